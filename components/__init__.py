@@ -1,0 +1,1 @@
+"""The TFX components, and the plain functions that they call."""

@@ -1,0 +1,1 @@
+"""Presets, and the public data sets that they use."""

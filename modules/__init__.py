@@ -1,0 +1,1 @@
+"""What Transform and Trainer execute."""

@@ -1,0 +1,119 @@
+"""The border between the one Trainer and the two kinds of data.
+
+The Trainer owns the loop, devices, loss, optimizers, metrics, checkpoints and the export.
+A `Task` owns what differs between tables and images: reading, the network, and the way from
+what a client sends to what the network reads. Every method is called in graph mode.
+"""
+
+import abc
+import dataclasses
+import functools
+import re
+from collections.abc import Callable, Mapping, Sequence
+
+import tensorflow as tf
+import tensorflow_transform as tft
+
+from tidegate.config import Model, Train
+from tidegate.dataset import Dataset, Split
+
+Features = dict[str, tf.Tensor]
+
+# A float32 weight per example, among the features where the data has one.
+WEIGHT = "weight"
+CLASS_VOCABULARY = "classes"
+
+
+@dataclasses.dataclass(frozen=True)
+class Reading:
+    """How one input pipeline is to read a split."""
+
+    split: Split
+    batch_size: int
+    training: bool
+    """Shuffled, augmented and endless. Otherwise every example once, the last batch short."""
+    seed: int = 0
+    worker: int = 0
+    workers: int = 1
+
+
+@dataclasses.dataclass
+class Task(abc.ABC):
+    examples: str
+    """The folder that ExampleGen wrote."""
+    dataset: Dataset
+    transform: tft.TFTransformOutput
+    model: Model
+    train: Train
+    """As the user wrote it, before `defaults` fill the gaps."""
+    scratch: str
+    """A folder for caches. It outlives an interrupted run, and is removed after a whole one."""
+
+    @functools.cached_property
+    def classes(self) -> tuple[str, ...]:
+        """The classes in output order. Sorted, since a vocabulary's order moves with the counts."""
+        if self.dataset.classes:
+            return self.dataset.classes
+        names = (name.decode() for name in self.transform.vocabulary_by_name(CLASS_VOCABULARY))
+        return tuple(sorted(names, key=_natural))
+
+    @abc.abstractmethod
+    def defaults(self) -> Train:
+        """The training settings that suit this model and this much data."""
+
+    @abc.abstractmethod
+    def read(self, reading: Reading) -> tf.data.Dataset:
+        """Batches of (features, int64 index into `classes`), less examples of unknown classes."""
+
+    @abc.abstractmethod
+    def inputs(self) -> Mapping[str, tf.DType]:
+        """What a client sends: each raw column, or `image`, as tf.float32 or tf.string."""
+
+    @abc.abstractmethod
+    def serve(self, raw: Features) -> Features:
+        """From a `[None]` tensor for each of `inputs` (NaN or "" if missing) to features."""
+
+    def prepare(self, features: Features) -> Features | tf.Tensor:
+        """The network's input, computed on the device. A user's own model receives this too."""
+        return {name: tensor for name, tensor in features.items() if name != WEIGHT}
+
+    @abc.abstractmethod
+    def inference(self, inputs: Features | tf.Tensor, classes: int, training: bool) -> tf.Tensor:
+        """Logits of shape `[batch, classes]`.
+
+        The Trainer collects the updates and losses of every Keras layer that is called here,
+        and sets the precision policy beforehand.
+        """
+
+    def penalised(self, variable: tf.Variable) -> bool:
+        """Whether `train.l2` applies to a variable."""
+        return "kernel" in variable.name
+
+    def own_optimizers(self) -> Mapping[str, Callable[[], tf.compat.v1.train.Optimizer]]:
+        """Variables whose name contains one of these keys are trained by its optimizer."""
+        return {}
+
+    def row_names(self) -> Mapping[str, Sequence[str]]:
+        """For variables indexed by a vocabulary (by part of their name), what each row means.
+
+        A warm start matches rows by these names, because ids move between runs.
+        """
+        return {}
+
+    def canned(self) -> tf.estimator.Estimator | None:
+        """A canned Estimator whose `model_fn` takes the place of `inference` and the optimizer."""
+        return None
+
+    def weights_digest(self) -> str | None:
+        """Identifies the pretrained weights, if there are any."""
+        return None
+
+    def warnings(self) -> list[str]:
+        """Sentences for the user, such as which of their settings this model ignores."""
+        return []
+
+
+def _natural(name: str) -> tuple[list[str | int], str]:
+    """Orders "2" before "10"."""
+    parts = re.split(r"([0-9]+)", name)
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], name

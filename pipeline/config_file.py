@@ -1,0 +1,213 @@
+"""From a YAML file or a preset's name, and `--set` flags, to a validated `Config`."""
+
+import os
+import re
+import typing
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import pydantic
+import yaml
+from pydantic_core import ErrorDetails
+
+import tidegate.data
+from tidegate import files
+from tidegate.config import Config
+from tidegate.errors import InputError, did_you_mean
+
+PRESETS = Path(tidegate.data.__file__).parent
+
+Key = tuple[str | int, ...]
+
+
+class _TextLoader(yaml.BaseLoader):
+    """Leaves scalars as text for pydantic to convert, so `no` and `007` stay class names."""
+
+    def construct_scalar(self, node: Any) -> Any:
+        return None if node.style is None and node.value in ("", "~", "null") else node.value
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        seen = set()
+        for key, _ in node.value:
+            if not isinstance(key, yaml.ScalarNode) or key.value in seen:
+                problem = "this key is given twice, or is not a plain name"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            seen.add(key.value)
+        return {key.value: self.construct_object(value, deep) for key, value in node.value}
+
+
+def presets() -> list[str]:
+    return sorted(path.stem for path in PRESETS.glob("*.yaml"))
+
+
+def load(source: str, overrides: Sequence[str] = ()) -> Config:
+    """Every path in the result is absolute or remote."""
+    path = _locate(source)
+    tree, node = _parse(path, source)
+    tree.setdefault("name", re.sub(r"[^\w.-]+|^\W", "_", path.stem))
+    _anchor_paths(tree, path.parent)
+    overridden = [_override(tree, override) for override in overrides]
+    _anchor_paths(tree, Path.cwd())
+    try:
+        return Config.model_validate(tree)
+    except pydantic.ValidationError as invalid:
+        # A misspelt key is also a missing one; the spelling is the thing to mend.
+        error = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
+        key = _written_part(error["loc"], tree, keep_last=error["type"] == "missing")
+        from_flag = any(key[: len(flag)] == flag[: len(key)] for flag in overridden)
+        place = "--set" if key and from_flag and error["type"] != "missing" else source
+        if place == source and (line := _line(node, key)):
+            place += f", line {line}"
+        raise InputError(f"{place}: {_explain(error, key)}") from None
+
+
+def _locate(source: str) -> Path:
+    if os.path.isfile(source):
+        return Path(source).absolute()
+    if source in presets():
+        return PRESETS / f"{source}.yaml"
+    nearby = [str(path) for path in Path(source).parent.glob("*.y*ml")]
+    raise InputError(
+        f"{source}: no such config file.{did_you_mean(source, [*presets(), *nearby])}\n"
+        f"Write one with `tidegate init DATA`, or name a preset: {', '.join(presets())}."
+    )
+
+
+def _parse(path: Path, shown: str) -> tuple[dict[str, Any], yaml.Node]:
+    try:
+        loader = _TextLoader(path.read_bytes())
+        node = loader.get_single_node()
+        tree = node and loader.construct_document(node)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{shown}{line}: this is not valid YAML: {error.problem}.") from None
+    except (yaml.YAMLError, OSError) as error:
+        raise InputError(f"{shown}: cannot be read as UTF-8 YAML: {error}") from None
+    if node is None or not isinstance(tree, dict):
+        raise InputError(
+            f"{shown}: this is not a config, which has sections such as `data:`.\n"
+            f"If it is your data, run `tidegate init {shown}`."
+        )
+    return _without_blanks(tree), node
+
+
+def _without_blanks(tree: dict[str, Any]) -> dict[str, Any]:
+    """A section whose lines are all commented out is as good as absent."""
+    return {key: value for key, value in tree.items() if value is not None}
+
+
+def _override(tree: dict[str, Any], override: str) -> Key:
+    """Applies one `--set`. A value of null removes the key."""
+    dotted, equals, text = override.partition("=")
+    if not equals or not dotted.strip():
+        raise InputError(f"--set {override}: write it as key=value, such as train.epochs=5.")
+    try:
+        # Only brackets and quotes are YAML here, so that a value may hold `#`, `:` or `*`.
+        is_yaml = text.startswith(("[", "{", '"', "'")) or text in ("", "null")
+        value = yaml.load(text, _TextLoader) if is_yaml else text
+    except yaml.YAMLError:
+        raise InputError(f"--set {override}: a bracket or quote is not closed.") from None
+
+    key: list[str] = []
+    section, rest = tree, dotted.strip()
+    while True:
+        # A column's name may itself have dots.
+        known = (name for name in section if f"{rest}.".startswith(f"{name}."))
+        name = max(known, key=len, default=rest.partition(".")[0])
+        key.append(name)
+        if not (rest := rest[len(name) + 1 :]):
+            break
+        if not isinstance(inner := section.get(name), dict):
+            section[name] = {"type": inner} if key[0] == "features" and inner else {}
+        section = section[name]
+    if value is None:
+        section.pop(name, None)
+    else:
+        section[name] = value
+    return tuple(key)
+
+
+def _anchor_paths(tree: dict[str, Any], base: Path) -> None:
+    for section, key in _path_keys(tree, base):
+        value = tree[section][key]
+        if not files.is_remote(value):
+            tree[section][key] = os.path.normpath(base / os.path.expanduser(value))
+
+
+def _path_keys(tree: dict[str, Any], base: Path) -> Iterator[tuple[str, str]]:
+    is_path = {
+        ("data", "train"): bool,
+        ("data", "eval"): bool,
+        ("data", "schema"): bool,
+        ("model", "name"): lambda name: ".py:" in name,
+        ("model", "classes"): lambda classes: not re.fullmatch(r"-?\d+", classes),
+        ("model", "weights"): lambda name: name.endswith(".safetensors") or (base / name).exists(),
+        ("metadata", "sqlite"): bool,
+    }
+    for (section, key), applies in is_path.items():
+        value = tree[section].get(key) if isinstance(tree.get(section), dict) else None
+        if isinstance(value, str) and applies(value):
+            yield section, key
+
+
+def _written_part(location: Key, tree: Any, keep_last: bool) -> Key:
+    """An error's location, less the names that pydantic gives to the branches of a union."""
+    for depth, step in enumerate(location):
+        try:
+            tree = tree[step]
+        except (KeyError, IndexError, TypeError):
+            return location[: depth + keep_last]
+    return location
+
+
+def _line(node: yaml.Node, key: Key) -> int | None:
+    line = None
+    for step in key:
+        pairs = node.value if isinstance(node, yaml.MappingNode) else []
+        if found := [(name, value) for name, value in pairs if name.value == step]:
+            name, node = found[0]
+            line = name.start_mark.line + 1
+    return line
+
+
+def _explain(error: ErrorDetails, key: Key) -> str:
+    dotted = ".".join(map(str, key))
+    match error["type"]:
+        case "extra_forbidden":
+            known = _keys_beside(key)
+            cure = did_you_mean(str(key[-1]), known) or f" Known here: {', '.join(known)}."
+            return f"{dotted} is not a setting.{cure}"
+        case "missing" if key[0] == "data":
+            return (
+                "data.train is missing. Give the training data (a file, folder or glob) in the "
+                "config or as --set data.train=PATH, and any held-out data as data.eval."
+            )
+        case "missing":
+            return f"{dotted} is missing. Add it."
+        case "value_error":
+            sentence = str(error["ctx"]["error"]).rstrip(".?")
+            end = "?" if str(error["ctx"]["error"]).endswith("?") else "."
+            return f"{dotted}: {sentence}{end}" if key else f"{sentence}{end}"
+        case "model_type" | "dict_type":
+            return f"{dotted} should be a section of `key: value` lines."
+        case "tuple_type":
+            return f"{dotted} should be a list, such as [a, b]."
+    demand = error["msg"].partition(", unable to")[0].replace("Input should", "It should")
+    return f'{dotted} cannot be "{error["input"]}". {demand}.'
+
+
+def _keys_beside(key: Key) -> list[str]:
+    """The settings of the section in which `key` was written."""
+    section: type[pydantic.BaseModel] = Config
+    for step in key[:-1]:
+        if field := section.model_fields.get(str(step)):
+            section = next(_sections_in(field.annotation), section)
+    return [field.alias or name for name, field in section.model_fields.items()]
+
+
+def _sections_in(annotation: Any) -> Iterator[type[pydantic.BaseModel]]:
+    for argument in typing.get_args(annotation):
+        yield from _sections_in(argument)
+    if typing.get_origin(annotation) is None and hasattr(annotation, "model_fields"):
+        yield annotation

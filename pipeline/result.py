@@ -1,0 +1,49 @@
+"""How a run ended: what `run --json` prints, and what the history keeps."""
+
+from typing import Literal
+
+from tidegate.errors import Exit
+from tidegate.record import Value
+
+Status = Literal["pushed", "held", "unchanged", "refused", "stopped", "failed"]
+
+_EXITS: dict[Status, Exit] = {
+    "refused": Exit.REFUSED,
+    "stopped": Exit.BAD_INPUT,
+    "failed": Exit.FAULT,
+}
+
+
+class Result(Value):
+    status: Status
+    run: int | None = None
+    version: int | None = None
+    """The version in service when the run ended."""
+    export: str | None = None
+    metrics: dict[str, float] = {}
+    examples: dict[str, int] = {}
+    seconds: dict[str, float] = {}
+    report: str | None = None
+    log: str | None = None
+    reasons: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def exit_code(self) -> Exit:
+        return _EXITS.get(self.status, Exit.OK)
+
+
+class Outputs(Value):
+    """The folders of a run's artifacts, as far as the run got."""
+
+    baseline: str | None = None
+    examples: str | None = None
+    statistics: str | None = None
+    inferred_schema: str | None = None
+    anomalies: str | None = None
+    transform_graph: str | None = None
+    model: str | None = None
+    model_run: str | None = None
+    evaluation: str | None = None
+    blessing: str | None = None
+    pushed_model: str | None = None

@@ -1,0 +1,100 @@
+"""The configuration of a job: one frozen model that refuses keys it does not know."""
+
+from typing import Annotated
+
+from pydantic import Field, model_validator
+from typing_extensions import Self
+
+from tidegate.config.data import Data, TableData
+from tidegate.config.drift import Drift
+from tidegate.config.features import Feature, TableModel, raw_columns
+from tidegate.config.gate import Gate
+from tidegate.config.images import ImageData, ImageModel
+from tidegate.config.section import Section
+from tidegate.config.train import Train
+from tidegate.errors import did_you_mean
+
+__all__ = ["Config", "Data", "Drift", "Feature", "Gate", "Model", "Train"]
+
+# The first of each kind is its default.
+MODELS = {
+    "table": ("wide_deep", "linear", "dnn", "canned_wide_deep"),
+    "images": ("cnn", "alexnet", "darknet53", "resnet18", "resnet50"),
+}
+
+
+class Model(TableModel, ImageModel):
+    name: str | None = None
+    """For tables `wide_deep` (the default), `linear`, `dnn` or `canned_wide_deep`; for images
+    `cnn` (the default), `alexnet`, `darknet53`, `resnet18` or `resnet50`; or your own, as
+    `file.py:function`."""
+    dropout: Annotated[float, Field(ge=0, lt=1)] | None = None
+    """The dropout rate. By default the model's own."""
+    batch_norm: bool | None = None
+    """Normalise the deep layers of a table's model. Off by default."""
+
+    @property
+    def own_code(self) -> tuple[str, str] | None:
+        """The file and the function, if the model is the user's own."""
+        file, _, function = (self.name or "").rpartition(":")
+        return (file, function) if file.endswith(".py") else None
+
+
+class Config(Section):
+    name: Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
+    """Names the pipeline and its default root, `runs/<name>`. By default the file's name."""
+    data: Data
+    features: dict[str, Feature] = {}
+    """The columns that a table's model reads. Left out, they are chosen as `init` would."""
+    model: Model = Model()
+    train: Train = Train()
+    drift: Drift = Drift()
+    gate: Gate = Gate()
+
+    @property
+    def model_name(self) -> str:
+        return self.model.name or MODELS[self.data.kind][0]
+
+    def ignored(self) -> list[str]:
+        """The keys that were set but belong to the other kind of data."""
+        table = self.data.kind == "table"
+        data, model = (ImageData, ImageModel) if table else (TableData, TableModel)
+        keys = [f"data.{key}" for key in data.model_fields if key in self.data.model_fields_set]
+        keys += [f"model.{key}" for key in model.model_fields if key in self.model.model_fields_set]
+        return [*keys, "features"] if self.features and not table else keys
+
+    @model_validator(mode="after")
+    def _model_suits_the_data(self) -> Self:
+        known = MODELS[self.data.kind]
+        if self.model_name not in known and not self.model.own_code:
+            raise ValueError(
+                f'model.name: "{self.model_name}" is not a model for data.kind {self.data.kind}.'
+                f"{did_you_mean(self.model_name, known)} "
+                f"Choose {', '.join(known)}, or name your own as file.py:function."
+            )
+        if self.train.epochs == 0 and not (self.data.kind == "images" and self.model.weights):
+            raise ValueError(
+                "train.epochs: 0 would export a model that has learnt nothing. "
+                "Give at least 1, or pretrained model.weights."
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _columns_have_one_role(self) -> Self:
+        if self.data.kind != "table":
+            return self
+        if self.data.label is None:
+            raise ValueError("data.label is missing. Name the column to predict.")
+        read = raw_columns(self.features)
+        for role in ("label", "key", "weight"):
+            if (column := getattr(self.data, role)) in read:
+                raise ValueError(
+                    f'features: "{column}" is data.{role}, so no feature may read it. Remove it.'
+                )
+        for name in (name for cross in self.model.crosses for name in cross):
+            if self.features and name not in self.features:
+                raise ValueError(
+                    f'model.crosses: "{name}" is not among the features.'
+                    f"{did_you_mean(name, self.features)}"
+                )
+        return self

@@ -1,0 +1,25 @@
+"""What every part of the configuration has in common."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Metric = Literal["accuracy", "auc", "precision", "recall", "f1", "mean_class_accuracy", "top5"]
+
+
+class Section(BaseModel):
+    """A setting's docstring is its entry in docs/configuration.md."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        serialize_by_alias=True,
+        protected_namespaces=(),
+    )
+
+    def as_json(self) -> str:
+        """Only what the user set, so that a reader can still tell a choice from a default."""
+        return self.model_dump_json(exclude_unset=True)

@@ -1,0 +1,27 @@
+"""The errors that a user can mend, and the exit codes that scripts can rely on."""
+
+import difflib
+from collections.abc import Iterable
+from enum import IntEnum
+
+
+class Exit(IntEnum):
+    OK = 0
+    FAULT = 1
+    BAD_INPUT = 2
+    REFUSED = 3
+
+
+class InputError(Exception):
+    """Bad configuration or data. The message is shown as it is: place, problem and cure."""
+
+
+class RootBusyError(Exception):
+    """Another process is working in the run root."""
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence to append to a message, or nothing if no known name is close."""
+    by_folded = {candidate.casefold(): candidate for candidate in known}
+    close = difflib.get_close_matches(name.casefold(), by_folded, n=1)
+    return f' Did you mean "{by_folded[close[0]]}"?' if close else ""

@@ -1,0 +1,40 @@
+"""Runs the installed command as a user would, in a process of its own."""
+
+import json
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+TIDEGATE = str(Path(sys.executable).with_name("tidegate"))
+
+
+@dataclass(frozen=True)
+class Finished:
+    code: int
+    stdout: str
+    stderr: str
+
+    @property
+    def json(self):
+        return json.loads(self.stdout)
+
+
+def command(*arguments, sets=()):
+    overrides = [part for setting in sets for part in ("--set", setting)]
+    return [TIDEGATE, *map(str, arguments), *overrides]
+
+
+def tidegate(*arguments, sets=(), expect=0, **options):
+    """Fails the test, showing the output, unless the exit code is `expect`."""
+    done = subprocess.run(
+        command(*arguments, sets=sets), capture_output=True, text=True, timeout=900, **options
+    )
+    assert done.returncode == expect, f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
+    return Finished(done.returncode, done.stdout, done.stderr)
+
+
+def run(config, root, *flags, sets=(), expect=0, **options):
+    """`tidegate run --json`, as a dictionary."""
+    arguments = ("run", config, "--root", root, "--json", *flags)
+    return tidegate(*arguments, sets=sets, expect=expect, **options).json
