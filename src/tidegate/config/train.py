@@ -1,10 +1,21 @@
 """The `train` section. A setting that is left out takes the chosen model's default."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+from typing_extensions import Self
 
-from tidegate.config.section import Section
+from tidegate.config.section import Metric, Section
+
+Probability = Annotated[float, Field(gt=0, lt=1)]
+Schedule = Literal["constant", "piecewise", "exponential", "cosine"]
 
 
 class Train(Section):
@@ -14,15 +25,66 @@ class Train(Section):
     """A limit on steps. With `epochs` too, whichever comes first."""
     batch_size: PositiveInt | None = None
     """Examples per step, over all devices together."""
+
     optimizer: Literal["adam", "sgd", "ftrl", "adagrad"] | None = None
     """The optimizer."""
+    momentum: Annotated[float, Field(ge=0, lt=1)] | None = None
+    """The momentum of `sgd`. By default 0.9."""
     learning_rate: PositiveFloat | None = None
-    """The rate that the schedule starts from."""
-    l2: float | None = None
-    """The weight of the L2 penalty on kernels."""
+    """The rate that the schedule starts from, or that the warm-up climbs to."""
+    schedule: Schedule | None = None
+    """How the learning rate changes after the warm-up."""
+    warmup_epochs: NonNegativeFloat | None = None
+    """The rate climbs in a straight line for this long. Fractions are allowed."""
+    decay: Annotated[float, Field(gt=0, le=1)] | None = None
+    """What `piecewise` multiplies the rate by at each of `decay_at`, and `exponential` over each
+    `period`. By default 0.1."""
+    decay_at: tuple[PositiveFloat, ...] | None = None
+    """For `piecewise`: the rate drops after this many epochs, such as `[5, 8]`. By default at
+    half and at three quarters of the run."""
+    period: PositiveFloat | None = None
+    """In epochs: how long `exponential` takes to fall by `decay`, and `cosine` to reach 0 and
+    restart. By default all of the run that follows the warm-up."""
+
+    l2: NonNegativeFloat | None = None
+    """The loss gains this times half the sum of the kernels' squares."""
+    clip_norm: PositiveFloat | None = None
+    """Scale the gradients down wherever their joint norm is above this."""
     class_weights: Literal["balanced"] | dict[str, PositiveFloat] | None = None
     """A weight for each class in the loss, or `balanced` for the inverse of its share."""
+    threshold: Literal["auto"] | Probability | None = None
+    """Predict the positive class from this probability up; `auto` takes the threshold with the
+    best F1 on validation. By default the likeliest class is predicted."""
+
+    checkpoint_steps: PositiveInt | None = None
+    """Steps between checkpoints. Each is evaluated on validation, and can be resumed from."""
+    keep_checkpoints: PositiveInt | None = None
+    """How many recent checkpoints stay on disk during a run, beside the best. By default 2."""
+    monitor: Literal["loss"] | Metric | None = None
+    """The validation metric that picks the best checkpoint and drives early stopping."""
+    patience: NonNegativeInt | None = None
+    """Stop after this many evaluations in a row that do not improve `monitor`. 0 never stops."""
+    export: Literal["best", "final"] | None = None
+    """Which checkpoint goes to the gate. By default the best."""
+    export_latest: NonNegativeInt = 0
+    """Also export this many of the latest checkpoints, beside TensorBoard's files."""
     warm_start: bool = False
     """Begin from the weights of the version in service."""
     seed: NonNegativeInt = 0
     """Seeds initial weights, shuffling, dropout and augmentation."""
+
+    device: Literal["auto", "cpu", "gpu"] = "auto"
+    """`auto` uses every GPU there is, or else the CPU. `gpu` fails at once without one."""
+    precision: Literal["float32", "mixed_float16", "mixed_bfloat16"] | None = None
+    """What training computes in. By default mixed for images on a GPU that gains from it. The
+    export is always float32."""
+    xla: bool | None = None
+    """Compile the training step with XLA. By default on for images on a GPU."""
+    variable_summaries: bool = False
+    """Show each variable's mean, deviation, minimum, maximum and histogram in TensorBoard."""
+
+    @model_validator(mode="after")
+    def _drops_are_in_order(self) -> Self:
+        if self.decay_at and list(self.decay_at) != sorted(set(self.decay_at)):
+            raise ValueError("decay_at must rise. List the epochs in order, each once.")
+        return self
