@@ -3,7 +3,11 @@
 from typing import ClassVar, Literal
 
 from tidegate.dataset import ColumnType
+from tidegate.errors import InputError
 from tidegate.record import Record, Value
+
+ACCEPT_FLAG = "--accept-data-changes"
+_SHOWN = 12
 
 Comparison = Literal["service", "eval"]
 """The data behind the version in service against today's, or today's train against its eval."""
@@ -69,3 +73,19 @@ class Findings(Record):
     schema_path: str | None = None
     schema_change: Literal["created", "updated"] | None = None
     columns: tuple[ColumnFindings, ...] = ()
+
+
+class DataRejected(InputError):
+    """Carries the findings, because TFX deletes the output folder of a step that fails."""
+
+    def __init__(self, findings: Findings) -> None:
+        super().__init__(findings)
+        self.findings = findings
+
+    def __str__(self) -> str:
+        problems = self.findings.problems
+        lines = list(problems[:_SHOWN])
+        if len(problems) > _SHOWN:
+            lines.append(f"And {len(problems) - _SHOWN} more, which the report lists.")
+        lines.append(f"Correct the data or, if the change is real, run again with {ACCEPT_FLAG}.")
+        return "\n".join(lines)

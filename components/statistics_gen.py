@@ -7,7 +7,7 @@ each split. This one runs TFDV's generators in a single combine and writes the s
 import dataclasses
 import os
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, cast
 
 import apache_beam as beam
 import pyarrow as pa
@@ -58,9 +58,9 @@ def generate(pipeline: beam.Pipeline, examples: str, uri: str) -> list[Split]:
     _ = (
         pipeline
         | "ListShards" >> beam.Create(work)
-        | "Decode" >> beam.FlatMapTuple(_decode, schema=bare_schema(dataset).SerializeToString())
+        | "Decode" >> beam.FlatMap(_decode, schema=bare_schema(dataset).SerializeToString())
         | "Summarise" >> beam.CombinePerKey(Summarise())
-        | "Write" >> beam.MapTuple(_write, uri=uri)
+        | "Write" >> beam.Map(_write, uri=uri)
     )
     return splits
 
@@ -152,11 +152,13 @@ class Summarise(beam.CombineFn):
         return bytes(statistics.SerializeToString(deterministic=True))
 
 
-def _decode(split: Split, shard: str, schema: bytes) -> Iterator[tuple[str, pa.RecordBatch]]:
+def _decode(work: tuple[str, str], schema: bytes) -> Iterator[tuple[str, pa.RecordBatch]]:
+    split, shard = work
     decoder = ExamplesToRecordBatchDecoder(schema)
     for records in shards.read(shard):
         yield split, decoder.DecodeBatch(records)
 
 
-def _write(split: Split, statistics: bytes, uri: str) -> None:
-    files.write(path(uri, split), statistics)
+def _write(summary: tuple[str, bytes], uri: str) -> None:
+    split, statistics = summary
+    files.write(path(uri, cast(Split, split)), statistics)
