@@ -1,0 +1,1 @@
+"""Reads labelled images from folders and TFRecords. Only `ingest` imports TensorFlow or Beam."""

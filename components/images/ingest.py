@@ -1,0 +1,244 @@
+"""ExampleGen for images: prove each one sound, and shuffle them all without holding them.
+
+Pixels never pass through Beam, whose local runner keeps a shuffle in memory. Two pipelines
+sort the images by the hash of their content instead, through files:
+
+1. Deal: each piece of the input is decoded and dealt into buckets by that hash.
+2. Sort: each bucket is put in order of the hash and written out as shards.
+"""
+
+import contextlib
+import dataclasses
+import itertools
+import os
+import pickle
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from typing import IO, Any
+
+import apache_beam as beam
+import tensorflow as tf
+
+from tidegate import files
+from tidegate.components import shards
+from tidegate.components.images import pictures, reading
+from tidegate.components.images.reading import Example, Reader, Role
+from tidegate.components.images.sources import Source
+from tidegate.components.images.tally import Copies, Tally
+from tidegate.config import Data
+from tidegate.dataset import (
+    IMAGE,
+    IMAGE_FILE,
+    IMAGE_LABEL,
+    SPLITS,
+    Column,
+    Dataset,
+    Split,
+    pixels_folder,
+    split_folder,
+)
+from tidegate.errors import InputError
+
+SET_ASIDE = "set_aside.txt"
+COLUMNS = (
+    Column(name="height", type="number"),
+    Column(name="width", type="number"),
+    Column(name="format", type="category"),
+)
+
+_FILES_PER_PIECE = 2048
+_IMAGES_PER_SHARD = 1024
+# A worker keeps one bucket on its disk while it sorts, and has a file open for each as it deals.
+_BUCKET_BYTES, _MAX_BUCKETS = 512 << 20, 256
+
+
+@dataclasses.dataclass(frozen=True)
+class _Job:
+    reader: Reader
+    examples: str
+    buckets: int
+
+    def scratch(self, *names: object) -> str:
+        return os.path.join(self.examples, "scratch", *map(str, names))
+
+    def put(self, value: object, *names: object) -> None:
+        files.write(self.scratch(*names), pickle.dumps(value))
+
+    def get(self, *names: object) -> Any:
+        return pickle.loads(files.read(self.scratch(*names)))
+
+
+def ingest(
+    data: Data,
+    classes: int | str | None,
+    validation: bool,
+    examples: str,
+    pipelines: Callable[[], beam.Pipeline],
+) -> Dataset:
+    """Writes the splits under `examples`. Without `validation`, nothing will be trained."""
+    reader, sources, warnings = reading.prepare(data, classes, trains=validation)
+    size = sum(source.estimated_bytes() for source in sources.values())
+    job = _Job(reader, examples, buckets=min(size // _BUCKET_BYTES + 1, _MAX_BUCKETS))
+    tally, copies = Tally(), Copies()
+    try:
+        pieces = _divide(job, sources)
+        for dealt in _on_beam(pipelines, "Deal", _deal, pieces, job):
+            if isinstance(dealt, InputError):
+                raise dealt
+            tally.add(dealt)
+        if tally.bad:
+            files.write(os.path.join(examples, SET_ASIDE), "\n".join(tally.bad) + "\n")
+        tally.refuse_bad_images(data.max_bad_rows)
+        tally.refuse_unusable_splits(reader)
+        for found in _on_beam(pipelines, "Sort", _sort, job.buckets, job):
+            copies.add(found)
+    finally:
+        files.remove(job.scratch())
+
+    warnings += [*tally.warnings(), *tally.class_warnings(reader), *copies.warnings(reader)]
+    if len(tally.bad) > 1:
+        warnings.append(f"The images set aside are listed in {os.path.join(examples, SET_ASIDE)}.")
+    return _describe(reader, tally, warnings)
+
+
+def _divide(job: _Job, sources: dict[Role, Source]) -> int:
+    """Pieces reach workers as files: a million paths would not fit in a Dataflow job's graph."""
+    pieces = 0
+    for role, source in sources.items():
+        step = 1 if source.sharded else _FILES_PER_PIECE
+        for start in range(0, len(source.paths), step):
+            job.put((role, source.part(slice(start, start + step))), "pieces", pieces)
+            pieces += 1
+    return pieces
+
+
+def _on_beam(
+    pipelines: Callable[[], beam.Pipeline],
+    name: str,
+    task: Callable[[int, _Job], object],
+    count: int,
+    job: _Job,
+) -> Iterator[Any]:
+    """What `task` returns for each number below `count`."""
+    with pipelines() as pipeline:
+        _ = pipeline | beam.Create(range(count)) | name >> beam.Map(_run_task, name, task, job)
+    return (job.get(name, number) for number in range(count))
+
+
+def _run_task(number: int, name: str, task: Callable[[int, _Job], object], job: _Job) -> None:
+    # A runner may repeat a task that has finished, and `_sort` uses up its input.
+    if not files.is_file(job.scratch(name, number)):
+        job.put(task(number, job), name, number)
+
+
+def _deal(piece: int, job: _Job) -> Tally | InputError:
+    tally = Tally()
+    if files.is_file(job.scratch("refused")):
+        return tally
+    role, source = job.get("pieces", piece)
+    with contextlib.ExitStack() as stack:
+        buckets = [
+            stack.enter_context(shards.writer(job.scratch("buckets", bucket, piece)))
+            for bucket in range(job.buckets)
+        ]
+        try:
+            for result in job.reader.read(source.items(), role):
+                tally.count(result)
+                if isinstance(result, Example):
+                    bucket = int.from_bytes(result.digest[:4], "big") * job.buckets >> 32
+                    buckets[bucket].write(pickle.dumps(result))
+        except InputError as error:
+            # The run will stop, so the other pieces need not be read.
+            job.put(piece, "refused")
+            return error
+    return tally
+
+
+def _sort(bucket: int, job: _Job) -> Copies:
+    folder = job.scratch("buckets", bucket)
+    local = not files.is_remote(folder)
+    # The system's temporary folder may be in memory.
+    with tempfile.TemporaryFile(dir=job.scratch() if local else None) as disk:
+        held = _Spool(disk, files.walk(folder))
+        for split in SPLITS:
+            drawn_from = "eval" if split == "train" and job.reader.eval_stands_in else split
+            _write(job, split, bucket, held.in_order(drawn_from))
+    copies = Copies()
+    copies.note(held.outlines())
+    job.put(copies, "Sort", bucket)
+    # Freed at once, so that the images are never on disk twice over.
+    files.remove(folder)
+    return copies
+
+
+class _Spool:
+    """A bucket's examples: the pixels on disk, and the rest in memory to be sorted."""
+
+    def __init__(self, disk: IO[bytes], parts: list[str]) -> None:
+        self._disk = disk
+        self._index: list[tuple[Example, int, int]] = []
+        for part in parts:
+            for record in itertools.chain.from_iterable(shards.read(part, max_bytes=1 << 20)):
+                example = pickle.loads(record)
+                content = example.picture.content
+                self._index.append((example.outline(), disk.tell(), len(content)))
+                disk.write(content)
+        self._index.sort(key=lambda entry: (entry[0].digest, entry[0].label, entry[0].name))
+
+    def outlines(self) -> Iterator[Example]:
+        return (outline for outline, _, _ in self._index)
+
+    def in_order(self, split: Split) -> Iterator[tuple[Example, bytes]]:
+        for outline, offset, size in self._index:
+            if outline.split == split:
+                self._disk.seek(offset)
+                yield outline, self._disk.read(size)
+
+
+def _write(job: _Job, split: Split, bucket: int, images: Iterable[tuple[Example, bytes]]) -> None:
+    for shard, group in itertools.groupby(enumerate(images), lambda n: n[0] // _IMAGES_PER_SHARD):
+        name = f"part-{bucket:03}-{shard:05}.tfrecord"
+        with (
+            shards.writer(os.path.join(split_folder(job.examples, split), name)) as without_pixels,
+            shards.writer(os.path.join(pixels_folder(job.examples, split), name)) as with_pixels,
+        ):
+            for _, (example, content) in group:
+                record = _record(example)
+                without_pixels.write(record.SerializeToString(deterministic=True))
+                if split == "train" and job.reader.eval_stands_in:
+                    content = pictures.for_training(content, job.reader.data.shrink).content
+                record.features.feature[IMAGE].bytes_list.value.append(content)
+                with_pixels.write(record.SerializeToString(deterministic=True))
+
+
+def _record(example: Example) -> tf.train.Example:
+    record = tf.train.Example()
+    feature = record.features.feature
+    feature[IMAGE_LABEL].bytes_list.value.append(example.label.encode())
+    feature[IMAGE_FILE].bytes_list.value.append(example.name.encode())
+    feature["format"].bytes_list.value.append(example.picture.format.encode())
+    feature["height"].float_list.value.append(example.picture.height)
+    feature["width"].float_list.value.append(example.picture.width)
+    return record
+
+
+def _describe(reader: Reader, tally: Tally, warnings: list[str]) -> Dataset:
+    counts = {split: dict(sorted(tally.counts[split].items())) for split in SPLITS}
+    if reader.eval_stands_in:
+        counts["train"] = counts["eval"]
+    given = tally.given_for_training(reader)
+    classes = reader.classes.declared
+    if classes is None and given.keys() - counts["train"].keys():
+        # Transform's vocabulary would lack a class whose images were all held out.
+        classes = tuple(sorted(given, key=lambda name: (len(name) * name.isdigit(), name)))
+    names = sorted(classes or given, reverse=True)
+    rarer = min(names, key=given.__getitem__) if len(names) == 2 else None
+    return Dataset(
+        kind="images",
+        label=IMAGE_LABEL,
+        columns=COLUMNS,
+        counts=counts,
+        classes=classes,
+        positive=reader.data.positive or rarer,
+        warnings=tuple(warnings),
+    )

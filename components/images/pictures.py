@@ -1,0 +1,182 @@
+"""One encoded image: proving it sound, and re-encoding it where a model needs that."""
+
+import dataclasses
+import io
+import struct
+import warnings
+import zlib
+
+from PIL import ExifTags, Image, ImageSequence, UnidentifiedImageError
+
+MAX_PIXELS = 100_000_000
+
+# `_open` has a refusal of its own for what Pillow would only warn about, and damaged
+# metadata does the pixels no harm.
+warnings.filterwarnings("ignore", module=r"PIL\.")
+
+Image.init()
+# Pillow knows more formats, some of which it hands to other programs to render.
+_FORMATS = [
+    name
+    for name in ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "AVIF", "PPM")
+    if name in Image.OPEN
+]
+_LOSSY = ("jpeg", "webp", "avif")
+
+# By EXIF orientation. From 5 up, height and width change places.
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+
+class BadImageError(Exception):
+    """Says what is wrong with an image, but not which image it is."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Picture:
+    """An image that has been decoded without fault. All but `content` describe the original."""
+
+    content: bytes
+    format: str
+    height: int
+    width: int
+    grey: bool
+    servable: bool
+    """Whether an exported model reads the original rightly."""
+
+
+def for_serving(content: bytes) -> Picture:
+    """The bytes as they are, or a PNG of the same pixels if an exported model needs one."""
+    return _decode(content, training=False, shrink=None)
+
+
+def for_training(content: bytes, shrink: int | None = None) -> Picture:
+    """An upright RGB or greyscale JPEG or PNG, its shorter side at most `shrink`."""
+    return _decode(content, training=True, shrink=shrink)
+
+
+def _decode(content: bytes, training: bool, shrink: int | None) -> Picture:
+    try:
+        with _open(content) as image:
+            return _picture(image, content, training, shrink)
+    except (BadImageError, MemoryError):
+        raise
+    except Exception as error:  # Pillow's decoders raise errors of many unrelated types.
+        raise BadImageError(f"the image is corrupt or cut short ({error})") from None
+
+
+def _open(content: bytes) -> Image.Image:
+    """Reads the header alone."""
+    if not content:
+        raise BadImageError("the image is empty")
+    too_large = BadImageError(f"the image has over {MAX_PIXELS // 10**6} megapixels")
+    try:
+        image = Image.open(io.BytesIO(content), formats=_FORMATS)
+    except Image.DecompressionBombError:
+        raise too_large from None
+    except UnidentifiedImageError:
+        if content[4:12] in (b"ftypheic", b"ftypheix", b"ftypmif1"):
+            raise BadImageError("HEIC is not supported; convert the image to JPEG") from None
+        raise BadImageError("this is not an image, or its header is corrupt") from None
+    if image.width * image.height * getattr(image, "n_frames", 1) > MAX_PIXELS:
+        raise too_large
+    return image
+
+
+def _picture(image: Image.Image, content: bytes, training: bool, shrink: int | None) -> Picture:
+    # Many cameras append further views to a JPEG, which Pillow then calls MPO.
+    kind = "jpeg" if image.format == "MPO" else str(image.format).lower()
+    if kind != "jpeg":
+        _load(image, content)
+    orientation = _orientation(image)
+    width, height = image.size
+    scale = min(1.0, shrink / min(image.size)) if shrink else 1.0
+    size = (round(width * scale), round(height * scale))
+
+    servable = _servable(kind, content, orientation)
+    plain = image.mode in ("RGB", "L") and "transparency" not in image.info
+    plain &= kind in ("jpeg", "png") and orientation == 1 and scale == 1
+    keep = servable and (plain or not training)
+    if kind == "jpeg":
+        # Decoding at an eighth of the size still reads every coefficient.
+        image.draft(None, (1, 1) if keep else size)
+        image.load()
+    if not keep:
+        pixels = _flatten(image).resize(size, Image.Resampling.BICUBIC)
+        upright = pixels.transpose(_TURNS[orientation]) if orientation > 1 else pixels
+        content = _encode(upright, lossy=training and kind in _LOSSY, shrunk=scale < 1)
+    if orientation >= 5:
+        width, height = height, width
+    grey = Image.getmodebase(image.mode) == "L"
+    return Picture(content, kind, height, width, grey, servable)
+
+
+def _load(image: Image.Image, content: bytes) -> None:
+    """Decodes the first frame, and checks what TensorFlow checks but Pillow passes over."""
+    if image.format == "PNG":
+        _check_png_chunks(content)
+    elif image.format == "GIF":
+        for frame in ImageSequence.Iterator(image):
+            frame.load()
+        image.seek(0)
+    image.load()
+
+
+def _check_png_chunks(content: bytes) -> None:
+    view, start, name = memoryview(content), 8, b""
+    while name != b"IEND":
+        end = start + 8 + int.from_bytes(view[start : start + 4], "big")
+        if end + 4 > len(content):
+            raise BadImageError("the image is cut short")
+        name = content[start + 4 : start + 8]
+        # A lower-case initial marks a chunk that decoders can do without.
+        needed = not name[:1].islower()
+        if needed and struct.pack(">I", zlib.crc32(view[start + 4 : end])) != view[end : end + 4]:
+            raise BadImageError("the image is corrupt (a checksum fails)")
+        start = end + 4
+
+
+def _orientation(image: Image.Image) -> int:
+    # Pillow's own `getexif` also believes XMP, which browsers and the exported model do not.
+    if "exif" not in image.info:
+        return 1
+    exif = Image.Exif()
+    try:
+        exif.load(image.info["exif"])
+        orientation = exif.get(ExifTags.Base.Orientation)
+    except (SyntaxError, ValueError, OSError, struct.error):
+        return 1
+    return int(orientation) if orientation in _TURNS else 1
+
+
+def _servable(kind: str, content: bytes, orientation: int) -> bool:
+    if kind == "bmp":
+        # TensorFlow takes no notice of a palette, of compression or of the oldest header.
+        header, bits, compression = struct.unpack_from("<I10xHI", content.ljust(34), 14)
+        return bool(header >= 40 and bits in (24, 32) and not compression)
+    return kind == "jpeg" or (kind in ("png", "gif") and orientation == 1)
+
+
+def _flatten(image: Image.Image) -> Image.Image:
+    """Eight-bit RGB or grey, as the exported model would decode it."""
+    if image.mode.startswith("I"):
+        # Pillow's own conversion would clip sixteen bits to eight instead of scaling them.
+        return image.convert("I").point(lambda level: level / 256).convert("L")
+    return image.convert("L" if Image.getmodebase(image.mode) == "L" else "RGB")
+
+
+def _encode(image: Image.Image, lossy: bool, shrunk: bool) -> bytes:
+    image.info.clear()
+    encoded = io.BytesIO()
+    if lossy:
+        image.save(encoded, "JPEG", quality=90 if shrunk else 95, subsampling=2 if shrunk else 0)
+    else:
+        image.save(encoded, "PNG", compress_level=1)
+    return encoded.getvalue()

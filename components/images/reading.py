@@ -1,0 +1,138 @@
+"""What `run` and `check` both do with labelled images: name the class, prove, choose a split."""
+
+import dataclasses
+import hashlib
+import os
+from collections.abc import Iterable, Iterator
+from typing import Literal
+
+from tidegate.components.images import classes, pictures, sources, threads
+from tidegate.components.images.sources import Item, Source
+from tidegate.config import Data
+from tidegate.dataset import Split
+from tidegate.errors import InputError
+
+Role = Literal["train", "eval"]
+"""The setting that named a source: `data.train` or `data.eval`."""
+
+TRAIN_NAMES = ("train", "training")
+EVAL_NAMES = ("val", "valid", "validation", "eval", "test", "testing")
+
+
+@dataclasses.dataclass(frozen=True)
+class Example:
+    digest: bytes
+    """Of the image as it was given."""
+    split: Split
+    label: str
+    name: str
+    picture: pictures.Picture
+
+    def outline(self) -> "Example":
+        """The same without its pixels, to be kept in memory."""
+        return dataclasses.replace(self, picture=dataclasses.replace(self.picture, content=b""))
+
+
+@dataclasses.dataclass(frozen=True)
+class Reader:
+    data: Data
+    classes: classes.Classes
+    trains: bool
+    """False when pretrained weights are only evaluated, so that nothing need be held out."""
+
+    def read(self, items: Iterable[Item], role: Role) -> Iterator[Example | str]:
+        """Each image as an example, or else the sentence that says what is wrong with it."""
+        return threads.in_order(
+            lambda item: self._example(item, role), items, lambda item: len(item.content)
+        )
+
+    @property
+    def eval_stands_in(self) -> bool:
+        """Whether the eval images are also the train split, for the steps that read one."""
+        return not self.trains and self.data.eval is None
+
+    def _example(self, item: Item, role: Role) -> Example | str:
+        if (label := self.classes.of(item)) is None:
+            return f"{item.place}: the image is in no class's subfolder."
+        digest = hashlib.sha256(item.content).digest()
+        split = "eval" if role == "eval" else self._cut(digest)
+        try:
+            if split == "eval":
+                picture = pictures.for_serving(item.content)
+            else:
+                picture = pictures.for_training(item.content, self.data.shrink)
+        except pictures.BadImageError as error:
+            return f"{item.place}: {error}."
+        return Example(digest, split, label, item.name, picture)
+
+    def _cut(self, digest: bytes) -> Split:
+        if not self.trains:
+            return "eval" if self.eval_stands_in else "train"
+        # The digest's first bytes order the shuffle. The two cuts start from opposite ends, so
+        # that changing one leaves the other as it is.
+        position = int.from_bytes(digest[-6:], "big") / 2**48
+        if position < self.data.validation_share:
+            return "validation"
+        held_out = self.data.eval is None and position >= 1 - self.data.eval_share
+        return "eval" if held_out else "train"
+
+
+def prepare(
+    data: Data, declared: int | str | None, trains: bool
+) -> tuple[Reader, dict[Role, Source], list[str]]:
+    """Finds the sources and warnings about them, and refuses what their names show to be wrong."""
+    found: dict[Role, Source] = {"train": labelled(data.train)}
+    if data.eval:
+        found["eval"] = labelled(data.eval)
+    layouts = [source.layout() for source in found.values()]
+    firsts = [layout.first_label for layout in layouts if layout]
+    folders = {
+        name: os.path.join(source.folder, name)
+        for source in found.values()
+        for name in source.subfolders()
+    }
+    naming = classes.declare(declared, firsts[0] if firsts else 0, folders)
+    for name, path in folders.items():
+        naming.named(name, path)
+
+    warnings = [
+        f"Files in data.{role} that are not images were left out: {len(source.skipped):,}, "
+        f"such as {source.skipped[0]}."
+        for role, source in found.items()
+        if source.skipped
+    ]
+    if len(set(firsts)) > 1:
+        warnings.append(
+            f"The layout of data.train counts classes from {firsts[0]} and that of data.eval "
+            f"from {firsts[1]}, so eval's label {firsts[1]} is read as {firsts[0]}, and so on."
+        )
+    return Reader(data, naming, trains), found, warnings
+
+
+def labelled(path: str) -> Source:
+    source = sources.find(path)
+    if source.sharded:
+        return source
+    subfolders = source.subfolders()
+    if not subfolders:
+        raise InputError(
+            f"{path}: these images have no classes.\n"
+            "Put them in one subfolder per class, and name the folder that holds the subfolders."
+        )
+    if train := training_subfolder(source):
+        raise InputError(
+            f"{path}: the subfolders {', '.join(subfolders)} are splits, not classes.\n"
+            f"Set data.train to {os.path.join(source.folder, train)}, and data.eval to the "
+            "held-out one."
+        )
+    return source
+
+
+def training_subfolder(source: Source) -> str | None:
+    """The name of `train/`, if it stands beside `val/` or alone and holds the class folders."""
+    names = source.subfolders()
+    train = next((name for name in names if name.lower() in TRAIN_NAMES), None)
+    if train is None or not (len(names) == 1 or any(n.lower() in EVAL_NAMES for n in names)):
+        return None
+    inside = (source.relative(path) for path in source.paths if source.subfolder(path) == train)
+    return train if any(path.count("/") > 1 for path in inside) else None

@@ -1,0 +1,202 @@
+"""Where images come from: a folder with a subfolder per class, or TFRecords in two layouts."""
+
+import collections
+import dataclasses
+import glob
+import itertools
+import os
+import re
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from tidegate import files
+from tidegate.components.images import pictures, tfrecords, threads
+from tidegate.errors import InputError
+
+# A file with such a name is an image, so that an empty or corrupt one is not passed over.
+_IMAGE_NAME = re.compile(r"\.(jpe?g?|jfif|png|gif|bmp|webp|tiff?|avif|hei[cf]|p[bgp]m)$", re.I)
+_IMAGE_HEAD = re.compile(rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|BM.{4}\0{4}|RIFF.{4}WEBP", re.S)
+_CLUTTER_NAME = re.compile(
+    r"^(readme|licen[cs]e|copying|thumbs\.db$)|\.(txt|md|pdf|html|ini|json|xml|ya?ml)$", re.I
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """The keys of a tf.Example that holds an image."""
+
+    image: str
+    label: str
+    file: str
+    first_label: int
+
+
+LAYOUTS = (
+    Layout("image", "label", "filename", first_label=0),
+    Layout("image/encoded", "image/class/label", "image/filename", first_label=1),
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Item:
+    """An image as it was found, not yet decoded."""
+
+    place: str
+    """For messages: the path, or the shard and the record."""
+    name: str
+    content: bytes
+    label: str | int | None
+    layout: Layout | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    """Either shards or image files, never both."""
+
+    folder: str
+    """The folder whose subfolders are the classes."""
+    paths: Sequence[str]
+    sharded: bool
+    skipped: Sequence[str] = ()
+    """Files that are neither images nor the usual clutter."""
+
+    def part(self, chosen: slice) -> "Source":
+        return Source(self.folder, self.paths[chosen], self.sharded)
+
+    def items(self) -> Iterator[Item]:
+        for path in self.paths:
+            if self.sharded:
+                yield from _records(path)
+            else:
+                yield self._file(path)
+
+    def relative(self, path: str) -> str:
+        return _printable(path[len(self.folder) :].lstrip("/"))
+
+    def subfolder(self, path: str) -> str | None:
+        name, slash, _ = self.relative(path).partition("/")
+        return name if slash else None
+
+    def subfolders(self) -> collections.Counter[str]:
+        """How many images each class folder holds."""
+        names = () if self.sharded else map(self.subfolder, self.paths)
+        return collections.Counter(name for name in names if name is not None)
+
+    def layout(self) -> Layout | None:
+        """That of the first record."""
+        return next((item.layout for item in self.items()), None) if self.sharded else None
+
+    def estimated_bytes(self) -> int:
+        sample = self.paths[:: len(self.paths) // 64 + 1]
+        return sum(map(files.size, sample)) * len(self.paths) // len(sample)
+
+    def _file(self, path: str) -> Item:
+        try:
+            content = files.read(path)
+        except OSError as error:
+            raise _unreadable(path, error) from None
+        return Item(_printable(path), self.relative(path), content, self.subfolder(path))
+
+
+def find(source: str) -> Source:
+    """The images or shards that a file, a folder or a glob stands for."""
+    paths = files.expand(source)
+    if not paths:
+        raise InputError(f"{source}: there are no files here.\nCheck the path.")
+    found = collections.defaultdict(list)
+    for path in paths:
+        found[_kind(path)].append(path)
+    images, shards, others = found["image"], found["shard"], found["other"]
+    if images and shards:
+        raise InputError(
+            f"{source}: this holds both TFRecords ({shards[0]}) and image files ({images[0]}).\n"
+            "Name one or the other, with a glob if need be."
+        )
+    if not images and not shards:
+        raise InputError(
+            f"{source}: there are no images or TFRecords here.\n"
+            "Give a folder with a subfolder of images for each class, or TFRecord shards. "
+            "An archive must be unpacked first."
+        )
+    # A shard that is damaged at its very start gives itself away by being named like the rest.
+    series = {_series(path) for path in shards}
+    shards = sorted(shards + [path for path in others if _series(path) in series])
+    skipped = [_printable(path) for path in others if _series(path) not in series]
+    return Source(_fixed_folder(source, paths[0]), images or shards, bool(shards), skipped)
+
+
+def looks_like_images(source: str) -> bool:
+    """Whether `init` should take this for images. A table may have a few charts beside it."""
+    paths = files.expand(source)
+    kinds = collections.Counter(map(_kind, paths[:: len(paths) // 101 + 1]))
+    return kinds["shard"] > 0 or kinds["image"] > 4 * kinds["other"]
+
+
+def stream(source: str) -> Iterator[tuple[str, bytes]]:
+    """The name of each image, in input order, and bytes that an exported model can read."""
+
+    def prove(item: Item) -> tuple[str, bytes]:
+        try:
+            picture = pictures.for_serving(item.content)
+        except pictures.BadImageError as error:
+            raise InputError(f"{item.place}: {error}.\nReplace or remove it.") from None
+        return item.name if item.layout else item.place, picture.content
+
+    return threads.in_order(prove, find(source).items(), lambda item: len(item.content))
+
+
+def _kind(path: str) -> Literal["image", "shard", "clutter", "other"]:
+    if _IMAGE_NAME.search(path):
+        return "image"
+    if tfrecords.is_shard(path):
+        return "shard"
+    if _CLUTTER_NAME.search(os.path.basename(path)):
+        return "clutter"
+    try:
+        with files.open_read(path) as stored:
+            return "image" if _IMAGE_HEAD.match(stored.read(12)) else "other"
+    except OSError as error:
+        raise _unreadable(path, error) from None
+
+
+def _records(path: str) -> Iterator[Item]:
+    for number, features in tfrecords.read(path):
+        place = f"{_printable(path)}, record {number}"
+        layout = next((layout for layout in LAYOUTS if layout.image in features), None)
+        if layout is None:
+            raise InputError(
+                f'{place}: the key "image" or "image/encoded" is missing; '
+                f"the record has {', '.join(sorted(features)) or 'no keys'}.\n"
+                "Write the encoded image under one of those keys."
+            )
+        content, label, name = map(features.get, (layout.image, layout.label, layout.file))
+        if isinstance(name, bytes) and name:
+            shown = name.decode(errors="replace")
+            place += f" ({shown})"
+        else:
+            shown = f"{_printable(os.path.basename(path))}#{number}"
+        text = (label.decode(errors="replace") or None) if isinstance(label, bytes) else label
+        yield Item(place, shown, content if isinstance(content, bytes) else b"", text, layout)
+
+
+def _fixed_folder(source: str, match: str) -> str:
+    """The folder that `source` names, or the part of it before any wildcard."""
+    if match == source:
+        return os.path.dirname(source)
+    if match.startswith(source):
+        return source
+    return "/".join(itertools.takewhile(lambda part: not glob.has_magic(part), source.split("/")))
+
+
+def _series(path: str) -> str:
+    return re.sub(r"\d+", "0", os.path.basename(path))
+
+
+def _printable(path: str) -> str:
+    """A file's name need not be UTF-8, but a feature or a message must."""
+    return path if path.isascii() else os.fsencode(path).decode(errors="backslashreplace")
+
+
+def _unreadable(path: str, error: OSError) -> InputError:
+    problem = error.strerror or error
+    return InputError(f"{_printable(path)}: cannot be read: {problem}.\nMend or remove it.")

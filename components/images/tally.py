@@ -1,0 +1,161 @@
+"""What reading found, added up over workers, and the refusals and warnings that follow."""
+
+import collections
+import dataclasses
+import itertools
+from collections import Counter
+from collections.abc import Collection, Iterable
+
+from tidegate.components.images.reading import Example, Reader
+from tidegate.dataset import SPLITS, Split
+from tidegate.errors import InputError, did_you_mean
+
+_SHOWN = 10
+
+
+@dataclasses.dataclass
+class Tally:
+    counts: dict[Split, Counter[str]] = dataclasses.field(
+        default_factory=lambda: {split: Counter() for split in SPLITS}
+    )
+    converted: Counter[str] = dataclasses.field(default_factory=Counter)
+    """By format, the images that an exported model could not read as they were."""
+    bad: list[str] = dataclasses.field(default_factory=list)
+
+    def count(self, result: Example | str) -> None:
+        if isinstance(result, str):
+            self.bad.append(result)
+            return
+        self.counts[result.split][result.label] += 1
+        if not result.picture.servable:
+            self.converted[result.picture.format] += 1
+
+    def add(self, other: "Tally") -> None:
+        for split in SPLITS:
+            self.counts[split].update(other.counts[split])
+        self.converted.update(other.converted)
+        self.bad += other.bad
+
+    def refuse_bad_images(self, allowed: int) -> None:
+        if (count := len(self.bad)) <= allowed:
+            return
+        lines = self.bad[:_SHOWN]
+        if count > _SHOWN:
+            lines.append(f"There are {count - _SHOWN:,} more.")
+        them = "it" if count == 1 else "them"
+        cure = f"Replace or remove {them}, or set data.max_bad_rows to {count} to put {them} aside."
+        raise InputError("\n".join([*lines, cure]))
+
+    def refuse_unusable_splits(self, reader: Reader) -> None:
+        data = reader.data
+        given = self.given_for_training(reader)
+        if not given or (data.eval and not self.counts["eval"]):
+            empty = data.eval if given else data.train
+            raise InputError(f"{empty}: there is no usable image here.\nCheck the path.")
+        if reader.trains:
+            self._refuse_unfit_for_training(reader, given)
+        if data.positive is not None:
+            known = reader.classes.declared or given
+            if data.positive not in known:
+                raise InputError(
+                    f'data.positive: "{data.positive}" is not a class.'
+                    f"{did_you_mean(data.positive, known)}\nThe classes are {_some(known)}."
+                )
+
+    def given_for_training(self, reader: Reader) -> Counter[str]:
+        """The classes of `data.train`, before any cut."""
+        given = self.counts["train"] + self.counts["validation"]
+        return given if reader.data.eval else given + self.counts["eval"]
+
+    def warnings(self) -> list[str]:
+        found = []
+        if self.bad:
+            found.append(f"Bad images set aside: {len(self.bad):,}. The first: {self.bad[0]}")
+        if self.converted:
+            formats = ", ".join(f"{n:,} {kind}" for kind, n in sorted(self.converted.items()))
+            found.append(
+                f"Images that the exported model cannot read as they are were converted: {formats}"
+                ". `tidegate predict` does the same; other clients must send JPEG or PNG."
+            )
+        return found
+
+    def class_warnings(self, reader: Reader) -> list[str]:
+        if not reader.trains:
+            return []
+        given = self.given_for_training(reader)
+        missing = {
+            "Classes of data.eval that data.train lacks cannot be learnt": (
+                self.counts["eval"].keys() - given.keys()
+            ),
+            "Classes whose few images were all held out cannot be learnt": (
+                given.keys() - self.counts["train"].keys()
+            ),
+        }
+        return [f"{text}: {_some(names)}." for text, names in missing.items() if names]
+
+    def _refuse_unfit_for_training(self, reader: Reader, given: Counter[str]) -> None:
+        data = reader.data
+        if len(given) == 1:
+            raise InputError(
+                f"{data.train}: every image is of the class {_some(given)}.\n"
+                "A classifier needs two or more: a subfolder, or a label, for each."
+            )
+        cures = {
+            "train": "lower data.validation_share or data.eval_share",
+            "validation": "raise data.validation_share",
+            "eval": "raise data.eval_share, or give data.eval",
+        }
+        for split in SPLITS:
+            if not self.counts[split]:
+                raise InputError(
+                    f"{data.train}: of its {given.total():,} images, none falls in the {split} "
+                    f"split.\nAdd more images, or {cures[split]}."
+                )
+        if data.eval and not self.counts["eval"].keys() & given.keys():
+            raise InputError(
+                f"{data.eval}: its classes ({_some(self.counts['eval'])}) are none of those in "
+                f"data.train ({_some(given)}).\nSpell them alike in both. If one has numbers "
+                "and the other names, list the names in a file and set model.classes to it."
+            )
+
+
+@dataclasses.dataclass
+class Copies:
+    """Images that occur more than once, where that misleads: a name for each."""
+
+    leaked: list[str] = dataclasses.field(default_factory=list)
+    contradictory: list[str] = dataclasses.field(default_factory=list)
+
+    def note(self, examples: Iterable[Example]) -> None:
+        """All the copies of an image must come in one call."""
+        by_content = collections.defaultdict(list)
+        for example in examples:
+            by_content[example.digest].append(example)
+        for copies in by_content.values():
+            held_out = [copy.name for copy in copies if copy.split == "eval"]
+            if len(held_out) < len(copies):
+                self.leaked += held_out
+            if len({copy.label for copy in copies}) > 1:
+                self.contradictory.append(min(copy.name for copy in copies))
+
+    def add(self, other: "Copies") -> None:
+        self.leaked += other.leaked
+        self.contradictory += other.contradictory
+
+    def warnings(self, reader: Reader) -> list[str]:
+        found = {
+            "Images of data.eval that are also in data.train flatter the metrics": (
+                self.leaked if reader.trains else []
+            ),
+            "Images that occur under more than one class": self.contradictory,
+        }
+        return [
+            f"{text}: {len(names):,}, such as {min(names)}."
+            for text, names in found.items()
+            if names
+        ]
+
+
+def _some(names: Collection[str]) -> str:
+    shown = ", ".join(f'"{name}"' for name in itertools.islice(sorted(names), 5))
+    return shown if len(names) <= 5 else f"{shown} and {len(names) - 5:,} more"
