@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from tidegate.errors import Exit
+from tidegate.errors import Exit, InputError, RootBusyError
 from tidegate.record import Value
 
 Status = Literal["pushed", "held", "unchanged", "refused", "stopped", "failed"]
@@ -27,6 +27,19 @@ class Result(Value):
     log: str | None = None
     reasons: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+
+    @classmethod
+    def of_error(cls, error: BaseException) -> "Result":
+        if isinstance(error, InputError):
+            return cls(status="stopped", reasons=(str(error),))
+        if isinstance(error, RootBusyError):
+            return cls(status="failed", reasons=(str(error),))
+        if isinstance(error, KeyboardInterrupt):
+            return cls(status="failed", reasons=("Interrupted. Run again to go on from here.",))
+        # Beam appends a worker's whole traceback to the message; the log has that.
+        lines = [line for line in str(error).splitlines() if line.strip()] or [""]
+        gist = lines[-1] if any(line.startswith("Traceback") for line in lines) else lines[0]
+        return cls(status="failed", reasons=(f"{type(error).__name__}: {gist[:400]}",))
 
     @property
     def exit_code(self) -> Exit:

@@ -61,6 +61,12 @@ def copy(source: str, target: str) -> None:
         shutil.copyfileobj(reader, writer, 1 << 20)
 
 
+def copy_folder(source: str, target: str) -> None:
+    """Copies `saved_model.pb` last: where there is no rename, it marks a model as whole."""
+    for path in sorted(walk(source), key=lambda path: path.endswith("/saved_model.pb")):
+        copy(path, os.path.join(target, os.path.relpath(path, source)))
+
+
 def is_file(path: str) -> bool:
     return bool(_beam().exists(path)) if is_remote(path) else os.path.isfile(path)
 

@@ -40,3 +40,5 @@ class Manifest(Record):
     config: dict[str, Any] | None = None
     restores: int | None = None
     """The earlier version that a rollback copied to make this one."""
+    withdrawn: tuple[str, ...] = ()
+    """The digests of models that were rolled back, which no run puts in service again."""

@@ -1,0 +1,40 @@
+# Every target sets up what it needs, in .venv.
+CONFIG ?= census
+BIN := .venv/bin
+READY := .venv/.ready
+PYTEST := $(BIN)/pytest -n 2 --dist loadfile
+# uv finds Python 3.10, or downloads it. Where uv itself is missing, it goes in a folder here.
+UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo .venv-uv/bin/uv)
+
+.PHONY: setup run test test-slow lint bench lock
+
+setup: $(READY)
+
+run: $(READY)
+	@$(BIN)/tidegate run $(CONFIG)
+
+test: $(READY)
+	$(PYTEST) -m "not slow"
+
+test-slow: $(READY)
+	$(PYTEST) -m slow
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy -p tidegate
+	$(BIN)/lint-imports
+
+lock: $(filter .venv-uv/%,$(UV))
+	$(UV) pip compile --quiet --extra dev --no-header --no-annotate --python-version 3.10 \
+		--output-file requirements.lock pyproject.toml
+
+$(READY): requirements.lock pyproject.toml setup.py | $(filter .venv-uv/%,$(UV))
+	@echo "Setting up .venv. The first time takes a few minutes."
+	@test -x $(BIN)/python || $(UV) venv --quiet --seed --python 3.10 .venv || \
+		{ echo "tidegate needs Python 3.10: install it (pyenv install 3.10), then run make again."; exit 1; }
+	@$(UV) pip install --quiet --python $(BIN)/python --compile-bytecode -r requirements.lock -e .
+	@touch $@
+
+.venv-uv/bin/uv:
+	@python3 -m venv .venv-uv && .venv-uv/bin/pip install --quiet --disable-pip-version-check uv

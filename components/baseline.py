@@ -1,0 +1,23 @@
+"""Baseline: the version in service, as an artifact that other steps compare with.
+
+The stock resolver finds the newest blessed model, which after a rollback is another one.
+"""
+
+from tfx.dsl.component.experimental.annotations import OutputArtifact, Parameter
+from tfx.dsl.component.experimental.decorators import component
+from tfx.types.standard_artifacts import Model
+
+from tidegate import files
+from tidegate.components.serving import Serving
+
+VERSION = "serving_version"
+
+
+@component
+def Baseline(
+    serving: Parameter[str], version: Parameter[int], baseline: OutputArtifact[Model]
+) -> None:
+    """Version 0 stands for none, and leaves the artifact empty."""
+    if version:
+        files.copy_folder(Serving(serving).path(version), baseline.uri)
+    baseline.set_int_custom_property(VERSION, version)

@@ -1,0 +1,44 @@
+"""Pusher: puts a blessed model in service.
+
+The stock one publishes by copying, never tries the model, and pushes the same one twice.
+"""
+
+import os
+
+from tfx.components.util import model_utils
+from tfx.dsl.component.experimental.annotations import InputArtifact, OutputArtifact, Parameter
+from tfx.dsl.component.experimental.decorators import component
+from tfx.types.standard_artifacts import ExampleStatistics, Model, ModelBlessing, PushedModel
+from tfx.utils import path_utils
+
+from tidegate import files
+from tidegate.components.baseline import VERSION
+from tidegate.components.release import Release, Request, release
+from tidegate.components.serving import Serving
+from tidegate.dataset import split_folder
+
+
+@component
+def Pusher(
+    model: InputArtifact[Model],
+    blessing: InputArtifact[ModelBlessing],
+    baseline: InputArtifact[Model],
+    statistics: InputArtifact[ExampleStatistics],
+    request: Parameter[str],
+    pushed_model: OutputArtifact[PushedModel],
+) -> None:
+    asked, outcome = Request.model_validate_json(request), Release(status="refused")
+    if model_utils.is_model_blessed(blessing):
+        outcome = release(
+            asked,
+            model=path_utils.serving_model_dir(model.uri),
+            statistics=os.path.join(split_folder(statistics.uri, "train"), "FeatureStats.pb"),
+            compared_with=baseline.get_int_custom_property(VERSION) or None,
+        )
+    outcome.save(pushed_model.uri)
+    pushed_model.set_int_custom_property("pushed", int(outcome.status == "pushed"))
+    if outcome.version:
+        destination = Serving(asked.serving).path(outcome.version)
+        files.copy_folder(destination, pushed_model.uri)
+        pushed_model.set_string_custom_property("pushed_destination", destination)
+        pushed_model.set_string_custom_property("pushed_version", str(outcome.version))

@@ -1,0 +1,145 @@
+"""One run's books: what each step made and took, and the result and report at the end."""
+
+import logging
+import os
+import time
+from typing import TYPE_CHECKING
+
+from tidegate import files
+from tidegate.components.evaluation import Evaluation
+from tidegate.components.findings import DataRejected, Findings
+from tidegate.components.release import Release
+from tidegate.dataset import SPLITS, Dataset
+from tidegate.pipeline.history import Entry
+from tidegate.pipeline.job import Job
+from tidegate.pipeline.result import Outputs, Result, Status
+from tidegate.pipeline.root import Root
+from tidegate.training import Training
+
+if TYPE_CHECKING:
+    from tidegate.pipeline.steps import Launched, Steps
+
+REPORT, LOG = "report.html", "run.log"
+
+_log = logging.getLogger(__name__)
+
+
+class Run:
+    """The entry is saved after every step, so another process can take the run up from there."""
+
+    def __init__(self, job: Job, entry: Entry) -> None:
+        self.job, self.entry = job, entry
+        self.folder = job.root.run_folder(entry.number)
+
+    @property
+    def outputs(self) -> Outputs:
+        return outputs_of(self.job.root, self.entry)
+
+    def launch(self, steps: "Steps", name: str) -> "Launched":
+        start, made = time.monotonic(), {}
+        try:
+            launched = steps.launch(name)
+            made = launched.outputs
+        except DataRejected as rejected:
+            # TFX deletes what a failed step wrote, and the report needs these.
+            rejected.findings.save(self.folder)
+            made = {"anomalies": self.folder}
+            raise
+        finally:
+            root = self.job.root.path
+            self.entry = self.entry.model_copy(
+                update={
+                    "outputs": self.entry.outputs
+                    | {key: os.path.relpath(uri, root) for key, uri in made.items()}
+                }
+            )
+            self.note_seconds(name, time.monotonic() - start)
+        self.job.root.history.save(self.entry)
+        return launched
+
+    def note_seconds(self, name: str, seconds: float) -> None:
+        times = self.entry.result.seconds | {name: round(seconds, 2)}
+        result = self.entry.result.model_copy(update={"seconds": times})
+        self.entry = self.entry.model_copy(update={"result": result})
+
+    def finish(self, error: BaseException | None, started: float) -> Result:
+        """Closes the books, however the run ended. `started` is a `time.time()`."""
+        self.note_seconds("total", time.time() - started)
+        result = self._result(error)
+        try:
+            self._write_report(result)
+        except Exception:
+            # The verdict stands, and a model may be in service already.
+            _log.exception("The report could not be written.")
+            warning = "The report could not be written; the log says why."
+            result = result.model_copy(update={"warnings": (*result.warnings, warning)})
+        seconds = result.seconds | {"total": round(time.time() - started, 2)}
+        result = result.model_copy(update={"seconds": seconds})
+        repeatable = error is None and self.entry.command == "run"
+        self.entry = self.entry.model_copy(
+            update={"result": result, "fingerprint": self.job.fingerprint() if repeatable else None}
+        )
+        return result_of(self.job.root, self.job.root.history.save(self.entry))
+
+    def _result(self, error: BaseException | None) -> Result:
+        outputs = self.outputs
+        dataset = Dataset.find(outputs.examples) if outputs.examples else None
+        findings = Findings.find(outputs.anomalies) if outputs.anomalies else None
+        training = Training.find(outputs.model_run) if outputs.model_run else None
+        evaluation = Evaluation.find(outputs.evaluation) if outputs.evaluation else None
+        status, reasons = _verdict(error, outputs, evaluation)
+        warnings = [
+            warning
+            for record in (dataset, findings, training, evaluation)
+            for warning in (record.warnings if record else ())
+        ]
+        if ignored := self.job.config.ignored():
+            kind = self.job.config.data.kind
+            warnings.insert(0, f"Ignored, since data.kind is {kind}: {', '.join(ignored)}.")
+        return Result(
+            status=status,
+            run=self.entry.number,
+            version=self.job.root.serving.current(),
+            metrics=evaluation.metrics if evaluation else {},
+            examples={split: dataset.size(split) for split in SPLITS} if dataset else {},
+            seconds=self.entry.result.seconds,
+            reasons=reasons,
+            warnings=tuple(warnings),
+        )
+
+    def _write_report(self, result: Result) -> None:
+        from tidegate.pipeline import report
+
+        placed = result_of(self.job.root, self.entry.model_copy(update={"result": result}))
+        page = report.render(placed, self.outputs, self.job.config, self.job.data_digest)
+        files.write(os.path.join(self.folder, REPORT), page)
+
+
+def outputs_of(root: Root, entry: Entry) -> Outputs:
+    folders = {key: root / relative for key, relative in entry.outputs.items()}
+    return Outputs.model_validate({"inferred_schema": folders.get("schema"), **folders})
+
+
+def result_of(root: Root, entry: Entry) -> Result:
+    """An entry's result, with its paths as they are where the root lies now."""
+
+    def path(name: str) -> str | None:
+        runs = (number for number in (entry.number, entry.source) if number)
+        candidates = (os.path.join(root.run_folder(number), name) for number in runs)
+        return next(filter(files.is_file, candidates), None)
+
+    version = entry.result.version
+    export = root.serving.path(version) if version else None
+    paths = {"run": entry.number, "export": export, "report": path(REPORT), "log": path(LOG)}
+    return entry.result.model_copy(update=paths)
+
+
+def _verdict(
+    error: BaseException | None, outputs: Outputs, evaluation: Evaluation | None
+) -> tuple[Status, tuple[str, ...]]:
+    if error is not None:
+        failure = Result.of_error(error)
+        return failure.status, failure.reasons
+    assert outputs.pushed_model and evaluation, "A run without an error has been through all steps."
+    release = Release.load(outputs.pushed_model)
+    return release.status, (*evaluation.reasons, *release.reasons)
