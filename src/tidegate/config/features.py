@@ -1,45 +1,102 @@
 """The `features` section, and the model settings that only tables use."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import PositiveInt, model_validator
+from pydantic import Field, PositiveInt, field_validator, model_validator
+from typing_extensions import Self
 
 from tidegate import expression
 from tidegate.config.section import Section
 from tidegate.dataset import ColumnType
+
+# Every bucket has weights of its own, which every training step updates.
+BucketCount = Annotated[int, Field(ge=2, le=1_000_000)]
+
+_SETTING_SUITS: dict[str, ColumnType] = {
+    "buckets": "number",
+    "expression": "number",
+    "hash": "category",
+}
 
 
 class Feature(Section):
     type: ColumnType
     """How the column is read. `age: number` is short for `age: {type: number}`."""
     buckets: tuple[float, ...] | None = None
-    """For a number: where to cut it into ranges. By default, at its quantiles."""
-    hash: PositiveInt | None = None
+    """For a number: ascending cuts, each the start of a range that gets weights of its own. By
+    default its frequent values get them."""
+    hash: BucketCount | None = None
     """For a category: hash it into this many buckets instead of learning a vocabulary."""
     expression: str | None = None
-    """For a number: arithmetic on columns, such as `gain - loss`."""
+    """For a number: arithmetic on columns, such as `gain - loss`. A result that is not finite
+    counts as missing."""
 
     @model_validator(mode="before")
     @classmethod
     def _from_bare_type(cls, value: Any) -> Any:
         return {"type": value} if isinstance(value, str) else value
 
+    @field_validator("buckets")
+    @classmethod
+    def _cuts_ascend(cls, cuts: tuple[float, ...] | None) -> tuple[float, ...] | None:
+        if cuts is not None and (not cuts or list(cuts) != sorted(set(cuts))):
+            raise ValueError("give the cuts in ascending order, each once, such as [18, 30, 65]")
+        return cuts
+
+    @field_validator("expression")
+    @classmethod
+    def _expression_parses(cls, text: str | None) -> str | None:
+        if text is not None and not expression.columns(text):
+            raise ValueError(f'"{text}" reads no column, so it is a constant. Name one in it')
+        return text
+
+    @model_validator(mode="after")
+    def _settings_suit_the_type(self) -> Self:
+        for setting, suits in _SETTING_SUITS.items():
+            if getattr(self, setting) is not None and self.type != suits:
+                raise ValueError(
+                    f"`{setting}` is for a {suits}, and this is a {self.type}. "
+                    f"Remove it, or set `type: {suits}`"
+                )
+        return self
+
 
 class TableModel(Section):
     crosses: tuple[tuple[str, ...], ...] = ()
     """Features to combine, such as `[[education, workclass]]`."""
+    cross_buckets: BucketCount = 10_000
+    """How many buckets each cross is hashed into."""
     hidden_units: tuple[PositiveInt, ...] | None = None
     """The width of each deep layer. By default it follows the table's size."""
+
+    @field_validator("crosses")
+    @classmethod
+    def _crosses_combine(cls, crosses: tuple[tuple[str, ...], ...]) -> tuple[tuple[str, ...], ...]:
+        for index, cross in enumerate(crosses):
+            shown = f"[{', '.join(cross)}]"
+            if len(set(cross)) < max(2, len(cross)):
+                raise ValueError(f"{shown} must name two or more features, each once")
+            if set(cross) in map(set, crosses[:index]):
+                raise ValueError(f"{shown} is given twice. Remove one")
+        return crosses
+
+    @field_validator("hidden_units")
+    @classmethod
+    def _has_a_layer(cls, units: tuple[int, ...] | None) -> tuple[int, ...] | None:
+        if units == ():
+            raise ValueError("give at least one width, or set model.name to linear")
+        return units
 
 
 def raw_columns(features: Mapping[str, Feature]) -> dict[str, ColumnType]:
     """The columns of the file that these features read, each with its type."""
     columns: dict[str, ColumnType] = {}
     for name, feature in features.items():
-        if feature.expression is None:
-            columns[name] = feature.type
-        else:
-            for operand in expression.columns(feature.expression):
-                columns.setdefault(operand, "number")
+        for column in expression.columns(feature.expression) if feature.expression else (name,):
+            if columns.setdefault(column, feature.type) != feature.type:
+                raise ValueError(
+                    f'features: an expression reads "{column}", which is not a number. '
+                    "Make it one, or take it out of the expression."
+                )
     return columns

@@ -1,0 +1,66 @@
+"""Transformed rows, kept so that no epoch parses or transforms anything.
+
+Rows are dealt at random into chunks that each fit in memory. A chunk is then a fair sample of
+the whole split, however the data was sorted, and an epoch needs to shuffle only within chunks.
+"""
+
+import contextlib
+import dataclasses
+import math
+import os
+from collections.abc import Iterable
+
+import numpy as np
+import numpy.typing as npt
+import tensorflow as tf
+
+from tidegate import files
+
+CHUNK_BYTES = 16 << 20
+# All chunks are open while they are written.
+_MOST_CHUNKS = 512
+
+
+@dataclasses.dataclass(frozen=True)
+class RowCache:
+    chunks: tuple[str, ...]
+    width: int
+
+    @classmethod
+    def write(
+        cls, folder: str, batches: Iterable[npt.NDArray[np.int32]], rows: int, width: int
+    ) -> "RowCache":
+        """Takes `[any, width]` matrices, of about `rows` rows in all."""
+        count = min(max(1, math.ceil(4 * rows * width / CHUNK_BYTES)), _MOST_CHUNKS)
+        chunks = tuple(os.path.join(folder, f"chunk-{index:03}") for index in range(count))
+        random = np.random.default_rng(0)
+        with contextlib.ExitStack() as stack:
+            streams = [stack.enter_context(files.open_write(chunk)) for chunk in chunks]
+            for batch in batches:
+                hands = np.array_split(random.permutation(batch), count)
+                for chunk, hand in zip(random.permutation(count), hands, strict=True):
+                    streams[chunk].write(hand.tobytes())
+        return cls(chunks, width)
+
+    def once(self, batch_size: int) -> tf.data.Dataset:
+        """Every row, the last batch short."""
+        return self._paths().map(self._load).rebatch(batch_size)
+
+    def shuffled(self, batch_size: int, seed: int) -> tf.data.Dataset:
+        """Endless full batches, every row once an epoch."""
+        if len(self.chunks) == 1:
+            chunks = self._paths().map(self._load).cache().repeat()
+        else:
+            chunks = self._paths().shuffle(len(self.chunks), seed).repeat().map(self._load)
+
+        def shuffle(turn: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
+            draws = tf.random.stateless_uniform(tf.shape(rows)[:1], tf.stack([seed, turn]))
+            return tf.gather(rows, tf.argsort(draws))
+
+        return chunks.enumerate().map(shuffle).rebatch(batch_size, drop_remainder=True)
+
+    def _paths(self) -> tf.data.Dataset:
+        return tf.data.Dataset.from_tensor_slices(list(self.chunks))
+
+    def _load(self, path: tf.Tensor) -> tf.Tensor:
+        return tf.reshape(tf.io.decode_raw(tf.io.read_file(path), tf.int32), [-1, self.width])

@@ -1,0 +1,86 @@
+"""Takes a table in memory through tf.Transform to a `TableTask`, with no pipeline around it."""
+
+import collections
+import dataclasses
+import math
+
+import apache_beam as beam
+import numpy as np
+import pyarrow as pa
+import tensorflow as tf
+import tensorflow_transform as tft
+import tensorflow_transform.beam as tft_beam
+from apache_beam.options.pipeline_options import PipelineOptions
+from tfx_bsl.coders.example_coder import RecordBatchToExamplesEncoder
+from tfx_bsl.tfxio.tf_example_record import TFExampleRecord
+
+from tidegate.components import shards
+from tidegate.components.schema import transform_schema
+from tidegate.config import Config
+from tidegate.config.features import raw_columns
+from tidegate.dataset import Column, Dataset, split_folder
+from tidegate.modules import transform
+from tidegate.modules.tabular import TableTask
+
+
+def table_task(folder, train, features, *, validation=None, label="y", weight=None, **model):
+    """`train` and `validation` map a column's name to its values, None where missing."""
+    data = {"train": "unread.csv", "label": label, "weight": weight}
+    config = Config(name="test", data=data, features=features, model=model)
+    splits = {"train": train, "validation": validation or train}
+    dataset = Dataset(
+        kind="table",
+        label=label,
+        weight=weight,
+        columns=[Column(name=n, type=t) for n, t in raw_columns(config.features).items()],
+        counts={split: collections.Counter(table[label]) for split, table in splits.items()},
+    )
+    examples, graph = str(folder / "examples"), str(folder / "transform")
+    for split, table in splits.items():
+        shards.write(f"{split_folder(examples, split)}/rows", _examples(table))
+
+    settings = transform.settings(config)
+    source = TFExampleRecord(
+        f"{split_folder(examples, 'train')}/*",
+        schema=transform_schema(dataset),
+        telemetry_descriptors=["test"],
+    )
+    options = PipelineOptions(["--runner=FnApiRunner", "--sdk_container_image=unused"])
+    with (
+        beam.Pipeline(options=options) as pipeline,
+        tft_beam.Context(str(folder / "temp"), force_tf_compat_v1=True),
+    ):
+        _ = (
+            (pipeline | source.BeamSource(), source.TensorAdapterConfig())
+            | tft_beam.AnalyzeDataset(lambda inputs: transform.preprocessing_fn(inputs, settings))
+            | tft_beam.WriteTransformFn(graph)
+        )
+    output = tft.TFTransformOutput(graph)
+    return TableTask(examples, dataset, output, config.model, config.train, str(folder / "scratch"))
+
+
+def with_model(task, **model):
+    return dataclasses.replace(task, model=task.model.model_copy(update=model))
+
+
+def serve(task, **columns):
+    """The features of what a client sends. Columns that are left out are missing."""
+    rows = len(next(iter(columns.values())))
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        raw = {
+            name: tf.constant(
+                columns.get(name, [math.nan if dtype == tf.float32 else ""] * rows), dtype
+            )
+            for name, dtype in task.inputs().items()
+        }
+        return session.run(task.serve(raw))
+
+
+def _examples(table):
+    arrays = []
+    for values in table.values():
+        is_text = any(isinstance(value, str) for value in values)
+        kind = pa.large_binary() if is_text else pa.float32()
+        cells = [None if v is None else [v if is_text else np.float32(v)] for v in values]
+        arrays.append(pa.array(cells, pa.large_list(kind)))
+    return RecordBatchToExamplesEncoder().encode(pa.RecordBatch.from_arrays(arrays, list(table)))
