@@ -13,11 +13,18 @@ class ImageData(Section):
 
 
 class ImageModel(Section):
-    image_size: PositiveInt | None = None
-    """The side of the square that the network sees."""
+    image_size: Annotated[int, Field(ge=8, le=1024)] | None = None
+    """The side of the square that the network sees. By default 32 for `cnn` and your own model,
+    what the weights were trained at if there are any, and otherwise 224."""
+    augment: bool | None = None
+    """Train on random crops instead of the centre. On by default, except for `cnn`, your own
+    model and a frozen body."""
+    flip: bool = True
+    """Let augmentation mirror half of the images. Turn it off where left and right matter."""
     classes: Annotated[PositiveInt | str, Field(union_mode="left_to_right")] | None = None
     """How many classes there are, or a file that lists them. By default, those in the data."""
     weights: str | None = None
-    """Pretrained weights: a Hugging Face repository or a safetensors file."""
+    """Pretrained weights: a Hugging Face repository or a safetensors file. For `resnet18` and
+    `resnet50`."""
     freeze: bool | None = None
     """Train the head alone, on features that are computed once. The default with `weights`."""
