@@ -6,7 +6,7 @@ PYTEST := $(BIN)/pytest -n 2 --dist loadfile
 # uv finds Python 3.10, or downloads it. Where uv itself is missing, it goes in a folder here.
 UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo .venv-uv/bin/uv)
 
-.PHONY: setup run test test-slow lint bench lock
+.PHONY: setup run test test-slow lint bench docs lock
 
 setup: $(READY)
 
@@ -24,6 +24,9 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy -p tidegate
 	$(BIN)/lint-imports
+
+docs: $(READY)
+	$(BIN)/python -m tidegate.pipeline.reference > docs/configuration.md
 
 lock: $(filter .venv-uv/%,$(UV))
 	$(UV) pip compile --quiet --extra dev --no-header --no-annotate --python-version 3.10 \

@@ -15,6 +15,7 @@ from tidegate import files
 from tidegate.errors import InputError
 from tidegate.pipeline import config_file, digests, exits, local, releases, summaries, workers
 from tidegate.pipeline.job import Flags
+from tidegate.pipeline.kubeflow import commands as kubeflow
 from tidegate.pipeline.options import (
     ConfigName,
     Json,
@@ -31,6 +32,7 @@ from tidegate.pipeline.summaries import shown_path
 from tidegate.pipeline.terminal import Terminal
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.add_typer(kubeflow.app)
 
 
 def main() -> None:

@@ -74,7 +74,8 @@ def of_model_files(config: Config) -> str:
     if config.data.kind == "images" and config.model.weights:
         from tidegate.modules import weights
 
-        parts.append(weights.fetch(config.model.weights).digest)
+        if pretrained := weights.for_model(config.model):
+            parts.append(pretrained.digest)
     return hashing.of_text(*parts)
 
 

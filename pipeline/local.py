@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from tidegate import files
 from tidegate.config import Config
 from tidegate.errors import InputError
-from tidegate.pipeline import chatter, digests, workers
+from tidegate.pipeline import beam_args, chatter, digests, workers
 from tidegate.pipeline.history import Entry
 from tidegate.pipeline.job import Flags, Job
 from tidegate.pipeline.result import Outputs, Result
@@ -24,6 +24,7 @@ _log = logging.getLogger(__name__)
 def run(root: Root, flags: Flags, terminal: Terminal) -> Result:
     started = time.time()
     with workers.leading(root.path):
+        beam_args.check(root.config, root.path)
         _check_data_paths(root)
         with root.held("run"):
             job = Job.of(root, flags)
@@ -121,7 +122,10 @@ def _same_run(job: Job) -> Entry | None:
 
 def _repeat(job: Job, earlier: Entry, started: float) -> Result:
     """A refusal stays a refusal, so that a scheduler's retry cannot turn it green."""
-    changes: dict[str, object] = {"seconds": {"total": round(time.time() - started, 2)}}
+    changes: dict[str, object] = {
+        "seconds": {"total": round(time.time() - started, 2)},
+        "cached": tuple(step for step in earlier.result.seconds if step not in ("Start", "total")),
+    }
     if earlier.result.status == "pushed":
         reason = f"Nothing has changed since run {earlier.number}, whose model is in service."
         changes |= {"status": "unchanged", "reasons": (reason,)}

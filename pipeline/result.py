@@ -23,6 +23,8 @@ class Result(Value):
     metrics: dict[str, float] = {}
     examples: dict[str, int] = {}
     seconds: dict[str, float] = {}
+    cached: tuple[str, ...] = ()
+    """The steps that an earlier run had already done."""
     report: str | None = None
     log: str | None = None
     reasons: tuple[str, ...] = ()

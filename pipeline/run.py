@@ -36,52 +36,50 @@ class Run:
         return outputs_of(self.job.root, self.entry)
 
     def launch(self, steps: "Steps", name: str) -> "Launched":
-        start, made = time.monotonic(), {}
+        start = time.monotonic()
         try:
             launched = steps.launch(name)
-            made = launched.outputs
         except DataRejected as rejected:
             # TFX deletes what a failed step wrote, and the report needs these.
             rejected.findings.save(self.folder)
-            made = {"anomalies": self.folder}
+            self._note_outputs({"anomalies": self.folder})
             raise
         finally:
-            root = self.job.root.path
-            self.entry = self.entry.model_copy(
-                update={
-                    "outputs": self.entry.outputs
-                    | {key: os.path.relpath(uri, root) for key, uri in made.items()}
-                }
-            )
             self.note_seconds(name, time.monotonic() - start)
+        self._note_outputs(launched.outputs)
+        if launched.cached:
+            self._note(cached=(*self.entry.result.cached, name))
         self.job.root.history.save(self.entry)
         return launched
 
     def note_seconds(self, name: str, seconds: float) -> None:
-        times = self.entry.result.seconds | {name: round(seconds, 2)}
-        result = self.entry.result.model_copy(update={"seconds": times})
-        self.entry = self.entry.model_copy(update={"result": result})
+        self._note(seconds=self.entry.result.seconds | {name: round(seconds, 2)})
 
     def finish(self, error: BaseException | None, started: float) -> Result:
         """Closes the books, however the run ended. `started` is a `time.time()`."""
+        self._note_verdict(error)
         self.note_seconds("total", time.time() - started)
-        result = self._result(error)
         try:
-            self._write_report(result)
+            self._write_report()
         except Exception:
             # The verdict stands, and a model may be in service already.
             _log.exception("The report could not be written.")
             warning = "The report could not be written; the log says why."
-            result = result.model_copy(update={"warnings": (*result.warnings, warning)})
-        seconds = result.seconds | {"total": round(time.time() - started, 2)}
-        result = result.model_copy(update={"seconds": seconds})
-        repeatable = error is None and self.entry.command == "run"
-        self.entry = self.entry.model_copy(
-            update={"result": result, "fingerprint": self.job.fingerprint() if repeatable else None}
-        )
+            self._note(warnings=(*self.entry.result.warnings, warning))
+        self.note_seconds("total", time.time() - started)
+        if error is None and self.entry.command == "run":
+            self.entry = self.entry.model_copy(update={"fingerprint": self.job.fingerprint()})
         return result_of(self.job.root, self.job.root.history.save(self.entry))
 
-    def _result(self, error: BaseException | None) -> Result:
+    def _note(self, **fields: object) -> None:
+        result = self.entry.result.model_copy(update=fields)
+        self.entry = self.entry.model_copy(update={"result": result})
+
+    def _note_outputs(self, folders: dict[str, str]) -> None:
+        relative = {key: os.path.relpath(uri, self.job.root.path) for key, uri in folders.items()}
+        self.entry = self.entry.model_copy(update={"outputs": self.entry.outputs | relative})
+
+    def _note_verdict(self, error: BaseException | None) -> None:
         outputs = self.outputs
         dataset = Dataset.find(outputs.examples) if outputs.examples else None
         findings = Findings.find(outputs.anomalies) if outputs.anomalies else None
@@ -96,22 +94,20 @@ class Run:
         if ignored := self.job.config.ignored():
             kind = self.job.config.data.kind
             warnings.insert(0, f"Ignored, since data.kind is {kind}: {', '.join(ignored)}.")
-        return Result(
+        self._note(
             status=status,
-            run=self.entry.number,
             version=self.job.root.serving.current(),
             metrics=evaluation.metrics if evaluation else {},
             examples={split: dataset.size(split) for split in SPLITS} if dataset else {},
-            seconds=self.entry.result.seconds,
             reasons=reasons,
             warnings=tuple(warnings),
         )
 
-    def _write_report(self, result: Result) -> None:
+    def _write_report(self) -> None:
         from tidegate.pipeline import report
 
-        placed = result_of(self.job.root, self.entry.model_copy(update={"result": result}))
-        page = report.render(placed, self.outputs, self.job.config, self.job.data_digest)
+        result = result_of(self.job.root, self.entry)
+        page = report.render(result, self.outputs, self.job.config, self.job.data_digest)
         files.write(os.path.join(self.folder, REPORT), page)
 
 

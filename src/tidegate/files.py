@@ -102,7 +102,10 @@ def expand(source: str) -> list[str]:
         return found
     if is_remote(source):
         return _match(source)
-    matches = glob.glob(source, recursive=True)
+    # A folder that exists is meant as it is spelt, even with brackets in its name.
+    folder = next(parent for parent in Path(source).parents if parent.is_dir())
+    pattern = os.path.join(glob.escape(str(folder)), os.path.relpath(source, folder))
+    matches = map(os.path.normpath, glob.glob(pattern, recursive=True))
     return sorted({path for match in matches for path in expand(match)})
 
 

@@ -1,6 +1,7 @@
 """Runs the installed command as a user would, in a process of its own."""
 
 import json
+import os
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -38,3 +39,13 @@ def run(config, root, *flags, sets=(), expect=0, **options):
     """`tidegate run --json`, as a dictionary."""
     arguments = ("run", config, "--root", root, "--json", *flags)
     return tidegate(*arguments, sets=sets, expect=expect, **options).json
+
+
+def without_heavy_imports(*arguments, **options):
+    """Also returns the lines of stderr, and fails if the command loaded any of the stack."""
+    done = tidegate(*arguments, env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}, **options)
+    lines = done.stderr.splitlines()
+    imported = {line.split("|")[-1].strip() for line in lines if line.startswith("import time")}
+    assert "tidegate.pipeline.cli" in imported
+    assert not imported.intersection(("tensorflow", "apache_beam", "tfx"))
+    return done, [line for line in lines if not line.startswith("import time")]

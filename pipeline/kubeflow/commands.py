@@ -1,0 +1,5 @@
+"""The commands that concern a cluster."""
+
+import typer
+
+app = typer.Typer()
