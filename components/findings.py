@@ -1,5 +1,6 @@
 """What the data check found: sentences for the terminal, figures for the report."""
 
+import json
 from typing import ClassVar, Literal
 
 from tidegate.dataset import ColumnType
@@ -31,6 +32,9 @@ class Shift(Value):
     """Corrected for the number of tests in the run."""
     alarm: bool = False
 
+    def gravity(self) -> tuple[bool, float]:
+        return self.alarm, self.distance
+
 
 class ColumnFindings(Value):
     """A column of the training split."""
@@ -58,7 +62,7 @@ class ColumnFindings(Value):
     def largest_shift(self, comparison: Comparison) -> Shift | None:
         """The one to show, where there is room for one: alarms first."""
         shifts = (shift for shift in self.shifts if shift.comparison == comparison)
-        return max(shifts, key=lambda shift: (shift.alarm, shift.distance), default=None)
+        return max(shifts, key=Shift.gravity, default=None)
 
 
 class Findings(Record):
@@ -89,3 +93,14 @@ class DataRejected(InputError):
             lines.append(f"And {len(problems) - _SHOWN} more, which the report lists.")
         lines.append(f"Correct the data or, if the change is real, run again with {ACCEPT_FLAG}.")
         return "\n".join(lines)
+
+
+def quote(text: str) -> str:
+    """A name or value for a sentence: on one line, and of a readable length."""
+    return json.dumps(text if len(text) <= 80 else f"{text[:79]}…", ensure_ascii=False)
+
+
+def percent(share: float) -> str:
+    """With decimals near 0% and 100%, so that "a few" never reads as "none"."""
+    edge = min(share, 1 - share)
+    return f"{share:.{0 if edge <= 0 or edge >= 0.095 else 1 if edge >= 0.001 else 4}%}"
