@@ -1,0 +1,1 @@
+"""Tables: from the files that users have to typed columns, examples and a first config."""

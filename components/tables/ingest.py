@@ -1,0 +1,139 @@
+"""A table's files as three splits of tf.Example, in two Beam jobs.
+
+The first reads and counts. Once the driver has checked the counts and fixed the classes and the
+cut, the second writes the shards.
+"""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from typing import TypeVar
+
+import apache_beam as beam
+from tfx_bsl.coders.example_coder import RecordBatchToExamplesEncoder
+
+from tidegate import files
+from tidegate.components import shards
+from tidegate.components.splits import Sketch
+from tidegate.components.tables import plan, shuffle, tally
+from tidegate.components.tables.plan import Plan
+from tidegate.components.tables.shuffle import Run, Shard
+from tidegate.components.tables.tally import Job, Piece, Placed, Source, Tally
+from tidegate.config import Data
+from tidegate.dataset import SPLITS, ColumnType, Dataset, Split, split_folder
+from tidegate.errors import InputError
+from tidegate.record import Value
+
+SET_ASIDE_FILE = "set_aside.jsonl"
+
+_ENCODED_CELLS = 1 << 18
+
+V = TypeVar("V", bound=Value)
+
+
+class _Read(Value):
+    tally: Tally
+    runs: tuple[Run, ...] = ()
+
+
+class _Written(Value):
+    counts: dict[Split, dict[str, int]]
+
+
+def ingest(
+    data: Data,
+    columns: Mapping[str, ColumnType],
+    examples: str,
+    pipelines: Callable[[], beam.Pipeline],
+) -> Dataset:
+    job = Job.of(data, columns)
+    work = os.path.join(examples, "work")
+    try:
+        with pipelines() as pipeline:
+            _ = (
+                pipeline
+                | "Files" >> beam.Create(list(enumerate(job.files())))
+                | "Divide" >> beam.FlatMap(_divide, job, work)
+                | "Spread" >> beam.Reshuffle()
+                | "Read" >> beam.Map(_read, job, work)
+            )
+        read = _results(_Read, os.path.join(work, "read"))
+        decided = plan.decide(job, [each.tally for each in read])
+        planned = list(shuffle.shards([run for each in read for run in each.runs]))
+        with pipelines() as pipeline:
+            _ = (
+                pipeline
+                | "Shards" >> beam.Create(planned)
+                | "Write" >> beam.Map(_write, job, decided, examples, work)
+            )
+        written = _results(_Written, os.path.join(work, "written"))
+    finally:
+        files.remove(work)
+
+    counts: dict[Split, Counter[str]] = {split: Counter() for split in SPLITS}
+    for each in written:
+        for split, classes in each.counts.items():
+            counts[split].update(classes)
+    sketch = Sketch.joined([each.tally.sketch for each in read if each.tally.source == "train"])
+    plan.refuse_empty_split(job, {split: counts[split].total() for split in SPLITS}, sketch)
+    return Dataset(
+        kind="table",
+        label=job.label,
+        key=data.key,
+        weight=data.weight,
+        columns=job.columns,
+        counts={split: dict(sorted(classes.items())) for split, classes in counts.items()},
+        positive=decided.positive,
+        warnings=(*decided.warnings, *_set_aside(decided, examples)),
+    )
+
+
+def _divide(
+    file: tuple[int, tuple[Source, str]], job: Job, work: str
+) -> Iterator[tuple[str, Piece]]:
+    number, (source, path) = file
+    try:
+        for index, piece in enumerate(tally.pieces(job, source, path)):
+            yield f"{number:07}-{index:07}", piece
+    except InputError as error:
+        failed = _Read(tally=Tally(source=source, path=path, error=str(error)))
+        files.write(os.path.join(work, "read", f"{number:07}.json"), failed.model_dump_json())
+
+
+def _read(named: tuple[str, Piece], job: Job, work: str) -> None:
+    name, piece = named
+    runs: list[Run] = []
+
+    def spill(placed: Placed) -> None:
+        stem = os.path.join(work, "runs", f"{name}-{len(runs)}")
+        runs.extend(shuffle.spill(job, piece.source, placed, stem))
+
+    result = _Read(tally=tally.count(job, piece, spill), runs=tuple(runs))
+    files.write(os.path.join(work, "read", f"{name}.json"), result.model_dump_json())
+
+
+def _write(shard: Shard, job: Job, decided: Plan, examples: str, work: str) -> None:
+    encoder = RecordBatchToExamplesEncoder()
+    counts: dict[Split, dict[str, int]] = {}
+    for split, table in shuffle.gather(job, decided, shard):
+        batches = table.to_batches(max(1, _ENCODED_CELLS // table.num_columns))
+        shards.write(
+            os.path.join(split_folder(examples, split), f"{shard.name}.tfrecord"),
+            (record for batch in batches for record in encoder.encode(shuffle.as_features(batch))),
+        )
+        counts[split] = shuffle.class_counts(job, table)
+    result = os.path.join(work, "written", f"{shard.source}-{shard.name}.json")
+    files.write(result, _Written(counts=counts).model_dump_json())
+
+
+def _results(kind: type[V], folder: str) -> list[V]:
+    found = (path for path in files.walk(folder) if path.endswith(".json"))
+    return [kind.model_validate_json(files.read(path)) for path in found]
+
+
+def _set_aside(decided: Plan, examples: str) -> list[str]:
+    if not decided.bad:
+        return []
+    path = os.path.join(examples, SET_ASIDE_FILE)
+    files.write(path, "".join(f"{row.model_dump_json(exclude={'cure'})}\n" for row in decided.bad))
+    return [plan.set_aside_note(decided.bad, f"set aside in {path}")]
