@@ -1,6 +1,46 @@
 """The `gate` section."""
 
+from typing import Any
+
+from pydantic import PositiveInt, field_validator, model_validator
+from typing_extensions import Self
+
 from tidegate.config.section import Metric, Section, Share
+
+
+class Slicing(Section):
+    by: tuple[str, ...]
+    """A column, or a pair of columns; `class` for the classes. `- race` is short for
+    `- by: race`."""
+    min_accuracy: Share | None = None
+    """The least accuracy on each slice. With no floor, the slices are only reported."""
+    floors: dict[Metric, Share] = {}
+    """Floors on other metrics of each slice, such as `{recall: 0.5}`."""
+    min_size: PositiveInt = 30
+    """A slice with fewer eval examples than this is too noisy to refuse a model."""
+    buckets: dict[str, tuple[float, ...]] = {}
+    """Where to cut a column of numbers, such as `{age: [30, 50]}`. By default, at its quartiles."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_bare_columns(cls, value: Any) -> Any:
+        return {"by": value} if isinstance(value, str | list | tuple) else value
+
+    @field_validator("by", mode="before")
+    @classmethod
+    def _from_one_column(cls, value: Any) -> Any:
+        return (value,) if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if not 1 <= len(self.by) <= 2 or len(set(self.by)) < len(self.by):
+            raise ValueError("a slice is by one column or by two different ones")
+        for column, edges in self.buckets.items():
+            if column not in self.by:
+                raise ValueError(f'buckets names "{column}", which is not in `by`')
+            if not edges or list(edges) != sorted(set(edges)):
+                raise ValueError(f'the buckets of "{column}" should be rising numbers')
+        return self
 
 
 class Gate(Section):
@@ -12,3 +52,5 @@ class Gate(Section):
     """How far `metric` may fall below that of the version in service."""
     floors: dict[Metric, Share] = {}
     """Floors on other metrics, such as `{f1: 0.6}`."""
+    slices: tuple[Slicing, ...] = ()
+    """Parts of the eval data to score apart, each with floors of its own if you wish."""

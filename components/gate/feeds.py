@@ -1,0 +1,135 @@
+"""How today's eval columns reach a model that may have been trained on others.
+
+A conversion that handicapped the version in service would let a worse candidate through,
+so a column is converted only where the model gets what its own clients send.
+"""
+
+import dataclasses
+import os
+import re
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from tensorflow_metadata.proto.v0 import statistics_pb2
+
+from tidegate import files
+from tidegate.components.gate import rows
+from tidegate.components.gate.rows import EvalSplit, Values
+from tidegate.dataset import IMAGE, Column, ColumnType
+from tidegate.manifest import STATISTICS_FILE, Manifest
+
+_WHOLE = re.compile(r"0|-?[1-9][0-9]*")
+_ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+# From here up, float32 no longer holds every whole number.
+_EXACT_IN_FLOAT32 = 1 << 24
+_KINDS = {"table": "a table", "images": "images"}
+
+
+class CannotScoreError(Exception):
+    """Its message completes "The version in service cannot score today's eval data: "."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Feed:
+    name: str
+    """As the model knows the column."""
+    source: str
+    """As today's examples name it."""
+    conversion: Literal["to_number", "to_code"] | None = None
+
+    def convert(self, values: Values) -> Values:
+        if self.conversion == "to_number":
+            return self._numbers(values)
+        return self._codes(values) if self.conversion == "to_code" else values
+
+    def _numbers(self, values: Values) -> Values:
+        try:
+            return numbers(values)
+        except ValueError as error:
+            raise CannotScoreError(f'it reads "{self.name}" as a number, and {error}') from None
+
+    def _codes(self, values: Values) -> Values:
+        present = ~np.isnan(values)
+        given = values[present]
+        if len(odd := given[(given != np.round(given)) | (abs(given) >= _EXACT_IN_FLOAT32)]):
+            raise CannotScoreError(
+                f'it reads "{self.name}" as a category, which is now read as a number, and how '
+                f"the file spelt {odd[0]:g} is lost"
+            )
+        codes = np.full(len(values), b"", object)
+        codes[present] = given.astype(np.int64).astype(bytes).tolist()
+        return codes
+
+
+def numbers(values: Values) -> Values:
+    """A text column as numbers. Raises ValueError, with a clause that says why not."""
+    spellings, index = rows.distinct(values)
+    parsed = pd.to_numeric(pd.Series(spellings).str.strip()).to_numpy(np.float32)
+    return parsed[index]
+
+
+def for_candidate(manifest: Manifest) -> tuple[Feed, ...]:
+    return tuple(Feed(name, name) for name in manifest.tensors)
+
+
+def for_incumbent(folder: str, manifest: Manifest, split: EvalSplit) -> tuple[Feed, ...]:
+    dataset = split.dataset
+    if manifest.kind != dataset.kind:
+        was, now = _KINDS[manifest.kind], _KINDS[dataset.kind]
+        raise CannotScoreError(f"it reads {was}, not {now}")
+    present = [name for name, count in dataset.counts["eval"].items() if count]
+    if not set(present) & set(manifest.classes):
+        raise CannotScoreError(
+            f"it knows none of today's classes ({some(present)}), only {some(manifest.classes)}"
+        )
+    if dataset.kind == "images":
+        return (Feed(IMAGE, IMAGE),)
+
+    names, types = split.names(manifest.tensors), split.types
+    sources = {column: rows.match(column.name, names) for column in manifest.columns}
+    if lost := [column.name for column, source in sources.items() if source is None]:
+        raise CannotScoreError(f"it reads {some(lost)}, for which the eval data has no values")
+    if dataset.label in sources.values():
+        raise CannotScoreError(f'it reads "{dataset.label}", which is now the label')
+    return tuple(
+        _feed(folder, column, source, types.get(source))
+        for column, source in sources.items()
+        if source
+    )
+
+
+def _feed(folder: str, column: Column, source: str, today: ColumnType | None) -> Feed:
+    match column.type, today:
+        case "number", "category" | None:
+            return Feed(column.name, source, "to_number")
+        case "category", "number" if _was_spelt(_WHOLE, folder, column.name):
+            return Feed(column.name, source, "to_code")
+        case "category", "date" if _was_spelt(_ISO_DATE, folder, column.name):
+            return Feed(column.name, source)
+        case was, now if now in (was, "category", None):
+            return Feed(column.name, source)
+    raise CannotScoreError(
+        f'it reads "{column.name}" as a {column.type}, which cannot be recovered from the '
+        f"{today} that today's config makes of it"
+    )
+
+
+def _was_spelt(pattern: re.Pattern[str], folder: str, name: str) -> bool:
+    """Whether the categories that a version was trained on are known, and all look like this."""
+    if not files.is_file(path := os.path.join(folder, STATISTICS_FILE)):
+        return False
+    statistics = statistics_pb2.DatasetFeatureStatisticsList.FromString(files.read(path))
+    values = [
+        bucket.label
+        for dataset in statistics.datasets
+        for feature in dataset.features
+        if name in (feature.name, *feature.path.step)
+        for bucket in feature.string_stats.rank_histogram.buckets
+    ]
+    return bool(values) and all(pattern.fullmatch(value) for value in values)
+
+
+def some(names: list[str] | tuple[str, ...]) -> str:
+    more = f" and {len(names) - 4:,} more" if len(names) > 4 else ""
+    return ", ".join(f'"{name}"' for name in names[:4]) + more

@@ -1,0 +1,99 @@
+"""Eval examples as columns of raw values."""
+
+import dataclasses
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
+from tensorflow_metadata.proto.v0 import schema_pb2
+from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
+
+from tidegate.components import shards
+from tidegate.dataset import IMAGE, IMAGE_FILE, ColumnType, Dataset
+
+Values = npt.NDArray[Any]
+"""float32 with NaN for missing, or objects: bytes, with b"" for missing."""
+
+# Decoded, a batch of photos is hundreds of times the size of its records.
+_IMAGES_PER_BATCH = 32
+_MAX_PROBABILITIES_PER_BATCH = 1 << 21
+
+
+@dataclasses.dataclass(frozen=True)
+class EvalSplit:
+    dataset: Dataset
+    shards: tuple[str, ...]
+
+    @classmethod
+    def of(cls, examples: str) -> "EvalSplit":
+        dataset = Dataset.load(examples)
+        return cls(dataset, tuple(dataset.shards(examples, "eval")))
+
+    @property
+    def types(self) -> dict[str, ColumnType]:
+        """The columns that ExampleGen typed. Any other is text as the file spelt it."""
+        dataset = self.dataset
+        named = (IMAGE, IMAGE_FILE) if dataset.kind == "images" else (dataset.key,)
+        types: dict[str, ColumnType] = {n: "category" for n in (dataset.label, *named) if n}
+        if dataset.weight:
+            types[dataset.weight] = "number"
+        return types | {column.name: column.type for column in dataset.columns}
+
+    def names(self, wanted: Collection[str]) -> set[str]:
+        """The columns that hold any value. Reads only until it has met all of `wanted`."""
+        found = set(self.types)
+        if self.dataset.kind == "images":
+            return found
+        decoder = ExamplesToRecordBatchDecoder()
+        batches = (batch for shard in self.shards for batch in shards.read(shard, 1024))
+        while not {n.casefold() for n in wanted} <= {n.casefold() for n in found}:
+            if (records := next(batches, None)) is None:
+                break
+            batch = decoder.DecodeBatch(records)
+            for name, lists in zip(batch.schema.names, batch.columns, strict=True):
+                if not pa.types.is_null(lists.type) and len(lists.flatten()):
+                    found.add(name)
+        return found
+
+    def read(self, shard: str, names: Collection[str], classes: int) -> Iterator[dict[str, Values]]:
+        """Batches of the named columns, small enough for a model with this many classes."""
+        schema, types = schema_pb2.Schema(), self.types
+        for name in names:
+            is_number = types.get(name) == "number"
+            schema.feature.add(name=name, type=schema_pb2.FLOAT if is_number else schema_pb2.BYTES)
+        decoder = ExamplesToRecordBatchDecoder(schema.SerializeToString())
+        most = _IMAGES_PER_BATCH if self.dataset.kind == "images" else 8192
+        most = max(1, min(most, _MAX_PROBABILITIES_PER_BATCH // classes))
+        for records in shards.read(shard, max_records=most):
+            batch = decoder.DecodeBatch(records)
+            yield dict(zip(batch.schema.names, map(_values, batch.columns), strict=True))
+
+
+def match(name: str, names: Collection[str]) -> str | None:
+    """The column of this name, in whatever case today's file writes it."""
+    if name in names:
+        return name
+    return next((other for other in sorted(names) if other.casefold() == name.casefold()), None)
+
+
+def distinct(values: Values) -> tuple[list[str], npt.NDArray[np.int32]]:
+    """A text column's distinct values, and each row's index among them."""
+    encoded = pc.dictionary_encode(pa.array(values, pa.large_binary()))
+    return texts(encoded.dictionary.to_pylist()), encoded.indices.to_numpy()
+
+
+def texts(values: Sequence[bytes]) -> list[str]:
+    return [value.decode(errors="replace") for value in values]
+
+
+def _values(lists: pa.Array) -> Values:
+    is_number = pa.types.is_floating(lists.type.value_type)
+    values: Values = (
+        np.full(len(lists), np.nan, np.float32) if is_number else np.full(len(lists), b"", object)
+    )
+    rows = pc.list_parent_indices(lists).to_numpy()
+    values[rows] = lists.flatten().to_numpy(zero_copy_only=False)
+    return values

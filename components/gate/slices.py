@@ -1,0 +1,153 @@
+"""Cuts the eval examples into the slices that `gate.slices` asks for, and scores each."""
+
+import dataclasses
+import itertools
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from tidegate.components.evaluation import Slice, SliceTable
+from tidegate.components.gate import feeds, metrics, rows
+from tidegate.components.gate.answers import Answers, Classes, Ints
+from tidegate.components.gate.rows import EvalSplit, Values
+from tidegate.config.gate import Slicing
+from tidegate.dataset import IMAGE, MISSING_MARKERS, ColumnType
+from tidegate.errors import InputError, did_you_mean
+
+CLASS = "class"
+MISSING = "(missing)"
+
+# A column of numbers with no more values than this is sliced by value.
+_FEW_VALUES = 10
+# Beyond this many slices, those too small to count are not even listed.
+_MAX_LISTED = 100
+
+
+@dataclasses.dataclass(frozen=True)
+class Groups:
+    """A text column in four bytes a row."""
+
+    names: list[str]
+    index: Ints
+
+    @classmethod
+    def join(cls, parts: Sequence["Groups"]) -> "Groups":
+        """Also merges equal names, and sorts them."""
+        names = sorted({name for part in parts for name in part.names})
+        number = {name: i for i, name in enumerate(names)}
+        renumbered = [np.array([number[n] for n in p.names], np.int32)[p.index] for p in parts]
+        return cls(names, np.concatenate(renumbered))
+
+
+Kept = Values | Groups
+
+
+def keep(values: Values) -> Kept:
+    return Groups(*rows.distinct(values)) if values.dtype == object else values
+
+
+def join(parts: Sequence[Kept]) -> Kept:
+    if groups := [part for part in parts if isinstance(part, Groups)]:
+        return Groups.join(groups)
+    return np.concatenate([part for part in parts if not isinstance(part, Groups)])
+
+
+def sources(slicings: Sequence[Slicing], split: EvalSplit) -> dict[str, str]:
+    """For each column that the config slices by, its name in the examples."""
+    wanted = list(dict.fromkeys(column for slicing in slicings for column in slicing.by))
+    names = split.names(wanted) - ({IMAGE} if split.dataset.kind == "images" else set())
+    found = {}
+    for column in wanted:
+        source = rows.match(column, names) or (split.dataset.label if column == CLASS else None)
+        if source is None:
+            known = sorted({CLASS, *names})
+            cure = did_you_mean(column, known) or f" Choose among {', '.join(known[:30])}."
+            raise InputError(
+                f'gate.slices: the eval data has no column "{column}", or no value in it.{cure}'
+            )
+        found[column] = source
+    return found
+
+
+def score(
+    slicing: Slicing,
+    columns: Mapping[str, tuple[Kept, ColumnType | None]],
+    candidate: Answers,
+    incumbent: Answers | None,
+    classes: Classes,
+) -> SliceTable:
+    groups = [_group(name, *columns[name], slicing.buckets.get(name)) for name in slicing.by]
+    shape = [len(group.names) for group in groups]
+    cells = np.ravel_multi_index([group.index for group in groups], shape)
+    order = np.argsort(cells, kind="stable")
+    filled, starts, sizes = np.unique(cells[order], return_index=True, return_counts=True)
+    listed = sizes >= (slicing.min_size if len(filled) > _MAX_LISTED else 1)
+
+    slices = []
+    for cell, start, size in zip(filled[listed], starts[listed], sizes[listed], strict=True):
+        members = order[start : start + size]
+        answers = candidate.take(members)
+        places = zip(groups, np.unravel_index(cell, shape), strict=True)
+        slices.append(
+            Slice(
+                values=tuple(group.names[place] for group, place in places),
+                size=int(size),
+                metrics=metrics.measure(answers, classes),
+                interval=metrics.accuracy(answers, classes).interval(),
+                incumbent=metrics.measure(incumbent.take(members), classes) if incumbent else None,
+            )
+        )
+    return SliceTable(
+        columns=slicing.by,
+        slices=tuple(slices),
+        min_size=slicing.min_size,
+        unlisted=int((~listed).sum()),
+    )
+
+
+def _group(
+    name: str, column: Kept, stored: ColumnType | None, edges: Sequence[float] | None
+) -> Groups:
+    if not isinstance(column, Groups):
+        return _bucket(column, edges)
+    if edges:
+        try:
+            numbers = feeds.numbers(np.array([text.encode() for text in column.names], object))
+        except ValueError as error:
+            raise InputError(
+                f'gate.slices: "{name}" has buckets, but {error}. Remove them.'
+            ) from None
+        return _bucket(numbers[column.index], edges)
+    names = column.names
+    if stored == "date":
+        names = [date[: len("2024-03")] for date in names]
+    elif stored is None:
+        names = ["" if text.strip().lower() in MISSING_MARKERS else text.strip() for text in names]
+    return Groups.join([Groups([text or MISSING for text in names], column.index)])
+
+
+def _bucket(numbers: Values, edges: Sequence[float] | None) -> Groups:
+    missing = np.isnan(numbers)
+    given = numbers[~missing]
+    if not edges and len(values := np.unique(given)) <= _FEW_VALUES:
+        names, index = list(map(_plain, values)), np.searchsorted(values, numbers)
+    else:
+        # As float32, or a value of 0.1 could fall on the wrong side of an edge at 0.1.
+        cuts = np.array(edges, np.float32) if edges else _quartiles(given)
+        shown = list(map(_plain, cuts))
+        between = [f"{low} to under {high}" for low, high in itertools.pairwise(shown)]
+        names = [f"under {shown[0]}", *between, f"{shown[-1]} and over"]
+        index = np.searchsorted(cuts, numbers, "right")
+    return Groups([*names, MISSING], np.where(missing, len(names), index).astype(np.int32))
+
+
+def _quartiles(numbers: Values) -> Values:
+    """Where most values are the least one (zero, usually), it gets a bucket of its own."""
+    above_least = numbers[numbers > numbers.min()].min()
+    return np.unique(
+        np.maximum(np.quantile(numbers, [0.25, 0.5, 0.75], method="higher"), above_least)
+    )
+
+
+def _plain(number: np.float32) -> str:
+    return np.format_float_positional(number, trim="-")
