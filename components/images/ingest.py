@@ -40,12 +40,13 @@ from tidegate.dataset import (
 from tidegate.errors import InputError
 
 SET_ASIDE = "set_aside.txt"
-COLUMNS = (
+_COLUMNS = (
     Column(name="height", type="number"),
     Column(name="width", type="number"),
     Column(name="format", type="category"),
 )
 
+_DEAL, _SORT = "Deal", "Sort"
 _FILES_PER_PIECE = 2048
 _IMAGES_PER_SHARD = 1024
 # A worker keeps one bucket on its disk while it sorts, and has a file open for each as it deals.
@@ -82,22 +83,22 @@ def ingest(
     tally, copies = Tally(), Copies()
     try:
         pieces = _divide(job, sources)
-        for dealt in _on_beam(pipelines, "Deal", _deal, pieces, job):
+        for dealt in _on_beam(pipelines, _DEAL, _deal, pieces, job):
             if isinstance(dealt, InputError):
                 raise dealt
             tally.add(dealt)
-        if tally.bad:
-            files.write(os.path.join(examples, SET_ASIDE), "\n".join(tally.bad) + "\n")
         tally.refuse_bad_images(data.max_bad_rows)
         tally.refuse_unusable_splits(reader)
-        for found in _on_beam(pipelines, "Sort", _sort, job.buckets, job):
+        for found in _on_beam(pipelines, _SORT, _sort, job.buckets, job):
             copies.add(found)
     finally:
         files.remove(job.scratch())
 
     warnings += [*tally.warnings(), *tally.class_warnings(reader), *copies.warnings(reader)]
-    if len(tally.bad) > 1:
-        warnings.append(f"The images set aside are listed in {os.path.join(examples, SET_ASIDE)}.")
+    if tally.bad:
+        listing = os.path.join(examples, SET_ASIDE)
+        files.write(listing, "".join(f"{line}\n" for line in tally.bad))
+        warnings.append(f"The images set aside are listed in {listing}.")
     return _describe(reader, tally, warnings)
 
 
@@ -107,7 +108,7 @@ def _divide(job: _Job, sources: dict[Role, Source]) -> int:
     for role, source in sources.items():
         step = 1 if source.sharded else _FILES_PER_PIECE
         for start in range(0, len(source.paths), step):
-            job.put((role, source.part(slice(start, start + step))), "pieces", pieces)
+            job.put((role, source.part(slice(start, start + step))), _DEAL, "input", pieces)
             pieces += 1
     return pieces
 
@@ -122,23 +123,25 @@ def _on_beam(
     """What `task` returns for each number below `count`."""
     with pipelines() as pipeline:
         _ = pipeline | beam.Create(range(count)) | name >> beam.Map(_run_task, name, task, job)
-    return (job.get(name, number) for number in range(count))
+    return (job.get(name, "result", number) for number in range(count))
 
 
 def _run_task(number: int, name: str, task: Callable[[int, _Job], object], job: _Job) -> None:
-    # A runner may repeat a task that has finished, and `_sort` uses up its input.
-    if not files.is_file(job.scratch(name, number)):
-        job.put(task(number, job), name, number)
+    # A runner may repeat a task that has finished.
+    if not files.is_file(job.scratch(name, "result", number)):
+        job.put(task(number, job), name, "result", number)
+    # Freed at once, so that the images are never on disk twice over.
+    files.remove(job.scratch(name, "input", number))
 
 
 def _deal(piece: int, job: _Job) -> Tally | InputError:
     tally = Tally()
     if files.is_file(job.scratch("refused")):
         return tally
-    role, source = job.get("pieces", piece)
+    role, source = job.get(_DEAL, "input", piece)
     with contextlib.ExitStack() as stack:
         buckets = [
-            stack.enter_context(shards.writer(job.scratch("buckets", bucket, piece)))
+            stack.enter_context(shards.writer(job.scratch(_SORT, "input", bucket, piece)))
             for bucket in range(job.buckets)
         ]
         try:
@@ -155,7 +158,7 @@ def _deal(piece: int, job: _Job) -> Tally | InputError:
 
 
 def _sort(bucket: int, job: _Job) -> Copies:
-    folder = job.scratch("buckets", bucket)
+    folder = job.scratch(_SORT, "input", bucket)
     local = not files.is_remote(folder)
     # The system's temporary folder may be in memory.
     with tempfile.TemporaryFile(dir=job.scratch() if local else None) as disk:
@@ -165,9 +168,6 @@ def _sort(bucket: int, job: _Job) -> Copies:
             _write(job, split, bucket, held.in_order(drawn_from))
     copies = Copies()
     copies.note(held.outlines())
-    job.put(copies, "Sort", bucket)
-    # Freed at once, so that the images are never on disk twice over.
-    files.remove(folder)
     return copies
 
 
@@ -236,7 +236,7 @@ def _describe(reader: Reader, tally: Tally, warnings: list[str]) -> Dataset:
     return Dataset(
         kind="images",
         label=IMAGE_LABEL,
-        columns=COLUMNS,
+        columns=_COLUMNS,
         counts=counts,
         classes=classes,
         positive=reader.data.positive or rarer,

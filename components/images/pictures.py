@@ -2,11 +2,12 @@
 
 import dataclasses
 import io
+import re
 import struct
 import warnings
 import zlib
 
-from PIL import ExifTags, Image, ImageSequence, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 MAX_PIXELS = 100_000_000
 
@@ -22,6 +23,12 @@ _FORMATS = [
     if name in Image.OPEN
 ]
 _LOSSY = ("jpeg", "webp", "avif")
+
+# Any but a stuffed byte, padding or a restart, which are all part of a scan.
+_JPEG_MARKER = re.compile(rb"\xff[^\x00\xff\xd0-\xd7]")
+_START_OF_SCAN, _END_OF_IMAGE = 0xDA, 0xD9
+# Another scan, its tables, a comment or an application's own segment.
+_BETWEEN_SCANS = {_START_OF_SCAN, 0xC4, 0xCC, 0xDB, 0xDC, 0xDD, 0xFE, *range(0xE0, 0xF0)}
 
 # By EXIF orientation. From 5 up, height and width change places.
 _TURNS = {
@@ -85,7 +92,7 @@ def _open(content: bytes) -> Image.Image:
         if content[4:12] in (b"ftypheic", b"ftypheix", b"ftypmif1"):
             raise BadImageError("HEIC is not supported; convert the image to JPEG") from None
         raise BadImageError("this is not an image, or its header is corrupt") from None
-    if image.width * image.height * getattr(image, "n_frames", 1) > MAX_PIXELS:
+    if image.width * image.height > MAX_PIXELS:
         raise too_large
     return image
 
@@ -93,18 +100,22 @@ def _open(content: bytes) -> Image.Image:
 def _picture(image: Image.Image, content: bytes, training: bool, shrink: int | None) -> Picture:
     # Many cameras append further views to a JPEG, which Pillow then calls MPO.
     kind = "jpeg" if image.format == "MPO" else str(image.format).lower()
+    if kind == "png":
+        _check_png_chunks(content)
     if kind != "jpeg":
-        _load(image, content)
+        image.load()
     orientation = _orientation(image)
     width, height = image.size
     scale = min(1.0, shrink / min(image.size)) if shrink else 1.0
     size = (round(width * scale), round(height * scale))
 
-    servable = _servable(kind, content, orientation)
+    servable = _servable(kind, content, image.size)
     plain = image.mode in ("RGB", "L") and "transparency" not in image.info
     plain &= kind in ("jpeg", "png") and orientation == 1 and scale == 1
-    keep = servable and (plain or not training)
+    # TensorFlow refuses damaged GIFs that Pillow reads, so Pillow's reading proves nothing.
+    keep = plain if training else servable and kind != "gif"
     if kind == "jpeg":
+        _check_jpeg_markers(content)
         # Decoding at an eighth of the size still reads every coefficient.
         image.draft(None, (1, 1) if keep else size)
         image.load()
@@ -118,18 +129,22 @@ def _picture(image: Image.Image, content: bytes, training: bool, shrink: int | N
     return Picture(content, kind, height, width, grey, servable)
 
 
-def _load(image: Image.Image, content: bytes) -> None:
-    """Decodes the first frame, and checks what TensorFlow checks but Pillow passes over."""
-    if image.format == "PNG":
-        _check_png_chunks(content)
-    elif image.format == "GIF":
-        for frame in ImageSequence.Iterator(image):
-            frame.load()
-        image.seek(0)
-    image.load()
+def _check_jpeg_markers(content: bytes) -> None:
+    """Pillow is content once it has every row, but TensorFlow reads on to the last marker."""
+    at, scanning = 2, False
+    while found := _JPEG_MARKER.search(content, at):
+        marker, at = content[found.end() - 1], found.end()
+        if marker == _END_OF_IMAGE:
+            return
+        if scanning and marker not in _BETWEEN_SCANS:
+            raise BadImageError("the image is corrupt (a stray JPEG marker)")
+        scanning |= marker == _START_OF_SCAN
+        at += int.from_bytes(content[at : at + 2], "big")
+    raise BadImageError("the image is cut short")
 
 
 def _check_png_chunks(content: bytes) -> None:
+    """Pillow passes over the checksums of the pixel data, but TensorFlow does not."""
     view, start, name = memoryview(content), 8, b""
     while name != b"IEND":
         end = start + 8 + int.from_bytes(view[start : start + 4], "big")
@@ -156,19 +171,24 @@ def _orientation(image: Image.Image) -> int:
     return int(orientation) if orientation in _TURNS else 1
 
 
-def _servable(kind: str, content: bytes, orientation: int) -> bool:
-    if kind == "bmp":
-        # TensorFlow takes no notice of a palette, of compression or of the oldest header.
-        header, bits, compression = struct.unpack_from("<I10xHI", content.ljust(34), 14)
-        return bool(header >= 40 and bits in (24, 32) and not compression)
-    return kind == "jpeg" or (kind in ("png", "gif") and orientation == 1)
+def _servable(kind: str, content: bytes, size: tuple[int, int]) -> bool:
+    if kind != "bmp":
+        return kind in ("jpeg", "png", "gif")
+    start, header, bits, compression = struct.unpack_from("<II10xHI", content.ljust(34), 10)
+    padded_row = (size[0] * bits + 31) // 32 * 4
+    surplus = len(content) - start - padded_row * size[1]
+    return bool(0 <= surplus < 4 and header >= 40 and bits != 16 and not compression)
 
 
 def _flatten(image: Image.Image) -> Image.Image:
-    """Eight-bit RGB or grey, as the exported model would decode it."""
+    """Eight-bit RGB or grey, as the exported model would decode it: alpha is dropped."""
     if image.mode.startswith("I"):
         # Pillow's own conversion would clip sixteen bits to eight instead of scaling them.
         return image.convert("I").point(lambda level: level / 256).convert("L")
+    if image.format == "GIF" and "transparency" in image.info:
+        # What is transparent in a GIF has no colour, and stays black.
+        rgba = image.convert("RGBA")
+        return Image.composite(rgba.convert("RGB"), Image.new("RGB", image.size), rgba)
     return image.convert("L" if Image.getmodebase(image.mode) == "L" else "RGB")
 
 

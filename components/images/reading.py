@@ -15,6 +15,9 @@ from tidegate.errors import InputError
 Role = Literal["train", "eval"]
 """The setting that named a source: `data.train` or `data.eval`."""
 
+PRETRAINED_CLASSES = 1000
+"""How many classes weights that are exported as they are have, unless `model.classes` says."""
+
 TRAIN_NAMES = ("train", "training")
 EVAL_NAMES = ("val", "valid", "validation", "eval", "test", "testing")
 
@@ -96,7 +99,7 @@ def prepare(
         naming.named(name, path)
 
     warnings = [
-        f"Files in data.{role} that are not images were left out: {len(source.skipped):,}, "
+        f"Files in data.{role} that hold no images were left out: {len(source.skipped):,}, "
         f"such as {source.skipped[0]}."
         for role, source in found.items()
         if source.skipped

@@ -120,8 +120,9 @@ def find(source: str) -> Source:
         )
     # A shard that is damaged at its very start gives itself away by being named like the rest.
     series = {_series(path) for path in shards}
-    shards = sorted(shards + [path for path in others if _series(path) in series])
-    skipped = [_printable(path) for path in others if _series(path) not in series]
+    damaged = {path for path in others if _series(path) in series and files.size(path)}
+    shards = sorted([*shards, *damaged])
+    skipped = [_printable(path) for path in others if path not in damaged]
     return Source(_fixed_folder(source, paths[0]), images or shards, bool(shards), skipped)
 
 
