@@ -13,6 +13,8 @@ from tidegate import files
 from tidegate.components.images import pictures, tfrecords, threads
 from tidegate.errors import InputError
 
+_Kind = Literal["image", "shard", "clutter", "other"]
+
 # A file with such a name is an image, so that an empty or corrupt one is not passed over.
 _IMAGE_NAME = re.compile(r"\.(jpe?g?|jfif|png|gif|bmp|webp|tiff?|avif|hei[cf]|p[bgp]m)$", re.I)
 _IMAGE_HEAD = re.compile(rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|BM.{4}\0{4}|RIFF.{4}WEBP", re.S)
@@ -103,10 +105,8 @@ def find(source: str) -> Source:
     paths = files.expand(source)
     if not paths:
         raise InputError(f"{source}: there are no files here.\nCheck the path.")
-    found = collections.defaultdict(list)
-    for path in paths:
-        found[_kind(path)].append(path)
-    images, shards, others = found["image"], found["shard"], found["other"]
+    found = _by_kind(paths)
+    images, shards = found["image"], found["shard"]
     if images and shards:
         raise InputError(
             f"{source}: this holds both TFRecords ({shards[0]}) and image files ({images[0]}).\n"
@@ -118,11 +118,7 @@ def find(source: str) -> Source:
             "Give a folder with a subfolder of images for each class, or TFRecord shards. "
             "An archive must be unpacked first."
         )
-    # A shard that is damaged at its very start gives itself away by being named like the rest.
-    series = {_series(path) for path in shards}
-    damaged = {path for path in others if _series(path) in series and files.size(path)}
-    shards = sorted([*shards, *damaged])
-    skipped = [_printable(path) for path in others if path not in damaged]
+    skipped = [_printable(path) for path in found["other"]]
     return Source(_fixed_folder(source, paths[0]), images or shards, bool(shards), skipped)
 
 
@@ -146,7 +142,28 @@ def stream(source: str) -> Iterator[tuple[str, bytes]]:
     return threads.in_order(prove, find(source).items(), lambda item: len(item.content))
 
 
-def _kind(path: str) -> Literal["image", "shard", "clutter", "other"]:
+def _by_kind(paths: Sequence[str]) -> dict[_Kind, list[str]]:
+    """A file that is numbered like a shard is a shard, even if it is damaged at its very start.
+
+    That also spares opening each of a thousand remote files.
+    """
+    found: dict[_Kind, list[str]] = collections.defaultdict(list)
+    series: set[str] = set()
+
+    def in_series(path: str) -> bool:
+        return bool(series) and _series(path) in series and files.size(path) > 0
+
+    for path in paths:
+        kind = "shard" if in_series(path) else _kind(path)
+        found[kind].append(path)
+        if kind == "shard":
+            series.add(_series(path))
+    found["shard"] = sorted([*found["shard"], *filter(in_series, found["other"])])
+    found["other"] = list(itertools.filterfalse(in_series, found["other"]))
+    return found
+
+
+def _kind(path: str) -> _Kind:
     if _IMAGE_NAME.search(path):
         return "image"
     if tfrecords.is_shard(path):

@@ -49,7 +49,7 @@ def test_features_are_read_as_tensorflow_wrote_them(tmp_path):
     ],
 )
 def test_a_damaged_shard_is_named_with_its_record(tmp_path, damage, message):
-    whole = made.shard(tmp_path / "train-0", made.records([0, 1, 2])).read_bytes()
+    whole = made.shard(tmp_path / "train-2", made.records([0, 1, 2])).read_bytes()
     made.put(tmp_path / "train-1", damage(whole))
     with pytest.raises(InputError, match=f"train-1, {message}"):
         labels(tmp_path)
