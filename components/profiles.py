@@ -101,14 +101,14 @@ def _profile(feature: statistics_pb2.FeatureNameStatistics, rows: int) -> Profil
     name = feature.path.step[0]
     if not feature.HasField("num_stats"):
         texts = feature.string_stats
-        return Texts(name, rows, texts.common_stats.tot_num_values, texts.unique, _counts(texts))
+        return Texts(name, rows, texts.common_stats.num_non_missing, texts.unique, _counts(texts))
     custom = {statistic.name: statistic for statistic in feature.custom_stats}
     buckets = custom[PERCENTILES].histogram.buckets if PERCENTILES in custom else []
     counts = np.array([bucket.sample_count for bucket in buckets])
     return Numbers(
         name,
         rows,
-        present=feature.num_stats.common_stats.tot_num_values,
+        present=feature.num_stats.common_stats.num_non_missing,
         stats=feature.num_stats,
         serial=SERIAL in custom,
         percentiles=np.array([bucket.high_value for bucket in buckets]),
@@ -125,7 +125,7 @@ def _pool_numbers(
 ) -> None:
     _pool_presence(whole.common_stats, [part.common_stats for part in parts])
     whole.num_zeros = sum(part.num_zeros for part in parts)
-    if filled := [part for part in parts if part.common_stats.tot_num_values]:
+    if filled := [part for part in parts if part.common_stats.num_non_missing]:
         whole.min, whole.max = min(part.min for part in filled), max(part.max for part in filled)
 
 
@@ -145,8 +145,7 @@ def _pool_texts(
 def _pool_presence(
     whole: statistics_pb2.CommonStatistics, parts: list[statistics_pb2.CommonStatistics]
 ) -> None:
-    # A row has one value or none, and an empty list is as missing as an absent one.
-    present = sum(part.tot_num_values for part in parts)
-    whole.num_missing = sum(part.num_missing + part.num_non_missing for part in parts) - present
+    present = sum(part.num_non_missing for part in parts)
+    whole.num_missing = sum(part.num_missing for part in parts)
     whole.num_non_missing = whole.tot_num_values = present
     whole.min_num_values = whole.max_num_values = whole.avg_num_values = min(present, 1)

@@ -41,15 +41,17 @@ def load(uri: str) -> schema_pb2.Schema:
 
 def transform_schema(dataset: Dataset) -> schema_pb2.Schema:
     """Has each column read as a dense `[batch, 1]` tensor, with NaN or "" where it is missing."""
-    schema = statistics_gen.bare_schema(dataset)
+    schema = schema_pb2.Schema()
     tensors = schema.tensor_representation_group[""].tensor_representation
-    for feature in schema.feature:
-        dense = tensors[feature.name].dense_tensor
-        dense.column_name = feature.name
+    for column in statistics_gen.described_columns(dataset):
+        dense = tensors[column.name].dense_tensor
+        dense.column_name = column.name
         dense.shape.dim.add(size=1)
-        if feature.type == schema_pb2.FLOAT:
+        if column.type == "number":
+            schema.feature.add(name=column.name, type=schema_pb2.FLOAT)
             dense.default_value.float_value = math.nan
         else:
+            schema.feature.add(name=column.name, type=schema_pb2.BYTES)
             dense.default_value.bytes_value = b""
     return schema
 

@@ -1,7 +1,8 @@
 """StatisticsGen: TFDV's statistics of each split, computed on whole Arrow batches.
 
 The stock executor reads record by record in Python and builds some twenty Beam stages for
-each split. This one runs TFDV's generators in a single combine and writes the same artifact.
+each split. This one runs TFDV's generators in a single combine and writes the same artifact,
+less the histogram of values per row, which is always one.
 """
 
 import dataclasses
@@ -18,7 +19,6 @@ from tensorflow_data_validation.statistics.generators.top_k_uniques_sketch_stats
     TopKUniquesSketchStatsGenerator,
 )
 from tensorflow_data_validation.types import PerFeatureStatsConfig
-from tensorflow_metadata.proto.v0 import schema_pb2
 from tensorflow_metadata.proto.v0.statistics_pb2 import DatasetFeatureStatisticsList as Statistics
 from tfx.dsl.component.experimental.annotations import (
     BeamComponentParameter,
@@ -27,11 +27,11 @@ from tfx.dsl.component.experimental.annotations import (
 )
 from tfx.dsl.component.experimental.decorators import component
 from tfx.types import artifact_utils, standard_artifacts
-from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
 from tfx_bsl.statistics import merge_util
 
 from tidegate import files
 from tidegate.components import shards
+from tidegate.components.decoding import decode
 from tidegate.components.histograms import NumberSketch
 from tidegate.dataset import SPLITS, Column, Dataset, Split, split_folder
 
@@ -58,7 +58,7 @@ def generate(pipeline: beam.Pipeline, examples: str, uri: str) -> list[Split]:
     _ = (
         pipeline
         | "ListShards" >> beam.Create(work)
-        | "Decode" >> beam.FlatMap(_decode, schema=bare_schema(dataset).SerializeToString())
+        | "Decode" >> beam.FlatMap(_decode, columns=described_columns(dataset))
         | "Summarise" >> beam.CombinePerKey(Summarise())
         | "Write" >> beam.Map(_write, uri=uri)
     )
@@ -83,15 +83,6 @@ def described_columns(dataset: Dataset) -> list[Column]:
     """What a model learns from: never the key, the eval file's other columns, or pixels."""
     weight = [Column(name=dataset.weight, type="number")] if dataset.weight else []
     return [*dataset.columns, Column(name=dataset.label, type="category"), *weight]
-
-
-def bare_schema(dataset: Dataset) -> schema_pb2.Schema:
-    """Names and types, which is all that decoding takes."""
-    schema = schema_pb2.Schema()
-    for column in described_columns(dataset):
-        stored = schema_pb2.FLOAT if column.type == "number" else schema_pb2.BYTES
-        schema.feature.add(name=column.name, type=stored)
-    return schema
 
 
 @dataclasses.dataclass
@@ -152,11 +143,10 @@ class Summarise(beam.CombineFn):
         return bytes(statistics.SerializeToString(deterministic=True))
 
 
-def _decode(work: tuple[str, str], schema: bytes) -> Iterator[tuple[str, pa.RecordBatch]]:
+def _decode(work: tuple[str, str], columns: list[Column]) -> Iterator[tuple[str, pa.RecordBatch]]:
     split, shard = work
-    decoder = ExamplesToRecordBatchDecoder(schema)
-    for records in shards.read(shard):
-        yield split, decoder.DecodeBatch(records)
+    for batch in decode(shards.read(shard), columns):
+        yield split, batch
 
 
 def _write(summary: tuple[str, bytes], uri: str) -> None:
