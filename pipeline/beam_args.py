@@ -1,12 +1,115 @@
-"""The arguments that every Beam step runs with."""
+"""The arguments that every Beam step runs with, and what remote workers cannot do."""
 
+import contextlib
+import os
+import re
+from collections.abc import Iterable, Iterator
+
+from tidegate import files
 from tidegate.config import Config
+from tidegate.config.cloud import Beam
+from tidegate.errors import InputError
+
+
+class DataflowJobError(Exception):
+    """A job ended without doing its work."""
 
 
 def beam_args(config: Config) -> list[str]:
-    # Beam's default runner downloads a binary. Without an image, TFX builds an sdist of itself.
-    return ["--runner=FnApiRunner", "--sdk_container_image=unused"]
+    beam = config.beam
+    options = {"local": _local, "dataflow": _dataflow, "portable": _portable}[beam.runner](config)
+    # Unless there is an image, TFX builds an sdist of itself in every step.
+    options["sdk_container_image"] = (beam.runner != "local" and beam.image) or "unused"
+    given = [f"--{name}={value}" for name, value in options.items() if value is not None]
+    # The workers have tidegate installed, so nothing of this process needs to travel.
+    return [*given, "--sdk_location=container", "--no_save_main_session", *beam.args]
 
 
 def check(config: Config, root: str) -> None:
     """Refuses what the chosen runner cannot do. The local one can do everything."""
+    beam = config.beam
+    if beam.runner == "local":
+        return
+    if not beam.image and not (beam.runner == "portable" and beam.worker_pool):
+        other = ", or set beam.worker_pool" if beam.runner == "portable" else ""
+        raise InputError(
+            f"beam.image is missing, and the workers need tidegate installed. "
+            f"Build kubeflow/Dockerfile and name that image{other}."
+        )
+    paths = {"data.train": config.data.train, "data.eval": config.data.eval, "--root": root}
+    for key, path in paths.items():
+        if path and not _reaches(beam, path):
+            cure = "Use a gs:// path"
+            if beam.runner == "portable":
+                cure += ", or list a folder that they all mount in beam.shared_folders"
+            raise InputError(
+                f"{key}: {path} is a local path, which the {beam.runner} runner's workers "
+                f"cannot reach. {cure}."
+            )
+
+
+def isolate(config: Config, root: str) -> None:
+    """Keeps a job that uses no cloud from looking for one. Call it before importing TFX.
+
+    Google's libraries ask a metadata server for credentials, which on a cloud machine is the
+    way to get them, and anywhere else a wait for nothing.
+    """
+    settings = config.model_dump_json(include={"data", "model"})
+    if config.beam.runner != "dataflow" and not files.is_remote(root) and "gs://" not in settings:
+        os.environ.setdefault("NO_GCE_CHECK", "true")
+
+
+@contextlib.contextmanager
+def naming_failed_jobs() -> Iterator[None]:
+    """Beam's error leaves out the one thing that finds a Dataflow job again: its id."""
+    try:
+        yield
+    except Exception as error:
+        # By name, since importing that runner would slow down every local run.
+        if type(error).__name__ != "DataflowRuntimeException":
+            raise
+        job = vars(error)["result"]
+        said = str(error).partition("Error:\n")[2].strip()
+        # A worker's message is a traceback, of which the last line says the most.
+        last = "Dataflow gave no reason." if said in ("", "None") else said.splitlines()[-1]
+        raise DataflowJobError(f"Job {job.job_id()} ended as {job.state}: {last}") from error
+
+
+def lies_in(path: str, folders: Iterable[str]) -> bool:
+    inside = os.path.normpath(path) + "/"
+    return any(inside.startswith(os.path.join(os.path.normpath(f), "")) for f in folders)
+
+
+def _local(config: Config) -> dict[str, object]:
+    # Beam's default runner downloads a binary.
+    return {"runner": "FnApiRunner"}
+
+
+def _dataflow(config: Config) -> dict[str, object]:
+    beam = config.beam
+    return {
+        "runner": "DataflowRunner",
+        "project": beam.project,
+        "region": beam.region,
+        "temp_location": beam.temp_location,
+        "machine_type": beam.machine_type,
+        "num_workers": beam.workers,
+        "max_num_workers": beam.max_workers,
+        "labels": "tidegate=" + re.sub(r"[^a-z0-9_-]", "-", config.name.lower())[:63],
+    }
+
+
+def _portable(config: Config) -> dict[str, object]:
+    beam = config.beam
+    return {
+        "runner": "PortableRunner",
+        "job_endpoint": beam.job_server,
+        "environment_type": "EXTERNAL" if beam.worker_pool else "DOCKER",
+        "environment_config": beam.worker_pool or beam.image,
+    }
+
+
+def _reaches(beam: Beam, path: str) -> bool:
+    return files.is_remote(path) or (
+        beam.runner == "portable" and lies_in(path, beam.shared_folders)
+    )

@@ -2,6 +2,7 @@
 
 import datetime
 import functools
+import uuid
 from collections.abc import Collection
 from typing import Any, Literal
 
@@ -14,7 +15,7 @@ from tidegate.record import Value
 
 Command = Literal["run", "promote", "rollback"]
 
-_CONTEXT_TYPE = "tidegate_run"
+_CONTEXT_TYPE, _IDENTITY_TYPE = "tidegate_run", "tidegate_store"
 _UNFINISHED = Result(status="failed", reasons=("It is still running, or it was killed.",))
 
 
@@ -41,16 +42,17 @@ class History:
     def __init__(self, connection: proto.ConnectionConfig) -> None:
         self.connection = connection
 
-    @classmethod
-    def sqlite(cls, path: str) -> "History":
-        connection = proto.ConnectionConfig()
-        connection.sqlite.filename_uri = path
-        connection.sqlite.connection_mode = connection.sqlite.READWRITE_OPENCREATE
-        return cls(connection)
-
     @functools.cached_property
     def _store(self) -> ml_metadata.MetadataStore:
         return ml_metadata.MetadataStore(self.connection)
+
+    def identity(self) -> str:
+        """Tells this store from every other, wherever it is moved."""
+        if contexts := self._store.get_contexts_by_type(_IDENTITY_TYPE):
+            return str(contexts[0].name)
+        type_id = self._store.put_context_type(proto.ContextType(name=_IDENTITY_TYPE))
+        self._store.put_contexts([proto.Context(type_id=type_id, name=uuid.uuid4().hex)])
+        return self.identity()
 
     def entries(self) -> list[Entry]:
         """Oldest first."""
@@ -64,10 +66,10 @@ class History:
                 return entry
         raise InputError(f"There is no run {number}. `tidegate runs` lists them.")
 
-    def begin(self, command: Command, uid: str | None = None, **known: Any) -> Entry:
+    def begin(self, command: Command, **known: Any) -> Entry:
         number = max((entry.number for entry in self.entries()), default=0) + 1
         now = datetime.datetime.now().astimezone()
-        uid = uid or f"{number}-{now:%Y%m%dT%H%M%S}"
+        uid = f"{number}-{now:%Y%m%dT%H%M%S}"
         return self.save(Entry(number=number, uid=uid, command=command, started=now, **known))
 
     def save(self, entry: Entry) -> Entry:

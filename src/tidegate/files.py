@@ -4,34 +4,65 @@ Remote paths go through Beam's file systems. Beam takes seconds to import, so it
 only when such a path turns up.
 """
 
+import contextlib
+import errno
 import glob
 import os
+import re
 import shutil
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, cast
+
+from tidegate.errors import InputError
 
 
 def is_remote(path: str) -> bool:
     return "://" in path
 
 
-def _beam() -> Any:
+@contextlib.contextmanager
+def _beam(path: str) -> Iterator[Any]:
+    """Beam's file systems, with the errors that a user can mend put in plain words."""
+    if not path.startswith("gs://"):
+        # TensorFlow reads and writes the same folders, and it knows no other store.
+        raise InputError(f"{path}: only local and gs:// paths can be used. Copy it to either.")
     from apache_beam.io.filesystems import FileSystems
 
-    return FileSystems
+    try:
+        yield FileSystems
+    except Exception as error:
+        if (status := _http_status(error)) == 404:
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path) from error
+        if status in (401, 403):
+            raise InputError(
+                f"{path}: access is denied. Sign in (`gcloud auth application-default login`), "
+                "or give the account a role on the bucket."
+            ) from error
+        raise
+
+
+def _http_status(error: BaseException) -> int | None:
+    # Beam gathers the failures of an operation in an error of its own.
+    for cause in (getattr(error, "exception_details", None) or {}).values():
+        return _http_status(cause) if isinstance(cause, BaseException) else cause
+    response = getattr(error, "response", None)
+    return getattr(error, "code", None) or getattr(response, "status_code", None)
 
 
 def open_read(path: str) -> BinaryIO:
     """The stored bytes, seekable, never decompressed."""
     if is_remote(path):
-        return cast(BinaryIO, _beam().open(path, compression_type="uncompressed"))
+        with _beam(path) as store:
+            return cast(BinaryIO, store.open(path, compression_type="uncompressed"))
     return open(path, "rb")
 
 
 def open_write(path: str) -> BinaryIO:
     if is_remote(path):
-        return cast(BinaryIO, _beam().create(path, compression_type="uncompressed"))
+        with _beam(path) as store:
+            return cast(BinaryIO, store.create(path, compression_type="uncompressed"))
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     return open(path, "wb")
 
@@ -44,21 +75,31 @@ def read(path: str) -> bytes:
 def write(path: str, content: bytes | str) -> None:
     """Replaces the file whole or not at all."""
     payload = content.encode() if isinstance(content, str) else content
-    # An object store shows an object only once it is complete.
-    draft = path if is_remote(path) else f"{path}.{uuid.uuid4().hex[:8]}.tmp"
+    if is_remote(path):
+        # An object store shows an object only once it is complete.
+        with _beam(path), open_write(path) as stream:
+            stream.write(payload)
+        return
+    draft = f"{path}.{uuid.uuid4().hex[:8]}.tmp"
     try:
         with open_write(draft) as stream:
             stream.write(payload)
-        if draft != path:
-            os.replace(draft, path)
+        os.replace(draft, path)
     finally:
-        if draft != path:
-            Path(draft).unlink(missing_ok=True)
+        Path(draft).unlink(missing_ok=True)
 
 
 def copy(source: str, target: str) -> None:
-    with open_read(source) as reader, open_write(target) as writer:
-        shutil.copyfileobj(reader, writer, 1 << 20)
+    with open_read(source) as reader:
+        writer = open_write(target)
+        try:
+            with writer:
+                shutil.copyfileobj(reader, writer, 1 << 20)
+        except BaseException:
+            # Closing an upload commits it, so the part that was sent would pass for the whole.
+            with contextlib.suppress(Exception):
+                remove(target)
+            raise
 
 
 def copy_folder(source: str, target: str) -> None:
@@ -68,24 +109,30 @@ def copy_folder(source: str, target: str) -> None:
 
 
 def is_file(path: str) -> bool:
-    return bool(_beam().exists(path)) if is_remote(path) else os.path.isfile(path)
+    if not is_remote(path):
+        return os.path.isfile(path)
+    with _beam(path) as store:
+        # Neither a bucket nor the empty object by which some tools mark a folder is a file.
+        return bool(re.fullmatch(r"gs://[^/]+/.*[^/]", path) and store.exists(path))
 
 
 def size(path: str) -> int:
     if is_remote(path):
-        return int(_beam().metadata(path).size_in_bytes)
+        with _beam(path) as store:
+            return int(store.metadata(path).size_in_bytes)
     return os.path.getsize(path)
 
 
 def checksum(remote_path: str) -> str:
     """The checksum that an object store keeps of an object."""
-    return str(_beam().checksum(remote_path))
+    with _beam(remote_path) as store:
+        return str(store.checksum(remote_path))
 
 
 def walk(folder: str) -> list[str]:
     """Every file under a folder, at any depth, sorted. Empty if there is no such folder."""
     if is_remote(folder):
-        return _match(folder.rstrip("/") + "/**")
+        return _match(glob.escape(folder.rstrip("/")) + "/**")
     tree = os.walk(folder, followlinks=True)
     return sorted(os.path.join(parent, name) for parent, _, names in tree for name in names)
 
@@ -101,7 +148,7 @@ def expand(source: str) -> list[str]:
     if found or not glob.has_magic(source):
         return found
     if is_remote(source):
-        return _match(source)
+        return _expand_remote_glob(source)
     # A folder that exists is meant as it is spelt, even with brackets in its name.
     folder = next(parent for parent in Path(source).parents if parent.is_dir())
     pattern = os.path.join(glob.escape(str(folder)), os.path.relpath(source, folder))
@@ -112,16 +159,29 @@ def expand(source: str) -> list[str]:
 def remove(path: str) -> None:
     """Removes a file or a whole folder, if it is there."""
     if is_remote(path):
-        if doomed := [path] if is_file(path) else walk(path):
-            _beam().delete(doomed)
+        with _beam(path) as store:
+            # With the slash, Beam deletes in batches and takes the folders' markers too.
+            store.delete([glob.escape(path) if is_file(path) else path.rstrip("/") + "/"])
     elif os.path.isdir(path):
         shutil.rmtree(path)
     else:
         Path(path).unlink(missing_ok=True)
 
 
+def _expand_remote_glob(pattern: str) -> list[str]:
+    """As on a disk: a folder that matches stands for its files, and `**/` may match nothing."""
+    forms = {pattern.rstrip("/"), pattern.rstrip("/").replace("/**/", "/")}
+    found = {path for form in forms for end in ("", "/**") for path in _match(form + end)}
+    fixed = re.split(r"[*?[]", pattern)[0].rindex("/")
+    return sorted(path for path in found if not _hidden(path[fixed:]))
+
+
 def _match(pattern: str) -> list[str]:
-    (result,) = _beam().match([pattern])
+    try:
+        with _beam(pattern) as store:
+            (result,) = store.match([pattern])
+    except FileNotFoundError:  # There is no such bucket.
+        return []
     return sorted(found.path for found in result.metadata_list if not found.path.endswith("/"))
 
 

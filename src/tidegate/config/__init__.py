@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import Field, model_validator
 from typing_extensions import Self
 
+from tidegate.config.cloud import Beam, Kubeflow, Metadata
 from tidegate.config.data import Data, TableData
 from tidegate.config.drift import Drift
 from tidegate.config.features import Feature, TableModel, raw_columns
@@ -50,6 +51,9 @@ class Config(Section):
     train: Train = Train()
     drift: Drift = Drift()
     gate: Gate = Gate()
+    beam: Beam = Beam()
+    metadata: Metadata = Metadata()
+    kubeflow: Kubeflow = Kubeflow()
 
     @property
     def model_name(self) -> str:

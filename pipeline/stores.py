@@ -1,0 +1,110 @@
+"""Where a root's ML Metadata is kept, and the lock that goes with each kind of store.
+
+Both locks end with the process that holds them, so a dead run blocks nobody.
+"""
+
+import contextlib
+import dataclasses
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import filelock
+from ml_metadata.proto import metadata_store_pb2 as proto
+
+from tidegate import files
+from tidegate.config.cloud import Metadata, MySql
+from tidegate.errors import InputError
+
+PASSWORD_VARIABLE = "TIDEGATE_MYSQL_PASSWORD"
+
+_YEAR = 365 * 24 * 3600
+_ACCESS_DENIED = (1044, 1045)
+
+
+@dataclasses.dataclass(frozen=True)
+class SqliteStore:
+    path: str
+    lock_file: str
+
+    def __str__(self) -> str:
+        return self.path
+
+    def connection(self) -> proto.ConnectionConfig:
+        connection = proto.ConnectionConfig()
+        connection.sqlite.filename_uri = self.path
+        connection.sqlite.connection_mode = connection.sqlite.READWRITE_OPENCREATE
+        os.makedirs(os.path.dirname(self.path), exist_ok=True)
+        return connection
+
+    @contextlib.contextmanager
+    def locked(self, wait: bool) -> Iterator[bool]:
+        """Yields whether the lock was free."""
+        lock = filelock.FileLock(self.lock_file)
+        with contextlib.suppress(filelock.Timeout):
+            lock.acquire(blocking=wait, poll_interval=1)
+        try:
+            yield lock.is_locked
+        finally:
+            lock.release()
+
+
+@dataclasses.dataclass(frozen=True)
+class MySqlStore:
+    server: MySql
+
+    def __str__(self) -> str:
+        return f"the database {self.server.database} on {self.server.host}"
+
+    def connection(self) -> proto.ConnectionConfig:
+        # ML Metadata would report a wrong password as an internal error.
+        self._session().close()
+        mysql = proto.MySQLDatabaseConfig(**self.server.model_dump(), password=_password())
+        # To its client library, "localhost" means a Unix socket, whatever the port.
+        mysql.host = "127.0.0.1" if mysql.host == "localhost" else mysql.host
+        return proto.ConnectionConfig(mysql=mysql)
+
+    @contextlib.contextmanager
+    def locked(self, wait: bool) -> Iterator[bool]:
+        """Yields whether the lock was free."""
+        with contextlib.closing(self._session()) as session, session.cursor() as cursor:
+            # The session lies idle for as long as training takes.
+            cursor.execute("SET SESSION wait_timeout = %s", (_YEAR,))
+            name = f"tidegate.{self.server.database}"
+            cursor.execute("SELECT GET_LOCK(%s, %s)", (name, _YEAR if wait else 0))
+            yield cursor.fetchone() == (1,)
+
+    def _session(self) -> Any:
+        import pymysql
+
+        host, port, user = self.server.host, self.server.port, self.server.user
+        try:
+            return pymysql.connect(host=host, port=port, user=user, password=_password())
+        except pymysql.OperationalError as error:
+            if error.args[0] in _ACCESS_DENIED:
+                raise InputError(
+                    f'metadata.mysql: {host} refuses the user "{user}". '
+                    f"Put its password in the variable {PASSWORD_VARIABLE}."
+                ) from None
+            raise ConnectionError(f"metadata.mysql: {error.args[-1]}") from None
+
+
+Store = SqliteStore | MySqlStore
+
+
+def of(root: str, metadata: Metadata) -> Store:
+    if metadata.mysql:
+        return MySqlStore(metadata.mysql)
+    if not files.is_remote(root):
+        path = metadata.sqlite or os.path.join(root, "metadata.db")
+        return SqliteStore(path, lock_file=os.path.join(root, "lock"))
+    if metadata.sqlite:
+        return SqliteStore(metadata.sqlite, lock_file=f"{metadata.sqlite}.lock")
+    raise InputError(
+        f"{root} is in an object store, where a database cannot live. "
+        "Set metadata.sqlite to a local file, or set metadata.mysql."
+    )
+
+
+def _password() -> str:
+    return os.environ.get(PASSWORD_VARIABLE, "")
