@@ -11,6 +11,8 @@ import functools
 import re
 from collections.abc import Callable, Mapping, Sequence
 
+import numpy as np
+import numpy.typing as npt
 import tensorflow as tf
 import tensorflow_transform as tft
 
@@ -85,12 +87,19 @@ class Task(abc.ABC):
         and sets the precision policy beforehand.
         """
 
+    def initial_value(self, variable: tf.Variable) -> npt.NDArray[np.float32] | None:
+        """A pretrained value. It is fed to the variable, so that no graph file holds a copy."""
+        return None
+
     def penalised(self, variable: tf.Variable) -> bool:
         """Whether `train.l2` applies to a variable."""
         return "kernel" in variable.name
 
     def own_optimizers(self) -> Mapping[str, Callable[[], tf.compat.v1.train.Optimizer]]:
-        """Variables whose name contains one of these keys are trained by its optimizer."""
+        """Variables whose name contains one of these keys are trained by its optimizer.
+
+        It keeps its own rate: `train.learning_rate` and the schedule do not reach it.
+        """
         return {}
 
     def row_names(self) -> Mapping[str, Sequence[str]]:

@@ -1,0 +1,115 @@
+"""The user's own model: `model.name: file.py:function`."""
+
+import contextlib
+import dataclasses
+import inspect
+import linecache
+import re
+import sys
+import traceback
+import types
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from tidegate import files
+from tidegate.errors import InputError, did_you_mean
+
+_MODULE = "tidegate_own_model"
+_ARGUMENTS = {
+    "inference": ("inputs", "classes", "training"),
+    "loss": ("logits", "labels"),
+    "train": ("loss", "settings"),
+    "metrics": ("logits", "labels"),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Functions:
+    inference: Callable[..., Any]
+    loss: Callable[..., Any] | None = None
+    train: Callable[..., Any] | None = None
+    metrics: Callable[..., Any] | None = None
+
+
+class OwnModel:
+    def __init__(self, path: str, function: str) -> None:
+        if not files.is_file(path):
+            raise InputError(f"model.name: there is no file {path}. Correct the path.")
+        self.path, self._function = path, function
+        # Read once, so that an edit during the run cannot split training from the export.
+        self._source = files.read(path)
+
+    def load(self) -> Functions:
+        """Runs the file anew, so that layers at its top level belong to the current graph."""
+        module = sys.modules[_MODULE] = types.ModuleType(_MODULE)
+        module.__file__ = self.path
+        linecache.checkcache(self.path)
+        exec(compile(self._source, self.path, "exec"), vars(module))
+        if not callable(getattr(module, self._function, None)):
+            defined = [name for name, value in vars(module).items() if inspect.isfunction(value)]
+            raise InputError(
+                f'model.name: {self.path} has no function "{self._function}".'
+                f"{did_you_mean(self._function, defined)}\n"
+                f"Define {self._function}({', '.join(_ARGUMENTS['inference'])}) in it."
+            )
+        found = {role: getattr(module, role, None) for role in ("loss", "train", "metrics")}
+        functions = {role: value for role, value in found.items() if inspect.isfunction(value)}
+        functions["inference"] = getattr(module, self._function)
+        return Functions(**{role: self._checked(role, f) for role, f in functions.items()})
+
+    def mistake(self, function: Callable[..., Any], problem: str) -> InputError:
+        """For a function that ran, but whose result is of no use."""
+        code = getattr(function, "__code__", None)
+        line = f", line {code.co_firstlineno}" if code and code.co_filename == self.path else ""
+        return InputError(f"{self.path}{line}: {problem}")
+
+    @contextlib.contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Turns an error that passed through the user's file into one that names their line."""
+        try:
+            yield
+        except InputError:
+            raise
+        except Exception as error:
+            if (line := self._line_of(error)) is None:
+                raise
+            code = self._source.decode(errors="replace").splitlines()[line - 1 : line]
+            raise InputError(
+                f"{self.path}, line {line}: {type(error).__name__}: {_gist(error)}\n"
+                f"    {''.join(code).strip()}\nCorrect your model's code."
+            ) from error
+
+    def _checked(self, role: str, function: Callable[..., Any]) -> Callable[..., Any]:
+        try:
+            inspect.signature(function).bind(*_ARGUMENTS[role])
+        except TypeError:
+            name = getattr(function, "__name__", role)
+            wanted = f"{name}({', '.join(_ARGUMENTS[role])})"
+            raise self.mistake(function, f"{name} has other arguments. Write {wanted}.") from None
+        return function
+
+    def _line_of(self, error: Exception) -> int | None:
+        if isinstance(error, SyntaxError) and error.filename == self.path:
+            return error.lineno or 1
+        # AutoGraph runs a copy of a layer's code, and TensorFlow runs an op long after the line
+        # that made it. Both put that line in their message.
+        quoted = re.findall(rf'File "{re.escape(self.path)}", line (\d+)', str(error))
+        frames = traceback.extract_tb(error.__traceback__)
+        raised = [frame.lineno for frame in frames if frame.filename == self.path]
+        return int(quoted[-1]) if quoted else raised[-1] if raised else None
+
+
+def _gist(error: Exception) -> str:
+    """The message, less the stack and the arguments that TensorFlow and Keras wrap it in."""
+    if isinstance(error, SyntaxError):
+        return error.msg
+    text = str(error).partition("\nOriginal stack trace")[0].partition("Call arguments received")[0]
+    if isinstance(error, tf.errors.OpError):
+        text = re.split(r"\nNode: '[^']*'\n", text)[-1]
+    if "in user code:" in text:
+        text = re.split(rf"\n\s*{type(error).__name__}: ", text)[-1]
+    noise = ("Exception encountered when calling", "[[")
+    lines = (line.strip() for line in text.splitlines())
+    return " ".join(line for line in lines if line and not line.startswith(noise))[:500]
