@@ -17,7 +17,7 @@ warnings.filterwarnings("ignore", module=r"PIL\.")
 
 Image.init()
 # Pillow knows more formats, some of which it hands to other programs to render.
-_FORMATS = [
+_FORMATS: list[str] = [
     name
     for name in ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "AVIF", "PPM")
     if name in Image.OPEN
