@@ -32,8 +32,10 @@ V = TypeVar("V", bound=Value)
 
 
 class _Read(Value):
-    tally: Tally
+    tally: Tally | None = None
     runs: tuple[Run, ...] = ()
+    error: str | None = None
+    """The message of an InputError, which Beam would mangle if it were raised."""
 
 
 class _Written(Value):
@@ -58,7 +60,8 @@ def ingest(
                 | "Read" >> beam.Map(_read, job, work)
             )
         read = _results(_Read, os.path.join(work, "read"))
-        decided = plan.decide(job, [each.tally for each in read])
+        tallies = _tallies(job, read)
+        decided = plan.decide(job, tallies)
         planned = list(shuffle.shards([run for each in read for run in each.runs]))
         with pipelines() as pipeline:
             _ = (
@@ -74,7 +77,7 @@ def ingest(
     for each in written:
         for split, classes in each.counts.items():
             counts[split].update(classes)
-    sketch = Sketch.joined([each.tally.sketch for each in read if each.tally.source == "train"])
+    sketch = Sketch.joined([each.sketch for each in tallies if each.source == "train"])
     plan.refuse_empty_split(job, {split: counts[split].total() for split in SPLITS}, sketch)
     return Dataset(
         kind="table",
@@ -96,7 +99,7 @@ def _divide(
         for index, piece in enumerate(tally.pieces(job, source, path)):
             yield f"{number:07}-{index:07}", piece
     except InputError as error:
-        failed = _Read(tally=Tally(source=source, path=path, error=str(error)))
+        failed = _Read(error=str(error))
         files.write(os.path.join(work, "read", f"{number:07}.json"), failed.model_dump_json())
 
 
@@ -108,8 +111,21 @@ def _read(named: tuple[str, Piece], job: Job, work: str) -> None:
         stem = os.path.join(work, "runs", f"{name}-{len(runs)}")
         runs.extend(shuffle.spill(job, piece.source, placed, stem))
 
-    result = _Read(tally=tally.count(job, piece, spill), runs=tuple(runs))
+    try:
+        result = _Read(tally=tally.count(job, piece, spill), runs=tuple(runs))
+    except InputError as error:
+        result = _Read(error=str(error))
     files.write(os.path.join(work, "read", f"{name}.json"), result.model_dump_json())
+
+
+def _tallies(job: Job, read: list[_Read]) -> list[Tally]:
+    tallies: list[Tally] = []
+    for each in read:
+        if each.tally is None:
+            plan.refuse_bad_rows(job, tallies)  # They come earlier in the data.
+            raise InputError(each.error)
+        tallies.append(each.tally)
+    return tallies
 
 
 def _write(shard: Shard, job: Job, decided: Plan, examples: str, work: str) -> None:

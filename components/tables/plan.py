@@ -2,7 +2,7 @@
 
 import datetime
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from tidegate.components.splits import Cut, Sketch
@@ -32,7 +32,7 @@ class Plan:
 
 def decide(job: Job, tallies: Sequence[Tally]) -> Plan:
     """Raises the first problem in the data. The tallies are in the order of files and lines."""
-    bad = refuse_unreadable(job, tallies)
+    bad = refuse_bad_rows(job, tallies)
     train = [tally for tally in tallies if tally.source == "train"]
     spelt: dict[Source, Counter[str]] = {"train": Counter(), "eval": Counter()}
     for tally in tallies:
@@ -55,30 +55,30 @@ def decide(job: Job, tallies: Sequence[Tally]) -> Plan:
     warnings = [*_file_notes(tallies), *labels.merge_notes(class_of), *_cut_notes(job, cut, sketch)]
     if kept:
         warnings.append(
-            f"The cut would leave no row of {_classes(kept)} to train on, so all such rows are "
-            "trained on, and the metrics say nothing of them."
+            f"The cut would leave no row of {listed_classes(kept)} to train on, so all such "
+            "rows are trained on, and the metrics say nothing of them."
         )
     positive = labels.positive(job.data.positive, counts["train"])
     return Plan(class_of, counts, positive, cut, kept, bad, tuple(warnings))
 
 
-def refuse_unreadable(job: Job, tallies: Sequence[Tally]) -> tuple[BadRow, ...]:
+def refuse_bad_rows(job: Job, tallies: Sequence[Tally]) -> tuple[BadRow, ...]:
     """Returns the rows to set aside."""
-    allowed = job.data.max_bad_rows
-    bad: list[BadRow] = []
-    for tally in tallies:
-        if tally.error is not None:
-            raise InputError(tally.error)
-        bad += tally.bad
-        if bad and not allowed:
-            cure = f"{bad[0].cure}, or set data.max_bad_rows to put such rows aside."
-            raise InputError(f"{bad[0].message}\n{cure}")
-        if len(bad) > allowed:
-            raise InputError(
-                f"{bad[allowed].message}\nThat makes {allowed + 1:,} bad rows, and "
-                f"data.max_bad_rows is {allowed:,}. {bad[allowed].cure}, or raise the limit."
-            )
-    return tuple(bad)
+    bad = tuple(row for tally in tallies for row in tally.bad)
+    if len(bad) > job.data.max_bad_rows:
+        raise too_many_bad_rows(bad, job.data.max_bad_rows)
+    return bad
+
+
+def too_many_bad_rows(bad: Sequence[BadRow], allowed: int) -> InputError:
+    row = bad[allowed]
+    if not allowed:
+        cure = f"{row.cure}, or set data.max_bad_rows to put such rows aside."
+        return InputError(f"{row.message}\n{cure}")
+    return InputError(
+        f"{row.message}\nThat makes {allowed + 1:,} bad rows, and data.max_bad_rows is "
+        f"{allowed:,}. {row.cure}, or raise the limit."
+    )
 
 
 def _refuse_unlearnable(
@@ -156,7 +156,7 @@ def _date(seconds: float) -> str:
     return moment.isoformat(" ").removesuffix(" 00:00:00")
 
 
-def _classes(names: frozenset[str]) -> str:
+def listed_classes(names: Collection[str]) -> str:
     more = f" and {len(names) - 5:,} more" if len(names) > 5 else ""
     return f"class {', '.join(map(quoted, sorted(names)[:5]))}{more}"
 

@@ -19,6 +19,14 @@ from tidegate.errors import InputError
 T = TypeVar("T")
 
 
+class AmbiguityError(InputError):
+    """A value has two readings, and a setting must choose."""
+
+    def __init__(self, message: str, column: str, setting: str) -> None:
+        super().__init__(message)
+        self.column, self.setting = column, setting
+
+
 class Spelling:
     """Each question is asked of the file from its top, so all workers get the same answer.
 
@@ -78,7 +86,9 @@ class Spelling:
         raise AmbiguityError(
             f"{self._layout.place(lines[row], column)}: {values.quoted(value)} could be "
             f"{' or '.join(readings)}, and nothing in the file settles it.\n"
-            'Set data.decimal to "." or ",", whichever is the decimal mark.'
+            'Set data.decimal to "." or ",", whichever is the decimal mark.',
+            column,
+            "decimal",
         )
 
     def shown_date_order(self, column: str) -> DateOrder | None:
@@ -105,14 +115,12 @@ class Spelling:
         raise AmbiguityError(
             f"{self._layout.place(lines[row], column)}: {values.quoted(value)} could be "
             f"{dates.read(value, 'dmy')} or {dates.read(value, 'mdy')}, and no date in the "
-            "column settles it.\nSet data.date_order to dmy (day first) or mdy (month first)."
+            "column settles it.\nSet data.date_order to dmy (day first) or mdy (month first).",
+            column,
+            "date_order",
         )
 
     def has_country_codes(self, column: str) -> bool | None:
         if column not in self._country_codes:
             self._country_codes[column] = self._search(column, values.are_country_codes)
         return self._country_codes[column]
-
-
-class AmbiguityError(InputError):
-    """A value has two readings, and a setting must choose."""

@@ -20,7 +20,6 @@ from tidegate.components.tables.reader import Request, Rows, Table
 from tidegate.components.tables.text import Span
 from tidegate.config import Data
 from tidegate.dataset import Column, ColumnType, DateOrder
-from tidegate.errors import InputError
 from tidegate.record import Value
 
 Source = Literal["train", "eval"]
@@ -125,11 +124,9 @@ class Tally(Value):
     sketch: Sketch = Sketch()
     bad: tuple[BadRow, ...] = ()
     notes: tuple[str, ...] = ()
-    error: str | None = None
-    """The message of an InputError, which Beam would mangle if it were raised."""
 
 
-def count(job: Job, piece: Piece, visit: Callable[[Placed], None]) -> Tally:
+def count(job: Job, piece: Piece, visit: Callable[[Placed], None] | None) -> Tally:
     """Stops as soon as it is clear that the run will."""
     counts: Counter[str] = Counter()
     lowest: dict[str, float] = {}
@@ -138,23 +135,21 @@ def count(job: Job, piece: Piece, visit: Callable[[Placed], None]) -> Tally:
     notes: dict[str, None] = {}
     path = piece.layout.path
     table = Table(piece.layout, job.data, job.request(piece.source))
-    try:
-        for rows in table.read(piece.span):
-            bad += rows.bad
-            notes.update(dict.fromkeys(rows.notes))
-            if len(bad) > job.data.max_bad_rows:
-                break
-            if not len(rows.lines):
-                continue
-            placed = _place(job, piece.source, table, rows)
-            for spelling, rows_spelt, position in _by_label(rows.typed[job.label], placed):
-                counts[spelling] += rows_spelt
-                lowest[spelling] = min(position, lowest.get(spelling, position))
-            labels.refuse_too_many(f'{path}, column "{job.label}"', counts)
-            sketches.append(Sketch.of(placed.positions))
+    for rows in table.read(piece.span):
+        bad += rows.bad
+        notes.update(dict.fromkeys(rows.notes))
+        if len(bad) > job.data.max_bad_rows:
+            break
+        if not len(rows.lines):
+            continue
+        placed = _place(job, piece.source, table, rows)
+        for spelling, rows_spelt, position in _by_label(rows.typed[job.label], placed):
+            counts[spelling] += rows_spelt
+            lowest[spelling] = min(position, lowest.get(spelling, position))
+        labels.refuse_too_many(f'{path}, column "{job.label}"', counts)
+        sketches.append(Sketch.of(placed.positions))
+        if visit:
             visit(placed)
-    except InputError as error:
-        return Tally(source=piece.source, path=path, error=str(error))
     return Tally(
         source=piece.source,
         path=path,

@@ -36,6 +36,13 @@ def composed(text: pa.Array) -> pa.Array:
     return each(text, lambda value: unicodedata.normalize("NFC", value), pa.string())
 
 
+def as_categories(text: pa.Array) -> pa.Array:
+    """Undoes what tools do in passing: pandas writes 3 as 3.0, and Excel true as TRUE."""
+    text = pc.replace_substring_regex(composed(text), r"^(-?\d+)\.0$", r"\1")
+    lower = pc.ascii_lower(text)
+    return pc.if_else(pc.is_in(lower, value_set=pa.array(["true", "false"])), lower, text)
+
+
 def are_country_codes(text: pa.Array) -> bool | None:
     """Whether NA means Namibia, or North America, here. None if no other value tells."""
     return pc.all(pc.match_substring_regex(without_markers(text).unique(), "^[A-Z]{2}$")).as_py()

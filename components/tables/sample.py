@@ -1,0 +1,65 @@
+"""A bounded sample of the training data as text, drawn evenly from all of it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pandas.util import hash_array
+
+from tidegate.components import splits
+from tidegate.components.tables import blocks, names, plan, reader
+from tidegate.components.tables.layout import Layout
+from tidegate.components.tables.reader import Request, Table
+from tidegate.components.tables.text import Span
+from tidegate.config import Data
+
+_MAX_ROWS, _MAX_CELLS = 50_000, 2_000_000
+_DRAW = " draw"
+
+
+@dataclass(frozen=True)
+class Sample:
+    layout: Layout
+    """Of the first file."""
+    columns: dict[str, pa.Array]
+    rows: int
+    """In all the training data."""
+    lacking: dict[str, str]
+    """For a column that some train or eval file lacks, the first such file."""
+
+
+def draw(data: Data) -> Sample:
+    """The same rows give the same sample, however they are spelt or packed."""
+    request = Request((), data.key, data.label)
+    train = [Table.open(path, data, request).layout for path in reader.paths(data.train)]
+    held_out = reader.paths(data.eval) if data.eval else []
+    wanted = train[0].names
+    lacking: dict[str, str] = {}
+    for layout in [*train, *(Table.open(path, data, request).layout for path in held_out)]:
+        for name in set(wanted) - names.match(wanted, layout.names).keys():
+            lacking.setdefault(name, layout.path)
+
+    limit = min(_MAX_ROWS, _MAX_CELLS // len(wanted))
+    kept: list[pa.Table] = []
+    bad: list[blocks.BadRow] = []
+    rows, share = 0, 1.0
+    for layout in train:
+        spelt = names.match(wanted, layout.names)
+        for block in blocks.read(layout, Span()):
+            bad += block.bad
+            if len(bad) > data.max_bad_rows:
+                raise plan.too_many_bad_rows(bad, data.max_bad_rows)
+            # A stride would fall in step with data that has a period.
+            draws = splits.spread(hash_array(np.arange(rows, rows + len(block.lines))))
+            rows += len(block.lines)
+            table = pa.table({**{n: block.columns[spelt[n]] for n in spelt}, _DRAW: draws})
+            kept.append(table.filter(pc.less(table[_DRAW], share)))
+            while sum(map(len, kept)) > limit:
+                share /= 2
+                kept = [part.filter(pc.less(part[_DRAW], share)) for part in kept]
+    if not rows:
+        raise plan.too_many_bad_rows(bad, 0) if bad else reader.no_rows(train[0].path)
+    whole = pa.concat_tables(kept, promote=True)
+    columns = {name: whole[name].combine_chunks().fill_null("") for name in wanted}
+    return Sample(train[0], columns, rows, lacking)

@@ -1,0 +1,121 @@
+"""`tidegate check` for tables: the first pass of a run, with a summary of each column."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tidegate.components.survey import ColumnSurvey, Survey
+from tidegate.components.tables import fingerprints, infer, plan, tally
+from tidegate.components.tables.fingerprints import Hashes
+from tidegate.components.tables.tally import Job, Placed, Tally
+from tidegate.components.tables.values import quoted
+from tidegate.config import Config
+from tidegate.config.features import raw_columns
+from tidegate.dataset import Column
+
+RARE_BELOW = 0.1
+"""When all other classes together have less than this share, accuracy misleads."""
+
+_KEPT_HASHES, _LEAST_KEPT = 4_000_000, 2048
+_FEW_EXAMPLES = 10
+
+
+@dataclass
+class _Summary:
+    column: Column
+    capacity: int
+    missing: int = 0
+    total: float = 0.0
+    smallest: Hashes = field(default_factory=lambda: np.empty(0, np.uint64))
+    """The smallest hashes of distinct values: all of them, or enough to estimate how many."""
+
+    def add(self, values: pa.Array) -> None:
+        self.missing += values.null_count
+        if self.column.type == "number":
+            self.total += pc.sum(values, min_count=0).as_py()
+        hashes = fingerprints.of_typed(values.unique().drop_null())
+        if self.is_estimate:
+            hashes = hashes[hashes < self.smallest[-1]]
+        self.smallest = np.union1d(self.smallest, hashes)[: self.capacity]
+
+    @property
+    def is_estimate(self) -> bool:
+        return len(self.smallest) == self.capacity
+
+    def result(self, rows: int) -> ColumnSurvey:
+        present, distinct = rows - self.missing, len(self.smallest)
+        if self.is_estimate:
+            distinct = min(present, round((distinct - 1) * 2.0**64 / float(self.smallest[-1])))
+        has_mean = self.column.type == "number" and present
+        return ColumnSurvey(
+            name=self.column.name,
+            type=self.column.type,
+            missing=self.missing,
+            distinct=distinct,
+            # The last digits of a sum depend on the order of the rows.
+            mean=float(f"{self.total / present:.12g}") if has_mean else None,
+        )
+
+
+def survey(config: Config) -> Survey:
+    job = Job.of(config.data, raw_columns(config.features or infer.infer_features(config.data)))
+    capacity = max(_LEAST_KEPT, _KEPT_HASHES // len(job.columns))
+    summaries = [_Summary(column, capacity) for column in job.columns]
+
+    def summarise(placed: Placed) -> None:
+        for summary in summaries:
+            summary.add(placed.rows.typed[summary.column.name])
+
+    tallies: list[Tally] = []
+    for source, path in job.files():
+        for piece in tally.pieces(job, source, path):
+            tallies.append(tally.count(job, piece, summarise if source == "train" else None))
+            if tallies[-1].bad:
+                plan.refuse_bad_rows(job, tallies)
+    decided = plan.decide(job, tallies)
+
+    train, held_out = decided.counts["train"], decided.counts["eval"]
+    columns = tuple(summary.result(train.total()) for summary in summaries)
+    warnings = [*decided.warnings, *_about_classes(config, train, held_out)]
+    warnings += _about_columns(columns, train.total())
+    if decided.bad:
+        warnings.insert(0, plan.set_aside_note(decided.bad, "will be set aside"))
+    if any(summary.is_estimate for summary in summaries):
+        warnings.append(f"Counts of distinct values above {capacity:,} are estimates.")
+    return Survey(
+        rows={"train": train.total(), "eval": held_out.total()},
+        labels=dict(sorted(train.items())),
+        columns=columns,
+        warnings=tuple(warnings),
+    )
+
+
+def _about_classes(config: Config, train: Counter[str], held_out: Counter[str]) -> Iterator[str]:
+    commonest, count = train.most_common(1)[0]
+    if count > (1 - RARE_BELOW) * train.total() and config.gate.metric == "accuracy":
+        metric = "f1" if len(train) == 2 else "mean_class_accuracy"
+        yield (
+            f"{count / train.total():.1%} of the rows are {quoted(commonest)}, so accuracy says "
+            f"little. Consider gate.metric: {metric}."
+        )
+    if few := sorted(name for name, rows in train.items() if rows < _FEW_EXAMPLES):
+        yield f"Fewer than {_FEW_EXAMPLES} rows have {plan.listed_classes(few)}."
+    if unseen := held_out.keys() - train.keys():
+        yield f"data.eval has {plan.listed_classes(unseen)}, which data.train lacks."
+
+
+def _about_columns(columns: tuple[ColumnSurvey, ...], rows: int) -> Iterator[str]:
+    for column in columns:
+        present = rows - column.missing
+        if not present:
+            yield f'"{column.name}" has no values.'
+        elif column.distinct == 1 and not column.missing:
+            yield f'"{column.name}" has the same value in every row.'
+        elif column.missing > rows / 2:
+            yield f'"{column.name}" is missing in {column.missing / rows:.0%} of the rows.'
+        elif column.type == "category" and column.distinct > max(20, 0.9 * present):
+            yield f'"{column.name}" differs in nearly every row, so it can teach a model little.'
