@@ -43,8 +43,10 @@ def _local(log: str) -> Iterator[str]:
         os.makedirs(os.path.dirname(log), exist_ok=True)
         yield log
         return
-    files.write(log, "")
+    if not files.is_file(log):
+        files.write(log, "")
     with tempfile.NamedTemporaryFile() as scratch:
+        files.copy(log, scratch.name)
         try:
             yield scratch.name
         finally:

@@ -67,6 +67,9 @@ def init(
     columns: Annotated[
         str | None, Option(metavar="A,B,…", help="Column names, for a file with no header.")
     ] = None,
+    max_bad_rows: Annotated[
+        int, Option(min=0, metavar="N", help="How many unreadable rows may be set aside.")
+    ] = 0,
     out: Annotated[Path, Option(metavar="FILE", help="Where to write.")] = Path("tidegate.yaml"),
     force: Annotated[bool, Option("--force", help="Replace the file if it exists.")] = False,
 ) -> None:
@@ -84,7 +87,13 @@ def init(
     else:
         names = [name.strip() for name in columns.split(",")] if columns else None
         draft = scaffold.draft(
-            data, label=label, eval_source=eval_data, ignore=ignore or (), columns=names, out=out
+            data,
+            label=label,
+            eval_source=eval_data,
+            ignore=ignore or (),
+            columns=names,
+            max_bad_rows=max_bad_rows,
+            out=out,
         )
     files.write(str(out), draft.text)
     terminal = Terminal()

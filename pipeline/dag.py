@@ -42,7 +42,8 @@ def training(job: Job, run: int) -> list[BaseNode]:
         drift=config.drift.as_json(),
         schema_path=job.root.schema,
         accept=int(job.flags.accept_data_changes),
-        held_out_by_design=int(config.data.split_by is not None),
+        held_out_by_design=int(bool(config.data.split_by) or not config.data.eval),
+        features_inferred=int(job.features_inferred),
     )
     features = Transform(
         examples=examples,
@@ -108,7 +109,7 @@ def _release(
         skip_comparison=job.flags.skip_comparison,
         run=run,
         data_digest=job.data_digest,
-        config=job.config.model_dump(mode="json", exclude_unset=True),
+        config=job.config.as_dict(),
     )
     pusher = Pusher(
         model=model,

@@ -11,6 +11,7 @@ import json
 import os
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import tidegate
@@ -52,11 +53,14 @@ def of_data(sources: dict[str, list[str]], memo_file: str) -> str:
             fresh[stamp] = digest
         return digest
 
-    parts = []
+    parts: list[object] = []
     for key, paths in sources.items():
+        parts.append(key)
         base = os.path.commonpath(paths)
         try:
-            parts += [(key, os.path.relpath(path, base), of_file(path)) for path in paths]
+            with ThreadPoolExecutor(32) as pool:  # A remote file costs a round trip.
+                contents = (pool.map if files.is_remote(paths[0]) else map)(of_file, paths)
+                parts += zip((os.path.relpath(p, base) for p in paths), contents, strict=True)
         except (PermissionError, FileNotFoundError) as error:
             raise InputError(f"{key}: {error.filename}: {error.strerror}.") from None
     if fresh != memo:
@@ -69,8 +73,8 @@ def of_model_files(config: Config) -> str:
     parts = []
     if own := config.model.own_code:
         (file,) = existing("model.name", own[0])
-        closure = _closure(Path(file), Path(file).parent) if not files.is_remote(file) else [file]
-        parts += [own[1], *(hashing.of_file(str(path)) for path in closure)]
+        sources = closure(Path(file), Path(file).parent) if not files.is_remote(file) else [file]
+        parts += [own[1], *(hashing.of_file(str(path)) for path in sources)]
     if config.data.kind == "images" and config.model.weights:
         from tidegate.modules import weights
 
@@ -80,20 +84,19 @@ def of_model_files(config: Config) -> str:
 
 
 def of_settings(config: Config) -> str:
-    """Leaves out paths, since other digests cover what they point to."""
+    """Leaves out where the job runs, and paths, since other digests cover what they point to."""
     paths = {"data": {"train", "eval", "schema_file"}, "model": {"weights"}}
     if config.model.own_code:
         paths["model"].add("name")
     if isinstance(config.model.classes, str):
         paths["model"].add("classes")
-    return hashing.of_text(config.model_dump_json(exclude_unset=True, exclude=paths))
+    where = dict.fromkeys(("beam", "kubeflow", "metadata"), True)
+    return hashing.of_text(config.model_dump_json(exclude_unset=True, exclude=paths | where))
 
 
 def of_code(module: str) -> str:
     """Covers a module of tidegate, those that it imports, and the libraries' versions."""
-    return _of_sources(
-        _closure(_files_of(module, _PACKAGE.parent)[-1], _PACKAGE.parent, "tidegate")
-    )
+    return _of_sources(closure(_files_of(module, _PACKAGE.parent)[-1], _PACKAGE.parent, "tidegate"))
 
 
 def of_all_code() -> str:
@@ -121,7 +124,7 @@ def _versions() -> list[str]:
     return [importlib.metadata.version(name) for name in _LIBRARIES]
 
 
-def _closure(start: Path, base: Path, package: str = "") -> list[Path]:
+def closure(start: Path, base: Path, package: str = "") -> list[Path]:
     """A source file and all that it imports from the folder `base`, or from one package there."""
     found = [start]
     for path in found:

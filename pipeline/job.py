@@ -22,6 +22,7 @@ class Job:
     flags: Flags
     data_digest: str
     model_files_digest: str = ""
+    features_inferred: bool = False
 
     @classmethod
     def of(cls, root: Root, flags: Flags) -> "Job":
@@ -54,7 +55,5 @@ class Job:
             return self
         from tidegate.components.tables.infer import infer_features
 
-        features = infer_features(self.config.data)
-        return dataclasses.replace(
-            self, config=self.config.model_copy(update={"features": features})
-        )
+        config = self.config.model_copy(update={"features": infer_features(self.config.data)})
+        return dataclasses.replace(self, config=config, features_inferred=True)

@@ -24,19 +24,22 @@ _log = logging.getLogger(__name__)
 def run(root: Root, flags: Flags, terminal: Terminal) -> Result:
     started = time.time()
     with workers.leading(root.path):
-        beam_args.check(root.config, root.path)
-        _check_data_paths(root)
+        _prepare(root)
+        check_data_paths(root)
         with root.held("run"):
             job = Job.of(root, flags)
             if earlier := _same_run(job):
                 return _repeat(job, earlier, started)
-            entry = root.history.begin("run", data_digest=job.data_digest, config=_dump(job.config))
+            entry = root.history.begin(
+                "run", data_digest=job.data_digest, config=job.config.as_dict()
+            )
             return _execute(Run(job, entry), terminal, started)
 
 
 def promote(root: Root, number: int, skip_comparison: bool, terminal: Terminal) -> Result:
     """Takes an earlier run's model through today's gate, against what is in service today."""
     started = time.time()
+    _prepare(root)
     with root.used().held("promote"):
         held = root.history.entry(number)
         if not (held.data_digest and _has_model(root, held)):
@@ -45,18 +48,23 @@ def promote(root: Root, number: int, skip_comparison: bool, terminal: Terminal) 
                 "removed it. Run the pipeline again."
             )
         config = Config.model_validate(held.config)
-        today = {key: getattr(root.config, key) for key in ("name", "gate")}
+        today = {key: getattr(root.config, key) for key in ("name", "gate", "beam", "metadata")}
         config = config.model_copy(update=today)
         job = Job(config, root, Flags(skip_comparison=skip_comparison), held.data_digest)
         made = {k: v for k, v in held.outputs.items() if k not in ("evaluation", "pushed_model")}
         entry = root.history.begin(
             "promote",
             data_digest=job.data_digest,
-            config=_dump(config),
+            config=config.as_dict(),
             outputs=made,
             source=number,
         )
         return _execute(Run(job, entry), terminal, started, held=outputs_of(root, held))
+
+
+def _prepare(root: Root) -> None:
+    beam_args.check(root.config, root.path)
+    beam_args.isolate(root.config, root.path)
 
 
 def _execute(run: Run, terminal: Terminal, started: float, held: Outputs | None = None) -> Result:
@@ -72,7 +80,7 @@ def _execute(run: Run, terminal: Terminal, started: float, held: Outputs | None 
 
 
 def _launch_all(run: Run, terminal: Terminal, held: Outputs | None) -> None:
-    with terminal.step("Start"), _heavy_imports(run):
+    with terminal.step("Start"), heavy_imports(run):
         job = run.job.with_features()
         if not held:
             workers.require_devices(job.config)
@@ -88,7 +96,7 @@ def _launch_all(run: Run, terminal: Terminal, held: Outputs | None) -> None:
 
 
 @contextlib.contextmanager
-def _heavy_imports(run: Run) -> Iterator[None]:
+def heavy_imports(run: Run) -> Iterator[None]:
     """TFX's imports make a million lasting objects, which the collector would scan for ever."""
     start = time.monotonic()
     gc.disable()
@@ -101,7 +109,7 @@ def _heavy_imports(run: Run) -> Iterator[None]:
         run.note_seconds("Start", time.monotonic() - start)
 
 
-def _check_data_paths(root: Root) -> None:
+def check_data_paths(root: Root) -> None:
     for key, paths in digests.data_files(root.config).items():
         if any(
             path.startswith(root / "artifacts/") or path == root / "root.json" for path in paths
@@ -142,7 +150,3 @@ def _has_model(root: Root, entry: Entry) -> bool:
     outputs = outputs_of(root, entry)
     needed = (outputs.examples, outputs.statistics, outputs.model)
     return all(folder and files.walk(folder) for folder in needed)
-
-
-def _dump(config: Config) -> dict[str, object]:
-    return config.model_dump(mode="json", exclude_unset=True)

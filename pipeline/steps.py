@@ -12,8 +12,7 @@ from tfx.orchestration.local import runner_utils
 from tfx.orchestration.portable import launcher, runtime_parameter_utils
 from tfx.proto.orchestration import pipeline_pb2
 
-from tidegate.pipeline import digests
-from tidegate.pipeline.beam_args import beam_args
+from tidegate.pipeline import beam_args, digests
 from tidegate.pipeline.job import Job
 
 # These read or write what is not an artifact: the user's schema, and `serving/`.
@@ -37,7 +36,7 @@ class Steps:
                 components=nodes,
                 enable_cache=True,
                 metadata_connection_config=self._connection,
-                beam_pipeline_args=beam_args(job.config),
+                beam_pipeline_args=beam_args.beam_args(job.config),
             )
         )
         runtime_parameter_utils.substitute_runtime_parameter(
@@ -50,13 +49,15 @@ class Steps:
 
     def launch(self, name: str) -> Launched:
         deployment = runner_utils.extract_local_deployment_config(self._pipeline)
-        execution = launcher.Launcher(
+        node = launcher.Launcher(
             pipeline_node=self._nodes[name],
             mlmd_connection=metadata.Metadata(self._connection),
             pipeline_info=self._pipeline.pipeline_info,
             pipeline_runtime_spec=self._pipeline.runtime_spec,
             executor_spec=runner_utils.extract_executor_spec(deployment, name),
-        ).launch()
+        )
+        with beam_args.naming_failed_jobs():
+            execution = node.launch()
         if not execution.output_dict:
             raise RuntimeError(f"TFX did not run {name}, because it did not find its inputs.")
         outputs = {key: artifacts[0].uri for key, artifacts in execution.output_dict.items()}

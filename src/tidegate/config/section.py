@@ -1,6 +1,6 @@
 """What every part of the configuration has in common."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -23,3 +23,6 @@ class Section(BaseModel):
     def as_json(self) -> str:
         """Only what the user set, so that a reader can still tell a choice from a default."""
         return self.model_dump_json(exclude_unset=True)
+
+    def as_dict(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_unset=True)
