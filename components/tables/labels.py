@@ -26,7 +26,8 @@ def classes(train: Mapping[str, int], others: Collection[str] = ()) -> dict[str,
     def identity(spelling: str) -> str:
         # Among many classes, case is what tells letters apart, or genotypes such as Aa and AA.
         plain = _plain(spelling)
-        return plain.casefold() if is_pair or len(plain) > 2 else plain
+        is_word = len(plain) > 2 or plain.casefold() in ("no", "ok")
+        return plain.casefold() if is_pair or is_word else plain
 
     first: dict[str, str] = {}
     return {spelling: first.setdefault(identity(spelling), spelling) for spelling in spellings}

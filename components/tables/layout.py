@@ -129,22 +129,28 @@ def _hits(record: _Record, known: set[str]) -> int:
 
 def _fit(
     records: list[_Record], known: set[str], columns: Sequence[str] | None
-) -> tuple[bool, int, bool, int]:
+) -> tuple[int, bool, int]:
     """How well a separator explains the file; the greater, the better."""
     width = _usual_width(records)
-    regular = sum(len(record.cells) == width for record in records)
-    hits = max((_hits(record, known) for record in records[:_TITLE_RECORDS]), default=0)
-    has_given_width = columns is not None and abs(width - len(columns)) <= 1
-    return hits > 1, hits if hits > 1 else 0, has_given_width, regular * (width > 1)
+    header = _named_header(records, known, columns)
+    return (
+        0 if header is None else _hits(records[header], known),
+        columns is not None and abs(width - len(columns)) <= 1,
+        sum(len(record.cells) == width for record in records) if width > 1 else 0,
+    )
 
 
 def _named_header(
     records: list[_Record], known: set[str], columns: Sequence[str] | None
 ) -> int | None:
-    hits = [_hits(record, known) for record in records[:_TITLE_RECORDS]]
-    best = hits.index(max(hits))
+    """The first record with the most of the known names. A title may have one of them too."""
+    width = _usual_width(records)
+    scores = [(_hits(each, known), each.filled > width / 2) for each in records[:_TITLE_RECORDS]]
+    if not scores:
+        return None
+    best = scores.index(max(scores))
     # In a file that may have no header, one value that equals a name proves nothing.
-    return best if hits[best] > (records[best].filled / 2 if columns else 0) else None
+    return best if scores[best][0] > (records[best].filled / 2 if columns else 0) else None
 
 
 def _likely_header(records: list[_Record]) -> int:

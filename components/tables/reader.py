@@ -117,12 +117,11 @@ class Table:
         bad: dict[int, BadRow] = {}
         notes = [*self.layout.notes, *block.notes]
         for column in self._columns:
-            name = self.spelt[column.name]
             if column.type == "category":
-                typed[column.name] = self._categories(block.columns[name], name, notes)
+                typed[column.name] = self._categories(block, column, notes)
                 wrong = np.zeros(len(block.lines), bool)
             else:
-                typed[column.name], wrong = self._parsed(block, column)
+                typed[column.name], wrong = self._parsed(block, column, notes)
             if column.name in (self.request.label, self.request.weight):
                 wrong |= _mask(typed[column.name].is_null())
             if column.name == self.request.weight:
@@ -143,8 +142,9 @@ class Table:
         kept_text = {name: pc.filter(column, keep) for name, column in block.columns.items()}
         return Rows(typed, kept_text, block.lines[keep], in_order, notes)
 
-    def _categories(self, text: pa.Array, name: str, notes: list[str]) -> pa.Array:
-        coded = text.dictionary_encode()
+    def _categories(self, block: Block, column: Column, notes: list[str]) -> pa.Array:
+        name, is_label = self.spelt[column.name], column.name == self.request.label
+        coded = block.columns[name].dictionary_encode()
         present = values.without_markers(coded.dictionary)
         is_na = pc.equal(coded.dictionary, "NA")
         if pc.any(is_na).as_py():
@@ -153,9 +153,9 @@ class Table:
             if among_codes or (among_codes is None and self.request.label is None):
                 present = pc.if_else(is_na, coded.dictionary, present)
                 notes.append(f'"{name}" holds two-letter codes, so NA is read as one of them.')
-        return values.composed(present).take(coded.indices)
+        return (values.composed if is_label else values.as_categories)(present).take(coded.indices)
 
-    def _parsed(self, block: Block, column: Column) -> tuple[pa.Array, Mask]:
+    def _parsed(self, block: Block, column: Column, notes: list[str]) -> tuple[pa.Array, Mask]:
         name = self.spelt[column.name]
         text = values.without_markers(block.columns[name], self.data.missing)
         if column.type == "number":
@@ -163,6 +163,11 @@ class Table:
             is_good = pc.less_equal(pc.abs(parsed), _FLOAT32_MAX)
         else:
             order = self.spelling.date_order(name, text, block.lines, column.date_order)
+            if order and not (self.data.date_order or self.spelling.shown_date_order(name)):
+                notes.append(
+                    f'{self.layout.path}: no date in "{name}" shows the order of day and month, '
+                    f"so it is taken to be {order}, as in the training data."
+                )
             parsed = dates.parse(text, order)
             is_good = parsed.is_valid()
         return parsed, _mask(text.is_valid()) & ~_mask(is_good)

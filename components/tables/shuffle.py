@@ -120,10 +120,14 @@ def class_counts(job: Job, table: pa.Table) -> Counter[str]:
 
 
 def as_features(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """Each value as a list of one float or string, and each null as an empty list."""
+    """Each value as a list of one float or string.
+
+    A null becomes a null list, because Transform gives an empty list no default.
+    """
     lists = []
     for column in batch.columns:
-        offsets = np.append(0, np.cumsum(column.is_valid().to_numpy(zero_copy_only=False)))
+        is_valid = column.is_valid().to_numpy(zero_copy_only=False)
+        offsets = pa.array(np.append(0, np.cumsum(is_valid)), mask=np.append(~is_valid, False))
         stored = pa.float32() if pa.types.is_floating(column.type) else pa.large_binary()
         lists.append(pa.LargeListArray.from_arrays(offsets, column.drop_null().cast(stored)))
     return pa.record_batch(lists, batch.schema.names)

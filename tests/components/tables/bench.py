@@ -1,0 +1,84 @@
+"""A small table with known values, and ingest's two passes without Beam or TensorFlow."""
+
+import csv
+import datetime
+import io
+import random
+import tempfile
+
+import pyarrow as pa
+
+from tidegate.components.tables import plan, reader, shuffle, tally
+from tidegate.components.tables.survey import survey
+from tidegate.config import Config, Data
+from tidegate.dataset import SPLITS, Column
+
+TYPES = {"name": "category", "age": "number", "pay": "number", "zip": "category", "day": "date"}
+HEADER = [*TYPES, "churn"]
+
+
+def people(count=60, seed=0):
+    rng = random.Random(seed)
+    return [
+        {
+            "name": rng.choice(["Zoë", "Lee, A", 'say "hi"', "two\nlines", "Ann"]),
+            "age": None if index % 9 == 4 else float(rng.randint(18, 80)),
+            "pay": rng.randint(-8000, 80000) / 4,
+            "zip": rng.choice(["00501", "02134", "90210"]),
+            "day": str(datetime.date(2024, 1, 1) + datetime.timedelta(rng.randrange(365))),
+            "churn": rng.choice(["yes", "no", "no"]),
+        }
+        for index in range(count)
+    ]
+
+
+def cell(value):
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0")
+    return "" if value is None else value
+
+
+def as_csv(rows, header=True, spell=None, **dialect):
+    """`spell` maps a column to a function that writes its values."""
+    text = io.StringIO()
+    writer = csv.writer(text, **{"lineterminator": "\n", **dialect})
+    writer.writerows([list(rows[0])] * header)
+    for row in rows:
+        writer.writerow((spell or {}).get(name, cell)(value) for name, value in row.items())
+    return text.getvalue()
+
+
+def write(folder, content, name="people.csv"):
+    path = folder / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return str(path)
+
+
+def prepare(train, types=TYPES, **settings):
+    """The rows of each split, in the order they would be written, and the plan."""
+    job = tally.Job.of(Data(train=str(train), **{"label": "churn", **settings}), types)
+    splits, runs, tallies = {split: [] for split in SPLITS}, [], []
+    with tempfile.TemporaryDirectory() as work:
+        for source, path in job.files():
+
+            def spill(placed, source=source):
+                runs.extend(shuffle.spill(job, source, placed, f"{work}/{len(runs)}"))
+
+            tallies += [tally.count(job, p, spill) for p in tally.pieces(job, source, path)]
+        decided = plan.decide(job, tallies)
+        for shard in shuffle.shards(runs):
+            for split, table in shuffle.gather(job, decided, shard):
+                splits[split] += table.to_pylist()
+    return splits, decided
+
+
+def check(train, types=TYPES, **settings):
+    data = {"train": str(train), "label": "churn", **settings}
+    return survey(Config(name="test", data=data, features=types))
+
+
+def to_score(source, types=TYPES, key=None, trained_order=None, **settings):
+    columns = [Column(name=n, type=t, date_order=trained_order) for n, t in types.items()]
+    data = Data(train="unread", **{"label": "churn", **settings})
+    return pa.Table.from_batches(reader.batches(str(source), data, columns, key)).to_pydict()
