@@ -7,15 +7,16 @@ so a column is converted only where the model gets what its own clients send.
 import dataclasses
 import os
 import re
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
-import pandas as pd
 from tensorflow_metadata.proto.v0 import statistics_pb2
 
 from tidegate import files
 from tidegate.components.gate import rows
 from tidegate.components.gate.rows import EvalSplit, Values
+from tidegate.components.tables import names
 from tidegate.dataset import IMAGE, Column, ColumnType
 from tidegate.manifest import STATISTICS_FILE, Manifest
 
@@ -45,7 +46,7 @@ class Feed:
 
     def _numbers(self, values: Values) -> Values:
         try:
-            return numbers(values)
+            return rows.as_numbers(values)
         except ValueError as error:
             raise CannotScoreError(f'it reads "{self.name}" as a number, and {error}') from None
 
@@ -60,13 +61,6 @@ class Feed:
         codes = np.full(len(values), b"", object)
         codes[present] = given.astype(np.int64).astype(bytes).tolist()
         return codes
-
-
-def numbers(values: Values) -> Values:
-    """A text column as numbers. Raises ValueError, with a clause that says why not."""
-    spellings, index = rows.distinct(values)
-    parsed = pd.to_numeric(pd.Series(spellings).str.strip()).to_numpy(np.float32)
-    return parsed[index]
 
 
 def for_candidate(manifest: Manifest) -> tuple[Feed, ...]:
@@ -86,17 +80,14 @@ def for_incumbent(folder: str, manifest: Manifest, split: EvalSplit) -> tuple[Fe
     if dataset.kind == "images":
         return (Feed(IMAGE, IMAGE),)
 
-    names, types = split.names(manifest.tensors), split.types
-    sources = {column: rows.match(column.name, names) for column in manifest.columns}
-    if lost := [column.name for column, source in sources.items() if source is None]:
+    sources = names.match(manifest.tensors, split.columns(manifest.tensors))
+    if lost := [name for name in manifest.tensors if name not in sources]:
         raise CannotScoreError(f"it reads {some(lost)}, for which the eval data has no values")
     if dataset.label in sources.values():
         raise CannotScoreError(f'it reads "{dataset.label}", which is now the label')
-    return tuple(
-        _feed(folder, column, source, types.get(source))
-        for column, source in sources.items()
-        if source
-    )
+    types = split.types
+    read = ((column, sources[column.name]) for column in manifest.columns)
+    return tuple(_feed(folder, column, source, types.get(source)) for column, source in read)
 
 
 def _feed(folder: str, column: Column, source: str, today: ColumnType | None) -> Feed:
@@ -130,6 +121,6 @@ def _was_spelt(pattern: re.Pattern[str], folder: str, name: str) -> bool:
     return bool(values) and all(pattern.fullmatch(value) for value in values)
 
 
-def some(names: list[str] | tuple[str, ...]) -> str:
-    more = f" and {len(names) - 4:,} more" if len(names) > 4 else ""
-    return ", ".join(f'"{name}"' for name in names[:4]) + more
+def some(items: Sequence[str]) -> str:
+    more = f" and {len(items) - 4:,} more" if len(items) > 4 else ""
+    return ", ".join(f'"{item}"' for item in items[:4]) + more

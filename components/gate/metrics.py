@@ -37,9 +37,9 @@ class Estimate:
 
     def minus(self, other: "Estimate") -> Difference:
         value, influence = self.value - other.value, self.influence - other.influence
-        # As if the models disagreed on one more example (after Agresti and Min): two that
-        # agree on a small sample are not thereby known to be equal.
-        variance = float(influence @ influence) + min(self.support, other.support) ** -2
+        # At least what one disagreement would give: two models that agree on a small sample
+        # are not thereby known to be equal.
+        variance = max(float(influence @ influence), max(self.support, other.support) ** -2)
         reach = _Z * math.sqrt(variance)
         return Difference(value=value, interval=(max(-1, value - reach), min(1, value + reach)))
 

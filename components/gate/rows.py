@@ -12,6 +12,7 @@ from tensorflow_metadata.proto.v0 import schema_pb2
 from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
 
 from tidegate.components import shards
+from tidegate.components.tables import names, numbers
 from tidegate.dataset import IMAGE, IMAGE_FILE, ColumnType, Dataset
 
 Values = npt.NDArray[Any]
@@ -42,26 +43,28 @@ class EvalSplit:
             types[dataset.weight] = "number"
         return types | {column.name: column.type for column in dataset.columns}
 
-    def names(self, wanted: Collection[str]) -> set[str]:
+    def columns(self, wanted: Collection[str]) -> list[str]:
         """The columns that hold any value. Reads only until it has met all of `wanted`."""
         found = set(self.types)
         if self.dataset.kind == "images":
-            return found
+            return sorted(found - {IMAGE})
         decoder = ExamplesToRecordBatchDecoder()
         batches = (batch for shard in self.shards for batch in shards.read(shard, 1024))
-        while not {n.casefold() for n in wanted} <= {n.casefold() for n in found}:
+        while len(names.match(wanted, list(found))) < len(wanted):
             if (records := next(batches, None)) is None:
                 break
             batch = decoder.DecodeBatch(records)
             for name, lists in zip(batch.schema.names, batch.columns, strict=True):
                 if not pa.types.is_null(lists.type) and len(lists.flatten()):
                     found.add(name)
-        return found
+        return sorted(found)
 
-    def read(self, shard: str, names: Collection[str], classes: int) -> Iterator[dict[str, Values]]:
+    def read(
+        self, shard: str, wanted: Collection[str], classes: int
+    ) -> Iterator[dict[str, Values]]:
         """Batches of the named columns, small enough for a model with this many classes."""
         schema, types = schema_pb2.Schema(), self.types
-        for name in names:
+        for name in wanted:
             is_number = types.get(name) == "number"
             schema.feature.add(name=name, type=schema_pb2.FLOAT if is_number else schema_pb2.BYTES)
         decoder = ExamplesToRecordBatchDecoder(schema.SerializeToString())
@@ -72,21 +75,17 @@ class EvalSplit:
             yield dict(zip(batch.schema.names, map(_values, batch.columns), strict=True))
 
 
-def match(name: str, names: Collection[str]) -> str | None:
-    """The column of this name, in whatever case today's file writes it."""
-    if name in names:
-        return name
-    return next((other for other in sorted(names) if other.casefold() == name.casefold()), None)
-
-
 def distinct(values: Values) -> tuple[list[str], npt.NDArray[np.int32]]:
     """A text column's distinct values, and each row's index among them."""
     encoded = pc.dictionary_encode(pa.array(values, pa.large_binary()))
-    return texts(encoded.dictionary.to_pylist()), encoded.indices.to_numpy()
+    texts = [value.decode(errors="replace") for value in encoded.dictionary.to_pylist()]
+    return texts, encoded.indices.to_numpy()
 
 
-def texts(values: Sequence[bytes]) -> list[str]:
-    return [value.decode(errors="replace") for value in values]
+def as_numbers(text: Values | Sequence[str]) -> Values:
+    """Raises ValueError, with a clause that names a value that is not a number."""
+    parsed = numbers.from_text(pa.array(text, pa.binary()))
+    return np.array(parsed.to_numpy(zero_copy_only=False), np.float32)
 
 
 def _values(lists: pa.Array) -> Values:

@@ -7,11 +7,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from tidegate.components.evaluation import Slice, SliceTable
-from tidegate.components.gate import feeds, metrics, rows
+from tidegate.components.gate import metrics, rows
 from tidegate.components.gate.answers import Answers, Classes, Ints
 from tidegate.components.gate.rows import EvalSplit, Values
+from tidegate.components.tables import names
 from tidegate.config.gate import Slicing
-from tidegate.dataset import IMAGE, MISSING_MARKERS, ColumnType
+from tidegate.dataset import MISSING_MARKERS, ColumnType
 from tidegate.errors import InputError, did_you_mean
 
 CLASS = "class"
@@ -27,16 +28,16 @@ _MAX_LISTED = 100
 class Groups:
     """A text column in four bytes a row."""
 
-    names: list[str]
+    labels: list[str]
     index: Ints
 
     @classmethod
     def join(cls, parts: Sequence["Groups"]) -> "Groups":
-        """Also merges equal names, and sorts them."""
-        names = sorted({name for part in parts for name in part.names})
-        number = {name: i for i, name in enumerate(names)}
-        renumbered = [np.array([number[n] for n in p.names], np.int32)[p.index] for p in parts]
-        return cls(names, np.concatenate(renumbered))
+        """Also merges equal labels, and sorts them."""
+        labels = sorted({name for part in parts for name in part.labels})
+        number = {name: i for i, name in enumerate(labels)}
+        renumbered = [np.array([number[n] for n in p.labels], np.int32)[p.index] for p in parts]
+        return cls(labels, np.concatenate(renumbered))
 
 
 Kept = Values | Groups
@@ -55,18 +56,18 @@ def join(parts: Sequence[Kept]) -> Kept:
 def sources(slicings: Sequence[Slicing], split: EvalSplit) -> dict[str, str]:
     """For each column that the config slices by, its name in the examples."""
     wanted = list(dict.fromkeys(column for slicing in slicings for column in slicing.by))
-    names = split.names(wanted) - ({IMAGE} if split.dataset.kind == "images" else set())
-    found = {}
+    present = split.columns([column for column in wanted if column != CLASS])
+    found = {CLASS: split.dataset.label}
+    # Each alone, since two entries may spell one column differently.
     for column in wanted:
-        source = rows.match(column, names) or (split.dataset.label if column == CLASS else None)
-        if source is None:
-            known = sorted({CLASS, *names})
+        found |= names.match([column], present)
+        if column not in found:
+            known = list(dict.fromkeys([CLASS, *present]))
             cure = did_you_mean(column, known) or f" Choose among {', '.join(known[:30])}."
             raise InputError(
                 f'gate.slices: the eval data has no column "{column}", or no value in it.{cure}'
             )
-        found[column] = source
-    return found
+    return {column: found[column] for column in wanted}
 
 
 def score(
@@ -77,7 +78,7 @@ def score(
     classes: Classes,
 ) -> SliceTable:
     groups = [_group(name, *columns[name], slicing.buckets.get(name)) for name in slicing.by]
-    shape = [len(group.names) for group in groups]
+    shape = [len(group.labels) for group in groups]
     cells = np.ravel_multi_index([group.index for group in groups], shape)
     order = np.argsort(cells, kind="stable")
     filled, starts, sizes = np.unique(cells[order], return_index=True, return_counts=True)
@@ -90,7 +91,7 @@ def score(
         places = zip(groups, np.unravel_index(cell, shape), strict=True)
         slices.append(
             Slice(
-                values=tuple(group.names[place] for group, place in places),
+                values=tuple(group.labels[place] for group, place in places),
                 size=int(size),
                 metrics=metrics.measure(answers, classes),
                 interval=metrics.accuracy(answers, classes).interval(),
@@ -112,33 +113,35 @@ def _group(
         return _bucket(column, edges)
     if edges:
         try:
-            numbers = feeds.numbers(np.array([text.encode() for text in column.names], object))
+            numbers = rows.as_numbers(column.labels)
         except ValueError as error:
             raise InputError(
                 f'gate.slices: "{name}" has buckets, but {error}. Remove them.'
             ) from None
         return _bucket(numbers[column.index], edges)
-    names = column.names
+    labels = column.labels
     if stored == "date":
-        names = [date[: len("2024-03")] for date in names]
+        labels = [date[: len("2024-03")] for date in labels]
     elif stored is None:
-        names = ["" if text.strip().lower() in MISSING_MARKERS else text.strip() for text in names]
-    return Groups.join([Groups([text or MISSING for text in names], column.index)])
+        labels = [
+            "" if text.strip().lower() in MISSING_MARKERS else text.strip() for text in labels
+        ]
+    return Groups.join([Groups([text or MISSING for text in labels], column.index)])
 
 
 def _bucket(numbers: Values, edges: Sequence[float] | None) -> Groups:
     missing = np.isnan(numbers)
     given = numbers[~missing]
     if not edges and len(values := np.unique(given)) <= _FEW_VALUES:
-        names, index = list(map(_plain, values)), np.searchsorted(values, numbers)
+        labels, index = list(map(_plain, values)), np.searchsorted(values, numbers)
     else:
         # As float32, or a value of 0.1 could fall on the wrong side of an edge at 0.1.
         cuts = np.array(edges, np.float32) if edges else _quartiles(given)
         shown = list(map(_plain, cuts))
         between = [f"{low} to under {high}" for low, high in itertools.pairwise(shown)]
-        names = [f"under {shown[0]}", *between, f"{shown[-1]} and over"]
+        labels = [f"under {shown[0]}", *between, f"{shown[-1]} and over"]
         index = np.searchsorted(cuts, numbers, "right")
-    return Groups([*names, MISSING], np.where(missing, len(names), index).astype(np.int32))
+    return Groups([*labels, MISSING], np.where(missing, len(labels), index).astype(np.int32))
 
 
 def _quartiles(numbers: Values) -> Values:

@@ -86,6 +86,6 @@ def _slice_key(key: Key) -> metrics_for_slice_pb2.SliceKey:
     return metrics_for_slice_pb2.SliceKey(
         single_slice_keys=[
             metrics_for_slice_pb2.SingleSliceKey(column=column, bytes_value=value.encode())
-            for column, value in key
+            for column, value in sorted(key)
         ]
     )

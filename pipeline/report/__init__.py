@@ -1,0 +1,77 @@
+"""One self-contained HTML page for a run, however far it got: no script, and no request."""
+
+from collections.abc import Iterator
+from typing import TypeVar
+
+import jinja2
+
+import tidegate
+from tidegate.components.evaluation import TITLES, Evaluation
+from tidegate.components.findings import Findings
+from tidegate.config import Config
+from tidegate.dataset import SPLITS, Dataset
+from tidegate.manifest import Manifest
+from tidegate.pipeline.report import charts, formats, tables
+from tidegate.pipeline.result import Outputs, Result
+from tidegate.record import Record
+from tidegate.training import Training
+
+R = TypeVar("R", bound=Record)
+
+
+def render(result: Result, outputs: Outputs, config: Config, data_digest: str | None) -> str:
+    evaluation = _find(Evaluation, outputs.evaluation)
+    training = _find(Training, outputs.model_run)
+    baseline = _find(Manifest, outputs.baseline)
+    model = _find(Manifest, outputs.model and f"{outputs.model}/Format-Serving")
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__name__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= formats.FILTERS
+    environment.globals |= {"tables": tables, "TITLES": TITLES, "SPLITS": SPLITS}
+    return environment.get_template("page.html").render(
+        result=result,
+        config=config,
+        dataset=_find(Dataset, outputs.examples),
+        findings=_find(Findings, outputs.anomalies),
+        training=training,
+        evaluation=evaluation,
+        model=model,
+        training_charts=charts.training(training) if training else [],
+        roc=charts.roc(evaluation) if evaluation else None,
+        calibration=charts.calibration(evaluation) if evaluation else None,
+        lineage=[
+            (name, value)
+            for name, value in _lineage(result, outputs, data_digest, baseline, model)
+            if value
+        ],
+    )
+
+
+def _find(record: type[R], folder: str | None) -> R | None:
+    return record.find(folder) if folder else None
+
+
+def _lineage(
+    result: Result,
+    outputs: Outputs,
+    data_digest: str | None,
+    baseline: Manifest | None,
+    model: Manifest | None,
+) -> Iterator[tuple[str, object]]:
+    yield "tidegate", tidegate.__version__
+    yield "Data digest", data_digest
+    yield "Pretrained weights", model and model.weights_digest
+    if baseline:
+        yield "Baseline's run", baseline.run
+        yield "Baseline's data digest", baseline.data_digest
+        yield "Baseline's model digest", baseline.model_digest
+        yield "Baseline restores version", baseline.restores
+    yield "In service", result.export
+    yield "Log", result.log
+    for name, folder in outputs:
+        yield name.replace("_", " ").capitalize(), folder

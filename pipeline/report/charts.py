@@ -1,0 +1,140 @@
+"""The report's plots, as SVG that takes its colours and its font from the page.
+
+Titles and legends are left to the HTML, so no name from the data ever reaches matplotlib,
+which would read `$x$` as mathematics and lacks most scripts.
+"""
+
+import dataclasses
+import io
+import re
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from markupsafe import Markup
+
+from tidegate.components.evaluation import TITLES, Curves, Evaluation
+from tidegate.training import Training
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Stand-ins that matplotlib accepts, each replaced by the CSS variable of that name.
+_COLOURS = {"accent": "#000001", "second": "#000002", "muted": "#000003", "rule": "#000004"}
+_ACCENT, _SECOND, _MUTED, _RULE = _COLOURS.values()
+_STYLE = {
+    "svg.fonttype": "none",
+    "font.size": 8.5,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.labelcolor": _MUTED,
+    "axes.formatter.useoffset": False,
+    "grid.color": _RULE,
+    "grid.linewidth": 0.6,
+    "lines.linewidth": 1.5,
+    "lines.markersize": 3.5,
+    **{f"axes.spines.{side}": False for side in ("left", "right", "top", "bottom")},
+    **{f"{axis}tick.color": _MUTED for axis in "xy"},
+    **{f"{axis}tick.major.size": 0 for axis in "xy"},
+}
+_SPLIT_COLOURS = {"train": "second", "validation": "accent"}
+_MOST_TRAINING_CHARTS, _MOST_POINTS = 3, 400
+
+
+@dataclasses.dataclass(frozen=True)
+class Chart:
+    title: str
+    svg: Markup
+    legend: dict[str, str]
+    """Each line's name and colour."""
+
+
+def training(record: Training) -> list[Chart]:
+    by_measure: dict[str, dict[str, Sequence[tuple[int, float]]]] = {}
+    for name, points in record.curves.items():
+        split, _, measure = name.rpartition("/")
+        if points:
+            by_measure.setdefault(measure, {})[split or "train"] = points
+    known = ["loss", *TITLES]
+    measures = sorted(by_measure, key=lambda m: known.index(m) if m in known else len(known))
+    return [
+        _training(measure, by_measure[measure], record.exported_step)
+        for measure in measures[:_MOST_TRAINING_CHARTS]
+    ]
+
+
+def _training(measure: str, lines: dict[str, Sequence[tuple[int, float]]], exported: int) -> Chart:
+    legend = {split: _SPLIT_COLOURS.get(split, "muted") for split in lines}
+
+    def draw(axes: "Axes") -> None:
+        axes.axvline(exported, color=_MUTED, linewidth=0.8, linestyle=(0, (3, 3)))
+        for split, points in lines.items():
+            # From the end, so that the last point is among those kept.
+            kept = points[:: -(len(points) // _MOST_POINTS + 1)]
+            marker = "o" if len(kept) < 15 else ""
+            axes.plot(*zip(*kept, strict=True), color=_COLOURS[legend[split]], marker=marker)
+        axes.set_xlabel("step")
+        axes.locator_params(axis="x", integer=True)
+
+    title = TITLES.get(measure, measure.replace("_", " ").capitalize())
+    return Chart(title, _svg(f"training-{measure}", 2.2, draw), legend)
+
+
+def roc(evaluation: Evaluation) -> Chart | None:
+    if not evaluation.curves.roc:
+        return None
+    labels = "false positive rate", "true positive rate"
+    return _unit_square("ROC", evaluation, lambda curves: curves.roc, labels, marker="")
+
+
+def calibration(evaluation: Evaluation) -> Chart | None:
+    if not evaluation.curves.calibration:
+        return None
+
+    def points(curves: Curves) -> list[tuple[float, float]]:
+        return [(said, seen) for said, seen, _ in curves.calibration]
+
+    two_classes = evaluation.curves_class is not None
+    labels = ("probability given", "share observed") if two_classes else ("confidence", "accuracy")
+    return _unit_square("Calibration", evaluation, points, labels, marker="o")
+
+
+def _unit_square(
+    title: str,
+    evaluation: Evaluation,
+    points: Callable[[Curves], Sequence[tuple[float, float]]],
+    labels: tuple[str, str],
+    marker: str,
+) -> Chart:
+    old = evaluation.incumbent_curves
+
+    def draw(axes: "Axes") -> None:
+        axes.plot([0, 1], [0, 1], color=_MUTED, linewidth=0.8, linestyle=(0, (3, 3)))
+        for curves, colour in ((old, _SECOND), (evaluation.curves, _ACCENT)):
+            if curves:
+                xs, ys = zip(*points(curves), strict=True)
+                axes.plot(xs, ys, color=colour, marker=marker, clip_on=False)
+        axes.set(xlim=(0, 1), ylim=(0, 1), xlabel=labels[0], ylabel=labels[1])
+
+    legend = {"candidate": "accent", "in service": "second"} if old else {}
+    return Chart(title, _svg(title, 3.0, draw), legend)
+
+
+def _svg(name: str, inches_high: float, draw: Callable[["Axes"], None]) -> Markup:
+    # A run that stopped early has nothing to plot, and need not wait for this import.
+    import matplotlib.style
+    from matplotlib.figure import Figure
+
+    # The salt keeps ids the same from run to run, and different from plot to plot.
+    with matplotlib.style.context(["default", _STYLE | {"svg.hashsalt": name}]):
+        figure = Figure(figsize=(3.6, inches_high))
+        bottom, top = 0.42 / inches_high, 0.1 / inches_high
+        axes = figure.add_axes((0.14, bottom, 0.82, 1 - bottom - top))
+        axes.locator_params(nbins=5)
+        draw(axes)
+        metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        figure.savefig(text := io.StringIO(), format="svg", transparent=True, metadata=metadata)
+    svg = "<svg" + text.getvalue().partition("<svg")[2]
+    svg = re.sub(r'<g id="[^"]*"', "<g", svg)
+    for variable, stand_in in _COLOURS.items():
+        svg = svg.replace(stand_in, f"var(--{variable})")
+    return Markup(svg)

@@ -1,0 +1,71 @@
+"""The templates' filters: how each kind of value is spelt."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import yaml
+
+from tidegate.components.findings import percent
+from tidegate.config import Config
+
+_NOTHING = "–"
+_HIDDEN = "(hidden)"
+_SECRET = r"password|passwd|secret|token|credential"
+_SECRET_IN_TEXT = re.compile(rf"(?i)(://[^/:@\s]*:)[^/\s]+(?=@)|((?:{_SECRET})\w*=)[^&\s]+")
+
+
+def score(value: float | None) -> str:
+    return _NOTHING if value is None else f"{value:.4f}"
+
+
+def signed(value: float | None) -> str:
+    if value is None:
+        return _NOTHING
+    return f"{value:+.4f}".replace("-", "−") if round(value, 4) else "0.0000"
+
+
+def count(value: float | None) -> str:
+    return _NOTHING if value is None else f"{value:,.0f}"
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return _NOTHING
+    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.1f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def as_yaml(config: Config) -> str:
+    """What the user set. A report gets passed around, so nothing like a password is in it."""
+    tree = _without_secrets(config.model_dump(mode="json", exclude_unset=True))
+    return yaml.safe_dump(tree, sort_keys=False, allow_unicode=True, default_flow_style=None)
+
+
+def _without_secrets(value: Any, key: str = "") -> Any:
+    if isinstance(value, dict):
+        return {name: _without_secrets(inner, name) for name, inner in value.items()}
+    if isinstance(value, list):
+        return [_without_secrets(inner, key) for inner in value]
+    if not isinstance(value, str):
+        return value
+    if re.search(_SECRET, key, re.IGNORECASE):
+        return _HIDDEN
+    return _SECRET_IN_TEXT.sub(lambda found: (found[1] or found[2]) + _HIDDEN, value)
+
+
+FILTERS: dict[str, Callable[..., str]] = {
+    "score": score,
+    "signed": signed,
+    "grouped": count,
+    "number": number,
+    "percent": percent,
+    "duration": duration,
+    "as_yaml": as_yaml,
+}

@@ -1,0 +1,76 @@
+"""Which rows the report's tables show, in what order, and on what scale their bars are drawn."""
+
+import dataclasses
+import math
+from collections.abc import Iterable
+
+from tidegate.components.evaluation import ClassScore, Evaluation, Slice, SliceTable
+from tidegate.components.findings import ColumnFindings, Findings
+from tidegate.config import Gate
+from tidegate.dataset import Dataset
+
+# A longer table puts the rows that need attention first, and folds the rest away.
+UNFOLDED = 16
+
+
+@dataclasses.dataclass(frozen=True)
+class Scale:
+    low: float
+    high: float
+
+    def at(self, value: float) -> str:
+        """As a CSS length."""
+        return f"{min(1, max(0, (value - self.low) / (self.high - self.low))):.1%}"
+
+
+def difference_scale(evaluation: Evaluation) -> Scale:
+    ends = [abs(end) for each in evaluation.differences.values() for end in each.interval]
+    reach = max(ends, default=0) or 1
+    return Scale(-reach, reach)
+
+
+def score_scale(values: Iterable[float]) -> Scale:
+    """Up to 1, from the tenth below the lowest value."""
+    return Scale(min(0.9, math.floor(min(values, default=0) * 10) / 10), 1)
+
+
+@dataclasses.dataclass(frozen=True)
+class SliceRow:
+    slice: Slice
+    small: bool
+    missed: frozenset[str]
+    """The metrics on which it is below a floor."""
+
+
+def slice_rows(evaluation: Evaluation, table: SliceTable) -> list[SliceRow]:
+    missed: dict[object, set[str]] = {}
+    for check in evaluation.checks:
+        if check.slice and check.metric and not check.passed:
+            missed.setdefault(check.slice, set()).add(check.metric)
+    rows = [
+        SliceRow(part, part.size < table.min_size, frozenset(missed.get(table.key(part), ())))
+        for part in table.slices
+    ]
+    if len(rows) > UNFOLDED:
+        rows.sort(key=lambda row: (not row.missed, row.small, row.slice.metrics["accuracy"]))
+    return rows
+
+
+def slice_metrics(gate: Gate, table: SliceTable) -> list[str]:
+    """Those to show beside accuracy: the gate's own, and any with a floor on these slices."""
+    floors = [metric for each in gate.slices if each.by == table.columns for metric in each.floors]
+    return [metric for metric in dict.fromkeys([gate.metric, *floors]) if metric != "accuracy"]
+
+
+def class_rows(evaluation: Evaluation) -> list[ClassScore]:
+    rows = list(evaluation.classes)
+    return sorted(rows, key=lambda row: row.recall) if len(rows) > UNFOLDED else rows
+
+
+def column_rows(findings: Findings) -> list[ColumnFindings]:
+    return sorted(findings.columns, key=lambda c: not any(shift.alarm for shift in c.shifts))
+
+
+def commonest_classes(dataset: Dataset) -> list[str]:
+    names = dict.fromkeys(name for counts in dataset.counts.values() for name in counts)
+    return sorted(names, key=lambda name: -dataset.counts.get("train", {}).get(name, 0))

@@ -1,0 +1,24 @@
+"""Models that are only a table of probabilities, for testing the gate without TensorFlow."""
+
+import collections
+
+import numpy as np
+from scipy.special import softmax
+
+from tidegate.components.gate.answers import Answers, Classes
+
+
+def probabilities(actual, width, skill, seed=0):
+    """Rounded, so that there are ties."""
+    logits = np.random.default_rng(seed).normal(size=(len(actual), width))
+    logits[np.arange(len(actual)), actual] += skill
+    return softmax(logits, axis=1).round(2).astype(np.float32)
+
+
+def classes_of(actual, names, positive=None):
+    return Classes.of(collections.Counter(names[i] for i in actual), positive, names)
+
+
+def answers(classes, actual, table):
+    known = np.arange(table.shape[1], dtype=np.int32)
+    return Answers.of(classes, known, np.asarray(actual, np.int32), table.argmax(axis=1), table)

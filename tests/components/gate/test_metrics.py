@@ -1,0 +1,118 @@
+import numpy as np
+import pytest
+from scipy import stats
+from sklearn import metrics as sk
+from sklearn.calibration import calibration_curve
+
+from tests.components.gate.simulated import answers, classes_of, probabilities
+from tidegate.components.gate import diagnostics, metrics
+from tidegate.components.gate.answers import Classes
+
+
+def sample(shares, size=1500, positive=None, skill=1.5):
+    actual = np.random.default_rng(1).choice(len(shares), size, p=shares)
+    classes = classes_of(actual, "abcdefgh"[: len(shares)], positive)
+    table = probabilities(actual, len(shares), skill)
+    return actual, table, classes, answers(classes, actual, table)
+
+
+@pytest.mark.parametrize("positive", [0, 1])
+def test_two_classes_equal_scikit_learn(positive):
+    actual, table, classes, given = sample([0.8, 0.2], positive="ab"[positive])
+    predicted = table.argmax(axis=1)
+    assert metrics.measure(given, classes) == pytest.approx(
+        {
+            "accuracy": sk.accuracy_score(actual, predicted),
+            "auc": sk.roc_auc_score(actual == positive, table[:, positive]),
+            "precision": sk.precision_score(actual, predicted, pos_label=positive),
+            "recall": sk.recall_score(actual, predicted, pos_label=positive),
+            "f1": sk.f1_score(actual, predicted, pos_label=positive),
+            "mean_class_accuracy": sk.balanced_accuracy_score(actual, predicted),
+        },
+        abs=1e-12,
+    )
+
+
+@pytest.mark.filterwarnings("ignore:y_pred contains classes")
+def test_many_classes_equal_scikit_learn():
+    # The last class is predicted at times, but never occurs.
+    actual, table, classes, given = sample([0.3, 0.2, 0.2, 0.1, 0.1, 0.05, 0.05, 0])
+    predicted = table.argmax(axis=1)
+    macro = sk.precision_recall_fscore_support(actual, predicted, average="macro", zero_division=0)
+    assert metrics.measure(given, classes) == pytest.approx(
+        {
+            "accuracy": sk.accuracy_score(actual, predicted),
+            "top5": sk.top_k_accuracy_score(actual, table, k=5, labels=range(8)),
+            "auc": np.mean([sk.roc_auc_score(actual == k, table[:, k]) for k in range(7)]),
+            **dict(zip(("precision", "recall", "f1"), macro[:3], strict=True)),
+            "mean_class_accuracy": sk.balanced_accuracy_score(actual, predicted),
+        },
+        abs=1e-12,
+    )
+
+
+def test_undefined_metrics_are_left_out():
+    _, _, classes, given = sample([1, 0], positive="b")
+    assert set(metrics.measure(given, classes)) == {"accuracy", "mean_class_accuracy"}
+
+
+def test_a_class_that_the_model_lacks_is_not_in_its_top_five():
+    classes = Classes.of({"a": 1, "new": 1}, None, "abcdef")
+    given = answers(classes, [0, 6], np.eye(6, dtype=np.float32)[[0, 0]])
+    assert metrics.measure(given, classes)["top5"] == 0.5
+
+
+def test_probabilities_are_not_kept_for_imagenet():
+    names = [str(number) for number in range(1000)]
+    assert Classes.of(dict.fromkeys(names, 50), None, names).ranked == ()
+
+
+@pytest.mark.parametrize(("size", "skill"), [(1500, 1.5), (12, 1), (40, 50), (40, -50)])
+def test_the_interval_of_accuracy_is_wilsons(size, skill):
+    _, _, classes, given = sample([0.5, 0.5], size, skill=skill)
+    wilson = stats.binomtest(given.correct.sum(), size).proportion_ci(method="wilson")
+    assert metrics.accuracy(given, classes).interval() == pytest.approx(tuple(wilson))
+
+
+@pytest.mark.parametrize(("shares", "positive"), [([0.8, 0.2], "b"), ([1 / 7] * 7, None)])
+def test_intervals_agree_with_a_paired_bootstrap(shares, positive):
+    actual, table, classes, new = sample(shares, positive=positive)
+    old = answers(
+        classes, actual, (table + probabilities(actual, len(shares), 0, seed=5) / 2) / 1.5
+    )
+    draws = np.random.default_rng(2).integers(len(actual), size=(400, len(actual)))
+    resampled = [[metrics.measure(m.take(rows), classes) for m in (new, old)] for rows in draws]
+
+    for name in metrics.measure(new, classes):
+        values = np.array([[each[name] for each in pair] for pair in resampled])
+        first, second = (metrics.estimate(name, model, classes) for model in (new, old))
+        spreads = values[:, 0].std(), (values[:, 0] - values[:, 1]).std()
+        widths = np.ptp(first.interval()), np.ptp(first.minus(second).interval)
+        assert widths == pytest.approx(2 * 1.96 * np.array(spreads), rel=0.12), name
+
+
+def test_the_curves_equal_scikit_learn():
+    actual = np.random.default_rng(3).integers(2, size=2000)
+    yes = np.random.default_rng(4).beta(1 + actual, 2 - actual).astype(np.float32)
+    classes = classes_of(actual, "ab", "b")
+    curves = diagnostics.curves(answers(classes, actual, np.stack([1 - yes, yes], 1)), classes)
+
+    assert sk.auc(*zip(*curves.roc, strict=True)) == pytest.approx(
+        sk.roc_auc_score(actual, yes), abs=1e-3
+    )
+    seen, said = calibration_curve(actual, yes, n_bins=10)
+    assert np.array(curves.calibration)[:, :2] == pytest.approx(np.stack([said, seen], 1))
+
+
+def test_a_large_confusion_matrix_shows_the_classes_most_often_confused():
+    names = [f"class {number}" for number in range(100)]
+    actual = np.repeat(np.arange(100), 5)
+    predicted = actual.copy()
+    predicted[np.flatnonzero(actual == 70)[:3]], predicted[0] = 30, 1
+    classes = classes_of(actual, names)
+    given = answers(classes, actual, np.eye(100, dtype=np.float32)[predicted])
+
+    confusion = diagnostics.confusion(given, classes)
+    assert confusion.classes == ("class 70", "class 30", "class 0", "class 1")
+    assert confusion.counts[0] == (2, 3, 0, 0) and not confusion.complete
+    assert confusion.commonest == (("class 70", "class 30", 3), ("class 0", "class 1", 1))

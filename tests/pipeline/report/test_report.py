@@ -1,0 +1,178 @@
+import base64
+import io
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from tests.components.gate.simulated import answers, classes_of, probabilities
+from tests.pipeline.report.browser import chromium
+from tidegate.components.evaluation import Mistake, Slice, SliceTable
+from tidegate.components.findings import ColumnFindings, Findings, Shift
+from tidegate.components.gate import judging
+from tidegate.config import Config
+from tidegate.dataset import SPLITS, Dataset
+from tidegate.pipeline import report
+from tidegate.pipeline.result import Outputs, Result
+from tidegate.training import Training
+
+COLUMN = '<script>alert("column")</script>'
+VALUE = '"><img src=x onerror=alert(1)><script>alert(2)</script>'
+CLASS = "</style><script>3</script> $x$ 猫"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as started:
+        yield started
+
+
+def write_page(folder, result, config, **outputs):
+    page = report.render(result, Outputs(**outputs), config, "d1gest")
+    (folder / "report.html").write_text(page, encoding="utf-8")
+    return folder / "report.html"
+
+
+def refused_run(folder, names, kind="table"):
+    """Every record that a run can leave, with awkward text wherever the data can put it."""
+    config = Config(
+        name="job",
+        data={"kind": kind, "train": VALUE, "label": COLUMN},
+        gate={"slices": [{"by": COLUMN, "min_accuracy": 0.9}]},
+    )
+    actual = np.arange(3000) % len(names)
+    classes = classes_of(actual, names, CLASS if len(names) == 2 else None)
+    new, old = (answers(classes, actual, probabilities(actual, len(names), s)) for s in (2, 3))
+    scores = {"metrics": {"accuracy": 0.5}, "incumbent": {"accuracy": 0.6}, "interval": (0.4, 0.6)}
+    weak = Slice(values=(VALUE,), size=99, **scores)
+    table = SliceTable(columns=(COLUMN,), slices=(weak,), min_size=30)
+    Image.new("RGB", (64, 48), "teal").save(jpeg := io.BytesIO(), "JPEG")
+    mistake = Mistake(
+        actual=CLASS,
+        predicted=names[1],
+        confidence=0.99,
+        values={COLUMN: VALUE},
+        thumbnail=base64.b64encode(jpeg.getvalue()).decode(),
+    )
+    evaluation = judging.judge(config.gate, classes, new, old, slices=[table])
+    counts = {split: dict.fromkeys(names, size) for size, split in enumerate(SPLITS, 700)}
+    dataset = Dataset(kind=kind, label=COLUMN, columns=(), counts=counts)
+    curves = {"train/loss": [(1, 0.9), (2, 0.5)], "validation/loss": [(2, 0.6)]}
+    for record in (
+        evaluation.model_copy(update={"mistakes": (mistake,)}),
+        dataset,
+        findings(),
+        Training(devices="CPU", last_step=2, planned_steps=9, exported_step=2, curves=curves),
+    ):
+        record.save(str(folder))
+    result = Result(
+        status="refused",
+        run=7,
+        version=3,
+        metrics=evaluation.metrics,
+        examples={split: dataset.size(split) for split in SPLITS},
+        seconds={"ExampleGen": 1.5, "Trainer": 4000, "total": 4002},
+        reasons=evaluation.reasons,
+        warnings=(VALUE,) * 7,
+    )
+    outputs = dict.fromkeys(Outputs.model_fields, str(folder))
+    return write_page(folder, result, config, **outputs), result, evaluation
+
+
+def findings(**more):
+    sizes = {"distance": 0.9, "threshold": 0.1, "p_value": 0, "alarm": True}
+    shift = Shift(comparison="service", aspect="values", old="before", new=VALUE, **sizes)
+    calm = [
+        ColumnFindings(name=f"x{i}", type="number", rows=9, missing=9, histogram=(0, 0))
+        for i in range(30)
+    ]
+    moved = ColumnFindings(
+        name=COLUMN, type="category", rows=9, missing=1, top=[(VALUE, 8)], shifts=[shift]
+    )
+    return Findings(columns=(*calm, moved), compared_with_service=True, **more)
+
+
+@pytest.fixture(scope="module")
+def refused(tmp_path_factory):
+    return refused_run(tmp_path_factory.mktemp("refused"), [CLASS, "other"])
+
+
+def test_the_numbers_are_those_of_the_result(browser, refused):
+    page, result, evaluation = refused
+    browser.open(page)
+
+    assert browser.texts("h1") == ["Refused by the gate"]
+    assert browser.texts(".reason") == list(result.reasons) and len(result.reasons) == 2
+    for name, value in result.metrics.items():
+        assert browser.texts(f"[data-metric={name}] .candidate") == [f"{value:.4f}"]
+        old = evaluation.incumbent[name]
+        assert browser.texts(f"[data-metric={name}] .incumbent") == [f"{old:.4f}"]
+    assert browser.texts("[data-split]") == [f"{size:,}" for size in result.examples.values()]
+    assert browser.texts("[data-step]") == ["1.5 s", "1 h 6 min"]
+    cells = [int(text.split()[0].replace(",", "")) for text in browser.texts(".matrix tbody td")]
+    assert cells == np.ravel(evaluation.confusion.counts).tolist()
+    assert len(browser.texts("div:has(> svg)")) == 3
+
+
+@pytest.mark.parametrize("width", [1280, 360])
+def test_text_stays_text(browser, refused, width):
+    browser.open(refused[0], width)
+
+    assert browser.texts("script, img") == []
+    shown = {
+        "#verdict": (COLUMN, VALUE),
+        "#errors": (CLASS,),
+        "#slices": (COLUMN, VALUE, CLASS),
+        "#data": (COLUMN, VALUE, CLASS),
+        "#mistakes": (COLUMN, VALUE, CLASS),
+    }
+    for section, names in shown.items():
+        (text,) = browser.texts(section)
+        assert all(name in text for name in names), section
+
+
+def test_a_thousand_classes_fold_away_and_thumbnails_show(browser, tmp_path):
+    page, *_ = refused_run(tmp_path, [CLASS, *(f"n{i:08d}" for i in range(999))], "images")
+    browser.open(page, 360)
+
+    assert browser.evaluate("[...document.images].map(image => image.naturalWidth)") == [64]
+    assert len(browser.texts(".matrix tbody tr")) == 12
+    height = "document.querySelector('#slices').offsetHeight"
+    assert browser.evaluate(height) < 1500
+    browser.evaluate("document.querySelector('#slices .more input').click()")
+    assert browser.evaluate(height) > 20_000
+
+
+@pytest.mark.parametrize("status", ["pushed", "held", "unchanged", "stopped", "failed"])
+@pytest.mark.parametrize("has_folders", [False, True])
+def test_a_run_that_left_no_records_has_a_page(browser, tmp_path, status, has_folders):
+    outputs = dict.fromkeys(Outputs.model_fields, str(tmp_path)) if has_folders else {}
+    config = Config(name="job", data={"train": "a.csv", "label": "y"})
+    result = Result(status=status, reasons=("Line 3:\nmend it.",))
+    browser.open(write_page(tmp_path, result, config, **outputs))
+    assert browser.texts(".reason") == ["Line 3:\nmend it."]
+    assert browser.texts("h2") == ["Configuration and lineage"]
+
+
+def test_a_stopped_run_shows_the_column_that_moved_first(browser, tmp_path):
+    findings(problems=("It moved.",)).save(str(tmp_path))
+    config = Config(name="job", data={"train": "a.csv", "label": "y"})
+    browser.open(write_page(tmp_path, Result(status="stopped"), config, anomalies=str(tmp_path)))
+    assert browser.texts("#data tbody th")[0] == f"{COLUMN}\nbefore → {VALUE}"
+    assert browser.texts(".passed") == []
+
+
+def test_no_password_is_shown(tmp_path):
+    data = {"train": "s3://me:hunter2@store/a.csv", "eval": "s3://b.csv?token=hunter2"}
+    config = Config(name="job", data={**data, "label": "y"}, features={"token": "category"})
+    page = write_page(tmp_path, Result(status="failed"), config).read_text(encoding="utf-8")
+    assert "hunter2" not in page
+    assert "s3://me:(hidden)@store/a.csv" in page and "token: {type: category}" in page
+
+
+def test_the_report_needs_no_heavy_library():
+    heavy = "{'tensorflow', 'apache_beam', 'sklearn', 'matplotlib'}"
+    script = f"import sys, tidegate.pipeline.report; sys.exit(bool({heavy} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
