@@ -131,8 +131,9 @@ def _review(persisted: schema_pb2.Schema, evidence: Evidence, rules: Rules) -> R
         evidence.service,
         evidence.splits.get("eval"),
     )
+    may_drift = {entry.name for entry in persisted.feature if not rules.drift.threshold(entry.name)}
     try:
-        return schema_check.review(persisted, sample, rules.features_inferred)
+        return schema_check.review(persisted, sample, rules.features_inferred, may_drift)
     except schema_check.InvalidSchemaError as error:
         raise InputError(f"{rules.schema_path}: {error}\n{schema_file.CURE}") from None
 

@@ -118,7 +118,10 @@ def _test_numbers(old: Numbers, new: Numbers) -> Iterator[_Test]:
         return f"{median} {middle}, mostly {low} to {high}"
 
     outcome = two_sample.kolmogorov_smirnov(before, after)
-    yield _Test("values", spread(before), spread(after), outcome)
+    test = _Test("values", spread(before), spread(after), outcome)
+    yield test
+    if (p_value := two_sample.rescaled(before, after)) is not None:
+        yield dataclasses.replace(test, outcome=outcome._replace(p_value=p_value))
 
 
 def _test_texts(old: Texts, new: Texts, is_label: bool) -> Iterator[_Test]:

@@ -91,6 +91,8 @@ class DataRejected(InputError):
         lines = list(problems[:_SHOWN])
         if len(problems) > _SHOWN:
             lines.append(f"And {len(problems) - _SHOWN} more, which the report lists.")
+        if any("the schema" in line for line in lines):
+            lines.append(f"The schema is {self.findings.schema_path}.")
         lines.append(f"Correct the data or, if the change is real, run again with {ACCEPT_FLAG}.")
         return "\n".join(lines)
 

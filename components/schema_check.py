@@ -2,7 +2,7 @@
 
 import copy
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 
 from tensorflow_data_validation.api import validation_api as tfdv
 from tensorflow_metadata.proto.v0 import schema_pb2
@@ -54,7 +54,10 @@ class Review:
     warnings: list[str] = dataclasses.field(default_factory=list)
 
 
-def review(persisted: Schema, sample: Sample, features_inferred: bool) -> Review:
+def review(
+    persisted: Schema, sample: Sample, features_inferred: bool, may_drift: Container[str]
+) -> Review:
+    """In the columns that `may_drift`, only a limit of the user's own restricts new values."""
     result = Review(copy.deepcopy(persisted))
     _match_columns(result, sample, features_inferred)
     result.anomalies = _validate(result.revised, sample)
@@ -68,7 +71,8 @@ def review(persisted: Schema, sample: Sample, features_inferred: bool) -> Review
             result.problems.append(_too_few_values(feature, profile))
             feature.presence.CopyFrom(today[feature.name].presence)
         if isinstance(profile, Texts):
-            too_many = AnomalyInfo.ENUM_TYPE_UNEXPECTED_STRING_VALUES in broken
+            waived = feature.name in may_drift and _has_default_limit(feature)
+            too_many = AnomalyInfo.ENUM_TYPE_UNEXPECTED_STRING_VALUES in broken and not waived
             _admit_values(result, feature, profile, too_many, feature.name == sample.label)
     _apply_own_rules(result, sample)
     return result
@@ -145,7 +149,7 @@ def _admit_values(
     else:
         result.warnings.append(sentence)
         # A list with a limit of the user's own is theirs to extend.
-        if feature.distribution_constraints.min_domain_mass != LISTED_SHARE:
+        if not _has_default_limit(feature):
             return
     domain.value.extend(sorted(new))
 
@@ -218,6 +222,10 @@ def _any(anomalies: Anomalies) -> bool:
 
 def _by_name(schema: Schema) -> Mapping[str, Feature]:
     return {feature.name: feature for feature in schema.feature}
+
+
+def _has_default_limit(feature: Feature) -> bool:
+    return bool(feature.distribution_constraints.min_domain_mass == LISTED_SHARE)
 
 
 def _is_set_aside(feature: Feature) -> bool:

@@ -1,7 +1,6 @@
 """Tests of whether two samples come from one source, computed from their summaries.
 
-Each gives a distance, the share of rows that would have to move for the samples to agree,
-and a p-value that errs on the large side.
+A distance is the share of rows that would have to move for the samples to agree.
 """
 
 import math
@@ -16,6 +15,8 @@ from tidegate.components.histograms import Floats
 # Percentiles place a value within a hundredth of the rows, and the sketch behind them likewise.
 _PERCENTILE_ERROR = 0.02
 _LEAST_EXPECTED_COUNT = 5
+# A few values that happen to be equal do not show that a column never varies.
+_LEAST_LOG_SPREAD = 0.5
 
 
 class Outcome(NamedTuple):
@@ -42,6 +43,26 @@ def kolmogorov_smirnov(old: Percentiles, new: Percentiles) -> Outcome:
     certain = max(distance - _PERCENTILE_ERROR, 0)
     size = old.size * new.size / (old.size + new.size)
     return Outcome(distance, min(1, 2 * math.exp(-2 * size * certain**2)))
+
+
+def rescaled(old: Percentiles, new: Percentiles) -> float | None:
+    """Student's test of the logarithms of non-zero values, if they differ tenfold or more.
+
+    Ranks cannot prove a change of unit from a handful of values. Their sizes can.
+    """
+    if min(old.size, new.size) < 4:
+        return None
+    means, squares = [], 0.0
+    for side in (old, new):
+        logs, weights = np.log(np.abs(side.values)), np.diff(side.shares, prepend=0)
+        means.append(weights @ logs)
+        squares += side.size * weights @ (logs - means[-1]) ** 2
+    if (gap := abs(means[0] - means[1])) < math.log(10):
+        return None
+    freedom = old.size + new.size - 2
+    spread = max(math.sqrt(squares / freedom), _LEAST_LOG_SPREAD)
+    statistic = gap / spread / math.sqrt(1 / old.size + 1 / new.size)
+    return 2 * float(special.stdtr(freedom, -statistic))
 
 
 def fisher(old: int, old_size: int, new: int, new_size: int) -> Outcome:

@@ -140,6 +140,15 @@ def test_fresh_samples_of_one_source_raise_at_most_one_alarm_in_20(job, first, l
     assert sum(map(bool, alarms)) <= 1, alarms
 
 
+def test_a_change_of_unit_is_caught_in_a_handful_of_values(job):
+    def sample(losses):
+        return people(200, seed=0) | {"loss": np.append(losses, np.zeros(200 - len(losses)))}
+
+    job.push(sample([1902, 1977, 1887, 625, 2415]))
+    assert job.check(sample([2258, 2603, 2824, 3004, 2457])).problems == ()
+    assert job.check(sample([190200, 148500, 184800, 160200, 241500])).problems
+
+
 def test_an_alarm_takes_both_significance_and_size(job):
     def sample(size, shift):
         values = np.linspace(0, 1, size)[np.random.default_rng(size).permutation(size)]
@@ -167,6 +176,11 @@ def test_an_alarm_takes_both_significance_and_size(job):
 )
 def test_drift_settings_let_a_shift_through(served, settings):
     assert served.check(fresh(age=lambda v: v + 15), drift=Drift(**settings)).problems == ()
+
+
+def test_a_column_that_is_switched_off_may_change_all_its_values(served):
+    table = fresh(country=np.vectorize(str.upper))
+    assert served.check(table, drift=Drift(columns={"country": "off"})).problems == ()
 
 
 def test_mistakes_in_drift_settings_are_named(served):

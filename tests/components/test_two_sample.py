@@ -33,3 +33,11 @@ def test_kolmogorov_smirnov_has_scipys_distance_and_a_cautious_p_value():
     exact = stats.ks_2samp(*samples)
     assert ours.distance == pytest.approx(exact.statistic)
     assert exact.pvalue <= ours.p_value <= 10 * exact.pvalue
+
+
+def test_rescaled_is_scipys_t_test_of_the_logarithms():
+    samples = np.array([1.0, 3, 9, 20, 25]), np.array([-900.0, 80, 300, 2000])
+    ours = two_sample.rescaled(
+        *(two_sample.Percentiles(x, np.arange(1, len(x) + 1) / len(x), len(x)) for x in samples)
+    )
+    assert ours == pytest.approx(stats.ttest_ind(*(np.log(np.abs(x)) for x in samples)).pvalue)
