@@ -1,4 +1,6 @@
 # Fashion-MNIST: which of ten kinds of clothing is this? Credit and checksums are in README.md.
+#
+# Expect an accuracy of about 0.87 on the 2,000 eval images. A CPU is enough.
 name: fashion
 data:
   kind: images

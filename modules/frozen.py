@@ -1,17 +1,15 @@
 """The features that a frozen body gives each image: computed once, then read from a file."""
 
+import contextlib
 import dataclasses
-import uuid
-from collections.abc import Iterator
 
-import numpy as np
-import numpy.typing as npt
 import tensorflow as tf
 
-from tidegate.modules import image_input, networks
+from tidegate import files
+from tidegate.modules import image_input, networks, variables
 from tidegate.modules.image_input import ImageSource
 from tidegate.modules.task import Reading
-from tidegate.modules.weights import Layout, Weights
+from tidegate.modules.weights import Weights
 
 _BATCH = 16
 
@@ -21,7 +19,9 @@ class FeatureSource:
     """Each record of the file is float32: an image's features, then its class index."""
 
     images: ImageSource
-    layout: Layout
+    body: networks.Body
+    width: int
+    """How many features the body gives."""
     weights: Weights
     path: str
 
@@ -30,7 +30,7 @@ class FeatureSource:
         path = f"{self.path}-{reading.worker}-of-{reading.workers}"
         if not tf.io.gfile.exists(path):
             self._write(path, dataclasses.replace(reading, batch_size=_BATCH, training=False))
-        width = self.layout.features + 1
+        width = self.width + 1
         records = tf.data.FixedLengthRecordDataset(path, record_bytes=4 * width)
         if reading.training:
             records = image_input.shuffled(records, reading, self.images.count, 4 * width)
@@ -44,36 +44,31 @@ class FeatureSource:
 
     def _write(self, path: str, reading: Reading) -> None:
         # A run that is killed here must not leave a short file for the next one to trust.
-        draft = f"{path}.{uuid.uuid4().hex[:8]}.tmp"
-        tf.io.gfile.makedirs(path.rpartition("/")[0])
-        with tf.io.gfile.GFile(draft, "wb") as file:
-            file.write(b"")  # GFile creates its file on the first write, and a split may be empty.
-            for rows in self._rows(reading):
-                file.write(rows.tobytes())
-        tf.io.gfile.rename(draft, path, overwrite=True)
-
-    def _rows(self, reading: Reading) -> Iterator[npt.NDArray[np.float32]]:
+        draft = f"{path}.draft"
         config = tf.compat.v1.ConfigProto(allow_soft_placement=True)
         config.gpu_options.allow_growth = True
-        with tf.Graph().as_default(), tf.compat.v1.Session(config=config) as session:
-            iterator = tf.compat.v1.data.make_initializable_iterator(self.images.batches(reading))
-            images, labels = iterator.get_next()
-            body = networks.resnet(self.layout, frozen=True)
-            features = body(self.images.view.standardise(images), False)
-            rows = tf.concat([tf.cast(t, tf.float32) for t in (features, labels[:, None])], axis=1)
+        with (
+            tf.Graph().as_default(),
+            tf.compat.v1.Session(config=config) as session,
+            files.open_write(draft) as file,
+            contextlib.suppress(tf.errors.OutOfRangeError),
+        ):
+            rows = self._rows(session, reading)
+            while True:
+                file.write(session.run(rows).tobytes())
+        tf.io.gfile.rename(draft, path, overwrite=True)
 
-            values = {
-                variable: self.weights.tensor(name)
-                for variable in tf.compat.v1.global_variables()
-                if (name := networks.pretrained_name(variable))
-            }
-            session.run(
-                [tf.compat.v1.tables_initializer(), *(v.initializer for v in values)],
-                {variable.initializer.inputs[1]: value for variable, value in values.items()},
-            )
-            session.run(iterator.initializer)
-            try:
-                while True:
-                    yield session.run(rows)
-            except tf.errors.OutOfRangeError:
-                return
+    def _rows(self, session: tf.compat.v1.Session, reading: Reading) -> tf.Tensor:
+        """Builds and initialises the graph that gives the next few records."""
+        iterator = tf.compat.v1.data.make_initializable_iterator(self.images.batches(reading))
+        images, labels = iterator.get_next()
+        features = networks.frozen(self.body, self.images.view.standardise(images))
+        pretrained = {
+            variable: self.weights.tensor(name)
+            for variable in tf.compat.v1.global_variables()
+            if (name := networks.pretrained_name(variable))
+        }
+        variables.assign(session, pretrained)
+        session.run(tf.compat.v1.tables_initializer())
+        session.run(iterator.initializer)
+        return tf.concat([tf.cast(t, tf.float32) for t in (features, labels[:, None])], axis=1)

@@ -4,6 +4,7 @@ Images leave here as uint8, a quarter of the bytes of float32, and are standardi
 """
 
 import dataclasses
+import math
 from collections.abc import Sequence
 
 import tensorflow as tf
@@ -16,6 +17,8 @@ from tidegate.modules.task import Reading
 # ExampleGen has shuffled the examples already; the buffer only varies them between epochs.
 SHUFFLE_BYTES = 96 << 20
 _OPEN_SHARDS = 8
+# Passing single records between threads would cost a fifth as much as decoding them.
+_BLOCK_BYTES, _PARSED_AT_ONCE = 256 << 10, 32
 _FEATURES = {name: tf.io.FixedLenFeature([], tf.string) for name in (IMAGE, IMAGE_LABEL)}
 
 
@@ -42,16 +45,23 @@ class ImageSource:
             default_value=-1,
         )
 
-        def parse(record: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            example = tf.io.parse_single_example(record, _FEATURES)
-            return example[IMAGE], indices.lookup(example[IMAGE_LABEL])
+        def parse(records: tf.Tensor, seeds: tf.Tensor) -> tuple[tf.Tensor, ...]:
+            examples = tf.io.parse_example(records, _FEATURES)
+            labels = indices.lookup(examples[IMAGE_LABEL])
+            # A stateful op would hand out its numbers in whatever order the threads asked.
+            chances = tf.random.stateless_uniform([tf.size(records), 3], seeds)
+            known = tf.where(labels >= 0)[:, 0]
+            return tuple(tf.gather(part, known) for part in (examples[IMAGE], labels, chances))
 
-        examples = self._records(reading).map(parse).filter(lambda _, label: label >= 0)
-        if reading.training and self.augment:
-            seeds = tf.data.Dataset.random(seed(reading)).batch(2, drop_remainder=True)
-            images = tf.data.Dataset.zip(examples, seeds).map(self._augmented, tf.data.AUTOTUNE)
-        else:
-            images = examples.map(self._centred, tf.data.AUTOTUNE)
+        def load(stored: tf.Tensor, label: tf.Tensor, chance: tf.Tensor) -> tuple[tf.Tensor, ...]:
+            if reading.training and self.augment:
+                return self._augmented(stored, chance), label
+            return self.view.centre(decode_stored(stored)), label
+
+        records = self._records(reading).batch(_PARSED_AT_ONCE)
+        seeds = tf.data.Dataset.random(seed(reading)).batch(2, drop_remainder=True)
+        examples = tf.data.Dataset.zip(records, seeds).map(parse).unbatch()
+        images = examples.map(load, num_parallel_calls=tf.data.AUTOTUNE)
         # Training never ends on a short batch, and XLA compiles once for each shape.
         return prefetched(images.batch(reading.batch_size, drop_remainder=reading.training))
 
@@ -62,32 +72,29 @@ class ImageSource:
         paths = tf.data.Dataset.from_tensor_slices(tf.constant(own, tf.string))
         if reading.training and by_shard:
             paths = paths.shuffle(len(own), seed(reading))
+        record_bytes = self._record_bytes()
         records = paths.interleave(
-            tf.data.TFRecordDataset, _OPEN_SHARDS, num_parallel_calls=_OPEN_SHARDS
+            tf.data.TFRecordDataset,
+            cycle_length=_OPEN_SHARDS,
+            block_length=math.ceil(_BLOCK_BYTES / record_bytes),
+            num_parallel_calls=_OPEN_SHARDS,
         )
         if not by_shard:
             records = records.shard(reading.workers, reading.worker)
-        if not reading.training:
-            return records
-        return shuffled(records, reading, self.count, self._record_bytes())
+        return shuffled(records, reading, self.count, record_bytes) if reading.training else records
 
     def _record_bytes(self) -> float:
+        """The mean, estimated from a few shards."""
+        if not self.count:
+            return _BLOCK_BYTES
         sample = self.shards[:_OPEN_SHARDS]
         return sum(map(files.size, sample)) / len(sample) * len(self.shards) / self.count
 
-    def _centred(self, stored: tf.Tensor, label: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        return self.view.centre(decode_stored(stored)), label
-
-    def _augmented(
-        self, example: tuple[tf.Tensor, tf.Tensor], seeds: tf.Tensor
-    ) -> tuple[tf.Tensor, tf.Tensor]:
-        stored, label = example
-        # A stateful op would hand out its numbers in whatever order the threads asked.
-        chance = tf.random.stateless_uniform([3], seeds)
+    def _augmented(self, stored: tf.Tensor, chance: tf.Tensor) -> tf.Tensor:
         crop = self.view.random_crop(stored, chance[:2])
         if not self.flip:
-            return crop, label
-        return tf.cond(chance[2] < 0.5, lambda: tf.reverse(crop, [1]), lambda: crop), label
+            return crop
+        return tf.cond(chance[2] < 0.5, lambda: tf.reverse(crop, [1]), lambda: crop)
 
 
 def seed(reading: Reading) -> int:

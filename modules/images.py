@@ -84,9 +84,11 @@ class View:
         def quickly() -> tf.Tensor:
             # tf.image.resize would first copy the whole window to float32.
             resized = tf.raw_ops.ResizeBilinear(
-                images=window[None], size=[self.size, self.size], half_pixel_centers=True
+                images=tf.expand_dims(window, 0),
+                size=[self.size, self.size],
+                half_pixel_centers=True,
             )
-            return tf.cast(resized[0] + 0.5, tf.uint8)
+            return tf.cast(tf.squeeze(resized, 0), tf.uint8)
 
         if self.interpolation != "bilinear":
             return smoothly()

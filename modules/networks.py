@@ -4,14 +4,16 @@ Each takes any size of image, and `head` fits it to any number of classes.
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable
-from typing import Final
+from typing import Any, Final
 
 import tensorflow as tf
-from keras import layers
 
 from tidegate.config import Train
 from tidegate.modules.weights import HEAD, RESNETS, Layout
+
+layers = tf.keras.layers
 
 Body = Callable[[tf.Tensor, bool], tf.Tensor]
 """From standardised images, and whether this is training, to `[batch, features]`."""
@@ -60,43 +62,41 @@ def darknet53(images: tf.Tensor, training: bool) -> tf.Tensor:
     return tf.reduce_mean(x, axis=[1, 2], name="pool")
 
 
-def resnet(layout: Layout, frozen: bool = False) -> Body:
+def resnet(layout: Layout, images: tf.Tensor, training: bool) -> tf.Tensor:
     """Scopes and layers have the names that a weights file gives them; see `pretrained_name`."""
 
-    def unit(
-        x: tf.Tensor,
-        training: bool,
-        names: tuple[str, str],
-        filters: int,
-        side: int,
-        stride: int,
-        gain: float = 1,
-    ) -> tf.Tensor:
-        x = _convolution(x, filters, side, stride, names[0], trainable=not frozen)
-        return _batch_norm(x, training and not frozen, names[1], gain, trainable=not frozen)
-
-    def residual(x: tf.Tensor, training: bool, stage: int, stride: int) -> tf.Tensor:
+    def residual(x: tf.Tensor, stage: int, stride: int) -> tf.Tensor:
         y, strided = x, layout.kernels.index(3) + 1
         for n, (side, filters) in enumerate(layout.convolutions(stage), start=1):
-            y = tf.nn.relu(y) if n > 1 else y
-            step, gain = stride if n == strided else 1, 1 if n < len(layout.kernels) else 0
-            y = unit(y, training, (f"conv{n}", f"bn{n}"), filters, side, step, gain)
+            is_last = n == len(layout.kernels)
+            y = _convolution(y, filters, side, stride if n == strided else 1, f"conv{n}")
+            y = _batch_norm(y, training, f"bn{n}", gain=0 if is_last else 1)
+            y = y if is_last else tf.nn.relu(y)
         if x.shape[-1] != y.shape[-1]:
-            x = unit(x, training, ("downsample.0", "downsample.1"), y.shape[-1], 1, stride)
+            x = _convolution(x, y.shape[-1], 1, stride, "downsample.0")
+            x = _batch_norm(x, training, "downsample.1")
         return tf.nn.relu(x + y)
 
-    def body(images: tf.Tensor, training: bool) -> tf.Tensor:
-        with tf.name_scope(_RESNET):
-            x = tf.nn.relu(unit(images, training, ("conv1", "bn1"), 64, 7, 2))
-            x = tf.nn.max_pool2d(_pad(x, 1), 3, 2, "VALID")
-            for stage, blocks in enumerate(layout.blocks):
-                with tf.name_scope(f"layer{stage + 1}"):
-                    for block in range(blocks):
-                        with tf.name_scope(str(block)):
-                            x = residual(x, training, stage, 2 if stage and not block else 1)
-            return tf.reduce_mean(x, axis=[1, 2], name="pool")
+    with tf.name_scope(_RESNET):
+        x = tf.nn.relu(_batch_norm(_convolution(images, 64, 7, 2, "conv1"), training, "bn1"))
+        x = tf.nn.max_pool2d(_pad(x, 1), 3, 2, "VALID")
+        for stage, blocks in enumerate(layout.blocks):
+            with tf.name_scope(f"layer{stage + 1}"):
+                for block in range(blocks):
+                    with tf.name_scope(str(block)):
+                        x = residual(x, stage, stride=2 if stage and not block else 1)
+        return tf.reduce_mean(x, axis=[1, 2], name="pool")
 
-    return body
+
+def frozen(body: Body, images: tf.Tensor) -> tf.Tensor:
+    """Applies a body so that neither its weights nor its batch-norm statistics can move."""
+
+    # A Keras layer with trainable=False still offers its variables to Estimator's optimizers.
+    def untrainable(create: Callable[..., tf.Variable], **options: Any) -> tf.Variable:
+        return create(**{**options, "trainable": False})
+
+    with tf.variable_creator_scope(untrainable):
+        return body(images, False)
 
 
 def head(
@@ -131,9 +131,7 @@ _TORCH_NAMES = {
 }
 
 
-def _convolution(
-    x: tf.Tensor, filters: int, side: int, stride: int, name: str, trainable: bool = True
-) -> tf.Tensor:
+def _convolution(x: tf.Tensor, filters: int, side: int, stride: int, name: str) -> tf.Tensor:
     """Padded alike on every side, which "same" is not once there is a stride."""
     return layers.Conv2D(
         filters,
@@ -142,21 +140,17 @@ def _convolution(
         padding="same" if stride == 1 else "valid",
         use_bias=False,
         kernel_initializer="he_normal",
-        trainable=trainable,
         name=name,
     )(x if stride == 1 else _pad(x, side // 2))
 
 
-def _batch_norm(
-    x: tf.Tensor, training: bool, name: str, gain: float = 1, trainable: bool = True
-) -> tf.Tensor:
+def _batch_norm(x: tf.Tensor, training: bool, name: str, gain: float = 1) -> tf.Tensor:
     """A residual branch ends on a `gain` of 0, so that a deep network starts as a shallow one."""
     return layers.BatchNormalization(
         # With Keras's 0.99, the averages of a short run would still be near where they began.
         momentum=0.9,
         epsilon=1e-5,
         gamma_initializer=tf.constant_initializer(gain),
-        trainable=trainable,
         name=name,
     )(x, training=training)
 
@@ -192,6 +186,6 @@ NETWORKS: Final = {
     "cnn": Network(cnn, _ADAM, image_size=32, augment=False, dropout=0.4),
     "alexnet": Network(alexnet, _SGD),
     "darknet53": Network(darknet53, _SGD),
-    "resnet18": Network(resnet(RESNETS["resnet18"]), _SGD),
-    "resnet50": Network(resnet(RESNETS["resnet50"]), _SGD),
+    "resnet18": Network(functools.partial(resnet, RESNETS["resnet18"]), _SGD),
+    "resnet50": Network(functools.partial(resnet, RESNETS["resnet50"]), _SGD),
 }

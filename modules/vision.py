@@ -9,7 +9,7 @@ import numpy as np
 import numpy.typing as npt
 import tensorflow as tf
 
-from tidegate.config import Train
+from tidegate.config import MODELS, Train
 from tidegate.dataset import IMAGE
 from tidegate.errors import InputError
 from tidegate.modules import images, networks, weights
@@ -17,6 +17,7 @@ from tidegate.modules.frozen import FeatureSource
 from tidegate.modules.image_input import ImageSource
 from tidegate.modules.task import Features, Reading, Task
 
+_DEFAULT = MODELS["images"][0]
 # What a frozen body made of an image. Training reads this; the export never does.
 _BODY_OUTPUT = "body_output"
 # A square of 224 from a shorter side of 256, which leaves a random crop room to move.
@@ -33,7 +34,7 @@ class ImageTask(Task):
             return classes
         if self._weights is None:
             raise InputError(
-                f"train.epochs is 0, but {self.model.name} cannot start from model.weights.\n"
+                f"train.epochs is 0, but {self._name} cannot start from model.weights.\n"
                 f"Set model.name to {' or '.join(weights.RESNETS)}, or train for at least 1 epoch."
             )
         if len(classes) != self._weights.classes:
@@ -68,11 +69,12 @@ class ImageTask(Task):
             augment=self._augments,
             flip=self.model.flip,
         )
-        if self._weights is None or not self._frozen or self.train.epochs == 0:
+        if self._weights is None or not self._frozen:
             return source.batches(reading).map(lambda batch, labels: ({IMAGE: batch}, labels))
         path = os.path.join(self.scratch, f"features-{reading.split}")
-        features = FeatureSource(source, self._layout, self._weights, path).batches(reading)
-        return features.map(lambda batch, labels: ({_BODY_OUTPUT: batch}, labels))
+        width = weights.RESNETS[self._name].features
+        features = FeatureSource(source, self._network.body, width, self._weights, path)
+        return features.batches(reading).map(lambda batch, labels: ({_BODY_OUTPUT: batch}, labels))
 
     def inputs(self) -> Mapping[str, tf.DType]:
         return {IMAGE: tf.string}
@@ -94,11 +96,12 @@ class ImageTask(Task):
             return self.view.standardise(features[IMAGE])
 
     def inference(self, inputs: Features | tf.Tensor, classes: int, training: bool) -> tf.Tensor:
-        body = networks.resnet(self._layout, frozen=True) if self._frozen else self._network.body
+        body = self._network.body
         if isinstance(inputs, Mapping):
-            # Never run, but the export needs the body's variables in the checkpoint.
-            body(tf.zeros([0, self.view.size, self.view.size, 3]), training)
             features = inputs[_BODY_OUTPUT]
+            if training:
+                # Never run, but the export needs the body's variables in the checkpoint.
+                networks.frozen(body, tf.zeros([0, self.view.size, self.view.size, 3]))
         else:
             features = body(inputs, training)
         dropout = self._network.dropout if self.model.dropout is None else self.model.dropout
@@ -112,6 +115,10 @@ class ImageTask(Task):
         is_new = name.startswith(f"{weights.HEAD}.") and self.train.epochs != 0
         return None if is_new else self._weights.tensor(name)
 
+    def inherits(self, variable: tf.Variable) -> bool:
+        """A frozen body stays the pretrained one, whose features the head is trained on."""
+        return variable.trainable or not self._frozen
+
     def penalised(self, variable: tf.Variable) -> bool:
         """Convolution kernels; or, where those are frozen, the head's."""
         return "kernel" in variable.name and (self._frozen or variable.shape.rank == 4)
@@ -120,9 +127,8 @@ class ImageTask(Task):
         return self._weights.digest if self._weights else None
 
     def warnings(self) -> list[str]:
-        name = self.model.name or "cnn"
         reasons = {
-            "weights": not self._weights and f"{name} starts from random weights",
+            "weights": not self._weights and f"{self._name} starts from random weights",
             "freeze": not self._weights and "there are no pretrained weights to keep",
             "augment": self._frozen and "a frozen body sees each image once",
             "flip": not self._augments and "augmentation is off",
@@ -146,13 +152,13 @@ class ImageTask(Task):
         return weights.for_model(self.model)
 
     @property
-    def _network(self) -> networks.Network:
-        """The user's own model takes the settings of `cnn`."""
-        return networks.NETWORKS["cnn" if self.model.own_code else self.model.name or "cnn"]
+    def _name(self) -> str:
+        return self.model.name or _DEFAULT
 
     @property
-    def _layout(self) -> weights.Layout:
-        return weights.RESNETS[str(self.model.name)]
+    def _network(self) -> networks.Network:
+        """The user's own model takes the default network's settings."""
+        return networks.NETWORKS[_DEFAULT if self.model.own_code else self._name]
 
     @property
     def _frozen(self) -> bool:
@@ -185,4 +191,6 @@ def _head_recipe(examples: int) -> Train:
         learning_rate=0.01,
         schedule="cosine",
         l2=1e-3,
+        # A few hundred images leave too few in validation for accuracy to rank checkpoints.
+        monitor="loss",
     )

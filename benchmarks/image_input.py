@@ -1,0 +1,107 @@
+"""The training input at 224 px, in images per CPU second, beside a plain tf.data pipeline.
+
+python benchmarks/image_input.py PHOTOS    # a folder with full-size JPEGs, at any depth
+"""
+
+import argparse
+import statistics
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import tensorflow as tf
+
+from tidegate.components import shards
+from tidegate.components.images import pictures
+from tidegate.dataset import IMAGE, IMAGE_LABEL
+from tidegate.modules.image_input import ImageSource
+from tidegate.modules.images import View
+from tidegate.modules.task import Reading
+
+SIZE, SHORTER_SIDE, BATCH, SHARDS = 224, 256, 32, 4
+ROUNDS, ROUND_SECONDS = 7, 1.5
+
+
+def write_shards(photos: list[Path], folder: Path, shrink: int | None) -> list[str]:
+    """Each shard holds every photo, stored as ExampleGen stores it."""
+    records = []
+    for photo in photos:
+        example = tf.train.Example()
+        stored = pictures.for_training(photo.read_bytes(), shrink).content
+        example.features.feature[IMAGE].bytes_list.value.append(stored)
+        example.features.feature[IMAGE_LABEL].bytes_list.value.append(b"photo")
+        records.append(example.SerializeToString())
+    paths = [str(folder / f"{shrink}-{number}") for number in range(SHARDS)]
+    for path in paths:
+        shards.write(path, records)
+    return paths
+
+
+def plain(paths: list[str], count: int) -> tf.data.Dataset:
+    """What a tutorial does: decode whole, float32, resize, crop, flip, standardise."""
+
+    def load(record: tf.Tensor) -> tf.Tensor:
+        example = tf.io.parse_single_example(record, {IMAGE: tf.io.FixedLenFeature([], tf.string)})
+        image = tf.cast(tf.io.decode_jpeg(example[IMAGE], channels=3), tf.float32)
+        shape = tf.shape(image)[:2]
+        image = tf.image.resize(image, shape * SHORTER_SIDE // tf.reduce_min(shape))
+        image = tf.image.random_flip_left_right(tf.image.random_crop(image, [SIZE, SIZE, 3]))
+        return tf.image.per_image_standardization(image)
+
+    records = tf.data.TFRecordDataset(paths).shuffle(count).repeat()
+    return records.map(load, tf.data.AUTOTUNE).batch(BATCH).prefetch(2)
+
+
+def tuned(paths: list[str], count: int) -> tf.data.Dataset:
+    source = ImageSource(paths, count, ["photo"], View(SIZE, SIZE / SHORTER_SIDE), augment=True)
+    return source.batches(Reading("train", BATCH, training=True))
+
+
+def images_per_cpu_second(batches: Iterator[object]) -> float:
+    """A round begins and ends with full buffers, so it pays for just the images that it takes."""
+    start, images = time.process_time(), 0
+    while time.process_time() - start < ROUND_SECONDS:
+        next(batches)
+        images += BATCH
+    wait_until_idle()
+    return images / (time.process_time() - start)
+
+
+def wait_until_idle() -> None:
+    while True:
+        before = time.process_time()
+        time.sleep(0.1)
+        if time.process_time() - before < 0.002:
+            return
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("photos", type=Path)
+    folder = parser.parse_args().photos
+    photos = sorted(path for path in folder.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg"))
+    if not photos:
+        parser.error(f"there are no JPEG files under {folder}")
+
+    with tempfile.TemporaryDirectory() as scratch:
+        originals = write_shards(photos, Path(scratch), shrink=None)
+        shrunk = write_shards(photos, Path(scratch), shrink=SHORTER_SIDE)
+        count = len(photos) * SHARDS
+        inputs = {
+            "plain, original JPEGs": iter(plain(originals, count)),
+            "tidegate, original JPEGs": iter(tuned(originals, count)),
+            "tidegate, shrunk shards": iter(tuned(shrunk, count)),
+        }
+        # The inputs take turns, so that other load on the machine falls on all alike.
+        rounds = [[images_per_cpu_second(b) for b in inputs.values()] for _ in range(ROUNDS + 1)]
+
+    # The first round fills the buffers, and is left out.
+    rates = [statistics.median(rates) for rates in zip(*rounds[1:], strict=True)]
+    print(f"{'Input':26}{'Images per CPU second':>22}{'Gain':>7}{'Target':>8}")
+    for name, rate, target in zip(inputs, rates, ("", "1.6x", "5x"), strict=True):
+        print(f"{name:26}{rate:22,.0f}{rate / rates[0]:6.2f}x{target:>8}")
+
+
+if __name__ == "__main__":
+    main()
