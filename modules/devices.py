@@ -2,7 +2,8 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
 
 import tensorflow as tf
 
@@ -85,6 +86,18 @@ def usable_gpus(train: Train) -> list[tf.config.PhysicalDevice]:
             "or set train.device to auto."
         )
     return gpus
+
+
+def over_replicas(how: Literal["SUM", "MEAN"], values: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+    """`ReplicaContext.all_reduce`, less the gradient that it fails to define in a v1 graph."""
+    context = tf.distribute.get_replica_context()
+    if context.num_replicas_in_sync == 1:
+        return list(values)
+
+    def reduce(strategy: tf.distribute.Strategy, *parts: tf.Tensor) -> Any:
+        return strategy.extended.batch_reduce_to(how, [(part, part) for part in parts])
+
+    return [tf.stop_gradient(value) for value in context.merge_call(reduce, tuple(values))]
 
 
 @contextlib.contextmanager

@@ -127,8 +127,13 @@ def _estimator(
         def _assert_members_are_not_overridden(self) -> None:
             """Allows the `evaluate` above, which keeps its graph between checkpoints."""
 
+    # A strategy would have AutoGraph rewrite all that `model_fn` calls. One device does not.
+    autograph = tf.__internal__.autograph
+    as_written = autograph.tf_convert(
+        classifier.model_fn, autograph.control_status_ctx(), convert_by_default=False
+    )
     return Estimator(
-        lambda features, labels, mode: classifier.model_fn(features, labels, mode), config=config
+        lambda features, labels, mode: as_written(features, labels, mode), config=config
     )
 
 

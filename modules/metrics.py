@@ -38,7 +38,7 @@ class Tally:
             others = probabilities.copy()
             others[:, self._positive] = -1
             parts |= {"score": probabilities[:, self._positive].copy(), "else": others.argmax(1)}
-        elif self._count * self._classes <= _MOST_RANKED:
+        if self._classes == 2 or self._count * self._classes <= _MOST_RANKED:
             parts["scores"] = probabilities
         else:
             self._parts.pop("scores", None)
@@ -59,11 +59,10 @@ class Tally:
         values = self._of_decisions(actual, predicted)
         if self._classes > 5:
             values["top5"] = seen["top5"].mean()
-        if "score" in seen:
-            areas = [_auc(seen["score"], actual == self._positive)]
-        else:
-            columns = enumerate(seen["scores"].T) if "scores" in seen else ()
-            areas = [_auc(scores, actual == number) for number, scores in columns]
+        ranked = range(self._classes) if "scores" in seen else []
+        if self._classes == 2:
+            ranked = [1 if self._positive is None else self._positive]
+        areas = [_auc(seen["scores"][:, number], actual == number) for number in ranked]
         if defined := [area for area in areas if area is not None]:
             values["auc"] = np.mean(defined)
         return Measured({name: float(value) for name, value in values.items()}, cut)

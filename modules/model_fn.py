@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from tidegate.errors import InputError
-from tidegate.modules import layer_effects, optimizers, summaries, variables
+from tidegate.modules import devices, layer_effects, optimizers, summaries, variables
 from tidegate.modules.own_model import Functions, OwnModel
 from tidegate.modules.plan import Plan
 from tidegate.modules.task import WEIGHT, Features, Task
@@ -16,6 +16,8 @@ Mode = tf.estimator.ModeKeys
 
 # What evaluation fetches for each example.
 PROBABILITIES, LABELS, LOSSES, WEIGHTS = "probabilities", "labels", "losses", "weights"
+# A collection of the training graph. A key that is not a string keeps it out of saved graphs.
+LOGITS = ("tidegate", "logits")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -168,7 +170,7 @@ def _weighted_mean(losses: tf.Tensor, weights: tf.Tensor | None) -> tf.Tensor:
     """Relative to the global batch's mean weight, so that the weights' unit does not matter."""
     if weights is None:
         return tf.reduce_mean(losses)
-    typical = tf.distribute.get_replica_context().all_reduce("MEAN", tf.reduce_mean(weights))
+    (typical,) = devices.over_replicas("MEAN", [tf.reduce_mean(weights)])
     return tf.math.divide_no_nan(tf.reduce_mean(losses * weights), typical)
 
 
@@ -178,10 +180,9 @@ def _per_class(logits: tf.Tensor) -> tf.Tensor:
 
 
 def _show_batch(loss: tf.Tensor, logits: tf.Tensor, labels: tf.Tensor) -> None:
+    tf.compat.v1.add_to_collection(LOGITS, logits)
     with tf.name_scope("metrics"):
         right = tf.cast(tf.equal(tf.argmax(logits, axis=1), labels), tf.float32)
-        means = tf.distribute.get_replica_context().all_reduce(
-            "MEAN", tf.stack([loss, tf.reduce_mean(right)])
-        )
-        summaries.show("loss", means[0])
-        summaries.show("accuracy", means[1])
+        loss, accuracy = devices.over_replicas("MEAN", [loss, tf.reduce_mean(right)])
+    summaries.show("loss", loss)
+    summaries.show("accuracy", accuracy)

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tidegate.config import Train
-from tidegate.modules import variables
+from tidegate.modules import devices, variables
 from tidegate.modules.plan import Rates
 
 v1 = tf.compat.v1.train
@@ -93,7 +93,7 @@ def minimise(
     gradients = [(gradient, variable) for gradient, variable in found if gradient is not None]
     with tf.name_scope("gradient_norm"):
         dense = [tf.convert_to_tensor(gradient) for gradient, _ in gradients]
-        norm = tf.linalg.global_norm(tf.distribute.get_replica_context().all_reduce("SUM", dense))
+        norm = tf.linalg.global_norm(devices.over_replicas("SUM", dense))
     if clip_norm:
         with tf.name_scope("clip"):
             clipped, _ = tf.clip_by_global_norm([g for g, _ in gradients], clip_norm, norm)

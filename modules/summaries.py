@@ -14,7 +14,8 @@ from tidegate.training import report_progress
 
 Curves = dict[str, list[tuple[int, float]]]
 
-_SCALARS = "tidegate/scalars"
+# A key that is not a string keeps a collection out of saved graphs.
+_SCALARS = ("tidegate", "scalars")
 _POINTS = 100
 _SECONDS_BETWEEN_REPORTS = 0.25
 
@@ -22,7 +23,7 @@ _SECONDS_BETWEEN_REPORTS = 0.25
 def show(name: str, scalar: tf.Tensor) -> None:
     """Has a value of the training graph drawn as a curve. The first replica's is taken."""
     if name not in _shown():
-        tf.compat.v1.add_to_collection((_SCALARS,), (name, scalar))
+        tf.compat.v1.add_to_collection(_SCALARS, (name, scalar))
 
 
 def of_variables() -> None:
@@ -90,7 +91,7 @@ class Watch(tf.estimator.SessionRunHook):
         self._steps, self._board = steps, board
         self._every = math.ceil(steps / _POINTS)
         self._losses: list[float] = []
-        self._reported = 0.0
+        self._reported = -math.inf
         self.step = 0
 
     def begin(self) -> None:
@@ -138,5 +139,4 @@ class Watch(tf.estimator.SessionRunHook):
 
 
 def _shown() -> dict[str, tf.Tensor]:
-    # A key that is not a string keeps the collection out of saved graphs.
-    return dict(tf.compat.v1.get_collection((_SCALARS,)))
+    return dict(tf.compat.v1.get_collection(_SCALARS))

@@ -91,6 +91,10 @@ class Task(abc.ABC):
         """A pretrained value. It is fed to the variable, so that no graph file holds a copy."""
         return None
 
+    def inherits(self, variable: tf.Variable) -> bool:
+        """Whether a warm start may replace a variable's initial value."""
+        return True
+
     def penalised(self, variable: tf.Variable) -> bool:
         """Whether `train.l2` applies to a variable."""
         return "kernel" in variable.name

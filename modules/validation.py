@@ -35,7 +35,8 @@ class Validator:
         if not task.dataset.size("validation"):
             return Measured({})
         graph = self._graph
-        graph.saver.restore(graph.session, checkpoint)
+        with graph.session.graph.as_default():
+            graph.saver.restore(graph.session, checkpoint)
         graph.session.run(graph.restart)
         tally, loss, weight = Tally(len(task.classes), plan.positive), 0.0, 0.0
         while True:

@@ -30,6 +30,5 @@ def assign(session: tf.compat.v1.Session, values: Values) -> None:
 
 
 def _copies(variable: tf.Variable) -> tuple[tf.Variable, ...]:
-    # Under mixed precision, Keras wraps each variable in one that casts.
-    stored = getattr(variable, "_variable", variable)
-    return tuple(getattr(stored, "values", [stored]))
+    mirrored = isinstance(variable, tf.distribute.DistributedValues)
+    return tuple(variable.values) if mirrored else (variable,)

@@ -12,7 +12,7 @@ import numpy.typing as npt
 import tensorflow as tf
 
 from tidegate.manifest import Manifest
-from tidegate.modules import variables
+from tidegate.modules import model_fn, variables
 from tidegate.modules.task import Task
 from tidegate.record import Record
 
@@ -45,10 +45,11 @@ class Start(tf.estimator.SessionRunHook):
             self._inherit(session, _Earlier(self._in_service, self._task))
 
     def _inherit(self, session: tf.compat.v1.Session, earlier: "_Earlier") -> None:
-        values = {}
+        values, per_class = {}, _per_class(session.graph)
         for variable in tf.compat.v1.global_variables():
-            if earlier.has(variable):
-                value = earlier.fit(variables.name(variable), variables.read(session, variable))
+            if earlier.has(variable) and self._task.inherits(variable):
+                name = variables.name(variable)
+                value = earlier.fit(name, variables.read(session, variable), name in per_class)
                 if value is not None:
                     values[variable] = value
         trainable = tf.compat.v1.trainable_variables()
@@ -79,13 +80,13 @@ class _Earlier:
         name = variables.name(variable)
         return name != tf.compat.v1.GraphKeys.GLOBAL_STEP and self._reader.has_tensor(name)
 
-    def fit(self, name: str, fresh: npt.NDArray[Any]) -> npt.NDArray[Any] | None:
+    def fit(self, name: str, fresh: npt.NDArray[Any], per_class: bool) -> npt.NDArray[Any] | None:
         """`fresh` with every part that the earlier model also had. None if they do not fit."""
         old = np.asarray(self._reader.get_tensor(name))
         if old.ndim != fresh.ndim or old.ndim == 0:
             return old if old.shape == fresh.shape else None
         meanings: dict[int, tuple[Sequence[str], Sequence[str]]] = {}
-        if (old.shape[-1], fresh.shape[-1]) == tuple(map(len, self._classes)):
+        if per_class and (old.shape[-1], fresh.shape[-1]) == tuple(map(len, self._classes)):
             meanings[old.ndim - 1] = self._classes
         for key, names in self._new_rows.items():
             if key in name and len(names) == len(fresh):
@@ -103,6 +104,23 @@ class _Earlier:
         value = fresh.copy()
         value[np.ix_(*targets)] = old[np.ix_(*sources)]
         return value
+
+
+def _per_class(graph: tf.Graph) -> set[str]:
+    """The variables whose last axis is the classes. Size cannot tell: a layer may be as wide."""
+    logits, *_ = graph.get_collection(model_fn.LOGITS)
+    reached, pending = set(), [logits.op]
+    while pending:
+        if (op := pending.pop()) in reached:
+            continue
+        reached.add(op)
+        # A product has the last axis of its second factor.
+        for source in op.inputs[1:] if "MatMul" in op.type or "Conv" in op.type else op.inputs:
+            if source.dtype == tf.resource or source.shape[-1:].is_compatible_with(
+                logits.shape[1:]
+            ):
+                pending.append(source.op)
+    return {op.name for op in reached if op.type == "VarHandleOp"}
 
 
 def _matches(old: Sequence[Any], new: Sequence[Any]) -> tuple[list[int], list[int]]:
