@@ -5,11 +5,12 @@ models read the packed matrices directly.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
 
+from tidegate.config import Train
 from tidegate.modules.encoding import IDS, MISSING, NUMBERS, Encoding, Slot
 from tidegate.modules.task import Features
 from tidegate.modules.wide_deep import Shape
@@ -53,11 +54,30 @@ def feature_columns(encoding: Encoding) -> tuple[list[Any], list[Any]]:
     return wide, deep
 
 
+def row_names(encoding: Encoding) -> dict[str, Sequence[str]]:
+    names, first = encoding.id_names(), encoding.first_ids
+    return {
+        key(index): names[first[index] : first[index] + slot.size]
+        for index, slot in slots_with_columns(encoding).items()
+    }
+
+
 def classifier(
-    shape: Shape, classes: int, weight: str | None, optimizer: Callable[[], Any]
+    shape: Shape, classes: int, weight: str | None, train: Train, scratch: str
 ) -> tf.estimator.Estimator:
+    """`train` chooses the deep side's optimizer. The wide side's is Ftrl."""
+
+    def optimizer() -> tf.keras.optimizers.legacy.Optimizer:
+        config = {"learning_rate": train.learning_rate or 0.001}
+        if train.optimizer == "sgd":
+            config["momentum"] = 0.9 if train.momentum is None else train.momentum
+        described = {"class_name": train.optimizer or "adam", "config": config}
+        return tf.keras.optimizers.get(described, use_legacy_optimizer=True)
+
     wide, deep = feature_columns(shape.encoding)
     return tf.estimator.DNNLinearCombinedClassifier(
+        # Nothing is written there, but without one Estimator leaves a temporary folder behind.
+        model_dir=scratch,
         n_classes=classes,
         weight_column=weight,
         linear_feature_columns=wide,

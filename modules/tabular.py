@@ -12,15 +12,19 @@ import tensorflow as tf
 from tidegate import files
 from tidegate.config import Train
 from tidegate.dataset import Split
-from tidegate.modules import columns, dates, wide_deep
+from tidegate.modules import columns, dates, table_defaults, wide_deep
 from tidegate.modules.encoding import FLOATS, IDS, Encoding
 from tidegate.modules.row_cache import RowCache
+from tidegate.modules.table_defaults import CANNED
 from tidegate.modules.task import WEIGHT, Features, Reading, Task
 
-CANNED = "canned_wide_deep"
 ID_COUNT = "id_count"
+# A warm start remaps the rows of any variable of the user's that has this in its name.
+OWN_ID_TABLE = "embedding"
 
 _CELLS_IN_A_BATCH = 250_000
+_DEEP_SETTINGS = ("hidden_units", "dropout", "batch_norm")
+_BEYOND_CANNED = ("schedule", "warmup_epochs", "l2", "clip_norm")
 
 
 class TableTask(Task):
@@ -30,23 +34,14 @@ class TableTask(Task):
         return Encoding.model_validate_json(files.read(asset))
 
     def defaults(self) -> Train:
-        rows = self.dataset.size("train")
-        return Train(
-            epochs=max(10, 20_000 // rows),
-            batch_size=512 if rows > 5000 else 64,
-            optimizer="adam",
-            learning_rate=0.005,
-            schedule="cosine",
-        )
+        return table_defaults.training(self.dataset, self.model, self.train)
 
     def read(self, reading: Reading) -> tf.data.Dataset:
+        cache = self._cache(reading.split, reading.worker, reading.workers)
         if reading.training:
-            cache = self._cache(reading.split, reading.worker, reading.workers)
             batches = cache.shuffled(reading.batch_size, reading.seed)
         else:
-            batches = self._cache(reading.split, reading.worker, reading.workers).once(
-                reading.batch_size
-            )
+            batches = cache.once(reading.batch_size)
         return batches.map(self._from_rows).prefetch(4)
 
     def inputs(self) -> Mapping[str, tf.DType]:
@@ -75,18 +70,40 @@ class TableTask(Task):
         return wide_deep.NETWORKS[self._name](inputs, self._shape, classes, training)
 
     def row_names(self) -> Mapping[str, Sequence[str]]:
-        names = self.encoding.id_names()
-        return {wide_deep.WIDE_TABLE: names, wide_deep.DEEP_TABLE: names}
+        if self._name == CANNED:
+            return columns.row_names(self.encoding)
+        if self.model.own_code:
+            return {OWN_ID_TABLE: self.encoding.id_names()}
+        return wide_deep.row_names(self._shape)
 
     def canned(self) -> tf.estimator.Estimator | None:
         if self._name != CANNED:
             return None
+        weighted = self.dataset.weight or self.train.class_weights
         return columns.classifier(
-            self._shape,
-            len(self.classes),
-            WEIGHT if self.dataset.weight else None,
-            lambda: tf.keras.optimizers.legacy.Adam(self.train.learning_rate or 0.001),
+            self._shape, len(self.classes), WEIGHT if weighted else None, self.train, self.scratch
         )
+
+    def warnings(self) -> list[str]:
+        ignored = []
+        if self._name == "linear" or self.model.own_code:
+            given = (key for key in _DEEP_SETTINGS if getattr(self.model, key) is not None)
+            ignored += [f"model.{key}" for key in given]
+        if self._name == "dnn":
+            cut = (slot for slot in self.encoding.slots if slot.kind == "buckets")
+            crossed = {name for cross in self.model.crosses for name in cross}
+            ignored += [f"features.{slot.name}.buckets" for slot in cut if slot.name not in crossed]
+        if self._name == CANNED:
+            ignored += [f"train.{key}" for key in _BEYOND_CANNED if getattr(self.train, key)]
+        warnings = [f"The model {self._name} ignores {', '.join(ignored)}."] if ignored else []
+        if "cross_buckets" in self.model.model_fields_set and not self.model.crosses:
+            warnings.append("model.cross_buckets is ignored, since there are no model.crosses.")
+        if self._name == CANNED and self.model.batch_norm:
+            warnings.append(
+                "The canned batch norm needs several thousand steps to learn its statistics. "
+                "A shorter run scores better without model.batch_norm."
+            )
+        return warnings
 
     @property
     def _name(self) -> str:
@@ -94,12 +111,7 @@ class TableTask(Task):
 
     @property
     def _shape(self) -> wide_deep.Shape:
-        return wide_deep.Shape(
-            self.encoding,
-            self.model.hidden_units or (64, 64),
-            self.model.dropout or 0.0,
-            bool(self.model.batch_norm),
-        )
+        return table_defaults.shape(self.dataset, self.model, self.encoding)
 
     def _transformed(self, raw: Features) -> Features:
         # Finding the unused features takes longer than all the rest, and there are none.

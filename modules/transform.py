@@ -160,10 +160,16 @@ def _categories(inputs: Features, table: Settings) -> tuple[tf.Tensor, tf.Tensor
     distinct, places = tf.unique(tf.reshape(text, [-1]))
     places = tf.reshape(places, [-1, len(names)])
     trimmed = tf.strings.regex_replace(distinct, _PADDING, "")
-    is_marker = tf.reduce_any(
-        tf.equal(tf.strings.lower(trimmed)[:, tf.newaxis], MISSING_MARKERS), axis=1
-    )
-    return tf.gather(_fingerprint(trimmed), places), tf.gather(is_marker, places)
+    lower = tf.strings.lower(trimmed)
+    # As the reader does: pandas writes 3 as 3.0, and Excel true as TRUE.
+    values = tf.strings.regex_replace(trimmed, r"^(-?\d+)\.0$", r"\1")
+    values = tf.where(_is_in(lower, ("true", "false")), lower, values)
+    is_marker = _is_in(lower, MISSING_MARKERS)
+    return tf.gather(_fingerprint(values), places), tf.gather(is_marker, places)
+
+
+def _is_in(text: tf.Tensor, choices: Sequence[str]) -> tf.Tensor:
+    return tf.reduce_any(tf.equal(text[:, tf.newaxis], choices), axis=1)
 
 
 def _scaled(numbers: tf.Tensor, analysis: Analysis) -> Features:
