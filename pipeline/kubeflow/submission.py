@@ -1,0 +1,177 @@
+"""Hands a compiled definition to a Kubeflow Pipelines server, and follows the run."""
+
+import contextlib
+import dataclasses
+import io
+import json
+import os
+import re
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import kfp
+import urllib3
+from kfp_server_api import ApiException
+
+from tidegate.errors import Exit, InputError
+from tidegate.pipeline.kubeflow.definition import VERDICTS, task_name
+from tidegate.pipeline.kubeflow.plan import NODES
+from tidegate.pipeline.result import Result
+
+TOKEN_VARIABLE = "TIDEGATE_KFP_TOKEN"
+
+_REQUEST_SECONDS = 60
+_LONGEST_PAUSE = 10.0
+_FAILURES_IN_A_ROW = 30
+_ENDED = ("SUCCEEDED", "FAILED", "CANCELED", "SKIPPED")
+
+
+class ServerError(Exception):
+    """The server could not be reached, or failed. Nothing is wrong with the request."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Ending:
+    code: Exit
+    sentence: str
+
+
+class _Client(kfp.Client):
+    """KFP's client, less its waits: it tries a refused login five times, and never times out."""
+
+    def get_kfp_healthz(self, sleep_duration: int = 0) -> Any:
+        return self._healthz_api.get_healthz(_request_timeout=_REQUEST_SECONDS)
+
+    def get_run(self, run_id: str) -> Any:
+        return self._run_api.get_run(run_id, _request_timeout=_REQUEST_SECONDS)
+
+
+class Server:
+    """One experiment on one server."""
+
+    def __init__(self, host: str, namespace: str | None, experiment: str) -> None:
+        if not re.fullmatch(r"https?://[^/\s]+\S*", host):
+            raise InputError(f"--host {host}: give a URL, such as http://localhost:8080.")
+        self.host = host.rstrip("/")
+        with self._asking():
+            self._client = _Client(self.host, existing_token=os.environ.get(TOKEN_VARIABLE))
+            found = self._client.create_experiment(experiment, namespace=namespace)
+        if not found.experiment_id:
+            raise InputError(self._not_the_api())
+        self._experiment = found.experiment_id
+
+    def start(self, definition: str, name: str, account: str) -> str:
+        """Returns the run's id."""
+        with self._asking():
+            run = self._client.run_pipeline(
+                self._experiment, name, definition, service_account=account
+            )
+        return str(run.run_id)
+
+    def schedule(self, definition: str, name: str, account: str, cron: str) -> tuple[str, int]:
+        """Returns the schedule's id, and how many earlier ones of that name it has replaced."""
+        with self._asking():
+            earlier = list(self._schedules(name))
+            made = self._client.create_recurring_run(
+                self._experiment,
+                name,
+                cron_expression=cron,
+                # Missed weeks would all read the same data, and two runs would share one root.
+                no_catchup=True,
+                max_concurrency=1,
+                pipeline_package_path=definition,
+                service_account=account,
+            )
+            for schedule in earlier:
+                self._client.disable_recurring_run(schedule)
+        return str(made.recurring_run_id), len(earlier)
+
+    def follow(self, run_id: str, on_step: Callable[[str, bool], None]) -> Ending:
+        """Calls `on_step` with each node that ends, and whether it succeeded."""
+        told: set[str] = set()
+        for run in self._watch(run_id):
+            details = (run.run_details and run.run_details.task_details) or ()
+            states = {task.display_name: task.state for task in details}
+            for node in (*NODES, "Report"):
+                state = states.get(task_name(node)) or states.get(node)
+                if state in ("SUCCEEDED", "FAILED") and node not in told:
+                    told.add(node)
+                    on_step(node, state == "SUCCEEDED")
+        return _ending(run, states)
+
+    def _watch(self, run_id: str) -> Iterator[Any]:
+        """The run as it changes, up to its end. A short outage does not lose it."""
+        pause, failures = 0.1, 0
+        while True:
+            try:
+                with self._asking():
+                    run = self._client.get_run(run_id)
+            except ServerError:
+                if (failures := failures + 1) == _FAILURES_IN_A_ROW:
+                    raise
+            else:
+                failures = 0
+                yield run
+                if run.state in _ENDED:
+                    return
+            time.sleep(pause := min(2 * pause, _LONGEST_PAUSE))
+
+    def _schedules(self, name: str) -> Iterator[str]:
+        token = ""
+        while token is not None:
+            page = self._client.list_recurring_runs(token, experiment_id=self._experiment)
+            for schedule in page.recurring_runs or ():
+                if schedule.display_name == name and schedule.mode == "ENABLE":
+                    yield schedule.recurring_run_id
+            token = page.next_page_token or None
+
+    @contextlib.contextmanager
+    def _asking(self) -> Iterator[None]:
+        """Silences the client, and puts its errors in plain words."""
+        try:
+            with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                yield
+        except urllib3.exceptions.HTTPError as error:
+            cause = str(getattr(error, "reason", error)).rpartition(": ")[2]
+            raise ServerError(f"{self.host} does not answer: {cause}") from None
+        except ApiException as error:
+            raise self._explained(error) from None
+
+    def _explained(self, error: ApiException) -> Exception:
+        try:
+            said = str(json.loads(error.body)["message"])
+        except (ValueError, KeyError, TypeError):
+            said = None
+        answer = f"{self.host} answered {error.status}: {said or error.reason}"
+        if error.status in (401, 403):
+            return InputError(
+                f"{answer}\nPut a bearer token in {TOKEN_VARIABLE}, and name your --namespace."
+            )
+        if error.status == 404 and said is None:
+            return InputError(self._not_the_api())
+        if 400 <= error.status < 500 and error.status not in (408, 429):
+            return InputError(answer)
+        return ServerError(answer)
+
+    def _not_the_api(self) -> str:
+        return (
+            f"--host {self.host} does not answer as Kubeflow Pipelines 2. Behind Kubeflow's "
+            f"gateway, end the URL with /pipeline and put a bearer token in {TOKEN_VARIABLE}."
+        )
+
+
+def _ending(run: Any, states: dict[str, str]) -> Ending:
+    if run.state == "SUCCEEDED":
+        return Ending(Exit.OK, "It passed the gate.")
+    if run.state != "FAILED":
+        return Ending(Exit.FAULT, f"The run was {run.state.lower()}.")
+    for status in VERDICTS:
+        if states.get(status) == "FAILED":
+            what = "Refused by the gate" if status == "refused" else "Stopped by bad input"
+            sentence = f"{what}, so nothing was pushed. The Report step says why."
+            return Ending(Result(status=status).exit_code, sentence)
+    said = run.error and run.error.message
+    return Ending(Exit.FAULT, f"Failed. {said or 'The log of the failed step says why.'}")
