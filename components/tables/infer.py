@@ -85,13 +85,14 @@ def role_of(name: str, text: pa.Array, rows: int, missing: Collection[str] = ())
     if len(distinct) == 1 and len(present) == len(text):
         return Role("constant", f"it is always {values.quoted(distinct[0].as_py())}")
     is_complete = len(distinct) == len(text)
-    if pc.all(pc.match_substring_regex(distinct, r"^\d+(\.0)?$")).as_py():
-        return _whole_numbers(name, present, rows, is_complete)
-    return (
-        _mostly("number", present, as_numbers(present))
-        or _mostly("date", present, dates.parse_either_way(present))
-        or _words(present, is_complete)
-    )
+    parsed = as_numbers(present)
+    if not (role := _mostly("number", present, parsed)):
+        role = _mostly("date", present, dates.parse_either_way(present))
+        return role or _words(present, is_complete)
+    spelt = present.filter(parsed.is_valid())
+    if pc.all(pc.match_substring_regex(spelt.unique(), r"^\d+(\.0)?$")).as_py():
+        return _not_a_quantity(name, spelt, rows, is_complete) or role
+    return role
 
 
 def as_numbers(text: pa.Array) -> pa.Array:
@@ -107,7 +108,8 @@ def _last_word(name: str) -> str:
     return str(words[-1]).lower() if words else ""
 
 
-def _whole_numbers(name: str, present: pa.Array, rows: int, is_complete: bool) -> Role:
+def _not_a_quantity(name: str, present: pa.Array, rows: int, is_complete: bool) -> Role | None:
+    """Digits also spell dates, identifiers and codes."""
     distinct = present.unique()
     sizes = distinct.cast(pa.float64()).to_numpy()
     if 19e6 < sizes.min() <= sizes.max() < 21e6 and not dates.parse(distinct, None).null_count:
@@ -120,7 +122,7 @@ def _whole_numbers(name: str, present: pa.Array, rows: int, is_complete: bool) -
     if word in _IDENTIFIER_WORDS and len(distinct) == len(present):
         return Role("identifier", "an identifier", can_be_key=is_complete)
     if not is_code:
-        return Role("number")
+        return None
     if len(distinct) > max(_FEW, len(present) / 2):
         return Role("identifier", "a code that rarely repeats", can_be_key=is_complete)
     example = values.quoted((padded if len(padded) else distinct)[0].as_py())
@@ -132,11 +134,13 @@ def _mostly(kind: Kind, present: pa.Array, parsed: pa.Array) -> Role | None:
     others = present.filter(parsed.is_null())
     is_placeholder = pc.is_in(pc.ascii_lower(others), value_set=pa.array(sorted(_PLACEHOLDERS)))
     placeholders = tuple(sorted(others.filter(is_placeholder).unique().to_pylist()))
-    strays = len(others) - len(others.filter(is_placeholder))
+    strays = others.filter(pc.invert(is_placeholder))
     good = len(present) - len(others)
     # Few distinct numbers and some words, such as 1, 2, 3+ or none, are levels of a category.
     if pc.count_distinct(parsed).as_py() > _FEW or kind == "date":
-        fits = good > 0 and strays <= max(good / 10, good >= 5)
+        # Many different strays are codes with letters in them.
+        most = good / (10 if len(strays.unique()) <= 3 else 100)
+        fits = good > 0 and len(strays) <= max(most, good >= 5)
     else:
         fits = len(others) <= max(good / 200, good >= 5)
     return Role(kind, placeholders=placeholders) if fits else None

@@ -1,7 +1,7 @@
 """The one reader of tables: typed columns under the config's names, a block at a time."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -59,19 +59,28 @@ def paths(source: str) -> list[str]:
 
 
 def batches(
-    source: str, data: Data, columns: Sequence[Column], key: str | None
+    source: str,
+    data: Data,
+    columns: Sequence[Column],
+    key: str | None,
+    warn: Callable[[str], None] = lambda _: None,
 ) -> Iterator[pa.RecordBatch]:
     """Every row of a file, folder or glob, in order, for scoring. A bad row is an InputError.
 
     A batch has each of `columns` by name, and the key as text. A key that is also one of
-    `columns` comes last, under the same name.
+    `columns` comes last, under the same name. `warn` hears once of each line that was skipped
+    and each thing that was assumed.
     """
+    said: set[str] = set()
     for path in paths(source):
         table = Table.open(path, data, Request(tuple(columns), key))
         count = 0
         for rows in table.read(Span()):
             if rows.bad:
                 raise InputError(f"{rows.bad[0].message}\n{rows.bad[0].cure}.")
+            for note in sorted(set(rows.notes) - said):
+                said.add(note)
+                warn(note)
             arrays = [(column.name, rows.typed[column.name]) for column in columns]
             arrays += [] if key is None else [(key, rows.text[table.spelt[key]])]
             if len(rows.lines):

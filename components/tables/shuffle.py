@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tidegate import files
-from tidegate.components.tables import values
+from tidegate.components.tables import names, values
 from tidegate.components.tables.plan import Plan
 from tidegate.components.tables.tally import Job, Placed, Source
 from tidegate.dataset import SPLITS, Split
@@ -48,9 +48,11 @@ def spill(job: Job, source: Source, placed: Placed, stem: str) -> Iterator[Run]:
     columns = {name: placed.rows.typed[name] for name in _stored(job) if name in placed.rows.typed}
     if source == "eval" or not job.data.eval:
         taken = {placed.table.spelt[name] for name in columns} | placed.table.layout.unnamed
+        usual = {own: name for name, own in names.match(job.header, list(placed.rows.text)).items()}
         for name, text in placed.rows.text.items():
-            if name not in taken and name not in columns:
-                columns[name] = values.composed(values.without_markers(text))
+            if name not in taken:
+                text = values.composed(values.without_markers(text))
+                columns.setdefault(usual.get(name, name), text)
     table = pa.table({**columns, _HASH: placed.hashes, _POSITION: placed.positions})
     for start in range(0, len(table), SHARD_ROWS):
         run, path = table.slice(start, SHARD_ROWS), f"{stem}-{start}.arrow"

@@ -1,5 +1,6 @@
 """`tidegate check` for tables: the first pass of a run, with a summary of each column."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -21,6 +22,7 @@ RARE_BELOW = 0.1
 """When all other classes together have less than this share, accuracy misleads."""
 
 _KEPT_HASHES, _LEAST_KEPT = 4_000_000, 2048
+_KEPT_SPELLINGS = 500
 _FEW_EXAMPLES = 10
 
 
@@ -32,12 +34,17 @@ class _Summary:
     total: float = 0.0
     smallest: Hashes = field(default_factory=lambda: np.empty(0, np.uint64))
     """The smallest hashes of distinct values: all of them, or enough to estimate how many."""
+    spellings: set[str] = field(default_factory=set)
+    """The first values of a category."""
 
     def add(self, values: pa.Array) -> None:
         self.missing += values.null_count
         if self.column.type == "number":
             self.total += pc.sum(values, min_count=0).as_py()
-        hashes = fingerprints.of_typed(values.unique().drop_null())
+        distinct = values.unique().drop_null()
+        if self.column.type == "category" and len(self.spellings) < _KEPT_SPELLINGS:
+            self.spellings.update(distinct[:_KEPT_SPELLINGS].to_pylist())
+        hashes = fingerprints.of_typed(distinct)
         if self.is_estimate:
             hashes = hashes[hashes < self.smallest[-1]]
         self.smallest = np.union1d(self.smallest, hashes)[: self.capacity]
@@ -82,6 +89,7 @@ def survey(config: Config) -> Survey:
     columns = tuple(summary.result(train.total()) for summary in summaries)
     warnings = [*decided.warnings, *_about_classes(config, train, held_out)]
     warnings += _about_columns(columns, train.total())
+    warnings += filter(None, map(_about_spellings, summaries))
     if decided.bad:
         warnings.insert(0, plan.set_aside_note(decided.bad, "will be set aside"))
     if any(summary.is_estimate for summary in summaries):
@@ -119,3 +127,15 @@ def _about_columns(columns: tuple[ColumnSurvey, ...], rows: int) -> Iterator[str
             yield f'"{column.name}" is missing in {column.missing / rows:.0%} of the rows.'
         elif column.type == "category" and column.distinct > max(20, 0.9 * present):
             yield f'"{column.name}" differs in nearly every row, so it can teach a model little.'
+
+
+def _about_spellings(summary: _Summary) -> str | None:
+    first: dict[str, str] = {}
+    for value in sorted(summary.spellings):
+        plain = " ".join(unicodedata.normalize("NFKC", value).casefold().rstrip(".").split())
+        if len(plain) > 2 and first.setdefault(plain, value) != value:
+            return (
+                f'"{summary.column.name}" has both {quoted(first[plain])} and {quoted(value)}, '
+                "which count as different values."
+            )
+    return None

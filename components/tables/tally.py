@@ -34,6 +34,8 @@ class Job:
     columns: tuple[Column, ...]
     """Those that features read."""
     split_by: Column | None = None
+    header: tuple[str, ...] = ()
+    """Of the first training file. Columns that no feature reads are stored under these names."""
 
     @classmethod
     def of(cls, data: Data, columns: Mapping[str, ColumnType]) -> "Job":
@@ -48,7 +50,8 @@ class Job:
             return Column(name=name, type=type_, date_order=order)
 
         split_by = None if name is None else settled(name, columns.get(name) or _type(table, name))
-        return cls(data, tuple(settled(*column) for column in columns.items()), split_by)
+        read = tuple(settled(*column) for column in columns.items())
+        return cls(data, read, split_by, table.layout.names)
 
     @property
     def label(self) -> str:
@@ -79,7 +82,7 @@ def _type(table: Table, name: str) -> ColumnType:
 def _date_order(first: Table, name: str) -> DateOrder | None:
     """The first training file that shows the order speaks for those that do not."""
     if not dates.needs_order(first.spelling.top.columns[first.spelt[name]]):
-        return None
+        return first.data.date_order
     if first.data.date_order:
         text, lines = first.spelling.top.columns[first.spelt[name]], first.spelling.top.lines
         return first.spelling.date_order(first.spelt[name], text, lines, None)

@@ -26,7 +26,6 @@ _MARKS = {
     codecs.BOM_UTF16_BE: "utf-16",
 }
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a]")
-_NOT_WESTERN = re.compile(rb"[\x80-\xff]{4}")
 _DAMAGED = (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 # A decoder's own error has no line. A lone surrogate fails later, where the line is known.
@@ -160,12 +159,14 @@ def _guess(path: str, first_line: int, latin1: str) -> Chunk:
     content = latin1.encode("latin-1")
     if _is_utf8(content):
         return Chunk(content, False)
+    # Western languages have an accent here and there; other scripts have whole words.
+    runs = [len(run) for run in re.findall(rb"[\x80-\xff]+", content)]
+    is_western = sum(run for run in runs if run >= 4) <= sum(runs) / 2
     lines = content.split(b"\n")
     for index, line in enumerate(lines):
         if not _is_utf8(line):
             text = line.decode("cp1252", _UNDECODABLE)
-            # Western languages have an accent here and there; other scripts have whole words.
-            if "\udcff" in text or _NOT_WESTERN.search(line):
+            if "\udcff" in text or not is_western:
                 raise InputError(
                     f"{path}, line {first_line + index}: this is neither UTF-8 nor Windows-1252. "
                     "Set data.encoding (such as cp1251 or shift_jis), or save the file as UTF-8."

@@ -1,0 +1,85 @@
+"""The Beam jobs, and the examples that they write."""
+
+import json
+from collections import Counter
+
+import apache_beam as beam
+import pytest
+import tensorflow as tf
+from tfx.components.example_gen.csv_example_gen import executor as stock
+
+from tests.components.tables.bench import TYPES, as_csv, people, write
+from tidegate.components import shards
+from tidegate.components.tables.ingest import SET_ASIDE_FILE, ingest
+from tidegate.config import Data
+from tidegate.config.features import raw_columns
+from tidegate.dataset import SPLITS
+from tidegate.errors import InputError
+from tidegate.pipeline import config_file
+
+pytestmark = pytest.mark.slow
+
+
+def pipelines():
+    return beam.Pipeline(argv=["--runner=FnApiRunner", "--sdk_container_image=unused"])
+
+
+def records(dataset, folder, split):
+    paths = dataset.shards(str(folder), split)
+    return [record for path in paths for batch in shards.read(path) for record in batch]
+
+
+def canonical(record):
+    return tf.train.Example.FromString(record).SerializeToString(deterministic=True)
+
+
+def test_the_examples_equal_those_of_stock_csv_example_gen(tmp_path):
+    # The stock component stores whole numbers as int64, and cannot tell a code from a number.
+    rows = [
+        {**row, "age": row["age"] and row["age"] + 0.5, "zip": f"z{row['zip']}"} for row in people()
+    ]
+    path = write(tmp_path, as_csv([row for row in rows if "\n" not in row["name"]]))
+    with pipelines() as pipeline:
+        _ = (
+            pipeline
+            | stock._CsvToExample({"input_base": str(tmp_path)}, "people.csv")
+            | beam.Map(lambda example: example.SerializeToString())
+            | beam.io.WriteToTFRecord(str(tmp_path / "stock"), shard_name_template="")
+        )
+    (expected,) = shards.read(str(tmp_path / "stock"))
+
+    dataset = ingest(Data(train=path, label="churn"), TYPES, str(tmp_path / "own"), pipelines)
+    found = [record for split in SPLITS for record in records(dataset, tmp_path / "own", split)]
+    assert len(found) > 40
+    assert sorted(map(canonical, found)) == sorted(map(canonical, expected))
+
+
+def test_census_has_its_published_counts(tmp_path):
+    config = config_file.load("census")
+    dataset = ingest(config.data, raw_columns(config.features), str(tmp_path), pipelines)
+    given = Counter(dataset.counts["train"]) + Counter(dataset.counts["validation"])
+    assert given == {"<=50K": 24_720, ">50K": 7_841}
+    assert dataset.counts["eval"] == {"<=50K": 12_435, ">50K": 3_846}
+    assert dataset.positive == ">50K"
+    assert all(len(records(dataset, tmp_path, split)) == dataset.size(split) for split in SPLITS)
+    assert sorted(path.name for path in tmp_path.iterdir()) == sorted(f"Split-{s}" for s in SPLITS)
+
+
+def test_bad_rows_are_set_aside_in_a_file(tmp_path):
+    path = write(tmp_path, "x,churn\nforty,no\n" + "".join(f"{n},{n % 2}\n" for n in range(50)))
+    data = Data(train=path, label="churn", max_bad_rows=1)
+    dataset = ingest(data, {"x": "number"}, str(tmp_path / "out"), pipelines)
+    row = json.loads((tmp_path / "out" / SET_ASIDE_FILE).read_text())
+    assert (row["path"], row["line"], row["text"]) == (path, 2, "forty,no")
+    assert sum(map(dataset.size, SPLITS)) == 50
+    assert dataset.warnings[-1].startswith("1 bad row set aside in")
+
+
+@pytest.mark.parametrize(
+    ("content", "problem"), [("", "the file is empty"), ("x;churn\n1,234;no\n", "could be")]
+)
+def test_a_problem_that_a_worker_finds_is_raised_as_it_is(content, problem, tmp_path):
+    train, held_out = write(tmp_path, "x,churn\n1,no\n"), write(tmp_path, content, "eval.csv")
+    data = Data(train=train, eval=held_out, label="churn")
+    with pytest.raises(InputError, match=f"^{held_out}.*{problem}"):
+        ingest(data, {"x": "number"}, str(tmp_path / "out"), pipelines)
