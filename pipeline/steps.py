@@ -10,6 +10,7 @@ from tfx.dsl.components.base.base_node import BaseNode
 from tfx.orchestration import metadata, pipeline
 from tfx.orchestration.local import runner_utils
 from tfx.orchestration.portable import launcher, runtime_parameter_utils
+from tfx.orchestration.portable.mlmd import execution_lib
 from tfx.proto.orchestration import pipeline_pb2
 
 from tidegate.pipeline import beam_args, digests
@@ -58,9 +59,12 @@ class Steps:
         )
         with beam_args.naming_failed_jobs():
             execution = node.launch()
-        if not execution.output_dict:
+        # After a cache hit, the launcher itself reports folders that were never written.
+        with metadata.Metadata(self._connection) as store:
+            made = execution_lib.get_output_artifacts(store, execution.execution_id)
+        if not made:
             raise RuntimeError(f"TFX did not run {name}, because it did not find its inputs.")
-        outputs = {key: artifacts[0].uri for key, artifacts in execution.output_dict.items()}
+        outputs = {key: artifacts[0].uri for key, artifacts in made.items()}
         # Only an execution that really runs is given a temporary folder.
         return Launched(outputs, cached=not execution.tmp_dir)
 
