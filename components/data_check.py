@@ -152,7 +152,9 @@ def _add_shifts(
             old, new = (side[name] for side in pairs[shift.comparison])
             sentence, about_missing = drifts.sentence(shift, new), shift.aspect == "missing"
             filled_in = about_missing and new.missing / new.rows < old.missing / old.rows
-            if tolerated if shift.comparison == "eval" else filled_in:
+            if (shift.comparison == "eval" and tolerated) or (
+                shift.comparison == "service" and filled_in
+            ):
                 review.warnings.append(sentence)
                 continue
             if about_missing and shift.comparison == "service":

@@ -1,6 +1,7 @@
 """Drift: which columns differ, both beyond chance and by enough to matter."""
 
 import dataclasses
+import heapq
 import math
 from collections.abc import Iterator, Mapping
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from tidegate.components import two_sample
 from tidegate.components.findings import Aspect, Comparison, Shift, percent, quote
+from tidegate.components.histograms import Floats
 from tidegate.components.profiles import Numbers, Profile, Texts
 from tidegate.components.two_sample import Outcome, Percentiles
 from tidegate.config import Drift
@@ -126,48 +128,41 @@ def _test_numbers(old: Numbers, new: Numbers) -> Iterator[_Test]:
 
 def _test_texts(old: Texts, new: Texts, is_label: bool) -> Iterator[_Test]:
     """One test of all values together, and one of the value that moved most, however rare."""
-    values = sorted({*old.counts, *new.counts})
-    candidates = len(values)
-    before, after = (
-        np.array([side.counts.get(value, 0) for value in values], float) for side in (old, new)
-    )
+    values = seen = sorted({*old.counts, *new.counts})
     if not (old.complete and new.complete):
-        common = np.maximum(before / old.present, after / new.present) >= _WELL_COUNTED_SHARE
-        values = [value for value, keep in zip(values, common, strict=True) if keep]
-        before, after = (
-            np.minimum(before[common], old.present),
-            np.minimum(after[common], new.present),
-        )
+        values = [v for v in seen if max(old.share(v), new.share(v)) >= _WELL_COUNTED_SHARE]
     if not values:
         return
-    # On this scale a step is as hard to come by at 1% as at 50%, where it is the plain difference.
-    angles = np.abs(
-        np.arcsin(np.sqrt(before / old.present)) - np.arcsin(np.sqrt(after / new.present))
-    )
-    gaps = np.abs(before / old.present - after / new.present)
 
-    def described(order: list[int], outcome: Outcome) -> _Test:
+    def distance(value: str) -> float:
+        # A rare class that triples matters to a model; a rare category that triples does not.
+        # The arcsine stretches small shares, and leaves a change near 50% as it is.
         was, now = (
-            ", ".join(f"{quote(values[i])} {percent(counts[i] / side.present)}" for i in order)
-            for counts, side in ((before, old), (after, new))
+            math.asin(s.share(value) ** 0.5) if is_label else s.share(value) for s in (old, new)
         )
-        return _Test("values", was, now, outcome)
+        return min(abs(now - was), 1)
 
-    furthest = np.argsort(-(angles if is_label else gaps), kind="stable")[:3].tolist()
-    first = furthest[0]
-    one = two_sample.fisher(int(before[first]), old.present, int(after[first]), new.present)
-    # A rare class that triples matters to a model; a rare category that triples does not.
-    distance = min(1, angles[first]) if is_label else one.distance
-    if new.distinct == 1 < old.distinct:
-        distance = 1
-    yield described(furthest, Outcome(float(distance), min(1, one.p_value * candidates)))
+    first, *_ = furthest = heapq.nlargest(3, values, key=distance)
+    before, after = (
+        ", ".join(f"{quote(value)} {percent(side.share(value))}" for value in furthest)
+        for side in (old, new)
+    )
+    alone = two_sample.fisher(old.count(first), old.present, new.count(first), new.present)
+    size = 1 if new.distinct == 1 < old.distinct else distance(first)
+    yield _Test("values", before, after, Outcome(size, min(1, alone.p_value * len(seen))))
 
-    others = max(old.present - before.sum(), 0), max(new.present - after.sum(), 0)
-    together = two_sample.chi_squared(np.append(before, others[0]), np.append(after, others[1]))
     # With a few examples of each class, two cuts of one set hold different classes.
-    if together and candidates > 2 and not (is_label and old.identifier):
-        yield described(furthest, together)
+    if len(seen) <= 2 or (is_label and old.identifier):
+        return
+    if together := two_sample.chi_squared(_tally(old, values), _tally(new, values)):
+        yield _Test("values", before, after, together)
+
+
+def _tally(column: Texts, values: list[str]) -> Floats:
+    """The count of each of these values, and then that of all others."""
+    counts = [column.count(value) for value in values]
+    return np.array([*counts, max(column.present - sum(counts), 0)], float)
 
 
 def _number(value: float) -> str:
-    return f"{value:,.0f}" if 1000 <= math.fabs(value) < 1e15 else f"{value:.4g}"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"

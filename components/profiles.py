@@ -4,6 +4,7 @@ import dataclasses
 import re
 from collections import Counter
 from collections.abc import Mapping
+from typing import TypeAlias
 
 import numpy as np
 from tensorflow_metadata.proto.v0 import statistics_pb2
@@ -11,7 +12,7 @@ from tensorflow_metadata.proto.v0 import statistics_pb2
 from tidegate.components.histograms import PERCENTILES, SERIAL, Floats
 from tidegate.dataset import Dataset, Split
 
-Statistics = statistics_pb2.DatasetFeatureStatisticsList
+Statistics: TypeAlias = statistics_pb2.DatasetFeatureStatisticsList
 
 _NAMED_AS_ID = re.compile(r"(^|[\W_])(?i:id|uuid|guid)$|[a-z](Id|ID)$")
 
@@ -37,6 +38,12 @@ class Texts(Profile):
     distinct: int
     counts: Mapping[str, int]
     """Commonest first. Estimates, and only of the commoner values, unless `complete`."""
+
+    def count(self, value: str) -> int:
+        return min(self.counts.get(value, 0), self.present)
+
+    def share(self, value: str) -> float:
+        return self.count(value) / self.present
 
     @property
     def complete(self) -> bool:

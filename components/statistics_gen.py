@@ -19,7 +19,6 @@ from tensorflow_data_validation.statistics.generators.top_k_uniques_sketch_stats
     TopKUniquesSketchStatsGenerator,
 )
 from tensorflow_data_validation.types import PerFeatureStatsConfig
-from tensorflow_metadata.proto.v0.statistics_pb2 import DatasetFeatureStatisticsList as Statistics
 from tfx.dsl.component.experimental.annotations import (
     BeamComponentParameter,
     InputArtifact,
@@ -33,6 +32,7 @@ from tidegate import files
 from tidegate.components import shards
 from tidegate.components.decoding import decode
 from tidegate.components.histograms import NumberSketch
+from tidegate.components.profiles import Statistics
 from tidegate.dataset import SPLITS, Column, Dataset, Split, split_folder
 
 # Counts are exact for a column with up to this many distinct values.

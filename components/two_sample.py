@@ -93,7 +93,7 @@ def chi_squared(old: Floats, new: Floats) -> Outcome | None:
     cells = _cells(old + new, least)
     if cells.max() == 0:
         return None
-    old, new = np.bincount(cells, old), np.bincount(cells, new)
+    old, new = (np.bincount(cells, counts).astype(float) for counts in (old, new))
     gaps = np.abs(old / old_size - new / new_size)
     shares = (old + new) / (old_size + new_size)
     scale = 1 / old_size + 1 / new_size

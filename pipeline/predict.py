@@ -43,7 +43,8 @@ class _Batch:
 class _Input:
     heading: str
     batches: Iterator[_Batch]
-    warnings: tuple[str, ...] = ()
+    warnings: list[str]
+    """Grows as the batches are read."""
 
 
 def predict(
@@ -67,14 +68,13 @@ def predict(
                 rows += len(batch.names)
                 yield tabulate(found.heading, batch.names, model.score(batch.values), manifest)
 
-    warnings = list(found.warnings)
     if neutralised := predictions_file.write(out, lines(), verbatim):
         cells = "1 cell" if neutralised == 1 else f"{neutralised:,} cells"
-        warnings.append(
+        found.warnings.append(
             f"Neutralised {cells} that a spreadsheet would run as a formula, with a leading '. "
             "--verbatim, or a .parquet output, keeps text exact."
         )
-    return Predicted(rows, tuple(warnings))
+    return Predicted(rows, tuple(found.warnings))
 
 
 def tabulate(heading: str, names: pa.Array, scores: "Scores", manifest: Manifest) -> pa.RecordBatch:
@@ -92,24 +92,22 @@ def tabulate(heading: str, names: pa.Array, scores: "Scores", manifest: Manifest
 
 
 def _table(source: str, data: Data, manifest: Manifest, key: str | None) -> _Input:
-    def opened(key: str | None) -> Iterator[_Batch]:
-        return _started(source, _rows(source, data, manifest, key))
+    def opened(key: str | None, warnings: list[str]) -> _Input:
+        blocks = reader.batches(source, data, manifest.columns, key, warn=warnings.append)
+        return _Input(key or "row", _started(source, _rows(blocks, manifest, bool(key))), warnings)
 
-    if key:
-        return _Input(key, opened(key))
-    if not manifest.key:
-        return _Input("row", opened(None))
+    if key or not manifest.key:
+        return opened(key or None, [])
     try:
-        return _Input(manifest.key, opened(manifest.key))
+        return opened(manifest.key, [])
     except InputError:
         # A model needs no key. Any other problem with the file comes up again without one.
-        warning = f'{source} has no column "{manifest.key}", so its rows are numbered instead.'
-        return _Input("row", opened(None), (warning,))
+        return opened(None, [f'{source} has no column "{manifest.key}", so rows are numbered.'])
 
 
-def _rows(source: str, data: Data, manifest: Manifest, key: str | None) -> Iterator[_Batch]:
+def _rows(blocks: Iterable[pa.RecordBatch], manifest: Manifest, keyed: bool) -> Iterator[_Batch]:
     done = 0
-    for block in reader.batches(source, data, manifest.columns, key):
+    for block in blocks:
         for start in range(0, len(block), _ROWS):
             arrays = block.slice(start, _ROWS).columns
             size = len(arrays[0])
@@ -120,7 +118,7 @@ def _rows(source: str, data: Data, manifest: Manifest, key: str | None) -> Itera
                 for column, array in zip(manifest.columns, arrays, strict=False)
             }
             numbers = np.arange(done + 1, done + size + 1)
-            yield _Batch(arrays[-1].cast(pa.string()) if key else pa.array(numbers), values)
+            yield _Batch(arrays[-1].cast(pa.string()) if keyed else pa.array(numbers), values)
             done += size
 
 
@@ -132,7 +130,7 @@ def _images(source: str, key: str | None) -> _Input:
         warnings.append(
             f"Skipped files that are not images: {len(skipped):,}, such as {skipped[0]}."
         )
-    return _Input(IMAGE_FILE, _started(source, _pictures(sources.stream(source))), tuple(warnings))
+    return _Input(IMAGE_FILE, _started(source, _pictures(sources.stream(source))), warnings)
 
 
 def _pictures(images: Iterable[tuple[str, bytes]]) -> Iterator[_Batch]:

@@ -126,14 +126,8 @@ def test_any_number_column_times_100_is_caught(served, size):
         assert problem.startswith(f'Column "{column}" has shifted')
 
 
-@pytest.mark.parametrize(
-    ("first", "later"),
-    [
-        (200, 200),
-        (20000, 200),
-        *(pytest.param(size, 6000, marks=pytest.mark.slow) for size in (200, 20000)),
-    ],
-)
+@pytest.mark.parametrize("first", [200, pytest.param(20000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("later", [200, pytest.param(6000, marks=pytest.mark.slow)])
 def test_fresh_samples_of_one_source_raise_at_most_one_alarm_in_20(job, first, later):
     job.push(people(first, seed=100, products=5000))
     alarms = [job.check(people(later, seed, products=5000)).problems for seed in range(20)]

@@ -84,6 +84,11 @@ def test_the_prediction_is_the_models_own_and_missing_values_reach_it(model, tmp
     )
 
 
+def test_what_the_reader_skipped_is_said(model, tmp_path):
+    (warning,) = score(model, tmp_path, [["Export 2024"], [], *keyed("abc")]).warnings
+    assert "Export 2024" in warning
+
+
 def test_order_holds_over_many_batches(model, tmp_path):
     sizes = np.random.default_rng(0).random(10_000).astype(np.float32)
     rows = [["size (m)", "colour"], *([size, "red"] for size in sizes)]
