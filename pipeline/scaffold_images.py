@@ -15,7 +15,7 @@ from tidegate.errors import InputError
 from tidegate.pipeline.scaffold import Draft, path_from
 
 _SAMPLED_IMAGES, _SAMPLED_SHARDS = 64, 4
-_VERY_FEW, _VERY_MANY = 100, 100_000
+_VERY_FEW, _MANY, _VERY_MANY = 100, 10_000, 100_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,9 +83,9 @@ def _model(look: _Look) -> list[str]:
             f"image_size: {max(look.side, 16)}",
         ]
     size = (
-        "image_size: 128  # Enlarging suits the weights; 224 costs three times as much."
-        if look.side <= 128
-        else "image_size: 224  # The size that the weights were trained at."
+        "image_size: 128  # 224 may score a little better, at three times the cost."
+        if look.side <= 128 and look.count >= _MANY
+        else "image_size: 224  # The size that the weights were trained at. Smaller is faster."
     )
     if look.count < _VERY_MANY:
         return [

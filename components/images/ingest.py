@@ -94,7 +94,7 @@ def ingest(
     finally:
         files.remove(job.scratch())
 
-    warnings += [*tally.warnings(), *tally.class_warnings(reader), *copies.warnings(reader)]
+    warnings += [*tally.class_warnings(reader), *copies.warnings(reader), *tally.warnings()]
     if tally.bad:
         listing = os.path.join(examples, SET_ASIDE)
         files.write(listing, "".join(f"{line}\n" for line in tally.bad))

@@ -69,14 +69,14 @@ class Tally:
 
     def warnings(self) -> list[str]:
         found = []
-        if self.bad:
-            found.append(f"Bad images set aside: {len(self.bad):,}. The first: {self.bad[0]}")
         if self.converted:
             formats = ", ".join(f"{n:,} {kind}" for kind, n in sorted(self.converted.items()))
             found.append(
                 f"Images that the exported model cannot read as they are were converted: {formats}"
                 ". `tidegate predict` does the same; other clients must send JPEG or PNG."
             )
+        if self.bad:
+            found.append(f"Bad images set aside: {len(self.bad):,}. The first: {self.bad[0]}")
         return found
 
     def class_warnings(self, reader: Reader) -> list[str]:

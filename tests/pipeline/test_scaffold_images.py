@@ -19,16 +19,20 @@ def init(tmp_path):
     return run
 
 
-@pytest.mark.parametrize(
-    ("side", "image_size", "shrink"), [(64, 128, None), (375, 224, None), (700, 224, 512)]
-)
-def test_a_few_photos_get_a_pretrained_network(init, tmp_path, side, image_size, shrink):
+@pytest.mark.parametrize(("side", "shrink"), [(64, None), (375, None), (700, 512)])
+def test_a_few_photos_get_a_pretrained_network(init, tmp_path, side, shrink):
     photos = made.folder(tmp_path / "photos", {"cat": 1, "dog": 1}, height=side, width=side + 9)
     config, draft = init(photos)
     assert (config.data.kind, config.data.train, config.data.eval) == ("images", str(photos), None)
     assert (config.model.name, config.model.weights) == ("resnet18", "timm/resnet18.a1_in1k")
-    assert (config.model.image_size, config.data.shrink) == (image_size, shrink)
+    assert (config.model.image_size, config.data.shrink) == (224, shrink)
     assert "Too few images" in draft.text
+
+
+def test_many_small_images_are_enlarged_less(init, tmp_path, monkeypatch):
+    monkeypatch.setattr(scaffold_images, "_MANY", 2)
+    config, _ = init(made.folder(tmp_path / "photos", {"a": 1, "b": 1}, height=64, width=64))
+    assert config.model.image_size == 128
 
 
 def test_very_many_photos_train_a_whole_network(init, tmp_path, monkeypatch):

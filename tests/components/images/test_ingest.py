@@ -122,7 +122,7 @@ def test_eval_images_stay_as_given_while_training_images_are_shrunk(ingest, phot
     assert stored[b"cat/turned.jpg"]["image"] == turned
     assert (stored[b"cat/turned.jpg"]["height"], stored[b"cat/png.JPEG"]["format"]) == (32, b"png")
     assert stored[b"cat/web.webp"]["image"].startswith(b"\x89PNG")
-    converted, leaked = found.dataset.warnings
+    leaked, converted = found.dataset.warnings
     assert "converted: 1 webp" in converted
     assert "also in data.train" in leaked and "1, such as cat/png.JPEG" in leaked
 
