@@ -16,13 +16,12 @@ from tfx.types.standard_artifacts import Examples
 
 from tidegate.components import beam_jobs
 from tidegate.components.images import ingest as images
+from tidegate.components.images.reading import PRETRAINED_CLASSES
 from tidegate.components.tables import ingest as tables
 from tidegate.config import Config, Data
 from tidegate.config.features import raw_columns
 from tidegate.config.section import Section
 from tidegate.dataset import SPLITS, ColumnType
-
-IMAGENET_CLASSES = 1000
 
 
 class Source(Section):
@@ -40,7 +39,7 @@ class Source(Section):
         return cls(
             data=Data.model_validate(data),
             columns=raw_columns(config.features),
-            classes=config.model.classes or (None if trains else IMAGENET_CLASSES),
+            classes=config.model.classes or (None if trains else PRETRAINED_CLASSES),
             validation=trains,
         )
 

@@ -83,7 +83,9 @@ def init(
         if source:
             digests.existing(key, source)
     if looks_like_images(data):
-        draft = scaffold_images.draft(data, eval_source=eval_data, out=out)
+        draft = scaffold_images.draft(
+            data, eval_source=eval_data, max_bad_rows=max_bad_rows, out=out
+        )
     else:
         names = [name.strip() for name in columns.split(",")] if columns else None
         draft = scaffold.draft(

@@ -27,7 +27,10 @@ class Ended(Exception):
 def conclude(command: Callable[[], object], as_json: bool) -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        command()
+        try:
+            command()
+        finally:
+            sys.stdout.flush()
     except Ended as ended:
         sys.exit(ended.code)
     except SystemExit as usage:
@@ -37,6 +40,10 @@ def conclude(command: Callable[[], object], as_json: bool) -> NoReturn:
             error = bad_flag if usage.code == Exit.BAD_INPUT else KeyboardInterrupt()
             print(Result.of_error(error).model_dump_json(indent=1))
         raise
+    except BrokenPipeError:
+        # The reader has seen enough, as `head` does. Python would try to flush again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(Exit.FAULT)
     except Exception as error:
         sys.exit(_explain(error, as_json))
     sys.exit(Exit.OK)

@@ -38,10 +38,10 @@ class Result(Value):
             return cls(status="failed", reasons=(str(error),))
         if isinstance(error, KeyboardInterrupt):
             return cls(status="failed", reasons=("Interrupted. Run again to go on from here.",))
-        # Beam appends a worker's whole traceback to the message; the log has that.
+        # Beam and AutoGraph put a whole traceback in the message, with the cause at its end.
         lines = [line for line in str(error).splitlines() if line.strip()] or [""]
-        gist = lines[-1] if any(line.startswith("Traceback") for line in lines) else lines[0]
-        return cls(status="failed", reasons=(f"{type(error).__name__}: {gist[:400]}",))
+        gist = lines[-1] if any(line.lstrip().startswith('File "') for line in lines) else lines[0]
+        return cls(status="failed", reasons=(f"{type(error).__name__}: {gist.strip()[:400]}",))
 
     @property
     def exit_code(self) -> Exit:
