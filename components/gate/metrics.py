@@ -111,20 +111,22 @@ def _auc(answers: Answers, classes: Classes) -> Estimate | None:
         is_class = answers.actual == number
         if is_class.all() or not is_class.any():
             continue
-        inside, outside = answers.ranked[is_class, column], answers.ranked[~is_class, column]
-        wins, losses = _share_below(inside, outside), 1 - _share_below(outside, inside)
+        scores = np.ascontiguousarray(answers.ranked[:, column])
+        order = np.argsort(scores)
+        inside, outside = order[is_class[order]], order[~is_class[order]]
+        wins = _share_below(scores[inside], scores[outside])
+        losses = 1 - _share_below(scores[outside], scores[inside])
         areas.append(area := float(wins.mean()))
-        influence[is_class] += (wins - area) / len(inside)
-        influence[~is_class] += (losses - area) / len(outside)
+        influence[inside] += (wins - area) / len(inside)
+        influence[outside] += (losses - area) / len(outside)
         support += min(len(inside), len(outside))
     return Estimate(float(np.mean(areas)), influence / len(areas), support) if areas else None
 
 
-def _share_below(values: npt.ArrayLike, others: npt.ArrayLike) -> Floats:
-    """For each value, the share of `others` that is lower. A tie counts half."""
-    ordered = np.sort(others)
-    below = np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right")
-    return np.divide(below, 2 * len(ordered))
+def _share_below(values: npt.NDArray[np.float32], others: npt.NDArray[np.float32]) -> Floats:
+    """For each value, the share of `others` that is lower. A tie counts half. Both are sorted."""
+    below = np.searchsorted(others, values, "left") + np.searchsorted(others, values, "right")
+    return np.divide(below, 2 * len(others))
 
 
 METRICS: dict[Metric, Callable[[Answers, Classes], Estimate | None]] = {

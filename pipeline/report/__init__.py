@@ -1,5 +1,6 @@
 """One self-contained HTML page for a run, however far it got: no script, and no request."""
 
+import os
 from collections.abc import Iterator
 from typing import TypeVar
 
@@ -40,8 +41,8 @@ def render(result: Result, outputs: Outputs, config: Config, data_digest: str | 
         findings=_find(Findings, outputs.anomalies),
         training=training,
         evaluation=evaluation,
-        model=model,
-        training_charts=charts.training(training) if training else [],
+        warnings=_warnings(result, evaluation, config),
+        training_charts=charts.training(training, config.gate.metric) if training else [],
         roc=charts.roc(evaluation) if evaluation else None,
         calibration=charts.calibration(evaluation) if evaluation else None,
         lineage=[
@@ -54,6 +55,15 @@ def render(result: Result, outputs: Outputs, config: Config, data_digest: str | 
 
 def _find(record: type[R], folder: str | None) -> R | None:
     return record.find(folder) if folder else None
+
+
+def _warnings(result: Result, evaluation: Evaluation | None, config: Config) -> list[str]:
+    """The gate's own first, and without the data's folder, which the config below gives."""
+    about_verdict = evaluation.warnings if evaluation else ()
+    ordered = sorted(result.warnings, key=lambda warning: warning not in about_verdict)
+    shared = os.path.commonprefix([config.data.train, config.data.eval or config.data.train])
+    folder = shared[: shared.rfind("/") + 1]
+    return [warning.removeprefix(folder) for warning in ordered]
 
 
 def _lineage(

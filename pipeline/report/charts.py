@@ -6,8 +6,9 @@ which would read `$x$` as mathematics and lacks most scripts.
 
 import dataclasses
 import io
+import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from markupsafe import Markup
@@ -48,13 +49,13 @@ class Chart:
     """Each line's name and colour."""
 
 
-def training(record: Training) -> list[Chart]:
+def training(record: Training, gate_metric: str) -> list[Chart]:
     by_measure: dict[str, dict[str, Sequence[tuple[int, float]]]] = {}
     for name, points in record.curves.items():
         split, _, measure = name.rpartition("/")
         if points:
             by_measure.setdefault(measure, {})[split or "train"] = points
-    known = ["loss", *TITLES]
+    known = ["loss", "accuracy", gate_metric, "top5", "auc", *TITLES]
     measures = sorted(by_measure, key=lambda m: known.index(m) if m in known else len(known))
     return [
         _training(measure, by_measure[measure], record.exported_step)
@@ -71,12 +72,22 @@ def _training(measure: str, lines: dict[str, Sequence[tuple[int, float]]], expor
             # From the end, so that the last point is among those kept.
             kept = points[:: -(len(points) // _MOST_POINTS + 1)]
             marker = "o" if len(kept) < 15 else ""
-            axes.plot(*zip(*kept, strict=True), color=_COLOURS[legend[split]], marker=marker)
+            (line,) = axes.plot(*zip(*kept, strict=True), color=_COLOURS[legend[split]])
+            line.set(marker=marker, linewidth=1 if split == "train" else 1.6)
+        if limits := _settled_range(lines.values()):
+            axes.set_ylim(limits)
         axes.set_xlabel("step")
         axes.locator_params(axis="x", integer=True)
 
     title = TITLES.get(measure, measure.replace("_", " ").capitalize())
     return Chart(title, _svg(f"training-{measure}", 2.2, draw), legend)
+
+
+def _settled_range(lines: Iterable[Sequence[tuple[int, float]]]) -> tuple[float, float] | None:
+    """Leaves out the first steps of a long curve, whose plunge would flatten all the rest."""
+    values = [value for points in lines for _, value in points[len(points) // 25 :]]
+    margin = (max(values) - min(values)) / 8
+    return (min(values) - margin, max(values) + margin) if 0 < margin < math.inf else None
 
 
 def roc(evaluation: Evaluation) -> Chart | None:
