@@ -40,13 +40,9 @@ class Devices:
         return ", ".join([*parts, "XLA"] if self.xla else parts)
 
     def strategy(self) -> tf.distribute.Strategy | None:
-        # Made eagerly, a strategy would start a server and collectives that Estimator cannot use.
-        with tf.Graph().as_default():
-            if self.workers > 1:
-                return tf.compat.v1.distribute.experimental.MultiWorkerMirroredStrategy()
-            if self.replicas > 1:
-                return tf.compat.v1.distribute.MirroredStrategy(self.local)
-        return None
+        if self.workers > 1:
+            return tf.compat.v1.distribute.experimental.MultiWorkerMirroredStrategy()
+        return tf.compat.v1.distribute.MirroredStrategy(self.local) if self.replicas > 1 else None
 
     def session_config(self, training: bool) -> tf.compat.v1.ConfigProto:
         config = tf.compat.v1.ConfigProto(
@@ -54,9 +50,11 @@ class Devices:
         )
         config.gpu_options.allow_growth = True
         options = config.graph_options
-        # On a CPU, rewriting the graph takes longer than the rewrites save.
-        options.rewrite_options.disable_meta_optimizer = not self.gpus
-        if self.xla and training:
+        compiled = self.xla and training
+        # On a CPU, rewriting the graph takes longer than the rewrites save. XLA needs them to
+        # keep each device's ops apart.
+        options.rewrite_options.disable_meta_optimizer = not (self.gpus or compiled)
+        if compiled:
             # Under a strategy `jit_compile` fails, so the session picks what to compile.
             options.optimizer_options.global_jit_level = tf.compat.v1.OptimizerOptions.ON_1
             options.optimizer_options.cpu_global_jit = not self.gpus

@@ -75,7 +75,8 @@ class Loop:
         stop = _Stop(
             watch, plan.checkpoint_steps, lambda: bool(review and self.checkpoints.is_stalled())
         )
-        with cluster.visible(not alone), precision(self.devices.precision):
+        # Made or copied eagerly, a strategy would set up collectives that Estimator cannot use.
+        with tf.Graph().as_default(), cluster.visible(not alone), precision(self.devices.precision):
             config = tf.estimator.RunConfig(
                 model_dir=self.checkpoints.folder,
                 tf_random_seed=plan.settings.seed,

@@ -6,7 +6,6 @@ from typing import Any
 
 import tensorflow as tf
 
-from tidegate.errors import InputError
 from tidegate.modules import devices, layer_effects, optimizers, summaries, variables
 from tidegate.modules.own_model import Functions, OwnModel
 from tidegate.modules.plan import Plan
@@ -58,7 +57,9 @@ class Classifier:
             train_op, hooks = self._train(functions, loss, effects.updates())
         if self.plan.settings.variable_summaries:
             summaries.of_variables()
-        return tf.estimator.EstimatorSpec(mode, loss=loss, train_op=train_op, training_hooks=hooks)
+        return tf.estimator.EstimatorSpec(
+            mode, loss=loss, train_op=train_op, training_hooks=hooks, scaffold=_Scaffold()
+        )
 
     def _logits(self, functions: Functions, features: Features, training: bool) -> tf.Tensor:
         if self.canned:
@@ -68,6 +69,9 @@ class Classifier:
         logits = functions.inference(self.task.prepare(features), classes, training)
         if not (tf.is_tensor(logits) and logits.shape.is_compatible_with([None, classes])):
             raise self._mistake(functions.inference, logits, f"logits of shape [batch, {classes}]")
+        if not tf.compat.v1.trainable_variables():
+            problem = "the model has no trainable variable. Use a Keras layer or tf.Variable."
+            raise self._blame(functions.inference, problem)
         return tf.identity(tf.cast(logits, tf.float32), name="logits")
 
     def _losses(
@@ -132,7 +136,7 @@ class Classifier:
         _show_batch(spec.loss, logits, labels)
         if self.plan.settings.variable_summaries:
             summaries.of_variables()
-        return spec
+        return spec._replace(scaffold=_Scaffold())
 
     def _own_metrics(
         self, functions: Functions, logits: tf.Tensor, labels: tf.Tensor
@@ -149,8 +153,18 @@ class Classifier:
 
     def _mistake(self, function: Callable[..., Any], result: Any, wanted: str) -> Exception:
         got = f"shape {result.shape}" if tf.is_tensor(result) else type(result).__name__
-        problem = f"{getattr(function, '__name__', 'it')} returns {got}. Return {wanted}."
-        return self.own.mistake(function, problem) if self.own else InputError(problem)
+        name = getattr(function, "__name__", "it")
+        return self._blame(function, f"{name} returns {got}. Return {wanted}.")
+
+    def _blame(self, function: Callable[..., Any], problem: str) -> Exception:
+        return self.own.mistake(function, problem) if self.own else ValueError(problem)
+
+
+class _Scaffold(tf.compat.v1.train.Scaffold):
+    def finalize(self) -> tf.compat.v1.train.Scaffold:
+        """Gathers a dozen boxes of TensorBoard's graph, for initialising and saving, into one."""
+        with tf.name_scope("setup"):
+            return super().finalize()
 
 
 class _AtStepZero(tf.estimator.SessionRunHook):

@@ -31,7 +31,8 @@ def of_variables() -> None:
         for variable in tf.compat.v1.trainable_variables():
             with tf.name_scope(variables.name(variable).removeprefix("model/")):
                 value = tf.convert_to_tensor(variable)
-                tf.compat.v1.summary.scalar("mean", tf.reduce_mean(value))
+                # Names are compared without case, and "Mean" would push the tag to "mean_1".
+                tf.compat.v1.summary.scalar("mean", tf.reduce_mean(value, name="average"))
                 tf.compat.v1.summary.scalar("deviation", tf.math.reduce_std(value))
                 tf.compat.v1.summary.scalar("minimum", tf.reduce_min(value))
                 tf.compat.v1.summary.scalar("maximum", tf.reduce_max(value))
