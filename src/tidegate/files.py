@@ -11,6 +11,7 @@ import os
 import re
 import shutil
 import uuid
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, cast
@@ -28,6 +29,8 @@ def _beam(path: str) -> Iterator[Any]:
     if not path.startswith("gs://"):
         # TensorFlow reads and writes the same folders, and it knows no other store.
         raise InputError(f"{path}: only local and gs:// paths can be used. Copy it to either.")
+    # Each of Google's libraries would say on import that Python 3.10 is old, which TFX demands.
+    warnings.filterwarnings("ignore", "You are using a.* Python version", FutureWarning)
     from apache_beam.io.filesystems import FileSystems
 
     try:
@@ -119,7 +122,7 @@ def is_file(path: str) -> bool:
 def size(path: str) -> int:
     if is_remote(path):
         with _beam(path) as store:
-            return int(store.metadata(path).size_in_bytes)
+            return int(store.get_filesystem(path).size(path))
     return os.path.getsize(path)
 
 

@@ -1,0 +1,62 @@
+"""One execution of a compiled definition, as Kubeflow's user would see it."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.cloud.programs import installed
+
+RUNNER = Path(__file__).with_name("kfp_runner.py")
+
+
+@dataclass(frozen=True)
+class Execution:
+    log: str
+    outputs: Path
+
+    @property
+    def tasks(self):
+        """Whether each task that was executed succeeded, in their order."""
+        ended = re.findall(r"Task '([\w-]+)' finished with status (\w+)", self.log)
+        return {name: status == "SUCCESS" for name, status in ended}
+
+    @property
+    def failed(self):
+        return [name for name, succeeded in self.tasks.items() if not succeeded]
+
+    @property
+    def metrics(self):
+        return self._artifact("metrics")["metadata"]
+
+    @property
+    def report(self):
+        return Path(self._artifact("report")["uri"]).read_text()
+
+    def _artifact(self, name):
+        (told,) = self.outputs.glob("*/report/executor_output.json")
+        (artifact,) = json.loads(told.read_text())["artifacts"][name]["artifacts"]
+        return artifact
+
+
+def execute(definition, **parameters):
+    outputs = Path(tempfile.mkdtemp(prefix="kfp-", dir=definition.parent))
+    python = installed(".venv-kfp", "python")
+    done = subprocess.run(
+        [python, RUNNER, definition, outputs, sys.executable, json.dumps(parameters)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        cwd=outputs,
+        env=os.environ | {"TMPDIR": str(definition.parent)},
+        timeout=1800,
+    )
+    execution = Execution(re.sub(r"\x1b\[\d+m", "", done.stdout), outputs)
+    (outputs / "log").write_text(execution.log)
+    print(execution.log[-6000:])
+    assert (done.returncode != 0) == bool(execution.failed)
+    return execution

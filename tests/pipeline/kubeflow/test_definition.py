@@ -1,0 +1,147 @@
+"""What `compile` writes. tests/integration executes it."""
+
+import os
+
+import pytest
+import yaml
+
+from tests.cloud.jobs import write_images
+from tests.cloud.programs import REPOSITORY
+from tidegate.errors import InputError
+from tidegate.pipeline import config_file
+from tidegate.pipeline.job import Flags, Job
+from tidegate.pipeline.kubeflow import definition, tasks
+from tidegate.pipeline.kubeflow.parcel import Parcel, data_override, data_parameters
+from tidegate.pipeline.kubeflow.plan import NODES, Plan
+from tidegate.pipeline.root import Root
+
+DATAFLOW = "beam={runner: dataflow, project: a-project, region: r, temp_location: 'gs://b/tmp'}"
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+
+
+@pytest.fixture
+def compiled(tmp_path):
+    def compiled(*sets, root=None):
+        out = tmp_path / "pipeline.yaml"
+        definition.write(Plan.of(config_file.load("census", sets), "image:1", root), str(out))
+        return list(yaml.safe_load_all(out.read_text()))
+
+    return compiled
+
+
+def resources(spec, task):
+    return spec["deploymentSpec"]["executors"][f"exec-{task}"]["container"]["resources"]
+
+
+def pods(platform):
+    return platform["platforms"]["kubernetes"]["deploymentSpec"]["executors"]
+
+
+@pytest.mark.slow
+def test_the_tasks_are_the_nodes_of_the_dag(tmp_path):
+    from tidegate.pipeline import dag
+
+    root = Root.of(config_file.load("census"), str(tmp_path))
+    assert tuple(node.id for node in dag.training(Job.of(root, Flags()), 1)) == NODES
+
+
+def test_the_defaults_need_no_setting_and_name_nothing_of_this_machine(compiled):
+    spec, platform = compiled()
+    steps = [definition.task_name(node) for node in (*NODES, "Report")]
+    found = spec["root"]["dag"]["tasks"]
+    assert [found[step].get("dependentTasks") for step in steps[1:]] == [[s] for s in steps[:-1]]
+    assert not any(found[step]["cachingOptions"].get("enableCache") for step in steps)
+    assert [step for step in steps if "accelerator" in resources(spec, step)] == ["trainer"]
+    assert resources(spec, "trainer")["accelerator"] == {"count": "1", "type": "nvidia.com/gpu"}
+    mount = {"pvcMount": [{"constant": "tidegate", "mountPath": "/mnt/tidegate"}]}
+    assert pods(platform) == {f"exec-{step}": mount for step in steps}
+    root = spec["root"]["inputDefinitions"]["parameters"]["root"]
+    assert root["defaultValue"] == "/mnt/tidegate/runs/census"
+    assert str(REPOSITORY) not in str(spec)
+
+
+def test_resources_come_from_the_config(compiled):
+    cluster = "{cpu: 0.5, memory: 2G, trainer_cpu: 8, trainer_memory: 64G, gpus: 4, volume: v}"
+    spec, platform = compiled(f"kubeflow={cluster}", "kubeflow.gpu_nodes={pool: a100}")
+    assert resources(spec, "schema") == {"cpuRequest": 0.5, "memoryRequest": 2, "memoryLimit": 2}
+    trainer = resources(spec, "trainer")
+    assert (trainer["cpuRequest"], trainer["memoryLimit"]) == (8, 64)
+    assert trainer["accelerator"]["count"] == "4"
+    assert pods(platform)["exec-trainer"]["nodeSelector"] == {"labels": {"pool": "a100"}}
+    assert pods(platform)["exec-schema"]["pvcMount"][0]["constant"] == "v"
+    assert "accelerator" not in resources(compiled("train.device=cpu")[0], "trainer")
+    with pytest.raises(InputError, match=r"kubeflow\.gpus is 0"):
+        compiled("train.device=gpu", "kubeflow.gpus=0")
+
+
+def test_dataflow_takes_the_steps_image_and_mysql_its_password_from_a_secret(compiled, monkeypatch):
+    monkeypatch.setenv("TIDEGATE_MYSQL_PASSWORD", "s3cret")
+    sets = ["data.train=gs://b/a.csv", "data.eval=null", "metadata.mysql={host: h, database: d}"]
+    spec, platform = compiled(DATAFLOW, *sets, root="gs://b/root")
+    inputs = spec["root"]["dag"]["tasks"]["baseline"]["inputs"]["parameters"]
+    config = yaml.safe_load(inputs["config"]["runtimeValue"]["constant"])
+    assert (config["beam"]["runner"], config["beam"]["image"]) == ("dataflow", "image:1")
+    (secret,) = pods(platform)["exec-pusher"]["secretAsEnv"]
+    assert secret["keyToEnv"] == [{"envVar": "TIDEGATE_MYSQL_PASSWORD", "secretKey": "password"}]
+    assert "s3cret" not in str([spec, platform])
+
+
+@pytest.mark.parametrize("source", ["census", "fashion", "examples/classic_census.yaml"])
+def test_a_config_comes_out_of_the_parcel_as_it_went_in(source):
+    path = source if source in config_file.presets() else str(REPOSITORY / source)
+    config = config_file.load(path, ["data.positive='null'", "gate.max_regression=0.00001"])
+    data = [data_override(key, path) for key, path in data_parameters(config).items()]
+    assert Parcel.of(config).open(data).as_dict() == config.as_dict()
+
+
+def test_a_users_model_travels_with_the_files_that_it_imports(tmp_path):
+    config = write_images(tmp_path)
+    (tmp_path / "model.py").write_bytes(
+        b"# coding: latin-1\n# \xe9 {{x}}\nfrom blocks import conv\n"
+    )
+    (tmp_path / "blocks").mkdir()
+    (tmp_path / "blocks/conv.py").write_text("SIZE = 3\n")
+    (tmp_path / "private.py").write_text("KEY = 1\n")
+    parcel = Parcel.of(config_file.load(str(config)))
+    assert "{{" not in parcel.config + parcel.attachments
+    file, function = parcel.open().model.own_code
+    assert (function, os.path.basename(file)) == ("network", "model.py")
+    assert sorted(os.listdir(os.path.dirname(file))) == ["blocks", "model.py"]
+    with open(file, "rb") as arrived:
+        assert arrived.read() == (tmp_path / "model.py").read_bytes()
+
+    (tmp_path / "blocks/conv.py").write_text(f"WEIGHTS = '{os.urandom(100_000).hex()}'")
+    with pytest.raises(InputError, match="on the volume"):
+        Parcel.of(config_file.load(str(config)))
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"train_data": "/nowhere/a.csv"}, "there is no file /nowhere/a.csv"),
+        ({"overrides": "train.epoch=3"}, "train.epoch is not a setting"),
+        ({"overrides": "name='open"}, "quote is not closed"),
+        ({"version": "0.0.1"}, "compiled by tidegate 0.0.1"),
+    ],
+)
+def test_bad_parameters_stop_the_run_and_still_reach_the_report(tmp_path, changes, words):
+    parcel = Parcel.of(config_file.load("census"))
+    given = {"train_data": "preset:census/adult.data.gz", "overrides": ""} | changes
+    parcel = parcel.model_copy(update={"version": given.pop("version", parcel.version)})
+    baton = tasks.begin(parcel, **given, eval_data="", root=str(tmp_path / "root"), flags=Flags())
+    assert tasks.step("Trainer", baton) == baton
+    result = tasks.report(baton, str(tmp_path / "page"), lambda name, value: None)
+    assert result.status == "stopped"
+    assert words in result.reasons[0]
+    assert words in (tmp_path / "page").read_text()
+
+
+def test_compile_replaces_a_definition_but_never_a_config(compiled, tmp_path):
+    compiled()
+    definition.check_target(str(tmp_path / "pipeline.yaml"))
+    with pytest.raises(InputError, match="not a compiled definition"):
+        definition.check_target(str(write_images(tmp_path)))

@@ -1,0 +1,75 @@
+"""`files` on gs:// paths, through Beam's own client and a loopback emulator."""
+
+import io
+
+import pytest
+
+from tests.cloud import storage
+from tidegate import files
+from tidegate.errors import InputError
+
+NAMES = ["a.csv", "b.txt", "sub/c.csv", ".DS_Store", ".git/d.csv", "odd [1]/e.csv", "subway.txt"]
+
+
+@pytest.fixture(scope="module")
+def emulator():
+    with storage.running() as store, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("STORAGE_EMULATOR_HOST", store.url)
+        patch.setattr("apache_beam.internal.gcp.auth.get_service_credentials", lambda _: None)
+        yield store
+
+
+@pytest.fixture
+def store(emulator):
+    emulator.objects.clear()
+    # TensorFlow and the console mark folders with empty objects.
+    for name in (*NAMES, "", "sub/"):
+        emulator.put(f"tree/{name}", name.encode())
+    return emulator
+
+
+@pytest.mark.parametrize(
+    "source",
+    ["a.csv", "", "sub", "sub/", "*.csv", "*", "s*", "**/*.csv", "odd [1]", ".git", "nothing*"],
+)
+def test_a_source_means_what_it_does_on_a_disk(store, tmp_path, source):
+    files.copy_folder("gs://bucket/tree", str(tmp_path))
+    local = [path.removeprefix(str(tmp_path)) for path in files.expand(f"{tmp_path}/{source}")]
+    assert files.expand(f"gs://bucket/tree/{source}") == [f"gs://bucket/tree{p}" for p in local]
+    assert local or source == "nothing*"
+
+
+def test_a_whole_bucket_is_a_folder(store):
+    assert len(files.expand("gs://bucket")) == 5
+    assert files.size("gs://bucket/tree/sub/c.csv") == len("sub/c.csv")
+
+
+def test_removing_takes_nothing_that_only_begins_alike(store):
+    for path in ("sub", "odd [1]/e.csv", "absent"):
+        files.remove(f"gs://bucket/tree/{path}")
+    left = {name.removeprefix("tree/") for name in store.objects}
+    assert left == {"", *NAMES} - {"sub/c.csv", "odd [1]/e.csv"}
+
+
+def test_an_interrupted_upload_leaves_no_half_file(store, monkeypatch):
+    class Torn(io.BytesIO):
+        def read(self, size):
+            if self.tell():
+                raise KeyboardInterrupt
+            return super().read(4)
+
+    monkeypatch.setattr(files, "open_read", lambda path: Torn(b"a whole model"))
+    with pytest.raises(KeyboardInterrupt):
+        files.copy("model", "gs://bucket/serving/1/saved_model.pb")
+    assert "serving/1/saved_model.pb" not in store.objects
+
+
+def test_errors_are_those_of_a_disk_or_say_what_to_do(store):
+    with pytest.raises(FileNotFoundError):
+        files.read("gs://bucket/tree/absent")
+    assert files.expand("gs://misspelt/*.csv") == []
+    for attempt in (files.expand, files.walk, files.read, lambda path: files.write(path, "")):
+        with pytest.raises(InputError, match="access is denied"):
+            attempt(f"gs://{storage.FORBIDDEN}/a.csv")
+    with pytest.raises(InputError, match="only local and gs://"):
+        files.expand("s3://bucket/a.csv")
