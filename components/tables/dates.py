@@ -1,7 +1,9 @@
 """Dates as people write them, rewritten to ISO 8601. Day and month are never guessed."""
 
+import contextlib
 import datetime
 import re
+from collections.abc import Callable
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -36,6 +38,7 @@ _SPELLINGS = [
         r"(?P<year>(?:19|20)\d\d)-(?P<month>\d\d)",
     )
 ]
+_PLAIN_ISO = r"^[12]\d{3}-\d\d-\d\d([T ]\d\d:\d\d:\d\d(\.\d+)?(Z|\+00:?00)?)?$"
 # Cheap to test, and true of every spelling above.
 _MAY_BE_DATE = r"^(\pL+[.,]?[-/ ]){0,2}\d.{4,44}$"
 
@@ -81,14 +84,23 @@ def _time(found: re.Match[str]) -> str:
 
 def parse(text: pa.Array, order: DateOrder | None) -> pa.Array:
     """ISO text, null where the trimmed text is null or cannot be read in this order."""
-    candidates = values.only(text, pc.match_substring_regex(text, _MAY_BE_DATE))
-    return values.each(candidates, lambda value: read(value, order), pa.string())
+    return _parse(text, lambda value: read(value, order))
 
 
 def parse_either_way(text: pa.Array) -> pa.Array:
     """For telling dates from other text, where it does not matter which day they are."""
+    return _parse(text, lambda value: read(value, "dmy") or read(value, "mdy"))
+
+
+def _parse(text: pa.Array, read_one: Callable[[str], str | None]) -> pa.Array:
+    # A log has millions of distinct times, nearly always in ISO, and Python is slow for those.
+    if pc.all(pc.match_substring_regex(text, _PLAIN_ISO)).as_py():
+        whole_seconds = pc.replace_substring(pc.utf8_slice_codeunits(text, 0, 19), " ", "T")
+        with contextlib.suppress(pa.ArrowInvalid):
+            whole_seconds.cast(pa.timestamp("s"))
+            return pc.replace_substring(whole_seconds, "T00:00:00", "")
     candidates = values.only(text, pc.match_substring_regex(text, _MAY_BE_DATE))
-    return values.each(candidates, lambda t: read(t, "dmy") or read(t, "mdy"), pa.string())
+    return values.each(candidates, read_one, pa.string())
 
 
 def needs_order(text: pa.Array) -> bool:

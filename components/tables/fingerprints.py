@@ -23,6 +23,8 @@ def of_rows(table: Table, rows: Rows) -> Hashes:
     """
     types = {table.spelt[column.name]: column for column in table.request.columns}
     label = table.spelt.get(table.request.label or "")
+    folded = pa.array(map(names.fold, rows.text), pa.string())
+    salts = dict(zip(rows.text, _of_strings(folded), strict=True))
     total = np.zeros(len(rows.lines), np.uint64)
     for name, text in rows.text.items():
         if name == label or name in table.layout.unnamed:
@@ -35,8 +37,7 @@ def of_rows(table: Table, rows: Rows) -> Hashes:
         else:
             mark = table.spelling.likely_mark(name, text) or "."
             hashes = of_text(values.without_markers(text, table.data.missing), mark)
-        salt = _of_strings(pa.array([names.fold(name)]))
-        total += np.where(hashes == 0, hashes, hash_array(hashes ^ salt))
+        total += np.where(hashes == 0, hashes, hash_array(hashes ^ salts[name]))
     return total
 
 

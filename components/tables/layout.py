@@ -69,9 +69,12 @@ def sniff(path: str, data: Data, expected: Collection[str]) -> Layout:
     header = _named_header(records, known, data.columns)
     looks_headless = False
     if header is None and data.columns:
-        top = next((i for i, record in enumerate(records) if not _is_title(record, records)), 0)
+        width = _usual_width(records)
+        top = next(index for index, record in enumerate(records) if len(record.cells) > width / 2)
         rows, first_line = records[top:], records[top].line
-        cells = _given_names(path, rows, data.columns, data.label)
+        cells = _given_names(
+            path, rows, data.columns, None if data.label in expected else data.label
+        )
     else:
         top = _likely_header(records) if header is None else header
         rows, first_line, cells = records[top + 1 :], records[top].next_line, records[top].cells
@@ -94,6 +97,7 @@ def _sample(path: str, encoding: str | None) -> str:
 
 def _records(sample: str, separator: str) -> list[_Record]:
     """The first records that are not blank."""
+    sample = sample.replace("\t", " ") if separator == SPACES else sample
     lines = (line.strip(" \n") + "\n" for line in io.StringIO(sample))
     # The standard library's reader refuses long fields, and here only their place matters.
     shortened = (re.sub(r'([^"\t;|,]{1000})[^"\t;|,\n]+', r"\1", line) for line in lines)
@@ -150,7 +154,8 @@ def _named_header(
         return None
     best = scores.index(max(scores))
     # In a file that may have no header, one value that equals a name proves nothing.
-    return best if scores[best][0] > (records[best].filled / 2 if columns else 0) else None
+    needed = min(records[best].filled, len(columns or ())) / 2
+    return best if scores[best][0] > needed else None
 
 
 def _likely_header(records: list[_Record]) -> int:
@@ -161,11 +166,6 @@ def _likely_header(records: list[_Record]) -> int:
         if fullest - (not record.cells[0]) <= record.filled <= width:
             return index
     return 0
-
-
-def _is_title(record: _Record, records: list[_Record]) -> bool:
-    width = _usual_width(records)
-    return len(record.cells) <= width / 2 or (width > 2 and not any(record.cells[1:]))
 
 
 def _resembles(header: list[str], rows: list[_Record]) -> bool:
@@ -183,10 +183,11 @@ def _resembles(header: list[str], rows: list[_Record]) -> bool:
 
 
 def _given_names(
-    path: str, rows: list[_Record], columns: Sequence[str], label: str | None
+    path: str, rows: list[_Record], columns: Sequence[str], optional: str | None
 ) -> list[str]:
+    """`optional` is the label of a file to score, which may have been left out."""
     width = _usual_width(rows)
-    without_label = [name for name in columns if names.fold(name) != names.fold(label or "")]
+    without_label = [name for name in columns if names.fold(name) != names.fold(optional or "")]
     if width == len(without_label):
         return without_label
     if len(_fitted(list(columns), rows)) != width:

@@ -1,6 +1,5 @@
 """Finds the columns that a config names among those that a file has."""
 
-import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
@@ -11,7 +10,7 @@ def clean(name: str) -> str:
 
 def fold(name: str) -> str:
     """The same for `Body Mass`, `body_mass` and `BODY-MASS`."""
-    return re.sub(r"[\s_-]+", " ", clean(name).casefold())
+    return " ".join(clean(name).casefold().replace("_", " ").replace("-", " ").split())
 
 
 def match(wanted: Iterable[str], present: Sequence[str]) -> dict[str, str]:

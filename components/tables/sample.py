@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from pandas.util import hash_array
 
 from tidegate.components import splits
-from tidegate.components.tables import blocks, names, plan, reader
+from tidegate.components.tables import blocks, labels, names, plan, reader, values
 from tidegate.components.tables.layout import Layout
 from tidegate.components.tables.reader import Request, Table
 from tidegate.components.tables.text import Span
@@ -50,6 +50,10 @@ def draw(data: Data) -> Sample:
             bad += block.bad
             if len(bad) > data.max_bad_rows:
                 raise plan.too_many_bad_rows(bad, data.max_bad_rows)
+            if data.label is not None:
+                (label,) = names.match([data.label], layout.names).values()
+                spellings = values.without_markers(block.columns[label].unique()).drop_null()
+                labels.refuse_too_many(f'{layout.path}, column "{label}"', spellings.to_pylist())
             # A stride would fall in step with data that has a period.
             draws = splits.spread(hash_array(np.arange(rows, rows + len(block.lines))))
             rows += len(block.lines)

@@ -65,7 +65,7 @@ class Spelling:
         if self._layout.separator is None and column in self._number_columns:
             return numbers.evidence(text) or "."
         own = self._top_mark(column) or numbers.evidence(text)
-        return own or self._data.decimal or self._file_mark
+        return own or self._file_mark or self._data.decimal
 
     def decimal_mark(self, column: str, text: pa.Array, lines: Integers) -> numbers.Mark:
         if mark := self.likely_mark(column, text):

@@ -72,6 +72,8 @@ def _content(path: str) -> Iterator[IO[bytes]]:
             yield stream
     except PermissionError:
         raise InputError(f"{path}: you may not read this file. Check its permissions.") from None
+    except UnicodeError as error:
+        raise InputError(f"{path}: {error}. Correct data.encoding, or remove it.") from None
     except _DAMAGED as error:
         raise InputError(f"{path}: the file is damaged ({error}). Copy it again.") from None
 

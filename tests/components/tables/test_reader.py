@@ -18,7 +18,7 @@ from tests.components.tables.bench import (
     to_score,
     write,
 )
-from tidegate.components.tables import blocks, numbers
+from tidegate.components.tables import blocks, numbers, reader
 from tidegate.components.tables.reader import Request, Table
 from tidegate.config import Data
 from tidegate.errors import InputError
@@ -152,3 +152,15 @@ def test_text_as_numbers():
     ]
     with pytest.raises(ValueError, match='"forty" is not a number'):
         numbers.from_text(pa.array(["1", "forty"]))
+
+
+def test_a_sparse_first_row_is_not_a_title(tmp_path):
+    path = write(tmp_path, "5,,\n6,7,8\n")
+    assert to_score(path, {"a": "number"}, columns=["a", "b", "c", "churn"]) == {"a": [5, 6]}
+
+
+def test_what_was_skipped_is_said_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 110)
+    path, said = write(tmp_path, numbered(100)), []
+    assert len(list(reader.batches(path, Data(train=path), (), "line", said.append))) > 1
+    assert said == [f'{path}: skipped line 1 above the table ("Title").']

@@ -133,3 +133,9 @@ def test_a_bad_date(text, problem, tmp_path):
 def test_scoring_never_drops_a_row(tmp_path):
     with pytest.raises(InputError, match='line 7, column "age"'):
         to_score(write(tmp_path, f"{TOP}a,forty,1,no\n{REST}"), TYPES, max_bad_rows=5)
+
+
+@pytest.mark.parametrize("text", ["2023-02-29", "2024-13-01", "2024-03-09 25:00:00"])
+def test_an_impossible_iso_date(text, tmp_path):
+    path = write(tmp_path, f"day,churn\n2024-02-29,no\n{text},yes\n")
+    assert f'line 3, column "day": "{text}" is not a date' in refusal(path, {"day": "date"})

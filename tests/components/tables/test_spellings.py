@@ -75,6 +75,7 @@ SPELLINGS = {
     "tabs": as_csv(ROWS, delimiter="\t"),
     "bars": as_csv(ROWS, delimiter="|"),
     "runs of spaces": joined("   ", end="  \n"),
+    "spaces and tabs": joined("  ").replace("  0", "\t0"),
     "Excel's sep line": "sep=^\n" + as_csv(ROWS, delimiter="^"),
     "UTF-8 with BOM": CLEAN.encode("utf-8-sig"),
     "UTF-16": as_csv(ROWS, delimiter="\t", lineterminator="\r\n").encode("utf-16"),
@@ -197,7 +198,8 @@ def test_numbers(cells, separator, settings, expected, tmp_path):
 
 def test_another_column_settles_the_decimal_mark(tmp_path):
     path = write(tmp_path, "a;b\n1.234;0,5\n")
-    assert to_score(path, {"a": "number", "b": "number"}) == {"a": [1234], "b": [0.5]}
+    found = to_score(path, {"a": "number", "b": "number"}, decimal=".")
+    assert found == {"a": [1234], "b": [0.5]}
 
 
 @pytest.mark.parametrize(("text", "separator"), [("1,234", ";"), ("1.234", ";"), ("1,234", "\t")])
