@@ -25,11 +25,11 @@ Array = npt.NDArray[Any]
 SAMPLE_ROWS, SAMPLE_CELLS = 500_000, 8_000_000
 KNOTS = 64
 # Rarer values share the id of unknown ones, which is how that id comes to be trained.
-LEAST_CATEGORY_COUNT, LEAST_NUMBER_COUNT = 2, 5
+LEAST_COUNT = 2
 MOST_CATEGORIES, MOST_NUMBERS = 50_000, 255
 # In a small table, weights for a number's exact values would learn mostly noise. A value must
-# occur this many times divided by the rows: 100 times in 1,000 rows, and 10 times in 10,000.
-NUMBER_EVIDENCE = 100_000
+# occur this many times divided by the rows: 80 times in 1,000 rows, and 8 times in 10,000.
+NUMBER_EVIDENCE = 80_000
 
 _PAST_ALL_TOKENS = np.iinfo(np.int64).max
 
@@ -192,9 +192,9 @@ def _tally(column: Array, counts: Array) -> tuple[Array, Array]:
 
 
 def _with_vocabulary(slot: Slot, tokens: Array, counts: Array) -> Slot:
-    least, most = LEAST_CATEGORY_COUNT, MOST_CATEGORIES
+    least, most = LEAST_COUNT, MOST_CATEGORIES
     if slot.is_number:
-        least, most = max(LEAST_NUMBER_COUNT, NUMBER_EVIDENCE // counts.sum()), MOST_NUMBERS
+        least, most = max(LEAST_COUNT, NUMBER_EVIDENCE // counts.sum()), MOST_NUMBERS
     codes, counts = _tally(tokens % (1 << CODE_BITS), counts)
     codes, counts = codes[counts >= least], counts[counts >= least]
     frequent = codes[np.argsort(-counts, kind="stable")[:most]]

@@ -28,7 +28,7 @@ _YEAR_LAST = rf"(\d\d?)[-/.] ?(\d\d?)[-/.] ?{_YEAR}"
 _SPELLING_IN_ORDER = {
     "dmy": (_YEAR_LAST, r"\3|\2|\1"),
     "mdy": (_YEAR_LAST, r"\3|\1|\2"),
-    "ymd": (r"(\d\d)[-/.](\d\d?)[-/.](\d\d?)", r"\1|\2|\3"),
+    "ymd": (r"(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d\d?)", r"\1|\2|\3"),
 }
 
 
@@ -38,7 +38,7 @@ def to_iso(text: tf.Tensor, order: DateOrder | None) -> tf.Tensor:
     day_text = tf.strings.regex_replace(text, _TIME, "")
     for pattern, fields in (*_SPELLINGS, *([_SPELLING_IN_ORDER[order]] if order else [])):
         day_text = tf.strings.regex_replace(day_text, f"^{pattern}$", fields)
-    is_date = tf.strings.regex_full_match(day_text, r"\d{2,4}\|(\d\d?|[a-z]{3})\|\d\d?")
+    is_date = tf.strings.regex_full_match(day_text, r"\d{1,4}\|(\d\d?|[a-z]{3})\|\d\d?")
     year, month, day = tf.io.decode_csv(tf.where(is_date, day_text, "0|0|0"), [[0], [""], [0]], "|")
     # Two digits are 1969 to 2068, as in POSIX.
     year = tf.where(year < 100, 1969 + (year - 69) % 100, year)

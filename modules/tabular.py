@@ -127,19 +127,15 @@ class TableTask(Task):
         return features
 
     @functools.cached_property
-    def _caches(self) -> dict[tuple[Split, int], RowCache]:
+    def _caches(self) -> dict[str, RowCache]:
         return {}
 
     def _cache(self, split: Split, worker: int, workers: int) -> RowCache:
-        if (split, workers) not in self._caches:
-            rows = self.dataset.size(split)
-            self._caches[split, workers] = RowCache.write(
-                os.path.join(self.scratch, f"rows-{split}-{worker}-of-{workers}"),
-                self._rows(split, worker, workers),
-                rows // workers,
-                sum(self._widths),
-            )
-        return self._caches[split, workers]
+        folder = os.path.join(self.scratch, f"rows-{split}-{worker}-of-{workers}")
+        if folder not in self._caches:
+            batches, rows = self._rows(split, worker, workers), self.dataset.size(split) // workers
+            self._caches[folder] = RowCache.write(folder, batches, rows, sum(self._widths))
+        return self._caches[folder]
 
     @property
     def _widths(self) -> list[int]:

@@ -12,7 +12,7 @@ import tensorflow as tf
 from tidegate.modules.encoding import IDS, MISSING, NUMBERS, RANKS, Encoding
 from tidegate.modules.task import Features
 
-_CATEGORY_GAIN, _EXACT_NUMBER_GAIN, _EMBEDDING_GAIN, _MISSING_GAIN = 2.0, 3.0, 2.0, 2.0
+_ID_GAIN, _MISSING_GAIN = 2.0, 2.0
 _WIDE_RAMP_GAIN, _DEEP_RAMP_GAIN = 0.2, 0.7
 # A table of many columns gets fewer ramps and shorter embeddings for each.
 _INPUTS_OF_A_KIND = 512
@@ -40,11 +40,10 @@ class Shape:
 
 
 def wide(features: Features, shape: Shape, classes: int, training: bool) -> tf.Tensor:
-    slots = shape.encoding.slots
-    gains = [[_EXACT_NUMBER_GAIN if slot.kind == "number" else _CATEGORY_GAIN] for slot in slots]
     with tf.name_scope("wide"):
         table = _Table(shape.encoding.id_count, classes, "zeros", name="id_weights")
-        logits = tf.reduce_sum(table(features[IDS]) * gains, axis=1)
+        weights = tf.transpose(table(features[IDS]), [0, 2, 1])
+        logits = _ID_GAIN * tf.reduce_sum(_Gates(name="id_gates")(weights), axis=2)
         if not shape.encoding.numbers:
             return logits
         linear = tf.keras.layers.Dense(
@@ -85,6 +84,7 @@ def row_names(shape: Shape) -> dict[str, Sequence[str]]:
     embedded = [f"{name}: {axis}" for axis in range(shape.embedding_size) for name in others]
     return {
         "id_weights/kernel": ids,
+        "id_gates/kernel": numbers + others,
         "number_weights/kernel": views(2 * shape.ramps),
         "embeddings/kernel": ids[shape.first_embedded_id :],
         "number_gates/kernel": numbers,
@@ -118,7 +118,7 @@ def _deep_input(features: Features, shape: Shape) -> tf.Tensor:
         start = tf.keras.initializers.RandomNormal(stddev=0.1)
         table = _Table(rows, shape.embedding_size, start, name="embeddings")
         embeddings = table(features[IDS][:, numbers:] - shape.first_embedded_id)
-        views = _EMBEDDING_GAIN * tf.transpose(embeddings, [0, 2, 1])
+        views = _ID_GAIN * tf.transpose(embeddings, [0, 2, 1])
         parts.append(_Gates(name="embedding_gates")(views))
     return tf.concat([_flat(part) for part in parts], axis=1)
 
@@ -145,7 +145,8 @@ class _Table(tf.keras.layers.Layer):
 class _Gates(tf.keras.layers.Layer):
     """One factor for all the views of a feature.
 
-    L2 on both this and the next layer acts as a group lasso: it shuts out useless features.
+    L2 on both this and the weights that it multiplies acts as a group lasso: it shuts out useless
+    features, and holds useful ones back less.
     """
 
     def __init__(self, name: str) -> None:
