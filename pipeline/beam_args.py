@@ -10,6 +10,8 @@ from tidegate.config import Config
 from tidegate.config.cloud import Beam
 from tidegate.errors import InputError
 
+_BAD_OPTIONS = "Pipeline has validations errors"
+
 
 class DataflowJobError(Exception):
     """A job ended without doing its work."""
@@ -61,10 +63,13 @@ def isolate(config: Config, root: str) -> None:
 
 @contextlib.contextmanager
 def naming_failed_jobs() -> Iterator[None]:
-    """Beam's error leaves out the one thing that finds a Dataflow job again: its id."""
+    """Says why a job never started, or which one failed: Beam's own error leaves out its id."""
     try:
         yield
     except Exception as error:
+        if isinstance(error, ValueError) and str(error).startswith(_BAD_OPTIONS):
+            problems = " ".join(str(error).splitlines()[1:])
+            raise InputError(f"beam: {problems}\nCorrect that section or its args.") from error
         # By name, since importing that runner would slow down every local run.
         if type(error).__name__ != "DataflowRuntimeException":
             raise

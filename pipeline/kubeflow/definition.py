@@ -56,7 +56,7 @@ def _step(node: str, run: str) -> str:
 
 
 def _report(run: str, metrics: Output[Metrics], report: Output[HTML]) -> NamedTuple(
-    "Verdict", [("status", str), ("reasons", str)]
+    "Verdict", [("Output", str), ("reasons", str)]
 ):  # type: ignore[valid-type]
     from tidegate.pipeline.kubeflow import tasks
 
@@ -125,7 +125,8 @@ def _pipeline(plan: Plan) -> Any:
             task = _task(plan, node, _step)(node=node, run=task.output)
         verdict = _task(plan, "Report", _report)(run=task.output).outputs
         for status in VERDICTS:
-            with dsl.If(verdict["status"] == status, name=f"if-{status}"):
+            # KFP's local runner can test only an output of this name.
+            with dsl.If(verdict["Output"] == status, name=f"if-{status}"):
                 code = int(Result(status=status).exit_code)
                 _task(plan, status, _fail)(reasons=verdict["reasons"], exit_code=code)
 

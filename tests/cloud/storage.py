@@ -43,9 +43,9 @@ class Storage:
             # TensorFlow's built-in client has a fixed address; its plug-in can be given one.
             "TF_USE_MODULAR_FILESYSTEM": "1",
             "CLOUD_STORAGE_EMULATOR_ENDPOINT": self.url,
-            # The plug-in crashes unless all of these are set.
-            "GCS_READ_CACHE_BLOCK_SIZE_MB": "16",
-            "GCS_READ_CACHE_MAX_SIZE_MB": "0",
+            # The plug-in crashes unless all of these are set, and if it reads without its cache.
+            "GCS_READ_CACHE_BLOCK_SIZE_MB": "1",
+            "GCS_READ_CACHE_MAX_SIZE_MB": "64",
             "GCS_READ_CACHE_MAX_STALENESS": "0",
             "GCS_STAT_CACHE_MAX_AGE": "0",
             "GCS_STAT_CACHE_MAX_ENTRIES": "0",

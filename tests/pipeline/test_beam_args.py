@@ -1,3 +1,4 @@
+import contextlib
 import os
 
 import pytest
@@ -23,6 +24,17 @@ def test_portable_workers_start_from_the_image_and_extra_arguments_come_last():
         "--environment_config=tidegate:1",
     } <= set(arguments)
     assert arguments[-1] == "--parallelism=8"
+
+
+@pytest.mark.parametrize("extra", [[], ["--worker_zone=a", "--worker_region=b"]])
+def test_beam_itself_checks_a_job_for_the_real_dataflow(extra):
+    import apache_beam as beam
+
+    arguments = beam_args.beam_args(config(DATAFLOW, "beam.image=i", "beam.workers=2"))
+    refusal = pytest.raises(InputError, match=r"beam: .*worker_zone")
+    with refusal if extra else contextlib.nullcontext(), beam_args.naming_failed_jobs():
+        # The pipeline is never run, and the flag keeps Beam from looking at the bucket.
+        beam.Pipeline(argv=[*arguments, *extra, "--dry_run=true"])
 
 
 def test_one_setting_brings_a_dataflow_job_home():
