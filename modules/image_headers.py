@@ -17,6 +17,7 @@ class Bytes:
     """A file in the graph. Beyond its end it reads as zeros, so a damaged header does no harm."""
 
     def __init__(self, encoded: tf.Tensor) -> None:
+        self._encoded = encoded
         self._values = tf.io.decode_raw(tf.strings.join([encoded, b"\0"]), tf.uint8)
         self.size = tf.size(self._values, tf.int64) - 1
 
@@ -32,6 +33,10 @@ class Bytes:
     def has(self, at: tf.Tensor | int, text: bytes) -> tf.Tensor:
         return tf.equal(self.number(at, len(text)), int.from_bytes(text, "big"))
 
+    def contains(self, text: bytes) -> tf.Tensor:
+        parts = tf.raw_ops.StringSplitV2(input=[self._encoded], sep=text, maxsplit=1)
+        return tf.size(parts.values) > 1
+
 
 def jpeg_orientation(file: Bytes) -> tf.Tensor:
     """1 to 8. Segments are walked, not searched, since a thumbnail may have EXIF of its own."""
@@ -46,7 +51,7 @@ def jpeg_orientation(file: Bytes) -> tf.Tensor:
         is_padding = file.has(at, b"\xff\xff")
         return tf.where(is_padding, at + 1, at + 2 + file.number(at + 2, 2))
 
-    segment = _walk(2, goes_on, following)
+    segment = _walk(_long(2), goes_on, following)
     return _tiff_orientation(file, tf.where(is_exif(segment), segment + 10, file.size))
 
 
@@ -54,7 +59,9 @@ def png_orientation(file: Bytes) -> tf.Tensor:
     def goes_on(at: tf.Tensor) -> tf.Tensor:
         return (at < file.size) & ~file.has(at + 4, b"eXIf") & ~file.has(at + 4, b"IEND")
 
-    chunk = _walk(8, goes_on, lambda at: at + 12 + file.number(at, 4))
+    # A large PNG has thousands of chunks and seldom EXIF, so the walk is skipped where it can be.
+    start = tf.where(file.contains(b"eXIf"), _long(8), file.size)
+    chunk = _walk(start, goes_on, lambda at: at + 12 + file.number(at, 4))
     return _tiff_orientation(file, tf.where(file.has(chunk + 4, b"eXIf"), chunk + 8, file.size))
 
 
@@ -91,11 +98,11 @@ def _tiff_orientation(file: Bytes, tiff: tf.Tensor) -> tf.Tensor:
 
 
 def _walk(
-    start: int,
+    start: tf.Tensor,
     goes_on: Callable[[tf.Tensor], tf.Tensor],
     following: Callable[[tf.Tensor], tf.Tensor],
 ) -> tf.Tensor:
-    (end,) = tf.while_loop(goes_on, lambda at: [following(at)], [_long(start)])
+    (end,) = tf.while_loop(goes_on, lambda at: [following(at)], [start])
     return end
 
 

@@ -190,7 +190,7 @@ def _head_recipe(examples: int) -> Train:
         optimizer="adam",
         learning_rate=0.01,
         schedule="cosine",
-        l2=1e-3,
+        l2=3e-3,
         # A few hundred images leave too few in validation for accuracy to rank checkpoints.
         monitor="loss",
     )
