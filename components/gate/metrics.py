@@ -102,6 +102,8 @@ def _class_ratio(
     influence = scale[actual] * (correct - of_actual * ratio[actual])
     influence -= of_predicted * (scale * ratio)[predicted]
     support = max(1, int(base[weights > 0].sum()))
+    # Each further class's ratio costs a degree of freedom, which tells where classes are tiny.
+    influence *= math.sqrt(support / max(1, support - np.count_nonzero(weights * base) + 1))
     return Estimate(min(1.0, float(weights @ ratio)), influence, support)
 
 

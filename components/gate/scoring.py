@@ -110,7 +110,7 @@ class _Scorer:
         self._incumbent: _Loaded | None = None
         self._obstacle: str | None = None
         try:
-            self._incumbent = plan.incumbent and _Loaded(plan.incumbent, plan.classes)
+            self._incumbent = _Loaded(plan.incumbent, plan.classes) if plan.incumbent else None
         except _BROKEN_EXPORT as error:
             self._obstacle = f"it will not load ({_gist(error)})"
 

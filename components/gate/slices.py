@@ -56,7 +56,7 @@ def join(parts: Sequence[Kept]) -> Kept:
 def sources(slicings: Sequence[Slicing], split: EvalSplit) -> dict[str, str]:
     """For each column that the config slices by, its name in the examples."""
     wanted = list(dict.fromkeys(column for slicing in slicings for column in slicing.by))
-    present = split.columns([column for column in wanted if column != CLASS])
+    present = split.columns(wanted)
     found = {CLASS: split.dataset.label}
     # Each alone, since two entries may spell one column differently.
     for column in wanted:

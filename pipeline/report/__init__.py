@@ -61,8 +61,7 @@ def _warnings(result: Result, evaluation: Evaluation | None, config: Config) -> 
     """The gate's own first, and without the data's folder, which the config below gives."""
     about_verdict = evaluation.warnings if evaluation else ()
     ordered = sorted(result.warnings, key=lambda warning: warning not in about_verdict)
-    shared = os.path.commonprefix([config.data.train, config.data.eval or config.data.train])
-    folder = shared[: shared.rfind("/") + 1]
+    folder = os.path.dirname(config.data.train) + "/"
     return [warning.removeprefix(folder) for warning in ordered]
 
 

@@ -58,16 +58,18 @@ def training(record: Training, gate_metric: str) -> list[Chart]:
     known = ["loss", "accuracy", gate_metric, "top5", "auc", *TITLES]
     measures = sorted(by_measure, key=lambda m: known.index(m) if m in known else len(known))
     return [
-        _training(measure, by_measure[measure], record.exported_step)
+        _training(measure, by_measure[measure], record)
         for measure in measures[:_MOST_TRAINING_CHARTS]
     ]
 
 
-def _training(measure: str, lines: dict[str, Sequence[tuple[int, float]]], exported: int) -> Chart:
+def _training(
+    measure: str, lines: dict[str, Sequence[tuple[int, float]]], record: Training
+) -> Chart:
     legend = {split: _SPLIT_COLOURS.get(split, "muted") for split in lines}
 
     def draw(axes: "Axes") -> None:
-        axes.axvline(exported, color=_MUTED, linewidth=0.8, linestyle=(0, (3, 3)))
+        axes.axvline(record.exported_step, color=_MUTED, linewidth=0.8, linestyle=(0, (3, 3)))
         for split, points in lines.items():
             # From the end, so that the last point is among those kept.
             kept = points[:: -(len(points) // _MOST_POINTS + 1)]
@@ -76,7 +78,9 @@ def _training(measure: str, lines: dict[str, Sequence[tuple[int, float]]], expor
             line.set(marker=marker, linewidth=1 if split == "train" else 1.6)
         if limits := _settled_range(lines.values()):
             axes.set_ylim(limits)
-        axes.set_xlabel("step")
+        if measure in TITLES:
+            axes.set_ylim(top=min(1.005, axes.get_ylim()[1]))
+        axes.set(xlabel="step", xlim=(0, 1.03 * max(1, record.last_step)))
         axes.locator_params(axis="x", integer=True)
 
     title = TITLES.get(measure, measure.replace("_", " ").capitalize())

@@ -91,6 +91,18 @@ def test_intervals_agree_with_a_paired_bootstrap(shares, positive):
         assert widths == pytest.approx(2 * 1.96 * np.array(spreads), rel=0.12), name
 
 
+def test_an_interval_holds_its_level_with_two_examples_a_class():
+    actual, random = np.repeat(np.arange(60), 2), np.random.default_rng(6)
+    classes, one_hot = classes_of(actual, list(map(str, range(60)))), np.eye(60, dtype=np.float32)
+    covered = []
+    for _ in range(300):
+        predicted = np.where(random.random(len(actual)) < 0.7, actual, (actual + 1) % 60)
+        given = answers(classes, actual, one_hot[predicted])
+        low, high = metrics.estimate("mean_class_accuracy", given, classes).interval()
+        covered.append(low <= 0.7 <= high)
+    assert 0.91 < np.mean(covered) < 0.99
+
+
 def test_the_curves_equal_scikit_learn():
     actual = np.random.default_rng(3).integers(2, size=2000)
     yes = np.random.default_rng(4).beta(1 + actual, 2 - actual).astype(np.float32)

@@ -39,7 +39,7 @@ def refused_run(folder, names, kind="table"):
     """Every record that a run can leave, with awkward text wherever the data can put it."""
     config = Config(
         name="job",
-        data={"kind": kind, "train": VALUE, "label": COLUMN},
+        data={"kind": kind, "train": "/a.csv", "eval": VALUE, "label": COLUMN},
         gate={"slices": [{"by": COLUMN, "min_accuracy": 0.9}]},
     )
     actual = np.arange(3000) % len(names)
@@ -162,6 +162,14 @@ def test_a_stopped_run_shows_the_column_that_moved_first(browser, tmp_path):
     browser.open(write_page(tmp_path, Result(status="stopped"), config, anomalies=str(tmp_path)))
     assert browser.texts("#data tbody th")[0] == f"{COLUMN}\nbefore → {VALUE}"
     assert browser.texts(".passed") == []
+
+
+def test_a_warning_about_the_verdict_is_never_folded_away(browser, refused, tmp_path):
+    refused[2].model_copy(update={"warnings": ("Not compared.",)}).save(str(tmp_path))
+    config = Config(name="job", data={"train": "/data/a.csv", "label": "y"})
+    result = Result(status="pushed", warnings=(*["/data/a.csv: odd."] * 9, "Not compared."))
+    browser.open(write_page(tmp_path, result, config, evaluation=str(tmp_path)))
+    assert browser.texts(".warned")[:2] == ["Not compared.", "a.csv: odd."]
 
 
 def test_no_password_is_shown(tmp_path):
