@@ -29,6 +29,11 @@ _QUOTED = rb'"[^"]*(?:""[^"]*)*"'
 # What runs of spaces are rewritten to, for a parser that takes one character.
 _UNIT_SEPARATOR = "\x1f"
 
+# Each `read_csv` takes over Ctrl-C, and then searches the whole heap for the reference cycle that
+# this made. Beside TensorFlow the search takes longer than the parsing, and a block is soon read.
+pa.enable_signal_handlers(False)
+pa.lib.have_signal_refcycle = False
+
 
 class BadRow(Value):
     path: str

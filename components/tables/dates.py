@@ -40,7 +40,7 @@ _SPELLINGS = [
 ]
 _PLAIN_ISO = r"^[12]\d{3}-\d\d-\d\d([T ]\d\d:\d\d:\d\d(\.\d+)?(Z|\+00:?00)?)?$"
 # Cheap to test, and true of every spelling above.
-_MAY_BE_DATE = r"^(\pL+[.,]?[-/ ]){0,2}\d.{4,44}$"
+_MAY_BE_DATE = r"^([A-Za-z]+[.,]?[-/ ]){0,2}\d[ -~]{4,44}$"
 
 
 def read(text: str, order: DateOrder | None) -> str | None:

@@ -13,6 +13,7 @@ Mark = Literal[".", ","]
 MARKS: tuple[Mark, ...] = (".", ",")
 
 _PLAIN = r"^-?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+_MAY_BE_NUMBER = "^.{0,6}[0-9\uff10-\uff19]"
 _EITHER_WAY = r"^[^\d.,]*[1-9]\d{0,2}[.,]\d{3}[^\d.,eE]*(EUR)?$"
 _UNIT = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺%]|USD|EUR|GBP|CHF|JPY)"
 _DRESSED = re.compile(
@@ -56,7 +57,7 @@ def parse(text: pa.Array, mark: Mark) -> pa.Array:
     except pa.ArrowInvalid:
         is_plain = pc.match_substring_regex(pointed, _PLAIN)
     plain = values.only(pointed, is_plain).cast(pa.float64())
-    is_dressed = pc.and_not(pc.match_substring_regex(text, r"^\P{Nd}{0,6}\p{Nd}"), is_plain)
+    is_dressed = pc.and_not(pc.match_substring_regex(text, _MAY_BE_NUMBER), is_plain)
     dressed = values.each(values.only(text, is_dressed), lambda t: read(t, mark), pa.float64())
     return pc.coalesce(plain, dressed)
 

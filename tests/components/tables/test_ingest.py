@@ -30,7 +30,12 @@ def records(dataset, folder, split):
 
 
 def canonical(record):
-    return tf.train.Example.FromString(record).SerializeToString(deterministic=True)
+    example = tf.train.Example.FromString(record)
+    for feature in example.features.feature.values():
+        # Stock writes a missing number as an empty list, to which Transform gives no default.
+        if feature.HasField("float_list") and not feature.float_list.value:
+            feature.Clear()
+    return example.SerializeToString(deterministic=True)
 
 
 def test_the_examples_equal_those_of_stock_csv_example_gen(tmp_path):
