@@ -63,7 +63,7 @@ def draft(
         # There is no config yet in which to set anything.
         message = str(error)
         for setting, flag in _AS_FLAGS.items():
-            message = message.replace(setting, flag)
+            message = re.sub(rf"{re.escape(setting)}(?!\.?\w)", flag, message)
         raise InputError(message) from None
 
 

@@ -31,9 +31,9 @@ _SPELLINGS = [
     for pattern in (
         r"(?P<year>\d{4})[-/.](?P<month>\d\d?|[a-z]+)[-/.](?P<day>\d\d?)",
         _YEAR_LAST,
-        r"(?:[a-z]+,? )?(?P<day>\d\d?)(?:st|nd|rd|th|\.)?[-/ ]?(?P<month>[a-z]+)\.?,?[-/ ]?"
+        r"(?:[a-z]+,? )?(?P<day>\d\d?)(?:st|nd|rd|th|\.)?[-/ ]?(?P<month>[a-z]{3,})\.?,?[-/ ]?"
         + _YEAR,
-        r"(?:[a-z]+,? )?(?P<month>[a-z]+)\.?[-/ ](?P<day>\d\d?)(?:st|nd|rd|th)?,?[-/ ]" + _YEAR,
+        r"(?:[a-z]+,? )?(?P<month>[a-z]{3,})\.?[-/ ](?P<day>\d\d?)(?:st|nd|rd|th)?,?[-/ ]" + _YEAR,
         r"(?P<year>(?:19|20)\d\d)(?P<month>\d\d)(?P<day>\d\d)",
         r"(?P<year>(?:19|20)\d\d)-(?P<month>\d\d)",
     )

@@ -78,6 +78,8 @@ def sniff(path: str, data: Data, expected: Collection[str]) -> Layout:
     else:
         top = _likely_header(records) if header is None else header
         rows, first_line, cells = records[top + 1 :], records[top].next_line, records[top].cells
+        if not rows and "\n" in cells[-1]:
+            raise InputError(f"{path}, line {records[top].line}: a quote is not closed. Close it.")
         looks_headless = header is None and _resembles(cells, rows)
     columns, unnamed = _named(f"{path}, line {records[top].line}", _fitted(cells, rows))
     notes = (_skipped(path, records[:top]),) if top else ()

@@ -74,6 +74,7 @@ BAD_FILES = {
     "empty": ("", "the file is empty"),
     "blank": ("\n \n", "the file is empty"),
     "header alone": ("note,age,churn\n", "a header, but no rows"),
+    "open quote in the header": ('note,"age,churn\na,1,no\n', "line 1: a quote is not closed"),
     "no label": ("note,age,Churned\na,1,no\n", 'no column "churn". Did you mean "Churned"'),
     "lost column": ("notes,age,churn\na,1,no\n", 'Did you mean "notes".*remove it from `features`'),
     "no header": ("1,2,no\n3,4,no\n", "no header, name its columns in data.columns"),
