@@ -21,8 +21,9 @@ def diverted(log: str, verbose: bool = False) -> Iterator[None]:
         saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
         handlers = [logging.StreamHandler(file), *([logging.StreamHandler()] if verbose else [])]
         logging.basicConfig(level=logging.INFO, format=_FORMAT, handlers=handlers, force=True)
-        # TFX describes every artifact at length, which is slow and buries the rest.
-        logging.getLogger("absl").setLevel(logging.WARNING)
+        # These describe every artifact and type at length, which is slow and buries the rest.
+        for wordy in ("absl", "apache_beam.typehints"):
+            logging.getLogger(wordy).setLevel(logging.WARNING)
         _flush()
         for descriptor in saved:
             os.dup2(target, descriptor)

@@ -38,14 +38,14 @@ def show_result(terminal: Terminal, result: Result, outputs: Outputs, promote: s
     terminal.say(_headline(result), f"bold {_COLOURS.get(result.status, 'red')}")
     for reason in result.reasons:
         terminal.say(reason)
-    paths = {"model": result.export, "report": result.report, "log": result.log}
+    paths = {"serving": result.export, "report": result.report, "log": result.log}
     lines = {name: shown_path(path) for name, path in paths.items() if path}
     if outputs.model_run and files.walk(outputs.model_run):
         lines["curves"] = shlex.join(["tensorboard", "--logdir", shown_path(outputs.model_run)])
     if result.status == "held":
         lines["next"] = promote
     for name, line in lines.items():
-        terminal.say(f"  {name:<8}{line}")
+        terminal.say(f"  {name:<9}{line}")
 
 
 def show_survey(terminal: Terminal, survey: Survey) -> None:
