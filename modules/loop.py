@@ -150,6 +150,12 @@ class _Saver(tf.estimator.CheckpointSaverHook):
         # Or it would run the session once more at every step, to see whether it is time.
         self._set_steps_per_run(1)
 
+    def begin(self) -> None:
+        # The stock hook opens an event file with a copy of the default graph, which nobody reads.
+        with tf.Graph().as_default():
+            tf.compat.v1.summary.FileWriterCache.get(self._checkpoint_dir)
+        super().begin()
+
     def after_create_session(self, session: tf.compat.v1.Session, coord: Any) -> None:
         """Unlike the stock hook, saves neither the graph nor weights that have not moved."""
         step = variables.steps_done(session)
@@ -160,7 +166,6 @@ class _Saver(tf.estimator.CheckpointSaverHook):
 
     def end(self, session: tf.compat.v1.Session) -> None:
         super().end(session)
-        self._summary_writer.close()
         tf.compat.v1.summary.FileWriterCache.clear()
 
 

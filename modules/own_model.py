@@ -2,8 +2,8 @@
 
 import contextlib
 import dataclasses
+import functools
 import inspect
-import linecache
 import re
 import sys
 import traceback
@@ -45,8 +45,7 @@ class OwnModel:
         """Runs the file anew, so that layers at its top level belong to the current graph."""
         module = sys.modules[_MODULE] = types.ModuleType(_MODULE)
         module.__file__ = self.path
-        linecache.checkcache(self.path)
-        exec(compile(self._source, self.path, "exec"), vars(module))
+        exec(self._code, vars(module))
         if not callable(getattr(module, self._function, None)):
             defined = [name for name, value in vars(module).items() if inspect.isfunction(value)]
             raise InputError(
@@ -80,6 +79,10 @@ class OwnModel:
                 f"{self.path}, line {line}: {type(error).__name__}: {_gist(error)}\n"
                 f"    {''.join(code).strip()}\nCorrect your model's code."
             ) from error
+
+    @functools.cached_property
+    def _code(self) -> types.CodeType:
+        return compile(self._source, self.path, "exec")
 
     def _checked(self, role: str, function: Callable[..., Any]) -> Callable[..., Any]:
         try:

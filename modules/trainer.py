@@ -42,6 +42,26 @@ class Order(Value):
     folder: str
     """For checkpoints and caches. Only a run with the same inputs, settings and code has it."""
 
+    @classmethod
+    def of(cls, fn_args: "FnArgs") -> "Order":
+        examples = _parent(fn_args.train_files[0], 2)
+        # The stock Trainer appends a folder that the Baseline artifact does not have.
+        baseline = _parent(fn_args.base_model, 1) if fn_args.base_model else None
+        manifest = Manifest.find(baseline) if baseline else None
+        digest = hashing.of_text(
+            sorted(fn_args.custom_config.items()),
+            manifest,
+            _identity(examples, Dataset.FILE),
+            _identity(fn_args.transform_graph_path, "transform_fn/saved_model.pb"),
+        )
+        return cls(
+            examples=examples,
+            transform=fn_args.transform_graph_path,
+            in_service=baseline if manifest else None,
+            settings=fn_args.custom_config,
+            folder=os.path.join(_parent(fn_args.model_run_dir, 2), "resume", digest[:16]),
+        )
+
 
 def settings(config: Config) -> dict[str, Any]:
     """The Trainer's `custom_config`, and so its cache key."""
@@ -49,23 +69,7 @@ def settings(config: Config) -> dict[str, Any]:
 
 
 def run_fn(fn_args: "FnArgs") -> None:
-    examples = _parent(fn_args.train_files[0], 2)
-    # The stock Trainer appends a folder that the Baseline artifact does not have.
-    baseline = _parent(fn_args.base_model, 1) if fn_args.base_model else None
-    manifest = Manifest.find(baseline) if baseline else None
-    digest = hashing.of_text(
-        sorted(fn_args.custom_config.items()),
-        manifest,
-        _identity(examples, Dataset.FILE),
-        _identity(fn_args.transform_graph_path, "transform_fn/saved_model.pb"),
-    )
-    order = Order(
-        examples=examples,
-        transform=fn_args.transform_graph_path,
-        in_service=baseline if manifest else None,
-        settings=fn_args.custom_config,
-        folder=os.path.join(_parent(fn_args.model_run_dir, 2), "resume", digest[:16]),
-    )
+    order = Order.of(fn_args)
     leader, task = cluster.LEADER.get(), _task(order, "chief")
     together = (
         (lambda work: leader.train_together(order.model_dump_json(), work)) if leader else None

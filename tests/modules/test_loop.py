@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 from sklearn.metrics import log_loss
 
-from tests.modules.toy import COLOURS, Toy, rows, toy, train
+from tests.modules.toy import COLOURS, Toy, rows, toy, tracing, train
 from tidegate.errors import InputError
 from tidegate.modules import summaries, validation
 from tidegate.modules.devices import Devices
@@ -195,40 +195,21 @@ class TestMixedPrecisionAndXla:
         ("precision", "cpus"), [("mixed_bfloat16", 1), ("mixed_float16", 1), ("mixed_float16", 2)]
     )
     def test_they_train_a_float32_export_as_good_as_the_plain_one(
-        self, plain, tmp_path, traced, precision, cpus
+        self, plain, tmp_path, precision, cpus
     ):
         devices = Devices(cpus=cpus, precision=precision, xla=True)
-        trained = train(self.task(clip_norm=5), tmp_path, devices)
+        with tracing() as traced:
+            trained = train(self.task(clip_norm=5), tmp_path, devices)
         actual, scores = trained.score()
         assert plain > 0.85
         assert np.mean(actual == scores.predicted) == pytest.approx(plain, abs=0.01)
 
         narrow = tf.as_dtype(precision.removeprefix("mixed_")).as_datatype_enum
-        assert "_XlaRun" in {node.op for node in traced}
-        assert any(node.op == "MatMul" and node.attr["T"].type == narrow for node in traced)
+        assert "_XlaRun" in traced.ran
+        assert {node.attr["T"].type for node in traced.written if node.op == "MatMul"} == {narrow}
         served = tf.compat.v1.saved_model.load(
             tf.compat.v1.Session(graph=tf.Graph()), ["serve"], trained.export
         )
         assert narrow not in {a.type for node in served.graph_def.node for a in node.attr.values()}
         assert {weights.dtype.name for weights in trained.weights().values()} == {"float32"}
         assert tf.keras.mixed_precision.global_policy().name == "float32"
-
-
-@pytest.fixture
-def traced(monkeypatch):
-    """The nodes that the first training step was written with, and those it really ran."""
-    nodes = []
-    before, after = summaries.Watch.before_run, summaries.Watch.after_run
-
-    def before_run(self, context):
-        options = tf.compat.v1.RunOptions(output_partition_graphs=not nodes)
-        return before(self, context)._replace(options=options)
-
-    def after_run(self, context, values):
-        for graph in values.run_metadata.partition_graphs:
-            nodes.extend([*graph.node, *context.session.graph_def.node])
-        after(self, context, values)
-
-    monkeypatch.setattr(summaries.Watch, "before_run", before_run)
-    monkeypatch.setattr(summaries.Watch, "after_run", after_run)
-    return nodes

@@ -122,7 +122,7 @@ def test_l2_is_in_the_loss_and_in_the_update_exactly_once(tmp_path):
 
 def test_example_and_class_weights_are_in_the_loss_but_not_in_the_metrics(tmp_path):
     weights = np.random.default_rng(0).exponential(1e5, len(Y))
-    data = dict.fromkeys(("train", "validation"), {**DATA["train"], WEIGHT: weights})
+    data = {split: {**DATA["train"], WEIGHT: weights} for split in ("train", "validation")}
     trained, kernel = linear(tmp_path, data, class_weights="balanced", max_steps=1)
     balance = (len(Y) / (2 * np.bincount(Y)))[Y]
     expected = [np.average(balance * losses(k), weights=weights) for k in (START, kernel)]

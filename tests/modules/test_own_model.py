@@ -51,7 +51,8 @@ STYLES = {
         def inference(inputs, classes, training):
             v1, penalty = tf.compat.v1.layers, tf.keras.regularizers.L2(0.25)
             x = v1.batch_normalization(inputs["numbers"], momentum=0.5, training=training)
-            return v1.dense(x, 2, kernel_initializer=tf.ones_initializer(), kernel_regularizer=penalty)
+            ones = tf.ones_initializer()
+            return v1.dense(x, 2, kernel_initializer=ones, kernel_regularizer=penalty)
         """,
 }
 

@@ -1,14 +1,17 @@
 """A task small enough to go through the real training loop in a second."""
 
+import contextlib
 import dataclasses
+import types
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import tensorflow as tf
 
 from tidegate.config import Model, Train
 from tidegate.dataset import Column, Dataset
-from tidegate.modules import trainer
+from tidegate.modules import summaries, trainer
 from tidegate.modules.devices import Devices
 from tidegate.modules.scoring import ExportedModel
 from tidegate.modules.task import WEIGHT, Task
@@ -146,3 +149,27 @@ def train(task, folder, devices=None, in_service=None, resume=None):
         in_service,
     )
     return Trained(task, record, folder)
+
+
+@contextlib.contextmanager
+def tracing():
+    """The nodes that training was written with, and the ops that its first step really ran."""
+    traced = types.SimpleNamespace(written=[], ran=set())
+
+    class Tracer(summaries.Watch):
+        def before_run(self, context):
+            options = tf.compat.v1.RunOptions(trace_level="FULL_TRACE") if self.step == 0 else None
+            return super().before_run(context)._replace(options=options)
+
+        def after_run(self, context, values):
+            if self.step == 0:
+                traced.written += context.session.graph_def.node
+                for device in values.run_metadata.step_stats.dev_stats:
+                    labels = (node.timeline_label for node in device.node_stats)
+                    traced.ran.update(
+                        label.partition(" = ")[2].partition("(")[0] for label in labels
+                    )
+            super().after_run(context, values)
+
+    with mock.patch.object(summaries, "Watch", Tracer):
+        yield traced
