@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import json
 import os
+import re
 from typing import Annotated, Any, Final, Literal
 
 import numpy as np
@@ -192,7 +193,7 @@ def _from_hub(repository: str) -> str:
                 raise
         return str(hub.hf_hub_download(repository, _WEIGHTS_FILE))
     except Exception as error:  # The client's HTTP library, and so its errors, vary by release.
-        reason = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+        reason = re.split(r"\n|\.(?:\s|$)", str(error).strip())[0] or type(error).__name__
         raise InputError(
             f"model.weights: cannot fetch {repository} from Hugging Face: {reason}.\n"
             f"Check the name and the connection (a private repository needs HF_TOKEN), or download "
