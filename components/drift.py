@@ -37,6 +37,8 @@ def measure(
         (name, comparison, threshold, test)
         for comparison, (old, new) in pairs.items()
         for name in new
+        # Metrics are unweighted, so eval data may have other weights, or none.
+        if (name, comparison) != (dataset.weight, "eval")
         if name in old and (threshold := settings.threshold(name))
         for test in _tests(old[name], new[name], dataset, settings)
     ]

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tidegate import files
-from tidegate.components.tables import names, values
+from tidegate.components.tables import names, numbers, values
 from tidegate.components.tables.plan import Plan
 from tidegate.components.tables.tally import Job, Placed, Source
 from tidegate.dataset import SPLITS, Split
@@ -52,7 +52,11 @@ def spill(job: Job, source: Source, placed: Placed, stem: str) -> Iterator[Run]:
         for name, text in placed.rows.text.items():
             if name not in taken:
                 text = values.composed(values.without_markers(text))
-                columns.setdefault(usual.get(name, name), text)
+                if job.data.weight and names.match([job.data.weight], [name]):
+                    # An eval file need not have weights, but later steps read any as numbers.
+                    columns[job.data.weight] = numbers.parse(text, numbers.evidence(text) or ".")
+                else:
+                    columns.setdefault(usual.get(name, name), text)
     table = pa.table({**columns, _HASH: placed.hashes, _POSITION: placed.positions})
     for start in range(0, len(table), SHARD_ROWS):
         run, path = table.slice(start, SHARD_ROWS), f"{stem}-{start}.arrow"

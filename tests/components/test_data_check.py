@@ -390,3 +390,9 @@ def test_a_broken_schema_file_is_an_error_even_with_the_flag(job, content, expec
     with pytest.raises(InputError, match=f"schema.pbtxt.*{expected}"):
         job.check(people(50, seed=0), accept=True)
     assert job.file.read_bytes() == content
+
+
+def test_eval_data_needs_no_weights(job):
+    train = people(ROWS, seed=0) | {"w": np.ones(ROWS)}
+    held_out = people(ROWS, seed=1) | {"w": np.full(ROWS, np.nan)}
+    assert job.check(train, held_out, fields={"weight": "w"}).problems == ()

@@ -88,3 +88,12 @@ def test_a_problem_that_a_worker_finds_is_raised_as_it_is(content, problem, tmp_
     data = Data(train=train, eval=held_out, label="churn")
     with pytest.raises(InputError, match=f"^{held_out}.*{problem}"):
         ingest(data, {"x": "number"}, str(tmp_path / "out"), pipelines)
+
+
+def test_an_eval_files_weights_are_stored_as_numbers(tmp_path):
+    train = write(tmp_path, "x,w,churn\n" + "".join(f"{n},1,{n % 2}\n" for n in range(50)))
+    held_out = write(tmp_path, "x,W,churn\n1,2.5,0\n2,,1\n", "eval.csv")
+    data = Data(train=train, eval=held_out, label="churn", weight="w")
+    dataset = ingest(data, {"x": "number"}, str(tmp_path / "out"), pipelines)
+    stored = map(tf.train.Example.FromString, records(dataset, tmp_path / "out", "eval"))
+    assert sorted(list(row.features.feature["w"].float_list.value) for row in stored) == [[], [2.5]]
