@@ -1,4 +1,5 @@
 # UCI Adult: does a person earn over $50,000 a year? Credit and checksums are in README.md.
+# Expect an accuracy of about 0.873 and an AUC of 0.928 on adult.test; always guessing no gets 0.764.
 name: census
 data:
   train: census/adult.data.gz

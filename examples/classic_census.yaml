@@ -1,4 +1,6 @@
 # The classic wide & deep recipe for UCI Adult, on TensorFlow's DNNLinearCombinedClassifier.
+# Expect an accuracy of 0.79, or 0.85 with --set model.batch_norm=false: the canned batch norm has
+# a momentum of 0.999, and five epochs are too few for it to learn its statistics.
 name: classic_census
 data:
   train: ../data/census/adult.data.gz

@@ -164,7 +164,8 @@ def fit(sample: Sample, slots: Sequence[Slot]) -> tuple[Analysis, Encoding]:
             for i, slot in enumerate(slots)
         )
     )
-    tokens, ids = [], []
+    tokens: list[int] = []
+    ids: list[int] = []
     for index, (slot, first) in enumerate(zip(encoding.slots, encoding.first_ids, strict=True)):
         tokens += [index << CODE_BITS | code for code in slot.vocabulary]
         ids += range(first + 1, first + 1 + len(slot.vocabulary))

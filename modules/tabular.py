@@ -31,6 +31,7 @@ class TableTask(Task):
     @functools.cached_property
     def encoding(self) -> Encoding:
         asset = self.transform.vocabulary_file_by_name(Encoding.FILE)
+        assert asset is not None
         return Encoding.model_validate_json(files.read(asset))
 
     def defaults(self) -> Train:
