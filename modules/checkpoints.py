@@ -45,16 +45,11 @@ class Checkpoints:
         self, step: int, measured: Measured, curves: dict[str, list[tuple[int, float]]]
     ) -> None:
         new = Checkpoint(step=step, metrics=measured.values, threshold=measured.threshold)
+        on_disk = self._wanted() if self.ledger.checkpoints else set()
         self.ledger = Ledger(checkpoints=(*self.ledger.checkpoints, new), curves=curves)
         self.ledger.save(self.folder)
-        settings = self._plan.settings
-        kept = [
-            self.best(),
-            *self.latest(max(settings.keep_checkpoints or 1, settings.export_latest)),
-        ]
-        for old in self.ledger.checkpoints:
-            if old not in kept:
-                tf.compat.v1.train.remove_checkpoint(self.path(old.step))
+        for old in on_disk - self._wanted():
+            tf.compat.v1.train.remove_checkpoint(self.path(old))
 
     def latest(self, count: int) -> tuple[Checkpoint, ...]:
         return self.ledger.checkpoints[-count:] if count else ()
@@ -75,6 +70,11 @@ class Checkpoints:
             return False
         first_best = checkpoints.index(max(checkpoints, key=self._merit))
         return len(checkpoints) - 1 - first_best >= patience
+
+    def _wanted(self) -> set[int]:
+        settings = self._plan.settings
+        recent = self.latest(max(settings.keep_checkpoints or 1, settings.export_latest))
+        return {checkpoint.step for checkpoint in (self.best(), *recent)}
 
     def _merit(self, checkpoint: Checkpoint) -> float:
         monitor = self.monitor()

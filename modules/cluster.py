@@ -5,16 +5,17 @@ also keeps rewriting a small file, which tells the others that it lives and what
 Nothing here imports TensorFlow.
 """
 
-import concurrent.futures
 import contextlib
 import contextvars
 import dataclasses
+import functools
 import json
 import os
 import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
 from typing import Literal
 
 from tidegate import files
@@ -127,7 +128,7 @@ class Member:
         training = _in_background(train)
         while not _is_done(training):
             for name in self.cluster.members[1:]:
-                if (sign := self._living(name)) is None or sign.state != "running":
+                if not self._is_running(name):
                     # What stopped the worker may be about to stop the chief, with more to say.
                     if _is_done(training, 3 * BEAT_SECONDS):
                         break
@@ -137,6 +138,9 @@ class Member:
                     )
         training.result()
         self._say(order=None)
+        # They may still be writing in the folder that the chief is about to remove.
+        while any(map(self._is_running, self.cluster.members[1:])):
+            time.sleep(BEAT_SECONDS / 3)
 
     def assist(self, train: Callable[[str], None]) -> None:
         """A worker's part. Returns once the chief has no more use for it, however that comes."""
@@ -144,10 +148,13 @@ class Member:
         self._await(chief, lambda sign: self._sign.token in sign.admitted)
         training = None
         while (sign := self._living(chief)) and self._sign.token in sign.admitted:
-            if sign.state != "running" or (training and not sign.order):
+            if sign.state != "running":
+                return
+            if training and not sign.order:
+                _is_done(training, SILENCE_SECONDS)
                 return
             if sign.order and not training:
-                training = _in_background(lambda order=sign.order: train(order))
+                training = _in_background(functools.partial(train, sign.order))
             if training and training.done():
                 training.result()
             time.sleep(BEAT_SECONDS / 3)
@@ -162,6 +169,10 @@ class Member:
                 )
             time.sleep(BEAT_SECONDS / 3)
         return sign
+
+    def _is_running(self, name: str) -> bool:
+        sign = self._living(name)
+        return sign is not None and sign.state == "running"
 
     def _living(self, name: str) -> Sign | None:
         """Its sign, unless that has not changed for too long by this process's own clock."""
@@ -194,9 +205,9 @@ class Member:
 LEADER: contextvars.ContextVar[Member | None] = contextvars.ContextVar("leader", default=None)
 
 
-def _in_background(work: Callable[[], None]) -> "concurrent.futures.Future[None]":
+def _in_background(work: Callable[[], object]) -> Future[object]:
     """In a daemon thread, because a step that waits for a lost worker cannot be interrupted."""
-    future: concurrent.futures.Future[None] = concurrent.futures.Future()
+    future: Future[object] = Future()
 
     def run() -> None:
         try:
@@ -208,5 +219,5 @@ def _in_background(work: Callable[[], None]) -> "concurrent.futures.Future[None]
     return future
 
 
-def _is_done(future: "concurrent.futures.Future[None]", seconds: float = BEAT_SECONDS) -> bool:
-    return bool(concurrent.futures.wait([future], seconds).done)
+def _is_done(future: Future[object], seconds: float = BEAT_SECONDS) -> bool:
+    return bool(wait([future], seconds).done)

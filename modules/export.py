@@ -6,6 +6,7 @@
 import math
 import re
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import tensorflow as tf
 
@@ -83,7 +84,7 @@ def export(
         warm_start.RowNames(by_key={key: tuple(names) for key, names in rows.items()}).save(folder)
 
 
-def _signatures(classifier: Classifier, manifest: Manifest) -> dict[str, v1.MetaGraphDef]:
+def _signatures(classifier: Classifier, manifest: Manifest) -> dict[str, Any]:
     task = classifier.task
     dtypes, names = dict(task.inputs()), dict(manifest.tensors)
     if manifest.key:

@@ -3,11 +3,13 @@
 import dataclasses
 import math
 import os
+import re
 from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
+from tidegate.errors import InputError
 from tidegate.modules import checkpoints, cluster, summaries, variables, warm_start
 from tidegate.modules.checkpoints import Checkpoints
 from tidegate.modules.devices import Devices, precision
@@ -51,6 +53,14 @@ class Loop:
             review(self.checkpoints.path(self.first_step))
             if self.first_step < self.classifier.plan.steps and not self.checkpoints.is_stalled():
                 together(lambda: self._run(start, board, review))
+        except tf.errors.ResourceExhaustedError as error:
+            # A full disk raises the same.
+            if not re.search("OOM|Out of memory", error.message):
+                raise
+            raise InputError(
+                f"Training on batches of {self.classifier.plan.batch_size:,} ran out of memory.\n"
+                "Lower train.batch_size, or choose a smaller model."
+            ) from error
         finally:
             validator.close()
         return start.warnings

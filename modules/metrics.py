@@ -54,7 +54,7 @@ class Tally:
         cut = (
             best_cut(seen["score"], actual == self._positive) if threshold == "auto" else threshold
         )
-        if cut is not None:
+        if cut is not None and self._positive is not None:
             predicted = np.where(seen["score"] >= np.float32(cut), self._positive, seen["else"])
         values = self._of_decisions(actual, predicted)
         if self._classes > 5:

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.compat.v1 import train as v1
 
 from tidegate.config import Train
 from tidegate.modules import devices, variables
 from tidegate.modules.plan import Rates
 
-v1 = tf.compat.v1.train
 Gradients = Sequence[tuple[tf.Tensor | tf.IndexedSlices, tf.Variable]]
 
 

@@ -16,7 +16,7 @@ Curves = dict[str, list[tuple[int, float]]]
 
 # A key that is not a string keeps a collection out of saved graphs.
 _SCALARS = ("tidegate", "scalars")
-_POINTS = 100
+_POINTS, _LONGEST_GAP = 100, 500
 _SECONDS_BETWEEN_REPORTS = 0.25
 
 
@@ -83,14 +83,14 @@ class Board:
 
 
 class Watch(tf.estimator.SessionRunHook):
-    """Follows the loss at every step, and writes the rest about a hundred times a run.
+    """Follows the loss at every step, and writes the rest a hundred times or more.
 
     Every worker has one, since all must fetch what is reduced over them. The chief has the board.
     """
 
     def __init__(self, steps: int, board: Board | None) -> None:
         self._steps, self._board = steps, board
-        self._every = math.ceil(steps / _POINTS)
+        self._every = min(math.ceil(steps / _POINTS), _LONGEST_GAP)
         self._losses: list[float] = []
         self._reported = -math.inf
         self.step = 0

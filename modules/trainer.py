@@ -1,6 +1,7 @@
 """The Trainer's `run_fn`, for tables and images alike."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -71,9 +72,7 @@ def settings(config: Config) -> dict[str, Any]:
 def run_fn(fn_args: "FnArgs") -> None:
     order = Order.of(fn_args)
     leader, task = cluster.LEADER.get(), _task(order, "chief")
-    together = (
-        (lambda work: leader.train_together(order.model_dump_json(), work)) if leader else None
-    )
+    together = functools.partial(leader.train_together, order.model_dump_json()) if leader else None
     try:
         train(
             task,

@@ -49,7 +49,10 @@ def require_devices(config: Config) -> None:
     """Raises an InputError if the config demands a GPU and there is none."""
     # Transform runs in this process too, and would otherwise take all of a GPU's memory.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
-    if config.train.device == "gpu":
+    if config.train.device == "cpu":
+        # A cluster's strategy would take any GPU that it sees.
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    elif config.train.device == "gpu":
         from tidegate.modules import devices
 
         devices.usable_gpus(config.train)

@@ -102,6 +102,16 @@ def test_a_loss_that_is_not_finite_stops_the_run_with_advice(tmp_path):
     assert not (tmp_path / "export").exists()
 
 
+def test_running_out_of_memory_stops_the_run_with_advice(tmp_path):
+    class Vast(Toy):
+        def inference(self, inputs, classes, training):
+            beyond_any_address = tf.fill([tf.size(inputs["ids"], "int64") * 2**50], 1.0)
+            return super().inference(inputs, classes, training) + beyond_any_address[0]
+
+    with pytest.raises(InputError, match=r"batches of 32 ran out of memory\.\nLower train"):
+        train(toy(kind=Vast), tmp_path)
+
+
 def test_progress_is_reported_sparingly_and_reaches_the_end(tmp_path, caplog, monkeypatch):
     monkeypatch.setattr(summaries, "_SECONDS_BETWEEN_REPORTS", 3600)
     with caplog.at_level(logging.INFO, PROGRESS.name):

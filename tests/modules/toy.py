@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import os
 import types
 from pathlib import Path
 from unittest import mock
@@ -16,6 +17,11 @@ from tidegate.modules.devices import Devices
 from tidegate.modules.scoring import ExportedModel
 from tidegate.modules.task import WEIGHT, Task
 from tidegate.training import Training
+
+# Optimising machine code is most of what XLA spends on a CPU, and tests run it for a few steps.
+os.environ.setdefault(
+    "XLA_FLAGS", "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true"
+)
 
 COLOURS = ("red", "green", "blue", "grey")
 NUMBERS = ("a", "b")
