@@ -68,8 +68,10 @@ def test_penalties_and_batch_norm_updates_are_collected_once(tmp_path, style, cp
     np.testing.assert_allclose(moving_mean, 0.5 * np.array(means), atol=1e-6)
 
 
-@pytest.mark.parametrize("counts_the_step", ["None", "tf.compat.v1.train.get_global_step()"])
-def test_loss_train_and_metrics_may_be_the_users_too(tmp_path, counts_the_step):
+@pytest.mark.parametrize(
+    ("counts_the_step", "cpus"), [("None", 1), ("tf.compat.v1.train.get_global_step()", 2)]
+)
+def test_loss_train_and_metrics_may_be_the_users_too(tmp_path, counts_the_step, cpus):
     code = f"""
         def inference(inputs, classes, training):
             return tf.zeros_like(inputs["numbers"]) + tf.Variable([0.0, 0.0], name="bias")
@@ -87,7 +89,7 @@ def test_loss_train_and_metrics_may_be_the_users_too(tmp_path, counts_the_step):
             return {{"share": tf.cast(labels, tf.float32), "total": total}}
         """
     settings = {"learning_rate": 1, "schedule": "piecewise", "checkpoint_steps": 2}
-    trained = own(tmp_path, code, max_steps=4, **settings)
+    trained = own(tmp_path, code, Devices(cpus=cpus), max_steps=4, **settings)
     np.testing.assert_allclose(trained.weights()["model/bias"], [-2.11, 0], atol=1e-6)
     yes = DATA["validation"]["label"] == "yes"
     assert trained.curve("validation/share") == pytest.approx({2: yes.mean(), 4: yes.mean()})
