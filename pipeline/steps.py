@@ -57,7 +57,7 @@ class Steps:
             pipeline_runtime_spec=self._pipeline.runtime_spec,
             executor_spec=runner_utils.extract_executor_spec(deployment, name),
         )
-        with beam_args.naming_failed_jobs():
+        with beam_args.jobs_of(name):
             execution = node.launch()
         # After a cache hit, the launcher itself reports folders that were never written.
         with metadata.Metadata(self._connection) as store:
