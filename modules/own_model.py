@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import inspect
+import os
 import re
 import sys
 import traceback
@@ -40,6 +41,9 @@ class OwnModel:
         self.path, self._function = path, function
         # Read once, so that an edit during the run cannot split training from the export.
         self._source = files.read(path)
+        # Last, so that a neighbour called `data.py` or `tokenize.py` cannot shadow a library.
+        if (folder := os.path.dirname(path)) not in sys.path:
+            sys.path.append(folder)
 
     def load(self) -> Functions:
         """Runs the file anew, so that layers at its top level belong to the current graph."""

@@ -143,3 +143,13 @@ def test_a_mistake_is_reported_with_the_users_own_line(tmp_path, mistake):
         own(tmp_path, code)
     assert "mine.py" in str(raised.value)
     assert "site-packages" not in str(raised.value)
+
+
+def test_it_may_import_a_file_beside_it(tmp_path):
+    (tmp_path / "my_blocks.py").write_text("def width(): return 7")
+    code = """
+        import my_blocks
+        def inference(inputs, classes, training): raise ValueError(f"width {my_blocks.width()}")
+        """
+    with pytest.raises(InputError, match="ValueError: width 7"):
+        own(tmp_path, code)
