@@ -10,6 +10,13 @@ from tidegate.config import Config
 from tidegate.config.cloud import Beam
 from tidegate.errors import InputError
 
+# The workers have tidegate installed, so nothing of this process needs to travel: not Beam, not
+# the main module, and not the `pip freeze` that Beam would run for every job.
+_STAGE_NOTHING = (
+    "--sdk_location=container",
+    "--no_save_main_session",
+    "--experiments=disable_logging_submission_environment",
+)
 _BAD_OPTIONS = "Pipeline has validations errors"
 
 
@@ -23,8 +30,7 @@ def beam_args(config: Config) -> list[str]:
     # Unless there is an image, TFX builds an sdist of itself in every step.
     options["sdk_container_image"] = (beam.runner != "local" and beam.image) or "unused"
     given = [f"--{name}={value}" for name, value in options.items() if value is not None]
-    # The workers have tidegate installed, so nothing of this process needs to travel.
-    return [*given, "--sdk_location=container", "--no_save_main_session", *beam.args]
+    return [*given, *_STAGE_NOTHING, *beam.args]
 
 
 def check(config: Config, root: str) -> None:
@@ -62,7 +68,16 @@ def isolate(config: Config, root: str) -> None:
 
 
 @contextlib.contextmanager
-def naming_failed_jobs() -> Iterator[None]:
+def jobs_of(step: str) -> Iterator[None]:
+    """Labels the Beam jobs that a step starts, and explains their failures."""
+    from tfx.utils import telemetry_utils
+
+    with telemetry_utils.scoped_labels({"step": step}), explained():
+        yield
+
+
+@contextlib.contextmanager
+def explained() -> Iterator[None]:
     """Says why a job never started, or which one failed: Beam's own error leaves out its id."""
     try:
         yield

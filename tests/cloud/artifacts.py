@@ -21,7 +21,11 @@ def in_bucket(store, root):
 def assert_same(remote, local):
     """Both map the names of a root's files to their content."""
     assert _examples(remote) == _examples(local) != {}
-    assert _statistics(remote) == pytest.approx(_statistics(local), rel=1e-9)
+    # Sums come out a little differently when their parts are added in another order.
+    assert _statistics(remote) == {
+        path: pytest.approx(value, rel=1e-9) if isinstance(value, float) else value
+        for path, value in _statistics(local).items()
+    }
     assert _vocabularies(remote) == _vocabularies(local) != {}
 
 

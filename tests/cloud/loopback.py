@@ -58,6 +58,9 @@ def serving(answer):
             for name, value in {**headers, "Content-Length": len(payload)}.items():
                 self.send_header(name, str(value))
             self.end_headers()
+            if headers.get("Transfer-Encoding") == "chunked":
+                chunks = [*(payload[at : at + 4096] for at in range(0, len(payload), 4096)), b""]
+                payload = b"".join(b"%x\r\n%b\r\n" % (len(chunk), chunk) for chunk in chunks)
             self.wfile.write(payload)
 
         do_GET = do_POST = do_PUT = do_DELETE = do_CONNECT = respond

@@ -51,8 +51,7 @@ class Storage:
             "GCS_STAT_CACHE_MAX_ENTRIES": "0",
             "PYTHONPATH": os.pathsep.join(filter(None, paths)),
             "NO_GCE_CHECK": "true",
-            "http_proxy": self.url,
-            "https_proxy": self.url,
+            "HTTPS_PROXY": self.url,
             "no_proxy": "127.0.0.1,localhost",
         }
 
@@ -117,14 +116,19 @@ class Storage:
             return Response(200, content, headers)
         first, last = int(asked[1]), min(int(asked[2] or len(content)), len(content) - 1)
         if first > last:
-            return _error(416)
+            return Response(416)
         headers["Content-Range"] = f"bytes {first}-{last}/{len(content)}"
         return Response(206, content[first : last + 1], headers)
 
     def _xml(self, request, name):
         if request.method == "PUT":
             return self.put(name, request.body)
-        return self._download(request, name) if name in self.objects else _error(404)
+        if name not in self.objects:
+            return _error(404)
+        response = self._download(request, name)
+        # TensorFlow's plug-in overruns a buffer if more than 128 KiB arrive in one piece.
+        response.headers["Transfer-Encoding"] = "chunked"
+        return response
 
     def _copy(self, request, source, verb, target):
         if source not in self.objects:

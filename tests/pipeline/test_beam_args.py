@@ -32,7 +32,7 @@ def test_beam_itself_checks_a_job_for_the_real_dataflow(extra):
 
     arguments = beam_args.beam_args(config(DATAFLOW, "beam.image=i", "beam.workers=2"))
     refusal = pytest.raises(InputError, match=r"beam: .*worker_zone")
-    with refusal if extra else contextlib.nullcontext(), beam_args.naming_failed_jobs():
+    with refusal if extra else contextlib.nullcontext(), beam_args.explained():
         # The pipeline is never run, and the flag keeps Beam from looking at the bucket.
         beam.Pipeline(argv=[*arguments, *extra, "--dry_run=true"])
 
