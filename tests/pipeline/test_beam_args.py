@@ -6,7 +6,7 @@ import pytest
 from tidegate.errors import InputError
 from tidegate.pipeline import beam_args, config_file
 
-DATAFLOW = "beam={runner: dataflow, project: a-project, region: r, temp_location: 'gs://b/tmp'}"
+DATAFLOW = "beam={runner: dataflow, project: a-project, region: r, temp_location: 'gs://bkt/tmp'}"
 PORTABLE = "beam={runner: portable, job_server: 'flink:8099', image: 'tidegate:1'}"
 REMOTE = ["data.train=gs://b/train.csv", "data.eval=null"]
 
@@ -27,9 +27,10 @@ def test_portable_workers_start_from_the_image_and_extra_arguments_come_last():
 
 
 @pytest.mark.parametrize("extra", [[], ["--worker_zone=a", "--worker_region=b"]])
-def test_beam_itself_checks_a_job_for_the_real_dataflow(extra):
+def test_beam_itself_checks_a_job_for_the_real_dataflow(extra, monkeypatch):
     import apache_beam as beam
 
+    monkeypatch.setattr("apache_beam.io.gcp.gcsio.GcsIO", lambda **_: pytest.fail("no network"))
     arguments = beam_args.beam_args(config(DATAFLOW, "beam.image=i", "beam.workers=2"))
     refusal = pytest.raises(InputError, match=r"beam: .*worker_zone")
     with refusal if extra else contextlib.nullcontext(), beam_args.explained():
@@ -55,6 +56,7 @@ def test_one_setting_brings_a_dataflow_job_home():
         (["beam.runner=dataflow"], "", "needs beam.project, beam.region, beam.temp_location"),
         (["beam.runner=portable"], "", "needs beam.job_server"),
         ([DATAFLOW, "beam.temp_location=/tmp"], "", "should be a folder such as gs://"),
+        ([DATAFLOW, "beam.temp_location=gs://My_Bucket/tmp"], "", "should be a folder"),
         ([DATAFLOW, "beam.project=My Project"], "", "a project's id"),
         ([DATAFLOW, "beam.workers=5", "beam.max_workers=2"], "", "above max_workers"),
         (["beam.args=[--dry_run=true]"], "", "succeed with nothing written"),

@@ -36,7 +36,11 @@ Resource = Annotated[
 Project = Annotated[
     str, _written_as(r"[a-z][-a-z0-9:.]+[a-z0-9]", "a project's id, not its name or its number")
 ]
-Bucket = Annotated[str, _written_as(r"gs://[^/]+/.+", "a folder such as gs://bucket/tmp")]
+# Given a location that it finds ill-formed, Beam would create a bucket of its own instead.
+Bucket = Annotated[
+    str,
+    _written_as(r"gs://[a-z0-9][-_a-z0-9.]+[a-z0-9]/[^\n\r]+", "a folder such as gs://bucket/tmp"),
+]
 
 _NEEDS = {"dataflow": ("project", "region", "temp_location"), "portable": ("job_server",)}
 _NO_OUTPUT = "would let a step succeed with nothing written"

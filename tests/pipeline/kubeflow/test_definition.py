@@ -15,7 +15,7 @@ from tidegate.pipeline.kubeflow.parcel import Parcel, data_override, data_parame
 from tidegate.pipeline.kubeflow.plan import NODES, Plan
 from tidegate.pipeline.root import Root
 
-DATAFLOW = "beam={runner: dataflow, project: a-project, region: r, temp_location: 'gs://b/tmp'}"
+DATAFLOW = "beam={runner: dataflow, project: a-project, region: r, temp_location: 'gs://bkt/tmp'}"
 
 
 @pytest.fixture(autouse=True)
