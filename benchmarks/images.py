@@ -91,7 +91,7 @@ def pretrained(at: Folders) -> list[Figure]:
 
 
 CASES: dict[str, Callable[[Folders], list[Figure]]] = {
-    "cnn": functools.partial(from_scratch, "cnn", 32, 3, 0.38),
+    "cnn": functools.partial(from_scratch, "cnn", 32, 5, 0.38),
     "alexnet": functools.partial(from_scratch, "alexnet", 64, 2, 0.30),
     "darknet53": functools.partial(from_scratch, "darknet53", 32, 2, 0.30),
     "fine-tuned": fine_tuned,

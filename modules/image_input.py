@@ -112,6 +112,8 @@ def shuffled(
 def prefetched(batches: tf.data.Dataset) -> tf.data.Dataset:
     options = tf.data.Options()
     options.deterministic = True
+    # Images are already worked on side by side; splitting each op as well only adds handovers.
+    options.threading.max_intra_op_parallelism = 1
     # Left alone, autotuning may fill half of the machine's memory with buffers.
     options.autotune.ram_budget = 256 << 20
     options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF

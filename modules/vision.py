@@ -191,6 +191,7 @@ def _head_recipe(examples: int) -> Train:
         learning_rate=0.01,
         schedule="cosine",
         l2=3e-3,
-        # A few hundred images leave too few in validation for accuracy to rank checkpoints.
-        monitor="loss",
+        # The problem is convex and penalised, so the last step is the surest. A few dozen
+        # validation images would rank the earlier checkpoints by chance.
+        export="final",
     )
