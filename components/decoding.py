@@ -1,4 +1,4 @@
-"""From serialized tf.Examples to the Arrow batches that TFDV reads."""
+"""From serialized tf.Examples to Arrow batches, as TFDV and the gate read them."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any

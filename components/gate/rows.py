@@ -8,12 +8,12 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
-from tensorflow_metadata.proto.v0 import schema_pb2
 from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
 
 from tidegate.components import shards
+from tidegate.components.decoding import decode
 from tidegate.components.tables import names, numbers
-from tidegate.dataset import IMAGE, IMAGE_FILE, ColumnType, Dataset
+from tidegate.dataset import IMAGE, IMAGE_FILE, Column, ColumnType, Dataset
 
 Values = npt.NDArray[Any]
 """float32 with NaN for missing, or objects: bytes, with b"" for missing."""
@@ -63,15 +63,11 @@ class EvalSplit:
         self, shard: str, wanted: Collection[str], classes: int
     ) -> Iterator[dict[str, Values]]:
         """Batches of the named columns, small enough for a model with this many classes."""
-        schema, types = schema_pb2.Schema(), self.types
-        for name in wanted:
-            is_number = types.get(name) == "number"
-            schema.feature.add(name=name, type=schema_pb2.FLOAT if is_number else schema_pb2.BYTES)
-        decoder = ExamplesToRecordBatchDecoder(schema.SerializeToString())
+        types = self.types
+        columns = [Column(name=name, type=types.get(name, "category")) for name in wanted]
         most = _IMAGES_PER_BATCH if self.dataset.kind == "images" else 8192
         most = max(1, min(most, _MAX_PROBABILITIES_PER_BATCH // classes))
-        for records in shards.read(shard, max_records=most):
-            batch = decoder.DecodeBatch(records)
+        for batch in decode(shards.read(shard, max_records=most), columns):
             yield dict(zip(batch.schema.names, map(_values, batch.columns), strict=True))
 
 

@@ -130,7 +130,9 @@ def _parquet_blocks(layout: Layout, span: Span) -> Iterator[Block]:
 
 def _text_blocks(layout: Layout, span: Span) -> Iterator[Block]:
     pending, line = b"", span.line
-    chunks = text.chunks(layout.path, layout.encoding, span, BLOCK_BYTES)
+    # Each column of a block has a fixed cost, which a wide table must spread over enough rows.
+    size = BLOCK_BYTES * min(4, 1 + len(layout.names) // 64)
+    chunks = text.chunks(layout.path, layout.encoding, span, size)
     for chunk in itertools.chain(chunks, [text.Chunk(b"", False)]):
         *above, pending = (pending + chunk.lines).split(b"\n", max(0, layout.first_line - line))
         line += len(above)

@@ -10,12 +10,11 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import TypeVar
 
 import apache_beam as beam
-from tfx_bsl.coders.example_coder import RecordBatchToExamplesEncoder
 
 from tidegate import files
 from tidegate.components import shards
 from tidegate.components.splits import Sketch
-from tidegate.components.tables import plan, shuffle, tally
+from tidegate.components.tables import encoding, plan, shuffle, tally
 from tidegate.components.tables.plan import Plan
 from tidegate.components.tables.shuffle import Run, Shard
 from tidegate.components.tables.tally import Job, Piece, Placed, Source, Tally
@@ -26,7 +25,7 @@ from tidegate.record import Value
 
 SET_ASIDE_FILE = "set_aside.jsonl"
 
-_ENCODED_CELLS = 1 << 18
+_ENCODED_CELLS = 1 << 20
 
 V = TypeVar("V", bound=Value)
 
@@ -129,13 +128,12 @@ def _tallies(job: Job, read: list[_Read]) -> list[Tally]:
 
 
 def _write(shard: Shard, job: Job, decided: Plan, examples: str, work: str) -> None:
-    encoder = RecordBatchToExamplesEncoder()
     counts: dict[Split, dict[str, int]] = {}
     for split, table in shuffle.gather(job, decided, shard):
         batches = table.to_batches(max(1, _ENCODED_CELLS // table.num_columns))
         shards.write(
             os.path.join(split_folder(examples, split), f"{shard.name}.tfrecord"),
-            (record for batch in batches for record in encoder.encode(shuffle.as_features(batch))),
+            (record for batch in batches for record in encoding.encode(batch)),
         )
         counts[split] = shuffle.class_counts(job, table)
     result = os.path.join(work, "written", f"{shard.source}-{shard.name}.json")

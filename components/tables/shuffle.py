@@ -1,4 +1,4 @@
-"""Rows on their way from the files to the shards: shuffled, split and encoded.
+"""Rows on their way from the files to the shards: shuffled and split.
 
 Classes and the cut are known only once every file has been read, so rows wait in Arrow files.
 Each of these runs is dealt into `HANDS` record batches, and a shard takes the same hands from
@@ -123,17 +123,3 @@ def _hands(path: str, hands: range) -> pa.Table:
 def class_counts(job: Job, table: pa.Table) -> Counter[str]:
     found = pc.value_counts(table[job.label]).to_pylist()
     return Counter({entry["values"]: entry["counts"] for entry in found})
-
-
-def as_features(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """Each value as a list of one float or string.
-
-    A null becomes a null list, because Transform gives an empty list no default.
-    """
-    lists = []
-    for column in batch.columns:
-        is_valid = column.is_valid().to_numpy(zero_copy_only=False)
-        offsets = pa.array(np.append(0, np.cumsum(is_valid)), mask=np.append(~is_valid, False))
-        stored = pa.float32() if pa.types.is_floating(column.type) else pa.large_binary()
-        lists.append(pa.LargeListArray.from_arrays(offsets, column.drop_null().cast(stored)))
-    return pa.record_batch(lists, batch.schema.names)

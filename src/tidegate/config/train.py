@@ -65,7 +65,7 @@ class Train(Section):
     patience: NonNegativeInt | None = None
     """Stop after this many evaluations in a row that do not improve `monitor`. 0 never stops."""
     export: Literal["best", "final"] | None = None
-    """Which checkpoint goes to the gate. By default the best."""
+    """Which checkpoint goes to the gate. By default the best, except on small tables."""
     export_latest: NonNegativeInt = 0
     """Also export this many of the latest checkpoints, beside TensorBoard's files."""
     warm_start: bool = False
