@@ -55,9 +55,9 @@ def _step(node: str, run: str) -> str:
     return tasks.step(node, run)
 
 
-def _report(run: str, metrics: Output[Metrics], report: Output[HTML]) -> NamedTuple(
+def _report(run: str, metrics: Output[Metrics], report: Output[HTML]) -> NamedTuple(  # type: ignore[valid-type]
     "Verdict", [("Output", str), ("reasons", str)]
-):  # type: ignore[valid-type]
+):
     from tidegate.pipeline.kubeflow import tasks
 
     result = tasks.report(run, report.path, metrics.log_metric)

@@ -119,7 +119,7 @@ class Server:
             time.sleep(pause := min(2 * pause, _LONGEST_PAUSE))
 
     def _schedules(self, name: str) -> Iterator[str]:
-        token = ""
+        token: str | None = ""
         while token is not None:
             page = self._client.list_recurring_runs(token, experiment_id=self._experiment)
             for schedule in page.recurring_runs or ():
