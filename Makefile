@@ -25,6 +25,14 @@ lint: $(READY)
 	$(BIN)/mypy -p tidegate
 	$(BIN)/lint-imports
 
+# PHOTOS is any folder of full-size JPEGs; none can be shipped.
+bench: $(READY)
+	rm -rf runs/bench
+	$(BIN)/python benchmarks/speed.py --keep runs/bench
+	$(BIN)/python benchmarks/predict.py runs/bench/census
+	rm -rf runs/bench
+	$(if $(PHOTOS),$(BIN)/python benchmarks/image_input.py $(PHOTOS),@echo "Add PHOTOS=FOLDER to measure the image input too.")
+
 docs: $(READY)
 	$(BIN)/python -m tidegate.pipeline.reference > docs/configuration.md
 

@@ -66,7 +66,7 @@ def _ask(export: str, manifest: Manifest, row: Row) -> list[Answer]:
     )
     signatures = model.meta_graphs[0].signature_def
     plain = {tensor: row[column] for column, tensor in manifest.tensors.items()}
-    inputs = {
+    inputs: dict[str, Row] = {
         DEFAULT_SIGNATURE: (plain | {KEY: b""}) if manifest.key else plain,
         EXAMPLES_SIGNATURE: dict.fromkeys(signatures[EXAMPLES_SIGNATURE].inputs, _example(row)),
     }

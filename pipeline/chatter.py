@@ -19,7 +19,7 @@ def diverted(log: str, verbose: bool = False) -> Iterator[None]:
         # By descriptor, since much of it comes from C++.
         target = 2 if verbose else file.fileno()
         saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
-        handlers = [logging.StreamHandler(file), *([logging.StreamHandler()] if verbose else [])]
+        handlers = map(logging.StreamHandler, [file, sys.stderr] if verbose else [file])
         logging.basicConfig(level=logging.INFO, format=_FORMAT, handlers=handlers, force=True)
         # These describe every artifact and type at length, which is slow and buries the rest.
         for wordy in ("absl", "apache_beam.typehints"):

@@ -13,6 +13,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import tidegate
 from tidegate import files, hashing
@@ -85,7 +86,7 @@ def of_model_files(config: Config) -> str:
 
 def of_settings(config: Config) -> str:
     """Leaves out where the job runs, and paths, since other digests cover what they point to."""
-    paths = {"data": {"train", "eval", "schema_file"}, "model": {"weights"}}
+    paths: dict[str, Any] = {"data": {"train", "eval", "schema_file"}, "model": {"weights"}}
     if config.model.own_code:
         paths["model"].add("name")
     if isinstance(config.model.classes, str):
