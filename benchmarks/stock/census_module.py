@@ -73,7 +73,9 @@ def run_fn(arguments: FnArgs) -> None:
     def for_analysis() -> Any:
         raw = export.build_parsing_serving_input_receiver_fn(spec)()
         features = transform.transform_raw_features(raw.features)
-        return tfma.export.EvalInputReceiver(features, features[LABEL], raw.receiver_tensors)
+        return tfma.export.EvalInputReceiver(
+            features=features, labels=features[LABEL], receiver_tensors=raw.receiver_tensors
+        )
 
     estimator = build_estimator(transform, arguments.model_run_dir)
     tf.estimator.train_and_evaluate(
@@ -84,5 +86,7 @@ def run_fn(arguments: FnArgs) -> None:
     exports = f"{arguments.model_run_dir}/exports"
     served = estimator.export_saved_model(exports, for_serving)
     io_utils.copy_dir(tf.compat.as_str(served), arguments.serving_model_dir)
-    analysed = tfma.export.export_eval_savedmodel(estimator, exports, for_analysis)
+    analysed = tfma.export.export_eval_savedmodel(
+        estimator=estimator, export_dir_base=exports, eval_input_receiver_fn=for_analysis
+    )
     io_utils.copy_dir(tf.compat.as_str(analysed), arguments.eval_model_dir)
