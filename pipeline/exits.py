@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import io
 import os
 import signal
 import sys
@@ -26,6 +27,8 @@ class Ended(Exception):
 
 def conclude(command: Callable[[], object], as_json: bool) -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if as_json and isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # JSON is UTF-8, whatever a cron job's locale.
     try:
         try:
             command()

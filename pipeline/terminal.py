@@ -45,7 +45,8 @@ class Terminal:
         self.console.print(plain(text, style))
 
     def warn(self, warning: str) -> None:
-        self.console.print(Text("! ", "bold yellow") + plain(warning))
+        here = rf"(?<!\S){re.escape(os.getcwd())}/"
+        self.console.print(Text("! ", "bold yellow") + plain(re.sub(here, "", warning)))
 
     def begin(self, name: str, run: int) -> None:
         self.say(f"{name}, run {run}", "bold")

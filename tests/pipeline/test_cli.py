@@ -41,6 +41,16 @@ def test_the_light_commands_stay_light(tmp_path):
     assert "holds no runs" in said[0]
 
 
+def test_json_is_utf8_in_any_locale(tmp_path):
+    rows = "".join(f"{n},{'sí' if n % 3 else 'no'}\n" for n in range(60))
+    (tmp_path / "t.csv").write_text(f"x,y\n{rows}", encoding="utf-8")
+    (tmp_path / "job.yaml").write_text("data: {train: t.csv, label: y}")
+    ascii_only = {**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    options = {"cwd": tmp_path, "env": ascii_only, "encoding": "utf-8"}
+    assert tidegate("check", "job.yaml", "--json", **options).json["labels"] == {"sí": 40, "no": 20}
+    assert "60 train" in tidegate("check", "job.yaml", **options).stdout
+
+
 def test_init_does_not_overwrite_a_config(tmp_path):
     (tmp_path / "tidegate.yaml").write_text("edited by hand")
     assert "--force" in tidegate("init", "t.csv", cwd=tmp_path, expect=2).stderr
