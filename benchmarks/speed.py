@@ -25,6 +25,8 @@ from tidegate.pipeline import config_file
 CENSUS = config_file.load("census")
 TIDEGATE = Path(sys.executable).with_name("tidegate")
 STOCK = Path(__file__).with_name("stock") / "census_pipeline.py"
+# Copies of a row invite memorising, and shuffled columns are noise. Only the cost is of interest.
+NO_FLOOR = "gate.min_accuracy=0"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,7 +87,10 @@ def rows(folder: Path) -> Iterator[Case]:
         with open(path := folder / f"rows{times}.csv", "w") as file:
             for copy in range(times):
                 table.assign(fnlwgt=table.fnlwgt + copy).to_csv(file, index=False, header=False)
-        yield f"{times * len(table):,} rows", run(folder / path.stem, f"data.train={path}")
+        yield (
+            f"{times * len(table):,} rows",
+            run(folder / path.stem, f"data.train={path}", NO_FLOOR),
+        )
 
 
 def columns(folder: Path) -> Iterator[Case]:
@@ -97,7 +102,7 @@ def columns(folder: Path) -> Iterator[Case]:
         extra = pd.DataFrame({new: random.permutation(table[old]) for new, old in copies.items()})
         table.join(extra).to_csv(path := folder / f"wide-{split}.csv", index=False)
         settings.append(f"data.{split}={path}")
-    yield "300 columns", run(folder / "wide", *settings, "data.columns=null", "gate.min_accuracy=0")
+    yield "300 columns", run(folder / "wide", *settings, "data.columns=null", NO_FLOOR)
 
 
 def show(name: str, measured: Measured, cold: Measured) -> None:

@@ -42,7 +42,7 @@ def test_the_light_commands_stay_light(tmp_path):
 
 
 def test_json_is_utf8_in_any_locale(tmp_path):
-    rows = "".join(f"{n % 7},{'sí' if n % 3 else 'no'}\n" for n in range(60))
+    rows = "".join(f"{n % 50},{'sí' if n % 3 else 'no'}\n" for n in range(60))
     (tmp_path / "t.csv").write_text(f"x,y\n{rows}", encoding="utf-8")
     (tmp_path / "job.yaml").write_text("data: {train: t.csv, label: y}")
     ascii_only = {**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
