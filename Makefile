@@ -34,7 +34,7 @@ bench: $(READY)
 	$(if $(PHOTOS),$(BIN)/python benchmarks/image_input.py $(PHOTOS),@echo "Add PHOTOS=FOLDER to measure the image input too.")
 
 docs: $(READY)
-	$(BIN)/python -m tidegate.pipeline.reference > docs/configuration.md
+	$(BIN)/python -m tidegate.pipeline.cli.reference > docs/configuration.md
 
 lock: $(filter .venv-uv/%,$(UV))
 	$(UV) pip compile --quiet --extra dev --no-header --no-annotate --python-version 3.10 \

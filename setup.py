@@ -4,26 +4,22 @@ from setuptools import find_packages, setup
 
 FOLDERS = {
     "tidegate": "src/tidegate",
-    "tidegate.config": "src/tidegate/config",
     "tidegate.pipeline": "pipeline",
     "tidegate.components": "components",
     "tidegate.modules": "modules",
     "tidegate.data": "data",
 }
-NESTED = [
-    f"{package}.{nested}"
-    for package, folder in FOLDERS.items()
-    if not folder.startswith("src/")
-    for nested in find_packages(folder)
-]
+NESTED = {
+    f"{package}.{nested}" for package, folder in FOLDERS.items() for nested in find_packages(folder)
+}
 
 setup(
-    packages=[*FOLDERS, *NESTED],
+    packages=sorted({*FOLDERS, *NESTED}),
     package_dir=FOLDERS,
     package_data={
         "tidegate": ["py.typed"],
         "tidegate.data": ["*.yaml", "*.md", "*/*"],
-        "": ["*.html", "*.css"],
+        "tidegate.pipeline.report": ["templates/*"],
     },
     include_package_data=False,
 )

@@ -19,7 +19,7 @@ import yaml
 from tidegate.components import schema
 from tidegate.components.data_check import Evidence, Rules, check
 from tidegate.components.statistics_gen import Statistics, Summarise
-from tidegate.dataset import Column, Dataset, Split
+from tidegate.records.dataset import Column, Dataset, Split
 
 
 def census() -> tuple[pd.DataFrame, list[Column], str]:

@@ -12,13 +12,13 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from tidegate.components import shards
+from tidegate.components.examples import shards
 from tidegate.components.images import pictures
 from tidegate.components.images.ingest import add_pixels
-from tidegate.dataset import IMAGE, IMAGE_LABEL
-from tidegate.modules.image_input import ImageSource
-from tidegate.modules.images import View
+from tidegate.modules.images.feeding import ImageSource
+from tidegate.modules.images.pixels import View
 from tidegate.modules.task import Reading
+from tidegate.records.dataset import IMAGE, IMAGE_LABEL
 
 SIZE, SHORTER_SIDE, BATCH, SHARDS = 224, 256, 32, 4
 ROUNDS, ROUND_SECONDS = 21, 1.0

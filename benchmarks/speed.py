@@ -22,9 +22,9 @@ import numpy as np
 import pandas as pd
 from timing import TIDEGATE, Measured, measure
 
-from tidegate.pipeline import config_file
+from tidegate.config import loading
 
-CENSUS = config_file.load("census")
+CENSUS = loading.load("census")
 STOCK = Path(__file__).with_name("stock") / "census_pipeline.py"
 # Copies of a row invite memorising, and shuffled columns are noise. Only the cost is of interest.
 NO_FLOOR = "gate.min_accuracy=0"

@@ -8,7 +8,7 @@ from tfx.dsl.component.experimental.decorators import component
 from tfx.types.standard_artifacts import Model
 
 from tidegate import files
-from tidegate.components.serving import Serving
+from tidegate.components.publishing.serving import Serving
 
 VERSION = "serving_version"
 

@@ -15,10 +15,23 @@ from tfx.dsl.component.experimental.decorators import component
 from tfx.types import artifact_utils, standard_artifacts
 
 from tidegate import files
-from tidegate.components import drift as drifts
 from tidegate.components import schema as schemas
-from tidegate.components import schema_check, schema_file, statistics_gen
-from tidegate.components.findings import (
+from tidegate.components import statistics_gen
+from tidegate.components.data_checks import drift as drifts
+from tidegate.components.data_checks import schema_check, schema_file
+from tidegate.components.data_checks.schema_check import Problem, Review
+from tidegate.components.statistics.profiles import (
+    Numbers,
+    Profile,
+    Statistics,
+    Texts,
+    pooled,
+    profiles,
+)
+from tidegate.config import Drift
+from tidegate.errors import InputError, did_you_mean
+from tidegate.records.dataset import Column, Dataset, Split, split_folder
+from tidegate.records.findings import (
     ColumnFindings,
     Comparison,
     DataRejected,
@@ -26,12 +39,7 @@ from tidegate.components.findings import (
     Shift,
     quote,
 )
-from tidegate.components.profiles import Numbers, Profile, Statistics, Texts, pooled, profiles
-from tidegate.components.schema_check import Problem, Review
-from tidegate.config import Drift
-from tidegate.dataset import Column, Dataset, Split, split_folder
-from tidegate.errors import InputError, did_you_mean
-from tidegate.manifest import STATISTICS_FILE
+from tidegate.records.manifest import STATISTICS_FILE
 
 # Marks a column in the schema file. Without it, every later run would need the flag again.
 EVAL_DIFFERS = "accepted: eval differs from train"
@@ -124,7 +132,7 @@ def check(evidence: Evidence, rules: Rules) -> tuple[Findings, Anomalies]:
 
 
 def _review(persisted: schema_pb2.Schema, evidence: Evidence, rules: Rules) -> Review:
-    sample = schema_check.Sample(
+    sample = schema_check.TodaysData(
         pooled(evidence.dataset, evidence.splits),
         evidence.inferred,
         evidence.dataset.label,

@@ -20,15 +20,15 @@ from tfx.dsl.component.experimental.decorators import component
 from tfx.types.standard_artifacts import Examples, Model, ModelBlessing, ModelEvaluation
 
 from tidegate import files
-from tidegate.components import beam_jobs
-from tidegate.components.evaluation import Evaluation
 from tidegate.components.gate import feeds, judging, scoring, slices, tfma_files
 from tidegate.components.gate.answers import Classes
 from tidegate.components.gate.rows import EvalSplit
 from tidegate.components.gate.verdict import SKIP_FLAG
+from tidegate.components.parallel import beam_jobs
 from tidegate.config import Gate
 from tidegate.errors import InputError
-from tidegate.manifest import Manifest
+from tidegate.records.evaluation import Evaluation
+from tidegate.records.manifest import Manifest
 
 
 @component(use_beam=True)
@@ -88,7 +88,7 @@ def evaluate(
     sources = slices.sources(gate.slices, split)
 
     contender = scoring.Contender(candidate, feeds.for_candidate(manifest))
-    plan = scoring.Plan(split, classes, contender, rival, tuple(sources.values()))
+    plan = scoring.ScoringRequest(split, classes, contender, rival, tuple(sources.values()))
     scored = scoring.score(plan, os.path.join(folder, "scratch"), pipelines())
     if len(scored.candidate) != size:
         raise RuntimeError(f"{examples} holds {len(scored.candidate)} eval examples, not {size}.")

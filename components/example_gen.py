@@ -14,17 +14,17 @@ from tfx.dsl.component.experimental.decorators import component
 from tfx.types import artifact_utils
 from tfx.types.standard_artifacts import Examples
 
-from tidegate.components import beam_jobs
 from tidegate.components.images import ingest as images
 from tidegate.components.images.reading import PRETRAINED_CLASSES
+from tidegate.components.parallel import beam_jobs
 from tidegate.components.tables import ingest as tables
 from tidegate.config import Config, Data
 from tidegate.config.features import raw_columns
 from tidegate.config.section import Section
-from tidegate.dataset import SPLITS, ColumnType
+from tidegate.records.dataset import SPLITS, ColumnType
 
 
-class Source(Section):
+class ExampleSettings(Section):
     """All that ExampleGen reads of a config, so that no other setting makes it run again."""
 
     data: Data
@@ -33,7 +33,7 @@ class Source(Section):
     validation: bool
 
     @classmethod
-    def of(cls, config: Config) -> "Source":
+    def of(cls, config: Config) -> "ExampleSettings":
         data = config.data.model_dump(exclude_unset=True, exclude={"schema_file"})
         trains = config.train.epochs != 0
         return cls(
@@ -50,7 +50,7 @@ def ExampleGen(
     examples: OutputArtifact[Examples],
     pipeline: BeamComponentParameter[beam.Pipeline] = None,
 ) -> None:
-    wanted, pipelines = Source.model_validate_json(source), beam_jobs.factory(pipeline)
+    wanted, pipelines = ExampleSettings.model_validate_json(source), beam_jobs.factory(pipeline)
     if wanted.data.kind == "table":
         dataset = tables.ingest(wanted.data, wanted.columns, examples.uri, pipelines)
     else:

@@ -13,9 +13,9 @@ from tfx.utils import path_utils
 
 from tidegate import files
 from tidegate.components.baseline import VERSION
-from tidegate.components.release import Release, Request, release
-from tidegate.components.serving import Serving
-from tidegate.dataset import split_folder
+from tidegate.components.publishing.release import Release, ReleaseRequest, release
+from tidegate.components.publishing.serving import Serving
+from tidegate.records.dataset import split_folder
 
 
 @component
@@ -27,7 +27,7 @@ def Pusher(
     request: Parameter[str],
     pushed_model: OutputArtifact[PushedModel],
 ) -> None:
-    asked, outcome = Request.model_validate_json(request), Release(status="refused")
+    asked, outcome = ReleaseRequest.model_validate_json(request), Release(status="refused")
     if model_utils.is_model_blessed(blessing):
         outcome = release(
             asked,

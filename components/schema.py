@@ -16,8 +16,8 @@ from tfx.types import standard_artifacts
 
 from tidegate import files
 from tidegate.components import statistics_gen
-from tidegate.components.profiles import Profile, Statistics, Texts, pooled, profiles
-from tidegate.dataset import Dataset, Split
+from tidegate.components.statistics.profiles import Profile, Statistics, Texts, pooled, profiles
+from tidegate.records.dataset import Dataset, Split
 
 FILE = "schema.pbtxt"
 

@@ -29,11 +29,11 @@ from tfx.types import artifact_utils, standard_artifacts
 from tfx_bsl.statistics import merge_util
 
 from tidegate import files
-from tidegate.components import shards
-from tidegate.components.decoding import decode
-from tidegate.components.histograms import NumberSketch
-from tidegate.components.profiles import Statistics
-from tidegate.dataset import SPLITS, Column, Dataset, Split, split_folder
+from tidegate.components.examples import shards
+from tidegate.components.examples.decoding import decode
+from tidegate.components.statistics.histograms import NumberSketch
+from tidegate.components.statistics.profiles import Statistics
+from tidegate.records.dataset import SPLITS, Column, Dataset, Split, split_folder
 
 # Counts are exact for a column with up to this many distinct values.
 _COUNTED_VALUES = 2048

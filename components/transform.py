@@ -26,10 +26,11 @@ from tfx_bsl.public.tfxio import TensorAdapterConfig
 from tfx_bsl.tfxio.tensor_representation_util import GetTensorRepresentationsFromSchema
 
 from tidegate import files
-from tidegate.components import decoding, shards, statistics_gen
 from tidegate.components import schema as schemas
-from tidegate.dataset import Column, Dataset, split_folder
+from tidegate.components import statistics_gen
+from tidegate.components.examples import decoding, shards
 from tidegate.modules.transform import Settings, preprocessing_fn
+from tidegate.records.dataset import Column, Dataset, split_folder
 
 
 @component(use_beam=True)

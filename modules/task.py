@@ -17,7 +17,7 @@ import tensorflow as tf
 import tensorflow_transform as tft
 
 from tidegate.config import Model, Train
-from tidegate.dataset import Dataset, Split
+from tidegate.records.dataset import Dataset, Split
 
 Features = dict[str, tf.Tensor]
 

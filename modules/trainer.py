@@ -11,20 +11,21 @@ import tensorflow_transform as tft
 
 from tidegate import files, hashing
 from tidegate.config import Config, Model, Train
-from tidegate.dataset import Dataset
 from tidegate.errors import InputError
-from tidegate.manifest import Manifest
-from tidegate.modules import cluster, devices, plan
-from tidegate.modules.checkpoints import Checkpoint, Checkpoints
-from tidegate.modules.devices import Devices
-from tidegate.modules.export import export
-from tidegate.modules.loop import Loop
-from tidegate.modules.model_fn import Classifier
-from tidegate.modules.own_model import OwnModel
-from tidegate.modules.summaries import Board
+from tidegate.modules.estimator import plan
+from tidegate.modules.estimator.checkpoints import Checkpoint, Checkpoints
+from tidegate.modules.estimator.distribution import cluster, devices
+from tidegate.modules.estimator.distribution.devices import Devices
+from tidegate.modules.estimator.loop import Loop
+from tidegate.modules.estimator.model_fn import Classifier
+from tidegate.modules.estimator.own_model import OwnModel
+from tidegate.modules.estimator.summaries import Board
+from tidegate.modules.saved_model.export import export
 from tidegate.modules.task import Task
-from tidegate.record import Value
-from tidegate.training import Training
+from tidegate.records.base import Value
+from tidegate.records.dataset import Dataset
+from tidegate.records.manifest import Manifest
+from tidegate.records.training import Training
 
 if TYPE_CHECKING:
     from tfx.components.trainer.fn_args_utils import FnArgs
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 LATEST = "latest"
 
 
-class Order(Value):
+class TrainingRequest(Value):
     """What to train. In a cluster, the chief sends it to the other workers."""
 
     examples: str
@@ -44,7 +45,7 @@ class Order(Value):
     """For checkpoints and caches. Only a run with the same inputs, settings and code has it."""
 
     @classmethod
-    def of(cls, fn_args: "FnArgs") -> "Order":
+    def of(cls, fn_args: "FnArgs") -> "TrainingRequest":
         examples = _parent(fn_args.train_files[0], 2)
         # The stock Trainer appends a folder that the Baseline artifact does not have.
         baseline = _parent(fn_args.base_model, 1) if fn_args.base_model else None
@@ -70,7 +71,7 @@ def settings(config: Config) -> dict[str, Any]:
 
 
 def run_fn(fn_args: "FnArgs") -> None:
-    order = Order.of(fn_args)
+    order = TrainingRequest.of(fn_args)
     leader, task = cluster.LEADER.get(), _task(order, "chief")
     together = functools.partial(leader.train_together, order.model_dump_json()) if leader else None
     try:
@@ -92,7 +93,7 @@ def run_fn(fn_args: "FnArgs") -> None:
 
 def assist(order_json: str, workers: cluster.Cluster) -> None:
     """Trains beside the chief, which does all the rest."""
-    order = Order.model_validate_json(order_json)
+    order = TrainingRequest.model_validate_json(order_json)
     task = _task(order, workers.me)
     found = _devices(task, len(workers.members))
     classifier = _classifier(task, found)
@@ -136,13 +137,13 @@ def train(
     return record
 
 
-def _task(order: Order, worker: str) -> Task:
+def _task(order: TrainingRequest, worker: str) -> Task:
     dataset = Dataset.load(order.examples)
     kind: type[Task]
     if dataset.kind == "table":
-        from tidegate.modules.tabular import TableTask as kind
+        from tidegate.modules.tables.task import TableTask as kind
     else:
-        from tidegate.modules.vision import ImageTask as kind
+        from tidegate.modules.images.task import ImageTask as kind
     return kind(
         examples=order.examples,
         dataset=dataset,
@@ -184,7 +185,9 @@ def _export(classifier: Classifier, saved: Checkpoints, chosen: Checkpoint, fold
     export(classifier, saved.path(chosen.step) if chosen.step else None, threshold, folder)
 
 
-def _validation_warnings(planned: plan.Plan, saved: Checkpoints, chosen: Checkpoint) -> list[str]:
+def _validation_warnings(
+    planned: plan.TrainingPlan, saved: Checkpoints, chosen: Checkpoint
+) -> list[str]:
     warnings = []
     if planned.steps and saved.monitor() is None:
         warnings.append("The validation split is empty, so the final checkpoint was exported.")

@@ -10,14 +10,13 @@ from collections.abc import Sequence
 import tensorflow as tf
 import tensorflow_transform as tft
 
-from tidegate import expression
-from tidegate.config import Config, Feature
-from tidegate.dataset import IMAGE_LABEL, MISSING_MARKERS
-from tidegate.modules import dates
-from tidegate.modules.analysis import KNOTS, Analysis, analyse
-from tidegate.modules.encoding import CODE_BITS, IDS, MISSING, NUMBERS, RANKS, Slot
+from tidegate.config import Config, Feature, expression
+from tidegate.modules.tables import dates
+from tidegate.modules.tables.analysis import KNOTS, Analysis, analyse
+from tidegate.modules.tables.encoding import CODE_BITS, IDS, MISSING, NUMBERS, RANKS, Slot
 from tidegate.modules.task import CLASS_VOCABULARY, Features
-from tidegate.record import Value
+from tidegate.records.base import Value
+from tidegate.records.dataset import IMAGE_LABEL, MISSING_MARKERS
 
 _MOST_CLASSES = 200_000
 _PADDING = r"^[\s\v\p{Z}]+|[\s\v\p{Z}]+$"

@@ -15,22 +15,22 @@ from tidegate import hashing
 from tidegate.components.baseline import Baseline
 from tidegate.components.data_check import DataCheck
 from tidegate.components.evaluator import Evaluator
-from tidegate.components.example_gen import ExampleGen, Source
+from tidegate.components.example_gen import ExampleGen, ExampleSettings
+from tidegate.components.publishing.release import ReleaseRequest
 from tidegate.components.pusher import Pusher
-from tidegate.components.release import Request
 from tidegate.components.schema import Schema
 from tidegate.components.statistics_gen import StatisticsGen
 from tidegate.components.transform import Transform
 from tidegate.modules import trainer, transform
-from tidegate.pipeline import digests
 from tidegate.pipeline.job import Job
 from tidegate.pipeline.result import Outputs
+from tidegate.pipeline.workspace import digests
 
 
 def training(job: Job, run: int) -> list[BaseNode]:
     config = job.config
     baseline = _baseline(job)
-    example_gen = ExampleGen(source=Source.of(config).as_json())
+    example_gen = ExampleGen(source=ExampleSettings.of(config).as_json())
     in_service, examples = baseline.outputs["baseline"], example_gen.outputs["examples"]
     statistics_gen = StatisticsGen(examples=examples)
     statistics = statistics_gen.outputs["statistics"]
@@ -99,7 +99,7 @@ def _release(
         gate=job.config.gate.as_json(),
         skip_comparison=int(job.flags.skip_comparison),
     )
-    request = Request(
+    request = ReleaseRequest(
         serving=job.root.serving.folder,
         push=job.flags.push,
         skip_comparison=job.flags.skip_comparison,

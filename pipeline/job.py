@@ -4,8 +4,8 @@ import dataclasses
 
 from tidegate import files, hashing
 from tidegate.config import Config
-from tidegate.pipeline import digests
-from tidegate.pipeline.root import Root
+from tidegate.pipeline.workspace import digests
+from tidegate.pipeline.workspace.root import Root
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Job:
         """Chooses a table's features as `init` would, if the config lists none."""
         if self.config.data.kind != "table" or self.config.features:
             return self
-        from tidegate.components.tables.infer import infer_features
+        from tidegate.components.tables.inference.infer import infer_features
 
         config = self.config.model_copy(update={"features": infer_features(self.config.data)})
         return dataclasses.replace(self, config=config, features_inferred=True)

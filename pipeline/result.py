@@ -3,7 +3,7 @@
 from typing import Literal
 
 from tidegate.errors import Exit, InputError, RootBusyError
-from tidegate.record import Value
+from tidegate.records.base import Value
 
 Status = Literal["pushed", "held", "unchanged", "refused", "stopped", "failed"]
 

@@ -3,8 +3,8 @@
 import numpy as np
 import numpy.typing as npt
 
-from tidegate.components.evaluation import ClassScore, Confusion, Curves
 from tidegate.components.gate.answers import Answers, Classes, Floats, Ints
+from tidegate.records.evaluation import ClassScore, Confusion, Curves
 
 _MAX_WHOLE_MATRIX, _EXCERPT, _COMMONEST = 20, 12, 10
 # Denser at the start, where a good model's curve does all of its climbing.

@@ -17,8 +17,8 @@ from tidegate import files
 from tidegate.components.gate import rows
 from tidegate.components.gate.rows import EvalSplit, Values
 from tidegate.components.tables import names
-from tidegate.dataset import IMAGE, Column, ColumnType
-from tidegate.manifest import STATISTICS_FILE, Manifest
+from tidegate.records.dataset import IMAGE, Column, ColumnType
+from tidegate.records.manifest import STATISTICS_FILE, Manifest
 
 _WHOLE = re.compile(r"0|-?[1-9][0-9]*")
 _ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")

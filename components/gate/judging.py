@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
-from tidegate.components.evaluation import TITLES, Difference, Evaluation, Interval, SliceTable
 from tidegate.components.gate import diagnostics, metrics, verdict
 from tidegate.components.gate.answers import MAX_RANKED_PROBABILITIES, Answers, Classes
 from tidegate.config.gate import Gate
 from tidegate.config.section import Metric
 from tidegate.errors import InputError
+from tidegate.records.evaluation import TITLES, Difference, Evaluation, Interval, SliceTable
 
 
 def require_defined(gate: Gate, classes: Classes, counts: Mapping[str, int]) -> None:

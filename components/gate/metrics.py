@@ -12,9 +12,9 @@ from collections.abc import Callable
 import numpy as np
 import numpy.typing as npt
 
-from tidegate.components.evaluation import Difference, Interval
 from tidegate.components.gate.answers import Answers, Classes, Floats
 from tidegate.config.section import Metric
+from tidegate.records.evaluation import Difference, Interval
 
 _Z = 1.959963984540054  # 95%, two-sided
 

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 from PIL import Image, ImageOps
 
-from tidegate.components.evaluation import Mistake
 from tidegate.components.gate.answers import Answers, Classes
 from tidegate.components.gate.rows import Values
-from tidegate.dataset import IMAGE, IMAGE_FILE, Dataset
+from tidegate.records.dataset import IMAGE, IMAGE_FILE, Dataset
+from tidegate.records.evaluation import Mistake
 
 KEPT = 12
 _MAX_COLUMNS, _MAX_CHARACTERS = 40, 120

@@ -10,10 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
 
-from tidegate.components import shards
-from tidegate.components.decoding import decode
-from tidegate.components.tables import names, numbers
-from tidegate.dataset import IMAGE, IMAGE_FILE, Column, ColumnType, Dataset
+from tidegate.components.examples import shards
+from tidegate.components.examples.decoding import decode
+from tidegate.components.tables import names
+from tidegate.components.tables.parsing import numbers
+from tidegate.records.dataset import IMAGE, IMAGE_FILE, Column, ColumnType, Dataset
 
 Values = npt.NDArray[Any]
 """float32 with NaN for missing, or objects: bytes, with b"" for missing."""

@@ -12,12 +12,12 @@ from apache_beam.utils.shared import Shared
 from google.protobuf.message import DecodeError
 
 from tidegate import files
-from tidegate.components.evaluation import Mistake
 from tidegate.components.gate import mistakes, rows, slices
 from tidegate.components.gate.answers import Answers, Classes, Ints
 from tidegate.components.gate.feeds import CannotScoreError, Feed
 from tidegate.components.gate.rows import EvalSplit, Values
-from tidegate.modules.scoring import ExportedModel
+from tidegate.modules.saved_model.scoring import ExportedModel
+from tidegate.records.evaluation import Mistake
 
 # Faults of the export itself. One of the machine, such as a lack of memory, must fail the run:
 # a refusal would be cached, and would invite the user to skip the comparison.
@@ -43,7 +43,7 @@ class Contender:
 
 
 @dataclasses.dataclass(frozen=True)
-class Plan:
+class ScoringRequest:
     split: EvalSplit
     classes: Classes
     candidate: Contender
@@ -77,7 +77,7 @@ class Scored:
         )
 
 
-def score(plan: Plan, scratch: str, pipeline: beam.Pipeline) -> Scored:
+def score(plan: ScoringRequest, scratch: str, pipeline: beam.Pipeline) -> Scored:
     results = [os.path.join(scratch, f"{i:05d}") for i in range(len(plan.split.shards))]
     try:
         with pipeline:
@@ -90,7 +90,7 @@ def score(plan: Plan, scratch: str, pipeline: beam.Pipeline) -> Scored:
 
 
 class _ScoreShard(beam.DoFn):
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: ScoringRequest) -> None:
         self._plan = plan
         # A worker runs a copy of the DoFn in each of its threads; they share the models.
         self._shared, self._tag = Shared(), uuid.uuid4().hex
@@ -104,7 +104,7 @@ class _ScoreShard(beam.DoFn):
 
 
 class _Scorer:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: ScoringRequest) -> None:
         self._plan = plan
         self._candidate = _Loaded(plan.candidate, plan.classes)
         self._incumbent: _Loaded | None = None

@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from tidegate.components.evaluation import Slice, SliceTable
 from tidegate.components.gate import metrics, rows
 from tidegate.components.gate.answers import Answers, Classes, Ints
 from tidegate.components.gate.rows import EvalSplit, Values
 from tidegate.components.tables import names
 from tidegate.config.gate import Slicing
-from tidegate.dataset import MISSING_MARKERS, ColumnType
 from tidegate.errors import InputError, did_you_mean
+from tidegate.records.dataset import MISSING_MARKERS, ColumnType
+from tidegate.records.evaluation import Slice, SliceTable
 
 CLASS = "class"
 MISSING = "(missing)"

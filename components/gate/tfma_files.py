@@ -8,8 +8,8 @@ from tensorflow_model_analysis import version
 from tensorflow_model_analysis.proto import config_pb2, metrics_for_slice_pb2, validation_result_pb2
 
 from tidegate import files
-from tidegate.components import shards
-from tidegate.components.evaluation import Evaluation
+from tidegate.components.examples import shards
+from tidegate.records.evaluation import Evaluation
 
 # The stock Evaluator's names for two models. A model alone has none.
 _CANDIDATE, _BASELINE = "candidate", "baseline"

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from tidegate.components.evaluation import TITLES, Check, SliceTable
 from tidegate.components.gate.answers import Answers, Classes
 from tidegate.config.gate import Gate, Slicing
 from tidegate.config.section import Metric
+from tidegate.records.evaluation import TITLES, Check, SliceTable
 
 SKIP_FLAG = "--skip-comparison"
 

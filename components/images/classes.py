@@ -13,7 +13,7 @@ _NUMBER = re.compile(r"[0-9]+")
 
 
 @dataclasses.dataclass(frozen=True)
-class Classes:
+class ClassNaming:
     first_label: int
     """What the layout of the training data counts from."""
     declared: tuple[str, ...] | None = None
@@ -82,15 +82,15 @@ class Classes:
         )
 
 
-def declare(setting: int | str | None, first_label: int, folders: Collection[str]) -> Classes:
+def declare(setting: int | str | None, first_label: int, folders: Collection[str]) -> ClassNaming:
     """`folders`, the names of any class folders, show how to read a file that lists classes."""
     if setting is None:
-        return Classes(first_label)
+        return ClassNaming(first_label)
     if isinstance(setting, int):
         numbers = range(first_label, first_label + setting)
-        classes = Classes(first_label, tuple(map(str, numbers)))
+        classes = ClassNaming(first_label, tuple(map(str, numbers)))
     else:
-        classes = Classes(first_label, _listed(setting, set(folders)), setting)
+        classes = ClassNaming(first_label, _listed(setting, set(folders)), setting)
     if len(classes.declared or ()) < 2:
         raise InputError(f"model.classes: {setting} declares fewer than two classes.\nAdd more.")
     return classes

@@ -20,13 +20,14 @@ import apache_beam as beam
 import tensorflow as tf
 
 from tidegate import files
-from tidegate.components import shards
+from tidegate.components.examples import shards
 from tidegate.components.images import pictures, reading
 from tidegate.components.images.reading import Example, Reader, Role
-from tidegate.components.images.sources import Source
-from tidegate.components.images.tally import Copies, Tally
+from tidegate.components.images.sources import ImageFiles
+from tidegate.components.images.tally import Copies, ImageCounts
 from tidegate.config import Data
-from tidegate.dataset import (
+from tidegate.errors import InputError
+from tidegate.records.dataset import (
     IMAGE,
     IMAGE_FILE,
     IMAGE_LABEL,
@@ -38,7 +39,6 @@ from tidegate.dataset import (
     pixels_folder,
     split_folder,
 )
-from tidegate.errors import InputError
 
 SET_ASIDE = "set_aside.txt"
 _COLUMNS = (
@@ -55,7 +55,7 @@ _BUCKET_BYTES, _MAX_BUCKETS = 512 << 20, 256
 
 
 @dataclasses.dataclass(frozen=True)
-class _Job:
+class _Ingestion:
     reader: Reader
     examples: str
     buckets: int
@@ -80,8 +80,8 @@ def ingest(
     """Writes the splits under `examples`. Without `validation`, nothing will be trained."""
     reader, sources, warnings = reading.prepare(data, classes, trains=validation)
     size = sum(source.estimated_bytes() for source in sources.values())
-    job = _Job(reader, examples, buckets=min(size // _BUCKET_BYTES + 1, _MAX_BUCKETS))
-    tally, copies = Tally(), Copies()
+    job = _Ingestion(reader, examples, buckets=min(size // _BUCKET_BYTES + 1, _MAX_BUCKETS))
+    tally, copies = ImageCounts(), Copies()
     try:
         pieces = _divide(job, sources)
         for dealt in _on_beam(pipelines, _DEAL, _deal, pieces, job):
@@ -103,7 +103,7 @@ def ingest(
     return _describe(reader, tally, warnings)
 
 
-def _divide(job: _Job, sources: dict[Role, Source]) -> int:
+def _divide(job: _Ingestion, sources: dict[Role, ImageFiles]) -> int:
     """Pieces reach workers as files: a million paths would not fit in a Dataflow job's graph."""
     pieces = 0
     for role, source in sources.items():
@@ -117,9 +117,9 @@ def _divide(job: _Job, sources: dict[Role, Source]) -> int:
 def _on_beam(
     pipelines: Callable[[], beam.Pipeline],
     name: str,
-    task: Callable[[int, _Job], object],
+    task: Callable[[int, _Ingestion], object],
     count: int,
-    job: _Job,
+    job: _Ingestion,
 ) -> Iterator[Any]:
     """What `task` returns for each number below `count`."""
     with pipelines() as pipeline:
@@ -127,7 +127,9 @@ def _on_beam(
     return (job.get(name, "result", number) for number in range(count))
 
 
-def _run_task(number: int, name: str, task: Callable[[int, _Job], object], job: _Job) -> None:
+def _run_task(
+    number: int, name: str, task: Callable[[int, _Ingestion], object], job: _Ingestion
+) -> None:
     # A runner may repeat a task that has finished.
     if not files.is_file(job.scratch(name, "result", number)):
         job.put(task(number, job), name, "result", number)
@@ -135,8 +137,8 @@ def _run_task(number: int, name: str, task: Callable[[int, _Job], object], job: 
     files.remove(job.scratch(name, "input", number))
 
 
-def _deal(piece: int, job: _Job) -> Tally | InputError:
-    tally = Tally()
+def _deal(piece: int, job: _Ingestion) -> ImageCounts | InputError:
+    tally = ImageCounts()
     if files.is_file(job.scratch("refused")):
         return tally
     role, source = job.get(_DEAL, "input", piece)
@@ -158,7 +160,7 @@ def _deal(piece: int, job: _Job) -> Tally | InputError:
     return tally
 
 
-def _sort(bucket: int, job: _Job) -> Copies:
+def _sort(bucket: int, job: _Ingestion) -> Copies:
     folder = job.scratch(_SORT, "input", bucket)
     local = not files.is_remote(folder)
     # The system's temporary folder may be in memory.
@@ -196,7 +198,9 @@ class _Spool:
                 yield outline, self._disk.read(size)
 
 
-def _write(job: _Job, split: Split, bucket: int, images: Iterable[tuple[Example, bytes]]) -> None:
+def _write(
+    job: _Ingestion, split: Split, bucket: int, images: Iterable[tuple[Example, bytes]]
+) -> None:
     for shard, group in itertools.groupby(enumerate(images), lambda n: n[0] // _IMAGES_PER_SHARD):
         name = f"part-{bucket:03}-{shard:05}.tfrecord"
         with (
@@ -228,7 +232,7 @@ def _record(example: Example) -> tf.train.Example:
     return record
 
 
-def _describe(reader: Reader, tally: Tally, warnings: list[str]) -> Dataset:
+def _describe(reader: Reader, tally: ImageCounts, warnings: list[str]) -> Dataset:
     counts = {split: dict(sorted(tally.counts[split].items())) for split in SPLITS}
     if reader.eval_stands_in:
         counts["train"] = counts["eval"]

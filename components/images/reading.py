@@ -6,12 +6,12 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
-from tidegate.components import threads
 from tidegate.components.images import classes, pictures, sources
-from tidegate.components.images.sources import Item, Source
+from tidegate.components.images.sources import ImageFiles, Item
+from tidegate.components.parallel import threads
 from tidegate.config import Data
-from tidegate.dataset import Split
 from tidegate.errors import InputError
+from tidegate.records.dataset import Split
 
 Role = Literal["train", "eval"]
 """The setting that named a source: `data.train` or `data.eval`."""
@@ -40,7 +40,7 @@ class Example:
 @dataclasses.dataclass(frozen=True)
 class Reader:
     data: Data
-    classes: classes.Classes
+    classes: classes.ClassNaming
     trains: bool
     """False when pretrained weights are only evaluated, so that nothing need be held out."""
 
@@ -83,9 +83,9 @@ class Reader:
 
 def prepare(
     data: Data, declared: int | str | None, trains: bool
-) -> tuple[Reader, dict[Role, Source], list[str]]:
+) -> tuple[Reader, dict[Role, ImageFiles], list[str]]:
     """Finds the sources and warnings about them, and refuses what their names show to be wrong."""
-    found: dict[Role, Source] = {"train": labelled(data.train)}
+    found: dict[Role, ImageFiles] = {"train": labelled(data.train)}
     if data.eval:
         found["eval"] = labelled(data.eval)
     layouts = [source.layout() for source in found.values()]
@@ -113,7 +113,7 @@ def prepare(
     return Reader(data, naming, trains), found, warnings
 
 
-def labelled(path: str) -> Source:
+def labelled(path: str) -> ImageFiles:
     source = sources.find(path)
     if source.sharded:
         return source
@@ -132,7 +132,7 @@ def labelled(path: str) -> Source:
     return source
 
 
-def training_subfolder(source: Source) -> str | None:
+def training_subfolder(source: ImageFiles) -> str | None:
     """The name of `train/`, if it stands beside `val/` or alone and holds the class folders."""
     names = source.subfolders()
     train = next((name for name in names if name.lower() in TRAIN_NAMES), None)

@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from tidegate import files
-from tidegate.components import threads
 from tidegate.components.images import pictures, tfrecords
+from tidegate.components.parallel import threads
 from tidegate.errors import InputError
 
 _Kind = Literal["image", "shard", "clutter", "other"]
@@ -25,7 +25,7 @@ _CLUTTER_NAME = re.compile(
 
 
 @dataclasses.dataclass(frozen=True)
-class Layout:
+class RecordKeys:
     """The keys of a tf.Example that holds an image."""
 
     image: str
@@ -35,8 +35,8 @@ class Layout:
 
 
 LAYOUTS = (
-    Layout("image", "label", "filename", first_label=0),
-    Layout("image/encoded", "image/class/label", "image/filename", first_label=1),
+    RecordKeys("image", "label", "filename", first_label=0),
+    RecordKeys("image/encoded", "image/class/label", "image/filename", first_label=1),
 )
 
 
@@ -49,11 +49,11 @@ class Item:
     name: str
     content: bytes
     label: str | int | None
-    layout: Layout | None = None
+    layout: RecordKeys | None = None
 
 
 @dataclasses.dataclass(frozen=True)
-class Source:
+class ImageFiles:
     """Either shards or image files, never both."""
 
     folder: str
@@ -63,8 +63,8 @@ class Source:
     skipped: Sequence[str] = ()
     """Files that are neither images nor the usual clutter."""
 
-    def part(self, chosen: slice) -> "Source":
-        return Source(self.folder, self.paths[chosen], self.sharded)
+    def part(self, chosen: slice) -> "ImageFiles":
+        return ImageFiles(self.folder, self.paths[chosen], self.sharded)
 
     def items(self) -> Iterator[Item]:
         for path in self.paths:
@@ -85,7 +85,7 @@ class Source:
         names = () if self.sharded else map(self.subfolder, self.paths)
         return collections.Counter(name for name in names if name is not None)
 
-    def layout(self) -> Layout | None:
+    def layout(self) -> RecordKeys | None:
         """That of the first record."""
         return next((item.layout for item in self.items()), None) if self.sharded else None
 
@@ -101,7 +101,7 @@ class Source:
         return Item(_printable(path), self.relative(path), content, self.subfolder(path))
 
 
-def find(source: str) -> Source:
+def find(source: str) -> ImageFiles:
     """The images or shards that a file, a folder or a glob stands for."""
     paths = files.expand(source)
     if not paths:
@@ -120,7 +120,7 @@ def find(source: str) -> Source:
             "An archive must be unpacked first."
         )
     skipped = [_printable(path) for path in found["other"]]
-    return Source(_fixed_folder(source, paths[0]), images or shards, bool(shards), skipped)
+    return ImageFiles(_fixed_folder(source, paths[0]), images or shards, bool(shards), skipped)
 
 
 def looks_like_images(source: str) -> bool:

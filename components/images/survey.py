@@ -7,17 +7,17 @@ from collections.abc import Iterator, Sequence
 
 from tidegate.components.images import reading
 from tidegate.components.images.reading import Example, Reader, Role
-from tidegate.components.images.sources import Item, Source
-from tidegate.components.images.tally import Copies, Tally
-from tidegate.components.survey import ColumnSurvey, Survey
+from tidegate.components.images.sources import ImageFiles, Item
+from tidegate.components.images.tally import Copies, ImageCounts
 from tidegate.config import Config
+from tidegate.records.survey import ColumnSurvey, Survey
 
 # Each is some seconds of work.
 _DECODED_BYTES, _DECODED_FILES, _SCANNED_BYTES = 256 << 20, 20_000, 2 << 30
 
 
 @dataclasses.dataclass
-class _Sample:
+class _Surveyed:
     """One source: the labels of all that was counted, and the part of it that was decoded."""
 
     labels: Counter[str] = dataclasses.field(default_factory=Counter)
@@ -31,7 +31,7 @@ def survey(config: Config) -> Survey:
     # Shrinking proves nothing more about an image.
     data = config.data.model_copy(update={"shrink": None})
     reader, sources, warnings = reading.prepare(data, declared, trains)
-    tally, copies = Tally(), Copies()
+    tally, copies = ImageCounts(), Copies()
     samples = {role: _sample(reader, source, role, tally) for role, source in sources.items()}
     tally.refuse_bad_images(data.max_bad_rows)
     warnings += tally.warnings()
@@ -50,8 +50,8 @@ def survey(config: Config) -> Survey:
     )
 
 
-def _sample(reader: Reader, source: Source, role: Role, tally: Tally) -> _Sample:
-    sample = _Sample()
+def _sample(reader: Reader, source: ImageFiles, role: Role, tally: ImageCounts) -> _Surveyed:
+    sample = _Surveyed()
     for result in reader.read(_to_decode(reader, source, role, sample), role):
         tally.count(result)
         if isinstance(result, Example):
@@ -60,7 +60,7 @@ def _sample(reader: Reader, source: Source, role: Role, tally: Tally) -> _Sample
     return sample
 
 
-def _to_decode(reader: Reader, source: Source, role: Role, sample: _Sample) -> Iterator[Item]:
+def _to_decode(reader: Reader, source: ImageFiles, role: Role, sample: _Surveyed) -> Iterator[Item]:
     """Yields an even spread of the images, and counts the labels of the others into `sample`."""
     size = source.estimated_bytes()
     if source.sharded:

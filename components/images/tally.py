@@ -7,14 +7,14 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 
 from tidegate.components.images.reading import Example, Reader
-from tidegate.dataset import SPLITS, Split
 from tidegate.errors import InputError, did_you_mean
+from tidegate.records.dataset import SPLITS, Split
 
 _SHOWN = 10
 
 
 @dataclasses.dataclass
-class Tally:
+class ImageCounts:
     counts: dict[Split, Counter[str]] = dataclasses.field(
         default_factory=lambda: {split: Counter() for split in SPLITS}
     )
@@ -30,7 +30,7 @@ class Tally:
         if not result.picture.servable:
             self.converted[result.picture.format] += 1
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: "ImageCounts") -> None:
         for split in SPLITS:
             self.counts[split].update(other.counts[split])
         self.converted.update(other.converted)

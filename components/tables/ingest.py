@@ -13,16 +13,17 @@ from typing import TypeVar
 import apache_beam as beam
 
 from tidegate import files
-from tidegate.components import shards, threads
-from tidegate.components.splits import Sketch
-from tidegate.components.tables import encoding, plan, shuffle, tally
-from tidegate.components.tables.plan import Plan
-from tidegate.components.tables.shuffle import Run, Shard
-from tidegate.components.tables.tally import Job, Piece, Placed, Source, Tally
+from tidegate.components.examples import encoding, shards
+from tidegate.components.parallel import threads
+from tidegate.components.tables.splitting import plan, shuffle, tally
+from tidegate.components.tables.splitting.plan import SplitPlan
+from tidegate.components.tables.splitting.shuffle import Shard, Spill
+from tidegate.components.tables.splitting.splits import Sketch
+from tidegate.components.tables.splitting.tally import Ingestion, Piece, PieceCounts, Placed, Source
 from tidegate.config import Data
-from tidegate.dataset import SPLITS, ColumnType, Dataset, Split, split_folder
 from tidegate.errors import InputError
-from tidegate.record import Value
+from tidegate.records.base import Value
+from tidegate.records.dataset import SPLITS, ColumnType, Dataset, Split, split_folder
 
 SET_ASIDE_FILE = "set_aside.jsonl"
 
@@ -32,8 +33,8 @@ V = TypeVar("V", bound=Value)
 
 
 class _Read(Value):
-    tally: Tally | None = None
-    runs: tuple[Run, ...] = ()
+    tally: PieceCounts | None = None
+    runs: tuple[Spill, ...] = ()
     error: str | None = None
     """The message of an InputError, which Beam would mangle if it were raised."""
 
@@ -48,7 +49,7 @@ def ingest(
     examples: str,
     pipelines: Callable[[], beam.Pipeline],
 ) -> Dataset:
-    job = Job.of(data, columns)
+    job = Ingestion.of(data, columns)
     work = os.path.join(examples, "work")
     try:
         with pipelines() as pipeline:
@@ -92,7 +93,7 @@ def ingest(
 
 
 def _divide(
-    file: tuple[int, tuple[Source, str]], job: Job, work: str
+    file: tuple[int, tuple[Source, str]], job: Ingestion, work: str
 ) -> Iterator[tuple[str, Piece]]:
     number, (source, path) = file
     try:
@@ -103,9 +104,9 @@ def _divide(
         files.write(os.path.join(work, "read", f"{number:07}.json"), failed.model_dump_json())
 
 
-def _read(named: tuple[str, Piece], job: Job, work: str) -> None:
+def _read(named: tuple[str, Piece], job: Ingestion, work: str) -> None:
     name, piece = named
-    runs: list[Run] = []
+    runs: list[Spill] = []
 
     def spill(placed: Placed) -> None:
         stem = os.path.join(work, "runs", f"{name}-{len(runs)}")
@@ -118,8 +119,8 @@ def _read(named: tuple[str, Piece], job: Job, work: str) -> None:
     files.write(os.path.join(work, "read", f"{name}.json"), result.model_dump_json())
 
 
-def _tallies(job: Job, read: list[_Read]) -> list[Tally]:
-    tallies: list[Tally] = []
+def _tallies(job: Ingestion, read: list[_Read]) -> list[PieceCounts]:
+    tallies: list[PieceCounts] = []
     for each in read:
         if each.tally is None:
             plan.refuse_bad_rows(job, tallies)  # They come earlier in the data.
@@ -128,7 +129,7 @@ def _tallies(job: Job, read: list[_Read]) -> list[Tally]:
     return tallies
 
 
-def _write(shard: Shard, job: Job, decided: Plan, examples: str, work: str) -> None:
+def _write(shard: Shard, job: Ingestion, decided: SplitPlan, examples: str, work: str) -> None:
     counts: dict[Split, dict[str, int]] = {}
     for split, table in shuffle.gather(job, decided, shard):
         batches = table.to_batches(max(1, _ENCODED_CELLS // table.num_columns))
@@ -145,7 +146,7 @@ def _results(kind: type[V], folder: str) -> list[V]:
     return [kind.model_validate_json(files.read(path)) for path in found]
 
 
-def _set_aside(decided: Plan, examples: str) -> list[str]:
+def _set_aside(decided: SplitPlan, examples: str) -> list[str]:
     if not decided.bad:
         return []
     path = os.path.join(examples, SET_ASIDE_FILE)

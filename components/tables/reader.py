@@ -9,15 +9,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tidegate import files
-from tidegate.components import threads
-from tidegate.components.tables import blocks, dates, layout, names, numbers, values
-from tidegate.components.tables.blocks import BadRow, Block, Integers, Mask
-from tidegate.components.tables.layout import Layout
-from tidegate.components.tables.spelling import Spelling
-from tidegate.components.tables.text import Span
+from tidegate.components.parallel import threads
+from tidegate.components.tables import names
+from tidegate.components.tables.formats import blocks, layout
+from tidegate.components.tables.formats.blocks import BadRow, Block, Integers, Mask
+from tidegate.components.tables.formats.layout import FileLayout
+from tidegate.components.tables.formats.text import Span
+from tidegate.components.tables.parsing import dates, numbers, values
+from tidegate.components.tables.parsing.spelling import Spelling
 from tidegate.config import Data
-from tidegate.dataset import Column
 from tidegate.errors import InputError, did_you_mean
+from tidegate.records.dataset import Column
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 # Spark and Hadoop leave markers beside their tables, and people leave notes.
@@ -25,7 +27,7 @@ _NOT_TABLES = ("_success", "_metadata", "_common_metadata", "_committed", "_star
 
 
 @dataclass(frozen=True)
-class Request:
+class ColumnRequest:
     """The columns to read."""
 
     columns: tuple[Column, ...]
@@ -74,7 +76,7 @@ def batches(
     """
     said: set[str] = set()
     for path in paths(source):
-        table = Table.open(path, data, Request(tuple(columns), key))
+        table = Table.open(path, data, ColumnRequest(tuple(columns), key))
         count = 0
         for rows in table.read(Span()):
             if rows.bad:
@@ -98,7 +100,7 @@ def no_rows(path: str) -> InputError:
 class Table:
     """One file."""
 
-    def __init__(self, found: Layout, data: Data, request: Request) -> None:
+    def __init__(self, found: FileLayout, data: Data, request: ColumnRequest) -> None:
         self.layout, self.data, self.request = found, data, request
         self.spelt = names.match(request.names(), found.names)
         """The file's name for each column that was asked for."""
@@ -113,7 +115,7 @@ class Table:
         self.spelling = Spelling(found, data, numeric)
 
     @classmethod
-    def open(cls, path: str, data: Data, request: Request) -> "Table":
+    def open(cls, path: str, data: Data, request: ColumnRequest) -> "Table":
         return cls(layout.sniff(path, data, request.names()), data, request)
 
     def read(self, span: Span) -> Iterator[Rows]:

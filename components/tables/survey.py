@@ -9,14 +9,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tidegate.components.survey import ColumnSurvey, Survey
-from tidegate.components.tables import fingerprints, infer, plan, sample, tally
-from tidegate.components.tables.fingerprints import Hashes
-from tidegate.components.tables.tally import Job, Placed, Tally
-from tidegate.components.tables.values import quoted
+from tidegate.components.tables.inference import infer, sample
+from tidegate.components.tables.parsing.values import quoted
+from tidegate.components.tables.splitting import fingerprints, plan, tally
+from tidegate.components.tables.splitting.fingerprints import Hashes
+from tidegate.components.tables.splitting.tally import Ingestion, PieceCounts, Placed
 from tidegate.config import Config
 from tidegate.config.features import raw_columns
-from tidegate.dataset import Column
+from tidegate.records.dataset import Column
+from tidegate.records.survey import ColumnSurvey, Survey
 
 RARE_BELOW = 0.1
 """When all other classes together have less than this share, accuracy misleads."""
@@ -70,7 +71,9 @@ class _Summary:
 
 def survey(config: Config) -> Survey:
     roles = {} if config.features else infer.roles(sample.draw(config.data), config.data)
-    job = Job.of(config.data, raw_columns(config.features or infer.features(config.data, roles)))
+    job = Ingestion.of(
+        config.data, raw_columns(config.features or infer.features(config.data, roles))
+    )
     capacity = max(_LEAST_KEPT, _KEPT_HASHES // len(job.columns))
     summaries = [_Summary(column, capacity) for column in job.columns]
 
@@ -78,7 +81,7 @@ def survey(config: Config) -> Survey:
         for summary in summaries:
             summary.add(placed.rows.typed[summary.column.name])
 
-    tallies: list[Tally] = []
+    tallies: list[PieceCounts] = []
     for source, path in job.files():
         for piece in tally.pieces(job, source, path):
             tallies.append(tally.count(job, piece, summarise if source == "train" else None))

@@ -17,10 +17,10 @@ from kfp.dsl import HTML, Metrics, Output
 
 from tidegate import files
 from tidegate.errors import InputError
-from tidegate.pipeline import stores
-from tidegate.pipeline.kubeflow.parcel import Parcel, data_parameters
-from tidegate.pipeline.kubeflow.plan import NODES, Plan
+from tidegate.pipeline.kubeflow.deployment import NODES, Deployment
+from tidegate.pipeline.kubeflow.packed_config import PackedConfig, data_parameters
 from tidegate.pipeline.result import Result, Status
+from tidegate.pipeline.workspace import stores
 
 VERDICTS: tuple[Status, ...] = ("refused", "stopped")
 """Each has a task of its name, which runs only to fail."""
@@ -42,9 +42,9 @@ def _begin(
 ) -> str:
     from tidegate.pipeline.job import Flags
     from tidegate.pipeline.kubeflow import tasks
-    from tidegate.pipeline.kubeflow.parcel import Parcel
+    from tidegate.pipeline.kubeflow.packed_config import PackedConfig
 
-    parcel = Parcel(version=version, config=config, attachments=attachments)
+    parcel = PackedConfig(version=version, config=config, attachments=attachments)
     flags = Flags(push, accept_data_changes, skip_comparison)
     return tasks.begin(parcel, train_data, eval_data, root, overrides, flags)
 
@@ -78,7 +78,7 @@ def check_target(out: str) -> None:
         raise InputError(f"{out} exists, and is not a compiled definition. Choose another --out.")
 
 
-def write(plan: Plan, out: str) -> None:
+def write(plan: Deployment, out: str) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         compiler.Compiler().compile(_pipeline(plan), draft := f"{scratch}/pipeline.yaml")
         files.write(out, files.read(draft))
@@ -88,8 +88,8 @@ def task_name(node: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])", "-", node).lower()
 
 
-def _pipeline(plan: Plan) -> Any:
-    parcel, data = Parcel.of(plan.config), data_parameters(plan.config)
+def _pipeline(plan: Deployment) -> Any:
+    parcel, data = PackedConfig.of(plan.config), data_parameters(plan.config)
 
     def pipeline(
         train_data: str = data["train"],
@@ -134,7 +134,7 @@ def _pipeline(plan: Plan) -> Any:
     return dsl.pipeline(pipeline, name=name)
 
 
-def _task(plan: Plan, name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+def _task(plan: Deployment, name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     component = dsl.component(function, base_image=plan.image, install_kfp_package=False)
     component.component_spec.name = task_name(name)
 
@@ -148,7 +148,7 @@ def _task(plan: Plan, name: str, function: Callable[..., Any]) -> Callable[..., 
     return add
 
 
-def _equip(plan: Plan, task: Any, is_trainer: bool) -> None:
+def _equip(plan: Deployment, task: Any, is_trainer: bool) -> None:
     cluster = plan.config.kubeflow
     cpu = cluster.trainer_cpu if is_trainer else cluster.cpu
     memory = cluster.trainer_memory if is_trainer else cluster.memory

@@ -17,7 +17,7 @@ from kfp_server_api import ApiException
 
 from tidegate.errors import Exit, InputError
 from tidegate.pipeline.kubeflow.definition import VERDICTS, task_name
-from tidegate.pipeline.kubeflow.plan import NODES
+from tidegate.pipeline.kubeflow.deployment import NODES
 from tidegate.pipeline.result import Result
 
 TOKEN_VARIABLE = "TIDEGATE_KFP_TOKEN"

@@ -13,20 +13,21 @@ from typing import ClassVar
 from tidegate import files
 from tidegate.config import Config, Feature
 from tidegate.errors import InputError
-from tidegate.pipeline import beam_args, chatter, local, summaries, workers
+from tidegate.pipeline.cli import capture, summaries
+from tidegate.pipeline.cli.terminal import Terminal
 from tidegate.pipeline.job import Flags, Job
-from tidegate.pipeline.kubeflow.parcel import Parcel, data_override
-from tidegate.pipeline.kubeflow.plan import NODES
+from tidegate.pipeline.kubeflow.deployment import NODES
+from tidegate.pipeline.kubeflow.packed_config import PackedConfig, data_override
 from tidegate.pipeline.result import Outputs, Result
-from tidegate.pipeline.root import Root
-from tidegate.pipeline.run import LOG, Run, outputs_of, result_of
-from tidegate.pipeline.terminal import Terminal
-from tidegate.record import Record, Value
+from tidegate.pipeline.runner import beam_args, local, workers
+from tidegate.pipeline.runner.run import LOG, Run, outputs_of, result_of
+from tidegate.pipeline.workspace.root import Root
+from tidegate.records.base import Record, Value
 
 _log = logging.getLogger(__name__)
 
 
-class Baton(Value):
+class Handover(Value):
     """What each task hands to the next."""
 
     folder: str | None = None
@@ -35,12 +36,12 @@ class Baton(Value):
     """The reason, once bad settings or data have ended the run."""
 
 
-class Order(Record):
+class RunRequest(Record):
     """What the first task worked out, so that the others need not read the data again."""
 
     FILE: ClassVar[str] = "kubeflow.json"
 
-    parcel: Parcel
+    parcel: PackedConfig
     overrides: tuple[str, ...]
     root: str
     number: int
@@ -69,7 +70,7 @@ class Order(Record):
 
 
 def begin(
-    parcel: Parcel, train_data: str, eval_data: str, root: str, overrides: str, flags: Flags
+    parcel: PackedConfig, train_data: str, eval_data: str, root: str, overrides: str, flags: Flags
 ) -> str:
     """Opens the books of a new run, and launches its first node."""
     data = (data_override("train", train_data), data_override("eval", eval_data))
@@ -77,17 +78,17 @@ def begin(
         folder = _open_books(parcel, (*data, *_split(overrides)), root, flags)
     except InputError as error:
         Terminal().say(error, "red")
-        return Baton(stopped=str(error)).model_dump_json()
-    return step(NODES[0], Baton(folder=folder).model_dump_json())
+        return Handover(stopped=str(error)).model_dump_json()
+    return step(NODES[0], Handover(folder=folder).model_dump_json())
 
 
 def step(node: str, handed: str) -> str:
     """Launches one node. Only a fault fails the task; a stop is handed on, to be reported."""
-    baton, terminal = Baton.model_validate_json(handed), Terminal(verbose=True)
+    baton, terminal = Handover.model_validate_json(handed), Terminal(verbose=True)
     if baton.stopped or not baton.folder:
         terminal.say(f"{node} is skipped, since the run has stopped.\n{baton.stopped}")
         return handed
-    order = Order.load(baton.folder)
+    order = RunRequest.load(baton.folder)
     if node in order.done:  # KFP lost the pod after its work was recorded, and is trying again.
         return handed
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -95,7 +96,7 @@ def step(node: str, handed: str) -> str:
     # Runs that overlap take turns, and the Pusher refuses one whose baseline has been replaced.
     with root.held("run", wait=True):
         run = order.take_up(root)
-        with chatter.diverted(os.path.join(run.folder, LOG), verbose=True):
+        with capture.capture_output(os.path.join(run.folder, LOG), verbose=True):
             error = _launch(order, run, node, terminal)
             if error or node == NODES[-1]:
                 run.finish(error, order.started)
@@ -106,15 +107,15 @@ def step(node: str, handed: str) -> str:
     terminal.say(ending.reasons[0], "red")
     if ending.status != "stopped":
         raise SystemExit(ending.exit_code)
-    return Baton(folder=baton.folder, stopped=ending.reasons[0]).model_dump_json()
+    return Handover(folder=baton.folder, stopped=ending.reasons[0]).model_dump_json()
 
 
 def report(handed: str, page: str, log_metric: Callable[[str, float], None]) -> Result:
     """Gives KFP the report and the metrics of a run that has ended."""
-    baton, outputs, promote = Baton.model_validate_json(handed), Outputs(), ""
+    baton, outputs, promote = Handover.model_validate_json(handed), Outputs(), ""
     result = Result(status="stopped", reasons=(baton.stopped or "",))
     if baton.folder:
-        order = Order.load(baton.folder)
+        order = RunRequest.load(baton.folder)
         root = order.open_root()
         entry = root.history.entry(order.number)
         result, outputs = result_of(root, entry), outputs_of(root, entry)
@@ -131,7 +132,7 @@ def report(handed: str, page: str, log_metric: Callable[[str, float], None]) -> 
     return result
 
 
-def _open_books(parcel: Parcel, overrides: tuple[str, ...], place: str, flags: Flags) -> str:
+def _open_books(parcel: PackedConfig, overrides: tuple[str, ...], place: str, flags: Flags) -> str:
     started = time.time()
     root = _open_root(parcel.open(overrides), place)
     beam_args.check(root.config, root.path)
@@ -141,7 +142,7 @@ def _open_books(parcel: Parcel, overrides: tuple[str, ...], place: str, flags: F
         inferred = job.config.features if job.features_inferred else {}
         known = {"data_digest": job.data_digest, "config": root.config.as_dict()}
         number = root.history.begin("run", **known).number
-        Order(
+        RunRequest(
             parcel=parcel,
             overrides=overrides,
             root=root.path,
@@ -154,17 +155,18 @@ def _open_books(parcel: Parcel, overrides: tuple[str, ...], place: str, flags: F
     return root.run_folder(number)
 
 
-def _launch(order: Order, run: Run, node: str, terminal: Terminal) -> BaseException | None:
+def _launch(order: RunRequest, run: Run, node: str, terminal: Terminal) -> BaseException | None:
     terminal.begin(run.job.config.name, order.number)
     try:
         with terminal.step(node) as line:
             with local.heavy_imports(run):
                 if node == "Trainer":
                     workers.require_devices(run.job.config)
-                from tidegate.pipeline import dag, steps
+                from tidegate.pipeline import dag
+                from tidegate.pipeline.runner import launcher
 
                 job = order.with_features(run.job)
-                pipeline = steps.Steps(job, dag.training(job, order.number), run.entry.uid)
+                pipeline = launcher.CompiledDag(job, dag.training(job, order.number), run.entry.uid)
             line.cached = run.launch(pipeline, node).cached
             line.outputs = run.outputs
     except (Exception, KeyboardInterrupt) as error:

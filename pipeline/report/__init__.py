@@ -7,15 +7,15 @@ from typing import TypeVar
 import jinja2
 
 import tidegate
-from tidegate.components.evaluation import TITLES, Evaluation
-from tidegate.components.findings import Findings
 from tidegate.config import Config
-from tidegate.dataset import SPLITS, Dataset
-from tidegate.manifest import Manifest
 from tidegate.pipeline.report import charts, formats, tables
 from tidegate.pipeline.result import Outputs, Result
-from tidegate.record import Record
-from tidegate.training import Training
+from tidegate.records.base import Record
+from tidegate.records.dataset import SPLITS, Dataset
+from tidegate.records.evaluation import TITLES, Evaluation
+from tidegate.records.findings import Findings
+from tidegate.records.manifest import Manifest
+from tidegate.records.training import Training
 
 R = TypeVar("R", bound=Record)
 
@@ -26,7 +26,7 @@ def render(result: Result, outputs: Outputs, config: Config, data_digest: str | 
     baseline = _find(Manifest, outputs.baseline)
     model = _find(Manifest, outputs.model and f"{outputs.model}/Format-Serving")
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__name__, "."),
+        loader=jinja2.PackageLoader(__name__),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING
 
 from markupsafe import Markup
 
-from tidegate.components.evaluation import TITLES, Curves, Evaluation
-from tidegate.training import Training
+from tidegate.records.evaluation import TITLES, Curves, Evaluation
+from tidegate.records.training import Training
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

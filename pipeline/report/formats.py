@@ -6,8 +6,8 @@ from typing import Any
 
 import yaml
 
-from tidegate.components.findings import percent
 from tidegate.config import Config
+from tidegate.records.findings import percent
 
 _NOTHING = "–"
 _HIDDEN = "(hidden)"

@@ -4,10 +4,10 @@ import dataclasses
 import math
 from collections.abc import Iterable
 
-from tidegate.components.evaluation import ClassScore, Evaluation, Slice, SliceTable
-from tidegate.components.findings import ColumnFindings, Findings
 from tidegate.config import Gate
-from tidegate.dataset import Dataset
+from tidegate.records.dataset import Dataset
+from tidegate.records.evaluation import ClassScore, Evaluation, Slice, SliceTable
+from tidegate.records.findings import ColumnFindings, Findings
 
 # A longer table puts the rows that need attention first, and folds the rest away.
 UNFOLDED = 16

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 from tfx_bsl.coders.example_coder import RecordBatchToExamplesEncoder
 
-from tidegate.components import shards
+from tidegate.components.examples import shards
 from tidegate.components.statistics_gen import Statistics, Summarise
-from tidegate.dataset import Column, Dataset, split_folder
+from tidegate.records.dataset import Column, Dataset, split_folder
 
 
 def batch(table):

@@ -6,11 +6,12 @@ from pydantic import ValidationError
 
 from tests.components import made_up
 from tests.components.made_up import people
-from tidegate.components import schema, schema_file
+from tidegate.components import schema
 from tidegate.components.data_check import EVAL_DIFFERS, Evidence, Rules, check
-from tidegate.components.findings import DataRejected
+from tidegate.components.data_checks import schema_file
 from tidegate.config import Drift
 from tidegate.errors import InputError
+from tidegate.records.findings import DataRejected
 
 ROWS = 2000
 

@@ -18,10 +18,10 @@ from tfx.types import standard_artifacts
 
 from tests.components.gate.exports import BEAM_ARGS, export, gate, images, table, yes_if
 from tidegate import files
-from tidegate.components.evaluation import Evaluation
 from tidegate.components.evaluator import Evaluator
 from tidegate.errors import InputError
-from tidegate.manifest import STATISTICS_FILE, Manifest
+from tidegate.records.evaluation import Evaluation
+from tidegate.records.manifest import STATISTICS_FILE, Manifest
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=600).astype(np.float32)

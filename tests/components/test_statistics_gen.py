@@ -6,9 +6,10 @@ from tfx.types import artifact_utils, standard_artifacts
 from tfx_bsl.public import tfxio
 
 from tests.components import made_up
-from tidegate.components import schema, shards, statistics_gen
-from tidegate.components.decoding import decode
-from tidegate.components.profiles import profiles
+from tidegate.components import schema, statistics_gen
+from tidegate.components.examples import shards
+from tidegate.components.examples.decoding import decode
+from tidegate.components.statistics.profiles import profiles
 
 LOCAL = ["--runner=FnApiRunner", "--sdk_container_image=unused"]
 

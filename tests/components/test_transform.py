@@ -9,7 +9,7 @@ from tfx.types import artifact_utils, standard_artifacts
 from tests.components import made_up
 from tidegate.components import schema
 from tidegate.components.transform import analyse
-from tidegate.modules.encoding import Encoding
+from tidegate.modules.tables.encoding import Encoding
 from tidegate.modules.task import CLASS_VOCABULARY
 from tidegate.modules.transform import Settings, preprocessing_fn
 

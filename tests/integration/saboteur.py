@@ -10,7 +10,7 @@ import time
 from tfx.orchestration.portable.launcher import Launcher
 
 from tidegate import files
-from tidegate.pipeline import cli
+from tidegate.pipeline.cli import commands
 
 fault, step = sys.argv.pop(1), sys.argv.pop(1)
 run_executor = Launcher._run_executor
@@ -48,4 +48,4 @@ def sabotaged(self, execution):
 
 
 Launcher._run_executor = sabotaged
-cli.main()
+commands.main()

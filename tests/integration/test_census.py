@@ -15,10 +15,10 @@ from sklearn.metrics import roc_auc_score
 
 from tests.integration.harness import run, tidegate, without_heavy_imports
 from tests.pipeline.report.browser import chromium
-from tidegate.components import smoke_test
-from tidegate.pipeline import config_file
+from tidegate.components.publishing import smoke_test
+from tidegate.config import loading
 
-CONFIG = config_file.load("census")
+CONFIG = loading.load("census")
 SIGNATURES = ["serving_default", "examples"]
 
 

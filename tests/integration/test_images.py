@@ -9,10 +9,11 @@ import pytest
 import tensorflow as tf
 
 from tests.integration.harness import run, tidegate
-from tidegate.components import shards, smoke_test
-from tidegate.manifest import Manifest
-from tidegate.modules import weights
-from tidegate.pipeline.config_file import PRESETS
+from tidegate.components.examples import shards
+from tidegate.components.publishing import smoke_test
+from tidegate.config.loading import PRESETS
+from tidegate.modules.images import weights
+from tidegate.records.manifest import Manifest
 
 pytestmark = pytest.mark.slow
 

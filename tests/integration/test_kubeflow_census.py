@@ -9,7 +9,7 @@ import pytest
 from tests.cloud import jobs
 from tests.cloud.kfp_execution import execute
 from tests.integration.harness import tidegate
-from tidegate.pipeline import config_file
+from tidegate.config import loading
 
 pytestmark = pytest.mark.slow
 
@@ -43,7 +43,7 @@ def test_it_pushes_what_a_local_run_does(first, folder, tmp_path_factory):
 
 
 def test_new_data_is_compared_with_the_first_model_and_a_refusal_is_seen_as_one(first, folder):
-    lines = gzip.decompress(Path(config_file.load("census").data.train).read_bytes()).splitlines()
+    lines = gzip.decompress(Path(loading.load("census").data.train).read_bytes()).splitlines()
     (folder / "few.csv").write_bytes(b"\n".join(lines[:1500]))
     second = execute(
         folder / "census.yaml",

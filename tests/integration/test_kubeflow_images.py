@@ -7,7 +7,7 @@ import pytest
 from tests.cloud import jobs
 from tests.cloud.kfp_execution import execute
 from tests.integration.harness import tidegate
-from tidegate.manifest import Manifest
+from tidegate.records.manifest import Manifest
 
 pytestmark = pytest.mark.slow
 

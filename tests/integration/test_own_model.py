@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.integration.harness import run
-from tidegate.training import Training
+from tidegate.records.training import Training
 
 pytestmark = pytest.mark.slow
 

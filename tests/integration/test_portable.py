@@ -9,7 +9,7 @@ from tests.cloud import artifacts, jobs, storage
 from tests.cloud.loopback import free_port
 from tests.cloud.programs import REPOSITORY, server
 from tests.integration.harness import run
-from tidegate.pipeline.config_file import PRESETS
+from tidegate.config.loading import PRESETS
 
 pytestmark = pytest.mark.slow
 

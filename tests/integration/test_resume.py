@@ -8,8 +8,8 @@ import pytest
 
 from tests.integration.harness import command, run
 from tests.integration.small_job import write_job
-from tidegate.modules.checkpoints import Ledger
-from tidegate.training import Training
+from tidegate.modules.estimator.checkpoints import Ledger
+from tidegate.records.training import Training
 
 pytestmark = pytest.mark.slow
 

@@ -10,7 +10,7 @@ import pytest
 
 from tests.integration.harness import command
 from tests.integration.small_job import write_job
-from tidegate.training import Training
+from tidegate.records.training import Training
 
 pytestmark = pytest.mark.slow
 

@@ -9,12 +9,12 @@ import tensorflow as tf
 
 from tests.modules.toy import tracing, train
 from tidegate.config import Config, Model, Train
-from tidegate.dataset import IMAGE, Dataset
-from tidegate.manifest import Manifest
 from tidegate.modules import trainer
-from tidegate.modules.devices import Devices
-from tidegate.modules.image_input import MIRRORED
-from tidegate.modules.vision import ImageTask
+from tidegate.modules.estimator.distribution.devices import Devices
+from tidegate.modules.images.feeding import MIRRORED
+from tidegate.modules.images.task import ImageTask
+from tidegate.records.dataset import IMAGE, Dataset
+from tidegate.records.manifest import Manifest
 
 
 def arguments(root, digest="code", examples=2, written=1000, in_service=None, **sections):
@@ -50,11 +50,13 @@ def test_only_the_same_inputs_settings_and_code_share_checkpoints(tmp_path):
         {"model": {"hidden_units": [8]}},
         {"train": {"seed": 1}},
     ]
-    folders = [trainer.Order.of(arguments(tmp_path, **change)).folder for change in changes]
+    folders = [
+        trainer.TrainingRequest.of(arguments(tmp_path, **change)).folder for change in changes
+    ]
     assert len(set(folders)) == len(changes)
     assert os.path.dirname(folders[0]) == str(tmp_path / "artifacts" / "Trainer" / "resume")
 
-    moved = trainer.Order.of(arguments(tmp_path / "moved", gate={"min_accuracy": 0.5}))
+    moved = trainer.TrainingRequest.of(arguments(tmp_path / "moved", gate={"min_accuracy": 0.5}))
     assert os.path.basename(moved.folder) == os.path.basename(folders[0])
     assert moved.in_service is None
 

@@ -11,12 +11,13 @@ import numpy as np
 import tensorflow as tf
 
 from tidegate.config import Model, Train
-from tidegate.dataset import Column, Dataset
-from tidegate.modules import summaries, trainer
-from tidegate.modules.devices import Devices
-from tidegate.modules.scoring import ExportedModel
+from tidegate.modules import trainer
+from tidegate.modules.estimator import summaries
+from tidegate.modules.estimator.distribution.devices import Devices
+from tidegate.modules.saved_model.scoring import ExportedModel
 from tidegate.modules.task import WEIGHT, Task
-from tidegate.training import Training
+from tidegate.records.dataset import Column, Dataset
+from tidegate.records.training import Training
 
 # Optimising machine code is most of what XLA spends on a CPU, and tests run it for a few steps.
 os.environ.setdefault(

@@ -8,10 +8,11 @@ from typing_extensions import Self
 from tidegate.config.cloud import Beam, Kubeflow, Metadata
 from tidegate.config.data import Data, TableData
 from tidegate.config.drift import Drift
-from tidegate.config.features import Feature, TableModel, raw_columns
+from tidegate.config.features import Feature, raw_columns
 from tidegate.config.gate import Gate
 from tidegate.config.images import ImageData, ImageModel
 from tidegate.config.section import Section
+from tidegate.config.table_model import TableModel
 from tidegate.config.train import Train
 from tidegate.errors import did_you_mean
 

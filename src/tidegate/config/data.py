@@ -1,18 +1,18 @@
 """The `data` section."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
-from pydantic import Field, NonNegativeInt, field_validator, model_validator
+from pydantic import Field, NonNegativeInt, model_validator
 from typing_extensions import Self
 
+from tidegate.config.dialect import Dialect
 from tidegate.config.images import ImageData
-from tidegate.config.section import Section
-from tidegate.dataset import DateOrder, Kind
+from tidegate.records.dataset import Kind
 
 Cut = Annotated[float, Field(gt=0, le=0.5)]
 
 
-class TableData(Section):
+class TableData(Dialect):
     label: str | None = None
     """The column to predict. Tables need it."""
     key: str | None = None
@@ -21,37 +21,6 @@ class TableData(Section):
     """A column of example weights for training. Reported metrics stay unweighted."""
     split_by: str | None = None
     """Hold out the newest dates of this column, or whole groups of its values."""
-    columns: tuple[str, ...] | None = None
-    """Column names, for files that have no header."""
-    separator: str | None = None
-    """The field separator, if detection gets it wrong: one character, `tab` or `space`."""
-    encoding: str | None = None
-    """The text encoding, such as `cp1251`, if it is not UTF-8, UTF-16 or Windows-1252."""
-    decimal: Literal[".", ","] | None = None
-    """The decimal mark, for files whose numbers could be read either way."""
-    date_order: DateOrder | None = None
-    """The order of day, month and year, for columns that do not settle it."""
-    missing: tuple[str, ...] = ()
-    """More spellings of a missing number or date, such as `["-", "-999"]`."""
-
-    @field_validator("separator")
-    @classmethod
-    def _one_character(cls, separator: str | None) -> str | None:
-        if separator is None:
-            return None
-        separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(separator, separator)
-        if len(separator) != 1 or not separator.isascii() or separator in '"\r\n\0':
-            raise ValueError("give one ASCII character other than a quote, or tab, or space")
-        return separator
-
-    @field_validator("encoding")
-    @classmethod
-    def _known_encoding(cls, encoding: str | None) -> str | None:
-        try:
-            "a".encode(encoding or "utf-8")
-        except (LookupError, ValueError):
-            raise ValueError(f'"{encoding}" is not an encoding. Give one such as cp1251') from None
-        return encoding
 
     @model_validator(mode="after")
     def _roles_are_apart(self) -> Self:

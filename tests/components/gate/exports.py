@@ -9,11 +9,11 @@ import tensorflow as tf
 from apache_beam.options.pipeline_options import PipelineOptions
 from PIL import Image
 
-from tidegate.components import shards
 from tidegate.components.evaluator import evaluate
+from tidegate.components.examples import shards
 from tidegate.config import Gate
-from tidegate.dataset import Column, Dataset, pixels_folder, split_folder
-from tidegate.manifest import Manifest
+from tidegate.records.dataset import Column, Dataset, pixels_folder, split_folder
+from tidegate.records.manifest import Manifest
 
 BEAM_ARGS = ["--runner=FnApiRunner", "--sdk_container_image=unused"]
 

@@ -3,11 +3,11 @@ import pydantic
 import pytest
 
 from tests.components.gate.simulated import answers, classes_of, probabilities
-from tidegate.components.evaluation import Slice, SliceTable
 from tidegate.components.gate import judging, verdict
 from tidegate.components.gate.answers import Classes
 from tidegate.config.gate import Gate, Slicing
 from tidegate.errors import InputError
+from tidegate.records.evaluation import Slice, SliceTable
 
 TWO = np.repeat([0, 1], [950, 50])
 SEVEN = np.repeat(np.arange(7), [400, 200, 100, 100, 100, 50, 50])

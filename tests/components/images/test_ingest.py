@@ -11,9 +11,9 @@ from tests.components.images import made
 from tidegate import files
 from tidegate.components.images import ingest as ingesting
 from tidegate.config import Data
-from tidegate.dataset import SPLITS, Dataset
+from tidegate.config.loading import PRESETS
 from tidegate.errors import InputError
-from tidegate.pipeline.config_file import PRESETS
+from tidegate.records.dataset import SPLITS, Dataset
 
 JPEG = made.encode(made.picture())
 

@@ -8,7 +8,7 @@ from PIL import Image, ImageOps
 
 from tests.components.images.made import encode, picture, pixels, png_claiming
 from tidegate.components.images.pictures import BadImageError, for_serving, for_training
-from tidegate.modules import images
+from tidegate.modules.images.pixels import decode, decode_stored
 
 pytestmark = pytest.mark.filterwarnings("ignore:::PIL.Image", "ignore:::PIL.JpegImagePlugin")
 
@@ -43,9 +43,7 @@ KINDS = {
 @pytest.fixture(scope="module")
 def served():
     """The exported model's own decoder."""
-    graph = tf.function(
-        images.decode, input_signature=[tf.TensorSpec([], tf.string)], autograph=False
-    )
+    graph = tf.function(decode, input_signature=[tf.TensorSpec([], tf.string)], autograph=False)
     return lambda content: graph(content).numpy().astype(int)
 
 
@@ -60,7 +58,7 @@ def test_training_and_serving_see_the_same_upright_rgb(kind, served):
     stored = for_training(content)
     plain = Image.open(io.BytesIO(stored.content))
     assert plain.format in ("JPEG", "MPO", "PNG") and plain.mode in ("RGB", "L")
-    assert distance(images.decode_stored(stored.content).numpy().astype(int), meant) < 6
+    assert distance(decode_stored(stored.content).numpy().astype(int), meant) < 6
     assert distance(served(for_serving(content).content), meant) < 6
     assert (stored.width, stored.height) == meant.size
 
@@ -114,9 +112,9 @@ def test_shrinking_cuts_the_shorter_side_and_never_enlarges(kind):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_bad_images_say_what_is_wrong(content, problem):
-    for decode in (for_training, for_serving):
+    for read in (for_training, for_serving):
         with pytest.raises(BadImageError, match=problem):
-            decode(content)
+            read(content)
 
 
 def test_whatever_damage_is_let_through_tensorflow_can_decode(served):

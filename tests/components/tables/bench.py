@@ -8,10 +8,11 @@ import tempfile
 
 import pyarrow as pa
 
-from tidegate.components.tables import plan, reader, shuffle, tally
+from tidegate.components.tables import reader
+from tidegate.components.tables.splitting import plan, shuffle, tally
 from tidegate.components.tables.survey import survey
 from tidegate.config import Config, Data
-from tidegate.dataset import SPLITS, Column
+from tidegate.records.dataset import SPLITS, Column
 
 TYPES = {"name": "category", "age": "number", "pay": "number", "zip": "category", "day": "date"}
 HEADER = [*TYPES, "churn"]
@@ -57,7 +58,7 @@ def write(folder, content, name="people.csv"):
 
 def prepare(train, types=TYPES, **settings):
     """The rows of each split, in the order they would be written, and the plan."""
-    job = tally.Job.of(Data(train=str(train), **{"label": "churn", **settings}), types)
+    job = tally.Ingestion.of(Data(train=str(train), **{"label": "churn", **settings}), types)
     splits, runs, tallies = {split: [] for split in SPLITS}, [], []
     with tempfile.TemporaryDirectory() as work:
         for source, path in job.files():

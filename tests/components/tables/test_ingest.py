@@ -9,13 +9,12 @@ import tensorflow as tf
 from tfx.components.example_gen.csv_example_gen import executor as stock
 
 from tests.components.tables.bench import TYPES, as_csv, people, write
-from tidegate.components import shards
+from tidegate.components.examples import shards
 from tidegate.components.tables.ingest import SET_ASIDE_FILE, ingest
-from tidegate.config import Data
+from tidegate.config import Data, loading
 from tidegate.config.features import raw_columns
-from tidegate.dataset import SPLITS
 from tidegate.errors import InputError
-from tidegate.pipeline import config_file
+from tidegate.records.dataset import SPLITS
 
 pytestmark = pytest.mark.slow
 
@@ -60,7 +59,7 @@ def test_the_examples_equal_those_of_stock_csv_example_gen(tmp_path):
 
 
 def test_census_has_its_published_counts(tmp_path):
-    config = config_file.load("census")
+    config = loading.load("census")
     dataset = ingest(config.data, raw_columns(config.features), str(tmp_path), pipelines)
     given = Counter(dataset.counts["train"]) + Counter(dataset.counts["validation"])
     assert given == {"<=50K": 24_720, ">50K": 7_841}

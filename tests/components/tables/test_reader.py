@@ -18,8 +18,10 @@ from tests.components.tables.bench import (
     to_score,
     write,
 )
-from tidegate.components.tables import blocks, numbers, reader
-from tidegate.components.tables.reader import Request, Table
+from tidegate.components.tables import reader
+from tidegate.components.tables.formats import blocks
+from tidegate.components.tables.parsing import numbers
+from tidegate.components.tables.reader import ColumnRequest, Table
 from tidegate.config import Data
 from tidegate.errors import InputError
 
@@ -92,7 +94,7 @@ def test_spans_cover_each_row_once_with_its_line(quoted_at, tmp_path, monkeypatc
     monkeypatch.setattr(blocks, "SPAN_BYTES", 300)
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 110)
     path = write(tmp_path, numbered(400, quoted_at))
-    table = Table.open(path, Data(train=path), Request((), key="line"))
+    table = Table.open(path, Data(train=path), ColumnRequest((), key="line"))
     spans = list(blocks.spans(table.layout))
     read = [rows for span in spans for rows in table.read(span)]
     assert len(spans) > 3

@@ -4,8 +4,9 @@ import pandas as pd
 import pytest
 
 from tests.components.tables.bench import TYPES, as_csv, check, people, write
-from tidegate.components.tables import blocks, survey
-from tidegate.pipeline import config_file
+from tidegate.components.tables import survey
+from tidegate.components.tables.formats import blocks
+from tidegate.config import loading
 
 
 @pytest.mark.parametrize("types", [TYPES, {}])
@@ -24,7 +25,7 @@ def test_the_figures_are_those_of_pandas(types, tmp_path, monkeypatch):
 
 
 def test_census_has_its_published_counts():
-    found = survey.survey(config_file.load("census"))
+    found = survey.survey(loading.load("census"))
     assert found.rows == {"train": 32_561, "eval": 16_281}
     missing = {column.name: column.missing for column in found.columns if column.missing}
     assert missing == {"workclass": 1836, "occupation": 1843, "native_country": 583}

@@ -7,13 +7,13 @@ import yaml
 
 from tests.cloud.jobs import write_images
 from tests.cloud.programs import REPOSITORY
+from tidegate.config import loading
 from tidegate.errors import InputError
-from tidegate.pipeline import config_file
 from tidegate.pipeline.job import Flags, Job
 from tidegate.pipeline.kubeflow import definition, tasks
-from tidegate.pipeline.kubeflow.parcel import Parcel, data_override, data_parameters
-from tidegate.pipeline.kubeflow.plan import NODES, Plan
-from tidegate.pipeline.root import Root
+from tidegate.pipeline.kubeflow.deployment import NODES, Deployment
+from tidegate.pipeline.kubeflow.packed_config import PackedConfig, data_override, data_parameters
+from tidegate.pipeline.workspace.root import Root
 
 DATAFLOW = "beam={runner: dataflow, project: a-project, region: r, temp_location: 'gs://bkt/tmp'}"
 
@@ -27,7 +27,7 @@ def scratch(tmp_path, monkeypatch):
 def compiled(tmp_path):
     def compiled(*sets, root=None):
         out = tmp_path / "pipeline.yaml"
-        definition.write(Plan.of(config_file.load("census", sets), "image:1", root), str(out))
+        definition.write(Deployment.of(loading.load("census", sets), "image:1", root), str(out))
         return list(yaml.safe_load_all(out.read_text()))
 
     return compiled
@@ -45,7 +45,7 @@ def pods(platform):
 def test_the_tasks_are_the_nodes_of_the_dag(tmp_path):
     from tidegate.pipeline import dag
 
-    root = Root.of(config_file.load("census"), str(tmp_path))
+    root = Root.of(loading.load("census"), str(tmp_path))
     assert tuple(node.id for node in dag.training(Job.of(root, Flags()), 1)) == NODES
 
 
@@ -92,10 +92,10 @@ def test_dataflow_takes_the_steps_image_and_mysql_its_password_from_a_secret(com
 
 @pytest.mark.parametrize("source", ["census", "fashion", "examples/classic_census.yaml"])
 def test_a_config_comes_out_of_the_parcel_as_it_went_in(source):
-    path = source if source in config_file.presets() else str(REPOSITORY / source)
-    config = config_file.load(path, ["data.positive='null'", "gate.max_regression=0.00001"])
+    path = source if source in loading.presets() else str(REPOSITORY / source)
+    config = loading.load(path, ["data.positive='null'", "gate.max_regression=0.00001"])
     data = [data_override(key, path) for key, path in data_parameters(config).items()]
-    assert Parcel.of(config).open(data).as_dict() == config.as_dict()
+    assert PackedConfig.of(config).open(data).as_dict() == config.as_dict()
 
 
 def test_a_users_model_travels_with_the_files_that_it_imports(tmp_path):
@@ -106,7 +106,7 @@ def test_a_users_model_travels_with_the_files_that_it_imports(tmp_path):
     (tmp_path / "blocks").mkdir()
     (tmp_path / "blocks/conv.py").write_text("SIZE = 3\n")
     (tmp_path / "private.py").write_text("KEY = 1\n")
-    parcel = Parcel.of(config_file.load(str(config)))
+    parcel = PackedConfig.of(loading.load(str(config)))
     assert "{{" not in parcel.config + parcel.attachments
     file, function = parcel.open().model.own_code
     assert (function, os.path.basename(file)) == ("network", "model.py")
@@ -116,7 +116,7 @@ def test_a_users_model_travels_with_the_files_that_it_imports(tmp_path):
 
     (tmp_path / "blocks/conv.py").write_text(f"WEIGHTS = '{os.urandom(100_000).hex()}'")
     with pytest.raises(InputError, match="on the volume"):
-        Parcel.of(config_file.load(str(config)))
+        PackedConfig.of(loading.load(str(config)))
 
 
 @pytest.mark.parametrize(
@@ -129,7 +129,7 @@ def test_a_users_model_travels_with_the_files_that_it_imports(tmp_path):
     ],
 )
 def test_bad_parameters_stop_the_run_and_still_reach_the_report(tmp_path, changes, words):
-    parcel = Parcel.of(config_file.load("census"))
+    parcel = PackedConfig.of(loading.load("census"))
     given = {"train_data": "preset:census/adult.data.gz", "overrides": ""} | changes
     parcel = parcel.model_copy(update={"version": given.pop("version", parcel.version)})
     baton = tasks.begin(parcel, **given, eval_data="", root=str(tmp_path / "root"), flags=Flags())

@@ -10,7 +10,7 @@ from tests.cloud.kfp_api import error, run
 from tests.cloud.loopback import Response, free_port
 from tests.cloud.programs import installed
 from tests.integration.harness import without_heavy_imports
-from tidegate.pipeline import cli, exits
+from tidegate.pipeline.cli import commands, exits
 from tidegate.pipeline.kubeflow import submission
 
 DONE = dict.fromkeys(("baseline", "data_check", "pusher", "report"), "SUCCEEDED")
@@ -30,7 +30,9 @@ def submit(api, capfd, monkeypatch):
 
     def submit(*options, host=api.url):
         with pytest.raises(SystemExit) as ended:
-            exits.conclude(lambda: cli.app(["submit", "census", "--host", host, *options]), False)
+            exits.conclude(
+                lambda: commands.app(["submit", "census", "--host", host, *options]), False
+            )
         return ended.value.code, "".join(capfd.readouterr())
 
     return submit

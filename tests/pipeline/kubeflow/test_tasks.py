@@ -3,11 +3,11 @@
 import pytest
 
 from tests.integration.small_job import write_job
-from tidegate.pipeline import config_file
+from tidegate.config import loading
 from tidegate.pipeline.job import Flags
 from tidegate.pipeline.kubeflow import tasks
-from tidegate.pipeline.kubeflow.parcel import Parcel
-from tidegate.pipeline.kubeflow.plan import NODES
+from tidegate.pipeline.kubeflow.deployment import NODES
+from tidegate.pipeline.kubeflow.packed_config import PackedConfig
 
 pytestmark = pytest.mark.slow
 
@@ -15,10 +15,10 @@ pytestmark = pytest.mark.slow
 def test_a_retried_run_goes_on_with_the_features_that_it_chose(tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     monkeypatch.setattr("signal.signal", lambda *_: None)
-    config = config_file.load(str(write_job(tmp_path)), ["features=null"])
+    config = loading.load(str(write_job(tmp_path)), ["features=null"])
     data, root = (config.data.train, config.data.eval), str(tmp_path / "root")
-    baton = tasks.begin(Parcel.of(config), *data, root, "", Flags(push=False))
-    monkeypatch.setattr("tidegate.components.tables.infer.infer_features", None)
+    baton = tasks.begin(PackedConfig.of(config), *data, root, "", Flags(push=False))
+    monkeypatch.setattr("tidegate.components.tables.inference.infer.infer_features", None)
 
     for node in NODES[1:]:
         if node == "Schema":

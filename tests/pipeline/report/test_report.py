@@ -9,14 +9,14 @@ from PIL import Image
 
 from tests.components.gate.simulated import answers, classes_of, probabilities
 from tests.pipeline.report.browser import chromium
-from tidegate.components.evaluation import Mistake, Slice, SliceTable
-from tidegate.components.findings import ColumnFindings, Findings, Shift
 from tidegate.components.gate import judging
 from tidegate.config import Config
-from tidegate.dataset import SPLITS, Dataset
 from tidegate.pipeline import report
 from tidegate.pipeline.result import Outputs, Result
-from tidegate.training import Training
+from tidegate.records.dataset import SPLITS, Dataset
+from tidegate.records.evaluation import Mistake, Slice, SliceTable
+from tidegate.records.findings import ColumnFindings, Findings, Shift
+from tidegate.records.training import Training
 
 COLUMN = '<script>alert("column")</script>'
 VALUE = '"><img src=x onerror=alert(1)><script>alert(2)</script>'

@@ -1,0 +1,1 @@
+"""What DataCheck asks of the data: that it fits the schema, and has not drifted."""

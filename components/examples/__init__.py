@@ -1,0 +1,1 @@
+"""Shards of tf.Example: writing them from Arrow, and reading them back."""

@@ -1,0 +1,1 @@
+"""Spreading work over threads and Beam workers."""

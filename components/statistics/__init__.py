@@ -1,0 +1,1 @@
+"""A column's statistics, and tests of whether two samples differ."""

@@ -1,0 +1,121 @@
+"""Tests of whether two samples come from one source, computed from their summaries.
+
+A distance is the share of rows that would have to move for the samples to agree.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+from scipy import special
+
+from tidegate.components.statistics.histograms import Floats
+
+# Percentiles place a value within a hundredth of the rows, and the sketch behind them likewise.
+_PERCENTILE_ERROR = 0.02
+_LEAST_EXPECTED_COUNT = 5
+# A few values that happen to be equal do not show that a column never varies.
+_LEAST_LOG_SPREAD = 0.5
+
+
+class Outcome(NamedTuple):
+    distance: float
+    p_value: float
+
+
+class Percentiles(NamedTuple):
+    values: Floats
+    shares: Floats
+    """The share of the sample up to and including each value."""
+    size: int
+
+    def share_up_to(self, points: Floats) -> Floats:
+        return np.append(0, self.shares)[np.searchsorted(self.values, points, side="right")]
+
+    def value_at(self, share: float) -> float:
+        return float(self.values[np.searchsorted(self.shares, share)])
+
+
+def kolmogorov_smirnov(old: Percentiles, new: Percentiles) -> Outcome:
+    points = np.union1d(old.values, new.values)
+    distance = float(np.abs(old.share_up_to(points) - new.share_up_to(points)).max())
+    certain = max(distance - _PERCENTILE_ERROR, 0)
+    size = old.size * new.size / (old.size + new.size)
+    return Outcome(distance, min(1, 2 * math.exp(-2 * size * certain**2)))
+
+
+def rescaled(old: Percentiles, new: Percentiles) -> float | None:
+    """Student's test of the logarithms of non-zero values, if they differ tenfold or more.
+
+    Ranks cannot prove a change of unit from a handful of values. Their sizes can.
+    """
+    if min(old.size, new.size) < 4:
+        return None
+    means, squares = [], 0.0
+    for side in (old, new):
+        logs, weights = np.log(np.abs(side.values)), np.diff(side.shares, prepend=0)
+        means.append(weights @ logs)
+        squares += side.size * weights @ (logs - means[-1]) ** 2
+    if (gap := abs(means[0] - means[1])) < math.log(10):
+        return None
+    freedom = old.size + new.size - 2
+    spread = max(math.sqrt(squares / freedom), _LEAST_LOG_SPREAD)
+    statistic = gap / spread / math.sqrt(1 / old.size + 1 / new.size)
+    return 2 * float(special.stdtr(freedom, -statistic))
+
+
+def fisher(old: int, old_size: int, new: int, new_size: int) -> Outcome:
+    """Fisher's exact test of two shares, as twice the nearer tail.
+
+    SciPy's takes seconds on millions of rows; the terms that matter are few.
+    """
+    distance = abs(old / old_size - new / new_size)
+    if distance == 0:
+        return Outcome(0, 1)
+    if new / new_size < old / old_size:
+        old, old_size, new, new_size = new, new_size, old, old_size
+    both = old + new
+    tail = np.arange(new, min(both, new_size, new + 10 * math.isqrt(both) + 20) + 1)
+    ways = _log_choose(new_size, tail) + _log_choose(old_size, both - tail)
+    chance = np.exp(ways - _log_choose(old_size + new_size, both)).sum()
+    return Outcome(distance, min(1, 2 * float(chance)))
+
+
+def chi_squared(old: Floats, new: Floats) -> Outcome | None:
+    """Pearson's test of counts by value, or None if there are too few rows to make two cells.
+
+    The distance is the total variation, less what chance alone gives: among many values, two
+    samples of one source are far apart too.
+    """
+    old_size, new_size = old.sum(), new.sum()
+    least = _LEAST_EXPECTED_COUNT * (old_size + new_size) / min(old_size, new_size)
+    cells = _cells(old + new, least)
+    if cells.max() == 0:
+        return None
+    old, new = (np.bincount(cells, counts).astype(float) for counts in (old, new))
+    gaps = np.abs(old / old_size - new / new_size)
+    shares = (old + new) / (old_size + new_size)
+    scale = 1 / old_size + 1 / new_size
+    by_chance = np.sqrt(2 / math.pi * scale * shares * (1 - shares))
+    distance = max(float(gaps.sum() - by_chance.sum()) / 2, 0)
+    statistic = (gaps**2 / shares).sum() / scale
+    return Outcome(distance, float(special.chdtrc(len(shares) - 1, statistic)))
+
+
+def _cells(counts: Floats, least: float) -> npt.NDArray[np.intp]:
+    """Numbers the cells: one for each common value, and one for each run of rare neighbours."""
+    common = counts >= least
+    cells = np.where(common, np.cumsum(common) - 1, 0)
+    cell, filled = int(common.sum()), 0.0
+    for index in np.flatnonzero(~common):
+        cells[index] = cell
+        filled += counts[index]
+        if filled >= least:
+            cell, filled = cell + 1, 0.0
+    # What is left over is too little to stand alone.
+    return np.minimum(cells, max(cell - 1, 0))
+
+
+def _log_choose(total: int, chosen: int | npt.NDArray[np.intp]) -> Floats:
+    return -np.log(total + 1) - special.betaln(total - chosen + 1, chosen + 1)

@@ -1,0 +1,1 @@
+"""What a sample shows of a table: the role of each column, its classes and its leaks."""

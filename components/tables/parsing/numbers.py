@@ -1,0 +1,99 @@
+"""Numbers as people and spreadsheets write them: 1.234,5 or $1,234.50 or 12% or (5)."""
+
+import re
+from collections import Counter
+from typing import Literal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tidegate.components.tables.parsing import values
+
+Mark = Literal[".", ","]
+MARKS: tuple[Mark, ...] = (".", ",")
+
+_PLAIN = r"^-?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+_MAY_BE_NUMBER = "^.{0,6}[0-9\uff10-\uff19]"
+_EITHER_WAY = r"^[^\d.,]*[1-9]\d{0,2}[.,]\d{3}[^\d.,eE]*(EUR)?$"
+_UNIT = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺%]|USD|EUR|GBP|CHF|JPY)"
+_DRESSED = re.compile(
+    rf"(?P<bracket>\()?(?P<sign>[-+]?) ?(?:{_UNIT} ?(?P<inner>-?))?"
+    r"(?P<digits>[.,]?\d[\d.,' ]{0,400}?)(?P<exponent>[eE][-+]?\d+)?"
+    rf" ?{_UNIT}?(?P<trailing>-?)(?(bracket)\))"
+)
+_DIGITS = {
+    # Thousands, or the Indian groups of two above the first thousand.
+    mark: re.compile(
+        rf"(\d*|[1-9]\d{{0,2}}([{group}' ]\d{{3}})+|[1-9]\d?(,\d\d)+,\d{{3}})(?:[{mark}](\d*))?"
+    )
+    for mark, group in ((".", ","), (",", "."))
+}
+_LOOK_ALIKES = str.maketrans("\u2212\u2013\uff0d\uff0e\uff0c\u2019\xa0\u202f\u2009", "---.,'   ")
+
+
+def read(text: str, mark: Mark) -> float | None:
+    """A currency or percent sign is dropped: 12% is 12."""
+    dressed = _DRESSED.fullmatch(text.translate(_LOOK_ALIKES))
+    if not dressed or not (digits := _DIGITS[mark].fullmatch(dressed["digits"])):
+        return None
+    signs = [dressed[name] for name in ("bracket", "sign", "inner", "trailing") if dressed[name]]
+    if len(signs) > 1:
+        return None
+    whole = re.sub(r"\D", "", digits[1])
+    size = float(f"{whole}.{digits[4] or 0}{dressed['exponent'] or ''}")
+    return size if signs in ([], ["+"]) else -size
+
+
+def parse(text: pa.Array, mark: Mark) -> pa.Array:
+    """Float64, null where the trimmed text is null or is not a number."""
+    # With the marks swapped, a plain number with a decimal comma is one that Arrow can cast.
+    pointed = text
+    if mark == ",":
+        pointed = pc.replace_substring(pc.replace_substring(text, ".", "_"), ",", ".")
+    try:
+        # A failing cast goes on to the end, and pays for a message at each value.
+        pointed[:32].cast(pa.float64())
+        return pointed.cast(pa.float64())
+    except pa.ArrowInvalid:
+        is_plain = pc.match_substring_regex(pointed, _PLAIN)
+    plain = values.only(pointed, is_plain).cast(pa.float64())
+    is_dressed = pc.and_not(pc.match_substring_regex(text, _MAY_BE_NUMBER), is_plain)
+    dressed = values.each(values.only(text, is_dressed), lambda t: read(t, mark), pa.float64())
+    return pc.coalesce(plain, dressed)
+
+
+def evidence(text: pa.Array) -> Mark | None:
+    """The decimal mark that these values show, if any can be read in one way only."""
+    # Most columns have neither mark, which their bytes tell far sooner than their values.
+    characters = bytes(text.buffers()[2] or b"")
+    if b"." not in characters and b"," not in characters:
+        return None
+    marked = pc.or_(pc.match_substring(text, "."), pc.match_substring(text, ","))
+    candidates = text.filter(marked)
+    for part in (candidates[:20], candidates):
+        telling = part.filter(pc.invert(pc.match_substring_regex(part, _EITHER_WAY)))
+        votes: Counter[Mark] = Counter()
+        for value in telling[:200].to_pylist():
+            fitting = [mark for mark in MARKS if read(value, mark) is not None]
+            votes.update(fitting if len(fitting) == 1 else ())
+        if votes:
+            return votes.most_common(1)[0][0]
+    return None
+
+
+def ambiguous(text: pa.Array) -> pa.Array:
+    """Which values, like 1,234, are one number with a decimal comma and another without."""
+    return pc.match_substring_regex(text, _EITHER_WAY).fill_null(False)
+
+
+def from_text(text: pa.Array) -> pa.Array:
+    """A text column with no file around it, as float64 with nulls for missing values.
+
+    Raises ValueError, with a clause that names the first value that is not a number.
+    """
+    text = values.without_markers(pc.utf8_trim_whitespace(text.cast(pa.string())))
+    parsed = parse(text, evidence(text) or ".")
+    wrong = text.filter(pc.invert(pc.is_finite(parsed).fill_null(False))).drop_null()
+    if len(wrong):
+        raise ValueError(f"{values.quoted(wrong[0].as_py())} is not a number")
+    return parsed

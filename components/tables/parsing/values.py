@@ -1,0 +1,54 @@
+"""What every type of column needs done to its text."""
+
+import unicodedata
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tidegate.records.dataset import MISSING_MARKERS
+
+
+def only(column: pa.Array, where: pa.Array) -> pa.Array:
+    """Null everywhere else."""
+    return pc.if_else(where, column, pa.scalar(None, column.type))
+
+
+def each(text: pa.Array, convert: Callable[[str], Any], result: pa.DataType) -> pa.Array:
+    """Calls Python once for each distinct value. Nulls stay null."""
+    coded = text.dictionary_encode()
+    converted = [convert(value) for value in coded.dictionary.to_pylist()]
+    return pa.array(converted, result).take(coded.indices)
+
+
+def without_markers(text: pa.Array, also: Iterable[str] = ()) -> pa.Array:
+    """Null where the trimmed text says that a value is missing."""
+    markers = pa.array([*MISSING_MARKERS, *(marker.lower() for marker in also)])
+    is_missing = pc.is_in(pc.ascii_lower(text), value_set=markers)
+    return only(text, pc.invert(is_missing)) if pc.any(is_missing).as_py() else text
+
+
+def composed(text: pa.Array) -> pa.Array:
+    """macOS stores é as e and an accent; the two spellings are one value."""
+    if pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+        return text
+    return each(text, lambda value: unicodedata.normalize("NFC", value), pa.string())
+
+
+def as_categories(text: pa.Array) -> pa.Array:
+    """Undoes what tools do in passing: pandas writes 3 as 3.0, and Excel true as TRUE."""
+    text = pc.replace_substring_regex(composed(text), r"^(-?\d+)\.0$", r"\1")
+    lower = pc.ascii_lower(text)
+    return pc.if_else(pc.is_in(lower, value_set=pa.array(["true", "false"])), lower, text)
+
+
+def are_country_codes(text: pa.Array) -> bool | None:
+    """Whether NA means Namibia, or North America, here. None if no other value tells."""
+    return pc.all(pc.match_substring_regex(without_markers(text).unique(), "^[A-Z]{2}$")).as_py()
+
+
+def quoted(value: str) -> str:
+    """For a message: short, and on one line."""
+    shown = value if len(value) <= 60 else f"{value[:57]}..."
+    return '"{}"'.format("".join(c if c.isprintable() else repr(c)[1:-1] for c in shown))

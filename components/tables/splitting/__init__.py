@@ -1,0 +1,1 @@
+"""Cutting rows into train, validation and eval, and shuffling them into shards."""

@@ -1,0 +1,87 @@
+"""A run's checkpoints and what validation made of each. It is all that a resumed run knows."""
+
+import os
+from typing import ClassVar
+
+import tensorflow as tf
+
+from tidegate.modules.estimator.metrics import Measured
+from tidegate.modules.estimator.plan import TrainingPlan
+from tidegate.records.base import Record, Value
+
+BASENAME = "model.ckpt"
+
+
+class Checkpoint(Value):
+    step: int
+    metrics: dict[str, float] = {}
+    threshold: float | None = None
+
+
+class Ledger(Record):
+    FILE: ClassVar[str] = "ledger.json"
+
+    checkpoints: tuple[Checkpoint, ...] = ()
+    curves: dict[str, list[tuple[int, float]]] = {}
+
+
+class Checkpoints:
+    def __init__(self, folder: str, plan: TrainingPlan) -> None:
+        self.folder, self._plan = folder, plan
+        self.ledger = Ledger.find(folder) or Ledger()
+
+    def path(self, step: int) -> str:
+        return os.path.join(self.folder, f"{BASENAME}-{step}")
+
+    def saved_step(self) -> int:
+        """Of the newest whole checkpoint, evaluated or not; 0 if there is none."""
+        newest = tf.train.latest_checkpoint(self.folder)
+        return step_of(newest) if newest else 0
+
+    def evaluated_step(self) -> int:
+        return self.ledger.checkpoints[-1].step if self.ledger.checkpoints else 0
+
+    def add(
+        self, step: int, measured: Measured, curves: dict[str, list[tuple[int, float]]]
+    ) -> None:
+        new = Checkpoint(step=step, metrics=measured.values, threshold=measured.threshold)
+        on_disk = self._wanted() if self.ledger.checkpoints else set()
+        self.ledger = Ledger(checkpoints=(*self.ledger.checkpoints, new), curves=curves)
+        self.ledger.save(self.folder)
+        for old in on_disk - self._wanted():
+            tf.compat.v1.train.remove_checkpoint(self.path(old))
+
+    def latest(self, count: int) -> tuple[Checkpoint, ...]:
+        return self.ledger.checkpoints[-count:] if count else ()
+
+    def monitor(self) -> str | None:
+        """The metric that ranks checkpoints: the plan's, if validation defines it."""
+        defined = self.ledger.checkpoints[-1].metrics
+        return next((name for name in (self._plan.monitor, "loss") if name in defined), None)
+
+    def best(self) -> Checkpoint:
+        """Of equals the later, which has learnt more than a small split can show."""
+        return max(reversed(self.ledger.checkpoints), key=self._merit)
+
+    def is_stalled(self) -> bool:
+        """Whether `patience` evaluations in a row have failed to beat the best before them."""
+        patience, checkpoints = self._plan.settings.patience, self.ledger.checkpoints
+        if not (patience and checkpoints and self.monitor()):
+            return False
+        first_best = checkpoints.index(max(checkpoints, key=self._merit))
+        return len(checkpoints) - 1 - first_best >= patience
+
+    def _wanted(self) -> set[int]:
+        settings = self._plan.settings
+        recent = self.latest(max(settings.keep_checkpoints or 1, settings.export_latest))
+        return {checkpoint.step for checkpoint in (self.best(), *recent)}
+
+    def _merit(self, checkpoint: Checkpoint) -> float:
+        monitor = self.monitor()
+        if monitor is None:
+            return 0.0
+        return checkpoint.metrics[monitor] * (-1 if monitor == "loss" else 1)
+
+
+def step_of(checkpoint: str) -> int:
+    return int(checkpoint.rpartition("-")[2])

@@ -1,0 +1,203 @@
+"""The one `model_fn`. It joins a model's inference, loss and train, whoever wrote them."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from tidegate.modules.estimator import layer_effects, optimizers, summaries, variables
+from tidegate.modules.estimator.distribution import devices
+from tidegate.modules.estimator.own_model import Functions, OwnModel
+from tidegate.modules.estimator.plan import TrainingPlan
+from tidegate.modules.task import WEIGHT, Features, Task
+
+Mode = tf.estimator.ModeKeys
+
+# What evaluation fetches for each example.
+PROBABILITIES, LABELS, LOSSES, WEIGHTS = "probabilities", "labels", "losses", "weights"
+# A collection of the training graph. A key that is not a string keeps it out of saved graphs.
+LOGITS = ("tidegate", "logits")
+
+
+@dataclasses.dataclass(frozen=True)
+class Classifier:
+    task: Task
+    plan: TrainingPlan
+    own: OwnModel | None = None
+    canned: tf.estimator.Estimator | None = None
+
+    def model_fn(
+        self, features: Features, labels: tf.Tensor | None, mode: str
+    ) -> tf.estimator.EstimatorSpec:
+        # Keras draws the seeds of its initializers from a generator that the graph's seed misses.
+        tf.keras.utils.set_random_seed(self.plan.settings.seed)
+        if self.canned and mode == Mode.TRAIN:
+            return self._train_canned(self.canned, features, labels)
+
+        with tf.name_scope("model"), layer_effects.recorded() as effects:
+            functions = self.own.load() if self.own else Functions(self.task.inference)
+            logits = self._logits(functions, features, training=mode == Mode.TRAIN)
+            probabilities = tf.nn.softmax(logits, name=PROBABILITIES)
+        if mode == Mode.PREDICT:
+            return tf.estimator.EstimatorSpec(mode, {PROBABILITIES: probabilities})
+
+        with tf.name_scope("loss"):
+            losses, weights = self._losses(functions, logits, labels, features.get(WEIGHT))
+            loss = _weighted_mean(losses, features.get(WEIGHT))
+            if mode == Mode.TRAIN:
+                loss = tf.add_n([loss, *self._l2(), *effects.losses()], name="total")
+        if mode == Mode.EVAL:
+            seen = {PROBABILITIES: probabilities, LABELS: labels, LOSSES: losses, WEIGHTS: weights}
+            with tf.name_scope("metrics"):
+                own_metrics = self._own_metrics(functions, logits, labels)
+            return tf.estimator.EstimatorSpec(mode, seen, loss, eval_metric_ops=own_metrics)
+
+        _show_batch(loss, logits, labels)
+        with tf.name_scope("train"):
+            train_op, hooks = self._train(functions, loss, effects.updates())
+        if self.plan.settings.variable_summaries:
+            summaries.of_variables()
+        return tf.estimator.EstimatorSpec(
+            mode, loss=loss, train_op=train_op, training_hooks=hooks, scaffold=_Scaffold()
+        )
+
+    def _logits(self, functions: Functions, features: Features, training: bool) -> tf.Tensor:
+        if self.canned:
+            spec = self.canned.model_fn(features, None, Mode.PREDICT, self.canned.config)
+            return _per_class(spec.predictions["logits"])
+        classes = len(self.task.classes)
+        logits = functions.inference(self.task.prepare(features), classes, training)
+        if not (tf.is_tensor(logits) and logits.shape.is_compatible_with([None, classes])):
+            raise self._mistake(functions.inference, logits, f"logits of shape [batch, {classes}]")
+        if not tf.compat.v1.trainable_variables():
+            problem = "the model has no trainable variable. Use a Keras layer or tf.Variable."
+            raise self._blame(functions.inference, problem)
+        return tf.identity(tf.cast(logits, tf.float32), name="logits")
+
+    def _losses(
+        self, functions: Functions, logits: tf.Tensor, labels: tf.Tensor, weights: tf.Tensor | None
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """Each example's loss, with its class's weight in it, and the example's own weight."""
+        losses = (functions.loss or _cross_entropy)(logits, labels)
+        weighted = weights is not None or self.plan.class_weights is not None
+        ranks = (1, None) if weighted else (0, 1, None)
+        if functions.loss and not (tf.is_tensor(losses) and losses.shape.rank in ranks):
+            raise self._mistake(functions.loss, losses, "a loss for each example, of shape [batch]")
+        losses = tf.broadcast_to(tf.cast(losses, tf.float32), tf.shape(labels))
+        if self.plan.class_weights:
+            losses *= tf.gather(self.plan.class_weights, labels)
+        return losses, tf.ones_like(losses) if weights is None else weights
+
+    def _l2(self) -> list[tf.Tensor]:
+        strength = self.plan.settings.l2
+        kernels = list(filter(self.task.penalised, tf.compat.v1.trainable_variables()))
+        if not (strength and kernels):
+            return []
+        with tf.name_scope("l2"):
+            return [strength * tf.add_n([tf.nn.l2_loss(kernel) for kernel in kernels])]
+
+    def _train(
+        self, functions: Functions, loss: tf.Tensor, updates: list[tf.Operation]
+    ) -> tuple[tf.Operation, list[tf.estimator.SessionRunHook]]:
+        settings, counter = self.plan.settings, tf.compat.v1.train.get_global_step()
+        # A true copy: a read alone shares its memory with the variable.
+        step = counter.read_value() + 0
+        with tf.name_scope("learning_rate"):
+            rate = optimizers.learning_rate(self.plan.rates, step)
+        summaries.show("learning_rate", rate)
+        hooks = []
+        if functions.train:
+            with tf.control_dependencies([step]):
+                update = functions.train(loss, settings.model_copy(update={"learning_rate": rate}))
+            if not (isinstance(update, tf.Operation) or tf.is_tensor(update)):
+                raise self._mistake(functions.train, update, "the op that updates the weights")
+        else:
+            own = {} if self.own else self.task.own_optimizers()
+            together = optimizers.Optimizers(optimizers.optimizer(settings, rate), own)
+            # float16 is so narrow that small gradients would round to zero.
+            narrow = tf.keras.mixed_precision.global_policy().compute_dtype == "float16"
+            update, norm = optimizers.minimise(loss, together, settings.clip_norm, narrow)
+            summaries.show("gradient_norm", norm)
+            hooks.append(_AtStepZero(together.adopt_weights))
+        # Set rather than raised, so that it is right whether or not the update counted too.
+        with tf.control_dependencies([update, *updates]):
+            return tf.group(counter.assign(tf.identity(step) + 1), name="step"), hooks
+
+    def _train_canned(
+        self, canned: tf.estimator.Estimator, features: Features, labels: tf.Tensor
+    ) -> tf.estimator.EstimatorSpec:
+        if self.plan.class_weights:
+            with tf.name_scope("loss"):
+                weights = tf.gather(self.plan.class_weights, labels) * features.get(WEIGHT, 1.0)
+            features = {**features, WEIGHT: weights}
+        with tf.name_scope("model"):
+            spec = canned.model_fn(features, labels, Mode.TRAIN, canned.config)
+            logits = _per_class(spec.predictions["logits"])
+        _show_batch(spec.loss, logits, labels)
+        if self.plan.settings.variable_summaries:
+            summaries.of_variables()
+        return spec._replace(scaffold=_Scaffold())
+
+    def _own_metrics(
+        self, functions: Functions, logits: tf.Tensor, labels: tf.Tensor
+    ) -> dict[str, Any]:
+        if functions.metrics is None:
+            return {}
+        found = functions.metrics(logits, labels)
+        if not isinstance(found, dict):
+            raise self._mistake(functions.metrics, found, "a dictionary of tensors by name")
+        return {
+            name: tf.compat.v1.metrics.mean(metric) if tf.is_tensor(metric) else metric
+            for name, metric in found.items()
+        }
+
+    def _mistake(self, function: Callable[..., Any], result: Any, wanted: str) -> Exception:
+        got = f"shape {result.shape}" if tf.is_tensor(result) else type(result).__name__
+        name = getattr(function, "__name__", "it")
+        return self._blame(function, f"{name} returns {got}. Return {wanted}.")
+
+    def _blame(self, function: Callable[..., Any], problem: str) -> Exception:
+        return self.own.mistake(function, problem) if self.own else ValueError(problem)
+
+
+class _Scaffold(tf.compat.v1.train.Scaffold):
+    def finalize(self) -> tf.compat.v1.train.Scaffold:
+        """Gathers a dozen boxes of TensorBoard's graph, for initialising and saving, into one."""
+        with tf.name_scope("setup"):
+            return super().finalize()
+
+
+class _AtStepZero(tf.estimator.SessionRunHook):
+    def __init__(self, action: Callable[[tf.compat.v1.Session], None]) -> None:
+        self._action = action
+
+    def after_create_session(self, session: tf.compat.v1.Session, coord: Any) -> None:
+        if variables.steps_done(session) == 0:
+            self._action(session)
+
+
+def _cross_entropy(logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+    return tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits, name="cross_entropy")
+
+
+def _weighted_mean(losses: tf.Tensor, weights: tf.Tensor | None) -> tf.Tensor:
+    """Relative to the global batch's mean weight, so that the weights' unit does not matter."""
+    if weights is None:
+        return tf.reduce_mean(losses)
+    (typical,) = devices.over_replicas("MEAN", [tf.reduce_mean(weights)])
+    return tf.math.divide_no_nan(tf.reduce_mean(losses * weights), typical)
+
+
+def _per_class(logits: tf.Tensor) -> tf.Tensor:
+    """A canned head has one logit for two classes."""
+    return tf.pad(logits, [[0, 0], [1, 0]]) if logits.shape[-1] == 1 else logits
+
+
+def _show_batch(loss: tf.Tensor, logits: tf.Tensor, labels: tf.Tensor) -> None:
+    tf.compat.v1.add_to_collection(LOGITS, logits)
+    with tf.name_scope("metrics"):
+        right = tf.cast(tf.equal(tf.argmax(logits, axis=1), labels), tf.float32)
+        loss, accuracy = devices.over_replicas("MEAN", [loss, tf.reduce_mean(right)])
+    summaries.show("loss", loss)
+    summaries.show("accuracy", accuracy)

@@ -1,0 +1,127 @@
+"""Learning-rate schedules, and the step from a loss to new weights."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.compat.v1 import train as v1
+
+from tidegate.config import Train
+from tidegate.modules.estimator import variables
+from tidegate.modules.estimator.distribution import devices
+from tidegate.modules.estimator.plan import Rates
+
+Gradients = Sequence[tuple[tf.Tensor | tf.IndexedSlices, tf.Variable]]
+
+
+def learning_rate(rates: Rates, step: tf.Tensor) -> tf.Tensor:
+    """The rate of the update that follows `step` earlier ones."""
+    step = tf.cast(step, tf.float64)
+    since_warmup = tf.maximum(step - rates.warmup, 0)
+    decay = tf.constant(rates.decay, tf.float64)
+    if rates.schedule == "piecewise":
+        passed = step >= tf.constant(rates.drops, tf.float64)
+        share = decay ** tf.reduce_sum(tf.cast(passed, tf.float64))
+    elif rates.schedule == "exponential":
+        share = decay ** (since_warmup / rates.period)
+    elif rates.schedule == "cosine":
+        share = (1 + tf.cos(math.pi * (since_warmup % rates.period) / rates.period)) / 2
+    else:
+        share = tf.ones_like(step)
+    if rates.warmup:
+        share *= tf.minimum((step + 1) / rates.warmup, 1)
+    return tf.cast(rates.peak * share, tf.float32)
+
+
+def optimizer(settings: Train, rate: tf.Tensor) -> v1.Optimizer:
+    """One of tf.compat.v1's, since Keras's do not work in an Estimator under a strategy."""
+    if settings.optimizer == "sgd":
+        return v1.MomentumOptimizer(rate, settings.momentum)
+    classes = {"adam": v1.AdamOptimizer, "adagrad": v1.AdagradOptimizer, "ftrl": _ScheduledFtrl}
+    return classes[str(settings.optimizer)](rate)
+
+
+class Optimizers(v1.Optimizer):
+    """Hands each variable to the optimizer whose key is in its name, or else to the main one."""
+
+    def __init__(self, main: v1.Optimizer, own: Mapping[str, Callable[[], v1.Optimizer]]) -> None:
+        super().__init__(use_locking=False, name="apply")
+        self._by_key = {**{key: make() for key, make in own.items()}, "": main}
+
+    def apply_gradients(self, gradients: Gradients, *_: Any) -> tf.Operation:
+        groups: dict[v1.Optimizer, list[Any]] = {}
+        for gradient, variable in gradients:
+            owner = self._owner(variable)
+            if isinstance(owner, v1.AdamOptimizer):
+                # Adam moves every row in any case, and its dense form is one op instead of twenty.
+                gradient = tf.convert_to_tensor(gradient)
+            groups.setdefault(owner, []).append((gradient, variable))
+        return tf.group([owner.apply_gradients(group) for owner, group in groups.items()])
+
+    def adopt_weights(self, session: tf.compat.v1.Session) -> None:
+        """Makes Ftrl go on from the present weights, which its first step would otherwise erase.
+
+        It computes each weight afresh from two sums, so the sums are set to give these weights.
+        """
+        sums = {}
+        for variable in tf.compat.v1.trainable_variables():
+            ftrl = self._owner(variable)
+            if not isinstance(ftrl, v1.FtrlOptimizer):
+                continue
+            if (linear := ftrl.get_slot(variable, "linear")) is not None:
+                weights = variables.read(session, variable)
+                rate = 1 if isinstance(ftrl, _ScheduledFtrl) else ftrl._learning_rate
+                rate = session.run(rate) if tf.is_tensor(rate) else rate
+                sums[linear] = -weights * np.sqrt(ftrl._initial_accumulator_value) / rate
+        variables.assign(session, sums)
+
+    def _owner(self, variable: tf.Variable) -> v1.Optimizer:
+        return next(owner for key, owner in self._by_key.items() if key in variable.name)
+
+
+def minimise(
+    loss: tf.Tensor, optimizers: v1.Optimizer, clip_norm: float | None, scale_loss: bool
+) -> tuple[tf.Operation, tf.Tensor]:
+    """The update, and the norm of the global batch's gradient before clipping."""
+    if scale_loss:
+        optimizers = tf.compat.v1.mixed_precision.MixedPrecisionLossScaleOptimizer(
+            optimizers, "dynamic"
+        )
+    # This divides by the number of replicas, and applying sums over them.
+    found = optimizers.compute_gradients(loss, gate_gradients=v1.Optimizer.GATE_OP)
+    gradients = [(gradient, variable) for gradient, variable in found if gradient is not None]
+    with tf.name_scope("gradient_norm"):
+        dense = [tf.convert_to_tensor(gradient) for gradient, _ in gradients]
+        norm = tf.linalg.global_norm(devices.over_replicas("SUM", dense))
+    if clip_norm:
+        with tf.name_scope("clip"):
+            clipped, _ = tf.clip_by_global_norm([g for g, _ in gradients], clip_norm, norm)
+            gradients = [(g, v) for g, (_, v) in zip(clipped, gradients, strict=True)]
+    return optimizers.apply_gradients(gradients), norm
+
+
+class _ScheduledFtrl(v1.FtrlOptimizer):
+    """Scales each step by the rate. The stock one scales the weights, so a decay shrinks them."""
+
+    def _resource_apply_dense(self, grad: tf.Tensor, var: tf.Variable) -> tf.Operation:
+        return tf.raw_ops.ResourceApplyFtrl(**self._arguments(grad, var))
+
+    def _resource_apply_sparse(
+        self, grad: tf.Tensor, var: tf.Variable, indices: tf.Tensor
+    ) -> tf.Operation:
+        return tf.raw_ops.ResourceSparseApplyFtrl(indices=indices, **self._arguments(grad, var))
+
+    def _arguments(self, gradient: tf.Tensor, variable: tf.Variable) -> dict[str, Any]:
+        return {
+            "var": variable.handle,
+            "accum": self.get_slot(variable, "accum").handle,
+            "linear": self.get_slot(variable, "linear").handle,
+            "grad": gradient,
+            "lr": self._learning_rate_tensor,
+            "l1": 0.0,
+            "l2": 0.0,
+            "lr_power": -0.5,
+            "multiply_linear_by_lr": True,
+        }

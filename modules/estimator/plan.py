@@ -1,0 +1,155 @@
+"""The `train` section with every gap filled, and with epochs counted in steps."""
+
+import dataclasses
+import math
+from typing import Any, Literal
+
+from tidegate.config import Train
+from tidegate.config.section import Metric
+from tidegate.config.train import Schedule
+from tidegate.errors import InputError, did_you_mean
+from tidegate.modules.task import Task
+
+_FALLBACKS: dict[str, Any] = {
+    "batch_size": 128,
+    "optimizer": "adam",
+    "momentum": 0.9,
+    "learning_rate": 0.001,
+    "schedule": "constant",
+    "warmup_epochs": 0,
+    "decay": 0.1,
+    "l2": 0.0,
+    "keep_checkpoints": 2,
+    "patience": 0,
+    "export": "best",
+}
+_EPOCHS = 10
+
+# Settings that mean something only beside certain values of another.
+_NEEDS = {
+    "momentum": ("optimizer", ("sgd",)),
+    "decay": ("schedule", ("piecewise", "exponential")),
+    "decay_at": ("schedule", ("piecewise",)),
+    "period": ("schedule", ("exponential", "cosine")),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Rates:
+    """A learning-rate schedule. Every length is in steps."""
+
+    schedule: Schedule
+    peak: float
+    warmup: int
+    decay: float
+    drops: tuple[int, ...]
+    period: int
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainingPlan:
+    settings: Train
+    """The user's settings, then the model's defaults, then the Trainer's."""
+    steps: int
+    batch_size: int
+    rates: Rates
+    class_weights: tuple[float, ...] | None
+    """In the order of the task's classes."""
+    positive: int | None
+    """The index of the positive class."""
+    threshold: Literal["auto"] | float | None
+    checkpoint_steps: int
+    monitor: Literal["loss"] | Metric
+    warnings: tuple[str, ...]
+
+
+def for_task(task: Task, replicas: int = 1) -> TrainingPlan:
+    chosen = task.train.model_dump(exclude_unset=True, exclude_none=True)
+    defaults = task.defaults().model_dump(exclude_unset=True, exclude_none=True)
+    if chosen.keys() & {"epochs", "max_steps"}:
+        # Whoever asks for 1,000 steps does not expect a default to end the run sooner.
+        defaults |= {"epochs": None, "max_steps": None}
+    values = _FALLBACKS | defaults | chosen
+    warnings = [
+        f"train.{key} is ignored, since train.{other} is {values[other]}."
+        for key, (other, needed) in _NEEDS.items()
+        if key in chosen and values[other] not in needed
+    ]
+
+    batch_size = math.ceil(values["batch_size"] / replicas) * replicas
+    if batch_size != chosen.get("batch_size", batch_size):
+        warnings.append(f"train.batch_size is {batch_size}, to divide among {replicas} devices.")
+    settings = Train.model_validate(values | {"batch_size": batch_size})
+    epoch = task.dataset.size("train") / batch_size
+    steps = _steps(settings, epoch)
+    return TrainingPlan(
+        settings=settings,
+        steps=steps,
+        batch_size=batch_size,
+        rates=_rates(values, steps, epoch),
+        class_weights=_class_weights(settings, task),
+        positive=_positive(settings, task),
+        threshold=settings.threshold,
+        checkpoint_steps=settings.checkpoint_steps
+        or _checkpoint_steps(steps, epoch, task.dataset.size("validation") / batch_size),
+        # A table's validation split may be a few dozen rows, where only the loss moves smoothly.
+        # A large network's loss rises from overconfidence while its accuracy still improves.
+        monitor=settings.monitor or ("loss" if task.dataset.kind == "table" else "accuracy"),
+        warnings=tuple(warnings),
+    )
+
+
+def _steps(settings: Train, epoch: float) -> int:
+    if settings.epochs is None:
+        return settings.max_steps or math.ceil(_EPOCHS * epoch)
+    steps = math.ceil(settings.epochs * epoch)
+    return min(steps, settings.max_steps or steps)
+
+
+def _rates(values: dict[str, Any], steps: int, epoch: float) -> Rates:
+    warmup = math.ceil(values["warmup_epochs"] * epoch)
+    drops = [epochs * epoch for epochs in values.get("decay_at", ())]
+    period = values["period"] * epoch if "period" in values else steps - warmup
+    return Rates(
+        schedule=values["schedule"],
+        peak=values["learning_rate"],
+        warmup=warmup,
+        decay=values["decay"],
+        drops=tuple(map(math.ceil, drops if "decay_at" in values else (steps / 2, steps * 3 / 4))),
+        period=max(1, math.ceil(period)),
+    )
+
+
+def _checkpoint_steps(steps: int, epoch: float, validation_batches: float) -> int:
+    """Ten checkpoints, or one an epoch in a long run; fewer if they would slow training down."""
+    wanted = min(steps / 10, max(epoch, 500))
+    # A batch costs a third as much to evaluate as to train on, so this holds it to a ninth.
+    return math.ceil(max(wanted, 3 * validation_batches, 20))
+
+
+def _class_weights(settings: Train, task: Task) -> tuple[float, ...] | None:
+    weights = settings.class_weights
+    if weights is None:
+        return None
+    if weights == "balanced":
+        counts = [task.dataset.counts["train"].get(name, 0) for name in task.classes]
+        even_share = sum(counts) / sum(map(bool, counts))
+        return tuple(even_share / count if count else 1.0 for count in counts)
+    for name in weights:
+        if name not in task.classes:
+            raise InputError(
+                f'train.class_weights: "{name}" is not a class.{did_you_mean(name, task.classes)}\n'
+                f"Spell it as the data does: {', '.join(task.classes[:20])}."
+            )
+    return tuple(weights.get(name, 1.0) for name in task.classes)
+
+
+def _positive(settings: Train, task: Task) -> int | None:
+    if task.dataset.positive in task.classes:
+        return task.classes.index(task.dataset.positive)
+    if settings.threshold is not None:
+        raise InputError(
+            "train.threshold is set, but no class of the training data is the positive one.\n"
+            "Name it in data.positive, or remove the threshold."
+        )
+    return None

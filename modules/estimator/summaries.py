@@ -1,0 +1,143 @@
+"""What training tells of itself: TensorBoard's event files, the progress bar and the curves."""
+
+import math
+import os
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from tidegate.errors import InputError
+from tidegate.modules.estimator import variables
+from tidegate.records.training import report_progress
+
+Curves = dict[str, list[tuple[int, float]]]
+
+# A key that is not a string keeps a collection out of saved graphs.
+_SCALARS = ("tidegate", "scalars")
+_POINTS, _LONGEST_GAP = 100, 500
+_SECONDS_BETWEEN_REPORTS = 0.25
+
+
+def show(name: str, scalar: tf.Tensor) -> None:
+    """Has a value of the training graph drawn as a curve. The first replica's is taken."""
+    if name not in _shown():
+        tf.compat.v1.add_to_collection(_SCALARS, (name, scalar))
+
+
+def of_variables() -> None:
+    with tf.name_scope("variables"):
+        for variable in tf.compat.v1.trainable_variables():
+            with tf.name_scope(variables.name(variable).removeprefix("model/")):
+                value = tf.convert_to_tensor(variable)
+                # Names are compared without case, and "Mean" would push the tag to "mean_1".
+                tf.compat.v1.summary.scalar("mean", tf.reduce_mean(value, name="average"))
+                tf.compat.v1.summary.scalar("deviation", tf.math.reduce_std(value))
+                tf.compat.v1.summary.scalar("minimum", tf.reduce_min(value))
+                tf.compat.v1.summary.scalar("maximum", tf.reduce_max(value))
+                # A histogram fails on a value that is not finite, before the loss can say why.
+                finite = tf.boolean_mask(value, tf.math.is_finite(value))
+                tf.compat.v1.summary.histogram("histogram", finite)
+
+
+def diverged(step: int) -> InputError:
+    return InputError(
+        f"The loss is no longer a finite number after {step:,} steps.\n"
+        "Lower train.learning_rate, or set train.warmup_epochs or train.clip_norm. "
+        "In a model of your own, look for a logarithm of zero or a division by it."
+    )
+
+
+class Board:
+    """Event files for `train` and `validation`, and the same scalars as curves."""
+
+    def __init__(self, folder: str, earlier: Curves) -> None:
+        self._folder = folder
+        self._writers: dict[str, tf.compat.v1.summary.FileWriter] = {}
+        self.curves: Curves = {}
+        # A resumed run has a new folder, and would show curves that start halfway.
+        for name, points in earlier.items():
+            split, _, tag = name.partition("/")
+            for step, value in points:
+                self.add(split, step, {tag: value})
+
+    def add(self, split: str, step: int, scalars: Mapping[str, float]) -> None:
+        summary = tf.compat.v1.Summary()
+        for tag, value in scalars.items():
+            if math.isfinite(value):
+                summary.value.add(tag=tag, simple_value=value)
+                self.curves.setdefault(f"{split}/{tag}", []).append((step, float(value)))
+        self.writer(split).add_summary(summary, step)
+
+    def writer(self, split: str) -> tf.compat.v1.summary.FileWriter:
+        if split not in self._writers:
+            with tf.Graph().as_default():
+                path = os.path.join(self._folder, split)
+                self._writers[split] = tf.compat.v1.summary.FileWriter(path, flush_secs=10)
+        return self._writers[split]
+
+    def close(self) -> None:
+        for writer in self._writers.values():
+            writer.close()
+
+
+class Watch(tf.estimator.SessionRunHook):
+    """Follows the loss at every step, and writes the rest a hundred times or more.
+
+    Every worker has one, since all must fetch what is reduced over them. The chief has the board.
+    """
+
+    def __init__(self, steps: int, board: Board | None) -> None:
+        self._steps, self._board = steps, board
+        self._every = min(math.ceil(steps / _POINTS), _LONGEST_GAP)
+        self._losses: list[float] = []
+        self._reported = -math.inf
+        self.step = 0
+
+    def begin(self) -> None:
+        self._scalars = _shown()
+        # Estimator adds a summary of the loss that would double the one written here.
+        collected = tf.compat.v1.get_collection(tf.compat.v1.GraphKeys.SUMMARIES)
+        self._others = [summary for summary in collected if "/" in summary.op.name]
+
+    def after_create_session(self, session: tf.compat.v1.Session, coord: Any) -> None:
+        self.step = variables.steps_done(session)
+        if self._board:
+            self._board.writer("train").add_graph(session.graph)
+
+    def before_run(self, run_context: Any) -> tf.estimator.SessionRunArgs:
+        if self._is_due():
+            return tf.estimator.SessionRunArgs((self._scalars, self._others))
+        return tf.estimator.SessionRunArgs(({"loss": self._scalars["loss"]}, []))
+
+    def after_run(self, run_context: Any, run_values: Any) -> None:
+        scalars, others = run_values.results
+        if not math.isfinite(scalars["loss"]):
+            raise diverged(self.step)
+        self._losses.append(float(scalars["loss"]))
+        if self._board and (self._is_last() or self._is_report_due()):
+            recent = self._losses[-20:]
+            report_progress(self.step + 1, self._steps, sum(recent) / len(recent))
+            self._reported = time.monotonic()
+        if self._is_due():
+            if self._board:
+                mean = sum(self._losses) / len(self._losses)
+                self._board.add("train", self.step, {**scalars, "loss": mean})
+                for summary in others:
+                    self._board.writer("train").add_summary(summary, self.step)
+            self._losses.clear()
+        self.step += 1
+
+    def _is_due(self) -> bool:
+        return self.step % self._every == 0 or self._is_last()
+
+    def _is_last(self) -> bool:
+        return self.step + 1 == self._steps
+
+    def _is_report_due(self) -> bool:
+        return time.monotonic() - self._reported >= _SECONDS_BETWEEN_REPORTS
+
+
+def _shown() -> dict[str, tf.Tensor]:
+    return dict(tf.compat.v1.get_collection(_SCALARS))

@@ -1,0 +1,191 @@
+"""The image networks. A new one is a function from images to features, and a line in NETWORKS.
+
+Each takes any size of image, and `head` fits it to any number of classes.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any, Final
+
+import tensorflow as tf
+
+from tidegate.config import Train
+from tidegate.modules.images.weights import HEAD, RESNETS, ResNetShape
+
+layers = tf.keras.layers
+
+Body = Callable[[tf.Tensor, bool], tf.Tensor]
+"""From standardised images, and whether this is training, to `[batch, features]`."""
+
+
+def cnn(images: tf.Tensor, training: bool) -> tf.Tensor:
+    x = images
+    for number, filters in enumerate((32, 64), start=1):
+        with tf.name_scope(f"block{number}"):
+            x = layers.Conv2D(filters, 5, padding="same", activation="relu", name="conv")(x)
+            x = tf.nn.max_pool2d(x, 2, 2, "SAME")
+    return layers.Dense(1024, activation="relu", name="dense")(_flatten(x, longest_side=16))
+
+
+def alexnet(images: tf.Tensor, training: bool) -> tf.Tensor:
+    x = images
+    blocks = ((96, 11, 4), (256, 5, 1), (384, 3, 1), (384, 3, 1), (256, 3, 1))
+    for number, (filters, side, stride) in enumerate(blocks, start=1):
+        with tf.name_scope(f"block{number}"):
+            x = layers.Conv2D(filters, side, stride, padding="same", name="conv")(x)
+            x = tf.nn.relu(_batch_norm(x, training, "norm"))
+            if number in (1, 2, 5):
+                x = tf.nn.max_pool2d(x, 3, 2, "VALID" if x.shape[1] >= 3 else "SAME")
+    x = _flatten(x, longest_side=7)
+    for number in (1, 2):
+        x = layers.Dense(4096, activation="relu", name=f"dense{number}")(x)
+    return x
+
+
+def darknet53(images: tf.Tensor, training: bool) -> tf.Tensor:
+    def unit(
+        x: tf.Tensor, name: str, filters: int, side: int, stride: int = 1, gain: float = 1
+    ) -> tf.Tensor:
+        with tf.name_scope(name):
+            x = _convolution(x, filters, side, stride, "conv")
+            return tf.nn.leaky_relu(_batch_norm(x, training, "norm", gain), alpha=0.1)
+
+    x = unit(images, "stem", 32, 3)
+    for stage, blocks in enumerate((1, 2, 8, 8, 4), start=1):
+        filters = 32 << stage
+        with tf.name_scope(f"stage{stage}"):
+            x = unit(x, "down", filters, 3, stride=2)
+            for block in range(1, blocks + 1):
+                with tf.name_scope(f"block{block}"):
+                    x += unit(unit(x, "squeeze", filters // 2, 1), "expand", filters, 3, gain=0)
+    return tf.reduce_mean(x, axis=[1, 2], name="pool")
+
+
+def resnet(layout: ResNetShape, images: tf.Tensor, training: bool) -> tf.Tensor:
+    """Scopes and layers have the names that a weights file gives them; see `pretrained_name`."""
+
+    def residual(x: tf.Tensor, stage: int, stride: int) -> tf.Tensor:
+        y, strided = x, layout.kernels.index(3) + 1
+        for n, (side, filters) in enumerate(layout.convolutions(stage), start=1):
+            is_last = n == len(layout.kernels)
+            y = _convolution(y, filters, side, stride if n == strided else 1, f"conv{n}")
+            y = _batch_norm(y, training, f"bn{n}", gain=0 if is_last else 1)
+            y = y if is_last else tf.nn.relu(y)
+        if x.shape[-1] != y.shape[-1]:
+            x = _convolution(x, y.shape[-1], 1, stride, "downsample.0")
+            x = _batch_norm(x, training, "downsample.1")
+        return tf.nn.relu(x + y)
+
+    with tf.name_scope(_RESNET):
+        x = tf.nn.relu(_batch_norm(_convolution(images, 64, 7, 2, "conv1"), training, "bn1"))
+        x = tf.nn.max_pool2d(_pad(x, 1), 3, 2, "VALID")
+        for stage, blocks in enumerate(layout.blocks):
+            with tf.name_scope(f"layer{stage + 1}"):
+                for block in range(blocks):
+                    with tf.name_scope(str(block)):
+                        x = residual(x, stage, stride=2 if stage and not block else 1)
+        return tf.reduce_mean(x, axis=[1, 2], name="pool")
+
+
+def frozen(body: Body, images: tf.Tensor) -> tf.Tensor:
+    """Applies a body so that neither its weights nor its batch-norm statistics can move."""
+
+    # A Keras layer with trainable=False still offers its variables to Estimator's optimizers.
+    def untrainable(create: Callable[..., tf.Variable], **options: Any) -> tf.Variable:
+        return create(**{**options, "trainable": False})
+
+    with tf.variable_creator_scope(untrainable):
+        return body(images, False)
+
+
+def head(
+    features: tf.Tensor, classes: int, training: bool, dropout: float, from_zero: bool = False
+) -> tf.Tensor:
+    """Logits, in float32 whatever the precision of the body."""
+    with tf.name_scope(_HEAD):
+        if dropout:
+            features = layers.Dropout(dropout, name="dropout")(features, training=training)
+        initializer = "zeros" if from_zero else "glorot_uniform"
+        logits = layers.Dense(classes, kernel_initializer=initializer, dtype="float32", name=HEAD)
+        return logits(tf.cast(features, tf.float32))
+
+
+def pretrained_name(variable: tf.Variable) -> str | None:
+    """What a weights file calls a variable of a ResNet or of the head."""
+    *scopes, own = variable.name.partition(":")[0].split("/")
+    for root in (_RESNET, _HEAD):
+        if root in scopes and own in _TORCH_NAMES:
+            return ".".join([*scopes[scopes.index(root) + 1 :], _TORCH_NAMES[own]])
+    return None
+
+
+_RESNET, _HEAD = "resnet", "head"
+_TORCH_NAMES = {
+    "kernel": "weight",
+    "bias": "bias",
+    "gamma": "weight",
+    "beta": "bias",
+    "moving_mean": "running_mean",
+    "moving_variance": "running_var",
+}
+
+
+def _convolution(x: tf.Tensor, filters: int, side: int, stride: int, name: str) -> tf.Tensor:
+    """Padded alike on every side, which "same" is not once there is a stride."""
+    return layers.Conv2D(
+        filters,
+        side,
+        stride,
+        padding="same" if stride == 1 else "valid",
+        use_bias=False,
+        kernel_initializer="he_normal",
+        name=name,
+    )(x if stride == 1 else _pad(x, side // 2))
+
+
+def _batch_norm(x: tf.Tensor, training: bool, name: str, gain: float = 1) -> tf.Tensor:
+    """A residual branch ends on a `gain` of 0, so that a deep network starts as a shallow one."""
+    return layers.BatchNormalization(
+        # With Keras's 0.99, the averages of a short run would still be near where they began.
+        momentum=0.9,
+        epsilon=1e-5,
+        gamma_initializer=tf.constant_initializer(gain),
+        name=name,
+    )(x, training=training)
+
+
+def _pad(x: tf.Tensor, margin: int) -> tf.Tensor:
+    return tf.pad(x, [[0, 0], [margin, margin], [margin, margin], [0, 0]]) if margin else x
+
+
+def _flatten(x: tf.Tensor, longest_side: int) -> tf.Tensor:
+    """Pools a larger map first, or the dense layer would grow with the image's area."""
+    if (factor := -(-x.shape[1] // longest_side)) > 1:
+        x = tf.nn.max_pool2d(x, factor, factor, "SAME")
+    return layers.Flatten(name="flatten")(x)
+
+
+@dataclasses.dataclass(frozen=True)
+class Network:
+    """A body, and what suits it when it starts from random weights."""
+
+    body: Body
+    recipe: Train
+    image_size: int = 224
+    augment: bool = True
+    dropout: float = 0.0
+
+
+_ADAM = Train(epochs=10, batch_size=64, optimizer="adam", learning_rate=0.001, schedule="cosine")
+_SGD = Train(
+    epochs=10, batch_size=32, optimizer="sgd", learning_rate=0.01, schedule="cosine", l2=5e-4
+)
+
+NETWORKS: Final = {
+    "cnn": Network(cnn, _ADAM, image_size=32, augment=False, dropout=0.4),
+    "alexnet": Network(alexnet, _SGD),
+    "darknet53": Network(darknet53, _SGD),
+    "resnet18": Network(functools.partial(resnet, RESNETS["resnet18"]), _SGD),
+    "resnet50": Network(functools.partial(resnet, RESNETS["resnet50"]), _SGD),
+}

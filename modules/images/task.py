@@ -1,0 +1,197 @@
+"""What the Trainer needs to know of images."""
+
+import functools
+import math
+import os
+from collections.abc import Mapping
+
+import numpy as np
+import numpy.typing as npt
+import tensorflow as tf
+
+from tidegate.config import MODELS, Train
+from tidegate.errors import InputError
+from tidegate.modules.images import networks, pixels, weights
+from tidegate.modules.images.feeding import ImageSource, for_network
+from tidegate.modules.images.frozen import FeatureSource
+from tidegate.modules.task import Features, Reading, Task
+from tidegate.records.dataset import IMAGE
+
+_DEFAULT = MODELS["images"][0]
+# What a frozen body made of an image. Training reads this; the export never does.
+_BODY_OUTPUT = "body_output"
+# A square of 224 from a shorter side of 256, which leaves a random crop room to move.
+_AUGMENTED_SHARE = 0.875
+# Decoded images are large, so the export holds only this many at once.
+_DECODED_AT_ONCE = 8
+
+
+class ImageTask(Task):
+    @functools.cached_property
+    def classes(self) -> tuple[str, ...]:
+        classes = super().classes
+        if self.train.epochs != 0:
+            return classes
+        if self._weights is None:
+            raise InputError(
+                f"train.epochs is 0, but {self._name} cannot start from model.weights.\n"
+                f"Set model.name to {' or '.join(weights.RESNETS)}, or train for at least 1 epoch."
+            )
+        if len(classes) != self._weights.classes:
+            raise InputError(
+                f"train.epochs: 0 keeps the head of {self._weights.reference}, which has "
+                f"{self._weights.classes:,} classes, but this job has {len(classes):,}.\n"
+                "Set model.classes to a file that lists the weights' classes in their order, or "
+                "train a new head for at least 1 epoch."
+            )
+        return classes
+
+    @functools.cached_property
+    def view(self) -> pixels.View:
+        if self._weights is None:
+            size = self.model.image_size or self._network.image_size
+            return pixels.View(size, _AUGMENTED_SHARE if self._augments else 1.0)
+        theirs = self._weights.preprocessing
+        size = self.model.image_size or theirs.input_size[1]
+        return pixels.View(size, theirs.crop_pct, theirs.interpolation, theirs.mean, theirs.std)
+
+    def defaults(self) -> Train:
+        if self._frozen:
+            return _head_recipe(self.dataset.size("train"))
+        return _FINE_TUNING if self._weights else self._network.recipe
+
+    def read(self, reading: Reading) -> tf.data.Dataset:
+        source = ImageSource(
+            shards=self.dataset.shards(self.examples, reading.split),
+            count=self.dataset.size(reading.split),
+            classes=self.classes,
+            view=self.view,
+            augment=self._augments,
+            flip=self.model.flip,
+        )
+        if self._weights is None or not self._frozen:
+            return source.batches(reading)
+        path = os.path.join(self.scratch, f"features-{reading.split}")
+        width = weights.RESNETS[self._name].features
+        features = FeatureSource(source, self._network.body, width, self._weights, path)
+        return features.batches(reading).map(lambda batch, labels: ({_BODY_OUTPUT: batch}, labels))
+
+    def inputs(self) -> Mapping[str, tf.DType]:
+        return {IMAGE: tf.string}
+
+    def serve(self, raw: Features) -> Features:
+        squares = tf.map_fn(
+            lambda encoded: self.view.centre(pixels.decode(encoded)),
+            raw[IMAGE],
+            parallel_iterations=_DECODED_AT_ONCE,
+            fn_output_signature=tf.TensorSpec([self.view.size, self.view.size, 3], tf.uint8),
+            name="decode",
+        )
+        return {IMAGE: squares}
+
+    def prepare(self, features: Features) -> Features | tf.Tensor:
+        if _BODY_OUTPUT in features:
+            return features
+        with tf.name_scope("standardise"):
+            return for_network(self.view, features)
+
+    def inference(self, inputs: Features | tf.Tensor, classes: int, training: bool) -> tf.Tensor:
+        body = self._network.body
+        if isinstance(inputs, Mapping):
+            features = inputs[_BODY_OUTPUT]
+            if training:
+                # Never run, but the export needs the body's variables in the checkpoint.
+                networks.frozen(body, tf.zeros([0, self.view.size, self.view.size, 3]))
+        else:
+            features = body(inputs, training)
+        dropout = self._network.dropout if self.model.dropout is None else self.model.dropout
+        # The gradients of a random head would undo what a pretrained body has learnt.
+        return networks.head(features, classes, training, dropout, from_zero=bool(self._weights))
+
+    def initial_value(self, variable: tf.Variable) -> npt.NDArray[np.float32] | None:
+        name = networks.pretrained_name(variable)
+        if self._weights is None or name is None:
+            return None
+        is_new = name.startswith(f"{weights.HEAD}.") and self.train.epochs != 0
+        return None if is_new else self._weights.tensor(name)
+
+    def inherits(self, variable: tf.Variable) -> bool:
+        """A frozen body stays the pretrained one, whose features the head is trained on."""
+        return variable.trainable or not self._frozen
+
+    def penalised(self, variable: tf.Variable) -> bool:
+        """Convolution kernels; or, where those are frozen, the head's."""
+        return "kernel" in variable.name and (self._frozen or variable.shape.rank == 4)
+
+    def weights_digest(self) -> str | None:
+        return self._weights.digest if self._weights else None
+
+    def warnings(self) -> list[str]:
+        reasons = {
+            "weights": not self._weights and f"{self._name} starts from random weights",
+            "freeze": not self._weights and "there are no pretrained weights to keep",
+            "augment": self._frozen and "a frozen body sees each image once",
+            "flip": not self._augments and "augmentation is off",
+            "batch_norm": "it is for a table's model",
+            "dropout": self.model.own_code and "your own model sets its own",
+        }
+        said = [
+            f"model.{key} is ignored: {reason}."
+            for key, reason in reasons.items()
+            if reason and key in self.model.model_fields_set
+        ]
+        if self._weights and not self._weights.preprocessing.model_fields_set:
+            said.append(
+                f"No config.json gives the preprocessing of {self._weights.reference}, "
+                "so ImageNet's usual one is assumed."
+            )
+        return said
+
+    @functools.cached_property
+    def _weights(self) -> weights.Weights | None:
+        return weights.for_model(self.model)
+
+    @property
+    def _name(self) -> str:
+        return self.model.name or _DEFAULT
+
+    @property
+    def _network(self) -> networks.Network:
+        """The user's own model takes the default network's settings."""
+        return networks.NETWORKS[_DEFAULT if self.model.own_code else self._name]
+
+    @property
+    def _frozen(self) -> bool:
+        return self._weights is not None and self.model.freeze is not False
+
+    @property
+    def _augments(self) -> bool:
+        wanted = self._network.augment if self.model.augment is None else self.model.augment
+        return wanted and not self._frozen
+
+
+_FINE_TUNING = Train(
+    epochs=10,
+    batch_size=32,
+    optimizer="adam",
+    learning_rate=3e-4,
+    schedule="cosine",
+    warmup_epochs=0.5,
+)
+
+
+def _head_recipe(examples: int) -> Train:
+    """A step on stored features costs next to nothing, so few images get many epochs."""
+    batch_size = 64
+    epochs = max(10, math.ceil(1000 * batch_size / examples))
+    return Train(
+        epochs=epochs,
+        batch_size=batch_size,
+        optimizer="adam",
+        learning_rate=0.01,
+        schedule="cosine",
+        l2=3e-3,
+        # The problem is convex and penalised, so the last step is the surest. A few dozen
+        # validation images would rank the earlier checkpoints by chance.
+        export="final",
+    )

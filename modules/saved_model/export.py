@@ -1,0 +1,150 @@
+"""Writes the SavedModel: one graph from what a client sends to the answer, with two signatures.
+
+`Estimator.export_saved_model` is not used, because it cannot name the second one `examples`.
+"""
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from tidegate import files
+from tidegate.modules.estimator import model_fn, variables, warm_start
+from tidegate.modules.estimator.model_fn import Classifier
+from tidegate.modules.task import Features
+from tidegate.records.manifest import (
+    DEFAULT_SIGNATURE,
+    EXAMPLES_SIGNATURE,
+    KEY,
+    LABEL,
+    PROBABILITIES,
+    Manifest,
+)
+
+v1 = tf.compat.v1
+
+
+def tensor_names(columns: Iterable[str]) -> dict[str, str]:
+    """A column's own name wherever that is valid; else the nearest one that is free."""
+    columns = list(columns)
+    valid = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
+    names = {column: column for column in columns if valid.fullmatch(column) and column != KEY}
+    taken = {KEY, *names}
+    for column in columns:
+        if column not in names:
+            stem = "_".join(re.findall(r"[A-Za-z0-9]+", column)) or "column"
+            numbered = (f"{stem}_{number}" for number in range(2, len(taken) + 3))
+            names[column] = next(name for name in (stem, *numbered) if name not in taken)
+            taken.add(names[column])
+    return {column: names[column] for column in columns}
+
+
+def export(
+    classifier: Classifier, checkpoint: str | None, threshold: float | None, folder: str
+) -> None:
+    """With no checkpoint, exports the weights that training would have started from."""
+    task = classifier.task
+    manifest = Manifest(
+        kind=task.dataset.kind,
+        classes=task.classes,
+        columns=task.dataset.columns if task.dataset.kind == "table" else (),
+        tensors=tensor_names(task.inputs()),
+        key=task.dataset.key if task.dataset.kind == "table" else None,
+        positive=None if classifier.plan.positive is None else task.dataset.positive,
+        threshold=threshold,
+        weights_digest=task.weights_digest(),
+    )
+    config = v1.ConfigProto(device_count={"GPU": 0})
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    files.remove(folder)
+    with tf.Graph().as_default(), v1.Session(config=config) as session:
+        v1.train.create_global_step()
+        signatures = _signatures(classifier, manifest)
+        saver = v1.train.Saver(sharded=True)
+        if checkpoint:
+            saver.restore(session, checkpoint)
+        else:
+            session.run(v1.global_variables_initializer())
+            variables.assign(session, warm_start.pretrained(task))
+        builder = v1.saved_model.Builder(folder)
+        builder.add_meta_graph_and_variables(
+            session,
+            [tf.saved_model.SERVING],
+            signatures,
+            assets_collection=v1.get_collection(v1.GraphKeys.ASSET_FILEPATHS),
+            main_op=v1.train.Scaffold.default_local_init_op(),
+            strip_default_attrs=True,
+            saver=saver,
+        )
+        builder.save()
+    manifest.save(folder)
+    if rows := task.row_names():
+        warm_start.RowNames(by_key={key: tuple(names) for key, names in rows.items()}).save(folder)
+
+
+def _signatures(classifier: Classifier, manifest: Manifest) -> dict[str, Any]:
+    task = classifier.task
+    dtypes, names = dict(task.inputs()), dict(manifest.tensors)
+    if manifest.key:
+        dtypes[manifest.key], names[manifest.key] = tf.string, KEY
+    with tf.name_scope("input"):
+        serialized = v1.placeholder(tf.string, [None], name=EXAMPLES_SIGNATURE)
+        # Feeding these skips the parsing, so both signatures share all that follows.
+        raw = {
+            column: v1.placeholder_with_default(values, [None], name=names[column])
+            for column, values in _parse(serialized, dtypes).items()
+        }
+        features = task.serve({column: raw[column] for column in manifest.tensors})
+    spec = classifier.model_fn(features, None, tf.estimator.ModeKeys.PREDICT)
+    with tf.name_scope("output"):
+        probabilities = tf.identity(spec.predictions[model_fn.PROBABILITIES], name=PROBABILITIES)
+        label = tf.gather(manifest.classes, _decide(probabilities, manifest), name=LABEL)
+        outputs = {LABEL: label, PROBABILITIES: probabilities}
+        if manifest.key:
+            outputs[KEY] = tf.identity(raw[manifest.key], name=KEY)
+    signature = v1.saved_model.predict_signature_def
+    return {
+        DEFAULT_SIGNATURE: signature({names[column]: raw[column] for column in raw}, outputs),
+        EXAMPLES_SIGNATURE: signature({EXAMPLES_SIGNATURE: serialized}, outputs),
+    }
+
+
+def _parse(serialized: tf.Tensor, dtypes: Mapping[str, tf.DType]) -> Features:
+    """One value of each column: NaN or "" where its feature is absent or empty."""
+    missing = {tf.float32: tf.constant(math.nan), tf.string: tf.constant("")}
+    # Raw ops, to share their constants: a wide table would otherwise add thousands of nodes.
+    one_more, first, axis = tf.constant([[0, 0], [0, 1]]), tf.constant(0), tf.constant(1)
+    defaults = [missing[dtype] for dtype in dtypes.values()]
+    lists = tf.raw_ops.ParseExampleV2(
+        serialized=serialized,
+        names=[],
+        dense_keys=list(dtypes),
+        dense_defaults=defaults,
+        # Of any length, since a default stands in for an absent feature but not for an empty one.
+        dense_shapes=[[None]] * len(dtypes),
+        sparse_keys=[],
+        num_sparse=0,
+        sparse_types=[],
+        ragged_keys=[],
+        ragged_value_types=[],
+        ragged_split_types=[],
+    ).dense_values
+    padded = (
+        tf.raw_ops.PadV2(input=values, paddings=one_more, constant_values=default)
+        for values, default in zip(lists, defaults, strict=True)
+    )
+    return {
+        column: tf.raw_ops.GatherV2(params=values, indices=first, axis=axis)
+        for column, values in zip(dtypes, padded, strict=True)
+    }
+
+
+def _decide(probabilities: tf.Tensor, manifest: Manifest) -> tf.Tensor:
+    if manifest.threshold is None:
+        return tf.argmax(probabilities, axis=1)
+    positive = manifest.classes.index(manifest.positive)
+    others = probabilities - 2 * tf.one_hot(positive, len(manifest.classes))
+    reached = probabilities[:, positive] >= manifest.threshold
+    return tf.where(reached, tf.constant(positive, tf.int64), tf.argmax(others, axis=1))

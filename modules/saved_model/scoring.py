@@ -1,0 +1,61 @@
+"""Runs an exported model the way a server does: through its signatures, on raw values."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import tensorflow as tf
+
+from tidegate.records.manifest import (
+    DEFAULT_SIGNATURE,
+    EXAMPLES_SIGNATURE,
+    KEY,
+    LABEL,
+    PROBABILITIES,
+    Manifest,
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Scores:
+    predicted: npt.NDArray[np.intp]
+    """Indices into the manifest's classes: the model's own `label`, threshold and all."""
+    probabilities: npt.NDArray[np.float32]
+
+
+class ExportedModel:
+    def __init__(self, folder: str) -> None:
+        self.manifest = Manifest.load(folder)
+        self._index = {name.encode(): i for i, name in enumerate(self.manifest.classes)}
+        # A session loads an Estimator's export several times faster than tf.saved_model.load.
+        config = tf.compat.v1.ConfigProto(allow_soft_placement=True)
+        config.gpu_options.allow_growth = True
+        # Rewriting a wide table's graph takes longer than scoring with it, and gains nothing.
+        config.graph_options.rewrite_options.disable_meta_optimizer = self.manifest.kind == "table"
+        self._session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
+        graph = tf.compat.v1.saved_model.load(self._session, [tf.saved_model.SERVING], folder)
+        self._signatures = graph.signature_def
+
+    def score(self, columns: Mapping[str, npt.NDArray[Any]]) -> Scores:
+        """Takes float32 (NaN if missing) or object arrays ("" if missing), by column name."""
+        inputs = {tensor: columns[name] for name, tensor in self.manifest.tensors.items()}
+        if self.manifest.key:
+            inputs[KEY] = np.full(len(next(iter(inputs.values()))), b"", dtype=object)
+        return self._run(DEFAULT_SIGNATURE, inputs)
+
+    def score_examples(self, serialized: list[bytes]) -> Scores:
+        (name,) = self._signatures[EXAMPLES_SIGNATURE].inputs
+        return self._run(EXAMPLES_SIGNATURE, {name: np.array(serialized, dtype=object)})
+
+    def close(self) -> None:
+        self._session.close()
+
+    def _run(self, signature_name: str, inputs: Mapping[str, npt.NDArray[Any]]) -> Scores:
+        signature = self._signatures[signature_name]
+        labels, probabilities = self._session.run(
+            [signature.outputs[LABEL].name, signature.outputs[PROBABILITIES].name],
+            {signature.inputs[name].name: values for name, values in inputs.items()},
+        )
+        return Scores(np.array([self._index[label] for label in labels], np.intp), probabilities)

@@ -1,0 +1,90 @@
+"""Feature columns over the packed features, and the canned Estimator that reads them.
+
+Each column adds its own lookup and its own variables to the graph. That is why the other table
+models read the packed matrices directly.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from tidegate.config import Train
+from tidegate.modules.tables.encoding import IDS, MISSING, NUMBERS, Encoding, Slot
+from tidegate.modules.tables.wide_deep import Shape
+from tidegate.modules.task import Features
+
+_WIDEST_ONE_HOT = 100
+_WIDEST_EMBEDDING = 32
+
+
+def unpack(features: Features, encoding: Encoding) -> Features:
+    """A tensor of ids from 0 for each slot that has a column."""
+    ids = tf.cast(features[IDS] - encoding.first_ids, tf.int64)
+    columns = tf.split(ids, len(encoding.slots), axis=1)
+    return {key(index): columns[index] for index in slots_with_columns(encoding)}
+
+
+def key(index: int) -> str:
+    """Stands in for the feature's name, which need not be a valid name for a variable."""
+    return f"slot_{index:04}"
+
+
+def slots_with_columns(encoding: Encoding) -> dict[int, Slot]:
+    return {index: slot for index, slot in enumerate(encoding.slots) if slot.kind != "number"}
+
+
+def feature_columns(encoding: Encoding) -> tuple[list[Any], list[Any]]:
+    """Wide: buckets, categories, hashes and crosses. Deep: numbers, and all those but buckets."""
+    wide, deep = [], []
+    if encoding.numbers:
+        deep += [
+            tf.feature_column.numeric_column(name, encoding.numbers) for name in (NUMBERS, MISSING)
+        ]
+    for index, slot in slots_with_columns(encoding).items():
+        column = tf.feature_column.categorical_column_with_identity(key(index), slot.size)
+        wide.append(column)
+        if slot.kind == "hash" and slot.size <= _WIDEST_ONE_HOT:
+            deep.append(tf.feature_column.indicator_column(column))
+        elif slot.kind != "buckets":
+            width = slot.size**0.25 if slot.fixed_size else math.sqrt(slot.size)
+            width = min(round(width), _WIDEST_EMBEDDING)
+            deep.append(tf.feature_column.embedding_column(column, width))
+    return wide, deep
+
+
+def row_names(encoding: Encoding) -> dict[str, Sequence[str]]:
+    names, first = encoding.id_names(), encoding.first_ids
+    return {
+        key(index): names[first[index] : first[index] + slot.size]
+        for index, slot in slots_with_columns(encoding).items()
+    }
+
+
+def classifier(
+    shape: Shape, classes: int, weight: str | None, train: Train, scratch: str
+) -> tf.estimator.Estimator:
+    """`train` chooses the deep side's optimizer. The wide side's is Ftrl."""
+
+    def optimizer() -> tf.keras.optimizers.legacy.Optimizer:
+        config = {"learning_rate": train.learning_rate or 0.001}
+        if train.optimizer == "sgd":
+            config["momentum"] = 0.9 if train.momentum is None else train.momentum
+        described = {"class_name": train.optimizer or "adam", "config": config}
+        return tf.keras.optimizers.get(described, use_legacy_optimizer=True)
+
+    wide, deep = feature_columns(shape.encoding)
+    return tf.estimator.DNNLinearCombinedClassifier(
+        # Nothing is written there, but without one Estimator leaves a temporary folder behind.
+        model_dir=scratch,
+        n_classes=classes,
+        weight_column=weight,
+        linear_feature_columns=wide,
+        linear_optimizer="Ftrl",
+        dnn_feature_columns=deep,
+        dnn_optimizer=optimizer,
+        dnn_hidden_units=shape.hidden_units,
+        dnn_dropout=shape.dropout or None,
+        batch_norm=shape.batch_norm,
+    )

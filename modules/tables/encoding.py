@@ -1,0 +1,71 @@
+"""What a table's Transform graph puts out, and what its ids mean.
+
+However many features there are, they leave the graph packed in four matrices:
+
+    numbers   float32 [batch, numbers]   centred, scaled, within ±4; 0 where missing
+    ranks     float32 [batch, numbers]   the value's place in its column, 0 to 1; 0.5 if missing
+    missing   float32 [batch, numbers]   1 where the value is missing
+    ids       int32   [batch, slots]     one id for each number, category and cross
+
+Slots share one range of ids, so one variable can hold the weights of them all.
+"""
+
+import itertools
+from typing import ClassVar, Final, Literal
+
+from tidegate.records.base import Record, Value
+
+NUMBERS, RANKS, MISSING, IDS = "numbers", "ranks", "missing", "ids"
+FLOATS: Final = (NUMBERS, RANKS, MISSING)
+
+# A token is a value's code with its slot's index above it, so one vocabulary serves all slots.
+CODE_BITS = 47
+
+
+class Slot(Value):
+    """One column of `ids`."""
+
+    name: str
+    kind: Literal["number", "buckets", "category", "hash", "cross"]
+    fixed_size: int = 0
+    """The number of buckets. 0 if the slot has a vocabulary."""
+    vocabulary: tuple[int, ...] = ()
+    """Ascending codes: the fingerprints of a category's values, or the bits of a number's
+    frequent ones. The slot's first id stands for every other value, and these follow it."""
+
+    @property
+    def size(self) -> int:
+        return self.fixed_size or 1 + len(self.vocabulary)
+
+    @property
+    def is_number(self) -> bool:
+        return self.kind in ("number", "buckets")
+
+
+class Encoding(Record):
+    """Travels as an asset of the Transform graph."""
+
+    FILE: ClassVar[str] = "encoding"
+
+    slots: tuple[Slot, ...]
+    """The numbers in the order of their matrices, then the categories, then the crosses."""
+
+    @property
+    def numbers(self) -> int:
+        return sum(slot.is_number for slot in self.slots)
+
+    @property
+    def id_count(self) -> int:
+        return sum(slot.size for slot in self.slots)
+
+    @property
+    def first_ids(self) -> list[int]:
+        return list(itertools.accumulate((slot.size for slot in self.slots[:-1]), initial=0))
+
+    def id_names(self) -> list[str]:
+        """A name for each id that stays the same when a vocabulary grows or shrinks."""
+        return [
+            f"{slot.name}: {slot.kind} {value}"
+            for slot in self.slots
+            for value in range(slot.fixed_size) or ("other", *slot.vocabulary)
+        ]

@@ -1,0 +1,199 @@
+"""The Trainer's task for tables."""
+
+import functools
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import tensorflow as tf
+
+from tidegate import files
+from tidegate.config import Train
+from tidegate.modules.tables import columns, dates, defaults, wide_deep
+from tidegate.modules.tables.defaults import CANNED
+from tidegate.modules.tables.encoding import FLOATS, IDS, Encoding
+from tidegate.modules.tables.row_cache import RowCache
+from tidegate.modules.task import WEIGHT, Features, Reading, Task
+from tidegate.records.dataset import Split
+
+ID_COUNT = "id_count"
+# A warm start remaps the rows of any variable of the user's that has this in its name.
+OWN_ID_TABLE = "embedding"
+
+_CELLS_IN_A_BATCH = 250_000
+_DEEP_SETTINGS = ("hidden_units", "dropout", "batch_norm")
+_BEYOND_CANNED = ("schedule", "warmup_epochs", "l2", "clip_norm")
+
+
+class TableTask(Task):
+    @functools.cached_property
+    def encoding(self) -> Encoding:
+        asset = self.transform.vocabulary_file_by_name(Encoding.FILE)
+        assert asset is not None
+        return Encoding.model_validate_json(files.read(asset))
+
+    def defaults(self) -> Train:
+        return defaults.training(self.dataset, self.model, self.train)
+
+    def read(self, reading: Reading) -> tf.data.Dataset:
+        cache = self._cache(reading.split, reading.worker, reading.workers)
+        if reading.training:
+            batches = cache.shuffled(reading.batch_size, reading.seed)
+        else:
+            batches = cache.once(reading.batch_size)
+        return _untuned(batches.map(self._from_rows).prefetch(4))
+
+    def inputs(self) -> Mapping[str, tf.DType]:
+        return {
+            column.name: tf.float32 if column.type == "number" else tf.string
+            for column in self.dataset.columns
+        }
+
+    def serve(self, raw: Features) -> Features:
+        spelt = {
+            column.name: dates.to_iso(raw[column.name], column.date_order)
+            for column in self.dataset.columns
+            if column.type == "date"
+        }
+        axis = tf.constant(1)
+        matrices = {n: tf.expand_dims(spelt.get(n, raw[n]), axis) for n in self.inputs()}
+        return self._for_the_model(self._transformed(matrices))
+
+    def prepare(self, features: Features) -> Features:
+        """The four matrices that encoding.py describes, and `id_count`, a Python int."""
+        return {
+            **{name: features[name] for name in (*FLOATS, IDS)},
+            ID_COUNT: self.encoding.id_count,
+        }
+
+    def inference(self, inputs: Features, classes: int, training: bool) -> tf.Tensor:
+        return wide_deep.NETWORKS[self._name](inputs, self._shape, classes, training)
+
+    def row_names(self) -> Mapping[str, Sequence[str]]:
+        if self._name == CANNED:
+            return columns.row_names(self.encoding)
+        if self.model.own_code:
+            return {OWN_ID_TABLE: self.encoding.id_names()}
+        return wide_deep.row_names(self._shape)
+
+    def canned(self) -> tf.estimator.Estimator | None:
+        if self._name != CANNED:
+            return None
+        weighted = self.dataset.weight or self.train.class_weights
+        return columns.classifier(
+            self._shape, len(self.classes), WEIGHT if weighted else None, self.train, self.scratch
+        )
+
+    def warnings(self) -> list[str]:
+        ignored = []
+        if self._name == "linear" or self.model.own_code:
+            given = (key for key in _DEEP_SETTINGS if getattr(self.model, key) is not None)
+            ignored += [f"model.{key}" for key in given]
+        if self._name == "dnn":
+            cut = (slot for slot in self.encoding.slots if slot.kind == "buckets")
+            crossed = {name for cross in self.model.crosses for name in cross}
+            ignored += [f"features.{slot.name}.buckets" for slot in cut if slot.name not in crossed]
+        if self._name == CANNED:
+            ignored += [f"train.{key}" for key in _BEYOND_CANNED if getattr(self.train, key)]
+        warnings = [f"The model {self._name} ignores {', '.join(ignored)}."] if ignored else []
+        if "cross_buckets" in self.model.model_fields_set and not self.model.crosses:
+            warnings.append("model.cross_buckets is ignored, since there are no model.crosses.")
+        if self._name == CANNED and self.model.batch_norm:
+            warnings.append(
+                "The canned batch norm needs several thousand steps to learn its statistics. "
+                "A shorter run scores better without model.batch_norm."
+            )
+        return warnings
+
+    @property
+    def _name(self) -> str:
+        return self.model.name or "wide_deep"
+
+    @property
+    def _shape(self) -> wide_deep.Shape:
+        return defaults.shape(self.dataset, self.model, self.encoding)
+
+    def _transformed(self, raw: Features) -> Features:
+        # Finding the unused features takes longer than all the rest, and there are none.
+        features = dict(self.transform.transform_raw_features(raw, drop_unused_features=False))
+        ids = tf.cast(features[IDS], tf.int32)
+        # tf.Transform has no schema for a matrix without columns.
+        absent = tf.zeros([tf.shape(ids)[0], 0])
+        return {IDS: ids, **{name: features.get(name, absent) for name in FLOATS}}
+
+    def _for_the_model(self, features: Features) -> Features:
+        if self._name == CANNED:
+            return {**features, **columns.unpack(features, self.encoding)}
+        return features
+
+    @functools.cached_property
+    def _caches(self) -> dict[str, RowCache]:
+        return {}
+
+    def _cache(self, split: Split, worker: int, workers: int) -> RowCache:
+        folder = os.path.join(self.scratch, f"rows-{split}-{worker}-of-{workers}")
+        if folder not in self._caches:
+            batches, rows = self._rows(split, worker, workers), self.dataset.size(split) // workers
+            self._caches[folder] = RowCache.write(folder, batches, rows, sum(self._widths))
+        return self._caches[folder]
+
+    @property
+    def _widths(self) -> list[int]:
+        """Of the parts of a cached row: the float matrices, ids, weight and label."""
+        return [*(self.encoding.numbers for _ in FLOATS), len(self.encoding.slots), 1, 1]
+
+    def _rows(self, split: Split, worker: int, workers: int) -> Iterator[npt.NDArray[np.int32]]:
+        """Runs the Transform graph in a session of its own, so that no other graph holds it."""
+        classes = {name.encode(): index for index, name in enumerate(self.classes)}
+        with tf.Graph().as_default() as graph:
+            records = tf.data.TFRecordDataset(
+                tf.constant(self.dataset.shards(self.examples, split), tf.string)
+            )
+            batches = records.shard(workers, worker).batch(
+                max(64, _CELLS_IN_A_BATCH // len(self.encoding.slots))
+            )
+            iterator = tf.compat.v1.data.make_initializable_iterator(_untuned(batches.prefetch(1)))
+            raw = tf.io.parse_example(iterator.get_next(), self._feature_spec())
+            features = self._transformed({name: raw[name] for name in self.inputs()})
+            labels = raw[self.dataset.label]
+            weights = raw[self.dataset.weight] if self.dataset.weight else tf.ones(tf.shape(labels))
+            floats = [tf.bitcast(features[name], tf.int32) for name in FLOATS]
+            rows = tf.concat([*floats, features[IDS], tf.bitcast(weights, tf.int32)], axis=1)
+
+        config = tf.compat.v1.ConfigProto(device_count={"GPU": 0})
+        config.graph_options.rewrite_options.disable_meta_optimizer = True
+        with tf.compat.v1.Session(graph=graph, config=config) as session:
+            session.run(iterator.initializer)
+            while True:
+                try:
+                    batch, names = session.run([rows, labels])
+                except tf.errors.OutOfRangeError:
+                    return
+                indices = np.array([classes.get(name, -1) for name in names[:, 0]], np.int32)
+                yield np.column_stack([batch, indices])[indices >= 0]
+
+    def _feature_spec(self) -> dict[str, Any]:
+        dtypes = {**self.inputs(), self.dataset.label: tf.string}
+        missing = {tf.float32: tf.constant([np.nan]), tf.string: tf.constant([""])}
+        spec = {name: tf.io.FixedLenFeature([1], t, missing[t]) for name, t in dtypes.items()}
+        if self.dataset.weight:
+            spec[self.dataset.weight] = tf.io.FixedLenFeature([1], tf.float32, [1.0])
+        return spec
+
+    def _from_rows(self, rows: tf.Tensor) -> tuple[Features, tf.Tensor]:
+        *floats, ids, weights, labels = tf.split(rows, self._widths, axis=1)
+        features = {
+            name: tf.bitcast(part, tf.float32) for name, part in zip(FLOATS, floats, strict=True)
+        }
+        if self.dataset.weight:
+            features[WEIGHT] = tf.bitcast(weights[:, 0], tf.float32)
+        return self._for_the_model({**features, IDS: ids}), tf.cast(labels[:, 0], tf.int64)
+
+
+def _untuned(dataset: tf.data.Dataset) -> tf.data.Dataset:
+    """There is nothing to tune here, and closing an iterator waits for its tuning thread."""
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return dataset.with_options(options)

@@ -1,0 +1,135 @@
+"""The commands that concern a cluster. They import KFP only when they run."""
+
+import re
+import tempfile
+import time
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Option
+
+from tidegate.config import loading
+from tidegate.errors import Exit, InputError
+from tidegate.pipeline.cli import exits
+from tidegate.pipeline.cli.options import ConfigName, Sets
+from tidegate.pipeline.cli.terminal import Terminal
+from tidegate.pipeline.kubeflow.deployment import Deployment
+
+if TYPE_CHECKING:
+    from tidegate.pipeline.kubeflow.submission import Server
+
+app = typer.Typer()
+
+Image = Annotated[
+    str | None,
+    Option(
+        "--image",
+        metavar="IMAGE",
+        help="Built from kubeflow/Dockerfile.",
+        show_default="kubeflow.image",
+    ),
+]
+ClusterRoot = Annotated[
+    str | None,
+    Option(
+        "--root",
+        metavar="DIR",
+        help="The run root, as the steps see it.",
+        show_default="runs/<name> on the volume",
+    ),
+]
+
+
+@app.command("compile")
+def compile_definition(
+    config: ConfigName,
+    image: Image = None,
+    out: Annotated[str, Option(metavar="FILE", help="Where to write.")] = "pipeline.yaml",
+    root: ClusterRoot = None,
+    sets: Sets = None,
+) -> None:
+    """Write the Kubeflow Pipelines definition."""
+    plan, terminal = Deployment.of(loading.load(config, sets or ()), image, root), Terminal()
+    from tidegate.pipeline.kubeflow import definition
+
+    definition.check_target(out)
+    definition.write(plan, out)
+    # Only a warning, since whoever starts a run can give it other paths.
+    for sentence in plan.out_of_reach():
+        terminal.warn(sentence)
+    terminal.say(f"Wrote {out}.")
+    _describe(plan, terminal)
+
+
+@app.command()
+def submit(
+    config: ConfigName,
+    host: Annotated[str, Option(metavar="URL", help="The Kubeflow Pipelines server.")],
+    image: Image = None,
+    cron: Annotated[
+        str | None, Option(metavar="WHEN", help='Run on a schedule, such as "0 3 * * 1".')
+    ] = None,
+    namespace: Annotated[
+        str | None, Option(metavar="NAME", help="Your profile, on a server with several users.")
+    ] = None,
+    wait: Annotated[bool, Option(help="Follow the run, and exit with its verdict.")] = True,
+    root: ClusterRoot = None,
+    sets: Sets = None,
+) -> None:
+    """Run the pipeline on Kubeflow Pipelines, now or on a schedule."""
+    plan, terminal = Deployment.of(loading.load(config, sets or ()), image, root), Terminal()
+    if problems := plan.out_of_reach():
+        raise InputError("\n".join(problems))
+    when = None if cron is None else _with_seconds(cron)
+    from tidegate.pipeline.kubeflow import definition, submission
+
+    name, account = plan.config.name, plan.config.kubeflow.service_account
+    try:
+        with tempfile.TemporaryDirectory() as scratch:
+            definition.write(plan, file := f"{scratch}/pipeline.yaml")
+            server = submission.Server(host, namespace, experiment=name)
+            if when:
+                schedule, replaced = server.schedule(file, name, account, when)
+                instead = " The earlier schedule is disabled." if replaced else ""
+                terminal.say(f"Scheduled: {server.host}/#/recurringrun/details/{schedule}{instead}")
+            else:
+                run = server.start(file, f"{name} {time.strftime('%Y-%m-%d %H:%M')}", account)
+                terminal.say(f"Started: {server.host}/#/runs/details/{run}")
+        _describe(plan, terminal)
+        if wait and not when:
+            raise exits.Ended(_follow(server, run, terminal))
+    except submission.ServerError as error:
+        Terminal(stderr=True).say(error, "red")
+        raise exits.Ended(Exit.FAULT) from None
+
+
+def _follow(server: "Server", run: str, terminal: Terminal) -> Exit:
+    try:
+        ending = server.follow(run, lambda node, ok: terminal.say(f"{'✓' if ok else '✗'} {node}"))
+    except (KeyboardInterrupt, InputError) as error:
+        # Not exit 2, which a script would take for the run's own verdict.
+        terminal.say(f"{error}\nThe run goes on, and is no longer followed here.".strip())
+        return Exit.FAULT
+    terminal.say(ending.sentence, "bold red" if ending.code else "bold green")
+    return ending.code
+
+
+def _describe(plan: Deployment, terminal: Terminal) -> None:
+    cluster = plan.config.kubeflow
+    gpus = f"{plan.gpus} (kubeflow.gpus)"
+    volume = f"{cluster.volume}, at {cluster.mount}" if cluster.volume else "none"
+    lines = {"image": plan.image, "root": plan.root, "volume": volume, "GPUs": gpus}
+    for name, line in {**lines, "account": cluster.service_account}.items():
+        terminal.say(f"  {name:<9}{line}")
+
+
+def _with_seconds(cron: str) -> str:
+    """KFP's first field is the second, so it would run a crontab's daily line every hour."""
+    fields = cron.split()
+    if re.fullmatch(r"@(yearly|annually|monthly|weekly|daily|midnight|hourly|every \S+)", cron):
+        return cron
+    if len(fields) not in (5, 6) or not all(re.fullmatch(r"[\w*?/,-]+", part) for part in fields):
+        raise InputError(
+            f'--cron "{cron}": give minute, hour, day, month and weekday, such as "0 3 * * 1".'
+        )
+    return " ".join(["0", *fields][-6:])

@@ -1,0 +1,280 @@
+"""The `tidegate` command. Each command imports what it needs, so that the light ones stay quick."""
+
+import json
+import shlex
+import sys
+import webbrowser
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import tidegate
+from tidegate import files
+from tidegate.config import loading
+from tidegate.errors import InputError
+from tidegate.pipeline.cli import cluster_commands as kubeflow
+from tidegate.pipeline.cli import exits, summaries
+from tidegate.pipeline.cli.options import (
+    ConfigName,
+    Json,
+    RootPath,
+    Sets,
+    SkipComparison,
+    Verbose,
+    open_root,
+)
+from tidegate.pipeline.cli.summaries import shown_path
+from tidegate.pipeline.cli.terminal import Terminal
+from tidegate.pipeline.job import Flags
+from tidegate.pipeline.result import Result
+from tidegate.pipeline.runner import local, workers
+from tidegate.pipeline.runner.run import outputs_of, result_of
+from tidegate.pipeline.workspace import digests, releases
+from tidegate.pipeline.workspace.root import Root
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.add_typer(kubeflow.app)
+
+
+def main() -> None:
+    exits.conclude(app, as_json="--json" in sys.argv)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"tidegate {tidegate.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _tidegate(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """From a table or a set of images to a model that is safe to serve."""
+
+
+@app.command()
+def init(
+    data: Annotated[str, Argument(help="A table, a folder of images, or TFRecords.")],
+    label: Annotated[str | None, Option(metavar="COL", help="The column to predict.")] = None,
+    eval_data: Annotated[
+        str | None, Option("--eval", metavar="DATA", help="Data that only the gate sees.")
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, Option(metavar="COL", help="A column to leave out.")
+    ] = None,
+    columns: Annotated[
+        str | None, Option(metavar="A,B,…", help="Column names, for a file with no header.")
+    ] = None,
+    max_bad_rows: Annotated[
+        int, Option(min=0, metavar="N", help="How many unreadable rows may be set aside.")
+    ] = 0,
+    out: Annotated[Path, Option(metavar="FILE", help="Where to write.")] = Path("tidegate.yaml"),
+    force: Annotated[bool, Option("--force", help="Replace the file if it exists.")] = False,
+) -> None:
+    """Write a commented config from the data itself."""
+    from tidegate.components.images.sources import looks_like_images
+    from tidegate.pipeline.scaffold import images, tables
+
+    if out.exists() and not (force and out.suffix in (".yaml", ".yml")):
+        raise InputError(f"{out} exists. Choose another --out, or replace a config with --force.")
+    for key, source in (("DATA", data), ("--eval", eval_data)):
+        if source:
+            digests.existing(key, source)
+    if looks_like_images(data):
+        draft = images.draft(data, eval_source=eval_data, max_bad_rows=max_bad_rows, out=out)
+    else:
+        names = [name.strip() for name in columns.split(",")] if columns else None
+        draft = tables.draft(
+            data,
+            label=label,
+            eval_source=eval_data,
+            ignore=ignore or (),
+            columns=names,
+            max_bad_rows=max_bad_rows,
+            out=out,
+        )
+    files.write(str(out), draft.text)
+    terminal = Terminal()
+    for warning in draft.warnings:
+        terminal.warn(warning)
+    terminal.say(f"Wrote {out}. Read it, then: {shlex.join(['tidegate', 'run', str(out)])}")
+
+
+@app.command()
+def check(
+    config: ConfigName, root: RootPath = None, sets: Sets = None, as_json: Json = False
+) -> None:
+    """Read the data as a run would, and say what is in it."""
+    settings = loading.load(config, sets or ())
+    digests.data_files(settings)
+    if settings.data.kind == "table":
+        from tidegate.components.tables.survey import survey
+    else:
+        from tidegate.components.images.survey import survey
+    found = survey(settings)
+    if as_json:
+        print(found.model_dump_json(indent=1))
+    else:
+        summaries.show_survey(Terminal(), found)
+
+
+@app.command()
+def run(
+    config: ConfigName,
+    root: RootPath = None,
+    sets: Sets = None,
+    as_json: Json = False,
+    verbose: Verbose = False,
+    no_push: Annotated[
+        bool, Option("--no-push", help="Give the verdict and the report, and hold the model.")
+    ] = False,
+    accept_data_changes: Annotated[
+        bool, Option("--accept-data-changes", help="Take today's data as the new normal.")
+    ] = False,
+    skip_comparison: SkipComparison = False,
+) -> None:
+    """Check the data, train, compare with the version in service, and push if it passes."""
+    place, terminal = open_root(config, root, sets), Terminal(stderr=as_json, verbose=verbose)
+    if workers.is_assistant():
+        terminal.say("Training beside the chief, which gives the verdict.")
+        with exits.quietly():
+            workers.assist(place.config, place.path)
+        if as_json:
+            reason = "This worker only trains. The chief gives the verdict."
+            print(Result(status="held", reasons=(reason,)).model_dump_json(indent=1))
+        return
+    result = local.run(place, Flags(not no_push, accept_data_changes, skip_comparison), terminal)
+    _end(result, place, terminal, as_json, _promote_command(config, result, root, sets))
+
+
+@app.command()
+def predict(
+    config: ConfigName,
+    source: Annotated[str, Argument(metavar="INPUT", help="A file, folder or glob.")],
+    out: Annotated[str, Option(metavar="FILE", help="A .csv or .parquet file to write.")],
+    key: Annotated[str | None, Option(metavar="COL", help="The column that names rows.")] = None,
+    verbatim: Annotated[
+        bool, Option("--verbatim", help="Keep text that a spreadsheet would run as a formula.")
+    ] = False,
+    root: RootPath = None,
+    sets: Sets = None,
+) -> None:
+    """Score a file or folder with the version in service."""
+    from tidegate.pipeline.predict.streaming import predict
+
+    place, terminal = open_root(config, root, sets), Terminal()
+    if (version := place.serving.current()) is None:
+        raise InputError(
+            f"Nothing is in service in {shown_path(place.path)}. "
+            "Push a model with `tidegate run`, or give the --root that you ran with."
+        )
+    digests.existing("INPUT", source)
+    with exits.quietly():
+        export = place.serving.path(version)
+        done = predict(export, place.config.data, source, out, key=key, verbatim=verbatim)
+    for warning in done.warnings:
+        terminal.warn(warning)
+    terminal.say(f"Wrote {done.rows:,} predictions of version {version} to {out}.")
+
+
+@app.command()
+def runs(
+    config: ConfigName, root: RootPath = None, sets: Sets = None, as_json: Json = False
+) -> None:
+    """List each run's data digest, metrics, verdict and version."""
+    place = open_root(config, root, sets).used()
+    entries = place.history.entries()
+    if as_json:
+        fields = {"command", "started", "data_digest", "source"}
+        listed = [
+            result_of(place, entry).model_dump() | entry.model_dump(mode="json", include=fields)
+            for entry in entries
+        ]
+        print(json.dumps({"runs": listed}, indent=1))
+    else:
+        summaries.show_history(Terminal(), entries, place.config.gate.metric)
+
+
+@app.command()
+def report(
+    config: ConfigName,
+    number: Annotated[
+        int | None, Argument(metavar="[RUN]", help="By default the newest that has one.")
+    ] = None,
+    show: Annotated[bool, Option("--open", help="Open it in a browser.")] = False,
+    root: RootPath = None,
+    sets: Sets = None,
+) -> None:
+    """Print the path of a run's HTML report, or open it."""
+    place = open_root(config, root, sets).used()
+    entries = [entry for entry in place.history.entries() if number in (None, entry.number)]
+    path = next(filter(None, (result_of(place, entry).report for entry in entries[::-1])), None)
+    if path is None:
+        raise InputError("There is no such report. `tidegate runs` lists the runs.")
+    print(path)
+    if show and not files.is_remote(path):
+        webbrowser.open(Path(path).as_uri())
+
+
+@app.command()
+def rollback(
+    config: ConfigName,
+    to: Annotated[
+        int | None, Option(metavar="VERSION", help="By default the model before this one.")
+    ] = None,
+    root: RootPath = None,
+    sets: Sets = None,
+) -> None:
+    """Put an earlier model back in service, as a new highest version."""
+    restored = releases.rollback(open_root(config, root, sets), to)
+    Terminal().say(f"Version {restored.version} is in service: a copy of {restored.copy_of}.")
+
+
+@app.command()
+def promote(
+    config: ConfigName,
+    number: Annotated[int, Argument(metavar="RUN", help="The run whose model is held.")],
+    root: RootPath = None,
+    sets: Sets = None,
+    as_json: Json = False,
+    verbose: Verbose = False,
+    skip_comparison: SkipComparison = False,
+) -> None:
+    """Release a held model, if it still passes against what is in service now."""
+    place, terminal = open_root(config, root, sets), Terminal(stderr=as_json, verbose=verbose)
+    _end(local.promote(place, number, skip_comparison, terminal), place, terminal, as_json)
+
+
+@app.command()
+def clean(
+    config: ConfigName,
+    keep_versions: Annotated[
+        int | None,
+        Option(min=1, metavar="N", help="Also delete served versions but the newest N."),
+    ] = None,
+    root: RootPath = None,
+    sets: Sets = None,
+) -> None:
+    """Free old artifacts, but never what is in service, held, or kept for rollback."""
+    freed = releases.clean(open_root(config, root, sets), keep_versions)
+    versions = f" and versions {', '.join(map(str, freed.versions))}" if freed.versions else ""
+    Terminal().say(f"Freed {freed.size / 1e6:,.1f} MB: {freed.folders} artifacts{versions}.")
+
+
+def _end(result: Result, root: Root, terminal: Terminal, as_json: bool, promote: str = "") -> None:
+    outputs = outputs_of(root, root.history.entry(result.run))
+    summaries.show_result(terminal, result, outputs, promote)
+    if as_json:
+        print(result.model_dump_json(indent=1))
+    raise exits.Ended(result.exit_code)
+
+
+def _promote_command(config: str, result: Result, root: str | None, sets: list[str] | None) -> str:
+    options = [part for setting in sets or () for part in ("--set", setting)]
+    options += ["--root", root] if root else []
+    return shlex.join(["tidegate", "promote", config, str(result.run), *options])

@@ -1,0 +1,37 @@
+"""The arguments that several commands share."""
+
+from typing import Annotated
+
+import typer
+
+from tidegate.config import loading
+from tidegate.pipeline.workspace.root import Root
+
+ConfigName = Annotated[
+    str,
+    typer.Argument(
+        metavar="CONFIG",
+        help=f"A YAML file, or a preset: {', '.join(loading.presets())}.",
+        show_default=False,
+    ),
+]
+RootPath = Annotated[
+    str | None,
+    typer.Option("--root", metavar="DIR", help="The run root.", show_default="runs/<name>"),
+]
+Sets = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Override a setting, such as train.epochs=5."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object; progress to stderr.")]
+Verbose = Annotated[bool, typer.Option("--verbose", help="Show what TensorFlow and Beam print.")]
+SkipComparison = Annotated[
+    bool,
+    typer.Option(
+        "--skip-comparison", help="Judge by the floors alone, not against the version in service."
+    ),
+]
+
+
+def open_root(config: str, root: str | None, sets: list[str] | None) -> Root:
+    return Root.of(loading.load(config, sets or ()), root)

@@ -1,0 +1,134 @@
+"""What a person sees when a command ends: a run's verdict, the data's survey, the history."""
+
+import os
+import shlex
+from collections.abc import Iterable, Sequence
+
+from rich.table import Table
+
+from tidegate import files
+from tidegate.pipeline.cli.terminal import Terminal, plain
+from tidegate.pipeline.result import Outputs, Result
+from tidegate.pipeline.workspace.history import Entry
+from tidegate.records.evaluation import TITLES, Evaluation
+from tidegate.records.survey import Survey
+
+_MOST_WARNINGS = 8
+_MOST_CLASSES = 12
+_COLOURS = {"pushed": "green", "held": "yellow", "unchanged": "green"}
+
+
+def shown_path(path: str) -> str:
+    """Relative, if it lies below the working directory."""
+    relative = path if files.is_remote(path) else os.path.relpath(path)
+    return path if relative.startswith("..") else relative
+
+
+def show_result(terminal: Terminal, result: Result, outputs: Outputs, promote: str) -> None:
+    if result.metrics:
+        terminal.say()
+        _show_metrics(terminal, result, outputs)
+    if result.warnings:
+        terminal.say()
+        for warning in result.warnings[:_MOST_WARNINGS]:
+            terminal.warn(warning)
+        if (more := len(result.warnings) - _MOST_WARNINGS) > 0:
+            terminal.warn(f"The report has {more} more.")
+    terminal.say()
+    terminal.say(_headline(result), f"bold {_COLOURS.get(result.status, 'red')}")
+    for reason in result.reasons:
+        terminal.say(reason)
+    paths = {"serving": result.export, "report": result.report, "log": result.log}
+    lines = {name: shown_path(path) for name, path in paths.items() if path}
+    if outputs.model_run and files.walk(outputs.model_run):
+        lines["curves"] = shlex.join(["tensorboard", "--logdir", shown_path(outputs.model_run)])
+    if result.status == "held":
+        lines["next"] = promote
+    for name, line in lines.items():
+        terminal.say(f"  {name:<9}{line}")
+
+
+def show_survey(terminal: Terminal, survey: Survey) -> None:
+    terminal.say(", ".join(f"{n:,} {split}" for split, n in survey.rows.items() if n), "bold")
+    total = sum(survey.labels.values())
+    classes = sorted(survey.labels.items(), key=lambda item: -item[1])
+    rows = [(name, f"{n:,}", f"{n / total:.1%}") for name, n in classes[:_MOST_CLASSES]]
+    if (more := len(classes) - _MOST_CLASSES) > 0:
+        rows.append((f"and {more:,} more", "", ""))
+    terminal.say()
+    _table(terminal, ("class", "examples>", "share>"), rows)
+    terminal.say()
+    _table(
+        terminal,
+        ("column", "type", "missing>", "distinct>", "mean>"),
+        (
+            (c.name, c.type, f"{c.missing:,}", f"{c.distinct:,}", _number(c.mean, ",.6g"))
+            for c in survey.columns
+        ),
+    )
+    if survey.warnings:
+        terminal.say()
+    for warning in survey.warnings:
+        terminal.warn(warning)
+
+
+def show_history(terminal: Terminal, entries: Sequence[Entry], metric: str) -> None:
+    metrics = list(dict.fromkeys(("accuracy", metric)))
+
+    def row(entry: Entry) -> tuple[str, ...]:
+        result = entry.result
+        verdict = {"rollback": "rollback"}.get(entry.command, result.status)
+        return (
+            str(entry.number),
+            f"{entry.started:%Y-%m-%d %H:%M}",
+            (entry.data_digest or "")[:8],
+            *(_number(result.metrics.get(name), ".4f") for name in metrics),
+            verdict + (f" (run {entry.source})" if entry.source else ""),
+            _number(result.version, "d"),
+        )
+
+    headers = ("run>", "started", "data", *(f"{name}>" for name in metrics), "verdict", "version>")
+    _table(terminal, headers, map(row, entries))
+
+
+def _headline(result: Result) -> str:
+    serving = f"Version {result.version} stays" if result.version else "Nothing is"
+    if result.status == "pushed":
+        return f"Pushed as version {result.version}, in {result.seconds['total']:.0f} s."
+    if result.status == "unchanged":
+        return f"Version {result.version} stays in service, unchanged."
+    verdicts = {"held": "Held", "refused": "Refused by the gate", "stopped": "Stopped"}
+    return f"{verdicts.get(result.status, 'Failed')}. {serving} in service."
+
+
+def _show_metrics(terminal: Terminal, result: Result, outputs: Outputs) -> None:
+    evaluation = Evaluation.find(outputs.evaluation) if outputs.evaluation else None
+    intervals = evaluation.intervals if evaluation else {}
+    incumbent = evaluation.incumbent if evaluation else None
+    headers = [f"{result.examples['eval']:,} eval examples", "model>", "95% interval>"]
+    rows = [
+        [
+            title,
+            f"{result.metrics[name]:.4f}",
+            " to ".join(f"{end:.4f}" for end in intervals.get(name, ())),
+            *([_number(incumbent.get(name), ".4f")] if incumbent else []),
+        ]
+        for name, title in TITLES.items()
+        if name in result.metrics
+    ]
+    _table(terminal, [*headers, "baseline>"] if incumbent else headers, rows)
+
+
+def _table(terminal: Terminal, headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """A header that ends in ">" aligns its column to the right."""
+    table = Table(box=None, pad_edge=False, header_style="dim")
+    for header in headers:
+        side = header.endswith(">")
+        table.add_column(header.rstrip(">"), justify="right" if side else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*map(plain, row))
+    terminal.console.print(table, soft_wrap=False)
+
+
+def _number(value: float | None, form: str) -> str:
+    return "" if value is None else format(value, form)

@@ -1,0 +1,111 @@
+"""A job as it travels inside a compiled definition: its config, and the small files it names."""
+
+import base64
+import json
+import os
+import tempfile
+import zlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import yaml
+
+import tidegate
+from tidegate import files, hashing
+from tidegate.config import Config, loading
+from tidegate.errors import InputError
+from tidegate.pipeline.runner.beam_args import lies_in
+from tidegate.pipeline.workspace import digests
+from tidegate.records.base import Value
+
+PRESET = "preset:"
+"""Stands for the package's data folder, which lies elsewhere in the image than here."""
+
+# Linux allows 128 KiB in one argument, and KFP passes all of a step's inputs in one.
+_MOST_BYTES = 100_000
+_CONFIG = "config.yaml"
+
+
+class PackedConfig(Value):
+    version: str
+    config: str
+    """YAML. A relative path in it names one of the attachments."""
+    attachments: str
+    """Encoded, because KFP and Argo would read `{{` in a user's code as a placeholder."""
+
+    @classmethod
+    def of(cls, config: Config) -> "PackedConfig":
+        tree = config.model_dump(mode="json", exclude_unset=True)
+        tree["data"] |= data_parameters(config)
+        attached: dict[str, Path] = {}
+        if (own := config.model.own_code) and not on_cluster(config, own[0]):
+            file = Path(digests.existing("model.name", own[0])[0])
+            sources = digests.closure(file, file.parent)
+            attached |= {f"code/{path.relative_to(file.parent)}": path for path in sources}
+            tree["model"]["name"] = f"code/{file.name}:{own[1]}"
+        if isinstance(classes := config.model.classes, str) and not on_cluster(config, classes):
+            file = Path(digests.existing("model.classes", classes)[0])
+            attached[f"classes/{file.name}"] = file
+            tree["model"]["classes"] = f"classes/{file.name}"
+        parcel = cls(
+            version=tidegate.__version__,
+            config=yaml.safe_dump(tree, sort_keys=False, allow_unicode=True),
+            attachments=_encode({name: path.read_bytes() for name, path in attached.items()}),
+        )
+        if (size := len(parcel.model_dump_json().encode())) > _MOST_BYTES:
+            raise InputError(
+                f"The config and the files that it names come to {size:,} bytes, and a Kubeflow "
+                f"step takes {_MOST_BYTES:,}. Put your model or the list of classes on the volume, "
+                f"under {config.kubeflow.mount}."
+            )
+        return parcel
+
+    def open(self, overrides: Sequence[str] = ()) -> Config:
+        if self.version != tidegate.__version__:
+            raise InputError(
+                f"The definition was compiled by tidegate {self.version}, and the image holds "
+                f"{tidegate.__version__}. Compile it again, or build the image again."
+            )
+        # Named by content: paths are part of cache keys, so they must be the same in every pod.
+        name = f"tidegate-{hashing.of_text(self.attachments)[:16]}"
+        folder = Path(tempfile.gettempdir(), name)
+        for relative, content in _decode(self.attachments):
+            files.write(str(folder / relative), content)
+        path = str(folder / f"{hashing.of_text(self.config)[:16]}-{_CONFIG}")
+        files.write(path, self.config)
+        return loading.load(path, overrides)
+
+
+def data_parameters(config: Config) -> dict[str, str]:
+    """`data.train` and any `data.eval`, as a step would spell them."""
+    paths = {"train": config.data.train, "eval": config.data.eval}
+    return {key: _spelt_for_steps(path) for key, path in paths.items() if path}
+
+
+def data_override(key: str, parameter: str) -> str:
+    """The `--set` that a run parameter amounts to. An empty one removes the setting."""
+    if parameter.startswith(PRESET):
+        parameter = str(loading.PRESETS / parameter.removeprefix(PRESET))
+    return f"data.{key}={json.dumps(parameter, ensure_ascii=False) if parameter else 'null'}"
+
+
+def on_cluster(config: Config, path: str) -> bool:
+    volume = [config.kubeflow.mount] if config.kubeflow.volume else []
+    return files.is_remote(path) or path.startswith(PRESET) or lies_in(path, volume)
+
+
+def _spelt_for_steps(path: str) -> str:
+    if lies_in(path, [str(loading.PRESETS)]):
+        return PRESET + os.path.relpath(path, loading.PRESETS)
+    return path
+
+
+def _encode(contents: dict[str, bytes]) -> str:
+    # Latin-1 maps each byte to a character, whatever the file's own encoding.
+    text = json.dumps({name: content.decode("latin-1") for name, content in contents.items()})
+    return base64.b64encode(zlib.compress(text.encode(), 9)).decode()
+
+
+def _decode(attachments: str) -> Iterator[tuple[str, bytes]]:
+    for name, text in json.loads(zlib.decompress(base64.b64decode(attachments))).items():
+        yield name, text.encode("latin-1")

@@ -1,0 +1,1 @@
+"""`tidegate predict`: a file or a folder, scored by an exported model."""

@@ -1,0 +1,141 @@
+"""One run's books: what each step made and took, and the result and report at the end."""
+
+import logging
+import os
+import time
+from typing import TYPE_CHECKING
+
+from tidegate import files
+from tidegate.components.publishing.release import Release
+from tidegate.pipeline.job import Job
+from tidegate.pipeline.result import Outputs, Result, Status
+from tidegate.pipeline.workspace.history import Entry
+from tidegate.pipeline.workspace.root import Root
+from tidegate.records.dataset import SPLITS, Dataset
+from tidegate.records.evaluation import Evaluation
+from tidegate.records.findings import DataRejected, Findings
+from tidegate.records.training import Training
+
+if TYPE_CHECKING:
+    from tidegate.pipeline.runner.launcher import CompiledDag, Launched
+
+REPORT, LOG = "report.html", "run.log"
+
+_log = logging.getLogger(__name__)
+
+
+class Run:
+    """The entry is saved after every step, so another process can take the run up from there."""
+
+    def __init__(self, job: Job, entry: Entry) -> None:
+        self.job, self.entry = job, entry
+        self.folder = job.root.run_folder(entry.number)
+
+    @property
+    def outputs(self) -> Outputs:
+        return outputs_of(self.job.root, self.entry)
+
+    def launch(self, steps: "CompiledDag", name: str) -> "Launched":
+        start = time.monotonic()
+        try:
+            launched = steps.launch(name)
+        except DataRejected as rejected:
+            # TFX deletes what a failed step wrote, and the report needs these.
+            rejected.findings.save(self.folder)
+            self._note_outputs({"anomalies": self.folder})
+            raise
+        finally:
+            self.note_seconds(name, time.monotonic() - start)
+        self._note_outputs(launched.outputs)
+        if launched.cached:
+            self._note(cached=(*self.entry.result.cached, name))
+        self.job.root.history.save(self.entry)
+        return launched
+
+    def note_seconds(self, name: str, seconds: float) -> None:
+        self._note(seconds=self.entry.result.seconds | {name: round(seconds, 2)})
+
+    def finish(self, error: BaseException | None, started: float) -> Result:
+        """Closes the books, however the run ended. `started` is a `time.time()`."""
+        self._note_verdict(error)
+        self.note_seconds("total", time.time() - started)
+        try:
+            self._write_report()
+        except Exception:
+            # The verdict stands, and a model may be in service already.
+            _log.exception("The report could not be written.")
+            warning = "The report could not be written; the log says why."
+            self._note(warnings=(*self.entry.result.warnings, warning))
+        self.note_seconds("total", time.time() - started)
+        if error is None and self.entry.command == "run":
+            self.entry = self.entry.model_copy(update={"fingerprint": self.job.fingerprint()})
+        return result_of(self.job.root, self.job.root.history.save(self.entry))
+
+    def _note(self, **fields: object) -> None:
+        result = self.entry.result.model_copy(update=fields)
+        self.entry = self.entry.model_copy(update={"result": result})
+
+    def _note_outputs(self, folders: dict[str, str]) -> None:
+        relative = {key: os.path.relpath(uri, self.job.root.path) for key, uri in folders.items()}
+        self.entry = self.entry.model_copy(update={"outputs": self.entry.outputs | relative})
+
+    def _note_verdict(self, error: BaseException | None) -> None:
+        outputs = self.outputs
+        dataset = Dataset.find(outputs.examples) if outputs.examples else None
+        findings = Findings.find(outputs.anomalies) if outputs.anomalies else None
+        training = Training.find(outputs.model_run) if outputs.model_run else None
+        evaluation = Evaluation.find(outputs.evaluation) if outputs.evaluation else None
+        status, reasons = _verdict(error, outputs, evaluation)
+        warnings = [
+            warning
+            for record in (dataset, findings, training, evaluation)
+            for warning in (record.warnings if record else ())
+        ]
+        if ignored := self.job.config.ignored():
+            kind = self.job.config.data.kind
+            warnings.insert(0, f"Ignored, since data.kind is {kind}: {', '.join(ignored)}.")
+        self._note(
+            status=status,
+            version=self.job.root.serving.current(),
+            metrics=evaluation.metrics if evaluation else {},
+            examples={split: dataset.size(split) for split in SPLITS} if dataset else {},
+            reasons=reasons,
+            warnings=tuple(warnings),
+        )
+
+    def _write_report(self) -> None:
+        from tidegate.pipeline import report
+
+        result = result_of(self.job.root, self.entry)
+        page = report.render(result, self.outputs, self.job.config, self.job.data_digest)
+        files.write(os.path.join(self.folder, REPORT), page)
+
+
+def outputs_of(root: Root, entry: Entry) -> Outputs:
+    folders = {key: root / relative for key, relative in entry.outputs.items()}
+    return Outputs.model_validate({"inferred_schema": folders.get("schema"), **folders})
+
+
+def result_of(root: Root, entry: Entry) -> Result:
+    """An entry's result, with its paths as they are where the root lies now."""
+
+    def path(name: str) -> str | None:
+        runs = (number for number in (entry.number, entry.source) if number)
+        candidates = (os.path.join(root.run_folder(number), name) for number in runs)
+        return next(filter(files.is_file, candidates), None)
+
+    version = entry.result.version
+    export = root.serving.path(version) if version else None
+    paths = {"run": entry.number, "export": export, "report": path(REPORT), "log": path(LOG)}
+    return entry.result.model_copy(update=paths)
+
+
+def _verdict(
+    error: BaseException | None, outputs: Outputs, evaluation: Evaluation | None
+) -> tuple[Status, tuple[str, ...]]:
+    if error is not None:
+        failure = Result.of_error(error)
+        return failure.status, failure.reasons
+    assert outputs.pushed_model and evaluation, "A run without an error has been through all steps."
+    release = Release.load(outputs.pushed_model)
+    return release.status, (*evaluation.reasons, *release.reasons)

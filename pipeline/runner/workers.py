@@ -1,0 +1,58 @@
+"""A run on several machines. Each runs the same command, and TF_CONFIG tells them apart."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+
+from tidegate.config import Config
+from tidegate.modules.estimator.distribution import cluster
+
+
+def is_assistant() -> bool:
+    """Whether this process is a worker other than the chief, and so only trains."""
+    workers = cluster.find()
+    return workers is not None and workers.me != workers.chief
+
+
+def assist(config: Config, root: str) -> None:
+    """Trains with the chief if it trains. Returns also when it ends without training, or fails."""
+    workers = cluster.find()
+    assert workers, "Only a worker of a cluster can assist."
+    require_devices(config)
+
+    def train(order: str) -> None:
+        from tidegate.modules import trainer
+
+        trainer.assist(order, workers)
+
+    with cluster.Member(workers, root) as member:
+        member.assist(train)
+
+
+@contextlib.contextmanager
+def leading(root: str) -> Iterator[None]:
+    """Held by the chief around its run. It first waits for every worker to turn up."""
+    workers = cluster.find()
+    if workers is None:
+        yield
+        return
+    with cluster.Member(workers, root) as member:
+        member.admit_workers()
+        token = cluster.LEADER.set(member)
+        try:
+            yield
+        finally:
+            cluster.LEADER.reset(token)
+
+
+def require_devices(config: Config) -> None:
+    """Raises an InputError if the config demands a GPU and there is none."""
+    # Transform runs in this process too, and would otherwise take all of a GPU's memory.
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    if config.train.device == "cpu":
+        # A cluster's strategy would take any GPU that it sees.
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    elif config.train.device == "gpu":
+        from tidegate.modules.estimator.distribution import devices
+
+        devices.usable_gpus(config.train)

@@ -1,0 +1,1 @@
+"""`tidegate init`: a commented config from the data itself."""

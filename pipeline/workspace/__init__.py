@@ -1,0 +1,1 @@
+"""The run root: its history, its versions, and the digests that key its cache."""

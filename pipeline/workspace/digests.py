@@ -1,0 +1,157 @@
+"""Digests of the data, the code and the settings behind a run.
+
+TFX keys its cache on a file's size and time, and on the import path of code. A changed byte
+of either would go unnoticed.
+"""
+
+import ast
+import functools
+import importlib.metadata
+import json
+import os
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import tidegate
+from tidegate import files, hashing
+from tidegate.config import Config
+from tidegate.errors import InputError, did_you_mean
+
+_LIBRARIES = ("tfx", "tensorflow", "apache-beam", "pyarrow", "numpy", "pillow", "scikit-learn")
+_PACKAGE = Path(tidegate.__file__).parent
+
+# A file that changed this recently could change again within one tick of its clock.
+_SETTLED_NS = 2_000_000_000
+
+
+def data_files(config: Config) -> dict[str, list[str]]:
+    """The files behind each setting that names data. Raises if a setting names none."""
+    classes = config.model.classes if config.data.kind == "images" else None
+    sources = {
+        "data.train": config.data.train,
+        "data.eval": config.data.eval,
+        "model.classes": classes if isinstance(classes, str) else None,
+    }
+    return {key: existing(key, source) for key, source in sources.items() if source}
+
+
+def of_data(sources: dict[str, list[str]], memo_file: str) -> str:
+    """Covers content and relative names, so that moving the data changes nothing."""
+    memo = json.loads(files.read(memo_file)) if files.is_file(memo_file) else {}
+    fresh: dict[str, str] = {}
+
+    def of_file(path: str) -> str:
+        if files.is_remote(path):
+            return files.checksum(path)
+        # Unlike the modification time, the change time cannot be set back.
+        stat = os.stat(path)
+        stamp = f"{path}:{stat.st_ino}:{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}"
+        digest: str = memo.get(stamp) or hashing.of_file(path)
+        if time.time_ns() - stat.st_ctime_ns > _SETTLED_NS:
+            fresh[stamp] = digest
+        return digest
+
+    parts: list[object] = []
+    for key, paths in sources.items():
+        parts.append(key)
+        base = os.path.commonpath(paths)
+        try:
+            with ThreadPoolExecutor(32) as pool:  # A remote file costs a round trip.
+                contents = (pool.map if files.is_remote(paths[0]) else map)(of_file, paths)
+                parts += zip((os.path.relpath(p, base) for p in paths), contents, strict=True)
+        except (PermissionError, FileNotFoundError) as error:
+            raise InputError(f"{key}: {error.filename}: {error.strerror}.") from None
+    if fresh != memo:
+        files.write(memo_file, json.dumps(fresh))
+    return hashing.of_text(*parts)
+
+
+def of_model_files(config: Config) -> str:
+    """Covers the user's own model, the files beside it that it imports, and pretrained weights."""
+    parts = []
+    if own := config.model.own_code:
+        (file,) = existing("model.name", own[0])
+        sources = closure(Path(file), Path(file).parent) if not files.is_remote(file) else [file]
+        parts += [own[1], *(hashing.of_file(str(path)) for path in sources)]
+    if config.data.kind == "images" and config.model.weights:
+        from tidegate.modules.images import weights
+
+        if pretrained := weights.for_model(config.model):
+            parts.append(pretrained.digest)
+    return hashing.of_text(*parts)
+
+
+def of_settings(config: Config) -> str:
+    """Leaves out where the job runs, and paths, since other digests cover what they point to."""
+    paths: dict[str, Any] = {"data": {"train", "eval", "schema_file"}, "model": {"weights"}}
+    if config.model.own_code:
+        paths["model"].add("name")
+    if isinstance(config.model.classes, str):
+        paths["model"].add("classes")
+    where = dict.fromkeys(("beam", "kubeflow", "metadata"), True)
+    return hashing.of_text(config.model_dump_json(exclude_unset=True, exclude=paths | where))
+
+
+def of_code(module: str) -> str:
+    """Covers a module of tidegate, those that it imports, and the libraries' versions."""
+    return _of_sources(closure(_files_of(module, _PACKAGE.parent)[-1], _PACKAGE.parent, "tidegate"))
+
+
+def of_all_code() -> str:
+    return _of_sources([Path(path) for path in files.walk(str(_PACKAGE)) if path.endswith(".py")])
+
+
+def existing(key: str, source: str) -> list[str]:
+    """The files that `source` names. `key` tells the user where they wrote it."""
+    if found := files.expand(source):
+        return found
+    if os.path.isdir(source):
+        raise InputError(f"{key}: the folder {source} holds no files. Correct the path.")
+    folder, name = os.path.split(source)
+    hint = did_you_mean(name, os.listdir(folder) if os.path.isdir(folder) else ())
+    cure = hint or " Correct the path; one in a config is relative to that file."
+    raise InputError(f"{key}: there is no file {source}.{cure}")
+
+
+def _of_sources(sources: list[Path]) -> str:
+    return hashing.of_text(*_versions(), *(hashing.of_file(str(path)) for path in sources))
+
+
+@functools.cache
+def _versions() -> list[str]:
+    return [importlib.metadata.version(name) for name in _LIBRARIES]
+
+
+def closure(start: Path, base: Path, package: str = "") -> list[Path]:
+    """A source file and all that it imports from the folder `base`, or from one package there."""
+    found = [start]
+    for path in found:
+        for name in _imports(path.read_bytes()):
+            if name.startswith(package):
+                found += [file for file in _files_of(name, base) if file not in found]
+    return found
+
+
+@functools.cache
+def _imports(source: bytes) -> list[str]:
+    def names(node: ast.AST) -> Iterator[str]:
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+    try:
+        return [name for node in ast.walk(ast.parse(source)) for name in names(node)]
+    except SyntaxError:  # The Trainer will show the user the line.
+        return []
+
+
+def _files_of(name: str, base: Path) -> list[Path]:
+    """The files that importing a dotted name executes."""
+    parts = name.split(".")
+    stems = (base.joinpath(*parts[:depth]) for depth in range(1, len(parts) + 1))
+    candidates = (path for stem in stems for path in (stem / "__init__.py", Path(f"{stem}.py")))
+    return [path for path in candidates if path.is_file()]

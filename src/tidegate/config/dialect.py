@@ -1,0 +1,42 @@
+"""The settings in `data` that say how a table is spelt."""
+
+from typing import Literal
+
+from pydantic import field_validator
+
+from tidegate.config.section import Section
+from tidegate.records.dataset import DateOrder
+
+
+class Dialect(Section):
+    columns: tuple[str, ...] | None = None
+    """Column names, for files that have no header."""
+    separator: str | None = None
+    """The field separator, if detection gets it wrong: one character, `tab` or `space`."""
+    encoding: str | None = None
+    """The text encoding, such as `cp1251`, if it is not UTF-8, UTF-16 or Windows-1252."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, for files whose numbers could be read either way."""
+    date_order: DateOrder | None = None
+    """The order of day, month and year, for columns that do not settle it."""
+    missing: tuple[str, ...] = ()
+    """More spellings of a missing number or date, such as `["-", "-999"]`."""
+
+    @field_validator("separator")
+    @classmethod
+    def _one_character(cls, separator: str | None) -> str | None:
+        if separator is None:
+            return None
+        separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(separator, separator)
+        if len(separator) != 1 or not separator.isascii() or separator in '"\r\n\0':
+            raise ValueError("give one ASCII character other than a quote, or tab, or space")
+        return separator
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str | None) -> str | None:
+        try:
+            "a".encode(encoding or "utf-8")
+        except (LookupError, ValueError):
+            raise ValueError(f'"{encoding}" is not an encoding. Give one such as cp1251') from None
+        return encoding

@@ -1,0 +1,21 @@
+"""A part of the table in table.py."""
+
+MOVED = {
+    "components.tables.blocks": "components.tables.formats.blocks",
+    "components.tables.infer": "components.tables.inference.infer",
+    "components.tables.layout": "components.tables.formats.layout",
+    "components.tables.layout:Layout": "components.tables.formats.layout:FileLayout",
+    "components.tables.numbers": "components.tables.parsing.numbers",
+    "components.tables.parquet": "components.tables.formats.parquet",
+    "components.tables.reader:Request": "components.tables.reader:ColumnRequest",
+    "components.tables.sample": "components.tables.inference.sample",
+    "components.tables.sample:Sample": "components.tables.inference.sample:TextSample",
+    "components.tables.spelling": "components.tables.parsing.spelling",
+    "components.tables.text": "components.tables.formats.text",
+    "components.tables.values": "components.tables.parsing.values",
+    "config.features:TableModel": "config.table_model:TableModel",
+    "pipeline.predict": "pipeline.predict.streaming",
+    "pipeline.predictions_file": "pipeline.predict.predictions_file",
+}
+
+ARGUMENTS: dict[str, str] = {}

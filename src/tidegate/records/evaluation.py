@@ -1,0 +1,137 @@
+"""What the gate measured and decided. Reading it takes neither TensorFlow nor NumPy."""
+
+from typing import ClassVar, Final, Literal
+
+from tidegate.config.section import Metric
+from tidegate.records.base import Record, Value
+
+Interval = tuple[float, float]
+
+TITLES: Final[dict[str, str]] = {
+    "accuracy": "Accuracy",
+    "top5": "Top-5 accuracy",
+    "mean_class_accuracy": "Mean class accuracy",
+    "auc": "AUC",
+    "precision": "Precision",
+    "recall": "Recall",
+    "f1": "F1",
+}
+
+
+class Difference(Value):
+    """The candidate less the version in service, on the same examples."""
+
+    value: float
+    interval: Interval
+
+
+class Check(Value):
+    kind: Literal["output", "floor", "guess", "comparison", "slice"]
+    passed: bool
+    sentence: str
+    metric: Metric | None = None
+    value: float | None = None
+    threshold: float | None = None
+    """The least value that passes; for `guess`, the value to exceed."""
+    slice: tuple[tuple[str, str], ...] = ()
+    """(column, value) pairs."""
+
+
+class Slice(Value):
+    values: tuple[str, ...]
+    size: int
+    metrics: dict[str, float]
+    interval: Interval
+    """Of accuracy."""
+    incumbent: dict[str, float] | None = None
+
+
+class SliceTable(Value):
+    """The slices of one entry in `gate.slices`."""
+
+    columns: tuple[str, ...]
+    slices: tuple[Slice, ...]
+    min_size: int
+    unlisted: int = 0
+    """How many more slices there are, all below `min_size`."""
+
+    def key(self, part: Slice) -> tuple[tuple[str, str], ...]:
+        return tuple(zip(self.columns, part.values, strict=True))
+
+
+class ClassScore(Value):
+    name: str
+    size: int
+    precision: float | None
+    """None if the class is never predicted."""
+    recall: float
+    f1: float
+    incumbent_recall: float | None = None
+
+
+class Confusion(Value):
+    """Of all classes where they are few, and otherwise of those most often confused."""
+
+    classes: tuple[str, ...]
+    counts: tuple[tuple[int, ...], ...]
+    """A row for each actual class, a column for each predicted one."""
+    totals: tuple[int, ...]
+    """Each row's examples, with those predicted as a class that is not shown."""
+    complete: bool
+    commonest: tuple[tuple[str, str, int], ...]
+    """(actual, predicted, count) of the commonest mistakes, over all classes."""
+
+
+class Curves(Value):
+    roc: tuple[tuple[float, float], ...] = ()
+    """(false, true) positive rates. For many classes, the mean of each against the rest."""
+    calibration: tuple[tuple[float, float, int], ...] = ()
+    """(mean probability, observed rate, examples) for each tenth of the probability scale."""
+
+
+class Mistake(Value):
+    actual: str
+    predicted: str
+    confidence: float
+    values: dict[str, str]
+    """The example's columns, or an image's file."""
+    thumbnail: str | None = None
+    """A small JPEG, in base64."""
+
+
+class Evaluation(Record):
+    FILE: ClassVar[str] = "evaluation.json"
+
+    passed: bool
+    reasons: tuple[str, ...] = ()
+    """Why the model was refused."""
+    warnings: tuple[str, ...] = ()
+    checks: tuple[Check, ...] = ()
+
+    size: int = 0
+    """How many eval examples were scored."""
+    metric: Metric = "accuracy"
+    """The one that the comparison is about."""
+    positive: str | None = None
+    """The class that precision, recall and F1 are about. Without one they are macro averages."""
+    metrics: dict[str, float]
+    """The candidate's. A metric that this eval data does not define is left out."""
+    intervals: dict[str, Interval] = {}
+    """At 95%, like every interval here."""
+    incumbent: dict[str, float] | None = None
+    """The metrics of the version in service, if there is one and it was scored."""
+    differences: dict[str, Difference] = {}
+
+    slices: tuple[SliceTable, ...] = ()
+    classes: tuple[ClassScore, ...] = ()
+    confusion: Confusion | None = None
+    curves_class: str | None = None
+    """The class that the curves are about, where there are two."""
+    curves: Curves = Curves()
+    incumbent_curves: Curves | None = None
+    mistakes: tuple[Mistake, ...] = ()
+    """The most confident first."""
+
+    @property
+    def difference(self) -> Difference | None:
+        return self.differences.get(self.metric)

@@ -1,0 +1,44 @@
+"""`assets.extra/tidegate.json`: what a client, or a later run, needs to know of an export."""
+
+from typing import Any, ClassVar
+
+from tidegate.records.base import Record
+from tidegate.records.dataset import Column, Kind
+
+DEFAULT_SIGNATURE, EXAMPLES_SIGNATURE = "serving_default", "examples"
+KEY, LABEL, PROBABILITIES = "key", "label", "probabilities"
+
+# The training split's statistics travel with a version, for later runs to measure drift from.
+STATISTICS_FILE = "assets.extra/statistics.pb"
+
+
+class Manifest(Record):
+    FILE: ClassVar[str] = "assets.extra/tidegate.json"
+
+    format: int = 1
+
+    # Written by the Trainer.
+    kind: Kind
+    classes: tuple[str, ...]
+    """In the order of `probabilities`."""
+    columns: tuple[Column, ...] = ()
+    """The raw columns that a table's model reads."""
+    tensors: dict[str, str]
+    """Column name to input tensor of `serving_default`. The key is not among them."""
+    key: str | None = None
+    """The column that goes in, and comes out, as `key`."""
+    positive: str | None = None
+    threshold: float | None = None
+    """If set, `label` is the positive class from this probability up; else the likeliest."""
+    weights_digest: str | None = None
+    """Of the pretrained weights that training began with."""
+
+    # Added by the Pusher.
+    model_digest: str | None = None
+    run: int | None = None
+    data_digest: str | None = None
+    config: dict[str, Any] | None = None
+    restores: int | None = None
+    """The earlier version that a rollback copied to make this one."""
+    withdrawn: tuple[str, ...] = ()
+    """The digests of models that were rolled back, which no run puts in service again."""

@@ -1,0 +1,31 @@
+"""What the Trainer tells of its work: live while it runs, and in a record afterwards."""
+
+import logging
+from typing import ClassVar
+
+from tidegate.records.base import Record
+
+PROGRESS = logging.getLogger("tidegate.progress")
+
+
+def report_progress(step: int, steps: int, loss: float) -> None:
+    """Writes a line to the log; the terminal draws its bar from the same call."""
+    PROGRESS.info("step %d of %d, loss %.4f", step, steps, loss)
+
+
+class Training(Record):
+    """Saved in the `model_run` artifact, beside TensorBoard's event files."""
+
+    FILE: ClassVar[str] = "training.json"
+
+    devices: str
+    """In words: "CPU", "2 GPUs, mixed precision, XLA"."""
+    first_step: int = 0
+    """Above 0 if the run resumed from a checkpoint."""
+    last_step: int
+    planned_steps: int
+    exported_step: int
+    curves: dict[str, list[tuple[int, float]]] = {}
+    """(step, value) under names such as "train/loss" and "validation/accuracy"."""
+    warnings: tuple[str, ...] = ()
+    """Settings that the model ignored, and whatever else the user should hear."""

@@ -1,0 +1,110 @@
+"""The role of each column, and columns that give the label away."""
+
+import random
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from sklearn import datasets
+
+from tests.components.tables.bench import write
+from tidegate.components.tables.formats import blocks
+from tidegate.components.tables.inference import infer, leaks, sample
+from tidegate.config import Data
+from tidegate.errors import InputError
+
+ROWS = 200
+
+
+def among(*values):
+    return lambda n, rng: rng.choice(values)
+
+
+def amount(n, rng):
+    return f"{rng.uniform(0, 99):.2f}"
+
+
+def but(make, every, other):
+    return lambda n, rng: other.format(n) if n % every == 7 else make(n, rng)
+
+
+@pytest.mark.parametrize(
+    ("name", "make", "kind"),
+    [
+        ("x", amount, "number"),
+        ("x", among("0", "1", "NA"), "number"),
+        ("x", among("1,5", "1.234,5"), "number"),
+        ("x", among("$5", "$1,200"), "number"),
+        ("paid", lambda n, rng: str(n * 1000 + rng.randrange(999)), "number"),
+        ("x", but(amount, 200, "forty"), "number"),
+        ("x", but(amount, 10, "-"), "number"),
+        ("x", among("a", "b", "c d e f"), "category"),
+        ("x", among("0", "1", "2", "3+"), "category"),
+        ("x", among("yes", ""), "category"),
+        ("x", but(lambda n, rng: str(n % 30), 15, "{}B"), "category"),
+        ("x", among("00501", "90210"), "code"),
+        ("x", but(among("00501", "90210"), 200, "K1A 0B1"), "code"),
+        ("ZipCode", among("10001", "90210"), "code"),
+        ("store_id", among("1", "2", "3"), "code"),
+        ("x", among("2024-03-09", "2023-01-01 10:00"), "date"),
+        ("x", among("3/19/2024", "3/9/2024"), "date"),
+        ("x", among("20240309", "20231231"), "date"),
+        ("x", lambda n, rng: str(n + 500), "identifier"),
+        ("customerID", lambda n, rng: str(n * 977), "identifier"),
+        ("x", lambda n, rng: f"{rng.getrandbits(64):x}", "identifier"),
+        ("x", among("7"), "constant"),
+        ("x", among("", "NA"), "constant"),
+        ("x", lambda n, rng: f"call back about order {n}", "text"),
+        ("x", lambda n, rng: f"T{rng.randrange(400)}", "other"),
+    ],
+)
+def test_roles(name, make, kind):
+    rng = random.Random(0)
+    text = pa.array([make(n, rng) for n in range(ROWS)])
+    assert infer.role_of(name, text, ROWS).kind == kind
+
+
+def test_features_leave_out_columns_with_another_job_or_that_eval_lacks(tmp_path):
+    rows = "".join(f"{n},{n % 7},{n % 5},{n % 3},{n % 4},{n % 2}\n" for n in range(50))
+    train = write(tmp_path, f"k,w,g,x,late,y\n{rows}")
+    held_out = write(tmp_path, "k,x,y\n1,2,0\n", "eval.csv")
+    data = Data(train=train, eval=held_out, label="Y", key="k", weight="w", split_by="g")
+    assert list(infer.infer_features(data)) == ["x"]
+
+
+def test_a_table_with_nothing_to_learn_from(tmp_path):
+    with pytest.raises(InputError, match=r'(?s)no column to learn from.*"x": it is always "1"'):
+        infer.infer_features(Data(train=write(tmp_path, "x,y\n1,a\n1,b\n"), label="y"))
+
+
+def test_the_sample_is_bounded_even_and_blind_to_blocks(tmp_path, monkeypatch):
+    monkeypatch.setattr(sample, "_MAX_ROWS", 500)
+    path = write(tmp_path, "x,y\n" + "".join(f"{n},a\n" for n in range(10_000)))
+    drawn = sample.draw(Data(train=path))
+    chosen = drawn.columns["x"].cast(pa.int64()).to_numpy()
+    assert drawn.rows == 10_000
+    assert 250 <= len(chosen) <= 500
+    assert chosen.mean() == pytest.approx(5000, rel=0.1)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 3000)
+    assert sample.draw(Data(train=path)).columns == drawn.columns
+
+
+@pytest.mark.parametrize("share", [0.5, 0.03])
+def test_leaks(share):
+    rng = np.random.RandomState(0)
+    classes = np.sort(rng.random(1000) < share).astype(int)
+
+    def leak(values, type_):
+        return leaks.gives_away(pa.array(map(str, values)), type_, classes)
+
+    assert leak(np.where(classes, "closed", "open"), "category")
+    assert leak(classes * 10 + rng.random(1000), "number")
+    assert leak(np.where(classes, "2024-03-09", ""), "date")
+    assert not leak(rng.randint(0, 3, 1000), "category")
+    assert not leak(range(1000), "category")
+    assert not leak(classes * 2 + rng.normal(size=1000), "number")
+
+
+def test_a_strong_honest_feature_is_no_leak():
+    measures, species = datasets.load_iris(return_X_y=True)
+    assert not any(leaks.gives_away(pa.array(map(str, m)), "number", species) for m in measures.T)

@@ -1,0 +1,85 @@
+"""Validation metrics against scikit-learn, on what the export itself predicts."""
+
+import numpy as np
+import pytest
+from sklearn import metrics as sk
+
+from tests.modules.toy import rows, toy, train
+from tidegate.modules.estimator import metrics
+from tidegate.records.manifest import Manifest
+
+
+def reported(trained):
+    step, curves = trained.record.exported_step, trained.record.curves
+    names = (name for name in curves if name.startswith("validation/"))
+    return {name.removeprefix("validation/"): trained.curve(name)[step] for name in names}
+
+
+def expected(actual, scores, **average):
+    precision, recall, f1, _ = sk.precision_recall_fscore_support(
+        actual, scores.predicted, zero_division=0, **average
+    )
+    return {
+        "accuracy": sk.accuracy_score(actual, scores.predicted),
+        "mean_class_accuracy": sk.balanced_accuracy_score(actual, scores.predicted),
+        "precision": precision,
+        "recall": recall,
+        "f1": f1,
+        "loss": sk.log_loss(actual, scores.probabilities),
+    }
+
+
+def data(**options):
+    # More than one batch, the last of them short.
+    return {"train": rows(512, **options), "validation": rows(1500, seed=1, **options)}
+
+
+def test_many_classes(tmp_path):
+    trained = train(toy(data(classes=tuple("abcdefg"), noise=3), epochs=2), tmp_path)
+    actual, scores = trained.score()
+    wanted = expected(actual, scores, average="macro") | {
+        "auc": sk.roc_auc_score(actual, scores.probabilities, multi_class="ovr"),
+        "top5": sk.top_k_accuracy_score(actual, scores.probabilities, k=5),
+    }
+    assert wanted["top5"] < 0.99
+    assert reported(trained) == pytest.approx(wanted, abs=1e-6)
+
+
+def test_a_rare_class_with_the_threshold_chosen_on_validation(tmp_path):
+    trained = train(toy(data(lean=4, noise=1), positive="yes", threshold="auto"), tmp_path)
+    actual, scores = trained.score()
+    chance = scores.probabilities[:, 1]
+    wanted = expected(actual, scores, average="binary") | {"auc": sk.roc_auc_score(actual, chance)}
+    assert reported(trained) == pytest.approx(wanted, abs=1e-6)
+
+    precision, recall, _ = sk.precision_recall_curve(actual, chance)
+    best = np.max(2 * precision * recall / np.maximum(precision + recall, 1e-12))
+    assert wanted["f1"] == pytest.approx(best)
+    assert best > sk.f1_score(actual, chance > 0.5)
+    threshold = Manifest.load(trained.export).threshold
+    np.testing.assert_array_equal(scores.predicted, chance >= threshold)
+
+
+def test_ties_are_ranked_as_scikit_learn_ranks_them():
+    random = np.random.default_rng(0)
+    counts, actual = random.integers(1, 4, (400, 8)), random.integers(8, size=400)
+    probabilities = counts / counts.sum(axis=1, keepdims=True)
+    tally = metrics.Tally(8, None)
+    tally.add(probabilities, actual)
+    values = tally.measure().values
+    assert values["top5"] == pytest.approx(sk.top_k_accuracy_score(actual, probabilities, k=5))
+    assert values["auc"] == pytest.approx(
+        sk.roc_auc_score(actual, probabilities, multi_class="ovr")
+    )
+
+
+def test_what_the_examples_do_not_define_is_left_out():
+    tally = metrics.Tally(2, positive=1)
+    tally.add(np.array([[0.9, 0.1], [0.4, 0.6]]), np.array([0, 0]))
+    assert tally.measure("auto") == metrics.Measured({"accuracy": 0.5, "mean_class_accuracy": 0.5})
+
+
+def test_a_threshold_parts_neighbouring_scores():
+    low = np.float32(0.3)
+    scores = np.array([low, np.nextafter(low, np.float32(1))])
+    assert scores[0] < np.float32(metrics.best_cut(scores, np.array([False, True]))) <= scores[1]

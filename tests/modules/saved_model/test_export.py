@@ -1,0 +1,128 @@
+"""The SavedModel, as a client that knows only TensorFlow sees it."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from tests.modules.toy import Toy, rows, toy, train
+from tidegate.modules.saved_model.export import tensor_names
+from tidegate.records.manifest import Manifest
+
+CLASSES = ("x", "y", "z")
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    data = {"train": rows(256, classes=CLASSES), "validation": rows(99, 1, CLASSES)}
+    task = toy(data, {"batch_norm": True, "dropout": 0.2}, positive="z", key="ID", threshold=0.1)
+    return train(task, tmp_path_factory.mktemp("export"))
+
+
+@pytest.fixture(scope="module")
+def model(trained):
+    return tf.saved_model.load(trained.export)
+
+
+def ask(model, **columns):
+    answer = model.signatures["serving_default"](**{k: tf.constant(v) for k, v in columns.items()})
+    return {name: tensor.numpy() for name, tensor in answer.items()}
+
+
+def example(**features):
+    record = tf.train.Example()
+    for name, values in features.items():
+        feature = record.features.feature[name]
+        if values is not None:
+            kind = feature.float_list if name in "ab" else feature.bytes_list
+            kind.SetInParent()
+            kind.value.extend(values)
+    return record.SerializeToString()
+
+
+def test_the_manifest_describes_the_export(trained, model):
+    manifest = Manifest.load(trained.export)
+    assert set(model.signatures) == {"serving_default", "examples"}
+    assert manifest.tensors == {"a": "a", "b": "b", "colour": "colour"}
+    assert (manifest.classes, manifest.key) == (CLASSES, "ID")
+    assert (manifest.positive, manifest.threshold) == ("z", 0.1)
+    assert not any("Adam" in name for name in trained.weights())
+
+
+def test_both_signatures_agree_and_return_the_key(model):
+    by_column = ask(
+        model,
+        a=[1.5, np.nan, np.nan, np.nan],
+        b=[-1.0, 2.0, 2.0, np.nan],
+        colour=["blue", "", "", ""],
+        key=["k1", "k2", "k3", ""],
+    )
+    records = [
+        example(a=[1.5], b=[-1.0], colour=[b"blue"], ID=[b"k1"], other=[b"ignored"]),
+        example(b=[2.0], ID=[b"k2"]),
+        example(a=[], b=[2.0], colour=[], ID=[b"k3"]),
+        example(a=None),
+    ]
+    by_record = model.signatures["examples"](examples=tf.constant(records))
+    assert by_column["key"].tolist() == [b"k1", b"k2", b"k3", b""]
+    assert by_column["probabilities"].shape == (4, 3)
+    for name in ("key", "label", "probabilities"):
+        np.testing.assert_array_equal(by_record[name], by_column[name])
+
+
+def test_a_feature_that_no_example_of_the_batch_has_is_missing(model):
+    alone = model.signatures["examples"](examples=tf.constant([example()]))
+    missing = ask(model, a=[np.nan], b=[np.nan], colour=[""], key=[""])
+    np.testing.assert_array_equal(alone["probabilities"], missing["probabilities"])
+
+
+def test_an_answer_does_not_depend_on_its_batch(model):
+    alone = ask(model, a=[1.0], b=[0.5], colour=["red"], key=[""])
+    among = ask(model, a=[1.0, 9.0], b=[0.5, -9.0], colour=["red", "grey"], key=["", ""])
+    np.testing.assert_allclose(alone["probabilities"][0], among["probabilities"][0], atol=1e-6)
+
+
+def test_the_threshold_is_in_the_graph(trained):
+    _, scores = trained.score()
+    chances = scores.probabilities
+    expected = np.where(chances[:, 2] >= 0.1, 2, chances[:, :2].argmax(axis=1))
+    np.testing.assert_array_equal(scores.predicted, expected)
+    assert (expected != chances.argmax(axis=1)).any()
+
+
+def test_no_epochs_export_the_initial_weights(tmp_path):
+    class Pretrained(Toy):
+        def initial_value(self, variable):
+            return np.float32([3, 4]) if variable.name == "model/logits/bias:0" else None
+
+    trained = train(toy({"train": rows(8)}, kind=Pretrained, epochs=0), tmp_path)
+    assert trained.weights()["model/logits/bias"].tolist() == [3, 4]
+    assert (trained.record.last_step, trained.record.warnings) == (0, ())
+
+
+def test_tensor_names_are_valid_distinct_and_never_key():
+    columns = ["net income", "net_income", "net/income", "key", "价格", "€", "Sepal.Length", "_id"]
+    assert list(tensor_names(columns).values()) == [
+        "net_income_2",
+        "net_income",
+        "net_income_3",
+        "key_2",
+        "column",
+        "column_2",
+        "Sepal.Length",
+        "id",
+    ]
+
+
+def test_awkward_column_names_can_be_served(tmp_path):
+    names = {"a": "Sepal.Length-2", "b": "examples", "colour": "key"}
+
+    class Awkward(Toy):
+        def inputs(self):
+            return {names[name]: dtype for name, dtype in super().inputs().items()}
+
+        def serve(self, raw):
+            return super().serve({name: raw[column] for name, column in names.items()})
+
+    model = tf.saved_model.load(train(toy(kind=Awkward, key="a b", max_steps=1), tmp_path).export)
+    answer = ask(model, **{"Sepal.Length-2": [1.0]}, examples=[2.0], key_2=["red"], key=["7"])
+    assert answer["key"].tolist() == [b"7"]

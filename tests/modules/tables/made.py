@@ -1,0 +1,71 @@
+"""Takes a table in memory through tf.Transform to a `TableTask`, with no pipeline around it."""
+
+import collections
+import dataclasses
+import math
+
+import apache_beam as beam
+import numpy as np
+import pyarrow as pa
+import tensorflow as tf
+import tensorflow_transform as tft
+from tfx_bsl.coders.example_coder import RecordBatchToExamplesEncoder
+
+from tidegate.components.examples import shards
+from tidegate.components.schema import transform_schema
+from tidegate.components.transform import analyse
+from tidegate.config import Config
+from tidegate.config.features import raw_columns
+from tidegate.modules.tables.task import TableTask
+from tidegate.modules.transform import Settings
+from tidegate.records.dataset import Column, Dataset, split_folder
+
+
+def table_task(folder, train, features, *, validation=None, label="y", weight=None, **model):
+    """`train` and `validation` map a column's name to its values, None where missing."""
+    data = {"train": "unread.csv", "label": label, "weight": weight}
+    config = Config(name="test", data=data, features=features, model=model)
+    splits = {"train": train, "validation": validation or train}
+    dataset = Dataset(
+        kind="table",
+        label=label,
+        weight=weight,
+        columns=[Column(name=n, type=t) for n, t in raw_columns(config.features).items()],
+        counts={split: collections.Counter(table[label]) for split, table in splits.items()},
+    )
+    examples, graph = str(folder / "examples"), str(folder / "transform")
+    for split, table in splits.items():
+        shards.write(f"{split_folder(examples, split)}/rows", _examples(table))
+
+    dataset.save(examples)
+    pipeline = beam.Pipeline(argv=["--runner=FnApiRunner", "--sdk_container_image=unused"])
+    analyse(pipeline, examples, transform_schema(dataset), Settings.of(config), graph)
+    output = tft.TFTransformOutput(graph)
+    return TableTask(examples, dataset, output, config.model, config.train, str(folder / "scratch"))
+
+
+def with_model(task, **model):
+    return dataclasses.replace(task, model=task.model.model_copy(update=model))
+
+
+def serve(task, **columns):
+    """The features of what a client sends. Columns that are left out are missing."""
+    rows = len(next(iter(columns.values())))
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        raw = {
+            name: tf.constant(
+                columns.get(name, [math.nan if dtype == tf.float32 else ""] * rows), dtype
+            )
+            for name, dtype in task.inputs().items()
+        }
+        return session.run(task.serve(raw))
+
+
+def _examples(table):
+    arrays = []
+    for values in table.values():
+        is_text = any(isinstance(value, str) for value in values)
+        kind = pa.large_binary() if is_text else pa.float32()
+        cells = [None if v is None else [v if is_text else np.float32(v)] for v in values]
+        arrays.append(pa.array(cells, pa.large_list(kind)))
+    return RecordBatchToExamplesEncoder().encode(pa.RecordBatch.from_arrays(arrays, list(table)))

@@ -1,0 +1,81 @@
+import pytest
+
+from tests.components.images import made
+from tidegate.components.images.survey import survey
+from tidegate.config import loading
+from tidegate.errors import InputError
+from tidegate.pipeline.scaffold import images
+
+
+@pytest.fixture
+def init(tmp_path):
+    """The config that `init` writes, loaded from a folder apart from the data's."""
+
+    def run(source, eval_source=None):
+        out = tmp_path / "configs/job.yaml"
+        draft = images.draft(str(source), eval_source=eval_source, out=out)
+        assert str(tmp_path) not in draft.text
+        return loading.load(str(made.put(out, draft.text.encode()))), draft
+
+    return run
+
+
+@pytest.mark.parametrize(("side", "shrink"), [(64, None), (375, None), (700, 512)])
+def test_a_few_photos_get_a_pretrained_network(init, tmp_path, side, shrink):
+    photos = made.folder(tmp_path / "photos", {"cat": 1, "dog": 1}, height=side, width=side + 9)
+    config, draft = init(photos)
+    assert (config.data.kind, config.data.train, config.data.eval) == ("images", str(photos), None)
+    assert (config.model.name, config.model.weights) == ("resnet18", "timm/resnet18.a1_in1k")
+    assert (config.model.image_size, config.data.shrink) == (224, shrink)
+    assert "Too few images" in draft.text
+
+
+def test_many_small_images_are_enlarged_less(init, tmp_path, monkeypatch):
+    monkeypatch.setattr(images, "_MANY", 2)
+    config, _ = init(made.folder(tmp_path / "photos", {"a": 1, "b": 1}, height=64, width=64))
+    assert config.model.image_size == 128
+
+
+def test_very_many_photos_train_a_whole_network(init, tmp_path, monkeypatch):
+    monkeypatch.setattr(images, "_VERY_MANY", 4)
+    config, _ = init(made.folder(tmp_path / "photos", {"a": 2, "b": 2}, height=375, width=500))
+    assert (config.model.name, config.model.freeze, config.data.shrink) == ("resnet50", False, 256)
+
+
+def test_tiny_grey_shards_get_the_small_network_and_their_own_splits(init):
+    config, _ = init(loading.PRESETS / "fashion")
+    assert (config.model.name, config.model.image_size, config.model.weights) == ("cnn", 28, None)
+    assert config.data.train.endswith("fashion/train-*")
+    assert config.data.eval.endswith("fashion/eval-*")
+
+
+def test_train_and_val_folders_are_understood(init, tmp_path):
+    counts = {"Train/cat": 20, "Train/dog": 20, "val/cat": 2, "val/dog": 1, "test": 5}
+    root = made.folder(tmp_path / 'no: "größe" #1', counts)
+    config, draft = init(root)
+    assert survey(config).rows == {"train": 40, "eval": 3}
+    assert draft.warnings == (f"{root}/test is not used.",)
+
+    other = made.folder(tmp_path / "other", {"cat": 1})
+    assert init(root, str(other))[0].data.eval == str(other)
+
+
+def test_held_out_images_without_classes_are_not_eval_data(init, tmp_path):
+    config, _ = init(made.folder(tmp_path / "x", {"train/a": 1, "train/b": 1, "test/images": 1}))
+    assert (config.data.train, config.data.eval) == (str(tmp_path / "x/train"), None)
+
+
+def test_a_folder_around_the_class_folders_is_looked_through(init, tmp_path):
+    config, _ = init(made.folder(tmp_path / "x", {"photos/a": 1, "photos/b": 1}))
+    assert config.data.train == str(tmp_path / "x/photos")
+
+
+def test_a_bad_image_in_the_sample_is_named(init, tmp_path):
+    photos = made.folder(tmp_path / "photos", {"cat": 1, "dog": 1})
+    made.put(photos / "dog/empty.jpg", b"")
+    assert "empty.jpg: the image is empty" in init(photos)[1].warnings[0]
+
+
+def test_one_class_is_refused(init, tmp_path):
+    with pytest.raises(InputError, match="two or more classes"):
+        init(made.folder(tmp_path / "photos", {"cat": 2}))

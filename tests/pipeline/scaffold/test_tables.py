@@ -1,0 +1,149 @@
+"""`init` for tables: the config that it writes."""
+
+import csv
+import random
+
+import pytest
+import yaml
+
+from tests.components.tables.bench import as_csv, write
+from tidegate.components.tables.survey import survey
+from tidegate.config import loading
+from tidegate.errors import InputError
+from tidegate.pipeline.scaffold import tables
+
+
+def customers(rare=0.3, **columns):
+    rng = random.Random(0)
+    rows = []
+    for n in range(400):
+        churn = "yes" if rng.random() < rare else "no"
+        row = {"age": str(rng.randint(18, 80)), "plan": rng.choice("abc"), "pay": str(rng.random())}
+        rows.append({**row, **{k: make(n, churn) for k, make in columns.items()}, "churn": churn})
+    return rows
+
+
+def init(folder, content, label="churn", ignore=(), columns=None, **options):
+    out = folder / "conf" / "job.yaml"
+    source = write(folder, content)
+    draft = tables.draft(
+        source, label=label, eval_source=None, ignore=ignore, columns=columns, out=out, **options
+    )
+    config = loading.load(write(out.parent, draft.text, out.name))
+    assert config.data.train == source
+    return draft, config
+
+
+def test_each_column_gets_its_role_and_a_reason(tmp_path):
+    rows = customers(
+        id=lambda n, _: f"C{n:04}",
+        zip=lambda n, _: f"0{2130 + n % 5}",
+        joined=lambda n, _: f"2024-03-{1 + n % 28:02}",
+        country=lambda n, _: "US",
+        remark=lambda n, _: f"rang about bill {n}",
+        closed=lambda n, churn: str(churn == "yes"),
+    )
+    draft, config = init(tmp_path, as_csv(rows), label="Churn", ignore=["Pay"])
+    assert {name: feature.type for name, feature in config.features.items()} == {
+        "age": "number",
+        "plan": "category",
+        "zip": "category",
+        "joined": "date",
+        "closed": "category",
+    }
+    assert (config.data.label, config.data.key, config.gate.metric) == ("churn", "id", "accuracy")
+    assert "train: ../people.csv" in draft.text
+    for reason in ("pay: left out by --ignore", 'country: it is always "US"', "remark: free text"):
+        assert f"# {reason}" in draft.text
+    (warning,) = draft.warnings
+    assert warning.startswith('"closed" alone')
+
+
+def test_the_dialect_is_not_fixed_in_the_config(tmp_path):
+    rows = customers()
+    clean, _ = init(tmp_path, as_csv(rows))
+    spell = {"pay": lambda text: text.replace(".", ",")}
+    assert init(tmp_path, as_csv(rows, spell=spell, delimiter=";").encode("utf-16"))[0] == clean
+
+
+def test_any_name_survives_yaml(tmp_path):
+    names = [
+        "no",
+        "null",
+        "~",
+        "007",
+        "1e3",
+        "a: b",
+        "a #b",
+        "- x",
+        "{x}",
+        "*y",
+        "größe",
+        'q"',
+        "<<",
+    ]
+    names += ["two\nlines", "a\u2028b", "back\\slash", "\x1b[31m", "a, b", "y" * 300]
+    rows = customers(
+        **dict.fromkeys(names, lambda n, _: str(n % 3)), **{"c\n: d": lambda *_: "\n#"}
+    )
+    content = as_csv(rows, header=False, quoting=csv.QUOTE_ALL)
+    draft, config = init(tmp_path, content, columns=list(rows[0]))
+    assert list(config.features) == list(yaml.safe_load(draft.text)["features"])
+    assert list(config.features) == ["age", "plan", "pay", *names]
+    assert survey(config).rows["train"] == 400
+
+
+def test_a_rare_class(tmp_path):
+    _, config = init(tmp_path, as_csv(customers(rare=0.05)))
+    assert (config.data.positive, config.gate.metric) == ("yes", "f1")
+    assert config.train.threshold == "auto"
+
+
+def test_several_rare_classes(tmp_path):
+    rows = customers(kind=lambda n, _: {0: "b", 1: "c"}.get(n % 30, "a"))
+    _, config = init(tmp_path, as_csv(rows), label="kind")
+    assert (config.gate.metric, config.train.class_weights) == ("mean_class_accuracy", "balanced")
+
+
+@pytest.mark.parametrize(("extra", "label"), [("other", "churn"), ("Target", "Target")])
+def test_an_obvious_label_is_taken_and_said(extra, label, tmp_path):
+    rows = customers(**{extra: lambda n, _: str(n % 2)})
+    draft, config = init(tmp_path, as_csv(rows), label=None)
+    assert config.data.label == label
+    assert f'Took "{label}"' in draft.warnings[0]
+
+
+def test_without_an_obvious_label_it_asks(tmp_path):
+    rows = [dict(reversed(row.items())) for row in customers()]
+    with pytest.raises(InputError, match='Give --label, such as "churn", "plan"'):
+        init(tmp_path, as_csv(rows), label=None)
+
+
+@pytest.mark.parametrize("label", [None, "churn"])
+def test_without_a_header_it_asks_for_names(label, tmp_path):
+    with pytest.raises(InputError, match="--columns"):
+        init(tmp_path, as_csv(customers(), header=False), label=label)
+
+
+def test_an_unknown_column_to_ignore(tmp_path):
+    with pytest.raises(InputError, match=r'no column "plann"\. Did you mean "plan"'):
+        init(tmp_path, as_csv(customers()), ignore=["plann"])
+
+
+def test_a_placeholder_among_numbers_is_taken_as_missing(tmp_path):
+    draft, config = init(tmp_path, as_csv(customers(x=lambda n, _: str(n / 7) if n % 5 else "-")))
+    assert survey(config).columns[-1].missing == 80
+    assert 'Took "-"' in draft.warnings[0]
+
+
+def test_dates_that_need_a_setting_are_set_aside(tmp_path):
+    draft, config = init(tmp_path, as_csv(customers(day=lambda n, _: f"{1 + n % 12}/3/2024")))
+    assert "day" not in config.features
+    assert "data.date_order" in draft.warnings[0]
+
+
+def test_a_bad_row_stops_it_unless_allowed(tmp_path):
+    content = as_csv(customers()) + "forty,a,1,no\n"
+    with pytest.raises(InputError, match=r'(?s)line 402, column "age".*--max-bad-rows'):
+        init(tmp_path, content)
+    assert survey(init(tmp_path, content, max_bad_rows=1)[1]).rows["train"] == 400

@@ -1,0 +1,90 @@
+import os
+import shutil
+
+import pytest
+
+from tidegate.config import Config
+from tidegate.errors import InputError
+from tidegate.pipeline.workspace import digests
+
+
+def config(folder, **sections):
+    data = {"train": str(folder / "data"), "label": "y"}
+    return Config.model_validate({"name": "job", "data": data, **sections})
+
+
+def data_digest(folder):
+    return digests.of_data(digests.data_files(config(folder)), str(folder / "memo.json"))
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(digests, "_SETTLED_NS", 0)
+    (tmp_path / "job/data").mkdir(parents=True)
+    (tmp_path / "job/data/a.csv").write_text("x,y\n1,no\n")
+    (tmp_path / "job/data/b.csv").write_text("x,y\n2,yes\n")
+    return tmp_path / "job"
+
+
+def test_one_changed_byte_is_noticed_though_size_and_time_are_kept(folder):
+    before, file = data_digest(folder), folder / "data/a.csv"
+    stat = file.stat()
+    while file.stat().st_ctime_ns == stat.st_ctime_ns:  # Until the file system's clock ticks.
+        file.write_text("x,y\n7,no\n")
+    os.utime(file, ns=(stat.st_atime_ns, stat.st_mtime_ns))
+    assert data_digest(folder) != before
+
+
+def test_touching_or_moving_the_data_changes_nothing(folder, tmp_path):
+    before = data_digest(folder)
+    (folder / "data/a.csv").touch()
+    moved = shutil.copytree(folder, tmp_path / "elsewhere")
+    assert data_digest(folder) == data_digest(moved) == before
+    assert digests.of_settings(config(folder)) == digests.of_settings(config(moved))
+
+
+def test_a_file_moved_to_another_class_folder_is_a_change(folder):
+    before = data_digest(folder)
+    os.renames(folder / "data/b.csv", folder / "data/cats/b.csv")
+    assert data_digest(folder) != before
+
+
+def test_unchanged_files_are_not_read_again(folder, monkeypatch):
+    before = data_digest(folder)
+    monkeypatch.delattr(digests.hashing, "of_file")
+    assert data_digest(folder) == before
+
+
+def test_a_missing_file_is_named_with_its_neighbour(folder):
+    with pytest.raises(InputError, match=r'no file .*aa\.csv\. Did you mean "a\.csv"'):
+        digests.existing("data.train", str(folder / "data/aa.csv"))
+
+
+def test_an_own_model_covers_the_files_that_it_imports(folder):
+    (folder / "net.py").write_text("import os\nfrom blocks import block\n")
+    own = config(folder, model={"name": f"{folder}/net.py:inference"})
+    seen = []
+    for name, text in [("blocks.py", "block = 1"), ("other.py", ""), ("blocks.py", "block = 2")]:
+        (folder / name).write_text(text)
+        seen.append(digests.of_model_files(own))
+    assert seen[0] == seen[1] != seen[2]
+
+
+def test_a_step_is_keyed_on_the_code_that_it_imports_and_no_other(tmp_path, monkeypatch):
+    package = shutil.copytree(digests._PACKAGE, tmp_path / "tidegate")
+    monkeypatch.setattr(digests, "_PACKAGE", package)
+    modules = ["components.example_gen", "modules.transform", "modules.trainer"]
+
+    def changed_by(file):
+        before = [digests.of_code(f"tidegate.{module}") for module in modules]
+        everything = digests.of_all_code()
+        with open(package / file, "a") as source:
+            source.write("EDITED = True\n")
+        assert digests.of_all_code() != everything
+        after = [digests.of_code(f"tidegate.{module}") for module in modules]
+        return [module for module, a, b in zip(modules, before, after, strict=True) if a != b]
+
+    assert changed_by("modules/wide_deep.py") == ["modules.trainer"]
+    assert changed_by("components/tables/reader.py") == ["components.example_gen"]
+    assert changed_by("files.py") == modules
+    assert changed_by("pipeline/terminal.py") == []
