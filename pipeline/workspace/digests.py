@@ -4,13 +4,11 @@ TFX keys its cache on a file's size and time, and on the import path of code. A 
 of either would go unnoticed.
 """
 
-import ast
 import functools
 import importlib.metadata
 import json
 import os
 import time
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -19,6 +17,7 @@ import tidegate
 from tidegate import files, hashing
 from tidegate.config import Config
 from tidegate.errors import InputError, did_you_mean
+from tidegate.pipeline.workspace.imports import closure, files_of
 
 _LIBRARIES = ("tfx", "tensorflow", "apache-beam", "pyarrow", "numpy", "pillow", "scikit-learn")
 _PACKAGE = Path(tidegate.__file__).parent
@@ -97,7 +96,7 @@ def of_settings(config: Config) -> str:
 
 def of_code(module: str) -> str:
     """Covers a module of tidegate, those that it imports, and the libraries' versions."""
-    return _of_sources(closure(_files_of(module, _PACKAGE.parent)[-1], _PACKAGE.parent, "tidegate"))
+    return _of_sources(closure(files_of(module, _PACKAGE.parent)[-1], _PACKAGE.parent, "tidegate"))
 
 
 def of_all_code() -> str:
@@ -123,35 +122,3 @@ def _of_sources(sources: list[Path]) -> str:
 @functools.cache
 def _versions() -> list[str]:
     return [importlib.metadata.version(name) for name in _LIBRARIES]
-
-
-def closure(start: Path, base: Path, package: str = "") -> list[Path]:
-    """A source file and all that it imports from the folder `base`, or from one package there."""
-    found = [start]
-    for path in found:
-        for name in _imports(path.read_bytes()):
-            if name.startswith(package):
-                found += [file for file in _files_of(name, base) if file not in found]
-    return found
-
-
-@functools.cache
-def _imports(source: bytes) -> list[str]:
-    def names(node: ast.AST) -> Iterator[str]:
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.module:
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
-
-    try:
-        return [name for node in ast.walk(ast.parse(source)) for name in names(node)]
-    except SyntaxError:  # The Trainer will show the user the line.
-        return []
-
-
-def _files_of(name: str, base: Path) -> list[Path]:
-    """The files that importing a dotted name executes."""
-    parts = name.split(".")
-    stems = (base.joinpath(*parts[:depth]) for depth in range(1, len(parts) + 1))
-    candidates = (path for stem in stems for path in (stem / "__init__.py", Path(f"{stem}.py")))
-    return [path for path in candidates if path.is_file()]

@@ -8,6 +8,7 @@ MOVED = {
     "components.smoke_test": "components.publishing.smoke_test",
     "manifest": "records.manifest",
     "pipeline.digests": "pipeline.workspace.digests",
+    "pipeline.digests:closure": "pipeline.workspace.imports:closure",
     "pipeline.history": "pipeline.workspace.history",
     "pipeline.releases": "pipeline.workspace.releases",
     "pipeline.root": "pipeline.workspace.root",

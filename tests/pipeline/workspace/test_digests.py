@@ -78,13 +78,13 @@ def test_a_step_is_keyed_on_the_code_that_it_imports_and_no_other(tmp_path, monk
     def changed_by(file):
         before = [digests.of_code(f"tidegate.{module}") for module in modules]
         everything = digests.of_all_code()
-        with open(package / file, "a") as source:
-            source.write("EDITED = True\n")
+        (package / file).write_text((package / file).read_text() + "EDITED = True\n")
         assert digests.of_all_code() != everything
         after = [digests.of_code(f"tidegate.{module}") for module in modules]
         return [module for module, a, b in zip(modules, before, after, strict=True) if a != b]
 
-    assert changed_by("modules/wide_deep.py") == ["modules.trainer"]
-    assert changed_by("components/tables/reader.py") == ["components.example_gen"]
+    assert changed_by("modules/tables/wide_deep.py") == ["modules.trainer"]
+    assert changed_by("components/tables/ingest.py") == ["components.example_gen"]
     assert changed_by("files.py") == modules
-    assert changed_by("pipeline/terminal.py") == []
+    assert changed_by("pipeline/cli/terminal.py") == []
+    assert changed_by("moved/table.py") == []

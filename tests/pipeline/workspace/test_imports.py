@@ -1,0 +1,26 @@
+from tidegate import files
+from tidegate.pipeline.workspace.imports import closure
+
+
+def reached(folder, sources, package=""):
+    """Writes the sources, and names those that the first one leads to."""
+    for name, text in sources.items():
+        files.write(str(folder / name), text)
+    found = closure(folder / next(iter(sources)), folder, package)
+    return {str(path.relative_to(folder)) for path in found[1:]}
+
+
+def test_a_pattern_covers_every_file_that_a_seam_may_load(tmp_path):
+    loaded = {
+        "tidegate/kinds/tables/__init__.py": "",
+        "tidegate/kinds/tables/ingest.py": "from tidegate import shared",
+        "tidegate/kinds/images/ingest/__init__.py": "",
+        "tidegate/shared.py": "import tidegate.moved.table",
+    }
+    others = {
+        "tidegate/kinds/tables/survey.py": "",
+        "tidegate/kinds/other/__init__.py": "",
+        "tidegate/moved/table.py": "",
+    }
+    step = {"tidegate/step.py": 'kind.load("tidegate.kinds.{}.ingest")'}
+    assert reached(tmp_path, step | loaded | others, "tidegate") == set(loaded)
