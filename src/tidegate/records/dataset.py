@@ -19,10 +19,11 @@ from typing import ClassVar, Final, Literal
 
 from tidegate import files
 from tidegate.records.base import Record, Value
+from tidegate.seams.data_kinds import DATA_KINDS
+from tidegate.seams.data_kinds import Kind as Kind
+from tidegate.seams.feature_types import ColumnType as ColumnType
 
-Kind = Literal["table", "images"]
 Split = Literal["train", "validation", "eval"]
-ColumnType = Literal["number", "category", "date"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
 SPLITS: Final[tuple[Split, ...]] = ("train", "validation", "eval")
@@ -61,7 +62,7 @@ class Dataset(Record):
 
     def shards(self, examples: str, split: Split) -> list[str]:
         """The files that hold all that a model needs of a split."""
-        folder = pixels_folder if self.kind == "images" else split_folder
+        folder = pixels_folder if DATA_KINDS[self.kind].payload else split_folder
         return files.walk(folder(examples, split))
 
 
