@@ -10,16 +10,18 @@ from collections.abc import Sequence
 import tensorflow as tf
 import tensorflow_transform as tft
 
-from tidegate.config import Config, Feature, expression
-from tidegate.modules.tables import dates
+from tidegate import spellings
+from tidegate.config import Config, Feature
+from tidegate.modules.tables import column_types
 from tidegate.modules.tables.analysis import KNOTS, Analysis, analyse
 from tidegate.modules.tables.encoding import CODE_BITS, IDS, MISSING, NUMBERS, RANKS, Slot
 from tidegate.modules.task import CLASS_VOCABULARY, Features
 from tidegate.records.base import Value
 from tidegate.records.dataset import IMAGE_LABEL, MISSING_MARKERS
+from tidegate.seams.data_kinds import DATA_KINDS
+from tidegate.seams.feature_types import FEATURE_TYPES
 
 _MOST_CLASSES = 200_000
-_PADDING = r"^[\s\v\p{Z}]+|[\s\v\p{Z}]+$"
 # So that the difference of two numbers is finite in float32.
 _LARGEST = 1e37
 _SCALED_LIMIT = 4.0
@@ -36,7 +38,7 @@ class Settings(Value):
 
     @classmethod
     def of(cls, config: Config) -> "Settings":
-        if config.data.kind == "images":
+        if not DATA_KINDS[config.data.kind].has_features:
             return cls(label=IMAGE_LABEL)
         assert config.data.label is not None
         return cls(
@@ -62,10 +64,12 @@ def preprocessing_fn(inputs: Features, table: Settings) -> Features:
         # Images are prepared in the Trainer, but tf.Transform demands an output.
         return {table.label: inputs[table.label]}
 
-    slots = _slots(table)
-    numbers = _numbers(inputs, table)
-    categories, is_marker = _categories(inputs, table)
-    codes = tf.concat([_number_codes(numbers, table), categories], axis=1)
+    owners, slots = _slots(table)
+    floats, texts = _values(inputs, table)
+    numbers = _finite(floats)
+    categories, is_marker = _categories(texts)
+    cuts = [table.features[name].buckets or () for name in owners[: numbers.shape[1]]]
+    codes = tf.concat([_number_codes(numbers, cuts), categories], axis=1)
     is_marker = tf.pad(is_marker, [[0, 0], [numbers.shape[1], 0]])
 
     analysis = analyse(slots, numbers, _tokens(codes), is_marker)
@@ -74,70 +78,53 @@ def preprocessing_fn(inputs: Features, table: Settings) -> Features:
     codes = tf.where(is_blank, _fingerprint(""), codes)
     outputs = _scaled(numbers, analysis) if numbers.shape[1] else {}
     if table.crosses:
-        codes = tf.concat([codes, _cross_codes(codes, outputs, slots, table)], axis=1)
+        codes = tf.concat([codes, _cross_codes(codes, outputs, owners, slots, table)], axis=1)
     return {**outputs, IDS: _ids(codes, slots, analysis)}
 
 
-def _slots(table: Settings) -> list[Slot]:
+def _slots(table: Settings) -> tuple[list[str], list[Slot]]:
+    """The feature that each slot but a cross belongs to, and all slots. Numbers come first."""
+    owned = [
+        (name, slot)
+        for column_type in FEATURE_TYPES
+        for name, feature in table.of_type(column_type).items()
+        for slot in column_types.of(column_type).slots(name, feature)
+    ]
+    owned.sort(key=lambda pair: not pair[1].is_number)
+    crosses = [
+        Slot(name=" x ".join(cross), kind="cross", fixed_size=table.cross_buckets)
+        for cross in table.crosses
+    ]
+    return [name for name, _ in owned], [*(slot for _, slot in owned), *crosses]
+
+
+def _values(inputs: Features, table: Settings) -> list[tf.Tensor]:
+    """All floats and all strings, in the order of their slots. Either may have no columns."""
+    parts = [
+        column_types.of(column_type).values(inputs, features)
+        for column_type in FEATURE_TYPES
+        if (features := table.of_type(column_type))
+    ]
+    rows = tf.shape(parts[0])[0]
     return [
-        *(
-            # One range more than there are cuts, and one bucket for missing values.
-            Slot(name=name, kind="buckets", fixed_size=len(feature.buckets) + 2)
-            if feature.buckets
-            else Slot(name=name, kind="number")
-            for name, feature in table.of_type("number").items()
-        ),
-        *(
-            Slot(name=f"{name} ({part})", kind="number")
-            for name in table.of_type("date")
-            for part in dates.CALENDAR
-        ),
-        *(
-            Slot(name=name, kind="hash", fixed_size=feature.hash)
-            if feature.hash
-            else Slot(name=name, kind="category")
-            for name, feature in table.of_type("category").items()
-        ),
-        *(
-            Slot(name=" x ".join(cross), kind="cross", fixed_size=table.cross_buckets)
-            for cross in table.crosses
-        ),
+        tf.concat([p for p in parts if p.dtype == dtype] or [tf.zeros([rows, 0], dtype)], axis=1)
+        for dtype in (tf.float32, tf.string)
     ]
 
 
-def _no_columns(inputs: Features, table: Settings, dtype: tf.DType) -> tf.Tensor:
-    """A `[batch, 0]` matrix. The label cannot lend its shape, since a client sends none."""
-    name, feature = next(iter(table.features.items()))
-    column = expression.columns(feature.expression)[0] if feature.expression else name
-    return tf.zeros([tf.shape(inputs[column])[0], 0], dtype)
-
-
-def _numbers(inputs: Features, table: Settings) -> tf.Tensor:
-    """Number features, then the calendar of each date. Whatever is not finite becomes NaN."""
-    columns = [_no_columns(inputs, table, tf.float32)]
-    for name, feature in table.of_type("number").items():
-        if feature.expression:
-            columns.append(expression.evaluate(feature.expression, inputs.__getitem__, tf.constant))
-        else:
-            columns.append(inputs[name])
-    if names := table.of_type("date"):
-        calendars = dates.calendar(tf.concat([inputs[name] for name in names], axis=1))
-        columns.append(tf.reshape(calendars, [-1, len(names) * len(dates.CALENDAR)]))
-    numbers = tf.concat(columns, axis=1)
-    # -0.0 must have the bits of 0.0.
+def _finite(numbers: tf.Tensor) -> tf.Tensor:
+    """Whatever is not finite becomes NaN, and -0.0 gets the bits of 0.0."""
     tidy = tf.where(tf.equal(numbers, 0), 0.0, tf.clip_by_value(numbers, -_LARGEST, _LARGEST))
     return tf.where(tf.math.is_finite(numbers), tidy, math.nan)
 
 
-def _number_codes(numbers: tf.Tensor, table: Settings) -> tf.Tensor:
+def _number_codes(numbers: tf.Tensor, cuts: Sequence[Sequence[float]]) -> tf.Tensor:
     """A number's bucket where the config cuts it, else its bits."""
     bits = tf.cast(tf.bitcast(numbers, tf.int32), tf.int64) % (1 << 32)
-    cuts = [list(feature.buckets or ()) for feature in table.of_type("number").values()]
     if not any(cuts):
         return bits
-    cuts += [[]] * (numbers.shape[1] - len(cuts))
     longest = max(map(len, cuts))
-    padded = [row + [math.inf] * (longest - len(row)) for row in cuts]
+    padded = [list(row) + [math.inf] * (longest - len(row)) for row in cuts]
     ranges = tf.searchsorted(padded, tf.transpose(numbers), side="right", out_type=tf.int64)
     buckets = tf.where(tf.math.is_nan(numbers), tf.constant(0, tf.int64), 1 + tf.transpose(ranges))
     return tf.where([bool(row) for row in cuts], buckets, bits)
@@ -147,26 +134,21 @@ def _fingerprint(text: tf.Tensor | str) -> tf.Tensor:
     return tf.strings.to_hash_bucket_fast(text, 1 << CODE_BITS)
 
 
-def _categories(inputs: Features, table: Settings) -> tuple[tf.Tensor, tf.Tensor]:
-    """The fingerprint of each trimmed value, and whether it is spelt like a missing one."""
-    names = table.of_type("category")
-    if not names:
-        return _no_columns(inputs, table, tf.int64), _no_columns(inputs, table, tf.bool)
-    text = tf.concat([inputs[name] for name in names], axis=1)
+def _categories(texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """The fingerprint of each cleaned value, and whether it is spelt like a missing one."""
     # Work on strings is slow, and a batch has few distinct ones.
-    distinct, places = tf.unique(tf.reshape(text, [-1]))
-    places = tf.reshape(places, [-1, len(names)])
-    trimmed = tf.strings.regex_replace(distinct, _PADDING, "")
-    lower = tf.strings.lower(trimmed)
-    # As the reader does: pandas writes 3 as 3.0, and Excel true as TRUE.
-    values = tf.strings.regex_replace(trimmed, r"^(-?\d+)\.0$", r"\1")
-    values = tf.where(_is_in(lower, ("true", "false")), lower, values)
-    is_marker = _is_in(lower, MISSING_MARKERS)
+    distinct, places = tf.unique(tf.reshape(texts, [-1]))
+    places = tf.reshape(places, [tf.shape(texts)[0], texts.shape[1]])
+    values = cleaned(distinct)
+    is_marker = tf.reduce_any(tf.equal(tf.strings.lower(values)[:, None], MISSING_MARKERS), axis=1)
     return tf.gather(_fingerprint(values), places), tf.gather(is_marker, places)
 
 
-def _is_in(text: tf.Tensor, choices: Sequence[str]) -> tf.Tensor:
-    return tf.reduce_any(tf.equal(text[:, tf.newaxis], choices), axis=1)
+def cleaned(categories: tf.Tensor) -> tf.Tensor:
+    """As the reader has them."""
+    for pattern, rewrite in ((spellings.PADDING, ""), *spellings.CATEGORY_REWRITES):
+        categories = tf.strings.regex_replace(categories, pattern, rewrite)
+    return categories
 
 
 def _scaled(numbers: tf.Tensor, analysis: Analysis) -> Features:
@@ -194,16 +176,13 @@ def _ranks(numbers: tf.Tensor, analysis: Analysis) -> tf.Tensor:
 
 
 def _cross_codes(
-    codes: tf.Tensor, scaled: Features, slots: Sequence[Slot], table: Settings
+    codes: tf.Tensor, scaled: Features, owners: list[str], slots: list[Slot], table: Settings
 ) -> tf.Tensor:
     """Hashes each cross. A number takes part by its range, and a date by its month."""
-    places = {slot.name: place for place, slot in enumerate(slots) if slot.kind != "cross"}
 
     def member(name: str) -> tf.Tensor:
-        if name in table.of_type("date"):
-            return codes[:, places[f"{name} (month)"]]
-        place = places[name]
-        if slots[place].kind != "number":
+        place = owners.index(name)
+        if slots[place] != Slot(name=name, kind="number"):
             return codes[:, place]
         ranges = tf.minimum(scaled[RANKS][:, place] * _RANGES_IN_A_CROSS, _RANGES_IN_A_CROSS - 1)
         return tf.cast(tf.where(scaled[MISSING][:, place] > 0, -1.0, ranges), tf.int64)

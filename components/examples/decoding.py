@@ -9,11 +9,12 @@ import pyarrow as pa
 import tensorflow as tf
 
 from tidegate.records.dataset import Column
+from tidegate.seams.feature_types import FEATURE_TYPES
 
 
 def arrow_schema(columns: Sequence[Column]) -> pa.Schema:
     number, text = pa.large_list(pa.float32()), pa.large_list(pa.large_binary())
-    return pa.schema((c.name, number if c.type == "number" else text) for c in columns)
+    return pa.schema((c.name, number if FEATURE_TYPES[c.type].is_float else text) for c in columns)
 
 
 def decode(batches: Iterable[list[bytes]], columns: Sequence[Column]) -> Iterator[pa.RecordBatch]:
@@ -38,7 +39,7 @@ def decode(batches: Iterable[list[bytes]], columns: Sequence[Column]) -> Iterato
 @functools.lru_cache(maxsize=4)
 def _parser(columns: tuple[Column, ...]) -> Callable[..., Any]:
     """Gives all numbers, and all text, end to end: a Python object for each value costs more."""
-    dtypes = [tf.float32 if column.type == "number" else tf.string for column in columns]
+    dtypes = [tf.float32 if FEATURE_TYPES[c.type].is_float else tf.string for c in columns]
     with tf.Graph().as_default() as graph:
         records = tf.compat.v1.placeholder(tf.string, [None])
         parsed = tf.raw_ops.ParseExampleV2(

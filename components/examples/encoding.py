@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from google.protobuf.wrappers_pb2 import BytesValue
 from tensorflow.core.example.feature_pb2 import Feature, Features
 
 _MISSING = -1
@@ -58,10 +59,8 @@ def _feature_prefix(name: str, is_number: bool, length: int) -> bytes:
     return serialized[: len(serialized) - length]
 
 
+@functools.lru_cache(maxsize=1 << 16)
 def _example_prefix(length: int) -> bytes:
-    """Field 1 of `Example`, and its length as a varint."""
-    prefix = bytearray(b"\x0a")
-    while length >= 0x80:
-        prefix.append(length & 0x7F | 0x80)
-        length >>= 7
-    return bytes([*prefix, length])
+    """An example has its features where `BytesValue` has its bytes: in field 1."""
+    serialized: bytes = BytesValue(value=bytes(length)).SerializeToString()
+    return serialized[: len(serialized) - length]

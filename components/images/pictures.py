@@ -1,13 +1,13 @@
 """One encoded image: proving it sound, and re-encoding it where a model needs that."""
 
+import base64
 import dataclasses
 import io
 import re
 import struct
 import warnings
-import zlib
 
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 MAX_PIXELS = 100_000_000
 
@@ -30,16 +30,8 @@ _START_OF_SCAN, _END_OF_IMAGE = 0xDA, 0xD9
 # Another scan, its tables, a comment or an application's own segment.
 _BETWEEN_SCANS = {_START_OF_SCAN, 0xC4, 0xCC, 0xDB, 0xDC, 0xDD, 0xFE, *range(0xE0, 0xF0)}
 
-# By EXIF orientation. From 5 up, height and width change places.
-_TURNS = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
+_PNG_END = b"\0\0\0\0IEND\xaeB`\x82"
+_THUMBNAIL = (224, 224)
 
 
 class BadImageError(Exception):
@@ -75,6 +67,21 @@ def shape(content: bytes) -> tuple[int, int]:
         return image.height, image.width
 
 
+def thumbnail(content: bytes) -> str | None:
+    """A small upright JPEG, in base64. None for a bad image, which is not worth a failed run."""
+    try:
+        with _open(for_training(content, shrink=min(_THUMBNAIL)).content) as image:
+            image.thumbnail(_THUMBNAIL)
+            return base64.b64encode(_encode(image, lossy=True, shrunk=True)).decode()
+    except BadImageError:
+        return None
+
+
+def blank() -> bytes:
+    """An image to try an export with."""
+    return _encode(Image.linear_gradient("L").convert("RGB"), lossy=True, shrunk=False)
+
+
 def _decode(content: bytes, training: bool, shrink: int | None) -> Picture:
     try:
         with _open(content) as image:
@@ -107,7 +114,7 @@ def _picture(image: Image.Image, content: bytes, training: bool, shrink: int | N
     # Many cameras append further views to a JPEG, which Pillow then calls MPO.
     kind = "jpeg" if image.format == "MPO" else str(image.format).lower()
     if kind == "png":
-        _check_png_chunks(content)
+        _check_png(content)
     if kind != "jpeg":
         image.load()
     orientation = _orientation(image)
@@ -127,9 +134,9 @@ def _picture(image: Image.Image, content: bytes, training: bool, shrink: int | N
         image.load()
     if not keep:
         pixels = _flatten(image).resize(size, Image.Resampling.BICUBIC)
-        upright = pixels.transpose(_TURNS[orientation]) if orientation > 1 else pixels
+        upright = _upright(pixels, orientation)
         content = _encode(upright, lossy=training and kind in _LOSSY, shrunk=scale < 1)
-    if orientation >= 5:
+    if orientation >= 5:  # These turn it on its side.
         width, height = height, width
     grey = Image.getmodebase(image.mode) == "L"
     return Picture(content, kind, height, width, grey, servable)
@@ -149,19 +156,12 @@ def _check_jpeg_markers(content: bytes) -> None:
     raise BadImageError("the image is cut short")
 
 
-def _check_png_chunks(content: bytes) -> None:
-    """Pillow passes over the checksums of the pixel data, but TensorFlow does not."""
-    view, start, name = memoryview(content), 8, b""
-    while name != b"IEND":
-        end = start + 8 + int.from_bytes(view[start : start + 4], "big")
-        if end + 4 > len(content):
-            raise BadImageError("the image is cut short")
-        name = content[start + 4 : start + 8]
-        # A lower-case initial marks a chunk that decoders can do without.
-        needed = not name[:1].islower()
-        if needed and struct.pack(">I", zlib.crc32(view[start + 4 : end])) != view[end : end + 4]:
-            raise BadImageError("the image is corrupt (a checksum fails)")
-        start = end + 4
+def _check_png(content: bytes) -> None:
+    """Loading passes over the checksums of the pixel data, but TensorFlow does not."""
+    if _PNG_END not in content:  # `verify` stops short of the last checksum.
+        raise BadImageError("the image is cut short")
+    with _open(content) as image:
+        image.verify()
 
 
 def _orientation(image: Image.Image) -> int:
@@ -174,7 +174,13 @@ def _orientation(image: Image.Image) -> int:
         orientation = exif.get(ExifTags.Base.Orientation)
     except (SyntaxError, ValueError, OSError, struct.error):
         return 1
-    return int(orientation) if orientation in _TURNS else 1
+    return int(orientation) if orientation in range(1, 9) else 1
+
+
+def _upright(pixels: Image.Image, orientation: int) -> Image.Image:
+    pixels.info.clear()
+    pixels.getexif()[ExifTags.Base.Orientation] = orientation
+    return ImageOps.exif_transpose(pixels)
 
 
 def _servable(kind: str, content: bytes, size: tuple[int, int]) -> bool:
@@ -199,7 +205,6 @@ def _flatten(image: Image.Image) -> Image.Image:
 
 
 def _encode(image: Image.Image, lossy: bool, shrunk: bool) -> bytes:
-    image.info.clear()
     encoded = io.BytesIO()
     if lossy:
         image.save(encoded, "JPEG", quality=90 if shrunk else 95, subsampling=2 if shrunk else 0)

@@ -2,10 +2,10 @@
 
 import collections
 import dataclasses
-import itertools
 from collections import Counter
 from collections.abc import Collection, Iterable
 
+from tidegate import wording
 from tidegate.components.images.reading import Example, Reader
 from tidegate.errors import InputError, did_you_mean
 from tidegate.records.dataset import SPLITS, Split
@@ -39,9 +39,7 @@ class ImageCounts:
     def refuse_bad_images(self, allowed: int) -> None:
         if (count := len(self.bad)) <= allowed:
             return
-        lines = self.bad[:_SHOWN]
-        if count > _SHOWN:
-            lines.append(f"There are {count - _SHOWN:,} more.")
+        lines = wording.first_lines(self.bad, _SHOWN)
         them = "it" if count == 1 else "them"
         cure = f"Replace or remove {them}, or set data.max_bad_rows to {count} to put {them} aside."
         raise InputError("\n".join([*lines, cure]))
@@ -156,6 +154,5 @@ class Copies:
         ]
 
 
-def _some(names: Collection[str]) -> str:
-    shown = ", ".join(f'"{name}"' for name in itertools.islice(sorted(names), 5))
-    return shown if len(names) <= 5 else f"{shown} and {len(names) - 5:,} more"
+def _some(classes: Collection[str]) -> str:
+    return wording.some(sorted(classes))

@@ -195,3 +195,6 @@ def _head_recipe(examples: int) -> Train:
         # validation images would rank the earlier checkpoints by chance.
         export="final",
     )
+
+
+TASK = ImageTask

@@ -15,10 +15,9 @@ import numpy as np
 import numpy.typing as npt
 import pandas as pd
 import tensorflow as tf
-from tensorflow_transform import analyzer_nodes, nodes
-from tensorflow_transform.analyzer_nodes import TensorInfo
 from tensorflow_transform.beam.experimental import PTransformAnalyzer
 
+from tidegate.modules.tables import internals
 from tidegate.modules.tables.encoding import CODE_BITS, Encoding, Slot
 
 Array = npt.NDArray[Any]
@@ -70,30 +69,19 @@ def analyse(
     cells = tf.concat([tokens, tf.cast(tf.bitcast(numbers, tf.int32), tf.int64)], axis=1)
     fingerprints = tf.bitcast(tf.fingerprint(cells), tf.int64)
     outputs = Analysis(
-        centre=TensorInfo(tf.float32, [width], None),
-        spread=TensorInfo(tf.float32, [width], None),
-        ever_missing=TensorInfo(tf.float32, [width], None),
-        knots=TensorInfo(tf.float32, [width, KNOTS], None),
-        knot_ranks=TensorInfo(tf.float32, [width, KNOTS], None),
-        vocabulary=TensorInfo(tf.int64, [None], None),
-        vocabulary_ids=TensorInfo(tf.int64, [None], None),
-        kept_markers=TensorInfo(tf.int64, [None], None),
-        first_ids=TensorInfo(tf.int64, [len(slots)], None),
+        centre=tf.TensorSpec([width], tf.float32),
+        spread=tf.TensorSpec([width], tf.float32),
+        ever_missing=tf.TensorSpec([width], tf.float32),
+        knots=tf.TensorSpec([width, KNOTS], tf.float32),
+        knot_ranks=tf.TensorSpec([width, KNOTS], tf.float32),
+        vocabulary=tf.TensorSpec([None], tf.int64),
+        vocabulary_ids=tf.TensorSpec([None], tf.int64),
+        kept_markers=tf.TensorSpec([None], tf.int64),
+        first_ids=tf.TensorSpec([len(slots)], tf.int64),
     )
-    asset = TensorInfo(tf.string, [], analyzer_nodes.TemporaryAssetInfo(b"{}", "text"))
-    # This is `tft.experimental.ptransform_analyzer`, which takes all outputs for assets if one is.
     with tf.name_scope("analysis"):
-        futures = nodes.apply_multi_output_operation(
-            analyzer_nodes.PTransform,
-            analyzer_nodes.get_input_tensors_value_nodes(
-                [fingerprints, numbers, tokens, is_marker]
-            ),
-            ptransform=_Analyse(slots),
-            is_partitionable=False,
-            output_tensor_info_list=[*outputs, asset],
-        )
-        *results, _ = map(analyzer_nodes.wrap_as_tensor, futures)
-    return Analysis(*results)
+        inputs = [fingerprints, numbers, tokens, is_marker]
+        return Analysis(*internals.analyzer_with_asset(inputs, _Analyse(slots), outputs))
 
 
 class _Analyse(PTransformAnalyzer):

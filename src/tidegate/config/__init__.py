@@ -15,14 +15,11 @@ from tidegate.config.section import Section
 from tidegate.config.table_model import TableModel
 from tidegate.config.train import Train
 from tidegate.errors import did_you_mean
+from tidegate.seams.data_kinds import DATA_KINDS
 
 __all__ = ["Config", "Data", "Drift", "Feature", "Gate", "Model", "Train"]
 
-# The first of each kind is its default.
-MODELS = {
-    "table": ("wide_deep", "linear", "dnn", "canned_wide_deep"),
-    "images": ("cnn", "alexnet", "darknet53", "resnet18", "resnet50"),
-}
+MODELS = {name: kind.models for name, kind in DATA_KINDS.items()}
 
 
 class Model(TableModel, ImageModel):
@@ -60,9 +57,13 @@ class Config(Section):
     def model_name(self) -> str:
         return self.model.name or MODELS[self.data.kind][0]
 
+    @property
+    def _has_features(self) -> bool:
+        return DATA_KINDS[self.data.kind].has_features
+
     def ignored(self) -> list[str]:
         """The keys that were set but belong to the other kind of data."""
-        table = self.data.kind == "table"
+        table = self._has_features
         data, model = (ImageData, ImageModel) if table else (TableData, TableModel)
         keys = [f"data.{key}" for key in data.model_fields if key in self.data.model_fields_set]
         keys += [f"model.{key}" for key in model.model_fields if key in self.model.model_fields_set]
@@ -77,7 +78,7 @@ class Config(Section):
                 f"{did_you_mean(self.model_name, known)} "
                 f"Choose {', '.join(known)}, or name your own as file.py:function."
             )
-        if self.train.epochs == 0 and not (self.data.kind == "images" and self.model.weights):
+        if self.train.epochs == 0 and (self._has_features or not self.model.weights):
             raise ValueError(
                 "train.epochs: 0 would export a model that has learnt nothing. "
                 "Give at least 1, or pretrained model.weights."
@@ -86,7 +87,7 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _columns_have_one_role(self) -> Self:
-        if self.data.kind != "table":
+        if not self._has_features:
             return self
         if self.data.label is None:
             raise ValueError("data.label is missing. Name the column to predict.")

@@ -14,7 +14,7 @@ MOVED = {
     "modules.analysis": "modules.tables.analysis",
     "modules.analysis:Sample": "modules.tables.analysis:RowSample",
     "modules.crops": "modules.images.crops",
-    "modules.dates": "modules.tables.dates",
+    "modules.dates": "modules.tables.column_types.date",
     "modules.encoding": "modules.tables.encoding",
     "modules.frozen": "modules.images.frozen",
     "modules.image_headers": "modules.images.headers",

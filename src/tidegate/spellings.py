@@ -1,0 +1,66 @@
+"""How dates and categories may be spelt. The reader and the exported graph both follow this.
+
+Each pattern means the same to Python, to Arrow and to TensorFlow; the last two use RE2.
+"""
+
+from typing import Final, NamedTuple
+
+PADDING: Final = r"^[\s\v\x1c-\x1f\x85\p{Z}]+|[\s\v\x1c-\x1f\x85\p{Z}]+$"
+"""What Arrow's `utf8_trim_whitespace` takes off a value. For RE2 alone."""
+
+CATEGORY_REWRITES: Final = (
+    # These undo what tools do in passing: pandas writes 3 as 3.0, and Excel true as TRUE.
+    (r"^(-?\d+)\.0$", r"\1"),
+    (r"(?i)^true$", "true"),
+    (r"(?i)^false$", "false"),
+)
+
+_MONTH_NAMES = (
+    "january february march april may june july august september october november december"
+)
+MONTHS: Final = {
+    spelling: number
+    for number, name in enumerate(_MONTH_NAMES.split(), 1)
+    for spelling in (name, name[:4], name[:3])
+}
+FIRST_SHORT_YEAR: Final = 1969
+"""A year of two digits lies in the century from here on, as in POSIX."""
+
+TIME: Final = (
+    r"(?:t|,? +)(?P<hour>\d\d?):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d)(?:[.,]\d+)?)?"
+    r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt|(?P<zone>[-+]\d\d)(?::?(?P<zone_minutes>\d\d))?)?$"
+)
+"""What may follow a day. Like the days' patterns, it is for lower-case text."""
+
+
+class DaySpelling(NamedTuple):
+    pattern: str
+    """Has the groups `year` and `month`, and `day` unless that is the first."""
+    needs_equal_parts: bool = False
+    """It is a date only if day and month are one number, as in 3/3/2024."""
+
+
+_YEAR, _DAY = r"(?P<year>\d{4}|\d\d)", r"(?P<day>\d\d?)"
+_MONTH, _NAMED_MONTH = r"(?P<month>\d\d?)", f"(?P<month>{'|'.join(MONTHS)})"
+_WEEKDAY, _BETWEEN = r"(?:[a-z]+,? )?", r"[-/.] ?"
+
+DAY_FIRST: Final = _BETWEEN.join((_DAY, _MONTH, _YEAR))
+_IN_ANY_ORDER = (
+    rf"(?P<year>\d{{4}})[-/.](?P<month>\d\d?|{'|'.join(MONTHS)})[-/.]{_DAY}",
+    rf"{_WEEKDAY}{_DAY}(?:st|nd|rd|th|\.)?[-/ ]?{_NAMED_MONTH}\.?,?[-/ ]?{_YEAR}",
+    rf"{_WEEKDAY}{_NAMED_MONTH}\.?[-/ ]{_DAY}(?:st|nd|rd|th)?,?[-/ ]{_YEAR}",
+    r"(?P<year>(?:19|20)\d\d)(?P<month>\d\d)(?P<day>\d\d)",
+    r"(?P<year>(?:19|20)\d\d)-(?P<month>\d\d)",
+)
+_IN_ORDER = {
+    "dmy": DAY_FIRST,
+    "mdy": _BETWEEN.join((_MONTH, _DAY, _YEAR)),
+    "ymd": _BETWEEN.join((r"(?P<year>\d\d?)", _MONTH, r"(?P<day>\d\d)")),
+}
+
+
+def day_spellings(order: str | None) -> list[DaySpelling]:
+    """The first that matches the whole of a day's text says which day it is."""
+    patterns = [*_IN_ANY_ORDER, _IN_ORDER[order]] if order else _IN_ANY_ORDER
+    unordered = [] if order in ("dmy", "mdy") else [DaySpelling(DAY_FIRST, needs_equal_parts=True)]
+    return [*map(DaySpelling, patterns), *unordered]
