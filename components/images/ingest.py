@@ -9,14 +9,14 @@ sort the images by the hash of their content instead, through files:
 
 import contextlib
 import dataclasses
+import functools
 import itertools
 import os
 import pickle
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
-from typing import IO, Any
+from collections.abc import Iterable, Iterator
+from typing import IO
 
-import apache_beam as beam
 import tensorflow as tf
 
 from tidegate import files
@@ -25,8 +25,8 @@ from tidegate.components.images import pictures, reading
 from tidegate.components.images.reading import Example, Reader, Role
 from tidegate.components.images.sources import ImageFiles
 from tidegate.components.images.tally import Copies, ImageCounts
+from tidegate.components.parallel.beam_jobs import Pipelines, run_each
 from tidegate.config import Data
-from tidegate.errors import InputError
 from tidegate.records.dataset import (
     IMAGE,
     IMAGE_FILE,
@@ -47,7 +47,6 @@ _COLUMNS = (
     Column(name="format", type="category"),
 )
 
-_DEAL, _SORT = "Deal", "Sort"
 _FILES_PER_PIECE = 2048
 _IMAGES_PER_SHARD = 1024
 # A worker keeps one bucket on its disk while it sorts, and has a file open for each as it deals.
@@ -63,11 +62,12 @@ class _Ingestion:
     def scratch(self, *names: object) -> str:
         return os.path.join(self.examples, "scratch", *map(str, names))
 
-    def put(self, value: object, *names: object) -> None:
-        files.write(self.scratch(*names), pickle.dumps(value))
+    def bucket(self, number: int) -> str:
+        return self.scratch("buckets", number)
 
-    def get(self, *names: object) -> Any:
-        return pickle.loads(files.read(self.scratch(*names)))
+    def free(self, number: int) -> None:
+        """Once a bucket is sorted, so that the images are never on disk twice over."""
+        files.remove(self.bucket(number))
 
 
 def ingest(
@@ -75,7 +75,7 @@ def ingest(
     classes: int | str | None,
     validation: bool,
     examples: str,
-    pipelines: Callable[[], beam.Pipeline],
+    pipelines: Pipelines,
 ) -> Dataset:
     """Writes the splits under `examples`. Without `validation`, nothing will be trained."""
     reader, sources, warnings = reading.prepare(data, classes, trains=validation)
@@ -83,14 +83,15 @@ def ingest(
     job = _Ingestion(reader, examples, buckets=min(size // _BUCKET_BYTES + 1, _MAX_BUCKETS))
     tally, copies = ImageCounts(), Copies()
     try:
-        pieces = _divide(job, sources)
-        for dealt in _on_beam(pipelines, _DEAL, _deal, pieces, job):
-            if isinstance(dealt, InputError):
-                raise dealt
+        deal, sort = functools.partial(_deal, job), functools.partial(_sort, job)
+        for dealt in run_each(pipelines(), "Deal", deal, _pieces(sources), job.scratch()):
             tally.add(dealt)
         tally.refuse_bad_images(data.max_bad_rows)
         tally.refuse_unusable_splits(reader)
-        for found in _on_beam(pipelines, _SORT, _sort, job.buckets, job):
+        buckets = range(job.buckets)
+        for found in run_each(
+            pipelines(), "Sort", sort, buckets, job.scratch(), when_done=job.free
+        ):
             copies.add(found)
     finally:
         files.remove(job.scratch())
@@ -103,65 +104,30 @@ def ingest(
     return _describe(reader, tally, warnings)
 
 
-def _divide(job: _Ingestion, sources: dict[Role, ImageFiles]) -> int:
-    """Pieces reach workers as files: a million paths would not fit in a Dataflow job's graph."""
-    pieces = 0
+def _pieces(sources: dict[Role, ImageFiles]) -> Iterator[tuple[str, Role, ImageFiles]]:
     for role, source in sources.items():
         step = 1 if source.sharded else _FILES_PER_PIECE
         for start in range(0, len(source.paths), step):
-            job.put((role, source.part(slice(start, start + step))), _DEAL, "input", pieces)
-            pieces += 1
-    return pieces
+            yield f"{role}-{start}", role, source.part(slice(start, start + step))
 
 
-def _on_beam(
-    pipelines: Callable[[], beam.Pipeline],
-    name: str,
-    task: Callable[[int, _Ingestion], object],
-    count: int,
-    job: _Ingestion,
-) -> Iterator[Any]:
-    """What `task` returns for each number below `count`."""
-    with pipelines() as pipeline:
-        _ = pipeline | beam.Create(range(count)) | name >> beam.Map(_run_task, name, task, job)
-    return (job.get(name, "result", number) for number in range(count))
-
-
-def _run_task(
-    number: int, name: str, task: Callable[[int, _Ingestion], object], job: _Ingestion
-) -> None:
-    # A runner may repeat a task that has finished.
-    if not files.is_file(job.scratch(name, "result", number)):
-        job.put(task(number, job), name, "result", number)
-    # Freed at once, so that the images are never on disk twice over.
-    files.remove(job.scratch(name, "input", number))
-
-
-def _deal(piece: int, job: _Ingestion) -> ImageCounts | InputError:
-    tally = ImageCounts()
-    if files.is_file(job.scratch("refused")):
-        return tally
-    role, source = job.get(_DEAL, "input", piece)
+def _deal(job: _Ingestion, piece: tuple[str, Role, ImageFiles]) -> ImageCounts:
+    (name, role, source), tally = piece, ImageCounts()
     with contextlib.ExitStack() as stack:
         buckets = [
-            stack.enter_context(shards.writer(job.scratch(_SORT, "input", bucket, piece)))
-            for bucket in range(job.buckets)
+            stack.enter_context(shards.writer(os.path.join(job.bucket(number), name)))
+            for number in range(job.buckets)
         ]
-        try:
-            for result in job.reader.read(source.items(), role):
-                tally.count(result)
-                if isinstance(result, Example):
-                    bucket = int.from_bytes(result.digest[:4], "big") * job.buckets >> 32
-                    buckets[bucket].write(pickle.dumps(result))
-        except InputError as error:
-            # The run will stop, so the other pieces need not be read.
-            job.put(piece, "refused")
-            return error
+        for result in job.reader.read(source.items(), role):
+            tally.count(result)
+            if isinstance(result, Example):
+                bucket = int.from_bytes(result.digest[:4], "big") * job.buckets >> 32
+                buckets[bucket].write(pickle.dumps(result))
     return tally
 
 
-def _sort(bucket: int, job: _Ingestion) -> Copies:
-    folder = job.scratch(_SORT, "input", bucket)
+def _sort(job: _Ingestion, bucket: int) -> Copies:
+    folder = job.bucket(bucket)
     local = not files.is_remote(folder)
     # The system's temporary folder may be in memory.
     with tempfile.TemporaryFile(dir=job.scratch() if local else None) as disk:
