@@ -21,6 +21,7 @@ import tensorflow as tf
 
 from tidegate import files
 from tidegate.components.examples import shards
+from tidegate.components.examples.settings import ExampleSettings
 from tidegate.components.images import pictures, reading
 from tidegate.components.images.reading import Example, Reader, Role
 from tidegate.components.images.sources import ImageFiles
@@ -68,6 +69,11 @@ class _Ingestion:
     def free(self, number: int) -> None:
         """Once a bucket is sorted, so that the images are never on disk twice over."""
         files.remove(self.bucket(number))
+
+
+def write_examples(settings: ExampleSettings, examples: str, pipelines: Pipelines) -> Dataset:
+    classes = settings.classes or (None if settings.validation else reading.PRETRAINED_CLASSES)
+    return ingest(settings.data, classes, settings.validation, examples, pipelines)
 
 
 def ingest(

@@ -12,7 +12,7 @@ from pathlib import Path
 from tidegate.components.images import pictures, reading, sources
 from tidegate.components.images.sources import ImageFiles
 from tidegate.errors import InputError
-from tidegate.pipeline.scaffold.tables import Draft, path_from
+from tidegate.pipeline.scaffold.drafts import Draft, InitOptions, path_from
 
 _SAMPLED_IMAGES, _SAMPLED_SHARDS = 64, 4
 _VERY_FEW, _MANY, _VERY_MANY = 100, 10_000, 100_000
@@ -28,8 +28,18 @@ class _Look:
     bad: tuple[str, ...]
 
 
+recognises = sources.looks_like_images
+
+
 def draft(source: str, *, eval_source: str | None, out: Path, max_bad_rows: int = 0) -> Draft:
-    """Paths in the text are relative to the folder of `out`."""
+    return write_draft(
+        InitOptions(source=source, eval_source=eval_source, out=out, max_bad_rows=max_bad_rows)
+    )
+
+
+def write_draft(options: InitOptions) -> Draft:
+    source, eval_source, out = options.source, options.eval_source, options.out
+    max_bad_rows = options.max_bad_rows
     train, beside, warnings = _train_and_eval(source, wants_eval=eval_source is None)
     held_out = eval_source or beside
     found = reading.labelled(train)

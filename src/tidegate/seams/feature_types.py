@@ -17,12 +17,20 @@ class FeatureType(Entry):
     """Whether examples store it, and clients send it, as a float. Otherwise it is a string."""
     settings: tuple[str, ...] = ()
     """The keys of `features.NAME` that suit this type and not every type."""
+    spelling: str | None = None
+    """Matches the values whose text outlives parsing. None if all text does."""
+    slice_length: int | None = None
+    """How much of a stored string names its slice."""
 
 
 # The order is that of the columns in the packed features.
 FEATURE_TYPES: Final = {
-    "number": FeatureType("number", is_float=True, settings=("buckets", "expression")),
-    "date": FeatureType("date"),
+    "number": FeatureType(
+        "number", is_float=True, settings=("buckets", "expression"), spelling=r"0|-?[1-9][0-9]*"
+    ),
+    "date": FeatureType(
+        "date", spelling=r"[0-9]{4}-[0-9]{2}-[0-9]{2}", slice_length=len("2024-03")
+    ),
     "category": FeatureType("category", settings=("hash",)),
 }
 
