@@ -16,9 +16,11 @@ import pandas as pd
 import pyarrow as pa
 import yaml
 
-from tidegate.components import schema
-from tidegate.components.data_check import Evidence, Rules, check
-from tidegate.components.statistics_gen import Statistics, Summarise
+from tidegate.components.data_checks import expectations
+from tidegate.components.data_checks.check import Evidence, check
+from tidegate.components.data_checks.rules import Rules
+from tidegate.components.statistics.internals import Summarise
+from tidegate.components.statistics.profiles import Statistics
 from tidegate.records.dataset import Column, Dataset, Split
 
 
@@ -51,7 +53,7 @@ def summarised(table: pd.DataFrame) -> Statistics:
 
 
 def evidence(
-    table: pd.DataFrame, columns: list[Column], label: str, service: Statistics | None
+    table: pd.DataFrame, columns: list[Column], label: str, served: Statistics | None
 ) -> Evidence:
     rows = len(table)
     parts: Mapping[Split, pd.DataFrame] = {
@@ -62,7 +64,7 @@ def evidence(
     counts = {split: Counter(part[label]) for split, part in parts.items()}
     dataset = Dataset(kind="table", label=label, columns=columns, counts=counts)
     splits = {split: summarised(part) for split, part in parts.items()}
-    return Evidence(dataset, splits, schema.infer(dataset, splits), service)
+    return Evidence(dataset, splits, expectations.infer(dataset, splits), served)
 
 
 def main() -> None:

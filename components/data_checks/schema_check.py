@@ -2,17 +2,18 @@
 
 import copy
 import dataclasses
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Mapping
 
-from tensorflow_data_validation.api import validation_api as tfdv
+import tensorflow_data_validation as tfdv
 from tensorflow_metadata.proto.v0 import schema_pb2
 from tensorflow_metadata.proto.v0.anomalies_pb2 import Anomalies, AnomalyInfo
 from tensorflow_metadata.proto.v0.schema_pb2 import Feature, Schema
 
-from tidegate.components.schema import LISTED_SHARE
+from tidegate.components.data_checks import column_types
+from tidegate.components.data_checks.column_types.category import LISTED_SHARE
 from tidegate.components.statistics.profiles import Profile, Statistics, Texts, profiles
-from tidegate.records.dataset import ColumnType
-from tidegate.records.findings import percent, quote
+from tidegate.seams.feature_types import FEATURE_TYPES, ColumnType
+from tidegate.wording import percent, quote, some
 
 _TOO_FEW_VALUES = (
     AnomalyInfo.FEATURE_TYPE_LOW_FRACTION_PRESENT,
@@ -41,7 +42,7 @@ class TodaysData:
     statistics: Statistics
     inferred: Schema
     label: str
-    service: Statistics | None = None
+    served: Statistics | None = None
     held_out: Statistics | None = None
 
 
@@ -79,14 +80,12 @@ def review(
 
 
 def column_type(feature: Feature) -> ColumnType:
-    if feature.type in (schema_pb2.FLOAT, schema_pb2.INT):
-        return "number"
-    return "date" if feature.HasField("time_domain") else "category"
+    return next(name for name in FEATURE_TYPES if column_types.of(name).describes(feature))
 
 
 def _match_columns(result: Review, sample: TodaysData, features_inferred: bool) -> None:
     today, known = _by_name(sample.inferred), _by_name(result.revised)
-    served = profiles(sample.service) if sample.service else {}
+    served = profiles(sample.served) if sample.served else {}
     for name, feature in known.items():
         if _is_set_aside(feature):
             continue
@@ -104,7 +103,7 @@ def _match_columns(result: Review, sample: TodaysData, features_inferred: bool) 
     if added := [name for name in today if name not in known]:
         result.revised.feature.extend(today[name] for name in added)
         if known:
-            result.warnings.append(f"New to the schema: {_some(added)}.")
+            result.warnings.append(f"New to the schema: {some(added)}.")
 
 
 def _too_few_values(feature: Feature, profile: Profile) -> Problem:
@@ -139,13 +138,11 @@ def _admit_values(
         return
     rows = sum(profile.counts[value] for value in new)
     where = f"in {rows:,} of {profile.present:,} rows"
-    if is_label:
-        what = "a new class" if len(new) == 1 else f"{len(new):,} new classes"
-    else:
-        what = "a new value" if len(new) == 1 else f"{len(new):,} new values"
-    sentence = f"Column {name} has {what}, {where}: {_some(new)}."
+    one, many = ("class", "classes") if is_label else ("value", "values")
+    what = f"a new {one}" if len(new) == 1 else f"{len(new):,} new {many}"
+    sentence = f"Column {name} has {what}, {where}: {some(new)}."
     if too_many or is_label:
-        result.problems.append(Problem(feature.name, f"{sentence} It had {_some(domain.value)}."))
+        result.problems.append(Problem(feature.name, f"{sentence} It had {some(domain.value)}."))
     else:
         result.warnings.append(sentence)
         # A list with a limit of the user's own is theirs to extend.
@@ -184,7 +181,7 @@ def _validate(schema: Schema, sample: TodaysData) -> Anomalies:
         return tfdv.validate_statistics(
             sample.statistics,
             _checkable(schema, sample),
-            previous_statistics=sample.service,
+            previous_statistics=sample.served,
             serving_statistics=sample.held_out,
         )
     except (RuntimeError, ValueError) as error:
@@ -230,9 +227,3 @@ def _has_default_limit(feature: Feature) -> bool:
 
 def _is_set_aside(feature: Feature) -> bool:
     return bool(feature.deprecated) or feature.lifecycle_stage in _SET_ASIDE
-
-
-def _some(texts: Iterable[str], shown: int = 5) -> str:
-    listed = list(texts)
-    more = f" and {len(listed) - shown:,} more" if len(listed) > shown else ""
-    return ", ".join(map(quote, listed[:shown])) + more

@@ -10,7 +10,8 @@ from tensorflow_metadata.proto.v0.schema_pb2 import Schema
 
 from tidegate import files
 from tidegate.errors import InputError
-from tidegate.records.findings import ACCEPT_FLAG, quote
+from tidegate.records.findings import ACCEPT_FLAG
+from tidegate.wording import quote
 
 CURE = "Correct it, or delete the file to have it written afresh."
 

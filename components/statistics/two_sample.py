@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
-from scipy import special
+from scipy import stats
 
 from tidegate.components.statistics.histograms import Floats
 
@@ -62,24 +62,15 @@ def rescaled(old: Percentiles, new: Percentiles) -> float | None:
     freedom = old.size + new.size - 2
     spread = max(math.sqrt(squares / freedom), _LEAST_LOG_SPREAD)
     statistic = gap / spread / math.sqrt(1 / old.size + 1 / new.size)
-    return 2 * float(special.stdtr(freedom, -statistic))
+    return 2 * float(stats.t.sf(statistic, freedom))
 
 
 def fisher(old: int, old_size: int, new: int, new_size: int) -> Outcome:
-    """Fisher's exact test of two shares, as twice the nearer tail.
-
-    SciPy's takes seconds on millions of rows; the terms that matter are few.
-    """
-    distance = abs(old / old_size - new / new_size)
-    if distance == 0:
-        return Outcome(0, 1)
-    if new / new_size < old / old_size:
-        old, old_size, new, new_size = new, new_size, old, old_size
-    both = old + new
-    tail = np.arange(new, min(both, new_size, new + 10 * math.isqrt(both) + 20) + 1)
-    ways = _log_choose(new_size, tail) + _log_choose(old_size, both - tail)
-    chance = np.exp(ways - _log_choose(old_size + new_size, both)).sum()
-    return Outcome(distance, min(1, 2 * float(chance)))
+    """Fisher's exact test of two shares, as twice the nearer tail."""
+    change = new / new_size - old / old_size
+    table = [[old, old_size - old], [new, new_size - new]]
+    tail = stats.fisher_exact(table, "less" if change > 0 else "greater").pvalue
+    return Outcome(abs(change), min(1, 2 * float(tail)))
 
 
 def chi_squared(old: Floats, new: Floats) -> Outcome | None:
@@ -99,8 +90,7 @@ def chi_squared(old: Floats, new: Floats) -> Outcome | None:
     scale = 1 / old_size + 1 / new_size
     by_chance = np.sqrt(2 / math.pi * scale * shares * (1 - shares))
     distance = max(float(gaps.sum() - by_chance.sum()) / 2, 0)
-    statistic = (gaps**2 / shares).sum() / scale
-    return Outcome(distance, float(special.chdtrc(len(shares) - 1, statistic)))
+    return Outcome(distance, float(stats.chi2_contingency([old, new], correction=False).pvalue))
 
 
 def _cells(counts: Floats, least: float) -> npt.NDArray[np.intp]:
@@ -115,7 +105,3 @@ def _cells(counts: Floats, least: float) -> npt.NDArray[np.intp]:
             cell, filled = cell + 1, 0.0
     # What is left over is too little to stand alone.
     return np.minimum(cells, max(cell - 1, 0))
-
-
-def _log_choose(total: int, chosen: int | npt.NDArray[np.intp]) -> Floats:
-    return -np.log(total + 1) - special.betaln(total - chosen + 1, chosen + 1)

@@ -7,7 +7,8 @@ import pyarrow as pa
 from tfx_bsl.coders.example_coder import RecordBatchToExamplesEncoder
 
 from tidegate.components.examples import shards
-from tidegate.components.statistics_gen import Statistics, Summarise
+from tidegate.components.statistics.internals import Summarise
+from tidegate.components.statistics.profiles import Statistics
 from tidegate.records.dataset import Column, Dataset, split_folder
 
 

@@ -1,17 +1,21 @@
 """What the data check found: sentences for the terminal, figures for the report."""
 
-import json
-from typing import ClassVar, Literal
+from typing import ClassVar, Final, Literal
 
+from pydantic import ConfigDict, Field
+
+from tidegate import wording
 from tidegate.errors import InputError
 from tidegate.records.base import Record, Value
-from tidegate.records.dataset import ColumnType
+from tidegate.seams.feature_types import ColumnType
+from tidegate.wording import first_lines
 
 ACCEPT_FLAG = "--accept-data-changes"
 _SHOWN = 12
 
 Comparison = Literal["service", "eval"]
-"""The data behind the version in service against today's, or today's train against its eval."""
+"""The data behind the served model against today's, or today's train against its eval."""
+SERVED: Final = "service"
 
 Aspect = Literal["values", "zeros", "missing"]
 
@@ -22,7 +26,7 @@ class Shift(Value):
     comparison: Comparison
     aspect: Aspect
     old: str
-    """In words, such as "median 37 (28 to 48)": the version in service, or else train."""
+    """In words, such as "median 37 (28 to 48)": the served model's data, or else train."""
     new: str
     distance: float
     """From 0, the same, to 1, nothing in common."""
@@ -67,16 +71,22 @@ class ColumnFindings(Value):
 
 class Findings(Record):
     FILE: ClassVar[str] = "findings.json"
+    model_config = ConfigDict(populate_by_name=True, serialize_by_alias=True)
 
     problems: tuple[str, ...] = ()
     """What stopped the run."""
     warnings: tuple[str, ...] = ()
     accepted: bool = False
     """Whether `--accept-data-changes` turned problems into warnings."""
-    compared_with_service: bool = False
+    compared_with_served: bool = Field(default=False, alias="compared_with_service")
     schema_path: str | None = None
     schema_change: Literal["created", "updated"] | None = None
     columns: tuple[ColumnFindings, ...] = ()
+
+    @property
+    def compared_with_service(self) -> bool:
+        """As it is stored, and as released programs read it."""
+        return self.compared_with_served
 
 
 class DataRejected(InputError):
@@ -87,22 +97,11 @@ class DataRejected(InputError):
         self.findings = findings
 
     def __str__(self) -> str:
-        problems = self.findings.problems
-        lines = list(problems[:_SHOWN])
-        if len(problems) > _SHOWN:
-            lines.append(f"And {len(problems) - _SHOWN} more, which the report lists.")
+        lines = first_lines(self.findings.problems, _SHOWN, after=", which the report lists")
         if any("the schema" in line for line in lines):
             lines.append(f"The schema is {self.findings.schema_path}.")
         lines.append(f"Correct the data or, if the change is real, run again with {ACCEPT_FLAG}.")
         return "\n".join(lines)
 
 
-def quote(text: str) -> str:
-    """A name or value for a sentence: on one line, and of a readable length."""
-    return json.dumps(text if len(text) <= 80 else f"{text[:79]}…", ensure_ascii=False)
-
-
-def percent(share: float) -> str:
-    """With decimals near 0% and 100%, so that "a few" never reads as "none"."""
-    edge = min(share, 1 - share)
-    return f"{share:.{0 if edge <= 0 or edge >= 0.095 else 1 if edge >= 0.001 else 4}%}"
+percent = wording.percent

@@ -6,9 +6,10 @@ from tfx.types import artifact_utils, standard_artifacts
 from tfx_bsl.public import tfxio
 
 from tests.components import made_up
-from tidegate.components import schema, statistics_gen
+from tidegate.components.data_checks import expectations
 from tidegate.components.examples import shards
 from tidegate.components.examples.decoding import decode
+from tidegate.components.statistics import splits
 from tidegate.components.statistics.profiles import profiles
 
 LOCAL = ["--runner=FnApiRunner", "--sdk_container_image=unused"]
@@ -30,8 +31,8 @@ TRAIN = table(4500, seed=0)
 @pytest.fixture(scope="module")
 def examples(tmp_path_factory):
     folder = tmp_path_factory.mktemp("examples")
-    splits = {"train": TRAIN, "validation": table(0, seed=1), "eval": table(300, seed=2)}
-    dataset = made_up.write_examples(folder, splits, shard_rows=2000, key="id", weight="weight")
+    tables = {"train": TRAIN, "validation": table(0, seed=1), "eval": table(300, seed=2)}
+    dataset = made_up.write_examples(folder, tables, shard_rows=2000, key="id", weight="weight")
     return str(folder), dataset
 
 
@@ -39,8 +40,8 @@ def examples(tmp_path_factory):
 def statistics(examples, tmp_path_factory):
     uri = str(tmp_path_factory.mktemp("statistics"))
     with beam.Pipeline(argv=LOCAL) as pipeline:
-        assert statistics_gen.generate(pipeline, examples[0], uri) == ["train", "eval"]
-    return statistics_gen.load_all(uri)
+        assert splits.generate(pipeline, examples[0], uri) == ["train", "eval"]
+    return splits.load_all(uri)
 
 
 def by_name(statistics):
@@ -73,7 +74,7 @@ def test_the_statistics_equal_the_stock_executors(examples, statistics, tmp_path
     source.split_names = artifact_utils.encode_split_names(["train"])
     executor = Executor(Executor.Context(beam_pipeline_args=LOCAL))
     executor.Do({"examples": [source]}, {"statistics": [target]}, {})
-    stock, ours = by_name(statistics_gen.load(target.uri, "train")), by_name(statistics["train"])
+    stock, ours = by_name(splits.load(target.uri, "train")), by_name(statistics["train"])
 
     # Without a schema, the stock executor takes a column with no values for text.
     for name in set(ours) - {"a/b"}:
@@ -104,10 +105,10 @@ def test_the_statistics_equal_the_stock_executors(examples, statistics, tmp_path
 
 def test_transform_reads_every_column_as_a_dense_tensor(examples, statistics):
     folder, dataset = examples
-    text = text_format.MessageToString(schema.infer(dataset, statistics))
-    written = text_format.Parse(text, type(schema.transform_schema(dataset))())
+    text = text_format.MessageToString(expectations.infer(dataset, statistics))
+    written = text_format.Parse(text, type(expectations.transform_schema(dataset))())
     shard = dataset.shards(folder, "train")[0]
-    (batch,) = decode(shards.read(shard), statistics_gen.described_columns(dataset))
+    (batch,) = decode(shards.read(shard), splits.described_columns(dataset))
     adapter = tfxio.TFExampleRecord(shard, schema=written).TensorAdapter()
     tensors = adapter.ToBatchTensors(batch, produce_eager_tensors=False)
 

@@ -1,3 +1,4 @@
+import importlib
 import pickle
 
 import numpy as np
@@ -6,12 +7,12 @@ from pydantic import ValidationError
 
 from tests.components import made_up
 from tests.components.made_up import people
-from tidegate.components import schema
-from tidegate.components.data_check import EVAL_DIFFERS, Evidence, Rules, check
-from tidegate.components.data_checks import schema_file
+from tidegate.components.data_checks import expectations, schema_file
+from tidegate.components.data_checks.check import EVAL_DIFFERS, Evidence, check
+from tidegate.components.data_checks.rules import Rules
 from tidegate.config import Drift
 from tidegate.errors import InputError
-from tidegate.records.findings import DataRejected
+from tidegate.records.findings import SERVED, DataRejected, Findings
 
 ROWS = 2000
 
@@ -21,7 +22,7 @@ class Job:
 
     def __init__(self, folder):
         self.file = folder / "schema.pbtxt"
-        self.service = None
+        self.served = None
 
     def check(self, table, held_out=None, dates=(), fields=None, **rules):
         if held_out is None:
@@ -30,15 +31,15 @@ class Job:
         splits = {"train": table, "eval": held_out}
         dataset = made_up.dataset(splits, dates, **(fields or {}))
         self.statistics = {split: made_up.statistics(part) for split, part in splits.items()}
-        inferred = schema.infer(dataset, self.statistics)
-        evidence = Evidence(dataset, self.statistics, inferred, self.service)
+        inferred = expectations.infer(dataset, self.statistics)
+        evidence = Evidence(dataset, self.statistics, inferred, self.served)
         findings, self.anomalies = check(evidence, Rules(str(self.file), **rules))
         return findings
 
     def push(self, table, **options):
         findings = self.check(table, **options)
         assert findings.problems == ()
-        self.service = self.statistics["train"]
+        self.served = self.statistics["train"]
         return findings
 
     def edit(self, old, new):
@@ -107,14 +108,14 @@ def test_an_anomaly_stops_the_run_until_it_is_accepted(served, kind):
     "kind", ["lost numbers", "changed type", "new class", "respelt categories"]
 )
 def test_the_schema_alone_stops_a_run_when_nothing_is_in_service(served, kind):
-    served.service = None
+    served.served = None
     column, change, phrases = ANOMALIES[kind]
     (problem,) = served.check(fresh(**{column: change})).problems
     assert all(phrase in problem for phrase in phrases)
 
 
 def test_the_schema_alone_limits_missing_values(served):
-    served.service = None
+    served.served = None
     (problem,) = served.check(fresh(age=every(2, np.nan))).problems
     assert problem == 'Column "age" is 50% missing; the schema allows 25%.'
 
@@ -150,7 +151,7 @@ def test_an_alarm_takes_both_significance_and_size(job):
         return {"x": values + 1 + shift, "label": np.resize(["a", "b"], size)}
 
     def shift_in(table, **rules):
-        return job.check(table, **rules).columns[0].largest_shift("service")
+        return job.check(table, **rules).columns[0].largest_shift(SERVED)
 
     job.push(sample(20000, 0))
     small, unsure = shift_in(sample(20000, 0.06)), shift_in(sample(40, 0.15))
@@ -397,3 +398,19 @@ def test_eval_data_needs_no_weights(job):
     train = people(ROWS, seed=0) | {"w": np.ones(ROWS)}
     held_out = people(ROWS, seed=1) | {"w": np.full(ROWS, np.nan)}
     assert job.check(train, held_out, fields={"weight": "w"}).problems == ()
+
+
+def test_findings_are_stored_in_the_words_of_the_release(served, tmp_path):
+    served.check(fresh()).save(str(tmp_path))
+    stored = (tmp_path / Findings.FILE).read_text()
+    assert '"compared_with_service": true' in stored and '"comparison": "service"' in stored
+    assert Findings.load(str(tmp_path)).compared_with_served
+
+
+def test_a_released_program_still_names_the_served_statistics_service(served):
+    released = importlib.import_module("tidegate.components.data_check")
+    dataset = made_up.dataset({"train": people(50, seed=0)})
+    inferred = expectations.infer(dataset, served.statistics)
+    evidence = released.Evidence(dataset, served.statistics, inferred, service=served.served)
+    findings, _ = released.check(evidence, released.Rules(str(served.file)))
+    assert findings.compared_with_service and evidence.service is served.served

@@ -1,0 +1,53 @@
+"""What the data check knows of each type of column. Each has a file that is a `ColumnChecks`."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Protocol, cast
+
+from tensorflow_metadata.proto.v0.schema_pb2 import Feature
+
+from tidegate.components.statistics import two_sample
+from tidegate.records.findings import Aspect
+from tidegate.seams.feature_types import FEATURE_TYPES, ColumnType
+from tidegate.wording import percent
+
+
+class Difference(NamedTuple):
+    """One test of one aspect of a column, with each side in words."""
+
+    aspect: Aspect
+    old: str
+    new: str
+    outcome: two_sample.Outcome
+
+
+class ColumnChecks(Protocol):
+    """A profile is `Numbers` for a type that is stored as a float, and otherwise `Texts`."""
+
+    def expect(self, feature: Feature, profile: Any) -> None:
+        """Writes in the schema what any fresh sample of this column would meet."""
+
+    def describes(self, feature: Feature) -> bool:
+        """Whether a schema's entry is of this type. The first type to say so has it."""
+
+    def exemption(self, profile: Any) -> str | None:
+        """Why fresh data is bound to bring other values, if it is."""
+
+    def differences(self, old: Any, new: Any) -> Iterator[Difference]:
+        """The drift tests of the values that are present."""
+
+    def figures(self, profile: Any) -> dict[str, object]:
+        """The fields of `ColumnFindings` that the report shows for this type."""
+
+
+def of(type_: ColumnType) -> ColumnChecks:
+    code = FEATURE_TYPES[type_].load("tidegate.components.data_checks.column_types.{}")
+    return cast(ColumnChecks, code)
+
+
+def compare_shares(aspect: Aspect, old: int, old_size: int, new: int, new_size: int) -> Difference:
+    outcome = two_sample.fisher(old, old_size, new, new_size)
+    if (old == old_size) != (new == new_size):
+        # However few the other values were, losing them all leaves a model nothing to read.
+        outcome = outcome._replace(distance=1)
+    before, after = percent(old / old_size), percent(new / new_size)
+    return Difference(aspect, f"{before} {aspect}", f"{after} {aspect}", outcome)

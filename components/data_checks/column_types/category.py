@@ -1,0 +1,79 @@
+"""Categories, and the label's classes: compared by the count of each value."""
+
+import heapq
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from tensorflow_metadata.proto.v0.schema_pb2 import Feature
+
+from tidegate.components.data_checks.column_types import Difference
+from tidegate.components.statistics import two_sample
+from tidegate.components.statistics.histograms import Floats
+from tidegate.components.statistics.profiles import Texts
+from tidegate.components.statistics.two_sample import Outcome
+from tidegate.wording import percent, quote
+
+# A category's values are listed if they are this few, and must then cover this share of rows.
+MAX_LISTED_VALUES, LISTED_SHARE = 100, 0.8
+# Where counts are estimates, only values this common are compared.
+_WELL_COUNTED_SHARE = 0.01
+
+
+def expect(feature: Feature, profile: Texts) -> None:
+    # The share of values seen once estimates the share of fresh rows that bring a new one.
+    seen_once = sum(count == 1 for count in profile.counts.values())
+    well_covered = seen_once + 1 <= 0.05 * profile.present
+    if well_covered and profile.distinct <= MAX_LISTED_VALUES and not profile.identifier:
+        feature.string_domain.value.extend(sorted(profile.counts))
+        feature.distribution_constraints.min_domain_mass = LISTED_SHARE
+
+
+def describes(feature: Feature) -> bool:
+    return True
+
+
+def exemption(profile: Texts) -> str | None:
+    return "identifier" if profile.identifier else None
+
+
+def differences(old: Texts, new: Texts, is_label: bool = False) -> Iterator[Difference]:
+    """One test of all values together, and one of the value that moved most, however rare."""
+    values = seen = sorted({*old.counts, *new.counts})
+    if not (old.complete and new.complete):
+        values = [v for v in seen if max(old.share(v), new.share(v)) >= _WELL_COUNTED_SHARE]
+    if not values:
+        return
+
+    def distance(value: str) -> float:
+        # A rare class that triples matters to a model; a rare category that triples does not.
+        # The arcsine stretches small shares, and leaves a change near 50% as it is.
+        was, now = (
+            math.asin(s.share(value) ** 0.5) if is_label else s.share(value) for s in (old, new)
+        )
+        return min(abs(now - was), 1)
+
+    first, *_ = furthest = heapq.nlargest(3, values, key=distance)
+    before, after = (
+        ", ".join(f"{quote(value)} {percent(side.share(value))}" for value in furthest)
+        for side in (old, new)
+    )
+    alone = two_sample.fisher(old.count(first), old.present, new.count(first), new.present)
+    size = 1 if new.distinct == 1 < old.distinct else distance(first)
+    yield Difference("values", before, after, Outcome(size, min(1, alone.p_value * len(seen))))
+
+    # With a few examples of each class, two cuts of one set hold different classes.
+    if len(seen) <= 2 or (is_label and old.identifier):
+        return
+    if together := two_sample.chi_squared(_tally(old, values), _tally(new, values)):
+        yield Difference("values", before, after, together)
+
+
+def figures(profile: Texts) -> dict[str, object]:
+    return {"distinct": profile.distinct, "top": list(profile.counts.items())[:10]}
+
+
+def _tally(column: Texts, values: list[str]) -> Floats:
+    """The count of each of these values, and then that of all others."""
+    counts = [column.count(value) for value in values]
+    return np.array([*counts, max(column.present - sum(counts), 0)], float)

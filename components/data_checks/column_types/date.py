@@ -1,0 +1,20 @@
+"""Dates: they always move. One that `drift.columns` names is compared as a category."""
+
+from tensorflow_metadata.proto.v0.schema_pb2 import Feature
+
+from tidegate.components.data_checks.column_types import category
+from tidegate.components.statistics.profiles import Texts
+
+differences, figures = category.differences, category.figures
+
+
+def expect(feature: Feature, profile: Texts) -> None:
+    feature.time_domain.SetInParent()
+
+
+def describes(feature: Feature) -> bool:
+    return bool(feature.HasField("time_domain"))
+
+
+def exemption(profile: Texts) -> str:
+    return "date"

@@ -1,0 +1,43 @@
+"""All that the config and the flags tell DataCheck."""
+
+import dataclasses
+from typing import Protocol
+
+import pydantic
+
+from tidegate.config import Config, Drift
+
+
+class _Flags(Protocol):
+    @property
+    def accept_data_changes(self) -> bool: ...
+
+
+@pydantic.dataclasses.dataclass(frozen=True)
+class Rules:
+    schema_path: str
+    drift: Drift = dataclasses.field(default_factory=Drift)
+    accept: bool = False
+    held_out_by_design: bool = False
+    """The eval split may differ from train because of how it was cut."""
+    features_inferred: bool = False
+    """The config lists no features, so a column that goes was not dropped by the user."""
+
+    @classmethod
+    def of(
+        cls, config: Config, schema_path: str, flags: _Flags, features_inferred: bool
+    ) -> "Rules":
+        return cls(
+            schema_path,
+            config.drift,
+            accept=flags.accept_data_changes,
+            held_out_by_design=bool(config.data.split_by) or not config.data.eval,
+            features_inferred=features_inferred,
+        )
+
+    @classmethod
+    def from_json(cls, text: str) -> "Rules":
+        return pydantic.TypeAdapter(cls).validate_json(text)
+
+    def as_json(self) -> str:
+        return pydantic.TypeAdapter(Rules).dump_json(self).decode()
