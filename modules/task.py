@@ -1,6 +1,6 @@
 """The border between the one Trainer and the two kinds of data.
 
-The Trainer owns the loop, devices, loss, optimizers, metrics, checkpoints and the export.
+A learner owns the fitting, and the head owns the loss and the outputs.
 A `Task` owns what differs between tables and images: reading, the network, and the way from
 what a client sends to what the network reads. Every method is called in graph mode.
 """
@@ -10,6 +10,7 @@ import dataclasses
 import functools
 import re
 from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import numpy.typing as npt
@@ -18,6 +19,10 @@ import tensorflow_transform as tft
 
 from tidegate.config import Model, Train
 from tidegate.records.dataset import Dataset, Split
+from tidegate.seams.data_kinds import DATA_KINDS
+
+if TYPE_CHECKING:
+    from tidegate.modules.heads.classification import Head
 
 Features = dict[str, tf.Tensor]
 
@@ -58,6 +63,17 @@ class Task(abc.ABC):
             return self.dataset.classes
         names = (name.decode() for name in self.transform.vocabulary_by_name(CLASS_VOCABULARY))
         return tuple(sorted(names, key=_natural))
+
+    @functools.cached_property
+    def head(self) -> "Head":
+        from tidegate.modules.heads.classification import Head
+
+        return Head(self)
+
+    @property
+    def is_heavy(self) -> bool:
+        """Whether examples are large, and so are the networks that read them."""
+        return DATA_KINDS[self.dataset.kind].payload is not None
 
     @abc.abstractmethod
     def defaults(self) -> Train:

@@ -1,9 +1,7 @@
 """The Trainer's `run_fn`, for tables and images alike."""
 
-import contextlib
 import functools
 import os
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import tensorflow as tf
@@ -12,20 +10,16 @@ import tensorflow_transform as tft
 from tidegate import files, hashing
 from tidegate.config import Config, Model, Train
 from tidegate.errors import InputError
-from tidegate.modules.estimator import plan
-from tidegate.modules.estimator.checkpoints import Checkpoint, Checkpoints
 from tidegate.modules.estimator.distribution import cluster, devices
 from tidegate.modules.estimator.distribution.devices import Devices
-from tidegate.modules.estimator.loop import Loop
-from tidegate.modules.estimator.model_fn import Classifier
-from tidegate.modules.estimator.own_model import OwnModel
-from tidegate.modules.estimator.summaries import Board
+from tidegate.modules.learners import Fitted, Fitting, Together, estimator
 from tidegate.modules.saved_model.export import export
 from tidegate.modules.task import Task
 from tidegate.records.base import Value
 from tidegate.records.dataset import Dataset
 from tidegate.records.manifest import Manifest
 from tidegate.records.training import Training
+from tidegate.seams.learners import learner_of
 
 if TYPE_CHECKING:
     from tfx.components.trainer.fn_args_utils import FnArgs
@@ -38,7 +32,7 @@ class TrainingRequest(Value):
 
     examples: str
     transform: str
-    in_service: str | None
+    in_service: str | None = None
     """The export to start from."""
     settings: dict[str, Any]
     folder: str
@@ -48,8 +42,8 @@ class TrainingRequest(Value):
     def of(cls, fn_args: "FnArgs") -> "TrainingRequest":
         examples = _parent(fn_args.train_files[0], 2)
         # The stock Trainer appends a folder that the Baseline artifact does not have.
-        baseline = _parent(fn_args.base_model, 1) if fn_args.base_model else None
-        manifest = Manifest.find(baseline) if baseline else None
+        served = _parent(fn_args.base_model, 1) if fn_args.base_model else None
+        manifest = Manifest.find(served) if served else None
         digest = hashing.of_text(
             sorted(fn_args.custom_config.items()),
             manifest,
@@ -59,7 +53,7 @@ class TrainingRequest(Value):
         return cls(
             examples=examples,
             transform=fn_args.transform_graph_path,
-            in_service=baseline if manifest else None,
+            in_service=served if manifest else None,
             settings=fn_args.custom_config,
             folder=os.path.join(_parent(fn_args.model_run_dir, 2), "resume", digest[:16]),
         )
@@ -71,34 +65,39 @@ def settings(config: Config) -> dict[str, Any]:
 
 
 def run_fn(fn_args: "FnArgs") -> None:
-    order = TrainingRequest.of(fn_args)
-    leader, task = cluster.LEADER.get(), _task(order, "chief")
-    together = functools.partial(leader.train_together, order.model_dump_json()) if leader else None
+    request = TrainingRequest.of(fn_args)
+    leader, task = cluster.LEADER.get(), _task(request, "chief")
     try:
         train(
             task,
             _devices(task, len(leader.cluster.members) if leader else 1),
-            order.folder,
+            request.folder,
             fn_args.serving_model_dir,
             fn_args.model_run_dir,
-            order.in_service,
-            together,
+            request.in_service,
+            functools.partial(leader.train_together, request.model_dump_json()) if leader else None,
         )
     except InputError:
         # The cure changes the digest, so nothing would ever resume from here.
-        files.remove(order.folder)
+        files.remove(request.folder)
         raise
-    files.remove(order.folder)
+    files.remove(request.folder)
 
 
 def assist(order_json: str, workers: cluster.Cluster) -> None:
     """Trains beside the chief, which does all the rest."""
-    order = TrainingRequest.model_validate_json(order_json)
-    task = _task(order, workers.me)
+    request = TrainingRequest.model_validate_json(order_json)
+    task = _task(request, workers.me)
     found = _devices(task, len(workers.members))
-    classifier = _classifier(task, found)
-    with _blamed(classifier):
-        _loop(classifier, found, order.folder, order.in_service).follow()
+    estimator.follow(Fitting(task, found, request.folder, task.scratch, request.in_service))
+
+
+def validate(request: TrainingRequest) -> dict[str, float]:
+    """Fits on this machine alone, exports nothing, and gives the held-out loss and metrics."""
+    task = _task(request, "chief")
+    fitted = _fit(Fitting(task, _devices(task), request.folder, task.scratch, request.in_service))
+    files.remove(request.folder)
+    return dict(fitted.metrics)
 
 
 def train(
@@ -108,100 +107,46 @@ def train(
     serving_dir: str,
     run_dir: str,
     in_service: str | None = None,
-    together: Callable[[Callable[[], None]], None] | None = None,
+    together: Together | None = None,
 ) -> Training:
-    """Goes on from the checkpoints in `folder`, if any, and writes the export and the record."""
-    classifier = _classifier(task, found)
-    loop = _loop(classifier, found, folder, in_service)
-    saved, planned = loop.checkpoints, classifier.plan
-    warnings = [*task.warnings(), *planned.warnings]
-    with _blamed(classifier), contextlib.closing(Board(run_dir, saved.ledger.curves)) as board:
-        if planned.steps:
-            warnings += loop.lead(board, together or (lambda work: work()))
-            chosen = saved.best() if planned.settings.export == "best" else saved.latest(1)[0]
-        else:
-            chosen = Checkpoint(step=0)
-        _export(classifier, saved, chosen, serving_dir)
-        for recent in saved.latest(planned.settings.export_latest):
-            _export(classifier, saved, recent, os.path.join(run_dir, LATEST, str(recent.step)))
-    record = Training(
-        devices=str(found),
-        first_step=loop.first_step,
-        last_step=saved.evaluated_step(),
-        planned_steps=planned.steps,
-        exported_step=chosen.step,
-        curves=board.curves,
-        warnings=(*warnings, *_validation_warnings(planned, saved, chosen)),
-    )
+    """Goes on from what is in `folder`, if anything, and writes the export and the record."""
+    fitted = _fit(Fitting(task, found, folder, run_dir, in_service, together))
+    export(task, fitted.predictor, serving_dir)
+    for step, predictor in fitted.latest.items():
+        export(task, predictor, os.path.join(run_dir, LATEST, str(step)))
+    of_head = task.head.warnings(fitted.predictor.threshold)
+    warnings = (*task.warnings(), *fitted.record.warnings, *of_head)
+    record = fitted.record.model_copy(update={"warnings": warnings})
     record.save(run_dir)
     return record
 
 
-def _task(order: TrainingRequest, worker: str) -> Task:
-    dataset = Dataset.load(order.examples)
+def _fit(fitting: Fitting) -> Fitted:
+    learner = learner_of(fitting.task.model.name).load("tidegate.modules.learners.{}")
+    fitted: Fitted = learner.fit(fitting)
+    return fitted
+
+
+def _task(request: TrainingRequest, worker: str) -> Task:
+    dataset = Dataset.load(request.examples)
     kind: type[Task]
     if dataset.kind == "table":
         from tidegate.modules.tables.task import TableTask as kind
     else:
         from tidegate.modules.images.task import ImageTask as kind
     return kind(
-        examples=order.examples,
+        examples=request.examples,
         dataset=dataset,
-        transform=tft.TFTransformOutput(order.transform),
-        model=Model.model_validate_json(order.settings["model"]),
-        train=Train.model_validate_json(order.settings["train"]),
-        scratch=os.path.join(order.folder, worker),
+        transform=tft.TFTransformOutput(request.transform),
+        model=Model.model_validate_json(request.settings["model"]),
+        train=Train.model_validate_json(request.settings["train"]),
+        scratch=os.path.join(request.folder, worker),
     )
 
 
-def _devices(task: Task, workers: int) -> Devices:
+def _devices(task: Task, workers: int = 1) -> Devices:
     # A user's own code might mix types, and should not fail only once it meets a GPU.
-    heavy = task.dataset.kind == "images" and not task.model.own_code
-    return devices.find(task.train, workers, heavy)
-
-
-def _classifier(task: Task, found: Devices) -> Classifier:
-    planned = plan.for_task(task, found.replicas)
-    if task.model.own_code:
-        return Classifier(task, planned, own=OwnModel(*task.model.own_code))
-    with cluster.visible(False):
-        return Classifier(task, planned, canned=task.canned())
-
-
-def _loop(classifier: Classifier, found: Devices, folder: str, in_service: str | None) -> Loop:
-    # float16 has variables of its own, so a move to other GPUs may have to start again.
-    name = "checkpoints-scaled" if found.precision == "mixed_float16" else "checkpoints"
-    saved = Checkpoints(os.path.join(folder, name), classifier.plan)
-    return Loop(classifier, found, saved, saved.saved_step(), in_service)
-
-
-def _blamed(classifier: Classifier) -> contextlib.AbstractContextManager[None]:
-    return classifier.own.blamed() if classifier.own else contextlib.nullcontext()
-
-
-def _export(classifier: Classifier, saved: Checkpoints, chosen: Checkpoint, folder: str) -> None:
-    wanted = classifier.plan.threshold
-    threshold = chosen.threshold if wanted == "auto" else wanted
-    export(classifier, saved.path(chosen.step) if chosen.step else None, threshold, folder)
-
-
-def _validation_warnings(
-    planned: plan.TrainingPlan, saved: Checkpoints, chosen: Checkpoint
-) -> list[str]:
-    warnings = []
-    if planned.steps and saved.monitor() is None:
-        warnings.append("The validation split is empty, so the final checkpoint was exported.")
-    elif planned.steps and saved.monitor() != planned.monitor:
-        warnings.append(
-            f"train.monitor: the validation split does not define {planned.monitor}, "
-            "so the loss took its place."
-        )
-    if planned.threshold == "auto" and chosen.threshold is None:
-        warnings.append(
-            "train.threshold: auto needs validation examples of the positive class and of another. "
-            "The likeliest class is predicted instead."
-        )
-    return warnings
+    return devices.find(task.train, workers, task.is_heavy and not task.model.own_code)
 
 
 def _identity(artifact: str, file: str) -> tuple[str, int]:

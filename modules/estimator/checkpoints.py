@@ -71,6 +71,16 @@ class Checkpoints:
         first_best = checkpoints.index(max(checkpoints, key=self._merit))
         return len(checkpoints) - 1 - first_best >= patience
 
+    def warnings(self) -> list[str]:
+        if self.monitor() is None:
+            return ["The validation split is empty, so the final checkpoint was exported."]
+        if self.monitor() != self._plan.monitor:
+            return [
+                f"train.monitor: the validation split does not define {self._plan.monitor}, "
+                "so the loss took its place."
+            ]
+        return []
+
     def _wanted(self) -> set[int]:
         settings = self._plan.settings
         recent = self.latest(max(settings.keep_checkpoints or 1, settings.export_latest))

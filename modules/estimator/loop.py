@@ -16,6 +16,8 @@ from tidegate.modules.estimator.distribution import cluster
 from tidegate.modules.estimator.distribution.devices import Devices, precision
 from tidegate.modules.estimator.model_fn import Classifier
 from tidegate.modules.estimator.validation import Validator
+from tidegate.modules.learners import Together
+from tidegate.modules.learners.board import Board
 from tidegate.modules.task import Reading
 
 Review = Callable[[str], dict[str, Any]]
@@ -30,9 +32,7 @@ class Loop:
     in_service: str | None
     """The export to start from."""
 
-    def lead(
-        self, board: summaries.Board, together: Callable[[Callable[[], None]], None]
-    ) -> list[str]:
+    def lead(self, board: Board, together: Together) -> list[str]:
         """Trains, and evaluates every checkpoint. Returns warnings for the user."""
         config = self.devices.session_config(training=False)
         validator = Validator(self.classifier, self._validation_input, config)
@@ -70,9 +70,7 @@ class Loop:
         """The part of a worker that is not the chief."""
         self._run(warm_start.Start(self.classifier.task, self.in_service), None, None)
 
-    def _run(
-        self, start: warm_start.Start, board: summaries.Board | None, review: Review | None
-    ) -> None:
+    def _run(self, start: warm_start.Start, board: Board | None, review: Review | None) -> None:
         plan, alone = self.classifier.plan, self.devices.workers == 1
         watch = summaries.Watch(plan.steps, board)
         # Saving batch-norm statistics averages them over all workers, so each has to save.
@@ -120,10 +118,11 @@ class Loop:
             return self.classifier.task.read(reading)
 
     def _validation_input(self) -> tf.data.Dataset:
+        task = self.classifier.task
         batch_size = self.classifier.plan.batch_size // self.devices.replicas
-        if self.classifier.task.dataset.kind == "table":
+        if not task.is_heavy:
             batch_size = max(batch_size, 1024)
-        return self.classifier.task.read(Reading("validation", batch_size, training=False))
+        return task.read(Reading("validation", batch_size, training=False))
 
 
 def _estimator(

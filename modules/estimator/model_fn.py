@@ -16,6 +16,7 @@ Mode = tf.estimator.ModeKeys
 
 # What evaluation fetches for each example.
 PROBABILITIES, LABELS, LOSSES, WEIGHTS = "probabilities", "labels", "losses", "weights"
+LOGITS_KEY = "logits"
 # A collection of the training graph. A key that is not a string keeps it out of saved graphs.
 LOGITS = ("tidegate", "logits")
 
@@ -38,9 +39,11 @@ class Classifier:
         with tf.name_scope("model"), layer_effects.recorded() as effects:
             functions = self.own.load() if self.own else Functions(self.task.inference)
             logits = self._logits(functions, features, training=mode == Mode.TRAIN)
-            probabilities = tf.nn.softmax(logits, name=PROBABILITIES)
+            probabilities = self.task.head.predictions(logits)
         if mode == Mode.PREDICT:
-            return tf.estimator.EstimatorSpec(mode, {PROBABILITIES: probabilities})
+            return tf.estimator.EstimatorSpec(
+                mode, {PROBABILITIES: probabilities, LOGITS_KEY: logits}
+            )
 
         with tf.name_scope("loss"):
             losses, weights = self._losses(functions, logits, labels, features.get(WEIGHT))
@@ -53,11 +56,9 @@ class Classifier:
                 own_metrics = self._own_metrics(functions, logits, labels)
             return tf.estimator.EstimatorSpec(mode, seen, loss, eval_metric_ops=own_metrics)
 
-        _show_batch(loss, logits, labels)
+        self._show_batch(loss, logits, labels)
         with tf.name_scope("train"):
             train_op, hooks = self._train(functions, loss, effects.updates())
-        if self.plan.settings.variable_summaries:
-            summaries.of_variables()
         return tf.estimator.EstimatorSpec(
             mode, loss=loss, train_op=train_op, training_hooks=hooks, scaffold=_Scaffold()
         )
@@ -66,7 +67,7 @@ class Classifier:
         if self.canned:
             spec = self.canned.model_fn(features, None, Mode.PREDICT, self.canned.config)
             return _per_class(spec.predictions["logits"])
-        classes = len(self.task.classes)
+        classes = self.task.head.width
         logits = functions.inference(self.task.prepare(features), classes, training)
         if not (tf.is_tensor(logits) and logits.shape.is_compatible_with([None, classes])):
             raise self._mistake(functions.inference, logits, f"logits of shape [batch, {classes}]")
@@ -79,14 +80,15 @@ class Classifier:
         self, functions: Functions, logits: tf.Tensor, labels: tf.Tensor, weights: tf.Tensor | None
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """Each example's loss, with its class's weight in it, and the example's own weight."""
-        losses = (functions.loss or _cross_entropy)(logits, labels)
-        weighted = weights is not None or self.plan.class_weights is not None
+        losses = (functions.loss or self.task.head.loss)(logits, labels)
+        by_label = self.task.head.weights(labels)
+        weighted = weights is not None or by_label is not None
         ranks = (1, None) if weighted else (0, 1, None)
         if functions.loss and not (tf.is_tensor(losses) and losses.shape.rank in ranks):
             raise self._mistake(functions.loss, losses, "a loss for each example, of shape [batch]")
         losses = tf.broadcast_to(tf.cast(losses, tf.float32), tf.shape(labels))
-        if self.plan.class_weights:
-            losses *= tf.gather(self.plan.class_weights, labels)
+        if by_label is not None:
+            losses *= by_label
         return losses, tf.ones_like(losses) if weights is None else weights
 
     def _l2(self) -> list[tf.Tensor]:
@@ -127,17 +129,24 @@ class Classifier:
     def _train_canned(
         self, canned: tf.estimator.Estimator, features: Features, labels: tf.Tensor
     ) -> tf.estimator.EstimatorSpec:
-        if self.plan.class_weights:
-            with tf.name_scope("loss"):
-                weights = tf.gather(self.plan.class_weights, labels) * features.get(WEIGHT, 1.0)
-            features = {**features, WEIGHT: weights}
+        with tf.name_scope("loss"):
+            if (by_label := self.task.head.weights(labels)) is not None:
+                features = {**features, WEIGHT: by_label * features.get(WEIGHT, 1.0)}
         with tf.name_scope("model"):
             spec = canned.model_fn(features, labels, Mode.TRAIN, canned.config)
             logits = _per_class(spec.predictions["logits"])
-        _show_batch(spec.loss, logits, labels)
+        self._show_batch(spec.loss, logits, labels)
+        return spec._replace(scaffold=_Scaffold())
+
+    def _show_batch(self, loss: tf.Tensor, logits: tf.Tensor, labels: tf.Tensor) -> None:
+        tf.compat.v1.add_to_collection(LOGITS, logits)
+        with tf.name_scope("metrics"):
+            scalars = {"loss": loss, **self.task.head.batch_metrics(logits, labels)}
+            means = devices.over_replicas("MEAN", list(scalars.values()))
+        for name, mean in zip(scalars, means, strict=True):
+            summaries.show(name, mean)
         if self.plan.settings.variable_summaries:
             summaries.of_variables()
-        return spec._replace(scaffold=_Scaffold())
 
     def _own_metrics(
         self, functions: Functions, logits: tf.Tensor, labels: tf.Tensor
@@ -177,10 +186,6 @@ class _AtStepZero(tf.estimator.SessionRunHook):
             self._action(session)
 
 
-def _cross_entropy(logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
-    return tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits, name="cross_entropy")
-
-
 def _weighted_mean(losses: tf.Tensor, weights: tf.Tensor | None) -> tf.Tensor:
     """Relative to the global batch's mean weight, so that the weights' unit does not matter."""
     if weights is None:
@@ -192,12 +197,3 @@ def _weighted_mean(losses: tf.Tensor, weights: tf.Tensor | None) -> tf.Tensor:
 def _per_class(logits: tf.Tensor) -> tf.Tensor:
     """A canned head has one logit for two classes."""
     return tf.pad(logits, [[0, 0], [1, 0]]) if logits.shape[-1] == 1 else logits
-
-
-def _show_batch(loss: tf.Tensor, logits: tf.Tensor, labels: tf.Tensor) -> None:
-    tf.compat.v1.add_to_collection(LOGITS, logits)
-    with tf.name_scope("metrics"):
-        right = tf.cast(tf.equal(tf.argmax(logits, axis=1), labels), tf.float32)
-        loss, accuracy = devices.over_replicas("MEAN", [loss, tf.reduce_mean(right)])
-    summaries.show("loss", loss)
-    summaries.show("accuracy", accuracy)

@@ -7,7 +7,6 @@ from typing import Any, Literal
 from tidegate.config import Train
 from tidegate.config.section import Metric
 from tidegate.config.train import Schedule
-from tidegate.errors import InputError, did_you_mean
 from tidegate.modules.task import Task
 
 _FALLBACKS: dict[str, Any] = {
@@ -87,14 +86,14 @@ def for_task(task: Task, replicas: int = 1) -> TrainingPlan:
         steps=steps,
         batch_size=batch_size,
         rates=_rates(values, steps, epoch),
-        class_weights=_class_weights(settings, task),
-        positive=_positive(settings, task),
+        class_weights=task.head.class_weights,
+        positive=task.head.positive,
         threshold=settings.threshold,
         checkpoint_steps=settings.checkpoint_steps
         or _checkpoint_steps(steps, epoch, task.dataset.size("validation") / batch_size),
         # A table's validation split may be a few dozen rows, where only the loss moves smoothly.
         # A large network's loss rises from overconfidence while its accuracy still improves.
-        monitor=settings.monitor or ("loss" if task.dataset.kind == "table" else "accuracy"),
+        monitor=settings.monitor or ("accuracy" if task.is_heavy else "loss"),
         warnings=tuple(warnings),
     )
 
@@ -125,31 +124,3 @@ def _checkpoint_steps(steps: int, epoch: float, validation_batches: float) -> in
     wanted = min(steps / 10, max(epoch, 500))
     # A batch costs a third as much to evaluate as to train on, so this holds it to a ninth.
     return math.ceil(max(wanted, 3 * validation_batches, 20))
-
-
-def _class_weights(settings: Train, task: Task) -> tuple[float, ...] | None:
-    weights = settings.class_weights
-    if weights is None:
-        return None
-    if weights == "balanced":
-        counts = [task.dataset.counts["train"].get(name, 0) for name in task.classes]
-        even_share = sum(counts) / sum(map(bool, counts))
-        return tuple(even_share / count if count else 1.0 for count in counts)
-    for name in weights:
-        if name not in task.classes:
-            raise InputError(
-                f'train.class_weights: "{name}" is not a class.{did_you_mean(name, task.classes)}\n'
-                f"Spell it as the data does: {', '.join(task.classes[:20])}."
-            )
-    return tuple(weights.get(name, 1.0) for name in task.classes)
-
-
-def _positive(settings: Train, task: Task) -> int | None:
-    if task.dataset.positive in task.classes:
-        return task.classes.index(task.dataset.positive)
-    if settings.threshold is not None:
-        raise InputError(
-            "train.threshold is set, but no class of the training data is the positive one.\n"
-            "Name it in data.positive, or remove the threshold."
-        )
-    return None

@@ -11,17 +11,10 @@ from typing import Any
 import tensorflow as tf
 
 from tidegate import files
-from tidegate.modules.estimator import model_fn, variables, warm_start
-from tidegate.modules.estimator.model_fn import Classifier
-from tidegate.modules.task import Features
-from tidegate.records.manifest import (
-    DEFAULT_SIGNATURE,
-    EXAMPLES_SIGNATURE,
-    KEY,
-    LABEL,
-    PROBABILITIES,
-    Manifest,
-)
+from tidegate.modules.learners import Predictor
+from tidegate.modules.task import Features, Task
+from tidegate.records.manifest import DEFAULT_SIGNATURE, EXAMPLES_SIGNATURE, KEY, Manifest
+from tidegate.seams.data_kinds import DATA_KINDS
 
 v1 = tf.compat.v1
 
@@ -41,33 +34,22 @@ def tensor_names(columns: Iterable[str]) -> dict[str, str]:
     return {column: names[column] for column in columns}
 
 
-def export(
-    classifier: Classifier, checkpoint: str | None, threshold: float | None, folder: str
-) -> None:
-    """With no checkpoint, exports the weights that training would have started from."""
-    task = classifier.task
+def export(task: Task, predictor: Predictor, folder: str) -> None:
+    has_features = DATA_KINDS[task.dataset.kind].has_features
     manifest = Manifest(
         kind=task.dataset.kind,
-        classes=task.classes,
-        columns=task.dataset.columns if task.dataset.kind == "table" else (),
+        columns=task.dataset.columns if has_features else (),
         tensors=tensor_names(task.inputs()),
-        key=task.dataset.key if task.dataset.kind == "table" else None,
-        positive=None if classifier.plan.positive is None else task.dataset.positive,
-        threshold=threshold,
+        key=task.dataset.key if has_features else None,
         weights_digest=task.weights_digest(),
+        **task.head.manifest_fields(predictor.threshold),
     )
     config = v1.ConfigProto(device_count={"GPU": 0})
     config.graph_options.rewrite_options.disable_meta_optimizer = True
     files.remove(folder)
     with tf.Graph().as_default(), v1.Session(config=config) as session:
-        v1.train.create_global_step()
-        signatures = _signatures(classifier, manifest)
-        saver = v1.train.Saver(sharded=True)
-        if checkpoint:
-            saver.restore(session, checkpoint)
-        else:
-            session.run(v1.global_variables_initializer())
-            variables.assign(session, warm_start.pretrained(task))
+        session.run(v1.train.create_global_step().initializer)
+        signatures = _signatures(task, predictor, manifest, session)
         builder = v1.saved_model.Builder(folder)
         builder.add_meta_graph_and_variables(
             session,
@@ -76,16 +58,15 @@ def export(
             assets_collection=v1.get_collection(v1.GraphKeys.ASSET_FILEPATHS),
             main_op=v1.train.Scaffold.default_local_init_op(),
             strip_default_attrs=True,
-            saver=saver,
         )
         builder.save()
-    manifest.save(folder)
-    if rows := task.row_names():
-        warm_start.RowNames(by_key={key: tuple(names) for key, names in rows.items()}).save(folder)
+    for record in (manifest, *predictor.assets):
+        record.save(folder)
 
 
-def _signatures(classifier: Classifier, manifest: Manifest) -> dict[str, Any]:
-    task = classifier.task
+def _signatures(
+    task: Task, predictor: Predictor, manifest: Manifest, session: tf.compat.v1.Session
+) -> dict[str, Any]:
     dtypes, names = dict(task.inputs()), dict(manifest.tensors)
     if manifest.key:
         dtypes[manifest.key], names[manifest.key] = tf.string, KEY
@@ -97,11 +78,9 @@ def _signatures(classifier: Classifier, manifest: Manifest) -> dict[str, Any]:
             for column, values in _parse(serialized, dtypes).items()
         }
         features = task.serve({column: raw[column] for column in manifest.tensors})
-    spec = classifier.model_fn(features, None, tf.estimator.ModeKeys.PREDICT)
+    logits = predictor.logits(features, session)
     with tf.name_scope("output"):
-        probabilities = tf.identity(spec.predictions[model_fn.PROBABILITIES], name=PROBABILITIES)
-        label = tf.gather(manifest.classes, _decide(probabilities, manifest), name=LABEL)
-        outputs = {LABEL: label, PROBABILITIES: probabilities}
+        outputs = task.head.outputs(logits, predictor.threshold)
         if manifest.key:
             outputs[KEY] = tf.identity(raw[manifest.key], name=KEY)
     signature = v1.saved_model.predict_signature_def
@@ -139,12 +118,3 @@ def _parse(serialized: tf.Tensor, dtypes: Mapping[str, tf.DType]) -> Features:
         column: tf.raw_ops.GatherV2(params=values, indices=first, axis=axis)
         for column, values in zip(dtypes, padded, strict=True)
     }
-
-
-def _decide(probabilities: tf.Tensor, manifest: Manifest) -> tf.Tensor:
-    if manifest.threshold is None:
-        return tf.argmax(probabilities, axis=1)
-    positive = manifest.classes.index(manifest.positive)
-    others = probabilities - 2 * tf.one_hot(positive, len(manifest.classes))
-    reached = probabilities[:, positive] >= manifest.threshold
-    return tf.where(reached, tf.constant(positive, tf.int64), tf.argmax(others, axis=1))

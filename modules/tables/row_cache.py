@@ -8,7 +8,8 @@ import contextlib
 import dataclasses
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -19,6 +20,32 @@ from tidegate import files
 CHUNK_BYTES = 16 << 20
 # All chunks are open while they are written.
 _MOST_CHUNKS = 512
+
+
+@dataclasses.dataclass(frozen=True)
+class Rows:
+    """Transformed rows in memory."""
+
+    features: Mapping[str, npt.NDArray[Any]]
+    """The four matrices that encoding.py describes."""
+    weights: npt.NDArray[np.float32]
+    labels: npt.NDArray[np.int32]
+
+    @classmethod
+    def concat(cls, batches: Iterable["Rows"]) -> "Rows":
+        parts = list(batches)
+        return cls(
+            {name: np.concatenate([p.features[name] for p in parts]) for name in parts[0].features},
+            np.concatenate([part.weights for part in parts]),
+            np.concatenate([part.labels for part in parts]),
+        )
+
+    def take(self, index: Any) -> "Rows":
+        features = {name: matrix[index] for name, matrix in self.features.items()}
+        return Rows(features, self.weights[index], self.labels[index])
+
+    def __len__(self) -> int:
+        return len(self.labels)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,6 +68,11 @@ class RowCache:
                 for chunk, hand in zip(random.permutation(count), hands, strict=True):
                     streams[chunk].write(hand.tobytes())
         return cls(chunks, width)
+
+    def matrices(self) -> Iterator[npt.NDArray[np.int32]]:
+        """Each chunk in turn."""
+        for chunk in self.chunks:
+            yield np.frombuffer(files.read(chunk), np.int32).reshape(-1, self.width)
 
     def once(self, batch_size: int) -> tf.data.Dataset:
         """Every row, the last batch short."""

@@ -14,9 +14,10 @@ from tidegate.config import Train
 from tidegate.modules.tables import columns, dates, defaults, wide_deep
 from tidegate.modules.tables.defaults import CANNED
 from tidegate.modules.tables.encoding import FLOATS, IDS, Encoding
-from tidegate.modules.tables.row_cache import RowCache
+from tidegate.modules.tables.row_cache import RowCache, Rows
 from tidegate.modules.task import WEIGHT, Features, Reading, Task
 from tidegate.records.dataset import Split
+from tidegate.seams.feature_types import FEATURE_TYPES
 
 ID_COUNT = "id_count"
 # A warm start remaps the rows of any variable of the user's that has this in its name.
@@ -45,9 +46,16 @@ class TableTask(Task):
             batches = cache.once(reading.batch_size)
         return _untuned(batches.map(self._from_rows).prefetch(4))
 
+    def rows(self, split: Split) -> Iterator[Rows]:
+        """A split in batches, in the same order every time. An empty one gives an empty batch."""
+        for matrix in self._cache(split, 0, 1).matrices():
+            *floats, ids, weights, labels = np.split(matrix, np.cumsum(self._widths[:-1]), axis=1)
+            features = {n: part.view(np.float32) for n, part in zip(FLOATS, floats, strict=True)}
+            yield Rows({**features, IDS: ids}, weights[:, 0].view(np.float32), labels[:, 0])
+
     def inputs(self) -> Mapping[str, tf.DType]:
         return {
-            column.name: tf.float32 if column.type == "number" else tf.string
+            column.name: tf.float32 if FEATURE_TYPES[column.type].is_float else tf.string
             for column in self.dataset.columns
         }
 
@@ -83,7 +91,7 @@ class TableTask(Task):
             return None
         weighted = self.dataset.weight or self.train.class_weights
         return columns.classifier(
-            self._shape, len(self.classes), WEIGHT if weighted else None, self.train, self.scratch
+            self._shape, self.head.width, WEIGHT if weighted else None, self.train, self.scratch
         )
 
     def warnings(self) -> list[str]:
@@ -146,7 +154,6 @@ class TableTask(Task):
 
     def _rows(self, split: Split, worker: int, workers: int) -> Iterator[npt.NDArray[np.int32]]:
         """Runs the Transform graph in a session of its own, so that no other graph holds it."""
-        classes = {name.encode(): index for index, name in enumerate(self.classes)}
         with tf.Graph().as_default() as graph:
             records = tf.data.TFRecordDataset(
                 tf.constant(self.dataset.shards(self.examples, split), tf.string)
@@ -171,11 +178,11 @@ class TableTask(Task):
                     batch, names = session.run([rows, labels])
                 except tf.errors.OutOfRangeError:
                     return
-                indices = np.array([classes.get(name, -1) for name in names[:, 0]], np.int32)
+                indices = self.head.encode(names[:, 0])
                 yield np.column_stack([batch, indices])[indices >= 0]
 
     def _feature_spec(self) -> dict[str, Any]:
-        dtypes = {**self.inputs(), self.dataset.label: tf.string}
+        dtypes = {**self.inputs(), self.dataset.label: self.head.label_type}
         missing = {tf.float32: tf.constant([np.nan]), tf.string: tf.constant([""])}
         spec = {name: tf.io.FixedLenFeature([1], t, missing[t]) for name, t in dtypes.items()}
         if self.dataset.weight:
@@ -190,6 +197,9 @@ class TableTask(Task):
         if self.dataset.weight:
             features[WEIGHT] = tf.bitcast(weights[:, 0], tf.float32)
         return self._for_the_model({**features, IDS: ids}), tf.cast(labels[:, 0], tf.int64)
+
+
+TASK = TableTask
 
 
 def _untuned(dataset: tf.data.Dataset) -> tf.data.Dataset:

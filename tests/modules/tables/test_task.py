@@ -10,6 +10,7 @@ from tidegate.config import Train
 from tidegate.modules import trainer
 from tidegate.modules.estimator.distribution import devices
 from tidegate.modules.saved_model.scoring import ExportedModel
+from tidegate.modules.tables.row_cache import Rows
 from tidegate.modules.task import Reading
 
 FEATURES = {"x": "number", "noise": "number", "colour": "category"}
@@ -73,6 +74,27 @@ def test_training_reads_what_serving_computes(task):
     assert [task.classes[label] for label in labels[order]] == list(known["y"])
     for name, matrix in serve(task, **sent(known)).items():
         np.testing.assert_allclose(features[name][order], matrix, atol=1e-6)
+
+
+def test_a_learner_may_read_the_same_rows_as_arrays(task):
+    ((features, labels),) = task.read(Reading("validation", 64, False)).as_numpy_iterator()
+    rows = Rows.concat(task.rows("validation"))
+    assert len(rows) == 49
+    np.testing.assert_array_equal(rows.labels, labels)
+    np.testing.assert_equal({**rows.features, "weight": rows.weights}, features)
+    np.testing.assert_array_equal(rows.take([3, 1]).features["ids"], features["ids"][[3, 1]])
+
+
+def test_validating_gives_the_metrics_and_leaves_nothing(task, tmp_path):
+    request = trainer.TrainingRequest(
+        examples=task.examples,
+        transform=task.examples.replace("examples", "transform"),
+        settings={"model": "{}", "train": '{"max_steps": 100}'},
+        folder=str(tmp_path / "trial"),
+    )
+    metrics = trainer.validate(request)
+    assert metrics["accuracy"] > 0.85 and metrics["loss"] < 0.4
+    assert not list(tmp_path.iterdir())
 
 
 def test_workers_share_the_rows_out(task):

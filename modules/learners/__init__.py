@@ -1,0 +1,52 @@
+"""A learner fits a model from Transform's output, and gives its part of the serving graph.
+
+Each is a file here with `fit(fitting: Fitting) -> Fitted`, and an entry in seams/learners.py.
+"""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+
+import tensorflow as tf
+
+from tidegate.modules.estimator.distribution.devices import Devices
+from tidegate.modules.task import Features, Task
+from tidegate.records.base import Record
+from tidegate.records.training import Training
+
+Together = Callable[[Callable[[], None]], None]
+
+
+@dataclasses.dataclass(frozen=True)
+class Fitting:
+    task: Task
+    devices: Devices
+    folder: str
+    """Outlives a killed run, so that the next can go on from what the learner keeps there."""
+    run_dir: str
+    """For TensorBoard's files."""
+    served: str | None = None
+    """The export to start from."""
+    together: Together | None = None
+    """In a cluster: runs the chief's training while the other workers run theirs."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Predictor:
+    """What an export needs of a fitted model."""
+
+    logits: Callable[[Features, tf.compat.v1.Session], tf.Tensor]
+    """Adds the model to the session's graph, sets its variables, and gives `[batch, width]`."""
+    threshold: float | None = None
+    """The best one on held-out examples."""
+    assets: tuple[Record, ...] = ()
+    """What a later run needs in order to start from this model."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Fitted:
+    predictor: Predictor
+    metrics: Mapping[str, float]
+    """On held-out examples, with the loss. Empty if there were none."""
+    record: Training
+    latest: Mapping[int, Predictor] = dataclasses.field(default_factory=dict)
+    """By step, for `train.export_latest`."""
