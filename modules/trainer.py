@@ -19,6 +19,7 @@ from tidegate.records.base import Value
 from tidegate.records.dataset import Dataset
 from tidegate.records.manifest import Manifest
 from tidegate.records.training import Training
+from tidegate.seams.data_kinds import DATA_KINDS
 from tidegate.seams.learners import learner_of
 
 if TYPE_CHECKING:
@@ -129,11 +130,7 @@ def _fit(fitting: Fitting) -> Fitted:
 
 def _task(request: TrainingRequest, worker: str) -> Task:
     dataset = Dataset.load(request.examples)
-    kind: type[Task]
-    if dataset.kind == "table":
-        from tidegate.modules.tables.task import TableTask as kind
-    else:
-        from tidegate.modules.images.task import ImageTask as kind
+    kind: type[Task] = DATA_KINDS[dataset.kind].load("tidegate.modules.{}.task").TASK
     return kind(
         examples=request.examples,
         dataset=dataset,

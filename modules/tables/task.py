@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from tidegate import files
 from tidegate.config import Train
-from tidegate.modules.tables import columns, dates, defaults, wide_deep
+from tidegate.modules.tables import column_types, columns, defaults, wide_deep
 from tidegate.modules.tables.defaults import CANNED
 from tidegate.modules.tables.encoding import FLOATS, IDS, Encoding
 from tidegate.modules.tables.row_cache import RowCache, Rows
@@ -60,13 +60,11 @@ class TableTask(Task):
         }
 
     def serve(self, raw: Features) -> Features:
-        spelt = {
-            column.name: dates.to_iso(raw[column.name], column.date_order)
-            for column in self.dataset.columns
-            if column.type == "date"
-        }
         axis = tf.constant(1)
-        matrices = {n: tf.expand_dims(spelt.get(n, raw[n]), axis) for n in self.inputs()}
+        matrices = {
+            each.name: tf.expand_dims(column_types.of(each.type).serve(raw[each.name], each), axis)
+            for each in self.dataset.columns
+        }
         return self._for_the_model(self._transformed(matrices))
 
     def prepare(self, features: Features) -> Features:
