@@ -26,9 +26,9 @@ from tfx_bsl.public.tfxio import TensorAdapterConfig
 from tfx_bsl.tfxio.tensor_representation_util import GetTensorRepresentationsFromSchema
 
 from tidegate import files
-from tidegate.components import schema as schemas
-from tidegate.components import statistics_gen
+from tidegate.components.data_checks import expectations
 from tidegate.components.examples import decoding, shards
+from tidegate.components.statistics.splits import described_columns
 from tidegate.modules.transform import Settings, preprocessing_fn
 from tidegate.records.dataset import Column, Dataset, split_folder
 
@@ -42,14 +42,14 @@ def Transform(
     beam_pipeline: BeamComponentParameter[beam.Pipeline] = None,
 ) -> None:
     wanted = Settings.model_validate_json(settings)
-    analyse(beam_pipeline, examples.uri, schemas.load(schema.uri), wanted, transform_graph.uri)
+    analyse(beam_pipeline, examples.uri, expectations.load(schema.uri), wanted, transform_graph.uri)
 
 
 def analyse(
     pipeline: beam.Pipeline, examples: str, schema: schema_pb2.Schema, settings: Settings, uri: str
 ) -> None:
     """Runs `pipeline`, and leaves in `uri` what `tft.TFTransformOutput` opens."""
-    columns = statistics_gen.described_columns(Dataset.load(examples))
+    columns = described_columns(Dataset.load(examples))
     tensors = TensorAdapterConfig(
         decoding.arrow_schema(columns), GetTensorRepresentationsFromSchema(schema)
     )
