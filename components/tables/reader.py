@@ -1,5 +1,6 @@
 """The one reader of tables: typed columns under the config's names, a block at a time."""
 
+import itertools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,18 +11,19 @@ import pyarrow.compute as pc
 
 from tidegate import files
 from tidegate.components.parallel import threads
-from tidegate.components.tables import names
+from tidegate.components.tables import column_types, names
+from tidegate.components.tables.column_types import Cells
 from tidegate.components.tables.formats import blocks, layout
 from tidegate.components.tables.formats.blocks import BadRow, Block, Integers, Mask
-from tidegate.components.tables.formats.layout import FileLayout
-from tidegate.components.tables.formats.text import Span
+from tidegate.components.tables.formats.layout import FileLayout, Span
 from tidegate.components.tables.parsing import dates, numbers, values
 from tidegate.components.tables.parsing.spelling import Spelling
 from tidegate.config import Data
 from tidegate.errors import InputError, did_you_mean
 from tidegate.records.dataset import Column
+from tidegate.seams.feature_types import FEATURE_TYPES, ColumnType
+from tidegate.wording import quote, some
 
-_FLOAT32_MAX = float(np.finfo(np.float32).max)
 # Spark and Hadoop leave markers beside their tables, and people leave notes.
 _NOT_TABLES = ("_success", "_metadata", "_common_metadata", "_committed", "_started", "readme")
 
@@ -111,12 +113,34 @@ class Table:
             self._columns.append(Column(name=request.weight, type="number"))
         if request.label is not None:
             self._columns.append(Column(name=request.label, type="category"))
-        numeric = [self.spelt[column.name] for column in self._columns if column.type == "number"]
+        numeric = [self.spelt[c.name] for c in self._columns if FEATURE_TYPES[c.type].is_float]
         self.spelling = Spelling(found, data, numeric)
 
     @classmethod
     def open(cls, path: str, data: Data, request: ColumnRequest) -> "Table":
         return cls(layout.sniff(path, data, request.names()), data, request)
+
+    def settled(self, column: Column) -> Column:
+        """With the spelling of the training data, of which this is the first file."""
+        name, order = self.spelt[column.name], self.data.date_order
+        top = self.spelling.top
+        if not column_types.of(column.type).IS_TIME:
+            return column
+        if dates.needs_order(top.columns[name]) and order:
+            order = self.spelling.date_order(name, top.columns[name], top.lines, None)
+        elif dates.needs_order(top.columns[name]):
+            # The first file that shows the order speaks for those that do not.
+            others = (Table.open(p, self.data, self.request) for p in paths(self.data.train)[1:])
+            tables = itertools.chain([self], others)
+            shown = (each.spelling.shown_date_order(each.spelt[column.name]) for each in tables)
+            order = next(filter(None, shown), None)
+        return column.model_copy(update={"date_order": order})
+
+    def type_to_split_by(self, name: str) -> ColumnType:
+        """For a column that no feature reads: whether it holds dates or groups."""
+        text = values.without_markers(self.spelling.top.columns[self.spelt[name]])
+        text = text.drop_null()[:1000]
+        return "date" if dates.parse_either_way(text).null_count < len(text) / 10 else "category"
 
     def read(self, span: Span) -> Iterator[Rows]:
         for index, block in enumerate(threads.ahead(blocks.read(self.layout, span))):
@@ -129,11 +153,19 @@ class Table:
         bad: dict[int, BadRow] = {}
         notes = [*self.layout.notes, *block.notes]
         for column in self._columns:
-            if column.type == "category":
-                typed[column.name] = self._categories(block, column, notes)
-                wrong = np.zeros(len(block.lines), bool)
-            else:
-                typed[column.name], wrong = self._parsed(block, column, notes)
+            name, label = self.spelt[column.name], self.request.label
+            cells = Cells(
+                column,
+                name,
+                block.columns[name],
+                block.lines,
+                self.spelling,
+                notes,
+                is_label=column.name == label,
+                is_scored=label is None,
+            )
+            typed[column.name], is_wrong = column_types.of(column.type).read(cells)
+            wrong = _mask(is_wrong)
             if column.name in (self.request.label, self.request.weight):
                 wrong |= _mask(typed[column.name].is_null())
             if column.name == self.request.weight:
@@ -154,57 +186,19 @@ class Table:
         kept_text = {name: pc.filter(column, keep) for name, column in block.columns.items()}
         return Rows(typed, kept_text, block.lines[keep], in_order, notes)
 
-    def _categories(self, block: Block, column: Column, notes: list[str]) -> pa.Array:
-        name, is_label = self.spelt[column.name], column.name == self.request.label
-        coded = block.columns[name].dictionary_encode()
-        present = values.without_markers(coded.dictionary)
-        is_na = pc.equal(coded.dictionary, "NA")
-        if pc.any(is_na).as_py():
-            among_codes = self.spelling.has_country_codes(name)
-            # A file to score may be one row. The model knows whether NA was a value in training.
-            if among_codes or (among_codes is None and self.request.label is None):
-                present = pc.if_else(is_na, coded.dictionary, present)
-                notes.append(f'"{name}" holds two-letter codes, so NA is read as one of them.')
-        return (values.composed if is_label else values.as_categories)(present).take(coded.indices)
-
-    def _parsed(self, block: Block, column: Column, notes: list[str]) -> tuple[pa.Array, Mask]:
-        name = self.spelt[column.name]
-        text = values.without_markers(block.columns[name], self.data.missing)
-        if column.type == "number":
-            parsed = numbers.parse(text, self.spelling.decimal_mark(name, text, block.lines))
-            is_good = pc.less_equal(pc.abs(parsed), _FLOAT32_MAX)
-        else:
-            order = self.spelling.date_order(name, text, block.lines, column.date_order)
-            if order and not (self.data.date_order or self.spelling.shown_date_order(name)):
-                notes.append(
-                    f'{self.layout.path}: no date in "{name}" shows the order of day and month, '
-                    f"so it is taken to be {order}, as in the training data."
-                )
-            parsed = dates.parse(text, order)
-            is_good = parsed.is_valid()
-        return parsed, _mask(text.is_valid()) & ~_mask(is_good)
-
     def _bad_row(self, block: Block, row: int, column: Column) -> BadRow:
         name, line = self.spelt[column.name], int(block.lines[row])
-        problem, cure = self._diagnosis(block.columns[name][row].as_py(), column)
+        value = block.columns[name][row].as_py()
+        of_weight = _weight_problem(value) if column.name == self.request.weight else None
+        problem, cure = of_weight or column_types.of(column.type).problem(value)
         cells = (text[row].as_py() for text in block.columns.values())
         return BadRow(
             path=self.layout.path,
             line=line,
             message=f"{self.layout.place(line, name)}: {problem}.",
             cure=cure,
-            text=(self.layout.separator or ",").join(cells),
+            text=self.layout.separator.join(cells),
         )
-
-    def _diagnosis(self, value: str, column: Column) -> tuple[str, str]:
-        shown = values.quoted(value)
-        if column.name == self.request.label:
-            return f"the label is missing{f' ({shown})' if value else ''}", "Fill it in"
-        if column.type == "date":
-            if dates.read(value, "dmy") or dates.read(value, "mdy"):
-                return f"{shown} has day and month in another order than the rest", "Correct it"
-            return f"{shown} is not a date", "Write it like 2024-03-09"
-        return _number_problem(value, column.name == self.request.weight)
 
     def _lost(self, lost: list[str]) -> InputError:
         name, request = lost[0], self.request
@@ -220,26 +214,17 @@ class Table:
         if self.layout.looks_headless:
             cure = "If the file has no header, name its columns in data.columns (init --columns)."
         spare = [each for each in self.layout.names if each not in self.spelt.values()]
-        listed = ", ".join(map(values.quoted, self.layout.names[:20]))
-        hint = did_you_mean(name, spare) or f" It has {listed}{', ...' * (len(spare) > 20)}."
-        more = f" Also missing: {', '.join(map(values.quoted, lost[1:11]))}." if lost[1:] else ""
+        hint = did_you_mean(name, spare) or f" It has {some(self.layout.names, 20)}."
+        more = f" Also missing: {some(lost[1:], 10)}." if lost[1:] else ""
         return InputError(f'{self.layout.path}: there is no column "{name}".{hint}{more}\n{cure}')
 
 
-def _number_problem(value: str, is_weight: bool) -> tuple[str, str]:
-    shown = values.quoted(value)
-    readings = [size for mark in numbers.MARKS if (size := numbers.read(value, mark)) is not None]
-    if is_weight and not readings and values.without_markers(pa.array([value])).null_count:
+def _weight_problem(value: str) -> tuple[str, str] | None:
+    if values.without_markers(pa.array([value])).null_count:
         return "the weight is missing", "Fill it in"
-    if is_weight and readings and readings[0] < 0:
-        return f"the weight {shown} is negative", "Correct it"
-    if value.lower().lstrip("+-") in ("inf", "infinity", "∞"):
-        return f"{shown} is infinite", "Give a finite number or leave it empty"
-    if readings and abs(readings[0]) > _FLOAT32_MAX:
-        return f"{shown} is too large for a model, whose limit is 3.4e38", "Rescale the column"
-    if readings:
-        return f"{shown} has another decimal mark than the rest of the column", "Correct it"
-    return f"{shown} is not a number", "Correct it (if it means missing, list it in data.missing)"
+    if (numbers.parse_either_way(pa.array([value]))[0].as_py() or 0) < 0:
+        return f"the weight {quote(value)} is negative", "Correct it"
+    return None
 
 
 def _mask(where: pa.Array) -> Mask:

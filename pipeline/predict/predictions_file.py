@@ -82,7 +82,8 @@ def _write_parquet(stream: BinaryIO, batches: Iterator[pa.RecordBatch]) -> None:
 
 
 def _write_csv(stream: BinaryIO, batches: Iterable[pa.RecordBatch], verbatim: bool) -> int:
-    # This pyarrow's CSV writer quotes all text, and Python's leaves a carriage return unquoted.
+    # pyarrow 10's writer quotes all text. Python's took a third longer, and leaves a carriage
+    # return or a semicolon unquoted, after which a spreadsheet would run "x;=1" as a formula.
     neutralised = 0
     for cells in _with_header(batches):
         fields = []

@@ -1,1 +1,46 @@
-"""From the bytes of a file to blocks of rows."""
+"""The formats of a table. Each is an entry here and a file that turns bytes into Arrow columns.
+
+layout.py and blocks.py are the way in, and do what all formats share.
+"""
+
+import dataclasses
+from collections.abc import Collection, Iterator
+from typing import TYPE_CHECKING, Final, Protocol, cast
+
+from tidegate.config import Data
+from tidegate.seams import Entry
+
+if TYPE_CHECKING:
+    from tidegate.components.tables.formats.blocks import Block
+    from tidegate.components.tables.formats.layout import FileLayout, Span
+
+
+class FormatCode(Protocol):
+    def describe(self, path: str, data: Data, expected: Collection[str]) -> "FileLayout": ...
+
+    def read(self, layout: "FileLayout", span: "Span", size: int) -> Iterator["Block"]:
+        """Blocks of about `size` bytes. A column keeps whatever Arrow type the source gives it."""
+
+    def divide(self, layout: "FileLayout", size: int) -> Iterator["Span"]:
+        """Spans of about `size` bytes. Only a divisible format has this."""
+
+
+@dataclasses.dataclass(frozen=True)
+class TableFormat(Entry):
+    signature: bytes
+    """A pattern for how the content begins."""
+    unit: str = "row"
+    """What a message counts to say where a value is."""
+    is_divisible: bool = False
+    """Whether workers can share the reading of one file."""
+
+    @property
+    def code(self) -> FormatCode:
+        return cast(FormatCode, self.load("tidegate.components.tables.formats.{}"))
+
+
+# A file has the first format whose signature it fits.
+FORMATS: Final = {
+    "parquet": TableFormat("parquet", rb"PAR1[\x00-\x1f]", is_divisible=True),
+    "delimited": TableFormat("delimited", rb"", unit="line", is_divisible=True),
+}

@@ -1,7 +1,5 @@
-"""A file's rows as trimmed text, a block at a time, each row with its true line."""
+"""A file's rows, whatever its format, a block at a time."""
 
-import itertools
-import re
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field
 
@@ -9,12 +7,9 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv
 
-from tidegate import files
-from tidegate.components.tables.formats import parquet, text
-from tidegate.components.tables.formats.layout import SPACES, FileLayout
-from tidegate.components.tables.formats.text import Span
+from tidegate.components.tables.formats import FORMATS
+from tidegate.components.tables.formats.layout import FileLayout, Span
 from tidegate.errors import InputError
 from tidegate.records.base import Value
 
@@ -24,15 +19,6 @@ SPAN_BYTES = 32 << 20
 
 Integers = npt.NDArray[np.int64]
 Mask = npt.NDArray[np.bool_]
-
-_QUOTED = rb'"[^"]*(?:""[^"]*)*"'
-# What runs of spaces are rewritten to, for a parser that takes one character.
-_UNIT_SEPARATOR = "\x1f"
-
-# Each `read_csv` takes over Ctrl-C, and then searches the whole heap for the reference cycle that
-# this made. Beside TensorFlow the search takes longer than the parsing, and a block is soon read.
-pa.enable_signal_handlers(False)
-pa.lib.have_signal_refcycle = False
 
 
 class BadRow(Value):
@@ -47,11 +33,13 @@ class BadRow(Value):
 @dataclass
 class Block:
     columns: dict[str, pa.Array]
-    """Every column of the file, under the file's name for it. No value is null."""
+    """Every column, under the file's name for it. From `read`, it is trimmed text with no null."""
     lines: Integers
     bad: list[BadRow] = field(default_factory=list)
     """Rows that could not be cut into these columns."""
     notes: list[str] = field(default_factory=list)
+    typed: dict[str, pa.Array] = field(default_factory=dict)
+    """The columns that the source holds as something other than text, as it holds them."""
 
 
 def empty(layout: FileLayout) -> Block:
@@ -60,28 +48,15 @@ def empty(layout: FileLayout) -> Block:
 
 def spans(layout: FileLayout) -> Iterator[Span]:
     """Parts of a file that workers can read apart from each other."""
-    if layout.separator is None:
-        yield from parquet.spans(layout.path, SPAN_BYTES)
-        return
-    start, line = 0, 1
-    size = files.size(layout.path)
-    if size > 2 * SPAN_BYTES and not layout.encoding and not text.is_compressed(layout.path):
-        with files.open_read(layout.path) as stream:
-            while size - start > 2 * SPAN_BYTES:
-                part = stream.read(SPAN_BYTES) + stream.readline(MAX_FIELD)
-                rows = part.split(b"\n", max(0, layout.first_line - line))[-1]
-                # From the first quote on, a line end may lie inside a field.
-                if b'"' in rows or not rows.endswith(b"\n"):
-                    break
-                yield Span(start, start + len(part), line)
-                start += len(part)
-                line += part.count(b"\n") + part.count(b"\r") - part.count(b"\r\n")
-    yield Span(start, None, line)
+    entry = FORMATS[layout.format]
+    return entry.code.divide(layout, SPAN_BYTES) if entry.is_divisible else iter([Span()])
 
 
 def read(layout: FileLayout, span: Span) -> Generator[Block, None, None]:
     """Blank rows, and headers that come again where files were joined, are left out."""
-    for block in _text_blocks(layout, span) if layout.separator else _parquet_blocks(layout, span):
+    for block in FORMATS[layout.format].code.read(layout, span, BLOCK_BYTES):
+        block.typed = {n: each for n, each in block.columns.items() if not _is_text(each.type)}
+        block.columns = {name: _as_text(column) for name, column in block.columns.items()}
         _refuse_long_fields(layout, block)
         block.columns = {
             name: pc.utf8_trim_whitespace(column) for name, column in block.columns.items()
@@ -96,6 +71,7 @@ def read(layout: FileLayout, span: Span) -> Generator[Block, None, None]:
             block.columns = {
                 name: pc.filter(column, keep) for name, column in block.columns.items()
             }
+            block.typed = {name: pc.filter(column, keep) for name, column in block.typed.items()}
             block.lines = block.lines[keep]
         yield block
 
@@ -120,164 +96,16 @@ def _refuse_long_fields(layout: FileLayout, block: Block) -> None:
                 )
 
 
-def _parquet_blocks(layout: FileLayout, span: Span) -> Iterator[Block]:
-    row = span.line
-    for columns in parquet.batches(layout.path, span):
-        rows = np.arange(row, row + len(columns[0]))
-        yield Block(dict(zip(layout.names, columns, strict=True)), rows)
-        row += len(rows)
+def _is_text(type_: pa.DataType) -> bool:
+    held = type_.value_type if pa.types.is_dictionary(type_) else type_
+    return held in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 
 
-def _text_blocks(layout: FileLayout, span: Span) -> Iterator[Block]:
-    pending, line = b"", span.line
-    # Each column of a block has a fixed cost, which a wide table must spread over enough rows.
-    size = BLOCK_BYTES * min(4, 1 + len(layout.names) // 64)
-    chunks = text.chunks(layout.path, layout.encoding, span, size)
-    for chunk in itertools.chain(chunks, [text.Chunk(b"", False)]):
-        *above, pending = (pending + chunk.lines).split(b"\n", max(0, layout.first_line - line))
-        line += len(above)
-        while pending:
-            block, used, is_open = _parse(layout, pending, line)
-            if chunk.is_windows_1252:
-                block.notes.append(
-                    f"{layout.path}: read as Windows-1252. If it is not, set data.encoding."
-                )
-            pending, line = _without_lines(pending, used), line + used
-            waits = is_open and bool(chunk.lines) and len(pending) <= MAX_FIELD
-            if pending and not waits:
-                broken, _, pending = pending.partition(b"\n")
-                block.bad.append(_unclosed(layout, line, broken.decode(), len(pending) * is_open))
-                line += 1
-            yield block
-            if waits:
-                break
-
-
-def _line_starts(lines: bytes) -> Integers:
-    """The offset of each line, and then the length of all."""
-    return np.append(0, np.flatnonzero(np.frombuffer(lines, np.uint8) == ord("\n")) + 1)
-
-
-def _without_lines(lines: bytes, count: int) -> bytes:
-    return b"" if count == lines.count(b"\n") else lines[_line_starts(lines)[count] :]
-
-
-def _parse(layout: FileLayout, lines: bytes, first_line: int) -> tuple[Block, int, bool]:
-    """Reads up to the first record whose quotes are wrong or still open.
-
-    Also returns how many lines were read, and whether more text might complete the next record.
-    """
-    lines, separator = _unpadded(lines, layout.separator or ",")
-    # The extra blank line comes back as a record of its own unless a quote is still open.
-    columns, ragged = _arrow_csv(lines + b"\n", separator, len(layout.names))
-    is_row = np.ones(len(columns[0]) + len(ragged), bool)
-    is_row[[record.number - 1 for record in ragged]] = False
-
-    heights = np.ones(len(is_row), np.int64)
-    total = lines.count(b"\n")
-    if len(is_row) != total + 1:
-        heights[is_row] += sum(pc.count_substring(column, "\n").to_numpy() for column in columns)
-        heights[~is_row] += np.array([record.text.count("\n") for record in ragged], np.int64)
-    starts = np.cumsum(heights) - heights
-    good = _well_quoted(lines, separator, starts)
-
-    rows = int(is_row[:good].sum())
-    block = Block(
-        {name: column[:rows] for name, column in zip(layout.names, columns, strict=True)},
-        first_line + starts[:good][is_row[:good]],
-        [
-            _ragged(layout, first_line + int(starts[record.number - 1]), record)
-            for record in ragged
-            if record.number <= good and record.text.strip(f' \t"\x1a{separator}')
-        ],
-    )
-    return block, int(starts[good]), good == len(starts) - 1 and starts[good] < total
-
-
-def _unpadded(lines: bytes, separator: str) -> tuple[bytes, str]:
-    """Arrow knows neither runs of spaces, nor a quote that follows padding."""
-    if separator == SPACES:
-        unit = _UNIT_SEPARATOR.encode()
-        if b'"' not in lines:
-            return b"\n".join(unit.join(line.split()) for line in lines.split(b"\n")), unit.decode()
-        lines = re.sub(rb"(?m)^[ \t]+|[ \t]+$", b"", lines)
-        pattern = rb"(?<!\S)(%s)|[ \t]+" % _QUOTED
-        return re.sub(pattern, lambda found: found[1] or unit, lines), unit.decode()
-    if b' "' in lines:
-        pattern = rb"(?m)(^|%s) *(%s)" % (re.escape(separator.encode()), _QUOTED)
-        lines = re.sub(pattern, rb"\1\2", lines)
-    return lines, separator
-
-
-def _arrow_csv(
-    lines: bytes, separator: str, width: int
-) -> tuple[list[pa.Array], list[csv.InvalidRow]]:
-    ragged: list[csv.InvalidRow] = []
-
-    def set_aside(record: csv.InvalidRow) -> str:
-        ragged.append(record)
-        return "skip"
-
-    places = [str(place) for place in range(width)]
-    table = csv.read_csv(
-        pa.py_buffer(lines),
-        # Only a single thread numbers the records.
-        csv.ReadOptions(column_names=places, use_threads=False, block_size=len(lines) + 1),
-        csv.ParseOptions(
-            delimiter=separator,
-            newlines_in_values=True,
-            ignore_empty_lines=False,
-            invalid_row_handler=set_aside,
-        ),
-        csv.ConvertOptions(column_types=dict.fromkeys(places, pa.string()), check_utf8=False),
-    )
-    return [column.combine_chunks() for column in table.columns], ragged
-
-
-def _well_quoted(lines: bytes, separator: str, starts: Integers) -> int:
-    """How many records come before the last, or before one that has swallowed others.
-
-    Arrow lets the quote that opens a later field close a stray one, and says nothing.
-    """
-    tall = np.flatnonzero(np.diff(starts) > 1)
-    if len(tall):
-        between = re.escape(separator.encode())
-        cell = rb'(?:%s *|[^"%s\n][^%s\n]*|)' % (_QUOTED, between, between)
-        record = re.compile(rb"%s(?:%s%s)*\n" % (cell, between, cell))
-        offsets = _line_starts(lines)
-        for index in tall:
-            if not record.fullmatch(lines, offsets[starts[index]], offsets[starts[index + 1]]):
-                return int(index)
-    return len(starts) - 1
-
-
-def _ragged(layout: FileLayout, line: int, record: csv.InvalidRow) -> BadRow:
-    found, expected = record.actual_columns, record.expected_columns
-    fields = f"{found} field{'s' * (found != 1)}"
-    if found < expected:
-        problem = f'the row has {fields}, not {expected}: it ends before "{layout.names[found]}".'
-        cure = "Complete it"
-    else:
-        problem = f'the row has {fields}, not {expected}: it goes on past "{layout.names[-1]}".'
-        cure = "Put quotes around any field that holds the separator"
-    return BadRow(
-        path=layout.path,
-        line=line,
-        message=f"{layout.place(line)}: {problem}",
-        cure=cure,
-        text=record.text.replace(_UNIT_SEPARATOR, " "),
-    )
-
-
-def _unclosed(layout: FileLayout, line: int, row: str, swallowed: int) -> BadRow:
-    alone, separator = _unpadded(f"{row}\n".encode(), layout.separator or ",")
-    _, ragged = _arrow_csv(alone, separator, len(layout.names))
-    place = min(ragged[0].actual_columns if ragged else len(layout.names), len(layout.names))
-    limit = " within 1 MB, the limit for a field" if swallowed > MAX_FIELD - len(row) - 1 else ""
-    return BadRow(
-        path=layout.path,
-        line=line,
-        message=f"{layout.place(line, layout.names[place - 1])}: a quote is not closed{limit}.",
-        cure="Close it",
-        text=row,
-    )
+def _as_text(column: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    try:
+        return column.cast(pa.string()).fill_null("")
+    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
+        values = column.to_pylist()
+        return pa.array(["" if value is None else str(value) for value in values], pa.string())

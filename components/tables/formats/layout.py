@@ -1,28 +1,16 @@
-"""How one file is laid out: its separator, where its rows begin, and its columns' names."""
+"""How one file is laid out: its format, its columns' names, and where its rows begin."""
 
-import csv
-import io
-import itertools
+import dataclasses
 import re
-from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from tidegate.components.tables import names
-from tidegate.components.tables.formats import parquet, text
-from tidegate.components.tables.parsing import numbers
+from tidegate.components.tables.formats import FORMATS, text
 from tidegate.config import Data
 from tidegate.errors import InputError
 
 MAX_COLUMNS = 10_000
-SPACES = " "
-"""As a separator: any run of spaces."""
-
-# In order of preference. A comma also turns up in numbers, and spaces everywhere.
-_SEPARATORS = ("\t", ";", "|", ",", SPACES)
-_SAMPLE_BYTES, _SAMPLE_RECORDS, _TITLE_RECORDS = 128 << 10, 200, 50
-_EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -31,190 +19,37 @@ class FileLayout:
     names: tuple[str, ...]
     unnamed: frozenset[str] = frozenset()
     """Those of `names` that stand in for a blank in the header, such as a row index."""
-    separator: str | None = None
-    """None for Parquet."""
+    separator: str = ","
+    """Between the fields of a row, where it is written as text."""
     encoding: str | None = None
     first_line: int = 1
     looks_headless: bool = False
     notes: tuple[str, ...] = ()
+    format: str = "delimited"
 
     def place(self, line: int, column: str | None = None) -> str:
-        where = f"{self.path}, {'line' if self.separator else 'row'} {line}"
+        where = f"{self.path}, {FORMATS[self.format].unit} {line}"
         return where if column is None else f'{where}, column "{column}"'
 
 
-class _Record(NamedTuple):
-    line: int
-    next_line: int
-    cells: list[str]
+@dataclass(frozen=True)
+class Span:
+    """A part of a file that begins with a record, in its format's units: bytes, or row groups."""
 
-    @property
-    def filled(self) -> int:
-        return sum(map(bool, self.cells))
+    start: int = 0
+    stop: int | None = None
+    line: int = 1
 
 
 def sniff(path: str, data: Data, expected: Collection[str]) -> FileLayout:
     """`expected` are names that the header should have; they tell it from a title."""
-    if text.is_parquet(path):
-        return FileLayout(path, *_named(path, parquet.column_names(path)))
-    encoding = text.detect_encoding(path, data.encoding)
-    sample = _sample(path, encoding)
-    known = {names.fold(name) for name in (*expected, *(data.columns or ()))}
-    separator = data.separator
-    if hint := _EXCEL_HINT.match(sample):
-        separator, sample = separator or hint[1], sample[hint.end() - 1 :]
-    readings = {each: _records(sample, each) for each in separator or _SEPARATORS}
-    separator = max(readings, key=lambda each: _fit(readings[each], known, data.columns))
-    if not (records := readings[separator]):
-        raise _nothing_to_read(path, sample)
-
-    header = _named_header(records, known, data.columns)
-    looks_headless = False
-    if header is None and data.columns:
-        width = _usual_width(records)
-        top = next(index for index, record in enumerate(records) if len(record.cells) > width / 2)
-        rows, first_line = records[top:], records[top].line
-        cells = _given_names(
-            path, rows, data.columns, None if data.label in expected else data.label
-        )
-    else:
-        top = _likely_header(records) if header is None else header
-        rows, first_line, cells = records[top + 1 :], records[top].next_line, records[top].cells
-        if not rows and "\n" in cells[-1]:
-            raise InputError(f"{path}, line {records[top].line}: a quote is not closed. Close it.")
-        looks_headless = header is None and _resembles(cells, rows)
-    columns, unnamed = _named(f"{path}, line {records[top].line}", _fitted(cells, rows))
-    notes = (_skipped(path, records[:top]),) if top else ()
-    return FileLayout(
-        path, columns, unnamed, separator, encoding, first_line, looks_headless, notes
-    )
+    head = text.head(path)
+    name = next(name for name, entry in FORMATS.items() if re.match(entry.signature, head))
+    return dataclasses.replace(FORMATS[name].code.describe(path, data, expected), format=name)
 
 
-def _sample(path: str, encoding: str | None) -> str:
-    sample = b""
-    for chunk in itertools.islice(text.chunks(path, encoding, text.Span(), _SAMPLE_BYTES), 16):
-        sample += chunk.lines
-        if sample.count(b"\n") > _TITLE_RECORDS:
-            break
-    if re.match(rb'\s*(\[\s*)?\{\s*"|\s*<(\?xml|!doctype|html)', sample, re.IGNORECASE):
-        raise InputError(f"{path}: this is JSON, XML or HTML, not a table. Give CSV or Parquet.")
-    return sample.decode().replace("\0", "")
-
-
-def _records(sample: str, separator: str) -> list[_Record]:
-    """The first records that are not blank."""
-    sample = sample.replace("\t", " ") if separator == SPACES else sample
-    lines = (line.strip(" \n") + "\n" for line in io.StringIO(sample))
-    # The standard library's reader refuses long fields, and here only their place matters.
-    shortened = (re.sub(r'([^"\t;|,]{1000})[^"\t;|,\n]+', r"\1", line) for line in lines)
-    reader = csv.reader(shortened, delimiter=separator, skipinitialspace=True)
-    records: list[_Record] = []
-    line = 1
-    try:
-        for cells in reader:
-            record = _Record(line, reader.line_num + 1, [cell.strip() for cell in cells])
-            line = record.next_line
-            records += [record] if record.filled else []
-            if len(records) == _SAMPLE_RECORDS:
-                break
-    except csv.Error:
-        pass  # An unclosed quote. It is reported with its line when the rows are read.
-    return records
-
-
-def _nothing_to_read(path: str, sample: str) -> InputError:
-    if re.search(r"\w", sample):
-        return InputError(f"{path}, line 1: a quote is never closed. Close it.")
-    return InputError(f"{path}: the file is empty. Export it again, with a header and rows.")
-
-
-def _usual_width(records: Sequence[_Record]) -> int:
-    widths = Counter(len(record.cells) for record in records)
-    return max(widths, key=lambda width: (widths[width], width), default=0)
-
-
-def _hits(record: _Record, known: set[str]) -> int:
-    return len(known.intersection(map(names.fold, record.cells))) if known else 0
-
-
-def _fit(
-    records: list[_Record], known: set[str], columns: Sequence[str] | None
-) -> tuple[int, bool, int]:
-    """How well a separator explains the file; the greater, the better."""
-    width = _usual_width(records)
-    header = _named_header(records, known, columns)
-    return (
-        0 if header is None else _hits(records[header], known),
-        columns is not None and abs(width - len(columns)) <= 1,
-        sum(len(record.cells) == width for record in records) if width > 1 else 0,
-    )
-
-
-def _named_header(
-    records: list[_Record], known: set[str], columns: Sequence[str] | None
-) -> int | None:
-    """The first record with the most of the known names. A title may have one of them too."""
-    width = _usual_width(records)
-    scores = [(_hits(each, known), each.filled > width / 2) for each in records[:_TITLE_RECORDS]]
-    if not scores:
-        return None
-    best = scores.index(max(scores))
-    # In a file that may have no header, one value that equals a name proves nothing.
-    needed = min(records[best].filled, len(columns or ())) / 2
-    return best if scores[best][0] > needed else None
-
-
-def _likely_header(records: list[_Record]) -> int:
-    """The first record that is as full as any row. A row index may go without a name."""
-    width = _usual_width(records)
-    fullest = max(record.filled for record in records if len(record.cells) == width)
-    for index, record in enumerate(records[:_TITLE_RECORDS]):
-        if fullest - (not record.cells[0]) <= record.filled <= width:
-            return index
-    return 0
-
-
-def _resembles(header: list[str], rows: list[_Record]) -> bool:
-    """Whether what should be the header is more like a row."""
-    counting = [int(cell) for cell in header if re.fullmatch(r"\d{1,9}", cell)]
-    if len(counting) > 2 and all(b - a == 1 for a, b in itertools.pairwise(counting)):
-        return False
-    below = zip(*(row.cells for row in rows if len(row.cells) == len(header)), strict=True)
-    alike = [
-        numbers.read(cell, ".") is not None or numbers.read(cell, ",") is not None or cell in column
-        for cell, column in zip(header, below, strict=False)
-        if cell
-    ]
-    return sum(alike) > len(alike) / 2
-
-
-def _given_names(
-    path: str, rows: list[_Record], columns: Sequence[str], optional: str | None
-) -> list[str]:
-    """`optional` is the label of a file to score, which may have been left out."""
-    width = _usual_width(rows)
-    without_label = [name for name in columns if names.fold(name) != names.fold(optional or "")]
-    if width == len(without_label):
-        return without_label
-    if len(_fitted(list(columns), rows)) != width:
-        raise InputError(
-            f"{path}, line {rows[0].line}: rows have {width} fields, and data.columns names "
-            f"{len(columns)}. Give one name for each field."
-        )
-    return list(columns)
-
-
-def _fitted(cells: list[str], rows: list[_Record]) -> list[str]:
-    """Allows for a separator that ends the header but not the rows, or the reverse."""
-    width = _usual_width(rows) or len(cells)
-    if width < len(cells):
-        return cells if any(cells[width:]) else cells[:width]
-    if any(any(row.cells[len(cells) :]) for row in rows if len(row.cells) == width):
-        return cells
-    return cells + [""] * (width - len(cells))
-
-
-def _named(place: str, cells: Sequence[str]) -> tuple[tuple[str, ...], frozenset[str]]:
+def column_names(place: str, cells: Sequence[str]) -> tuple[tuple[str, ...], frozenset[str]]:
+    """A header as `FileLayout.names` and `FileLayout.unnamed`."""
     if len(cells) > MAX_COLUMNS:
         raise InputError(
             f"{place}: there are {len(cells):,} columns, and the limit is {MAX_COLUMNS:,}. "
@@ -229,10 +64,3 @@ def _named(place: str, cells: Sequence[str]) -> tuple[tuple[str, ...], frozenset
                 "one. If the file has no header, name its columns in data.columns."
             )
     return tuple(first), frozenset(name for name, number in first.items() if not cells[number - 1])
-
-
-def _skipped(path: str, titles: list[_Record]) -> str:
-    first, last = titles[0].line, titles[-1].next_line - 1
-    lines = f"line {first}" if first == last else f"lines {first} to {last}"
-    title = " ".join(filter(None, titles[0].cells))[:60]
-    return f'{path}: skipped {lines} above the table ("{title}").'

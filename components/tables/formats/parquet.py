@@ -1,24 +1,25 @@
-"""Parquet files as text columns, so that they take the same path as any other table."""
+"""Parquet files."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from typing import Any
 
+import numpy as np
 import pyarrow as pa
+from pyarrow import parquet
 
 from tidegate import files
-from tidegate.components.tables.formats.text import Span
+from tidegate.components.tables.formats.blocks import Block
+from tidegate.components.tables.formats.layout import FileLayout, Span, column_names
+from tidegate.config import Data
 from tidegate.errors import InputError
 
-_BATCH_CELLS = 1 << 20
+_CELL_BYTES = 4
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 
 
 @contextmanager
-def _open(path: str) -> Iterator[Any]:
-    from pyarrow import parquet  # Slow to import, and most tables are text.
-
+def _open(path: str) -> Iterator[parquet.ParquetFile]:
     try:
         with files.open_read(path) as stream:
             yield parquet.ParquetFile(stream)
@@ -26,14 +27,14 @@ def _open(path: str) -> Iterator[Any]:
         raise InputError(f"{path}: cannot be read as Parquet ({error}). Write it again.") from None
 
 
-def column_names(path: str) -> list[str]:
+def describe(path: str, data: Data, expected: Collection[str]) -> FileLayout:
     with _open(path) as file:
-        return ["" if _PANDAS_INDEX.fullmatch(name) else name for name in file.schema_arrow.names]
+        header = ["" if _PANDAS_INDEX.fullmatch(name) else name for name in file.schema_arrow.names]
+    return FileLayout(path, *column_names(path, header))
 
 
-def spans(path: str, size: int) -> Iterator[Span]:
-    """Runs of row groups that hold about `size` bytes each."""
-    with _open(path) as file:
+def divide(layout: FileLayout, size: int) -> Iterator[Span]:
+    with _open(layout.path) as file:
         start, row, rows, held = 0, 1, 0, 0
         for group in range(file.num_row_groups - 1):
             rows += file.metadata.row_group(group).num_rows
@@ -44,19 +45,11 @@ def spans(path: str, size: int) -> Iterator[Span]:
         yield Span(start, None, row)
 
 
-def batches(path: str, span: Span) -> Iterator[list[pa.Array]]:
-    with _open(path) as file:
-        rows = max(1, _BATCH_CELLS // max(1, len(file.schema_arrow)))
+def read(layout: FileLayout, span: Span, size: int) -> Iterator[Block]:
+    rows, row = max(1, size // _CELL_BYTES // max(1, len(layout.names))), span.line
+    with _open(layout.path) as file:
         for group in range(file.num_row_groups)[span.start : span.stop]:
             for batch in file.iter_batches(rows, [group], use_threads=False):
-                yield [_as_text(column).fill_null("") for column in batch.columns]
-
-
-def _as_text(column: pa.Array) -> pa.Array:
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
-    try:
-        return column.cast(pa.string())
-    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
-        values = column.to_pylist()
-        return pa.array([None if value is None else str(value) for value in values], pa.string())
+                columns = dict(zip(layout.names, batch.columns, strict=True))
+                yield Block(columns, np.arange(row, row + len(batch)))
+                row += len(batch)

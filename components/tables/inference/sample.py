@@ -9,8 +9,7 @@ from pandas.util import hash_array
 
 from tidegate.components.tables import names, reader
 from tidegate.components.tables.formats import blocks
-from tidegate.components.tables.formats.layout import FileLayout
-from tidegate.components.tables.formats.text import Span
+from tidegate.components.tables.formats.layout import FileLayout, Span
 from tidegate.components.tables.inference import labels
 from tidegate.components.tables.parsing import values
 from tidegate.components.tables.reader import ColumnRequest, Table

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tidegate.components.tables.parsing import values
+from tidegate.wording import quote
 
 Mark = Literal[".", ","]
 MARKS: tuple[Mark, ...] = (".", ",")
@@ -62,6 +63,14 @@ def parse(text: pa.Array, mark: Mark) -> pa.Array:
     return pc.coalesce(plain, dressed)
 
 
+def parse_either_way(text: pa.Array) -> pa.Array:
+    """With either decimal mark, since a sample may mix files."""
+    pointed = parse(text, ".")
+    if pointed.null_count == text.null_count:
+        return pointed
+    return pc.coalesce(pointed, parse(text, ","))
+
+
 def evidence(text: pa.Array) -> Mark | None:
     """The decimal mark that these values show, if any can be read in one way only."""
     # Most columns have neither mark, which their bytes tell far sooner than their values.
@@ -95,5 +104,5 @@ def from_text(text: pa.Array) -> pa.Array:
     parsed = parse(text, evidence(text) or ".")
     wrong = text.filter(pc.invert(pc.is_finite(parsed).fill_null(False))).drop_null()
     if len(wrong):
-        raise ValueError(f"{values.quoted(wrong[0].as_py())} is not a number")
+        raise ValueError(f"{quote(wrong[0].as_py())} is not a number")
     return parsed

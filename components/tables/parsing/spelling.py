@@ -10,12 +10,12 @@ import pyarrow.compute as pc
 
 from tidegate.components.tables.formats import blocks
 from tidegate.components.tables.formats.blocks import Block, Integers
-from tidegate.components.tables.formats.layout import FileLayout
-from tidegate.components.tables.formats.text import Span
+from tidegate.components.tables.formats.layout import FileLayout, Span
 from tidegate.components.tables.parsing import dates, numbers, values
 from tidegate.config import Data
 from tidegate.errors import InputError
 from tidegate.records.dataset import DateOrder
+from tidegate.wording import quote
 
 T = TypeVar("T")
 
@@ -35,19 +35,19 @@ class Spelling:
     """
 
     def __init__(self, layout: FileLayout, data: Data, number_columns: Collection[str]) -> None:
-        self._layout, self._data, self._number_columns = layout, data, number_columns
+        self.layout, self.data, self._number_columns = layout, data, number_columns
         self._marks: dict[str, numbers.Mark | None] = {}
         self._orders: dict[str, DateOrder | None] = {}
         self._country_codes: dict[str, bool | None] = {}
 
     @functools.cached_property
     def top(self) -> Block:
-        return next(blocks.read(self._layout, Span()), None) or blocks.empty(self._layout)
+        return next(blocks.read(self.layout, Span()), None) or blocks.empty(self.layout)
 
     def _search(self, column: str, tell: Callable[[pa.Array], T | None]) -> T | None:
         def everything() -> Iterator[Block]:
             yield self.top
-            yield from itertools.islice(blocks.read(self._layout, Span()), 1, None)
+            yield from itertools.islice(blocks.read(self.layout, Span()), 1, None)
 
         answers = (tell(block.columns[column]) for block in everything())
         return next((answer for answer in answers if answer is not None), None)
@@ -63,19 +63,19 @@ class Spelling:
         return shown.pop() if len(shown) == 1 else None
 
     def likely_mark(self, column: str, text: pa.Array) -> numbers.Mark | None:
-        if self._layout.separator is None and column in self._number_columns:
-            return numbers.evidence(text) or "."
+        if column in self.top.typed and column in self._number_columns:
+            return "."
         own = self._top_mark(column) or numbers.evidence(text)
-        return own or self._file_mark or self._data.decimal
+        return own or self._file_mark or self.data.decimal
 
     def decimal_mark(self, column: str, text: pa.Array, lines: Integers) -> numbers.Mark:
         if mark := self.likely_mark(column, text):
             return mark
         # Commas between fields mean decimal points, and semicolons often mean decimal commas.
-        if self._layout.separator == ",":
+        if self.layout.separator == ",":
             return "."
         doubtful = numbers.ambiguous(text)
-        if self._layout.separator != ";":
+        if self.layout.separator != ";":
             doubtful = pc.and_(doubtful, pc.match_substring(text, ",").fill_null(False))
         if (row := pc.index(doubtful, True).as_py()) < 0:
             return "."
@@ -85,7 +85,7 @@ class Spelling:
         value = text[row].as_py()
         readings = (f"{numbers.read(value, mark):g}" for mark in numbers.MARKS)
         raise AmbiguityError(
-            f"{self._layout.place(lines[row], column)}: {values.quoted(value)} could be "
+            f"{self.layout.place(lines[row], column)}: {quote(value)} could be "
             f"{' or '.join(readings)}, and nothing in the file settles it.\n"
             'Set data.decimal to "." or ",", whichever is the decimal mark.',
             column,
@@ -102,7 +102,7 @@ class Spelling:
     ) -> DateOrder | None:
         if not dates.needs_order(text):
             return None
-        shown, configured = self.shown_date_order(column), self._data.date_order
+        shown, configured = self.shown_date_order(column), self.data.date_order
         # 24-03-09 passes for day first until the year 32.
         if shown == "dmy" and configured == "ymd" and dates.has_short_years(text):
             return configured
@@ -114,7 +114,7 @@ class Spelling:
             return None
         value = text[row].as_py()
         raise AmbiguityError(
-            f"{self._layout.place(lines[row], column)}: {values.quoted(value)} could be "
+            f"{self.layout.place(lines[row], column)}: {quote(value)} could be "
             f"{dates.read(value, 'dmy')} or {dates.read(value, 'mdy')}, and no date in the "
             "column settles it.\nSet data.date_order to dmy (day first) or mdy (month first).",
             column,

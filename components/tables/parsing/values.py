@@ -8,6 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tidegate.records.dataset import MISSING_MARKERS
+from tidegate.wording import quote
+
+quoted = quote
 
 
 def only(column: pa.Array, where: pa.Array) -> pa.Array:
@@ -46,9 +49,3 @@ def as_categories(text: pa.Array) -> pa.Array:
 def are_country_codes(text: pa.Array) -> bool | None:
     """Whether NA means Namibia, or North America, here. None if no other value tells."""
     return pc.all(pc.match_substring_regex(without_markers(text).unique(), "^[A-Z]{2}$")).as_py()
-
-
-def quoted(value: str) -> str:
-    """For a message: short, and on one line."""
-    shown = value if len(value) <= 60 else f"{value[:57]}..."
-    return '"{}"'.format("".join(c if c.isprintable() else repr(c)[1:-1] for c in shown))

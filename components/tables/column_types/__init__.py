@@ -1,0 +1,53 @@
+"""How each feature type is recognised, and read from a file."""
+
+from dataclasses import dataclass
+from typing import Protocol, cast
+
+import pyarrow as pa
+
+from tidegate.components.tables.formats.blocks import Integers
+from tidegate.components.tables.inference.roles import ColumnSample, Role
+from tidegate.components.tables.parsing.hashes import Hashes
+from tidegate.components.tables.parsing.spelling import Spelling
+from tidegate.records.dataset import Column
+from tidegate.seams.feature_types import FEATURE_TYPES, ColumnType
+
+
+@dataclass(frozen=True)
+class Cells:
+    """One column of a block."""
+
+    column: Column
+    name: str
+    """As the file spells it."""
+    text: pa.Array
+    lines: Integers
+    spelling: Spelling
+    notes: list[str]
+    """For what a reading had to assume."""
+    is_label: bool
+    is_scored: bool
+
+
+class TypeCode(Protocol):
+    HAS_LEVELS: bool
+    """Whether its values are names, which teach a model only by coming again."""
+    IS_TIME: bool
+    """Whether its values are ISO 8601, and so can put rows in order of time."""
+
+    def recognise(self, sample: ColumnSample) -> Role | None:
+        """None leaves the column to the next type."""
+
+    def read(self, cells: Cells) -> tuple[pa.Array, pa.Array]:
+        """The values, null where missing, and whether each cell is wrong."""
+
+    def problem(self, value: str) -> tuple[str, str]:
+        """What is wrong with such a cell, and the cure."""
+
+    def hashes(self, typed: pa.Array) -> Hashes | None:
+        """For the fingerprints of rows. None if the file's text is to be hashed instead."""
+
+
+def of(column_type: ColumnType) -> TypeCode:
+    entry = FEATURE_TYPES[column_type]
+    return cast(TypeCode, entry.load("tidegate.components.tables.column_types.{}"))

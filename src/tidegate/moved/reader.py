@@ -1,0 +1,30 @@
+"""Released functions for Parquet, from before it was one format among others."""
+
+import re
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from tidegate.components.tables.formats import FORMATS, blocks, layout, parquet, text
+from tidegate.config import Data
+
+
+def _layout(path: str) -> layout.FileLayout:
+    return layout.sniff(path, Data(train=path), ())
+
+
+def is_parquet(path: str) -> bool:
+    return re.match(FORMATS["parquet"].signature, text.head(path)) is not None
+
+
+def column_names(path: str) -> list[str]:
+    found = _layout(path)
+    return ["" if name in found.unnamed else name for name in found.names]
+
+
+def spans(path: str, size: int) -> Iterator[layout.Span]:
+    return parquet.divide(_layout(path), size)
+
+
+def batches(path: str, span: layout.Span) -> Iterator[list[pa.Array]]:
+    return (list(block.columns.values()) for block in blocks.read(_layout(path), span))
