@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tidegate.records.dataset import MISSING_MARKERS
+from tidegate.spellings import CATEGORY_REWRITES
 from tidegate.wording import quote
 
 quoted = quote
@@ -40,10 +41,10 @@ def composed(text: pa.Array) -> pa.Array:
 
 
 def as_categories(text: pa.Array) -> pa.Array:
-    """Undoes what tools do in passing: pandas writes 3 as 3.0, and Excel true as TRUE."""
-    text = pc.replace_substring_regex(composed(text), r"^(-?\d+)\.0$", r"\1")
-    lower = pc.ascii_lower(text)
-    return pc.if_else(pc.is_in(lower, value_set=pa.array(["true", "false"])), lower, text)
+    text = composed(text)
+    for pattern, replacement in CATEGORY_REWRITES:
+        text = pc.replace_substring_regex(text, pattern, replacement)
+    return text
 
 
 def are_country_codes(text: pa.Array) -> bool | None:
