@@ -1,13 +1,12 @@
 """How today's eval columns reach a model that may have been trained on others.
 
-A conversion that handicapped the version in service would let a worse candidate through,
+A conversion that handicapped the served model would let a worse candidate through,
 so a column is converted only where the model gets what its own clients send.
 """
 
 import dataclasses
 import os
 import re
-from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
@@ -17,14 +16,15 @@ from tidegate import files
 from tidegate.components.gate import rows
 from tidegate.components.gate.rows import EvalSplit, Values
 from tidegate.components.tables import names
-from tidegate.records.dataset import IMAGE, Column, ColumnType
+from tidegate.records.dataset import Column
 from tidegate.records.manifest import STATISTICS_FILE, Manifest
+from tidegate.seams.data_kinds import DATA_KINDS
+from tidegate.seams.feature_types import FEATURE_TYPES, ColumnType
+from tidegate.targets import target_of
+from tidegate.wording import some
 
-_WHOLE = re.compile(r"0|-?[1-9][0-9]*")
-_ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 # From here up, float32 no longer holds every whole number.
 _EXACT_IN_FLOAT32 = 1 << 24
-_KINDS = {"table": "a table", "images": "images"}
 
 
 class CannotScoreError(Exception):
@@ -67,18 +67,15 @@ def for_candidate(manifest: Manifest) -> tuple[Feed, ...]:
     return tuple(Feed(name, name) for name in manifest.tensors)
 
 
-def for_incumbent(folder: str, manifest: Manifest, split: EvalSplit) -> tuple[Feed, ...]:
+def for_served(folder: str, manifest: Manifest, split: EvalSplit) -> tuple[Feed, ...]:
     dataset = split.dataset
     if manifest.kind != dataset.kind:
-        was, now = _KINDS[manifest.kind], _KINDS[dataset.kind]
+        was, now = DATA_KINDS[manifest.kind].noun, DATA_KINDS[dataset.kind].noun
         raise CannotScoreError(f"it reads {was}, not {now}")
-    present = [name for name, count in dataset.counts["eval"].items() if count]
-    if not set(present) & set(manifest.classes):
-        raise CannotScoreError(
-            f"it knows none of today's classes ({some(present)}), only {some(manifest.classes)}"
-        )
-    if dataset.kind == "images":
-        return (Feed(IMAGE, IMAGE),)
+    if why := target_of(dataset).code.why_incomparable(dataset, manifest):
+        raise CannotScoreError(why)
+    if split.payload:
+        return for_candidate(manifest)
 
     sources = names.match(manifest.tensors, split.columns(manifest.tensors))
     if lost := [name for name in manifest.tensors if name not in sources]:
@@ -91,22 +88,20 @@ def for_incumbent(folder: str, manifest: Manifest, split: EvalSplit) -> tuple[Fe
 
 
 def _feed(folder: str, column: Column, source: str, today: ColumnType | None) -> Feed:
-    match column.type, today:
-        case "number", "category" | None:
-            return Feed(column.name, source, "to_number")
-        case "category", "number" if _was_spelt(_WHOLE, folder, column.name):
-            return Feed(column.name, source, "to_code")
-        case "category", "date" if _was_spelt(_ISO_DATE, folder, column.name):
-            return Feed(column.name, source)
-        case was, now if now in (was, "category", None):
-            return Feed(column.name, source)
+    was, now = FEATURE_TYPES[column.type], FEATURE_TYPES[today] if today else None
+    if now is was:
+        return Feed(column.name, source)
+    if now is None or now.spelling is None:
+        return Feed(column.name, source, "to_number" if was.is_float else None)
+    if was.spelling is None and _was_spelt(now.spelling, folder, column.name):
+        return Feed(column.name, source, "to_code" if now.is_float else None)
     raise CannotScoreError(
         f'it reads "{column.name}" as a {column.type}, which cannot be recovered from the '
         f"{today} that today's config makes of it"
     )
 
 
-def _was_spelt(pattern: re.Pattern[str], folder: str, name: str) -> bool:
+def _was_spelt(pattern: str, folder: str, name: str) -> bool:
     """Whether the categories that a version was trained on are known, and all look like this."""
     if not files.is_file(path := os.path.join(folder, STATISTICS_FILE)):
         return False
@@ -118,9 +113,4 @@ def _was_spelt(pattern: re.Pattern[str], folder: str, name: str) -> bool:
         if name in (feature.name, *feature.path.step)
         for bucket in feature.string_stats.rank_histogram.buckets
     ]
-    return bool(values) and all(pattern.fullmatch(value) for value in values)
-
-
-def some(items: Sequence[str]) -> str:
-    more = f" and {len(items) - 4:,} more" if len(items) > 4 else ""
-    return ", ".join(f'"{item}"' for item in items[:4]) + more
+    return bool(values) and all(re.fullmatch(pattern, value) for value in values)

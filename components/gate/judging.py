@@ -1,68 +1,52 @@
 """From both models' answers to an `Evaluation`: measure, apply the rules, explain."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
-from tidegate.components.gate import diagnostics, metrics, verdict
-from tidegate.components.gate.answers import MAX_RANKED_PROBABILITIES, Answers, Classes
+from tidegate import metrics
+from tidegate.components.gate import verdict
 from tidegate.config.gate import Gate
-from tidegate.config.section import Metric
 from tidegate.errors import InputError
-from tidegate.records.evaluation import TITLES, Difference, Evaluation, Interval, SliceTable
+from tidegate.metrics import METRICS
+from tidegate.records.evaluation import Evaluation, SliceTable
+from tidegate.targets import Answers, Labels
 
 
-def require_defined(gate: Gate, classes: Classes, counts: Mapping[str, int]) -> None:
+def require_decidable(gate: Gate, labels: Labels) -> None:
     """Stops, before anything is scored, at a rule that this eval data cannot decide."""
-    asked: list[tuple[str, Metric]] = [("metric", gate.metric)]
+    asked = [("metric", gate.metric)]
     asked += [(setting, metric) for setting, metric, _ in verdict.floors(gate)]
     asked += [("slices", metric) for each in gate.slices for _, metric, _ in verdict.floors(each)]
     for setting, metric in asked:
-        if why := _why_undefined(metric, classes, counts):
+        if why := METRICS[metric].why_undefined(labels):
             raise InputError(
-                f"gate.{setting}: {TITLES[metric]} is not defined here, because {why}. "
+                f"gate.{setting}: {METRICS[metric].title} is not defined here, because {why}. "
                 "Choose another metric, or other eval data."
             )
 
 
-def _why_undefined(metric: Metric, classes: Classes, counts: Mapping[str, int]) -> str | None:
-    positive = None if classes.positive is None else classes.names[classes.positive]
-    if metric == "top5" and not classes.top5:
-        return "the model has no more than five classes"
-    if metric == "auc" and sum(count > 0 for count in counts.values()) < 2:
-        return "the eval data has only one class"
-    if metric == "auc" and not classes.ranked:
-        return f"eval examples times classes is over {MAX_RANKED_PROBABILITIES:,}"
-    if metric in ("precision", "recall", "f1") and positive and not counts.get(positive):
-        return f'the eval data has no example of the positive class, "{positive}"'
-    return None
-
-
-def judge(
+def decide(
     gate: Gate,
-    classes: Classes,
+    labels: Labels,
     candidate: Answers,
-    incumbent: Answers | None = None,
+    served: Answers | None = None,
     obstacle: str | None = None,
     slices: Sequence[SliceTable] = (),
 ) -> Evaluation:
-    """`obstacle` says why a version that is in service gave no answers."""
-    scores: dict[str, float] = {}
-    old_scores: dict[str, float] = {}
-    intervals: dict[str, Interval] = {}
-    differences: dict[str, Difference] = {}
-    for metric in metrics.METRICS:
-        if new := metrics.estimate(metric, candidate, classes):
-            scores[metric], intervals[metric] = new.value, new.interval()
-            if incumbent and (old := metrics.estimate(metric, incumbent, classes)):
-                old_scores[metric], differences[metric] = old.value, new.minus(old)
+    """`obstacle` says why a served model gave no answers."""
+    new = metrics.estimate_all(candidate, labels)
+    old = metrics.estimate_all(served, labels) if served else {}
+    scores = {name: estimate.value for name, estimate in new.items()}
+    old_scores = {name: old[name].value for name in new if name in old}
+    differences = {name: new[name].minus(old[name]) for name in old_scores}
 
     checks, warnings = verdict.check_output(candidate), []
     checks += verdict.check_floors(gate, scores) or [
-        verdict.check_guess(gate.metric, scores[gate.metric], candidate, classes)
+        verdict.check_blind_guess(gate.metric, scores[gate.metric], candidate, labels)
     ]
     if obstacle:
         checks.append(verdict.cannot_compare(obstacle))
-    elif incumbent:
-        checks.append(verdict.check_regression(gate, scores[gate.metric], old_scores[gate.metric]))
+    elif served:
+        checks.append(verdict.check_drop(gate, scores[gate.metric], old_scores[gate.metric]))
         low, high = differences[gate.metric].interval
         if not checks[-1].passed and high >= 0:
             warnings.append(
@@ -81,15 +65,10 @@ def judge(
         checks=tuple(checks),
         size=len(candidate),
         metric=gate.metric,
-        positive=None if classes.positive is None else classes.names[classes.positive],
         metrics=scores,
-        intervals=intervals,
-        incumbent=old_scores or None,
+        intervals={name: estimate.interval() for name, estimate in new.items()},
+        served=old_scores or None,
         differences=differences,
         slices=tuple(slices),
-        classes=diagnostics.by_class(candidate, incumbent, classes),
-        confusion=diagnostics.confusion(candidate, classes),
-        curves_class=diagnostics.curves_class(classes),
-        curves=diagnostics.curves(candidate, classes),
-        incumbent_curves=diagnostics.curves(incumbent, classes) if incumbent else None,
+        **labels.diagnose(candidate, served),
     )

@@ -1,25 +1,23 @@
 """Keeps the mistakes that a model was surest of, in a form that a person can look at."""
 
-import base64
-import io
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
-from PIL import Image, ImageOps
 
-from tidegate.components.gate.answers import Answers, Classes
 from tidegate.components.gate.rows import Values
-from tidegate.records.dataset import IMAGE, IMAGE_FILE, Dataset
+from tidegate.components.images import pictures
+from tidegate.records.dataset import IMAGE_FILE, Dataset
 from tidegate.records.evaluation import Mistake
+from tidegate.seams.data_kinds import DATA_KINDS
+from tidegate.targets import Answers, Labels
 
 KEPT = 12
 _MAX_COLUMNS, _MAX_CHARACTERS = 40, 120
-_THUMBNAIL = (224, 224)
 
 
 def shown_columns(dataset: Dataset) -> list[str]:
-    if dataset.kind == "images":
-        return [IMAGE_FILE, IMAGE]
+    if payload := DATA_KINDS[dataset.kind].payload:
+        return [IMAGE_FILE, payload]
     key = [dataset.key] if dataset.key else []
     return [*key, *(column.name for column in dataset.columns)][:_MAX_COLUMNS]
 
@@ -28,27 +26,28 @@ def surest(mistakes: Iterable[Mistake]) -> list[Mistake]:
     return sorted(mistakes, key=lambda mistake: -mistake.confidence)[:KEPT]
 
 
-def update(
+def with_batch(
     kept: Sequence[Mistake],
     answers: Answers,
     columns: Mapping[str, Values],
-    classes: Classes,
+    labels: Labels,
     dataset: Dataset,
 ) -> list[Mistake]:
     """`kept`, with those of a batch's mistakes that deserve a place."""
     bar = kept[-1].confidence if len(kept) == KEPT else -1
-    (wrong,) = np.nonzero(~answers.correct & (answers.confidence > bar))
+    severity, payload = answers.severity, DATA_KINDS[dataset.kind].payload
+    (wrong,) = np.nonzero(severity > bar)
     found = []
-    for row in wrong[np.argsort(-answers.confidence[wrong], kind="stable")[:KEPT]]:
+    for row in wrong[np.argsort(-severity[wrong], kind="stable")[:KEPT]]:
         values = {name: columns[name][row] for name in shown_columns(dataset)}
-        thumbnail = _thumbnail(values.pop(IMAGE)) if dataset.kind == "images" else None
+        actual, predicted = labels.spell(answers, row)
         found.append(
             Mistake(
-                actual=classes.names[answers.actual[row]],
-                predicted=classes.names[answers.predicted[row]],
-                confidence=float(answers.confidence[row]),
+                actual=actual,
+                predicted=predicted,
+                confidence=float(severity[row]),
+                thumbnail=pictures.thumbnail(values.pop(payload)) if payload else None,
                 values={name: _text(value) for name, value in values.items()},
-                thumbnail=thumbnail,
             )
         )
     return surest([*kept, *found])
@@ -60,19 +59,3 @@ def _text(value: bytes | np.float32) -> str:
     text = value.decode(errors="replace")
     half = _MAX_CHARACTERS // 2
     return text if len(text) <= _MAX_CHARACTERS else f"{text[:half]}…{text[-half:]}"
-
-
-def _thumbnail(encoded: bytes) -> str | None:
-    try:
-        with Image.open(io.BytesIO(encoded)) as stored:
-            stored.draft("RGB", _THUMBNAIL)
-            image = ImageOps.exif_transpose(stored) or stored
-            if image.mode.startswith("I"):
-                # Pillow would clip 16-bit grey to white.
-                image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-            image = image.convert("RGB")
-    except (OSError, ValueError, SyntaxError):
-        return None  # The model could decode it, and a picture is not worth a failed run.
-    image.thumbnail(_THUMBNAIL)
-    image.save(jpeg := io.BytesIO(), "JPEG", quality=85)
-    return base64.b64encode(jpeg.getvalue()).decode()

@@ -14,14 +14,16 @@ from tidegate.components.examples import shards
 from tidegate.components.examples.decoding import decode
 from tidegate.components.tables import names
 from tidegate.components.tables.parsing import numbers
-from tidegate.records.dataset import IMAGE, IMAGE_FILE, Column, ColumnType, Dataset
+from tidegate.records.dataset import IMAGE_FILE, Column, Dataset
+from tidegate.seams.data_kinds import DATA_KINDS
+from tidegate.seams.feature_types import ColumnType
 
 Values = npt.NDArray[Any]
 """float32 with NaN for missing, or objects: bytes, with b"" for missing."""
 
 # Decoded, a batch of photos is hundreds of times the size of its records.
-_IMAGES_PER_BATCH = 32
-_MAX_PROBABILITIES_PER_BATCH = 1 << 21
+_PAYLOADS_PER_BATCH = 32
+_MAX_OUTPUTS_PER_BATCH = 1 << 21
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,10 +37,14 @@ class EvalSplit:
         return cls(dataset, tuple(dataset.shards(examples, "eval")))
 
     @property
+    def payload(self) -> str | None:
+        return DATA_KINDS[self.dataset.kind].payload
+
+    @property
     def types(self) -> dict[str, ColumnType]:
         """The columns that ExampleGen typed. Any other is text as the file spelt it."""
         dataset = self.dataset
-        named = (IMAGE, IMAGE_FILE) if dataset.kind == "images" else (dataset.key,)
+        named = (self.payload, IMAGE_FILE) if self.payload else (dataset.key,)
         types: dict[str, ColumnType] = {n: "category" for n in (dataset.label, *named) if n}
         if dataset.weight:
             types[dataset.weight] = "number"
@@ -47,8 +53,8 @@ class EvalSplit:
     def columns(self, wanted: Collection[str]) -> list[str]:
         """The columns that hold any value. Reads only until it has met all of `wanted`."""
         found = set(self.types)
-        if self.dataset.kind == "images":
-            return sorted(found - {IMAGE})
+        if self.payload:
+            return sorted(found - {self.payload})
         decoder = ExamplesToRecordBatchDecoder()
         batches = (batch for shard in self.shards for batch in shards.read(shard, 1024))
         while len(names.match(wanted, list(found))) < len(wanted):
@@ -66,8 +72,8 @@ class EvalSplit:
         """Batches of the named columns, small enough for a model with this many classes."""
         types = self.types
         columns = [Column(name=name, type=types.get(name, "category")) for name in wanted]
-        most = _IMAGES_PER_BATCH if self.dataset.kind == "images" else 8192
-        most = max(1, min(most, _MAX_PROBABILITIES_PER_BATCH // classes))
+        most = _PAYLOADS_PER_BATCH if self.payload else 8192
+        most = max(1, min(most, _MAX_OUTPUTS_PER_BATCH // classes))
         for batch in decode(shards.read(shard, max_records=most), columns):
             yield dict(zip(batch.schema.names, map(_values, batch.columns), strict=True))
 

@@ -1,8 +1,7 @@
-"""Scores the candidate and the version in service on the eval shards, in one pass on Beam."""
+"""Scores the candidate and the served model on the eval shards, in one pass on Beam."""
 
 import dataclasses
-import os
-import pickle
+import functools
 import uuid
 from collections.abc import Mapping, Sequence
 
@@ -11,13 +10,13 @@ import tensorflow as tf
 from apache_beam.utils.shared import Shared
 from google.protobuf.message import DecodeError
 
-from tidegate import files
-from tidegate.components.gate import mistakes, rows, slices
-from tidegate.components.gate.answers import Answers, Classes, Ints
+from tidegate.components.gate import mistakes, slices
 from tidegate.components.gate.feeds import CannotScoreError, Feed
 from tidegate.components.gate.rows import EvalSplit, Values
+from tidegate.components.parallel import beam_jobs
 from tidegate.modules.saved_model.scoring import ExportedModel
 from tidegate.records.evaluation import Mistake
+from tidegate.targets import Answers, Labels
 
 # Faults of the export itself. One of the machine, such as a lack of memory, must fail the run:
 # a refusal would be cached, and would invite the user to skip the comparison.
@@ -45,29 +44,30 @@ class Contender:
 @dataclasses.dataclass(frozen=True)
 class ScoringRequest:
     split: EvalSplit
-    classes: Classes
+    labels: Labels
     candidate: Contender
-    incumbent: Contender | None
+    served: Contender | None
     slice_columns: tuple[str, ...]
 
 
 @dataclasses.dataclass(frozen=True)
-class Scored:
+class ScoredRows:
     """The outcome of a batch, a shard or the whole split."""
 
     candidate: Answers
-    incumbent: Answers | None
+    served: Answers | None
     obstacle: str | None
-    """Why the version in service gave no answers."""
+    """Why the served model gave no answers."""
     slice_columns: dict[str, slices.Kept]
     mistakes: list[Mistake]
 
     @classmethod
-    def join(cls, parts: Sequence["Scored"]) -> "Scored":
-        incumbent = [part.incumbent for part in parts if part.incumbent]
+    def join(cls, parts: Sequence["ScoredRows"]) -> "ScoredRows":
+        served = [part.served for part in parts if part.served]
+        join = parts[0].candidate.join
         return cls(
-            Answers.join([part.candidate for part in parts]),
-            Answers.join(incumbent) if len(incumbent) == len(parts) else None,
+            join([part.candidate for part in parts]),
+            join(served) if len(served) == len(parts) else None,
             next((part.obstacle for part in parts if part.obstacle), None),
             {
                 name: slices.join([part.slice_columns[name] for part in parts])
@@ -77,66 +77,51 @@ class Scored:
         )
 
 
-def score(plan: ScoringRequest, scratch: str, pipeline: beam.Pipeline) -> Scored:
-    results = [os.path.join(scratch, f"{i:05d}") for i in range(len(plan.split.shards))]
-    try:
-        with pipeline:
-            jobs = pipeline | "Shards" >> beam.Create(zip(plan.split.shards, results, strict=True))
-            _ = jobs | "Score" >> beam.ParDo(_ScoreShard(plan))
-        parts = [pickle.loads(files.read(result)) for result in results]
-    finally:
-        files.remove(scratch)
-    return Scored.join([part for part in parts if part])
+def score_split(request: ScoringRequest, scratch: str, pipeline: beam.Pipeline) -> ScoredRows:
+    # A worker runs a copy of the work in each of its threads; they share the models.
+    work = functools.partial(_score_shard, request, Shared(), uuid.uuid4().hex)
+    parts = beam_jobs.run_each(pipeline, "Score", work, request.split.shards, scratch)
+    return ScoredRows.join([part for part in parts if part])
 
 
-class _ScoreShard(beam.DoFn):
-    def __init__(self, plan: ScoringRequest) -> None:
-        self._plan = plan
-        # A worker runs a copy of the DoFn in each of its threads; they share the models.
-        self._shared, self._tag = Shared(), uuid.uuid4().hex
-
-    def setup(self) -> None:
-        self._scorer = self._shared.acquire(lambda: _Scorer(self._plan), self._tag)
-
-    def process(self, job: tuple[str, str]) -> None:
-        shard, result = job
-        files.write(result, pickle.dumps(self._scorer.score(shard)))
+def _score_shard(
+    request: ScoringRequest, shared: Shared, tag: str, shard: str
+) -> ScoredRows | None:
+    scorer: _Scorer = shared.acquire(lambda: _Scorer(request), tag)
+    return scorer.score(shard)
 
 
 class _Scorer:
-    def __init__(self, plan: ScoringRequest) -> None:
-        self._plan = plan
-        self._candidate = _Loaded(plan.candidate, plan.classes)
-        self._incumbent: _Loaded | None = None
+    def __init__(self, request: ScoringRequest) -> None:
+        self._request = request
+        self._candidate = _Loaded(request.candidate, request)
+        self._served: _Loaded | None = None
         self._obstacle: str | None = None
         try:
-            self._incumbent = _Loaded(plan.incumbent, plan.classes) if plan.incumbent else None
+            self._served = _Loaded(request.served, request) if request.served else None
         except _BROKEN_EXPORT as error:
             self._obstacle = f"it will not load ({_gist(error)})"
 
-    def score(self, shard: str) -> Scored | None:
+    def score(self, shard: str) -> ScoredRows | None:
         """None for a shard that is empty."""
-        plan, dataset = self._plan, self._plan.split.dataset
-        feeds = plan.candidate.feeds + (plan.incumbent.feeds if plan.incumbent else ())
-        wanted = {dataset.label, *plan.slice_columns, *mistakes.shown_columns(dataset)}
+        request, dataset = self._request, self._request.split.dataset
+        feeds = request.candidate.feeds + (request.served.feeds if request.served else ())
+        wanted = {dataset.label, *request.slice_columns, *mistakes.shown_columns(dataset)}
         wanted |= {feed.source for feed in feeds}
 
-        parts: list[Scored] = []
+        parts: list[ScoredRows] = []
         surest: list[Mistake] = []
-        for columns in plan.split.read(shard, wanted, len(plan.classes.names)):
-            labels, index = rows.distinct(columns[dataset.label])
-            actual = plan.classes.number(labels)[index]
-            candidate = self._candidate.answer(columns, actual)
-            incumbent = self._ask_incumbent(columns, actual)
-            surest = mistakes.update(surest, candidate, columns, plan.classes, dataset)
-            kept = {name: slices.keep(columns[name]) for name in plan.slice_columns}
-            parts.append(Scored(candidate, incumbent, self._obstacle, kept, []))
-        return dataclasses.replace(Scored.join(parts), mistakes=surest) if parts else None
+        for columns in request.split.read(shard, wanted, request.labels.width):
+            candidate, served = self._candidate.answer(columns), self._ask_served(columns)
+            surest = mistakes.with_batch(surest, candidate, columns, request.labels, dataset)
+            kept = {name: slices.keep(columns[name]) for name in request.slice_columns}
+            parts.append(ScoredRows(candidate, served, self._obstacle, kept, []))
+        return dataclasses.replace(ScoredRows.join(parts), mistakes=surest) if parts else None
 
-    def _ask_incumbent(self, columns: Mapping[str, Values], actual: Ints) -> Answers | None:
-        if self._incumbent and not self._obstacle:
+    def _ask_served(self, columns: Mapping[str, Values]) -> Answers | None:
+        if self._served and not self._obstacle:
             try:
-                return self._incumbent.answer(columns, actual)
+                return self._served.answer(columns)
             except CannotScoreError as obstacle:
                 self._obstacle = str(obstacle)
             except _BROKEN_EXPORT as error:
@@ -145,16 +130,14 @@ class _Scorer:
 
 
 class _Loaded:
-    def __init__(self, contender: Contender, classes: Classes) -> None:
-        self._model = ExportedModel(contender.folder)
-        self._feeds, self._classes = contender.feeds, classes
-        self._known = classes.number(self._model.manifest.classes)
+    def __init__(self, contender: Contender, request: ScoringRequest) -> None:
+        self._model, self._feeds = ExportedModel(contender.folder), contender.feeds
+        self._labels, self._label = request.labels, request.split.dataset.label
 
-    def answer(self, columns: Mapping[str, Values], actual: Ints) -> Answers:
+    def answer(self, columns: Mapping[str, Values]) -> Answers:
         scores = self._model.score({f.name: f.convert(columns[f.source]) for f in self._feeds})
-        return Answers.of(
-            self._classes, self._known, actual, scores.predicted, scores.probabilities
-        )
+        answers: Answers = self._labels.mark(scores, columns[self._label], self._model.manifest)
+        return answers
 
 
 def _gist(error: Exception) -> str:

@@ -5,15 +5,18 @@ import itertools
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import numpy.typing as npt
 
-from tidegate.components.gate import metrics, rows
-from tidegate.components.gate.answers import Answers, Classes, Ints
+from tidegate import metrics
+from tidegate.components.gate import rows
 from tidegate.components.gate.rows import EvalSplit, Values
 from tidegate.components.tables import names
 from tidegate.config.gate import Slicing
 from tidegate.errors import InputError, did_you_mean
-from tidegate.records.dataset import MISSING_MARKERS, ColumnType
+from tidegate.records.dataset import MISSING_MARKERS
 from tidegate.records.evaluation import Slice, SliceTable
+from tidegate.seams.feature_types import FEATURE_TYPES, ColumnType
+from tidegate.targets import Answers, Labels
 
 CLASS = "class"
 MISSING = "(missing)"
@@ -29,7 +32,7 @@ class Groups:
     """A text column in four bytes a row."""
 
     labels: list[str]
-    index: Ints
+    index: npt.NDArray[np.int32]
 
     @classmethod
     def join(cls, parts: Sequence["Groups"]) -> "Groups":
@@ -70,12 +73,12 @@ def sources(slicings: Sequence[Slicing], split: EvalSplit) -> dict[str, str]:
     return {column: found[column] for column in wanted}
 
 
-def score(
+def tabulate(
     slicing: Slicing,
     columns: Mapping[str, tuple[Kept, ColumnType | None]],
     candidate: Answers,
-    incumbent: Answers | None,
-    classes: Classes,
+    served: Answers | None,
+    labels: Labels,
 ) -> SliceTable:
     groups = [_group(name, *columns[name], slicing.buckets.get(name)) for name in slicing.by]
     shape = [len(group.labels) for group in groups]
@@ -87,15 +90,15 @@ def score(
     slices = []
     for cell, start, size in zip(filled[listed], starts[listed], sizes[listed], strict=True):
         members = order[start : start + size]
-        answers = candidate.take(members)
+        estimates = metrics.estimate_all(candidate.take(members), labels)
         places = zip(groups, np.unravel_index(cell, shape), strict=True)
         slices.append(
             Slice(
                 values=tuple(group.labels[place] for group, place in places),
                 size=int(size),
-                metrics=metrics.measure(answers, classes),
-                interval=metrics.accuracy(answers, classes).interval(),
-                incumbent=metrics.measure(incumbent.take(members), classes) if incumbent else None,
+                metrics={name: each.value for name, each in estimates.items()},
+                interval=next(iter(estimates.values())).interval(),
+                served=metrics.measure(served.take(members), labels) if served else None,
             )
         )
     return SliceTable(
@@ -119,13 +122,11 @@ def _group(
                 f'gate.slices: "{name}" has buckets, but {error}. Remove them.'
             ) from None
         return _bucket(numbers[column.index], edges)
-    labels = column.labels
-    if stored == "date":
-        labels = [date[: len("2024-03")] for date in labels]
-    elif stored is None:
-        labels = [
-            "" if text.strip().lower() in MISSING_MARKERS else text.strip() for text in labels
-        ]
+    if stored:
+        labels = [text[: FEATURE_TYPES[stored].slice_length] for text in column.labels]
+    else:
+        trimmed = (text.strip() for text in column.labels)
+        labels = ["" if text.lower() in MISSING_MARKERS else text for text in trimmed]
     return Groups.join([Groups([text or MISSING for text in labels], column.index)])
 
 

@@ -17,11 +17,11 @@ _CANDIDATE, _BASELINE = "candidate", "baseline"
 Key = tuple[tuple[str, str], ...]
 
 
-def write(
-    evaluation: Evaluation, folder: str, examples: str, candidate: str, incumbent: str | None
+def save(
+    evaluation: Evaluation, folder: str, examples: str, candidate: str, served: str | None
 ) -> None:
-    compared = incumbent and evaluation.incumbent
-    models = {_CANDIDATE: candidate, _BASELINE: incumbent} if compared else {"": candidate}
+    compared = served and evaluation.served
+    models = {_CANDIDATE: candidate, _BASELINE: served} if compared else {"": candidate}
     config = config_pb2.EvalConfig(
         model_specs=[config_pb2.ModelSpec(name=n, is_baseline=n == _BASELINE) for n in models],
         slicing_specs=[
@@ -38,8 +38,8 @@ def write(
     )
     files.write(os.path.join(folder, "eval_config.json"), json_format.MessageToJson(run))
 
-    slices = {(): _metrics((), evaluation.size, evaluation.metrics, evaluation.incumbent)} | {
-        table.key(part): _metrics(table.key(part), part.size, part.metrics, part.incumbent)
+    slices = {(): _metrics((), evaluation.size, evaluation.metrics, evaluation.served)} | {
+        table.key(part): _metrics(table.key(part), part.size, part.metrics, part.served)
         for table in evaluation.slices
         for part in table.slices
     }
@@ -49,7 +49,7 @@ def write(
 
 
 def _metrics(
-    key: Key, size: int, candidate: Mapping[str, float], incumbent: Mapping[str, float] | None
+    key: Key, size: int, candidate: Mapping[str, float], served: Mapping[str, float] | None
 ) -> bytes:
     record = metrics_for_slice_pb2.MetricsForSlice(slice_key=_slice_key(key))
 
@@ -59,10 +59,10 @@ def _metrics(
             entry.key.name, entry.key.model_name, entry.key.is_diff = name, model, is_diff
             entry.value.double_value.value = value
 
-    add(_CANDIDATE if incumbent else "", {"example_count": size, **candidate})
-    if incumbent:
-        add(_BASELINE, {"example_count": size, **incumbent})
-        add(_CANDIDATE, {n: value - incumbent[n] for n, value in candidate.items()}, is_diff=True)
+    add(_CANDIDATE if served else "", {"example_count": size, **candidate})
+    if served:
+        add(_BASELINE, {"example_count": size, **served})
+        add(_CANDIDATE, {n: value - served[n] for n, value in candidate.items()}, is_diff=True)
     return bytes(record.SerializeToString())
 
 

@@ -4,10 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from tidegate.components.gate.answers import Answers, Classes
 from tidegate.config.gate import Gate, Slicing
-from tidegate.config.section import Metric
-from tidegate.records.evaluation import TITLES, Check, SliceTable
+from tidegate.metrics import METRICS
+from tidegate.records.evaluation import Check, SliceTable
+from tidegate.targets import Answers, Labels
+from tidegate.wording import first_lines
 
 SKIP_FLAG = "--skip-comparison"
 
@@ -16,7 +17,7 @@ _ROUNDING = 1e-12
 _MAX_SLICE_REASONS = 5
 
 
-def floors(section: Gate | Slicing) -> Iterator[tuple[str, Metric, float]]:
+def floors(section: Gate | Slicing) -> Iterator[tuple[str, str, float]]:
     """(setting, metric, least value) for each floor in a section."""
     if section.min_accuracy is not None:
         yield "min_accuracy", "accuracy", section.min_accuracy
@@ -29,7 +30,7 @@ def check_floors(gate: Gate, metrics: Mapping[str, float]) -> list[Check]:
     for setting, metric, least in floors(gate):
         value = metrics[metric]
         passed = value >= least - _ROUNDING
-        sentence = f"{TITLES[metric]} is {_against_floor(value, least)} (gate.{setting})."
+        sentence = f"{METRICS[metric].title} is {_against_floor(value, least)} (gate.{setting})."
         checks.append(
             Check(
                 kind="floor",
@@ -43,13 +44,13 @@ def check_floors(gate: Gate, metrics: Mapping[str, float]) -> list[Check]:
     return checks
 
 
-def check_guess(metric: Metric, value: float, answers: Answers, classes: Classes) -> Check:
+def check_blind_guess(metric: str, value: float, answers: Answers, labels: Labels) -> Check:
     """The floor where none is set: to beat a model that never looks at its input."""
-    bar, guessing = _best_guess(metric, answers, classes)
+    bar, guessing = METRICS[metric].blind_guess(answers, labels)
     passed = value > bar + _ROUNDING
     shown, bar_shown = _apart(value, bar)
     relation = "above" if passed else "no better than"
-    sentence = f"{TITLES[metric]} is {shown}, {relation} the {bar_shown} of {guessing}."
+    sentence = f"{METRICS[metric].title} is {shown}, {relation} the {bar_shown} of {guessing}."
     if not passed:
         sentence += " A floor of your own (gate.min_accuracy or gate.floors) replaces this check."
     return Check(
@@ -57,37 +58,12 @@ def check_guess(metric: Metric, value: float, answers: Answers, classes: Classes
     )
 
 
-def _best_guess(metric: Metric, answers: Answers, classes: Classes) -> tuple[float, str]:
-    shares = np.bincount(answers.actual, minlength=len(classes.names)) / len(answers)
-    if metric == "auc":
-        return 0.5, "guessing"
-    if metric == "top5":
-        return float(np.sort(shares)[-5:].sum()), "always guessing the five commonest classes"
-
-    guess, averaged_over = int(shares.argmax()), np.count_nonzero(shares)
-    guessing = f'always guessing the majority class, "{classes.names[guess]}"'
-    if classes.positive is not None and metric in ("precision", "recall", "f1"):
-        # Never saying yes scores 0 on these, which any model at all would beat.
-        guess, averaged_over = classes.positive, 1
-        guessing = f'always guessing "{classes.names[guess]}"'
-        if metric == "recall":
-            # Always saying yes has a recall of 1, which none could.
-            rate = float(np.mean(answers.predicted == guess))
-            return rate, f'guessing "{classes.names[guess]}" at random as often as the model does'
-    share = float(shares[guess])
-    if metric == "accuracy":
-        return share, guessing
-    of_guess = {"precision": share, "f1": 2 * share / (1 + share)}.get(metric, 1.0)
-    return of_guess / averaged_over, guessing
-
-
-def check_regression(gate: Gate, candidate: float, incumbent: float) -> Check:
-    drop, allowed = incumbent - candidate, gate.max_regression
+def check_drop(gate: Gate, candidate: float, served: float) -> Check:
+    drop, allowed = served - candidate, gate.max_regression
     passed = drop <= allowed + _ROUNDING
-    shown, incumbent_shown = _apart(candidate, incumbent)
-    sentence = (
-        f"{TITLES[gate.metric]} is {shown}, against {incumbent_shown} for the version in service"
-    )
+    shown, served_shown = _apart(candidate, served)
+    title = METRICS[gate.metric].title
+    sentence = f"{title} is {shown}, against {served_shown} for the version in service"
     if drop > _ROUNDING:
         digits = max(_digits(drop, allowed), _digits(drop, 0))
         relation = "within" if passed else "more than"
@@ -101,7 +77,7 @@ def check_regression(gate: Gate, candidate: float, incumbent: float) -> Check:
         sentence=f"{sentence}.",
         metric=gate.metric,
         value=candidate,
-        threshold=incumbent - allowed,
+        threshold=served - allowed,
     )
 
 
@@ -140,15 +116,15 @@ def check_slices(slicing: Slicing, table: SliceTable) -> tuple[list[Check], list
         )
         if unscored := len(large) - len(scored):
             warnings.append(
-                f"{TITLES[metric]} is not defined on {unscored:,} of {len(large):,} slices by "
-                f"{by}, which lack a class that it needs. They were not checked."
+                f"{METRICS[metric].title} is not defined on {unscored:,} of {len(large):,} "
+                f"slices by {by}, which lack a class that it needs. They were not checked."
             )
         weak = [part for part in scored if part.metrics[metric] < least - _ROUNDING]
         for part in weak or scored[:1]:
             where = " and ".join(f'{column} is "{value}"' for column, value in table.key(part))
             rank = "" if weak else f", the weakest of {len(scored):,} slices"
             sentence = (
-                f"{TITLES[metric]} where {where} ({part.size:,} examples{rank}) is "
+                f"{METRICS[metric].title} where {where} ({part.size:,} examples{rank}) is "
                 f"{_against_floor(part.metrics[metric], least)} (gate.slices)."
             )
             checks.append(
@@ -169,9 +145,8 @@ def reasons(checks: Sequence[Check]) -> tuple[str, ...]:
     """Why the model is refused, in a screenful. Empty if it passed."""
     overall = [check.sentence for check in checks if not check.passed and check.kind != "slice"]
     sliced = [check.sentence for check in checks if not check.passed and check.kind == "slice"]
-    if (more := len(sliced) - _MAX_SLICE_REASONS) > 1:
-        sliced[-more:] = [f"{more:,} more slice floors are missed; the report lists the slices."]
-    return (*overall, *sliced)
+    rest = " below a slice's floor; the report lists the slices"
+    return (*overall, *first_lines(sliced, _MAX_SLICE_REASONS, rest))
 
 
 def _against_floor(value: float, least: float) -> str:

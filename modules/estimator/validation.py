@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tidegate.metrics.held_out import Measured, Tally
 from tidegate.modules.estimator import model_fn
 from tidegate.modules.estimator.distribution import devices
-from tidegate.modules.estimator.metrics import Measured, Tally
 from tidegate.modules.estimator.model_fn import Classifier
 
 

@@ -1,6 +1,5 @@
 """Runs an exported model the way a server does: through its signatures, on raw values."""
 
-import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,32 +7,21 @@ import numpy as np
 import numpy.typing as npt
 import tensorflow as tf
 
-from tidegate.records.manifest import (
-    DEFAULT_SIGNATURE,
-    EXAMPLES_SIGNATURE,
-    KEY,
-    LABEL,
-    PROBABILITIES,
-    Manifest,
-)
-
-
-@dataclasses.dataclass(frozen=True)
-class Scores:
-    predicted: npt.NDArray[np.intp]
-    """Indices into the manifest's classes: the model's own `label`, threshold and all."""
-    probabilities: npt.NDArray[np.float32]
+from tidegate.records.manifest import DEFAULT_SIGNATURE, EXAMPLES_SIGNATURE, KEY, Manifest
+from tidegate.seams.data_kinds import DATA_KINDS
+from tidegate.targets import Scores, target_of
 
 
 class ExportedModel:
     def __init__(self, folder: str) -> None:
         self.manifest = Manifest.load(folder)
-        self._index = {name.encode(): i for i, name in enumerate(self.manifest.classes)}
+        self._target = target_of(self.manifest)
         # A session loads an Estimator's export several times faster than tf.saved_model.load.
         config = tf.compat.v1.ConfigProto(allow_soft_placement=True)
         config.gpu_options.allow_growth = True
         # Rewriting a wide table's graph takes longer than scoring with it, and gains nothing.
-        config.graph_options.rewrite_options.disable_meta_optimizer = self.manifest.kind == "table"
+        has_features = DATA_KINDS[self.manifest.kind].has_features
+        config.graph_options.rewrite_options.disable_meta_optimizer = has_features
         self._session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
         graph = tf.compat.v1.saved_model.load(self._session, [tf.saved_model.SERVING], folder)
         self._signatures = graph.signature_def
@@ -54,8 +42,8 @@ class ExportedModel:
 
     def _run(self, signature_name: str, inputs: Mapping[str, npt.NDArray[Any]]) -> Scores:
         signature = self._signatures[signature_name]
-        labels, probabilities = self._session.run(
-            [signature.outputs[LABEL].name, signature.outputs[PROBABILITIES].name],
+        outputs = self._session.run(
+            {name: signature.outputs[name].name for name in self._target.outputs},
             {signature.inputs[name].name: values for name, values in inputs.items()},
         )
-        return Scores(np.array([self._index[label] for label in labels], np.intp), probabilities)
+        return self._target.code.read_scores(outputs, self.manifest)

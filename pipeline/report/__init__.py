@@ -8,14 +8,17 @@ import jinja2
 
 import tidegate
 from tidegate.config import Config
+from tidegate.metrics import METRICS
 from tidegate.pipeline.report import charts, formats, tables
 from tidegate.pipeline.result import Outputs, Result
 from tidegate.records.base import Record
 from tidegate.records.dataset import SPLITS, Dataset
-from tidegate.records.evaluation import TITLES, Evaluation
+from tidegate.records.evaluation import Evaluation
 from tidegate.records.findings import Findings
 from tidegate.records.manifest import Manifest
 from tidegate.records.training import Training
+from tidegate.seams.data_kinds import DATA_KINDS
+from tidegate.targets import target_of
 
 R = TypeVar("R", bound=Record)
 
@@ -23,7 +26,8 @@ R = TypeVar("R", bound=Record)
 def render(result: Result, outputs: Outputs, config: Config, data_digest: str | None) -> str:
     evaluation = _find(Evaluation, outputs.evaluation)
     training = _find(Training, outputs.model_run)
-    baseline = _find(Manifest, outputs.baseline)
+    dataset = _find(Dataset, outputs.examples)
+    served = _find(Manifest, outputs.baseline)
     model = _find(Manifest, outputs.model and f"{outputs.model}/Format-Serving")
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__name__),
@@ -33,11 +37,13 @@ def render(result: Result, outputs: Outputs, config: Config, data_digest: str | 
         lstrip_blocks=True,
     )
     environment.filters |= formats.FILTERS
-    environment.globals |= {"tables": tables, "TITLES": TITLES, "SPLITS": SPLITS}
+    environment.globals |= {"tables": tables, "METRICS": METRICS, "SPLITS": SPLITS}
     return environment.get_template("page.html").render(
         result=result,
         config=config,
-        dataset=_find(Dataset, outputs.examples),
+        dataset=dataset,
+        target=dataset and target_of(dataset),
+        kind=DATA_KINDS[config.data.kind],
         findings=_find(Findings, outputs.anomalies),
         training=training,
         evaluation=evaluation,
@@ -47,7 +53,7 @@ def render(result: Result, outputs: Outputs, config: Config, data_digest: str | 
         calibration=charts.calibration(evaluation) if evaluation else None,
         lineage=[
             (name, value)
-            for name, value in _lineage(result, outputs, data_digest, baseline, model)
+            for name, value in _lineage(result, outputs, data_digest, served, model)
             if value
         ],
     )
@@ -69,17 +75,17 @@ def _lineage(
     result: Result,
     outputs: Outputs,
     data_digest: str | None,
-    baseline: Manifest | None,
+    served: Manifest | None,
     model: Manifest | None,
 ) -> Iterator[tuple[str, object]]:
     yield "tidegate", tidegate.__version__
     yield "Data digest", data_digest
     yield "Pretrained weights", model and model.weights_digest
-    if baseline:
-        yield "Baseline's run", baseline.run
-        yield "Baseline's data digest", baseline.data_digest
-        yield "Baseline's model digest", baseline.model_digest
-        yield "Baseline restores version", baseline.restores
+    if served:
+        yield "Baseline's run", served.run
+        yield "Baseline's data digest", served.data_digest
+        yield "Baseline's model digest", served.model_digest
+        yield "Baseline restores version", served.restores
     yield "In service", result.export
     yield "Log", result.log
     for name, folder in outputs:

@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING
 
 from markupsafe import Markup
 
-from tidegate.records.evaluation import TITLES, Curves, Evaluation
+from tidegate.metrics import METRICS
+from tidegate.records.evaluation import Curves, Evaluation
 from tidegate.records.training import Training
 
 if TYPE_CHECKING:
@@ -55,7 +56,7 @@ def training(record: Training, gate_metric: str) -> list[Chart]:
         split, _, measure = name.rpartition("/")
         if points:
             by_measure.setdefault(measure, {})[split or "train"] = points
-    known = ["loss", "accuracy", gate_metric, "top5", "auc", *TITLES]
+    known = ["loss", "accuracy", gate_metric, "top5", "auc", *METRICS]
     measures = sorted(by_measure, key=lambda m: known.index(m) if m in known else len(known))
     return [
         _training(measure, by_measure[measure], record)
@@ -78,12 +79,12 @@ def _training(
             line.set(marker=marker, linewidth=1 if split == "train" else 1.6)
         if limits := _settled_range(lines.values()):
             axes.set_ylim(limits)
-        if measure in TITLES:
+        if measure in METRICS:
             axes.set_ylim(top=min(1.005, axes.get_ylim()[1]))
         axes.set(xlabel="step", xlim=(0, 1.03 * max(1, record.last_step)))
         axes.locator_params(axis="x", integer=True)
 
-    title = TITLES.get(measure, measure.replace("_", " ").capitalize())
+    title = METRICS[measure].title if measure in METRICS else measure.replace("_", " ").capitalize()
     return Chart(title, _svg(f"training-{measure}", 2.2, draw), legend)
 
 
@@ -120,7 +121,7 @@ def _unit_square(
     labels: tuple[str, str],
     marker: str,
 ) -> Chart:
-    old = evaluation.incumbent_curves
+    old = evaluation.served_curves
 
     def draw(axes: "Axes") -> None:
         axes.plot([0, 1], [0, 1], color=_MUTED, linewidth=0.8, linestyle=(0, (3, 3)))

@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from tidegate.config import Config
-from tidegate.records.findings import percent
+from tidegate.wording import percent
 
 _NOTHING = "–"
 _HIDDEN = "(hidden)"

@@ -59,20 +59,20 @@ def worse(tmp_path_factory):
 def test_a_first_model_is_measured_on_every_example(examples, good, tmp_path):
     result = gate(examples, good, tmp_path)
 
-    assert result.passed and result.incumbent is None and result.size == len(X)
+    assert result.passed and result.served is None and result.size == len(X)
     assert result.metrics["accuracy"] == GOOD
     assert result.metrics["auc"] == pytest.approx(metrics.roc_auc_score(YES, X))
     assert result.metrics["f1"] == pytest.approx(metrics.f1_score(YES, X > 0))
     assert result.confusion.counts == tuple(map(tuple, metrics.confusion_matrix(YES, X > 0)))
     assert Evaluation.load(str(tmp_path)) == result
-    assert not (tmp_path / "scratch").exists()
+    assert not (tmp_path / "Score").exists()
     wrong = X[(X > 0) != YES]
     surest = wrong[np.argsort(-abs(wrong))][: len(result.mistakes)]
     assert [np.float32(mistake.values["x"]) for mistake in result.mistakes] == list(surest)
 
 
 def test_a_worse_model_that_clears_the_floor_is_refused(examples, good, worse, tmp_path):
-    result = gate(examples, worse, tmp_path, incumbent=good, min_accuracy=0.7)
+    result = gate(examples, worse, tmp_path, served=good, min_accuracy=0.7)
 
     assert [(check.kind, check.passed) for check in result.checks] == [
         ("floor", True),
@@ -84,13 +84,13 @@ def test_a_worse_model_that_clears_the_floor_is_refused(examples, good, worse, t
 
 
 def test_a_better_model_passes(examples, good, worse, tmp_path):
-    result = gate(examples, good, tmp_path, incumbent=worse)
-    assert result.passed and result.incumbent["accuracy"] == WORSE
+    result = gate(examples, good, tmp_path, served=worse)
+    assert result.passed and result.served["accuracy"] == WORSE
 
 
 def test_the_comparison_is_about_the_gate_metric(examples, good, worse, tmp_path):
     # The two rank the examples alike and differ only in where they cut.
-    assert gate(examples, worse, tmp_path, incumbent=good, metric="auc").passed
+    assert gate(examples, worse, tmp_path, served=good, metric="auc").passed
 
 
 @pytest.mark.parametrize(
@@ -130,8 +130,8 @@ def test_classes_are_matched_by_name_and_text_becomes_numbers(examples, good, tm
         return tf.stack([raw["X as text"] * 3, raw["X as text"] * 0 - 99, raw["X as text"] * 0], 1)
 
     old = export(tmp_path / "old", {"X as text": "number"}, ("yes", "gone", "no"), logits)
-    result = gate(examples, good, tmp_path, incumbent=old)
-    assert result.incumbent == pytest.approx(result.metrics)
+    result = gate(examples, good, tmp_path, served=old)
+    assert result.served == pytest.approx(result.metrics)
 
 
 def with_categories(folder, column, values):
@@ -149,10 +149,10 @@ def test_a_number_becomes_a_category_only_in_the_spelling_the_model_knows(exampl
 
     old = export(tmp_path / "old", {"sign": "category"}, NO_YES, logits)
     with_categories(old, "sign", ["0", "1"])
-    assert gate(examples, good, tmp_path, incumbent=old).incumbent["accuracy"] == GOOD
+    assert gate(examples, good, tmp_path, served=old).served["accuracy"] == GOOD
 
     with_categories(old, "sign", ["00", "01"])
-    (reason,) = gate(examples, good, tmp_path, incumbent=old).reasons
+    (reason,) = gate(examples, good, tmp_path, served=old).reasons
     assert 'reads "sign" as a category' in reason
 
 
@@ -192,17 +192,17 @@ def damaged(name):
     ],
 )
 def test_a_version_that_cannot_score_todays_data_refuses(examples, good, tmp_path, build, why):
-    result = gate(examples, good, tmp_path, incumbent=build(tmp_path / "old", good))
+    result = gate(examples, good, tmp_path, served=build(tmp_path / "old", good))
 
     (reason,) = result.reasons
     assert why in reason and "--skip-comparison" in reason
-    assert result.metrics["accuracy"] == GOOD and result.incumbent is None
+    assert result.metrics["accuracy"] == GOOD and result.served is None
 
 
 def test_skipping_the_comparison_keeps_the_floors(examples, good, worse, tmp_path):
-    released = gate(examples, worse, tmp_path, incumbent=good, skip=True)
+    released = gate(examples, worse, tmp_path, served=good, skip=True)
     assert released.passed and "not compared" in released.warnings[0]
-    assert not gate(examples, worse, tmp_path, incumbent=good, skip=True, min_accuracy=0.99).passed
+    assert not gate(examples, worse, tmp_path, served=good, skip=True, min_accuracy=0.99).passed
 
 
 def test_unknown_classes_are_wrong_and_nan_is_refused(good, tmp_path):
@@ -242,13 +242,13 @@ def test_images_come_in_small_batches_and_mistakes_have_thumbnails(tmp_path):
     assert [check.slice for check in result.checks if not check.passed] == [(("class", "a"),)]
     (mistake,) = result.mistakes
     assert (mistake.actual, mistake.predicted, mistake.values) == ("a", "g", {"file": "0.png"})
-    thumbnail = Image.open(io.BytesIO(base64.b64decode(mistake.thumbnail)))
+    thumbnail = Image.open(io.BytesIO(base64.b64decode(mistake.thumbnail))).convert("RGB")
     assert thumbnail.size == (224, 168) and thumbnail.getpixel((0, 0)) == (120, 120, 120)
 
 
 def test_tfma_reads_the_results(examples, good, worse, tmp_path):
     slicing = {"by": ["region", "sign"], "min_accuracy": 0.7}
-    result = gate(examples, worse, tmp_path, incumbent=good, slices=[slicing])
+    result = gate(examples, worse, tmp_path, served=good, slices=[slicing])
 
     loaded = tfma.load_eval_result(str(tmp_path))
     overall = loaded.get_metrics_for_slice()

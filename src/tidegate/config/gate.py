@@ -5,7 +5,8 @@ from typing import Any
 from pydantic import PositiveInt, field_validator, model_validator
 from typing_extensions import Self
 
-from tidegate.config.section import Metric, Section, Share
+from tidegate.config.section import Section, Share
+from tidegate.metrics import MetricName
 
 
 class Slicing(Section):
@@ -14,7 +15,7 @@ class Slicing(Section):
     `- by: race`."""
     min_accuracy: Share | None = None
     """The least accuracy on each slice. With no floor, the slices are only reported."""
-    floors: dict[Metric, Share] = {}
+    floors: dict[MetricName, Share] = {}
     """Floors on other metrics of each slice, such as `{recall: 0.5}`."""
     min_size: PositiveInt = 30
     """A slice with fewer eval examples than this is too noisy to refuse a model."""
@@ -44,13 +45,13 @@ class Slicing(Section):
 
 
 class Gate(Section):
-    metric: Metric = "accuracy"
+    metric: MetricName = "accuracy"
     """What the comparison with the version in service, and the default floor, are about."""
     min_accuracy: Share | None = None
     """The least accuracy. With no floor at all, a model must beat guessing the majority class."""
     max_regression: Share = 0.005
     """How far `metric` may fall below that of the version in service."""
-    floors: dict[Metric, Share] = {}
+    floors: dict[MetricName, Share] = {}
     """Floors on other metrics, such as `{f1: 0.6}`."""
     slices: tuple[Slicing, ...] = ()
     """Parts of the eval data to score apart, each with floors of its own if you wish."""

@@ -1,11 +1,13 @@
 """What every part of the configuration has in common."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from tidegate.metrics import MetricName
+
 Share = Annotated[float, Field(ge=0, le=1)]
-Metric = Literal["accuracy", "auc", "precision", "recall", "f1", "mean_class_accuracy", "top5"]
+Metric = MetricName
 
 
 class Section(BaseModel):

@@ -1,35 +1,38 @@
 """What the gate measured and decided. Reading it takes neither TensorFlow nor NumPy."""
 
-from typing import ClassVar, Final, Literal
+from typing import TYPE_CHECKING, ClassVar, Final, Literal
 
-from tidegate.config.section import Metric
+from pydantic import ConfigDict
+
+from tidegate.metrics import METRICS
+from tidegate.metrics.estimates import Difference, Interval
 from tidegate.records.base import Record, Value
 
-Interval = tuple[float, float]
-
-TITLES: Final[dict[str, str]] = {
-    "accuracy": "Accuracy",
-    "top5": "Top-5 accuracy",
-    "mean_class_accuracy": "Mean class accuracy",
-    "auc": "AUC",
-    "precision": "Precision",
-    "recall": "Recall",
-    "f1": "F1",
-}
+TITLES: Final = {name: metric.title for name, metric in METRICS.items()}
 
 
-class Difference(Value):
-    """The candidate less the version in service, on the same examples."""
+class _OfBothModels(Value):
+    """Stored JSON, and programs written against the release, call the served model `incumbent`."""
 
-    value: float
-    interval: Interval
+    model_config = ConfigDict(
+        alias_generator=lambda name: name.replace("served", "incumbent"),
+        populate_by_name=True,
+        serialize_by_alias=True,
+    )
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            if name.startswith("incumbent"):
+                return getattr(self, name.replace("incumbent", "served"))
+            return super().__getattr__(name)
 
 
 class Check(Value):
     kind: Literal["output", "floor", "guess", "comparison", "slice"]
     passed: bool
     sentence: str
-    metric: Metric | None = None
+    metric: str | None = None
     value: float | None = None
     threshold: float | None = None
     """The least value that passes; for `guess`, the value to exceed."""
@@ -37,13 +40,13 @@ class Check(Value):
     """(column, value) pairs."""
 
 
-class Slice(Value):
+class Slice(_OfBothModels):
     values: tuple[str, ...]
     size: int
     metrics: dict[str, float]
     interval: Interval
-    """Of accuracy."""
-    incumbent: dict[str, float] | None = None
+    """Of the target's first metric."""
+    served: dict[str, float] | None = None
 
 
 class SliceTable(Value):
@@ -59,14 +62,14 @@ class SliceTable(Value):
         return tuple(zip(self.columns, part.values, strict=True))
 
 
-class ClassScore(Value):
+class ClassScore(_OfBothModels):
     name: str
     size: int
     precision: float | None
     """None if the class is never predicted."""
     recall: float
     f1: float
-    incumbent_recall: float | None = None
+    served_recall: float | None = None
 
 
 class Confusion(Value):
@@ -99,7 +102,7 @@ class Mistake(Value):
     """A small JPEG, in base64."""
 
 
-class Evaluation(Record):
+class Evaluation(Record, _OfBothModels):
     FILE: ClassVar[str] = "evaluation.json"
 
     passed: bool
@@ -110,7 +113,7 @@ class Evaluation(Record):
 
     size: int = 0
     """How many eval examples were scored."""
-    metric: Metric = "accuracy"
+    metric: str = "accuracy"
     """The one that the comparison is about."""
     positive: str | None = None
     """The class that precision, recall and F1 are about. Without one they are macro averages."""
@@ -118,8 +121,8 @@ class Evaluation(Record):
     """The candidate's. A metric that this eval data does not define is left out."""
     intervals: dict[str, Interval] = {}
     """At 95%, like every interval here."""
-    incumbent: dict[str, float] | None = None
-    """The metrics of the version in service, if there is one and it was scored."""
+    served: dict[str, float] | None = None
+    """The metrics of the served model, if there is one and it was scored."""
     differences: dict[str, Difference] = {}
 
     slices: tuple[SliceTable, ...] = ()
@@ -128,7 +131,7 @@ class Evaluation(Record):
     curves_class: str | None = None
     """The class that the curves are about, where there are two."""
     curves: Curves = Curves()
-    incumbent_curves: Curves | None = None
+    served_curves: Curves | None = None
     mistakes: tuple[Mistake, ...] = ()
     """The most confident first."""
 

@@ -9,8 +9,8 @@ import tensorflow as tf
 from apache_beam.options.pipeline_options import PipelineOptions
 from PIL import Image
 
-from tidegate.components.evaluator import evaluate
 from tidegate.components.examples import shards
+from tidegate.components.gate.evaluating import evaluate
 from tidegate.config import Gate
 from tidegate.records.dataset import Column, Dataset, pixels_folder, split_folder
 from tidegate.records.manifest import Manifest
@@ -18,11 +18,11 @@ from tidegate.records.manifest import Manifest
 BEAM_ARGS = ["--runner=FnApiRunner", "--sdk_container_image=unused"]
 
 
-def gate(examples, candidate, folder, incumbent=None, skip=False, **settings):
+def gate(examples, candidate, folder, served=None, skip=False, **settings):
     return evaluate(
         examples,
         candidate,
-        incumbent,
+        served,
         Gate.model_validate(settings),
         skip,
         str(folder),

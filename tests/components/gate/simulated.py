@@ -5,7 +5,7 @@ import collections
 import numpy as np
 from scipy.special import softmax
 
-from tidegate.components.gate.answers import Answers, Classes
+from tidegate.targets.classification import Answers, Classes
 
 
 def probabilities(actual, width, skill, seed=0):

@@ -19,7 +19,7 @@ def score(columns, stored=None, **settings):
         array = np.array([v.encode() for v in values], object) if is_text else np.float32(values)
         kept[name] = slices.join([slices.keep(part) for part in np.array_split(array, 2)]), stored
     slicing = Slicing(by=tuple(columns), **settings)
-    return slices.score(slicing, kept, given, None, classes), given
+    return slices.tabulate(slicing, kept, given, None, classes), given
 
 
 def test_a_pair_of_columns_equals_a_group_by():

@@ -4,10 +4,10 @@ import pytest
 
 from tests.components.gate.simulated import answers, classes_of, probabilities
 from tidegate.components.gate import judging, verdict
-from tidegate.components.gate.answers import Classes
 from tidegate.config.gate import Gate, Slicing
 from tidegate.errors import InputError
 from tidegate.records.evaluation import Slice, SliceTable
+from tidegate.targets.classification import Classes
 
 TWO = np.repeat([0, 1], [950, 50])
 SEVEN = np.repeat(np.arange(7), [400, 200, 100, 100, 100, 50, 50])
@@ -17,10 +17,10 @@ CASES = [
 ]
 
 
-def judge(actual, table, positive=None, incumbent=None, **settings):
+def judge(actual, table, positive=None, served=None, **settings):
     classes = classes_of(actual, "abcdefg"[: table.shape[1]], positive)
-    old = None if incumbent is None else answers(classes, actual, incumbent)
-    return judging.judge(Gate(**settings), classes, answers(classes, actual, table), old)
+    old = None if served is None else answers(classes, actual, served)
+    return judging.decide(Gate(**settings), classes, answers(classes, actual, table), old)
 
 
 def always(guess, actual):
@@ -56,17 +56,17 @@ def test_each_missed_floor_is_a_reason():
 
 def test_a_drop_of_exactly_the_allowance_passes():
     for right in range(5, 1001):
-        assert verdict.check_regression(Gate(), (right - 5) / 1000, right / 1000).passed
-    assert not verdict.check_regression(Gate(), 0.85 - 1e-8, 0.855).passed
-    assert verdict.check_regression(Gate(max_regression=0), 0.85, 0.85).passed
+        assert verdict.check_drop(Gate(), (right - 5) / 1000, right / 1000).passed
+    assert not verdict.check_drop(Gate(), 0.85 - 1e-8, 0.855).passed
+    assert verdict.check_drop(Gate(max_regression=0), 0.85, 0.85).passed
 
 
 def test_a_narrow_miss_shows_enough_digits():
     (floor,) = verdict.check_floors(Gate(min_accuracy=0.85), {"accuracy": 0.849996})
     assert "0.849996, below the floor of 0.85" in floor.sentence
-    drop = verdict.check_regression(Gate(), 0.84999, 0.855)
+    drop = verdict.check_drop(Gate(), 0.84999, 0.855)
     assert "a drop of 0.00501, more than the 0.005 allowed" in drop.sentence
-    tiny = verdict.check_regression(Gate(max_regression=0), 0.85, 0.85001)
+    tiny = verdict.check_drop(Gate(max_regression=0), 0.85, 0.85001)
     assert "0.85000, against 0.85001" in tiny.sentence
 
 
@@ -75,7 +75,7 @@ def test_a_refusal_that_may_be_chance_says_so(spoilt, doubtful):
     actual = np.arange(100) % 2
     perfect = np.eye(2, dtype=np.float32)[actual]
     table = np.concatenate([1 - perfect[:spoilt], perfect[spoilt:]])
-    result = judge(actual, table, incumbent=perfect)
+    result = judge(actual, table, served=perfect)
     assert not result.passed
     assert any("may be chance" in warning for warning in result.warnings) == doubtful
 
@@ -90,7 +90,7 @@ def test_a_refusal_that_may_be_chance_says_so(spoilt, doubtful):
 )
 def test_a_rule_on_an_undefined_metric_is_bad_input(settings, message):
     with pytest.raises(InputError, match=message):
-        judging.require_defined(Gate(**settings), Classes.of({"a": 9}, "b", "ab"), {"a": 9})
+        judging.require_decidable(Gate(**settings), Classes.of({"a": 9}, "b", "ab"))
 
 
 def slice_table(count, size=50):

@@ -45,7 +45,7 @@ def refused_run(folder, names, kind="table"):
     actual = np.arange(3000) % len(names)
     classes = classes_of(actual, names, CLASS if len(names) == 2 else None)
     new, old = (answers(classes, actual, probabilities(actual, len(names), s)) for s in (2, 3))
-    scores = {"metrics": {"accuracy": 0.5}, "incumbent": {"accuracy": 0.6}, "interval": (0.4, 0.6)}
+    scores = {"metrics": {"accuracy": 0.5}, "served": {"accuracy": 0.6}, "interval": (0.4, 0.6)}
     weak = Slice(values=(VALUE,), size=99, **scores)
     table = SliceTable(columns=(COLUMN,), slices=(weak,), min_size=30)
     Image.new("RGB", (64, 48), "teal").save(jpeg := io.BytesIO(), "JPEG")
@@ -56,7 +56,7 @@ def refused_run(folder, names, kind="table"):
         values={COLUMN: VALUE},
         thumbnail=base64.b64encode(jpeg.getvalue()).decode(),
     )
-    evaluation = judging.judge(config.gate, classes, new, old, slices=[table])
+    evaluation = judging.decide(config.gate, classes, new, old, slices=[table])
     counts = {split: dict.fromkeys(names, size) for size, split in enumerate(SPLITS, 700)}
     dataset = Dataset(kind=kind, label=COLUMN, columns=(), counts=counts)
     curves = {"train/loss": [(1, 0.9), (2, 0.5)], "validation/loss": [(2, 0.6)]}
@@ -91,7 +91,7 @@ def findings(**more):
     moved = ColumnFindings(
         name=COLUMN, type="category", rows=9, missing=1, top=[(VALUE, 8)], shifts=[shift]
     )
-    return Findings(columns=(*calm, moved), compared_with_service=True, **more)
+    return Findings(columns=(*calm, moved), compared_with_served=True, **more)
 
 
 @pytest.fixture(scope="module")
@@ -107,8 +107,8 @@ def test_the_numbers_are_those_of_the_result(browser, refused):
     assert browser.texts(".reason") == list(result.reasons) and len(result.reasons) == 2
     for name, value in result.metrics.items():
         assert browser.texts(f"[data-metric={name}] .candidate") == [f"{value:.4f}"]
-        old = evaluation.incumbent[name]
-        assert browser.texts(f"[data-metric={name}] .incumbent") == [f"{old:.4f}"]
+        old = evaluation.served[name]
+        assert browser.texts(f"[data-metric={name}] .served") == [f"{old:.4f}"]
     assert browser.texts("[data-split]") == [f"{size:,}" for size in result.examples.values()]
     assert browser.texts("[data-step]") == ["1.5 s", "1 h 6 min"]
     cells = [int(text.split()[0].replace(",", "")) for text in browser.texts(".matrix tbody td")]

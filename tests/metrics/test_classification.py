@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from scipy import stats
 from sklearn import metrics as sk
-from sklearn.calibration import calibration_curve
 
 from tests.components.gate.simulated import answers, classes_of, probabilities
-from tidegate.components.gate import diagnostics, metrics
-from tidegate.components.gate.answers import Classes
+from tidegate import metrics
+from tidegate.metrics import METRICS
+from tidegate.targets.classification import Classes
 
 
 def sample(shares, size=1500, positive=None, skill=1.5):
@@ -71,7 +71,7 @@ def test_probabilities_are_not_kept_for_imagenet():
 def test_the_interval_of_accuracy_is_wilsons(size, skill):
     _, _, classes, given = sample([0.5, 0.5], size, skill=skill)
     wilson = stats.binomtest(given.correct.sum(), size).proportion_ci(method="wilson")
-    assert metrics.accuracy(given, classes).interval() == pytest.approx(tuple(wilson))
+    assert METRICS["accuracy"].estimate(given, classes).interval() == pytest.approx(tuple(wilson))
 
 
 @pytest.mark.parametrize(("shares", "positive"), [([0.8, 0.2], "b"), ([1 / 7] * 7, None)])
@@ -85,7 +85,7 @@ def test_intervals_agree_with_a_paired_bootstrap(shares, positive):
 
     for name in metrics.measure(new, classes):
         values = np.array([[each[name] for each in pair] for pair in resampled])
-        first, second = (metrics.estimate(name, model, classes) for model in (new, old))
+        first, second = (METRICS[name].estimate(model, classes) for model in (new, old))
         spreads = values[:, 0].std(), (values[:, 0] - values[:, 1]).std()
         widths = np.ptp(first.interval()), np.ptp(first.minus(second).interval)
         assert widths == pytest.approx(2 * 1.96 * np.array(spreads), rel=0.12), name
@@ -98,33 +98,6 @@ def test_an_interval_holds_its_level_with_two_examples_a_class():
     for _ in range(300):
         predicted = np.where(random.random(len(actual)) < 0.7, actual, (actual + 1) % 60)
         given = answers(classes, actual, one_hot[predicted])
-        low, high = metrics.estimate("mean_class_accuracy", given, classes).interval()
+        low, high = METRICS["mean_class_accuracy"].estimate(given, classes).interval()
         covered.append(low <= 0.7 <= high)
     assert 0.91 < np.mean(covered) < 0.99
-
-
-def test_the_curves_equal_scikit_learn():
-    actual = np.random.default_rng(3).integers(2, size=2000)
-    yes = np.random.default_rng(4).beta(1 + actual, 2 - actual).astype(np.float32)
-    classes = classes_of(actual, "ab", "b")
-    curves = diagnostics.curves(answers(classes, actual, np.stack([1 - yes, yes], 1)), classes)
-
-    assert sk.auc(*zip(*curves.roc, strict=True)) == pytest.approx(
-        sk.roc_auc_score(actual, yes), abs=1e-3
-    )
-    seen, said = calibration_curve(actual, yes, n_bins=10)
-    assert np.array(curves.calibration)[:, :2] == pytest.approx(np.stack([said, seen], 1))
-
-
-def test_a_large_confusion_matrix_shows_the_classes_most_often_confused():
-    names = [f"class {number}" for number in range(100)]
-    actual = np.repeat(np.arange(100), 5)
-    predicted = actual.copy()
-    predicted[np.flatnonzero(actual == 70)[:3]], predicted[0] = 30, 1
-    classes = classes_of(actual, names)
-    given = answers(classes, actual, np.eye(100, dtype=np.float32)[predicted])
-
-    confusion = diagnostics.confusion(given, classes)
-    assert confusion.classes == ("class 70", "class 30", "class 0", "class 1")
-    assert confusion.counts[0] == (2, 3, 0, 0) and not confusion.complete
-    assert confusion.commonest == (("class 70", "class 30", 3), ("class 0", "class 1", 1))

@@ -5,7 +5,6 @@ import pytest
 from sklearn import metrics as sk
 
 from tests.modules.toy import rows, toy, train
-from tidegate.modules.estimator import metrics
 from tidegate.records.manifest import Manifest
 
 
@@ -58,28 +57,3 @@ def test_a_rare_class_with_the_threshold_chosen_on_validation(tmp_path):
     assert best > sk.f1_score(actual, chance > 0.5)
     threshold = Manifest.load(trained.export).threshold
     np.testing.assert_array_equal(scores.predicted, chance >= threshold)
-
-
-def test_ties_are_ranked_as_scikit_learn_ranks_them():
-    random = np.random.default_rng(0)
-    counts, actual = random.integers(1, 4, (400, 8)), random.integers(8, size=400)
-    probabilities = counts / counts.sum(axis=1, keepdims=True)
-    tally = metrics.Tally(8, None)
-    tally.add(probabilities, actual)
-    values = tally.measure().values
-    assert values["top5"] == pytest.approx(sk.top_k_accuracy_score(actual, probabilities, k=5))
-    assert values["auc"] == pytest.approx(
-        sk.roc_auc_score(actual, probabilities, multi_class="ovr")
-    )
-
-
-def test_what_the_examples_do_not_define_is_left_out():
-    tally = metrics.Tally(2, positive=1)
-    tally.add(np.array([[0.9, 0.1], [0.4, 0.6]]), np.array([0, 0]))
-    assert tally.measure("auto") == metrics.Measured({"accuracy": 0.5, "mean_class_accuracy": 0.5})
-
-
-def test_a_threshold_parts_neighbouring_scores():
-    low = np.float32(0.3)
-    scores = np.array([low, np.nextafter(low, np.float32(1))])
-    assert scores[0] < np.float32(metrics.best_cut(scores, np.array([False, True]))) <= scores[1]

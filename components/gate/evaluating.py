@@ -1,0 +1,71 @@
+"""The gate's work from end to end: score both models, slice, decide, and save the result."""
+
+import pydantic
+
+from tidegate.components.gate import feeds, judging, scoring, slices, tfma_files
+from tidegate.components.gate.rows import EvalSplit
+from tidegate.components.gate.verdict import SKIP_FLAG
+from tidegate.components.parallel.beam_jobs import Pipelines
+from tidegate.config import Gate
+from tidegate.errors import InputError
+from tidegate.records.evaluation import Evaluation
+from tidegate.records.manifest import Manifest
+from tidegate.targets import target_of
+
+
+def evaluate(
+    examples: str,
+    candidate: str,
+    served: str | None,
+    gate: Gate,
+    skip_comparison: bool,
+    folder: str,
+    pipelines: Pipelines,
+) -> Evaluation:
+    """Judges one SavedModel against another, and saves the result in `folder`."""
+    split, manifest = EvalSplit.of(examples), Manifest.load(candidate)
+    if not (size := split.dataset.size("eval")):
+        raise InputError("There are no eval examples. Give data.eval, or raise data.eval_share.")
+
+    old, old_manifest, obstacle = None, None, None
+    if served and not skip_comparison:
+        try:
+            old, old_manifest = _open(served, split)
+        except feeds.CannotScoreError as error:
+            obstacle = str(error)
+    labels = target_of(manifest).code.labels_of(split.dataset, manifest, old_manifest)
+    judging.require_decidable(gate, labels)
+    sources = slices.sources(gate.slices, split)
+
+    new = scoring.Contender(candidate, feeds.for_candidate(manifest))
+    request = scoring.ScoringRequest(split, labels, new, old, tuple(sources.values()))
+    scored = scoring.score_split(request, folder, pipelines())
+    if len(scored.candidate) != size:
+        raise RuntimeError(f"{examples} holds {len(scored.candidate)} eval examples, not {size}.")
+
+    columns = {by: (scored.slice_columns[s], split.types.get(s)) for by, s in sources.items()}
+    answers = scored.candidate, scored.served
+    tables = [slices.tabulate(slicing, columns, *answers, labels) for slicing in gate.slices]
+    result = judging.decide(gate, labels, *answers, obstacle or scored.obstacle, tables)
+
+    warnings = [*labels.warnings("The model", manifest), *result.warnings]
+    if old_manifest and scored.served:
+        warnings += labels.warnings("The version in service", old_manifest)
+    if served and skip_comparison:
+        warnings.append(f"The model was not compared with the version in service ({SKIP_FLAG}).")
+    result = result.model_copy(
+        update={"warnings": tuple(warnings), "mistakes": tuple(scored.mistakes)}
+    )
+    tfma_files.save(result, folder, examples, candidate, served)
+    result.save(folder)
+    return result
+
+
+def _open(folder: str, split: EvalSplit) -> tuple[scoring.Contender, Manifest]:
+    try:
+        manifest = Manifest.find(folder)
+    except pydantic.ValidationError:
+        manifest = None
+    if manifest is None:
+        raise feeds.CannotScoreError(f"its {Manifest.FILE} is missing or damaged")
+    return scoring.Contender(folder, feeds.for_served(folder, manifest, split)), manifest

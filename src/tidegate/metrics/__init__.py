@@ -1,0 +1,71 @@
+"""The metrics. The config, validation, the gate and the report all know them from this table.
+
+The config imports it, and NumPy would make that a quarter slower. So the formulas call only
+the methods of the arrays that they are given.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Final, Literal
+
+from tidegate.metrics import classification as of_classes
+from tidegate.metrics.estimates import Estimate
+
+if TYPE_CHECKING:
+    from tidegate.targets import Answers, Labels
+
+
+@dataclasses.dataclass(frozen=True)
+class Metric:
+    """Its functions take the `Answers` and the `Labels` of its target."""
+
+    title: str
+    estimate: Callable[[Any, Any], Estimate | None]
+    """The value and its interval. None if these examples do not define it."""
+    blind_guess: Callable[[Any, Any], tuple[float, str]]
+    """The best that a model can score without looking at its input, and how, in words."""
+    why_undefined: Callable[[Any], str | None] = lambda labels: None
+    """Tells from the labels alone, and so before anything is scored."""
+    less_is_better: bool = False
+    target: str = "classification"
+
+
+# In the order of the report. The first of each target is the one that slices are drawn by.
+METRICS: Final = {
+    "accuracy": Metric("Accuracy", of_classes.accuracy, of_classes.guess_majority),
+    "top5": Metric(
+        "Top-5 accuracy", of_classes.top5, of_classes.guess_top5, of_classes.too_few_for_top5
+    ),
+    "mean_class_accuracy": Metric(
+        "Mean class accuracy", of_classes.mean_class_accuracy, of_classes.guess_one_class
+    ),
+    "auc": Metric("AUC", of_classes.auc, lambda *_: (0.5, "guessing"), of_classes.cannot_rank),
+    "precision": Metric(
+        "Precision", of_classes.precision, of_classes.guess_precision, of_classes.no_positive
+    ),
+    "recall": Metric("Recall", of_classes.recall, of_classes.guess_recall, of_classes.no_positive),
+    "f1": Metric("F1", of_classes.f1, of_classes.guess_f1, of_classes.no_positive),
+}
+
+if TYPE_CHECKING:
+    MetricName = str
+else:
+    MetricName = Literal[tuple(METRICS)]
+
+
+def of_target(target: str) -> dict[str, Metric]:
+    return {name: metric for name, metric in METRICS.items() if metric.target == target}
+
+
+def estimate_all(answers: Answers, labels: Labels) -> dict[str, Estimate]:
+    """Leaves out the metrics that these examples do not define."""
+    found = {
+        name: each.estimate(answers, labels) for name, each in of_target(labels.target).items()
+    }
+    return {name: estimate for name, estimate in found.items() if estimate}
+
+
+def measure(answers: Answers, labels: Labels) -> dict[str, float]:
+    return {name: estimate.value for name, estimate in estimate_all(answers, labels).items()}

@@ -1,0 +1,59 @@
+"""A metric's value, with a confidence interval for it and for its difference from another model's.
+
+An estimate holds every example's influence on the value (the delta method; DeLong's for AUC).
+The squared influences sum to the variance. Subtracting two models' influences example by
+example pairs the comparison, so what both find hard adds no noise.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from typing import TYPE_CHECKING, Any
+
+from tidegate.records.base import Value
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+Interval = tuple[float, float]
+
+_Z = 1.959963984540054  # 95%, two-sided
+
+
+class Difference(Value):
+    """The candidate less the served model, on the same examples."""
+
+    value: float
+    interval: Interval
+
+
+@dataclasses.dataclass(frozen=True)
+class Estimate:
+    value: float
+    influence: NDArray[Any]
+    support: int
+    """How many examples the value rests on, for when they all agree and show no variance."""
+
+    @classmethod
+    def mean(cls, each: NDArray[Any]) -> Estimate:
+        """Of a number, or a truth, for each example."""
+        value = float(each.mean(dtype=float))
+        return cls(value, (each.astype(float) - value) / len(each), len(each))
+
+    def interval(self) -> Interval:
+        """Wilson's interval, at the sample size that gives a proportion this variance."""
+        p, variance = self.value, float(self.influence @ self.influence)
+        size = p * (1 - p) / variance if variance > 1e-24 and 0 < p < 1 else self.support
+        pull = _Z**2 / size
+        centre = (p + pull / 2) / (1 + pull)
+        reach = math.sqrt(p * (1 - p) * pull + pull**2 / 4) / (1 + pull)
+        return max(0.0, min(p, centre - reach)), min(1.0, max(p, centre + reach))
+
+    def minus(self, other: Estimate) -> Difference:
+        value, influence = self.value - other.value, self.influence - other.influence
+        # At least what one disagreement would give: two models that agree on a small sample
+        # are not thereby known to be equal.
+        variance = max(float(influence @ influence), max(self.support, other.support) ** -2)
+        reach = _Z * math.sqrt(variance)
+        return Difference(value=value, interval=(max(-1, value - reach), min(1, value + reach)))

@@ -1,0 +1,46 @@
+"""Released names of the gate, on today's code."""
+
+import dataclasses
+from typing import Any
+
+from tidegate import metrics
+from tidegate.components.gate import judging, scoring
+from tidegate.targets import classification
+
+
+class Classes(classification.Classes):
+    @classmethod
+    def of(cls, counts: Any, positive: Any, candidate: Any, incumbent: Any = ()) -> Any:
+        return super().of(counts, positive, candidate, incumbent)
+
+
+def estimate(metric: str, answers: Any, classes: Any) -> Any:
+    return metrics.METRICS[metric].estimate(answers, classes)
+
+
+def require_defined(gate: Any, classes: Any, counts: Any) -> None:
+    present = {name: count for name, count in counts.items() if count}
+    judging.require_decidable(gate, dataclasses.replace(classes, counts=present))
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    split: Any
+    classes: Any
+    candidate: Any
+    incumbent: Any
+    slice_columns: Any
+
+
+class Scored(scoring.ScoredRows):
+    incumbent = property(lambda self: self.served)
+
+    def __init__(
+        self, candidate: Any, incumbent: Any, obstacle: Any, slice_columns: Any, mistakes: Any
+    ) -> None:
+        super().__init__(candidate, incumbent, obstacle, slice_columns, mistakes)
+
+
+def score(plan: Plan, scratch: str, pipeline: Any) -> Scored:
+    scored = scoring.score_split(scoring.ScoringRequest(*vars(plan).values()), scratch, pipeline)
+    return Scored(*vars(scored).values())

@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+from sklearn import metrics as sk
+
+from tidegate.metrics import held_out
+
+
+def test_ties_are_ranked_as_scikit_learn_ranks_them():
+    random = np.random.default_rng(0)
+    counts, actual = random.integers(1, 4, (400, 8)), random.integers(8, size=400)
+    probabilities = counts / counts.sum(axis=1, keepdims=True)
+    tally = held_out.Tally(8, None)
+    tally.add(probabilities, actual)
+    values = tally.measure().values
+    assert values["top5"] == pytest.approx(sk.top_k_accuracy_score(actual, probabilities, k=5))
+    assert values["auc"] == pytest.approx(
+        sk.roc_auc_score(actual, probabilities, multi_class="ovr")
+    )
+
+
+def test_what_the_examples_do_not_define_is_left_out():
+    tally = held_out.Tally(2, positive=1)
+    tally.add(np.array([[0.9, 0.1], [0.4, 0.6]]), np.array([0, 0]))
+    assert tally.measure("auto") == held_out.Measured({"accuracy": 0.5, "mean_class_accuracy": 0.5})
+
+
+def test_a_threshold_parts_neighbouring_scores():
+    low = np.float32(0.3)
+    scores = np.array([low, np.nextafter(low, np.float32(1))])
+    assert scores[0] < np.float32(held_out.best_cut(scores, np.array([False, True]))) <= scores[1]

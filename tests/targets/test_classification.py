@@ -1,0 +1,35 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import metrics as sk
+
+from tests.components.gate.simulated import answers, classes_of
+from tidegate.targets import classification
+
+
+def test_the_curves_equal_scikit_learn():
+    actual = np.random.default_rng(3).integers(2, size=2000)
+    yes = np.random.default_rng(4).beta(1 + actual, 2 - actual).astype(np.float32)
+    classes = classes_of(actual, "ab", "b")
+    curves = classification.curves(answers(classes, actual, np.stack([1 - yes, yes], 1)), classes)
+
+    assert sk.auc(*zip(*curves.roc, strict=True)) == pytest.approx(
+        sk.roc_auc_score(actual, yes), abs=1e-3
+    )
+    tenths = pd.DataFrame({"said": yes, "seen": actual}).groupby(yes // 0.1)
+    expected = tenths.mean().assign(size=tenths.size())
+    assert np.array(curves.calibration) == pytest.approx(expected.to_numpy())
+
+
+def test_a_large_confusion_matrix_shows_the_classes_most_often_confused():
+    names = [f"class {number}" for number in range(100)]
+    actual = np.repeat(np.arange(100), 5)
+    predicted = actual.copy()
+    predicted[np.flatnonzero(actual == 70)[:3]], predicted[0] = 30, 1
+    classes = classes_of(actual, names)
+    given = answers(classes, actual, np.eye(100, dtype=np.float32)[predicted])
+
+    confusion = classification.confusion(given, classes)
+    assert confusion.classes == ("class 70", "class 30", "class 0", "class 1")
+    assert confusion.counts[0] == (2, 3, 0, 0) and not confusion.complete
+    assert confusion.commonest == (("class 70", "class 30", 3), ("class 0", "class 1", 1))
