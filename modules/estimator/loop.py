@@ -10,17 +10,16 @@ from typing import Any
 import tensorflow as tf
 
 from tidegate.errors import InputError
-from tidegate.modules.estimator import checkpoints, summaries, variables, warm_start
+from tidegate.modules.estimator import checkpoints, internals, summaries, warm_start
 from tidegate.modules.estimator.checkpoints import Checkpoints
 from tidegate.modules.estimator.distribution import cluster
 from tidegate.modules.estimator.distribution.devices import Devices, precision
+from tidegate.modules.estimator.internals import Review
 from tidegate.modules.estimator.model_fn import Classifier
 from tidegate.modules.estimator.validation import Validator
 from tidegate.modules.learners import Together
 from tidegate.modules.learners.board import Board
 from tidegate.modules.task import Reading
-
-Review = Callable[[str], dict[str, Any]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,7 +74,7 @@ class Loop:
         watch = summaries.Watch(plan.steps, board)
         # Saving batch-norm statistics averages them over all workers, so each has to save.
         spare = os.path.join(self.classifier.task.scratch, "checkpoints")
-        saver = _Saver(
+        saver = internals.Saver(
             self.checkpoints.folder if review else spare,
             plan.checkpoint_steps,
             # In a cluster, `train_and_evaluate` leaves evaluation to a process of its own.
@@ -98,7 +97,7 @@ class Loop:
                 keep_checkpoint_max=0 if review else 1,
             )
             tf.estimator.train_and_evaluate(
-                _estimator(self.classifier, config, review),
+                internals.estimator(self.classifier.model_fn, config, review),
                 tf.estimator.TrainSpec(self._train_input, plan.steps, [start, watch, saver, stop]),
                 tf.estimator.EvalSpec(self._validation_input, steps=None, throttle_secs=0),
             )
@@ -123,60 +122,6 @@ class Loop:
         if not task.is_heavy:
             batch_size = max(batch_size, 1024)
         return task.read(Reading("validation", batch_size, training=False))
-
-
-def _estimator(
-    classifier: Classifier, config: tf.estimator.RunConfig, review: Review | None
-) -> tf.estimator.Estimator:
-    """A cluster deep-copies its Estimator, so this one reaches all else through closures."""
-
-    class Estimator(tf.estimator.Estimator):
-        def evaluate(self, checkpoint_path: str, **_: Any) -> dict[str, Any]:
-            assert review, "Only the chief evaluates."
-            return review(checkpoint_path)
-
-        def _assert_members_are_not_overridden(self) -> None:
-            """Allows the `evaluate` above, which keeps its graph between checkpoints."""
-
-    # A strategy would have AutoGraph rewrite all that `model_fn` calls. One device does not.
-    autograph = tf.__internal__.autograph
-    as_written = autograph.tf_convert(
-        classifier.model_fn, autograph.control_status_ctx(), convert_by_default=False
-    )
-    return Estimator(
-        lambda features, labels, mode: as_written(features, labels, mode), config=config
-    )
-
-
-class _Saver(tf.estimator.CheckpointSaverHook):
-    def __init__(self, folder: str, every: int, listeners: list[Any]) -> None:
-        super().__init__(
-            folder,
-            save_steps=every,
-            checkpoint_basename=checkpoints.BASENAME,
-            listeners=listeners,
-            save_graph_def=False,
-        )
-        # Or it would run the session once more at every step, to see whether it is time.
-        self._set_steps_per_run(1)
-
-    def begin(self) -> None:
-        # The stock hook opens an event file with a copy of the default graph, which nobody reads.
-        with tf.Graph().as_default():
-            tf.compat.v1.summary.FileWriterCache.get(self._checkpoint_dir)
-        super().begin()
-
-    def after_create_session(self, session: tf.compat.v1.Session, coord: Any) -> None:
-        """Unlike the stock hook, saves neither the graph nor weights that have not moved."""
-        step = variables.steps_done(session)
-        self._timer.update_last_triggered_step(step)
-        # Listeners expect a first save here, and skip it.
-        for listener in self._listeners:
-            listener.after_save(session, step)
-
-    def end(self, session: tf.compat.v1.Session) -> None:
-        super().end(session)
-        tf.compat.v1.summary.FileWriterCache.clear()
 
 
 class _Listener(tf.estimator.CheckpointSaverListener):

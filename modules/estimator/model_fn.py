@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tidegate.modules.estimator import layer_effects, optimizers, summaries, variables
+from tidegate.modules.estimator import internals, optimizers, summaries, variables
 from tidegate.modules.estimator.distribution import devices
 from tidegate.modules.estimator.own_model import Functions, OwnModel
 from tidegate.modules.estimator.plan import TrainingPlan
@@ -36,7 +36,7 @@ class Classifier:
         if self.canned and mode == Mode.TRAIN:
             return self._train_canned(self.canned, features, labels)
 
-        with tf.name_scope("model"), layer_effects.recorded() as effects:
+        with tf.name_scope("model"), internals.recorded() as effects:
             functions = self.own.load() if self.own else Functions(self.task.inference)
             logits = self._logits(functions, features, training=mode == Mode.TRAIN)
             probabilities = self.task.head.predictions(logits)

@@ -4,13 +4,13 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 from tensorflow.compat.v1 import train as v1
 
 from tidegate.config import Train
 from tidegate.modules.estimator import variables
 from tidegate.modules.estimator.distribution import devices
+from tidegate.modules.estimator.internals import ScheduledFtrl, ftrl_scale
 from tidegate.modules.estimator.plan import Rates
 
 Gradients = Sequence[tuple[tf.Tensor | tf.IndexedSlices, tf.Variable]]
@@ -39,7 +39,7 @@ def optimizer(settings: Train, rate: tf.Tensor) -> v1.Optimizer:
     """One of tf.compat.v1's, since Keras's do not work in an Estimator under a strategy."""
     if settings.optimizer == "sgd":
         return v1.MomentumOptimizer(rate, settings.momentum)
-    classes = {"adam": v1.AdamOptimizer, "adagrad": v1.AdagradOptimizer, "ftrl": _ScheduledFtrl}
+    classes = {"adam": v1.AdamOptimizer, "adagrad": v1.AdagradOptimizer, "ftrl": ScheduledFtrl}
     return classes[str(settings.optimizer)](rate)
 
 
@@ -72,9 +72,7 @@ class Optimizers(v1.Optimizer):
                 continue
             if (linear := ftrl.get_slot(variable, "linear")) is not None:
                 weights = variables.read(session, variable)
-                rate = 1 if isinstance(ftrl, _ScheduledFtrl) else ftrl._learning_rate
-                rate = session.run(rate) if tf.is_tensor(rate) else rate
-                sums[linear] = -weights * np.sqrt(ftrl._initial_accumulator_value) / rate
+                sums[linear] = -weights * ftrl_scale(ftrl, session)
         variables.assign(session, sums)
 
     def _owner(self, variable: tf.Variable) -> v1.Optimizer:
@@ -100,28 +98,3 @@ def minimise(
             clipped, _ = tf.clip_by_global_norm([g for g, _ in gradients], clip_norm, norm)
             gradients = [(g, v) for g, (_, v) in zip(clipped, gradients, strict=True)]
     return optimizers.apply_gradients(gradients), norm
-
-
-class _ScheduledFtrl(v1.FtrlOptimizer):
-    """Scales each step by the rate. The stock one scales the weights, so a decay shrinks them."""
-
-    def _resource_apply_dense(self, grad: tf.Tensor, var: tf.Variable) -> tf.Operation:
-        return tf.raw_ops.ResourceApplyFtrl(**self._arguments(grad, var))
-
-    def _resource_apply_sparse(
-        self, grad: tf.Tensor, var: tf.Variable, indices: tf.Tensor
-    ) -> tf.Operation:
-        return tf.raw_ops.ResourceSparseApplyFtrl(indices=indices, **self._arguments(grad, var))
-
-    def _arguments(self, gradient: tf.Tensor, variable: tf.Variable) -> dict[str, Any]:
-        return {
-            "var": variable.handle,
-            "accum": self.get_slot(variable, "accum").handle,
-            "linear": self.get_slot(variable, "linear").handle,
-            "grad": gradient,
-            "lr": self._learning_rate_tensor,
-            "l1": 0.0,
-            "l2": 0.0,
-            "lr_power": -0.5,
-            "multiply_linear_by_lr": True,
-        }

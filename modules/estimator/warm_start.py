@@ -11,6 +11,7 @@ import numpy as np
 import numpy.typing as npt
 import tensorflow as tf
 
+from tidegate import wording
 from tidegate.modules.estimator import model_fn, variables
 from tidegate.modules.task import Task
 from tidegate.records.base import Record
@@ -63,7 +64,7 @@ class Start(tf.estimator.SessionRunHook):
         if fresh:
             self.warnings.append(
                 f"train.warm_start: {len(fresh)} of {len(trainable)} variables are new or changed "
-                f"shape, and started afresh ({', '.join(fresh[:3])}{', …' * (len(fresh) > 3)})."
+                f"shape, and started afresh ({wording.some(fresh, 3, str)})."
             )
 
 

@@ -7,7 +7,7 @@ MOVED = {
     "modules.devices": "modules.estimator.distribution.devices",
     "modules.export": "modules.saved_model.export",
     "modules.export:export": "moved.trainer:export",
-    "modules.layer_effects": "modules.estimator.layer_effects",
+    "modules.layer_effects": "modules.estimator.internals",
     "modules.loop": "modules.estimator.loop",
     "modules.model_fn": "modules.estimator.model_fn",
     "modules.optimizers": "modules.estimator.optimizers",

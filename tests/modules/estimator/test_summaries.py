@@ -2,6 +2,7 @@
 
 import pytest
 import tensorflow as tf
+from sklearn.metrics import accuracy_score, log_loss, roc_auc_score
 
 from tests.modules.toy import toy, train
 
@@ -12,17 +13,24 @@ def trained(tmp_path_factory):
     return train(task, tmp_path_factory.mktemp("summaries"))
 
 
-def test_the_curves_are_in_the_event_files(trained):
-    for name in (
-        "train/loss",
-        "train/accuracy",
-        "train/learning_rate",
-        "train/gradient_norm",
-        "validation/loss",
-        "validation/auc",
-    ):
-        split, tag = name.split("/")
-        assert trained.logged(tag, split) == pytest.approx(trained.curve(name))
+def test_the_event_files_and_the_curves_hold_what_the_model_scores(trained):
+    actual, scores = trained.score()
+    step = trained.record.exported_step
+    expected = {
+        "loss": log_loss(actual, scores.probabilities),
+        "auc": roc_auc_score(actual, scores.probabilities[:, 1]),
+        "accuracy": accuracy_score(actual, scores.predicted),
+    }
+    for tag, value in expected.items():
+        assert trained.logged(tag, "validation")[step] == pytest.approx(value, abs=1e-5)
+        assert trained.curve(f"validation/{tag}")[step] == pytest.approx(value, abs=1e-5)
+
+
+def test_every_step_of_a_short_run_is_drawn(trained):
+    assert trained.logged("learning_rate") == pytest.approx(dict.fromkeys(range(40), 0.02))
+    right = [32 * accuracy for accuracy in trained.logged("accuracy").values()]
+    assert right == [round(count) for count in right]
+    assert sum(right[-8:]) / 256 > 0.8
 
 
 def test_each_variable_is_described_on_request(trained):

@@ -11,8 +11,8 @@ import tensorflow as tf
 import tensorflow_transform as tft
 from tfx_bsl.coders.example_coder import RecordBatchToExamplesEncoder
 
+from tidegate.components.data_checks.expectations import transform_schema
 from tidegate.components.examples import shards
-from tidegate.components.schema import transform_schema
 from tidegate.components.transform import analyse
 from tidegate.config import Config
 from tidegate.config.features import raw_columns

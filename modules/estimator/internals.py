@@ -1,0 +1,159 @@
+"""All that the Trainer takes from the private parts of Keras, Estimator and TensorFlow.
+
+tests/modules/estimator/test_internals.py fails when one of them moves.
+"""
+
+import contextlib
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import tensorflow as tf
+from keras.src.engine import base_layer_utils
+from keras.src.legacy_tf_layers.base import Layer as CollectionLayer
+from keras.src.utils.tf_utils import get_reachable_from_inputs
+
+from tidegate.modules.estimator import checkpoints, variables
+
+Review = Callable[[str], dict[str, Any]]
+
+
+class Effects:
+    """What layers ask for beside their output: batch-norm updates and regularisation losses.
+
+    Keras keeps these on each layer and leaves the graph's collections empty, so a `model_fn` that
+    does not hold every layer would lose them without a word.
+    """
+
+    def __init__(self) -> None:
+        self.layers: dict[int, tf.keras.layers.Layer] = {}
+
+    def updates(self) -> list[tf.Operation]:
+        own = [update for layer in self._keras() if layer.trainable for update in layer._updates]
+        return _runnable(own + tf.compat.v1.get_collection(tf.compat.v1.GraphKeys.UPDATE_OPS))
+
+    def losses(self) -> list[tf.Tensor]:
+        # `layer.losses` repeats those of nested layers, which are here in their own right.
+        losses = tf.compat.v1.losses.get_regularization_losses()
+        for layer in self._keras():
+            losses += [*layer._losses, *(penalty() for penalty in layer._callable_losses)]
+        runnable = _runnable([loss for loss in losses if loss is not None])
+        return [tf.reduce_sum(tf.cast(loss, tf.float32)) for loss in runnable]
+
+    def _keras(self) -> list[tf.keras.layers.Layer]:
+        """Less tf.compat.v1.layers, which do fill the collections."""
+        return [layer for layer in self.layers.values() if not isinstance(layer, CollectionLayer)]
+
+
+@contextlib.contextmanager
+def recorded() -> Iterator[Effects]:
+    """Notes every layer that is called inside."""
+    effects = Effects()
+    # Each call enters this object. It belongs to the thread, and so to one replica.
+    calls = base_layer_utils.call_context()
+    enter = calls.enter
+
+    def note(layer: tf.keras.layers.Layer, *arguments: Any, **options: Any) -> Any:
+        effects.layers[id(layer)] = layer
+        return enter(layer, *arguments, **options)
+
+    calls.enter = note
+    try:
+        yield effects
+    finally:
+        del calls.enter
+
+
+def _runnable(candidates: list[Any]) -> list[Any]:
+    """Less those from a functional model's first pass, over a `keras.Input` that nothing feeds."""
+    if not candidates:
+        return []
+    operations = tf.compat.v1.get_default_graph().get_operations()
+    unfed = get_reachable_from_inputs([op for op in operations if op.type == "Placeholder"])
+    return [candidate for candidate in candidates if candidate not in unfed]
+
+
+def estimator(
+    model_fn: Callable[..., Any], config: tf.estimator.RunConfig, review: Review | None
+) -> tf.estimator.Estimator:
+    """A cluster deep-copies its Estimator, so this one reaches all else through closures."""
+
+    class Estimator(tf.estimator.Estimator):
+        def evaluate(self, checkpoint_path: str, **_: Any) -> dict[str, Any]:
+            assert review, "Only the chief evaluates."
+            return review(checkpoint_path)
+
+        def _assert_members_are_not_overridden(self) -> None:
+            """Allows the `evaluate` above, which keeps its graph between checkpoints."""
+
+    # A strategy would have AutoGraph rewrite all that `model_fn` calls. One device does not.
+    autograph = tf.__internal__.autograph
+    as_written = autograph.tf_convert(
+        model_fn, autograph.control_status_ctx(), convert_by_default=False
+    )
+    return Estimator(
+        lambda features, labels, mode: as_written(features, labels, mode), config=config
+    )
+
+
+class Saver(tf.estimator.CheckpointSaverHook):
+    def __init__(self, folder: str, every: int, listeners: list[Any]) -> None:
+        super().__init__(
+            folder,
+            save_steps=every,
+            checkpoint_basename=checkpoints.BASENAME,
+            listeners=listeners,
+            save_graph_def=False,
+        )
+        # Or it would run the session once more at every step, to see whether it is time.
+        self._set_steps_per_run(1)
+
+    def begin(self) -> None:
+        # The stock hook opens an event file with a copy of the default graph, which nobody reads.
+        with tf.Graph().as_default():
+            tf.compat.v1.summary.FileWriterCache.get(self._checkpoint_dir)
+        super().begin()
+
+    def after_create_session(self, session: tf.compat.v1.Session, coord: Any) -> None:
+        """Unlike the stock hook, saves neither the graph nor weights that have not moved."""
+        step = variables.steps_done(session)
+        self._timer.update_last_triggered_step(step)
+        # Listeners expect a first save here, and skip it.
+        for listener in self._listeners:
+            listener.after_save(session, step)
+
+    def end(self, session: tf.compat.v1.Session) -> None:
+        super().end(session)
+        tf.compat.v1.summary.FileWriterCache.clear()
+
+
+class ScheduledFtrl(tf.compat.v1.train.FtrlOptimizer):
+    """Scales each step by the rate. The stock one scales the weights, so a decay shrinks them."""
+
+    def _resource_apply_dense(self, grad: tf.Tensor, var: tf.Variable) -> tf.Operation:
+        return tf.raw_ops.ResourceApplyFtrl(**self._arguments(grad, var))
+
+    def _resource_apply_sparse(
+        self, grad: tf.Tensor, var: tf.Variable, indices: tf.Tensor
+    ) -> tf.Operation:
+        return tf.raw_ops.ResourceSparseApplyFtrl(indices=indices, **self._arguments(grad, var))
+
+    def _arguments(self, gradient: tf.Tensor, variable: tf.Variable) -> dict[str, Any]:
+        return {
+            "var": variable.handle,
+            "accum": self.get_slot(variable, "accum").handle,
+            "linear": self.get_slot(variable, "linear").handle,
+            "grad": gradient,
+            "lr": self._learning_rate_tensor,
+            "l1": 0.0,
+            "l2": 0.0,
+            "lr_power": -0.5,
+            "multiply_linear_by_lr": True,
+        }
+
+
+def ftrl_scale(ftrl: tf.compat.v1.train.FtrlOptimizer, session: tf.compat.v1.Session) -> float:
+    """What Ftrl divides its linear sum by to get a weight, before any step."""
+    rate = 1 if isinstance(ftrl, ScheduledFtrl) else ftrl._learning_rate
+    rate = session.run(rate) if tf.is_tensor(rate) else rate
+    return math.sqrt(ftrl._initial_accumulator_value) / float(rate)
