@@ -3,9 +3,7 @@
 import dataclasses
 from collections.abc import Iterator
 from contextlib import closing
-from typing import TYPE_CHECKING
 
-import numpy as np
 import pyarrow as pa
 
 from tidegate.config import Data
@@ -13,12 +11,8 @@ from tidegate.pipeline.predict import predictions_file
 from tidegate.pipeline.predict.inputs import InputCode
 from tidegate.records.manifest import Manifest
 from tidegate.seams.data_kinds import DATA_KINDS
+from tidegate.targets import Scores, target_of
 from tidegate.wording import count
-
-if TYPE_CHECKING:
-    from tidegate.modules.saved_model.scoring import Scores
-
-MAX_LISTED_CLASSES = 20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,15 +49,8 @@ def predict(
     return Predicted(rows, tuple(found.warnings))
 
 
-def tabulate(heading: str, names: pa.Array, scores: "Scores", manifest: Manifest) -> pa.RecordBatch:
-    probabilities = scores.probabilities
-    columns = {
-        "prediction": pa.array(manifest.classes).take(scores.predicted),
-        "confidence": probabilities[np.arange(len(names)), scores.predicted],
-    }
-    if len(manifest.classes) <= MAX_LISTED_CLASSES:
-        for index, name in enumerate(manifest.classes):
-            columns[f"probability_{name}"] = probabilities[:, index]
+def tabulate(heading: str, names: pa.Array, scores: Scores, manifest: Manifest) -> pa.RecordBatch:
+    columns = target_of(manifest).code.prediction_columns(scores, manifest)
     if heading.casefold() in map(str.casefold, columns):
         heading = f"key_{heading}"
     return pa.RecordBatch.from_pydict({heading: names, **columns})

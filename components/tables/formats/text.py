@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
-import charset_normalizer
+from charset_normalizer import from_bytes
+from charset_normalizer.utils import identify_sig_or_bom
 from xopen import xopen
 
 from tidegate import files
@@ -21,8 +22,7 @@ MAX_LINE = 16 << 20
 
 # Left to choose among all encodings, charset-normalizer 3.5 took French in Windows-1252 for cp775,
 # and Polish in UTF-8 for cp949: a table has too little prose to tell. So any other must be set.
-_NARROW = ["utf_8", "cp1252"]
-_WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_CANDIDATES = ["utf_8", "cp1252", "utf_16_le", "utf_16_be"]
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 _ESCAPE = "surrogateescape"
 _ESCAPED_LINE = re.compile("(?m)^[^\n\udc80-\udcff]*[\udc80-\udcff].*")
@@ -89,19 +89,19 @@ def detect_encoding(path: str, configured: str | None) -> str | None:
     Only a byte order mark, which is no guess, outranks the setting.
     """
     top = head(path)
-    if top.startswith(codecs.BOM_UTF8):
-        return None
+    marked, _ = identify_sig_or_bom(top)
+    if marked or configured:
+        return None if marked == "utf_8" else marked or configured
     # A table in UTF-16 has a zero byte beside each separator.
-    if b"\0" in top:
-        found = charset_normalizer.from_bytes(top, threshold=1, cp_isolation=_NARROW + _WIDE).best()
-        if found and found.encoding in _WIDE and (found.bom or not configured):
-            return found.encoding
-    if not configured and len(_CONTROL.findall(top)) > max(2, len(top) / 20):
+    found = b"\0" in top and from_bytes(top, threshold=1, cp_isolation=_CANDIDATES).best()
+    if found and found.encoding.startswith("utf_16"):
+        return found.encoding
+    if len(_CONTROL.findall(top)) > max(2, len(top) / 20):
         raise InputError(
             f"{path}: this is a binary file, not a table. Give CSV or other delimited text, "
             "or Parquet."
         )
-    return configured
+    return None
 
 
 def chunks(path: str, encoding: str | None, span: "Span", size: int) -> Iterator[Chunk]:

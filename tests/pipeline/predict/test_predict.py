@@ -14,10 +14,10 @@ from pyarrow import parquet
 
 from tidegate.config import Data
 from tidegate.errors import InputError
-from tidegate.modules.saved_model.scoring import Scores
 from tidegate.pipeline.predict.streaming import predict, tabulate
 from tidegate.records.dataset import Column
 from tidegate.records.manifest import DEFAULT_SIGNATURE, KEY, LABEL, PROBABILITIES, Manifest
+from tidegate.targets.classification import Scores
 
 DATA = Data(train="nowhere.csv", label="label")
 COLUMNS = (Column(name="size (m)", type="number"), Column(name="colour", type="category"))
@@ -173,7 +173,7 @@ def test_a_lost_column_is_reported_before_tensorflow_loads(model, tmp_path):
     script = f"""
 import sys
 from tidegate.config import Data
-from tidegate.pipeline.predict import predict
+from tidegate.pipeline.predict.streaming import predict
 try:
     predict({model!r}, Data(train="x"), "in.csv", "out.csv", key=None, verbatim=False)
 except Exception as error:

@@ -81,6 +81,8 @@ SPELLINGS = {
     "UTF-16": as_csv(ROWS, delimiter="\t", lineterminator="\r\n").encode("utf-16"),
     "UTF-16, big end first": codecs.BOM_UTF16_BE + CLEAN.encode("utf-16-be"),
     "UTF-16 without BOM": CLEAN.encode("utf-16-le"),
+    "UTF-16 without BOM, big end first": CLEAN.encode("utf-16-be"),
+    "UTF-32": CLEAN.encode("utf-32"),
     "Windows-1252": CLEAN.encode("cp1252"),
     "two encodings": CLEAN.encode().replace("ë".encode(), b"\xeb", 3),
     "separate accents": unicodedata.normalize("NFD", CLEAN),
@@ -164,6 +166,10 @@ def test_many_files_each_in_its_own_dialect(source, clean, tmp_path):
 def test_settings_override_detection(clean, tmp_path):
     path = write(tmp_path, as_csv(ROWS, delimiter="~").encode("mac_roman"))
     assert prepare(path, separator="~", encoding="mac_roman")[0] == clean
+
+
+def test_the_content_decides_the_compression_and_not_the_name(clean, tmp_path):
+    assert prepare(write(tmp_path, CLEAN, "people.csv.gz"))[0] == clean
 
 
 def test_a_title_is_reported(tmp_path):
