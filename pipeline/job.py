@@ -1,11 +1,13 @@
 """Everything that one run of the DAG is built from."""
 
 import dataclasses
+from collections.abc import Mapping
 
 from tidegate import files, hashing
-from tidegate.config import Config
+from tidegate.config import Config, Feature
 from tidegate.pipeline.workspace import digests
 from tidegate.pipeline.workspace.root import Root
+from tidegate.seams.data_kinds import DATA_KINDS
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,16 +21,21 @@ class Flags:
 class Job:
     config: Config
     root: Root
-    flags: Flags
-    data_digest: str
+    flags: Flags = Flags()
+    # The runner fills in the rest, once it holds the root.
+    data_digest: str = ""
     model_files_digest: str = ""
     features_inferred: bool = False
+    run: int = 0
 
     @classmethod
     def of(cls, root: Root, flags: Flags) -> "Job":
-        config = root.config
-        data = digests.of_data(digests.data_files(config), root / "digests.json")
-        return cls(config, root, flags, data, digests.of_model_files(config))
+        return cls(root.config, root, flags).with_digests()
+
+    def with_digests(self) -> "Job":
+        data = digests.of_data(digests.data_files(self.config), self.root / "digests.json")
+        model_files = digests.of_model_files(self.config)
+        return dataclasses.replace(self, data_digest=data, model_files_digest=model_files)
 
     def fingerprint(self) -> str:
         """Equal fingerprints give equal results, so a run that has one need not be repeated."""
@@ -49,11 +56,12 @@ class Job:
         manifest = self.root.serving.manifest(version)
         return f"{version} {manifest and manifest.model_digest}"
 
-    def with_features(self) -> "Job":
-        """Chooses a table's features as `init` would, if the config lists none."""
-        if self.config.data.kind != "table" or self.config.features:
+    def with_features(self, chosen: Mapping[str, Feature] | None = None) -> "Job":
+        """If the config lists no features: those already `chosen`, or what `init` would choose."""
+        if self.config.features or not DATA_KINDS[self.config.data.kind].has_features:
             return self
         from tidegate.components.tables.inference.infer import infer_features
 
-        config = self.config.model_copy(update={"features": infer_features(self.config.data)})
+        features = chosen or infer_features(self.config.data)
+        config = self.config.model_copy(update={"features": features})
         return dataclasses.replace(self, config=config, features_inferred=True)

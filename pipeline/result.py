@@ -62,3 +62,9 @@ class Outputs(Value):
     evaluation: str | None = None
     blessing: str | None = None
     pushed_model: str | None = None
+
+    def folder(self, artifact: str) -> str:
+        """Of an artifact that the run is known to have made."""
+        folder: str | None = getattr(self, artifact)
+        assert folder, f"The run has no {artifact}."
+        return folder

@@ -49,16 +49,17 @@ def compile_definition(
     sets: Sets = None,
 ) -> None:
     """Write the Kubeflow Pipelines definition."""
-    plan, terminal = Deployment.of(loading.load(config, sets or ()), image, root), Terminal()
+    deployment = Deployment.of(loading.load(config, sets or ()), image, root)
+    terminal = Terminal()
     from tidegate.pipeline.kubeflow import definition
 
     definition.check_target(out)
-    definition.write(plan, out)
+    definition.write(deployment, out)
     # Only a warning, since whoever starts a run can give it other paths.
-    for sentence in plan.out_of_reach():
+    for sentence in deployment.out_of_reach():
         terminal.warn(sentence)
     terminal.say(f"Wrote {out}.")
-    _describe(plan, terminal)
+    _describe(deployment, terminal)
 
 
 @app.command()
@@ -77,16 +78,17 @@ def submit(
     sets: Sets = None,
 ) -> None:
     """Run the pipeline on Kubeflow Pipelines, now or on a schedule."""
-    plan, terminal = Deployment.of(loading.load(config, sets or ()), image, root), Terminal()
-    if problems := plan.out_of_reach():
+    deployment = Deployment.of(loading.load(config, sets or ()), image, root)
+    terminal = Terminal()
+    if problems := deployment.out_of_reach():
         raise InputError("\n".join(problems))
     when = None if cron is None else _with_seconds(cron)
     from tidegate.pipeline.kubeflow import definition, submission
 
-    name, account = plan.config.name, plan.config.kubeflow.service_account
+    name, account = deployment.config.name, deployment.config.kubeflow.service_account
     try:
         with tempfile.TemporaryDirectory() as scratch:
-            definition.write(plan, file := f"{scratch}/pipeline.yaml")
+            definition.write(deployment, file := f"{scratch}/pipeline.yaml")
             server = submission.Server(host, namespace, experiment=name)
             if when:
                 schedule, replaced = server.schedule(file, name, account, when)
@@ -95,7 +97,7 @@ def submit(
             else:
                 run = server.start(file, f"{name} {time.strftime('%Y-%m-%d %H:%M')}", account)
                 terminal.say(f"Started: {server.host}/#/runs/details/{run}")
-        _describe(plan, terminal)
+        _describe(deployment, terminal)
         if wait and not when:
             raise exits.Ended(_follow(server, run, terminal))
     except submission.ServerError as error:
@@ -114,11 +116,11 @@ def _follow(server: "Server", run: str, terminal: Terminal) -> Exit:
     return ending.code
 
 
-def _describe(plan: Deployment, terminal: Terminal) -> None:
-    cluster = plan.config.kubeflow
-    gpus = f"{plan.gpus} (kubeflow.gpus)"
+def _describe(deployment: Deployment, terminal: Terminal) -> None:
+    cluster = deployment.config.kubeflow
+    gpus = f"{deployment.gpus} (kubeflow.gpus)"
     volume = f"{cluster.volume}, at {cluster.mount}" if cluster.volume else "none"
-    lines = {"image": plan.image, "root": plan.root, "volume": volume, "GPUs": gpus}
+    lines = {"image": deployment.image, "root": deployment.root, "volume": volume, "GPUs": gpus}
     for name, line in {**lines, "account": cluster.service_account}.items():
         terminal.say(f"  {name:<9}{line}")
 

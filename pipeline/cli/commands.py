@@ -14,8 +14,7 @@ import tidegate
 from tidegate import files
 from tidegate.config import loading
 from tidegate.errors import InputError
-from tidegate.pipeline.cli import cluster_commands as kubeflow
-from tidegate.pipeline.cli import exits, summaries
+from tidegate.pipeline.cli import cluster_commands, exits, process, summaries
 from tidegate.pipeline.cli.options import (
     ConfigName,
     Json,
@@ -27,15 +26,16 @@ from tidegate.pipeline.cli.options import (
 )
 from tidegate.pipeline.cli.summaries import shown_path
 from tidegate.pipeline.cli.terminal import Terminal
-from tidegate.pipeline.job import Flags
+from tidegate.pipeline.job import Flags, Job
 from tidegate.pipeline.result import Result
 from tidegate.pipeline.runner import local, workers
 from tidegate.pipeline.runner.run import outputs_of, result_of
 from tidegate.pipeline.workspace import digests, releases
 from tidegate.pipeline.workspace.root import Root
+from tidegate.seams.data_kinds import DATA_KINDS
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-app.add_typer(kubeflow.app)
+app.add_typer(cluster_commands.app)
 
 
 def main() -> None:
@@ -112,11 +112,7 @@ def check(
     """Read the data as a run would, and say what is in it."""
     settings = loading.load(config, sets or ())
     digests.data_files(settings)
-    if settings.data.kind == "table":
-        from tidegate.components.tables.survey import survey
-    else:
-        from tidegate.components.images.survey import survey
-    found = survey(settings)
+    found = DATA_KINDS[settings.data.kind].load("tidegate.components.{}.survey").survey(settings)
     if as_json:
         print(found.model_dump_json(indent=1))
     else:
@@ -140,6 +136,7 @@ def run(
 ) -> None:
     """Check the data, train, compare with the version in service, and push if it passes."""
     place, terminal = open_root(config, root, sets), Terminal(stderr=as_json, verbose=verbose)
+    process.set_environment(place.config, place.path)
     if workers.is_assistant():
         terminal.say("Training beside the chief, which gives the verdict.")
         with exits.quietly():
@@ -148,7 +145,9 @@ def run(
             reason = "This worker only trains. The chief gives the verdict."
             print(Result(status="held", reasons=(reason,)).model_dump_json(indent=1))
         return
-    result = local.run(place, Flags(not no_push, accept_data_changes, skip_comparison), terminal)
+    flags = Flags(not no_push, accept_data_changes, skip_comparison)
+    with workers.leading(place.path):
+        result = local.run(Job(place.config, place, flags), terminal)
     _end(result, place, terminal, as_json, _promote_command(config, result, root, sets))
 
 
@@ -247,7 +246,9 @@ def promote(
 ) -> None:
     """Release a held model, if it still passes against what is in service now."""
     place, terminal = open_root(config, root, sets), Terminal(stderr=as_json, verbose=verbose)
-    _end(local.promote(place, number, skip_comparison, terminal), place, terminal, as_json)
+    process.isolate(place.config, place.path)
+    job = Job(place.config, place, Flags(skip_comparison=skip_comparison))
+    _end(local.promote(job, number, terminal), place, terminal, as_json)
 
 
 @app.command()

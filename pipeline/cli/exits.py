@@ -4,7 +4,6 @@ import contextlib
 import functools
 import io
 import os
-import signal
 import sys
 import tempfile
 import traceback
@@ -13,7 +12,7 @@ from typing import NoReturn
 
 from tidegate import files
 from tidegate.errors import Exit, InputError, RootBusyError
-from tidegate.pipeline.cli import capture
+from tidegate.pipeline.cli import capture, process
 from tidegate.pipeline.cli.terminal import Terminal
 from tidegate.pipeline.result import Result
 
@@ -26,7 +25,7 @@ class Ended(Exception):
 
 
 def conclude(command: Callable[[], object], as_json: bool) -> NoReturn:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    process.end_gently()
     if as_json and isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # JSON is UTF-8, whatever a cron job's locale.
     try:

@@ -12,6 +12,7 @@ from tidegate.pipeline.result import Outputs, Result
 from tidegate.pipeline.workspace.history import Entry
 from tidegate.records.evaluation import TITLES, Evaluation
 from tidegate.records.survey import Survey
+from tidegate.wording import first_lines
 
 _MOST_WARNINGS = 8
 _MOST_CLASSES = 12
@@ -30,10 +31,8 @@ def show_result(terminal: Terminal, result: Result, outputs: Outputs, promote: s
         _show_metrics(terminal, result, outputs)
     if result.warnings:
         terminal.say()
-        for warning in result.warnings[:_MOST_WARNINGS]:
+        for warning in first_lines(result.warnings, _MOST_WARNINGS, " in the report"):
             terminal.warn(warning)
-        if (more := len(result.warnings) - _MOST_WARNINGS) > 0:
-            terminal.warn(f"The report has {more} more.")
     terminal.say()
     terminal.say(_headline(result), f"bold {_COLOURS.get(result.status, 'red')}")
     for reason in result.reasons:
@@ -53,8 +52,7 @@ def show_survey(terminal: Terminal, survey: Survey) -> None:
     total = sum(survey.labels.values())
     classes = sorted(survey.labels.items(), key=lambda item: -item[1])
     rows = [(name, f"{n:,}", f"{n / total:.1%}") for name, n in classes[:_MOST_CLASSES]]
-    if (more := len(classes) - _MOST_CLASSES) > 0:
-        rows.append((f"and {more:,} more", "", ""))
+    rows += [(more, "", "") for more in first_lines(survey.labels, _MOST_CLASSES)[_MOST_CLASSES:]]
     terminal.say()
     _table(terminal, ("class", "examples>", "share>"), rows)
     terminal.say()

@@ -1,7 +1,6 @@
 """What a person sees while a command works: a line per step, and a bar while training."""
 
 import contextlib
-import dataclasses
 import logging
 import os
 import re
@@ -9,15 +8,14 @@ import sys
 import time
 from collections.abc import Iterator
 
+from rich import progress as bars
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.text import Text
 
-from tidegate.pipeline.result import Outputs
-from tidegate.records.dataset import SPLITS, Dataset
-from tidegate.records.findings import Findings
-from tidegate.records.manifest import Manifest
-from tidegate.records.training import PROGRESS, Training
+from tidegate.pipeline.cli import capture, process
+from tidegate.pipeline.runner.progress import Progress, StepLine
+from tidegate.pipeline.steps import STEPS, Step
+from tidegate.records.training import PROGRESS
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -27,16 +25,10 @@ def plain(text: object, style: str = "") -> Text:
     return Text(_CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(text)), style)
 
 
-@dataclasses.dataclass
-class StepLine:
-    cached: bool = False
-    outputs: Outputs = dataclasses.field(default_factory=Outputs)
-
-
-class Terminal:
+class Terminal(Progress):
     def __init__(self, *, stderr: bool = False, verbose: bool = False) -> None:
         self.verbose = verbose
-        # A descriptor of its own, because `chatter` points the standard ones at the log.
+        # A descriptor of its own, because `capture` points the standard ones at the log.
         stream = sys.stderr if stderr else sys.stdout
         file = os.fdopen(os.dup(stream.fileno()), "w", encoding=stream.encoding, errors="replace")
         self.console = Console(file=file, highlight=False, soft_wrap=True, emoji=False)
@@ -52,16 +44,25 @@ class Terminal:
         self.say(f"{name}, run {run}", "bold")
 
     @contextlib.contextmanager
+    def running(self, name: str, run: int, log: str) -> Iterator[None]:
+        with capture.capture_output(log, self.verbose):
+            self.begin(name, run)
+            yield
+
+    def loading(self) -> contextlib.AbstractContextManager[None]:
+        return process.heavy_imports()
+
+    @contextlib.contextmanager
     def step(self, name: str) -> Iterator[StepLine]:
-        line, start = StepLine(), time.monotonic()
+        step, line, start = STEPS.get(name, Step(name, "")), StepLine(), time.monotonic()
         try:
-            with self._bar(name):
+            with self._bar(step):
                 yield line
         except BaseException:
             self._line(Text("✗", "red"), name, f"{time.monotonic() - start:.1f} s", "")
             raise
         took = "cached" if line.cached else f"{time.monotonic() - start:.1f} s"
-        self._line(Text("✓", "green"), name, took, _gist(name, line.outputs))
+        self._line(Text("✓", "green"), name, took, step.gist(line.outputs))
 
     def _line(self, mark: Text, name: str, took: str, gist: str) -> None:
         line = Text.assemble(mark, f" {name:<16}", (f"{took:>8}", "dim"), "  ", plain(gist))
@@ -69,21 +70,22 @@ class Terminal:
         self.console.print(line)
 
     @contextlib.contextmanager
-    def _bar(self, name: str) -> Iterator[None]:
+    def _bar(self, step: Step) -> Iterator[None]:
         if self.verbose or not self.console.is_terminal:
             yield
             return
-        columns = (TextColumn(f"  {name:<16}"), BarColumn(24), TextColumn("{task.description}"))
-        progress = Progress(
-            *columns,
-            TimeRemainingColumn(compact=True),
+        progress = bars.Progress(
+            f"  {step.id:<16}",
+            bars.BarColumn(24),
+            "{task.description}",
+            bars.TimeRemainingColumn(compact=True),
             console=self.console,
             transient=True,
             refresh_per_second=4,
             redirect_stdout=False,
             redirect_stderr=False,
         )
-        PROGRESS.addHandler(handler := _BarHandler(progress))
+        PROGRESS.addHandler(handler := _BarHandler(progress, step.title))
         try:
             with progress:
                 yield
@@ -92,37 +94,12 @@ class Terminal:
 
 
 class _BarHandler(logging.Handler):
-    def __init__(self, progress: Progress) -> None:
+    def __init__(self, progress: bars.Progress, title: str) -> None:
         super().__init__()
-        self._progress, self._task = progress, progress.add_task("", total=None)
+        self._progress, self._task = progress, progress.add_task(title, total=None)
 
     def emit(self, record: logging.LogRecord) -> None:
         match record.args:
             case (int(step), int(steps), _):
                 text = record.getMessage()
                 self._progress.update(self._task, completed=step, total=steps, description=text)
-
-
-def _gist(step: str, outputs: Outputs) -> str:
-    if step == "Baseline" and outputs.baseline:
-        manifest = Manifest.find(outputs.baseline)
-        return f"the model of run {manifest.run}" if manifest else "nothing in service"
-    if step == "ExampleGen" and outputs.examples:
-        dataset = Dataset.load(outputs.examples)
-        return ", ".join(f"{dataset.size(split):,} {split}" for split in SPLITS)
-    if step == "DataCheck" and outputs.anomalies:
-        return "see the warnings" if Findings.load(outputs.anomalies).warnings else "no anomalies"
-    if step == "Trainer" and outputs.model_run:
-        return _training_gist(Training.load(outputs.model_run))
-    return ""
-
-
-def _training_gist(training: Training) -> str:
-    gist = f"{training.last_step:,} steps on {training.devices}"
-    if training.first_step:
-        gist += f", resumed at {training.first_step:,}"
-    if training.last_step < training.planned_steps:
-        gist += f", stopped before {training.planned_steps:,}"
-    if training.exported_step != training.last_step:
-        gist += f", best at {training.exported_step:,}"
-    return gist

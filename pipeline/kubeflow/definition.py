@@ -17,11 +17,14 @@ from kfp.dsl import HTML, Metrics, Output
 
 from tidegate import files
 from tidegate.errors import InputError
-from tidegate.pipeline.kubeflow.deployment import NODES, Deployment
+from tidegate.pipeline import steps
+from tidegate.pipeline.kubeflow.deployment import Deployment
 from tidegate.pipeline.kubeflow.packed_config import PackedConfig, data_parameters
 from tidegate.pipeline.result import Result, Status
+from tidegate.pipeline.steps import Step
 from tidegate.pipeline.workspace import stores
 
+REPORT = Step("Report", "handing the report to KFP")
 VERDICTS: tuple[Status, ...] = ("refused", "stopped")
 """Each has a task of its name, which runs only to fail."""
 
@@ -41,26 +44,26 @@ def _begin(
     skip_comparison: bool,
 ) -> str:
     from tidegate.pipeline.job import Flags
-    from tidegate.pipeline.kubeflow import tasks
+    from tidegate.pipeline.kubeflow import pod
     from tidegate.pipeline.kubeflow.packed_config import PackedConfig
 
-    parcel = PackedConfig(version=version, config=config, attachments=attachments)
+    packed = PackedConfig(version=version, config=config, attachments=attachments)
     flags = Flags(push, accept_data_changes, skip_comparison)
-    return tasks.begin(parcel, train_data, eval_data, root, overrides, flags)
+    return pod.begin(packed, train_data, eval_data, root, overrides, flags)
 
 
 def _step(node: str, run: str) -> str:
-    from tidegate.pipeline.kubeflow import tasks
+    from tidegate.pipeline.kubeflow import pod
 
-    return tasks.step(node, run)
+    return pod.step(node, run)
 
 
 def _report(run: str, metrics: Output[Metrics], report: Output[HTML]) -> NamedTuple(  # type: ignore[valid-type]
     "Verdict", [("Output", str), ("reasons", str)]
 ):
-    from tidegate.pipeline.kubeflow import tasks
+    from tidegate.pipeline.kubeflow import pod
 
-    result = tasks.report(run, report.path, metrics.log_metric)
+    result = pod.report(run, report.path, metrics.log_metric)
     return result.status, "\n".join(result.reasons)
 
 
@@ -88,13 +91,14 @@ def task_name(node: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])", "-", node).lower()
 
 
-def _pipeline(plan: Deployment) -> Any:
-    parcel, data = PackedConfig.of(plan.config), data_parameters(plan.config)
+def _pipeline(deployment: Deployment) -> Any:
+    packed, data = PackedConfig.of(deployment.config), data_parameters(deployment.config)
+    first, *others = steps.of(deployment.config)
 
     def pipeline(
         train_data: str = data["train"],
         eval_data: str = data.get("eval", ""),
-        root: str = plan.root,
+        root: str = deployment.root,
         overrides: str = "",
         push: bool = True,
         accept_data_changes: bool = False,
@@ -111,8 +115,8 @@ def _pipeline(plan: Deployment) -> Any:
             accept_data_changes: Take this run's data as the new normal.
             skip_comparison: Judge by the floors alone, not against the version in service.
         """
-        task = _task(plan, NODES[0], _begin)(
-            **parcel.model_dump(),
+        task = _task(deployment, first, _begin)(
+            **packed.model_dump(),
             train_data=train_data,
             eval_data=eval_data,
             root=root,
@@ -121,44 +125,45 @@ def _pipeline(plan: Deployment) -> Any:
             accept_data_changes=accept_data_changes,
             skip_comparison=skip_comparison,
         )
-        for node in NODES[1:]:
-            task = _task(plan, node, _step)(node=node, run=task.output)
-        verdict = _task(plan, "Report", _report)(run=task.output).outputs
+        for step in others:
+            task = _task(deployment, step, _step)(node=step.id, run=task.output)
+        verdict = _task(deployment, REPORT, _report)(run=task.output).outputs
         for status in VERDICTS:
             # KFP's local runner can test only an output of this name.
             with dsl.If(verdict["Output"] == status, name=f"if-{status}"):
                 code = int(Result(status=status).exit_code)
-                _task(plan, status, _fail)(reasons=verdict["reasons"], exit_code=code)
+                fail = _task(deployment, Step(status, "giving the verdict"), _fail)
+                fail(reasons=verdict["reasons"], exit_code=code)
 
-    name = re.sub(r"[^a-z0-9]+", "-", f"tidegate {plan.config.name}".lower())[:63].strip("-")
+    name = re.sub(r"[^a-z0-9]+", "-", f"tidegate {deployment.config.name}".lower())[:63].strip("-")
     return dsl.pipeline(pipeline, name=name)
 
 
-def _task(plan: Deployment, name: str, function: Callable[..., Any]) -> Callable[..., Any]:
-    component = dsl.component(function, base_image=plan.image, install_kfp_package=False)
-    component.component_spec.name = task_name(name)
+def _task(deployment: Deployment, step: Step, function: Callable[..., Any]) -> Callable[..., Any]:
+    component = dsl.component(function, base_image=deployment.image, install_kfp_package=False)
+    component.component_spec.name = task_name(step.id)
 
     def add(**inputs: Any) -> Any:
         # KFP's cache would see equal paths as equal data. TFX's cache looks at the content.
-        task = component(**inputs).set_display_name(name).set_caching_options(False)
-        if name not in VERDICTS:
-            _equip(plan, task, is_trainer=name == "Trainer")
+        task = component(**inputs).set_display_name(step.id).set_caching_options(False)
+        if step.id not in VERDICTS:
+            _equip(deployment, task, step.trains)
         return task
 
     return add
 
 
-def _equip(plan: Deployment, task: Any, is_trainer: bool) -> None:
-    cluster = plan.config.kubeflow
-    cpu = cluster.trainer_cpu if is_trainer else cluster.cpu
-    memory = cluster.trainer_memory if is_trainer else cluster.memory
+def _equip(deployment: Deployment, task: Any, trains: bool) -> None:
+    cluster = deployment.config.kubeflow
+    cpu = cluster.trainer_cpu if trains else cluster.cpu
+    memory = cluster.trainer_memory if trains else cluster.memory
     task.set_cpu_request(f"{cpu:f}").set_memory_request(memory).set_memory_limit(memory)
-    if is_trainer and plan.gpus:
-        task.set_accelerator_type("nvidia.com/gpu").set_accelerator_limit(plan.gpus)
+    if trains and deployment.gpus:
+        task.set_accelerator_type("nvidia.com/gpu").set_accelerator_limit(deployment.gpus)
         for label, value in cluster.gpu_nodes.items():
             kubernetes.add_node_selector(task, label, value)
     if cluster.volume:
         kubernetes.mount_pvc(task, cluster.volume, cluster.mount)
-    if plan.config.metadata.mysql:
+    if deployment.config.metadata.mysql:
         variables = {"password": stores.PASSWORD_VARIABLE}
         kubernetes.use_secret_as_env(task, cluster.mysql_secret, variables)

@@ -11,19 +11,6 @@ from tidegate.pipeline.kubeflow.packed_config import data_parameters, on_cluster
 from tidegate.pipeline.runner import beam_args
 from tidegate.pipeline.workspace import stores
 
-# Written out, so that compiling need not import TFX. A test holds it equal to the DAG.
-NODES = (
-    "Baseline",
-    "ExampleGen",
-    "StatisticsGen",
-    "Schema",
-    "DataCheck",
-    "Transform",
-    "Trainer",
-    "Evaluator",
-    "Pusher",
-)
-
 
 @dataclasses.dataclass(frozen=True)
 class Deployment:

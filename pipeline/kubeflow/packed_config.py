@@ -47,18 +47,18 @@ class PackedConfig(Value):
             file = Path(digests.existing("model.classes", classes)[0])
             attached[f"classes/{file.name}"] = file
             tree["model"]["classes"] = f"classes/{file.name}"
-        parcel = cls(
+        packed = cls(
             version=tidegate.__version__,
             config=yaml.safe_dump(tree, sort_keys=False, allow_unicode=True),
             attachments=_encode({name: path.read_bytes() for name, path in attached.items()}),
         )
-        if (size := len(parcel.model_dump_json().encode())) > _MOST_BYTES:
+        if (size := len(packed.model_dump_json().encode())) > _MOST_BYTES:
             raise InputError(
                 f"The config and the files that it names come to {size:,} bytes, and a Kubeflow "
                 f"step takes {_MOST_BYTES:,}. Put your model or the list of classes on the volume, "
                 f"under {config.kubeflow.mount}."
             )
-        return parcel
+        return packed
 
     def open(self, overrides: Sequence[str] = ()) -> Config:
         if self.version != tidegate.__version__:

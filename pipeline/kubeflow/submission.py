@@ -11,18 +11,17 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import kfp
 import urllib3
 from kfp_server_api import ApiException
 
 from tidegate.errors import Exit, InputError
-from tidegate.pipeline.kubeflow.definition import VERDICTS, task_name
-from tidegate.pipeline.kubeflow.deployment import NODES
+from tidegate.pipeline.kubeflow.definition import REPORT, VERDICTS, task_name
+from tidegate.pipeline.kubeflow.internals import Client
 from tidegate.pipeline.result import Result
+from tidegate.pipeline.steps import STEPS
 
 TOKEN_VARIABLE = "TIDEGATE_KFP_TOKEN"
 
-_REQUEST_SECONDS = 60
 _LONGEST_PAUSE = 10.0
 _FAILURES_IN_A_ROW = 30
 _ENDED = ("SUCCEEDED", "FAILED", "CANCELED", "SKIPPED")
@@ -38,16 +37,6 @@ class Ending:
     sentence: str
 
 
-class _Client(kfp.Client):
-    """KFP's client, less its waits: it tries a refused login five times, and never times out."""
-
-    def get_kfp_healthz(self, sleep_duration: int = 0) -> Any:
-        return self._healthz_api.get_healthz(_request_timeout=_REQUEST_SECONDS)
-
-    def get_run(self, run_id: str) -> Any:
-        return self._run_api.get_run(run_id, _request_timeout=_REQUEST_SECONDS)
-
-
 class Server:
     """One experiment on one server."""
 
@@ -56,7 +45,7 @@ class Server:
             raise InputError(f"--host {host}: give a URL, such as http://localhost:8080.")
         self.host = host.rstrip("/")
         with self._asking():
-            self._client = _Client(self.host, existing_token=os.environ.get(TOKEN_VARIABLE))
+            self._client = Client(self.host, existing_token=os.environ.get(TOKEN_VARIABLE))
             found = self._client.create_experiment(experiment, namespace=namespace)
         if not found.experiment_id:
             raise InputError(self._not_the_api())
@@ -94,7 +83,7 @@ class Server:
         for run in self._watch(run_id):
             details = (run.run_details and run.run_details.task_details) or ()
             states = {task.display_name: task.state for task in details}
-            for node in (*NODES, "Report"):
+            for node in (*STEPS, REPORT.id):
                 state = states.get(task_name(node)) or states.get(node)
                 if state in ("SUCCEEDED", "FAILED") and node not in told:
                     told.add(node)

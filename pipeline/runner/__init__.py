@@ -1,1 +1,1 @@
-"""Launches the steps of the DAG one by one, and keeps the books of the run."""
+"""Launches the steps of the DAG one by one, and records what they made."""

@@ -56,17 +56,6 @@ def check(config: Config, root: str) -> None:
             )
 
 
-def isolate(config: Config, root: str) -> None:
-    """Keeps a job that uses no cloud from looking for one. Call it before importing TFX.
-
-    Google's libraries ask a metadata server for credentials, which on a cloud machine is the
-    way to get them, and anywhere else a wait for nothing.
-    """
-    settings = config.model_dump_json(include={"data", "model"})
-    if config.beam.runner != "dataflow" and not files.is_remote(root) and "gs://" not in settings:
-        os.environ.setdefault("NO_GCE_CHECK", "true")
-
-
 @contextlib.contextmanager
 def jobs_of(step: str) -> Iterator[None]:
     """Labels the Beam jobs that a step starts, and explains their failures."""

@@ -11,14 +11,11 @@ from tfx.orchestration import metadata, pipeline
 from tfx.orchestration.local import runner_utils
 from tfx.orchestration.portable import launcher, runtime_parameter_utils
 from tfx.orchestration.portable.mlmd import execution_lib
-from tfx.proto.orchestration import pipeline_pb2
 
 from tidegate.pipeline.job import Job
 from tidegate.pipeline.runner import beam_args
+from tidegate.pipeline.steps import STEPS
 from tidegate.pipeline.workspace import digests
-
-# These read or write what is not an artifact: the user's schema, and `serving/`.
-_NEVER_CACHED = ("DataCheck", "Pusher")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +27,8 @@ class Launched:
 class CompiledDag:
     def __init__(self, job: Job, nodes: list[BaseNode], uid: str) -> None:
         self.names = [node.id for node in nodes]
+        for node in nodes:
+            node.exec_properties.update(_cache_key(job, node, uid))
         self._connection = job.root.history.connection
         self._pipeline = compiler.Compiler().compile(
             pipeline.Pipeline(
@@ -45,9 +44,6 @@ class CompiledDag:
             self._pipeline, {constants.PIPELINE_RUN_ID_PARAMETER_NAME: uid}
         )
         self._nodes = {n.pipeline_node.node_info.id: n.pipeline_node for n in self._pipeline.nodes}
-        content = {"ExampleGen": job.data_digest, "Baseline": job.in_service()}
-        for node in nodes:
-            _complete_cache_key(self._nodes[node.id], _code_of(node), content.get(node.id))
 
     def launch(self, name: str) -> Launched:
         deployment = runner_utils.extract_local_deployment_config(self._pipeline)
@@ -70,20 +66,12 @@ class CompiledDag:
         return Launched(outputs, cached=not execution.tmp_dir)
 
 
-def _code_of(node: BaseNode) -> str | None:
-    """The module of ours that a node executes."""
-    function = node.exec_properties.get("run_fn")
-    module = function.rpartition(".")[0] if function else type(node).__module__
-    return module if module.startswith("tidegate.") else None
-
-
-def _complete_cache_key(
-    node: pipeline_pb2.PipelineNode, module: str | None, content: str | None
-) -> None:
-    """Every parameter is part of TFX's cache key, whether the executor reads it or not."""
-    extras = {"code_digest": module and digests.of_code(module), "content_digest": content}
-    for key, digest in extras.items():
-        if digest:
-            node.parameters.parameters[key].field_value.string_value = digest
-    if node.node_info.id in _NEVER_CACHED:
-        node.execution_options.caching_options.enable_cache = False
+def _cache_key(job: Job, node: BaseNode, uid: str) -> dict[str, str]:
+    """TFX keys its cache on import paths and on parameters, even those that nothing reads."""
+    step = STEPS[node.id]
+    module = step.code or type(node).__module__
+    return {
+        "code_digest": digests.of_code(module) if module.startswith("tidegate.") else "",
+        # Only a retry of the same run can find an uncached step done.
+        "content_digest": step.content(job) if step.cached else uid,
+    }

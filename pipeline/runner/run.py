@@ -1,14 +1,20 @@
-"""One run's books: what each step made and took, and the result and report at the end."""
+"""One run: its steps, what each made and took, and the result and report at the end."""
 
+import contextlib
 import logging
 import os
 import time
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from tidegate import files
 from tidegate.components.publishing.release import Release
+from tidegate.config import Feature
 from tidegate.pipeline.job import Job
 from tidegate.pipeline.result import Outputs, Result, Status
+from tidegate.pipeline.runner import workers
+from tidegate.pipeline.runner.progress import Progress
+from tidegate.pipeline.steps import START, Step
 from tidegate.pipeline.workspace.history import Entry
 from tidegate.pipeline.workspace.root import Root
 from tidegate.records.dataset import SPLITS, Dataset
@@ -27,25 +33,41 @@ _log = logging.getLogger(__name__)
 class Run:
     """The entry is saved after every step, so another process can take the run up from there."""
 
-    def __init__(self, job: Job, entry: Entry) -> None:
-        self.job, self.entry = job, entry
+    def __init__(
+        self, job: Job, entry: Entry, features: Mapping[str, Feature] | None = None
+    ) -> None:
+        """`features` are those that an earlier process has inferred for this run."""
+        self.job, self.entry, self._features = job, entry, features
         self.folder = job.root.run_folder(entry.number)
+        self.log = os.path.join(self.folder, LOG)
 
     @property
     def outputs(self) -> Outputs:
         return outputs_of(self.job.root, self.entry)
 
-    def launch(self, steps: "CompiledDag", name: str) -> "Launched":
-        start = time.monotonic()
+    def attempt(self, steps: Sequence[Step], progress: Progress) -> BaseException | None:
+        """Launches the steps in turn. Returns what ended them early, if anything did."""
         try:
-            launched = steps.launch(name)
+            with progress.step(START.id), self._timed(START.id), progress.loading():
+                compiled = self._compile(steps)
+            for step in steps:
+                with progress.step(step.id) as line:
+                    line.cached = self.launch(compiled, step.id).cached
+                    line.outputs = self.outputs
+        except (Exception, KeyboardInterrupt) as error:
+            _log.exception("The run ended early.")
+            return error
+        return None
+
+    def launch(self, steps: "CompiledDag", name: str) -> "Launched":
+        try:
+            with self._timed(name):
+                launched = steps.launch(name)
         except DataRejected as rejected:
             # TFX deletes what a failed step wrote, and the report needs these.
             rejected.findings.save(self.folder)
             self._note_outputs({"anomalies": self.folder})
             raise
-        finally:
-            self.note_seconds(name, time.monotonic() - start)
         self._note_outputs(launched.outputs)
         if launched.cached:
             self._note(cached=(*self.entry.result.cached, name))
@@ -56,7 +78,7 @@ class Run:
         self._note(seconds=self.entry.result.seconds | {name: round(seconds, 2)})
 
     def finish(self, error: BaseException | None, started: float) -> Result:
-        """Closes the books, however the run ended. `started` is a `time.time()`."""
+        """Records the result, however the run ended. `started` is a `time.time()`."""
         self._note_verdict(error)
         self.note_seconds("total", time.time() - started)
         try:
@@ -70,6 +92,26 @@ class Run:
         if error is None and self.entry.command == "run":
             self.entry = self.entry.model_copy(update={"fingerprint": self.job.fingerprint()})
         return result_of(self.job.root, self.job.root.history.save(self.entry))
+
+    def _compile(self, steps: Sequence[Step]) -> "CompiledDag":
+        promoting = self.entry.command == "promote"
+        job = self.job if promoting else self.job.with_features(self._features)
+        if any(step.trains for step in steps):
+            workers.require_devices(job.config)
+        from tidegate.pipeline import dag
+        from tidegate.pipeline.runner.launcher import CompiledDag
+
+        number = self.entry.number
+        nodes = dag.promotion(job, number, self.outputs) if promoting else dag.training(job, number)
+        return CompiledDag(job, nodes, self.entry.uid)
+
+    @contextlib.contextmanager
+    def _timed(self, name: str) -> Iterator[None]:
+        start = time.monotonic()
+        try:
+            yield
+        finally:
+            self.note_seconds(name, time.monotonic() - start)
 
     def _note(self, **fields: object) -> None:
         result = self.entry.result.model_copy(update=fields)

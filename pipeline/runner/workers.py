@@ -1,7 +1,6 @@
 """A run on several machines. Each runs the same command, and TF_CONFIG tells them apart."""
 
 import contextlib
-import os
 from collections.abc import Iterator
 
 from tidegate.config import Config
@@ -20,10 +19,10 @@ def assist(config: Config, root: str) -> None:
     assert workers, "Only a worker of a cluster can assist."
     require_devices(config)
 
-    def train(order: str) -> None:
+    def train(request: str) -> None:
         from tidegate.modules import trainer
 
-        trainer.assist(order, workers)
+        trainer.assist(request, workers)
 
     with cluster.Member(workers, root) as member:
         member.assist(train)
@@ -47,12 +46,7 @@ def leading(root: str) -> Iterator[None]:
 
 def require_devices(config: Config) -> None:
     """Raises an InputError if the config demands a GPU and there is none."""
-    # Transform runs in this process too, and would otherwise take all of a GPU's memory.
-    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
-    if config.train.device == "cpu":
-        # A cluster's strategy would take any GPU that it sees.
-        os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    elif config.train.device == "gpu":
+    if config.train.device == "gpu":
         from tidegate.modules.estimator.distribution import devices
 
         devices.usable_gpus(config.train)

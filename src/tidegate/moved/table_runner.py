@@ -2,6 +2,7 @@
 
 MOVED = {
     "pipeline.beam_args": "pipeline.runner.beam_args",
+    "pipeline.beam_args:isolate": "pipeline.cli.process:isolate",
     "pipeline.chatter": "pipeline.cli.capture",
     "pipeline.chatter:diverted": "pipeline.cli.capture:capture_output",
     "pipeline.cli": "pipeline.cli.commands",
@@ -12,17 +13,23 @@ MOVED = {
     "pipeline.kubeflow.parcel:Parcel": "pipeline.kubeflow.packed_config:PackedConfig",
     "pipeline.kubeflow.plan": "pipeline.kubeflow.deployment",
     "pipeline.kubeflow.plan:Plan": "pipeline.kubeflow.deployment:Deployment",
-    "pipeline.kubeflow.tasks:Baton": "pipeline.kubeflow.tasks:Handover",
-    "pipeline.kubeflow.tasks:Order": "pipeline.kubeflow.tasks:RunRequest",
+    "pipeline.kubeflow.tasks": "pipeline.kubeflow.pod",
+    "pipeline.kubeflow.tasks:Baton": "pipeline.kubeflow.pod:Handover",
+    "pipeline.kubeflow.tasks:Order": "moved.runner:Order",
     "pipeline.local": "pipeline.runner.local",
+    "pipeline.local:heavy_imports": "moved.runner:heavy_imports",
+    "pipeline.local:promote": "moved.runner:promote",
+    "pipeline.local:run": "moved.runner:run",
     "pipeline.options": "pipeline.cli.options",
     "pipeline.reference": "pipeline.cli.reference",
     "pipeline.run": "pipeline.runner.run",
-    "pipeline.steps": "pipeline.runner.launcher",
+    "pipeline.steps:Launched": "pipeline.runner.launcher:Launched",
     "pipeline.steps:Steps": "pipeline.runner.launcher:CompiledDag",
     "pipeline.summaries": "pipeline.cli.summaries",
     "pipeline.terminal": "pipeline.cli.terminal",
     "pipeline.workers": "pipeline.runner.workers",
+    "pipeline.workers:assist": "moved.runner:assist",
+    "pipeline.workers:require_devices": "moved.runner:require_devices",
 }
 
-ARGUMENTS: dict[str, str] = {}
+ARGUMENTS = {"begin:parcel": "packed"}

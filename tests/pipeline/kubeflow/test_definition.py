@@ -9,11 +9,10 @@ from tests.cloud.jobs import write_images
 from tests.cloud.programs import REPOSITORY
 from tidegate.config import loading
 from tidegate.errors import InputError
-from tidegate.pipeline.job import Flags, Job
-from tidegate.pipeline.kubeflow import definition, tasks
-from tidegate.pipeline.kubeflow.deployment import NODES, Deployment
+from tidegate.pipeline.job import Flags
+from tidegate.pipeline.kubeflow import definition, pod
+from tidegate.pipeline.kubeflow.deployment import Deployment
 from tidegate.pipeline.kubeflow.packed_config import PackedConfig, data_override, data_parameters
-from tidegate.pipeline.workspace.root import Root
 
 DATAFLOW = "beam={runner: dataflow, project: a-project, region: r, temp_location: 'gs://bkt/tmp'}"
 
@@ -41,17 +40,10 @@ def pods(platform):
     return platform["platforms"]["kubernetes"]["deploymentSpec"]["executors"]
 
 
-@pytest.mark.slow
-def test_the_tasks_are_the_nodes_of_the_dag(tmp_path):
-    from tidegate.pipeline import dag
-
-    root = Root.of(loading.load("census"), str(tmp_path))
-    assert tuple(node.id for node in dag.training(Job.of(root, Flags()), 1)) == NODES
-
-
 def test_the_defaults_need_no_setting_and_name_nothing_of_this_machine(compiled):
     spec, platform = compiled()
-    steps = [definition.task_name(node) for node in (*NODES, "Report")]
+    steps = ["baseline", "example-gen", "statistics-gen", "schema", "data-check", "transform"]
+    steps += ["trainer", "evaluator", "pusher", "report"]
     found = spec["root"]["dag"]["tasks"]
     assert [found[step].get("dependentTasks") for step in steps[1:]] == [[s] for s in steps[:-1]]
     assert not any(found[step]["cachingOptions"].get("enableCache") for step in steps)
@@ -91,7 +83,7 @@ def test_dataflow_takes_the_steps_image_and_mysql_its_password_from_a_secret(com
 
 
 @pytest.mark.parametrize("source", ["census", "fashion", "examples/classic_census.yaml"])
-def test_a_config_comes_out_of_the_parcel_as_it_went_in(source):
+def test_a_config_comes_out_of_its_packing_as_it_went_in(source):
     path = source if source in loading.presets() else str(REPOSITORY / source)
     config = loading.load(path, ["data.positive='null'", "gate.max_regression=0.00001"])
     data = [data_override(key, path) for key, path in data_parameters(config).items()]
@@ -106,9 +98,9 @@ def test_a_users_model_travels_with_the_files_that_it_imports(tmp_path):
     (tmp_path / "blocks").mkdir()
     (tmp_path / "blocks/conv.py").write_text("SIZE = 3\n")
     (tmp_path / "private.py").write_text("KEY = 1\n")
-    parcel = PackedConfig.of(loading.load(str(config)))
-    assert "{{" not in parcel.config + parcel.attachments
-    file, function = parcel.open().model.own_code
+    packed = PackedConfig.of(loading.load(str(config)))
+    assert "{{" not in packed.config + packed.attachments
+    file, function = packed.open().model.own_code
     assert (function, os.path.basename(file)) == ("network", "model.py")
     assert sorted(os.listdir(os.path.dirname(file))) == ["blocks", "model.py"]
     with open(file, "rb") as arrived:
@@ -129,12 +121,12 @@ def test_a_users_model_travels_with_the_files_that_it_imports(tmp_path):
     ],
 )
 def test_bad_parameters_stop_the_run_and_still_reach_the_report(tmp_path, changes, words):
-    parcel = PackedConfig.of(loading.load("census"))
+    packed = PackedConfig.of(loading.load("census"))
     given = {"train_data": "preset:census/adult.data.gz", "overrides": ""} | changes
-    parcel = parcel.model_copy(update={"version": given.pop("version", parcel.version)})
-    baton = tasks.begin(parcel, **given, eval_data="", root=str(tmp_path / "root"), flags=Flags())
-    assert tasks.step("Trainer", baton) == baton
-    result = tasks.report(baton, str(tmp_path / "page"), lambda name, value: None)
+    packed = packed.model_copy(update={"version": given.pop("version", packed.version)})
+    handed = pod.begin(packed, **given, eval_data="", root=str(tmp_path / "root"), flags=Flags())
+    assert pod.step("Trainer", handed) == handed
+    result = pod.report(handed, str(tmp_path / "page"), lambda name, value: None)
     assert result.status == "stopped"
     assert words in result.reasons[0]
     assert words in (tmp_path / "page").read_text()

@@ -25,7 +25,7 @@ def api():
 @pytest.fixture
 def submit(api, capfd, monkeypatch):
     monkeypatch.setattr(submission, "_LONGEST_PAUSE", 0)
-    monkeypatch.setattr(exits.signal, "signal", lambda *_: None)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
     monkeypatch.delenv(submission.TOKEN_VARIABLE, raising=False)
 
     def submit(*options, host=api.url):

@@ -5,6 +5,7 @@ import pytest
 
 from tidegate.config import loading
 from tidegate.errors import InputError
+from tidegate.pipeline.cli import process
 from tidegate.pipeline.runner import beam_args
 
 DATAFLOW = "beam={runner: dataflow, project: a-project, region: r, temp_location: 'gs://bkt/tmp'}"
@@ -83,5 +84,5 @@ def test_what_cannot_work_is_refused(sets, root, words):
 )
 def test_only_a_job_with_no_cloud_in_it_goes_without_credentials(sets, root, isolated, monkeypatch):
     monkeypatch.setattr(os, "environ", {})
-    beam_args.isolate(config(*sets), root)
+    process.isolate(config(*sets), root)
     assert os.environ == ({"NO_GCE_CHECK": "true"} if isolated else {})

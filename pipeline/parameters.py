@@ -1,0 +1,70 @@
+"""What each component is told of a job. A step runs again when that changes.
+
+The imports that load TensorFlow are inside the functions, since every command reads steps.py.
+"""
+
+from typing import Any
+
+from tidegate import hashing
+from tidegate.components.publishing.release import ReleaseRequest
+from tidegate.pipeline.job import Job
+from tidegate.pipeline.workspace import digests
+
+Parameters = dict[str, Any]
+
+
+def baseline(job: Job) -> Parameters:
+    return {"serving": job.root.serving.folder, "version": job.root.serving.current() or 0}
+
+
+def example_gen(job: Job) -> Parameters:
+    from tidegate.components.example_gen import ExampleSettings
+
+    return {"source": ExampleSettings.of(job.config).as_json()}
+
+
+def data_check(job: Job) -> Parameters:
+    data = job.config.data
+    return {
+        "drift": job.config.drift.as_json(),
+        "schema_path": job.root.schema,
+        "accept": int(job.flags.accept_data_changes),
+        "held_out_by_design": int(bool(data.split_by) or not data.eval),
+        "features_inferred": int(job.features_inferred),
+    }
+
+
+def transform(job: Job) -> Parameters:
+    from tidegate.modules.transform import Settings
+
+    return {"settings": Settings.of(job.config).model_dump_json(exclude_none=True)}
+
+
+def trainer(job: Job) -> Parameters:
+    from tfx.proto.trainer_pb2 import EvalArgs
+
+    from tidegate.modules import trainer as module
+
+    # Tells the Trainer whether an interrupted run's checkpoints came from this code.
+    digest = hashing.of_text(digests.of_code(module.__name__), job.model_files_digest)
+    return {
+        "run_fn": f"{module.__name__}.run_fn",
+        "eval_args": EvalArgs(splits=["validation"]),
+        "custom_config": {**module.settings(job.config), "digest": digest},
+    }
+
+
+def evaluator(job: Job) -> Parameters:
+    return {"gate": job.config.gate.as_json(), "skip_comparison": int(job.flags.skip_comparison)}
+
+
+def pusher(job: Job) -> Parameters:
+    request = ReleaseRequest(
+        serving=job.root.serving.folder,
+        push=job.flags.push,
+        skip_comparison=job.flags.skip_comparison,
+        run=job.run,
+        data_digest=job.data_digest,
+        config=job.config.as_dict(),
+    )
+    return {"request": request.model_dump_json()}

@@ -1,0 +1,30 @@
+"""Whom the runner tells of its progress."""
+
+import contextlib
+import dataclasses
+from contextlib import AbstractContextManager
+
+from tidegate.pipeline.result import Outputs
+
+
+@dataclasses.dataclass
+class StepLine:
+    """Filled in by the runner, before the step's context ends."""
+
+    cached: bool = False
+    outputs: Outputs = dataclasses.field(default_factory=Outputs)
+
+
+class Progress:
+    """This one does nothing. The command line has its own."""
+
+    def running(self, name: str, run: int, log: str) -> AbstractContextManager[None]:
+        """Around a run that has its number. Whatever is written to `log` stays with the run."""
+        return contextlib.nullcontext()
+
+    def loading(self) -> AbstractContextManager[None]:
+        """Around the import of TFX."""
+        return contextlib.nullcontext()
+
+    def step(self, name: str) -> AbstractContextManager[StepLine]:
+        return contextlib.nullcontext(StepLine())

@@ -1,0 +1,52 @@
+"""The runner as a function, called again and again in this process."""
+
+import gc
+import os
+import signal
+
+import pytest
+
+from tests.integration.small_job import write_job
+from tidegate.config import loading
+from tidegate.pipeline.job import Flags, Job
+from tidegate.pipeline.runner import local
+from tidegate.pipeline.runner.progress import Progress
+from tidegate.pipeline.workspace.root import Root
+
+pytestmark = pytest.mark.slow
+
+
+def process_state():
+    return gc.get_freeze_count(), os.fstat(1).st_ino, signal.getsignal(signal.SIGTERM)
+
+
+class Listener(Progress):
+    def __init__(self):
+        self.states = {}
+
+    def step(self, name):
+        self.states[name] = process_state()
+        return super().step(name)
+
+
+def test_it_runs_many_times_and_leaves_the_process_as_it_is(tmp_path):
+    path, before, listener = str(write_job(tmp_path)), process_state(), Listener()
+
+    def job(*sets, **flags):
+        config = loading.load(path, ["train.device=cpu", *sets])
+        return Job(config, Root.of(config, str(tmp_path / "root")), Flags(**flags))
+
+    gpus = os.environ.get("CUDA_VISIBLE_DEVICES")
+    held = local.run(job(push=False), listener)
+    assert (held.status, held.cached) == ("held", ()), held.reasons
+    assert {*listener.states, "total"} == set(held.seconds)
+    assert set(listener.states.values()) == {before}
+    assert os.environ.get("CUDA_VISIBLE_DEVICES") == gpus
+
+    refused = local.run(job("gate.min_accuracy=0.99"))
+    assert refused.status == "refused"
+    assert {"ExampleGen", "Transform", "Trainer"} < set(refused.cached)
+    assert not {"DataCheck", "Evaluator", "Pusher"} & set(refused.cached)
+
+    promoted = local.promote(job(), held.run)
+    assert (promoted.status, promoted.version, promoted.metrics) == ("pushed", 1, held.metrics)
