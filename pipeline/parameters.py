@@ -24,14 +24,10 @@ def example_gen(job: Job) -> Parameters:
 
 
 def data_check(job: Job) -> Parameters:
-    data = job.config.data
-    return {
-        "drift": job.config.drift.as_json(),
-        "schema_path": job.root.schema,
-        "accept": int(job.flags.accept_data_changes),
-        "held_out_by_design": int(bool(data.split_by) or not data.eval),
-        "features_inferred": int(job.features_inferred),
-    }
+    from tidegate.components.data_checks.rules import Rules
+
+    rules = Rules.of(job.config, job.root.schema, job.flags, job.features_inferred)
+    return {"settings": rules.as_json()}
 
 
 def transform(job: Job) -> Parameters:

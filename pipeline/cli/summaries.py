@@ -7,10 +7,11 @@ from collections.abc import Iterable, Sequence
 from rich.table import Table
 
 from tidegate import files
+from tidegate.metrics import METRICS
 from tidegate.pipeline.cli.terminal import Terminal, plain
 from tidegate.pipeline.result import Outputs, Result
 from tidegate.pipeline.workspace.history import Entry
-from tidegate.records.evaluation import TITLES, Evaluation
+from tidegate.records.evaluation import Evaluation
 from tidegate.records.survey import Survey
 from tidegate.wording import first_lines
 
@@ -102,19 +103,19 @@ def _headline(result: Result) -> str:
 def _show_metrics(terminal: Terminal, result: Result, outputs: Outputs) -> None:
     evaluation = Evaluation.find(outputs.evaluation) if outputs.evaluation else None
     intervals = evaluation.intervals if evaluation else {}
-    incumbent = evaluation.incumbent if evaluation else None
+    served = evaluation.served if evaluation else None
     headers = [f"{result.examples['eval']:,} eval examples", "model>", "95% interval>"]
     rows = [
         [
-            title,
+            metric.title,
             f"{result.metrics[name]:.4f}",
             " to ".join(f"{end:.4f}" for end in intervals.get(name, ())),
-            *([_number(incumbent.get(name), ".4f")] if incumbent else []),
+            *([_number(served.get(name), ".4f")] if served else []),
         ]
-        for name, title in TITLES.items()
+        for name, metric in METRICS.items()
         if name in result.metrics
     ]
-    _table(terminal, [*headers, "baseline>"] if incumbent else headers, rows)
+    _table(terminal, [*headers, "served>"] if served else headers, rows)
 
 
 def _table(terminal: Terminal, headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

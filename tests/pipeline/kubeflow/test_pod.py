@@ -1,4 +1,4 @@
-"""The pods' work, called in one process, by the source inside a definition of an earlier release."""
+"""The pods' work, called in one process, by the source in a definition of an earlier release."""
 
 from pathlib import Path
 

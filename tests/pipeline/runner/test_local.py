@@ -17,7 +17,7 @@ pytestmark = pytest.mark.slow
 
 
 def process_state():
-    return gc.get_freeze_count(), os.fstat(1).st_ino, signal.getsignal(signal.SIGTERM)
+    return gc.get_threshold(), os.fstat(1).st_ino, signal.getsignal(signal.SIGTERM)
 
 
 class Listener(Progress):
@@ -30,6 +30,7 @@ class Listener(Progress):
 
 
 def test_it_runs_many_times_and_leaves_the_process_as_it_is(tmp_path):
+    gc.set_threshold(49_999)  # Not what the command line sets.
     path, before, listener = str(write_job(tmp_path)), process_state(), Listener()
 
     def job(*sets, **flags):
