@@ -37,13 +37,13 @@ def release(
     serving, digest = Serving(request.serving), hashing.of_folder(model)
     if withheld := _withhold(request, serving, digest, compared_with):
         return withheld
-    incumbent = serving.manifest(compared_with)
+    served = serving.manifest(compared_with)
     lineage = {
         "model_digest": digest,
         "run": request.run,
         "data_digest": request.data_digest,
         "config": request.config,
-        "withdrawn": incumbent.withdrawn if incumbent else (),
+        "withdrawn": served.withdrawn if served else (),
     }
     with serving.draft(model) as draft:
         Manifest.load(draft).model_copy(update=lineage).save(draft)
@@ -56,19 +56,19 @@ def _withhold(
     request: ReleaseRequest, serving: Serving, digest: str, compared_with: int | None
 ) -> Release | None:
     current = serving.current()
-    incumbent = serving.manifest(current)
+    served = serving.manifest(current)
     if current != compared_with:
         reason = f"Version {current} went into service during this run. Run again to compare."
         return Release(status="refused", reasons=(reason,))
-    if current and not incumbent and not request.skip_comparison:
+    if current and not served and not request.skip_comparison:
         reason = (
             f"Version {current} has no {Manifest.FILE}, so there is no telling what it reads. "
             "Pass --skip-comparison to release on the floors alone."
         )
         return Release(status="refused", reasons=(reason,))
-    if incumbent and digest == incumbent.model_digest:
+    if served and digest == served.model_digest:
         return Release(status="unchanged", reasons=("This model is already in service.",))
-    if incumbent and digest in incumbent.withdrawn:
+    if served and digest in served.withdrawn:
         reason = "This model was rolled back. Only `tidegate rollback --to` brings it back."
         return Release(status="unchanged", reasons=(reason,))
     if not request.push:

@@ -1,63 +1,47 @@
 """Proves that an export answers through both signatures in a fresh process, before a push."""
 
-import dataclasses
 import glob
-import io
 import json
 import math
 import os
 import subprocess
 import sys
 from collections.abc import Mapping
+from typing import Any
 
-import numpy as np
 import tensorflow as tf
-from PIL import Image
 from tensorflow.core.protobuf import saved_model_pb2
 
 from tidegate import files
+from tidegate.components.images import pictures
 from tidegate.components.publishing import c_loader
-from tidegate.records.dataset import IMAGE
-from tidegate.records.manifest import (
-    DEFAULT_SIGNATURE,
-    EXAMPLES_SIGNATURE,
-    KEY,
-    LABEL,
-    PROBABILITIES,
-    Manifest,
-)
+from tidegate.records.manifest import DEFAULT_SIGNATURE, EXAMPLES_SIGNATURE, KEY, Manifest
+from tidegate.seams.data_kinds import DATA_KINDS
+from tidegate.seams.feature_types import FEATURE_TYPES
+from tidegate.targets import target_of
 
 Row = Mapping[str, float | bytes]
+Answer = dict[str, Any]
+"""Each output's value for one example."""
 
 
 class BrokenExportError(Exception):
     """A server could not use the export. That is never the user's fault."""
 
 
-@dataclasses.dataclass(frozen=True)
-class Answer:
-    label: str
-    probabilities: list[float]
-
-
 def check(export: str, row: Row | None = None) -> Answer:
     """Sends one example, by default a blank one, and returns the answer if it is sound."""
     manifest = Manifest.load(export)
     plain, serialized = _ask(export, manifest, row or _blank(manifest))
-    if plain.label not in manifest.classes or len(plain.probabilities) != len(manifest.classes):
-        raise BrokenExportError(f"The export's answer is not about its classes: {plain}")
-    if not math.isclose(sum(plain.probabilities), 1, abs_tol=1e-3):
-        raise BrokenExportError(f"The export's probabilities do not add up to 1: {plain}")
-    if not np.allclose(plain.probabilities, serialized.probabilities, atol=1e-4):
-        raise BrokenExportError(f"The export's signatures disagree: {plain} and {serialized}")
+    if fault := target_of(manifest).code.smoke_test_fault(plain, serialized, manifest):
+        raise BrokenExportError(fault)
     return plain
 
 
 def _blank(manifest: Manifest) -> Row:
-    if manifest.kind == "table":
-        return {c.name: math.nan if c.type == "number" else b"" for c in manifest.columns}
-    Image.linear_gradient("L").convert("RGB").save(jpeg := io.BytesIO(), "JPEG")
-    return {IMAGE: jpeg.getvalue()}
+    if payload := DATA_KINDS[manifest.kind].payload:
+        return {payload: pictures.blank()}
+    return {c.name: math.nan if FEATURE_TYPES[c.type].is_float else b"" for c in manifest.columns}
 
 
 def _ask(export: str, manifest: Manifest, row: Row) -> list[Answer]:
@@ -70,10 +54,11 @@ def _ask(export: str, manifest: Manifest, row: Row) -> list[Answer]:
         DEFAULT_SIGNATURE: (plain | {KEY: b""}) if manifest.key else plain,
         EXAMPLES_SIGNATURE: dict.fromkeys(signatures[EXAMPLES_SIGNATURE].inputs, _example(row)),
     }
+    outputs = target_of(manifest).outputs
     calls = [
         {
             "feeds": {signatures[name].inputs[key].name: value for key, value in values.items()},
-            "fetches": [signatures[name].outputs[key].name for key in (LABEL, PROBABILITIES)],
+            "fetches": [signatures[name].outputs[key].name for key in outputs],
         }
         for name, values in inputs.items()
     ]
@@ -87,10 +72,12 @@ def _ask(export: str, manifest: Manifest, row: Row) -> list[Answer]:
     )
     if loader.returncode:
         raise BrokenExportError(f"TensorFlow's C loader cannot run the export:\n{loader.stderr}")
-    return [
-        Answer(label.encode("latin-1").decode(), probabilities)
-        for label, probabilities in json.loads(loader.stdout.splitlines()[-1])
-    ]
+    answers = json.loads(loader.stdout.splitlines()[-1])
+    return [dict(zip(outputs, map(_decoded, values), strict=True)) for values in answers]
+
+
+def _decoded(value: str | list[float]) -> str | list[float]:
+    return value.encode("latin-1").decode() if isinstance(value, str) else value
 
 
 def _example(row: Row) -> bytes:

@@ -28,7 +28,7 @@ _SETTLED_NS = 2_000_000_000
 
 def data_files(config: Config) -> dict[str, list[str]]:
     """The files behind each setting that names data. Raises if a setting names none."""
-    classes = config.model.classes if config.data.kind == "images" else None
+    classes = None if "model.classes" in config.ignored() else config.model.classes
     sources = {
         "data.train": config.data.train,
         "data.eval": config.data.eval,
@@ -75,7 +75,7 @@ def of_model_files(config: Config) -> str:
         (file,) = existing("model.name", own[0])
         sources = closure(Path(file), Path(file).parent) if not files.is_remote(file) else [file]
         parts += [own[1], *(hashing.of_file(str(path)) for path in sources)]
-    if config.data.kind == "images" and config.model.weights:
+    if config.model.weights and "model.weights" not in config.ignored():
         from tidegate.modules.images import weights
 
         if pretrained := weights.for_model(config.model):

@@ -102,13 +102,13 @@ def _chosen(serving: Serving, version: int) -> int:
 
 def _needed(root: Root, entries: list[Entry]) -> list[Entry]:
     """The newest run, whose artifacts are the cache; the one in service; and those still held."""
-    in_service = root.serving.manifest(root.serving.current())
+    served = root.serving.manifest(root.serving.current())
     released = {e.outputs.get("model") for e in entries if e.result.status == "pushed"}
     newest = [entry for entry in entries if entry.command == "run"][-1:]
     return newest + [
         entry
         for entry in entries
-        if (in_service and entry.number == in_service.run)
+        if (served and entry.number == served.run)
         or (entry.result.status == "held" and entry.outputs.get("model") not in released)
     ]
 

@@ -6,6 +6,8 @@ MOVED = {
     "components.release:Request": "components.publishing.release:ReleaseRequest",
     "components.serving": "components.publishing.serving",
     "components.smoke_test": "components.publishing.smoke_test",
+    "components.smoke_test:Answer": "moved.releases:Answer",
+    "components.smoke_test:check": "moved.releases:check",
     "manifest": "records.manifest",
     "pipeline.digests": "pipeline.workspace.digests",
     "pipeline.digests:closure": "pipeline.workspace.imports:closure",

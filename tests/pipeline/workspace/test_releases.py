@@ -20,9 +20,16 @@ from tidegate.records.manifest import Manifest
 CONFIG = Config.model_validate({"name": "job", "data": {"train": "x.csv", "label": "y"}})
 
 
+def load(export):
+    """Stands in for the C loader, which takes a second. tests/released has the real one."""
+    Manifest.load(export)
+    if files.read(f"{export}/saved_model.pb") == b"broken":
+        raise smoke_test.BrokenExportError("It does not load.")
+
+
 @pytest.fixture
 def root(tmp_path, monkeypatch):
-    monkeypatch.setattr(smoke_test, "check", lambda export: None)
+    monkeypatch.setattr(smoke_test, "check", load)
     root = Root.of(CONFIG, str(tmp_path / "root"))
     with root.held("run"):
         return root
@@ -45,14 +52,14 @@ def push(root, weights, **request):
     return outcome
 
 
-def in_service(root):
+def served(root):
     version = root.serving.current()
     return version, files.read(f"{root.serving.path(version)}/saved_model.pb").decode()
 
 
 def test_versions_count_up_in_numeric_order_and_carry_their_lineage(root):
     assert [push(root, f"model {n}").version for n in range(11)] == list(range(1, 12))
-    assert in_service(root) == (11, "model 10")
+    assert served(root) == (11, "model 10")
     assert (root.serving.manifest(11).run, root.serving.manifest(11).data_digest) == (11, "d")
 
 
@@ -63,15 +70,10 @@ def test_the_same_model_is_not_pushed_twice_and_a_held_one_not_at_all(root):
     assert os.listdir(root.serving.folder) == ["1"]
 
 
-def test_a_model_that_fails_its_trial_stays_out(root, monkeypatch):
+def test_a_model_that_fails_its_trial_stays_out(root):
     push(root, "A")
-
-    def broken(export):
-        raise smoke_test.BrokenExportError
-
-    monkeypatch.setattr(smoke_test, "check", broken)
     with pytest.raises(smoke_test.BrokenExportError):
-        push(root, "B")
+        push(root, "broken")
     assert os.listdir(root.serving.folder) == ["1"]
 
 
@@ -85,16 +87,16 @@ def test_rollbacks_walk_back_and_never_return_to_a_withdrawn_model(root):
     for weights in "ABC":
         push(root, weights)
     releases.rollback(root)
-    assert in_service(root) == (4, "B")
+    assert served(root) == (4, "B")
     releases.rollback(root)
-    assert in_service(root) == (5, "A")
+    assert served(root) == (5, "A")
     with pytest.raises(InputError, match="no earlier model"):
         releases.rollback(root)
 
     push(root, "D")
     assert [push(root, weights).status for weights in "BC"] == ["unchanged", "unchanged"]
     releases.rollback(root, to=3)
-    assert in_service(root) == (7, "C")
+    assert served(root) == (7, "C")
 
 
 @pytest.mark.parametrize(("to", "message"), [(9, "Versions kept: 1, 2"), (2, "in service already")])
@@ -105,7 +107,7 @@ def test_a_rollback_to_nowhere(root, to, message):
         releases.rollback(root, to)
 
 
-def test_clean_keeps_what_is_in_service_held_newest_or_the_way_back(root):
+def test_clean_keeps_what_is_served_held_newest_or_the_way_back(root):
     for weights in "ABC":
         push(root, weights)
     push(root, "D", push=False)
@@ -121,13 +123,14 @@ def test_clean_keeps_what_is_in_service_held_newest_or_the_way_back(root):
 
     assert releases.clean(root, keep_versions=1).versions == [1]
     releases.rollback(root)
-    assert in_service(root) == (4, "B")
+    assert served(root) == (4, "B")
 
 
 HOLD = """
 import sys
-from tidegate.pipeline import config_file, root
-with root.Root.of(config_file.load("census"), sys.argv[1]).held("run"):
+from tidegate.config import loading
+from tidegate.pipeline.workspace.root import Root
+with Root.of(loading.load("census"), sys.argv[1]).held("run"):
     print("held", flush=True)
     sys.stdin.read()
 """
