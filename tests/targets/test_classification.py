@@ -4,7 +4,8 @@ import pytest
 from sklearn import metrics as sk
 
 from tests.components.gate.simulated import answers, classes_of
-from tidegate.targets import classification
+from tidegate.records.manifest import Manifest
+from tidegate.targets import classification, target_of
 
 
 def test_the_curves_equal_scikit_learn():
@@ -33,3 +34,19 @@ def test_a_large_confusion_matrix_shows_the_classes_most_often_confused():
     assert confusion.classes == ("class 70", "class 30", "class 0", "class 1")
     assert confusion.counts[0] == (2, 3, 0, 0) and not confusion.complete
     assert confusion.commonest == (("class 70", "class 30", 3), ("class 0", "class 1", 1))
+
+
+@pytest.mark.parametrize(
+    ("label", "plain", "serialized", "fault"),
+    [
+        ("b", [0.25, 0.75], [0.25, 0.75], None),
+        ("c", [0.25, 0.75], [0.25, 0.75], "not about its classes"),
+        ("b", [0.25, 0.25], [0.25, 0.25], "do not add up to 1"),
+        ("b", [0.25, 0.75], [0.5, 0.5], "signatures disagree"),
+    ],
+)
+def test_the_smoke_test_names_what_is_wrong_with_an_answer(label, plain, serialized, fault):
+    manifest = Manifest(kind="table", classes=("a", "b"), tensors={})
+    given = ({"label": label, "probabilities": each} for each in (plain, serialized))
+    found = target_of(manifest).code.smoke_test_fault(*given, manifest)
+    assert fault in found if fault else found is None
