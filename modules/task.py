@@ -20,6 +20,7 @@ import tensorflow_transform as tft
 from tidegate.config import Model, Train
 from tidegate.records.dataset import Dataset, Split
 from tidegate.seams.data_kinds import DATA_KINDS
+from tidegate.targets import target_of
 
 if TYPE_CHECKING:
     from tidegate.modules.heads.classification import Head
@@ -66,9 +67,8 @@ class Task(abc.ABC):
 
     @functools.cached_property
     def head(self) -> "Head":
-        from tidegate.modules.heads.classification import Head
-
-        return Head(self)
+        head: Head = target_of(self.dataset).load("tidegate.modules.heads.{}").Head(self)
+        return head
 
     @property
     def is_heavy(self) -> bool:

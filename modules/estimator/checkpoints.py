@@ -5,7 +5,8 @@ from typing import ClassVar
 
 import tensorflow as tf
 
-from tidegate.modules.estimator.metrics import Measured
+from tidegate.metrics import METRICS
+from tidegate.metrics.held_out import Measured
 from tidegate.modules.estimator.plan import TrainingPlan
 from tidegate.records.base import Record, Value
 
@@ -90,7 +91,8 @@ class Checkpoints:
         monitor = self.monitor()
         if monitor is None:
             return 0.0
-        return checkpoint.metrics[monitor] * (-1 if monitor == "loss" else 1)
+        less_is_better = monitor == "loss" or METRICS[monitor].less_is_better
+        return checkpoint.metrics[monitor] * (-1 if less_is_better else 1)
 
 
 def step_of(checkpoint: str) -> int:

@@ -5,8 +5,8 @@ import math
 from typing import Any, Literal
 
 from tidegate.config import Train
-from tidegate.config.section import Metric
 from tidegate.config.train import Schedule
+from tidegate.metrics import MetricName
 from tidegate.modules.task import Task
 
 _FALLBACKS: dict[str, Any] = {
@@ -58,7 +58,7 @@ class TrainingPlan:
     """The index of the positive class."""
     threshold: Literal["auto"] | float | None
     checkpoint_steps: int
-    monitor: Literal["loss"] | Metric
+    monitor: Literal["loss"] | MetricName
     warnings: tuple[str, ...]
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import numpy.typing as npt
 import tensorflow as tf
 
+from tidegate import wording
 from tidegate.errors import InputError, did_you_mean
 from tidegate.modules.task import Features, Task
 from tidegate.records.manifest import LABEL, PROBABILITIES
@@ -82,7 +83,7 @@ def _class_weights(task: Task) -> tuple[float, ...] | None:
         if name not in task.classes:
             raise InputError(
                 f'train.class_weights: "{name}" is not a class.{did_you_mean(name, task.classes)}\n'
-                f"Spell it as the data does: {', '.join(task.classes[:20])}."
+                f"Spell it as the data does: {wording.some(task.classes, 20, str)}."
             )
     return tuple(weights.get(name, 1.0) for name in task.classes)
 

@@ -12,7 +12,8 @@ from pydantic import (
 )
 from typing_extensions import Self
 
-from tidegate.config.section import Metric, Section
+from tidegate.config.section import Section
+from tidegate.metrics import MetricName
 
 Probability = Annotated[float, Field(gt=0, lt=1)]
 Schedule = Literal["constant", "piecewise", "exponential", "cosine"]
@@ -60,7 +61,7 @@ class Train(Section):
     """Steps between checkpoints. Each is evaluated on validation, and can be resumed from."""
     keep_checkpoints: PositiveInt | None = None
     """How many recent checkpoints stay on disk during a run, beside the best. By default 2."""
-    monitor: Literal["loss"] | Metric | None = None
+    monitor: Literal["loss"] | MetricName | None = None
     """The validation metric that picks the best checkpoint and drives early stopping."""
     patience: NonNegativeInt | None = None
     """Stop after this many evaluations in a row that do not improve `monitor`. 0 never stops."""
