@@ -73,7 +73,7 @@ class _Job:
 
     def refuse(self, name: str, error: InputError) -> None:
         # Raised on a worker, it would be retried, and its message buried in a traceback.
-        files.write(self.result(name), pickle.dumps(error))
+        files.write(self.result(name), pickle.dumps(InputError(str(error))))
         files.write(os.path.join(self.folder, "refused"), name)
 
     def refused_before(self, name: str) -> bool:

@@ -6,149 +6,105 @@ cut, the second writes the shards.
 
 import itertools
 import os
+import uuid
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
-from typing import TypeVar
-
-import apache_beam as beam
+from functools import partial
 
 from tidegate import files
 from tidegate.components.examples import encoding, shards
-from tidegate.components.parallel import threads
-from tidegate.components.tables.splitting import plan, shuffle, tally
-from tidegate.components.tables.splitting.plan import SplitPlan
-from tidegate.components.tables.splitting.shuffle import Shard, Spill
-from tidegate.components.tables.splitting.splits import Sketch
-from tidegate.components.tables.splitting.tally import Ingestion, Piece, PieceCounts, Placed, Source
-from tidegate.config import Data
+from tidegate.components.examples.settings import ExampleSettings
+from tidegate.components.parallel import beam_jobs, threads
+from tidegate.components.tables.splitting import bad_rows, counting, spills, split_plan
+from tidegate.components.tables.splitting.counting import FilePart, Ingestion, PartCounts
+from tidegate.components.tables.splitting.spills import ShardPlan, Spill
+from tidegate.components.tables.splitting.split_plan import SplitPlan
 from tidegate.errors import InputError
-from tidegate.records.base import Value
-from tidegate.records.dataset import SPLITS, ColumnType, Dataset, Split, split_folder
+from tidegate.records.dataset import SPLITS, Dataset, Split, split_folder
 
 SET_ASIDE_FILE = "set_aside.jsonl"
 
 _ENCODED_CELLS = 1 << 20
 
-V = TypeVar("V", bound=Value)
 
-
-class _Read(Value):
-    tally: PieceCounts | None = None
-    runs: tuple[Spill, ...] = ()
-    error: str | None = None
-    """The message of an InputError, which Beam would mangle if it were raised."""
-
-
-class _Written(Value):
-    counts: dict[Split, dict[str, int]]
-
-
-def ingest(
-    data: Data,
-    columns: Mapping[str, ColumnType],
-    examples: str,
-    pipelines: Callable[[], beam.Pipeline],
+def write_examples(
+    settings: ExampleSettings, examples: str, pipelines: beam_jobs.Pipelines
 ) -> Dataset:
-    job = Ingestion.of(data, columns)
-    work = os.path.join(examples, "work")
-    try:
-        with pipelines() as pipeline:
-            _ = (
-                pipeline
-                | "Files" >> beam.Create(list(enumerate(job.files())))
-                | "Divide" >> beam.FlatMap(_divide, job, work)
-                | "Spread" >> beam.Reshuffle()
-                | "Read" >> beam.Map(_read, job, work)
-            )
-        read = _results(_Read, os.path.join(work, "read"))
-        tallies = _tallies(job, read)
-        decided = plan.decide(job, tallies)
-        planned = list(shuffle.shards([run for each in read for run in each.runs]))
-        with pipelines() as pipeline:
-            _ = (
-                pipeline
-                | "Shards" >> beam.Create(planned)
-                | "Write" >> beam.Map(_write, job, decided, examples, work)
-            )
-        written = _results(_Written, os.path.join(work, "written"))
-    finally:
-        files.remove(work)
-
+    data, scratch = settings.data, os.path.join(examples, "work")
+    ingestion = Ingestion.of(data, settings.columns)
     counts: dict[Split, Counter[str]] = {split: Counter() for split in SPLITS}
-    for each in written:
-        for split, classes in each.counts.items():
-            counts[split].update(classes)
-    sketch = Sketch.joined([each.sketch for each in tallies if each.source == "train"])
-    plan.refuse_empty_split(job, {split: counts[split].total() for split in SPLITS}, sketch)
+    try:
+        counted, spilt = _read_all(ingestion, scratch, pipelines)
+        plan = split_plan.decide(ingestion, counted)
+        write = partial(_write_shard, ingestion, plan, examples)
+        for written in beam_jobs.run_each(
+            pipelines(), "Write", write, spills.plan_shards(spilt), scratch
+        ):
+            for split, classes in written.items():
+                counts[split] += classes
+    finally:
+        files.remove(scratch)
+
+    sizes = {split: counts[split].total() for split in SPLITS}
+    split_plan.refuse_empty_split(ingestion, sizes, counting.training_positions(counted))
     return Dataset(
-        kind="table",
-        label=job.label,
+        kind=data.kind,
+        label=ingestion.label,
         key=data.key,
         weight=data.weight,
-        columns=job.columns,
+        columns=ingestion.columns,
         counts={split: dict(sorted(classes.items())) for split, classes in counts.items()},
-        positive=decided.positive,
-        warnings=(*decided.warnings, *_set_aside(decided, examples)),
+        positive=plan.positive,
+        warnings=(*plan.warnings, *_set_aside(plan, examples)),
     )
 
 
-def _divide(
-    file: tuple[int, tuple[Source, str]], job: Ingestion, work: str
-) -> Iterator[tuple[str, Piece]]:
-    number, (source, path) = file
+def _read_all(
+    ingestion: Ingestion, scratch: str, pipelines: beam_jobs.Pipelines
+) -> tuple[list[PartCounts], list[Spill]]:
+    read, divide = partial(_read_part, ingestion, scratch), ingestion.parts
+    results = beam_jobs.run_each(
+        pipelines(), "Read", read, ingestion.files(), scratch, divide=divide
+    )
+    counted: list[PartCounts] = []
+    spilt: list[Spill] = []
     try:
-        for index, piece in enumerate(tally.pieces(job, source, path)):
-            yield f"{number:07}-{index:07}", piece
-    except InputError as error:
-        failed = _Read(error=str(error))
-        files.write(os.path.join(work, "read", f"{number:07}.json"), failed.model_dump_json())
+        for counts, part_spilt in results:
+            counted.append(counts)
+            spilt += part_spilt
+    except InputError:
+        bad_rows.within_limit(ingestion, counted)  # They come earlier in the data.
+        raise
+    return counted, spilt
 
 
-def _read(named: tuple[str, Piece], job: Ingestion, work: str) -> None:
-    name, piece = named
-    runs: list[Spill] = []
+def _read_part(
+    ingestion: Ingestion, scratch: str, part: FilePart
+) -> tuple[PartCounts, list[Spill]]:
+    spilt: list[Spill] = []
 
-    def spill(placed: Placed) -> None:
-        stem = os.path.join(work, "runs", f"{name}-{len(runs)}")
-        runs.extend(shuffle.spill(job, piece.source, placed, stem))
+    def spill(rows: counting.HashedRows) -> None:
+        stem = os.path.join(scratch, "spills", uuid.uuid4().hex)
+        spilt.extend(spills.spill(ingestion, part.source, rows, stem))
 
-    try:
-        result = _Read(tally=tally.count(job, piece, spill), runs=tuple(runs))
-    except InputError as error:
-        result = _Read(error=str(error))
-    files.write(os.path.join(work, "read", f"{name}.json"), result.model_dump_json())
+    return counting.count_part(ingestion, part, spill), spilt
 
 
-def _tallies(job: Ingestion, read: list[_Read]) -> list[PieceCounts]:
-    tallies: list[PieceCounts] = []
-    for each in read:
-        if each.tally is None:
-            plan.refuse_bad_rows(job, tallies)  # They come earlier in the data.
-            raise InputError(each.error)
-        tallies.append(each.tally)
-    return tallies
-
-
-def _write(shard: Shard, job: Ingestion, decided: SplitPlan, examples: str, work: str) -> None:
-    counts: dict[Split, dict[str, int]] = {}
-    for split, table in shuffle.gather(job, decided, shard):
+def _write_shard(
+    ingestion: Ingestion, plan: SplitPlan, examples: str, shard: ShardPlan
+) -> dict[Split, Counter[str]]:
+    counts = {}
+    for split, table in spills.gather(ingestion, plan, shard):
         batches = table.to_batches(max(1, _ENCODED_CELLS // table.num_columns))
         encoded = threads.in_order(encoding.encode, batches, lambda batch: batch.nbytes)
         path = os.path.join(split_folder(examples, split), f"{shard.name}.tfrecord")
         shards.write(path, itertools.chain.from_iterable(encoded))
-        counts[split] = shuffle.class_counts(job, table)
-    result = os.path.join(work, "written", f"{shard.source}-{shard.name}.json")
-    files.write(result, _Written(counts=counts).model_dump_json())
+        counts[split] = spills.class_counts(ingestion, table)
+    return counts
 
 
-def _results(kind: type[V], folder: str) -> list[V]:
-    found = (path for path in files.walk(folder) if path.endswith(".json"))
-    return [kind.model_validate_json(files.read(path)) for path in found]
-
-
-def _set_aside(decided: SplitPlan, examples: str) -> list[str]:
-    if not decided.bad:
+def _set_aside(plan: SplitPlan, examples: str) -> list[str]:
+    if not plan.bad:
         return []
     path = os.path.join(examples, SET_ASIDE_FILE)
-    files.write(path, "".join(f"{row.model_dump_json(exclude={'cure'})}\n" for row in decided.bad))
-    return [plan.set_aside_note(decided.bad, f"set aside in {path}")]
+    files.write(path, "".join(f"{row.model_dump_json(exclude={'cure'})}\n" for row in plan.bad))
+    return [bad_rows.set_aside_note(plan.bad, f"set aside in {path}")]

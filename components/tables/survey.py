@@ -1,7 +1,7 @@
 """`tidegate check` for tables: the first pass of a run, with a summary of each column."""
 
+import itertools
 import unicodedata
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -9,22 +9,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tidegate.components.tables.inference import infer, sample
-from tidegate.components.tables.parsing.values import quoted
-from tidegate.components.tables.splitting import fingerprints, plan, tally
-from tidegate.components.tables.splitting.fingerprints import Hashes
-from tidegate.components.tables.splitting.tally import Ingestion, PieceCounts, Placed
+from tidegate.components.tables import column_types
+from tidegate.components.tables.inference import infer, labels, sample
+from tidegate.components.tables.parsing.hashes import Hashes
+from tidegate.components.tables.splitting import bad_rows, counting, fingerprints, split_plan
+from tidegate.components.tables.splitting.counting import HashedRows, Ingestion, PartCounts
 from tidegate.config import Config
 from tidegate.config.features import raw_columns
 from tidegate.records.dataset import Column
 from tidegate.records.survey import ColumnSurvey, Survey
-
-RARE_BELOW = 0.1
-"""When all other classes together have less than this share, accuracy misleads."""
+from tidegate.seams.feature_types import FEATURE_TYPES
+from tidegate.wording import quote
 
 _KEPT_HASHES, _LEAST_KEPT = 4_000_000, 2048
 _KEPT_SPELLINGS = 500
-_FEW_EXAMPLES = 10
 
 
 @dataclass
@@ -40,10 +38,10 @@ class _Summary:
 
     def add(self, values: pa.Array) -> None:
         self.missing += values.null_count
-        if self.column.type == "number":
+        if FEATURE_TYPES[self.column.type].is_float:
             self.total += pc.sum(values, min_count=0).as_py()
         distinct = values.unique().drop_null()
-        if self.column.type == "category" and len(self.spellings) < _KEPT_SPELLINGS:
+        if column_types.of(self.column.type).HAS_LEVELS and len(self.spellings) < _KEPT_SPELLINGS:
             self.spellings.update(distinct[:_KEPT_SPELLINGS].to_pylist())
         hashes = fingerprints.of_typed(distinct)
         if self.is_estimate:
@@ -58,7 +56,7 @@ class _Summary:
         present, distinct = rows - self.missing, len(self.smallest)
         if self.is_estimate:
             distinct = min(present, round((distinct - 1) * 2.0**64 / float(self.smallest[-1])))
-        has_mean = self.column.type == "number" and present
+        has_mean = FEATURE_TYPES[self.column.type].is_float and present
         return ColumnSurvey(
             name=self.column.name,
             type=self.column.type,
@@ -71,34 +69,35 @@ class _Summary:
 
 def survey(config: Config) -> Survey:
     roles = {} if config.features else infer.roles(sample.draw(config.data), config.data)
-    job = Ingestion.of(
+    ingestion = Ingestion.of(
         config.data, raw_columns(config.features or infer.features(config.data, roles))
     )
-    capacity = max(_LEAST_KEPT, _KEPT_HASHES // len(job.columns))
-    summaries = [_Summary(column, capacity) for column in job.columns]
+    capacity = max(_LEAST_KEPT, _KEPT_HASHES // len(ingestion.columns))
+    summaries = [_Summary(column, capacity) for column in ingestion.columns]
 
-    def summarise(placed: Placed) -> None:
+    def summarise(hashed: HashedRows) -> None:
         for summary in summaries:
-            summary.add(placed.rows.typed[summary.column.name])
+            summary.add(hashed.rows.typed[summary.column.name])
 
-    tallies: list[PieceCounts] = []
-    for source, path in job.files():
-        for piece in tally.pieces(job, source, path):
-            tallies.append(tally.count(job, piece, summarise if source == "train" else None))
-            if tallies[-1].bad:
-                plan.refuse_bad_rows(job, tallies)
-    decided = plan.decide(job, tallies)
+    counted: list[PartCounts] = []
+    for part in itertools.chain.from_iterable(map(ingestion.parts, ingestion.files())):
+        counted.append(
+            counting.count_part(ingestion, part, summarise if part.source == "train" else None)
+        )
+        if counted[-1].bad:
+            bad_rows.within_limit(ingestion, counted)
+    plan = split_plan.decide(ingestion, counted)
 
-    train, held_out = decided.counts["train"], decided.counts["eval"]
+    train, held_out = plan.counts["train"], plan.counts["eval"]
     columns = tuple(summary.result(train.total()) for summary in summaries)
-    warnings = [*decided.warnings, *_about_classes(config, train, held_out)]
+    warnings = [*plan.warnings, *labels.warnings(train, held_out, config.gate.metric)]
     warnings += [
         f'"{name}" is set aside: {role.reason}.' for name, role in roles.items() if not role.type
     ]
     warnings += _about_columns(columns, train.total())
     warnings += filter(None, map(_about_spellings, summaries))
-    if decided.bad:
-        warnings.insert(0, plan.set_aside_note(decided.bad, "will be set aside"))
+    if plan.bad:
+        warnings.insert(0, bad_rows.set_aside_note(plan.bad, "will be set aside"))
     if any(summary.is_estimate for summary in summaries):
         warnings.append(f"Counts of distinct values above {capacity:,} are estimates.")
     return Survey(
@@ -107,20 +106,6 @@ def survey(config: Config) -> Survey:
         columns=columns,
         warnings=tuple(warnings),
     )
-
-
-def _about_classes(config: Config, train: Counter[str], held_out: Counter[str]) -> Iterator[str]:
-    commonest, count = train.most_common(1)[0]
-    if count > (1 - RARE_BELOW) * train.total() and config.gate.metric == "accuracy":
-        metric = "f1" if len(train) == 2 else "mean_class_accuracy"
-        yield (
-            f"{count / train.total():.1%} of the rows are {quoted(commonest)}, so accuracy says "
-            f"little. Consider gate.metric: {metric}."
-        )
-    if few := sorted(name for name, rows in train.items() if rows < _FEW_EXAMPLES):
-        yield f"Fewer than {_FEW_EXAMPLES} rows have {plan.listed_classes(few)}."
-    if unseen := held_out.keys() - train.keys():
-        yield f"data.eval has {plan.listed_classes(unseen)}, which data.train lacks."
 
 
 def _about_columns(columns: tuple[ColumnSurvey, ...], rows: int) -> Iterator[str]:
@@ -132,7 +117,7 @@ def _about_columns(columns: tuple[ColumnSurvey, ...], rows: int) -> Iterator[str
             yield f'"{column.name}" has the same value in every row.'
         elif column.missing > rows / 2:
             yield f'"{column.name}" is missing in {column.missing / rows:.0%} of the rows.'
-        elif column.type == "category" and column.distinct > max(20, 0.9 * present):
+        elif column_types.of(column.type).HAS_LEVELS and column.distinct > max(20, 0.9 * present):
             yield f'"{column.name}" differs in nearly every row, so it can teach a model little.'
 
 
@@ -142,7 +127,7 @@ def _about_spellings(summary: _Summary) -> str | None:
         plain = " ".join(unicodedata.normalize("NFKC", value).casefold().rstrip(".").split())
         if len(plain) > 2 and first.setdefault(plain, value) != value:
             return (
-                f'"{summary.column.name}" has both {quoted(first[plain])} and {quoted(value)}, '
+                f'"{summary.column.name}" has both {quote(first[plain])} and {quote(value)}, '
                 "which count as different values."
             )
     return None

@@ -1,1 +1,25 @@
 """`tidegate init`: a commented config from the data itself."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from tidegate.pipeline.scaffold.drafts import Draft, InitOptions, Scaffold
+from tidegate.seams.data_kinds import DATA_KINDS
+
+
+def draft(
+    source: str,
+    *,
+    label: str | None = None,
+    eval_source: str | None = None,
+    ignore: Sequence[str] = (),
+    columns: Sequence[str] | None = None,
+    out: Path,
+    max_bad_rows: int = 0,
+) -> Draft:
+    """Paths in the text are relative to the folder of `out`."""
+    options = InitOptions(source, out, label, eval_source, ignore, columns, max_bad_rows)
+    # The first kind takes whatever no other recognises.
+    kinds = reversed(DATA_KINDS.values())
+    scaffolds: list[Scaffold] = [kind.load("tidegate.pipeline.scaffold.{}") for kind in kinds]
+    return next(each for each in scaffolds if each.recognises(source)).write_draft(options)

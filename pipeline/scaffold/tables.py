@@ -1,77 +1,45 @@
 """`tidegate init` for tables: a commented config from the data itself."""
 
-import glob
-import os
-import re
+import contextlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pyarrow.compute as pc
-import yaml
 
-from tidegate import files
-from tidegate.components.tables import names, survey
+from tidegate.components.tables import column_types, names, survey
 from tidegate.components.tables.inference import infer, labels, leaks, sample
-from tidegate.components.tables.inference.infer import Role
+from tidegate.components.tables.inference.roles import Role
 from tidegate.components.tables.inference.sample import TextSample
 from tidegate.components.tables.parsing import values
 from tidegate.components.tables.parsing.spelling import AmbiguityError
 from tidegate.config import Config, Data
 from tidegate.errors import InputError, did_you_mean
+from tidegate.pipeline.scaffold.drafts import Draft, InitOptions, path_from, scalar
 from tidegate.records.survey import Survey
+from tidegate.wording import quote, some
 
 _LABEL_NAMES = ("label", "target", "class", "y", "outcome")
 _MOST_GUESSED_CLASSES = 20
 _CHOICES = {"decimal": '"," or "."', "date_order": "dmy or mdy"}
-_AS_FLAGS = {
-    "set data.max_bad_rows": "pass --max-bad-rows N",
-    "data.max_bad_rows": "--max-bad-rows",
-    "data.columns (init --columns)": "--columns",
-    "data.columns": "--columns",
-    "data.label": "--label",
-    " (if it means missing, list it in data.missing)": ", --ignore the column",
-}
 
 
-@dataclass(frozen=True)
-class Draft:
-    text: str
-    warnings: tuple[str, ...]
+def recognises(source: str) -> bool:
+    """Any text may be a table, and the reader says best why some is not."""
+    return True
 
 
-def draft(
-    source: str,
-    *,
-    label: str | None,
-    eval_source: str | None,
-    ignore: Sequence[str],
-    columns: Sequence[str] | None,
-    out: Path,
-    max_bad_rows: int = 0,
-) -> Draft:
-    """Paths in the text are relative to the folder of `out`."""
+def write_draft(options: InitOptions) -> Draft:
     data = Data(
-        train=source,
-        eval=eval_source,
-        label=label,
-        columns=tuple(columns) if columns else None,
-        max_bad_rows=max_bad_rows,
+        train=options.source,
+        eval=options.eval_source,
+        label=options.label,
+        columns=tuple(options.columns) if options.columns else None,
+        max_bad_rows=options.max_bad_rows,
     )
-    try:
-        return _draft(data, ignore, out)
-    except InputError as error:
-        # There is no config yet in which to set anything.
-        message = str(error)
-        for setting, flag in _AS_FLAGS.items():
-            message = re.sub(rf"{re.escape(setting)}(?!\.?\w)", flag, message)
-        raise InputError(message) from None
-
-
-def _draft(data: Data, ignore: Sequence[str], out: Path) -> Draft:
-    drawn = sample.draw(data)
-    ignored = _ignored(ignore, drawn)
+    with _no_config_yet():
+        drawn = sample.draw(data)
+    ignored = _ignored(options.ignore, drawn)
     warnings = []
     if data.label is None:
         label = _obvious_label(drawn, ignored)
@@ -86,11 +54,12 @@ def _draft(data: Data, ignore: Sequence[str], out: Path) -> Draft:
     roles = {name: role for name, role in roles.items() if name != key}
     missing = tuple(sorted({text for role in roles.values() for text in role.placeholders}))
     if missing:
-        spellings = " and ".join(map(values.quoted, missing))
+        spellings = " and ".join(map(quote, missing))
         warnings.append(f"Took {spellings} among numbers and dates to mean missing.")
     data = data.model_copy(update={"key": key, "missing": missing})
 
-    found, doubts = _rehearse(data, roles)
+    with _no_config_yet():
+        found, doubts = _rehearse(data, roles)
     leaking = _leaking(drawn, label, roles)
     warnings += [f"{doubt} Until then the column is set aside." for doubt in doubts]
     warnings += [
@@ -100,13 +69,23 @@ def _draft(data: Data, ignore: Sequence[str], out: Path) -> Draft:
     ]
     lines = [
         f"# {sum(found.labels.values()):,} rows; {_shares(found.labels)}.",
-        *_data_section(data, roles, found, out),
+        *_data_section(data, roles, found, options.out),
         "",
         *_features_section(roles, leaking),
         "",
         *_training_and_gate(found.labels),
     ]
     return Draft("\n".join(lines) + "\n", (*warnings, *found.warnings))
+
+
+@contextlib.contextmanager
+def _no_config_yet() -> Iterator[None]:
+    """The reader's errors name settings, which the user of `init` has nowhere to write."""
+    try:
+        yield
+    except InputError as error:
+        flags = "--label, --columns or --max-bad-rows"
+        raise InputError(f"{error}\nFor init, a setting is a flag: {flags}.") from None
 
 
 def _ignored(ignore: Sequence[str], drawn: TextSample) -> set[str]:
@@ -123,7 +102,7 @@ def _obvious_label(drawn: TextSample, ignored: set[str]) -> str:
     if drawn.layout.looks_headless:
         raise InputError(
             f"{drawn.layout.path}: the first row looks like data, not a header.\n"
-            "Name the columns in data.columns, or if it is a header, give --label."
+            "Name the columns with --columns, or if it is a header, give --label."
         )
     sizes = {
         name: len(set(labels.classes({}, spellings.to_pylist()).values()))
@@ -138,7 +117,7 @@ def _obvious_label(drawn: TextSample, ignored: set[str]) -> str:
     last = drawn.layout.names[-1]
     if not telling and last in candidates and (sizes[last] == 2 or len(candidates) == 1):
         return last
-    likely = ", ".join(map(values.quoted, (telling or candidates or list(drawn.columns))[:20]))
+    likely = some(telling or candidates or drawn.columns, 20)
     raise InputError(
         f"{drawn.layout.path}: which column is to be predicted?\nGive --label, such as {likely}."
     )
@@ -178,11 +157,7 @@ def _shares(counts: dict[str, int]) -> str:
     if len(counts) > 3:
         return f"{len(counts):,} classes"
     total = sum(counts.values())
-    return ", ".join(f"{n / total:.1%} {values.quoted(name)}" for name, n in counts.items())
-
-
-def _is_lopsided(counts: dict[str, int]) -> bool:
-    return max(counts.values()) > (1 - survey.RARE_BELOW) * sum(counts.values())
+    return ", ".join(f"{n / total:.1%} {quote(name)}" for name, n in counts.items())
 
 
 def _data_section(data: Data, roles: dict[str, Role], found: Survey, out: Path) -> Iterator[str]:
@@ -195,7 +170,7 @@ def _data_section(data: Data, roles: dict[str, Role], found: Survey, out: Path) 
     if data.columns:
         yield f"  columns: [{', '.join(map(scalar, data.columns))}]"
     yield f"  label: {scalar(data.label or '')}"
-    if _is_lopsided(found.labels) and (positive := labels.positive(None, found.labels)):
+    if labels.is_lopsided(found.labels) and (positive := labels.positive(None, found.labels)):
         yield f"  positive: {scalar(positive)}  # the rare class, which the model is to find"
     if data.key:
         yield f"  key: {scalar(data.key)}  # returned with each prediction, never a feature"
@@ -203,7 +178,8 @@ def _data_section(data: Data, roles: dict[str, Role], found: Survey, out: Path) 
         yield f"  missing: [{', '.join(map(scalar, data.missing))}]  # among numbers and dates"
     if data.max_bad_rows:
         yield f"  max_bad_rows: {data.max_bad_rows}"
-    if date := next((name for name, role in roles.items() if role.kind == "date"), None):
+    times = (name for name, r in roles.items() if r.type and column_types.of(r.type).IS_TIME)
+    if date := next(times, None):
         yield f"  # split_by: {scalar(date)}  # to test on the newest rows, not on random ones"
 
 
@@ -219,7 +195,7 @@ def _features_section(roles: dict[str, Role], leaking: list[str]) -> Iterator[st
 
 
 def _training_and_gate(counts: dict[str, int]) -> list[str]:
-    if not _is_lopsided(counts):
+    if not labels.is_lopsided(counts):
         return [
             "gate:",
             "  # With no floor, a model must beat always guessing the commonest class.",
@@ -246,23 +222,6 @@ def _comment(text: str) -> str:
     return f"  # {''.join(c if c.isprintable() else ' ' for c in text)}" if text else ""
 
 
-def scalar(text: str) -> str:
-    """YAML that any parser reads back as exactly this text, as a key, a value or in a list."""
-    if re.fullmatch(r"[^\W\d][\w./ ()-]*(?<! )|\.\.?/[\w./-]+", text):
-        read_back: Any = yaml.safe_load(text)
-        if read_back == text:
-            return text
-    return yaml.safe_dump(text, default_style='"', allow_unicode=True, width=1 << 30).strip()
-
-
-def path_from(out: Path, source: str) -> str:
-    """Relative where the data lies near the config, so that the two can move together."""
-    if files.is_remote(source):
-        return scalar(source)
-    absolute, folder = os.path.abspath(source), os.path.abspath(out.parent)
-    relative = os.path.relpath(absolute, folder)
-    # The folder's own name would become part of a pattern.
-    is_safe = os.path.exists(source) or not glob.has_magic(folder)
-    if not is_safe or relative.startswith("../../"):
-        return scalar(absolute)
-    return scalar(f"./{relative}" if relative.startswith("~") else relative)
+def draft(source: str, **options: Any) -> Draft:
+    """Until the command line has moved."""
+    return write_draft(InitOptions(source, **options))

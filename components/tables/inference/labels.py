@@ -1,16 +1,20 @@
-"""From the spellings of a label in the data to its classes."""
+"""A label of classes: from its spellings to the classes, and whether they can be learnt."""
 
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from tidegate.components.tables import names
 from tidegate.components.tables.parsing import numbers
-from tidegate.components.tables.parsing.values import quoted
 from tidegate.errors import InputError, did_you_mean
+from tidegate.wording import quote, some
 
 MAX_NUMERIC_CLASSES = 1000
 MAX_CLASSES = 100_000
+RARE_BELOW = 0.1
+"""When all other classes together have less than this share, accuracy misleads."""
+
+_FEW_EXAMPLES = 10
 
 
 def _plain(spelling: str) -> str:
@@ -42,9 +46,39 @@ def merged(counts: Mapping[str, int], class_of: Mapping[str, str]) -> Counter[st
 
 
 def merge_notes(class_of: Mapping[str, str]) -> list[str]:
-    pairs = [f"{quoted(a)} as {quoted(b)}" for a, b in sorted(class_of.items()) if a != b]
-    more = f", and {len(pairs) - 10} more" if len(pairs) > 10 else ""
-    return [f"Spellings of the label were merged: {', '.join(pairs[:10])}{more}."] if pairs else []
+    pairs = [f"{quote(a)} as {quote(b)}" for a, b in sorted(class_of.items()) if a != b]
+    return [f"Spellings of the label were merged: {some(pairs, 10, str)}."] if pairs else []
+
+
+def listed_classes(names: Collection[str]) -> str:
+    return f"class {some(sorted(names))}"
+
+
+def is_lopsided(counts: Mapping[str, int]) -> bool:
+    return max(counts.values()) > (1 - RARE_BELOW) * sum(counts.values())
+
+
+def warnings(train: Counter[str], held_out: Counter[str], metric: str) -> Iterator[str]:
+    if is_lopsided(train) and metric == "accuracy":
+        commonest, rows = train.most_common(1)[0]
+        better = "f1" if len(train) == 2 else "mean_class_accuracy"
+        yield (
+            f"{rows / train.total():.1%} of the rows are {quote(commonest)}, so accuracy says "
+            f"little. Consider gate.metric: {better}."
+        )
+    if few := [name for name, rows in train.items() if rows < _FEW_EXAMPLES]:
+        yield f"Fewer than {_FEW_EXAMPLES} rows have {listed_classes(few)}."
+    if unseen := held_out.keys() - train.keys():
+        yield f"data.eval has {listed_classes(unseen)}, which data.train lacks."
+
+
+def refuse_unlearnable(place: str, train: Counter[str]) -> None:
+    if len(train) == 1:
+        raise InputError(
+            f"{place}: every row has the class {some(train)}.\n"
+            "Add rows of another class, or correct data.label."
+        )
+    refuse_too_many(place, train, train.total())
 
 
 def refuse_too_many(place: str, spellings: Collection[str], rows: int | None = None) -> None:
@@ -79,8 +113,7 @@ def positive(chosen: str | None, counts: Mapping[str, int]) -> str | None:
     alike = [name for name in counts if _plain(name).casefold() == _plain(chosen).casefold()]
     if chosen in counts or len(alike) == 1:
         return chosen if chosen in counts else alike[0]
-    listed = ", ".join(map(quoted, sorted(counts)[:20]))
     raise InputError(
-        f"data.positive: {quoted(chosen)} is not a class of the training data."
-        f"{did_you_mean(chosen, counts)}\nChoose one of {listed}."
+        f"data.positive: {quote(chosen)} is not a class of the training data."
+        f"{did_you_mean(chosen, counts)}\nChoose one of {some(sorted(counts), 20)}."
     )

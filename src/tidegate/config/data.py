@@ -7,7 +7,7 @@ from typing_extensions import Self
 
 from tidegate.config.dialect import Dialect
 from tidegate.config.images import ImageData
-from tidegate.records.dataset import Kind
+from tidegate.seams.data_kinds import Kind
 
 Cut = Annotated[float, Field(gt=0, le=0.5)]
 

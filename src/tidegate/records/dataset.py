@@ -7,7 +7,7 @@
 A table's example has one feature per column, named as in the config: one float for a
 number or the weight, and one UTF-8 string for a category, a date (ISO 8601), the label or
 the key. A missing value is a feature that is absent or empty. The eval split also carries
-the file's other columns as text, for slices and for a model in service that reads them.
+the file's other columns as text, for slices and for a served model that reads them.
 
 An image's example has `label`, `file`, `format` (strings), `height` and `width` (floats).
 With `image` comes `stored_shape`: two integers, its rows and columns as it is encoded there.

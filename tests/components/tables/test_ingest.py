@@ -10,7 +10,8 @@ from tfx.components.example_gen.csv_example_gen import executor as stock
 
 from tests.components.tables.bench import TYPES, as_csv, people, write
 from tidegate.components.examples import shards
-from tidegate.components.tables.ingest import SET_ASIDE_FILE, ingest
+from tidegate.components.examples.settings import ExampleSettings
+from tidegate.components.tables.ingest import SET_ASIDE_FILE, write_examples
 from tidegate.config import Data, loading
 from tidegate.config.features import raw_columns
 from tidegate.errors import InputError
@@ -21,6 +22,10 @@ pytestmark = pytest.mark.slow
 
 def pipelines():
     return beam.Pipeline(argv=["--runner=FnApiRunner", "--sdk_container_image=unused"])
+
+
+def ingest(data, columns, examples):
+    return write_examples(ExampleSettings(data=data, columns=columns), examples, pipelines)
 
 
 def records(dataset, folder, split):
@@ -52,7 +57,7 @@ def test_the_examples_equal_those_of_stock_csv_example_gen(tmp_path):
         )
     (expected,) = shards.read(str(tmp_path / "stock"))
 
-    dataset = ingest(Data(train=path, label="churn"), TYPES, str(tmp_path / "own"), pipelines)
+    dataset = ingest(Data(train=path, label="churn"), TYPES, str(tmp_path / "own"))
     found = [record for split in SPLITS for record in records(dataset, tmp_path / "own", split)]
     assert len(found) > 40
     assert sorted(map(canonical, found)) == sorted(map(canonical, expected))
@@ -60,7 +65,7 @@ def test_the_examples_equal_those_of_stock_csv_example_gen(tmp_path):
 
 def test_census_has_its_published_counts(tmp_path):
     config = loading.load("census")
-    dataset = ingest(config.data, raw_columns(config.features), str(tmp_path), pipelines)
+    dataset = ingest(config.data, raw_columns(config.features), str(tmp_path))
     given = Counter(dataset.counts["train"]) + Counter(dataset.counts["validation"])
     assert given == {"<=50K": 24_720, ">50K": 7_841}
     assert dataset.counts["eval"] == {"<=50K": 12_435, ">50K": 3_846}
@@ -72,7 +77,7 @@ def test_census_has_its_published_counts(tmp_path):
 def test_bad_rows_are_set_aside_in_a_file(tmp_path):
     path = write(tmp_path, "x,churn\nforty,no\n" + "".join(f"{n},{n % 2}\n" for n in range(50)))
     data = Data(train=path, label="churn", max_bad_rows=1)
-    dataset = ingest(data, {"x": "number"}, str(tmp_path / "out"), pipelines)
+    dataset = ingest(data, {"x": "number"}, str(tmp_path / "out"))
     row = json.loads((tmp_path / "out" / SET_ASIDE_FILE).read_text())
     assert (row["path"], row["line"], row["text"]) == (path, 2, "forty,no")
     assert sum(map(dataset.size, SPLITS)) == 50
@@ -86,13 +91,13 @@ def test_a_problem_that_a_worker_finds_is_raised_as_it_is(content, problem, tmp_
     train, held_out = write(tmp_path, "x,churn\n1,no\n"), write(tmp_path, content, "eval.csv")
     data = Data(train=train, eval=held_out, label="churn")
     with pytest.raises(InputError, match=f"^{held_out}.*{problem}"):
-        ingest(data, {"x": "number"}, str(tmp_path / "out"), pipelines)
+        ingest(data, {"x": "number"}, str(tmp_path / "out"))
 
 
 def test_an_eval_files_weights_are_stored_as_numbers(tmp_path):
     train = write(tmp_path, "x,w,churn\n" + "".join(f"{n},1,{n % 2}\n" for n in range(50)))
     held_out = write(tmp_path, "x,W,churn\n1,2.5,0\n2,,1\n", "eval.csv")
     data = Data(train=train, eval=held_out, label="churn", weight="w")
-    dataset = ingest(data, {"x": "number"}, str(tmp_path / "out"), pipelines)
+    dataset = ingest(data, {"x": "number"}, str(tmp_path / "out"))
     stored = map(tf.train.Example.FromString, records(dataset, tmp_path / "out", "eval"))
     assert sorted(list(row.features.feature["w"].float_list.value) for row in stored) == [[], [2.5]]

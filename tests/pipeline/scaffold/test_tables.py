@@ -10,7 +10,7 @@ from tests.components.tables.bench import as_csv, write
 from tidegate.components.tables.survey import survey
 from tidegate.config import loading
 from tidegate.errors import InputError
-from tidegate.pipeline.scaffold import tables
+from tidegate.pipeline import scaffold
 
 
 def customers(rare=0.3, **columns):
@@ -26,7 +26,7 @@ def customers(rare=0.3, **columns):
 def init(folder, content, label="churn", ignore=(), columns=None, **options):
     out = folder / "conf" / "job.yaml"
     source = write(folder, content)
-    draft = tables.draft(
+    draft = scaffold.draft(
         source, label=label, eval_source=None, ignore=ignore, columns=columns, out=out, **options
     )
     config = loading.load(write(out.parent, draft.text, out.name))

@@ -9,7 +9,7 @@ import pytest
 
 from tests.components.tables.bench import as_csv, check, people, prepare, write
 from tidegate.components.tables.formats import blocks
-from tidegate.components.tables.splitting import fingerprints, shuffle
+from tidegate.components.tables.splitting import fingerprints, spills
 from tidegate.errors import InputError
 
 X = {"x": "number"}
@@ -116,16 +116,16 @@ def test_a_class_that_the_cut_would_hold_out_whole_is_trained_on(tmp_path):
 
 
 def test_a_file_sorted_by_label_gives_bounded_mixed_shards(tmp_path, monkeypatch):
-    monkeypatch.setattr(shuffle, "SHARD_ROWS", 250)
+    monkeypatch.setattr(spills, "SHARD_ROWS", 250)
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 2500)
-    sizes, gather = [], shuffle.gather
+    sizes, gather = [], spills.gather
 
     def measured(*arguments):
         parts = list(gather(*arguments))
         sizes.append(sum(len(rows) for _, rows in parts))
         return parts
 
-    monkeypatch.setattr(shuffle, "gather", measured)
+    monkeypatch.setattr(spills, "gather", measured)
     splits, _ = prepare(write(tmp_path, table(10_000, churn=lambda n: "ab"[n >= 5000])), X)
     assert sum(sizes) == len(set().union(*members(splits).values())) == 10_000
     assert max(sizes) <= 300

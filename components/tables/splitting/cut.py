@@ -1,0 +1,78 @@
+"""Cuts a table's rows into train, validation and eval.
+
+Every row has a position: a hash spread over [0, 1), or its date. Train takes the lowest
+positions and eval the highest, so one pair of bounds describes any cut.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import numpy.typing as npt
+
+from tidegate.config import Data
+from tidegate.records.base import Value
+from tidegate.records.dataset import SPLITS, Split
+
+Positions = npt.NDArray[np.float64]
+
+_SKETCH_POINTS = 512
+
+
+def spread(hashes: npt.NDArray[np.uint64]) -> Positions:
+    return (hashes >> np.uint64(11)) / float(1 << 53)
+
+
+class Sketch(Value):
+    """Evenly spaced positions that stand for all of them, each for `rows` rows."""
+
+    positions: tuple[float, ...] = ()
+    rows: tuple[float, ...] = ()
+
+    @classmethod
+    def of(cls, positions: Positions) -> "Sketch":
+        count = min(len(positions), _SKETCH_POINTS)
+        chosen = np.sort(positions)[np.linspace(0, len(positions) - 1, count).round().astype(int)]
+        return cls(positions=chosen.tolist(), rows=(len(positions) / max(count, 1),) * count)
+
+    @classmethod
+    def joined(cls, sketches: list["Sketch"]) -> "Sketch":
+        return cls(
+            positions=tuple(position for sketch in sketches for position in sketch.positions),
+            rows=tuple(rows for sketch in sketches for rows in sketch.rows),
+        )
+
+
+@dataclass(frozen=True)
+class Cut:
+    validation_from: float
+    eval_from: float
+
+    @classmethod
+    def by_share(cls, data: Data) -> "Cut":
+        """Fixed bounds, so that a row keeps its split when the data grows."""
+        eval_from = 1.0 if data.eval else 1 - data.eval_share
+        return cls(eval_from - data.validation_share, eval_from)
+
+    @classmethod
+    def by_rank(cls, data: Data, sketch: Sketch) -> "Cut":
+        """The nearest to the shares that keeps equal positions together and no split empty."""
+        distinct, index = np.unique(sketch.positions, return_inverse=True)
+        rows = np.bincount(index, sketch.rows)
+        below = (np.cumsum(rows) - rows) / rows.sum()
+        shares = cls.by_share(data)
+
+        def nearest(share: float, low: int, high: int) -> int:
+            return max(0, min(max(low, int(np.abs(below - share).argmin())), high))
+
+        end = len(distinct) if data.eval else nearest(shares.eval_from, 2, len(distinct) - 1)
+        bounds = [*distinct.tolist(), math.inf]
+        return cls(bounds[nearest(shares.validation_from, 1, end - 1)], bounds[end])
+
+    def assign(self, positions: Positions) -> npt.NDArray[np.intp]:
+        """Each position's split, as an index into `SPLITS`."""
+        return np.searchsorted([self.validation_from, self.eval_from], positions, side="right")
+
+    def sizes(self, sketch: Sketch) -> dict[Split, float]:
+        rows = np.bincount(self.assign(np.array(sketch.positions)), sketch.rows, len(SPLITS))
+        return dict(zip(SPLITS, rows.tolist(), strict=True))

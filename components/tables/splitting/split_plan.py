@@ -1,0 +1,140 @@
+"""What the counts of all parts decide: whether the data will do, its classes, and the cut."""
+
+import datetime
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from tidegate.components.tables import reader
+from tidegate.components.tables.formats.blocks import BadRow
+from tidegate.components.tables.inference import labels
+from tidegate.components.tables.splitting import bad_rows, counting
+from tidegate.components.tables.splitting.counting import UNDATED, FileRole, Ingestion, PartCounts
+from tidegate.components.tables.splitting.cut import Cut, Sketch
+from tidegate.errors import InputError
+from tidegate.records.dataset import Split
+from tidegate.wording import first_lines
+
+_MAX_NOTES = 10
+
+
+@dataclass(frozen=True)
+class SplitPlan:
+    class_of: dict[str, str]
+    """For each spelling of the label."""
+    counts: dict[FileRole, Counter[str]]
+    """Rows of each class in the files as given."""
+    positive: str | None
+    cut: Cut
+    kept_for_training: frozenset[str]
+    """Classes of which the cut would leave no row in train."""
+    bad: tuple[BadRow, ...]
+    warnings: tuple[str, ...]
+
+
+def decide(ingestion: Ingestion, counted: Sequence[PartCounts]) -> SplitPlan:
+    """Raises the first problem in the data. The parts are in the order of files and lines."""
+    bad = bad_rows.within_limit(ingestion, counted)
+    spelt: dict[FileRole, Counter[str]] = {"train": Counter(), "eval": Counter()}
+    for part in counted:
+        spelt[part.source].update(part.labels)
+    class_of = labels.classes(spelt["train"], spelt["eval"])
+    counts = {source: labels.merged(found, class_of) for source, found in spelt.items()}
+    _refuse_unlearnable(ingestion, counted, counts)
+
+    sketch = counting.training_positions(counted)
+    cut = (
+        Cut.by_rank(ingestion.data, sketch)
+        if ingestion.cuts_by_date
+        else Cut.by_share(ingestion.data)
+    )
+    refuse_empty_split(ingestion, cut.sizes(sketch), sketch)
+    trained = {
+        class_of[spelling]
+        for part in counted
+        if part.source == "train"
+        for spelling, position in part.lowest.items()
+        if position < cut.validation_from
+    }
+    kept = frozenset(counts["train"].keys() - trained)
+
+    notes = dict.fromkeys(note for part in counted for note in part.notes)
+    warnings = first_lines(notes, _MAX_NOTES, " notes like these")
+    warnings += [*labels.merge_notes(class_of), *_cut_notes(ingestion, cut, sketch)]
+    if kept:
+        warnings.append(
+            f"The cut would leave no row of {labels.listed_classes(kept)} to train on, so all such "
+            "rows are trained on, and the metrics say nothing of them."
+        )
+    positive = labels.positive(ingestion.data.positive, counts["train"])
+    return SplitPlan(class_of, counts, positive, cut, kept, bad, tuple(warnings))
+
+
+def _refuse_unlearnable(
+    ingestion: Ingestion, counted: Sequence[PartCounts], counts: Mapping[FileRole, Counter[str]]
+) -> None:
+    with_rows = {part.path for part in counted if part.labels or part.bad}
+    for part in counted:
+        if part.path not in with_rows:
+            raise reader.no_rows(part.path)
+        if not counts[part.source]:
+            first = next(row for each in counted if each.path == part.path for row in each.bad)
+            raise InputError(f"{first.message}\nEvery row is bad. {first.cure}.")
+    labels.refuse_unlearnable(
+        f'{ingestion.data.train}, column "{ingestion.label}"', counts["train"]
+    )
+
+
+def refuse_empty_split(ingestion: Ingestion, sizes: Mapping[Split, float], sketch: Sketch) -> None:
+    needed = [split for split in sizes if split != "eval" or not ingestion.data.eval]
+    if (empty := next((split for split in needed if not sizes[split]), None)) is None:
+        return
+    rows, distinct = round(sum(sketch.rows)), len(set(sketch.positions))
+    if ingestion.split_by is not None:
+        reason = f'"{ingestion.split_by.name}" has too few distinct values ({distinct:,})'
+        cure = "Choose a data.split_by with more"
+    elif distinct < rows / 2:
+        unit = f'values of "{ingestion.data.key}"' if ingestion.data.key else "distinct rows"
+        reason = f"equal rows stay together, and there are only {distinct:,} {unit}"
+        cure = "If they are separate cases, number them in a column and name it as data.key"
+    else:
+        reason, cure = f"there are too few rows ({rows:,})", "Add rows"
+    other = {
+        "train": "lower data.validation_share",
+        "validation": "raise data.validation_share",
+        "eval": "raise data.eval_share, or give data.eval",
+    }
+    raise InputError(
+        f"{ingestion.data.train}: the {empty} split would be empty, because {reason}.\n"
+        f"{cure}, or {other[empty]}."
+    )
+
+
+def _cut_notes(ingestion: Ingestion, cut: Cut, sketch: Sketch) -> list[str]:
+    notes = []
+    if ingestion.split_by is not None and ingestion.cuts_by_date:
+        held_out = f"validation from {_date(cut.validation_from)}"
+        held_out += "" if ingestion.data.eval else f", eval from {_date(cut.eval_from)}"
+        undated = " Rows without a date are trained on." if UNDATED in sketch.positions else ""
+        notes.append(
+            f'The newest rows by "{ingestion.split_by.name}" are held out: {held_out}.{undated}'
+        )
+    sizes, rows = cut.sizes(sketch), sum(sketch.rows)
+    wanted = Cut.by_share(ingestion.data).validation_from
+    # Chance alone rarely moves the share of 200 rows this far.
+    if rows >= 200 and abs(sizes["train"] / rows - wanted) > 0.15:
+        together = (
+            f'a value of "{ingestion.split_by.name}"'
+            if ingestion.split_by
+            else "a key or all values"
+        )
+        notes.append(
+            f"The train split has {sizes['train'] / rows:.0%} of the rows, not {wanted:.0%}, "
+            f"because rows that share {together} stay together."
+        )
+    return notes
+
+
+def _date(seconds: float) -> str:
+    moment = datetime.datetime(1970, 1, 1) + datetime.timedelta(seconds=seconds)
+    return moment.isoformat(" ").removesuffix(" 00:00:00")
