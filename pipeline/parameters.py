@@ -6,6 +6,7 @@ The imports that load TensorFlow are inside the functions, since every command r
 from typing import Any
 
 from tidegate import hashing
+from tidegate.components.examples.settings import ExampleSettings
 from tidegate.components.publishing.release import ReleaseRequest
 from tidegate.pipeline.job import Job
 from tidegate.pipeline.workspace import digests
@@ -18,8 +19,6 @@ def baseline(job: Job) -> Parameters:
 
 
 def example_gen(job: Job) -> Parameters:
-    from tidegate.components.example_gen import ExampleSettings
-
     return {"source": ExampleSettings.of(job.config).as_json()}
 
 

@@ -77,27 +77,22 @@ def init(
     force: Annotated[bool, Option("--force", help="Replace the file if it exists.")] = False,
 ) -> None:
     """Write a commented config from the data itself."""
-    from tidegate.components.images.sources import looks_like_images
-    from tidegate.pipeline.scaffold import images, tables
+    from tidegate.pipeline import scaffold
 
     if out.exists() and not (force and out.suffix in (".yaml", ".yml")):
         raise InputError(f"{out} exists. Choose another --out, or replace a config with --force.")
     for key, source in (("DATA", data), ("--eval", eval_data)):
         if source:
             digests.existing(key, source)
-    if looks_like_images(data):
-        draft = images.draft(data, eval_source=eval_data, max_bad_rows=max_bad_rows, out=out)
-    else:
-        names = [name.strip() for name in columns.split(",")] if columns else None
-        draft = tables.draft(
-            data,
-            label=label,
-            eval_source=eval_data,
-            ignore=ignore or (),
-            columns=names,
-            max_bad_rows=max_bad_rows,
-            out=out,
-        )
+    draft = scaffold.draft(
+        data,
+        label=label,
+        eval_source=eval_data,
+        ignore=ignore or (),
+        columns=[name.strip() for name in columns.split(",")] if columns else None,
+        max_bad_rows=max_bad_rows,
+        out=out,
+    )
     files.write(str(out), draft.text)
     terminal = Terminal()
     for warning in draft.warnings:
