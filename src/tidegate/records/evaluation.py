@@ -1,14 +1,11 @@
 """What the gate measured and decided. Reading it takes neither TensorFlow nor NumPy."""
 
-from typing import TYPE_CHECKING, ClassVar, Final, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 from pydantic import ConfigDict
 
-from tidegate.metrics import METRICS
 from tidegate.metrics.estimates import Difference, Interval
 from tidegate.records.base import Record, Value
-
-TITLES: Final = {name: metric.title for name, metric in METRICS.items()}
 
 
 class _OfBothModels(Value):
