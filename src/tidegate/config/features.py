@@ -8,16 +8,10 @@ from typing_extensions import Self
 
 from tidegate.config import expression
 from tidegate.config.section import Section
-from tidegate.records.dataset import ColumnType
+from tidegate.seams.feature_types import FEATURE_TYPES, ColumnType
 
 # Every bucket has weights of its own, which every training step updates.
 BucketCount = Annotated[int, Field(ge=2, le=1_000_000)]
-
-_SETTING_SUITS: dict[str, ColumnType] = {
-    "buckets": "number",
-    "expression": "number",
-    "hash": "category",
-}
 
 
 class Feature(Section):
@@ -53,12 +47,13 @@ class Feature(Section):
 
     @model_validator(mode="after")
     def _settings_suit_the_type(self) -> Self:
-        for setting, suits in _SETTING_SUITS.items():
-            if getattr(self, setting) is not None and self.type != suits:
-                raise ValueError(
-                    f"`{setting}` is for a {suits}, and this is a {self.type}. "
-                    f"Remove it, or set `type: {suits}`"
-                )
+        for suits, entry in FEATURE_TYPES.items():
+            for setting in set(entry.settings) - set(FEATURE_TYPES[self.type].settings):
+                if getattr(self, setting) is not None:
+                    raise ValueError(
+                        f"`{setting}` is for a {suits}, and this is a {self.type}. "
+                        f"Remove it, or set `type: {suits}`"
+                    )
         return self
 
 

@@ -1,4 +1,4 @@
-"""Released functions for Parquet, from before it was one format among others."""
+"""Released functions of the reader, most from before Parquet was one format among others."""
 
 import re
 from collections.abc import Iterator
@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from tidegate.components.tables.formats import FORMATS, blocks, layout, parquet, text
 from tidegate.config import Data
+from tidegate.wording import quote
 
 
 def _layout(path: str) -> layout.FileLayout:
@@ -28,3 +29,7 @@ def spans(path: str, size: int) -> Iterator[layout.Span]:
 
 def batches(path: str, span: layout.Span) -> Iterator[list[pa.Array]]:
     return (list(block.columns.values()) for block in blocks.read(_layout(path), span))
+
+
+def quoted(value: str) -> str:
+    return quote(value)

@@ -16,7 +16,7 @@ MOVED = {
     "components.tables.text": "components.tables.formats.text",
     "components.tables.text:Span": "components.tables.formats.layout:Span",
     "components.tables.text:is_parquet": "moved.reader:is_parquet",
-    "components.tables.values:quoted": "wording:quote",
+    "components.tables.values:quoted": "moved.reader:quoted",
     "components.tables.values": "components.tables.parsing.values",
     "config.features:TableModel": "config.table_model:TableModel",
     "pipeline.predict": "pipeline.predict.streaming",
