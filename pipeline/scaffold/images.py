@@ -7,7 +7,6 @@ import os
 import re
 import statistics
 from collections.abc import Iterator
-from pathlib import Path
 
 from tidegate.components.images import pictures, reading, sources
 from tidegate.components.images.sources import ImageFiles
@@ -29,12 +28,6 @@ class _Look:
 
 
 recognises = sources.looks_like_images
-
-
-def draft(source: str, *, eval_source: str | None, out: Path, max_bad_rows: int = 0) -> Draft:
-    return write_draft(
-        InitOptions(source=source, eval_source=eval_source, out=out, max_bad_rows=max_bad_rows)
-    )
 
 
 def write_draft(options: InitOptions) -> Draft:

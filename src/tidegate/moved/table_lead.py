@@ -1,6 +1,7 @@
 """A part of the table in table.py."""
 
 MOVED = {
+    "pipeline.scaffold_images:draft": "pipeline.scaffold:draft",
     "components.decoding": "components.examples.decoding",
     "components.images.classes:Classes": "components.images.classes:ClassNaming",
     "components.images.sources:Layout": "components.images.sources:RecordKeys",

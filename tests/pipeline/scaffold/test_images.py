@@ -5,6 +5,7 @@ from tidegate.components.images.survey import survey
 from tidegate.config import loading
 from tidegate.errors import InputError
 from tidegate.pipeline.scaffold import images
+from tidegate.pipeline.scaffold.drafts import InitOptions
 
 
 @pytest.fixture
@@ -13,7 +14,7 @@ def init(tmp_path):
 
     def run(source, eval_source=None):
         out = tmp_path / "configs/job.yaml"
-        draft = images.draft(str(source), eval_source=eval_source, out=out)
+        draft = images.write_draft(InitOptions(str(source), out, eval_source=eval_source))
         assert str(tmp_path) not in draft.text
         return loading.load(str(made.put(out, draft.text.encode()))), draft
 
