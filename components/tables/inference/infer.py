@@ -8,15 +8,11 @@ from tidegate.components.tables import column_types, names
 from tidegate.components.tables.inference import sample
 from tidegate.components.tables.inference.roles import ColumnSample, Role
 from tidegate.components.tables.inference.sample import TextSample
-from tidegate.components.tables.parsing import numbers, values
+from tidegate.components.tables.parsing import values
 from tidegate.config import Data, Feature
 from tidegate.errors import InputError
 from tidegate.seams.feature_types import FEATURE_TYPES
 from tidegate.wording import quote
-
-__all__ = ["Role", "features", "infer_features", "role_of", "roles"]
-
-as_numbers = numbers.parse_either_way
 
 
 def infer_features(data: Data) -> dict[str, Feature]:

@@ -13,7 +13,7 @@ from tidegate.components.tables.formats.layout import FileLayout, Span
 from tidegate.components.tables.inference import labels
 from tidegate.components.tables.parsing import values
 from tidegate.components.tables.reader import ColumnRequest, Table
-from tidegate.components.tables.splitting import plan, splits
+from tidegate.components.tables.splitting import bad_rows, cut
 from tidegate.config import Data
 
 _MAX_ROWS, _MAX_CELLS = 50_000, 2_000_000
@@ -51,13 +51,13 @@ def draw(data: Data) -> TextSample:
         for block in blocks.read(layout, Span()):
             bad += block.bad
             if len(bad) > data.max_bad_rows:
-                raise plan.too_many_bad_rows(bad, data.max_bad_rows)
+                raise bad_rows.too_many(bad, data.max_bad_rows)
             if data.label is not None:
                 (label,) = names.match([data.label], layout.names).values()
                 spellings = values.without_markers(block.columns[label].unique()).drop_null()
                 labels.refuse_too_many(f'{layout.path}, column "{label}"', spellings.to_pylist())
             # A stride would fall in step with data that has a period.
-            draws = splits.spread(hash_array(np.arange(rows, rows + len(block.lines))))
+            draws = cut.spread(hash_array(np.arange(rows, rows + len(block.lines))))
             rows += len(block.lines)
             table = pa.table({**{n: block.columns[spelt[n]] for n in spelt}, _DRAW: draws})
             kept.append(table.filter(pc.less(table[_DRAW], share)))
@@ -65,7 +65,7 @@ def draw(data: Data) -> TextSample:
                 share /= 2
                 kept = [part.filter(pc.less(part[_DRAW], share)) for part in kept]
     if not rows:
-        raise plan.too_many_bad_rows(bad, 0) if bad else reader.no_rows(train[0].path)
+        raise bad_rows.too_many(bad, 0) if bad else reader.no_rows(train[0].path)
     whole = pa.concat_tables(kept, promote=True)
     columns = {name: whole[name].combine_chunks().fill_null("") for name in wanted}
     return TextSample(train[0], columns, rows, lacking)

@@ -9,9 +9,6 @@ import pyarrow.compute as pc
 
 from tidegate.records.dataset import MISSING_MARKERS
 from tidegate.spellings import CATEGORY_REWRITES
-from tidegate.wording import quote
-
-quoted = quote
 
 
 def only(column: pa.Array, where: pa.Array) -> pa.Array:

@@ -3,7 +3,6 @@
 MOVED = {
     "components.tables.blocks": "components.tables.formats.blocks",
     "components.tables.infer": "components.tables.inference.infer",
-    "components.tables.formats.text:Span": "components.tables.formats.layout:Span",
     "components.tables.infer:as_numbers": "components.tables.parsing.numbers:parse_either_way",
     "components.tables.layout": "components.tables.formats.layout",
     "components.tables.layout:Layout": "components.tables.formats.layout:FileLayout",

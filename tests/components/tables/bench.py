@@ -4,15 +4,14 @@ import csv
 import datetime
 import io
 import random
-import tempfile
 
 import pyarrow as pa
 
+from tests.components.tables.splitting.passes import split_rows
 from tidegate.components.tables import reader
-from tidegate.components.tables.splitting import plan, shuffle, tally
 from tidegate.components.tables.survey import survey
 from tidegate.config import Config, Data
-from tidegate.records.dataset import SPLITS, Column
+from tidegate.records.dataset import Column
 
 TYPES = {"name": "category", "age": "number", "pay": "number", "zip": "category", "day": "date"}
 HEADER = [*TYPES, "churn"]
@@ -58,20 +57,7 @@ def write(folder, content, name="people.csv"):
 
 def prepare(train, types=TYPES, **settings):
     """The rows of each split, in the order they would be written, and the plan."""
-    job = tally.Ingestion.of(Data(train=str(train), **{"label": "churn", **settings}), types)
-    splits, runs, tallies = {split: [] for split in SPLITS}, [], []
-    with tempfile.TemporaryDirectory() as work:
-        for source, path in job.files():
-
-            def spill(placed, source=source):
-                runs.extend(shuffle.spill(job, source, placed, f"{work}/{len(runs)}"))
-
-            tallies += [tally.count(job, p, spill) for p in tally.pieces(job, source, path)]
-        decided = plan.decide(job, tallies)
-        for shard in shuffle.shards(runs):
-            for split, table in shuffle.gather(job, decided, shard):
-                splits[split] += table.to_pylist()
-    return splits, decided
+    return split_rows(Data(train=str(train), **{"label": "churn", **settings}), types)
 
 
 def check(train, types=TYPES, **settings):
