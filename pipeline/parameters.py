@@ -1,12 +1,11 @@
 """What each component is told of a job. A step runs again when that changes.
 
-The imports that load TensorFlow are inside the functions, since every command reads steps.py.
+Imports that load Beam or TensorFlow are inside the functions, since every command reads steps.py.
 """
 
 from typing import Any
 
 from tidegate import hashing
-from tidegate.components.examples.settings import ExampleSettings
 from tidegate.components.publishing.release import ReleaseRequest
 from tidegate.pipeline.job import Job
 from tidegate.pipeline.workspace import digests
@@ -19,6 +18,8 @@ def baseline(job: Job) -> Parameters:
 
 
 def example_gen(job: Job) -> Parameters:
+    from tidegate.components.examples.settings import ExampleSettings
+
     return {"source": ExampleSettings.of(job.config).as_json()}
 
 

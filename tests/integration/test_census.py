@@ -118,9 +118,9 @@ def test_odd_raw_values_get_sensible_answers(odd, served, signature):
 def test_the_c_loader_gives_the_same_answer(first, people, served):
     row = {k: v.encode() if isinstance(v, str) else v for k, v in people[2].items()}
     answer = smoke_test.check(first.json["export"], row)
-    assert answer.label == served["serving_default"]["label"][2]
+    assert answer["label"] == served["serving_default"]["label"][2]
     expected = served["serving_default"]["probabilities"][2]
-    assert answer.probabilities == pytest.approx(expected, abs=1e-5)
+    assert answer["probabilities"] == pytest.approx(expected, abs=1e-5)
 
 
 def test_the_c_loader_notices_a_broken_export(first, tmp_path):
