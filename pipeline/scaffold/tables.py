@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import pyarrow.compute as pc
 
@@ -220,8 +219,3 @@ def _training_and_gate(counts: dict[str, int]) -> list[str]:
 
 def _comment(text: str) -> str:
     return f"  # {''.join(c if c.isprintable() else ' ' for c in text)}" if text else ""
-
-
-def draft(source: str, **options: Any) -> Draft:
-    """Until the command line has moved."""
-    return write_draft(InitOptions(source, **options))
