@@ -5,6 +5,7 @@ READY := .venv/.ready
 PYTEST := $(BIN)/pytest -n 2 --dist loadfile
 # uv finds Python 3.10, or downloads it. Where uv itself is missing, it goes in a folder here.
 UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo .venv-uv/bin/uv)
+INSTALL := $(UV) pip install --quiet --python $(BIN)/python --compile-bytecode --no-deps
 
 .PHONY: setup run test test-slow lint bench docs lock
 
@@ -44,7 +45,10 @@ $(READY): requirements.lock pyproject.toml setup.py | $(filter .venv-uv/%,$(UV))
 	@echo "Setting up .venv. The first time takes a few minutes."
 	@test -x $(BIN)/python || $(UV) venv --quiet --seed --python 3.10 .venv || \
 		{ echo "tidegate needs Python 3.10: install it (pyenv install 3.10), then run make again."; exit 1; }
-	@$(UV) pip install --quiet --python $(BIN)/python --compile-bytecode -r requirements.lock -e .
+	@grep -v '^pyfarmhash==' requirements.lock | $(INSTALL) -r - -e .
+	@$(INSTALL) $$(grep '^pyfarmhash==' requirements.lock) 2>/dev/null || \
+		{ echo "pyfarmhash needs a C++ compiler. tidegate never calls it, so it is left out."; \
+		cp .ci/farmhash.py .venv/lib/python3.10/site-packages/; }
 	@touch $@
 
 .venv-uv/bin/uv:
