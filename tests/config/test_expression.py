@@ -36,3 +36,9 @@ def test_columns_are_listed_once_in_order():
 def test_anything_else_is_refused(text):
     with pytest.raises(ValueError, match="not arithmetic"):
         expression.columns(text)
+
+
+@pytest.mark.parametrize("text", ["a * " + "9" * 400, "a - 1e999", "(" * 600 + "a" + ")" * 600])
+def test_what_is_past_a_limit_is_refused_with_the_limit(text):
+    with pytest.raises(ValueError, match=r"(3\.4e\+38|500 characters long) at most"):
+        expression.columns(text)

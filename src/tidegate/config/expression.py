@@ -21,6 +21,7 @@ _OPERATORS: dict[type[ast.operator], Callable[[Any, Any], Any]] = {
 }
 _NAME = re.compile(r"`([^`]+)`|(?<![\w.])([^\W\d]\w*)")
 _MAX_LENGTH = 500
+_LARGEST = 3.4e38
 
 
 def evaluate(text: str, column: Callable[[str], T], constant: Callable[[float], T]) -> T:
@@ -37,6 +38,8 @@ def evaluate(text: str, column: Callable[[str], T], constant: Callable[[float], 
             case ast.Name(id=name):
                 return column(names[int(name[1:])])
             case ast.Constant(value=int() | float() as value):
+                if value > _LARGEST:
+                    raise ValueError(f"a number in an expression may be {_LARGEST:g} at most")
                 return constant(float(value))
             case ast.UnaryOp(op=ast.USub(), operand=operand):
                 return -walk(operand)
