@@ -7,9 +7,15 @@ import re
 import struct
 import warnings
 
+import numpy as np
+import numpy.typing as npt
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
+from tidegate.colours import GROUND, WHITES
+
 MAX_PIXELS = 100_000_000
+MAX_SIDE = 65_500
+"""JPEG's own limit. Resizing a longer strip takes gigabytes, if TensorFlow decodes it at all."""
 
 # `_open` has a refusal of its own for what Pillow would only warn about, and damaged
 # metadata does the pixels no harm.
@@ -31,6 +37,8 @@ _START_OF_SCAN, _END_OF_IMAGE = 0xDA, 0xD9
 _BETWEEN_SCANS = {_START_OF_SCAN, 0xC4, 0xCC, 0xDB, 0xDC, 0xDD, 0xFE, *range(0xE0, 0xF0)}
 
 _PNG_END = b"\0\0\0\0IEND\xaeB`\x82"
+# An image whose levels all lie this close is one colour to the eye.
+_FLAT_LEVELS = 3
 _THUMBNAIL = (224, 224)
 
 
@@ -49,6 +57,8 @@ class Picture:
     grey: bool
     servable: bool
     """Whether an exported model reads the original rightly."""
+    flat: bool = False
+    """Whether it is all one colour."""
 
 
 def for_serving(content: bytes) -> Picture:
@@ -107,6 +117,8 @@ def _open(content: bytes) -> Image.Image:
         raise BadImageError("this is not an image, or its header is corrupt") from None
     if image.width * image.height > MAX_PIXELS:
         raise too_large
+    if max(image.size) > MAX_SIDE:
+        raise BadImageError(f"a side of the image has over {MAX_SIDE:,} pixels")
     return image
 
 
@@ -122,7 +134,7 @@ def _picture(image: Image.Image, content: bytes, training: bool, shrink: int | N
     scale = min(1.0, shrink / min(image.size)) if shrink else 1.0
     size = (round(width * scale), round(height * scale))
 
-    servable = _servable(kind, content, image.size)
+    servable = _servable(kind, content, image)
     plain = image.mode in ("RGB", "L") and "transparency" not in image.info
     plain &= kind in ("jpeg", "png") and orientation == 1 and scale == 1
     # TensorFlow refuses damaged GIFs that Pillow reads, so Pillow's reading proves nothing.
@@ -132,14 +144,14 @@ def _picture(image: Image.Image, content: bytes, training: bool, shrink: int | N
         # Decoding at an eighth of the size still reads every coefficient.
         image.draft(None, (1, 1) if keep else size)
         image.load()
+    pixels = _flatten(image)
     if not keep:
-        pixels = _flatten(image).resize(size, Image.Resampling.BICUBIC)
-        upright = _upright(pixels, orientation)
+        upright = _upright(pixels.resize(size, Image.Resampling.BICUBIC), orientation)
         content = _encode(upright, lossy=training and kind in _LOSSY, shrunk=scale < 1)
     if orientation >= 5:  # These turn it on its side.
         width, height = height, width
     grey = Image.getmodebase(image.mode) == "L"
-    return Picture(content, kind, height, width, grey, servable)
+    return Picture(content, kind, height, width, grey, servable, _is_flat(pixels))
 
 
 def _check_jpeg_markers(content: bytes) -> None:
@@ -174,7 +186,7 @@ def _orientation(image: Image.Image) -> int:
         orientation = exif.get(ExifTags.Base.Orientation)
     except (SyntaxError, ValueError, OSError, struct.error):
         return 1
-    return int(orientation) if orientation in range(1, 9) else 1
+    return next((known for known in range(1, 9) if known == orientation), 1)
 
 
 def _upright(pixels: Image.Image, orientation: int) -> Image.Image:
@@ -183,25 +195,42 @@ def _upright(pixels: Image.Image, orientation: int) -> Image.Image:
     return ImageOps.exif_transpose(pixels)
 
 
-def _servable(kind: str, content: bytes, size: tuple[int, int]) -> bool:
+def _servable(kind: str, content: bytes, image: Image.Image) -> bool:
     if kind != "bmp":
-        return kind in ("jpeg", "png", "gif")
+        # TensorFlow paints what is transparent in a GIF black.
+        return kind in ("jpeg", "png") or (kind == "gif" and not image.has_transparency_data)
     start, header, bits, compression = struct.unpack_from("<II10xHI", content.ljust(34), 10)
-    padded_row = (size[0] * bits + 31) // 32 * 4
-    surplus = len(content) - start - padded_row * size[1]
+    padded_row = (image.width * bits + 31) // 32 * 4
+    surplus = len(content) - start - padded_row * image.height
     return bool(0 <= surplus < 4 and header >= 40 and bits != 16 and not compression)
 
 
 def _flatten(image: Image.Image) -> Image.Image:
-    """Eight-bit RGB or grey, as the exported model would decode it: alpha is dropped."""
-    if image.mode.startswith("I"):
-        # Pillow's own conversion would clip sixteen bits to eight instead of scaling them.
-        return image.convert("I").point(lambda level: level / 256).convert("L")
-    if image.format == "GIF" and "transparency" in image.info:
-        # What is transparent in a GIF has no colour, and stays black.
-        rgba = image.convert("RGBA")
-        return Image.composite(rgba.convert("RGB"), Image.new("RGB", image.size), rgba)
-    return image.convert("L" if Image.getmodebase(image.mode) == "L" else "RGB")
+    """Eight-bit RGB or grey, as the exported model would decode it."""
+    if image.mode.startswith(("I", "F")):
+        return _eight_bits(np.asarray(image, np.float32), is_float=image.mode == "F")
+    mode = "L" if Image.getmodebase(image.mode) == "L" else "RGB"
+    if image.has_transparency_data:
+        ground = Image.new("RGBA", image.size, (GROUND, GROUND, GROUND))
+        image = Image.alpha_composite(ground, image.convert("RGBA"))
+    return image if image.mode == mode else image.convert(mode)
+
+
+def _eight_bits(levels: npt.NDArray[np.float32], is_float: bool) -> Image.Image:
+    """Pillow's own conversion clips at 255 instead of scaling."""
+    levels = np.nan_to_num(levels, posinf=0, neginf=0)
+    low, high = float(levels.min()), float(levels.max())
+    whites = (1, *WHITES) if is_float else WHITES
+    if low >= 0 and high <= whites[-1] and not (is_float and high < 1 / 16):
+        low, high = 0, next(white for white in whites if high <= white)
+    # Any other image holds measurements in units of its own, and is stretched from black to white.
+    return Image.fromarray(np.rint((levels - low) * (255 / (high - low or 1))).astype(np.uint8))
+
+
+def _is_flat(pixels: Image.Image) -> bool:
+    # A JPEG is decoded at an eighth of its size, which may leave a single pixel.
+    ranges = np.ptp(np.reshape(pixels.getextrema(), (-1, 2)), axis=1)
+    return bool(min(pixels.size) > 1 and ranges.max() <= _FLAT_LEVELS)
 
 
 def _encode(image: Image.Image, lossy: bool, shrunk: bool) -> bytes:

@@ -1,11 +1,13 @@
 """What `run` and `check` both do with labelled images: name the class, prove, choose a split."""
 
+import collections
 import dataclasses
 import hashlib
 import os
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
+from tidegate import wording
 from tidegate.components.images import classes, pictures, sources
 from tidegate.components.images.sources import ImageFiles, Item
 from tidegate.components.parallel import threads
@@ -105,6 +107,11 @@ def prepare(
         for role, source in found.items()
         if source.skipped
     ]
+    if len(alike := like_subfolders(found["train"])) > 1:
+        warnings.append(
+            f"The classes {wording.some(alike)} hold the same subfolders, so they may be splits. "
+            "If they are, name one as data.train and another as data.eval."
+        )
     if len(set(firsts)) > 1:
         warnings.append(
             f"The layout of data.train counts classes from {firsts[0]} and that of data.eval "
@@ -140,3 +147,27 @@ def training_subfolder(source: ImageFiles) -> str | None:
         return None
     inside = (source.relative(path) for path in source.paths if source.subfolder(path) == train)
     return train if any(path.count("/") > 1 for path in inside) else None
+
+
+def like_subfolders(source: ImageFiles) -> dict[str, str]:
+    """The subfolders that all hold the same class folders, largest first, each with their path.
+
+    Splits look like that, whatever their names. An archive may have put its own folder between.
+    """
+    inside: dict[str, list[list[str]]] = collections.defaultdict(list)
+    for path in () if source.sharded else source.paths:
+        *folders, _ = source.relative(path).split("/")
+        inside["".join(folders[:1])].append(folders)
+    held: dict[str, tuple[str, set[str]]] = {}
+    for name, each in sorted(inside.items(), key=lambda item: -len(item[1])):
+        shared = os.path.commonprefix(each)  # noqa: RUF071 (These are lists of folders.)
+        names = {"".join(folders[len(shared) :][:1]) for folders in each}
+        # A split of images without classes, as a competition's test set is, holds no names.
+        if name and names != {""}:
+            held[name] = os.path.join(source.folder, *shared), names
+    known = next((names for _, names in held.values()), set())
+    are_classes = "" not in known and not {name.lower() for name in known} & set(TRAIN_NAMES)
+    is_alike = all(len(names & known) > len(names | known) / 2 for _, names in held.values())
+    if len(held) <= len(inside) / 2 or not (are_classes and is_alike):
+        return {}
+    return {name: path for name, (path, _) in held.items()}

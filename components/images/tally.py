@@ -21,6 +21,8 @@ class ImageCounts:
     converted: Counter[str] = dataclasses.field(default_factory=Counter)
     """By format, the images that an exported model could not read as they were."""
     bad: list[str] = dataclasses.field(default_factory=list)
+    flat: list[str] = dataclasses.field(default_factory=list)
+    """The names of the images that are all one colour."""
 
     def count(self, result: Example | str) -> None:
         if isinstance(result, str):
@@ -29,12 +31,15 @@ class ImageCounts:
         self.counts[result.split][result.label] += 1
         if not result.picture.servable:
             self.converted[result.picture.format] += 1
+        if result.picture.flat:
+            self.flat.append(result.name)
 
     def add(self, other: "ImageCounts") -> None:
         for split in SPLITS:
             self.counts[split].update(other.counts[split])
         self.converted.update(other.converted)
         self.bad += other.bad
+        self.flat += other.flat
 
     def refuse_bad_images(self, allowed: int) -> None:
         if (count := len(self.bad)) <= allowed:
@@ -72,6 +77,11 @@ class ImageCounts:
             found.append(
                 f"Images that the exported model cannot read as they are were converted: {formats}"
                 ". `tidegate predict` does the same; other clients must send JPEG or PNG."
+            )
+        if self.flat:
+            found.append(
+                f"Images that are one flat colour, and so show nothing: {len(self.flat):,}, "
+                f"such as {min(self.flat)}."
             )
         if self.bad:
             found.append(f"Bad images set aside: {len(self.bad):,}. The first: {self.bad[0]}")

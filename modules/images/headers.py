@@ -1,4 +1,4 @@
-"""What TensorFlow's decoders leave unread: the EXIF orientation, and a BMP's palette.
+"""What TensorFlow's decoders leave unread: the EXIF orientation, a PNG's kind, a BMP's palette.
 
 All of it is standard ops, so that a server does the same with nothing but the SavedModel.
 """
@@ -63,6 +63,16 @@ def png_orientation(file: Bytes) -> tf.Tensor:
     start = tf.where(file.contains(b"eXIf"), _long(8), file.size)
     chunk = _walk(start, goes_on, lambda at: at + 12 + file.number(at, 4))
     return _tiff_orientation(file, tf.where(file.has(chunk + 4, b"eXIf"), chunk + 8, file.size))
+
+
+def is_deep_grey(png: Bytes) -> tf.Tensor:
+    """Sixteen bits, and colour type 0."""
+    return png.has(24, b"\x10\0")
+
+
+def may_be_transparent(png: Bytes) -> tf.Tensor:
+    """Colour types 4 and 6 have alpha, and a chunk may give it to the others."""
+    return (png.number(25, 1) >= 4) | png.contains(b"tRNS")
 
 
 def has_palette(bmp: Bytes) -> tf.Tensor:

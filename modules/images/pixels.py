@@ -4,6 +4,7 @@ import dataclasses
 
 import tensorflow as tf
 
+from tidegate.colours import GROUND, WHITES
 from tidegate.modules.images import headers
 from tidegate.modules.images.weights import Colour, Interpolation
 
@@ -63,10 +64,13 @@ def decode(encoded: tf.Tensor) -> tf.Tensor:
         ],
         default=lambda: tf.constant(headers.UPRIGHT),
     )
-    image = tf.cond(
-        file.has(0, b"BM") & headers.has_palette(file),
-        lambda: headers.palette_bmp(file),
-        lambda: decode_stored(encoded),
+    image = tf.case(
+        [
+            (file.has(0, b"BM") & headers.has_palette(file), lambda: headers.palette_bmp(file)),
+            (is_png & headers.is_deep_grey(file), lambda: _eight_bits(encoded)),
+            (is_png & headers.may_be_transparent(file), lambda: _on_ground(encoded)),
+        ],
+        default=lambda: decode_stored(encoded),
     )
     return tf.ensure_shape(_upright(image, orientation), [None, None, 3])
 
@@ -79,6 +83,18 @@ def decode_stored(stored: tf.Tensor) -> tf.Tensor:
         lambda: tf.io.decode_jpeg(stored, channels=3, dct_method="INTEGER_ACCURATE"),
         lambda: tf.io.decode_image(stored, channels=3, expand_animations=False),
     )
+
+
+def _eight_bits(png: tf.Tensor) -> tf.Tensor:
+    levels = tf.cast(tf.io.decode_png(png, channels=1, dtype=tf.uint16), tf.float32)
+    whites = tf.constant(WHITES, tf.float32)
+    white = tf.reduce_min(tf.where(whites >= tf.reduce_max(levels), whites, whites[-1]))
+    return tf.image.grayscale_to_rgb(tf.cast(tf.round(levels * (255 / white)), tf.uint8))
+
+
+def _on_ground(png: tf.Tensor) -> tf.Tensor:
+    colours, alpha = tf.split(tf.cast(tf.io.decode_png(png, channels=4), tf.float32), [3, 1], 2)
+    return tf.cast(tf.round(GROUND + (colours - GROUND) * (alpha / 255)), tf.uint8)
 
 
 def _upright(image: tf.Tensor, orientation: tf.Tensor) -> tf.Tensor:

@@ -133,14 +133,26 @@ def _train_and_eval(source: str, wants_eval: bool) -> tuple[str, str | None, lis
         return source, None, []
     usable = [splits[name] for name in reading.EVAL_NAMES if name in splits and wants_eval]
     held_out = next((path for path in usable if _can_evaluate(path, train)), None)
-    unused = [path for path in splits.values() if path != held_out]
-    return train, held_out, [f"{path} is not used." for path in unused]
+    warnings = [f"{path} is not used." for path in splits.values() if path != held_out]
+    if not found.sharded and "train" not in train.removeprefix(source).lower():
+        warnings.append(
+            f"The subfolders of {source} hold the same folders, so they are taken for splits. "
+            "If they are the classes, set data.train to that folder and remove data.eval."
+        )
+    return train, held_out, warnings
 
 
 def _folder_splits(found: ImageFiles) -> dict[str, str]:
-    if reading.training_subfolder(found) is None:
+    alike = reading.like_subfolders(found)
+    paths = {name: os.path.join(found.folder, name) for name in found.subfolders()} | alike
+    if reading.training_subfolder(found):
+        return {name.lower(): path for name, path in paths.items()}
+    if len(alike) < 2:
         return {}
-    return {name.lower(): os.path.join(found.folder, name) for name in found.subfolders()}
+    train = next((name for name in alike if "train" in name.lower()), next(iter(alike)))
+    held_out = next(name for name in alike if name != train)
+    chosen = {reading.TRAIN_NAMES[0]: paths.pop(train), reading.EVAL_NAMES[0]: paths.pop(held_out)}
+    return chosen | {path: path for path in paths.values()}
 
 
 def _shard_splits(found: ImageFiles) -> dict[str, str]:

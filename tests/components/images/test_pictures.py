@@ -15,7 +15,22 @@ pytestmark = pytest.mark.filterwarnings("ignore:::PIL.Image", "ignore:::PIL.Jpeg
 RGB = picture()
 GREY = RGB.convert("L")
 ALPHA = Image.merge("RGBA", (*RGB.split(), GREY))
+SHAPES = GREY.point(lambda level: 255 * (level > 128))
+CUT_OUT = Image.merge("LA", (Image.new("L", RGB.size), SHAPES))
+LEVELS = np.asarray(GREY).astype(np.float32)
 SIXTEEN_BITS = Image.fromarray(np.asarray(GREY).astype(np.uint16) * 257)
+
+
+def on_grey(image):
+    *colours, alpha = (np.asarray(band, float) for band in image.convert("RGBA").split())
+    mixed = [colour * alpha / 255 + 128 * (1 - alpha / 255) for colour in colours]
+    return Image.fromarray(np.dstack(mixed).round().astype(np.uint8))
+
+
+def with_a_clear_colour(kind):
+    content = encode(RGB.quantize(4), kind, transparency=1)
+    return content, on_grey(Image.open(io.BytesIO(content)))
+
 
 # Each encoding, and the picture that it means.
 KINDS = {
@@ -26,8 +41,13 @@ KINDS = {
     "cmyk": (encode(RGB.convert("CMYK"), quality=95), RGB),
     "camera's mpo": (encode(RGB, "MPO", quality=95, save_all=True, append_images=[GREY]), RGB),
     "png": (encode(RGB, "PNG"), RGB),
-    "alpha": (encode(ALPHA, "PNG"), RGB),
-    "palette": (encode(RGB.quantize(), "PNG", transparency=0), RGB),
+    "alpha": (encode(ALPHA, "PNG"), on_grey(ALPHA)),
+    "black on nothing": (encode(CUT_OUT, "PNG"), on_grey(CUT_OUT)),
+    "palette": with_a_clear_colour("PNG"),
+    "transparent gif": with_a_clear_colour("GIF"),
+    "twelve bits": (encode(Image.fromarray(LEVELS.astype(np.uint16) * 16), "PNG"), GREY),
+    "float tiff": (encode(Image.fromarray(LEVELS / 255), "TIFF"), GREY),
+    "measurements": (encode(Image.fromarray(LEVELS - 900), "TIFF"), ImageOps.autocontrast(GREY)),
     "sixteen bits": (encode(SIXTEEN_BITS, "PNG"), GREY),
     "turned png": (encode(RGB.rotate(90, expand=True), "PNG", orientation=6), RGB),
     "animated gif": (encode(RGB, "GIF", save_all=True, append_images=[GREY]), RGB),
@@ -73,17 +93,19 @@ def test_every_exif_orientation_is_set_upright(orientation):
     assert (stored.width, stored.height) == meant.size
 
 
-def test_a_transparent_gif_is_converted_as_the_model_would_read_it(served):
-    content = encode(RGB.quantize(4), "GIF", transparency=1)
-    assert (pixels(for_training(content).content) == served(content)).all()
-    assert (served(content) != pixels(content)).any()
+@pytest.mark.parametrize("kind", ["PNG", "JPEG"])
+def test_an_image_of_one_colour_is_known_as_flat(kind):
+    assert for_training(encode(Image.new("RGB", (32, 24), "teal"), kind)).flat
+    assert not for_training(encode(RGB, kind)).flat
+    assert not for_serving(encode(CUT_OUT, "PNG")).flat
 
 
 def test_only_what_must_be_is_encoded_again():
     kept = {kind for kind, (given, _) in KINDS.items() if for_training(given).content == given}
     assert kept == {"jpeg", "progressive", "restarts", "grey", "camera's mpo", "png", "one pixel"}
     changed = {kind for kind, (given, _) in KINDS.items() if for_serving(given).content != given}
-    assert changed == {"animated gif", "padded bmp", "webp", "turned tiff"}
+    tiffs = {"turned tiff", "float tiff", "measurements"}
+    assert changed == {"animated gif", "transparent gif", "padded bmp", "webp", *tiffs}
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG"])
@@ -106,6 +128,7 @@ def test_shrinking_cuts_the_shorter_side_and_never_enlarges(kind):
         (KINDS["png"][0][:-20], "cut short"),
         (KINDS["png"][0][:-16] + bytes(4) + KINDS["png"][0][-12:], "checksum"),
         (b"\0\0\0\x18ftypheic" + bytes(50), "HEIC"),
+        (png_claiming(2_000_000, 1), "a side of the image has over 65,500"),
         (png_claiming(10_001, 10_000), "over 100 megapixels"),
         (png_claiming(60_000, 60_000), "over 100 megapixels"),
     ],

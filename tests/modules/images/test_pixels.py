@@ -115,6 +115,8 @@ def test_the_export_decodes_to_the_upright_rgb_that_pillow_sees(decode, name):
     expected = ImageOps.exif_transpose(Image.open(io.BytesIO(ODD[name])))
     if name == "16-bit PNG":
         expected = scene().convert("L")
+    grey = Image.new("RGBA", expected.size, "grey")
+    expected = Image.alpha_composite(grey, expected.convert("RGBA"))
     assert difference(decode(ODD[name]), expected.convert("RGB")).max() <= 1
 
 

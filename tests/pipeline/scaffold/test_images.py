@@ -61,6 +61,29 @@ def test_train_and_val_folders_are_understood(init, tmp_path):
     assert init(root, str(other))[0].data.eval == str(other)
 
 
+@pytest.mark.parametrize(
+    ("train", "held_out", "others"),
+    [
+        ("seg_train", "seg_test", {}),
+        ("2023", "2024", {}),
+        ("seg_train/seg_train", "seg_test/seg_test", {"seg_pred/seg_pred": 9}),
+    ],
+)
+def test_folders_with_the_same_class_folders_are_splits(init, tmp_path, train, held_out, others):
+    counts = {f"{train}/a": 3, f"{train}/b": 3, f"{held_out}/a": 1, f"{held_out}/b": 1}
+    root = made.folder(tmp_path / "x", counts | others)
+    config, draft = init(root)
+    assert (config.data.train, config.data.eval) == (str(root / train), str(root / held_out))
+    assert any("taken for splits" in each for each in draft.warnings) == (train == "2023")
+
+
+@pytest.mark.parametrize("inner", [("train", "test", "train", "test"), ("a", "b", "c", "d")])
+def test_classes_with_folders_of_their_own_stay_classes(init, tmp_path, inner):
+    names = map("/".join, zip(("cat", "cat", "dog", "dog"), inner, strict=True))
+    root = made.folder(tmp_path / "x", dict.fromkeys(names, 1))
+    assert init(root)[0].data.train == str(root)
+
+
 def test_held_out_images_without_classes_are_not_eval_data(init, tmp_path):
     config, _ = init(made.folder(tmp_path / "x", {"train/a": 1, "train/b": 1, "test/images": 1}))
     assert (config.data.train, config.data.eval) == (str(tmp_path / "x/train"), None)
