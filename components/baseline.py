@@ -17,7 +17,8 @@ VERSION = "serving_version"
 def Baseline(
     serving: Parameter[str], version: Parameter[int], baseline: OutputArtifact[Model]
 ) -> None:
-    """Version 0 stands for none, and leaves the artifact empty."""
-    if version:
-        files.copy_folder(Serving(serving).path(version), baseline.uri)
+    """Version 0 stands for none. That leaves the artifact empty, as a damaged version does."""
+    versions = Serving(serving)
+    if version and not versions.damaged_file(version):
+        files.copy_folder(versions.path(version), baseline.uri)
     baseline.set_int_custom_property(VERSION, version)

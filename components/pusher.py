@@ -8,7 +8,14 @@ import os
 from tfx.components.util import model_utils
 from tfx.dsl.component.experimental.annotations import InputArtifact, OutputArtifact, Parameter
 from tfx.dsl.component.experimental.decorators import component
-from tfx.types.standard_artifacts import ExampleStatistics, Model, ModelBlessing, PushedModel
+from tfx.types.standard_artifacts import (
+    Examples,
+    ExampleStatistics,
+    Model,
+    ModelBlessing,
+    ModelEvaluation,
+    PushedModel,
+)
 from tfx.utils import path_utils
 
 from tidegate import files
@@ -16,6 +23,7 @@ from tidegate.components.baseline import VERSION
 from tidegate.components.publishing.release import Release, ReleaseRequest, release
 from tidegate.components.publishing.serving import Serving
 from tidegate.records.dataset import split_folder
+from tidegate.records.evaluation import Evaluation
 
 
 @component
@@ -26,14 +34,18 @@ def Pusher(
     statistics: InputArtifact[ExampleStatistics],
     request: Parameter[str],
     pushed_model: OutputArtifact[PushedModel],
+    examples: InputArtifact[Examples] = None,
+    evaluation: InputArtifact[ModelEvaluation] = None,
 ) -> None:
     asked, outcome = ReleaseRequest.model_validate_json(request), Release(status="refused")
     if model_utils.is_model_blessed(blessing):
+        measured = Evaluation.load(evaluation.uri).metrics if evaluation else {}
         outcome = release(
             asked,
             model=path_utils.serving_model_dir(model.uri),
             statistics=os.path.join(split_folder(statistics.uri, "train"), "FeatureStats.pb"),
             compared_with=baseline.get_int_custom_property(VERSION) or None,
+            facts={"metrics": measured},
         )
     outcome.save(pushed_model.uri)
     pushed_model.set_int_custom_property("pushed", int(outcome.status == "pushed"))

@@ -41,3 +41,12 @@ def test_a_failed_write_keeps_the_old_content_and_leaves_no_draft(tmp_path, monk
         files.write(path, "new")
     assert files.read(path) == b"old"
     assert os.listdir(tmp_path) == ["schema.pbtxt"]
+
+
+def test_what_systems_leave_is_no_data_unless_it_is_named(tmp_path):
+    for name in ("cats/a.jpg", "cats/@eaDir/a.jpg", "$RECYCLE.BIN/b.jpg", "_temporary/0/c.jpg"):
+        files.write(str(tmp_path / name), "")
+    for source in ("", "*", "**/*.jpg"):
+        assert files.expand(f"{tmp_path}/{source}") == [f"{tmp_path}/cats/a.jpg"]
+    for source in ("_temporary", "_temporary/*"):
+        assert files.expand(f"{tmp_path}/{source}") == [f"{tmp_path}/_temporary/0/c.jpg"]

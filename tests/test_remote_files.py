@@ -1,12 +1,16 @@
 """`files` on gs:// paths, through Beam's own client and a loopback emulator."""
 
 import io
+import time
 
 import pytest
 
 from tests.cloud import storage
 from tidegate import files
+from tidegate.components.publishing import smoke_test
+from tidegate.components.publishing.serving import Serving
 from tidegate.errors import InputError
+from tidegate.records.manifest import Manifest
 
 NAMES = ["a.csv", "b.txt", "sub/c.csv", ".DS_Store", ".git/d.csv", "odd [1]/e.csv", "subway.txt"]
 
@@ -42,6 +46,8 @@ def test_a_source_means_what_it_does_on_a_disk(store, tmp_path, source):
 def test_a_whole_bucket_is_a_folder(store):
     assert len(files.expand("gs://bucket")) == 5
     assert files.size("gs://bucket/tree/sub/c.csv") == len("sub/c.csv")
+    assert files.sizes("gs://bucket/tree/odd [1]") == {"e.csv": len("odd [1]/e.csv")}
+    assert time.gmtime(files.modified("gs://bucket/tree/a.csv"))[:3] == (2024, 1, 1)
 
 
 def test_removing_takes_nothing_that_only_begins_alike(store):
@@ -73,3 +79,36 @@ def test_errors_are_those_of_a_disk_or_say_what_to_do(store):
             attempt(f"gs://{storage.FORBIDDEN}/a.csv")
     with pytest.raises(InputError, match="only local and gs://"):
         files.expand("s3://bucket/a.csv")
+
+
+@pytest.mark.parametrize("killed", [False, True])
+def test_a_failed_publication_is_removed_and_its_number_is_not_used_again(
+    store, tmp_path, monkeypatch, killed
+):
+    serving, model, copy = Serving("gs://bucket/serving"), str(tmp_path), files.copy
+    monkeypatch.setattr(smoke_test, "check", Manifest.load)
+    Manifest(kind="table", classes=("a", "b"), tensors={}).save(model)
+    for name in ("saved_model.pb", "variables/variables.index"):
+        files.write(f"{model}/{name}", name)
+
+    def torn(source, target):
+        if target == f"{serving.path(2)}/saved_model.pb":
+            if killed:
+                patch.setattr(files, "remove", lambda path: None)
+            raise ConnectionError
+        copy(source, target)
+
+    assert serving.publish(model) == 1
+    with monkeypatch.context() as patch, pytest.raises(ConnectionError):
+        patch.setattr(files, "copy", torn)
+        serving.publish(model)
+    assert bool(files.walk(serving.path(2))) == killed
+    serving.remove_unfinished()
+    assert not files.walk(serving.path(2))
+
+    assert serving.publish(model) == 3
+    assert (serving.versions(), serving.damaged_file(3)) == ([1, 3], None)
+    # All of it was in the bucket before a server could see any, and its graph came last.
+    arrivals = store.written[-6:]
+    assert [name.split("/")[0] for name in arrivals] == ["serving.drafts"] * 3 + ["serving"] * 3
+    assert arrivals[-1] == "serving/3/saved_model.pb"

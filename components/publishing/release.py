@@ -1,12 +1,14 @@
 """Whether a model that has been through the gate goes into service, and its going there."""
 
 import os
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, Literal
 
 from tidegate import files, hashing
+from tidegate.components.publishing import identity
 from tidegate.components.publishing.serving import Serving
 from tidegate.records.base import Record, Value
-from tidegate.records.manifest import STATISTICS_FILE, Manifest
+from tidegate.records.manifest import SCHEMA_FILE, STATISTICS_FILE, Manifest, Origin
 
 
 class ReleaseRequest(Value):
@@ -18,6 +20,8 @@ class ReleaseRequest(Value):
     run: int
     data_digest: str
     config: dict[str, Any]
+    origin: Origin | None = None
+    schema_path: str | None = None
 
 
 class Release(Record):
@@ -29,48 +33,67 @@ class Release(Record):
 
 
 def release(
-    request: ReleaseRequest, model: str, statistics: str, compared_with: int | None
+    request: ReleaseRequest,
+    model: str,
+    statistics: str,
+    compared_with: int | None,
+    facts: Mapping[str, object] | None = None,
+    records: Iterable[Record | None] = (),
 ) -> Release:
-    """Publishes a blessed model, unless there is a reason not to."""
-    from tidegate.components.publishing import smoke_test
+    """Publishes a blessed model, unless there is a reason not to.
 
-    serving, digest = Serving(request.serving), hashing.of_folder(model)
-    if withheld := _withhold(request, serving, digest, compared_with):
-        return withheld
-    served = serving.manifest(compared_with)
+    `facts` go in its manifest, and `records` beside that, for later runs.
+    """
+    serving = Serving(request.serving)
+    withdrawn = serving.withdrawn()
     lineage = {
-        "model_digest": digest,
+        "model_digest": hashing.of_folder(model),
         "run": request.run,
         "data_digest": request.data_digest,
         "config": request.config,
-        "withdrawn": served.withdrawn if served else (),
+        "origin": request.origin,
+        "withdrawn": tuple(sorted(withdrawn)),
+        **(facts or {}),
     }
-    with serving.draft(model) as draft:
-        Manifest.load(draft).model_copy(update=lineage).save(draft)
-        files.copy(statistics, os.path.join(draft, STATISTICS_FILE))
-        smoke_test.check(draft)
-        return Release(status="pushed", version=serving.publish(draft))
-
-
-def _withhold(
-    request: ReleaseRequest, serving: Serving, digest: str, compared_with: int | None
-) -> Release | None:
-    current = serving.current()
-    served = serving.manifest(current)
-    if current != compared_with:
-        reason = f"Version {current} went into service during this run. Run again to compare."
-        return Release(status="refused", reasons=(reason,))
-    if current and not served and not request.skip_comparison:
-        reason = (
-            f"Version {current} has no {Manifest.FILE}, so there is no telling what it reads. "
-            "Pass --skip-comparison to release on the floors alone."
-        )
-        return Release(status="refused", reasons=(reason,))
-    if served and digest == served.model_digest:
-        return Release(status="unchanged", reasons=("This model is already in service.",))
-    if served and digest in served.withdrawn:
+    candidate = Manifest.load(model).model_copy(update=lineage)
+    if outcome := _by_what_is_served(request, serving, candidate, compared_with):
+        return outcome
+    if identity.digests(candidate) & withdrawn:
         reason = "This model was rolled back. Only `tidegate rollback --to` brings it back."
         return Release(status="unchanged", reasons=(reason,))
     if not request.push:
         return Release(status="held", reasons=("It passed the gate, and --no-push holds it.",))
-    return None
+    with serving.draft(model) as draft:
+        for record in filter(None, [candidate, *records]):
+            record.save(draft)
+        files.copy(statistics, os.path.join(draft, STATISTICS_FILE))
+        if request.schema_path and files.is_file(request.schema_path):
+            files.copy(request.schema_path, os.path.join(draft, SCHEMA_FILE))
+        return Release(status="pushed", version=serving.publish(draft))
+
+
+def _by_what_is_served(
+    request: ReleaseRequest, serving: Serving, candidate: Manifest, compared_with: int | None
+) -> Release | None:
+    current = serving.current()
+    served = serving.manifest(current)
+    if served and served.was_pushed_by(request.run, request.data_digest):
+        return Release(status="pushed", version=current)  # The step is being tried again.
+    if current != compared_with:
+        reason = f"Version {current} went into service during this run. Run again to compare."
+        return Release(status="refused", reasons=(reason,))
+    if current is None:
+        return None
+    damaged = serving.damaged_file(current)
+    if served and not damaged:
+        same = Release(status="unchanged", reasons=("This model is already in service.",))
+        return same if identity.is_same(candidate, served) else None
+    if request.skip_comparison:
+        return None
+    obstacle = (
+        f"Version {current} is damaged, in {damaged}"
+        if damaged
+        else f"Version {current} has no {Manifest.FILE}, so there is no telling what it reads"
+    )
+    reason = f"{obstacle}. Pass --skip-comparison to release on the floors alone."
+    return Release(status="refused", reasons=(reason,))

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import tensorflow as tf
+from google.protobuf.message import DecodeError
 from tensorflow.core.protobuf import saved_model_pb2
 
 from tidegate import files
@@ -26,7 +27,7 @@ Answer = dict[str, Any]
 
 
 class BrokenExportError(Exception):
-    """A server could not use the export. That is never the user's fault."""
+    """A server could not use the export."""
 
 
 def check(export: str, row: Row | None = None) -> Answer:
@@ -45,10 +46,7 @@ def _blank(manifest: Manifest) -> Row:
 
 
 def _ask(export: str, manifest: Manifest, row: Row) -> list[Answer]:
-    model = saved_model_pb2.SavedModel.FromString(
-        files.read(os.path.join(export, "saved_model.pb"))
-    )
-    signatures = model.meta_graphs[0].signature_def
+    signatures = _signatures(export)
     plain = {tensor: row[column] for column, tensor in manifest.tensors.items()}
     inputs: dict[str, Row] = {
         DEFAULT_SIGNATURE: (plain | {KEY: b""}) if manifest.key else plain,
@@ -74,6 +72,14 @@ def _ask(export: str, manifest: Manifest, row: Row) -> list[Answer]:
         raise BrokenExportError(f"TensorFlow's C loader cannot run the export:\n{loader.stderr}")
     answers = json.loads(loader.stdout.splitlines()[-1])
     return [dict(zip(outputs, map(_decoded, values), strict=True)) for values in answers]
+
+
+def _signatures(export: str) -> Any:
+    try:
+        graph = files.read(os.path.join(export, "saved_model.pb"))
+        return saved_model_pb2.SavedModel.FromString(graph).meta_graphs[0].signature_def
+    except (FileNotFoundError, DecodeError, IndexError):
+        raise BrokenExportError("saved_model.pb is missing or cut short.") from None
 
 
 def _decoded(value: str | list[float]) -> str | list[float]:

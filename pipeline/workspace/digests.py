@@ -11,15 +11,24 @@ import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 import tidegate
 from tidegate import files, hashing
+from tidegate.components.publishing import identity
+from tidegate.components.publishing.serving import Serving
 from tidegate.config import Config
 from tidegate.errors import InputError, did_you_mean
+from tidegate.pipeline.workspace.cache import read_memo
 from tidegate.pipeline.workspace.imports import closure, files_of
+from tidegate.records.manifest import Origin
 
-_LIBRARIES = ("tfx", "tensorflow", "apache-beam", "pyarrow", "numpy", "pillow", "scikit-learn")
+# Those whose upgrade can change what a step writes.
+_LIBRARIES = (
+    *("tfx", "tfx-bsl", "tensorflow-transform", "tensorflow-data-validation", "apache-beam"),
+    *("tensorflow", "tensorflow-estimator", "tensorflow-model-analysis", "keras"),
+    *("numpy", "scipy", "scikit-learn", "lightgbm", "optuna"),
+    *("pyarrow", "pandas", "pillow", "charset-normalizer"),
+)
 _PACKAGE = Path(tidegate.__file__).parent
 
 # A file that changed this recently could change again within one tick of its clock.
@@ -39,7 +48,7 @@ def data_files(config: Config) -> dict[str, list[str]]:
 
 def of_data(sources: dict[str, list[str]], memo_file: str) -> str:
     """Covers content and relative names, so that moving the data changes nothing."""
-    memo = json.loads(files.read(memo_file)) if files.is_file(memo_file) else {}
+    memo = read_memo(memo_file, str)
     fresh: dict[str, str] = {}
 
     def of_file(path: str) -> str:
@@ -48,7 +57,7 @@ def of_data(sources: dict[str, list[str]], memo_file: str) -> str:
         # Unlike the modification time, the change time cannot be set back.
         stat = os.stat(path)
         stamp = f"{path}:{stat.st_ino}:{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}"
-        digest: str = memo.get(stamp) or hashing.of_file(path)
+        digest = memo.get(stamp) or hashing.of_file(path)
         if time.time_ns() - stat.st_ctime_ns > _SETTLED_NS:
             fresh[stamp] = digest
         return digest
@@ -85,13 +94,19 @@ def of_model_files(config: Config) -> str:
 
 def of_settings(config: Config) -> str:
     """Leaves out where the job runs, and paths, since other digests cover what they point to."""
-    paths: dict[str, Any] = {"data": {"train", "eval", "schema_file"}, "model": {"weights"}}
-    if config.model.own_code:
-        paths["model"].add("name")
-    if isinstance(config.model.classes, str):
-        paths["model"].add("classes")
-    where = dict.fromkeys(("beam", "kubeflow", "metadata"), True)
-    return hashing.of_text(config.model_dump_json(exclude_unset=True, exclude=paths | where))
+    left_out = identity.path_settings(config) | identity.WHERE_IT_RUNS
+    return hashing.of_text(config.model_dump_json(exclude_unset=True, exclude=left_out))
+
+
+def of_schema(path: str) -> str | None:
+    return hashing.of_file(path) if files.is_file(path) else None
+
+
+def origin(serving: Serving, config: Config, model_files_digest: str) -> Origin:
+    """Of the model that a run is about to train."""
+    base = serving.manifest(serving.current()) if config.train.warm_start else None
+    started_from = base.model_digest if base else None
+    return Origin(model_files=model_files_digest, code=of_all_code(), started_from=started_from)
 
 
 def of_code(module: str) -> str:

@@ -3,7 +3,7 @@
 import datetime
 import functools
 import uuid
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any, Literal
 
 import ml_metadata
@@ -12,10 +12,12 @@ from ml_metadata.proto import metadata_store_pb2 as proto
 from tidegate.errors import InputError
 from tidegate.pipeline.result import Result
 from tidegate.records.base import Value
+from tidegate.records.manifest import Origin
 
 Command = Literal["run", "promote", "rollback"]
 
 _CONTEXT_TYPE, _IDENTITY_TYPE = "tidegate_run", "tidegate_store"
+_LOST_EXECUTION_TYPE = "tidegate_lost"
 _UNFINISHED = Result(status="failed", reasons=("It is still running, or it was killed.",))
 
 
@@ -30,20 +32,41 @@ class Entry(Value):
     result: Result = _UNFINISHED
     config: dict[str, Any] = {}
     data_digest: str | None = None
+    origin: Origin | None = None
+    schema_digest: str | None = None
+    """Of the user's schema, as the data check left it."""
     fingerprint: str | None = None
     """Everything that decided the result, in the state that the run left it."""
     outputs: dict[str, str] = {}
     """Each artifact's folder, relative to the root."""
     source: int | None = None
     """The earlier run that this one repeats or promotes."""
+    damaged: tuple[str, ...] = ()
+    """The files for which an artifact was taken out of `outputs`."""
+
+    @classmethod
+    def new(cls, number: int, command: Command, **known: Any) -> "Entry":
+        now = datetime.datetime.now().astimezone()
+        uid = f"{number}-{now:%Y%m%dT%H%M%S}"
+        return cls(number=number, uid=uid, command=command, started=now, **known)
 
 
 class History:
-    def __init__(self, connection: proto.ConnectionConfig) -> None:
-        self.connection = connection
+    def __init__(
+        self, connection: proto.ConnectionConfig, highest_run: Callable[[], int] = lambda: 0
+    ) -> None:
+        """`highest_run` is the highest that has left a file, which outlives a lost store."""
+        self.connection, self._highest_run = connection, highest_run
+
+    @property
+    def _store(self) -> ml_metadata.MetadataStore:
+        # MySQL closes a connection that idles through a long step, and ML Metadata then fails.
+        if self.connection.HasField("mysql"):
+            return ml_metadata.MetadataStore(self.connection)
+        return self._lasting_store
 
     @functools.cached_property
-    def _store(self) -> ml_metadata.MetadataStore:
+    def _lasting_store(self) -> ml_metadata.MetadataStore:
         return ml_metadata.MetadataStore(self.connection)
 
     def identity(self) -> str:
@@ -66,11 +89,11 @@ class History:
                 return entry
         raise InputError(f"There is no run {number}. `tidegate runs` lists them.")
 
+    def next_number(self) -> int:
+        return max([self._highest_run(), *(entry.number for entry in self.entries())]) + 1
+
     def begin(self, command: Command, **known: Any) -> Entry:
-        number = max((entry.number for entry in self.entries()), default=0) + 1
-        now = datetime.datetime.now().astimezone()
-        uid = f"{number}-{now:%Y%m%dT%H%M%S}"
-        return self.save(Entry(number=number, uid=uid, command=command, started=now, **known))
+        return self.save(Entry.new(self.next_number(), command, **known))
 
     def save(self, entry: Entry) -> Entry:
         context = self._store.get_context_by_type_and_name(_CONTEXT_TYPE, str(entry.number))
@@ -80,6 +103,20 @@ class History:
         context.custom_properties["entry"].string_value = entry.model_dump_json()
         self._store.put_contexts([context])
         return entry
+
+    def artifacts_folder(self) -> str | None:
+        """Where the artifacts were when the newest was recorded."""
+        newest = max(self._store.get_artifacts(), key=lambda artifact: artifact.id, default=None)
+        return newest.uri.rsplit("/", 3)[0] if newest else None
+
+    def skip_executions(self, highest: int) -> None:
+        """Makes sure that the next execution's number is above this one."""
+        if not highest or self._store.get_executions_by_id([highest]):
+            return
+        type_id = self._store.put_execution_type(proto.ExecutionType(name=_LOST_EXECUTION_TYPE))
+        lost = proto.Execution(type_id=type_id)
+        (first,) = self._store.put_executions([lost])
+        self._store.put_executions([lost] * (highest - first))
 
     def relocate(self, old: str, new: str) -> None:
         moved = [a for a in self._store.get_artifacts() if a.uri.startswith(f"{old}/")]

@@ -16,7 +16,7 @@ def closure(start: Path, base: Path, package: str = "") -> list[Path]:
     """A source file and all that it imports from the folder `base`, or from one package there."""
     found = [start]
     for path in found:
-        for name in _imports(path.read_bytes()):
+        for name in _imports(path.read_bytes(), path.relative_to(base).parent.parts):
             if name.startswith(package) and not name.startswith(_OLD_PATHS):
                 found += [file for file in files_of(name, base) if file not in found]
     return found
@@ -36,18 +36,21 @@ def files_of(name: str, base: Path) -> list[Path]:
 
 
 @functools.cache
-def _imports(source: bytes) -> list[str]:
+def _imports(source: bytes, folders: tuple[str, ...]) -> list[str]:
+    """`folders` lead from the base to the source, for its relative imports."""
     try:
-        return [name for node in ast.walk(ast.parse(source)) for name in _names(node)]
+        return [name for node in ast.walk(ast.parse(source)) for name in _names(node, folders)]
     except SyntaxError:  # The Trainer will show the user the line.
         return []
 
 
-def _names(node: ast.AST) -> Iterator[str]:
+def _names(node: ast.AST, folders: tuple[str, ...]) -> Iterator[str]:
     match node:
         case ast.Import():
             yield from (alias.name for alias in node.names)
-        case ast.ImportFrom(module=str(module)):
-            yield from (f"{module}.{alias.name}" for alias in node.names)
+        case ast.ImportFrom(level=level) if level <= len(folders) + 1:
+            parents = folders[: len(folders) + 1 - level] if level else ()
+            for alias in node.names:
+                yield ".".join(filter(None, [*parents, node.module, alias.name]))
         case ast.Constant(value=str(text)) if named := _NAMED_MODULE.fullmatch(text):
             yield named[1]

@@ -1,22 +1,27 @@
-"""Going back to an earlier version, and freeing the disk of what no run needs."""
+"""Going back to an earlier version, finding a held model, and freeing the disk."""
 
 import dataclasses
 import os
 import re
+from collections.abc import Iterator
 
 from tidegate import files
+from tidegate.components.publishing import identity
 from tidegate.components.publishing.serving import Serving
 from tidegate.errors import InputError
 from tidegate.pipeline.result import Result
 from tidegate.pipeline.workspace.history import Entry
 from tidegate.pipeline.workspace.root import Root
+from tidegate.records.base import DamagedError
 from tidegate.records.manifest import Manifest
+from tidegate.wording import some
 
 
 @dataclasses.dataclass(frozen=True)
 class Restored:
     version: int
     copy_of: int
+    warnings: tuple[str, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,24 +33,29 @@ class Cleaned:
 
 def rollback(root: Root, to: int | None = None) -> Restored:
     """Serves an earlier model as a new highest version, which is what a server will pick up."""
-    with root.used().held("rollback"):
+    # It does not need the history, so that a damaged store cannot keep a bad model in service.
+    with root.used().locked("rollback"):
         serving = root.serving
         target = _previous(serving) if to is None else _chosen(serving, to)
-        manifest, leaving = serving.manifest(target), serving.manifest(serving.current())
-        assert manifest
-        withdrawn = {*leaving.withdrawn, leaving.model_digest} if leaving else set()
-        changes = {
-            "restores": manifest.restores or target,
-            "withdrawn": tuple(sorted(filter(None, withdrawn - {manifest.model_digest}))),
-        }
-        with serving.draft(serving.path(target)) as draft:
-            manifest.model_copy(update=changes).save(draft)
-            version = serving.publish(draft)
-        result = Result(status="pushed", version=version)
-        root.history.begin(
-            "rollback", result=result, data_digest=manifest.data_digest, source=manifest.run
-        )
-        return Restored(version, target)
+        left = max(serving.versions())
+        version = _republish(serving, target, left)
+        return Restored(version, target, tuple(_after_rollback(root, left, version)))
+
+
+def held_run(root: Root, number: int) -> Entry:
+    """The run whose model `promote` is to take."""
+    entry = root.history.entry(number)
+    if has_model(root, entry):
+        return entry
+    why = "it did not get that far, or `tidegate clean` removed it"
+    if entry.damaged:
+        why = f"it lost all or part of {some((root / name for name in entry.damaged), spell=str)}"
+    raise InputError(f"Run {number} has no model: {why}. Run the pipeline again.")
+
+
+def has_model(root: Root, entry: Entry) -> bool:
+    needed = map(entry.outputs.get, ("examples", "statistics", "model"))
+    return all(folder and files.walk(root / folder) for folder in needed)
 
 
 def clean(root: Root, keep_versions: int | None = None) -> Cleaned:
@@ -68,6 +78,51 @@ def clean(root: Root, keep_versions: int | None = None) -> Cleaned:
         return Cleaned(len(folders), versions, size)
 
 
+def _republish(serving: Serving, target: int, left: int) -> int:
+    from tidegate.components.publishing.smoke_test import BrokenExportError
+
+    cure = "Restore it from a backup, or choose another version with --to."
+    if path := serving.damaged_file(target):
+        raise DamagedError(f"Version {target} cannot be served: {path} is damaged.\n{cure}")
+    manifest, withdrawn = Manifest.load(serving.path(target)), serving.withdrawn()
+    # A damaged version is no fault of its model, which the next run may publish afresh.
+    if (leaving := serving.manifest(left)) and not serving.damaged_file(left):
+        withdrawn |= identity.digests(leaving)
+    changes = {
+        "restores": manifest.restores or target,
+        "withdrawn": tuple(sorted(withdrawn - identity.digests(manifest))),
+    }
+    with serving.draft(serving.path(target)) as draft:
+        manifest.model_copy(update=changes).save(draft)
+        try:
+            return serving.publish(draft)
+        except BrokenExportError as error:
+            gist = str(error).strip().splitlines()[-1].replace(draft, serving.path(target))
+            raise DamagedError(
+                f"Version {target} cannot be served: {serving.path(target)} does not load. "
+                f"{gist}\n{cure}"
+            ) from None
+
+
+def _after_rollback(root: Root, left: int, version: int) -> Iterator[str]:
+    """The version is in service, so whatever fails now is only a warning."""
+    from tidegate.pipeline.workspace import schemas
+
+    try:
+        if kept := schemas.restore(root, left, version):
+            yield f"The schema went back with the model. The one before is kept as {kept}."
+    except (Exception, KeyboardInterrupt) as error:
+        yield f"{root.schema} could not go back with the model. {_gist(error)}"
+    try:
+        root.repair()
+    except (Exception, KeyboardInterrupt) as error:
+        yield f"The history will catch up with this rollback once it can be written. {_gist(error)}"
+
+
+def _gist(error: BaseException) -> str:
+    return Result.of_error(error).reasons[0]
+
+
 def _previous(serving: Serving) -> int:
     if (version := _way_back(serving)) is None:
         have = ", ".join(map(str, serving.versions())) or "none"
@@ -81,10 +136,13 @@ def _previous(serving: Serving) -> int:
 def _way_back(serving: Serving) -> int | None:
     """The newest model that is neither in service nor was rolled back before."""
     now = serving.manifest(serving.current())
-    passed_over = {now.model_digest, *now.withdrawn} if now else set()
-    for version in reversed(serving.versions()):
-        if (manifest := serving.manifest(version)) and manifest.model_digest not in passed_over:
+    passed_over = serving.withdrawn() | {now.model_digest if now else None}
+    for version in reversed(serving.versions()[:-1]):
+        manifest = serving.manifest(version)
+        if manifest and manifest.model_digest not in passed_over:
             return version
+        if not manifest and serving.damaged_file(version):
+            return version  # It may be the one, so it is not skipped in silence.
     return None
 
 
@@ -92,10 +150,12 @@ def _chosen(serving: Serving, version: int) -> int:
     if version not in serving.versions():
         have = ", ".join(map(str, serving.versions())) or "none"
         raise InputError(f"There is no version {version}. Versions kept: {have}.")
-    manifest, now = serving.manifest(version), serving.manifest(serving.current())
-    if manifest is None:
+    current = max(serving.versions())
+    manifest, now = serving.manifest(version), serving.manifest(current)
+    if manifest is None and not serving.damaged_file(version):
         raise InputError(f"Version {version} has no {Manifest.FILE}. Choose one that a run made.")
-    if now and manifest.model_digest == now.model_digest:
+    same = manifest and now and manifest.model_digest == now.model_digest
+    if same and not serving.damaged_file(current):
         raise InputError(f"The model of version {version} is in service already.")
     return version
 

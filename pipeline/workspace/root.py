@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import logging
 import os
 import socket
 import time
@@ -13,11 +14,13 @@ from tidegate import files
 from tidegate.components.publishing.serving import Serving
 from tidegate.config import Config
 from tidegate.errors import InputError, RootBusyError
-from tidegate.pipeline.workspace import stores
-from tidegate.pipeline.workspace.history import History
-from tidegate.records.base import Record
+from tidegate.pipeline.workspace import cache, catching_up, stores
+from tidegate.pipeline.workspace.history import Entry, History
+from tidegate.records.base import DamagedError, Record
 
 FORMAT = 1
+
+_log = logging.getLogger(__name__)
 
 
 class Marker(Record):
@@ -40,7 +43,7 @@ class Root:
         path = given or os.path.join("runs", config.name)
         root = cls(path.rstrip("/") if files.is_remote(path) else os.path.abspath(path), config)
         stores.of(root.path, config.metadata)
-        if (marker := Marker.find(root.path)) and marker.format > FORMAT:
+        if (marker := root._marker()) and marker.format > FORMAT:
             raise InputError(
                 f"{path} is a run root of format {marker.format}, and this tidegate reads up to "
                 f"{FORMAT}. Upgrade tidegate, or choose another --root."
@@ -68,39 +71,91 @@ class Root:
 
     @functools.cached_property
     def history(self) -> History:
-        return History(self.store.connection())
+        return History(self.store.connection(), self._highest_run)
 
     def run_folder(self, number: int) -> str:
         return self / f"runs/{number}"
 
     def used(self) -> "Root":
         """The root, for a command that makes no sense before the first run."""
-        if not (marker := Marker.find(self.path)):
+        if not (marker := self._marker()):
             raise InputError(
                 f"{self.path} holds no runs. Start one with `tidegate run`, "
                 "or give the --root that you ran with."
             )
-        self._paired_store(marker)
+        with contextlib.suppress(DamagedError):  # It is for the store's readers to say so.
+            self._paired_store(marker)
         return self
+
+    def entries(self) -> list[Entry]:
+        """The history, with every push and rollback that it has yet to hear of."""
+        entries = (*self.history.entries(), *catching_up.missing(self.history, self.serving))
+        return list({entry.number: entry for entry in entries}.values())
+
+    def caught_up(self, entry: Entry) -> Entry:
+        """A run that went wrong after its version went into service has still pushed it."""
+        version = self.serving.current()
+        return catching_up.as_pushed(entry, version, self.serving.manifest(version)) or entry
 
     @contextlib.contextmanager
     def held(self, command: str, wait: bool = False) -> Iterator[None]:
         """Takes the root for one command that writes to it, creating it if need be."""
+        with self.locked(command, wait):
+            self.repair()
+            try:
+                yield
+            finally:
+                try:
+                    cache.record(self.path)
+                except Exception:  # The command's result stands.
+                    _log.exception("The artifacts' sizes could not be recorded.")
+
+    @contextlib.contextmanager
+    def locked(self, command: str, wait: bool = False) -> Iterator[None]:
+        """Takes the root without a look at its history."""
         self._create()
         holder = self / "lock.holder"
         # An object store has no locks. The metadata store has, and it serves this root alone.
         with self.store.locked(wait) as free:
             if not free:
-                who = files.read(holder).decode() if files.is_file(holder) else "another process"
+                said = files.read(holder).decode(errors="replace") if files.is_file(holder) else ""
                 raise RootBusyError(
-                    f"{self.path} is in use by {who}.\n"
+                    f"{self.path} is in use by {said or 'another process'}.\n"
                     "Wait for it to end, or choose another --root."
                 )
-            self._settle()
             since = time.strftime("%Y-%m-%d %H:%M:%S")
             process = f"process {os.getpid()} on {socket.gethostname()}"
-            files.write(holder, f"`tidegate {command}`, {process}, since {since}")
+            try:
+                files.write(holder, f"`tidegate {command}`, {process}, since {since}")
+            except FileNotFoundError:
+                raise InputError(
+                    f"{self.path} cannot be a run root: there is no such bucket. "
+                    "Create it, or choose another --root."
+                ) from None
             yield
+
+    def repair(self) -> None:
+        """Mends what a move, a crash or a lost file has left. The caller holds the lock."""
+        self._settle()
+        self.serving.remove_unfinished()
+        for entry in catching_up.missing(self.history, self.serving):
+            self.history.save(entry)
+        cache.repair(self.path, self.history)
+
+    def _marker(self) -> Marker | None:
+        """If it is lost from a root that has been used, one that knows no location."""
+        with contextlib.suppress(DamagedError):
+            if marker := Marker.find(self.path):
+                return marker
+        return Marker(format=FORMAT, location="") if self._highest_run() else None
+
+    def _highest_run(self) -> int:
+        served = self.serving.manifest(self.serving.current())
+        return max([*self._run_folders(), (served and served.run) or 0])
+
+    def _run_folders(self) -> set[int]:
+        names = (name.partition("/")[0] for name in files.sizes(self / "runs"))
+        return {int(name) for name in names if name.isdecimal()}
 
     def _create(self) -> None:
         try:
@@ -113,18 +168,13 @@ class Root:
 
     def _settle(self) -> None:
         """Marks a new root, and points a moved or copied one at its own artifacts."""
-        marker = Marker.find(self.path)
+        marker = self._marker()
         settled = Marker(format=FORMAT, location=self.path, store=self._paired_store(marker))
+        if marker == settled:
+            return
         if marker and marker.location != self.path:
-            self.history.relocate(os.path.join(marker.location, "artifacts"), self.artifacts)
-        if marker != settled:
-            try:
-                settled.save(self.path)
-            except FileNotFoundError:
-                raise InputError(
-                    f"{self.path} cannot be a run root: there is no such bucket. "
-                    "Create it, or choose another --root."
-                ) from None
+            self.history.relocate(self.history.artifacts_folder() or self.artifacts, self.artifacts)
+        settled.save(self.path)
 
     def _paired_store(self, marker: Marker | None) -> str | None:
         """The store's identity, once it is sure that the store and the root belong together.
@@ -136,7 +186,7 @@ class Root:
         identity = self.history.identity() if apart else None
         if identity == recorded:
             return identity
-        has_runs = marker is not None and bool(files.walk(self / "runs"))
+        has_runs = bool(self._run_folders())
         store_has_runs = apart and bool(self.history.entries())
         # A root's own metadata.db may be moved out of it, and be named in the config.
         if has_runs and not (recorded is None and store_has_runs):

@@ -6,6 +6,7 @@ Both locks end with the process that holds them, so a dead run blocks nobody.
 import contextlib
 import dataclasses
 import os
+import sqlite3
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,6 +16,7 @@ from ml_metadata.proto import metadata_store_pb2 as proto
 from tidegate import files
 from tidegate.config.cloud import Metadata, MySql
 from tidegate.errors import InputError
+from tidegate.records.base import DamagedError
 
 PASSWORD_VARIABLE = "TIDEGATE_MYSQL_PASSWORD"
 
@@ -35,7 +37,21 @@ class SqliteStore:
         connection.sqlite.filename_uri = self.path
         connection.sqlite.connection_mode = connection.sqlite.READWRITE_OPENCREATE
         os.makedirs(os.path.dirname(self.path), exist_ok=True)
+        if os.path.exists(self.path) and not self._is_whole():
+            raise DamagedError(
+                f"{self.path} is damaged. Restore it from a backup, or delete it: the versions and "
+                "the reports stay, and the list of runs, held models and the cache are lost."
+            )
         return connection
+
+    def _is_whole(self) -> bool:
+        try:
+            with contextlib.closing(sqlite3.connect(self.path)) as database:
+                return bool(database.execute("PRAGMA quick_check(1)").fetchone() == ("ok",))
+        except sqlite3.OperationalError:  # It is busy or cannot be opened, which is no damage.
+            return True
+        except sqlite3.DatabaseError:
+            return False
 
     @contextlib.contextmanager
     def locked(self, wait: bool) -> Iterator[bool]:

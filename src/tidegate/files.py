@@ -18,6 +18,12 @@ from typing import Any, BinaryIO, cast
 
 from tidegate.errors import InputError
 
+# What operating systems, file servers, Python and Spark leave among a user's files.
+_LEFT_BY_SYSTEMS = {
+    *("__macosx", "$recycle.bin", "system volume information", "lost+found", "__pycache__"),
+    *("@eadir", "@recycle", "@recently-snapshot", "#recycle", "#snapshot", "_temporary"),
+}
+
 
 def is_remote(path: str) -> bool:
     return "://" in path
@@ -93,6 +99,10 @@ def write(path: str, content: bytes | str) -> None:
 
 
 def copy(source: str, target: str) -> None:
+    if is_remote(source) and is_remote(target):
+        with _beam(source) as store:
+            store.copy([source], [target])
+        return
     with open_read(source) as reader:
         writer = open_write(target)
         try:
@@ -126,6 +136,24 @@ def size(path: str) -> int:
     return os.path.getsize(path)
 
 
+def sizes(folder: str) -> dict[str, int]:
+    """Of every file under a folder, by its relative name. In a bucket this is one listing."""
+    if is_remote(folder):
+        prefix = folder.rstrip("/") + "/"
+        found = _match(glob.escape(prefix) + "**")
+        return {path.removeprefix(prefix): size for path, size in found.items()}
+    paths = filter(os.path.isfile, walk(folder))
+    return {os.path.relpath(path, folder): os.path.getsize(path) for path in paths}
+
+
+def modified(path: str) -> float:
+    """In seconds since the epoch."""
+    if is_remote(path):
+        with _beam(path) as store:
+            return float(store.last_updated(path))
+    return os.path.getmtime(path)
+
+
 def checksum(remote_path: str) -> str:
     """The checksum that an object store keeps of an object."""
     with _beam(remote_path) as store:
@@ -135,7 +163,7 @@ def checksum(remote_path: str) -> str:
 def walk(folder: str) -> list[str]:
     """Every file under a folder, at any depth, sorted. Empty if there is no such folder."""
     if is_remote(folder):
-        return _match(glob.escape(folder.rstrip("/")) + "/**")
+        return list(_match(glob.escape(folder.rstrip("/")) + "/**"))
     tree = os.walk(folder, followlinks=True)
     return sorted(os.path.join(parent, name) for parent, _, names in tree for name in names)
 
@@ -143,7 +171,7 @@ def walk(folder: str) -> list[str]:
 def expand(source: str) -> list[str]:
     """The files that a user means by a file, a folder or a glob, sorted.
 
-    Hidden files and folders are left out, unless `source` names one itself.
+    Hidden files and folders, and those of systems, are left out, unless `source` names one itself.
     """
     if is_file(source):
         return [source]
@@ -156,7 +184,9 @@ def expand(source: str) -> list[str]:
     folder = next(parent for parent in Path(source).parents if parent.is_dir())
     pattern = os.path.join(glob.escape(str(folder)), os.path.relpath(source, folder))
     matches = map(os.path.normpath, glob.glob(pattern, recursive=True))
-    return sorted({path for match in matches for path in expand(match)})
+    unasked = _LEFT_BY_SYSTEMS.difference(os.path.abspath(source).lower().split("/"))
+    meant = (match for match in matches if unasked.isdisjoint(match.lower().split("/")))
+    return sorted({path for match in meant for path in expand(match)})
 
 
 def remove(path: str) -> None:
@@ -179,14 +209,17 @@ def _expand_remote_glob(pattern: str) -> list[str]:
     return sorted(path for path in found if not _hidden(path[fixed:]))
 
 
-def _match(pattern: str) -> list[str]:
+def _match(pattern: str) -> dict[str, int]:
+    """The objects in order, with their sizes."""
     try:
         with _beam(pattern) as store:
             (result,) = store.match([pattern])
     except FileNotFoundError:  # There is no such bucket.
-        return []
-    return sorted(found.path for found in result.metadata_list if not found.path.endswith("/"))
+        return {}
+    found = sorted((each.path, each.size_in_bytes) for each in result.metadata_list)
+    return {path: size for path, size in found if not path.endswith("/")}
 
 
 def _hidden(relative: str) -> bool:
-    return any(part.startswith((".", "__MACOSX")) for part in relative.split("/"))
+    parts = relative.lower().split("/")
+    return any(part.startswith(".") or part in _LEFT_BY_SYSTEMS for part in parts)

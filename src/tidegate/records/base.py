@@ -3,10 +3,15 @@
 import os
 from typing import ClassVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationError
 from typing_extensions import Self
 
 from tidegate import files
+from tidegate.errors import InputError
+
+
+class DamagedError(InputError, ValueError):
+    """A file that tidegate wrote is no longer as it left it. The message names it."""
 
 
 class Value(BaseModel):
@@ -25,7 +30,13 @@ class Record(Value):
 
     @classmethod
     def load(cls, folder: str) -> Self:
-        return cls.model_validate_json(files.read(os.path.join(folder, cls.FILE)))
+        path = os.path.join(folder, cls.FILE)
+        try:
+            return cls.model_validate_json(files.read(path))
+        except ValidationError as error:
+            raise DamagedError(
+                f"{path} is damaged. Restore it from a backup, or delete it and run again."
+            ) from error
 
     @classmethod
     def find(cls, folder: str) -> Self | None:

@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from tidegate.records.base import Record
+from tidegate.records.base import Record, Value
 from tidegate.records.dataset import Column, Kind
 
 DEFAULT_SIGNATURE, EXAMPLES_SIGNATURE = "serving_default", "examples"
@@ -10,6 +10,19 @@ KEY, LABEL, PROBABILITIES = "key", "label", "probabilities"
 
 # The training split's statistics travel with a version, for later runs to measure drift from.
 STATISTICS_FILE = "assets.extra/statistics.pb"
+# So does the user's schema as it was at the push, for a rollback to restore.
+SCHEMA_FILE = "assets.extra/schema.pbtxt"
+
+
+class Origin(Value):
+    """Digests of what a model was made from, besides its data and its config."""
+
+    model_files: str
+    """The user's own code, and pretrained weights."""
+    code: str
+    """tidegate and its libraries."""
+    started_from: str | None = None
+    """The served model, in a warm start."""
 
 
 class Manifest(Record):
@@ -38,7 +51,17 @@ class Manifest(Record):
     run: int | None = None
     data_digest: str | None = None
     config: dict[str, Any] | None = None
+    origin: Origin | None = None
+    metrics: dict[str, float] = {}
+    """What the gate measured at the push."""
+    refit: bool = False
+    """Whether this is the measured model's recipe trained again, on the held-out rows too."""
     restores: int | None = None
     """The earlier version that a rollback copied to make this one."""
     withdrawn: tuple[str, ...] = ()
     """The digests of models that were rolled back, which no run puts in service again."""
+    contents: dict[str, str] = {}
+    """The SHA-256 of each other file, as it was published."""
+
+    def was_pushed_by(self, run: int, data_digest: str | None) -> bool:
+        return (self.run, self.data_digest, self.restores) == (run, data_digest, None)

@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 
+from tidegate import files
 from tidegate.config import Config
 from tidegate.errors import InputError
 from tidegate.pipeline.workspace import digests
@@ -88,3 +89,20 @@ def test_a_step_is_keyed_on_the_code_that_it_imports_and_no_other(tmp_path, monk
     assert changed_by("files.py") == modules
     assert changed_by("pipeline/cli/terminal.py") == []
     assert changed_by("moved/table.py") == []
+
+
+@pytest.mark.parametrize("library", ["tensorflow_transform", "tensorflow_data_validation", "keras"])
+def test_an_upgraded_library_is_a_change(library, tmp_path, monkeypatch):
+    monkeypatch.setattr(digests, "_versions", digests._versions.__wrapped__)
+    before = digests.of_code("tidegate.files")
+    files.write(f"{tmp_path}/{library}-99.dist-info/METADATA", f"Name: {library}\nVersion: 99\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert digests.of_code("tidegate.files") != before
+
+
+@pytest.mark.parametrize("content", ["", '{"a', "[]", "\xff"])
+def test_a_damaged_memo_is_rebuilt(folder, content):
+    before, whole = data_digest(folder), (folder / "memo.json").read_text()
+    (folder / "memo.json").write_text(content, "latin-1")
+    assert data_digest(folder) == before
+    assert (folder / "memo.json").read_text() == whole

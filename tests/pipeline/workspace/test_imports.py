@@ -24,3 +24,16 @@ def test_a_pattern_covers_every_file_that_a_seam_may_load(tmp_path):
     }
     step = {"tidegate/step.py": 'kind.load("tidegate.kinds.{}.ingest")'}
     assert reached(tmp_path, step | loaded | others, "tidegate") == set(loaded)
+
+
+def test_relative_imports_are_followed(tmp_path):
+    imported = {
+        "blocks/__init__.py": "from . import dense",
+        "blocks/dense.py": "from .parts.norm import layer",
+        "blocks/parts/norm.py": "from ..sizes import WIDTH\nfrom .... import nothing",
+        "blocks/sizes.py": "",
+    }
+    others = {"dense.py": "", "blocks/unused.py": ""}
+    assert reached(tmp_path, {"net.py": "from . import blocks"} | imported | others) == set(
+        imported
+    )

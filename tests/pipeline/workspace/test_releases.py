@@ -1,5 +1,6 @@
 """Pushing, rolling back and cleaning, on folders that only look like models."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -7,60 +8,24 @@ import sys
 
 import pytest
 
+from tests.pipeline.workspace.pushing import CONFIG, ORIGIN, push, served
 from tidegate import files
 from tidegate.components.publishing import smoke_test
-from tidegate.components.publishing.release import ReleaseRequest, release
-from tidegate.config import Config
 from tidegate.errors import InputError, RootBusyError
-from tidegate.pipeline.result import Result
 from tidegate.pipeline.workspace import releases
 from tidegate.pipeline.workspace.root import Marker, Root
 from tidegate.records.manifest import Manifest
 
-CONFIG = Config.model_validate({"name": "job", "data": {"train": "x.csv", "label": "y"}})
-
-
-def load(export):
-    """Stands in for the C loader, which takes a second. tests/released has the real one."""
-    Manifest.load(export)
-    if files.read(f"{export}/saved_model.pb") == b"broken":
-        raise smoke_test.BrokenExportError("It does not load.")
-
-
-@pytest.fixture
-def root(tmp_path, monkeypatch):
-    monkeypatch.setattr(smoke_test, "check", load)
-    root = Root.of(CONFIG, str(tmp_path / "root"))
-    with root.held("run"):
-        return root
-
-
-def push(root, weights, **request):
-    """What a run does from its Trainer on, if the gate passes the model."""
-    entry = root.history.begin("run")
-    outputs = {"model": f"artifacts/Trainer/model/{entry.number}"}
-    model = root / outputs["model"]
-    files.write(f"{model}/saved_model.pb", weights)
-    files.write(statistics := f"{root.path}/../statistics.pb", "statistics")
-    Manifest(kind="table", classes=("a", "b"), tensors={}).save(model)
-    asked = ReleaseRequest(
-        serving=root.serving.folder, run=entry.number, data_digest="d", config={}, **request
-    )
-    outcome = release(asked, model, statistics, root.serving.current())
-    result = Result(status=outcome.status)
-    root.history.save(entry.model_copy(update={"outputs": outputs, "result": result}))
-    return outcome
-
-
-def served(root):
-    version = root.serving.current()
-    return version, files.read(f"{root.serving.path(version)}/saved_model.pb").decode()
+SEED = CONFIG.train.seed
 
 
 def test_versions_count_up_in_numeric_order_and_carry_their_lineage(root):
     assert [push(root, f"model {n}").version for n in range(11)] == list(range(1, 12))
     assert served(root) == (11, "model 10")
-    assert (root.serving.manifest(11).run, root.serving.manifest(11).data_digest) == (11, "d")
+    assert (root.serving.manifest(11).run, root.serving.manifest(11).data_digest) == (
+        11,
+        "model 10",
+    )
 
 
 def test_the_same_model_is_not_pushed_twice_and_a_held_one_not_at_all(root):
@@ -150,7 +115,7 @@ def test_cleaning_a_copy_leaves_the_original_alone(root, tmp_path):
     for weights in "AB":
         push(root, weights)
     copy = Root.of(CONFIG, str(shutil.copytree(root.path, tmp_path / "copy")))
-    assert releases.clean(copy).folders == 1
+    assert releases.clean(copy).folders == 3
     assert sorted(os.listdir(root / "artifacts/Trainer/model")) == ["1", "2"]
 
 
@@ -158,3 +123,55 @@ def test_a_root_from_a_later_release_is_refused(root):
     Marker(format=2, location=root.path).save(root.path)
     with pytest.raises(InputError, match="Upgrade tidegate"):
         Root.of(CONFIG, root.path)
+
+
+def test_a_model_trained_again_is_the_same_model_wherever_its_data_lies(root):
+    push(root, "A")
+    moved = CONFIG.as_dict() | {"data": {"train": "y.csv", "label": "y"}, "train": {"seed": SEED}}
+    again = push(root, "A, saved again", data="A", config=moved | {"gate": {"min_accuracy": 0.1}})
+    assert again.reasons == ("This model is already in service.",)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"data": "other"},
+        {"config": CONFIG.as_dict() | {"train": {"seed": SEED + 1}}},
+        {"origin": ORIGIN.model_copy(update={"model_files": "edited"})},
+        {"origin": ORIGIN.model_copy(update={"code": "upgraded"})},
+        {"origin": ORIGIN.model_copy(update={"started_from": "A"})},
+    ],
+)
+def test_a_model_made_from_anything_else_is_new(root, change):
+    push(root, "A")
+    assert push(root, "A2", **{"data": "A"} | change).version == 2
+
+
+def test_a_withdrawn_model_stays_out_when_it_is_trained_again_even_by_other_code(root):
+    push(root, "A")
+    push(root, "B")
+    releases.rollback(root)
+    for origin in (ORIGIN, ORIGIN.model_copy(update={"code": "upgraded"})):
+        assert "rolled back" in push(root, "B2", data="B", origin=origin).reasons[0]
+    assert push(root, "B2", data="C").version == 4
+
+
+def test_a_model_that_an_earlier_release_withdrew_stays_out(root):
+    for weights in "AB":
+        push(root, weights, origin=None)
+    releases.rollback(root)
+    as_released = {"withdrawn": (root.serving.manifest(2).model_digest,), "contents": {}}
+    root.serving.manifest(3).model_copy(update=as_released).save(root.serving.path(3))
+
+    assert push(root, "B2", data="B").status == "unchanged"
+    push(root, "C")
+    releases.clean(root, keep_versions=1)
+    assert root.serving.versions() == [3, 4]
+    assert push(root, "B2", data="B").status == "unchanged"
+
+
+def test_beams_arguments_reach_no_version(root):
+    push(root, "A", config=CONFIG.as_dict() | {"beam": {"args": ["--s3_secret_access_key=p4ss"]}})
+    stored = files.read(f"{root.serving.path(1)}/{Manifest.FILE}")
+    assert b"p4ss" not in stored
+    assert json.loads(stored)["config"]["name"] == "job"

@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import threading
+import time
 
 import pymysql
 import pytest
@@ -121,3 +122,18 @@ def test_a_run_on_mysql_leaves_the_password_nowhere(mysql, tmp_path, monkeypatch
     monkeypatch.setenv(stores.PASSWORD_VARIABLE, "wrong")
     refused = tidegate("runs", config, "--root", root, sets=[mysql], expect=2)
     assert stores.PASSWORD_VARIABLE in refused.stderr
+
+
+@pytest.mark.slow
+def test_the_history_outlasts_the_servers_patience(mysql, mysql_port, tmp_path):
+    with pymysql.connect(host="127.0.0.1", port=mysql_port, user="root") as admin:
+        admin.cursor().execute("SET GLOBAL wait_timeout = 1")
+        try:
+            root = root_at(tmp_path, mysql)
+            with root.held("run"):
+                entry = root.history.begin("run")
+                time.sleep(2.5)
+                root.history.save(entry.model_copy(update={"data_digest": "saved"}))
+            assert root.history.entry(1).data_digest == "saved"
+        finally:
+            admin.cursor().execute("SET GLOBAL wait_timeout = DEFAULT")

@@ -1,0 +1,65 @@
+"""A model is known by what it was made from.
+
+Two trainings on the same data give the same weights, but not the same `saved_model.pb`.
+"""
+
+from typing import Any
+
+import pydantic
+
+from tidegate import hashing
+from tidegate.config import Config
+from tidegate.records.manifest import Manifest
+
+WHERE_IT_RUNS = dict.fromkeys(("beam", "kubeflow", "metadata"), True)
+_HOW_IT_IS_JUDGED = dict.fromkeys(("name", "drift", "gate"), True)
+
+
+def path_settings(config: Config) -> dict[str, Any]:
+    """The keys that name files. A digest takes what they point to instead, so files may move."""
+    paths = {"data": {"train", "eval", "schema_file"}, "model": {"weights"}}
+    if config.model.own_code:
+        paths["model"].add("name")
+    if isinstance(config.model.classes, str):
+        paths["model"].add("classes")
+    return paths
+
+
+def is_same(one: Manifest, other: Manifest) -> bool:
+    """Whether training the one again would give the other."""
+    return bool(_training_digests(one) & _training_digests(other))
+
+
+def digests(manifest: Manifest) -> set[str]:
+    """All that a rollback withdraws. The recipe is there, so an upgrade brings nothing back."""
+    return _training_digests(manifest) | set(filter(None, [_recipe(manifest)]))
+
+
+def _training_digests(manifest: Manifest) -> set[str]:
+    recipe, origin = _recipe(manifest), manifest.origin
+    training = recipe and origin and hashing.of_text(recipe, origin.code, origin.started_from)
+    return {digest for digest in (manifest.model_digest, training) if isinstance(digest, str)}
+
+
+def _recipe(manifest: Manifest) -> str | None:
+    """Of the user's part: data, settings and model files. None if the manifest cannot tell."""
+    try:
+        config = Config.model_validate(manifest.config)
+    except pydantic.ValidationError:
+        return None
+    if manifest.origin:
+        model_files = manifest.origin.model_files
+    elif config.model.own_code:
+        return None
+    else:  # A version from before `origin` was recorded.
+        model_files = hashing.of_text(*filter(None, [manifest.weights_digest]))
+    left_out = path_settings(config) | WHERE_IT_RUNS | _HOW_IT_IS_JUDGED
+    settings = config.model_dump(mode="json", exclude_defaults=True, exclude=left_out)
+    return hashing.of_text(manifest.data_digest, model_files, _sorted(settings))
+
+
+def _sorted(tree: Any) -> Any:
+    """Without order or empty sections, which another release may spell differently."""
+    if not isinstance(tree, dict):
+        return tree
+    return [(key, _sorted(value)) for key, value in sorted(tree.items()) if value != {}]

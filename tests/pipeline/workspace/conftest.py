@@ -1,0 +1,12 @@
+import pytest
+
+from tests.pipeline.workspace.pushing import CONFIG, load
+from tidegate.pipeline.workspace.root import Root
+
+
+@pytest.fixture
+def root(tmp_path, monkeypatch):
+    monkeypatch.setattr("tidegate.components.publishing.smoke_test.check", load)
+    root = Root.of(CONFIG, str(tmp_path / "root"))
+    with root.held("run"):
+        return root
