@@ -5,7 +5,6 @@ The stock executor reads record by record in Python, builds a protocol buffer of
 artifact. It transforms no examples: the Trainer does that, with the graph.
 """
 
-import functools
 import os
 from collections.abc import Iterator
 
@@ -29,6 +28,8 @@ from tidegate import files
 from tidegate.components.data_checks import expectations
 from tidegate.components.examples import decoding, shards
 from tidegate.components.statistics.splits import described_columns
+from tidegate.modules.tables.encoding import input_name
+from tidegate.modules.task import Features
 from tidegate.modules.transform import Settings, preprocessing_fn
 from tidegate.records.dataset import Column, Dataset, split_folder
 
@@ -50,9 +51,14 @@ def analyse(
 ) -> None:
     """Runs `pipeline`, and leaves in `uri` what `tft.TFTransformOutput` opens."""
     columns = described_columns(Dataset.load(examples))
+    stored = GetTensorRepresentationsFromSchema(schema)
     tensors = TensorAdapterConfig(
-        decoding.arrow_schema(columns), GetTensorRepresentationsFromSchema(schema)
+        decoding.arrow_schema(columns), {input_name(name): how for name, how in stored.items()}
     )
+
+    def features(inputs: Features) -> Features:
+        return preprocessing_fn({name: inputs[input_name(name)] for name in stored}, settings)
+
     raw_metadata = os.path.join(uri, tft.TFTransformOutput.RAW_METADATA_DIR)
     work = os.path.join(uri, "work")
     with pipeline, tft_beam.Context(work, force_tf_compat_v1=True):
@@ -61,11 +67,7 @@ def analyse(
             | "ListShards" >> beam.Create(files.walk(split_folder(examples, "train")))
             | "Decode" >> beam.FlatMap(_decode, columns)
         )
-        _ = (
-            (batches, tensors)
-            | tft_beam.AnalyzeDataset(functools.partial(preprocessing_fn, table=settings))
-            | tft_beam.WriteTransformFn(uri)
-        )
+        _ = (batches, tensors) | tft_beam.AnalyzeDataset(features) | tft_beam.WriteTransformFn(uri)
         _ = tft.DatasetMetadata(schema) | tft_beam.WriteMetadata(raw_metadata, pipeline)
     files.remove(work)
 

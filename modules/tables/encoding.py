@@ -11,8 +11,10 @@ Slots share one range of ids, so one variable can hold the weights of them all.
 """
 
 import itertools
+import re
 from typing import ClassVar, Final, Literal
 
+from tidegate import hashing
 from tidegate.records.base import Record, Value
 
 NUMBERS, RANKS, MISSING, IDS = "numbers", "ranks", "missing", "ids"
@@ -20,6 +22,12 @@ FLOATS: Final = (NUMBERS, RANKS, MISSING)
 
 # A token is a value's code with its slot's index above it, so one vocabulary serves all slots.
 CODE_BITS = 47
+
+
+def input_name(column: str) -> str:
+    """What the Transform graph calls a raw column. It makes names of ops from it, and fails on
+    some that a column may have, such as `BMI>=30`."""
+    return column if re.fullmatch(r"\w+", column, re.ASCII) else f"column.{hashing.of_text(column)}"
 
 
 class Slot(Value):

@@ -13,7 +13,7 @@ from tidegate import files
 from tidegate.config import Train
 from tidegate.modules.tables import column_types, columns, defaults, wide_deep
 from tidegate.modules.tables.defaults import CANNED
-from tidegate.modules.tables.encoding import FLOATS, IDS, Encoding
+from tidegate.modules.tables.encoding import FLOATS, IDS, Encoding, input_name
 from tidegate.modules.tables.row_cache import RowCache, Rows
 from tidegate.modules.task import WEIGHT, Features, Reading, Task
 from tidegate.records.dataset import Split
@@ -122,6 +122,7 @@ class TableTask(Task):
         return defaults.shape(self.dataset, self.model, self.encoding)
 
     def _transformed(self, raw: Features) -> Features:
+        raw = {input_name(column): values for column, values in raw.items()}
         # Finding the unused features takes longer than all the rest, and there are none.
         features = dict(self.transform.transform_raw_features(raw, drop_unused_features=False))
         ids = tf.cast(features[IDS], tf.int32)

@@ -26,7 +26,7 @@ TABLE = {
     "a/b": list(SKEWED),
     "größe": cycle(1.0, 3.0, None, 0.0),
     "weight": [1e30, *MASS[1:]],
-    "constant": cycle(7.0),
+    "x>=3$values": cycle(7.0),
     "empty": cycle(None),
     "age": cycle(10.0, 18.0, 30.0, 70.0),
     "label": ["seen once", *cycle("Private", "two\nlines", "Zoë", None, "3", "true")[1:]],
@@ -36,7 +36,7 @@ TABLE = {
     "the class": cycle("10", "2", "two\nlines"),
 }
 FEATURES = {
-    **dict.fromkeys(["Body Mass (g)", "a/b", "größe", "weight", "constant", "empty"], "number"),
+    **dict.fromkeys(["Body Mass (g)", "a/b", "größe", "weight", "x>=3$values", "empty"], "number"),
     "age": {"type": "number", "buckets": [18, 65]},
     "ratio": {"type": "number", "expression": "`Body Mass (g)` / größe"},
     "label": "category",
@@ -105,7 +105,7 @@ def test_an_empty_request_is_answered(task):
     assert serve(task, job=[])["ids"].shape == (0, len(task.encoding.slots))
 
 
-@pytest.mark.parametrize("name", ["constant", "empty"])
+@pytest.mark.parametrize("name", ["x>=3$values", "empty"])
 def test_a_column_that_never_varied_has_no_effect(task, name):
     assert list(feature(task, name, "numbers", {name: [7.0, -5.0, math.nan]})) == [0, 0, 0]
 
