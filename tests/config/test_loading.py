@@ -104,6 +104,46 @@ def test_a_bad_file_is_explained_with_its_line(load, text, message):
     assert message in str(raised.value)
 
 
+def test_a_merge_key_gives_way_to_the_keys_beside_it_and_an_alias_is_a_copy(load):
+    features = """
+  a: &hashed {type: category, hash: 20}
+  b: {<<: *hashed, hash: 30}
+  c: {<<: [{hash: 40}, *hashed]}
+  d: *hashed
+  <<: number"""
+    config = load("features.d.hash=50", text=TEXT.replace("features:", f"features:{features}"))
+    assert [config.features[name].hash for name in "abcd"] == [20, 30, 40, 50]
+    assert config.features["<<"].type == "number"
+
+
+def doubling(value, times=60):
+    return f"a0: &a0 {value}\n" + "".join(
+        f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(times)
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "limit"),
+    [
+        (doubling("x"), "100,000 keys and values"),
+        (doubling("x" * 50_000, times=12), "100,000 keys and values"),
+        (doubling("{x: 1}").replace("[", "{<<: [").replace("]", "]}"), "100,000 keys and values"),
+        ("data: " + "[" * 40 + "]" * 40, "32 deep"),
+        ("data: " + "[" * 600 + "]" * 600, "32 deep"),
+        ("data: &own {train: *own}", "32 deep"),
+    ],
+    ids=["aliases", "long text", "merges", "deep", "deeper than Python", "circle"],
+)
+def test_yaml_past_a_limit_is_refused(load, text, limit):
+    with pytest.raises(InputError, match=limit):
+        load(text=text)
+
+
+def test_an_override_has_the_same_limits(load):
+    with pytest.raises(InputError, match=r"--set model\.crosses: it is nested more than 32 deep"):
+        load("model.crosses=" + "[" * 40 + "]" * 40)
+
+
 def test_a_misspelt_preset():
     with pytest.raises(InputError, match='Did you mean "census"'):
         loading.load("cencus")

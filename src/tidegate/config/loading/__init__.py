@@ -1,5 +1,6 @@
 """From a YAML file or a preset's name, and `--set` flags, to a validated `Config`."""
 
+import copy
 import os
 import re
 import typing
@@ -14,27 +15,13 @@ from pydantic_core import ErrorDetails
 import tidegate.data
 from tidegate import files
 from tidegate.config import Config
+from tidegate.config.loading import yaml_text
 from tidegate.errors import InputError, did_you_mean
+from tidegate.wording import quote
 
 PRESETS = Path(tidegate.data.__file__).parent
 
 Key = tuple[str | int, ...]
-
-
-class _TextLoader(yaml.BaseLoader):
-    """Leaves scalars as text for pydantic to convert, so `no` and `007` stay class names."""
-
-    def construct_scalar(self, node: Any) -> Any:
-        return None if node.style is None and node.value in ("", "~", "null") else node.value
-
-    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-        seen = set()
-        for key, _ in node.value:
-            if not isinstance(key, yaml.ScalarNode) or key.value in seen:
-                problem = "this key is given twice, or is not a plain name"
-                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-            seen.add(key.value)
-        return {key.value: self.construct_object(value, deep) for key, value in node.value}
 
 
 def presets() -> list[str]:
@@ -47,19 +34,40 @@ def load(source: str, overrides: Sequence[str] = ()) -> Config:
     tree, node = _parse(path, source)
     tree.setdefault("name", re.sub(r"[^\w.-]+|^\W", "_", path.stem))
     _anchor_paths(tree, path.parent)
-    overridden = [_override(tree, override) for override in overrides]
+    return _validated(tree, overrides, source, node)
+
+
+def from_tree(tree: dict[str, Any], overrides: Sequence[str] = ()) -> Config:
+    """As `load`, with no file. Paths are relative to the working directory."""
+    return _validated(copy.deepcopy(tree), overrides, "--set", None)
+
+
+def _validated(
+    tree: dict[str, Any], overrides: Sequence[str], source: str, node: yaml.Node | None
+) -> Config:
+    overridden = [override(tree, setting) for setting in overrides]
     _anchor_paths(tree, Path.cwd())
-    try:
-        return Config.model_validate(tree)
-    except pydantic.ValidationError as invalid:
-        # A misspelt key is also a missing one; the spelling is the thing to mend.
-        error = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
-        key = _written_part(error["loc"], tree, keep_last=error["type"] == "missing")
+
+    def place(key: Key, in_file: bool = False) -> str:
         from_flag = any(key[: len(flag)] == flag[: len(key)] for flag in overridden)
-        place = "--set" if key and from_flag and error["type"] != "missing" else source
-        if place == source and (line := _line(node, key)):
-            place += f", line {line}"
-        raise InputError(f"{place}: {_explain(error, key)}") from None
+        if key and from_flag and not in_file:
+            return "--set"
+        return f"{source}, line {line}" if node and (line := _line(node, key)) else source
+
+    try:
+        config = Config.model_validate(tree)
+    except pydantic.ValidationError as invalid:
+        key, problem, is_missing = _first_mistake(invalid, tree)
+        raise InputError(f"{place(key, in_file=is_missing)}: {problem}") from None
+    return config
+
+
+def _first_mistake(invalid: pydantic.ValidationError, tree: Any) -> tuple[Key, str, bool]:
+    """Where it is, what it is, and whether it is that a key is missing."""
+    # A misspelt key is also a missing one; the spelling is the thing to mend.
+    error = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
+    key = _written_part(error["loc"], tree, keep_last=error["type"] == "missing")
+    return key, _explain(error, key), error["type"] == "missing"
 
 
 def _locate(source: str) -> Path:
@@ -76,9 +84,9 @@ def _locate(source: str) -> Path:
 
 def _parse(path: Path, shown: str) -> tuple[dict[str, Any], yaml.Node]:
     try:
-        loader = _TextLoader(path.read_bytes())
-        node = loader.get_single_node()
-        tree = node and loader.construct_document(node)
+        tree, node = yaml_text.parse(path.read_bytes())
+    except yaml_text.LimitError as error:
+        raise InputError(f"{shown}: {error}") from None
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{shown}{line}: this is not valid YAML: {error.problem}.") from None
@@ -97,17 +105,19 @@ def _without_blanks(tree: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in tree.items() if value is not None}
 
 
-def _override(tree: dict[str, Any], override: str) -> Key:
+def override(tree: dict[str, Any], setting: str) -> Key:
     """Applies one `--set`. A value of null removes the key."""
-    dotted, equals, text = override.partition("=")
+    dotted, equals, text = setting.partition("=")
     if not equals or not dotted.strip():
-        raise InputError(f"--set {override}: write it as key=value, such as train.epochs=5.")
+        raise InputError(f"--set {setting}: write it as key=value, such as train.epochs=5.")
     try:
         # Only brackets and quotes are YAML here, so that a value may hold `#`, `:` or `*`.
         is_yaml = text.startswith(("[", "{", '"', "'")) or text in ("", "null")
-        value = yaml.load(text, _TextLoader) if is_yaml else text
+        value = yaml_text.parse(text)[0] if is_yaml else text
+    except yaml_text.LimitError as error:
+        raise InputError(f"--set {dotted}: {error}") from None
     except yaml.YAMLError:
-        raise InputError(f"--set {override}: a bracket or quote is not closed.") from None
+        raise InputError(f"--set {setting}: a bracket or quote is not closed.") from None
 
     key: list[str] = []
     section, rest = tree, dotted.strip()
@@ -129,10 +139,15 @@ def _override(tree: dict[str, Any], override: str) -> Key:
 
 
 def _anchor_paths(tree: dict[str, Any], base: Path) -> None:
+    def anchored(path: Any) -> Any:
+        if isinstance(path, list):
+            return list(map(anchored, path))
+        if not path or not isinstance(path, str) or files.is_remote(path):
+            return path
+        return os.path.normpath(base / os.path.expanduser(path))
+
     for section, key in _path_keys(tree, base):
-        value = tree[section][key]
-        if not files.is_remote(value):
-            tree[section][key] = os.path.normpath(base / os.path.expanduser(value))
+        tree[section][key] = anchored(tree[section][key])
 
 
 def _path_keys(tree: dict[str, Any], base: Path) -> Iterator[tuple[str, str]]:
@@ -147,7 +162,7 @@ def _path_keys(tree: dict[str, Any], base: Path) -> Iterator[tuple[str, str]]:
     }
     for (section, key), applies in is_path.items():
         value = tree[section].get(key) if isinstance(tree.get(section), dict) else None
-        if isinstance(value, str) and applies(value):
+        if (isinstance(value, str) or applies is bool) and applies(value):
             yield section, key
 
 
@@ -194,7 +209,7 @@ def _explain(error: ErrorDetails, key: Key) -> str:
         case "tuple_type":
             return f"{dotted} should be a list, such as [a, b]."
     demand = error["msg"].partition(", unable to")[0].replace("Input should", "It should")
-    return f'{dotted} cannot be "{error["input"]}". {demand}.'
+    return f"{dotted} cannot be {quote(str(error['input']))}. {demand}."
 
 
 def _keys_beside(key: Key) -> list[str]:
