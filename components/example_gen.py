@@ -14,6 +14,7 @@ from tfx.dsl.component.experimental.decorators import component
 from tfx.types import artifact_utils
 from tfx.types.standard_artifacts import Examples
 
+from tidegate.components.examples import repeats
 from tidegate.components.examples.settings import ExampleSettings as ExampleSettings
 from tidegate.components.examples.settings import Ingest
 from tidegate.components.parallel import beam_jobs
@@ -29,6 +30,7 @@ def ExampleGen(
 ) -> None:
     settings = ExampleSettings.model_validate_json(source)
     ingest: Ingest = DATA_KINDS[settings.data.kind].load("tidegate.components.{}.ingest")
-    ingest.write_examples(settings, examples.uri, beam_jobs.factory(pipeline)).save(examples.uri)
+    dataset = ingest.write_examples(settings, examples.uri, beam_jobs.factory(pipeline))
+    repeats.counted(dataset, examples.uri, bool(settings.data.eval)).save(examples.uri)
     examples.split_names = artifact_utils.encode_split_names(list(SPLITS))
     examples.set_string_custom_property("payload_format", "FORMAT_TF_EXAMPLE")

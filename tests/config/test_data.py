@@ -15,11 +15,19 @@ from tidegate.config import Data
         ({"label": "y", "key": "y"}, "both label and key"),
         ({"label": "y", "split_by": "y"}, "split_by cannot be the label"),
         ({"validation_share": 0.5, "eval_share": 0.5}, "nothing to train on"),
+        ({"train": []}, "a list such as"),
+        ({"train": ["a.csv", ["b.csv"]]}, "a list such as"),
+        ({"train": ["a", "b"], "kind": "images"}, "cannot be a list for images"),
+        ({"window": "28"}, "not a length of time"),
+        ({"window": "0d"}, "not a length of time"),
+        ({"max_age": "1 month"}, "not a length of time"),
+        ({"unlabelled": "drop"}, "'stop' or 'skip'"),
+        ({"label": "y", "ignore": ["y"]}, "both label and in ignore"),
     ],
 )
 def test_refusals(settings, problem):
     with pytest.raises(pydantic.ValidationError, match=problem):
-        Data(train="people.csv", **settings)
+        Data(**{"train": "people.csv", **settings})
 
 
 @pytest.mark.parametrize(("word", "separator"), [("tab", "\t"), ("\\t", "\t"), ("space", " ")])

@@ -1,15 +1,34 @@
 """The `data` section."""
 
-from typing import Annotated
+import re
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeInt, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeInt, field_validator, model_validator
 from typing_extensions import Self
 
 from tidegate.config.dialect import Dialect
 from tidegate.config.images import ImageData
-from tidegate.seams.data_kinds import Kind
+from tidegate.seams.data_kinds import DATA_KINDS, Kind
+from tidegate.wording import quote, some
+
+_SECONDS = {"h": 3600, "d": 86_400, "w": 604_800}
+
+
+def seconds_in(duration: str) -> int:
+    return int(duration[:-1]) * _SECONDS[duration[-1]]
+
+
+def _duration(value: Any) -> Any:
+    if not re.fullmatch(r"[1-9][0-9]{0,4}[hdw]", str(value)):
+        raise ValueError(
+            f"{quote(str(value))} is not a length of time. "
+            "Give a whole number of hours, days or weeks, such as 36h, 28d or 4w"
+        )
+    return value
+
 
 Cut = Annotated[float, Field(gt=0, le=0.5)]
+Duration = Annotated[str, BeforeValidator(_duration)]
 
 
 class TableData(Dialect):
@@ -21,6 +40,18 @@ class TableData(Dialect):
     """A column of example weights for training. Reported metrics stay unweighted."""
     split_by: str | None = None
     """Hold out the newest dates of this column, or whole groups of its values."""
+    window: Duration | None = None
+    """Use only the rows of `train` within this time of the newest, such as `28d`. The dates are
+    those of `split_by`, or else of the only date among the features."""
+    unlabelled: Literal["stop", "skip"] = "stop"
+    """Whether a row with no label is a bad row, or is skipped because its outcome is not in yet."""
+    ignore: tuple[str, ...] = ()
+    """Columns that are never features, and that do not count in telling one row from another."""
+
+    @field_validator("ignore", mode="before")
+    @classmethod
+    def _from_one_column(cls, value: Any) -> Any:
+        return (value,) if isinstance(value, str) else value
 
     @model_validator(mode="after")
     def _roles_are_apart(self) -> Self:
@@ -31,14 +62,17 @@ class TableData(Dialect):
                 raise ValueError(f'"{column}" cannot be both {role} and {others[0]}. Change one')
         if self.split_by is not None and self.split_by in (self.label, self.weight):
             raise ValueError("split_by cannot be the label or the weight. Name a date or a group")
+        for role, column in {**roles, "split_by": self.split_by}.items():
+            if column in self.ignore:
+                raise ValueError(f'"{column}" cannot be both {role} and in ignore. Change one')
         return self
 
 
 class Data(TableData, ImageData):
     kind: Kind = "table"
     """What the data is."""
-    train: str
-    """The training data: a file, folder or glob, local or `gs://`."""
+    train: str | tuple[str, ...]
+    """The training data: a file, folder or glob, local or `gs://`. For tables, also a list."""
     eval: str | None = None
     """Data that only the gate sees. By default it is cut from `train`."""
     positive: str | None = None
@@ -49,8 +83,34 @@ class Data(TableData, ImageData):
     """The share of `train` held out for the gate when there is no `eval`."""
     max_bad_rows: NonNegativeInt = 0
     """How many unreadable rows or images may be set aside before the run stops."""
+    max_age: Duration | None = None
+    """Stop if `train` is older than this, such as `8d`: by its newest date if `split_by` is a
+    date, and otherwise by when its newest file was written."""
     schema_file: str | None = Field(default=None, alias="schema")
     """The TFDV schema that later data is checked against. By default it is in the run root."""
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return (self.train,) if isinstance(self.train, str) else self.train
+
+    @property
+    def place(self) -> str:
+        """The training data, as a message names it."""
+        return some(self.sources, 3, str)
+
+    @field_validator("train", mode="before")
+    @classmethod
+    def _names_data(cls, value: Any) -> Any:
+        paths = value if isinstance(value, list | tuple) else [value]
+        if not paths or not all(isinstance(path, str) and path for path in paths):
+            raise ValueError("give a file, folder or glob, or a list such as [a.csv, b.csv]")
+        return value
+
+    @model_validator(mode="after")
+    def _list_is_of_tables(self) -> Self:
+        if not isinstance(self.train, str) and not DATA_KINDS[self.kind].has_features:
+            raise ValueError(f"train cannot be a list for {self.kind}. Give one folder or glob")
+        return self
 
     @model_validator(mode="after")
     def _leaves_rows_to_train_on(self) -> Self:

@@ -3,11 +3,13 @@
     <examples>/dataset.json       a `Dataset`
     <examples>/Split-<split>/*    TFRecords of tf.Example, uncompressed; never holds pixels
     <examples>/Pixels-<split>/*   images only: the same examples with their `image`
+    <examples>/Ids-<split>/*      for each shard, the ids of its rows (see seen_rows.py)
 
 A table's example has one feature per column, named as in the config: one float for a
 number or the weight, and one UTF-8 string for a category, a date (ISO 8601), the label or
 the key. A missing value is a feature that is absent or empty. The eval split also carries
 the file's other columns as text, for slices and for a served model that reads them.
+Where whole groups are held out, the other two splits carry `GROUP`.
 
 An image's example has `label`, `file`, `format` (strings), `height` and `width` (floats).
 With `image` comes `stored_shape`: two integers, its rows and columns as it is encoded there.
@@ -28,6 +30,8 @@ DateOrder = Literal["dmy", "mdy", "ymd"]
 
 SPLITS: Final[tuple[Split, ...]] = ("train", "validation", "eval")
 IMAGE, IMAGE_SHAPE, IMAGE_LABEL, IMAGE_FILE = "image", "stored_shape", "label", "file"
+GROUP = " group"
+"""A float that is equal within a group. No column has the name, since headers are trimmed."""
 
 # Compared with trimmed, lower-case text. The reader and the exported graph share this list.
 MISSING_MARKERS: Final = ("", "na", "n/a", "null", "nan", "?", "#n/a")
@@ -38,6 +42,43 @@ class Column(Value):
     type: ColumnType
     date_order: DateOrder | None = None
     """How the training data spelt its dates, where that is known."""
+    missing: tuple[str, ...] = ()
+    """More spellings of a missing number or date."""
+    not_missing: tuple[str, ...] | None = None
+    """Spellings such as NA that are values of this category. None where nothing has decided it."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark of the training data."""
+    separator: str | None = None
+    """Of the file that had that mark. A file with another may have another mark."""
+    is_fixed: bool = False
+    """Whether a setting gave `decimal` or `date_order`, so that no file can show otherwise."""
+    optional: bool = False
+    """Whether a file may lack the column, which is then missing in all its rows."""
+    suffixes: dict[str, float] = {}
+    """What may follow a number, such as "K" or "kg", and what each multiplies it by."""
+    verbatim: bool = False
+    """Whether 3.0 and 3 are two values of this category."""
+
+
+class Repeats(Value):
+    """Rows that are equal in every column, the label too. Past a million rows, estimates."""
+
+    rows: int
+    """Of `data.train`."""
+    repeated: int
+    """Those that equal an earlier one."""
+    with_twin: int
+    """Those that equal any other. So, by chance, would the same share of fresh rows."""
+    copies: int
+    """The repeats beyond what a table gives whose rows are equal only by chance."""
+    eval_in_train: int
+    """Eval examples that equal one of train or validation."""
+
+
+class DateSpan(Value):
+    column: str
+    first: str
+    last: str
 
 
 class Dataset(Record):
@@ -56,6 +97,17 @@ class Dataset(Record):
     positive: str | None = None
     """The class that precision, recall and F1 are about: `data.positive`, or the rarer of two."""
     warnings: tuple[str, ...] = ()
+    dates: DateSpan | None = None
+    """Of `data.train`, where its newest rows are held out."""
+    grouped: bool = False
+    """Whether whole groups are held out."""
+    id_columns: tuple[str, ...] | None = None
+    """What the rows' ids are hashes of, beside the label. None if they have no ids."""
+    repeats: Repeats | None = None
+
+    @property
+    def by_time(self) -> bool:
+        return self.dates is not None
 
     def size(self, split: Split) -> int:
         return sum(self.counts.get(split, {}).values())
