@@ -12,10 +12,15 @@ Distance = Annotated[float, Field(gt=0, le=1)]
 class Drift(Section):
     enabled: bool = True
     """Whether to test for drift at all. The schema is checked either way."""
+    shift: Literal["stop", "warn"] = "stop"
+    """What a shift in a column does. With `warn`, seasons and trends go through, and only what
+    looks broken stops a run: other units, a column gone empty or constant, recoded categories."""
+    min_rows_share: Annotated[float, Field(ge=0, le=1)] = 0.6
+    """Data with a smaller share than this of the rows of earlier runs counts as cut short."""
     significance: Annotated[float, Field(gt=0, lt=1)] = 0.01
     """The chance of a false alarm in one run, over all columns together."""
     min_distance: Distance = 0.1
-    """The least shift that stops a run, however significant: 0.1 is a tenth of the rows."""
+    """The least shift that counts, however significant: 0.1 is a tenth of the rows."""
     columns: dict[str, Distance | Literal["off"]] = {}
     """A `min_distance` for single columns, or `off`, such as `{price: 0.3, campaign: off}`."""
 
