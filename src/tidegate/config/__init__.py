@@ -14,6 +14,7 @@ from tidegate.config.images import ImageData, ImageModel
 from tidegate.config.section import Section
 from tidegate.config.table_model import TableModel
 from tidegate.config.train import Train
+from tidegate.config.tune import Tune
 from tidegate.errors import did_you_mean
 from tidegate.seams.data_kinds import DATA_KINDS
 
@@ -47,6 +48,8 @@ class Config(Section):
     """The columns that a table's model reads. Left out, they are chosen as `init` would."""
     model: Model = Model()
     train: Train = Train()
+    tune: Tune | None = None
+    """A search for better `model` and `train` settings, before the Trainer."""
     drift: Drift = Drift()
     gate: Gate = Gate()
     beam: Beam = Beam()
