@@ -17,6 +17,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from typing import IO
 
+import numpy as np
 import tensorflow as tf
 
 from tidegate import files
@@ -28,6 +29,7 @@ from tidegate.components.images.sources import ImageFiles
 from tidegate.components.images.tally import Copies, ImageCounts
 from tidegate.components.parallel.beam_jobs import Pipelines, run_each
 from tidegate.config import Data
+from tidegate.records import seen_rows
 from tidegate.records.dataset import (
     IMAGE,
     IMAGE_FILE,
@@ -174,18 +176,21 @@ def _write(
     job: _Ingestion, split: Split, bucket: int, images: Iterable[tuple[Example, bytes]]
 ) -> None:
     for shard, group in itertools.groupby(enumerate(images), lambda n: n[0] // _IMAGES_PER_SHARD):
-        name = f"part-{bucket:03}-{shard:05}.tfrecord"
+        name, ids = f"part-{bucket:03}-{shard:05}.tfrecord", bytearray()
         with (
             shards.writer(os.path.join(split_folder(job.examples, split), name)) as without_pixels,
             shards.writer(os.path.join(pixels_folder(job.examples, split), name)) as with_pixels,
         ):
             for _, (example, content) in group:
                 record = _record(example)
+                ids += example.digest[:8]
                 without_pixels.write(record.SerializeToString(deterministic=True))
                 if split == "train" and job.reader.eval_stands_in:
                     content = pictures.for_training(content, job.reader.data.shrink).content
                 add_pixels(record, content)
                 with_pixels.write(record.SerializeToString(deterministic=True))
+        if job.reader.trains:
+            seen_rows.write_ids(job.examples, split, name, np.frombuffer(ids, "<u8"))
 
 
 def add_pixels(record: tf.train.Example, content: bytes) -> None:
@@ -223,4 +228,5 @@ def _describe(reader: Reader, tally: ImageCounts, warnings: list[str]) -> Datase
         classes=classes,
         positive=reader.data.positive or rarer,
         warnings=tuple(warnings),
+        id_columns=() if reader.trains else None,
     )

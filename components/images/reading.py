@@ -87,7 +87,7 @@ def prepare(
     data: Data, declared: int | str | None, trains: bool
 ) -> tuple[Reader, dict[Role, ImageFiles], list[str]]:
     """Finds the sources and warnings about them, and refuses what their names show to be wrong."""
-    found: dict[Role, ImageFiles] = {"train": labelled(data.train)}
+    found: dict[Role, ImageFiles] = {"train": labelled(data.sources[0])}
     if data.eval:
         found["eval"] = labelled(data.eval)
     layouts = [source.layout() for source in found.values()]

@@ -17,6 +17,10 @@ _ISO = r"(?s)^(\d{4})-(\d\d)-(\d\d)(?:T(\d\d).*)?$"
 
 
 def serve(raw: tf.Tensor, column: Column) -> tf.Tensor:
+    if column.missing:
+        text = tf.strings.lower(tf.strings.regex_replace(raw, spellings.PADDING, ""))
+        is_missing = tf.equal(text[:, tf.newaxis], [each.lower() for each in column.missing])
+        raw = tf.where(tf.reduce_any(is_missing, axis=1), "", raw)
     return to_iso(raw, column.date_order)
 
 

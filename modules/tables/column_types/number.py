@@ -1,5 +1,7 @@
 """Numbers in the graph: a column as it is, or arithmetic on several."""
 
+import math
+import re
 from collections.abc import Mapping
 
 import tensorflow as tf
@@ -8,9 +10,15 @@ from tidegate.config import Feature, expression
 from tidegate.modules.tables.encoding import Slot
 from tidegate.records.dataset import Column
 
+_PLAIN = r"[-+]?\d+(\.\d*)?([eE][-+]?\d+)?"
+
 
 def serve(raw: tf.Tensor, column: Column) -> tf.Tensor:
-    return raw
+    """A client may send a number that stands for a missing one, such as -999, as it is."""
+    sentinels = [float(text) for text in column.missing if re.fullmatch(_PLAIN, text)]
+    if not sentinels:
+        return raw
+    return tf.where(tf.reduce_any(tf.equal(raw[:, tf.newaxis], sentinels), axis=1), math.nan, raw)
 
 
 def slots(name: str, feature: Feature) -> list[Slot]:

@@ -100,6 +100,11 @@ class Config(Section):
                 raise ValueError(
                     f'features: "{column}" is data.{role}, so no feature may read it. Remove it.'
                 )
+        if column := next((name for name in self.data.ignore if name in read), None):
+            raise ValueError(
+                f'features: "{column}" is in data.ignore, so no feature may read it. '
+                "Remove it from one."
+            )
         for name in (name for cross in self.model.crosses for name in cross):
             if self.features and name not in self.features:
                 raise ValueError(
