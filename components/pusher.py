@@ -22,6 +22,7 @@ from tidegate import files
 from tidegate.components.baseline import VERSION
 from tidegate.components.publishing.release import Release, ReleaseRequest, release
 from tidegate.components.publishing.serving import Serving
+from tidegate.records import seen_rows
 from tidegate.records.dataset import split_folder
 from tidegate.records.evaluation import Evaluation
 
@@ -46,6 +47,7 @@ def Pusher(
             statistics=os.path.join(split_folder(statistics.uri, "train"), "FeatureStats.pb"),
             compared_with=baseline.get_int_custom_property(VERSION) or None,
             facts={"metrics": measured},
+            records=[seen_rows.learnt_from(examples.uri) if examples else None],
         )
     outcome.save(pushed_model.uri)
     pushed_model.set_int_custom_property("pushed", int(outcome.status == "pushed"))

@@ -38,8 +38,10 @@ _SETTLED_NS = 2_000_000_000
 def data_files(config: Config) -> dict[str, list[str]]:
     """The files behind each setting that names data. Raises if a setting names none."""
     classes = None if "model.classes" in config.ignored() else config.model.classes
+    first, *more = config.data.sources
     sources = {
-        "data.train": config.data.train,
+        "data.train": first,
+        **{f"data.train, entry {place}": source for place, source in enumerate(more, 2)},
         "data.eval": config.data.eval,
         "model.classes": classes if isinstance(classes, str) else None,
     }

@@ -106,3 +106,17 @@ def test_a_damaged_memo_is_rebuilt(folder, content):
     (folder / "memo.json").write_text(content, "latin-1")
     assert data_digest(folder) == before
     assert (folder / "memo.json").read_text() == whole
+
+
+def test_each_entry_of_a_list_counts_and_a_missing_one_is_named(folder):
+    def digest(train):
+        sources = digests.data_files(config(folder, data={"train": train, "label": "y"}))
+        return digests.of_data(sources, str(folder / "memo.json"))
+
+    a, b = (str(folder / f"data/{name}.csv") for name in "ab")
+    both = digest([a, b])
+    assert digest(a) == digest([a]) != both
+    files.write(b, "x,y\n3,yes\n")
+    assert digest([a, b]) != both
+    with pytest.raises(InputError, match=r"data\.train, entry 2: there is no file"):
+        digest([a, f"{b}x"])
