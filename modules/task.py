@@ -56,6 +56,8 @@ class Task(abc.ABC):
     """As the user wrote it, before `defaults` fill the gaps."""
     scratch: str
     """A folder for caches. It outlives an interrupted run, and is removed after a whole one."""
+    measured_on: Dataset | None = dataclasses.field(default=None, kw_only=True)
+    """In a refit, the data as it was first split. Settings that follow its size stay as then."""
 
     @functools.cached_property
     def classes(self) -> tuple[str, ...]:

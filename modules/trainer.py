@@ -13,10 +13,11 @@ from tidegate.errors import InputError
 from tidegate.modules.estimator.distribution import cluster, devices
 from tidegate.modules.estimator.distribution.devices import Devices
 from tidegate.modules.learners import Fitted, Fitting, Together, estimator
+from tidegate.modules.refit import refit
 from tidegate.modules.saved_model.export import export
 from tidegate.modules.task import Task
 from tidegate.records.base import Value
-from tidegate.records.dataset import Dataset
+from tidegate.records.dataset import Dataset, Split
 from tidegate.records.manifest import Manifest
 from tidegate.records.training import Training
 from tidegate.seams.data_kinds import DATA_KINDS
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from tfx.components.trainer.fn_args_utils import FnArgs
 
 LATEST = "latest"
+_REFIT_ON_EVAL = "refit_on_eval"
 
 
 class TrainingRequest(Value):
@@ -45,8 +47,10 @@ class TrainingRequest(Value):
         # The stock Trainer appends a folder that the Baseline artifact does not have.
         served = _parent(fn_args.base_model, 1) if fn_args.base_model else None
         manifest = Manifest.find(served) if served else None
+        # The Tuner's choice takes the place of the config's settings.
+        chosen = {**fn_args.custom_config, **(fn_args.hyperparameters or {})}
         digest = hashing.of_text(
-            sorted(fn_args.custom_config.items()),
+            sorted(chosen.items()),
             manifest,
             _identity(examples, Dataset.FILE),
             _identity(fn_args.transform_graph_path, "transform_fn/saved_model.pb"),
@@ -55,14 +59,17 @@ class TrainingRequest(Value):
             examples=examples,
             transform=fn_args.transform_graph_path,
             in_service=served if manifest else None,
-            settings=fn_args.custom_config,
+            settings=chosen,
             folder=os.path.join(_parent(fn_args.model_run_dir, 2), "resume", digest[:16]),
         )
 
 
 def settings(config: Config) -> dict[str, Any]:
     """The Trainer's `custom_config`, and so its cache key."""
-    return {"model": config.model.as_json(), "train": config.train.as_json()}
+    sections = {"model": config.model.as_json(), "train": config.train.as_json()}
+    # Eval images are stored as a client would send them, which training cannot read.
+    is_cut = not (config.data.eval or DATA_KINDS[config.data.kind].payload)
+    return {**sections, _REFIT_ON_EVAL: True} if config.train.refit and is_cut else sections
 
 
 def run_fn(fn_args: "FnArgs") -> None:
@@ -77,6 +84,7 @@ def run_fn(fn_args: "FnArgs") -> None:
             fn_args.model_run_dir,
             request.in_service,
             functools.partial(leader.train_together, request.model_dump_json()) if leader else None,
+            refit_on_eval=_REFIT_ON_EVAL in request.settings,
         )
     except InputError:
         # The cure changes the digest, so nothing would ever resume from here.
@@ -109,14 +117,20 @@ def train(
     run_dir: str,
     in_service: str | None = None,
     together: Together | None = None,
+    refit_on_eval: bool = False,
 ) -> Training:
     """Goes on from what is in `folder`, if anything, and writes the export and the record."""
-    fitted = _fit(Fitting(task, found, folder, run_dir, in_service, together))
+    fitting = Fitting(task, found, folder, run_dir, in_service, together)
+    fitted = _fit(fitting)
     export(task, fitted.predictor, serving_dir)
     for step, predictor in fitted.latest.items():
         export(task, predictor, os.path.join(run_dir, LATEST, str(step)))
     of_head = task.head.warnings(fitted.predictor.threshold)
     warnings = (*task.warnings(), *fitted.record.warnings, *of_head)
+    if task.train.refit:
+        added: list[Split] = ["validation", "eval"] if refit_on_eval else ["validation"]
+        if (refitted := refit(_fit, fitting, fitted, serving_dir, added)).problem:
+            warnings += (refitted.summary,)
     record = fitted.record.model_copy(update={"warnings": warnings})
     record.save(run_dir)
     return record

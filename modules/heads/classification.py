@@ -10,6 +10,7 @@ from tidegate import wording
 from tidegate.errors import InputError, did_you_mean
 from tidegate.modules.task import Features, Task
 from tidegate.records.manifest import LABEL, PROBABILITIES
+from tidegate.targets.classification import Scores
 
 
 class Head:
@@ -66,6 +67,17 @@ class Head:
             "train.threshold: auto needs validation examples of the positive class and of another. "
             "The likeliest class is predicted instead."
         ]
+
+    def distances(self, one: Scores, other: Scores) -> npt.NDArray[np.float32]:
+        """For each example, the share of probability that two exports place differently."""
+        return np.asarray(np.abs(one.probabilities - other.probabilities).sum(axis=1) / 2)
+
+    def losses(self, scores: Scores, labels: npt.NDArray[np.int32]) -> npt.NDArray[np.float32]:
+        """`loss` times `weights` for an export's answers, less those of unknown classes."""
+        (rows,) = np.nonzero(labels >= 0)
+        chances = np.maximum(scores.probabilities[rows, labels[rows]], 1e-7)
+        weights = np.asarray(self.class_weights or np.ones(self.width), np.float32)
+        return np.asarray(-np.log(chances) * weights[labels[rows]])
 
     def _threshold(self, best: float | None) -> float | None:
         return best if self.threshold == "auto" else self.threshold

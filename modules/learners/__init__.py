@@ -28,6 +28,8 @@ class Fitting:
     """The export to start from."""
     together: Together | None = None
     """In a cluster: runs the chief's training while the other workers run theirs."""
+    measured: Training | None = None
+    """In a refit, which has no validation split: how the same recipe went with one."""
 
 
 @dataclasses.dataclass(frozen=True)

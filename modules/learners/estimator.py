@@ -1,7 +1,9 @@
 """Fits a network with an Estimator: one of the task's, a canned one, or the user's own."""
 
 import contextlib
+import dataclasses
 import functools
+import math
 import os
 
 import tensorflow as tf
@@ -83,6 +85,10 @@ def _logits(
 def _loop(fitting: Fitting) -> Loop:
     task, found = fitting.task, fitting.devices
     planned = plan.for_task(task, found.replicas)
+    if fitting.measured and planned.steps:
+        # As far along the same schedule as the checkpoint that was measured.
+        share = fitting.measured.exported_step / fitting.measured.planned_steps
+        planned = dataclasses.replace(planned, steps=math.ceil(share * planned.steps))
     if task.model.own_code:
         classifier = Classifier(task, planned, own=OwnModel(*task.model.own_code))
     else:

@@ -36,7 +36,7 @@ class TableTask(Task):
         return Encoding.model_validate_json(files.read(asset))
 
     def defaults(self) -> Train:
-        return defaults.training(self.dataset, self.model, self.train)
+        return defaults.training(self.measured_on or self.dataset, self.model, self.train)
 
     def read(self, reading: Reading) -> tf.data.Dataset:
         cache = self._cache(reading.split, reading.worker, reading.workers)
@@ -119,7 +119,7 @@ class TableTask(Task):
 
     @property
     def _shape(self) -> wide_deep.Shape:
-        return defaults.shape(self.dataset, self.model, self.encoding)
+        return defaults.shape(self.measured_on or self.dataset, self.model, self.encoding)
 
     def _transformed(self, raw: Features) -> Features:
         raw = {input_name(column): values for column, values in raw.items()}

@@ -17,7 +17,9 @@ from tidegate.records.dataset import IMAGE, Dataset
 from tidegate.records.manifest import Manifest
 
 
-def arguments(root, digest="code", examples=2, written=1000, in_service=None, **sections):
+def arguments(
+    root, digest="code", examples=2, written=1000, in_service=None, tuned=None, **sections
+):
     """What the stock Trainer passes to `run_fn`."""
     artifacts = root / "artifacts"
     examples = artifacts / "ExampleGen" / "examples" / str(examples)
@@ -36,6 +38,7 @@ def arguments(root, digest="code", examples=2, written=1000, in_service=None, **
         base_model=f"{baseline}/Format-Serving",
         model_run_dir=str(artifacts / "Trainer" / "model_run" / "7"),
         custom_config={**trainer.settings(config), "digest": digest},
+        hyperparameters=tuned,
     )
 
 
@@ -49,6 +52,7 @@ def test_only_the_same_inputs_settings_and_code_share_checkpoints(tmp_path):
         {"in_service": 2},
         {"model": {"hidden_units": [8]}},
         {"train": {"seed": 1}},
+        {"tuned": {"train": '{"seed": 2}'}},
     ]
     folders = [
         trainer.TrainingRequest.of(arguments(tmp_path, **change)).folder for change in changes

@@ -70,7 +70,10 @@ class Train(Section):
     export_latest: NonNegativeInt = 0
     """Also export this many of the latest checkpoints, beside TensorBoard's files."""
     warm_start: bool = False
-    """Begin from the weights of the version in service."""
+    """Begin from the weights of the served model."""
+    refit: bool = False
+    """Train the same recipe again on all rows, and serve that model if it answers like the one
+    that the gate measured. The rows of `data.eval`, and eval images, are never trained on."""
     seed: NonNegativeInt = 0
     """Seeds initial weights, shuffling, dropout and augmentation."""
 

@@ -21,11 +21,13 @@ from tidegate.modules.transform import Settings
 from tidegate.records.dataset import Column, Dataset, split_folder
 
 
-def table_task(folder, train, features, *, validation=None, label="y", weight=None, **model):
+def table_task(
+    folder, train, features, *, validation=None, eval=None, label="y", weight=None, **model
+):
     """`train` and `validation` map a column's name to its values, None where missing."""
     data = {"train": "unread.csv", "label": label, "weight": weight}
     config = Config(name="test", data=data, features=features, model=model)
-    splits = {"train": train, "validation": validation or train}
+    splits = {"train": train, "validation": validation or train, **({"eval": eval} if eval else {})}
     dataset = Dataset(
         kind="table",
         label=label,

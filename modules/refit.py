@@ -1,0 +1,141 @@
+"""`train.refit`: the same recipe on all rows, and the check that it came out alike.
+
+No example is left to score the refitted model on, so it is held against the measured one.
+"""
+
+import collections
+import contextlib
+import dataclasses
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import tensorflow as tf
+
+from tidegate import files
+from tidegate.errors import InputError
+from tidegate.modules.learners import Fitted, Fitting
+from tidegate.modules.saved_model.export import export
+from tidegate.modules.saved_model.scoring import ExportedModel
+from tidegate.modules.task import Task
+from tidegate.records.dataset import Dataset, Split
+from tidegate.records.refit import REFIT_FOLDER, Refit
+
+MOST_DISTANCE = 0.15
+# The refit has learnt the added examples and the measured model has not, so it should do better.
+# The allowance is for chance.
+_LOSS_FACTOR, _LOSS_MARGIN = 1.1, 0.02
+
+
+class _Merged(Dataset):
+    """Several splits, seen as one to train on."""
+
+    splits: tuple[Split, ...]
+
+    def shards(self, examples: str, split: Split) -> list[str]:
+        merged = self.splits if split == "train" else ()
+        return [shard for each in merged for shard in Dataset.shards(self, examples, each)]
+
+
+def refit(
+    fit: Callable[[Fitting], Fitted],
+    fitting: Fitting,
+    measured: Fitted,
+    measured_export: str,
+    added: Sequence[Split],
+) -> Refit:
+    """Leaves the record beside the measured export, and the new export too if it is alike."""
+    task, artifact = fitting.task, os.path.dirname(measured_export.rstrip("/"))
+    folder, whole = os.path.join(artifact, REFIT_FOLDER), _on_all_rows(fitting, measured, added)
+    try:
+        predictor = fit(whole).predictor
+    except InputError as error:
+        distance, problem = None, f"training on all rows failed ({str(error).splitlines()[0]})"
+    else:
+        if predictor.threshold is None:
+            predictor = dataclasses.replace(predictor, threshold=measured.predictor.threshold)
+        export(task, predictor, folder)
+        distance, problem = compare(task, measured_export, folder, added)
+    if problem:
+        files.remove(folder)
+    record = Refit(
+        examples=whole.task.dataset.size("train"),
+        measured_examples=task.dataset.size("train"),
+        learnt_eval="eval" in added and not problem,
+        distance=distance,
+        problem=problem,
+    )
+    record.save(artifact)
+    return record
+
+
+def compare(
+    task: Task, measured: str, refitted: str, added: Sequence[Split]
+) -> tuple[float | None, str | None]:
+    """The distance between two exports' answers, and what is wrong with the second."""
+    shared, new = _sample(task, ["train"]), _sample(task, added)
+    (before, old_loss), (after, loss) = (
+        _answers(task, folder, shared, new) for folder in (measured, refitted)
+    )
+    distance = float(np.mean(np.concatenate(list(map(task.head.distances, before, after)))))
+    if not np.isfinite([distance, loss]).all():
+        return None, "the refitted model's answers are not all finite"
+    if distance > MOST_DISTANCE:
+        return distance, (
+            f"the refitted model's answers differ from the measured one's by {distance:.2f} "
+            f"on average, and at most {MOST_DISTANCE} is allowed"
+        )
+    if loss > _LOSS_FACTOR * old_loss + _LOSS_MARGIN:
+        return distance, (
+            f"on the examples that it was given in addition, the refitted model's loss is "
+            f"{loss:.3f} and the measured one's {old_loss:.3f}"
+        )
+    return distance, None
+
+
+def _on_all_rows(fitting: Fitting, measured: Fitted, added: Sequence[Split]) -> Fitting:
+    task, folder = fitting.task, os.path.join(fitting.folder, "refit")
+    counts = collections.Counter(task.dataset.counts["train"])
+    for split in added:
+        # A class that training lacks has no output, in either model.
+        counts.update({k: n for k, n in task.dataset.counts.get(split, {}).items() if k in counts})
+    fields = {**dict(task.dataset), "counts": {"train": counts}, "splits": ("train", *added)}
+    whole = dataclasses.replace(
+        task,
+        dataset=_Merged(**fields),
+        train=task.train.model_copy(update={"export_latest": 0}),
+        scratch=os.path.join(folder, "scratch"),
+        measured_on=task.dataset,
+    )
+    # A cluster's other workers have left by now.
+    alone = dataclasses.replace(fitting.devices, workers=1)
+    boards = os.path.join(fitting.run_dir, "refit")
+    return Fitting(whole, alone, folder, boards, fitting.served, measured=measured.record)
+
+
+def _sample(task: Task, splits: Sequence[Split]) -> list[list[bytes]]:
+    """Batches from the start of each split, which ExampleGen has shuffled."""
+    batch_size, batches = (16, 16) if task.is_heavy else (500, 8)
+    sample = []
+    for split in splits:
+        shards = tf.constant(task.dataset.shards(task.examples, split), tf.string)
+        records = tf.data.TFRecordDataset(shards).batch(batch_size).take(batches)
+        sample += [list(batch) for batch in records.as_numpy_iterator()]
+    return sample
+
+
+def _answers(
+    task: Task, folder: str, shared: list[list[bytes]], new: list[list[bytes]]
+) -> tuple[list[Any], float]:
+    """An export's scores for the first batches, and its mean loss on the second."""
+    with contextlib.closing(ExportedModel(folder)) as model:
+        losses = [task.head.losses(model.score_examples(b), _labels(task, b)) for b in new]
+        every = np.concatenate([np.zeros(0), *losses])
+        return list(map(model.score_examples, shared)), every.sum() / max(1, len(every))
+
+
+def _labels(task: Task, batch: list[bytes]) -> npt.NDArray[Any]:
+    spec = {task.dataset.label: tf.io.FixedLenFeature([], task.head.label_type)}
+    return task.head.encode(tf.io.parse_example(batch, spec)[task.dataset.label].numpy())
