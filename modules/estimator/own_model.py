@@ -17,7 +17,9 @@ import tensorflow as tf
 from tidegate import files
 from tidegate.errors import InputError, did_you_mean
 
-_MODULE = "tidegate_own_model"
+# The file's folder is a package of this name, so that `from . import` works in it.
+_PACKAGE = "tidegate_own_code"
+_MODULE = f"{_PACKAGE}.__model__"
 _ARGUMENTS = {
     "inference": ("inputs", "classes", "training"),
     "loss": ("logits", "labels"),
@@ -44,11 +46,16 @@ class OwnModel:
         # Last, so that a neighbour called `data.py` or `tokenize.py` cannot shadow a library.
         if (folder := os.path.dirname(path)) not in sys.path:
             sys.path.append(folder)
+        # An earlier run in this process may have had other files, or these before an edit.
+        for name in [name for name in sys.modules if name.startswith(f"{_PACKAGE}.")]:
+            del sys.modules[name]
+        package = sys.modules[_PACKAGE] = types.ModuleType(_PACKAGE)
+        package.__path__ = [folder]
 
     def load(self) -> Functions:
         """Runs the file anew, so that layers at its top level belong to the current graph."""
         module = sys.modules[_MODULE] = types.ModuleType(_MODULE)
-        module.__file__ = self.path
+        module.__file__, module.__package__ = self.path, _PACKAGE
         exec(self._code, vars(module))
         if not callable(getattr(module, self._function, None)):
             defined = [name for name, value in vars(module).items() if inspect.isfunction(value)]

@@ -153,3 +153,15 @@ def test_it_may_import_a_file_beside_it(tmp_path):
         """
     with pytest.raises(InputError, match="ValueError: width 7"):
         own(tmp_path, code)
+
+
+def test_relative_imports_work_and_an_edit_is_seen_by_the_next_run(tmp_path):
+    (tmp_path / "blocks.py").write_text("from .sizes import WIDTH")
+    code = """
+        from . import blocks
+        def inference(inputs, classes, training): raise ValueError(f"width {blocks.WIDTH}")
+        """
+    for width in (7, 70):
+        (tmp_path / "sizes.py").write_text(f"WIDTH = {width}")
+        with pytest.raises(InputError, match=f"ValueError: width {width}\n"):
+            own(tmp_path, code)
