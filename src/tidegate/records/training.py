@@ -3,7 +3,7 @@
 import logging
 from typing import ClassVar
 
-from tidegate.records.base import Record
+from tidegate.records.base import Record, Value
 
 PROGRESS = logging.getLogger("tidegate.progress")
 
@@ -11,6 +11,27 @@ PROGRESS = logging.getLogger("tidegate.progress")
 def report_progress(step: int, steps: int, loss: float) -> None:
     """Writes a line to the log; the terminal draws its bar from the same call."""
     PROGRESS.info("step %d of %d, loss %.4f", step, steps, loss)
+
+
+class Member(Value):
+    """One model of a blend."""
+
+    name: str
+    loss: float
+    """On the held-out rows."""
+    weight: float
+    """Its share of the blend. At 0 it is left out of the export."""
+    seconds: float
+
+
+class Blend(Value):
+    members: tuple[Member, ...]
+    loss: float
+    """Of the weighted members, on the rows that chose the weights."""
+    held_out: str
+    """In words: "5 folds of 4,096 rows", "the 512 validation rows"."""
+    temperature: float = 1.0
+    """What the logits are divided by, where that made the probabilities truer."""
 
 
 class Training(Record):
@@ -29,3 +50,5 @@ class Training(Record):
     """(step, value) under names such as "train/loss" and "validation/accuracy"."""
     warnings: tuple[str, ...] = ()
     """Settings that the model ignored, and whatever else the user should hear."""
+    blend: Blend | None = None
+    """For `trees` and `auto`. Their steps are rounds of boosting, and each booster has a curve."""
