@@ -21,6 +21,7 @@ from tidegate import files
 from tidegate.components.gate import evaluating
 from tidegate.components.parallel import beam_jobs
 from tidegate.config import Gate
+from tidegate.records.evaluation import Standing
 from tidegate.records.manifest import Manifest
 
 
@@ -47,6 +48,7 @@ def Evaluator(
         beam_jobs.factory(beam_pipeline),
     )
     files.write(os.path.join(blessing.uri, "BLESSED" if result.passed else "NOT_BLESSED"), "")
+    Standing(metrics=result.metrics, shortfall=result.shortfall).save(blessing.uri)
     blessing.set_int_custom_property("blessed", int(result.passed))
     for role, artifact in [("current", model), *([("baseline", baseline)] if is_served else [])]:
         blessing.set_string_custom_property(f"{role}_model", artifact.uri)

@@ -1,14 +1,12 @@
 """The gate's work from end to end: score both models, slice, decide, and save the result."""
 
-import pydantic
-
 from tidegate.components.gate import feeds, judging, scoring, slices, tfma_files
 from tidegate.components.gate.rows import EvalSplit
 from tidegate.components.gate.verdict import SKIP_FLAG
 from tidegate.components.parallel.beam_jobs import Pipelines
 from tidegate.config import Gate
 from tidegate.errors import InputError
-from tidegate.records.evaluation import Evaluation
+from tidegate.records.evaluation import Evaluation, Standing
 from tidegate.records.manifest import Manifest
 from tidegate.targets import target_of
 
@@ -30,7 +28,7 @@ def evaluate(
     old, old_manifest, obstacle = None, None, None
     if served and not skip_comparison:
         try:
-            old, old_manifest = _open(served, split)
+            old, old_manifest = scoring.open_served(served, split)
         except feeds.CannotScoreError as error:
             obstacle = str(error)
     labels = target_of(manifest).code.labels_of(split.dataset, manifest, old_manifest)
@@ -43,14 +41,18 @@ def evaluate(
     if len(scored.candidate) != size:
         raise RuntimeError(f"{examples} holds {len(scored.candidate)} eval examples, not {size}.")
 
-    columns = {by: (scored.slice_columns[s], split.types.get(s)) for by, s in sources.items()}
-    answers = scored.candidate, scored.served
-    tables = [slices.tabulate(slicing, columns, *answers, labels) for slicing in gate.slices]
-    result = judging.decide(gate, labels, *answers, obstacle or scored.obstacle, tables)
-
-    warnings = [*labels.warnings("The model", manifest), *result.warnings]
-    if old_manifest and scored.served:
+    warnings: list[str] = []
+    fair, standing = None, None
+    if served and old_manifest and scored.served:
+        standing = Standing.find(served)
         warnings += labels.warnings("The version in service", old_manifest)
+
+    columns = {by: (scored.slice_columns[s], split.types.get(s)) for by, s in sources.items()}
+    answers, obstacle = (scored.candidate, scored.served), obstacle or scored.obstacle
+    tables = [slices.tabulate(each, columns, *answers, labels, fair) for each in gate.slices]
+    result = judging.decide(gate, labels, *answers, obstacle, tables, fair, standing)
+
+    warnings = [*labels.warnings("The model", manifest), *result.warnings, *warnings]
     if served and skip_comparison:
         warnings.append(f"The model was not compared with the version in service ({SKIP_FLAG}).")
     result = result.model_copy(
@@ -59,13 +61,3 @@ def evaluate(
     tfma_files.save(result, folder, examples, candidate, served)
     result.save(folder)
     return result
-
-
-def _open(folder: str, split: EvalSplit) -> tuple[scoring.Contender, Manifest]:
-    try:
-        manifest = Manifest.find(folder)
-    except pydantic.ValidationError:
-        manifest = None
-    if manifest is None:
-        raise feeds.CannotScoreError(f"its {Manifest.FILE} is missing or damaged")
-    return scoring.Contender(folder, feeds.for_served(folder, manifest, split)), manifest

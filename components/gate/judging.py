@@ -3,19 +3,19 @@
 from collections.abc import Sequence
 
 from tidegate import metrics
-from tidegate.components.gate import verdict
+from tidegate.components.gate import comparison, verdict
 from tidegate.config.gate import Gate
 from tidegate.errors import InputError
 from tidegate.metrics import METRICS
-from tidegate.records.evaluation import Evaluation, SliceTable
+from tidegate.records.evaluation import Evaluation, SliceTable, Standing
 from tidegate.targets import Answers, Labels
 
 
 def require_decidable(gate: Gate, labels: Labels) -> None:
     """Stops, before anything is scored, at a rule that this eval data cannot decide."""
     asked = [("metric", gate.metric)]
-    asked += [(setting, metric) for setting, metric, _ in verdict.floors(gate)]
-    asked += [("slices", metric) for each in gate.slices for _, metric, _ in verdict.floors(each)]
+    asked += [(setting, metric) for setting, metric, _ in verdict.limits(gate)]
+    asked += [("slices", metric) for each in gate.slices for _, metric, _ in verdict.limits(each)]
     for setting, metric in asked:
         if why := METRICS[metric].why_undefined(labels):
             raise InputError(
@@ -31,28 +31,26 @@ def decide(
     served: Answers | None = None,
     obstacle: str | None = None,
     slices: Sequence[SliceTable] = (),
+    fair: comparison.Mask | None = None,
+    standing: Standing | None = None,
 ) -> Evaluation:
-    """`obstacle` says why a served model gave no answers."""
-    new = metrics.estimate_all(candidate, labels)
-    old = metrics.estimate_all(served, labels) if served else {}
-    scores = {name: estimate.value for name, estimate in new.items()}
-    old_scores = {name: old[name].value for name in new if name in old}
-    differences = {name: new[name].minus(old[name]) for name in old_scores}
-
-    checks, warnings = verdict.check_output(candidate), []
-    checks += verdict.check_floors(gate, scores) or [
+    """`obstacle` says why a served model gave no answers, and `fair` on which examples to compare
+    it, if not on all."""
+    scores, intervals = {}, {}
+    for name, estimate in metrics.estimate_each(candidate, labels):
+        scores[name], intervals[name] = estimate.value, estimate.interval()
+    checks = verdict.check_size(gate, len(candidate)) + verdict.check_output(candidate)
+    checks += verdict.check_limits(gate, scores) or [
         verdict.check_blind_guess(gate.metric, scores[gate.metric], candidate, labels)
     ]
+
+    compared = comparison.Comparison()
     if obstacle:
         checks.append(verdict.cannot_compare(obstacle))
     elif served:
-        checks.append(verdict.check_drop(gate, scores[gate.metric], old_scores[gate.metric]))
-        low, high = differences[gate.metric].interval
-        if not checks[-1].passed and high >= 0:
-            warnings.append(
-                f"The drop may be chance: on {len(candidate):,} eval examples, the 95% interval "
-                f"of the difference is {low:+.4f} to {high:+.4f}. More eval data would tell."
-            )
+        compared = comparison.compare(gate, labels, candidate, served, fair, standing)
+    checks += compared.checks
+    warnings = list(compared.warnings)
     for slicing, table in zip(gate.slices, slices, strict=True):
         slice_checks, unchecked = verdict.check_slices(slicing, table)
         checks += slice_checks
@@ -66,9 +64,11 @@ def decide(
         size=len(candidate),
         metric=gate.metric,
         metrics=scores,
-        intervals={name: estimate.interval() for name, estimate in new.items()},
-        served=old_scores or None,
-        differences=differences,
+        intervals=intervals,
+        compared=len(compared.answers or ()),
+        served=compared.scores or None,
+        differences=compared.differences,
+        shortfall=compared.shortfall,
         slices=tuple(slices),
-        **labels.diagnose(candidate, served),
+        **labels.diagnose(candidate, compared.answers),
     )

@@ -11,16 +11,17 @@ from apache_beam.utils.shared import Shared
 from google.protobuf.message import DecodeError
 
 from tidegate.components.gate import mistakes, slices
-from tidegate.components.gate.feeds import CannotScoreError, Feed
+from tidegate.components.gate.feeds import CannotScoreError, Feed, for_served
 from tidegate.components.gate.rows import EvalSplit, Values
 from tidegate.components.parallel import beam_jobs
 from tidegate.modules.saved_model.scoring import ExportedModel
 from tidegate.records.evaluation import Mistake
+from tidegate.records.manifest import Manifest
 from tidegate.targets import Answers, Labels
 
 # Faults of the export itself. One of the machine, such as a lack of memory, must fail the run:
 # a refusal would be cached, and would invite the user to skip the comparison.
-_BROKEN_EXPORT = (
+BROKEN_EXPORT = (
     tf.errors.DataLossError,
     tf.errors.FailedPreconditionError,
     tf.errors.InvalidArgumentError,
@@ -77,6 +78,16 @@ class ScoredRows:
         )
 
 
+def open_served(folder: str, split: EvalSplit) -> tuple[Contender, Manifest]:
+    try:
+        manifest = Manifest.find(folder)
+    except ValueError:
+        manifest = None
+    if manifest is None:
+        raise CannotScoreError(f"its {Manifest.FILE} is missing or damaged")
+    return Contender(folder, for_served(folder, manifest, split)), manifest
+
+
 def score_split(request: ScoringRequest, scratch: str, pipeline: beam.Pipeline) -> ScoredRows:
     # A worker runs a copy of the work in each of its threads; they share the models.
     work = functools.partial(_score_shard, request, Shared(), uuid.uuid4().hex)
@@ -99,7 +110,7 @@ class _Scorer:
         self._obstacle: str | None = None
         try:
             self._served = _Loaded(request.served, request) if request.served else None
-        except _BROKEN_EXPORT as error:
+        except BROKEN_EXPORT as error:
             self._obstacle = f"it will not load ({_gist(error)})"
 
     def score(self, shard: str) -> ScoredRows | None:
@@ -124,7 +135,7 @@ class _Scorer:
                 return self._served.answer(columns)
             except CannotScoreError as obstacle:
                 self._obstacle = str(obstacle)
-            except _BROKEN_EXPORT as error:
+            except BROKEN_EXPORT as error:
                 self._obstacle = f"it fails on them ({_gist(error)})"
         return None
 

@@ -79,7 +79,9 @@ def tabulate(
     candidate: Answers,
     served: Answers | None,
     labels: Labels,
+    fair: npt.NDArray[np.bool_] | None = None,
 ) -> SliceTable:
+    """`fair` says on which examples to compare the two models, if not on all."""
     groups = [_group(name, *columns[name], slicing.buckets.get(name)) for name in slicing.by]
     shape = [len(group.labels) for group in groups]
     cells = np.ravel_multi_index([group.index for group in groups], shape)
@@ -90,15 +92,23 @@ def tabulate(
     slices = []
     for cell, start, size in zip(filled[listed], starts[listed], sizes[listed], strict=True):
         members = order[start : start + size]
-        estimates = metrics.estimate_all(candidate.take(members), labels)
+        answers = candidate.take(members)
+        _, first = next(metrics.estimate_each(answers, labels))
+        new = scores = metrics.measure(answers, labels)
+        compared = members if fair is None else members[fair[members]]
+        old = metrics.measure(served.take(compared), labels) if served and len(compared) else {}
+        if old and len(compared) < size:
+            new = metrics.measure(candidate.take(compared), labels)
         places = zip(groups, np.unravel_index(cell, shape), strict=True)
         slices.append(
             Slice(
                 values=tuple(group.labels[place] for group, place in places),
                 size=int(size),
-                metrics={name: each.value for name, each in estimates.items()},
-                interval=next(iter(estimates.values())).interval(),
-                served=metrics.measure(served.take(members), labels) if served else None,
+                metrics=scores,
+                interval=first.interval(),
+                compared=len(compared) if old else 0,
+                served=old or None,
+                differences={name: new[name] - old[name] for name in old if name in new},
             )
         )
     return SliceTable(

@@ -9,7 +9,8 @@ from tensorflow_model_analysis.proto import config_pb2, metrics_for_slice_pb2, v
 
 from tidegate import files
 from tidegate.components.examples import shards
-from tidegate.records.evaluation import Evaluation
+from tidegate.metrics import METRICS
+from tidegate.records.evaluation import Evaluation, Slice
 
 # The stock Evaluator's names for two models. A model alone has none.
 _CANDIDATE, _BASELINE = "candidate", "baseline"
@@ -38,18 +39,20 @@ def save(
     )
     files.write(os.path.join(folder, "eval_config.json"), json_format.MessageToJson(run))
 
-    slices = {(): _metrics((), evaluation.size, evaluation.metrics, evaluation.served)} | {
-        table.key(part): _metrics(table.key(part), part.size, part.metrics, part.served)
+    model = next(iter(models))
+    changes = {name: each.value for name, each in evaluation.differences.items()}
+    slices = {(): _metrics((), evaluation, changes, model)} | {
+        table.key(part): _metrics(table.key(part), part, part.differences, model)
         for table in evaluation.slices
         for part in table.slices
     }
     shards.write(os.path.join(folder, "metrics-00000-of-00001.tfrecord"), slices.values())
-    validation = _validation(evaluation, next(iter(models)))
+    validation = _validation(evaluation, model)
     shards.write(os.path.join(folder, "validations.tfrecord"), [validation])
 
 
 def _metrics(
-    key: Key, size: int, candidate: Mapping[str, float], served: Mapping[str, float] | None
+    key: Key, part: Evaluation | Slice, changes: Mapping[str, float], candidate: str
 ) -> bytes:
     record = metrics_for_slice_pb2.MetricsForSlice(slice_key=_slice_key(key))
 
@@ -59,10 +62,10 @@ def _metrics(
             entry.key.name, entry.key.model_name, entry.key.is_diff = name, model, is_diff
             entry.value.double_value.value = value
 
-    add(_CANDIDATE if served else "", {"example_count": size, **candidate})
-    if served:
-        add(_BASELINE, {"example_count": size, **served})
-        add(_CANDIDATE, {n: value - served[n] for n, value in candidate.items()}, is_diff=True)
+    add(candidate, {"example_count": part.size, **part.metrics})
+    if part.served:
+        add(_BASELINE, {"example_count": part.compared or part.size, **part.served})
+        add(_CANDIDATE, changes, is_diff=True)
     return bytes(record.SerializeToString())
 
 
@@ -78,7 +81,9 @@ def _validation(evaluation: Evaluation, model: str) -> bytes:
         if check.metric and check.value is not None and check.threshold is not None:
             failure.metric_key.name, failure.metric_key.model_name = check.metric, model
             failure.metric_value.double_value.value = check.value
-            failure.metric_threshold.value_threshold.lower_bound.value = check.threshold
+            bounds = failure.metric_threshold.value_threshold
+            is_ceiling = METRICS[check.metric].less_is_better
+            (bounds.upper_bound if is_ceiling else bounds.lower_bound).value = check.threshold
     return bytes(result.SerializeToString())
 
 

@@ -79,7 +79,7 @@ def _training(
             line.set(marker=marker, linewidth=1 if split == "train" else 1.6)
         if limits := _settled_range(lines.values()):
             axes.set_ylim(limits)
-        if measure in METRICS:
+        if measure in METRICS and not METRICS[measure].less_is_better:
             axes.set_ylim(top=min(1.005, axes.get_ylim()[1]))
         axes.set(xlabel="step", xlim=(0, 1.03 * max(1, record.last_step)))
         axes.locator_params(axis="x", integer=True)

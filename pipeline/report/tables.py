@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable
 
 from tidegate.config import Gate
+from tidegate.metrics import METRICS
 from tidegate.records.dataset import Dataset
 from tidegate.records.evaluation import ClassScore, Evaluation, Slice, SliceTable
 from tidegate.records.findings import ColumnFindings, Findings
@@ -23,10 +24,20 @@ class Scale:
         return f"{min(1, max(0, (value - self.low) / (self.high - self.low))):.1%}"
 
 
+def is_share(metric: str) -> bool:
+    """Whether its bars may be drawn on the scale that ends at 1, where more is better."""
+    return not METRICS[metric].less_is_better
+
+
 def difference_scale(evaluation: Evaluation) -> Scale:
-    ends = [abs(end) for each in evaluation.differences.values() for end in each.interval]
+    shares = (each for name, each in evaluation.differences.items() if is_share(name))
+    ends = [abs(end) for each in shares for end in each.interval]
     reach = max(ends, default=0) or 1
     return Scale(-reach, reach)
+
+
+def metric_scale(evaluation: Evaluation) -> Scale:
+    return score_scale(low for name, (low, _) in evaluation.intervals.items() if is_share(name))
 
 
 def score_scale(values: Iterable[float]) -> Scale:
@@ -39,7 +50,7 @@ class SliceRow:
     slice: Slice
     small: bool
     missed: frozenset[str]
-    """The metrics on which it is below a floor."""
+    """The metrics on which it misses a limit."""
 
 
 def slice_rows(evaluation: Evaluation, table: SliceTable) -> list[SliceRow]:
@@ -57,9 +68,10 @@ def slice_rows(evaluation: Evaluation, table: SliceTable) -> list[SliceRow]:
 
 
 def slice_metrics(gate: Gate, table: SliceTable) -> list[str]:
-    """Those to show beside accuracy: the gate's own, and any with a floor on these slices."""
-    floors = [metric for each in gate.slices if each.by == table.columns for metric in each.floors]
-    return [metric for metric in dict.fromkeys([gate.metric, *floors]) if metric != "accuracy"]
+    """Those to show beside accuracy: the gate's own, and any with a limit on these slices."""
+    slicings = (each for each in gate.slices if each.by == table.columns)
+    limited = [metric for each in slicings for metric in (*each.floors, *each.ceilings)]
+    return [metric for metric in dict.fromkeys([gate.metric, *limited]) if metric != "accuracy"]
 
 
 def class_rows(evaluation: Evaluation) -> list[ClassScore]:

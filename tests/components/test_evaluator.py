@@ -19,8 +19,9 @@ from tfx.types import standard_artifacts
 from tests.components.gate.exports import BEAM_ARGS, export, gate, images, table, yes_if
 from tidegate import files
 from tidegate.components.evaluator import Evaluator
+from tidegate.components.gate.sampling import answer_sample
 from tidegate.errors import InputError
-from tidegate.records.evaluation import Evaluation
+from tidegate.records.evaluation import Evaluation, Standing
 from tidegate.records.manifest import STATISTICS_FILE, Manifest
 
 RANDOM = np.random.default_rng(0)
@@ -86,6 +87,14 @@ def test_a_worse_model_that_clears_the_floor_is_refused(examples, good, worse, t
 def test_a_better_model_passes(examples, good, worse, tmp_path):
     result = gate(examples, good, tmp_path, served=worse)
     assert result.passed and result.served["accuracy"] == WORSE
+
+
+def test_a_sample_is_bounded_and_spread_over_the_shards(examples, good):
+    classes, found = answer_sample(good, examples, ["train", "eval"], most=30)
+    rows = np.r_[:10, 200:220]  # The second of three shards is empty.
+    assert list(found) == ["eval"] and classes.names == NO_YES
+    assert found["eval"].actual.tolist() == YES[rows].tolist()
+    assert found["eval"].predicted.tolist() == (X[rows] > 0).tolist()
 
 
 def test_the_comparison_is_about_the_gate_metric(examples, good, worse, tmp_path):
@@ -197,6 +206,7 @@ def test_a_version_that_cannot_score_todays_data_refuses(examples, good, tmp_pat
     (reason,) = result.reasons
     assert why in reason and "--skip-comparison" in reason
     assert result.metrics["accuracy"] == GOOD and result.served is None
+    assert answer_sample(str(tmp_path / "old"), examples, ["eval"], 30) == (None, {})
 
 
 def test_skipping_the_comparison_keeps_the_floors(examples, good, worse, tmp_path):
@@ -285,5 +295,7 @@ def test_the_component_blesses_as_the_stock_one_does(examples, good, worse, tmp_
     executor.Do(inputs, outputs, {"gate": "{}", "skip_comparison": 0})
 
     assert model_utils.is_model_blessed(outputs["blessing"][0]) != in_service
-    assert os.listdir(tmp_path / "blessing") == ["NOT_BLESSED" if in_service else "BLESSED"]
+    marks = [path.name for path in (tmp_path / "blessing").glob("*BLESSED")]
+    assert marks == ["NOT_BLESSED" if in_service else "BLESSED"]
+    assert Standing.load(str(tmp_path / "blessing")).metrics["accuracy"] == WORSE
     assert tfma.load_validation_result(str(tmp_path / "evaluation")).validation_ok != in_service

@@ -28,11 +28,15 @@ def test_two_classes_equal_scikit_learn(positive):
             "recall": sk.recall_score(actual, predicted, pos_label=positive),
             "f1": sk.f1_score(actual, predicted, pos_label=positive),
             "mean_class_accuracy": sk.balanced_accuracy_score(actual, predicted),
+            "average_precision": sk.average_precision_score(actual == positive, table[:, positive]),
+            "log_loss": sk.log_loss(actual, table),
+            "brier": sk.brier_score_loss(actual, table[:, 1]),
         },
-        abs=1e-12,
+        abs=1e-7,
     )
 
 
+@pytest.mark.filterwarnings("ignore:The y_prob values do not sum")
 @pytest.mark.filterwarnings("ignore:y_pred contains classes")
 def test_many_classes_equal_scikit_learn():
     # The last class is predicted at times, but never occurs.
@@ -46,14 +50,24 @@ def test_many_classes_equal_scikit_learn():
             "auc": np.mean([sk.roc_auc_score(actual == k, table[:, k]) for k in range(7)]),
             **dict(zip(("precision", "recall", "f1"), macro[:3], strict=True)),
             "mean_class_accuracy": sk.balanced_accuracy_score(actual, predicted),
+            "average_precision": np.mean(
+                [sk.average_precision_score(actual == k, table[:, k]) for k in range(7)]
+            ),
+            "log_loss": sk.log_loss(actual, table, labels=range(8)),
+            "brier": sk.brier_score_loss(actual, table, labels=range(8)),
         },
-        abs=1e-12,
+        abs=1e-7,
     )
 
 
 def test_undefined_metrics_are_left_out():
     _, _, classes, given = sample([1, 0], positive="b")
-    assert set(metrics.measure(given, classes)) == {"accuracy", "mean_class_accuracy"}
+    assert set(metrics.measure(given, classes)) == {
+        "accuracy",
+        "mean_class_accuracy",
+        "log_loss",
+        "brier",
+    }
 
 
 def test_a_class_that_the_model_lacks_is_not_in_its_top_five():

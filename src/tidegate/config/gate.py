@@ -1,12 +1,35 @@
 """The `gate` section."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import PositiveInt, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 from typing_extensions import Self
 
 from tidegate.config.section import Section, Share
-from tidegate.metrics import MetricName
+from tidegate.metrics import METRICS, MetricName
+
+
+def _are_floors(limits: dict[str, float]) -> dict[str, float]:
+    if wrong := [name for name in limits if METRICS[name].less_is_better]:
+        raise ValueError(f"less {wrong[0]} is better, so its limit belongs under `ceilings`")
+    return limits
+
+
+def _are_ceilings(limits: dict[str, float]) -> dict[str, float]:
+    if wrong := [name for name in limits if not METRICS[name].less_is_better]:
+        raise ValueError(f"more {wrong[0]} is better, so its limit belongs under `floors`")
+    return limits
+
+
+Floors = Annotated[dict[MetricName, Share], AfterValidator(_are_floors)]
+Ceilings = Annotated[dict[MetricName, NonNegativeFloat], AfterValidator(_are_ceilings)]
 
 
 class Slicing(Section):
@@ -15,8 +38,10 @@ class Slicing(Section):
     `- by: race`."""
     min_accuracy: Share | None = None
     """The least accuracy on each slice. With no floor, the slices are only reported."""
-    floors: dict[MetricName, Share] = {}
+    floors: Floors = {}
     """Floors on other metrics of each slice, such as `{recall: 0.5}`."""
+    ceilings: Ceilings = {}
+    """The most of each slice's metrics where less is better, such as `{log_loss: 0.5}`."""
     min_size: PositiveInt = 30
     """A slice with fewer eval examples than this is too noisy to refuse a model."""
     buckets: dict[str, tuple[float, ...]] = {}
@@ -50,8 +75,16 @@ class Gate(Section):
     min_accuracy: Share | None = None
     """The least accuracy. With no floor at all, a model must beat guessing the majority class."""
     max_regression: Share = 0.005
-    """How far `metric` may fall below that of the version in service."""
-    floors: dict[MetricName, Share] = {}
+    """How far `metric` may fall below that of the version in service. Where less is better, how
+    far it may rise, as a share of that version's."""
+    confidence: Annotated[float, Field(ge=0.5, lt=1)] | None = None
+    """Refuse a larger drop only if it is beyond chance at this level, such as 0.95. Drops that
+    pass are added up from version to version, and their sum is held to the same rule."""
+    min_examples: PositiveInt | None = None
+    """Refuse to release on fewer eval examples than this."""
+    floors: Floors = {}
     """Floors on other metrics, such as `{f1: 0.6}`."""
+    ceilings: Ceilings = {}
+    """The most of metrics where less is better, such as `{log_loss: 0.4}`."""
     slices: tuple[Slicing, ...] = ()
     """Parts of the eval data to score apart, each with floors of its own if you wish."""

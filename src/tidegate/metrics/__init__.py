@@ -7,7 +7,7 @@ the methods of the arrays that they are given.
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Final, Literal
 
 from tidegate.metrics import classification as of_classes
@@ -31,6 +31,10 @@ class Metric:
     less_is_better: bool = False
     target: str = "classification"
 
+    def drop(self, value: float, before: float) -> float:
+        """How much worse `value` is than `before`. Below 0 if it is better."""
+        return value - before if self.less_is_better else before - value
+
 
 # In the order of the report. The first of each target is the one that slices are drawn by.
 METRICS: Final = {
@@ -47,6 +51,16 @@ METRICS: Final = {
     ),
     "recall": Metric("Recall", of_classes.recall, of_classes.guess_recall, of_classes.no_positive),
     "f1": Metric("F1", of_classes.f1, of_classes.guess_f1, of_classes.no_positive),
+    "average_precision": Metric(
+        "Average precision",
+        of_classes.average_precision,
+        of_classes.guess_average_precision,
+        of_classes.cannot_rank,
+    ),
+    "log_loss": Metric(
+        "Log loss", of_classes.log_loss, of_classes.guess_log_loss, less_is_better=True
+    ),
+    "brier": Metric("Brier score", of_classes.brier, of_classes.guess_brier, less_is_better=True),
 }
 
 if TYPE_CHECKING:
@@ -59,13 +73,12 @@ def of_target(target: str) -> dict[str, Metric]:
     return {name: metric for name, metric in METRICS.items() if metric.target == target}
 
 
-def estimate_all(answers: Answers, labels: Labels) -> dict[str, Estimate]:
-    """Leaves out the metrics that these examples do not define."""
-    found = {
-        name: each.estimate(answers, labels) for name, each in of_target(labels.target).items()
-    }
-    return {name: estimate for name, estimate in found.items() if estimate}
+def estimate_each(answers: Answers, labels: Labels) -> Iterator[tuple[str, Estimate]]:
+    """Of the metrics that these examples define. One at a time, as each is 8 bytes an example."""
+    for name, metric in of_target(labels.target).items():
+        if estimate := metric.estimate(answers, labels):
+            yield name, estimate
 
 
 def measure(answers: Answers, labels: Labels) -> dict[str, float]:
-    return {name: estimate.value for name, estimate in estimate_all(answers, labels).items()}
+    return {name: estimate.value for name, estimate in estimate_each(answers, labels)}

@@ -14,6 +14,7 @@ Guess = tuple[float, str]
 
 # An exact AUC needs every example's probability of every class: 40 MB a model at this limit.
 MAX_RANKED_PROBABILITIES = 10_000_000
+_BY_SHARES = "always giving each class its share of the examples"
 
 
 def accuracy(answers: Answers, classes: Classes) -> Estimate:
@@ -88,6 +89,37 @@ def _share_below(values: Floats, others: Floats) -> Floats:
     return below / (2 * len(others))
 
 
+def average_precision(answers: Answers, classes: Classes) -> Estimate | None:
+    """The mean precision at the score of each example of a class. Over classes, as for AUC."""
+    areas, influence, support = [], answers.correct * 0.0, 0
+    for scores, is_class in answers.rankings(classes):
+        order = scores.argsort()
+        scores, is_class = scores[order], is_class[order]
+        own = scores[is_class]
+        called = len(scores) - scores.searchsorted(own)
+        precisions = (len(own) - own.searchsorted(own)) / called
+        areas.append(area := float(precisions.mean()))
+        # An example is among those called at each of the class's scores up to its own.
+        last = own.searchsorted(scores, "right") - 1
+        pull = is_class * (1 / called).cumsum()[last] - (precisions / called).cumsum()[last]
+        pull[last < 0] = 0
+        pull[is_class] += precisions - area
+        influence[order] += pull / len(own)
+        support += len(own)
+    if not areas:
+        return None
+    return Estimate(min(1.0, sum(areas) / len(areas)), influence / len(areas), support)
+
+
+def log_loss(answers: Answers, classes: Classes) -> Estimate:
+    return Estimate.mean(answers.surprise, is_share=False)
+
+
+def brier(answers: Answers, classes: Classes) -> Estimate:
+    """Of two classes only one counts, as in scikit-learn."""
+    return Estimate.mean(answers.squared_error / (2 if classes.binary else 1), is_share=False)
+
+
 def guess_majority(answers: Answers, classes: Classes) -> Guess:
     counts = classes.count(answers.actual)
     majority = classes.names[counts.argmax()]
@@ -119,6 +151,21 @@ def guess_recall(answers: Answers, classes: Classes) -> Guess:
     # Always saying yes has a recall of 1, which no model could beat.
     rate = float((answers.predicted == classes.positive).mean())
     return rate, f'guessing "{classes.positive_name}" at random as often as the model does'
+
+
+def guess_average_precision(answers: Answers, classes: Classes) -> Guess:
+    shares = [float(is_class.mean()) for _, is_class in answers.rankings(classes)]
+    return sum(shares) / len(shares), "guessing"
+
+
+def guess_log_loss(answers: Answers, classes: Classes) -> Guess:
+    shares = (classes.count(answers.actual) / len(answers)).tolist()
+    return sum(share * math.log(1 / share) for share in shares if share), _BY_SHARES
+
+
+def guess_brier(answers: Answers, classes: Classes) -> Guess:
+    shares = classes.count(answers.actual) / len(answers)
+    return float(1 - shares @ shares) / (2 if classes.binary else 1), _BY_SHARES
 
 
 def _constant_guess(answers: Answers, classes: Classes) -> tuple[float, int, str]:

@@ -34,26 +34,40 @@ class Estimate:
     influence: NDArray[Any]
     support: int
     """How many examples the value rests on, for when they all agree and show no variance."""
+    is_share: bool = True
+    """Whether the value lies between 0 and 1. Otherwise it has no upper end."""
 
     @classmethod
-    def mean(cls, each: NDArray[Any]) -> Estimate:
+    def mean(cls, each: NDArray[Any], is_share: bool = True) -> Estimate:
         """Of a number, or a truth, for each example."""
         value = float(each.mean(dtype=float))
-        return cls(value, (each.astype(float) - value) / len(each), len(each))
+        return cls(value, (each.astype(float) - value) / len(each), len(each), is_share)
+
+    @property
+    def variance(self) -> float:
+        return float(self.influence @ self.influence)
 
     def interval(self) -> Interval:
-        """Wilson's interval, at the sample size that gives a proportion this variance."""
-        p, variance = self.value, float(self.influence @ self.influence)
+        """For a share, Wilson's, at the sample size that gives a proportion this variance."""
+        p, variance = self.value, self.variance
+        if not self.is_share:
+            return max(0.0, p - _Z * math.sqrt(variance)), p + _Z * math.sqrt(variance)
         size = p * (1 - p) / variance if variance > 1e-24 and 0 < p < 1 else self.support
         pull = _Z**2 / size
         centre = (p + pull / 2) / (1 + pull)
         reach = math.sqrt(p * (1 - p) * pull + pull**2 / 4) / (1 + pull)
         return max(0.0, min(p, centre - reach)), min(1.0, max(p, centre + reach))
 
-    def minus(self, other: Estimate) -> Difference:
-        value, influence = self.value - other.value, self.influence - other.influence
+    def paired_variance(self, other: Estimate) -> float:
+        """Of the difference from another model's estimate on the same examples."""
+        influence = self.influence - other.influence
         # At least what one disagreement would give: two models that agree on a small sample
         # are not thereby known to be equal.
-        variance = max(float(influence @ influence), max(self.support, other.support) ** -2)
-        reach = _Z * math.sqrt(variance)
-        return Difference(value=value, interval=(max(-1, value - reach), min(1, value + reach)))
+        return max(float(influence @ influence), float(max(self.support, other.support) ** -2))
+
+    def minus(self, other: Estimate) -> Difference:
+        value, reach = self.value - other.value, _Z * math.sqrt(self.paired_variance(other))
+        most = 1 if self.is_share else math.inf
+        return Difference(
+            value=value, interval=(max(-most, value - reach), min(most, value + reach))
+        )

@@ -24,7 +24,8 @@ class Tally:
 
     def __init__(self, classes: int, positive: int | None) -> None:
         ranked = (1 if positive is None else positive,) if classes == 2 else tuple(range(classes))
-        self._classes = Classes(tuple(map(str, range(classes))), positive, ranked, classes > 5)
+        names = tuple(map(str, range(classes)))
+        self._classes = Classes(names, positive, ranked, top5=classes > 5, binary=classes == 2)
         self._parts: list[Answers] = []
         self._chances: list[Floats] = []
         self._runners_up: list[npt.NDArray[np.intp]] = []

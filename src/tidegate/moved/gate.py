@@ -3,6 +3,8 @@
 import dataclasses
 from typing import Any
 
+import numpy as np
+
 from tidegate import metrics
 from tidegate.components.gate import judging, scoring
 from tidegate.targets import classification
@@ -12,6 +14,18 @@ class Classes(classification.Classes):
     @classmethod
     def of(cls, counts: Any, positive: Any, candidate: Any, incumbent: Any = ()) -> Any:
         return super().of(counts, positive, candidate, incumbent)
+
+
+@dataclasses.dataclass(frozen=True)
+class Answers(classification.Answers):
+    surprise: Any = None
+    squared_error: Any = None
+
+    def __post_init__(self) -> None:
+        """The released fields do not tell these."""
+        for name in ("surprise", "squared_error"):
+            if getattr(self, name) is None:
+                object.__setattr__(self, name, np.full(len(self), np.nan))
 
 
 def estimate(metric: str, answers: Any, classes: Any) -> Any:

@@ -26,13 +26,13 @@ class _OfBothModels(Value):
 
 
 class Check(Value):
-    kind: Literal["output", "floor", "guess", "comparison", "slice"]
+    kind: Literal["size", "output", "floor", "guess", "comparison", "slice"]
     passed: bool
     sentence: str
     metric: str | None = None
     value: float | None = None
     threshold: float | None = None
-    """The least value that passes; for `guess`, the value to exceed."""
+    """The worst value that passes; for `guess`, the value to beat."""
     slice: tuple[tuple[str, str], ...] = ()
     """(column, value) pairs."""
 
@@ -43,7 +43,11 @@ class Slice(_OfBothModels):
     metrics: dict[str, float]
     interval: Interval
     """Of the target's first metric."""
+    compared: int = 0
     served: dict[str, float] | None = None
+    """On the examples that were compared."""
+    differences: dict[str, float] = {}
+    """The candidate less the served model, on the same."""
 
 
 class SliceTable(Value):
@@ -99,6 +103,24 @@ class Mistake(Value):
     """A small JPEG, in base64."""
 
 
+class Shortfall(Value):
+    """How far a model is behind the best before it, by the comparisons that lie between them."""
+
+    metric: str
+    total: float
+    variance: float
+
+
+class Standing(Record):
+    """What a version carries for the gate that judges its successor."""
+
+    FILE: ClassVar[str] = "assets.extra/standing.json"
+
+    metrics: dict[str, float]
+    """At release, on examples that the measured model had not learnt from."""
+    shortfall: Shortfall | None = None
+
+
 class Evaluation(Record, _OfBothModels):
     FILE: ClassVar[str] = "evaluation.json"
 
@@ -118,9 +140,12 @@ class Evaluation(Record, _OfBothModels):
     """The candidate's. A metric that this eval data does not define is left out."""
     intervals: dict[str, Interval] = {}
     """At 95%, like every interval here."""
+    compared: int = 0
+    """On how many eval examples the two models were compared: those that neither learnt from."""
     served: dict[str, float] | None = None
-    """The metrics of the served model, if there is one and it was scored."""
+    """The metrics of the served model on those examples."""
     differences: dict[str, Difference] = {}
+    shortfall: Shortfall | None = None
 
     slices: tuple[SliceTable, ...] = ()
     classes: tuple[ClassScore, ...] = ()

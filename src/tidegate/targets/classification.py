@@ -19,6 +19,8 @@ Ints = npt.NDArray[np.int32]
 Floats = npt.NDArray[np.floating[Any]]
 
 MAX_LISTED_CLASSES = 20
+# As in scikit-learn, so that one impossible answer costs 15.9 and not infinity.
+_LEAST_PROBABILITY = np.finfo(np.float32).eps
 _MAX_WHOLE_MATRIX, _EXCERPT, _COMMONEST = 20, 12, 10
 # Denser at the start, where a good model's curve does all of its climbing.
 _FALSE_POSITIVE_RATES = np.linspace(0, 1, 81) ** 2
@@ -82,6 +84,8 @@ class Classes:
     ranked: tuple[int, ...]
     """The classes that AUC averages over; only their probabilities are kept."""
     top5: bool
+    binary: bool = False
+    """Whether the candidate and the eval data have two classes between them."""
     counts: Mapping[str, int] = dataclasses.field(default_factory=dict, compare=False)
     """Of the classes that the eval data has."""
 
@@ -97,12 +101,12 @@ class Classes:
         names = tuple(dict.fromkeys([*candidate, *present, *served]))
         index = {name: i for i, name in enumerate(names)}
         ranked = sorted(index[name] for name in present)
-        if len({*candidate, *present}) == 2:
+        if binary := len({*candidate, *present}) == 2:
             ranked = [index[positive] if positive in present else ranked[-1]]
         elif sum(counts.values()) * len(ranked) > MAX_RANKED_PROBABILITIES:
             ranked = []
         chosen = None if positive is None else index.get(positive)
-        return cls(names, chosen, tuple(ranked), top5=len(candidate) > 5, counts=present)
+        return cls(names, chosen, tuple(ranked), len(candidate) > 5, binary, present)
 
     @functools.cached_property
     def _index(self) -> dict[str, int]:
@@ -161,6 +165,10 @@ class Answers:
     finite: npt.NDArray[np.bool_]
     ranked: Floats
     """A column of probabilities for each of `Classes.ranked`."""
+    surprise: Floats
+    """Minus the logarithm of the probability given to the actual class."""
+    squared_error: Floats
+    """Of the probabilities, summed over the classes."""
 
     @classmethod
     def of(
@@ -189,6 +197,8 @@ class Answers:
             in_top5=(ahead.sum(axis=1) < 5) & (own < len(known)),
             finite=finite,
             ranked=padded[:, column[list(classes.ranked)]],
+            surprise=-np.log(truth[:, 0].clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)),
+            squared_error=(np.square(others).sum(axis=1) - 2 * truth[:, 0] + 1).clip(0),
         )
 
     @classmethod
@@ -222,7 +232,8 @@ def by_class(
 ) -> tuple[ClassScore, ...]:
     sizes, called = classes.count(candidate.actual), classes.count(candidate.predicted)
     hits = classes.count(candidate.actual[candidate.correct])
-    old_hits = classes.count(served.actual[served.correct]) if served else None
+    old_sizes = classes.count(served.actual) if served else 0 * sizes
+    old_hits = classes.count(served.actual[served.correct]) if served else old_sizes
     return tuple(
         ClassScore(
             name=name,
@@ -230,7 +241,7 @@ def by_class(
             precision=hits[i] / called[i] if called[i] else None,
             recall=hits[i] / sizes[i],
             f1=2 * hits[i] / (sizes[i] + called[i]),
-            served_recall=None if old_hits is None else old_hits[i] / sizes[i],
+            served_recall=old_hits[i] / old_sizes[i] if old_sizes[i] else None,
         )
         for i, name in enumerate(classes.names)
         if sizes[i]

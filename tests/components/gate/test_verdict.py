@@ -3,7 +3,7 @@ import pydantic
 import pytest
 
 from tests.components.gate.simulated import answers, classes_of, probabilities
-from tidegate.components.gate import judging, verdict
+from tidegate.components.gate import comparison, judging, verdict
 from tidegate.config.gate import Gate, Slicing
 from tidegate.errors import InputError
 from tidegate.records.evaluation import Slice, SliceTable
@@ -14,6 +14,8 @@ SEVEN = np.repeat(np.arange(7), [400, 200, 100, 100, 100, 50, 50])
 CASES = [
     *((TWO, "b", metric) for metric in ("accuracy", "auc", "precision", "recall", "f1")),
     *((SEVEN, None, m) for m in ("top5", "mean_class_accuracy", "precision", "recall", "f1")),
+    (TWO, "b", "average_precision"),
+    (SEVEN, None, "average_precision"),
 ]
 
 
@@ -41,6 +43,23 @@ def test_no_constant_guess_passes_the_default_floor(actual, positive, metric):
     assert judge(actual, probabilities(actual, width, 4), positive, metric=metric).passed
 
 
+@pytest.mark.parametrize("metric", ["log_loss", "brier"])
+@pytest.mark.parametrize("actual", [TWO, SEVEN])
+def test_giving_each_class_its_share_just_fails_the_default_ceiling(actual, metric):
+    shares = np.tile(np.bincount(actual) / len(actual), (len(actual), 1)).astype(np.float32)
+    blind = judge(actual, shares, metric=metric)
+    assert not blind.passed and blind.checks[0].threshold == pytest.approx(blind.metrics[metric])
+    assert judge(actual, probabilities(actual, shares.shape[1], 4), metric=metric).passed
+
+
+def test_a_ceiling_is_a_floor_for_an_error():
+    coin = np.full((len(TWO), 2), 0.5, np.float32)
+    assert judge(TWO, coin, ceilings={"log_loss": 0.7, "brier": 0.25}).passed
+    assert judge(TWO, coin, ceilings={"log_loss": 0.6}).reasons == (
+        "Log loss is 0.6931, above the ceiling of 0.6 (gate.ceilings.log_loss).",
+    )
+
+
 @pytest.mark.parametrize("floor", [{"min_accuracy": 0}, {"floors": {"f1": 0}}])
 def test_any_floor_replaces_the_default(floor):
     assert judge(TWO, always(0, TWO), "b", **floor).passed
@@ -56,17 +75,17 @@ def test_each_missed_floor_is_a_reason():
 
 def test_a_drop_of_exactly_the_allowance_passes():
     for right in range(5, 1001):
-        assert verdict.check_drop(Gate(), (right - 5) / 1000, right / 1000).passed
-    assert not verdict.check_drop(Gate(), 0.85 - 1e-8, 0.855).passed
-    assert verdict.check_drop(Gate(max_regression=0), 0.85, 0.85).passed
+        assert comparison.check_drop(Gate(), (right - 5) / 1000, right / 1000).passed
+    assert not comparison.check_drop(Gate(), 0.85 - 1e-8, 0.855).passed
+    assert comparison.check_drop(Gate(max_regression=0), 0.85, 0.85).passed
 
 
 def test_a_narrow_miss_shows_enough_digits():
-    (floor,) = verdict.check_floors(Gate(min_accuracy=0.85), {"accuracy": 0.849996})
+    (floor,) = verdict.check_limits(Gate(min_accuracy=0.85), {"accuracy": 0.849996})
     assert "0.849996, below the floor of 0.85" in floor.sentence
-    drop = verdict.check_drop(Gate(), 0.84999, 0.855)
+    drop = comparison.check_drop(Gate(), 0.84999, 0.855)
     assert "a drop of 0.00501, more than the 0.005 allowed" in drop.sentence
-    tiny = verdict.check_drop(Gate(max_regression=0), 0.85, 0.85001)
+    tiny = comparison.check_drop(Gate(max_regression=0), 0.85, 0.85001)
     assert "0.85000, against 0.85001" in tiny.sentence
 
 
@@ -95,7 +114,12 @@ def test_a_rule_on_an_undefined_metric_is_bad_input(settings, message):
 
 def slice_table(count, size=50):
     parts = [
-        Slice(values=(str(i),), size=size, metrics={"accuracy": 0.5 - i / 100}, interval=(0, 1))
+        Slice(
+            values=(str(i),),
+            size=size,
+            metrics={"accuracy": 0.5 - i / 100, "brier": i / 100},
+            interval=(0, 1),
+        )
         for i in range(count)
     ]
     return SliceTable(columns=("shop",), slices=parts, min_size=30)
@@ -106,6 +130,11 @@ def test_many_weak_slices_make_a_short_list_with_the_worst_first():
     reasons = verdict.reasons(checks)
     assert len(checks) == 20 and len(reasons) == 6
     assert 'shop is "19" (50 examples) is 0.3100' in reasons[0] and "15 more" in reasons[-1]
+
+
+def test_the_slices_over_a_ceiling_come_worst_first():
+    checks, _ = verdict.check_slices(Slicing(by="shop", ceilings={"brier": 0.17}), slice_table(20))
+    assert [(check.value, check.passed) for check in checks] == [(0.19, False), (0.18, False)]
 
 
 def test_a_slice_floor_that_checks_nothing_says_so():

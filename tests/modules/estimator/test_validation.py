@@ -25,6 +25,8 @@ def expected(actual, scores, **average):
         "recall": recall,
         "f1": f1,
         "loss": sk.log_loss(actual, scores.probabilities),
+        "log_loss": sk.log_loss(actual, scores.probabilities),
+        "brier": sk.brier_score_loss(actual, scores.probabilities),
     }
 
 
@@ -38,6 +40,7 @@ def test_many_classes(tmp_path):
     actual, scores = trained.score()
     wanted = expected(actual, scores, average="macro") | {
         "auc": sk.roc_auc_score(actual, scores.probabilities, multi_class="ovr"),
+        "average_precision": sk.average_precision_score(actual, scores.probabilities),
         "top5": sk.top_k_accuracy_score(actual, scores.probabilities, k=5),
     }
     assert wanted["top5"] < 0.99
@@ -48,7 +51,10 @@ def test_a_rare_class_with_the_threshold_chosen_on_validation(tmp_path):
     trained = train(toy(data(lean=4, noise=1), positive="yes", threshold="auto"), tmp_path)
     actual, scores = trained.score()
     chance = scores.probabilities[:, 1]
-    wanted = expected(actual, scores, average="binary") | {"auc": sk.roc_auc_score(actual, chance)}
+    wanted = expected(actual, scores, average="binary") | {
+        "auc": sk.roc_auc_score(actual, chance),
+        "average_precision": sk.average_precision_score(actual, chance),
+    }
     assert reported(trained) == pytest.approx(wanted, abs=1e-6)
 
     precision, recall, _ = sk.precision_recall_curve(actual, chance)

@@ -1,0 +1,187 @@
+"""The candidate against the served model: on which examples, and what counts as worse."""
+
+import dataclasses
+import math
+from statistics import NormalDist
+
+import numpy as np
+import numpy.typing as npt
+
+from tidegate.components.gate.figures import ROUNDING, apart, digits, plain
+from tidegate.config.gate import Gate
+from tidegate.metrics import METRICS, estimate_each
+from tidegate.metrics.estimates import Difference, Estimate
+from tidegate.records.evaluation import Check, Shortfall, Standing
+from tidegate.targets import Answers, Labels
+
+Mask = npt.NDArray[np.bool_]
+
+_FEWEST_COMPARED = 30
+
+
+@dataclasses.dataclass(frozen=True)
+class Comparison:
+    checks: tuple[Check, ...] = ()
+    shortfall: Shortfall | None = None
+    """The candidate's, for its successor's gate."""
+    warnings: tuple[str, ...] = ()
+    answers: Answers | None = None
+    """The served model's, on the examples that were compared. So are the next two."""
+    scores: dict[str, float] = dataclasses.field(default_factory=dict)
+    differences: dict[str, Difference] = dataclasses.field(default_factory=dict)
+
+    @property
+    def passed(self) -> bool:
+        return all(check.passed for check in self.checks)
+
+
+def fair_rows(gate: Gate, labels: Labels, candidate: Answers, unseen: Mask) -> Mask:
+    """The examples that are new to both models, or none if those are too few to judge by."""
+    fewest = min(gate.min_examples or _FEWEST_COMPARED, len(candidate) / 2)
+    rows = np.flatnonzero(unseen)
+    if len(rows) >= fewest and METRICS[gate.metric].estimate(candidate.take(rows), labels):
+        return unseen
+    return np.zeros_like(unseen)
+
+
+def compare(
+    gate: Gate,
+    labels: Labels,
+    candidate: Answers,
+    served: Answers,
+    fair: Mask | None,
+    standing: Standing | None,
+) -> Comparison:
+    where, too_few = "", fair is not None and not fair.any()
+    if fair is not None and not (too_few or fair.all()):
+        candidate, served = candidate.take(np.flatnonzero(fair)), served.take(np.flatnonzero(fair))
+        where = f" on the {len(served):,} eval examples that neither learnt from"
+
+    scores, differences = {}, {}
+    for name, new in estimate_each(candidate, labels):
+        if old := METRICS[name].estimate(served, labels):
+            scores[name], differences[name] = old.value, new.minus(old)
+            if name == gate.metric:
+                decisive = new, old
+    if too_few:
+        return _without_fair_rows(gate, *decisive, standing)
+
+    found = paired(gate, *decisive, standing, where)
+    low, high = differences[gate.metric].interval
+    doubt = (
+        f"The drop may be chance: on {len(served):,} eval examples, the 95% interval of the "
+        f"difference is {low:+.4f} to {high:+.4f}. More eval data would tell, and gate.confidence "
+        "lets such a drop pass."
+    )
+    return dataclasses.replace(
+        found,
+        warnings=(doubt,) if low <= 0 <= high and not (found.passed or gate.confidence) else (),
+        answers=served,
+        scores=scores,
+        differences=differences,
+    )
+
+
+def paired(
+    gate: Gate, new: Estimate, old: Estimate, standing: Standing | None, where: str = ""
+) -> Comparison:
+    """Of two estimates on the same examples. `where` says which, if they are not all."""
+    earlier, variance = _earlier(gate, standing), new.paired_variance(old)
+    check = check_drop(gate, new.value, old.value, variance, where)
+    return _add_up(gate, check, new.value, old.value, earlier, earlier.variance + variance)
+
+
+def _without_fair_rows(
+    gate: Gate, new: Estimate, old: Estimate, standing: Standing | None
+) -> Comparison:
+    """The estimates are on all examples, which flatter the served model, for it learnt from them.
+
+    A candidate that holds its own even so has passed. Any other is held to the served model's
+    last honest score: that of its release.
+    """
+    found = paired(gate, new, old, standing, " on examples that it learnt from")
+    if not found.passed and standing and gate.metric in standing.metrics:
+        earlier, released = _earlier(gate, standing), standing.metrics[gate.metric]
+        check = check_drop(gate, new.value, released, new.variance, " when it was released")
+        # A run of such drops sums to one score less another, so their noise does not add up.
+        variance = max(earlier.variance, new.variance)
+        found = _add_up(gate, check, new.value, released, earlier, variance)
+    warning = "Too few eval examples are new to both models for a fair comparison side by side."
+    return dataclasses.replace(found, warnings=(warning,))
+
+
+def check_drop(
+    gate: Gate, candidate: float, served: float, variance: float = 0.0, where: str = ""
+) -> Check:
+    metric = METRICS[gate.metric]
+    drop, allowed = metric.drop(candidate, served), _allowed(gate, served)
+    chance = NormalDist().inv_cdf(gate.confidence or 0.5) * math.sqrt(variance)
+    shown, served_shown = apart(candidate, served)
+    sentence = f"{metric.title} is {shown}, against {served_shown} for the version in service"
+    sentence += where
+    if drop > ROUNDING:
+        noun = "rise" if metric.less_is_better else "drop"
+        sentence += f": a {noun} of {_against_allowance(gate, drop, allowed, chance)}"
+    most = max(allowed, chance)
+    return Check(
+        kind="comparison",
+        passed=drop <= most + ROUNDING,
+        sentence=f"{sentence}.",
+        metric=gate.metric,
+        value=candidate,
+        threshold=served + most if metric.less_is_better else served - most,
+    )
+
+
+def _earlier(gate: Gate, standing: Standing | None) -> Shortfall:
+    if standing and standing.shortfall and standing.shortfall.metric == gate.metric:
+        return standing.shortfall
+    return Shortfall(metric=gate.metric, total=0, variance=0)
+
+
+def _add_up(
+    gate: Gate, check: Check, candidate: float, served: float, earlier: Shortfall, variance: float
+) -> Comparison:
+    """Drops that each pass for chance must not add up. Gains pay them off, and earn no credit."""
+    drop = METRICS[gate.metric].drop(candidate, served)
+    total = earlier.total + drop
+    if not gate.confidence or total <= ROUNDING:
+        return Comparison((check,))
+    shortfall = Shortfall(metric=gate.metric, total=total, variance=variance)
+    # To refuse a model that is no worse than the served one would mend nothing.
+    if not (earlier.total and check.passed and drop > ROUNDING):
+        return Comparison((check,), shortfall)
+
+    # The sum starts at the best version, picked with hindsight. By the reflection principle,
+    # chance reaches as far from there as in a two-sided test.
+    chance = NormalDist().inv_cdf((1 + gate.confidence) / 2) * math.sqrt(variance)
+    allowed = _allowed(gate, served)
+    sentence = (
+        f"With what earlier versions lost, {METRICS[gate.metric].title} is behind its best by "
+        f"{_against_allowance(gate, total, allowed, chance)}."
+    )
+    passed = total <= max(allowed, chance) + ROUNDING
+    return Comparison(
+        (check, Check(kind="comparison", passed=passed, sentence=sentence)), shortfall
+    )
+
+
+def _allowed(gate: Gate, served: float) -> float:
+    """An error has no fixed scale, so its allowance is a share of it."""
+    return gate.max_regression * (served if METRICS[gate.metric].less_is_better else 1)
+
+
+def _against_allowance(gate: Gate, drop: float, allowed: float, chance: float) -> str:
+    shown = max(digits(drop, 0), digits(drop, allowed), digits(drop, chance))
+    allowance = plain(gate.max_regression)
+    if METRICS[gate.metric].less_is_better:
+        allowance = f"{100 * gate.max_regression:g}%"
+    by_setting = f"the {allowance} allowed (gate.max_regression)"
+    by_chance = f"the {chance:.{shown}f} that chance explains (gate.confidence)"
+    if drop <= allowed + ROUNDING:
+        relation = f"within {by_setting}"
+    elif drop <= chance + ROUNDING:
+        relation = f"within {by_chance}"
+    else:
+        relation = f"more than {by_setting}" + (f" and {by_chance}" if chance else "")
+    return f"{drop:.{shown}f}, {relation}"
