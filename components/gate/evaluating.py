@@ -1,11 +1,12 @@
 """The gate's work from end to end: score both models, slice, decide, and save the result."""
 
-from tidegate.components.gate import feeds, judging, scoring, slices, tfma_files
+from tidegate.components.gate import comparison, feeds, judging, scoring, slices, tfma_files
 from tidegate.components.gate.rows import EvalSplit
 from tidegate.components.gate.verdict import SKIP_FLAG
 from tidegate.components.parallel.beam_jobs import Pipelines
 from tidegate.config import Gate
 from tidegate.errors import InputError
+from tidegate.records import seen_rows
 from tidegate.records.evaluation import Evaluation, Standing
 from tidegate.records.manifest import Manifest
 from tidegate.targets import target_of
@@ -44,7 +45,10 @@ def evaluate(
     warnings: list[str] = []
     fair, standing = None, None
     if served and old_manifest and scored.served:
-        standing = Standing.find(served)
+        unseen, standing = seen_rows.unseen(examples, served), Standing.find(served)
+        if unseen.mask is not None:
+            fair = comparison.fair_rows(gate, labels, scored.candidate, unseen.mask)
+        warnings += filter(None, [unseen.doubt])
         warnings += labels.warnings("The version in service", old_manifest)
 
     columns = {by: (scored.slice_columns[s], split.types.get(s)) for by, s in sources.items()}

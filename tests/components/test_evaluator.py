@@ -21,6 +21,7 @@ from tidegate import files
 from tidegate.components.evaluator import Evaluator
 from tidegate.components.gate.sampling import answer_sample
 from tidegate.errors import InputError
+from tidegate.records import seen_rows
 from tidegate.records.evaluation import Evaluation, Standing
 from tidegate.records.manifest import STATISTICS_FILE, Manifest
 
@@ -87,6 +88,24 @@ def test_a_worse_model_that_clears_the_floor_is_refused(examples, good, worse, t
 def test_a_better_model_passes(examples, good, worse, tmp_path):
     result = gate(examples, good, tmp_path, served=worse)
     assert result.passed and result.served["accuracy"] == WORSE
+    assert result.compared == len(X) and "kept no record of its rows" in result.warnings[0]
+
+
+def test_the_models_are_compared_on_the_rows_that_neither_learnt_from(good, worse, tmp_path):
+    examples = table(tmp_path / "examples", COLUMNS, {"x": "number"}, id_columns=("x",))
+    ids = np.random.default_rng(1).integers(2**63, size=len(X), dtype=np.uint64)
+    seen_rows.write_ids(examples, "eval", "0", ids)
+    seen = (X > 0) & (X <= 0.3)  # All on which the two differ.
+    served = str(shutil.copytree(good, tmp_path / "served"))
+    seen_rows.SeenRows.of(("x",), int(seen.sum()), [ids[seen]]).save(served)
+
+    result = gate(examples, worse, tmp_path, served=served, slices=["region"])
+    right = (X > 0) == YES
+    assert result.passed and result.compared == np.sum(~seen) and not result.warnings
+    assert result.metrics["accuracy"] == WORSE and result.served["accuracy"] == right[~seen].mean()
+    north = result.slices[0].slices[0]
+    assert north.served["accuracy"] == right[~seen & (REGION == "north")].mean()
+    assert north.differences["accuracy"] == 0
 
 
 def test_a_sample_is_bounded_and_spread_over_the_shards(examples, good):
