@@ -1,19 +1,18 @@
 """The one reader of tables: typed columns under the config's names, a block at a time."""
 
-import itertools
+import dataclasses
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tidegate import files
 from tidegate.components.parallel import threads
 from tidegate.components.tables import column_types, names
 from tidegate.components.tables.column_types import Cells
-from tidegate.components.tables.formats import blocks, layout
+from tidegate.components.tables.formats import blocks, folders, layout
 from tidegate.components.tables.formats.blocks import BadRow, Block, Integers, Mask
 from tidegate.components.tables.formats.layout import FileLayout, Span
 from tidegate.components.tables.parsing import dates, numbers, values
@@ -23,9 +22,6 @@ from tidegate.errors import InputError, did_you_mean
 from tidegate.records.dataset import Column
 from tidegate.seams.feature_types import FEATURE_TYPES, ColumnType
 from tidegate.wording import quote, some
-
-# Spark and Hadoop leave markers beside their tables, and people leave notes.
-_NOT_TABLES = ("_success", "_metadata", "_common_metadata", "_committed", "_started", "readme")
 
 
 @dataclass(frozen=True)
@@ -52,15 +48,17 @@ class Rows:
     bad: list[BadRow]
     """In order of line. They are in neither `typed` nor `text`."""
     notes: list[str]
+    gaps: Integers = field(default_factory=lambda: np.empty(0, np.int64))
+    """The lines of the rows that were left out because every cell is empty."""
+    unlabelled: int = 0
+    """How many rows were left out by `data.unlabelled: skip`."""
 
 
-def paths(source: str) -> list[str]:
-    found = files.expand(source)
-    if found != [source]:
-        found = [p for p in found if not os.path.basename(p).lower().startswith(_NOT_TABLES)]
-    if not found:
-        raise InputError(f"{source}: no such file, and no file in such a folder. Check the path.")
-    return found
+def paths(source: str | Sequence[str]) -> list[str]:
+    """The tables in files, folders and globs, each once."""
+    sources = [source] if isinstance(source, str) else source
+    found = (path for each in sources for path in folders.tables_in(each))
+    return list({os.path.abspath(path): path for path in found}.values())
 
 
 def batches(
@@ -69,17 +67,21 @@ def batches(
     columns: Sequence[Column],
     key: str | None,
     warn: Callable[[str], None] = lambda _: None,
+    numbered: bool = False,
 ) -> Iterator[pa.RecordBatch]:
     """Every row of a file, folder or glob, in order, for scoring. A bad row is an InputError.
 
     A batch has each of `columns` by name, and the key as text. A key that is also one of
     `columns` comes last, under the same name. `warn` hears once of each line that was skipped
-    and each thing that was assumed.
+    and each thing that was assumed. If `numbered`, a last column counts the rows from 1, with the
+    empty ones that are left out.
     """
     said: set[str] = set()
+    before = 0
     for path in paths(source):
         table = Table.open(path, data, ColumnRequest(tuple(columns), key))
-        count = 0
+        gaps: list[int] = []
+        has_rows = False
         for rows in table.read(Span()):
             if rows.bad:
                 raise InputError(f"{rows.bad[0].message}\n{rows.bad[0].cure}.")
@@ -88,11 +90,21 @@ def batches(
                 warn(note)
             arrays = [(column.name, rows.typed[column.name]) for column in columns]
             arrays += [] if key is None else [(key, rows.text[table.spelt[key]])]
+            if numbered:
+                places = np.arange(len(rows.lines)) + np.searchsorted(rows.gaps, rows.lines)
+                arrays.append(("row", pa.array(before + 1 + places)))
             if len(rows.lines):
+                has_rows = True
                 yield pa.record_batch([array for _, array in arrays], [name for name, _ in arrays])
-            count += len(rows.lines)
-        if not count:
+            before += len(rows.lines) + len(rows.gaps)
+            gaps += rows.gaps.tolist()
+        if not has_rows:
             raise no_rows(path)
+        if gaps:
+            warn(
+                f"{table.layout.place(gaps[0])}: every cell is empty. Such rows get no prediction, "
+                f"and this file has {len(gaps):,}."
+            )
 
 
 def no_rows(path: str) -> InputError:
@@ -103,6 +115,7 @@ class Table:
     """One file."""
 
     def __init__(self, found: FileLayout, data: Data, request: ColumnRequest) -> None:
+        found = _with_optional_columns(found, request)
         self.layout, self.data, self.request = found, data, request
         self.spelt = names.match(request.names(), found.names)
         """The file's name for each column that was asked for."""
@@ -112,7 +125,12 @@ class Table:
         if request.weight is not None:
             self._columns.append(Column(name=request.weight, type="number"))
         if request.label is not None:
-            self._columns.append(Column(name=request.label, type="category"))
+            kept = data.label_not_missing
+            self._columns.append(
+                Column(
+                    name=request.label, type="category", not_missing=kept, is_fixed=kept is not None
+                )
+            )
         numeric = [self.spelt[c.name] for c in self._columns if FEATURE_TYPES[c.type].is_float]
         self.spelling = Spelling(found, data, numeric)
 
@@ -120,21 +138,22 @@ class Table:
     def open(cls, path: str, data: Data, request: ColumnRequest) -> "Table":
         return cls(layout.sniff(path, data, request.names()), data, request)
 
+    @property
+    def absent(self) -> list[str]:
+        return self.layout.absent
+
     def settled(self, column: Column) -> Column:
         """With the spelling of the training data, of which this is the first file."""
-        name, order = self.spelt[column.name], self.data.date_order
-        top = self.spelling.top
-        if not column_types.of(column.type).IS_TIME:
-            return column
-        if dates.needs_order(top.columns[name]) and order:
-            order = self.spelling.date_order(name, top.columns[name], top.lines, None)
-        elif dates.needs_order(top.columns[name]):
-            # The first file that shows the order speaks for those that do not.
-            others = (Table.open(p, self.data, self.request) for p in paths(self.data.train)[1:])
-            tables = itertools.chain([self], others)
-            shown = (each.spelling.shown_date_order(each.spelt[column.name]) for each in tables)
-            order = next(filter(None, shown), None)
-        return column.model_copy(update={"date_order": order})
+
+        def tops() -> Iterator[Cells]:
+            yield self._cells(self.spelling.top, column, [])
+            for path in paths(self.data.sources)[1:]:
+                table = Table.open(path, self.data, self.request)
+                yield table._cells(table.spelling.top, column, [])
+
+        held = (cells for cells in tops() if cells.name not in cells.spelling.layout.absent)
+        first = next(held, None) or next(tops())
+        return column.model_copy(update=column_types.of(column.type).settled(first, held))
 
     def type_to_split_by(self, name: str) -> ColumnType:
         """For a column that no feature reads: whether it holds dates or groups."""
@@ -148,56 +167,62 @@ class Table:
                 self.spelling.top = block
             yield self._typed(block)
 
+    def _cells(self, block: Block, column: Column, notes: list[str]) -> Cells:
+        name, label = self.spelt[column.name], self.request.label
+        return Cells(
+            column,
+            name,
+            block.columns[name],
+            block.typed.get(name),
+            block.lines,
+            self.spelling,
+            notes,
+            is_label=column.name == label,
+            is_scored=label is None,
+        )
+
     def _typed(self, block: Block) -> Rows:
         typed: dict[str, pa.Array] = {}
         bad: dict[int, BadRow] = {}
         notes = [*self.layout.notes, *block.notes]
-        for column in self._columns:
-            name, label = self.spelt[column.name], self.request.label
-            cells = Cells(
-                column,
-                name,
-                block.columns[name],
-                block.lines,
-                self.spelling,
-                notes,
-                is_label=column.name == label,
-                is_scored=label is None,
-            )
+        skipped = np.zeros(len(block.lines), bool)
+        # The label comes first, to say which rows do not count.
+        for column in sorted(self._columns, key=lambda each: each.name != self.request.label):
+            cells = self._cells(block, column, notes)
             typed[column.name], is_wrong = column_types.of(column.type).read(cells)
             wrong = _mask(is_wrong)
+            if cells.is_label and self.data.unlabelled == "skip":
+                skipped = _mask(typed[column.name].is_null())
             if column.name in (self.request.label, self.request.weight):
                 wrong |= _mask(typed[column.name].is_null())
             if column.name == self.request.weight:
                 wrong |= _mask(pc.less(typed[column.name], 0))
             # One more than may be set aside is enough to stop the run.
-            for row in np.flatnonzero(wrong)[: self.data.max_bad_rows + 1].tolist():
-                bad[row] = bad.get(row) or self._bad_row(block, row, column)
+            for row in np.flatnonzero(wrong & ~skipped)[: self.data.max_bad_rows + 1].tolist():
+                bad[row] = bad.get(row) or self._bad_row(block, row, cells)
         if (key := self.request.key) is not None and key not in typed:
-            text = block.columns[self.spelt[key]]
-            typed[key] = values.only(text, pc.not_equal(text, ""))
+            keys = block.columns[self.spelt[key]]
+            typed[key] = values.only(keys, pc.not_equal(keys, ""))
 
-        in_order = sorted([*block.bad, *bad.values()], key=lambda row: row.line)
-        if not bad:
-            return Rows(typed, block.columns, block.lines, in_order, notes)
-        keep = np.ones(len(block.lines), bool)
+        text, keep = block.columns, ~skipped
         keep[list(bad)] = False
-        typed = {name: pc.filter(column, keep) for name, column in typed.items()}
-        kept_text = {name: pc.filter(column, keep) for name, column in block.columns.items()}
-        return Rows(typed, kept_text, block.lines[keep], in_order, notes)
+        if not keep.all():
+            typed = {name: pc.filter(column, keep) for name, column in typed.items()}
+            text = {name: pc.filter(column, keep) for name, column in text.items()}
+        in_order = sorted([*block.bad, *bad.values()], key=lambda row: row.line)
+        return Rows(typed, text, block.lines[keep], in_order, notes, block.gaps, int(skipped.sum()))
 
-    def _bad_row(self, block: Block, row: int, column: Column) -> BadRow:
-        name, line = self.spelt[column.name], int(block.lines[row])
-        value = block.columns[name][row].as_py()
+    def _bad_row(self, block: Block, row: int, cells: Cells) -> BadRow:
+        column, line, value = cells.column, int(block.lines[row]), cells.text[row].as_py()
         of_weight = _weight_problem(value) if column.name == self.request.weight else None
-        problem, cure = of_weight or column_types.of(column.type).problem(value)
-        cells = (text[row].as_py() for text in block.columns.values())
+        problem, cure = of_weight or column_types.of(column.type).problem(value, cells)
+        fields = (block.columns[name][row].as_py() for name in self.layout.stored().names)
         return BadRow(
             path=self.layout.path,
             line=line,
-            message=f"{self.layout.place(line, name)}: {problem}.",
+            message=f"{self.layout.place(line, cells.name)}: {problem}.",
             cure=cure,
-            text=self.layout.separator.join(cells),
+            text=self.layout.separator.join(fields),
         )
 
     def _lost(self, lost: list[str]) -> InputError:
@@ -210,13 +235,24 @@ class Table:
         elif request.label is None:
             cure = "The model reads it, so add it to the file."
         else:
-            cure = "Put it back, or remove it from `features`."
+            cure = "Put it back, remove it from `features`, or give it `optional: true` there."
         if self.layout.looks_headless:
             cure = "If the file has no header, name its columns in data.columns (init --columns)."
         spare = [each for each in self.layout.names if each not in self.spelt.values()]
         hint = did_you_mean(name, spare) or f" It has {some(self.layout.names, 20)}."
         more = f" Also missing: {some(lost[1:], 10)}." if lost[1:] else ""
         return InputError(f'{self.layout.path}: there is no column "{name}".{hint}{more}\n{cure}')
+
+
+def _with_optional_columns(found: FileLayout, request: ColumnRequest) -> FileLayout:
+    held = names.match(request.names(), found.names)
+    absent = [c.name for c in request.columns if c.optional and c.name not in held]
+    if not absent:
+        return found
+    # Not a note for each file, since a year of older ones may lack it.
+    note = f"Not every file has {some(absent)}. In those that do not, the values count as missing."
+    found = dataclasses.replace(found, notes=(*found.notes, note))
+    return found.with_constants(dict.fromkeys(map(names.clean, absent)))
 
 
 def _weight_problem(value: str) -> tuple[str, str] | None:

@@ -1,14 +1,15 @@
 """`tidegate predict`: streams a table or images through an exported model."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 
 import pyarrow as pa
 
-from tidegate.config import Data
+from tidegate.config import Data, Feature
 from tidegate.pipeline.predict import predictions_file
 from tidegate.pipeline.predict.inputs import InputCode
+from tidegate.records.dataset import Column
 from tidegate.records.manifest import Manifest
 from tidegate.seams.data_kinds import DATA_KINDS
 from tidegate.targets import Scores, target_of
@@ -22,11 +23,21 @@ class Predicted:
 
 
 def predict(
-    export: str, data: Data, source: str, out: str, *, key: str | None, verbatim: bool
+    export: str,
+    data: Data,
+    source: str,
+    out: str,
+    *,
+    key: str | None,
+    verbatim: bool,
+    features: Mapping[str, Feature] | None = None,
 ) -> Predicted:
-    """Writes a line to `out` for each row or image in `source`, in order."""
-    manifest = Manifest.load(export)
-    predictions_file.check_target(out, filter(None, (source, data.train, data.eval)))
+    """Writes a line to `out` for each row or image in `source`, in order.
+
+    Columns are read as the model recorded, but for the settings that today's `features` give.
+    """
+    manifest = _as_configured(Manifest.load(export), features or {})
+    predictions_file.check_target(out, filter(None, (source, *data.sources, data.eval)))
     kind: InputCode = DATA_KINDS[manifest.kind].load("tidegate.pipeline.predict.{}")
     found = kind.open_input(source, data, manifest, key)
     rows = 0
@@ -47,6 +58,19 @@ def predict(
             "with a leading '. --verbatim, or a .parquet output, keeps text exact."
         )
     return Predicted(rows, tuple(found.warnings))
+
+
+def _as_configured(manifest: Manifest, features: Mapping[str, Feature]) -> Manifest:
+    """Only how a file spells a value may differ. What the value means was fixed in training."""
+
+    def respelt(column: Column) -> Column:
+        feature = features.get(column.name)
+        if feature is None or feature.type != column.type:
+            return column
+        spelling = feature.model_dump(include={"type", "decimal", "date_order", "optional"})
+        return Feature(**spelling).applied_to(column)
+
+    return manifest.model_copy(update={"columns": tuple(map(respelt, manifest.columns))})
 
 
 def tabulate(heading: str, names: pa.Array, scores: Scores, manifest: Manifest) -> pa.RecordBatch:

@@ -17,8 +17,10 @@ _ROWS = 4096
 
 def open_input(source: str, data: Data, manifest: Manifest, key: str | None) -> Input:
     def opened(key: str | None, warnings: list[str]) -> Input:
-        blocks = reader.batches(source, data, manifest.columns, key, warn=warnings.append)
-        return Input(key or "row", started(source, _rows(blocks, manifest, bool(key))), warnings)
+        blocks = reader.batches(
+            source, data, manifest.columns, key, warnings.append, numbered=not key
+        )
+        return Input(key or "row", started(source, _rows(blocks, manifest)), warnings)
 
     if key or not manifest.key:
         return opened(key or None, [])
@@ -29,18 +31,14 @@ def open_input(source: str, data: Data, manifest: Manifest, key: str | None) -> 
         return opened(None, [f'{source} has no column "{manifest.key}", so rows are numbered.'])
 
 
-def _rows(blocks: Iterable[pa.RecordBatch], manifest: Manifest, keyed: bool) -> Iterator[Batch]:
-    done = 0
+def _rows(blocks: Iterable[pa.RecordBatch], manifest: Manifest) -> Iterator[Batch]:
     for block in blocks:
         for start in range(0, len(block), _ROWS):
             arrays = block.slice(start, _ROWS).columns
-            size = len(arrays[0])
             values = {
                 column.name: array.to_numpy(zero_copy_only=False).astype(np.float32)
                 if FEATURE_TYPES[column.type].is_float
                 else array.fill_null("").to_numpy(zero_copy_only=False)
                 for column, array in zip(manifest.columns, arrays, strict=False)
             }
-            numbers = np.arange(done + 1, done + size + 1)
-            yield Batch(arrays[-1].cast(pa.string()) if keyed else pa.array(numbers), values)
-            done += size
+            yield Batch(arrays[-1], values)

@@ -1,7 +1,8 @@
 """How each feature type is recognised, and read from a file."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Protocol, cast
+from typing import Any, Protocol, cast
 
 import pyarrow as pa
 
@@ -21,12 +22,24 @@ class Cells:
     name: str
     """As the file spells it."""
     text: pa.Array
+    typed: pa.Array | None
+    """As the source holds it, if it has types."""
     lines: Integers
     spelling: Spelling
     notes: list[str]
     """For what a reading had to assume."""
     is_label: bool
     is_scored: bool
+
+    def setting(self, key: str) -> tuple[Any, str]:
+        """What the config says of `decimal` or `date_order`, or None, and under which name."""
+        if self.column.is_fixed and (own := getattr(self.column, key)):
+            return own, f"features.{self.column.name}.{key}"
+        return getattr(self.spelling.data, key), f"data.{key}"
+
+    @property
+    def missing(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*self.column.missing, *self.spelling.data.missing)))
 
 
 class TypeCode(Protocol):
@@ -38,10 +51,13 @@ class TypeCode(Protocol):
     def recognise(self, sample: ColumnSample) -> Role | None:
         """None leaves the column to the next type."""
 
+    def settled(self, first: Cells, others: Iterator[Cells]) -> dict[str, Any]:
+        """The fields of `Column` that the tops of the training files decide."""
+
     def read(self, cells: Cells) -> tuple[pa.Array, pa.Array]:
         """The values, null where missing, and whether each cell is wrong."""
 
-    def problem(self, value: str) -> tuple[str, str]:
+    def problem(self, value: str, cells: Cells) -> tuple[str, str]:
         """What is wrong with such a cell, and the cure."""
 
     def hashes(self, typed: pa.Array) -> Hashes | None:

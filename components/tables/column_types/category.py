@@ -1,10 +1,13 @@
 """Categories: any text that repeats. A label is read as one too."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tidegate.components.tables.column_types import Cells
-from tidegate.components.tables.inference.roles import FEW, ColumnSample, Role
+from tidegate.components.tables.inference.roles import FEW, ColumnSample, Role, matching
 from tidegate.components.tables.parsing import values
 from tidegate.wording import quote
 
@@ -15,7 +18,7 @@ def recognise(sample: ColumnSample) -> Role:
     present, is_complete = sample.present, sample.is_complete
     distinct = present.unique()
     if len(distinct) <= max(FEW, len(present) / 2):
-        return Role("category")
+        return _with_na(sample.name) if na_seems_a_value(sample.text) else Role("category")
     spaces = pc.mean(pc.count_substring(distinct, " ")).as_py()
     if spaces >= 2:
         return Role("text", "free text, which these models cannot read")
@@ -24,25 +27,71 @@ def recognise(sample: ColumnSample) -> Role:
     return Role("other", f"its values rarely repeat ({len(distinct):,} in {len(present):,} rows)")
 
 
+def na_seems_a_value(text: pa.Array) -> bool:
+    """Among abbreviations, such as EU and APAC."""
+    distinct = text.unique()
+    if not pc.any(pc.equal(distinct, "NA")).as_py():
+        return False
+    others = values.without_markers(distinct).drop_null()
+    return len(matching(others, "^[A-Z]{2,6}$")) >= max(1, len(others) / 2)
+
+
+def _with_na(name: str) -> Role:
+    return Role(
+        "category",
+        "NA is one of its values",
+        settings={"not_missing": ["NA"]},
+        warning=f'Took NA for a value of {quote(name)}. If it means "missing", set its '
+        "`not_missing` to [].",
+    )
+
+
+def settled(first: Cells, others: Iterator[Cells]) -> dict[str, Any]:
+    if first.column.not_missing is not None:
+        return {}
+    among_codes = first.spelling.has_country_codes(first.name)
+    return {} if among_codes is None else {"not_missing": ("NA",) if among_codes else ()}
+
+
 def read(cells: Cells) -> tuple[pa.Array, pa.Array]:
     coded = cells.text.dictionary_encode()
-    present = values.without_markers(coded.dictionary)
-    is_na = pc.equal(coded.dictionary, "NA")
-    if pc.any(is_na).as_py():
-        among_codes = cells.spelling.has_country_codes(cells.name)
-        # A file to score may be one row. The model knows whether NA was a value in training.
-        if among_codes or (among_codes is None and cells.is_scored):
-            present = pc.if_else(is_na, coded.dictionary, present)
-            cells.notes.append(
-                f'"{cells.name}" holds two-letter codes, so NA is read as one of them.'
-            )
-    cleaned = values.composed(present) if cells.is_label else values.as_categories(present)
+    present = values.without_markers(coded.dictionary, keep=_kept(cells, coded.dictionary))
+    is_verbatim = cells.is_label or cells.column.verbatim
+    cleaned = values.composed(present) if is_verbatim else values.as_categories(present)
     return cleaned.take(coded.indices), pa.repeat(False, len(coded))
 
 
-def problem(value: str) -> tuple[str, str]:
+def _kept(cells: Cells, distinct: pa.Array) -> tuple[str, ...]:
+    """The values that are spelt like a missing one. Says so where no setting has decided."""
+    kept = cells.column.not_missing
+    if cells.is_scored:
+        # With no record, the model's graph decides: it knows whether training had NA as a value.
+        return ("NA",) if kept is None else kept
+    if cells.column.is_fixed or not pc.any(pc.equal(distinct, "NA")).as_py():
+        return kept or ()
+    if kept is None:
+        kept = ("NA",) if cells.spelling.has_country_codes(cells.name) else ()
+    if kept:
+        cells.notes.append(f'"{cells.name}" holds two-letter codes, so NA is read as one of them.')
+    elif na_seems_a_value(distinct):
+        cells.notes.append(
+            f'NA in "{cells.name}" is read as missing. If it is a value, set {_key(cells)}: [NA].'
+        )
+    return kept
+
+
+def _key(cells: Cells) -> str:
+    return (
+        "data.label_not_missing" if cells.is_label else f"features.{cells.column.name}.not_missing"
+    )
+
+
+def problem(value: str, cells: Cells) -> tuple[str, str]:
     """Any text is a category, so only a label can be wrong."""
-    return f"the label is missing{f' ({quote(value)})' if value else ''}", "Fill it in"
+    if not value:
+        return "the label is missing", "Fill it in"
+    cure = f"Fill it in (if it is a class, list it in {_key(cells)})"
+    return f"the label is missing ({quote(value)})", cure
 
 
 def hashes(typed: pa.Array) -> None:

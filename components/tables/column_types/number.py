@@ -1,76 +1,83 @@
-"""Numbers, and the identifiers, codes and dates that are spelt with digits too."""
+"""Numbers, which are stored as floats."""
 
-import re
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tidegate.components.tables.column_types import Cells
-from tidegate.components.tables.inference.roles import FEW, ColumnSample, Role, mostly
-from tidegate.components.tables.parsing import dates, numbers, values
+from tidegate.components.tables.formats import typed
+from tidegate.components.tables.inference import digits
+from tidegate.components.tables.parsing import numbers, values
 from tidegate.components.tables.parsing.hashes import of_numbers
 from tidegate.wording import quote
 
 HAS_LEVELS, IS_TIME = False, False
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
-_IDENTIFIER_WORDS = {"id", "uuid", "guid", "key"}
-_CODE_WORDS = {"id", "code", "zip", "zipcode", "postcode", "postal", "plz", "sku"}
 
+recognise = digits.role_of
 hashes = of_numbers
 
 
-def recognise(sample: ColumnSample) -> Role | None:
-    parsed = numbers.parse_either_way(sample.present)
-    # Few distinct numbers and some words, such as 1, 2, 3+ or none, are levels of a category.
-    may_be_levels = pc.count_distinct(parsed).as_py() <= FEW
-    role = mostly("number", sample.present, parsed, may_be_levels)
-    spelt = sample.present.filter(parsed.is_valid())
-    if role and pc.all(pc.match_substring_regex(spelt.unique(), r"^\d+(\.0)?$")).as_py():
-        return _not_a_quantity(sample, spelt) or role
-    return role
+def settled(first: Cells, others: Iterator[Cells]) -> dict[str, Any]:
+    known = first.setting("decimal")[0] or first.spelling.shown_mark(first.name)
+    separator = first.spelling.layout.separator if known else None
+    return {"decimal": known or ".", "separator": separator, "missing": first.missing}
 
 
 def read(cells: Cells) -> tuple[pa.Array, pa.Array]:
-    text = values.without_markers(cells.text, cells.spelling.data.missing)
-    parsed = numbers.parse(text, cells.spelling.decimal_mark(cells.name, text, cells.lines))
+    text = values.without_markers(cells.text, cells.missing)
+    parsed = None if cells.typed is None else typed.as_numbers(cells.typed, text)
+    if parsed is None and (parsed := numbers.seconds(text)) is None:
+        parsed = _parse(cells, text)
     fits = pc.less_equal(pc.abs(parsed), _FLOAT32_MAX).fill_null(False)
-    return parsed, pc.and_not(text.is_valid(), fits)
+    is_wrong = pc.and_not(text.is_valid(), fits)
+    if cells.missing:
+        # By value too, since -999 is -999.0 once pandas has written it.
+        sentinels = numbers.parse_either_way(pa.array(cells.missing)).drop_null()
+        parsed = values.only(parsed, pc.invert(pc.is_in(parsed, value_set=sentinels)))
+    return parsed, is_wrong
 
 
-def problem(value: str) -> tuple[str, str]:
+def _parse(cells: Cells, text: pa.Array) -> pa.Array:
+    if not cells.column.suffixes:
+        return numbers.parse(text, _mark(cells, text))
+    bare, factors = numbers.without_suffixes(text, cells.column.suffixes)
+    return pc.multiply(numbers.parse(bare, _mark(cells, bare)), factors)
+
+
+def _mark(cells: Cells, text: pa.Array) -> numbers.Mark:
+    column, spelling = cells.column, cells.spelling
+    setting: numbers.Mark | None = cells.setting("decimal")[0]
+    if setting:
+        return setting
+    # A file with another separator comes from another program, which may have another mark.
+    recorded = column.decimal if column.separator == spelling.layout.separator else None
+    mark = spelling.decimal_mark(cells.name, text, cells.lines, recorded)
+    if cells.is_scored and column.decimal:
+        # Alone, such a row would be read the other way. It must not get another answer here.
+        why = f'only other values of this file say that its decimal mark is "{mark}"'
+        if recorded not in (None, mark):
+            spelling.refuse_ambiguous_numbers(cells.name, text, cells.lines, why)
+        elif recorded is None and mark == ",":
+            usual = values.only(text, spelling.are_taken_for_points(text))
+            spelling.refuse_ambiguous_numbers(cells.name, usual, cells.lines, why)
+    return mark
+
+
+def problem(value: str, cells: Cells) -> tuple[str, str]:
     shown = quote(value)
     readings = [size for mark in numbers.MARKS if (size := numbers.read(value, mark)) is not None]
     if value.lower().lstrip("+-") in ("inf", "infinity", "∞"):
         return f"{shown} is infinite", "Give a finite number or leave it empty"
     if readings and abs(readings[0]) > _FLOAT32_MAX:
         return f"{shown} is too large for a model, whose limit is 3.4e38", "Rescale the column"
+    setting, key = cells.setting("decimal")
+    if readings and setting:
+        return f'{shown} has another decimal mark than {key} ("{setting}")', f"Correct it or {key}"
     if readings:
         return f"{shown} has another decimal mark than the rest of the column", "Correct it"
     return f"{shown} is not a number", "Correct it (if it means missing, list it in data.missing)"
-
-
-def _last_word(name: str) -> str:
-    words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)
-    return str(words[-1]).lower() if words else ""
-
-
-def _not_a_quantity(sample: ColumnSample, present: pa.Array) -> Role | None:
-    distinct = present.unique()
-    sizes = distinct.cast(pa.float64()).to_numpy()
-    if 19e6 < sizes.min() <= sizes.max() < 21e6 and not dates.parse(distinct, None).null_count:
-        return Role("date")
-    padded = distinct.filter(pc.match_substring_regex(distinct, r"^0\d"))
-    word = _last_word(sample.name)
-    is_code = len(padded) or word in _CODE_WORDS or sizes.min() >= 1e14
-    if len(distinct) == len(present) >= FEW and np.ptp(sizes) < 1.2 * sample.rows:
-        return Role("identifier", "it numbers the rows", can_be_key=sample.is_complete)
-    if word in _IDENTIFIER_WORDS and len(distinct) == len(present):
-        return Role("identifier", "an identifier", can_be_key=sample.is_complete)
-    if not is_code:
-        return None
-    if len(distinct) > max(FEW, len(present) / 2):
-        return Role("identifier", "a code that rarely repeats", can_be_key=sample.is_complete)
-    example = quote((padded if len(padded) else distinct)[0].as_py())
-    return Role("code", f"codes such as {example}, not quantities")

@@ -7,6 +7,10 @@ import dataclasses
 from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING, Final, Protocol, cast
 
+# Without this, pyarrow 10 runs code that a file holds (CVE-2023-47248). Whatever reads a table
+# imports this package first.
+import pyarrow_hotfix  # noqa: F401
+
 from tidegate.config import Data
 from tidegate.seams import Entry
 
@@ -33,6 +37,8 @@ class TableFormat(Entry):
     """What a message counts to say where a value is."""
     is_divisible: bool = False
     """Whether workers can share the reading of one file."""
+    is_typed: bool = True
+    """Whether the source tells numbers from text, so that a column of text is meant as text."""
 
     @property
     def code(self) -> FormatCode:
@@ -42,5 +48,5 @@ class TableFormat(Entry):
 # A file has the first format whose signature it fits.
 FORMATS: Final = {
     "parquet": TableFormat("parquet", rb"PAR1[\x00-\x1f]", is_divisible=True),
-    "delimited": TableFormat("delimited", rb"", unit="line", is_divisible=True),
+    "delimited": TableFormat("delimited", rb"", unit="line", is_divisible=True, is_typed=False),
 }

@@ -8,7 +8,7 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tidegate.components.tables.formats import FORMATS
+from tidegate.components.tables.formats import FORMATS, typed
 from tidegate.components.tables.formats.layout import FileLayout, Span
 from tidegate.errors import InputError
 from tidegate.records.base import Value
@@ -39,7 +39,9 @@ class Block:
     """Rows that could not be cut into these columns."""
     notes: list[str] = field(default_factory=list)
     typed: dict[str, pa.Array] = field(default_factory=dict)
-    """The columns that the source holds as something other than text, as it holds them."""
+    """The columns as the source holds them, if it has types."""
+    gaps: Integers = field(default_factory=lambda: np.empty(0, np.int64))
+    """The lines of the rows that were left out because every cell is empty."""
 
 
 def empty(layout: FileLayout) -> Block:
@@ -49,31 +51,36 @@ def empty(layout: FileLayout) -> Block:
 def spans(layout: FileLayout) -> Iterator[Span]:
     """Parts of a file that workers can read apart from each other."""
     entry = FORMATS[layout.format]
-    return entry.code.divide(layout, SPAN_BYTES) if entry.is_divisible else iter([Span()])
+    return entry.code.divide(layout.stored(), SPAN_BYTES) if entry.is_divisible else iter([Span()])
 
 
 def read(layout: FileLayout, span: Span) -> Generator[Block, None, None]:
-    """Blank rows, and headers that come again where files were joined, are left out."""
-    for block in FORMATS[layout.format].code.read(layout, span, BLOCK_BYTES):
-        block.typed = {n: each for n, each in block.columns.items() if not _is_text(each.type)}
-        block.columns = {name: _as_text(column) for name, column in block.columns.items()}
+    """Empty rows, and headers that come again where files were joined, are left out."""
+    stored, entry = layout.stored(), FORMATS[layout.format]
+    for block in entry.code.read(stored, span, BLOCK_BYTES):
+        plain = {name: typed.plain(column) for name, column in block.columns.items()}
+        block.typed = plain if entry.is_typed else {}
+        block.columns = {name: typed.as_text(column) for name, column in plain.items()}
         _refuse_long_fields(layout, block)
         block.columns = {
             name: pc.utf8_trim_whitespace(column) for name, column in block.columns.items()
         }
-        headers = _rows_equal_to(block, ["" if n in layout.unnamed else n for n in layout.names])
-        if len(layout.names) == 1:
-            headers[:] = False
-        if headers.any():
-            block.notes.append(f"{layout.path}: skipped lines that repeat the header.")
-        keep = ~(headers | _rows_equal_to(block, [""] * len(layout.names)))
-        if not keep.all():
-            block.columns = {
-                name: pc.filter(column, keep) for name, column in block.columns.items()
-            }
-            block.typed = {name: pc.filter(column, keep) for name, column in block.typed.items()}
-            block.lines = block.lines[keep]
+        _keep_rows(stored, block)
+        for name, value in zip(layout.names[len(stored.names) :], layout.constants, strict=True):
+            block.columns[name] = pa.repeat(value or "", len(block.lines))
         yield block
+
+
+def _keep_rows(layout: FileLayout, block: Block) -> None:
+    is_header = _rows_equal_to(block, ["" if n in layout.unnamed else n for n in layout.names])
+    is_header &= len(layout.names) > 1
+    if is_header.any():
+        block.notes.append(f"{layout.path}: skipped lines that repeat the header.")
+    is_empty = _rows_equal_to(block, [""] * len(layout.names))
+    if not (keep := ~(is_header | is_empty)).all():
+        block.columns = {name: pc.filter(column, keep) for name, column in block.columns.items()}
+        block.typed = {name: pc.filter(column, keep) for name, column in block.typed.items()}
+        block.lines, block.gaps = block.lines[keep], block.lines[is_empty]
 
 
 def _rows_equal_to(block: Block, cells: list[str]) -> Mask:
@@ -94,18 +101,3 @@ def _refuse_long_fields(layout: FileLayout, block: Block) -> None:
                     f"{layout.place(block.lines[too_long][0], name)}: the field is over 1 MB, "
                     "which is the limit. Shorten it, or export the table without this column."
                 )
-
-
-def _is_text(type_: pa.DataType) -> bool:
-    held = type_.value_type if pa.types.is_dictionary(type_) else type_
-    return held in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
-
-
-def _as_text(column: pa.Array) -> pa.Array:
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
-    try:
-        return column.cast(pa.string()).fill_null("")
-    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
-        values = column.to_pylist()
-        return pa.array(["" if value is None else str(value) for value in values], pa.string())

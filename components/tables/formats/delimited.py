@@ -98,16 +98,27 @@ def _parse(layout: FileLayout, lines: bytes, first_line: int) -> tuple[Block, in
     starts = np.cumsum(heights) - heights
     good = _well_quoted(lines, separator, starts)
 
-    rows = int(is_row[:good].sum())
+    offsets = starts[:good][is_row[:good]]
+    columns = [column[: len(offsets)] for column in columns]
+    if len(columns) > 1 and (b"\n\n" in lines or lines.startswith(b"\n")):
+        # Arrow makes a row of empty cells of a blank line, which is no row at all.
+        is_written = np.diff(_line_starts(lines))[offsets] > 1
+        offsets, columns = offsets[is_written], [pc.filter(each, is_written) for each in columns]
     block = Block(
-        {name: column[:rows] for name, column in zip(layout.names, columns, strict=True)},
-        first_line + starts[:good][is_row[:good]],
+        dict(zip(layout.names, columns, strict=True)),
+        first_line + offsets,
         [
             _ragged(layout, first_line + int(starts[record.number - 1]), record)
             for record in ragged
             if record.number <= good and record.text.strip(f' \t"\x1a{separator}')
         ],
     )
+    if swallowed := _swallowed_rows(lines, separator, starts[: good + 1], len(columns)):
+        first, last = (first_line + offset for offset in swallowed)
+        block.notes.append(
+            f"{layout.path}: a quote on line {first} is closed on line {last}, so these lines are "
+            'one row. If they are separate rows, write each such quote as """", or remove it.'
+        )
     return block, int(starts[good]), good == len(starts) - 1 and starts[good] < total
 
 
@@ -166,6 +177,21 @@ def _well_quoted(lines: bytes, separator: str, starts: Integers) -> int:
             if not record.fullmatch(lines, offsets[starts[index]], offsets[starts[index + 1]]):
                 return int(index)
     return len(starts) - 1
+
+
+def _swallowed_rows(
+    lines: bytes, separator: str, starts: Integers, width: int
+) -> tuple[int, int] | None:
+    """The first and last line of a record that is well quoted, but reads as several whole rows."""
+    tall = np.flatnonzero(np.diff(starts) > 1)
+    each_line, between = lines.split(b"\n") if len(tall) else [], separator.encode()
+    for index in tall:
+        own = list(filter(None, each_line[starts[index] : starts[index + 1]]))
+        # A few lines of prose may have that many commas by chance, but not after a lone quote.
+        is_suspect = len(own) > 4 or b'"' in own[0].split(between)
+        if is_suspect and width > 1 and all(line.count(between) == width - 1 for line in own):
+            return int(starts[index]), int(starts[index + 1]) - 1
+    return None
 
 
 def _ragged(layout: FileLayout, line: int, record: csv.InvalidRow) -> BadRow:

@@ -5,7 +5,7 @@ import io
 import itertools
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from tidegate.components.tables import names
@@ -14,6 +14,8 @@ from tidegate.components.tables.formats.layout import FileLayout, Span, column_n
 from tidegate.components.tables.parsing import numbers
 from tidegate.config import Data
 from tidegate.errors import InputError
+from tidegate.records.dataset import MISSING_MARKERS
+from tidegate.wording import some
 
 SPACES = " "
 """As a separator: any run of spaces."""
@@ -21,6 +23,8 @@ SPACES = " "
 # In order of preference. A comma also turns up in numbers, and spaces everywhere.
 _SEPARATORS = ("\t", ";", "|", ",", SPACES)
 _SAMPLE_BYTES, _SAMPLE_RECORDS, _TITLE_RECORDS = 128 << 10, 200, 50
+# With fewer rows than this, it says little that one is unlike the others.
+_FEW_ROWS = 20
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
 
 
@@ -61,10 +65,21 @@ def describe(path: str, data: Data, expected: Collection[str]) -> FileLayout:
         if not rows and "\n" in cells[-1]:
             raise InputError(f"{path}, line {records[top].line}: a quote is not closed. Close it.")
         looks_headless = header is None and _resembles(cells, rows)
+    notes = [_skipped(path, records[:top])] if top else []
+    if _has_row_names(cells, rows):
+        cells = ["", *cells]
+        notes.append(f"{path}: the header lacks one name, so the first column names the rows.")
+    # Among rows to score, whether one gets an answer must not hang on the others.
+    if data.label is None or data.label in expected:
+        for extra in _more_headers(rows):
+            first_line = extra.next_line
+            notes.append(
+                f"{path}: skipped line {extra.line} as a second header, since nothing in it is "
+                f"like the rows below ({some(filter(None, extra.cells), 3)})."
+            )
     columns, unnamed = column_names(f"{path}, line {records[top].line}", _fitted(cells, rows))
-    notes = (_skipped(path, records[:top]),) if top else ()
     return FileLayout(
-        path, columns, unnamed, separator, encoding, first_line, looks_headless, notes
+        path, columns, unnamed, separator, encoding, first_line, looks_headless, tuple(notes)
     )
 
 
@@ -149,7 +164,49 @@ def _likely_header(records: list[_Record]) -> int:
     for index, record in enumerate(records[:_TITLE_RECORDS]):
         if fullest - (not record.cells[0]) <= record.filled <= width:
             return index
+        below = records[index + 1 :]
+        if _has_row_names(record.cells, below) and _resembles(below[0].cells, below[1:]):
+            return index
     return 0
+
+
+def _has_row_names(header: list[str], rows: list[_Record]) -> bool:
+    """R writes a name before each row, and none for them in the header."""
+    if not rows or any(len(row.cells) != len(header) + 1 for row in rows):
+        return False
+    first = [row.cells[0] for row in rows]
+    count_up = first == [str(number + 1) for number in range(len(rows))]
+    all_differ = len(set(first)) == len(first) >= _FEW_ROWS
+    return (count_up or all_differ) and any(row.cells[-1] for row in rows)
+
+
+def _more_headers(rows: list[_Record]) -> Iterator[_Record]:
+    """Survey tools put up to two lines of questions under the header, and loggers one of units."""
+    width = _usual_width(rows)
+    below = [row.cells for row in rows[2:] if len(row.cells) == width]
+    if len(below) < _FEW_ROWS:
+        return
+    seen = [set(column) for column in zip(*below, strict=True)]
+    for row in rows[:2]:
+        written = [
+            (cell, others)
+            for cell, others in zip(row.cells, seen, strict=False)
+            if cell.lower() not in MISSING_MARKERS
+        ]
+        if any(cell in others or _is_number(cell) for cell, others in written):
+            return
+        # A column of free text says nothing, since each of its values is new.
+        telling = sum(
+            len(others) <= len(below) / 10 or sum(map(_is_number, others)) > len(others) / 2
+            for _, others in written
+        )
+        if len(row.cells) != width or telling < 2:
+            return
+        yield row
+
+
+def _is_number(cell: str) -> bool:
+    return any(numbers.read(cell, mark) is not None for mark in numbers.MARKS)
 
 
 def _resembles(header: list[str], rows: list[_Record]) -> bool:
@@ -159,7 +216,7 @@ def _resembles(header: list[str], rows: list[_Record]) -> bool:
         return False
     below = zip(*(row.cells for row in rows if len(row.cells) == len(header)), strict=True)
     alike = [
-        numbers.read(cell, ".") is not None or numbers.read(cell, ",") is not None or cell in column
+        _is_number(cell) or cell in column
         for cell, column in zip(header, below, strict=False)
         if cell
     ]

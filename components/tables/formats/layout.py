@@ -2,11 +2,11 @@
 
 import dataclasses
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from tidegate.components.tables import names
-from tidegate.components.tables.formats import FORMATS, text
+from tidegate.components.tables.formats import FORMATS, folders, text
 from tidegate.config import Data
 from tidegate.errors import InputError
 
@@ -26,6 +26,25 @@ class FileLayout:
     looks_headless: bool = False
     notes: tuple[str, ...] = ()
     format: str = "delimited"
+    constants: tuple[str | None, ...] = ()
+    """The value, in every row, of each of the last of `names`, which the file itself does not
+    hold: what a folder's name says, or None for an optional column."""
+
+    def with_constants(self, values: Mapping[str, str | None]) -> "FileLayout":
+        return dataclasses.replace(
+            self, names=(*self.names, *values), constants=(*self.constants, *values.values())
+        )
+
+    @property
+    def absent(self) -> list[str]:
+        """The optional columns that the file lacks."""
+        added = zip(self.names[len(self.stored().names) :], self.constants, strict=True)
+        return [name for name, value in added if value is None]
+
+    def stored(self) -> "FileLayout":
+        """Without the constants."""
+        held = len(self.names) - len(self.constants)
+        return dataclasses.replace(self, names=self.names[:held], constants=())
 
     def place(self, line: int, column: str | None = None) -> str:
         where = f"{self.path}, {FORMATS[self.format].unit} {line}"
@@ -45,7 +64,10 @@ def sniff(path: str, data: Data, expected: Collection[str]) -> FileLayout:
     """`expected` are names that the header should have; they tell it from a title."""
     head = text.head(path)
     name = next(name for name, entry in FORMATS.items() if re.match(entry.signature, head))
-    return dataclasses.replace(FORMATS[name].code.describe(path, data, expected), format=name)
+    found = dataclasses.replace(FORMATS[name].code.describe(path, data, expected), format=name)
+    around = folders.columns_of(path, [*data.sources, *filter(None, [data.eval])], expected)
+    held = names.match(around, found.names)
+    return found.with_constants({key: value for key, value in around.items() if key not in held})
 
 
 def column_names(place: str, cells: Sequence[str]) -> tuple[tuple[str, ...], frozenset[str]]:

@@ -22,9 +22,25 @@ _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 def _open(path: str) -> Iterator[parquet.ParquetFile]:
     try:
         with files.open_read(path) as stream:
-            yield parquet.ParquetFile(stream)
+            # In nanoseconds, the year 9999 in one of Spark's timestamps would wrap round to 1816.
+            yield parquet.ParquetFile(stream, coerce_int96_timestamp_unit="us")
+    except RuntimeError as error:
+        if "py_extension_type" in str(error):
+            raise InputError(
+                f"{path}: a column has a pickled Python type, and reading it could run code. "
+                "Write the table again with plain types."
+            ) from None
+        raise _unreadable(path, error) from None
     except (pa.ArrowException, OSError) as error:
-        raise InputError(f"{path}: cannot be read as Parquet ({error}). Write it again.") from None
+        raise _unreadable(path, error) from None
+
+
+def _unreadable(path: str, error: Exception) -> InputError:
+    return InputError(
+        f"{path}: cannot be read as Parquet ({error}).\nIf the file is whole, it has something "
+        "newer than pyarrow 10, which TFX demands. Cast float16 columns to float32 and string_view "
+        "to string, leave out DuckDB's `parquet_version v2`, or export it as CSV."
+    )
 
 
 def describe(path: str, data: Data, expected: Collection[str]) -> FileLayout:

@@ -1,18 +1,25 @@
 """What each column of a table is, and so whether a model should read it."""
 
+import re
 from collections.abc import Collection
+from typing import Any
 
 import pyarrow as pa
 
 from tidegate.components.tables import column_types, names
+from tidegate.components.tables.column_types import category
 from tidegate.components.tables.inference import sample
 from tidegate.components.tables.inference.roles import ColumnSample, Role
 from tidegate.components.tables.inference.sample import TextSample
 from tidegate.components.tables.parsing import values
 from tidegate.config import Data, Feature
+from tidegate.config.dialect import Dialect
 from tidegate.errors import InputError
 from tidegate.seams.feature_types import FEATURE_TYPES
 from tidegate.wording import quote
+
+# What pandas calls its index once it has read it back from a file.
+_SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)*")
 
 
 def infer_features(data: Data) -> dict[str, Feature]:
@@ -21,11 +28,13 @@ def infer_features(data: Data) -> dict[str, Feature]:
 
 
 def features(data: Data, found: dict[str, Role]) -> dict[str, Feature]:
-    chosen = {name: Feature(type=role.type) for name, role in found.items() if role.type}
+    chosen = {
+        name: Feature(type=role.type, **role.settings) for name, role in found.items() if role.type
+    }
     if not chosen:
         reasons = "".join(f'\n  "{name}": {role.reason}' for name, role in list(found.items())[:10])
         raise InputError(
-            f"{data.train}: there is no column to learn from.{reasons}\n"
+            f"{data.place}: there is no column to learn from.{reasons}\n"
             "Add columns of numbers, categories or dates, or list yours under `features`."
         )
     return chosen
@@ -34,25 +43,58 @@ def features(data: Data, found: dict[str, Role]) -> dict[str, Feature]:
 def roles(drawn: TextSample, data: Data) -> dict[str, Role]:
     """Of every column that the config gives no other job, in the file's order."""
     jobs = [name for name in (data.label, data.key, data.weight, data.split_by) if name is not None]
-    spelt = names.match(jobs, drawn.layout.names)
+    taken = names.match(jobs, list(drawn.columns)).values()
+    ignored = names.match(data.ignore, list(drawn.columns)).values()
     found = {}
     for name, text in drawn.columns.items():
-        if name in drawn.lacking:
-            found[name] = Role("other", f"{drawn.lacking[name]} does not have it")
-        elif name not in spelt.values():
-            found[name] = role_of(name, text, drawn.rows, data.missing)
-            if name in drawn.layout.unnamed and found[name].kind == "identifier":
-                found[name] = Role("identifier", "a row index")
+        if name in ignored or (name in taken and name not in drawn.lacking):
+            continue
+        role = role_of(name, text, drawn.rows, data.missing, drawn.types.get(name), data)
+        if _is_index(name, role, drawn):
+            role = Role("identifier", "a row index")
+        elif name in drawn.lacking:
+            cure = f". To use it, list it as {{type: {role.type}, optional: true}}"
+            role = Role("other", f"{drawn.lacking[name]} does not have it{cure * bool(role.type)}")
+        found[name] = role
     return found
 
 
-def role_of(name: str, text: pa.Array, rows: int, missing: Collection[str] = ()) -> Role:
+def _is_index(name: str, role: Role, drawn: TextSample) -> bool:
+    """pandas and R write theirs first and with no name, whatever it holds. Parquet has it last."""
+    if name in drawn.layout.unnamed:
+        return role.kind == "identifier" or name == drawn.layout.names[0] or name in drawn.types
+    return _SAVED_INDEX.fullmatch(name) is not None
+
+
+def label_settings(drawn: TextSample, label: str) -> tuple[dict[str, Any], list[str]]:
+    """What to set in `data` so that no class is taken for a missing value, and what to say."""
+    if not category.na_seems_a_value(drawn.columns[label]):
+        return {}, []
+    warning = (
+        f'Took NA for a class of {quote(label)}. If it means "missing", remove '
+        "data.label_not_missing."
+    )
+    return {"label_not_missing": ("NA",)}, [warning]
+
+
+def role_of(
+    name: str,
+    text: pa.Array,
+    rows: int,
+    missing: Collection[str] = (),
+    source_type: pa.DataType | None = None,
+    dialect: Dialect | None = None,
+) -> Role:
     """`text` is a sample of a column that has `rows` values in all."""
+    if source_type is not None and pa.types.is_nested(source_type):
+        return Role("other", f"it is a {source_type}: flatten it into columns of single values")
     present = values.without_markers(text, missing).drop_null()
     distinct = present.unique()
     if not len(distinct):
         return Role("constant", "it has no values")
     if len(distinct) == 1 and len(present) == len(text):
         return Role("constant", f"it is always {quote(distinct[0].as_py())}")
-    column = ColumnSample(name, present, rows, is_complete=len(distinct) == len(text))
+    column = ColumnSample(
+        name, text, present, rows, len(distinct) == len(text), source_type, dialect or Dialect()
+    )
     return next(filter(None, (column_types.of(each).recognise(column) for each in FEATURE_TYPES)))

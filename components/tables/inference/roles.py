@@ -1,14 +1,20 @@
 """What a column is taken to be, and the sample that it is judged by."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tidegate.components.tables.formats import typed
+from tidegate.config.dialect import Dialect
 from tidegate.seams.feature_types import FEATURE_TYPES, ColumnType
 
 # With fewer values than this, it says little that they all differ.
 FEW = 20
+
+VERSION_WORDS = {"version", "ver", "release", "build", "firmware", "revision", "rev"}
 
 _PLACEHOLDERS = {"-", "--", "---", ".", "none", "nil", "unknown", "missing", "<na>", "\\n", "nat"}
 
@@ -22,6 +28,10 @@ class Role:
     placeholders: tuple[str, ...] = ()
     """Text among numbers or dates that seems to mean "missing"."""
     can_be_key: bool = False
+    settings: dict[str, Any] = field(default_factory=dict)
+    """What was decided about its reading, as keys of `features.NAME`."""
+    warning: str = ""
+    """For a decision that the user should look at."""
 
     @property
     def type(self) -> ColumnType | None:
@@ -33,12 +43,34 @@ class Role:
 @dataclass(frozen=True)
 class ColumnSample:
     name: str
+    text: pa.Array
     present: pa.Array
-    """Its text, without the missing values."""
+    """The text without the missing values."""
     rows: int
     """In all the training data."""
     is_complete: bool
     """Whether every row of the sample has a value of its own."""
+    source_type: pa.DataType | None
+    """None where the source has no types."""
+    dialect: Dialect
+
+    @property
+    def is_text(self) -> bool:
+        """Whether the spelling of a value is the source's own."""
+        return self.source_type is None or typed.is_text(self.source_type)
+
+    @property
+    def last_word(self) -> str:
+        words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", self.name)
+        return str(words[-1]).lower() if words else ""
+
+
+def all_match(text: pa.Array, pattern: str) -> bool:
+    return bool(pc.all(pc.match_substring_regex(text, pattern)).as_py())
+
+
+def matching(text: pa.Array, pattern: str) -> pa.Array:
+    return text.filter(pc.match_substring_regex(text, pattern))
 
 
 def mostly(kind: str, present: pa.Array, parsed: pa.Array, may_be_levels: bool) -> Role | None:

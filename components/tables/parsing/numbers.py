@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Mapping
 from typing import Literal
 
 import pyarrow as pa
@@ -16,6 +17,7 @@ MARKS: tuple[Mark, ...] = (".", ",")
 _PLAIN = r"^-?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 _MAY_BE_NUMBER = "^.{0,6}[0-9\uff10-\uff19]"
 _EITHER_WAY = r"^[^\d.,]*[1-9]\d{0,2}[.,]\d{3}[^\d.,eE]*(EUR)?$"
+TIME_SPAN = r"^(?:(?P<days>-?\d+) days?,? \+?)?(?P<h>\d\d?):(?P<m>\d\d):(?P<s>\d\d(?:\.\d+)?)$"
 _UNIT = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺%]|USD|EUR|GBP|CHF|JPY)"
 _DRESSED = re.compile(
     rf"(?P<bracket>\()?(?P<sign>[-+]?) ?(?:{_UNIT} ?(?P<inner>-?))?"
@@ -71,11 +73,15 @@ def parse_either_way(text: pa.Array) -> pa.Array:
     return pc.coalesce(pointed, parse(text, ","))
 
 
+def has_marks(text: pa.Array) -> bool:
+    """Most columns have neither mark, which their bytes tell far sooner than their values."""
+    characters = bytes(text.buffers()[2] or b"")
+    return b"." in characters or b"," in characters
+
+
 def evidence(text: pa.Array) -> Mark | None:
     """The decimal mark that these values show, if any can be read in one way only."""
-    # Most columns have neither mark, which their bytes tell far sooner than their values.
-    characters = bytes(text.buffers()[2] or b"")
-    if b"." not in characters and b"," not in characters:
+    if not has_marks(text):
         return None
     marked = pc.or_(pc.match_substring(text, "."), pc.match_substring(text, ","))
     candidates = text.filter(marked)
@@ -93,6 +99,28 @@ def evidence(text: pa.Array) -> Mark | None:
 def ambiguous(text: pa.Array) -> pa.Array:
     """Which values, like 1,234, are one number with a decimal comma and another without."""
     return pc.match_substring_regex(text, _EITHER_WAY).fill_null(False)
+
+
+def without_suffixes(text: pa.Array, factors: Mapping[str, float]) -> tuple[pa.Array, pa.Array]:
+    """Of 1.5K: the text 1.5, and the factor 1000."""
+    suffixes = "|".join(re.escape(suffix).replace("\\ ", " ") for suffix in factors)
+    parts = pc.extract_regex(text, f"(?s)^(?P<number>.*?) ?(?P<suffix>{suffixes}|)$")
+    number, suffix = parts.flatten()
+    return number, values.each(suffix, lambda each: factors.get(each, 1.0), pa.float64())
+
+
+def seconds(text: pa.Array) -> pa.Array | None:
+    """Of spans of time as pandas and Python write them. None unless that is what all values are."""
+    if not pc.all(pc.match_substring_regex(text[:32], TIME_SPAN), min_count=0).as_py():
+        return None
+    parts = pc.extract_regex(text, TIME_SPAN)
+    if parts.null_count > text.null_count or text.null_count == len(text):
+        return None
+    total = pa.repeat(0.0, len(text))
+    for part, size in zip(parts.flatten(), (86_400, 3600, 60, 1), strict=True):
+        amount = pc.if_else(pc.equal(part, ""), "0", part).cast(pa.float64())
+        total = pc.add(total, pc.multiply(amount, size))
+    return total
 
 
 def from_text(text: pa.Array) -> pa.Array:

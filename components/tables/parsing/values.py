@@ -1,7 +1,7 @@
 """What every type of column needs done to its text."""
 
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import pyarrow as pa
@@ -23,10 +23,14 @@ def each(text: pa.Array, convert: Callable[[str], Any], result: pa.DataType) -> 
     return pa.array(converted, result).take(coded.indices)
 
 
-def without_markers(text: pa.Array, also: Iterable[str] = ()) -> pa.Array:
-    """Null where the trimmed text says that a value is missing."""
+def without_markers(
+    text: pa.Array, also: Iterable[str] = (), keep: Collection[str] = ()
+) -> pa.Array:
+    """Null where the trimmed text says that a value is missing, unless it is one to `keep`."""
     markers = pa.array([*MISSING_MARKERS, *(marker.lower() for marker in also)])
     is_missing = pc.is_in(pc.ascii_lower(text), value_set=markers)
+    if kept := list(filter(None, keep)):
+        is_missing = pc.and_not(is_missing, pc.is_in(text, value_set=pa.array(kept)))
     return only(text, pc.invert(is_missing)) if pc.any(is_missing).as_py() else text
 
 

@@ -1,11 +1,20 @@
 """The settings in `data` that say how a table is spelt."""
 
-from typing import Literal
+import datetime
+from typing import Annotated, Any, Literal
 
-from pydantic import field_validator
+from pydantic import BeforeValidator, field_validator
 
 from tidegate.config.section import Section
 from tidegate.records.dataset import DateOrder
+
+
+def _as_written(value: Any) -> Any:
+    """YAML makes a number of -999, and a date of 9999-12-31."""
+    return str(value) if type(value) in (int, float, datetime.date) else value
+
+
+Spellings = tuple[Annotated[str, BeforeValidator(_as_written)], ...]
 
 
 class Dialect(Section):
@@ -16,11 +25,13 @@ class Dialect(Section):
     encoding: str | None = None
     """The text encoding, such as `cp1251`, if it is not UTF-8, UTF-16 or Windows-1252."""
     decimal: Literal[".", ","] | None = None
-    """The decimal mark, for files whose numbers could be read either way."""
+    """The decimal mark of every number in text. By default each column shows its own."""
     date_order: DateOrder | None = None
-    """The order of day, month and year, for columns that do not settle it."""
-    missing: tuple[str, ...] = ()
+    """The order of day, month and year in every date. By default each column shows its own."""
+    missing: Spellings = ()
     """More spellings of a missing number or date, such as `["-", "-999"]`."""
+    label_not_missing: Spellings | None = None
+    """Classes that are spelt like a missing value, such as `[NA]`."""
 
     @field_validator("separator")
     @classmethod

@@ -1,13 +1,15 @@
 """The `features` section."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 from typing_extensions import Self
 
 from tidegate.config import expression
+from tidegate.config.dialect import Spellings
 from tidegate.config.section import Section
+from tidegate.records.dataset import Column, DateOrder
 from tidegate.seams.feature_types import FEATURE_TYPES, ColumnType
 
 # Every bucket has weights of its own, which every training step updates.
@@ -25,6 +27,22 @@ class Feature(Section):
     expression: str | None = None
     """For a number: arithmetic on columns, such as `gain - loss`. A result that is not finite
     counts as missing."""
+    optional: bool = False
+    """Whether a file may lack the column, as older ones do. It is then missing in their rows."""
+    missing: Spellings | None = None
+    """For a number or a date: more spellings of a missing value, such as `[-999]`."""
+    decimal: Literal[".", ","] | None = None
+    """For a number: its decimal mark, in place of `data.decimal`."""
+    suffixes: dict[Annotated[str, Field(min_length=1)], float] | None = None
+    """For a number: what may follow it, and what each multiplies it by, such as `{K: 1000}` or
+    `{kg: 1}`."""
+    date_order: DateOrder | None = None
+    """For a date: its order of day, month and year, in place of `data.date_order`."""
+    not_missing: Spellings | None = None
+    """For a category: values that are spelt like a missing one, such as `[NA]`. By default that is
+    `NA` among two-letter codes, and `[]` says that there are none."""
+    verbatim: bool | None = None
+    """For a category: keep `3.0` apart from `3`, and `TRUE` from `true`."""
 
     @model_validator(mode="before")
     @classmethod
@@ -56,15 +74,35 @@ class Feature(Section):
                     )
         return self
 
+    def applied_to(self, column: Column) -> Column:
+        """With those of these settings that say how a column is read."""
+        given = self.model_dump(include=set(Column.model_fields), exclude_defaults=True)
+        if given.keys() & {"decimal", "date_order", "not_missing"}:
+            given["is_fixed"] = True
+        return column.model_copy(update=given)
+
+
+def columns(features: Mapping[str, Feature]) -> tuple[Column, ...]:
+    """The columns of the file that these features read, each with its settings.
+
+    A column that is no feature itself has the settings of the expressions that read it.
+    """
+    found = {name: Column(name=name, type=type_) for name, type_ in raw_columns(features).items()}
+    plain = {name for name, feature in features.items() if not feature.expression}
+    for name, feature in features.items():
+        read = set(expression.columns(feature.expression)) - plain if feature.expression else {name}
+        found.update({each: feature.applied_to(found[each]) for each in read})
+    return tuple(found.values())
+
 
 def raw_columns(features: Mapping[str, Feature]) -> dict[str, ColumnType]:
     """The columns of the file that these features read, each with its type."""
-    columns: dict[str, ColumnType] = {}
+    types: dict[str, ColumnType] = {}
     for name, feature in features.items():
         for column in expression.columns(feature.expression) if feature.expression else (name,):
-            if columns.setdefault(column, feature.type) != feature.type:
+            if types.setdefault(column, feature.type) != feature.type:
                 raise ValueError(
                     f'features: an expression reads "{column}", which is not a number. '
                     "Make it one, or take it out of the expression."
                 )
-    return columns
+    return types

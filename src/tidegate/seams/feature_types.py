@@ -26,12 +26,18 @@ class FeatureType(Entry):
 # The order is that of the columns in the packed features.
 FEATURE_TYPES: Final = {
     "number": FeatureType(
-        "number", is_float=True, settings=("buckets", "expression"), spelling=r"0|-?[1-9][0-9]*"
+        "number",
+        is_float=True,
+        settings=("buckets", "expression", "missing", "decimal", "suffixes"),
+        spelling=r"0|-?[1-9][0-9]*",
     ),
     "date": FeatureType(
-        "date", spelling=r"[0-9]{4}-[0-9]{2}-[0-9]{2}", slice_length=len("2024-03")
+        "date",
+        spelling=r"[0-9]{4}-[0-9]{2}-[0-9]{2}",
+        slice_length=len("2024-03"),
+        settings=("missing", "date_order"),
     ),
-    "category": FeatureType("category", settings=("hash",)),
+    "category": FeatureType("category", settings=("hash", "not_missing", "verbatim")),
 }
 
 if TYPE_CHECKING:

@@ -65,7 +65,9 @@ def check(train, types=TYPES, **settings):
     return survey(Config(name="test", data=data, features=types))
 
 
-def to_score(source, types=TYPES, key=None, trained_order=None, **settings):
-    columns = [Column(name=n, type=t, date_order=trained_order) for n, t in types.items()]
+def to_score(source, types=TYPES, key=None, trained_order=None, kept=(), **settings):
+    columns = [
+        Column(name=n, type=t, date_order=trained_order, not_missing=kept) for n, t in types.items()
+    ]
     data = Data(train="unread", **{"label": "churn", **settings})
     return pa.Table.from_batches(reader.batches(str(source), data, columns, key)).to_pydict()

@@ -106,7 +106,9 @@ def test_spans_cover_each_row_once_with_its_line(quoted_at, tmp_path, monkeypatc
 def test_evidence_far_down_a_file_settles_its_top(tmp_path, monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 100)
     content = "x;day;land\n" + "1.234;1/2/2024;NA\n" * 50 + "0,5;13/2/2024;DE\n"
-    found = to_score(write(tmp_path, content), {"x": "number", "day": "date", "land": "category"})
+    found = to_score(
+        write(tmp_path, content), {"x": "number", "day": "date", "land": "category"}, kept=None
+    )
     assert [values[0] for values in found.values()] == [1234, "2024-02-01", "NA"]
 
 

@@ -1,13 +1,14 @@
 """The role of each column, and columns that give the label away."""
 
 import random
+from unittest.mock import ANY
 
 import numpy as np
 import pyarrow as pa
 import pytest
 from sklearn import datasets
 
-from tests.components.tables.bench import write
+from tests.components.tables.bench import check, write
 from tidegate.components.tables.formats import blocks
 from tidegate.components.tables.inference import infer, leaks, sample
 from tidegate.config import Data
@@ -62,6 +63,69 @@ def test_roles(name, make, kind):
     rng = random.Random(0)
     text = pa.array([make(n, rng) for n in range(ROWS)])
     assert infer.role_of(name, text, ROWS).kind == kind
+
+
+def version(n, rng):
+    return f"{1 + n % 2}.{1 + n % 12}.{10 + n % 7}"
+
+
+def takings(n, rng):
+    return "-" if n % 5 < 3 else f"${rng.uniform(1, 900):.1f}{'KM'[n % 2]}"
+
+
+@pytest.mark.parametrize(
+    ("name", "make", "type_", "settings", "warns"),
+    [
+        ("x", among("012.3", "045.10", "045.1", "310.0"), "category", {"verbatim": True}, False),
+        ("icd_code", among("250", "250.0", "401.9"), "category", {"verbatim": True}, False),
+        ("x", among("012.3", "045.1", "310.0"), "number", {}, False),
+        ("x", version, "category", {}, False),
+        ("app version", among("15.2.10", "16.1.11"), "category", {}, False),
+        ("x", among("15.2.10", "3.1.11"), "date", {"date_order": "dmy"}, False),
+        ("x", among("NA", "EU", "APAC"), "category", {"not_missing": ["NA"]}, True),
+        ("x", among("NA", "red", "blue"), "category", {}, False),
+        ("x", takings, "number", {"missing": ["-"], "suffixes": ANY}, False),
+        ("x", lambda n, rng: f"{n % 50} kg", "number", {"suffixes": {"kg": 1}}, False),
+        ("x", lambda n, rng: f"{n % 50} {['kg', 'lb'][n % 3 > 0]}", None, {}, False),
+        ("seat", lambda n, rng: f"{n % 30}{'AB'[n % 7 > 3]}", "category", {}, False),
+        ("x", but(amount, 10, "-999"), "number", {"missing": ["-999"]}, True),
+        ("x", but(amount, 10, "9999"), "number", {}, True),
+        ("x", among("-99", "-80", "-120", "50"), "number", {}, False),
+        (
+            "x",
+            but(among("2024-03-09"), 10, "0000-00-00"),
+            "date",
+            {"missing": ["0000-00-00"]},
+            True,
+        ),
+        ("x", but(among("2024-03-09"), 10, "9999-12-31"), "date", {}, True),
+        ("x", among("1.250", "0,5"), "number", {"decimal": ","}, False),
+        ("x", among("1.250", "0.5"), "number", {}, False),
+    ],
+)
+def test_what_was_decided_is_a_setting_that_reads_the_column(
+    name, make, type_, settings, warns, tmp_path
+):
+    rng = random.Random(0)
+    cells = [make(n, rng) for n in range(ROWS)]
+    role = infer.role_of(name, pa.array(cells), ROWS)
+    assert (role.type, role.settings, bool(role.warning)) == (type_, settings, warns)
+    if type_:
+        rows = "".join(f"{n};{cell};{n % 2}\n" for n, cell in enumerate(cells))
+        path = write(tmp_path, f"n;x;churn\n{rows}")
+        assert (
+            check(path, {"x": {"type": type_, **role.settings}}, separator=";").rows["train"]
+            == ROWS
+        )
+
+
+def test_a_column_that_only_later_files_have_is_named_with_its_cure(tmp_path):
+    write(tmp_path, "x,y\n1,a\n2,b\n", "1.csv")
+    write(tmp_path, "X,new,y\n1,0.5,a\n2,1.5,b\n", "2.csv")
+    data = Data(train=str(tmp_path), label="y")
+    found = infer.roles(sample.draw(data), data)
+    assert list(found) == ["x", "new"]
+    assert "1.csv does not have it" in found["new"].reason and "optional" in found["new"].reason
 
 
 def test_features_leave_out_columns_with_another_job_or_that_eval_lacks(tmp_path):

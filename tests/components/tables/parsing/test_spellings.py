@@ -204,7 +204,7 @@ def test_numbers(cells, separator, settings, expected, tmp_path):
 
 def test_another_column_settles_the_decimal_mark(tmp_path):
     path = write(tmp_path, "a;b\n1.234;0,5\n")
-    found = to_score(path, {"a": "number", "b": "number"}, decimal=".")
+    found = to_score(path, {"a": "number", "b": "number"})
     assert found == {"a": [1234], "b": [0.5]}
 
 
@@ -218,7 +218,7 @@ def test_a_number_that_could_be_either_is_not_guessed(text, separator, tmp_path)
     ("cells", "settings", "expected"),
     [
         (["09.03.2024", "13.03.2024"], {}, ["2024-03-09", "2024-03-13"]),
-        (["3/9/2024", "3/13/2024"], {"date_order": "dmy"}, ["2024-03-09", "2024-03-13"]),
+        (["3/9/2024", "3/13/2024"], {}, ["2024-03-09", "2024-03-13"]),
         (["3/9/2024"], {"date_order": "mdy"}, ["2024-03-09"]),
         (['"March 9th, 2024"', "9th March 2024"], {}, ["2024-03-09", "2024-03-09"]),
         (["3/3/2024", "NA"], {}, ["2024-03-03", None]),
@@ -257,7 +257,10 @@ def test_training_data_settles_dates_for_eval_data_and_says_so(tmp_path):
     ],
 )
 def test_categories(cells, expected, tmp_path):
-    assert column(tmp_path, cells, "category") == expected
+    rows = [{"n": str(n), "x": cells[n % len(cells)], "churn": "ab"[n % 2]} for n in range(60)]
+    splits, _ = prepare(write(tmp_path, as_csv(rows)), {"n": "number", "x": "category"})
+    read = {row["n"]: row["x"] for row in itertools.chain(*splits.values())}
+    assert [read[n] for n in range(len(cells))] == expected
 
 
 def test_a_column_has_one_type_in_all_files(tmp_path):
