@@ -24,7 +24,8 @@ from tidegate.components.publishing.release import Release, ReleaseRequest, rele
 from tidegate.components.publishing.serving import Serving
 from tidegate.records import seen_rows
 from tidegate.records.dataset import split_folder
-from tidegate.records.evaluation import Evaluation
+from tidegate.records.evaluation import Evaluation, Standing
+from tidegate.records.refit import REFIT_FOLDER, Refit
 
 
 @component
@@ -40,14 +41,19 @@ def Pusher(
 ) -> None:
     asked, outcome = ReleaseRequest.model_validate_json(request), Release(status="refused")
     if model_utils.is_model_blessed(blessing):
-        measured = Evaluation.load(evaluation.uri).metrics if evaluation else {}
+        refit = Refit.find(model.uri)
+        refit = refit if refit and not refit.problem else None
+        learnt_eval = bool(refit and refit.learnt_eval)
+        seen = seen_rows.learnt_from(examples.uri, learnt_eval) if examples else None
+        metrics = Evaluation.load(evaluation.uri).metrics if evaluation else {}
+        measured = path_utils.serving_model_dir(model.uri)
         outcome = release(
             asked,
-            model=path_utils.serving_model_dir(model.uri),
+            model=os.path.join(model.uri, REFIT_FOLDER) if refit else measured,
             statistics=os.path.join(split_folder(statistics.uri, "train"), "FeatureStats.pb"),
             compared_with=baseline.get_int_custom_property(VERSION) or None,
-            facts={"metrics": measured},
-            records=[seen_rows.learnt_from(examples.uri) if examples else None],
+            facts={"metrics": metrics, "refit": bool(refit)},
+            records=[seen, Standing.find(blessing.uri)],
         )
     outcome.save(pushed_model.uri)
     pushed_model.set_int_custom_property("pushed", int(outcome.status == "pushed"))
