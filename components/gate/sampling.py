@@ -36,7 +36,7 @@ def answer_sample(
             with suppress(CannotScoreError, *scoring.BROKEN_EXPORT):
                 feeds = scoring.open_served(folder, searched)[0].feeds
                 wanted, parts = {dataset.label, *(feed.source for feed in feeds)}, []
-                for batch in _sample(split, wanted, labels.width, most):
+                for batch in sample(split, wanted, labels.width, most):
                     scores = model.score({f.name: f.convert(batch[f.source]) for f in feeds})
                     parts.append(labels.mark(scores, batch[dataset.label], model.manifest))
                 if parts:
@@ -53,7 +53,7 @@ def _labels(dataset: Dataset, splits: Sequence[Split], most: int, manifest: Mani
     return target_of(dataset).code.labels_of(as_eval, manifest, None)
 
 
-def _sample(
+def sample(
     split: EvalSplit, wanted: Collection[str], width: int, most: int
 ) -> Iterator[dict[str, Values]]:
     """The first examples of a few shards, evenly spaced."""
