@@ -67,8 +67,9 @@ def preprocessing_fn(inputs: Features, table: Settings) -> Features:
     owners, slots = _slots(table)
     floats, texts = _values(inputs, table)
     numbers = _finite(floats)
-    categories, is_marker = _categories(texts)
-    cuts = [table.features[name].buckets or () for name in owners[: numbers.shape[1]]]
+    features = [table.features[name] for name in owners]
+    cuts = [feature.buckets or () for feature in features[: numbers.shape[1]]]
+    categories, is_marker = _categories(texts, [each.verbatim for each in features[len(cuts) :]])
     codes = tf.concat([_number_codes(numbers, cuts), categories], axis=1)
     is_marker = tf.pad(is_marker, [[0, 0], [numbers.shape[1], 0]])
 
@@ -134,14 +135,18 @@ def _fingerprint(text: tf.Tensor | str) -> tf.Tensor:
     return tf.strings.to_hash_bucket_fast(text, 1 << CODE_BITS)
 
 
-def _categories(texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+def _categories(texts: tf.Tensor, verbatim: Sequence[bool]) -> tuple[tf.Tensor, tf.Tensor]:
     """The fingerprint of each cleaned value, and whether it is spelt like a missing one."""
     # Work on strings is slow, and a batch has few distinct ones.
     distinct, places = tf.unique(tf.reshape(texts, [-1]))
     places = tf.reshape(places, [tf.shape(texts)[0], texts.shape[1]])
     values = cleaned(distinct)
     is_marker = tf.reduce_any(tf.equal(tf.strings.lower(values)[:, None], MISSING_MARKERS), axis=1)
-    return tf.gather(_fingerprint(values), places), tf.gather(is_marker, places)
+    codes = tf.gather(_fingerprint(values), places)
+    if any(verbatim):
+        trimmed = tf.strings.regex_replace(distinct, spellings.PADDING, "")
+        codes = tf.where(verbatim, tf.gather(_fingerprint(trimmed), places), codes)
+    return codes, tf.gather(is_marker, places)
 
 
 def cleaned(categories: tf.Tensor) -> tf.Tensor:

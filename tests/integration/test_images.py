@@ -62,8 +62,8 @@ def test_predict_and_the_c_loader_agree_with_the_gate(fashion, fashion_eval):
     assert np.mean(right) == pytest.approx(result["metrics"]["accuracy"], abs=1e-3)
 
     alone = smoke_test.check(result["export"], {"image": pairs[0][0]})
-    assert alone.label == rows[0]["prediction"]
-    assert max(alone.probabilities) == pytest.approx(float(rows[0]["confidence"]), abs=1e-4)
+    assert alone["label"] == rows[0]["prediction"]
+    assert max(alone["probabilities"]) == pytest.approx(float(rows[0]["confidence"]), abs=1e-4)
 
 
 @pytest.fixture(scope="module")

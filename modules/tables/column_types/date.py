@@ -13,15 +13,18 @@ from tidegate.records.dataset import Column, DateOrder
 
 CALENDAR = ("month", "day", "weekday", "hour", "days since 1970")
 
+_DAY_LENGTH = len("2024-03-09")
 _ISO = r"(?s)^(\d{4})-(\d\d)-(\d\d)(?:T(\d\d).*)?$"
 
 
 def serve(raw: tf.Tensor, column: Column) -> tf.Tensor:
-    if column.missing:
-        text = tf.strings.lower(tf.strings.regex_replace(raw, spellings.PADDING, ""))
-        is_missing = tf.equal(text[:, tf.newaxis], [each.lower() for each in column.missing])
-        raw = tf.where(tf.reduce_any(is_missing, axis=1), "", raw)
-    return to_iso(raw, column.date_order)
+    iso = to_iso(raw, column.date_order)
+    if not column.missing:
+        return iso
+    # A day that stands for none, such as 9999-12-31, does so however it is spelt.
+    days = tf.strings.substr(to_iso(tf.constant(column.missing), column.date_order), 0, _DAY_LENGTH)
+    is_missing = tf.equal(tf.strings.substr(iso, 0, _DAY_LENGTH)[:, tf.newaxis], days)
+    return tf.where(tf.reduce_any(is_missing, axis=1), "", iso)
 
 
 def slots(name: str, feature: Feature) -> list[Slot]:
