@@ -22,7 +22,8 @@ def decode(batches: Iterable[list[bytes]], columns: Sequence[Column]) -> Iterato
 
     That decoder builds a protocol buffer of each record; TensorFlow's parser does not.
     """
-    parse, schema = _parser(tuple(columns)), arrow_schema(columns)
+    parse = _parser(tuple((column.name, FEATURE_TYPES[column.type].is_float) for column in columns))
+    schema = arrow_schema(columns)
     for batch in batches:
         numbers, joined, ends, offsets = parse(np.array(batch, dtype=object))
         buffers = [None, pa.py_buffer(ends), pa.py_buffer(joined)]
@@ -37,9 +38,9 @@ def decode(batches: Iterable[list[bytes]], columns: Sequence[Column]) -> Iterato
 
 
 @functools.lru_cache(maxsize=4)
-def _parser(columns: tuple[Column, ...]) -> Callable[..., Any]:
+def _parser(columns: tuple[tuple[str, bool], ...]) -> Callable[..., Any]:
     """Gives all numbers, and all text, end to end: a Python object for each value costs more."""
-    dtypes = [tf.float32 if FEATURE_TYPES[c.type].is_float else tf.string for c in columns]
+    dtypes = [tf.float32 if is_float else tf.string for _, is_float in columns]
     with tf.Graph().as_default() as graph:
         records = tf.compat.v1.placeholder(tf.string, [None])
         parsed = tf.raw_ops.ParseExampleV2(
@@ -51,7 +52,7 @@ def _parser(columns: tuple[Column, ...]) -> Callable[..., Any]:
             dense_keys=[],
             dense_defaults=[],
             dense_shapes=[],
-            ragged_keys=[column.name for column in columns],
+            ragged_keys=[name for name, _ in columns],
             ragged_value_types=dtypes,
             ragged_split_types=[tf.int64] * len(columns),
         )
