@@ -4,10 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from tidegate.metrics import MetricName
-
 Share = Annotated[float, Field(ge=0, le=1)]
-Metric = MetricName
 
 
 class Section(BaseModel):
