@@ -48,7 +48,8 @@ def Evaluator(
         beam_jobs.factory(beam_pipeline),
     )
     files.write(os.path.join(blessing.uri, "BLESSED" if result.passed else "NOT_BLESSED"), "")
-    Standing(metrics=result.metrics, shortfall=result.shortfall).save(blessing.uri)
+    standing = Standing(metrics=result.metrics, split=result.split, shortfall=result.shortfall)
+    standing.save(blessing.uri)
     blessing.set_int_custom_property("blessed", int(result.passed))
     for role, artifact in [("current", model), *([("baseline", baseline)] if is_served else [])]:
         blessing.set_string_custom_property(f"{role}_model", artifact.uri)

@@ -11,12 +11,15 @@ from tidegate.components.gate.figures import ROUNDING, apart, digits, plain
 from tidegate.config.gate import Gate
 from tidegate.metrics import METRICS, estimate_each
 from tidegate.metrics.estimates import Difference, Estimate
-from tidegate.records.evaluation import Check, Shortfall, Standing
+from tidegate.records.evaluation import Check, Shortfall, SplitKind, Standing
 from tidegate.targets import Answers, Labels
 
 Mask = npt.NDArray[np.bool_]
 
 _FEWEST_COMPARED = 30
+# With more of the eval examples new than this, the served model has not learnt their days.
+_MOSTLY_NEW = 0.9
+_LEAST_SHARE_OF_LEAD = 1 / 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,6 +54,7 @@ def compare(
     served: Answers,
     fair: Mask | None,
     standing: Standing | None,
+    split: SplitKind,
 ) -> Comparison:
     where, too_few = "", fair is not None and not fair.any()
     if fair is not None and not (too_few or fair.all()):
@@ -64,22 +68,31 @@ def compare(
             if name == gate.metric:
                 decisive = new, old
     if too_few:
-        return _without_fair_rows(gate, *decisive, standing)
+        found = _without_fair_rows(gate, *decisive, standing)
+    else:
+        found = dataclasses.replace(
+            paired(gate, *decisive, standing, where),
+            answers=served,
+            scores=scores,
+            differences=differences,
+        )
+    if found.passed:
+        return found
 
-    found = paired(gate, *decisive, standing, where)
+    is_split_anew = standing and split not in ("random", standing.split)
+    if is_split_anew and fair is not None and fair.mean() < _MOSTLY_NEW:
+        blind, _ = METRICS[gate.metric].blind_guess(candidate, labels)
+        check = _check_lead(gate, decisive[0].value, decisive[1].value, blind, split)
+        return dataclasses.replace(found, checks=(check,), shortfall=None)
     low, high = differences[gate.metric].interval
+    if gate.confidence or too_few or not low <= 0 <= high:
+        return found
     doubt = (
         f"The drop may be chance: on {len(served):,} eval examples, the 95% interval of the "
         f"difference is {low:+.4f} to {high:+.4f}. More eval data would tell, and gate.confidence "
         "lets such a drop pass."
     )
-    return dataclasses.replace(
-        found,
-        warnings=(doubt,) if low <= 0 <= high and not (found.passed or gate.confidence) else (),
-        answers=served,
-        scores=scores,
-        differences=differences,
-    )
+    return dataclasses.replace(found, warnings=(doubt,))
 
 
 def paired(
@@ -108,6 +121,26 @@ def _without_fair_rows(
         found = _add_up(gate, check, new.value, released, earlier, variance)
     warning = "Too few eval examples are new to both models for a fair comparison side by side."
     return dataclasses.replace(found, warnings=(warning,))
+
+
+def _check_lead(gate: Gate, candidate: float, served: float, blind: float, split: str) -> Check:
+    """For the first run after data.split_by is set. Even the rows that the served model has not
+    seen are of days or groups that it has, so only a gross loss can be told from that advantage."""
+    metric, bar = METRICS[gate.metric], blind + (served - blind) * _LEAST_SHARE_OF_LEAD
+    passed = metric.drop(candidate, bar) <= ROUNDING
+    sentence = (
+        f"{metric.title} is {candidate:.4f}, against {served:.4f} for the version in service, "
+        f"which was not split by {split} and so has learnt from the eval examples' own {split}s. "
+        f"For that reason the bar is {bar:.4f}, a third of its lead over guessing."
+    )
+    return Check(
+        kind="comparison",
+        passed=passed,
+        sentence=sentence,
+        metric=gate.metric,
+        value=candidate,
+        threshold=bar,
+    )
 
 
 def check_drop(

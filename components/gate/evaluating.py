@@ -54,7 +54,7 @@ def evaluate(
     columns = {by: (scored.slice_columns[s], split.types.get(s)) for by, s in sources.items()}
     answers, obstacle = (scored.candidate, scored.served), obstacle or scored.obstacle
     tables = [slices.tabulate(each, columns, *answers, labels, fair) for each in gate.slices]
-    result = judging.decide(gate, labels, *answers, obstacle, tables, fair, standing)
+    result = judging.decide(gate, labels, *answers, obstacle, tables, fair, standing, split.kind)
 
     warnings = [*labels.warnings("The model", manifest), *result.warnings, *warnings]
     if served and skip_comparison:

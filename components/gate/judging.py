@@ -7,7 +7,7 @@ from tidegate.components.gate import comparison, verdict
 from tidegate.config.gate import Gate
 from tidegate.errors import InputError
 from tidegate.metrics import METRICS
-from tidegate.records.evaluation import Evaluation, SliceTable, Standing
+from tidegate.records.evaluation import Evaluation, SliceTable, SplitKind, Standing
 from tidegate.targets import Answers, Labels
 
 
@@ -33,6 +33,7 @@ def decide(
     slices: Sequence[SliceTable] = (),
     fair: comparison.Mask | None = None,
     standing: Standing | None = None,
+    split: SplitKind = "random",
 ) -> Evaluation:
     """`obstacle` says why a served model gave no answers, and `fair` on which examples to compare
     it, if not on all."""
@@ -48,7 +49,7 @@ def decide(
     if obstacle:
         checks.append(verdict.cannot_compare(obstacle))
     elif served:
-        compared = comparison.compare(gate, labels, candidate, served, fair, standing)
+        compared = comparison.compare(gate, labels, candidate, served, fair, standing, split)
     checks += compared.checks
     warnings = list(compared.warnings)
     for slicing, table in zip(gate.slices, slices, strict=True):
@@ -62,6 +63,7 @@ def decide(
         warnings=tuple(warnings),
         checks=tuple(checks),
         size=len(candidate),
+        split=split,
         metric=gate.metric,
         metrics=scores,
         intervals=intervals,

@@ -15,6 +15,7 @@ from tidegate.components.examples.decoding import decode
 from tidegate.components.tables import names
 from tidegate.components.tables.parsing import numbers
 from tidegate.records.dataset import IMAGE_FILE, Column, Dataset
+from tidegate.records.evaluation import SplitKind
 from tidegate.seams.data_kinds import DATA_KINDS
 from tidegate.seams.feature_types import ColumnType
 
@@ -39,6 +40,10 @@ class EvalSplit:
     @property
     def payload(self) -> str | None:
         return DATA_KINDS[self.dataset.kind].payload
+
+    @property
+    def kind(self) -> SplitKind:
+        return "date" if self.dataset.by_time else "group" if self.dataset.grouped else "random"
 
     @property
     def types(self) -> dict[str, ColumnType]:

@@ -7,6 +7,9 @@ from pydantic import ConfigDict
 from tidegate.metrics.estimates import Difference, Interval
 from tidegate.records.base import Record, Value
 
+SplitKind = Literal["random", "date", "group"]
+"""How the eval examples were set apart from the others."""
+
 
 class _OfBothModels(Value):
     """Stored JSON, and programs written against the release, call the served model `incumbent`."""
@@ -118,6 +121,7 @@ class Standing(Record):
 
     metrics: dict[str, float]
     """At release, on examples that the measured model had not learnt from."""
+    split: SplitKind = "random"
     shortfall: Shortfall | None = None
 
 
@@ -132,6 +136,7 @@ class Evaluation(Record, _OfBothModels):
 
     size: int = 0
     """How many eval examples were scored."""
+    split: SplitKind = "random"
     metric: str = "accuracy"
     """The one that the comparison is about."""
     positive: str | None = None

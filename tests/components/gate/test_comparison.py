@@ -19,10 +19,12 @@ def wrong_on(rows):
     return answers(CLASSES, ACTUAL, np.float32([[0.8, 0.2], [0.2, 0.8]])[predicted])
 
 
-def decide(candidate, served, unseen=None, standing=None, **settings):
+def decide(candidate, served, unseen=None, standing=None, split="random", **settings):
     gate = Gate(**settings)
     fair = None if unseen is None else comparison.fair_rows(gate, CLASSES, candidate, unseen)
-    return judging.decide(gate, CLASSES, candidate, served, fair=fair, standing=standing)
+    return judging.decide(
+        gate, CLASSES, candidate, served, fair=fair, standing=standing, split=split
+    )
 
 
 def standing_of(result):
@@ -57,6 +59,23 @@ def test_to_match_a_model_on_its_own_training_rows_is_enough():
     standing, none = Standing(metrics={"accuracy": 0.99}), np.zeros(1000, bool)
     assert decide(wrong_on(np.s_[::5]), wrong_on(np.s_[::4]), none, standing).passed
     assert not decide(wrong_on(np.s_[::4]), wrong_on(np.s_[::5]), none).passed
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "new_rows", "every", "passes"),
+    [
+        ("random", "date", 200, 3, True),
+        ("random", "group", 0, 3, True),
+        ("random", "date", 200, 2, False),
+        ("random", "date", 950, 3, False),
+        ("date", "date", 200, 3, False),
+        ("date", "random", 200, 3, False),
+    ],
+)
+def test_a_model_that_knows_the_eval_days_bars_only_a_gross_loss(was, now, new_rows, every, passes):
+    standing, unseen = Standing(metrics={"accuracy": 0.8}, split=was), np.arange(1000) < new_rows
+    result = decide(wrong_on(np.s_[::every]), wrong_on(np.s_[::5]), unseen, standing, now)
+    assert result.checks[-1].passed == passes
 
 
 @pytest.mark.parametrize("confidence", [0.9, 0.95, 0.99])
