@@ -1,13 +1,14 @@
 """A table's files as three splits of tf.Example, in two Beam jobs.
 
 The first reads and counts. Once the driver has checked the counts and fixed the classes and the
-cut, the second writes the shards.
+cut, the second writes the shards. With `data.window`, one more comes first, to find the dates.
 """
 
 import itertools
 import os
 import uuid
 from collections import Counter
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from tidegate import files
@@ -15,11 +16,14 @@ from tidegate.components.examples import encoding, shards
 from tidegate.components.examples.settings import ExampleSettings
 from tidegate.components.parallel import beam_jobs, threads
 from tidegate.components.tables.splitting import bad_rows, counting, spills, split_plan
-from tidegate.components.tables.splitting.counting import FilePart, Ingestion, PartCounts
+from tidegate.components.tables.splitting.counting import UNDATED, PartCounts
+from tidegate.components.tables.splitting.cut import Sketch, moment
+from tidegate.components.tables.splitting.ingestion import FilePart, Ingestion
 from tidegate.components.tables.splitting.spills import ShardPlan, Spill
 from tidegate.components.tables.splitting.split_plan import SplitPlan
 from tidegate.errors import InputError
-from tidegate.records.dataset import SPLITS, Dataset, Split, split_folder
+from tidegate.records import seen_rows
+from tidegate.records.dataset import SPLITS, Dataset, DateSpan, Split, split_folder
 
 SET_ASIDE_FILE = "set_aside.jsonl"
 
@@ -30,9 +34,13 @@ def write_examples(
     settings: ExampleSettings, examples: str, pipelines: beam_jobs.Pipelines
 ) -> Dataset:
     data, scratch = settings.data, os.path.join(examples, "work")
-    ingestion = Ingestion.of(data, settings.columns)
+
+    def each_file(work: Callable[[str], float | None], paths: list[str]) -> Iterator[float | None]:
+        return beam_jobs.run_each(pipelines(), "Dates", work, paths, scratch)
+
     counts: dict[Split, Counter[str]] = {split: Counter() for split in SPLITS}
     try:
+        ingestion = Ingestion.settle(data, settings.columns, settings.added_columns, each_file)
         counted, spilt = _read_all(ingestion, scratch, pipelines)
         plan = split_plan.decide(ingestion, counted)
         write = partial(_write_shard, ingestion, plan, examples)
@@ -45,7 +53,8 @@ def write_examples(
         files.remove(scratch)
 
     sizes = {split: counts[split].total() for split in SPLITS}
-    split_plan.refuse_empty_split(ingestion, sizes, counting.training_positions(counted))
+    positions = counting.training_positions(counted)
+    split_plan.refuse_empty_split(ingestion, sizes, positions)
     return Dataset(
         kind=data.kind,
         label=ingestion.label,
@@ -55,7 +64,18 @@ def write_examples(
         counts={split: dict(sorted(classes.items())) for split, classes in counts.items()},
         positive=plan.positive,
         warnings=(*plan.warnings, *_set_aside(plan, examples)),
+        dates=_date_span(ingestion, positions),
+        grouped=ingestion.cuts_by_group,
+        id_columns=counting.id_columns(counted),
     )
+
+
+def _date_span(ingestion: Ingestion, positions: Sketch) -> DateSpan | None:
+    if ingestion.split_by is None or not ingestion.cuts_by_date:
+        return None
+    dated = set(positions.positions) - {UNDATED}
+    first, last = (moment(end(dated)).isoformat() for end in (min, max))
+    return DateSpan(column=ingestion.split_by.name, first=first, last=last)
 
 
 def _read_all(
@@ -93,11 +113,13 @@ def _write_shard(
     ingestion: Ingestion, plan: SplitPlan, examples: str, shard: ShardPlan
 ) -> dict[Split, Counter[str]]:
     counts = {}
-    for split, table in spills.gather(ingestion, plan, shard):
+    for split, table, ids in spills.gather(ingestion, plan, shard):
         batches = table.to_batches(max(1, _ENCODED_CELLS // table.num_columns))
         encoded = threads.in_order(encoding.encode, batches, lambda batch: batch.nbytes)
-        path = os.path.join(split_folder(examples, split), f"{shard.name}.tfrecord")
+        name = f"{shard.name}.tfrecord"
+        path = os.path.join(split_folder(examples, split), name)
         shards.write(path, itertools.chain.from_iterable(encoded))
+        seen_rows.write_ids(examples, split, name, ids)
         counts[split] = spills.class_counts(ingestion, table)
     return counts
 

@@ -9,13 +9,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tidegate.components.tables import column_types
+from tidegate.components.tables import column_types, freshness, named_columns
 from tidegate.components.tables.inference import infer, labels, sample
 from tidegate.components.tables.parsing.hashes import Hashes
 from tidegate.components.tables.splitting import bad_rows, counting, fingerprints, split_plan
-from tidegate.components.tables.splitting.counting import HashedRows, Ingestion, PartCounts
+from tidegate.components.tables.splitting.counting import HashedRows, PartCounts
+from tidegate.components.tables.splitting.ingestion import Ingestion
 from tidegate.config import Config
-from tidegate.config.features import raw_columns
+from tidegate.config.features import columns as feature_columns
 from tidegate.records.dataset import Column
 from tidegate.records.survey import ColumnSurvey, Survey
 from tidegate.seams.feature_types import FEATURE_TYPES
@@ -69,9 +70,9 @@ class _Summary:
 
 def survey(config: Config) -> Survey:
     roles = {} if config.features else infer.roles(sample.draw(config.data), config.data)
-    ingestion = Ingestion.of(
-        config.data, raw_columns(config.features or infer.features(config.data, roles))
-    )
+    features = config.features or infer.features(config.data, roles)
+    named_columns.refuse_unknown(config.model_copy(update={"features": features}))
+    ingestion = Ingestion.settle(config.data, feature_columns(features))
     capacity = max(_LEAST_KEPT, _KEPT_HASHES // len(ingestion.columns))
     summaries = [_Summary(column, capacity) for column in ingestion.columns]
 
@@ -96,6 +97,7 @@ def survey(config: Config) -> Survey:
     ]
     warnings += _about_columns(columns, train.total())
     warnings += filter(None, map(_about_spellings, summaries))
+    warnings += filter(None, [freshness.too_old(config)])
     if plan.bad:
         warnings.insert(0, bad_rows.set_aside_note(plan.bad, "will be set aside"))
     if any(summary.is_estimate for summary in summaries):

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from tidegate.components.tables.formats.blocks import BadRow
-from tidegate.components.tables.splitting.counting import Ingestion, PartCounts
+from tidegate.components.tables.splitting.counting import PartCounts
+from tidegate.components.tables.splitting.ingestion import Ingestion
 from tidegate.errors import InputError
 from tidegate.wording import count
 

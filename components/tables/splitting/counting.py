@@ -2,103 +2,36 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tidegate.components.tables import column_types, reader
-from tidegate.components.tables.formats import blocks
 from tidegate.components.tables.formats.blocks import BadRow
-from tidegate.components.tables.formats.layout import FileLayout, Span
 from tidegate.components.tables.inference import labels
 from tidegate.components.tables.parsing import dates, values
 from tidegate.components.tables.parsing.hashes import Hashes
-from tidegate.components.tables.reader import ColumnRequest, Rows, Table
-from tidegate.components.tables.splitting import fingerprints
+from tidegate.components.tables.reader import Rows, Table
+from tidegate.components.tables.splitting import fingerprints, identity
 from tidegate.components.tables.splitting.cut import Positions, Sketch, spread
-from tidegate.config import Data
+from tidegate.components.tables.splitting.ingestion import FilePart, FileRole, Ingestion
 from tidegate.records.base import Value
-from tidegate.records.dataset import Column
-from tidegate.seams.feature_types import ColumnType
-
-FileRole = Literal["train", "eval"]
-"""The setting that names a file: `data.train` or `data.eval`."""
 
 # Before any date, so that rows without one are trained on.
 UNDATED = -1e12
 
 
 @dataclass(frozen=True)
-class FilePart:
-    """As much of a file as one worker reads."""
-
-    source: FileRole
-    layout: FileLayout
-    span: Span
-
-
-@dataclass(frozen=True)
-class Ingestion:
-    """How a table is to be read: what all workers must agree on."""
-
-    data: Data
-    columns: tuple[Column, ...]
-    """Those that features read."""
-    split_by: Column | None = None
-    header: tuple[str, ...] = ()
-    """Of the first training file. Columns that no feature reads are stored under these names."""
-
-    @classmethod
-    def of(cls, data: Data, columns: Mapping[str, ColumnType]) -> "Ingestion":
-        """Settles it from the top of the training data."""
-        asked = cls(data, tuple(Column(name=name, type=type_) for name, type_ in columns.items()))
-        if (name := data.split_by) is not None:
-            asked = dataclasses.replace(asked, split_by=Column(name=name, type="category"))
-        table = Table.open(reader.paths(data.train)[0], data, asked.request("train"))
-        split_by = None
-        if name is not None:
-            type_ = columns.get(name) or table.type_to_split_by(name)
-            split_by = table.settled(Column(name=name, type=type_))
-        return cls(data, tuple(map(table.settled, asked.columns)), split_by, table.layout.names)
-
-    @property
-    def label(self) -> str:
-        assert self.data.label is not None
-        return self.data.label
-
-    @property
-    def cuts_by_date(self) -> bool:
-        return self.split_by is not None and column_types.of(self.split_by.type).IS_TIME
-
-    def request(self, source: FileRole) -> ColumnRequest:
-        # Metrics are unweighted and eval data is never cut, so it needs neither column.
-        if source == "eval":
-            return ColumnRequest(self.columns, self.data.key, self.label)
-        extra = () if self.split_by is None or self.split_by in self.columns else (self.split_by,)
-        return ColumnRequest((*self.columns, *extra), self.data.key, self.label, self.data.weight)
-
-    def files(self) -> list[tuple[FileRole, str]]:
-        sources: dict[FileRole, str | None] = {"train": self.data.train, "eval": self.data.eval}
-        return [(source, path) for source, at in sources.items() if at for path in reader.paths(at)]
-
-    def parts(self, file: tuple[FileRole, str]) -> Iterator[FilePart]:
-        source, path = file
-        layout = Table.open(path, self.data, self.request(source)).layout
-        return (FilePart(source, layout, span) for span in blocks.spans(layout))
-
-
-@dataclass(frozen=True)
 class HashedRows:
-    """Good rows, each with its fingerprint and its position for the cut."""
+    """Good rows, each with its fingerprint, its position for the cut, and its id."""
 
     table: Table
     rows: Rows
     hashes: Hashes
     positions: Positions
+    ids: Hashes
 
 
 class PartCounts(Value):
@@ -113,6 +46,10 @@ class PartCounts(Value):
     sketch: Sketch = Sketch()
     bad: tuple[BadRow, ...] = ()
     notes: tuple[str, ...] = ()
+    header: tuple[str, ...] = ()
+    id_columns: tuple[str, ...] = ()
+    unlabelled: int = 0
+    outside_window: int = 0
 
 
 def count_part(
@@ -124,9 +61,12 @@ def count_part(
     sketches: list[Sketch] = []
     bad: list[BadRow] = []
     notes: dict[str, None] = {}
-    path = part.layout.path
+    path, unlabelled, outside_window = part.layout.path, 0, 0
     table = Table(part.layout, ingestion.data, ingestion.request(part.source))
-    for rows in table.read(part.span):
+    for read in table.read(part.span):
+        rows = _in_window(ingestion, read) if part.source == "train" else read
+        unlabelled += rows.unlabelled
+        outside_window += len(read.lines) - len(rows.lines)
         bad += rows.bad
         notes.update(dict.fromkeys(rows.notes))
         if len(bad) > ingestion.data.max_bad_rows:
@@ -141,6 +81,7 @@ def count_part(
         sketches.append(Sketch.of(hashed.positions))
         if visit:
             visit(hashed)
+    not_its_own = {*part.layout.unnamed, *part.layout.absent}
     return PartCounts(
         source=part.source,
         path=path,
@@ -149,11 +90,32 @@ def count_part(
         sketch=Sketch.joined(sketches),
         bad=tuple(bad[: ingestion.data.max_bad_rows + 1]),
         notes=tuple(notes),
+        header=tuple(name for name in part.layout.names if name not in not_its_own),
+        id_columns=tuple(identity.columns(part.layout, table.data, ingestion.added).values()),
+        unlabelled=unlabelled,
+        outside_window=outside_window,
+    )
+
+
+def _in_window(ingestion: Ingestion, rows: Rows) -> Rows:
+    if (window := ingestion.window) is None:
+        return rows
+    inside = window.holds(rows.typed[window.column.name])
+    return dataclasses.replace(
+        rows,
+        typed={name: column.filter(inside) for name, column in rows.typed.items()},
+        text={name: column.filter(inside) for name, column in rows.text.items()},
+        lines=rows.lines[inside.to_numpy(zero_copy_only=False)],
     )
 
 
 def training_positions(counted: Sequence[PartCounts]) -> Sketch:
     return Sketch.joined([part.sketch for part in counted if part.source == "train"])
+
+
+def id_columns(counted: Sequence[PartCounts]) -> tuple[str, ...]:
+    found = {name for part in counted if part.source == "train" for name in part.id_columns}
+    return tuple(sorted(found))
 
 
 def _by_label(spellings: pa.Array, hashed: HashedRows) -> Iterator[tuple[str, int, float]]:
@@ -165,11 +127,10 @@ def _by_label(spellings: pa.Array, hashed: HashedRows) -> Iterator[tuple[str, in
 
 
 def _hashed(ingestion: Ingestion, source: FileRole, table: Table, rows: Rows) -> HashedRows:
-    hashes = np.zeros(len(rows.lines), np.uint64)
+    hashes = content = fingerprints.of_rows(table, rows, ingestion.added)
     if ingestion.data.key is not None:
-        hashes = fingerprints.of_text(values.without_markers(rows.typed[ingestion.data.key]))
-    if not hashes.all():
-        hashes = np.where(hashes == 0, fingerprints.of_rows(table, rows), hashes)
+        of_keys = fingerprints.of_text(values.without_markers(rows.typed[ingestion.data.key]))
+        hashes = np.where(of_keys == 0, content, of_keys)
     positions = spread(hashes)
     if ingestion.split_by is not None and source == "train":
         column = rows.typed[ingestion.split_by.name]
@@ -178,4 +139,6 @@ def _hashed(ingestion: Ingestion, source: FileRole, table: Table, rows: Rows) ->
         else:
             of_groups = fingerprints.of_text(column.cast(pa.string()))
             positions = np.where(of_groups == 0, positions, spread(of_groups))
-    return HashedRows(table, rows, hashes, positions)
+    # Not the key alone, which may come again next week with other values.
+    ids = fingerprints.with_label(content, rows.typed[ingestion.label])
+    return HashedRows(table, rows, hashes, positions, ids)

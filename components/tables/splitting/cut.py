@@ -4,6 +4,7 @@ Every row has a position: a hash spread over [0, 1), or its date. Train takes th
 positions and eval the highest, so one pair of bounds describes any cut.
 """
 
+import datetime
 import math
 from dataclasses import dataclass
 
@@ -21,6 +22,14 @@ _SKETCH_POINTS = 512
 
 def spread(hashes: npt.NDArray[np.uint64]) -> Positions:
     return (hashes >> np.uint64(11)) / float(1 << 53)
+
+
+def moment(seconds: float) -> datetime.datetime:
+    return datetime.datetime(1970, 1, 1) + datetime.timedelta(seconds=seconds)
+
+
+def spell_date(seconds: float) -> str:
+    return moment(seconds).isoformat(" ").removesuffix(" 00:00:00")
 
 
 class Sketch(Value):

@@ -4,30 +4,28 @@ A change to these functions moves rows between splits, so that the gate would co
 model with the served one on rows which the latter was trained on. A test pins them.
 """
 
+from collections.abc import Collection
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.util import hash_array
 
-from tidegate.components.tables import column_types, names
+from tidegate.components.tables import column_types
 from tidegate.components.tables.parsing import dates, numbers, values
 from tidegate.components.tables.parsing.hashes import Hashes, of_dates, of_numbers, of_strings
 from tidegate.components.tables.reader import Rows, Table
+from tidegate.components.tables.splitting import identity
 
 
-def of_rows(table: Table, rows: Rows) -> Hashes:
-    """Covers every named column but the label, so that editing `features` moves no row.
-
-    The order of columns does not count, and a missing value counts as no column at all.
-    """
+def of_rows(table: Table, rows: Rows, added: Collection[str] = ()) -> Hashes:
+    """The order of columns does not count, and a missing value counts as no column at all."""
     types = {table.spelt[column.name]: column for column in table.request.columns}
-    label = table.spelt.get(table.request.label or "")
-    folded = pa.array(map(names.fold, rows.text), pa.string())
-    salts = dict(zip(rows.text, of_strings(folded), strict=True))
+    folded = identity.columns(table.layout, table.data, added)
+    salts = dict(zip(folded, of_strings(pa.array(folded.values(), pa.string())), strict=True))
     total = np.zeros(len(rows.lines), np.uint64)
-    for name, text in rows.text.items():
-        if name == label or name in table.layout.unnamed:
-            continue
+    for name in folded:
+        text = rows.text[name]
         column = types.get(name)
         hashes = column_types.of(column.type).hashes(rows.typed[column.name]) if column else None
         if hashes is None:
@@ -37,6 +35,12 @@ def of_rows(table: Table, rows: Rows) -> Hashes:
             hashes = of_text(distinct, mark)[coded.indices.to_numpy()]
         total += np.where(hashes == 0, hashes, hash_array(hashes ^ salts[name]))
     return total
+
+
+def with_label(of_row: Hashes, labels: pa.Array) -> Hashes:
+    """A row's id. Mixed anew, so that it says nothing of the row's position."""
+    ids: Hashes = hash_array(of_row ^ of_text(labels))
+    return ids
 
 
 def of_text(text: pa.Array, mark: numbers.Mark = ".") -> Hashes:

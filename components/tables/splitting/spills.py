@@ -17,17 +17,19 @@ import pyarrow.compute as pc
 from tidegate import files
 from tidegate.components.tables import names
 from tidegate.components.tables.parsing import numbers, values
-from tidegate.components.tables.splitting.counting import FileRole, HashedRows, Ingestion
+from tidegate.components.tables.splitting.counting import HashedRows
+from tidegate.components.tables.splitting.ingestion import FileRole, Ingestion
 from tidegate.components.tables.splitting.split_plan import SplitPlan
 from tidegate.records.base import Value
-from tidegate.records.dataset import SPLITS, Split
+from tidegate.records.dataset import GROUP, SPLITS, Split
+from tidegate.records.seen_rows import Ids
 
 BATCHES_PER_SPILL = 16
 SHARD_ROWS = 1 << 16
 SHARD_BYTES = 48 << 20
 
 # The names in a header are trimmed, so these are nobody's.
-_HASH, _POSITION = " hash", " position"
+_HASH, _POSITION, _ID = " hash", " position", " id"
 
 
 class Spill(Value):
@@ -65,7 +67,7 @@ def spill(ingestion: Ingestion, source: FileRole, hashed: HashedRows, stem: str)
                 else:
                     columns.setdefault(usual.get(name, name), text)
     table = pa.RecordBatch.from_pydict(
-        {**columns, _HASH: hashed.hashes, _POSITION: hashed.positions}
+        {**columns, _HASH: hashed.hashes, _POSITION: hashed.positions, _ID: hashed.ids}
     )
     for start in range(0, len(table), SHARD_ROWS):
         rows, path = table.slice(start, SHARD_ROWS), f"{stem}-{start}.arrow"
@@ -103,7 +105,7 @@ def plan_shards(spills: Sequence[Spill]) -> Iterator[ShardPlan]:
 
 def gather(
     ingestion: Ingestion, plan: SplitPlan, shard: ShardPlan
-) -> Iterator[tuple[Split, pa.Table]]:
+) -> Iterator[tuple[Split, pa.Table, Ids]]:
     """A shard's rows for each split that has some, in an order that only their content decides."""
     _, source, spills, batches = shard
     table = pa.concat_tables([_read(path, batches) for path in spills], promote=True)
@@ -119,10 +121,16 @@ def gather(
     # Hash order alone would put equal rows side by side.
     order = np.argsort(table[_HASH].to_numpy(), kind="stable")
     order = np.random.RandomState(0).permutation(order)
+    for_eval = table.drop([_HASH, _POSITION, _ID])
     for number, split in enumerate(SPLITS):
         if len(rows := order[index[order] == number]):
-            whole = table.drop([_HASH, _POSITION])
-            yield split, (whole if split == "eval" else whole.select(_stored(ingestion))).take(rows)
+            columns = for_eval if split == "eval" else _for_training(ingestion, table)
+            yield split, columns.take(rows), table[_ID].to_numpy()[rows]
+
+
+def _for_training(ingestion: Ingestion, table: pa.Table) -> pa.Table:
+    stored = table.select(_stored(ingestion))
+    return stored.append_column(GROUP, table[_POSITION]) if ingestion.cuts_by_group else stored
 
 
 def _read(path: str, batches: range) -> pa.Table:

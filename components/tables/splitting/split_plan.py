@@ -1,6 +1,5 @@
 """What the counts of all parts decide: whether the data will do, its classes, and the cut."""
 
-import datetime
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,14 +7,12 @@ from dataclasses import dataclass
 from tidegate.components.tables import reader
 from tidegate.components.tables.formats.blocks import BadRow
 from tidegate.components.tables.inference import labels
-from tidegate.components.tables.splitting import bad_rows, counting
-from tidegate.components.tables.splitting.counting import UNDATED, FileRole, Ingestion, PartCounts
+from tidegate.components.tables.splitting import bad_rows, counting, notes
+from tidegate.components.tables.splitting.counting import PartCounts
 from tidegate.components.tables.splitting.cut import Cut, Sketch
+from tidegate.components.tables.splitting.ingestion import FileRole, Ingestion
 from tidegate.errors import InputError
 from tidegate.records.dataset import Split
-from tidegate.wording import first_lines
-
-_MAX_NOTES = 10
 
 
 @dataclass(frozen=True)
@@ -58,9 +55,8 @@ def decide(ingestion: Ingestion, counted: Sequence[PartCounts]) -> SplitPlan:
     }
     kept = frozenset(counts["train"].keys() - trained)
 
-    notes = dict.fromkeys(note for part in counted for note in part.notes)
-    warnings = first_lines(notes, _MAX_NOTES, " notes like these")
-    warnings += [*labels.merge_notes(class_of), *_cut_notes(ingestion, cut, sketch)]
+    warnings = [*notes.on_files(ingestion, counted), *labels.merge_notes(class_of)]
+    warnings += notes.on_cut(ingestion, cut, sketch)
     if kept:
         warnings.append(
             f"The cut would leave no row of {labels.listed_classes(kept)} to train on, so all such "
@@ -73,16 +69,19 @@ def decide(ingestion: Ingestion, counted: Sequence[PartCounts]) -> SplitPlan:
 def _refuse_unlearnable(
     ingestion: Ingestion, counted: Sequence[PartCounts], counts: Mapping[FileRole, Counter[str]]
 ) -> None:
-    with_rows = {part.path for part in counted if part.labels or part.bad}
+    with_rows = {p.path for p in counted if p.labels or p.bad or p.unlabelled or p.outside_window}
     for part in counted:
         if part.path not in with_rows:
             raise reader.no_rows(part.path)
         if not counts[part.source]:
-            first = next(row for each in counted if each.path == part.path for row in each.bad)
+            first = next((row for p in counted if p.source == part.source for row in p.bad), None)
+            if first is None:
+                raise InputError(
+                    f'{part.path}, column "{ingestion.label}": no row has a label yet.\n'
+                    f"Add older rows to data.{part.source}."
+                )
             raise InputError(f"{first.message}\nEvery row is bad. {first.cure}.")
-    labels.refuse_unlearnable(
-        f'{ingestion.data.train}, column "{ingestion.label}"', counts["train"]
-    )
+    labels.refuse_unlearnable(f'{ingestion.place}, column "{ingestion.label}"', counts["train"])
 
 
 def refuse_empty_split(ingestion: Ingestion, sizes: Mapping[Split, float], sketch: Sketch) -> None:
@@ -105,36 +104,6 @@ def refuse_empty_split(ingestion: Ingestion, sizes: Mapping[Split, float], sketc
         "eval": "raise data.eval_share, or give data.eval",
     }
     raise InputError(
-        f"{ingestion.data.train}: the {empty} split would be empty, because {reason}.\n"
+        f"{ingestion.place}: the {empty} split would be empty, because {reason}.\n"
         f"{cure}, or {other[empty]}."
     )
-
-
-def _cut_notes(ingestion: Ingestion, cut: Cut, sketch: Sketch) -> list[str]:
-    notes = []
-    if ingestion.split_by is not None and ingestion.cuts_by_date:
-        held_out = f"validation from {_date(cut.validation_from)}"
-        held_out += "" if ingestion.data.eval else f", eval from {_date(cut.eval_from)}"
-        undated = " Rows without a date are trained on." if UNDATED in sketch.positions else ""
-        notes.append(
-            f'The newest rows by "{ingestion.split_by.name}" are held out: {held_out}.{undated}'
-        )
-    sizes, rows = cut.sizes(sketch), sum(sketch.rows)
-    wanted = Cut.by_share(ingestion.data).validation_from
-    # Chance alone rarely moves the share of 200 rows this far.
-    if rows >= 200 and abs(sizes["train"] / rows - wanted) > 0.15:
-        together = (
-            f'a value of "{ingestion.split_by.name}"'
-            if ingestion.split_by
-            else "a key or all values"
-        )
-        notes.append(
-            f"The train split has {sizes['train'] / rows:.0%} of the rows, not {wanted:.0%}, "
-            f"because rows that share {together} stay together."
-        )
-    return notes
-
-
-def _date(seconds: float) -> str:
-    moment = datetime.datetime(1970, 1, 1) + datetime.timedelta(seconds=seconds)
-    return moment.isoformat(" ").removesuffix(" 00:00:00")

@@ -21,3 +21,7 @@ def pieces(job: Any, source: str, path: str) -> Any:
 
 def shards(runs: Any) -> Iterator[Shard]:
     return map(Shard._make, spills.plan_shards(runs))
+
+
+def gather(job: Any, plan: Any, shard: Any) -> Iterator[tuple[str, Any]]:
+    return ((split, table) for split, table, _ in spills.gather(job, plan, shard))

@@ -59,6 +59,9 @@ class Column(Value):
     verbatim: bool = False
     """Whether 3.0 and 3 are two values of this category."""
 
+    def __hash__(self) -> int:
+        return hash(self.name)  # The default would fail on `suffixes`.
+
 
 class Repeats(Value):
     """Rows that are equal in every column, the label too. Past a million rows, estimates."""

@@ -15,7 +15,8 @@ from tidegate.components.tables.ingest import SET_ASIDE_FILE, write_examples
 from tidegate.config import Data, loading
 from tidegate.config.features import raw_columns
 from tidegate.errors import InputError
-from tidegate.records.dataset import SPLITS
+from tidegate.records import seen_rows
+from tidegate.records.dataset import GROUP, SPLITS
 
 pytestmark = pytest.mark.slow
 
@@ -71,15 +72,16 @@ def test_census_has_its_published_counts(tmp_path):
     assert dataset.counts["eval"] == {"<=50K": 12_435, ">50K": 3_846}
     assert dataset.positive == ">50K"
     assert all(len(records(dataset, tmp_path, split)) == dataset.size(split) for split in SPLITS)
-    assert sorted(path.name for path in tmp_path.iterdir()) == sorted(f"Split-{s}" for s in SPLITS)
+    folders = {f"{kind}-{split}" for kind in ("Split", "Ids") for split in SPLITS}
+    assert {path.name for path in tmp_path.iterdir()} == folders
 
 
 def test_bad_rows_are_set_aside_in_a_file(tmp_path):
-    path = write(tmp_path, "x,churn\nforty,no\n" + "".join(f"{n},{n % 2}\n" for n in range(50)))
+    path = write(tmp_path, "x,churn\nforty,0\n" + "".join(f"{n},{n % 2}\n" for n in range(50)))
     data = Data(train=path, label="churn", max_bad_rows=1)
     dataset = ingest(data, {"x": "number"}, str(tmp_path / "out"))
     row = json.loads((tmp_path / "out" / SET_ASIDE_FILE).read_text())
-    assert (row["path"], row["line"], row["text"]) == (path, 2, "forty,no")
+    assert (row["path"], row["line"], row["text"]) == (path, 2, "forty,0")
     assert sum(map(dataset.size, SPLITS)) == 50
     assert dataset.warnings[-1].startswith("1 bad row set aside in")
 
@@ -101,3 +103,32 @@ def test_an_eval_files_weights_are_stored_as_numbers(tmp_path):
     dataset = ingest(data, {"x": "number"}, str(tmp_path / "out"))
     stored = map(tf.train.Example.FromString, records(dataset, tmp_path / "out", "eval"))
     assert sorted(list(row.features.feature["w"].float_list.value) for row in stored) == [[], [2.5]]
+
+
+def values_of(dataset, folder, split, name):
+    stored = map(tf.train.Example.FromString, records(dataset, folder, split))
+    return [row.features.feature[name].float_list.value[0] for row in stored]
+
+
+def test_ids_lie_in_the_order_of_the_records_and_groups_are_marked(tmp_path):
+    path = write(
+        tmp_path, "x,shop,churn\n" + "".join(f"{n % 90},s{n % 30},{n % 2}\n" for n in range(400))
+    )
+    out = tmp_path / "out"
+    dataset = ingest(Data(train=path, label="churn", split_by="shop"), {"x": "number"}, str(out))
+    assert (dataset.grouped, dataset.by_time, dataset.id_columns) == (True, False, ("shop", "x"))
+    for split in SPLITS:
+        (ids,), xs = seen_rows.read_ids(str(out), [split]), values_of(dataset, out, split, "x")
+        assert len(set(zip(ids, xs, strict=True))) == len(set(ids)) == len(set(xs))
+    shops = [x % 30 for x in values_of(dataset, out, "train", "x")]
+    groups = values_of(dataset, out, "train", GROUP)
+    assert len(set(zip(shops, groups, strict=True))) == len(set(shops)) == len(set(groups))
+
+
+def test_a_window_is_found_on_the_workers(tmp_path):
+    rows = "".join(f"{n},2024-03-{1 + n // 10:02},{n % 2}\n" for n in range(300))
+    path = write(tmp_path, f"x,day,churn\n{rows}")
+    data = Data(train=path, label="churn", split_by="day", window="10d")
+    dataset = ingest(data, {"x": "number"}, str(tmp_path / "out"))
+    assert sum(map(dataset.size, SPLITS)) == 100
+    assert (dataset.dates.first[:10], dataset.dates.last[:10]) == ("2024-03-21", "2024-03-30")

@@ -122,7 +122,7 @@ def test_a_file_sorted_by_label_gives_bounded_mixed_shards(tmp_path, monkeypatch
 
     def measured(*arguments):
         parts = list(gather(*arguments))
-        sizes.append(sum(len(rows) for _, rows in parts))
+        sizes.append(sum(len(rows) for _, rows, _ in parts))
         return parts
 
     monkeypatch.setattr(spills, "gather", measured)
