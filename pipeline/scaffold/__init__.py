@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tidegate.pipeline.scaffold.drafts import Draft, InitOptions, Scaffold
+from tidegate.pipeline.scaffold.overrides import write_into
 from tidegate.seams.data_kinds import DATA_KINDS
 
 
@@ -16,10 +17,15 @@ def draft(
     columns: Sequence[str] | None = None,
     out: Path,
     max_bad_rows: int = 0,
+    split_by: str | None = None,
+    overrides: Sequence[str] = (),
 ) -> Draft:
     """Paths in the text are relative to the folder of `out`."""
-    options = InitOptions(source, out, label, eval_source, ignore, columns, max_bad_rows)
+    options = InitOptions(
+        source, out, label, eval_source, ignore, columns, max_bad_rows, split_by, overrides
+    )
     # The first kind takes whatever no other recognises.
     kinds = reversed(DATA_KINDS.values())
     scaffolds: list[Scaffold] = [kind.load("tidegate.pipeline.scaffold.{}") for kind in kinds]
-    return next(each for each in scaffolds if each.recognises(source)).write_draft(options)
+    drafted = next(each for each in scaffolds if each.recognises(source)).write_draft(options)
+    return Draft(write_into(drafted.text, overrides), drafted.warnings)

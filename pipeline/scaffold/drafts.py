@@ -1,6 +1,7 @@
 """What `init` is asked and what it answers, for every kind of data."""
 
 import glob
+import json
 import os
 import re
 from collections.abc import Sequence
@@ -22,6 +23,9 @@ class InitOptions:
     ignore: Sequence[str] = ()
     columns: Sequence[str] | None = None
     max_bad_rows: int = 0
+    split_by: str | None = None
+    overrides: Sequence[str] = ()
+    """Each as KEY=VALUE."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,16 @@ def scalar(text: str) -> str:
         if read_back == text:
             return text
     return yaml.safe_dump(text, default_style='"', allow_unicode=True, width=1 << 30).strip()
+
+
+def flow(value: Any) -> str:
+    """Any setting, on one line."""
+    if isinstance(value, dict):
+        pairs = (f"{scalar(key)}: {flow(each)}" for key, each in value.items())
+        return f"{{{', '.join(pairs)}}}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(flow, value))}]"
+    return scalar(value) if isinstance(value, str) else json.dumps(value)
 
 
 def path_from(out: Path, source: str) -> str:

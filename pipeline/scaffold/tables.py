@@ -2,24 +2,27 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from typing import Any
 
 import pyarrow.compute as pc
 
-from tidegate.components.tables import column_types, names, survey
-from tidegate.components.tables.inference import infer, labels, leaks, sample
+from tidegate.components.tables import names, survey
+from tidegate.components.tables.formats.blocks import Integers
+from tidegate.components.tables.inference import infer, labels, leaks, logs, sample
 from tidegate.components.tables.inference.roles import Role
 from tidegate.components.tables.inference.sample import TextSample
 from tidegate.components.tables.parsing import values
 from tidegate.components.tables.parsing.spelling import AmbiguityError
-from tidegate.config import Config, Data
+from tidegate.config import Data, loading
 from tidegate.errors import InputError, did_you_mean
-from tidegate.pipeline.scaffold.drafts import Draft, InitOptions, path_from, scalar
+from tidegate.pipeline.scaffold import table_text
+from tidegate.pipeline.scaffold.drafts import Draft, InitOptions
 from tidegate.records.survey import Survey
 from tidegate.wording import quote, some
 
 _LABEL_NAMES = ("label", "target", "class", "y", "outcome")
 _MOST_GUESSED_CLASSES = 20
+_LEAK = "alone all but decides the label"
 _CHOICES = {"decimal": '"," or "."', "date_order": "dmy or mdy"}
 
 
@@ -29,52 +32,57 @@ def recognises(source: str) -> bool:
 
 
 def write_draft(options: InitOptions) -> Draft:
-    data = Data(
-        train=options.source,
-        eval=options.eval_source,
-        label=options.label,
-        columns=tuple(options.columns) if options.columns else None,
-        max_bad_rows=options.max_bad_rows,
-    )
+    data = _given(options)
     with _no_config_yet():
         drawn = sample.draw(data)
-    ignored = _ignored(options.ignore, drawn)
-    warnings = []
-    if data.label is None:
-        label = _obvious_label(drawn, ignored)
-        warnings.append(f'Took "{label}" as the label. If that is wrong, give --label.')
-    else:
-        label = names.match([data.label], drawn.layout.names)[data.label]
-    data = data.model_copy(update={"label": label})
-
-    roles = infer.roles(drawn, data)
-    roles.update({name: Role("other", "left out by --ignore") for name in roles.keys() & ignored})
-    key = next((name for name, role in roles.items() if role.can_be_key), None)
-    roles = {name: role for name, role in roles.items() if name != key}
-    missing = tuple(sorted({text for role in roles.values() for text in role.placeholders}))
-    if missing:
-        spellings = " and ".join(map(quote, missing))
+    data, warnings = _with_label(drawn, _as_the_file_spells(drawn, data))
+    roles = _roles(drawn, data)
+    # A setting outranks a guess, even if it is null.
+    given = {override.partition("=")[0].strip() for override in options.overrides}
+    if "data.key" not in given:
+        key = next((name for name, role in roles.items() if role.can_be_key), None)
+        data = data.model_copy(update={"key": key})
+        roles = {name: role for name, role in roles.items() if name != key}
+    found = {text for role in roles.values() for text in role.placeholders}
+    if found and "data.missing" not in given:
+        spellings = " and ".join(map(quote, sorted(found)))
         warnings.append(f"Took {spellings} among numbers and dates to mean missing.")
-    data = data.model_copy(update={"key": key, "missing": missing})
+        data = data.model_copy(update={"missing": tuple(sorted(found))})
 
+    classes = _classes(drawn, data.label or "")
+    warnings += _set_leaks_aside(drawn, classes, roles)
+    warnings += [role.warning for role in roles.values() if role.warning]
     with _no_config_yet():
-        found, doubts = _rehearse(data, roles)
-    leaking = _leaking(drawn, label, roles)
-    warnings += [f"{doubt} Until then the column is set aside." for doubt in doubts]
-    warnings += [
-        f'"{name}" alone all but decides the label. If it is not known at the time of a '
-        "prediction, remove it from the features."
-        for name in leaking
-    ]
-    lines = [
-        f"# {sum(found.labels.values()):,} rows; {_shares(found.labels)}.",
-        *_data_section(data, roles, found, options.out),
-        "",
-        *_features_section(roles, leaking),
-        "",
-        *_training_and_gate(found.labels),
-    ]
-    return Draft("\n".join(lines) + "\n", (*warnings, *found.warnings))
+        surveyed, said = _rehearse(data, roles, options.overrides)
+        # Only now is it known which dates can be read.
+        may_choose = not data.split_by and "data.split_by" not in given
+        if may_choose and (date := _log_date(drawn, classes, data, roles)):
+            data = data.model_copy(update={"split_by": date})
+            said.append(
+                f"The rows are in order of {quote(date)}, so the newest are held out. If they are "
+                "not a log of events, remove data.split_by and train.refit."
+            )
+    return Draft(table_text.write(data, roles, surveyed, options.out), (*warnings, *said))
+
+
+def _given(options: InitOptions) -> Data:
+    """The flags, and the settings for reading that come with `--set`."""
+    flags = {
+        "label": options.label,
+        "columns": options.columns,
+        "ignore": options.ignore,
+        "split_by": options.split_by,
+        "max_bad_rows": options.max_bad_rows,
+    }
+    paths = {"train": options.source, "eval": options.eval_source}
+    tree: dict[str, Any] = {"data": {key: flags[key] for key in flags if flags[key]} | paths}
+    for override in options.overrides:
+        loading.override(tree, override)
+    given = tree.get("data", {})
+    # A config must have a label, and this one may yet be guessed.
+    data = loading.from_tree({"name": "init", "data": {"label": "", **given}}).data
+    kept = {key: path for key, path in paths.items() if given.get(key) == path}
+    return data.model_copy(update={"label": given.get("label"), **kept})
 
 
 @contextlib.contextmanager
@@ -83,17 +91,41 @@ def _no_config_yet() -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        flags = "--label, --columns or --max-bad-rows"
-        raise InputError(f"{error}\nFor init, a setting is a flag: {flags}.") from None
+        flags = "--set KEY=VALUE, or --label, --columns or --max-bad-rows"
+        raise InputError(f"{error}\nGive init a setting with {flags}.") from None
 
 
-def _ignored(ignore: Sequence[str], drawn: TextSample) -> set[str]:
-    spelt = names.match(ignore, drawn.layout.names)
-    for name in ignore:
-        if name not in spelt:
+def _as_the_file_spells(drawn: TextSample, data: Data) -> Data:
+    def spelt(flag: str, name: str) -> str:
+        if not (found := names.match([name], drawn.layout.names)):
             hint = did_you_mean(name, drawn.layout.names)
-            raise InputError(f'--ignore: {drawn.layout.path} has no column "{name}".{hint}')
-    return set(spelt.values())
+            raise InputError(f"{flag}: {drawn.layout.path} has no column {quote(name)}.{hint}")
+        return found[name]
+
+    update = {
+        "label": data.label and spelt("--label", data.label),
+        "split_by": data.split_by and spelt("--split-by", data.split_by),
+        "ignore": tuple(spelt("--ignore", name) for name in data.ignore),
+    }
+    return data.model_copy(update=update)
+
+
+def _with_label(drawn: TextSample, data: Data) -> tuple[Data, list[str]]:
+    label = data.label or _obvious_label(drawn, {*data.ignore, data.split_by or ""})
+    guess = [] if data.label else [f'Took "{label}" as the label. If that is wrong, give --label.']
+    settings, warnings = infer.label_settings(drawn, label)
+    guessed = {key: settings[key] for key in settings.keys() - data.model_fields_set}
+    return data.model_copy(update={"label": label, **guessed}), [*guess, *warnings]
+
+
+def _roles(drawn: TextSample, data: Data) -> dict[str, Role]:
+    roles = infer.roles(drawn, data.model_copy(update={"split_by": None, "ignore": ()}))
+    for name in roles.keys() & set(data.ignore):
+        roles[name] = Role("other", "left out by --ignore")
+    # A date tells a model the season. The groups that it is tested on are all new to it.
+    if data.split_by in roles.keys() - table_text.times(roles):
+        roles[data.split_by] = Role("other", "it is data.split_by")
+    return roles
 
 
 def _obvious_label(drawn: TextSample, ignored: set[str]) -> str:
@@ -122,100 +154,52 @@ def _obvious_label(drawn: TextSample, ignored: set[str]) -> str:
     )
 
 
-def _rehearse(data: Data, roles: dict[str, Role]) -> tuple[Survey, list[AmbiguityError]]:
+def _rehearse(
+    data: Data, roles: dict[str, Role], overrides: Sequence[str]
+) -> tuple[Survey, list[str]]:
     """Reads all the data as a run will. A column that only a setting can settle is set aside."""
-    doubts: list[AmbiguityError] = []
+    warnings: list[str] = []
     while True:
-        config = Config.model_validate(
-            # Rare classes are seen to below, and need no warning about accuracy.
-            {"name": "init", "data": data, "gate": {"metric": "f1"}}
-            | {"features": infer.features(data, roles)}
-        )
+        features = {name: each.as_dict() for name, each in infer.features(data, roles).items()}
+        # The metric that will be written needs no warning about rare classes.
+        tree = {"name": "init", "features": features, "gate": {"metric": "auc"}}
+        config = loading.from_tree({**tree, "data": data.as_dict()}, overrides)
         try:
-            return survey.survey(config), doubts
+            # With this `data`, messages name the files as the user did.
+            found = survey.survey(config.model_copy(update={"data": data}))
         except AmbiguityError as doubt:
-            doubts.append(doubt)
-            name = names.match([doubt.column], list(roles))[doubt.column]
+            name = names.match([doubt.column], list(roles)).get(doubt.column)
+            if name is None or not roles[name].type or name == data.split_by:
+                raise
+            warnings.append(f"{doubt} Until then the column is set aside.")
             choice = f"set data.{doubt.setting} to {_CHOICES[doubt.setting]}"
             roles[name] = Role("other", f"{choice}, then list it as a {roles[name].type}")
+        else:
+            return found, [*warnings, *found.warnings]
 
 
-def _leaking(drawn: TextSample, label: str, roles: dict[str, Role]) -> list[str]:
+def _classes(drawn: TextSample, label: str) -> Integers:
     spellings = drawn.columns[label]
     class_of = labels.classes({}, spellings.unique().to_pylist())
     classes = pc.dictionary_encode(values.each(spellings, class_of.get, spellings.type))
-    return [
-        name
-        for name, role in roles.items()
-        if role.type
-        and leaks.gives_away(drawn.columns[name], role.type, classes.indices.to_numpy())
-    ]
+    numbers: Integers = classes.indices.to_numpy()
+    return numbers
 
 
-def _shares(counts: dict[str, int]) -> str:
-    if len(counts) > 3:
-        return f"{len(counts):,} classes"
-    total = sum(counts.values())
-    return ", ".join(f"{n / total:.1%} {quote(name)}" for name, n in counts.items())
-
-
-def _data_section(data: Data, roles: dict[str, Role], found: Survey, out: Path) -> Iterator[str]:
-    yield "data:"
-    yield f"  train: {path_from(out, data.train)}"
-    if data.eval:
-        yield f"  eval: {path_from(out, data.eval)}"
+def _set_leaks_aside(drawn: TextSample, classes: Integers, roles: dict[str, Role]) -> list[str]:
+    types = {name: role.type for name, role in roles.items() if role.type}
+    found = [name for name in types if leaks.gives_away(drawn.columns[name], types[name], classes)]
+    if len(found) == len(types):
+        advice = "No feature would be left without such columns, so it stays one."
     else:
-        yield "  # With no `eval`, a fifth of the rows is held out for the gate."
-    if data.columns:
-        yield f"  columns: [{', '.join(map(scalar, data.columns))}]"
-    yield f"  label: {scalar(data.label or '')}"
-    if labels.is_lopsided(found.labels) and (positive := labels.positive(None, found.labels)):
-        yield f"  positive: {scalar(positive)}  # the rare class, which the model is to find"
-    if data.key:
-        yield f"  key: {scalar(data.key)}  # returned with each prediction, never a feature"
-    if data.missing:
-        yield f"  missing: [{', '.join(map(scalar, data.missing))}]  # among numbers and dates"
-    if data.max_bad_rows:
-        yield f"  max_bad_rows: {data.max_bad_rows}"
-    times = (name for name, r in roles.items() if r.type and column_types.of(r.type).IS_TIME)
-    if date := next(times, None):
-        yield f"  # split_by: {scalar(date)}  # to test on the newest rows, not on random ones"
+        advice = "It is set aside. If it is known before the outcome, list it under `features`."
+        for name in found:
+            roles[name] = Role("other", f"it {_LEAK}; if known in time, list it as a {types[name]}")
+    return [f"{quote(name)} {_LEAK}. {advice}" for name in found]
 
 
-def _features_section(roles: dict[str, Role], leaking: list[str]) -> Iterator[str]:
-    yield "features:"
-    for name, role in roles.items():
-        if role.type:
-            reason = "this alone all but decides the label" if name in leaking else role.reason
-            yield f"  {scalar(name)}: {role.type}{_comment(reason)}"
-    if aside := {name: role for name, role in roles.items() if not role.type}:
-        yield "  # Set aside:"
-        yield from (f"{_comment(f'{scalar(name)}: {role.reason}')}" for name, role in aside.items())
-
-
-def _training_and_gate(counts: dict[str, int]) -> list[str]:
-    if not labels.is_lopsided(counts):
-        return [
-            "gate:",
-            "  # With no floor, a model must beat always guessing the commonest class.",
-            "  # min_accuracy: 0.8",
-            "  max_regression: 0.005  # how far a model may fall below the one in service",
-        ]
-    if len(counts) == 2:
-        training = "threshold: auto  # the one with the best F1 on the validation split"
-        metric = "f1"
-    else:
-        training = "class_weights: balanced  # each class counts the same in training"
-        metric = "mean_class_accuracy"
-    return [
-        "# One class has over 90% of the rows, so always naming it would look accurate.",
-        "train:",
-        f"  {training}",
-        "gate:",
-        f"  metric: {metric}",
-        "  max_regression: 0.02  # few examples of a class make this metric noisy",
-    ]
-
-
-def _comment(text: str) -> str:
-    return f"  # {''.join(c if c.isprintable() else ' ' for c in text)}" if text else ""
+def _log_date(
+    drawn: TextSample, classes: Integers, data: Data, roles: dict[str, Role]
+) -> str | None:
+    times = table_text.times(roles)
+    return next((n for n in times if logs.is_log(n, drawn.columns[n], classes, data.missing)), None)

@@ -1,6 +1,7 @@
 """`init` for tables: the config that it writes."""
 
 import csv
+import datetime
 import random
 
 import pytest
@@ -49,12 +50,12 @@ def test_each_column_gets_its_role_and_a_reason(tmp_path):
         "plan": "category",
         "zip": "category",
         "joined": "date",
-        "closed": "category",
     }
-    assert (config.data.label, config.data.key, config.gate.metric) == ("churn", "id", "accuracy")
+    assert (config.data.label, config.data.key, config.gate.metric) == ("churn", "id", "auc")
     assert "train: ../people.csv" in draft.text
     for reason in ("pay: left out by --ignore", 'country: it is always "US"', "remark: free text"):
         assert f"# {reason}" in draft.text
+    assert config.data.ignore == ("pay",)
     (warning,) = draft.warnings
     assert warning.startswith('"closed" alone')
 
@@ -95,14 +96,14 @@ def test_any_name_survives_yaml(tmp_path):
 
 def test_a_rare_class(tmp_path):
     _, config = init(tmp_path, as_csv(customers(rare=0.05)))
-    assert (config.data.positive, config.gate.metric) == ("yes", "f1")
+    assert (config.data.positive, config.gate.metric) == ("yes", "auc")
     assert config.train.threshold == "auto"
 
 
 def test_several_rare_classes(tmp_path):
     rows = customers(kind=lambda n, _: {0: "b", 1: "c"}.get(n % 30, "a"))
     _, config = init(tmp_path, as_csv(rows), label="kind")
-    assert (config.gate.metric, config.train.class_weights) == ("mean_class_accuracy", "balanced")
+    assert (config.gate.metric, config.train.class_weights) == ("auc", "balanced")
 
 
 @pytest.mark.parametrize(("extra", "label"), [("other", "churn"), ("Target", "Target")])
@@ -147,3 +148,71 @@ def test_a_bad_row_stops_it_unless_allowed(tmp_path):
     with pytest.raises(InputError, match=r'(?s)line 402, column "age".*--max-bad-rows'):
         init(tmp_path, content)
     assert survey(init(tmp_path, content, max_bad_rows=1)[1]).rows["train"] == 400
+
+
+def test_it_writes_what_a_weekly_job_needs(tmp_path):
+    _, config = init(tmp_path, as_csv(customers()))
+    assert config.drift.shift == "warn"
+    assert (config.gate.confidence, config.gate.min_examples) == (0.95, 40)
+
+
+def day(number):
+    return str(datetime.date(2024, 1, 1) + datetime.timedelta(number))
+
+
+@pytest.mark.parametrize(
+    ("name", "number", "options", "split_by"),
+    [
+        ("ordered", lambda n: n // 10, {}, "ordered"),
+        ("ordered", lambda n: n // 10, {"overrides": ["data.split_by=null"]}, None),
+        ("joined", lambda n: n // 10, {}, None),
+        ("ordered", lambda n: n * 17 % 40, {}, None),
+        ("ordered", lambda n: n * 17 % 40, {"split_by": "Ordered"}, "ordered"),
+    ],
+)
+def test_a_log_is_split_by_its_date(name, number, options, split_by, tmp_path):
+    rows = customers(**{name: lambda n, _: day(number(n))})
+    _, config = init(tmp_path, as_csv(rows), **options)
+    assert (config.data.split_by, config.train.refit) == (split_by, bool(split_by))
+    assert config.features[name].type == "date"
+
+
+def test_groups_to_split_by_are_no_feature(tmp_path):
+    content = as_csv(customers(shop=lambda n, _: f"s{n % 40}"))
+    _, config = init(tmp_path, content, split_by="shop")
+    assert (config.data.split_by, config.train.refit) == ("shop", False)
+    assert "shop" not in config.features
+    with pytest.raises(InputError, match=r'--split-by: .* "shops"\. Did you mean "shop"'):
+        init(tmp_path, content, split_by="shops")
+
+
+def test_a_leak_is_set_aside_unless_it_is_all_there_is(tmp_path):
+    rows = customers(left=lambda n, churn: day(n) if churn == "yes" and n % 10 else "")
+    draft, config = init(tmp_path, as_csv(rows))
+    assert list(config.features) == ["age", "plan", "pay"]
+    assert '"left" alone all but decides' in draft.warnings[0]
+    assert list(init(tmp_path, as_csv(rows), ignore=["age", "plan", "pay"])[1].features) == ["left"]
+
+
+def test_a_setting_is_used_for_reading_and_written(tmp_path):
+    content = as_csv(customers(город=lambda n, _: ["Тверь", "Омск"][n % 2])).encode("cp1251")
+    _, config = init(tmp_path, content, overrides=["data.encoding=cp1251"])
+    assert config.data.encoding == "cp1251"
+    assert "город" in config.features
+
+
+def test_a_setting_takes_the_place_of_a_guess_and_the_comments_stay(tmp_path):
+    overrides = ["features.age=category", "features.plan.hash=9", "features.pay=null", "name=job2"]
+    overrides += ["gate.floors.f1=0.5", "gate.metric=f1", "train.seed=3", "drift=null"]
+    draft, config = init(tmp_path, as_csv(customers(c=lambda *_: "x")), overrides=overrides)
+    found = {name: feature.as_dict() for name, feature in config.features.items()}
+    assert found == {"age": {"type": "category"}, "plan": {"type": "category", "hash": 9}}
+    assert (config.gate.floors, config.gate.metric) == ({"f1": 0.5}, "f1")
+    assert (config.name, config.train.seed, config.drift.as_dict()) == ("job2", 3, {})
+    assert '# c: it is always "x"' in draft.text
+
+
+@pytest.mark.parametrize("override", ["data.encodng=x", "gate.metric=best", "data.window=28"])
+def test_a_bad_setting_is_named(override, tmp_path):
+    with pytest.raises(InputError, match=override.partition("=")[0]):
+        init(tmp_path, as_csv(customers()), overrides=[override])
