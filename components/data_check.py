@@ -1,7 +1,8 @@
 """DataCheck: stops a run, before it trains, on data that is not what it used to be.
 
 The stock ExampleValidator checks data against a schema inferred from that same data, and its
-anomalies stop nothing. This step has a memory: the schema file, and the served model.
+anomalies stop nothing. This step has a memory: the schema file, the served model, and the data of
+earlier runs.
 """
 
 import os
@@ -13,6 +14,7 @@ from tfx.types import artifact_utils, standard_artifacts
 from tidegate import files
 from tidegate.components.data_checks import check as checks
 from tidegate.components.data_checks import expectations, rules
+from tidegate.components.data_checks.faults import sampling
 from tidegate.components.statistics import splits
 from tidegate.components.statistics.profiles import Statistics
 from tidegate.config import Drift
@@ -44,6 +46,7 @@ def DataCheck(
         splits.load_all(statistics.uri),
         expectations.load(schema.uri),
         Statistics.FromString(files.read(served)) if files.is_file(served) else None,
+        sampling.look(examples.uri, baseline.uri),
     )
     asked = rules.Rules.from_json(settings) if settings else one_by_one
     findings, found = checks.check(evidence, asked)

@@ -17,6 +17,3 @@ def Schema(
 ) -> None:
     inferred = expectations.infer(Dataset.load(examples.uri), splits.load_all(statistics.uri))
     expectations.save(inferred, schema.uri)
-
-
-FILE, load, transform_schema = expectations.FILE, expectations.load, expectations.transform_schema

@@ -26,6 +26,3 @@ def StatisticsGen(
     with beam_pipeline as pipeline:
         names = splits.generate(pipeline, examples.uri, statistics.uri)
     statistics.split_names = artifact_utils.encode_split_names(names)
-
-
-described_columns = splits.described_columns

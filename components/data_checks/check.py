@@ -1,24 +1,32 @@
 """The data check, from statistics to findings."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from tensorflow_metadata.proto.v0.anomalies_pb2 import Anomalies, AnomalyInfo
 from tensorflow_metadata.proto.v0.schema_pb2 import Schema
 
 from tidegate.components.data_checks import column_types, drift, schema_check, schema_file
+from tidegate.components.data_checks.faults import columns, labels, rows
+from tidegate.components.data_checks.history import DataHistory, PastRun, outlines
+from tidegate.components.data_checks.review import Problem, Review
 from tidegate.components.data_checks.rules import Rules
-from tidegate.components.data_checks.schema_check import Problem, Review
 from tidegate.components.statistics.profiles import Profile, Statistics, pooled, profiles
 from tidegate.components.statistics.splits import described_columns
-from tidegate.config import Drift
 from tidegate.errors import InputError, did_you_mean
 from tidegate.records.dataset import Column, Dataset, Split
-from tidegate.records.findings import SERVED, ColumnFindings, Comparison, Findings, Shift
+from tidegate.records.findings import (
+    ACCEPT_COLUMN_FLAG,
+    ACCEPT_FLAG,
+    SERVED,
+    ColumnFindings,
+    Comparison,
+    Findings,
+    Shift,
+)
 from tidegate.wording import quote
 
-# Marks a column in the schema file. Without it, every later run would need the flag again.
-EVAL_DIFFERS = "accepted: eval differs from train"
+_MOST_COLUMNS_OFFERED = 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,45 +36,80 @@ class Evidence:
     inferred: Schema
     served: Statistics | None = None
     """Of the data that the served model was trained on."""
+    sampled: labels.Sampled = dataclasses.field(default_factory=labels.Sampled)
 
 
 def check(evidence: Evidence, rules: Rules) -> tuple[Findings, Anomalies]:
-    """Judges the data and, unless that leaves problems, brings the schema file up to date."""
+    """Judges the data and, unless that leaves problems, updates the schema and the history."""
     dataset, train = evidence.dataset, profiles(evidence.splits["train"])
-    pairs: dict[Comparison, tuple[drift.Profiles, drift.Profiles]] = {}
-    if evidence.served:
-        pairs[SERVED] = profiles(evidence.served), train
-    if "eval" in evidence.splits:
-        pairs["eval"] = train, profiles(evidence.splits["eval"])
+    pairs = _pairs(evidence, train)
+    persisted = schema_file.read(rules.schema_path)
+    history = DataHistory.recall(rules.history, dataset.label, evidence.served)
+    today = _as_past_run(evidence)
     shifts = drift.measure(dataset, pairs, rules.drift)
 
-    persisted = schema_file.read(rules.schema_path)
-    review = _review(persisted or Schema(), evidence, rules)
-    _add_shifts(review, shifts, pairs, rules)
-    problems = [problem.sentence for problem in review.problems]
-    warnings = [*review.warnings, *_unknown_columns(rules.drift, train)]
-    if rules.accept:
-        problems, warnings = [], [*(f"Accepted: {problem}" for problem in problems), *warnings]
+    review = _against_schema(persisted or Schema(), evidence, history, rules)
+    if rules.drift.shift == "warn":
+        columns.review(review, dataset, train, evidence.sampled, today, history, rules)
+        drift.warn_of_shifts(review, shifts, pairs)
+    else:
+        drift.stop_on_shifts(review, shifts, pairs, rules)
+    rows.review(review, dataset, history, rules.drift)
+    labels.review(review, dataset.label, evidence.sampled, history, rules.drift)
 
+    accepted = [problem for problem in review.problems if rules.accepts(problem)]
+    problems = [problem for problem in review.problems if not rules.accepts(problem)]
     changed = not problems and review.revised != persisted
     if changed:
         schema_file.write(rules.schema_path, review.revised)
+    if not problems and rules.history:
+        history.including(today, [problem.column for problem in accepted]).save(rules.history)
+
+    stopped = {problem.column for problem in problems}
     findings = Findings(
-        problems=tuple(problems),
-        warnings=tuple(warnings),
-        accepted=rules.accept and bool(review.problems),
-        compared_with_served=SERVED in pairs,
+        problems=tuple(problem.sentence for problem in problems),
+        warnings=(
+            *(f"Accepted: {problem.sentence}" for problem in accepted),
+            *review.warnings,
+            *_unknown_columns(rules, train, accepted),
+        ),
+        accepted=bool(accepted),
+        accept_with=_ways_to_accept(problems),
+        shifts_warn=rules.drift.shift == "warn",
+        served=evidence.sampled.served_score(),
+        compared_with_service=SERVED in pairs,
         schema_path=rules.schema_path,
         schema_change=("created" if persisted is None else "updated") if changed else None,
         columns=tuple(
-            _describe(column, train[column.name], shifts.get(column.name, []), dataset, rules.drift)
+            _describe(column, train[column.name], shifts, stopped, dataset, rules)
             for column in described_columns(dataset)
         ),
     )
     return findings, _with_problems(review.anomalies, review.problems)
 
 
-def _review(persisted: Schema, evidence: Evidence, rules: Rules) -> Review:
+def _pairs(evidence: Evidence, train: drift.Profiles) -> drift.Pairs:
+    pairs: dict[Comparison, tuple[drift.Profiles, drift.Profiles]] = {}
+    if evidence.served:
+        pairs[SERVED] = profiles(evidence.served), train
+    if "eval" in evidence.splits:
+        pairs["eval"] = train, profiles(evidence.splits["eval"])
+    return pairs
+
+
+def _as_past_run(evidence: Evidence) -> PastRun:
+    return PastRun(
+        label=evidence.dataset.label,
+        splits=outlines(evidence.splits),
+        copied=rows.copied_share(evidence.dataset),
+        telling=dict(evidence.sampled.telling),
+        leaks=evidence.sampled.leaks,
+    )
+
+
+def _against_schema(
+    persisted: Schema, evidence: Evidence, history: DataHistory, rules: Rules
+) -> Review:
     sample = schema_check.TodaysData(
         pooled(evidence.dataset, evidence.splits),
         evidence.inferred,
@@ -74,54 +117,39 @@ def _review(persisted: Schema, evidence: Evidence, rules: Rules) -> Review:
         evidence.served,
         evidence.splits.get("eval"),
     )
-    may_drift = {entry.name for entry in persisted.feature if not rules.drift.threshold(entry.name)}
+    # The history tells new values from recoded ones, which the schema's limit cannot.
+    judged_later = rules.drift.shift == "warn" and bool(history.runs)
+    names = (entry.name for entry in persisted.feature)
+    may_drift = {name for name in names if judged_later or not rules.drift.threshold(name)}
     try:
         return schema_check.review(persisted, sample, rules.features_inferred, may_drift)
     except schema_check.InvalidSchemaError as error:
         raise InputError(f"{rules.schema_path}: {error}\n{schema_file.CURE}") from None
 
 
-def _add_shifts(
-    review: Review,
-    shifts: Mapping[str, Sequence[Shift]],
-    pairs: drift.Pairs,
-    rules: Rules,
-) -> None:
-    for feature in review.revised.feature:
-        name, tags = feature.name, feature.annotation.tag
-        alarms = [shift for shift in shifts.get(name, ()) if shift.alarm]
-        tolerated = rules.held_out_by_design or EVAL_DIFFERS in tags
-        for shift in alarms:
-            old, new = (side[name] for side in pairs[shift.comparison])
-            sentence, about_missing = drift.sentence(shift, new), shift.aspect == "missing"
-            filled_in = about_missing and new.missing / new.rows < old.missing / old.rows
-            if (shift.comparison == "eval" and tolerated) or (
-                shift.comparison == SERVED and filled_in
-            ):
-                review.warnings.append(sentence)
-                continue
-            if about_missing and shift.comparison == SERVED:
-                # The schema says the same, but cannot say what the share used to be.
-                review.problems = [
-                    said
-                    for said in review.problems
-                    if not (said.about_missing and said.column == name)
-                ]
-            review.problems.append(Problem(name, sentence, about_missing))
-        eval_differs = any(shift.comparison == "eval" for shift in alarms)
-        if eval_differs and not tolerated:
-            tags.append(EVAL_DIFFERS)
-        elif not eval_differs and EVAL_DIFFERS in tags:
-            tags.remove(EVAL_DIFFERS)
-            if not feature.annotation.ListFields():
-                feature.ClearField("annotation")
+def _ways_to_accept(problems: Sequence[Problem]) -> tuple[tuple[str, ...], ...]:
+    def by_name(chosen: Sequence[Problem]) -> tuple[str, ...]:
+        names = dict.fromkeys(problem.column for problem in chosen if problem.column)
+        return tuple(word for name in names for word in (ACCEPT_COLUMN_FLAG, name))
+
+    grave = [problem for problem in problems if problem.grave]
+    wide = (*by_name(grave), *([ACCEPT_FLAG] if len(grave) < len(problems) else []))
+    named = {problem.column for problem in problems}
+    if None in named or len(named) > _MOST_COLUMNS_OFFERED:
+        return (wide,)
+    return (by_name(problems),) if grave else (by_name(problems), wide)
 
 
-def _unknown_columns(settings: Drift, columns: drift.Profiles) -> Iterator[str]:
-    for name in settings.columns:
-        if name not in columns:
-            hint = did_you_mean(name, columns)
-            yield f"drift.columns: the model reads no column {quote(name)}.{hint}"
+def _unknown_columns(
+    rules: Rules, known: Collection[str], accepted: Sequence[Problem]
+) -> Iterator[str]:
+    used = {problem.column for problem in accepted}
+    unused = [name for name in rules.accepted_columns if name not in used]
+    for place, names in {"drift.columns": rules.drift.columns, ACCEPT_COLUMN_FLAG: unused}.items():
+        for name in names:
+            if name not in known:
+                hint = did_you_mean(name, known)
+                yield f"{place}: the model reads no column {quote(name)}.{hint}"
 
 
 def _with_problems(anomalies: Anomalies, problems: Sequence[Problem]) -> Anomalies:
@@ -138,7 +166,12 @@ def _with_problems(anomalies: Anomalies, problems: Sequence[Problem]) -> Anomali
 
 
 def _describe(
-    column: Column, profile: Profile, shifts: Sequence[Shift], dataset: Dataset, settings: Drift
+    column: Column,
+    profile: Profile,
+    shifts: Mapping[str, Sequence[Shift]],
+    stopped: Collection[str | None],
+    dataset: Dataset,
+    rules: Rules,
 ) -> ColumnFindings:
     roles = {dataset.label: "label", dataset.weight: "weight"}
     return ColumnFindings.model_validate(
@@ -148,8 +181,9 @@ def _describe(
             "role": roles.get(column.name, "feature"),
             "rows": profile.rows,
             "missing": profile.missing,
-            "exempt": drift.exemption(profile, dataset, settings),
-            "shifts": shifts,
+            "exempt": drift.exemption(profile, dataset, rules.drift),
+            "shifts": shifts.get(column.name, ()),
+            "stopped": column.name in stopped,
             **column_types.of(column.type).figures(profile),
         }
     )

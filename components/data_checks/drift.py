@@ -1,18 +1,24 @@
 """Drift: which columns differ, both beyond chance and by enough to matter."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from tidegate.components.data_checks import column_types
 from tidegate.components.data_checks.column_types import Difference, category, compare_shares
+from tidegate.components.data_checks.review import Problem, Review
+from tidegate.components.data_checks.rules import Rules
 from tidegate.components.statistics.profiles import Profile, Texts
 from tidegate.components.statistics.splits import described_columns
 from tidegate.config import Drift
 from tidegate.records.dataset import Dataset
-from tidegate.records.findings import Aspect, Comparison, Shift
-from tidegate.wording import quote
+from tidegate.records.findings import SERVED, Aspect, Comparison, Shift
+from tidegate.wording import first_lines, quote
 
 Profiles = Mapping[str, Profile]
 Pairs = Mapping[Comparison, tuple[Profiles, Profiles]]
+
+# Marks a column in the schema file. Without it, every later run would need the flag again.
+EVAL_DIFFERS = "accepted: eval differs from train"
+_SHIFTS_SAID = 5
 
 
 def measure(dataset: Dataset, pairs: Pairs, settings: Drift) -> dict[str, list[Shift]]:
@@ -65,6 +71,57 @@ def sentence(shift: Shift, column: Profile) -> str:
         f"Column {quote(column.name)} {change}: {shift.old} {old}; {shift.new} {new} "
         f"(distance {shift.distance:.2f}, limit {shift.threshold:g})."
     )
+
+
+def stop_on_shifts(
+    review: Review,
+    shifts: Mapping[str, Sequence[Shift]],
+    pairs: Pairs,
+    rules: Rules,
+) -> None:
+    for feature in review.revised.feature:
+        name, tags = feature.name, feature.annotation.tag
+        alarms = [shift for shift in shifts.get(name, ()) if shift.alarm]
+        tolerated = rules.held_out_by_design or EVAL_DIFFERS in tags
+        for shift in alarms:
+            old, new = (side[name] for side in pairs[shift.comparison])
+            said, about_missing = sentence(shift, new), shift.aspect == "missing"
+            filled_in = about_missing and new.missing / new.rows < old.missing / old.rows
+            if (shift.comparison == "eval" and tolerated) or (
+                shift.comparison == SERVED and filled_in
+            ):
+                review.warnings.append(said)
+                continue
+            if about_missing and shift.comparison == SERVED:
+                # The schema says the same, but cannot say what the share used to be.
+                review.problems = [
+                    problem
+                    for problem in review.problems
+                    if not (problem.about_missing and problem.column == name)
+                ]
+            review.problems.append(Problem(name, said, about_missing))
+        eval_differs = any(shift.comparison == "eval" for shift in alarms)
+        if eval_differs and not tolerated:
+            tags.append(EVAL_DIFFERS)
+        elif not eval_differs and EVAL_DIFFERS in tags:
+            tags.remove(EVAL_DIFFERS)
+            if not feature.annotation.ListFields():
+                feature.ClearField("annotation")
+
+
+def warn_of_shifts(review: Review, shifts: Mapping[str, Sequence[Shift]], pairs: Pairs) -> None:
+    """One sentence for each column that has moved and is not broken, the furthest first."""
+    broken = {problem.column for problem in review.problems}
+    alarms = {
+        name: max(
+            found, key=lambda shift: (shift.alarm, shift.comparison == SERVED, shift.distance)
+        )
+        for name, found in shifts.items()
+        if name not in broken and any(shift.alarm for shift in found)
+    }
+    ranked = sorted(alarms.items(), key=lambda alarm: alarm[1].distance, reverse=True)
+    said = (sentence(shift, pairs[shift.comparison][1][name]) for name, shift in ranked)
+    review.warnings += first_lines(said, _SHIFTS_SAID, after=" that moved less; see the report")
 
 
 def _tests(old: Profile, new: Profile, dataset: Dataset, settings: Drift) -> Iterator[Difference]:

@@ -1,16 +1,20 @@
 """All that the config and the flags tell DataCheck."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Protocol
 
 import pydantic
 
+from tidegate.components.data_checks.review import Problem
 from tidegate.config import Config, Drift
 
 
 class _Flags(Protocol):
     @property
     def accept_data_changes(self) -> bool: ...
+    @property
+    def accept(self) -> Sequence[str]: ...
 
 
 @pydantic.dataclasses.dataclass(frozen=True)
@@ -18,14 +22,23 @@ class Rules:
     schema_path: str
     drift: Drift = dataclasses.field(default_factory=Drift)
     accept: bool = False
+    """Accepts every problem but those that must be accepted by their column's name."""
     held_out_by_design: bool = False
     """The eval split may differ from train because of how it was cut."""
     features_inferred: bool = False
     """The config lists no features, so a column that goes was not dropped by the user."""
+    accepted_columns: tuple[str, ...] = ()
+    history: str | None = None
+    """The folder in which the data of earlier runs is remembered."""
 
     @classmethod
     def of(
-        cls, config: Config, schema_path: str, flags: _Flags, features_inferred: bool
+        cls,
+        config: Config,
+        schema_path: str,
+        flags: _Flags,
+        features_inferred: bool,
+        history: str | None = None,
     ) -> "Rules":
         return cls(
             schema_path,
@@ -33,11 +46,16 @@ class Rules:
             accept=flags.accept_data_changes,
             held_out_by_design=bool(config.data.split_by) or not config.data.eval,
             features_inferred=features_inferred,
+            accepted_columns=tuple(getattr(flags, "accept", ())),
+            history=history,
         )
 
     @classmethod
     def from_json(cls, text: str) -> "Rules":
         return pydantic.TypeAdapter(cls).validate_json(text)
+
+    def accepts(self, problem: Problem) -> bool:
+        return problem.column in self.accepted_columns or (self.accept and not problem.grave)
 
     def as_json(self) -> str:
         return pydantic.TypeAdapter(Rules).dump_json(self).decode()

@@ -11,6 +11,7 @@ from tensorflow_metadata.proto.v0.schema_pb2 import Feature, Schema
 
 from tidegate.components.data_checks import column_types
 from tidegate.components.data_checks.column_types.category import LISTED_SHARE
+from tidegate.components.data_checks.review import Problem, Review
 from tidegate.components.statistics.profiles import Profile, Statistics, Texts, profiles
 from tidegate.seams.feature_types import FEATURE_TYPES, ColumnType
 from tidegate.wording import percent, quote, some
@@ -29,13 +30,6 @@ class InvalidSchemaError(Exception):
 
 
 @dataclasses.dataclass(frozen=True)
-class Problem:
-    column: str | None
-    sentence: str
-    about_missing: bool = False
-
-
-@dataclasses.dataclass(frozen=True)
 class TodaysData:
     """Today's data, and the data that a schema's own comparators measure it against."""
 
@@ -44,15 +38,6 @@ class TodaysData:
     label: str
     served: Statistics | None = None
     held_out: Statistics | None = None
-
-
-@dataclasses.dataclass
-class Review:
-    revised: Schema
-    """The schema to keep, if there are no problems or they are accepted."""
-    anomalies: Anomalies = dataclasses.field(default_factory=Anomalies)
-    problems: list[Problem] = dataclasses.field(default_factory=list)
-    warnings: list[str] = dataclasses.field(default_factory=list)
 
 
 def review(

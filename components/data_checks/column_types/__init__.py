@@ -1,10 +1,11 @@
 """What the data check knows of each type of column. Each has a file that is a `ColumnChecks`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Protocol, cast
 
 from tensorflow_metadata.proto.v0.schema_pb2 import Feature
 
+from tidegate.components.data_checks.history import Outline
 from tidegate.components.statistics import two_sample
 from tidegate.records.findings import Aspect
 from tidegate.seams.feature_types import FEATURE_TYPES, ColumnType
@@ -35,6 +36,9 @@ class ColumnChecks(Protocol):
     def differences(self, old: Any, new: Any) -> Iterator[Difference]:
         """The drift tests of the values that are present."""
 
+    def breakage(self, now: Outline, earlier: Sequence[Outline]) -> Iterator[tuple[str, str]]:
+        """Changes that no season or trend explains, each with its evidence, in words."""
+
     def figures(self, profile: Any) -> dict[str, object]:
         """The fields of `ColumnFindings` that the report shows for this type."""
 
@@ -42,6 +46,16 @@ class ColumnChecks(Protocol):
 def of(type_: ColumnType) -> ColumnChecks:
     code = FEATURE_TYPES[type_].load("tidegate.components.data_checks.column_types.{}")
     return cast(ColumnChecks, code)
+
+
+def beyond_usual(today: float, earlier: Sequence[float], slack: float) -> float:
+    """How far a figure lies above its earlier range, or below it if negative.
+
+    The range is first widened on each side by `slack` times itself: what has moved will again.
+    """
+    low, high = min(earlier), max(earlier)
+    room = slack * (high - low)
+    return max(today - high - room, 0) + min(today - low + room, 0)
 
 
 def compare_shares(aspect: Aspect, old: int, old_size: int, new: int, new_size: int) -> Difference:

@@ -2,22 +2,26 @@
 
 import heapq
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from tensorflow_metadata.proto.v0.schema_pb2 import Feature
 
 from tidegate.components.data_checks.column_types import Difference
+from tidegate.components.data_checks.history import Outline
 from tidegate.components.statistics import two_sample
 from tidegate.components.statistics.histograms import Floats
 from tidegate.components.statistics.profiles import Texts
 from tidegate.components.statistics.two_sample import Outcome
-from tidegate.wording import percent, quote
+from tidegate.wording import percent, quote, some
 
 # A category's values are listed if they are this few, and must then cover this share of rows.
 MAX_LISTED_VALUES, LISTED_SHARE = 100, 0.8
 # Where counts are estimates, only values this common are compared.
 _WELL_COUNTED_SHARE = 0.01
+# Shares of the rows: that known values in a new spelling take, and that unknown values take.
+_RESPELT, _RECODED = 0.02, 0.2
+_LEAST_ROWS = 10
 
 
 def expect(feature: Feature, profile: Texts) -> None:
@@ -69,8 +73,36 @@ def differences(old: Texts, new: Texts, is_label: bool = False) -> Iterator[Diff
         yield Difference("values", before, after, together)
 
 
+def breakage(now: Outline, earlier: Sequence[Outline]) -> Iterator[tuple[str, str]]:
+    """New values are growth. They are a recoding where they stand in for old ones."""
+    known: dict[str, None] = {}
+    usual = 0.0
+    for past in earlier:
+        if known:
+            usual = max(usual, sum(s for value, s in past.shares.items() if value not in known))
+        known |= dict.fromkeys(past.shares)
+    new = {value: share for value, share in now.shares.items() if value not in known}
+    spellings = {_letters(value): value for value in reversed(known)}
+    respelt = [value for value in new if _letters(value) and _letters(value) in spellings]
+    if sum(map(new.__getitem__, respelt)) >= max(_RESPELT + usual, _LEAST_ROWS / now.present):
+        old = [spellings[_letters(value)] for value in respelt]
+        yield "looks recoded", f"it has {some(respelt, 3)}, where it had {some(old, 3)}"
+
+    share, last = sum(new.values()), earlier[-1].shares
+    gone = [value for value in last if value not in now.shares]
+    replaced = sum(last[value] for value in gone) >= share / 2
+    side_by_side = len(new) >= max(2, len(last) / 2)
+    if share >= max(_RECODED + 2 * usual, _LEAST_ROWS / now.present) and (replaced or side_by_side):
+        values = f"new values ({some(new, 3)}), where it had {some(gone if replaced else last, 3)}"
+        yield "looks recoded", f"{percent(min(share, 1))} of its rows have {values}"
+
+
 def figures(profile: Texts) -> dict[str, object]:
     return {"distinct": profile.distinct, "top": list(profile.counts.items())[:10]}
+
+
+def _letters(value: str) -> str:
+    return "".join(filter(str.isalnum, value.casefold())).lstrip("0")
 
 
 def _tally(column: Texts, values: list[str]) -> Floats:

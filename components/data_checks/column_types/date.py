@@ -1,8 +1,11 @@
 """Dates: they always move. One that `drift.columns` names is compared as a category."""
 
+from collections.abc import Iterator, Sequence
+
 from tensorflow_metadata.proto.v0.schema_pb2 import Feature
 
 from tidegate.components.data_checks.column_types import category
+from tidegate.components.data_checks.history import Outline
 from tidegate.components.statistics.profiles import Texts
 
 differences, figures = category.differences, category.figures
@@ -14,6 +17,10 @@ def expect(feature: Feature, profile: Texts) -> None:
 
 def describes(feature: Feature) -> bool:
     return bool(feature.HasField("time_domain"))
+
+
+def breakage(now: Outline, earlier: Sequence[Outline]) -> Iterator[tuple[str, str]]:
+    return iter(())
 
 
 def exemption(profile: Texts) -> str:

@@ -1,16 +1,16 @@
 """What the data check found: sentences for the terminal, figures for the report."""
 
+import shlex
 from typing import ClassVar, Final, Literal
 
 from pydantic import ConfigDict, Field
 
-from tidegate import wording
 from tidegate.errors import InputError
 from tidegate.records.base import Record, Value
 from tidegate.seams.feature_types import ColumnType
 from tidegate.wording import first_lines
 
-ACCEPT_FLAG = "--accept-data-changes"
+ACCEPT_FLAG, ACCEPT_COLUMN_FLAG = "--accept-data-changes", "--accept"
 _SHOWN = 12
 
 Comparison = Literal["service", "eval"]
@@ -62,11 +62,25 @@ class ColumnFindings(Value):
     exempt: str | None = None
     """Why its values are not tested for drift: "date", "identifier" or "switched off"."""
     shifts: tuple[Shift, ...] = ()
+    stopped: bool = False
+    """Whether a problem in this column stopped the run."""
+
+    def gravity(self) -> tuple[bool, float]:
+        """For ranking columns: how far the furthest of its alarms has moved."""
+        return self.stopped, max((s.distance for s in self.shifts if s.alarm), default=0)
 
     def largest_shift(self, comparison: Comparison) -> Shift | None:
         """The one to show, where there is room for one: alarms first."""
         shifts = (shift for shift in self.shifts if shift.comparison == comparison)
         return max(shifts, key=Shift.gravity, default=None)
+
+
+class ServedScore(Value):
+    """The served model's AUC on a sample of today's data, before any training."""
+
+    train: float | None = None
+    eval: float | None = None
+    at_release: float | None = None
 
 
 class Findings(Record):
@@ -77,11 +91,20 @@ class Findings(Record):
     """What stopped the run."""
     warnings: tuple[str, ...] = ()
     accepted: bool = False
-    """Whether `--accept-data-changes` turned problems into warnings."""
+    """Whether a flag turned problems into warnings."""
+    accept_with: tuple[tuple[str, ...], ...] = ((ACCEPT_FLAG,),)
+    """The arguments that would accept all the problems: the narrowest way first."""
+    shifts_warn: bool = False
+    """Whether `drift.shift` is `warn`."""
+    served: ServedScore | None = None
     compared_with_served: bool = Field(default=False, alias="compared_with_service")
     schema_path: str | None = None
     schema_change: Literal["created", "updated"] | None = None
     columns: tuple[ColumnFindings, ...] = ()
+
+    @property
+    def ranked_columns(self) -> list[ColumnFindings]:
+        return sorted(self.columns, key=ColumnFindings.gravity, reverse=True)
 
     @property
     def compared_with_service(self) -> bool:
@@ -100,8 +123,6 @@ class DataRejected(InputError):
         lines = first_lines(self.findings.problems, _SHOWN, after=", which the report lists")
         if any("the schema" in line for line in lines):
             lines.append(f"The schema is {self.findings.schema_path}.")
-        lines.append(f"Correct the data or, if the change is real, run again with {ACCEPT_FLAG}.")
+        ways = " or ".join(map(shlex.join, self.findings.accept_with))
+        lines.append(f"Correct the data or, if the change is real, run again with {ways}.")
         return "\n".join(lines)
-
-
-percent = wording.percent

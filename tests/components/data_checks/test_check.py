@@ -6,63 +6,18 @@ import pytest
 from pydantic import ValidationError
 
 from tests.components import made_up
+from tests.components.data_checks.job import ROWS, Job, every, fresh
 from tests.components.made_up import people
 from tidegate.components.data_checks import expectations, schema_file
-from tidegate.components.data_checks.check import EVAL_DIFFERS, Evidence, check
-from tidegate.components.data_checks.rules import Rules
+from tidegate.components.data_checks.drift import EVAL_DIFFERS
 from tidegate.config import Drift
 from tidegate.errors import InputError
 from tidegate.records.findings import SERVED, DataRejected, Findings
 
-ROWS = 2000
-
-
-class Job:
-    """A schema file and a version in service, as successive runs leave them."""
-
-    def __init__(self, folder):
-        self.file = folder / "schema.pbtxt"
-        self.served = None
-
-    def check(self, table, held_out=None, dates=(), fields=None, **rules):
-        if held_out is None:
-            cut = len(table["label"]) * 4 // 5
-            table, held_out = rows(table, slice(cut)), rows(table, slice(cut, None))
-        splits = {"train": table, "eval": held_out}
-        dataset = made_up.dataset(splits, dates, **(fields or {}))
-        self.statistics = {split: made_up.statistics(part) for split, part in splits.items()}
-        inferred = expectations.infer(dataset, self.statistics)
-        evidence = Evidence(dataset, self.statistics, inferred, self.served)
-        findings, self.anomalies = check(evidence, Rules(str(self.file), **rules))
-        return findings
-
-    def push(self, table, **options):
-        findings = self.check(table, **options)
-        assert findings.problems == ()
-        self.served = self.statistics["train"]
-        return findings
-
-    def edit(self, old, new):
-        assert old in self.file.read_text()
-        self.file.write_text(self.file.read_text().replace(old, new, 1))
-
-
-def rows(table, which):
-    return {name: values[which] for name, values in table.items()}
-
-
-def fresh(**changes):
-    table = people(ROWS, seed=1)
-    return table | {name: change(table.get(name)) for name, change in changes.items()}
-
-
-def every(step, value):
-    return lambda values: np.where(np.arange(len(values)) % step, values, value)
-
 
 @pytest.fixture
 def job(tmp_path):
-    return Job(tmp_path)
+    return Job(tmp_path, drift=Drift(min_rows_share=0))
 
 
 @pytest.fixture

@@ -1,0 +1,1 @@
+"""What tells broken data from data that has only moved."""

@@ -1,0 +1,128 @@
+"""Faults that only the label shows: a column that gives it away, or labels that are not what
+the served model learnt."""
+
+import dataclasses
+import math
+import statistics
+from collections.abc import Iterator, Mapping
+
+from tidegate.components.data_checks.history import DataHistory
+from tidegate.components.data_checks.review import Problem, Review
+from tidegate.config import Drift
+from tidegate.records.dataset import Split
+from tidegate.records.findings import ServedScore
+from tidegate.wording import quote
+
+_STANDARD_ERRORS = 3.5
+# Rows come in clusters, such as a day's, which the standard error knows nothing of.
+_CLEARLY_BELOW_CHANCE = 0.45
+_MORE_TELLING = 0.15
+_NEARLY_PERFECT = 0.9
+_WHERE: Mapping[Split, str] = {"train": "today's training split", "eval": "today's eval split"}
+
+
+@dataclasses.dataclass(frozen=True)
+class ClassAuc:
+    """How well the served model ranks the rows of one class above the rest."""
+
+    name: str
+    value: float
+    size: int
+    rest: int
+
+    @property
+    def margin(self) -> float:
+        """What chance could add or take away, by the Mann-Whitney statistic's variance."""
+        variance = (self.size + self.rest + 1) / (12 * self.size * self.rest)
+        return _STANDARD_ERRORS * math.sqrt(variance)
+
+
+@dataclasses.dataclass(frozen=True)
+class Sampled:
+    """What a bounded sample of today's rows showed."""
+
+    telling: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    """How nearly each column gives the label away, from 0 to 1."""
+    leaks: tuple[str, ...] = ()
+    served: Mapping[Split, list[ClassAuc]] = dataclasses.field(default_factory=dict)
+    auc_at_release: float | None = None
+
+    def served_auc(self, split: Split) -> float | None:
+        scores = self.served.get(split)
+        return statistics.mean(score.value for score in scores) if scores else None
+
+    def has_fallen(self, split: Split, kept: float = 2 / 3) -> bool:
+        """Beyond chance, to less than this share of its lead over a blind guess at release."""
+        auc, released = self.served_auc(split), self.auc_at_release
+        if auc is None or released is None:
+            return False
+        return auc - 0.5 < kept * (released - 0.5) and released - auc > self.margin(split)
+
+    def margin(self, split: Split) -> float:
+        return statistics.mean(score.margin for score in self.served[split])
+
+    def served_score(self) -> ServedScore | None:
+        train, held_out = self.served_auc("train"), self.served_auc("eval")
+        score = ServedScore(train=train, eval=held_out, at_release=self.auc_at_release)
+        return score if self.served else None
+
+
+def review(
+    review: Review, label: str, sampled: Sampled, history: DataHistory, settings: Drift
+) -> None:
+    if inverted := next(_inverted(label, sampled), None):
+        review.problems.append(Problem(label, inverted, grave=True))
+    elif unrelated := next(_unrelated(label, sampled), None):
+        if settings.shift == "warn":
+            review.problems.append(Problem(label, unrelated))
+        else:
+            review.warnings.append(unrelated)
+    for name in sampled.leaks:
+        if _is_new_leak(name, sampled, history):
+            review.problems.append(Problem(name, _leak(name, "now gives", label), grave=True))
+        elif not history.runs:
+            review.warnings.append(_leak(name, "gives", label))
+
+
+def _inverted(label: str, sampled: Sampled) -> Iterator[str]:
+    for split, scores in sampled.served.items():
+        for score in sorted(scores, key=lambda score: score.value)[:1]:
+            if score.value <= min(_CLEARLY_BELOW_CHANCE, 0.5 - score.margin):
+                yield (
+                    f"Column {quote(label)} looks inverted or recoded: on {_WHERE[split]} the "
+                    f"served model has AUC {score.value:.2f} for class {quote(score.name)}, "
+                    "and a blind guess has 0.50."
+                )
+
+
+def _unrelated(label: str, sampled: Sampled) -> Iterator[str]:
+    """The served model has lost not some of its skill, as in any drift, but all of it."""
+    for split in sampled.served:
+        auc, released = sampled.served_auc(split), sampled.auc_at_release
+        if auc and sampled.has_fallen(split, kept=0.2) and auc <= 0.5 + sampled.margin(split):
+            yield (
+                f"Column {quote(label)} no longer follows from the other columns: on "
+                f"{_WHERE[split]} the served model has AUC {auc:.2f}, no better than a blind "
+                f"guess, and it had {released:.2f} at release. Are the rows misaligned?"
+            )
+
+
+def _is_new_leak(name: str, sampled: Sampled, history: DataHistory) -> bool:
+    """On a first run nothing is new: the task may simply be easy."""
+    if not history.runs:
+        return False
+    last = history.runs[-1]
+    if name not in last.splits["train"]:
+        return True
+    if name in last.telling:
+        rise = sampled.telling[name] - last.telling[name]
+        return name not in last.leaks and rise >= _MORE_TELLING
+    # A version from before there was a history: had it learnt from this leak, it would excel.
+    return (sampled.served_auc("eval") or 1) < _NEARLY_PERFECT
+
+
+def _leak(name: str, verb: str, label: str) -> str:
+    return (
+        f"Column {quote(name)} {verb} {quote(label)} away almost on its own. If it is only known "
+        "after the outcome, the model will fail in service: take it out of the features."
+    )
