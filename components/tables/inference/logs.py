@@ -12,7 +12,7 @@ from tidegate.components.tables.parsing import dates, values
 _BEGINNINGS = re.compile(
     r"join|sign(ed)?.?up|regist|enrol|hire|birth|born|since|(?<![a-z])dob(?![a-z])", re.I
 )
-_LEAST_DATES, _LEAST_DATED = 5, 0.9
+_LEAST_DATES, _LEAST_DATED = 4, 0.9
 # Three files in order of time, each shuffled, give 0.89.
 _IN_ORDER = 0.85
 _SMALL_STEPS = 0.3
