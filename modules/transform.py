@@ -69,7 +69,7 @@ def preprocessing_fn(inputs: Features, table: Settings) -> Features:
     numbers = _finite(floats)
     features = [table.features[name] for name in owners]
     cuts = [feature.buckets or () for feature in features[: numbers.shape[1]]]
-    categories, is_marker = _categories(texts, [each.verbatim for each in features[len(cuts) :]])
+    categories, is_marker = _categories(texts, [bool(f.verbatim) for f in features[len(cuts) :]])
     codes = tf.concat([_number_codes(numbers, cuts), categories], axis=1)
     is_marker = tf.pad(is_marker, [[0, 0], [numbers.shape[1], 0]])
 
