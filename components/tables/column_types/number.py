@@ -31,8 +31,11 @@ def settled(first: Cells, others: Iterator[Cells]) -> dict[str, Any]:
 def read(cells: Cells) -> tuple[pa.Array, pa.Array]:
     text = values.without_markers(cells.text, cells.missing)
     parsed = None if cells.typed is None else typed.as_numbers(cells.typed, text)
-    if parsed is None and (parsed := numbers.seconds(text)) is None:
+    if parsed is None:
         parsed = _parse(cells, text)
+    elif parsed.null_count > text.null_count:
+        # A workbook or JSON may hold some of a column's numbers as text.
+        parsed = pc.coalesce(parsed, _parse(cells, values.only(text, parsed.is_null())))
     fits = pc.less_equal(pc.abs(parsed), _FLOAT32_MAX).fill_null(False)
     is_wrong = pc.and_not(text.is_valid(), fits)
     if cells.missing:
@@ -43,6 +46,8 @@ def read(cells: Cells) -> tuple[pa.Array, pa.Array]:
 
 
 def _parse(cells: Cells, text: pa.Array) -> pa.Array:
+    if (spans := numbers.seconds(text)) is not None:
+        return spans
     if not cells.column.suffixes:
         return numbers.parse(text, _mark(cells, text))
     bare, factors = numbers.without_suffixes(text, cells.column.suffixes)

@@ -48,5 +48,8 @@ class TableFormat(Entry):
 # A file has the first format whose signature it fits.
 FORMATS: Final = {
     "parquet": TableFormat("parquet", rb"PAR1[\x00-\x1f]", is_divisible=True),
+    "json_lines": TableFormat(
+        "json_lines", rb'(\xef\xbb\xbf)?\s*\{\s*"(\\.|[^"\\])*"\s*:', unit="line"
+    ),
     "delimited": TableFormat("delimited", rb"", unit="line", is_divisible=True, is_typed=False),
 }

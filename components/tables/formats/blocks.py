@@ -59,7 +59,7 @@ def read(layout: FileLayout, span: Span) -> Generator[Block, None, None]:
     stored, entry = layout.stored(), FORMATS[layout.format]
     for block in entry.code.read(stored, span, BLOCK_BYTES):
         plain = {name: typed.plain(column) for name, column in block.columns.items()}
-        block.typed = plain if entry.is_typed else {}
+        block.typed = {**plain, **block.typed} if entry.is_typed else {}
         block.columns = {name: typed.as_text(column) for name, column in plain.items()}
         _refuse_long_fields(layout, block)
         block.columns = {

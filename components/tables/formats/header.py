@@ -90,7 +90,10 @@ def _sample(path: str, encoding: str | None) -> str:
         if sample.count(b"\n") > _TITLE_RECORDS:
             break
     if re.match(rb'\s*(\[\s*)?\{\s*"|\s*<(\?xml|!doctype|html)', sample, re.IGNORECASE):
-        raise InputError(f"{path}: this is JSON, XML or HTML, not a table. Give CSV or Parquet.")
+        raise InputError(
+            f"{path}: this is JSON, XML or HTML, not a table. Give CSV, Parquet, or JSON lines "
+            "in UTF-8, with one object on each line."
+        )
     return sample.decode().replace("\0", "")
 
 

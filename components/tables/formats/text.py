@@ -2,8 +2,10 @@
 
 import codecs
 import io
+import os
 import re
 import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
@@ -78,6 +80,14 @@ def head(path: str) -> bytes:
         return stream.read(4096)
 
 
+def stamp(path: str) -> str:
+    """Changes with the content, for keeping what it took a whole pass to learn."""
+    if files.is_remote(path):
+        return files.checksum(path)
+    stat = os.stat(path)
+    return f"{stat.st_ino}:{stat.st_size}:{stat.st_ctime_ns}:{zlib.crc32(head(path))}"
+
+
 def is_compressed(path: str) -> bool:
     with content(path) as stream:
         return not isinstance(stream, _Nameless)
@@ -99,7 +109,7 @@ def detect_encoding(path: str, configured: str | None) -> str | None:
     if len(_CONTROL.findall(top)) > max(2, len(top) / 20):
         raise InputError(
             f"{path}: this is a binary file, not a table. Give CSV or other delimited text, "
-            "or Parquet."
+            "JSON lines or Parquet."
         )
     return None
 

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 _TICKS_A_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 # Up to here, a float holds every whole number.
-_EXACT = float(1 << 53)
+EXACT = float(1 << 53)
 
 
 def plain(column: pa.Array) -> pa.Array:
@@ -52,7 +52,7 @@ def as_text(column: pa.Array) -> pa.Array:
         return _each(column.to_pylist())
     if pa.types.is_floating(column.type):
         # One empty cell makes pandas store codes as floats, which Arrow spells 4.006381333931e+12.
-        is_whole = pc.and_(pc.equal(pc.floor(column), column), pc.less(pc.abs(column), _EXACT))
+        is_whole = pc.and_(pc.equal(pc.floor(column), column), pc.less(pc.abs(column), EXACT))
         whole = pc.if_else(is_whole, column, None).cast(pa.int64(), safe=False)
         text = pc.if_else(pc.is_nan(column), "", pc.coalesce(whole.cast(pa.string()), text))
     return text.fill_null("")

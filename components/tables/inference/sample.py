@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from pandas.util import hash_array
 
 from tidegate.components.tables import names, reader
-from tidegate.components.tables.formats import blocks
+from tidegate.components.tables.formats import blocks, typed
 from tidegate.components.tables.formats.layout import FileLayout, Span
 from tidegate.components.tables.inference import labels
 from tidegate.components.tables.parsing import values
@@ -58,7 +58,10 @@ def draw(data: Data) -> TextSample:
             bad += block.bad
             if len(bad) > data.max_bad_rows:
                 raise bad_rows.too_many(bad, data.max_bad_rows)
-            types |= {n: block.typed[own].type for n, own in spelt.items() if own in block.typed}
+            for name, own in spelt.items():
+                # A block may happen to hold none of a column's numbers.
+                if own in block.typed and typed.is_text(types.get(name, pa.null())):
+                    types[name] = block.typed[own].type
             table = pa.table({name: block.columns[own] for name, own in spelt.items()})
             if data.label is not None:
                 table = _labelled(table, data, layout.path)

@@ -7,6 +7,7 @@ import datetime
 import gzip
 import io
 import itertools
+import json
 import lzma
 import re
 import unicodedata
@@ -126,6 +127,7 @@ SPELLINGS = {
     "xz": lzma.compress(CLEAN.encode()),
     "zip": zipped(CLEAN),
     "Parquet": as_parquet(),
+    "JSON lines": "".join(f"{json.dumps(row)}\n" for row in ROWS),
 }
 
 
@@ -143,7 +145,9 @@ def test_same_examples(spelling, clean, tmp_path):
     assert prepare(write(tmp_path, SPELLINGS[spelling]))[0] == clean
 
 
-@pytest.mark.parametrize("spelling", ["thousands points", "day first", "month first", "Parquet"])
+@pytest.mark.parametrize(
+    "spelling", ["thousands points", "day first", "month first", "Parquet", "JSON lines"]
+)
 def test_columns_that_no_feature_reads_give_the_same_splits(spelling, clean, tmp_path):
     splits, _ = prepare(write(tmp_path, SPELLINGS[spelling]), {"name": "category"})
     assert splits["train"] == [{"name": r["name"], "churn": r["churn"]} for r in clean["train"]]
