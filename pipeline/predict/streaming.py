@@ -1,12 +1,17 @@
 """`tidegate predict`: streams a table or images through an exported model."""
 
 import dataclasses
+import os
+import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 
 import pyarrow as pa
 
+from tidegate.components.tables import databases
 from tidegate.config import Data, Feature
+from tidegate.config.database_urls import is_database
+from tidegate.errors import InputError
 from tidegate.pipeline.predict import predictions_file
 from tidegate.pipeline.predict.inputs import InputCode
 from tidegate.records.dataset import Column
@@ -31,13 +36,24 @@ def predict(
     key: str | None,
     verbatim: bool,
     features: Mapping[str, Feature] | None = None,
+    query: str | None = None,
 ) -> Predicted:
     """Writes a line to `out` for each row or image in `source`, in order.
 
     Columns are read as the model recorded, but for the settings that today's `features` give.
+    With a `query`, `source` is a database.
     """
+    if query or is_database(source):
+        if not is_database(source):
+            raise InputError(f"--query needs a database URL as INPUT, and {source} is none.")
+        with tempfile.TemporaryDirectory(prefix="tidegate-") as folder:
+            databases.fetch(source, query, "--query", fetched := os.path.join(folder, "query"))
+            return predict(
+                export, data, fetched, out, key=key, verbatim=verbatim, features=features
+            )
     manifest = _as_configured(Manifest.load(export), features or {})
-    predictions_file.check_target(out, filter(None, (source, *data.sources, data.eval)))
+    sources = filter(None, (source, *data.sources, data.eval))
+    predictions_file.check_target(out, [each for each in sources if not is_database(each)])
     kind: InputCode = DATA_KINDS[manifest.kind].load("tidegate.pipeline.predict.{}")
     found = kind.open_input(source, data, manifest, key)
     rows = 0

@@ -89,7 +89,10 @@ def _key(cells: Cells) -> str:
 def problem(value: str, cells: Cells) -> tuple[str, str]:
     """Any text is a category, so only a label can be wrong."""
     if not value:
-        return "the label is missing", "Fill it in"
+        return (
+            "the label is missing",
+            "Fill it in (if it is not known yet, set data.unlabelled: skip)",
+        )
     cure = f"Fill it in (if it is a class, list it in {_key(cells)})"
     return f"the label is missing ({quote(value)})", cure
 

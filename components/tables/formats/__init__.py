@@ -51,5 +51,7 @@ FORMATS: Final = {
     "json_lines": TableFormat(
         "json_lines", rb'(\xef\xbb\xbf)?\s*\{\s*"(\\.|[^"\\])*"\s*:', unit="line"
     ),
+    "workbook": TableFormat("workbook", rb"PK\x03\x04"),
+    "query_rows": TableFormat("query_rows", b"\0tidegate rows "),
     "delimited": TableFormat("delimited", rb"", unit="line", is_divisible=True, is_typed=False),
 }

@@ -8,8 +8,16 @@ from tidegate import files
 from tidegate.components.tables import names
 from tidegate.errors import InputError
 
-# Spark and Hadoop leave markers beside their tables, and people leave notes.
-_NOT_TABLES = ("_success", "_metadata", "_common_metadata", "_committed", "_started", "readme")
+# Spark and Hadoop leave markers beside their tables, Excel a lock, and people notes.
+_NOT_TABLES = (
+    "_success",
+    "_metadata",
+    "_common_metadata",
+    "_committed",
+    "_started",
+    "readme",
+    "~$",
+)
 _WORK_FOLDERS = {"_temporary", "_spark_metadata"}
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 

@@ -1,6 +1,7 @@
-"""The top of a file of delimited text: its separator, its header, and any title above it."""
+"""The top of a table as people write it: its separator, its header, and any title above it."""
 
 import csv
+import dataclasses
 import io
 import itertools
 import re
@@ -22,13 +23,13 @@ SPACES = " "
 
 # In order of preference. A comma also turns up in numbers, and spaces everywhere.
 _SEPARATORS = ("\t", ";", "|", ",", SPACES)
-_SAMPLE_BYTES, _SAMPLE_RECORDS, _TITLE_RECORDS = 128 << 10, 200, 50
+_SAMPLE_BYTES, SAMPLE_RECORDS, _TITLE_RECORDS = 128 << 10, 200, 50
 # With fewer rows than this, it says little that one is unlike the others.
 _FEW_ROWS = 20
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
 
 
-class _Record(NamedTuple):
+class Record(NamedTuple):
     line: int
     next_line: int
     cells: list[str]
@@ -41,7 +42,7 @@ class _Record(NamedTuple):
 def describe(path: str, data: Data, expected: Collection[str]) -> FileLayout:
     encoding = text.detect_encoding(path, data.encoding)
     sample = _sample(path, encoding)
-    known = {names.fold(name) for name in (*expected, *(data.columns or ()))}
+    known = _known(data, expected)
     separator = data.separator
     if hint := _EXCEL_HINT.match(sample):
         separator, sample = separator or hint[1], sample[hint.end() - 1 :]
@@ -49,8 +50,19 @@ def describe(path: str, data: Data, expected: Collection[str]) -> FileLayout:
     separator = max(readings, key=lambda each: _fit(readings[each], known, data.columns))
     if not (records := readings[separator]):
         raise _nothing_to_read(path, sample)
+    found = locate(path, records, data, expected)
+    return dataclasses.replace(found, separator=separator, encoding=encoding)
 
-    header = _named_header(records, known, data.columns)
+
+def _known(data: Data, expected: Collection[str]) -> set[str]:
+    return {names.fold(name) for name in (*expected, *(data.columns or ()))}
+
+
+def locate(
+    path: str, records: list[Record], data: Data, expected: Collection[str], unit: str = "line"
+) -> FileLayout:
+    """The header and the first row, among the first records that are not blank."""
+    header = _named_header(records, _known(data, expected), data.columns)
     looks_headless = False
     if header is None and data.columns:
         width = _usual_width(records)
@@ -65,7 +77,7 @@ def describe(path: str, data: Data, expected: Collection[str]) -> FileLayout:
         if not rows and "\n" in cells[-1]:
             raise InputError(f"{path}, line {records[top].line}: a quote is not closed. Close it.")
         looks_headless = header is None and _resembles(cells, rows)
-    notes = [_skipped(path, records[:top])] if top else []
+    notes = [_skipped(path, records[:top], unit)] if top else []
     if _has_row_names(cells, rows):
         cells = ["", *cells]
         notes.append(f"{path}: the header lacks one name, so the first column names the rows.")
@@ -74,12 +86,17 @@ def describe(path: str, data: Data, expected: Collection[str]) -> FileLayout:
         for extra in _more_headers(rows):
             first_line = extra.next_line
             notes.append(
-                f"{path}: skipped line {extra.line} as a second header, since nothing in it is "
+                f"{path}: skipped {unit} {extra.line} as a second header, since nothing in it is "
                 f"like the rows below ({some(filter(None, extra.cells), 3)})."
             )
-    columns, unnamed = column_names(f"{path}, line {records[top].line}", _fitted(cells, rows))
+    columns, unnamed = column_names(f"{path}, {unit} {records[top].line}", _fitted(cells, rows))
     return FileLayout(
-        path, columns, unnamed, separator, encoding, first_line, looks_headless, tuple(notes)
+        path,
+        columns,
+        unnamed,
+        first_line=first_line,
+        looks_headless=looks_headless,
+        notes=tuple(notes),
     )
 
 
@@ -97,21 +114,21 @@ def _sample(path: str, encoding: str | None) -> str:
     return sample.decode().replace("\0", "")
 
 
-def _records(sample: str, separator: str) -> list[_Record]:
+def _records(sample: str, separator: str) -> list[Record]:
     """The first records that are not blank."""
     sample = sample.replace("\t", " ") if separator == SPACES else sample
     lines = (line.strip(" \n") + "\n" for line in io.StringIO(sample))
     # The standard library's reader refuses long fields, and here only their place matters.
     shortened = (re.sub(r'([^"\t;|,]{1000})[^"\t;|,\n]+', r"\1", line) for line in lines)
     reader = csv.reader(shortened, delimiter=separator, skipinitialspace=True)
-    records: list[_Record] = []
+    records: list[Record] = []
     line = 1
     try:
         for cells in reader:
-            record = _Record(line, reader.line_num + 1, [cell.strip() for cell in cells])
+            record = Record(line, reader.line_num + 1, [cell.strip() for cell in cells])
             line = record.next_line
             records += [record] if record.filled else []
-            if len(records) == _SAMPLE_RECORDS:
+            if len(records) == SAMPLE_RECORDS:
                 break
     except csv.Error:
         pass  # An unclosed quote. It is reported with its line when the rows are read.
@@ -124,17 +141,17 @@ def _nothing_to_read(path: str, sample: str) -> InputError:
     return InputError(f"{path}: the file is empty. Export it again, with a header and rows.")
 
 
-def _usual_width(records: Sequence[_Record]) -> int:
+def _usual_width(records: Sequence[Record]) -> int:
     widths = Counter(len(record.cells) for record in records)
     return max(widths, key=lambda width: (widths[width], width), default=0)
 
 
-def _hits(record: _Record, known: set[str]) -> int:
+def _hits(record: Record, known: set[str]) -> int:
     return len(known.intersection(map(names.fold, record.cells))) if known else 0
 
 
 def _fit(
-    records: list[_Record], known: set[str], columns: Sequence[str] | None
+    records: list[Record], known: set[str], columns: Sequence[str] | None
 ) -> tuple[int, bool, int]:
     """How well a separator explains the file; the greater, the better."""
     width = _usual_width(records)
@@ -147,7 +164,7 @@ def _fit(
 
 
 def _named_header(
-    records: list[_Record], known: set[str], columns: Sequence[str] | None
+    records: list[Record], known: set[str], columns: Sequence[str] | None
 ) -> int | None:
     """The first record with the most of the known names. A title may have one of them too."""
     width = _usual_width(records)
@@ -160,7 +177,7 @@ def _named_header(
     return best if scores[best][0] > needed else None
 
 
-def _likely_header(records: list[_Record]) -> int:
+def _likely_header(records: list[Record]) -> int:
     """The first record that is as full as any row. A row index may go without a name."""
     width = _usual_width(records)
     fullest = max(record.filled for record in records if len(record.cells) == width)
@@ -173,7 +190,7 @@ def _likely_header(records: list[_Record]) -> int:
     return 0
 
 
-def _has_row_names(header: list[str], rows: list[_Record]) -> bool:
+def _has_row_names(header: list[str], rows: list[Record]) -> bool:
     """R writes a name before each row, and none for them in the header."""
     if not rows or any(len(row.cells) != len(header) + 1 for row in rows):
         return False
@@ -183,7 +200,7 @@ def _has_row_names(header: list[str], rows: list[_Record]) -> bool:
     return (count_up or all_differ) and any(row.cells[-1] for row in rows)
 
 
-def _more_headers(rows: list[_Record]) -> Iterator[_Record]:
+def _more_headers(rows: list[Record]) -> Iterator[Record]:
     """Survey tools put up to two lines of questions under the header, and loggers one of units."""
     width = _usual_width(rows)
     below = [row.cells for row in rows[2:] if len(row.cells) == width]
@@ -212,7 +229,7 @@ def _is_number(cell: str) -> bool:
     return any(numbers.read(cell, mark) is not None for mark in numbers.MARKS)
 
 
-def _resembles(header: list[str], rows: list[_Record]) -> bool:
+def _resembles(header: list[str], rows: list[Record]) -> bool:
     """Whether what should be the header is more like a row."""
     counting = [int(cell) for cell in header if re.fullmatch(r"\d{1,9}", cell)]
     if len(counting) > 2 and all(b - a == 1 for a, b in itertools.pairwise(counting)):
@@ -227,7 +244,7 @@ def _resembles(header: list[str], rows: list[_Record]) -> bool:
 
 
 def _given_names(
-    path: str, rows: list[_Record], columns: Sequence[str], optional: str | None
+    path: str, rows: list[Record], columns: Sequence[str], optional: str | None
 ) -> list[str]:
     """`optional` is the label of a file to score, which may have been left out."""
     width = _usual_width(rows)
@@ -242,7 +259,7 @@ def _given_names(
     return list(columns)
 
 
-def _fitted(cells: list[str], rows: list[_Record]) -> list[str]:
+def _fitted(cells: list[str], rows: list[Record]) -> list[str]:
     """Allows for a separator that ends the header but not the rows, or the reverse."""
     width = _usual_width(rows) or len(cells)
     if width < len(cells):
@@ -252,8 +269,8 @@ def _fitted(cells: list[str], rows: list[_Record]) -> list[str]:
     return cells + [""] * (width - len(cells))
 
 
-def _skipped(path: str, titles: list[_Record]) -> str:
+def _skipped(path: str, titles: list[Record], unit: str) -> str:
     first, last = titles[0].line, titles[-1].next_line - 1
-    lines = f"line {first}" if first == last else f"lines {first} to {last}"
+    lines = f"{unit} {first}" if first == last else f"{unit}s {first} to {last}"
     title = " ".join(filter(None, titles[0].cells))[:60]
     return f'{path}: skipped {lines} above the table ("{title}").'

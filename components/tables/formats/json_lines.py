@@ -15,7 +15,6 @@ from tidegate.errors import InputError
 MAX_DEPTH = 32
 
 _CHUNK_BYTES = 1 << 20
-_MOST_CELLS = 1 << 20
 
 
 def describe(path: str, data: Data, expected: Collection[str]) -> FileLayout:
@@ -47,27 +46,11 @@ def _keys(path: str, encoding: str | None, stamp: str) -> tuple[str, ...]:
 
 
 def read(layout: FileLayout, span: Span, size: int) -> Iterator[Block]:
-    rows: list[list[Any]] = []
-    lines: list[int] = []
-    bad: list[BadRow] = []
-    # Python's values take some 16 times the room of Arrow's.
-    most = max(1, min(size // 16, _MOST_CELLS) // len(layout.names))
-
-    def full() -> Block:
-        block = python_rows.block(layout.names, rows, lines)
-        block.bad = bad
-        return block
-
-    for line, row in _rows(layout.path, layout.encoding):
-        if isinstance(row, BadRow):
-            bad.append(row)
-        else:
-            rows.append([row.get(name) for name in layout.names])
-            lines.append(line)
-        if len(rows) + len(bad) >= most:
-            yield full()
-            rows, lines, bad = [], [], []
-    yield full()
+    rows = (
+        (line, row if isinstance(row, BadRow) else list(map(row.get, layout.names)))
+        for line, row in _rows(layout.path, layout.encoding)
+    )
+    return python_rows.blocks(layout.names, rows, size)
 
 
 def _rows(path: str, encoding: str | None) -> Iterator[tuple[int, dict[str, Any] | BadRow]]:

@@ -9,6 +9,7 @@ from tidegate.components.tables import names
 from tidegate.components.tables.formats import FORMATS, folders, text
 from tidegate.config import Data
 from tidegate.errors import InputError
+from tidegate.wording import quote
 
 MAX_COLUMNS = 10_000
 
@@ -30,6 +31,10 @@ class FileLayout:
     """The value, in every row, of each of the last of `names`, which the file itself does not
     hold: what a folder's name says, or None for an optional column."""
 
+    sheet: str | None = None
+    first_column: int = 0
+    """Of a sheet: how many empty columns lie before the table."""
+
     def with_constants(self, values: Mapping[str, str | None]) -> "FileLayout":
         return dataclasses.replace(
             self, names=(*self.names, *values), constants=(*self.constants, *values.values())
@@ -48,7 +53,16 @@ class FileLayout:
 
     def place(self, line: int, column: str | None = None) -> str:
         where = f"{self.path}, {FORMATS[self.format].unit} {line}"
+        if self.sheet is not None:
+            cell = f"row {line}"
+            if column in self.stored().names:
+                cell = f"cell {_letters(self.first_column + self.names.index(column))}{line}"
+            where = f"{self.path}, sheet {quote(self.sheet)}, {cell}"
         return where if column is None else f'{where}, column "{column}"'
+
+
+def _letters(column: int) -> str:
+    return (_letters(column // 26 - 1) if column >= 26 else "") + chr(ord("A") + column % 26)
 
 
 @dataclass(frozen=True)

@@ -43,13 +43,17 @@ class _Nameless(io.BufferedReader):
 
 @contextmanager
 def content(path: str) -> Iterator[IO[bytes]]:
-    """The bytes of a file, unpacked."""
+    """The bytes of a file, unpacked unless it is a workbook."""
     try:
         with ExitStack() as stack:
             stream: Any = stack.enter_context(_Nameless(files.open_read(path)))  # type: ignore[arg-type]
             if stream.peek(4).startswith(b"PK\x03\x04"):
                 archive = stack.enter_context(zipfile.ZipFile(stream))
-                yield stack.enter_context(archive.open(_only_member(path, archive)))
+                if "xl/workbook.xml" in archive.namelist():
+                    stream.seek(0)
+                    yield stream
+                else:
+                    yield stack.enter_context(archive.open(_only_member(path, archive)))
             else:
                 yield stack.enter_context(xopen(stream, "rb", threads=0))
     except PermissionError:
@@ -63,8 +67,8 @@ def content(path: str) -> Iterator[IO[bytes]]:
 
 
 def _only_member(path: str, archive: zipfile.ZipFile) -> zipfile.ZipInfo:
-    if {"xl/workbook.xml", "content.xml"} & set(archive.namelist()):
-        raise InputError(f"{path}: this is a spreadsheet. Save the sheet as CSV.")
+    if {"xl/workbook.bin", "content.xml"} & set(archive.namelist()):
+        raise InputError(f"{path}: this kind of spreadsheet is not read. Save it as .xlsx or CSV.")
     members = [
         member
         for member in archive.infolist()
@@ -109,7 +113,7 @@ def detect_encoding(path: str, configured: str | None) -> str | None:
     if len(_CONTROL.findall(top)) > max(2, len(top) / 20):
         raise InputError(
             f"{path}: this is a binary file, not a table. Give CSV or other delimited text, "
-            "JSON lines or Parquet."
+            "JSON lines, Parquet or .xlsx."
         )
     return None
 

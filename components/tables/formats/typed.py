@@ -59,9 +59,10 @@ def as_text(column: pa.Array) -> pa.Array:
 
 
 def _each(values: list[object]) -> pa.Array:
-    def spell(value: object) -> str:
-        if isinstance(value, bytes):
-            return value.decode(errors="backslashreplace")
-        return "" if value is None else str(value)
-
     return pa.array(map(spell, values), pa.string())
+
+
+def spell(value: object) -> str:
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return "" if value is None else str(value)

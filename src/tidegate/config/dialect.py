@@ -1,10 +1,11 @@
-"""The settings in `data` that say how a table is spelt."""
+"""The settings in `data` that say where in its source a table is, and how it is spelt."""
 
 import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, field_validator
+from pydantic import BeforeValidator, field_validator, model_validator
 
+from tidegate.config.database_urls import is_database, without_password
 from tidegate.config.section import Section
 from tidegate.records.dataset import DateOrder
 
@@ -18,6 +19,12 @@ Spellings = tuple[Annotated[str, BeforeValidator(_as_written)], ...]
 
 
 class Dialect(Section):
+    query: str | None = None
+    """The SQL that gives the rows, where `train` is the URL of a database."""
+    eval_query: str | None = None
+    """The SQL that gives the rows for the gate. Its database is `eval`, or else `train`."""
+    sheet: Annotated[str, BeforeValidator(_as_written)] | None = None
+    """The sheet of a workbook. By default the first that is not hidden."""
     columns: tuple[str, ...] | None = None
     """Column names, for files that have no header."""
     separator: str | None = None
@@ -32,6 +39,19 @@ class Dialect(Section):
     """More spellings of a missing number or date, such as `["-", "-999"]`."""
     label_not_missing: Spellings | None = None
     """Classes that are spelt like a missing value, such as `[NA]`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _databases(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        train = given.get("train")
+        if isinstance(train, list | tuple) and any(is_database(str(each)) for each in train):
+            raise ValueError("train cannot list a database. Give one URL, and join in the query")
+        urls = {key: url for key in ("train", "eval") if isinstance(url := given.get(key), str)}
+        if given.get("eval_query") and "eval" not in urls and is_database(str(train)):
+            urls["eval"] = urls["train"]
+        return given | {key: without_password(url) for key, url in urls.items()}
 
     @field_validator("separator")
     @classmethod

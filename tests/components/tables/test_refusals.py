@@ -108,9 +108,9 @@ def test_a_bad_file_stops_the_run(kind, tmp_path):
 
 
 def test_a_spreadsheet_is_named_as_one(tmp_path):
-    with zipfile.ZipFile(path := tmp_path / "people.xlsx", "w") as archive:
-        archive.writestr("xl/workbook.xml", "<workbook/>")
-    assert "Save the sheet as CSV" in refusal(path)
+    with zipfile.ZipFile(path := tmp_path / "people.ods", "w") as archive:
+        archive.writestr("content.xml", "<document/>")
+    assert "Save it as .xlsx or CSV" in refusal(path)
 
 
 def test_a_wrong_encoding_setting_names_the_line(tmp_path):
