@@ -16,6 +16,7 @@ import tidegate.data
 from tidegate import files
 from tidegate.config import Config
 from tidegate.config.loading import yaml_text
+from tidegate.config.tune import Range, applied
 from tidegate.errors import InputError, did_you_mean
 from tidegate.wording import quote
 
@@ -59,7 +60,20 @@ def _validated(
     except pydantic.ValidationError as invalid:
         key, problem, is_missing = _first_mistake(invalid, tree)
         raise InputError(f"{place(key, in_file=is_missing)}: {problem}") from None
+    for dotted, tried in _each_tuned_value(config):
+        try:
+            Config.model_validate(tried)
+        except pydantic.ValidationError as invalid:
+            _, problem, _ = _first_mistake(invalid, tried)
+            raise InputError(f"{place(('tune', 'space', dotted))}: tune.space: {problem}") from None
     return config
+
+
+def _each_tuned_value(config: Config) -> Iterator[tuple[str, dict[str, Any]]]:
+    """The config with one value of its search in it, so that a bad one is found before a run."""
+    for dotted, values in config.tune.space.items() if config.tune else ():
+        for value in (values.low, values.high) if isinstance(values, Range) else values:
+            yield dotted, applied(config.as_dict(), {"tune": None, dotted: value})
 
 
 def _first_mistake(invalid: pydantic.ValidationError, tree: Any) -> tuple[Key, str, bool]:

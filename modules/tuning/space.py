@@ -1,0 +1,95 @@
+"""The settings that a search may try, and Optuna's choice among them."""
+
+import functools
+import itertools
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import optuna
+from optuna import distributions, samplers
+from optuna.trial import FrozenTrial, TrialState
+
+from tidegate.config import Model, Train
+from tidegate.config.tune import Range, Tune, applied
+from tidegate.records.tuning import Trial, Tuning
+
+Settings = dict[str, Any]
+
+_MOST_RANDOM_TRIALS = 5
+_DRAWS = 1000
+
+
+class Space:
+    def __init__(self, tune: Tune, sections: Mapping[str, Any]) -> None:
+        """`sections` are the config's `model` and `train`."""
+        self._sections = sections
+        self._choices: dict[str, list[Any]] = {}
+        self._distributions: dict[str, distributions.BaseDistribution] = {}
+        for key, values in tune.space.items():
+            if isinstance(values, Range):
+                self._distributions[key] = self._of_range(key, values)
+            else:
+                # Optuna takes only scalars for choices, so it is given their positions.
+                choices = self._choices[key] = [self._typed(key, value) for value in values]
+                positions = list(range(len(choices)))
+                self._distributions[key] = distributions.CategoricalDistribution(positions)
+
+    def propose(self, tuning: Tuning, seed: int) -> Settings | None:
+        """Settings that have not been tried, if any can be found.
+
+        They follow from the seed and the trials so far, so a resumed search takes the same course.
+        """
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        own_seed = (seed * 7919 + len(tuning.trials)) % 2**32
+        sampler = samplers.TPESampler(seed=own_seed, n_startup_trials=_MOST_RANDOM_TRIALS)
+        direction = "minimize" if tuning.less_is_better else "maximize"
+        informed = optuna.create_study(direction=direction, sampler=sampler)
+        informed.add_trials(map(self._for_optuna, tuning.trials))
+        blind = optuna.create_study(sampler=samplers.RandomSampler(seed=own_seed))
+        tried = {json.dumps(trial.settings) for trial in tuning.trials}
+        for study in (informed, *itertools.repeat(blind, _DRAWS)):
+            drawn = study.ask(self._distributions).params
+            settings = {key: self._value(key, drawn[key]) for key in self._distributions}
+            if json.dumps(settings) not in tried:
+                return settings
+        return None
+
+    def _of_range(self, key: str, values: Range) -> distributions.BaseDistribution:
+        low, high = self._typed(key, values.low), self._typed(key, values.high)
+        if isinstance(low, int):
+            return distributions.IntDistribution(low, high, log=values.log)
+        return distributions.FloatDistribution(low, high, log=values.log)
+
+    def _typed(self, key: str, value: Any) -> Any:
+        """The value as the config understands it: a file's scalars are all text."""
+        if value is None:
+            return None
+        typed = validated(applied(self._sections, {key: value}))
+        return functools.reduce(lambda section, step: section[step], key.split("."), typed)
+
+    def _value(self, key: str, drawn: Any) -> Any:
+        if key in self._choices:
+            return self._choices[key][drawn]
+        if isinstance(within := self._distributions[key], distributions.FloatDistribution):
+            # Rounded before the trial, so that what is pasted into a config is what was tried.
+            return min(max(float(f"{drawn:.3g}"), within.low), within.high)
+        return drawn
+
+    def _for_optuna(self, trial: Trial) -> FrozenTrial:
+        drawn = {
+            key: self._choices[key].index(value) if key in self._choices else value
+            for key, value in trial.settings.items()
+        }
+        # The sampler steers away from a pruned trial, and would learn nothing from a failed one.
+        state = TrialState.PRUNED if trial.score is None else TrialState.COMPLETE
+        return optuna.trial.create_trial(
+            state=state, value=trial.score, params=drawn, distributions=self._distributions
+        )
+
+
+def validated(sections: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        "model": Model.model_validate(sections["model"]).as_dict(),
+        "train": Train.model_validate(sections["train"]).as_dict(),
+    }
