@@ -1,8 +1,8 @@
 """The pipeline.
 
 ExampleGen → StatisticsGen → Schema → DataCheck ─ stops on bad data
-     └→ Transform → Trainer → Evaluator ─ stops on a worse model → Pusher
-                        Baseline ┘ (the served model)
+     └→ Transform → (Tuner) → Trainer → Evaluator ─ stops on a worse model → Pusher
+                                  Baseline ┘ (the served model)
 """
 
 import dataclasses
@@ -21,6 +21,7 @@ from tidegate.components.pusher import Pusher
 from tidegate.components.schema import Schema
 from tidegate.components.statistics_gen import StatisticsGen
 from tidegate.components.transform import Transform
+from tidegate.components.tuner import Tuner
 from tidegate.pipeline.job import Job
 from tidegate.pipeline.result import Outputs
 from tidegate.pipeline.steps import STEPS
@@ -34,10 +35,12 @@ def training(job: Job, run: int) -> list[BaseNode]:
     schema = add(Schema, examples=examples, statistics=statistics)["schema"]
     add(DataCheck, examples=examples, statistics=statistics, schema=schema, baseline=served)
     graph = add(Transform, examples=examples, schema=schema)["transform_graph"]
+    features = {"examples": examples, "transform_graph": graph}
+    tuned = add(Tuner, **features).get("hyperparameters")
     start = served if job.config.train.warm_start else None
-    model = add(Trainer, examples=examples, transform_graph=graph, base_model=start)["model"]
-    blessing = add(Evaluator, examples=examples, model=model, baseline=served)["blessing"]
-    add(Pusher, model=model, blessing=blessing, baseline=served, statistics=statistics)
+    model = add(Trainer, **features, hyperparameters=tuned, base_model=start)["model"]
+    verdict = add(Evaluator, examples=examples, model=model, baseline=served)
+    add(Pusher, examples=examples, statistics=statistics, model=model, baseline=served, **verdict)
     return add.nodes
 
 
@@ -48,8 +51,8 @@ def promotion(job: Job, run: int, held: Outputs) -> list[BaseNode]:
     examples = add.imported(held, "examples", standard_artifacts.Examples)
     statistics = add.imported(held, "statistics", standard_artifacts.ExampleStatistics)
     model = add.imported(held, "model", standard_artifacts.Model)
-    blessing = add(Evaluator, examples=examples, model=model, baseline=served)["blessing"]
-    add(Pusher, model=model, blessing=blessing, baseline=served, statistics=statistics)
+    verdict = add(Evaluator, examples=examples, model=model, baseline=served)
+    add(Pusher, examples=examples, statistics=statistics, model=model, baseline=served, **verdict)
     return add.nodes
 
 
@@ -61,8 +64,11 @@ class _Nodes:
         self.nodes: list[BaseNode] = []
 
     def __call__(self, component: Any, **inputs: BaseChannel | None) -> dict[str, BaseChannel]:
-        parameters = STEPS[component.__name__].parameters(self.job)
-        return self._append(component(**inputs, **parameters))
+        """Returns its outputs: none, if this config has no such step."""
+        step = STEPS[component.__name__]
+        if not step.wanted(self.job.config):
+            return {}
+        return self._append(component(**inputs, **step.parameters(self.job)))
 
     def imported(self, held: Outputs, name: str, kind: type) -> BaseChannel:
         importer = Importer(held.folder(name), kind, output_key=name)

@@ -3,10 +3,11 @@
 import dataclasses
 from collections.abc import Mapping
 
-from tidegate import files, hashing
+from tidegate import hashing
 from tidegate.config import Config, Feature
 from tidegate.pipeline.workspace import digests
 from tidegate.pipeline.workspace.root import Root
+from tidegate.records.manifest import Origin
 from tidegate.seams.data_kinds import DATA_KINDS
 
 
@@ -15,6 +16,8 @@ class Flags:
     push: bool = True
     accept_data_changes: bool = False
     skip_comparison: bool = False
+    accept: tuple[str, ...] = ()
+    """Columns whose change is accepted, whatever it is."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,7 +29,10 @@ class Job:
     data_digest: str = ""
     model_files_digest: str = ""
     features_inferred: bool = False
+    added_columns: tuple[str, ...] = ()
+    """Those that the served model's data lacked. They have no say in how rows are split."""
     run: int = 0
+    origin: Origin | None = None
 
     @classmethod
     def of(cls, root: Root, flags: Flags) -> "Job":
@@ -39,22 +45,29 @@ class Job:
 
     def fingerprint(self) -> str:
         """Equal fingerprints give equal results, so a run that has one need not be repeated."""
-        schema = self.root.schema
         return hashing.of_text(
             self.data_digest,
             self.model_files_digest,
             digests.of_settings(self.config),
             digests.of_all_code(),
             self.flags,
-            files.is_file(schema) and hashing.of_file(schema),
+            digests.of_schema(self.root.schema),
             self.in_service(),
         )
 
     def in_service(self) -> str:
-        """Tells one version from another, even if `serving/` was emptied and filled again."""
-        version = self.root.serving.current()
-        manifest = self.root.serving.manifest(version)
-        return f"{version} {manifest and manifest.model_digest}"
+        return self.root.serving.state()
+
+    def settled(self) -> "Job":
+        """With all that takes a look at the data to decide."""
+        from tidegate.components.tables import named_columns
+        from tidegate.components.tables.splitting import identity
+
+        job, serving = self.with_features(), self.root.serving
+        named_columns.refuse_unknown(job.config)
+        served = serving.path(version) if (version := serving.current()) else None
+        added = identity.added_columns(job.config.data, served)
+        return dataclasses.replace(job, added_columns=added)
 
     def with_features(self, chosen: Mapping[str, Feature] | None = None) -> "Job":
         """If the config lists no features: those already `chosen`, or what `init` would choose."""

@@ -3,6 +3,7 @@
 Imports that load Beam or TensorFlow are inside the functions, since every command reads steps.py.
 """
 
+import json
 from typing import Any
 
 from tidegate import hashing
@@ -20,13 +21,14 @@ def baseline(job: Job) -> Parameters:
 def example_gen(job: Job) -> Parameters:
     from tidegate.components.examples.settings import ExampleSettings
 
-    return {"source": ExampleSettings.of(job.config).as_json()}
+    return {"source": ExampleSettings.of(job.config, job.added_columns).as_json()}
 
 
 def data_check(job: Job) -> Parameters:
     from tidegate.components.data_checks.rules import Rules
 
-    rules = Rules.of(job.config, job.root.schema, job.flags, job.features_inferred)
+    history = job.root / "data_history"
+    rules = Rules.of(job.config, job.root.schema, job.flags, job.features_inferred, history)
     return {"settings": rules.as_json()}
 
 
@@ -36,13 +38,22 @@ def transform(job: Job) -> Parameters:
     return {"settings": Settings.of(job.config).model_dump_json(exclude_none=True)}
 
 
+def tuner(job: Job) -> Parameters:
+    config = job.config
+    assert config.tune
+    return {
+        "tune": config.tune.as_json(),
+        "settings": json.dumps({"model": config.model.as_dict(), "train": config.train.as_dict()}),
+        "digest": _code_of_training(job, "tidegate.components.tuner"),
+    }
+
+
 def trainer(job: Job) -> Parameters:
     from tfx.proto.trainer_pb2 import EvalArgs
 
     from tidegate.modules import trainer as module
 
-    # Tells the Trainer whether an interrupted run's checkpoints came from this code.
-    digest = hashing.of_text(digests.of_code(module.__name__), job.model_files_digest)
+    digest = _code_of_training(job, module.__name__)
     return {
         "run_fn": f"{module.__name__}.run_fn",
         "eval_args": EvalArgs(splits=["validation"]),
@@ -62,5 +73,12 @@ def pusher(job: Job) -> Parameters:
         run=job.run,
         data_digest=job.data_digest,
         config=job.config.as_dict(),
+        origin=job.origin,
+        schema_path=job.root.schema,
     )
     return {"request": request.model_dump_json()}
+
+
+def _code_of_training(job: Job, module: str) -> str:
+    """Tells a step whether what an interrupted run has left came from this code."""
+    return hashing.of_text(digests.of_code(module), job.model_files_digest)

@@ -1,6 +1,6 @@
 """How a run ended: what `run --json` prints, and what the history keeps."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from tidegate.errors import Exit, InputError, RootBusyError
 from tidegate.records.base import Value
@@ -22,6 +22,10 @@ class Result(Value):
     export: str | None = None
     metrics: dict[str, float] = {}
     examples: dict[str, int] = {}
+    compared: int = 0
+    """The eval examples on which the new model was compared with the served one."""
+    tuned: dict[str, Any] = {}
+    """The settings that the Tuner chose, by dotted key."""
     seconds: dict[str, float] = {}
     cached: tuple[str, ...] = ()
     """The steps that an earlier run had already done."""
@@ -57,6 +61,7 @@ class Outputs(Value):
     inferred_schema: str | None = None
     anomalies: str | None = None
     transform_graph: str | None = None
+    tuning: str | None = None
     model: str | None = None
     model_run: str | None = None
     evaluation: str | None = None

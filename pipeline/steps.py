@@ -15,7 +15,9 @@ from tidegate.pipeline.result import Outputs
 from tidegate.records.dataset import SPLITS, Dataset
 from tidegate.records.findings import Findings
 from tidegate.records.manifest import Manifest
-from tidegate.records.training import Training
+from tidegate.records.training import Blend, Training
+from tidegate.records.tuning import Tuning
+from tidegate.wording import count
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Step:
     trains: bool = False
     """Whether it needs the Trainer's cores, memory and GPUs."""
     gist: Callable[[Outputs], str] = lambda outputs: ""
-    """A few words on what it has made."""
+    """A few words on what it has made. Further lines are details."""
 
 
 def _served(outputs: Outputs) -> str:
@@ -53,8 +55,16 @@ def _anomalies(outputs: Outputs) -> str:
     return "see the warnings" if findings.warnings else "no anomalies"
 
 
+def _trials(outputs: Outputs) -> str:
+    tuning = Tuning.load(outputs.folder("tuning"))
+    best = f"best {tuning.metric} {tuning.best.score:.4f}"
+    return f"{count(len(tuning.trials), 'trial')}, {best}, with\n{tuning.as_yaml().rstrip()}"
+
+
 def _training(outputs: Outputs) -> str:
     training = Training.load(outputs.folder("model_run"))
+    if training.blend:
+        return _blend(training.blend, resumed=bool(training.first_step))
     gist = f"{training.last_step:,} steps on {training.devices}"
     if training.first_step:
         gist += f", resumed at {training.first_step:,}"
@@ -63,6 +73,16 @@ def _training(outputs: Outputs) -> str:
     if training.exported_step != training.last_step:
         gist += f", best at {training.exported_step:,}"
     return gist
+
+
+def _blend(blend: Blend, resumed: bool) -> str:
+    kept = sum(member.weight > 0 for member in blend.members)
+    gist = f"{kept} of {count(len(blend.members), 'member')}, by {blend.held_out}"
+    lines = [
+        f"{each.name:<22} loss {each.loss:.4f}  weight {each.weight:.2f}  {each.seconds:5.1f} s"
+        for each in blend.members
+    ]
+    return "\n".join([f"{gist}, resumed" if resumed else gist, *lines])
 
 
 START: Final = Step("Start", "loading TFX", commands=())
@@ -92,6 +112,14 @@ _STEPS = (
     Step("Schema", "inferring the schema"),
     Step("DataCheck", "checking the data", parameters.data_check, cached=False, gist=_anomalies),
     Step("Transform", "making the features", parameters.transform),
+    Step(
+        "Tuner",
+        "trying settings",
+        parameters.tuner,
+        wanted=lambda config: config.tune is not None,
+        trains=True,
+        gist=_trials,
+    ),
     Step(
         "Trainer",
         "training",

@@ -6,6 +6,8 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterator
+from pathlib import Path
+from typing import TextIO
 
 from tidegate import files
 
@@ -15,7 +17,7 @@ _FORMAT = "%(asctime)s %(levelname)s %(name)s: %(message)s"
 @contextlib.contextmanager
 def capture_output(log: str, verbose: bool = False) -> Iterator[None]:
     """Sends all output to the log. If verbose, Python's logging goes there and all to stderr."""
-    with _local(log) as path, open(path, "a", encoding="utf-8", errors="backslashreplace") as file:
+    with _opened(log) as file:
         # By descriptor, since much of it comes from C++.
         target = 2 if verbose else file.fileno()
         saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
@@ -35,6 +37,18 @@ def capture_output(log: str, verbose: bool = False) -> Iterator[None]:
             for descriptor, copy in saved.items():
                 os.dup2(copy, descriptor)
                 os.close(copy)
+
+
+@contextlib.contextmanager
+def _opened(log: str) -> Iterator[TextIO]:
+    """A log that cannot be closed or uploaded must not hide what the command has done."""
+    stack = contextlib.ExitStack()
+    try:
+        path = Path(stack.enter_context(_local(log)))
+        yield stack.enter_context(path.open("a", encoding="utf-8", errors="backslashreplace"))
+    finally:
+        with contextlib.suppress(Exception):
+            stack.close()
 
 
 @contextlib.contextmanager

@@ -54,7 +54,8 @@ def compile_definition(
     from tidegate.pipeline.kubeflow import definition
 
     definition.check_target(out)
-    definition.write(deployment, out)
+    with exits.writing(out):
+        definition.write(deployment, out)
     # Only a warning, since whoever starts a run can give it other paths.
     for sentence in deployment.out_of_reach():
         terminal.warn(sentence)

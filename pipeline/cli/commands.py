@@ -1,9 +1,11 @@
 """The `tidegate` command. Each command imports what it needs, so that the light ones stay quick."""
 
 import json
+import os
 import shlex
 import sys
 import webbrowser
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -28,10 +30,9 @@ from tidegate.pipeline.cli.summaries import shown_path
 from tidegate.pipeline.cli.terminal import Terminal
 from tidegate.pipeline.job import Flags, Job
 from tidegate.pipeline.result import Result
-from tidegate.pipeline.runner import local, workers
-from tidegate.pipeline.runner.run import outputs_of, result_of
+from tidegate.pipeline.runner import local, preflight, workers
+from tidegate.pipeline.runner.run import result_of
 from tidegate.pipeline.workspace import digests, releases
-from tidegate.pipeline.workspace.root import Root
 from tidegate.seams.data_kinds import DATA_KINDS
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -75,11 +76,18 @@ def init(
     ] = 0,
     out: Annotated[Path, Option(metavar="FILE", help="Where to write.")] = Path("tidegate.yaml"),
     force: Annotated[bool, Option("--force", help="Replace the file if it exists.")] = False,
+    split_by: Annotated[
+        str | None,
+        Option(
+            metavar="COL", help="A date, to judge on the latest rows, or a group to keep whole."
+        ),
+    ] = None,
+    sets: Sets = None,
 ) -> None:
     """Write a commented config from the data itself."""
     from tidegate.pipeline import scaffold
 
-    if out.exists() and not (force and out.suffix in (".yaml", ".yml")):
+    if os.path.exists(out) and not (force and out.suffix in (".yaml", ".yml")):
         raise InputError(f"{out} exists. Choose another --out, or replace a config with --force.")
     for key, source in (("DATA", data), ("--eval", eval_data)):
         if source:
@@ -92,8 +100,11 @@ def init(
         columns=[name.strip() for name in columns.split(",")] if columns else None,
         max_bad_rows=max_bad_rows,
         out=out,
+        split_by=split_by,
+        overrides=sets or (),
     )
-    files.write(str(out), draft.text)
+    with exits.writing(out):
+        files.write(str(out), draft.text)
     terminal = Terminal()
     for warning in draft.warnings:
         terminal.warn(warning)
@@ -109,7 +120,7 @@ def check(
     digests.data_files(settings)
     found = DATA_KINDS[settings.data.kind].load("tidegate.components.{}.survey").survey(settings)
     if as_json:
-        print(found.model_dump_json(indent=1))
+        exits.output(found.model_dump_json(indent=1))
     else:
         summaries.show_survey(Terminal(), found)
 
@@ -125,9 +136,17 @@ def run(
         bool, Option("--no-push", help="Give the verdict and the report, and hold the model.")
     ] = False,
     accept_data_changes: Annotated[
-        bool, Option("--accept-data-changes", help="Take today's data as the new normal.")
+        bool,
+        Option(
+            "--accept-data-changes",
+            help="Accept changes in the data, except inverted labels and leaks.",
+        ),
     ] = False,
     skip_comparison: SkipComparison = False,
+    accept: Annotated[
+        list[str] | None,
+        Option(metavar="COL", help="Accept this column's change, even inverted labels or a leak."),
+    ] = None,
 ) -> None:
     """Check the data, train, compare with the version in service, and push if it passes."""
     place, terminal = open_root(config, root, sets), Terminal(stderr=as_json, verbose=verbose)
@@ -138,12 +157,15 @@ def run(
             workers.assist(place.config, place.path)
         if as_json:
             reason = "This worker only trains. The chief gives the verdict."
-            print(Result(status="held", reasons=(reason,)).model_dump_json(indent=1))
+            exits.output(Result(status="held", reasons=(reason,)).model_dump_json(indent=1))
         return
-    flags = Flags(not no_push, accept_data_changes, skip_comparison)
-    with workers.leading(place.path):
-        result = local.run(Job(place.config, place, flags), terminal)
-    _end(result, place, terminal, as_json, _promote_command(config, result, root, sets))
+    flags = Flags(not no_push, accept_data_changes, skip_comparison, tuple(accept or ()))
+
+    def work() -> Result:
+        with workers.leading(place.path):
+            return local.run(Job(place.config, place, flags), terminal)
+
+    exits.end_run(work, place, terminal, as_json, partial(_promote_command, config, root, sets))
 
 
 @app.command()
@@ -167,10 +189,13 @@ def predict(
             f"Nothing is in service in {shown_path(place.path)}. "
             "Push a model with `tidegate run`, or give the --root that you ran with."
         )
+    preflight.check_root_path(place)
+    place.serving.require_whole()
     digests.existing("INPUT", source)
     with exits.quietly():
         export = place.serving.path(version)
-        done = predict(export, place.config.data, source, out, key=key, verbatim=verbatim)
+        data, features = place.config.data, place.config.features
+        done = predict(export, data, source, out, key=key, verbatim=verbatim, features=features)
     for warning in done.warnings:
         terminal.warn(warning)
     terminal.say(f"Wrote {done.rows:,} predictions of version {version} to {out}.")
@@ -182,14 +207,14 @@ def runs(
 ) -> None:
     """List each run's data digest, metrics, verdict and version."""
     place = open_root(config, root, sets).used()
-    entries = place.history.entries()
+    entries = place.entries()
     if as_json:
         fields = {"command", "started", "data_digest", "source"}
         listed = [
             result_of(place, entry).model_dump() | entry.model_dump(mode="json", include=fields)
             for entry in entries
         ]
-        print(json.dumps({"runs": listed}, indent=1))
+        exits.output(json.dumps({"runs": listed}, indent=1))
     else:
         summaries.show_history(Terminal(), entries, place.config.gate.metric)
 
@@ -206,11 +231,11 @@ def report(
 ) -> None:
     """Print the path of a run's HTML report, or open it."""
     place = open_root(config, root, sets).used()
-    entries = [entry for entry in place.history.entries() if number in (None, entry.number)]
+    entries = [entry for entry in place.entries() if number in (None, entry.number)]
     path = next(filter(None, (result_of(place, entry).report for entry in entries[::-1])), None)
     if path is None:
         raise InputError("There is no such report. `tidegate runs` lists the runs.")
-    print(path)
+    exits.output(path)
     if show and not files.is_remote(path):
         webbrowser.open(Path(path).as_uri())
 
@@ -225,8 +250,14 @@ def rollback(
     sets: Sets = None,
 ) -> None:
     """Put an earlier model back in service, as a new highest version."""
-    restored = releases.rollback(open_root(config, root, sets), to)
-    Terminal().say(f"Version {restored.version} is in service: a copy of {restored.copy_of}.")
+    place, terminal = open_root(config, root, sets), Terminal()
+    preflight.check_root_path(place)
+    process.isolate(place.config, place.path)
+    with exits.quietly():
+        restored = releases.rollback(place, to)
+    for warning in restored.warnings:
+        terminal.warn(warning)
+    terminal.say(f"Version {restored.version} is in service: a copy of {restored.copy_of}.")
 
 
 @app.command()
@@ -243,7 +274,7 @@ def promote(
     place, terminal = open_root(config, root, sets), Terminal(stderr=as_json, verbose=verbose)
     process.isolate(place.config, place.path)
     job = Job(place.config, place, Flags(skip_comparison=skip_comparison))
-    _end(local.promote(job, number, terminal), place, terminal, as_json)
+    exits.end_run(partial(local.promote, job, number, terminal), place, terminal, as_json)
 
 
 @app.command()
@@ -262,15 +293,7 @@ def clean(
     Terminal().say(f"Freed {freed.size / 1e6:,.1f} MB: {freed.folders} artifacts{versions}.")
 
 
-def _end(result: Result, root: Root, terminal: Terminal, as_json: bool, promote: str = "") -> None:
-    outputs = outputs_of(root, root.history.entry(result.run))
-    summaries.show_result(terminal, result, outputs, promote)
-    if as_json:
-        print(result.model_dump_json(indent=1))
-    raise exits.Ended(result.exit_code)
-
-
-def _promote_command(config: str, result: Result, root: str | None, sets: list[str] | None) -> str:
+def _promote_command(config: str, root: str | None, sets: list[str] | None, result: Result) -> str:
     options = [part for setting in sets or () for part in ("--set", setting)]
     options += ["--root", root] if root else []
     return shlex.join(["tidegate", "promote", config, str(result.run), *options])

@@ -12,9 +12,11 @@ from typing import NoReturn
 
 from tidegate import files
 from tidegate.errors import Exit, InputError, RootBusyError
-from tidegate.pipeline.cli import capture, process
+from tidegate.pipeline.cli import capture, process, summaries
 from tidegate.pipeline.cli.terminal import Terminal
-from tidegate.pipeline.result import Result
+from tidegate.pipeline.result import Outputs, Result
+from tidegate.pipeline.runner.run import outputs_of
+from tidegate.pipeline.workspace.root import Root
 
 
 class Ended(Exception):
@@ -29,10 +31,7 @@ def conclude(command: Callable[[], object], as_json: bool) -> NoReturn:
     if as_json and isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # JSON is UTF-8, whatever a cron job's locale.
     try:
-        try:
-            command()
-        finally:
-            sys.stdout.flush()
+        command()
     except Ended as ended:
         sys.exit(ended.code)
     except SystemExit as usage:
@@ -40,15 +39,54 @@ def conclude(command: Callable[[], object], as_json: bool) -> NoReturn:
         if usage.code and as_json:
             bad_flag = InputError("The command line is wrong; stderr says how.")
             error = bad_flag if usage.code == Exit.BAD_INPUT else KeyboardInterrupt()
-            print(Result.of_error(error).model_dump_json(indent=1))
+            _print_result(Result.of_error(error))
         raise
-    except BrokenPipeError:
-        # The reader has seen enough, as `head` does. Python would try to flush again at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(Exit.FAULT)
     except Exception as error:
         sys.exit(_explain(error, as_json))
     sys.exit(Exit.OK)
+
+
+def end_run(
+    work: Callable[[], Result],
+    root: Root,
+    terminal: Terminal,
+    as_json: bool,
+    promote: Callable[[Result], str] = lambda result: "",
+) -> NoReturn:
+    """Whatever goes wrong, says what is in service."""
+    try:
+        result = work()
+    except Exception as error:
+        raise Ended(_explain(error, as_json, root)) from None
+    try:
+        outputs = outputs_of(root, root.history.entry(result.run))
+        summaries.show_result(terminal, result, outputs, promote(result))
+    except Exception:  # The history or a record cannot be read, and the verdict stands.
+        summaries.show_result(terminal, result, Outputs(), promote(result))
+    if as_json:
+        _print_result(result)
+    raise Ended(result.exit_code)
+
+
+def output(text: str) -> None:
+    """Prints what a script will read. It may have seen enough, as `head` does."""
+    try:
+        print(text, flush=True)
+    except OSError as error:
+        # Python would try to flush again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise
+
+
+@contextlib.contextmanager
+def writing(out: object) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"--out {out} cannot be written: {error.strerror}. Choose another place."
+        ) from None
 
 
 @contextlib.contextmanager
@@ -61,11 +99,21 @@ def quietly() -> Iterator[None]:
     except (InputError, RootBusyError, KeyboardInterrupt):
         files.remove(log)
         raise
-    files.remove(log)
+    with contextlib.suppress(OSError):  # The command has done its work.
+        files.remove(log)
 
 
-def _explain(error: Exception, as_json: bool) -> Exit:
+def _print_result(result: Result) -> None:
+    with contextlib.suppress(OSError):  # The exit code must still be the verdict's.
+        output(result.model_dump_json(indent=1))
+
+
+def _explain(error: Exception, as_json: bool, root: Root | None = None) -> Exit:
     result = Result.of_error(error)
+    with contextlib.suppress(Exception):  # The fault may be that the root cannot be reached.
+        if root and (version := root.serving.current()):
+            served = {"version": version, "export": root.serving.path(version)}
+            result = result.model_copy(update=served)
     if not isinstance(error, InputError | RootBusyError):
         with contextlib.suppress(OSError), open(_log_path(), "a", encoding="utf-8") as log:
             traceback.print_exception(error, file=log)
@@ -75,7 +123,7 @@ def _explain(error: Exception, as_json: bool) -> Exit:
     if result.log:
         terminal.say(f"The log is {result.log}")
     if as_json:
-        print(result.model_dump_json(indent=1))
+        _print_result(result)
     return result.exit_code
 
 

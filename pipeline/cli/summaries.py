@@ -12,6 +12,7 @@ from tidegate.pipeline.cli.terminal import Terminal, plain
 from tidegate.pipeline.result import Outputs, Result
 from tidegate.pipeline.workspace.history import Entry
 from tidegate.records.evaluation import Evaluation
+from tidegate.records.refit import Refit
 from tidegate.records.survey import Survey
 from tidegate.wording import first_lines
 
@@ -30,6 +31,8 @@ def show_result(terminal: Terminal, result: Result, outputs: Outputs, promote: s
     if result.metrics:
         terminal.say()
         _show_metrics(terminal, result, outputs)
+    if outputs.model and (refit := Refit.find(outputs.model)) and not refit.problem:
+        terminal.say(refit.summary)
     if result.warnings:
         terminal.say()
         for warning in first_lines(result.warnings, _MOST_WARNINGS, " in the report"):
@@ -115,7 +118,10 @@ def _show_metrics(terminal: Terminal, result: Result, outputs: Outputs) -> None:
         for name, metric in METRICS.items()
         if name in result.metrics
     ]
-    _table(terminal, [*headers, "served>"] if served else headers, rows)
+    if served:
+        fewer = 0 < result.compared < result.examples["eval"]
+        headers.append(f"served, on {result.compared:,}>" if fewer else "served>")
+    _table(terminal, headers, rows)
 
 
 def _table(terminal: Terminal, headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

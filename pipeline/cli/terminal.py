@@ -1,12 +1,14 @@
 """What a person sees while a command works: a line per step, and a bar while training."""
 
 import contextlib
+import io
 import logging
 import os
 import re
 import sys
 import time
 from collections.abc import Iterator
+from typing import Any
 
 from rich import progress as bars
 from rich.console import Console
@@ -25,12 +27,23 @@ def plain(text: object, style: str = "") -> Text:
     return Text(_CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(text)), style)
 
 
+class _Screen(io.FileIO):
+    """A run goes on when its reader has left, as `head` does, or its output's disk is full."""
+
+    def write(self, text: Any) -> int:
+        try:
+            return super().write(text)
+        except OSError:
+            return len(text)
+
+
 class Terminal(Progress):
     def __init__(self, *, stderr: bool = False, verbose: bool = False) -> None:
         self.verbose = verbose
         # A descriptor of its own, because `capture` points the standard ones at the log.
         stream = sys.stderr if stderr else sys.stdout
-        file = os.fdopen(os.dup(stream.fileno()), "w", encoding=stream.encoding, errors="replace")
+        screen = io.BufferedWriter(_Screen(os.dup(stream.fileno()), "w"))
+        file = io.TextIOWrapper(screen, stream.encoding, errors="replace")
         self.console = Console(file=file, highlight=False, soft_wrap=True, emoji=False)
 
     def say(self, text: object = "", style: str = "") -> None:
@@ -62,7 +75,10 @@ class Terminal(Progress):
             self._line(Text("✗", "red"), name, f"{time.monotonic() - start:.1f} s", "")
             raise
         took = "cached" if line.cached else f"{time.monotonic() - start:.1f} s"
-        self._line(Text("✓", "green"), name, took, step.gist(line.outputs))
+        gist, *details = step.gist(line.outputs).split("\n")
+        self._line(Text("✓", "green"), name, took, gist)
+        for detail in details:
+            self.say(f"    {detail}", "dim")
 
     def _line(self, mark: Text, name: str, took: str, gist: str) -> None:
         line = Text.assemble(mark, f" {name:<16}", (f"{took:>8}", "dim"), "  ", plain(gist))

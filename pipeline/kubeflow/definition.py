@@ -42,6 +42,7 @@ def _begin(
     push: bool,
     accept_data_changes: bool,
     skip_comparison: bool,
+    accept: str,
 ) -> str:
     from tidegate.pipeline.job import Flags
     from tidegate.pipeline.kubeflow import pod
@@ -49,7 +50,7 @@ def _begin(
 
     packed = PackedConfig(version=version, config=config, attachments=attachments)
     flags = Flags(push, accept_data_changes, skip_comparison)
-    return pod.begin(packed, train_data, eval_data, root, overrides, flags)
+    return pod.begin(packed, train_data, eval_data, root, overrides, flags, accept)
 
 
 def _step(node: str, run: str) -> str:
@@ -103,17 +104,19 @@ def _pipeline(deployment: Deployment) -> Any:
         push: bool = True,
         accept_data_changes: bool = False,
         skip_comparison: bool = False,
+        accept: str = "",
     ) -> None:
         """Checks the data, trains, compares with the version in service, and pushes if it passes.
 
         Args:
-            train_data: A file, folder or glob, on the volume or in gs://.
+            train_data: A file, folder or glob, on the volume or in gs://. Or a JSON list of them.
             eval_data: Data that only the gate sees. If empty, it is cut from train_data.
             root: The run root, whose serving/ holds the versions.
             overrides: Settings for this run alone, as in: train.epochs=5 gate.min_accuracy=0.9
             push: If false, a model that passes is held.
-            accept_data_changes: Take this run's data as the new normal.
+            accept_data_changes: Accept changes in the data, except inverted labels and leaks.
             skip_comparison: Judge by the floors alone, not against the version in service.
+            accept: Columns whose change is accepted, as in: temperature "wind speed"
         """
         task = _task(deployment, first, _begin)(
             **packed.model_dump(),
@@ -124,6 +127,7 @@ def _pipeline(deployment: Deployment) -> Any:
             push=push,
             accept_data_changes=accept_data_changes,
             skip_comparison=skip_comparison,
+            accept=accept,
         )
         for step in others:
             task = _task(deployment, step, _step)(node=step.id, run=task.output)

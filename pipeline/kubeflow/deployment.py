@@ -7,7 +7,7 @@ import tidegate
 from tidegate import files
 from tidegate.config import Config
 from tidegate.errors import InputError
-from tidegate.pipeline.kubeflow.packed_config import data_parameters, on_cluster
+from tidegate.pipeline.kubeflow.packed_config import data_paths, on_cluster
 from tidegate.pipeline.runner import beam_args
 from tidegate.pipeline.workspace import stores
 
@@ -38,13 +38,13 @@ class Deployment:
     def out_of_reach(self) -> list[str]:
         """A sentence for each path that means nothing in a pod."""
         config, weights = self.config, self.config.model.weights
-        paths = {
-            **{f"data.{key}": path for key, path in data_parameters(config).items()},
-            "data.schema": config.data.schema_file,
-            "model.weights": weights if weights and os.path.isabs(weights) else None,
-            "metadata.sqlite": config.metadata.sqlite,
-            "--root": self.root,
-        }
+        paths = [
+            *((f"data.{key}", path) for key, each in data_paths(config).items() for path in each),
+            ("data.schema", config.data.schema_file),
+            ("model.weights", weights if weights and os.path.isabs(weights) else None),
+            ("metadata.sqlite", config.metadata.sqlite),
+            ("--root", self.root),
+        ]
         places = [f"under {config.kubeflow.mount}"] if config.kubeflow.volume else []
 
         def cure(key: str) -> str:
@@ -53,6 +53,6 @@ class Deployment:
 
         return [
             f"{key}: the steps cannot reach {path}. Give a path {cure(key)}."
-            for key, path in paths.items()
+            for key, path in paths
             if path and not on_cluster(config, path)
         ]

@@ -36,7 +36,8 @@ class PackedConfig(Value):
     @classmethod
     def of(cls, config: Config) -> "PackedConfig":
         tree = config.model_dump(mode="json", exclude_unset=True)
-        tree["data"] |= data_parameters(config)
+        for key, paths in data_paths(config).items():
+            tree["data"][key] = paths if paths[1:] else paths[0]
         attached: dict[str, Path] = {}
         if (own := config.model.own_code) and not on_cluster(config, own[0]):
             file = Path(digests.existing("model.name", own[0])[0])
@@ -76,17 +77,31 @@ class PackedConfig(Value):
         return loading.load(path, overrides)
 
 
-def data_parameters(config: Config) -> dict[str, str]:
+def data_paths(config: Config) -> dict[str, list[str]]:
     """`data.train` and any `data.eval`, as a step would spell them."""
-    paths = {"train": config.data.train, "eval": config.data.eval}
-    return {key: _spelt_for_steps(path) for key, path in paths.items() if path}
+    paths = {"train": config.data.sources, "eval": [config.data.eval] if config.data.eval else []}
+    return {key: list(map(_spelt_for_steps, each)) for key, each in paths.items() if each}
+
+
+def data_parameters(config: Config) -> dict[str, str]:
+    """A run parameter is text: one path, or a JSON list of several."""
+    return {
+        key: json.dumps(paths, ensure_ascii=False) if paths[1:] else paths[0]
+        for key, paths in data_paths(config).items()
+    }
 
 
 def data_override(key: str, parameter: str) -> str:
     """The `--set` that a run parameter amounts to. An empty one removes the setting."""
-    if parameter.startswith(PRESET):
-        parameter = str(loading.PRESETS / parameter.removeprefix(PRESET))
-    return f"data.{key}={json.dumps(parameter, ensure_ascii=False) if parameter else 'null'}"
+    value: str | list[str] | None = _spelt_here(parameter) or None
+    if parameter.startswith("["):
+        try:
+            value = [_spelt_here(str(path)) for path in json.loads(parameter)]
+        except ValueError:
+            raise InputError(
+                f'{key}_data: {parameter} is not a JSON list. Write it as ["/a.csv", "/b.csv"].'
+            ) from None
+    return f"data.{key}={json.dumps(value, ensure_ascii=False)}"
 
 
 def on_cluster(config: Config, path: str) -> bool:
@@ -98,6 +113,10 @@ def _spelt_for_steps(path: str) -> str:
     if lies_in(path, [str(loading.PRESETS)]):
         return PRESET + os.path.relpath(path, loading.PRESETS)
     return path
+
+
+def _spelt_here(path: str) -> str:
+    return str(loading.PRESETS / path.removeprefix(PRESET)) if path.startswith(PRESET) else path
 
 
 def _encode(contents: dict[str, bytes]) -> str:

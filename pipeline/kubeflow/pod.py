@@ -1,5 +1,7 @@
 """What the pods execute: the local run, taken up by a new process for each node."""
 
+import contextlib
+import dataclasses
 import html
 import shlex
 import time
@@ -17,7 +19,7 @@ from tidegate.pipeline.cli.terminal import Terminal
 from tidegate.pipeline.job import Flags, Job
 from tidegate.pipeline.kubeflow.packed_config import PackedConfig, data_override
 from tidegate.pipeline.result import Outputs, Result
-from tidegate.pipeline.runner import beam_args, local
+from tidegate.pipeline.runner import preflight
 from tidegate.pipeline.runner.run import Run, outputs_of, result_of
 from tidegate.pipeline.steps import STEPS
 from tidegate.pipeline.workspace.root import Root
@@ -46,6 +48,7 @@ class RunRequest(Record):
     flags: Flags
     model_files_digest: str
     inferred_features: dict[str, str]
+    added_columns: tuple[str, ...] = ()
     done: tuple[str, ...] = ()
 
     def open_root(self) -> Root:
@@ -55,7 +58,8 @@ class RunRequest(Record):
         entry = root.history.entry(self.number)
         assert entry.data_digest, "A run begins with the digest of its data."
         job = Job(root.config, root, self.flags, entry.data_digest, self.model_files_digest)
-        return Run(job, entry, self.features())
+        settled = job.with_features(self.features())
+        return Run(job, entry, dataclasses.replace(settled, added_columns=self.added_columns))
 
     def features(self) -> dict[str, Feature]:
         texts = self.inferred_features.items()
@@ -63,12 +67,19 @@ class RunRequest(Record):
 
 
 def begin(
-    packed: PackedConfig, train_data: str, eval_data: str, root: str, overrides: str, flags: Flags
+    packed: PackedConfig,
+    train_data: str,
+    eval_data: str,
+    root: str,
+    overrides: str,
+    flags: Flags,
+    accept: str = "",
 ) -> str:
     """Gives a new run its number, and launches its first step."""
-    data = (data_override("train", train_data), data_override("eval", eval_data))
     try:
-        sets = (*data, *_split(overrides))
+        data = (data_override("train", train_data), data_override("eval", eval_data))
+        sets = (*data, *_split("overrides", overrides))
+        flags = dataclasses.replace(flags, accept=(*flags.accept, *_split("accept", accept)))
         place = _open_root(packed.open(sets), root)
         folder = _open_run(place, packed, sets, flags)
     except InputError as error:
@@ -97,13 +108,12 @@ def step(node: str, handed: str) -> str:
         run = request.take_up(root)
         with terminal.running(root.config.name, request.number, run.log):
             error = run.attempt(due, terminal)
-            if error or due == remaining:
-                run.finish(error, request.started)
-        if error is None:
+            ending = run.finish(error, request.started) if error or due == remaining else None
+        if ending is None or ending.status not in ("stopped", "failed"):
             done = (*request.done, *(step.id for step in due))
-            request.model_copy(update={"done": done}).save(run.folder)
+            with contextlib.suppress(OSError):  # A step that is launched twice is found done.
+                request.model_copy(update={"done": done}).save(run.folder)
             return handed
-    ending = Result.of_error(error)
     terminal.say(ending.reasons[0], "red")
     if ending.status != "stopped":
         raise SystemExit(ending.exit_code)
@@ -117,7 +127,7 @@ def report(handed: str, page: str, log_metric: Callable[[str, float], None]) -> 
     if handover.folder:
         request = RunRequest.load(handover.folder)
         root = request.open_root()
-        entry = root.history.entry(request.number)
+        (entry,) = (entry for entry in root.entries() if entry.number == request.number)
         result, outputs = result_of(root, entry), outputs_of(root, entry)
         promote = f"tidegate promote CONFIG {entry.number} --root {shlex.quote(root.path)}"
     summaries.show_result(Terminal(), result, outputs, promote)
@@ -134,13 +144,13 @@ def report(handed: str, page: str, log_metric: Callable[[str, float], None]) -> 
 
 def _open_run(root: Root, packed: PackedConfig, overrides: tuple[str, ...], flags: Flags) -> str:
     started = time.time()
-    beam_args.check(root.config, root.path)
-    local.check_data_paths(root)
+    preflight.check_places(job := Job(root.config, root, flags))
+    preflight.check_data(job)
     with root.held("run", wait=True):
-        job = Job.of(root, flags).with_features()
+        preflight.check_served_model(job)
+        job = job.with_digests().settled()
         inferred = job.config.features if job.features_inferred else {}
-        known = {"data_digest": job.data_digest, "config": root.config.as_dict()}
-        number = root.history.begin("run", **known).number
+        number = preflight.new_entry(job).number
         RunRequest(
             packed=packed,
             overrides=overrides,
@@ -150,6 +160,7 @@ def _open_run(root: Root, packed: PackedConfig, overrides: tuple[str, ...], flag
             flags=flags,
             model_files_digest=job.model_files_digest,
             inferred_features={name: feature.as_json() for name, feature in inferred.items()},
+            added_columns=job.added_columns,
         ).save(root.run_folder(number))
     return root.run_folder(number)
 
@@ -159,8 +170,8 @@ def _open_root(config: Config, path: str) -> Root:
     return Root.of(config, path)
 
 
-def _split(overrides: str) -> list[str]:
+def _split(parameter: str, words: str) -> list[str]:
     try:
-        return shlex.split(overrides)
+        return shlex.split(words)
     except ValueError:
-        raise InputError(f"overrides: a quote is not closed in: {overrides}") from None
+        raise InputError(f"{parameter}: a quote is not closed in: {words}") from None

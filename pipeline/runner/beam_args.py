@@ -44,8 +44,8 @@ def check(config: Config, root: str) -> None:
             f"beam.image is missing, and the workers need tidegate installed. "
             f"Build kubeflow/Dockerfile and name that image{other}."
         )
-    paths = {"data.train": config.data.train, "data.eval": config.data.eval, "--root": root}
-    for key, path in paths.items():
+    sources = (("data.train", source) for source in config.data.sources)
+    for key, path in (*sources, ("data.eval", config.data.eval), ("--root", root)):
         if path and not _reaches(beam, path):
             cure = "Use a gs:// path"
             if beam.runner == "portable":

@@ -6,18 +6,15 @@ It changes nothing of the process. pipeline/cli/process.py has what the command 
 import dataclasses
 import time
 
-from tidegate import files
 from tidegate.config import Config
-from tidegate.errors import InputError
 from tidegate.pipeline import steps
 from tidegate.pipeline.job import Job
 from tidegate.pipeline.result import Result
-from tidegate.pipeline.runner import beam_args
+from tidegate.pipeline.runner import preflight
 from tidegate.pipeline.runner.progress import Progress
-from tidegate.pipeline.runner.run import Run, outputs_of, result_of
-from tidegate.pipeline.workspace import digests
+from tidegate.pipeline.runner.run import Run, result_of
+from tidegate.pipeline.workspace import releases
 from tidegate.pipeline.workspace.history import Entry
-from tidegate.pipeline.workspace.root import Root
 
 _SILENT = Progress()
 
@@ -25,36 +22,33 @@ _SILENT = Progress()
 def run(job: Job, progress: Progress = _SILENT) -> Result:
     """Raises only what keeps the run from beginning: an InputError or a RootBusyError."""
     started, root = time.time(), job.root
-    beam_args.check(job.config, root.path)
-    check_data_paths(root)
+    preflight.check_places(job)
+    preflight.check_data(job)
     with root.held("run"):
+        preflight.check_served_model(job)
         job = job.with_digests()
         if earlier := _same_run(job):
             return _repeat(job, earlier, started)
-        entry = root.history.begin("run", data_digest=job.data_digest, config=job.config.as_dict())
-        return _execute(Run(job, entry), progress, started)
+        return _execute(Run(job, preflight.new_entry(job)), progress, started)
 
 
 def promote(job: Job, number: int, progress: Progress = _SILENT) -> Result:
     """Takes an earlier run's model through today's gate, against what is in service today."""
     started, root = time.time(), job.root
-    beam_args.check(job.config, root.path)
+    preflight.check_places(job)
     with root.used().held("promote"):
-        held = root.history.entry(number)
-        if not (held.data_digest and _has_model(root, held)):
-            raise InputError(
-                f"Run {number} has no model: it did not get that far, or `tidegate clean` "
-                "removed it. Run the pipeline again."
-            )
+        preflight.check_served_model(job)
+        held = releases.held_run(root, number)
         today = {key: getattr(job.config, key) for key in ("name", "gate", "beam", "metadata")}
         config = Config.model_validate(held.config).model_copy(update=today)
-        job = dataclasses.replace(job, config=config, data_digest=held.data_digest)
+        job = dataclasses.replace(job, config=config, data_digest=held.data_digest or "")
         made = {k: v for k, v in held.outputs.items() if k not in ("evaluation", "pushed_model")}
         entry = root.history.begin(
             "promote",
             data_digest=job.data_digest,
             config=config.as_dict(),
             outputs=made,
+            origin=held.origin,
             source=number,
         )
         return _execute(Run(job, entry), progress, started)
@@ -66,21 +60,11 @@ def _execute(run: Run, progress: Progress, started: float) -> Result:
         return run.finish(run.attempt(steps.of(config, run.entry.command), progress), started)
 
 
-def check_data_paths(root: Root) -> None:
-    for key, paths in digests.data_files(root.config).items():
-        if any(
-            path.startswith(root / "artifacts/") or path == root / "root.json" for path in paths
-        ):
-            raise InputError(
-                f"{key} takes in the run root, {root.path}. Narrow it, or choose another --root."
-            )
-
-
 def _same_run(job: Job) -> Entry | None:
     fingerprint = job.fingerprint()
     entries = reversed(job.root.history.entries())
     same = next((entry for entry in entries if entry.fingerprint == fingerprint), None)
-    if same and same.result.status == "held" and not _has_model(job.root, same):
+    if same and same.result.status == "held" and not releases.has_model(job.root, same):
         return None
     return same
 
@@ -98,12 +82,6 @@ def _repeat(job: Job, earlier: Entry, started: float) -> Result:
         "run",
         result=earlier.result.model_copy(update=changes),
         source=earlier.number,
-        **earlier.model_dump(include={"config", "data_digest", "outputs"}),
+        **earlier.model_dump(include={"config", "data_digest", "outputs", "origin"}),
     )
     return result_of(job.root, entry)
-
-
-def _has_model(root: Root, entry: Entry) -> bool:
-    outputs = outputs_of(root, entry)
-    needed = (outputs.examples, outputs.statistics, outputs.model)
-    return all(folder and files.walk(folder) for folder in needed)

@@ -1,26 +1,29 @@
 """One run: its steps, what each made and took, and the result and report at the end."""
 
 import contextlib
+import dataclasses
 import logging
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from tidegate import files
 from tidegate.components.publishing.release import Release
-from tidegate.config import Feature
 from tidegate.pipeline.job import Job
 from tidegate.pipeline.result import Outputs, Result, Status
 from tidegate.pipeline.runner import workers
 from tidegate.pipeline.runner.progress import Progress
 from tidegate.pipeline.steps import START, Step
+from tidegate.pipeline.workspace import digests
 from tidegate.pipeline.workspace.history import Entry
 from tidegate.pipeline.workspace.root import Root
 from tidegate.records.dataset import SPLITS, Dataset
 from tidegate.records.evaluation import Evaluation
 from tidegate.records.findings import DataRejected, Findings
+from tidegate.records.manifest import Manifest
 from tidegate.records.training import Training
+from tidegate.records.tuning import Tuning
 
 if TYPE_CHECKING:
     from tidegate.pipeline.runner.launcher import CompiledDag, Launched
@@ -33,11 +36,9 @@ _log = logging.getLogger(__name__)
 class Run:
     """The entry is saved after every step, so another process can take the run up from there."""
 
-    def __init__(
-        self, job: Job, entry: Entry, features: Mapping[str, Feature] | None = None
-    ) -> None:
-        """`features` are those that an earlier process has inferred for this run."""
-        self.job, self.entry, self._features = job, entry, features
+    def __init__(self, job: Job, entry: Entry, settled: Job | None = None) -> None:
+        """`settled` is `job.settled()`, if an earlier process has worked it out for this run."""
+        self.job, self.entry, self._settled = job, entry, settled
         self.folder = job.root.run_folder(entry.number)
         self.log = os.path.join(self.folder, LOG)
 
@@ -69,8 +70,10 @@ class Run:
             self._note_outputs({"anomalies": self.folder})
             raise
         self._note_outputs(launched.outputs)
-        if launched.cached:
+        if launched.cached and name not in self.entry.result.cached:
             self._note(cached=(*self.entry.result.cached, name))
+        if "anomalies" in launched.outputs:
+            self._update(schema_digest=digests.of_schema(self.job.root.schema))
         self.job.root.history.save(self.entry)
         return launched
 
@@ -79,23 +82,33 @@ class Run:
 
     def finish(self, error: BaseException | None, started: float) -> Result:
         """Records the result, however the run ended. `started` is a `time.time()`."""
-        self._note_verdict(error)
-        self.note_seconds("total", time.time() - started)
+        root = self.job.root
         try:
-            self._write_report()
-        except Exception:
-            # The verdict stands, and a model may be in service already.
-            _log.exception("The report could not be written.")
-            warning = "The report could not be written; the log says why."
-            self._note(warnings=(*self.entry.result.warnings, warning))
+            self._note_verdict(error)
+        except (Exception, KeyboardInterrupt) as unread:
+            _log.exception("What the steps made could not be read.")
+            failure = Result.of_error(error := error or unread)
+            self._note(status=failure.status, reasons=failure.reasons)
+        self._note(version=root.serving.current())
+        if error:
+            self.entry = root.caught_up(self.entry)
+        elif self.entry.command == "run":
+            with self._afterwards("The next run will not know that nothing has changed"):
+                self._note_fingerprint()
         self.note_seconds("total", time.time() - started)
-        if error is None and self.entry.command == "run":
-            self.entry = self.entry.model_copy(update={"fingerprint": self.job.fingerprint()})
-        return result_of(self.job.root, self.job.root.history.save(self.entry))
+        with self._afterwards("The report could not be written"):
+            self._write_report()
+        self.note_seconds("total", time.time() - started)
+        with self._afterwards("The result could not be written to the history"):
+            root.history.save(self.entry)
+        return result_of(root, self.entry)
 
     def _compile(self, steps: Sequence[Step]) -> "CompiledDag":
         promoting = self.entry.command == "promote"
-        job = self.job if promoting else self.job.with_features(self._features)
+        job = self.job if promoting else self._settled or self.job.settled()
+        job = dataclasses.replace(job, origin=self.entry.origin)
+        # A model is known by its config, so `promote` must find the one that it was trained with.
+        self._update(config=job.config.as_dict())
         if any(step.trains for step in steps):
             workers.require_devices(job.config)
         from tidegate.pipeline import dag
@@ -113,24 +126,55 @@ class Run:
         finally:
             self.note_seconds(name, time.monotonic() - start)
 
+    @contextlib.contextmanager
+    def _afterwards(self, failure: str) -> Iterator[None]:
+        """The verdict stands, and a model may be in service already."""
+        try:
+            yield
+        except (Exception, KeyboardInterrupt) as error:
+            _log.exception(failure)
+            self._warn(f"{failure}. {Result.of_error(error).reasons[0]}")
+
+    def _update(self, **fields: object) -> None:
+        self.entry = self.entry.model_copy(update=fields)
+
     def _note(self, **fields: object) -> None:
-        result = self.entry.result.model_copy(update=fields)
-        self.entry = self.entry.model_copy(update={"result": result})
+        self._update(result=self.entry.result.model_copy(update=fields))
+
+    def _warn(self, warning: str) -> None:
+        self._note(warnings=(*self.entry.result.warnings, warning))
 
     def _note_outputs(self, folders: dict[str, str]) -> None:
         relative = {key: os.path.relpath(uri, self.job.root.path) for key, uri in folders.items()}
-        self.entry = self.entry.model_copy(update={"outputs": self.entry.outputs | relative})
+        self._update(outputs=self.entry.outputs | relative)
+
+    def _note_fingerprint(self) -> None:
+        """It stands for the root as it is now, so none if that is not what the verdict saw."""
+        root, result = self.job.root, self.entry.result
+        if digests.of_schema(root.schema) != self.entry.schema_digest:
+            self._warn(
+                "The schema was edited during this run, so the verdict does not cover the edit. "
+                "Run again."
+            )
+        elif result.status == "pushed" or self._served_model_is_the_same():
+            self._update(fingerprint=self.job.fingerprint())
+
+    def _served_model_is_the_same(self) -> bool:
+        """On Kubeflow, another run may push between two steps of this one."""
+        now = self.job.root.serving.manifest(self.entry.result.version)
+        return now is None or now == Manifest.find(self.outputs.folder("baseline"))
 
     def _note_verdict(self, error: BaseException | None) -> None:
         outputs = self.outputs
         dataset = Dataset.find(outputs.examples) if outputs.examples else None
         findings = Findings.find(outputs.anomalies) if outputs.anomalies else None
+        tuning = Tuning.find(outputs.tuning) if outputs.tuning else None
         training = Training.find(outputs.model_run) if outputs.model_run else None
         evaluation = Evaluation.find(outputs.evaluation) if outputs.evaluation else None
         status, reasons = _verdict(error, outputs, evaluation)
         warnings = [
             warning
-            for record in (dataset, findings, training, evaluation)
+            for record in (dataset, findings, tuning, training, evaluation)
             for warning in (record.warnings if record else ())
         ]
         if ignored := self.job.config.ignored():
@@ -138,9 +182,10 @@ class Run:
             warnings.insert(0, f"Ignored, since data.kind is {kind}: {', '.join(ignored)}.")
         self._note(
             status=status,
-            version=self.job.root.serving.current(),
             metrics=evaluation.metrics if evaluation else {},
+            compared=evaluation.compared if evaluation else 0,
             examples={split: dataset.size(split) for split in SPLITS} if dataset else {},
+            tuned=tuning.best.settings if tuning else {},
             reasons=reasons,
             warnings=tuple(warnings),
         )

@@ -17,6 +17,7 @@ MOVED = {
     "pipeline.kubeflow.tasks:Baton": "pipeline.kubeflow.pod:Handover",
     "pipeline.kubeflow.tasks:Order": "moved.runner:Order",
     "pipeline.local": "pipeline.runner.local",
+    "pipeline.local:check_data_paths": "pipeline.runner.preflight:check_data_paths",
     "pipeline.local:heavy_imports": "moved.runner:heavy_imports",
     "pipeline.local:promote": "moved.runner:promote",
     "pipeline.local:run": "moved.runner:run",

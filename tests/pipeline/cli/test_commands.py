@@ -1,10 +1,11 @@
 """The commands that end before any pipeline starts."""
 
 import os
+import subprocess
 
 import pytest
 
-from tests.integration.harness import tidegate, without_heavy_imports
+from tests.integration.harness import command, tidegate, without_heavy_imports
 from tidegate.pipeline.cli.terminal import plain
 
 
@@ -55,6 +56,27 @@ def test_init_does_not_overwrite_a_config(tmp_path):
     (tmp_path / "tidegate.yaml").write_text("edited by hand")
     assert "--force" in tidegate("init", "t.csv", cwd=tmp_path, expect=2).stderr
     assert (tmp_path / "tidegate.yaml").read_text() == "edited by hand"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code"),
+    [(["check", "census", "--json"], 0), (["run", "imagenet", "--json"], 2)],
+)
+def test_a_reader_that_has_left_changes_nothing(tmp_path, arguments, code):
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run(command(*arguments), stdout=writer, stderr=subprocess.PIPE, cwd=tmp_path)
+    os.close(writer)
+    assert (done.returncode, b"Error" in done.stderr) == (code, False)
+
+
+def test_init_names_an_out_that_cannot_be_written(tmp_path):
+    (tmp_path / "t.csv").write_text("x,y\n" + "".join(f"{n % 97},{n % 2}\n" for n in range(200)))
+    # Permissions do not bind root, so a file stands where the folder should.
+    done = tidegate(
+        "init", "t.csv", "--label", "y", "--out", "t.csv/a.yaml", cwd=tmp_path, expect=2
+    )
+    assert "--out t.csv/a.yaml cannot be written" in done.stderr
 
 
 def test_the_imagenet_preset_says_what_it_needs(tmp_path):

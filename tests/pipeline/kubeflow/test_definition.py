@@ -1,5 +1,6 @@
 """What `compile` writes. tests/integration executes it."""
 
+import html
 import os
 
 import pytest
@@ -70,6 +71,12 @@ def test_resources_come_from_the_config(compiled):
         compiled("train.device=gpu", "kubeflow.gpus=0")
 
 
+def test_a_tuner_has_a_task_before_the_trainers_and_the_same_resources(compiled):
+    spec, _ = compiled("tune={trials: 2, space: {train.epochs: [1, 2]}}")
+    assert spec["root"]["dag"]["tasks"]["trainer"]["dependentTasks"] == ["tuner"]
+    assert resources(spec, "tuner") == resources(spec, "trainer")
+
+
 def test_dataflow_takes_the_steps_image_and_mysql_its_password_from_a_secret(compiled, monkeypatch):
     monkeypatch.setenv("TIDEGATE_MYSQL_PASSWORD", "s3cret")
     sets = ["data.train=gs://b/a.csv", "data.eval=null", "metadata.mysql={host: h, database: d}"]
@@ -90,19 +97,28 @@ def test_a_config_comes_out_of_its_packing_as_it_went_in(source):
     assert PackedConfig.of(config).open(data).as_dict() == config.as_dict()
 
 
+def test_a_list_of_files_is_one_parameter_and_each_must_be_in_reach():
+    config = loading.load("census", ["data.train=[/mnt/tidegate/a.csv, /elsewhere/b.csv]"])
+    data = [data_override(key, path) for key, path in data_parameters(config).items()]
+    assert PackedConfig.of(config).open(data).data == config.data
+    (sentence,) = Deployment.of(config, None, None).out_of_reach()
+    assert sentence.startswith("data.train: the steps cannot reach /elsewhere/b.csv")
+
+
 def test_a_users_model_travels_with_the_files_that_it_imports(tmp_path):
     config = write_images(tmp_path)
     (tmp_path / "model.py").write_bytes(
-        b"# coding: latin-1\n# \xe9 {{x}}\nfrom blocks import conv\n"
+        b"# coding: latin-1\n# \xe9 {{x}}\nfrom . import sizes\nfrom blocks import conv\n"
     )
     (tmp_path / "blocks").mkdir()
     (tmp_path / "blocks/conv.py").write_text("SIZE = 3\n")
+    (tmp_path / "sizes.py").write_text("WIDTH = 3\n")
     (tmp_path / "private.py").write_text("KEY = 1\n")
     packed = PackedConfig.of(loading.load(str(config)))
     assert "{{" not in packed.config + packed.attachments
     file, function = packed.open().model.own_code
     assert (function, os.path.basename(file)) == ("network", "model.py")
-    assert sorted(os.listdir(os.path.dirname(file))) == ["blocks", "model.py"]
+    assert sorted(os.listdir(os.path.dirname(file))) == ["blocks", "model.py", "sizes.py"]
     with open(file, "rb") as arrived:
         assert arrived.read() == (tmp_path / "model.py").read_bytes()
 
@@ -117,6 +133,8 @@ def test_a_users_model_travels_with_the_files_that_it_imports(tmp_path):
         ({"train_data": "/nowhere/a.csv"}, "there is no file /nowhere/a.csv"),
         ({"overrides": "train.epoch=3"}, "train.epoch is not a setting"),
         ({"overrides": "name='open"}, "quote is not closed"),
+        ({"train_data": "[/a.csv]"}, "is not a JSON list"),
+        ({"accept": "'wind speed"}, "accept: a quote is not closed"),
         ({"version": "0.0.1"}, "compiled by tidegate 0.0.1"),
     ],
 )
@@ -129,7 +147,7 @@ def test_bad_parameters_stop_the_run_and_still_reach_the_report(tmp_path, change
     result = pod.report(handed, str(tmp_path / "page"), lambda name, value: None)
     assert result.status == "stopped"
     assert words in result.reasons[0]
-    assert words in (tmp_path / "page").read_text()
+    assert words in html.unescape((tmp_path / "page").read_text())
 
 
 def test_compile_replaces_a_definition_but_never_a_config(compiled, tmp_path):

@@ -38,6 +38,14 @@ def execute(task, **given):
     return program[container["args"][-1]](**inputs | given)
 
 
+class Lost(BaseException):
+    """Nothing catches it, as nothing runs in a pod whose machine has gone."""
+
+
+def lose_the_pod(*_):
+    raise Lost
+
+
 def report(handed, folder):
     metrics, page = dsl.Metrics(), dsl.HTML(uri=str(folder / "page"))
     return *execute("report", run=handed, metrics=metrics, report=page), metrics.metadata
@@ -65,6 +73,11 @@ def test_a_retried_run_goes_on_with_the_features_that_it_chose(tmp_path, monkeyp
                 fault.setattr("tidegate.pipeline.runner.launcher.CompiledDag.launch", None)
                 execute(task, run=handed)
             assert ended.value.code == 1
+        if task == "pusher":
+            with monkeypatch.context() as fault, pytest.raises(Lost):
+                fault.setattr("tidegate.components.pusher.Release.save", lose_the_pod)
+                execute(task, run=handed)
+            assert (tmp_path / "root/serving/1").is_dir()
         assert execute(task, run=handed) == execute(task, run=handed) == handed
 
     status, _, metrics = report(handed, tmp_path)

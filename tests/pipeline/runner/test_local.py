@@ -1,5 +1,6 @@
 """The runner as a function, called again and again in this process."""
 
+import errno
 import gc
 import os
 import signal
@@ -11,6 +12,7 @@ from tidegate.config import loading
 from tidegate.pipeline.job import Flags, Job
 from tidegate.pipeline.runner import local
 from tidegate.pipeline.runner.progress import Progress
+from tidegate.pipeline.workspace.history import History
 from tidegate.pipeline.workspace.root import Root
 
 pytestmark = pytest.mark.slow
@@ -29,9 +31,10 @@ class Listener(Progress):
         return super().step(name)
 
 
-def test_it_runs_many_times_and_leaves_the_process_as_it_is(tmp_path):
+def test_it_runs_many_times_and_leaves_the_process_as_it_is(tmp_path, monkeypatch):
     gc.set_threshold(49_999)  # Not what the command line sets.
-    path, before, listener = str(write_job(tmp_path)), process_state(), Listener()
+    (folder := tmp_path / "Churn [2024]").mkdir()
+    path, before, listener = str(write_job(folder)), process_state(), Listener()
 
     def job(*sets, **flags):
         config = loading.load(path, ["train.device=cpu", *sets])
@@ -49,5 +52,14 @@ def test_it_runs_many_times_and_leaves_the_process_as_it_is(tmp_path):
     assert {"ExampleGen", "Transform", "Trainer"} < set(refused.cached)
     assert not {"DataCheck", "Evaluator", "Pusher"} & set(refused.cached)
 
+    # From the push on, nothing can be written to the history.
+    def save(history, entry):
+        if (tmp_path / "root/serving/1").exists():
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return real_save(history, entry)
+
+    real_save = History.save
+    monkeypatch.setattr(History, "save", save)
     promoted = local.promote(job(), held.run)
+    assert "No space left" in promoted.warnings[-1]
     assert (promoted.status, promoted.version, promoted.metrics) == ("pushed", 1, held.metrics)

@@ -1,0 +1,59 @@
+"""What comes before a run's first step, on this machine and on Kubeflow alike."""
+
+import fnmatch
+
+from tidegate.errors import InputError
+from tidegate.pipeline.job import Job
+from tidegate.pipeline.runner import beam_args
+from tidegate.pipeline.workspace import digests
+from tidegate.pipeline.workspace.history import Entry
+from tidegate.pipeline.workspace.root import Root
+
+
+def check_root_path(root: Root) -> None:
+    """TensorFlow takes the path of a model's weights for a pattern, which must match itself."""
+    if "\\" in root.path or not fnmatch.fnmatchcase(root.path, root.path):
+        raise InputError(
+            f"{root.path} cannot be a run root: TensorFlow cannot load a model from a path with "
+            "[square brackets] or a backslash.\n"
+            "Rename the folder, or give a --root elsewhere. The data and the config may stay."
+        )
+
+
+def check_places(job: Job) -> None:
+    check_root_path(job.root)
+    beam_args.check(job.config, job.root.path)
+
+
+def check_data(job: Job) -> None:
+    """Before a run can be found "unchanged", since data that has stopped coming is just that."""
+    check_data_paths(job.root)
+    if job.config.data.max_age:
+        from tidegate.components.tables import freshness
+
+        if reason := freshness.too_old(job.config):
+            raise InputError(reason)
+
+
+def check_data_paths(root: Root) -> None:
+    for key, paths in digests.data_files(root.config).items():
+        if any(
+            path.startswith(root / "artifacts/") or path == root / "root.json" for path in paths
+        ):
+            raise InputError(
+                f"{key} takes in the run root, {root.path}. Narrow it, or choose another --root."
+            )
+
+
+def check_served_model(job: Job) -> None:
+    if not job.flags.skip_comparison:
+        job.root.serving.require_whole()
+
+
+def new_entry(job: Job) -> Entry:
+    return job.root.history.begin(
+        "run",
+        data_digest=job.data_digest,
+        config=job.config.as_dict(),
+        origin=digests.origin(job.root.serving, job.config, job.model_files_digest),
+    )

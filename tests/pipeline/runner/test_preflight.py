@@ -1,0 +1,55 @@
+"""What stops a run before its first step."""
+
+import os
+
+import pytest
+
+from tests.integration.small_job import write_job
+from tidegate.config import loading
+from tidegate.errors import InputError
+from tidegate.pipeline.job import Job
+from tidegate.pipeline.runner import local, preflight
+from tidegate.pipeline.workspace.root import Root
+
+
+def job(folder, *sets, root="root"):
+    config = loading.load(str(write_job(folder)), sets)
+    return Job(config, Root.of(config, str(folder / root)))
+
+
+@pytest.mark.parametrize("name", ["Churn [2024]/runs", "a\\b"])
+def test_a_root_that_tensorflow_would_take_for_a_pattern_is_refused_untouched(tmp_path, name):
+    refused = job(tmp_path, root=name)
+    for command in (local.run, lambda job: local.promote(job, 1)):
+        with pytest.raises(InputError, match="give a --root elsewhere"):
+            command(refused)
+    assert not os.path.exists(refused.root.path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["Churn (2024)", "why?", "{a,b}", "half [open"])
+def test_other_awkward_names_are_let_through(tmp_path, name):
+    import tensorflow as tf
+
+    (tmp_path / name).mkdir()
+    preflight.check_root_path(job(tmp_path, root=name).root)
+    assert tf.io.gfile.glob(str(tmp_path / name)) == [str(tmp_path / name)]
+
+
+def test_old_data_stops_a_run_before_it_can_be_found_unchanged(tmp_path, monkeypatch):
+    stale = job(tmp_path, "data.max_age=8d")
+    monkeypatch.setattr(local, "_same_run", None)
+    for name in ("train.csv", "eval.csv"):
+        os.utime(tmp_path / name, (0, 0))
+    with pytest.raises(InputError, match="max_age"):
+        local.run(stale)
+
+
+@pytest.mark.parametrize(
+    "sets",
+    [["features=null", "model.crosses=[[region, regoin]]"], ["gate.slices=[{by: regoin}]"]],
+)
+def test_a_cross_or_slice_that_names_no_column_launches_no_step(tmp_path, sets):
+    result = local.run(job(tmp_path, *sets))
+    assert (result.status, set(result.seconds)) == ("stopped", {"Start", "total"})
+    assert "regoin" in result.reasons[0]
