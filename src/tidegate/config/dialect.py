@@ -11,7 +11,7 @@ from tidegate.records.dataset import DateOrder
 
 
 def _as_written(value: Any) -> Any:
-    """YAML makes a number of -999, and a date of 9999-12-31."""
+    """A program may give -999 as a number, and 9999-12-31 as a date."""
     return str(value) if type(value) in (int, float, datetime.date) else value
 
 
