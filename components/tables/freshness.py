@@ -8,6 +8,7 @@ from tidegate.components.tables.splitting import cut, window
 from tidegate.config import Config
 from tidegate.config.data import seconds_in
 from tidegate.config.features import columns
+from tidegate.errors import InputError
 from tidegate.wording import quote
 
 _DAY = 86_400
@@ -19,6 +20,11 @@ def too_old(config: Config, now: datetime.datetime | None = None) -> str | None:
     if data.max_age is None:
         return None
     column = window.split_date(data, columns(config.features)) if data.label else None
+    if column is None and data.query:
+        raise InputError(
+            "data.max_age: a query's rows have no file whose age would tell theirs.\n"
+            "Name their date in data.split_by, or remove the setting."
+        )
     if column is None:
         paths = [path for source in data.sources for path in files.expand(source)]
         written = datetime.datetime.fromtimestamp(max(map(files.modified, paths)))

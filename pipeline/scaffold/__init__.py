@@ -24,8 +24,8 @@ def draft(
     options = InitOptions(
         source, out, label, eval_source, ignore, columns, max_bad_rows, split_by, overrides
     )
-    # The first kind takes whatever no other recognises.
-    kinds = reversed(DATA_KINDS.values())
+    kinds = DATA_KINDS.values()
     scaffolds: list[Scaffold] = [kind.load("tidegate.pipeline.scaffold.{}") for kind in kinds]
-    drafted = next(each for each in scaffolds if each.recognises(source)).write_draft(options)
+    scaffold = next((each for each in scaffolds if each.recognises(source)), scaffolds[0])
+    drafted = scaffold.write_draft(options)
     return Draft(write_into(drafted.text, overrides), drafted.warnings)

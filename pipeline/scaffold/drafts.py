@@ -12,6 +12,7 @@ from typing import Any, Protocol
 import yaml
 
 from tidegate import files
+from tidegate.config import database_urls
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,8 @@ class Draft:
 class Scaffold(Protocol):
     """What this package's file for a kind of data has."""
 
-    def recognises(self, source: str) -> bool: ...
+    def recognises(self, source: str) -> bool:
+        """Data that no kind recognises goes to the first."""
 
     def write_draft(self, options: InitOptions) -> Draft: ...
 
@@ -64,7 +66,7 @@ def flow(value: Any) -> str:
 def path_from(out: Path, source: str) -> str:
     """Relative where the data lies near the config, so that the two can move together."""
     if files.is_remote(source):
-        return scalar(source)
+        return scalar(database_urls.anchored(source, "."))
     absolute, folder = os.path.abspath(source), os.path.abspath(out.parent)
     relative = os.path.relpath(absolute, folder)
     # The folder's own name would become part of a pattern.

@@ -6,14 +6,15 @@ from typing import Any
 
 import pyarrow.compute as pc
 
-from tidegate.components.tables import names, survey
+from tidegate import files
+from tidegate.components.tables import databases, names, survey
 from tidegate.components.tables.formats.blocks import Integers
 from tidegate.components.tables.inference import infer, labels, leaks, logs, sample
 from tidegate.components.tables.inference.roles import Role
 from tidegate.components.tables.inference.sample import TextSample
 from tidegate.components.tables.parsing import values
 from tidegate.components.tables.parsing.spelling import AmbiguityError
-from tidegate.config import Data, loading
+from tidegate.config import Data, database_urls, loading
 from tidegate.errors import InputError, did_you_mean
 from tidegate.pipeline.scaffold import table_text
 from tidegate.pipeline.scaffold.drafts import Draft, InitOptions
@@ -27,18 +28,29 @@ _CHOICES = {"decimal": '"," or "."', "date_order": "dmy or mdy"}
 
 
 def recognises(source: str) -> bool:
-    """Any text may be a table, and the reader says best why some is not."""
-    return True
+    """Files need no recognising: any may be a table, and the reader says best why one is not."""
+    return database_urls.is_database(source)
 
 
 def write_draft(options: InitOptions) -> Draft:
-    data = _given(options)
+    given = _given(options)
+    with databases.fetched_for_now(given) as readable:
+        data, roles, surveyed, warnings = _decide(readable, options.overrides)
+    data = data.model_copy(update={"train": given.train, "eval": given.eval})
+    if any(database_urls.PASSWORD in source for source in (*data.sources, data.eval or "")):
+        warnings.append("The config holds no password. Set DB_PASSWORD in the environment.")
+    return Draft(table_text.write(data, roles, surveyed, options.out), tuple(warnings))
+
+
+def _decide(
+    data: Data, overrides: Sequence[str]
+) -> tuple[Data, dict[str, Role], Survey, list[str]]:
     with _no_config_yet():
         drawn = sample.draw(data)
     data, warnings = _with_label(drawn, _as_the_file_spells(drawn, data))
     roles = _roles(drawn, data)
     # A setting outranks a guess, even if it is null.
-    given = {override.partition("=")[0].strip() for override in options.overrides}
+    given = {override.partition("=")[0].strip() for override in overrides}
     if "data.key" not in given:
         key = next((name for name, role in roles.items() if role.can_be_key), None)
         data = data.model_copy(update={"key": key})
@@ -53,7 +65,7 @@ def write_draft(options: InitOptions) -> Draft:
     warnings += _set_leaks_aside(drawn, classes, roles)
     warnings += [role.warning for role in roles.values() if role.warning]
     with _no_config_yet():
-        surveyed, said = _rehearse(data, roles, options.overrides)
+        surveyed, said = _rehearse(data, roles, overrides)
         # Only now is it known which dates can be read.
         may_choose = not data.split_by and "data.split_by" not in given
         if may_choose and (date := _log_date(drawn, classes, data, roles)):
@@ -62,7 +74,7 @@ def write_draft(options: InitOptions) -> Draft:
                 f"The rows are in order of {quote(date)}, so the newest are held out. If they are "
                 "not a log of events, remove data.split_by and train.refit."
             )
-    return Draft(table_text.write(data, roles, surveyed, options.out), (*warnings, *said))
+    return data, roles, surveyed, [*warnings, *said]
 
 
 def _given(options: InitOptions) -> Data:
@@ -81,7 +93,12 @@ def _given(options: InitOptions) -> Data:
     given = tree.get("data", {})
     # A config must have a label, and this one may yet be guessed.
     data = loading.from_tree({"name": "init", "data": {"label": "", **given}}).data
-    kept = {key: path for key, path in paths.items() if given.get(key) == path}
+    # Files keep the names that the user gave them, for the sake of messages.
+    kept = {
+        key: path
+        for key, path in paths.items()
+        if path and given.get(key) == path and not files.is_remote(path)
+    }
     return data.model_copy(update={"label": given.get("label"), **kept})
 
 
@@ -103,6 +120,7 @@ def _as_the_file_spells(drawn: TextSample, data: Data) -> Data:
         return found[name]
 
     update = {
+        "sheet": drawn.layout.sheet or data.sheet,
         "label": data.label and spelt("--label", data.label),
         "split_by": data.split_by and spelt("--split-by", data.split_by),
         "ignore": tuple(spelt("--ignore", name) for name in data.ignore),

@@ -127,10 +127,10 @@ def _by_label(spellings: pa.Array, hashed: HashedRows) -> Iterator[tuple[str, in
 
 
 def _hashed(ingestion: Ingestion, source: FileRole, table: Table, rows: Rows) -> HashedRows:
-    hashes = content = fingerprints.of_rows(table, rows, ingestion.added)
-    if ingestion.data.key is not None:
-        of_keys = fingerprints.of_text(values.without_markers(rows.typed[ingestion.data.key]))
-        hashes = np.where(of_keys == 0, content, of_keys)
+    key = ingestion.data.key
+    of_keys = None if key is None else fingerprints.of_text(values.without_markers(rows.typed[key]))
+    content = fingerprints.of_rows(table, rows, ingestion.added, of_keys)
+    hashes = content if of_keys is None else np.where(of_keys == 0, content, of_keys)
     positions = spread(hashes)
     if ingestion.split_by is not None and source == "train":
         column = rows.typed[ingestion.split_by.name]

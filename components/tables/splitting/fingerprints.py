@@ -18,8 +18,13 @@ from tidegate.components.tables.reader import Rows, Table
 from tidegate.components.tables.splitting import identity
 
 
-def of_rows(table: Table, rows: Rows, added: Collection[str] = ()) -> Hashes:
-    """The order of columns does not count, and a missing value counts as no column at all."""
+def of_rows(
+    table: Table, rows: Rows, added: Collection[str] = (), of_keys: Hashes | None = None
+) -> Hashes:
+    """The order of columns does not count, and a missing value counts as no column at all.
+
+    `of_keys` saves hashing the key again, which is the slowest column.
+    """
     types = {table.spelt[column.name]: column for column in table.request.columns}
     folded = identity.columns(table.layout, table.data, added)
     salts = dict(zip(folded, of_strings(pa.array(folded.values(), pa.string())), strict=True))
@@ -28,6 +33,8 @@ def of_rows(table: Table, rows: Rows, added: Collection[str] = ()) -> Hashes:
         text = rows.text[name]
         column = types.get(name)
         hashes = column_types.of(column.type).hashes(rows.typed[column.name]) if column else None
+        if name == table.spelt.get(table.request.key or ""):
+            hashes = of_keys
         if hashes is None:
             mark = table.spelling.likely_mark(name, text) or "."
             coded = text.dictionary_encode()

@@ -4,14 +4,16 @@ from collections import namedtuple
 from collections.abc import Iterator
 from typing import Any
 
-from tidegate.components.examples.settings import ExampleSettings
-from tidegate.components.tables.ingest import write_examples
 from tidegate.components.tables.splitting import spills
 
 Shard = namedtuple("Shard", "name source runs hands")
 
 
 def ingest(data: Any, columns: Any, examples: str, pipelines: Any) -> Any:
+    # Here, because they load TensorFlow and the other functions did not.
+    from tidegate.components.examples.settings import ExampleSettings
+    from tidegate.components.tables.ingest import write_examples
+
     return write_examples(ExampleSettings(data=data, columns=columns), examples, pipelines)
 
 

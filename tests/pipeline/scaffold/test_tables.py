@@ -3,7 +3,9 @@
 import csv
 import datetime
 import random
+import sqlite3
 
+import pandas as pd
 import pytest
 import yaml
 
@@ -216,3 +218,13 @@ def test_a_setting_takes_the_place_of_a_guess_and_the_comments_stay(tmp_path):
 def test_a_bad_setting_is_named(override, tmp_path):
     with pytest.raises(InputError, match=override.partition("=")[0]):
         init(tmp_path, as_csv(customers()), overrides=[override])
+
+
+def test_a_database_is_named_in_the_config_and_not_its_fetched_rows(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pd.DataFrame(customers()).astype({"age": int}).to_sql("t", sqlite3.connect("shop.db"))
+    query, out = "select age, plan, churn\nfrom t -- all: of them", tmp_path / "conf" / "job.yaml"
+    draft = scaffold.draft("sqlite:///shop.db", out=out, overrides=[f"data.query={query}"])
+    config = loading.load(write(out.parent, draft.text, out.name))
+    assert (config.data.train, config.data.query) == (f"sqlite:///{tmp_path}/shop.db", query)
+    assert list(config.features) == ["age", "plan"]
