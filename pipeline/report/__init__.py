@@ -16,7 +16,9 @@ from tidegate.records.dataset import SPLITS, Dataset
 from tidegate.records.evaluation import Evaluation
 from tidegate.records.findings import Findings
 from tidegate.records.manifest import Manifest
+from tidegate.records.refit import Refit
 from tidegate.records.training import Training
+from tidegate.records.tuning import Tuning
 from tidegate.seams.data_kinds import DATA_KINDS
 from tidegate.targets import target_of
 
@@ -26,6 +28,7 @@ R = TypeVar("R", bound=Record)
 def render(result: Result, outputs: Outputs, config: Config, data_digest: str | None) -> str:
     evaluation = _find(Evaluation, outputs.evaluation)
     training = _find(Training, outputs.model_run)
+    tuning = _find(Tuning, outputs.tuning)
     dataset = _find(Dataset, outputs.examples)
     served = _find(Manifest, outputs.baseline)
     model = _find(Manifest, outputs.model and f"{outputs.model}/Format-Serving")
@@ -45,7 +48,10 @@ def render(result: Result, outputs: Outputs, config: Config, data_digest: str | 
         target=dataset and target_of(dataset),
         kind=DATA_KINDS[config.data.kind],
         findings=_find(Findings, outputs.anomalies),
+        tuning=tuning,
+        trials_chart=tuning and charts.trials(tuning),
         training=training,
+        refit=_find(Refit, outputs.model),
         evaluation=evaluation,
         warnings=_warnings(result, evaluation, config),
         training_charts=charts.training(training, config.gate.metric) if training else [],

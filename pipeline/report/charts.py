@@ -6,6 +6,7 @@ which would read `$x$` as mathematics and lacks most scripts.
 
 import dataclasses
 import io
+import itertools
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -16,13 +17,15 @@ from markupsafe import Markup
 from tidegate.metrics import METRICS
 from tidegate.records.evaluation import Curves, Evaluation
 from tidegate.records.training import Training
+from tidegate.records.tuning import Tuning
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # Stand-ins that matplotlib accepts, each replaced by the CSS variable of that name.
-_COLOURS = {"accent": "#000001", "second": "#000002", "muted": "#000003", "rule": "#000004"}
-_ACCENT, _SECOND, _MUTED, _RULE = _COLOURS.values()
+_LINES = ("accent", "second", "good", "bad", "violet", "teal", "rose", "ink")
+_COLOURS = {name: f"#{i:06d}" for i, name in enumerate(("muted", "rule", *_LINES), 1)}
+_MUTED, _RULE, _ACCENT, _SECOND, *_ = _COLOURS.values()
 _STYLE = {
     "svg.fonttype": "none",
     "font.size": 8.5,
@@ -68,9 +71,12 @@ def _training(
     measure: str, lines: dict[str, Sequence[tuple[int, float]]], record: Training
 ) -> Chart:
     legend = {split: _SPLIT_COLOURS.get(split, "muted") for split in lines}
+    if record.blend:
+        legend = dict(zip(lines, itertools.cycle(_LINES)))
 
     def draw(axes: "Axes") -> None:
-        axes.axvline(record.exported_step, color=_MUTED, linewidth=0.8, linestyle=(0, (3, 3)))
+        if not record.blend:
+            axes.axvline(record.exported_step, color=_MUTED, linewidth=0.8, linestyle=(0, (3, 3)))
         for split, points in lines.items():
             # From the end, so that the last point is among those kept.
             kept = points[:: -(len(points) // _MOST_POINTS + 1)]
@@ -81,7 +87,8 @@ def _training(
             axes.set_ylim(limits)
         if measure in METRICS and not METRICS[measure].less_is_better:
             axes.set_ylim(top=min(1.005, axes.get_ylim()[1]))
-        axes.set(xlabel="step", xlim=(0, 1.03 * max(1, record.last_step)))
+        ends = [points[-1][0] for points in lines.values()] if record.blend else [record.last_step]
+        axes.set(xlabel="round" if record.blend else "step", xlim=(0, 1.03 * max(1, *ends)))
         axes.locator_params(axis="x", integer=True)
 
     title = METRICS[measure].title if measure in METRICS else measure.replace("_", " ").capitalize()
@@ -93,6 +100,23 @@ def _settled_range(lines: Iterable[Sequence[tuple[int, float]]]) -> tuple[float,
     values = [value for points in lines for _, value in points[len(points) // 25 :]]
     margin = (max(values) - min(values)) / 8
     return (min(values) - margin, max(values) + margin) if 0 < margin < math.inf else None
+
+
+def trials(record: Tuning) -> Chart | None:
+    scored = [(n, each.score) for n, each in enumerate(record.trials, 1) if each.score is not None]
+    if len(scored) < 2:
+        return None
+    numbers, scores = zip(*scored, strict=True)
+
+    def draw(axes: "Axes") -> None:
+        best = list(itertools.accumulate(scores, min if record.less_is_better else max))
+        axes.step(numbers, best, where="post", color=_ACCENT)
+        axes.plot(numbers, scores, "o", color=_SECOND)
+        axes.set(xlabel="trial")
+        axes.locator_params(axis="x", integer=True)
+
+    legend = {"trial": "second", "best so far": "accent"}
+    return Chart(record.title, _svg("trials", 2.2, draw), legend)
 
 
 def roc(evaluation: Evaluation) -> Chart | None:

@@ -9,6 +9,7 @@ from tidegate.metrics import METRICS
 from tidegate.records.dataset import Dataset
 from tidegate.records.evaluation import ClassScore, Evaluation, Slice, SliceTable
 from tidegate.records.findings import ColumnFindings, Findings
+from tidegate.records.tuning import Trial, Tuning
 
 # A longer table puts the rows that need attention first, and folds the rest away.
 UNFOLDED = 16
@@ -30,8 +31,7 @@ def is_share(metric: str) -> bool:
 
 
 def difference_scale(evaluation: Evaluation) -> Scale:
-    shares = (each for name, each in evaluation.differences.items() if is_share(name))
-    ends = [abs(end) for each in shares for end in each.interval]
+    ends = [abs(end) for each in evaluation.differences.values() for end in each.interval]
     reach = max(ends, default=0) or 1
     return Scale(-reach, reach)
 
@@ -77,6 +77,15 @@ def slice_metrics(gate: Gate, table: SliceTable) -> list[str]:
 def class_rows(evaluation: Evaluation) -> list[ClassScore]:
     rows = list(evaluation.classes)
     return sorted(rows, key=lambda row: row.recall) if len(rows) > UNFOLDED else rows
+
+
+def trial_rows(tuning: Tuning) -> list[tuple[int, Trial]]:
+    """Each with its number. The best come first, and those that failed last."""
+    sign = 1 if tuning.less_is_better else -1
+    return sorted(
+        enumerate(tuning.trials, 1),
+        key=lambda row: math.inf if row[1].score is None else sign * row[1].score,
+    )
 
 
 def column_rows(findings: Findings) -> list[ColumnFindings]:

@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+import yaml
 from PIL import Image
 
 from tests.components.gate.simulated import answers, classes_of, probabilities
@@ -16,7 +17,9 @@ from tidegate.pipeline.result import Outputs, Result
 from tidegate.records.dataset import SPLITS, Dataset
 from tidegate.records.evaluation import Mistake, Slice, SliceTable
 from tidegate.records.findings import ColumnFindings, Findings, Shift
-from tidegate.records.training import Training
+from tidegate.records.refit import Refit
+from tidegate.records.training import Blend, Member, Training
+from tidegate.records.tuning import Trial, Tuning
 
 COLUMN = '<script>alert("column")</script>'
 VALUE = '"><img src=x onerror=alert(1)><script>alert(2)</script>'
@@ -131,6 +134,59 @@ def test_text_stays_text(browser, refused, width):
     for section, names in shown.items():
         (text,) = browser.texts(section)
         assert all(name in text for name in names), section
+
+
+def tuned_blend(folder):
+    """A refitted blend, compared on a third of the eval examples."""
+    actual = np.arange(3000) % 2
+    classes = classes_of(actual, "ab", "b")
+    new, old = (answers(classes, actual, probabilities(actual, 2, s, s)) for s in (2, 1))
+    config = Config(name="job", data={"train": "a.csv", "label": "y"}, gate={"metric": "auc"})
+    evaluation = judging.decide(config.gate, classes, new, old, fair=np.arange(3000) < 1000)
+    members = [
+        Member(name=name, loss=0.3 + i / 100, weight=weight, seconds=2 + i)
+        for i, (name, weight) in enumerate(
+            {"small trees": 0.75, "deep trees": 0.25, "linear": 0}.items()
+        )
+    ]
+    curves = {
+        f"{member.name}/loss": [(n, member.loss + 1 / n) for n in range(5, rounds)]
+        for member, rounds in zip(members, (300, 120), strict=False)
+    }
+    blend = Blend(members=members, loss=0.29, held_out="5 folds of 900 rows", temperature=1.25)
+    steps = dict.fromkeys(("last_step", "planned_steps", "exported_step"), 420)
+    trials = [
+        Trial(settings={"train.learning_rate": 0.1, "model.name": VALUE}, problem=VALUE),
+        Trial(settings={"train.learning_rate": 0.01}, score=0.8, seconds=3),
+        Trial(settings={"train.learning_rate": 0.003, "model.hidden_units": [8, 4]}, score=0.9),
+    ]
+    for record in (
+        evaluation,
+        Training(devices="CPU", curves=curves, blend=blend, **steps),
+        Tuning(metric="auc", trials=trials),
+        Refit(examples=1200, measured_examples=900, learnt_eval=True, distance=0.02),
+    ):
+        record.save(str(folder))
+    outputs = dict.fromkeys(Outputs.model_fields, str(folder))
+    return write_page(folder, Result(status="pushed", version=2), config, **outputs), evaluation
+
+
+@pytest.mark.parametrize("width", [1280, 360])
+def test_a_tuned_and_refitted_blend_shows_its_members_and_trials(browser, tmp_path, width):
+    page, evaluation = tuned_blend(tmp_path)
+    browser.open(page, width)
+
+    assert "scores are those of the model trained on 900" in browser.texts(".refit")[0]
+    members = [row.split() for row in browser.texts(".members tbody tr")]
+    assert members[2:] == [["linear", "0.3200", "0%", "4.0", "s"], ["Blend", "0.2900", "9.0", "s"]]
+    assert browser.texts("#training .key") == ["small trees", "deep trees"]
+    assert browser.texts("#tuning tbody th") == ["3", "2", f"1\n{VALUE}"]
+    pasted = yaml.safe_load(browser.texts("#tuning pre")[0])
+    assert pasted == {"train": {"learning_rate": 0.003}, "model": {"hidden_units": [8, 4]}}
+    assert browser.texts("script, img") == []
+    assert "the 1,000 that neither learnt from" in browser.texts("#scores .note")[0]
+    change = evaluation.differences["log_loss"].value
+    assert browser.texts("[data-metric=log_loss] .toned.good") == [f"−{-change:.4f}"]
 
 
 def test_a_thousand_classes_fold_away_and_thumbnails_show(browser, tmp_path):
