@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 
 from tidegate import hashing
+from tidegate.components.tables import databases
 from tidegate.config import Config, Feature
 from tidegate.pipeline.workspace import digests
 from tidegate.pipeline.workspace.root import Root
@@ -38,8 +39,18 @@ class Job:
     def of(cls, root: Root, flags: Flags) -> "Job":
         return cls(root.config, root, flags).with_digests()
 
+    @property
+    def queries(self) -> str:
+        return self.root / "queries"
+
+    @property
+    def readable(self) -> Config:
+        """The config, with each database replaced by the file that its rows are fetched to."""
+        data = databases.located(self.config.data, self.queries)
+        return self.config.model_copy(update={"data": data})
+
     def with_digests(self) -> "Job":
-        data = digests.of_data(digests.data_files(self.config), self.root / "digests.json")
+        data = digests.of_data(digests.data_files(self.readable), self.root / "digests.json")
         model_files = digests.of_model_files(self.config)
         return dataclasses.replace(self, data_digest=data, model_files_digest=model_files)
 
@@ -64,9 +75,9 @@ class Job:
         from tidegate.components.tables.splitting import identity
 
         job, serving = self.with_features(), self.root.serving
-        named_columns.refuse_unknown(job.config)
+        named_columns.refuse_unknown(job.readable)
         served = serving.path(version) if (version := serving.current()) else None
-        added = identity.added_columns(job.config.data, served)
+        added = identity.added_columns(job.readable.data, served)
         return dataclasses.replace(job, added_columns=added)
 
     def with_features(self, chosen: Mapping[str, Feature] | None = None) -> "Job":
@@ -75,6 +86,6 @@ class Job:
             return self
         from tidegate.components.tables.inference.infer import infer_features
 
-        features = chosen or infer_features(self.config.data)
+        features = chosen or infer_features(self.readable.data)
         config = self.config.model_copy(update={"features": features})
         return dataclasses.replace(self, config=config, features_inferred=True)

@@ -21,7 +21,7 @@ def baseline(job: Job) -> Parameters:
 def example_gen(job: Job) -> Parameters:
     from tidegate.components.examples.settings import ExampleSettings
 
-    return {"source": ExampleSettings.of(job.config, job.added_columns).as_json()}
+    return {"source": ExampleSettings.of(job.readable, job.added_columns).as_json()}
 
 
 def data_check(job: Job) -> Parameters:

@@ -14,17 +14,22 @@ from typer import Argument, Option
 
 import tidegate
 from tidegate import files
+from tidegate.components.tables import databases
 from tidegate.config import loading
+from tidegate.config.database_urls import is_database, without_password
 from tidegate.errors import InputError
 from tidegate.pipeline.cli import cluster_commands, exits, process, summaries
 from tidegate.pipeline.cli.options import (
     ConfigName,
     Json,
+    Query,
     RootPath,
     Sets,
+    Sheet,
     SkipComparison,
     Verbose,
     open_root,
+    with_settings,
 )
 from tidegate.pipeline.cli.summaries import shown_path
 from tidegate.pipeline.cli.terminal import Terminal
@@ -60,7 +65,7 @@ def _tidegate(
 
 @app.command()
 def init(
-    data: Annotated[str, Argument(help="A table, a folder of images, or TFRecords.")],
+    data: Annotated[str, Argument(help="A table or database, a folder of images, or TFRecords.")],
     label: Annotated[str | None, Option(metavar="COL", help="The column to predict.")] = None,
     eval_data: Annotated[
         str | None, Option("--eval", metavar="DATA", help="Data that only the gate sees.")
@@ -83,6 +88,8 @@ def init(
         ),
     ] = None,
     sets: Sets = None,
+    query: Query = None,
+    sheet: Sheet = None,
 ) -> None:
     """Write a commented config from the data itself."""
     from tidegate.pipeline import scaffold
@@ -90,7 +97,7 @@ def init(
     if os.path.exists(out) and not (force and out.suffix in (".yaml", ".yml")):
         raise InputError(f"{out} exists. Choose another --out, or replace a config with --force.")
     for key, source in (("DATA", data), ("--eval", eval_data)):
-        if source:
+        if source and not is_database(source):
             digests.existing(key, source)
     draft = scaffold.draft(
         data,
@@ -101,7 +108,7 @@ def init(
         max_bad_rows=max_bad_rows,
         out=out,
         split_by=split_by,
-        overrides=sets or (),
+        overrides=with_settings(sets, query=query, sheet=sheet),
     )
     with exits.writing(out):
         files.write(str(out), draft.text)
@@ -117,8 +124,9 @@ def check(
 ) -> None:
     """Read the data as a run would, and say what is in it."""
     settings = loading.load(config, sets or ())
-    digests.data_files(settings)
-    found = DATA_KINDS[settings.data.kind].load("tidegate.components.{}.survey").survey(settings)
+    with databases.fetched_for_now(settings.data) as data:
+        digests.data_files(settings := settings.model_copy(update={"data": data}))
+        found = DATA_KINDS[data.kind].load("tidegate.components.{}.survey").survey(settings)
     if as_json:
         exits.output(found.model_dump_json(indent=1))
     else:
@@ -171,7 +179,7 @@ def run(
 @app.command()
 def predict(
     config: ConfigName,
-    source: Annotated[str, Argument(metavar="INPUT", help="A file, folder or glob.")],
+    source: Annotated[str, Argument(metavar="INPUT", help="A file, folder, glob or database.")],
     out: Annotated[str, Option(metavar="FILE", help="A .csv or .parquet file to write.")],
     key: Annotated[str | None, Option(metavar="COL", help="The column that names rows.")] = None,
     verbatim: Annotated[
@@ -179,11 +187,13 @@ def predict(
     ] = False,
     root: RootPath = None,
     sets: Sets = None,
+    query: Query = None,
+    sheet: Sheet = None,
 ) -> None:
     """Score a file or folder with the version in service."""
     from tidegate.pipeline.predict.streaming import predict
 
-    place, terminal = open_root(config, root, sets), Terminal()
+    place, terminal = open_root(config, root, with_settings(sets, sheet=sheet)), Terminal()
     if (version := place.serving.current()) is None:
         raise InputError(
             f"Nothing is in service in {shown_path(place.path)}. "
@@ -191,11 +201,14 @@ def predict(
         )
     preflight.check_root_path(place)
     place.serving.require_whole()
-    digests.existing("INPUT", source)
+    if not is_database(source):
+        digests.existing("INPUT", source)
     with exits.quietly():
         export = place.serving.path(version)
         data, features = place.config.data, place.config.features
-        done = predict(export, data, source, out, key=key, verbatim=verbatim, features=features)
+        done = predict(
+            export, data, source, out, key=key, verbatim=verbatim, features=features, query=query
+        )
     for warning in done.warnings:
         terminal.warn(warning)
     terminal.say(f"Wrote {done.rows:,} predictions of version {version} to {out}.")
@@ -294,6 +307,8 @@ def clean(
 
 
 def _promote_command(config: str, root: str | None, sets: list[str] | None, result: Result) -> str:
-    options = [part for setting in sets or () for part in ("--set", setting)]
+    options = []
+    for key, _, value in (setting.partition("=") for setting in sets or ()):
+        options += ["--set", f"{key}={without_password(value)}"]
     options += ["--root", root] if root else []
     return shlex.join(["tidegate", "promote", config, str(result.run), *options])

@@ -1,5 +1,6 @@
 """The arguments that several commands share."""
 
+import json
 from typing import Annotated
 
 import typer
@@ -31,6 +32,19 @@ SkipComparison = Annotated[
         "--skip-comparison", help="Judge by the floors alone, not against the version in service."
     ),
 ]
+Query = Annotated[
+    str | None, typer.Option("--query", metavar="SQL", help="The rows to read from a database.")
+]
+Sheet = Annotated[
+    str | None, typer.Option("--sheet", metavar="NAME", help="The sheet to read of a workbook.")
+]
+
+
+def with_settings(sets: list[str] | None, **data: str | None) -> list[str]:
+    """The `--set`s, and one more for each flag that stands for a key of `data`."""
+    given = {key: value for key, value in data.items() if value is not None}
+    texts = {key: json.dumps(value, ensure_ascii=False) for key, value in given.items()}
+    return [*(sets or ()), *(f"data.{key}={text}" for key, text in texts.items())]
 
 
 def open_root(config: str, root: str | None, sets: list[str] | None) -> Root:

@@ -16,6 +16,7 @@ from kfp import compiler, dsl, kubernetes
 from kfp.dsl import HTML, Metrics, Output
 
 from tidegate import files
+from tidegate.config.database_urls import is_database
 from tidegate.errors import InputError
 from tidegate.pipeline import steps
 from tidegate.pipeline.kubeflow.deployment import Deployment
@@ -129,6 +130,10 @@ def _pipeline(deployment: Deployment) -> Any:
             skip_comparison=skip_comparison,
             accept=accept,
         )
+        # Only the first task reads a database. The others read the rows that it has fetched.
+        if names := re.findall(r"\$\{(\w+)\}", " ".join(filter(is_database, data.values()))):
+            secret = deployment.config.kubeflow.database_secret
+            kubernetes.use_secret_as_env(task, secret, {name: name for name in names})
         for step in others:
             task = _task(deployment, step, _step)(node=step.id, run=task.output)
         verdict = _task(deployment, REPORT, _report)(run=task.output).outputs

@@ -54,5 +54,5 @@ class Deployment:
         return [
             f"{key}: the steps cannot reach {path}. Give a path {cure(key)}."
             for key, path in paths
-            if path and not on_cluster(config, path)
+            if path and not on_cluster(config, path.removeprefix("sqlite:///"))
         ]

@@ -145,10 +145,9 @@ def report(handed: str, page: str, log_metric: Callable[[str, float], None]) -> 
 def _open_run(root: Root, packed: PackedConfig, overrides: tuple[str, ...], flags: Flags) -> str:
     started = time.time()
     preflight.check_places(job := Job(root.config, root, flags))
-    preflight.check_data(job)
+    preflight.check_data_paths(root)
     with root.held("run", wait=True):
-        preflight.check_served_model(job)
-        job = job.with_digests().settled()
+        job = preflight.with_data(job).settled()
         inferred = job.config.features if job.features_inferred else {}
         number = preflight.new_entry(job).number
         RunRequest(

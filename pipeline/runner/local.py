@@ -23,10 +23,9 @@ def run(job: Job, progress: Progress = _SILENT) -> Result:
     """Raises only what keeps the run from beginning: an InputError or a RootBusyError."""
     started, root = time.time(), job.root
     preflight.check_places(job)
-    preflight.check_data(job)
+    preflight.check_data_paths(root)
     with root.held("run"):
-        preflight.check_served_model(job)
-        job = job.with_digests()
+        job = preflight.with_data(job)
         if earlier := _same_run(job):
             return _repeat(job, earlier, started)
         return _execute(Run(job, preflight.new_entry(job)), progress, started)

@@ -2,6 +2,8 @@
 
 import fnmatch
 
+from tidegate.components.tables import databases
+from tidegate.config.database_urls import is_database
 from tidegate.errors import InputError
 from tidegate.pipeline.job import Job
 from tidegate.pipeline.runner import beam_args
@@ -25,17 +27,23 @@ def check_places(job: Job) -> None:
     beam_args.check(job.config, job.root.path)
 
 
-def check_data(job: Job) -> None:
-    """Before a run can be found "unchanged", since data that has stopped coming is just that."""
-    check_data_paths(job.root)
+def with_data(job: Job) -> Job:
+    """Call it with the root held, and before a run can be found "unchanged", as stale data is."""
+    check_served_model(job)
+    databases.fetched(job.config.data, job.queries)
+    job = job.with_digests()
     if job.config.data.max_age:
         from tidegate.components.tables import freshness
 
-        if reason := freshness.too_old(job.config):
+        if reason := freshness.too_old(job.readable):
             raise InputError(reason)
+    return job
 
 
 def check_data_paths(root: Root) -> None:
+    data = root.config.data
+    if any(map(is_database, (*data.sources, data.eval or ""))):
+        return  # Its files are there only once they are fetched.
     for key, paths in digests.data_files(root.config).items():
         if any(
             path.startswith(root / "artifacts/") or path == root / "root.json" for path in paths

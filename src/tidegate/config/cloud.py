@@ -149,5 +149,7 @@ class Kubeflow(Section):
     """Where it is mounted. The root is by default `runs/<name>` there."""
     service_account: Resource = "tidegate"
     """The Kubernetes account that `submit` runs the steps as."""
+    database_secret: Resource = "tidegate-database"
+    """For each `${NAME}` in a database's URL, the first step is given this Secret's key `NAME`."""
     mysql_secret: Resource = "tidegate-mysql"
     """With `metadata.mysql`: the Secret whose key `password` the steps are given."""

@@ -77,6 +77,17 @@ def test_a_tuner_has_a_task_before_the_trainers_and_the_same_resources(compiled)
     assert resources(spec, "tuner") == resources(spec, "trainer")
 
 
+def test_only_the_first_task_has_a_databases_password_and_from_a_secret(compiled):
+    spec, platform = compiled("data.train=postgresql://me:s3cret@db/sales", "data.query=select 1")
+    secrets = {task: each.get("secretAsEnv") for task, each in pods(platform).items()}
+    variable = {"envVar": "DB_PASSWORD", "secretKey": "DB_PASSWORD"}
+    assert secrets.pop("exec-baseline") == [
+        {"secretName": "tidegate-database", "keyToEnv": [variable]}
+    ]
+    assert not any(secrets.values())
+    assert "s3cret" not in str([spec, platform])
+
+
 def test_dataflow_takes_the_steps_image_and_mysql_its_password_from_a_secret(compiled, monkeypatch):
     monkeypatch.setenv("TIDEGATE_MYSQL_PASSWORD", "s3cret")
     sets = ["data.train=gs://b/a.csv", "data.eval=null", "metadata.mysql={host: h, database: d}"]

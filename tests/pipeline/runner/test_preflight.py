@@ -1,6 +1,8 @@
 """What stops a run before its first step."""
 
+import contextlib
 import os
+import sqlite3
 
 import pytest
 
@@ -34,6 +36,19 @@ def test_other_awkward_names_are_let_through(tmp_path, name):
     (tmp_path / name).mkdir()
     preflight.check_root_path(job(tmp_path, root=name).root)
     assert tf.io.gfile.glob(str(tmp_path / name)) == [str(tmp_path / name)]
+
+
+def test_a_databases_rows_decide_the_digest(tmp_path):
+    path = write_job(tmp_path)
+    path.write_text("data: {train: 'sqlite:///shop.db', query: select * from t, label: y}")
+    config, digests = loading.load(str(path)), []
+    for change in ("create table t as select 1 x, 'a' y", "vacuum", "update t set x = 2"):
+        with contextlib.closing(sqlite3.connect(tmp_path / "shop.db", isolation_level=None)) as db:
+            db.execute(change)
+        fetched = preflight.with_data(Job(config, Root.of(config, str(tmp_path / "root"))))
+        digests.append(fetched.data_digest)
+    assert digests[0] == digests[1] != digests[2]
+    assert fetched.config == config
 
 
 def test_old_data_stops_a_run_before_it_can_be_found_unchanged(tmp_path, monkeypatch):

@@ -14,7 +14,7 @@ from pydantic_core import ErrorDetails
 
 import tidegate.data
 from tidegate import files
-from tidegate.config import Config
+from tidegate.config import Config, database_urls
 from tidegate.config.loading import yaml_text
 from tidegate.config.tune import Range, applied
 from tidegate.errors import InputError, did_you_mean
@@ -131,7 +131,7 @@ def override(tree: dict[str, Any], setting: str) -> Key:
     except yaml_text.LimitError as error:
         raise InputError(f"--set {dotted}: {error}") from None
     except yaml.YAMLError:
-        raise InputError(f"--set {setting}: a bracket or quote is not closed.") from None
+        raise InputError(f"--set {dotted}: a bracket or quote is not closed.") from None
 
     key: list[str] = []
     section, rest = tree, dotted.strip()
@@ -156,8 +156,10 @@ def _anchor_paths(tree: dict[str, Any], base: Path) -> None:
     def anchored(path: Any) -> Any:
         if isinstance(path, list):
             return list(map(anchored, path))
-        if not path or not isinstance(path, str) or files.is_remote(path):
+        if not path or not isinstance(path, str):
             return path
+        if files.is_remote(path):
+            return database_urls.anchored(path, str(base))
         return os.path.normpath(base / os.path.expanduser(path))
 
     for section, key in _path_keys(tree, base):
