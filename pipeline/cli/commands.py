@@ -18,7 +18,7 @@ from tidegate.components.tables import databases
 from tidegate.config import loading
 from tidegate.config.database_urls import is_database, without_password
 from tidegate.errors import InputError
-from tidegate.pipeline.cli import cluster_commands, exits, process, summaries
+from tidegate.pipeline.cli import cluster_commands, exits, process, release_commands, summaries
 from tidegate.pipeline.cli.options import (
     ConfigName,
     Json,
@@ -37,10 +37,11 @@ from tidegate.pipeline.job import Flags, Job
 from tidegate.pipeline.result import Result
 from tidegate.pipeline.runner import local, preflight, workers
 from tidegate.pipeline.runner.run import result_of
-from tidegate.pipeline.workspace import digests, releases
+from tidegate.pipeline.workspace import digests
 from tidegate.seams.data_kinds import DATA_KINDS
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.add_typer(release_commands.app)
 app.add_typer(cluster_commands.app)
 
 
@@ -251,59 +252,6 @@ def report(
     exits.output(path)
     if show and not files.is_remote(path):
         webbrowser.open(Path(path).as_uri())
-
-
-@app.command()
-def rollback(
-    config: ConfigName,
-    to: Annotated[
-        int | None, Option(metavar="VERSION", help="By default the model before this one.")
-    ] = None,
-    root: RootPath = None,
-    sets: Sets = None,
-) -> None:
-    """Put an earlier model back in service, as a new highest version."""
-    place, terminal = open_root(config, root, sets), Terminal()
-    preflight.check_root_path(place)
-    process.isolate(place.config, place.path)
-    with exits.quietly():
-        restored = releases.rollback(place, to)
-    for warning in restored.warnings:
-        terminal.warn(warning)
-    terminal.say(f"Version {restored.version} is in service: a copy of {restored.copy_of}.")
-
-
-@app.command()
-def promote(
-    config: ConfigName,
-    number: Annotated[int, Argument(metavar="RUN", help="The run whose model is held.")],
-    root: RootPath = None,
-    sets: Sets = None,
-    as_json: Json = False,
-    verbose: Verbose = False,
-    skip_comparison: SkipComparison = False,
-) -> None:
-    """Release a held model, if it still passes against what is in service now."""
-    place, terminal = open_root(config, root, sets), Terminal(stderr=as_json, verbose=verbose)
-    process.isolate(place.config, place.path)
-    job = Job(place.config, place, Flags(skip_comparison=skip_comparison))
-    exits.end_run(partial(local.promote, job, number, terminal), place, terminal, as_json)
-
-
-@app.command()
-def clean(
-    config: ConfigName,
-    keep_versions: Annotated[
-        int | None,
-        Option(min=1, metavar="N", help="Also delete served versions but the newest N."),
-    ] = None,
-    root: RootPath = None,
-    sets: Sets = None,
-) -> None:
-    """Free old artifacts, but never what is in service, held, or kept for rollback."""
-    freed = releases.clean(open_root(config, root, sets), keep_versions)
-    versions = f" and versions {', '.join(map(str, freed.versions))}" if freed.versions else ""
-    Terminal().say(f"Freed {freed.size / 1e6:,.1f} MB: {freed.folders} artifacts{versions}.")
 
 
 def _promote_command(config: str, root: str | None, sets: list[str] | None, result: Result) -> str:
