@@ -8,6 +8,7 @@ from typing import Any
 
 import optuna
 from optuna import distributions, samplers
+from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from tidegate.config import Model, Train
@@ -43,7 +44,7 @@ class Space:
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         own_seed = (seed * 7919 + len(tuning.trials)) % 2**32
         sampler = samplers.TPESampler(seed=own_seed, n_startup_trials=_MOST_RANDOM_TRIALS)
-        direction = "minimize" if tuning.less_is_better else "maximize"
+        direction = StudyDirection.MINIMIZE if tuning.less_is_better else StudyDirection.MAXIMIZE
         informed = optuna.create_study(direction=direction, sampler=sampler)
         informed.add_trials(map(self._for_optuna, tuning.trials))
         blind = optuna.create_study(sampler=samplers.RandomSampler(seed=own_seed))

@@ -61,7 +61,7 @@ class Tune(Section):
         """`--set tune.space.train.l2=…` arrives as sections within sections."""
         if not isinstance(space, dict):
             return space
-        flat = {}
+        flat: dict[str, Any] = {}
         for key, values in space.items():
             parts = list(values.values()) if isinstance(values, dict) else []
             if parts and all(isinstance(part, dict | list) for part in parts):
