@@ -36,7 +36,7 @@ def write_job(folder):
 def test_a_split_by_date_replaces_a_random_one(tmp_path):
     job, root = write_job(tmp_path), tmp_path / "root"
     flattered = run(job, root)
-    honest = run(job, root, sets=["data.split_by=date"])
+    honest = run(job, root, "--accept-data-changes", sets=["data.split_by=date"])
 
     assert honest["metrics"]["auc"] < flattered["metrics"]["auc"] - 0.05
     assert (honest["status"], honest["version"]) == ("pushed", 2)
