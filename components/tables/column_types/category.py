@@ -27,13 +27,15 @@ def recognise(sample: ColumnSample) -> Role:
     return Role("other", f"its values rarely repeat ({len(distinct):,} in {len(present):,} rows)")
 
 
-def na_seems_a_value(text: pa.Array) -> bool:
-    """Among abbreviations, such as EU and APAC."""
+def na_seems_a_value(text: pa.Array, share: float = 0.5) -> bool:
+    """Whether this share of the other values are abbreviations, such as EU and APAC."""
     distinct = text.unique()
     if not pc.any(pc.equal(distinct, "NA")).as_py():
         return False
     others = values.without_markers(distinct).drop_null()
-    return len(matching(others, "^[A-Z]{2,6}$")) >= max(1, len(others) / 2)
+    # R writes a column of truth values as TRUE, FALSE and NA.
+    words = matching(others, "^(TRUE|FALSE|YES)$")
+    return not len(words) and len(matching(others, "^[A-Z]{2,6}$")) >= max(1, share * len(others))
 
 
 def _with_na(name: str) -> Role:

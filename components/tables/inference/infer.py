@@ -68,7 +68,8 @@ def _is_index(name: str, role: Role, drawn: TextSample) -> bool:
 
 def label_settings(drawn: TextSample, label: str) -> tuple[dict[str, Any], list[str]]:
     """What to set in `data` so that no class is taken for a missing value, and what to say."""
-    if not category.na_seems_a_value(drawn.columns[label]):
+    # A class made of missing labels does more harm than a level made of missing values.
+    if not category.na_seems_a_value(drawn.columns[label], share=1):
         return {}, []
     warning = (
         f'Took NA for a class of {quote(label)}. If it means "missing", remove '

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import sqlite3
 import subprocess
 import sys
 
@@ -12,7 +13,7 @@ import tensorflow as tf
 from PIL import Image
 from pyarrow import parquet
 
-from tidegate.config import Data
+from tidegate.config import Data, Feature
 from tidegate.errors import InputError
 from tidegate.pipeline.predict.streaming import predict, tabulate
 from tidegate.records.dataset import Column
@@ -87,6 +88,31 @@ def test_the_prediction_is_the_models_own_and_missing_values_reach_it(model, tmp
 def test_what_the_reader_skipped_is_said(model, tmp_path):
     (warning,) = score(model, tmp_path, [["Export 2024"], [], *keyed("abc")]).warnings
     assert "Export 2024" in warning
+
+
+def test_a_row_of_empty_cells_keeps_its_number(model, tmp_path):
+    header, *rows = keyed("ab")
+    (warning,) = score(model, tmp_path, [header, rows[0], ["", "", ""], rows[1]]).warnings
+    assert [line[0] for line in lines(tmp_path)] == ["row", "1", "3"]
+    assert "line 3: every cell is empty" in warning
+
+
+def test_todays_features_say_how_a_file_is_spelt_but_not_what_is_missing(model, tmp_path):
+    (tmp_path / "in.csv").write_text("size (m);colour\n1,000;red\n")
+    features = {"size (m)": Feature(type="number", decimal=",", missing=["1"])}
+    paths = str(tmp_path / "in.csv"), str(tmp_path / "out.csv")
+    predict(model, DATA, *paths, key=None, verbatim=False, features=features)
+    assert lines(tmp_path)[1][-1] == "1"
+
+
+def test_the_rows_of_a_query_are_scored(model, tmp_path):
+    sqlite3.connect(tmp_path / "shop.db").close()
+    paths = f"sqlite:///{tmp_path}/shop.db", str(tmp_path / "out.csv")
+    query = """select 7 id, 0.375 "size (m)", 'red' colour"""
+    predict(model, DATA, *paths, key="id", verbatim=False, query=query)
+    assert lines(tmp_path)[1] == ["7", "yes", "0.375", "0.625", "0.375"]
+    with pytest.raises(InputError, match="Give --query"):
+        predict(model, DATA, *paths, key=None, verbatim=False)
 
 
 def test_order_holds_over_many_batches(model, tmp_path):
@@ -172,7 +198,7 @@ def test_a_lost_column_is_reported_before_tensorflow_loads(model, tmp_path):
     (tmp_path / "in.csv").write_text("id,colour\n1,red\n")
     script = f"""
 import sys
-from tidegate.config import Data
+from tidegate.config import Data, Feature
 from tidegate.pipeline.predict.streaming import predict
 try:
     predict({model!r}, Data(train="x"), "in.csv", "out.csv", key=None, verbatim=False)

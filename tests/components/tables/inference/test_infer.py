@@ -84,6 +84,7 @@ def takings(n, rng):
         ("x", among("15.2.10", "3.1.11"), "date", {"date_order": "dmy"}, False),
         ("x", among("NA", "EU", "APAC"), "category", {"not_missing": ["NA"]}, True),
         ("x", among("NA", "red", "blue"), "category", {}, False),
+        ("x", among("NA", "TRUE", "FALSE"), "category", {}, False),
         ("x", takings, "number", {"missing": ["-"], "suffixes": ANY}, False),
         ("x", lambda n, rng: f"{n % 50} kg", "number", {"suffixes": {"kg": 1}}, False),
         ("x", lambda n, rng: f"{n % 50} {['kg', 'lb'][n % 3 > 0]}", None, {}, False),
@@ -117,6 +118,16 @@ def test_what_was_decided_is_a_setting_that_reads_the_column(
             check(path, {"x": {"type": type_, **role.settings}}, separator=";").rows["train"]
             == ROWS
         )
+
+
+@pytest.mark.parametrize(
+    ("classes", "is_class"), [("EU,APAC", True), ("YES,NO", False), ("LEGAL,NOT LEGAL", False)]
+)
+def test_na_is_a_class_only_among_abbreviations(classes, is_class, tmp_path):
+    path = write(tmp_path, "x,y\n" + "".join(f"1,{y}\n" for y in f"NA,{classes}".split(",")))
+    settings, warnings = infer.label_settings(sample.draw(Data(train=path, label="y")), "y")
+    assert settings == ({"label_not_missing": ("NA",)} if is_class else {})
+    assert len(warnings) == is_class
 
 
 def test_a_column_that_only_later_files_have_is_named_with_its_cure(tmp_path):
