@@ -3,6 +3,7 @@
 `Estimator.export_saved_model` is not used, because it cannot name the second one `examples`.
 """
 
+import itertools
 import math
 import re
 from collections.abc import Iterable, Mapping
@@ -23,15 +24,23 @@ def tensor_names(columns: Iterable[str]) -> dict[str, str]:
     """A column's own name wherever that is valid; else the nearest one that is free."""
     columns = list(columns)
     valid = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
-    names = {column: column for column in columns if valid.fullmatch(column) and column != KEY}
-    taken = {KEY, *names}
-    for column in columns:
-        if column not in names:
-            stem = "_".join(re.findall(r"[A-Za-z0-9]+", column)) or "column"
-            numbered = (f"{stem}_{number}" for number in range(2, len(taken) + 3))
-            names[column] = next(name for name in (stem, *numbered) if name not in taken)
-            taken.add(names[column])
+    names, taken = {}, {KEY}
+    # Whoever can keep a name chooses first.
+    for column in sorted(columns, key=lambda c: (not valid.fullmatch(c), _as_argument(c) != c)):
+        stem = "_".join(re.findall(r"[A-Za-z0-9]+", column)) or "column"
+        wanted = column if valid.fullmatch(column) else stem
+        numbered = (f"{wanted}_{number}" for number in itertools.count(2))
+        for name in itertools.chain([wanted], numbered):
+            if _as_argument(name) not in taken and (name == column or name not in columns):
+                break
+        names[column] = name
+        taken.add(_as_argument(name))
     return {column: names[column] for column in columns}
+
+
+def _as_argument(name: str) -> str:
+    """What `tf.saved_model.load` makes of an input's name. It fails if two come out the same."""
+    return re.sub(r"\W", "_", name if name[:1].isalpha() else f"arg_{name}")
 
 
 def export(task: Task, predictor: Predictor, folder: str) -> None:

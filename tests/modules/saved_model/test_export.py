@@ -113,8 +113,17 @@ def test_tensor_names_are_valid_distinct_and_never_key():
     ]
 
 
-def test_awkward_column_names_can_be_served(tmp_path):
-    names = {"a": "Sepal.Length-2", "b": "examples", "colour": "key"}
+@pytest.mark.parametrize("columns", [("a-b", "a b", "a.b"), ("1", "arg_1", "\n")])
+def test_names_that_python_would_confuse_stay_apart(tmp_path, columns):
+    export = train(toy(kind=named(*columns), max_steps=1), tmp_path).export
+    a, b, colour = Manifest.load(export).tensors.values()
+    assert columns[0] in a
+    answer = ask(tf.saved_model.load(export), **{a: [1.0], b: [2.0], colour: ["red"]})
+    assert answer["probabilities"].shape == (1, 2)
+
+
+def named(*columns):
+    names = dict(zip(("a", "b", "colour"), columns, strict=True))
 
     class Awkward(Toy):
         def inputs(self):
@@ -123,6 +132,11 @@ def test_awkward_column_names_can_be_served(tmp_path):
         def serve(self, raw):
             return super().serve({name: raw[column] for name, column in names.items()})
 
-    model = tf.saved_model.load(train(toy(kind=Awkward, key="a b", max_steps=1), tmp_path).export)
+    return Awkward
+
+
+def test_awkward_column_names_can_be_served(tmp_path):
+    kind = named("Sepal.Length-2", "examples", "key")
+    model = tf.saved_model.load(train(toy(kind=kind, key="a b", max_steps=1), tmp_path).export)
     answer = ask(model, **{"Sepal.Length-2": [1.0]}, examples=[2.0], key_2=["red"], key=["7"])
     assert answer["key"].tolist() == [b"7"]
