@@ -12,7 +12,7 @@ from tidegate.config import Config, Model, Train
 from tidegate.errors import InputError
 from tidegate.modules.estimator.distribution import cluster, devices
 from tidegate.modules.estimator.distribution.devices import Devices
-from tidegate.modules.learners import Fitted, Fitting, Together, estimator
+from tidegate.modules.learners import Fitted, Fitting, Together
 from tidegate.modules.refit import refit
 from tidegate.modules.saved_model.export import export
 from tidegate.modules.task import Task
@@ -98,7 +98,7 @@ def assist(order_json: str, workers: cluster.Cluster) -> None:
     request = TrainingRequest.model_validate_json(order_json)
     task = _task(request, workers.me)
     found = _devices(task, len(workers.members))
-    estimator.follow(Fitting(task, found, request.folder, task.scratch, request.in_service))
+    _learner(task).follow(Fitting(task, found, request.folder, task.scratch, request.in_service))
 
 
 def validate(request: TrainingRequest) -> dict[str, float]:
@@ -137,9 +137,12 @@ def train(
 
 
 def _fit(fitting: Fitting) -> Fitted:
-    learner = learner_of(fitting.task.model.name).load("tidegate.modules.learners.{}")
-    fitted: Fitted = learner.fit(fitting)
+    fitted: Fitted = _learner(fitting.task).fit(fitting)
     return fitted
+
+
+def _learner(task: Task) -> Any:
+    return learner_of(task.model.name).load("tidegate.modules.learners.{}")
 
 
 def _task(request: TrainingRequest, worker: str) -> Task:

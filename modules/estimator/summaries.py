@@ -9,7 +9,6 @@ import tensorflow as tf
 from tidegate.errors import InputError
 from tidegate.modules.estimator import variables
 from tidegate.modules.learners.board import Board
-from tidegate.records.training import report_progress
 
 # A key that is not a string keeps a collection out of saved graphs.
 _SCALARS = ("tidegate", "scalars")
@@ -82,7 +81,7 @@ class Watch(tf.estimator.SessionRunHook):
         self._losses.append(float(scalars["loss"]))
         if self._board and (self._is_last() or self._is_report_due()):
             recent = self._losses[-20:]
-            report_progress(self.step + 1, self._steps, sum(recent) / len(recent))
+            self._board.progress(self.step + 1, self._steps, sum(recent) / len(recent))
             self._reported = time.monotonic()
         if self._is_due():
             if self._board:

@@ -38,6 +38,10 @@ class Head:
     def predictions(self, logits: tf.Tensor) -> tf.Tensor:
         return tf.nn.softmax(logits, name=PROBABILITIES)
 
+    def mean(self, members: tf.Tensor) -> tf.Tensor:
+        """The logits of the mean of several models' probabilities, along the first axis."""
+        return tf.reduce_logsumexp(tf.nn.log_softmax(members), axis=0)
+
     def batch_metrics(self, logits: tf.Tensor, labels: tf.Tensor) -> Features:
         right = tf.equal(tf.argmax(logits, axis=1), labels)
         return {"accuracy": tf.reduce_mean(tf.cast(right, tf.float32))}

@@ -1,6 +1,7 @@
 """A learner fits a model from Transform's output, and gives its part of the serving graph.
 
 Each is a file here with `fit(fitting: Fitting) -> Fitted`, and an entry in seams/learners.py.
+One that trains on all workers of a cluster also has `follow(fitting)`, for those beside the chief.
 """
 
 import dataclasses
@@ -11,7 +12,7 @@ import tensorflow as tf
 from tidegate.modules.estimator.distribution.devices import Devices
 from tidegate.modules.task import Features, Task
 from tidegate.records.base import Record
-from tidegate.records.training import Training
+from tidegate.records.training import Training, report_progress
 
 Together = Callable[[Callable[[], None]], None]
 
@@ -30,6 +31,8 @@ class Fitting:
     """In a cluster: runs the chief's training while the other workers run theirs."""
     measured: Training | None = None
     """In a refit, which has no validation split: how the same recipe went with one."""
+    progress: Callable[[int, int, float], None] = report_progress
+    """Takes the steps done, the steps planned and the loss."""
 
 
 @dataclasses.dataclass(frozen=True)

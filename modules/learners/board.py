@@ -2,9 +2,11 @@
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import tensorflow as tf
+
+from tidegate.records.training import report_progress
 
 Curves = dict[str, list[tuple[int, float]]]
 
@@ -12,8 +14,13 @@ Curves = dict[str, list[tuple[int, float]]]
 class Board:
     """Event files for `train` and `validation`, and the same scalars as curves."""
 
-    def __init__(self, folder: str, earlier: Curves) -> None:
-        self._folder = folder
+    def __init__(
+        self,
+        folder: str,
+        earlier: Curves,
+        progress: Callable[[int, int, float], None] = report_progress,
+    ) -> None:
+        self._folder, self.progress = folder, progress
         self._writers: dict[str, tf.compat.v1.summary.FileWriter] = {}
         self.curves: Curves = {}
         # A resumed run has a new folder, and would show curves that start halfway.

@@ -25,7 +25,8 @@ def fit(fitting: Fitting) -> Fitted:
     loop = _loop(fitting)
     classifier, saved, planned = loop.classifier, loop.checkpoints, loop.classifier.plan
     warnings, chosen = list(planned.warnings), Checkpoint(step=0)
-    with _blamed(classifier), Board(fitting.run_dir, saved.ledger.curves) as board:
+    board = Board(fitting.run_dir, saved.ledger.curves, fitting.progress)
+    with _blamed(classifier), board:
         if planned.steps:
             warnings += loop.lead(board, fitting.together or (lambda work: work()))
             warnings += saved.warnings()

@@ -16,6 +16,7 @@ import numpy.typing as npt
 import tensorflow as tf
 
 from tidegate import files
+from tidegate.modules.tables.encoding import FLOATS, IDS
 
 CHUNK_BYTES = 16 << 20
 # All chunks are open while they are written.
@@ -30,6 +31,8 @@ class Rows:
     """The four matrices that encoding.py describes."""
     weights: npt.NDArray[np.float32]
     labels: npt.NDArray[np.int32]
+    groups: npt.NDArray[np.float32]
+    """Equal for the rows of one group where whole groups are held out, and otherwise 0."""
 
     @classmethod
     def concat(cls, batches: Iterable["Rows"]) -> "Rows":
@@ -38,11 +41,18 @@ class Rows:
             {name: np.concatenate([p.features[name] for p in parts]) for name in parts[0].features},
             np.concatenate([part.weights for part in parts]),
             np.concatenate([part.labels for part in parts]),
+            np.concatenate([part.groups for part in parts]),
         )
 
     def take(self, index: Any) -> "Rows":
         features = {name: matrix[index] for name, matrix in self.features.items()}
-        return Rows(features, self.weights[index], self.labels[index])
+        return Rows(features, self.weights[index], self.labels[index], self.groups[index])
+
+    def packed(self) -> npt.NDArray[np.int32]:
+        """The bits of all parts side by side, as the cache holds them."""
+        matrices = [self.features[name] for name in (*FLOATS, IDS)]
+        parts = (*matrices, self.weights, self.labels, self.groups)
+        return np.column_stack([part.view(np.int32) for part in parts])
 
     def __len__(self) -> int:
         return len(self.labels)

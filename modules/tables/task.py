@@ -16,7 +16,7 @@ from tidegate.modules.tables.defaults import CANNED
 from tidegate.modules.tables.encoding import FLOATS, IDS, Encoding, input_name
 from tidegate.modules.tables.row_cache import RowCache, Rows
 from tidegate.modules.task import WEIGHT, Features, Reading, Task
-from tidegate.records.dataset import Split
+from tidegate.records.dataset import GROUP, Split
 from tidegate.seams.feature_types import FEATURE_TYPES
 
 ID_COUNT = "id_count"
@@ -49,9 +49,10 @@ class TableTask(Task):
     def rows(self, split: Split) -> Iterator[Rows]:
         """A split in batches, in the same order every time. An empty one gives an empty batch."""
         for matrix in self._cache(split, 0, 1).matrices():
-            *floats, ids, weights, labels = np.split(matrix, np.cumsum(self._widths[:-1]), axis=1)
+            *floats, ids, rest = np.split(matrix, np.cumsum(self._widths[:-3]), axis=1)
             features = {n: part.view(np.float32) for n, part in zip(FLOATS, floats, strict=True)}
-            yield Rows({**features, IDS: ids}, weights[:, 0].view(np.float32), labels[:, 0])
+            weights, _, groups = rest.view(np.float32).T
+            yield Rows({**features, IDS: ids}, weights, rest[:, 1], groups)
 
     def inputs(self) -> Mapping[str, tf.DType]:
         return {
@@ -97,6 +98,8 @@ class TableTask(Task):
         if self._name == "linear" or self.model.own_code:
             given = (key for key in _DEEP_SETTINGS if getattr(self.model, key) is not None)
             ignored += [f"model.{key}" for key in given]
+        if self._name == "tabm" and self.model.batch_norm is not None:
+            ignored.append("model.batch_norm")
         if self._name == "dnn":
             cut = (slot for slot in self.encoding.slots if slot.kind == "buckets")
             crossed = {name for cross in self.model.crosses for name in cross}
@@ -148,8 +151,8 @@ class TableTask(Task):
 
     @property
     def _widths(self) -> list[int]:
-        """Of the parts of a cached row: the float matrices, ids, weight and label."""
-        return [*(self.encoding.numbers for _ in FLOATS), len(self.encoding.slots), 1, 1]
+        """Of the parts of a cached row: the float matrices, ids, weight, label and group."""
+        return [*(self.encoding.numbers for _ in FLOATS), len(self.encoding.slots), 1, 1, 1]
 
     def _rows(self, split: Split, worker: int, workers: int) -> Iterator[npt.NDArray[np.int32]]:
         """Runs the Transform graph in a session of its own, so that no other graph holds it."""
@@ -165,8 +168,7 @@ class TableTask(Task):
             features = self._transformed({name: raw[name] for name in self.inputs()})
             labels = raw[self.dataset.label]
             weights = raw[self.dataset.weight] if self.dataset.weight else tf.ones(tf.shape(labels))
-            floats = [tf.bitcast(features[name], tf.int32) for name in FLOATS]
-            rows = tf.concat([*floats, features[IDS], tf.bitcast(weights, tf.int32)], axis=1)
+            groups = raw[GROUP] if self.dataset.grouped else tf.zeros_like(weights)
 
         config = tf.compat.v1.ConfigProto(device_count={"GPU": 0})
         config.graph_options.rewrite_options.disable_meta_optimizer = True
@@ -174,11 +176,12 @@ class TableTask(Task):
             session.run(iterator.initializer)
             while True:
                 try:
-                    batch, names = session.run([rows, labels])
+                    batch, *columns = session.run([features, weights, labels, groups])
                 except tf.errors.OutOfRangeError:
                     return
-                indices = self.head.encode(names[:, 0])
-                yield np.column_stack([batch, indices])[indices >= 0]
+                own_weights, names, own_groups = (column[:, 0] for column in columns)
+                indices = self.head.encode(names)
+                yield Rows(batch, own_weights, indices, own_groups).packed()[indices >= 0]
 
     def _feature_spec(self) -> dict[str, Any]:
         dtypes = {**self.inputs(), self.dataset.label: self.head.label_type}
@@ -186,15 +189,19 @@ class TableTask(Task):
         spec = {name: tf.io.FixedLenFeature([1], t, missing[t]) for name, t in dtypes.items()}
         if self.dataset.weight:
             spec[self.dataset.weight] = tf.io.FixedLenFeature([1], tf.float32, [1.0])
+        if self.dataset.grouped:
+            spec[GROUP] = tf.io.FixedLenFeature([1], tf.float32, [0.0])
         return spec
 
     def _from_rows(self, rows: tf.Tensor) -> tuple[Features, tf.Tensor]:
-        *floats, ids, weights, labels = tf.split(rows, self._widths, axis=1)
+        *floats, ids, weights, labels, groups = tf.split(rows, self._widths, axis=1)
         features = {
             name: tf.bitcast(part, tf.float32) for name, part in zip(FLOATS, floats, strict=True)
         }
         if self.dataset.weight:
             features[WEIGHT] = tf.bitcast(weights[:, 0], tf.float32)
+        if self.dataset.grouped:
+            features[GROUP] = tf.bitcast(groups[:, 0], tf.float32)
         return self._for_the_model({**features, IDS: ids}), tf.cast(labels[:, 0], tf.int64)
 
 

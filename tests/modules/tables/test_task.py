@@ -79,7 +79,7 @@ def test_training_reads_what_serving_computes(task):
 def test_a_learner_may_read_the_same_rows_as_arrays(task):
     ((features, labels),) = task.read(Reading("validation", 64, False)).as_numpy_iterator()
     rows = Rows.concat(task.rows("validation"))
-    assert len(rows) == 49
+    assert len(rows) == 49 and not rows.groups.any()
     np.testing.assert_array_equal(rows.labels, labels)
     np.testing.assert_equal({**rows.features, "weight": rows.weights}, features)
     np.testing.assert_array_equal(rows.take([3, 1]).features["ids"], features["ids"][[3, 1]])
