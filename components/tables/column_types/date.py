@@ -77,8 +77,15 @@ def read(cells: Cells) -> tuple[pa.Array, pa.Array]:
     text = values.without_markers(cells.text, cells.missing)
     parsed = dates.parse(text, _order(cells, text))
     is_wrong = pc.and_(text.is_valid(), parsed.is_null())
-    # By the day that it spells, since a typed source adds a time to 9999-12-31.
-    return values.without_markers(parsed, cells.missing) if cells.missing else parsed, is_wrong
+    if cells.missing:
+        # By the day that it spells, since a database adds a time to 9999-12-31.
+        listed = dates.parse(pa.array(cells.missing), cells.column.date_order).drop_null()
+        parsed = values.only(parsed, pc.invert(pc.is_in(_days(parsed), value_set=_days(listed))))
+    return parsed, is_wrong
+
+
+def _days(iso: pa.Array) -> pa.Array:
+    return pc.utf8_slice_codeunits(iso, 0, len("2024-03-09"))
 
 
 def _order(cells: Cells, text: pa.Array) -> DateOrder | None:
