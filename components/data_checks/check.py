@@ -104,6 +104,7 @@ def _as_past_run(evidence: Evidence) -> PastRun:
         copied=rows.copied_share(evidence.dataset),
         telling=dict(evidence.sampled.telling),
         leaks=evidence.sampled.leaks,
+        auc_at_release=evidence.sampled.auc_at_release,
     )
 
 

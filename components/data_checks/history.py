@@ -69,6 +69,8 @@ class PastRun(Value):
     telling: dict[str, float] = {}
     """How nearly each column gave the label away, from 0 to 1."""
     leaks: tuple[str, ...] = ()
+    auc_at_release: float | None = None
+    """Of the model that was served then."""
     accepted: tuple[str | None, ...] = ()
     """Columns whose change was accepted here, so that the runs before say nothing of them.
     None stands for the rows as a whole."""
@@ -112,6 +114,13 @@ class DataHistory(Record):
         """In every split of every run, oldest first."""
         splits = (split for run in self._since_accepted(name) for split in run.splits.values())
         return [split[name] for split in splits if name in split]
+
+    def usual_auc(self, at_release: float | None) -> float | None:
+        """One release's score hangs on its week. The median of several is what to expect."""
+        runs = self._since_accepted(self.runs[-1].label)[1:] if self.runs else ()
+        scores = {run.auc_at_release for run in runs} | {at_release}
+        known = [score for score in scores if score is not None]
+        return float(np.median(known)) if known else None
 
     def train_rows(self) -> list[int]:
         return [run.splits["train"][run.label].rows for run in self._since_accepted(None)]

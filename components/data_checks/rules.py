@@ -46,7 +46,7 @@ class Rules:
             accept=flags.accept_data_changes,
             held_out_by_design=bool(config.data.split_by) or not config.data.eval,
             features_inferred=features_inferred,
-            accepted_columns=tuple(getattr(flags, "accept", ())),
+            accepted_columns=tuple(flags.accept),
             history=history,
         )
 

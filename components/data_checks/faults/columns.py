@@ -37,6 +37,7 @@ def review(
     rules: Rules,
 ) -> None:
     already = {problem.column for problem in review.problems}
+    fallen = [split for split in _WHERE if sampled.has_fallen(split, history, kept=2 / 3)]
     for column in described_columns(dataset):
         name = column.name
         if name in already or not rules.drift.threshold(name):
@@ -49,7 +50,7 @@ def review(
             earlier = [now.pop("train")]
         exempt = bool(drift.exemption(train[name], dataset, rules.drift))
         # The classes' shares and a model's skill do change together, in a stormy week.
-        harmed = [split for split in now if sampled.has_fallen(split) and name != dataset.label]
+        harmed = fallen if name != dataset.label else []
         if earlier and (fault := _first_fault(column, now, earlier, exempt, harmed)):
             review.problems.append(Problem(name, fault))
 

@@ -51,12 +51,12 @@ class Sampled:
         scores = self.served.get(split)
         return statistics.mean(score.value for score in scores) if scores else None
 
-    def has_fallen(self, split: Split, kept: float = 2 / 3) -> bool:
-        """Beyond chance, to less than this share of its lead over a blind guess at release."""
-        auc, released = self.served_auc(split), self.auc_at_release
-        if auc is None or released is None:
+    def has_fallen(self, split: Split, history: DataHistory, kept: float) -> bool:
+        """Beyond chance, to less than this share of the usual lead over a blind guess."""
+        auc, usual = self.served_auc(split), history.usual_auc(self.auc_at_release)
+        if auc is None or usual is None:
             return False
-        return auc - 0.5 < kept * (released - 0.5) and released - auc > self.margin(split)
+        return auc - 0.5 < kept * (usual - 0.5) and usual - auc > self.margin(split)
 
     def margin(self, split: Split) -> float:
         return statistics.mean(score.margin for score in self.served[split])
@@ -72,7 +72,7 @@ def review(
 ) -> None:
     if inverted := next(_inverted(label, sampled), None):
         review.problems.append(Problem(label, inverted, grave=True))
-    elif unrelated := next(_unrelated(label, sampled), None):
+    elif unrelated := next(_unrelated(label, sampled, history), None):
         if settings.shift == "warn":
             review.problems.append(Problem(label, unrelated))
         else:
@@ -95,15 +95,15 @@ def _inverted(label: str, sampled: Sampled) -> Iterator[str]:
                 )
 
 
-def _unrelated(label: str, sampled: Sampled) -> Iterator[str]:
+def _unrelated(label: str, sampled: Sampled, history: DataHistory) -> Iterator[str]:
     """The served model has lost not some of its skill, as in any drift, but all of it."""
     for split in sampled.served:
-        auc, released = sampled.served_auc(split), sampled.auc_at_release
-        if auc and sampled.has_fallen(split, kept=0.2) and auc <= 0.5 + sampled.margin(split):
+        auc, usual = sampled.served_auc(split), history.usual_auc(sampled.auc_at_release)
+        if auc and sampled.has_fallen(split, history, 0.25) and auc <= 0.5 + sampled.margin(split):
             yield (
                 f"Column {quote(label)} no longer follows from the other columns: on "
                 f"{_WHERE[split]} the served model has AUC {auc:.2f}, no better than a blind "
-                f"guess, and it had {released:.2f} at release. Are the rows misaligned?"
+                f"guess, where {usual:.2f} is usual. Are the rows misaligned?"
             )
 
 

@@ -235,6 +235,12 @@ def test_labels_that_the_served_model_can_only_guess_stop(job):
     assert job.check(fresh(), sampled=scored(0.62, auc_at_release=0.8)).problems == ()
 
 
+def test_one_release_in_a_hard_week_does_not_hide_such_labels(job):
+    for seed, auc in enumerate([0.8, 0.78], start=2):
+        job.push(people(ROWS, seed), sampled=scored(auc, auc_at_release=auc))
+    assert "0.78 is usual" in job.check(fresh(), sampled=scored(0.5, auc_at_release=0.53)).problems[0]
+
+
 @pytest.mark.parametrize("left", [None, b"", b'{"runs": [{"label": 3'])
 def test_without_a_history_the_served_models_data_stands_for_it(job, tmp_path, left):
     file = tmp_path / "history" / DataHistory.FILE
