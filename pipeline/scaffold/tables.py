@@ -68,7 +68,7 @@ def _decide(
         surveyed, said = _rehearse(data, roles, overrides)
         # Only now is it known which dates can be read.
         may_choose = not data.split_by and "data.split_by" not in given
-        if may_choose and (date := _log_date(drawn, classes, data, roles)):
+        if may_choose and (date := _log_date(drawn, classes, roles)):
             data = data.model_copy(update={"split_by": date})
             said.append(
                 f"The rows are in order of {quote(date)}, so the newest are held out. If they are "
@@ -216,8 +216,6 @@ def _set_leaks_aside(drawn: TextSample, classes: Integers, roles: dict[str, Role
     return [f"{quote(name)} {_LEAK}. {advice}" for name in found]
 
 
-def _log_date(
-    drawn: TextSample, classes: Integers, data: Data, roles: dict[str, Role]
-) -> str | None:
+def _log_date(drawn: TextSample, classes: Integers, roles: dict[str, Role]) -> str | None:
     times = table_text.times(roles)
-    return next((n for n in times if logs.is_log(n, drawn.columns[n], classes, data.missing)), None)
+    return next((n for n in times if logs.is_log(n, drawn.columns[n], classes)), None)

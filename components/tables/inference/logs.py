@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from tidegate.components.tables.formats.blocks import Integers
-from tidegate.components.tables.parsing import dates, values
+from tidegate.components.tables.parsing import dates
 
 # A list of customers is often in the order in which they came, but describes them all as of today.
 _BEGINNINGS = re.compile(
@@ -18,11 +18,10 @@ _IN_ORDER = 0.85
 _SMALL_STEPS = 0.3
 
 
-def is_log(name: str, text: pa.Array, classes: Integers, missing: tuple[str, ...] = ()) -> bool:
+def is_log(name: str, text: pa.Array, classes: Integers) -> bool:
     """Whether rows, given in the order of the files, follow this column of dates."""
-    present = values.without_markers(text, missing)
     # One order for the whole column: whichever reads more of it.
-    readings = [dates.parse(present, order) for order in ("dmy", "mdy", "ymd")]
+    readings = [dates.parse(text, order) for order in ("dmy", "mdy", "ymd")]
     fewest = min(iso.null_count for iso in readings)
     if _BEGINNINGS.search(name) or fewest > (1 - _LEAST_DATED) * len(text):
         return False
