@@ -35,7 +35,7 @@ def too_old(config: Config, now: datetime.datetime | None = None) -> str | None:
         if (end := max((end for end in ends if end is not None), default=None)) is None:
             return f"{data.place}: {quote(column.name)} has no date to judge data.max_age by."
         # A date without a time stands for the whole of its day.
-        age = now - cut.moment(end if end % _DAY else end + _DAY)
+        age = now - cut.moment(end) - datetime.timedelta(days=end % _DAY == 0)
         newest = f"the newest date in {quote(column.name)} is {cut.spell_date(end)}"
     if age.total_seconds() <= seconds_in(data.max_age):
         return None

@@ -90,7 +90,7 @@ class Ingestion:
         if source == "eval":
             return ColumnRequest(self.columns, self.data.key, self.label)
         read = {column.name: column for column in self.columns}
-        for column in filter(None, (self.split_by, self.window and self.window.column)):
+        for column in filter(None, (self.split_by, self.window.column if self.window else None)):
             read.setdefault(column.name, column)
         return ColumnRequest(tuple(read.values()), self.data.key, self.label, self.data.weight)
 

@@ -30,8 +30,10 @@ def _on_headers(ingestion: Ingestion, counted: Sequence[PartCounts]) -> Iterator
     data = ingestion.data
     headers = {part.path: set(map(names.fold, part.header)) for part in counted}
     spelt = {names.fold(name): name for part in reversed(counted) for name in part.header}
-    # Eval data needs no weights, and is never cut.
-    unremarked = {names.fold(name) for name in (data.weight, data.split_by, *data.ignore) if name}
+    # Eval data needs no weights and is never cut, and the reader speaks of optional columns.
+    optional = [column.name for column in ingestion.columns if column.optional]
+    expected = (data.weight, data.split_by, *data.ignore, *optional)
+    unremarked = {names.fold(name) for name in expected if name}
     for folded, name in spelt.items():
         lacking = [path for path, header in headers.items() if folded not in header]
         if lacking and folded not in unremarked:
