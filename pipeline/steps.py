@@ -136,3 +136,8 @@ STEPS: Final = {step.id: step for step in _STEPS}
 
 def of(config: Config, command: str = "run") -> list[Step]:
     return [step for step in _STEPS if command in step.commands and step.wanted(config)]
+
+
+def named(name: str) -> Step:
+    """A node of the caller's own has no entry, and takes the defaults."""
+    return STEPS.get(name) or Step(name, title="")

@@ -14,9 +14,9 @@ from rich import progress as bars
 from rich.console import Console
 from rich.text import Text
 
+from tidegate.pipeline import steps
 from tidegate.pipeline.cli import capture, process
 from tidegate.pipeline.runner.progress import Progress, StepLine
-from tidegate.pipeline.steps import STEPS, Step
 from tidegate.records.training import PROGRESS
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -67,7 +67,7 @@ class Terminal(Progress):
 
     @contextlib.contextmanager
     def step(self, name: str) -> Iterator[StepLine]:
-        step, line, start = STEPS.get(name, Step(name, "")), StepLine(), time.monotonic()
+        step, line, start = steps.named(name), StepLine(), time.monotonic()
         try:
             with self._bar(step):
                 yield line
@@ -75,7 +75,8 @@ class Terminal(Progress):
             self._line(Text("✗", "red"), name, f"{time.monotonic() - start:.1f} s", "")
             raise
         took = "cached" if line.cached else f"{time.monotonic() - start:.1f} s"
-        gist, *details = step.gist(line.outputs).split("\n")
+        made = line.outputs.model_fields_set
+        gist, *details = (step.gist(line.outputs) if made else "").split("\n")
         self._line(Text("✓", "green"), name, took, gist)
         for detail in details:
             self.say(f"    {detail}", "dim")
@@ -86,7 +87,7 @@ class Terminal(Progress):
         self.console.print(line)
 
     @contextlib.contextmanager
-    def _bar(self, step: Step) -> Iterator[None]:
+    def _bar(self, step: steps.Step) -> Iterator[None]:
         if self.verbose or not self.console.is_terminal:
             yield
             return

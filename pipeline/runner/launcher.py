@@ -12,9 +12,9 @@ from tfx.orchestration.local import runner_utils
 from tfx.orchestration.portable import launcher, runtime_parameter_utils
 from tfx.orchestration.portable.mlmd import execution_lib
 
+from tidegate.pipeline import steps
 from tidegate.pipeline.job import Job
 from tidegate.pipeline.runner import beam_args
-from tidegate.pipeline.steps import STEPS
 from tidegate.pipeline.workspace import digests
 
 
@@ -68,7 +68,7 @@ class CompiledDag:
 
 def _cache_key(job: Job, node: BaseNode, uid: str) -> dict[str, str]:
     """TFX keys its cache on import paths and on parameters, even those that nothing reads."""
-    step = STEPS[node.id]
+    step = steps.named(node.id)
     module = step.code or type(node).__module__
     return {
         "code_digest": digests.of_code(module) if module.startswith("tidegate.") else "",

@@ -131,8 +131,9 @@ def doubling(value, times=60):
         ("data: " + "[" * 40 + "]" * 40, "32 deep"),
         ("data: " + "[" * 600 + "]" * 600, "32 deep"),
         ("data: &own {train: *own}", "32 deep"),
+        ("age,churned\n" + "1,no\n" * 1_000_000, "5,000,000 bytes.*tidegate init"),
     ],
-    ids=["aliases", "long text", "merges", "deep", "deeper than Python", "circle"],
+    ids=["aliases", "long text", "merges", "deep", "deeper than Python", "circle", "a table"],
 )
 def test_yaml_past_a_limit_is_refused(load, text, limit):
     with pytest.raises(InputError, match=limit):

@@ -98,7 +98,8 @@ def _locate(source: str) -> Path:
 
 def _parse(path: Path, shown: str) -> tuple[dict[str, Any], yaml.Node]:
     try:
-        tree, node = yaml_text.parse(path.read_bytes())
+        with path.open("rb") as file:
+            tree, node = yaml_text.parse(file.read(yaml_text.MOST_BYTES + 1))
     except yaml_text.LimitError as error:
         raise InputError(f"{shown}: {error}") from None
     except yaml.MarkedYAMLError as error:

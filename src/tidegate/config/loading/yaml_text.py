@@ -7,6 +7,7 @@ from typing import Any
 
 import yaml
 
+MOST_BYTES = 5_000_000
 DEEPEST = 32
 MOST_VALUES = 100_000
 _CHARACTERS_A_VALUE = 1000
@@ -18,6 +19,11 @@ class LimitError(Exception):
 
 def parse(text: str | bytes) -> tuple[Any, yaml.Node | None]:
     """The value, in which an alias is a copy, and the node, which knows each key's line."""
+    if len(text) > MOST_BYTES:
+        raise LimitError(
+            f"it is longer than {MOST_BYTES:,} bytes, which is the limit for a config. "
+            "If it is your data, give it to `tidegate init`."
+        )
     try:
         node = yaml.compose(text, yaml.BaseLoader)
     except RecursionError:
