@@ -73,7 +73,7 @@ def _warnings(result: Result, evaluation: Evaluation | None, config: Config) -> 
     """The gate's own first, and without the data's folder, which the config below gives."""
     about_verdict = evaluation.warnings if evaluation else ()
     ordered = sorted(result.warnings, key=lambda warning: warning not in about_verdict)
-    folder = os.path.dirname(config.data.train) + "/"
+    folder = os.path.dirname(config.data.sources[0]) + "/"
     return [warning.removeprefix(folder) for warning in ordered]
 
 
@@ -88,10 +88,10 @@ def _lineage(
     yield "Data digest", data_digest
     yield "Pretrained weights", model and model.weights_digest
     if served:
-        yield "Baseline's run", served.run
-        yield "Baseline's data digest", served.data_digest
-        yield "Baseline's model digest", served.model_digest
-        yield "Baseline restores version", served.restores
+        yield "Served model's run", served.run
+        yield "Served model's data digest", served.data_digest
+        yield "Served model's model digest", served.model_digest
+        yield "It restores version", served.restores
     yield "In service", result.export
     yield "Log", result.log
     for name, folder in outputs:

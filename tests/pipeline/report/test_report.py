@@ -222,7 +222,7 @@ def test_a_stopped_run_shows_the_column_that_moved_first(browser, tmp_path):
 
 def test_a_warning_about_the_verdict_is_never_folded_away(browser, refused, tmp_path):
     refused[2].model_copy(update={"warnings": ("Not compared.",)}).save(str(tmp_path))
-    config = Config(name="job", data={"train": "/data/a.csv", "label": "y"})
+    config = Config(name="job", data={"train": ["/data/a.csv", "/data/b.csv"], "label": "y"})
     result = Result(status="pushed", warnings=(*["/data/a.csv: odd."] * 9, "Not compared."))
     browser.open(write_page(tmp_path, result, config, evaluation=str(tmp_path)))
     assert browser.texts(".warned")[:2] == ["Not compared.", "a.csv: odd."]
