@@ -2,6 +2,8 @@
 
 import ast
 import functools
+import itertools
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,25 +16,32 @@ _OLD_PATHS = "tidegate.moved"
 
 def closure(start: Path, base: Path, package: str = "") -> list[Path]:
     """A source file and all that it imports from the folder `base`, or from one package there."""
-    found = [start]
+    found, tried = [start], set()
     for path in found:
         for name in _imports(path.read_bytes(), path.relative_to(base).parent.parts):
             if name.startswith(package) and not name.startswith(_OLD_PATHS):
-                found += [file for file in files_of(name, base) if file not in found]
+                for module in _executed(name, base):
+                    if module not in tried:
+                        tried.add(module)
+                        found += [file for file in files_of(module, base) if file != start]
     return found
 
 
-def files_of(name: str, base: Path) -> list[Path]:
-    """The files that importing a dotted name executes, for any value of a `{}` in it."""
-    if "{}" in name:
-        stem = name.replace(".", "/").replace("{}", "*")
-        matches = sorted([*base.glob(f"{stem}.py"), *base.glob(f"{stem}/__init__.py")])
-        names = (".".join(match.relative_to(base).with_suffix("").parts) for match in matches)
-        return list(dict.fromkeys(file for name in names for file in files_of(name, base)))
-    parts = name.split(".")
-    stems = (base.joinpath(*parts[:depth]) for depth in range(1, len(parts) + 1))
-    candidates = (path for stem in stems for path in (stem / "__init__.py", Path(f"{stem}.py")))
-    return [path for path in candidates if path.is_file()]
+def files_of(module: str, base: Path) -> list[Path]:
+    """The source of a package or a module. Empty if the name is neither."""
+    stem = os.path.join(base, *module.split("."))
+    return [Path(path) for path in (f"{stem}/__init__.py", f"{stem}.py") if os.path.isfile(path)]
+
+
+def _executed(name: str, base: Path) -> Iterator[str]:
+    """The modules that importing a dotted name executes, for any value of a `{}` in it."""
+    if "{}" not in name:
+        yield from itertools.accumulate(name.split("."), "{}.{}".format)
+        return
+    stem = name.replace(".", "/").replace("{}", "*")
+    packages = (file.parent for file in base.glob(f"{stem}/__init__.py"))
+    for match in sorted([*base.glob(f"{stem}.py"), *packages]):
+        yield from _executed(".".join(match.relative_to(base).with_suffix("").parts), base)
 
 
 @functools.cache

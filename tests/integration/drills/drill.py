@@ -71,6 +71,7 @@ class Drill:
     @contextlib.contextmanager
     def case(self, kind, name):
         self.counts[kind] += 1
+        print(kind, name, len(self.wrong), file=sys.stderr)
         try:
             yield
         except Exception:
@@ -161,6 +162,7 @@ def replace(folder, source):
 
 
 def main(folder):
+    forks.warm_up()
     drill = Drill(Path(folder))
     try:
         drill.expect("pushed", "run")

@@ -13,6 +13,7 @@ import gc
 import importlib
 import json
 import os
+import pkgutil
 import re
 import resource
 import signal
@@ -23,14 +24,22 @@ from concurrent.futures import ThreadPoolExecutor
 from ml_metadata import MetadataStore
 from tfx.orchestration.portable.launcher import Launcher
 
+import tidegate
 from tidegate.components.publishing import smoke_test
+from tidegate.pipeline import dag
 from tidegate.pipeline.cli import commands
+from tidegate.pipeline.workspace import digests
 
 FAULTS = ("full disk", "kill")
 
-for module in ("dag", "report", "runner.launcher"):
-    importlib.import_module(f"tidegate.pipeline.{module}")
-gc.freeze()
+
+def warm_up():
+    """Does once what each fork would do again: the imports, and the parsing for code digests."""
+    for module in pkgutil.walk_packages(tidegate.__path__, "tidegate."):
+        if not module.name.startswith(("tidegate.moved", "tidegate.pipeline.kubeflow")):
+            importlib.import_module(module.name)
+    digests.of_code(dag.__name__)
+    gc.freeze()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,6 +52,7 @@ class Ended:
 
     @property
     def json(self):
+        assert self.stdout, self
         return json.loads(self.stdout)
 
 
@@ -99,6 +109,7 @@ def command(arguments, root, struck=None):
     if (child := os.fork()) == 0:
         os.dup2(pipes[0][1], 1)
         os.dup2(pipes[1][1], 2)
+        sys.stdout, sys.stderr = (os.fdopen(end, "w", buffering=1) for end in (1, 2))
         if struck is not None:
             Striker(root, struck, pipes[2][1])
         os._exit(_main([*map(str, arguments), "--root", str(root)]))
