@@ -116,7 +116,7 @@ def _on_all_rows(fitting: Fitting, measured: Fitted, added: Sequence[Split]) -> 
 
 
 def _sample(task: Task, splits: Sequence[Split]) -> list[list[bytes]]:
-    """Batches from the start of each split, which ExampleGen has shuffled."""
+    """The first few batches of each split."""
     batch_size, batches = (16, 16) if task.is_heavy else (500, 8)
     sample = []
     for split in splits:

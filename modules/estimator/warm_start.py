@@ -1,4 +1,4 @@
-"""The weights that training starts from: pretrained ones, then those of the version in service.
+"""The weights that training starts from: pretrained ones, then those of the served model.
 
 Estimator's own warm start skips batch-norm statistics, and takes no account of classes that move.
 """
@@ -57,7 +57,7 @@ class Start(tf.estimator.SessionRunHook):
         fresh = [variables.name(variable) for variable in trainable if variable not in values]
         if len(fresh) == len(trainable):
             self.warnings.append(
-                "train.warm_start had no effect: the version in service is another kind of model."
+                "train.warm_start had no effect: the served model is of another kind."
             )
             return
         variables.assign(session, values)
