@@ -8,7 +8,6 @@ from tidegate.config import Gate
 from tidegate.metrics import METRICS
 from tidegate.records.dataset import Dataset
 from tidegate.records.evaluation import ClassScore, Evaluation, Slice, SliceTable
-from tidegate.records.findings import ColumnFindings, Findings
 from tidegate.records.tuning import Trial, Tuning
 
 # A longer table puts the rows that need attention first, and folds the rest away.
@@ -86,10 +85,6 @@ def trial_rows(tuning: Tuning) -> list[tuple[int, Trial]]:
         enumerate(tuning.trials, 1),
         key=lambda row: math.inf if row[1].score is None else sign * row[1].score,
     )
-
-
-def column_rows(findings: Findings) -> list[ColumnFindings]:
-    return sorted(findings.columns, key=lambda c: not any(shift.alarm for shift in c.shifts))
 
 
 def commonest_classes(dataset: Dataset) -> list[str]:

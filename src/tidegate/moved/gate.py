@@ -58,3 +58,7 @@ class Scored(scoring.ScoredRows):
 def score(plan: Plan, scratch: str, pipeline: Any) -> Scored:
     scored = scoring.score_split(scoring.ScoringRequest(*vars(plan).values()), scratch, pipeline)
     return Scored(*vars(scored).values())
+
+
+def column_rows(findings: Any) -> list[Any]:
+    return sorted(findings.columns, key=lambda c: not any(shift.alarm for shift in c.shifts))

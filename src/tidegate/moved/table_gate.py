@@ -28,6 +28,7 @@ MOVED = {
     "modules.metrics": "metrics.held_out",
     "modules.scoring": "modules.saved_model.scoring",
     "modules.scoring:Scores": "targets.classification:Scores",
+    "pipeline.report.tables:column_rows": "moved.gate:column_rows",
 }
 
 ARGUMENTS = {
