@@ -138,10 +138,6 @@ class Table:
     def open(cls, path: str, data: Data, request: ColumnRequest) -> "Table":
         return cls(layout.sniff(path, data, request.names()), data, request)
 
-    @property
-    def absent(self) -> list[str]:
-        return self.layout.absent
-
     def settled(self, column: Column) -> Column:
         """With the spelling of the training data, of which this is the first file."""
 

@@ -15,6 +15,8 @@ import pytest
 from tests.cloud.loopback import free_port
 from tests.cloud.programs import installed, server
 from tests.components.tables.bench import TYPES, as_csv, people, prepare, write
+from tests.integration.harness import run, tidegate
+from tidegate import files
 from tidegate.components.tables import databases
 from tidegate.config import Data, database_urls
 from tidegate.errors import InputError
@@ -85,6 +87,24 @@ def test_postgresql_gives_the_examples_of_the_csv(password, postgres, tmp_path, 
     with pytest.raises(InputError, match="authentication failed") as refused:
         examples(tmp_path, postgres.format("s3cret"))
     assert "s3cret" not in str(refused.value)
+
+
+@pytest.mark.slow
+def test_a_query_is_trained_on_once_and_its_password_is_stored_nowhere(postgres, tmp_path):
+    url, root, out = postgres.format("p4ss%40w%2Frd"), tmp_path / "root", tmp_path / "out.csv"
+    query = "select n id, sin(n) x, sin(n) + cos(7 * n) / 3 > 0 up from generate_series(1, {}) n"
+    job = write(tmp_path, "data: {label: up, key: id}\nfeatures: {x: number}\n", "job.yaml")
+    sets = [f"data.train={url}", f"data.query={query.format(1500)}", "train.epochs=5"]
+
+    first = run(job, root, sets=sets)
+    assert first["status"] == "pushed" and first["metrics"]["accuracy"] > 0.85
+    assert run(job, root, sets=sets)["status"] == "unchanged"
+    tidegate(
+        "predict", job, url, "--query", query.format(3), "--out", out, "--root", root, sets=sets
+    )
+    answers = [line.split(",")[:2] for line in out.read_text().splitlines()[1:3]]
+    assert answers == [["1", "true"], ["2", "true"]]
+    assert not [path for path in files.walk(str(root)) if b"p4ss" in files.read(path)]
 
 
 def test_the_eval_query_runs_on_the_same_database(sqlite, tmp_path):
