@@ -30,7 +30,7 @@ DATA_KINDS: Final = {
     "table": DataKind(
         "tables",
         noun="a table",
-        models=("wide_deep", "linear", "dnn", "canned_wide_deep"),
+        models=("wide_deep", "linear", "dnn", "canned_wide_deep", "tabm", "trees", "auto"),
         has_features=True,
     ),
     "images": DataKind(

@@ -1,0 +1,153 @@
+"""Fits `trees` and `auto`: several members in folds, weighted on the rows that each held out."""
+
+import dataclasses
+import functools
+import os
+import pickle
+import time
+from collections.abc import Callable, Mapping
+
+import numpy as np
+import tensorflow as tf
+from threadpoolctl import threadpool_limits
+
+from tidegate import files
+from tidegate.metrics.held_out import Tally
+from tidegate.modules.learners import Fitted, Fitting, Predictor
+from tidegate.modules.learners.board import Board
+from tidegate.modules.tables.blend import loading, members, weights
+from tidegate.modules.tables.blend.lesson import Progress
+from tidegate.modules.tables.blend.members import Member
+from tidegate.modules.tables.task import TableTask
+from tidegate.modules.tables.trees.columns import Columns
+from tidegate.modules.tables.trees.recipes import own_recipe, recipes
+from tidegate.modules.tables.trees.screening import screen
+from tidegate.modules.task import Features
+from tidegate.records import training
+from tidegate.wording import some
+
+Maker = Callable[[Mapping[str, Member], Progress], Member]
+"""Fits a member, given those before it."""
+
+_TREES_ALONE, _LINEAR, _NETWORK = "trees", "linear", "network"
+_STEPS_A_MEMBER = 100
+_READ_BY_ALL = {"class_weights", "threshold", "seed", "refit"}
+_READ_BY_NONE = {"warm_start", "monitor", "export_latest", "batch_norm"}
+_SHAPE_OF_A_NETWORK = {"hidden_units", "dropout", "batch_norm"}
+
+
+def fit(fitting: Fitting) -> Fitted:
+    """Members that a killed run had finished are taken from the folder."""
+    task = fitting.task
+    assert isinstance(task, TableTask)
+    lesson, warnings = loading.load(task)
+    # Folds run side by side. More threads would only wait, and make sums depend on their number.
+    with threadpool_limits(1, "blas"):
+        if selection := screen(lesson):
+            lesson = selection.lesson(lesson)
+            warnings.append(selection.in_words())
+        columns = Columns(lesson)
+        fitted, resumed = _fit_each(_makers(fitting, columns), fitting.folder)
+
+    shares = weights.choose(lesson, list(fitted.values()))
+    chosen = [(each, share) for each, share in zip(fitted.values(), shares, strict=True) if share]
+    scores = np.sum([share * each.held_out for each, share in chosen], axis=0)
+    temperature = weights.temperature(lesson, scores)
+    scores /= temperature
+    tally = Tally(task.head.width, task.head.positive)
+    tally.add(lesson.objective.probabilities(scores), lesson.rows.labels[lesson.held_out])
+    measured = tally.measure(task.head.threshold)
+
+    def logits(features: Features, session: tf.compat.v1.Session) -> tf.Tensor:
+        with tf.name_scope("blend"):
+            read = selection.features(features, tf.gather) if selection else features
+            return members.logits(columns, chosen, read, session) / temperature
+
+    blend = training.Blend(
+        members=tuple(
+            training.Member(name=name, loss=lesson.loss(m.held_out), weight=w, seconds=m.seconds)
+            for (name, m), w in zip(fitted.items(), shares, strict=True)
+        ),
+        loss=lesson.loss(scores),
+        held_out=lesson.in_words(),
+        temperature=temperature,
+    )
+    record = _record(fitting, fitted, blend, resumed, [*warnings, *_ignored(task, fitted)])
+    metrics = {**measured.values, "loss": blend.loss}
+    return Fitted(Predictor(logits, measured.threshold), metrics, record)
+
+
+def _makers(fitting: Fitting, columns: Columns) -> dict[str, Maker]:
+    model, lesson = fitting.task.model, columns.lesson
+    is_mixed = model.name != _TREES_ALONE
+    kinds = recipes(lesson, model.effort)
+    if model.trees.model_fields_set:
+        kinds = [own_recipe(model.trees), *(kinds if is_mixed else [])]
+    makers: dict[str, Maker] = {}
+    if is_mixed:
+        makers[_LINEAR] = lambda _, progress: members.linear_member(lesson, progress)
+    for recipe in kinds:
+        makers[recipe.name] = lambda earlier, progress, recipe=recipe: members.trees_member(
+            columns, recipe, earlier.get(_LINEAR), progress
+        )
+    if is_mixed and model.effort != "quick":
+        makers[_NETWORK] = lambda _, progress: members.network_member(fitting, lesson, progress)
+    return makers
+
+
+def _fit_each(makers: Mapping[str, Maker], folder: str) -> tuple[dict[str, Member], int]:
+    """The members, and how many of them an earlier run had fitted."""
+
+    def progress(index: int, share: float, loss: float) -> None:
+        step = round((index + share) * _STEPS_A_MEMBER)
+        training.report_progress(step, len(makers) * _STEPS_A_MEMBER, loss)
+
+    fitted: dict[str, Member] = {}
+    resumed = 0
+    for index, (name, make) in enumerate(makers.items()):
+        file = os.path.join(folder, "members", name)
+        if files.is_file(file):
+            fitted[name], resumed = pickle.loads(files.read(file)), resumed + 1
+            continue
+        start = time.monotonic()
+        member = make(fitted, functools.partial(progress, index))
+        fitted[name] = dataclasses.replace(member, seconds=time.monotonic() - start)
+        # The network keeps checkpoints of its own.
+        if not member.network:
+            files.write(file, pickle.dumps(fitted[name]))
+    return fitted, resumed
+
+
+def _record(
+    fitting: Fitting,
+    fitted: Mapping[str, Member],
+    blend: training.Blend,
+    resumed: int,
+    warnings: list[str],
+) -> training.Training:
+    curves = {f"{name}/loss": list(each.curve) for name, each in fitted.items() if each.curve}
+    rounds = max(points[-1][0] for points in curves.values())
+    with Board(fitting.run_dir, curves) as board:
+        return training.Training(
+            devices=str(fitting.devices) if any(m.network for m in fitted.values()) else "CPU",
+            first_step=resumed,
+            last_step=rounds,
+            planned_steps=rounds,
+            exported_step=rounds,
+            curves=board.curves,
+            warnings=tuple(warnings),
+            blend=blend,
+        )
+
+
+def _ignored(task: TableTask, fitted: Mapping[str, Member]) -> list[str]:
+    given = {
+        "model": task.model.model_fields_set & _SHAPE_OF_A_NETWORK,
+        "train": task.train.model_fields_set - _READ_BY_ALL,
+    }
+    keys = [
+        f"{section}.{key}"
+        for section, keys in given.items()
+        for key in sorted(keys & _READ_BY_NONE if _NETWORK in fitted else keys)
+    ]
+    return [f"The model {task.model.name} ignores {some(keys, 20, str)}."] if keys else []

@@ -1,0 +1,83 @@
+"""The members of a blend. Each is fitted once in every fold, and stands for the mean of those."""
+
+import dataclasses
+import os
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from tidegate.modules.learners import Fitting
+from tidegate.modules.tables.blend import linear
+from tidegate.modules.tables.blend.lesson import Lesson, Progress
+from tidegate.modules.tables.blend.linear import Linear
+from tidegate.modules.tables.blend.objective import Floats
+from tidegate.modules.tables.tabm import folds
+from tidegate.modules.tables.trees.boosting import boost
+from tidegate.modules.tables.trees.columns import Columns
+from tidegate.modules.tables.trees.forest import Forest
+from tidegate.modules.tables.trees.recipes import Recipe
+from tidegate.modules.task import Features
+
+Network = Callable[[Features, tf.compat.v1.Session], tf.Tensor]
+
+
+@dataclasses.dataclass(frozen=True)
+class Member:
+    """Its scores are the sum of those of the parts that it has."""
+
+    held_out: Floats
+    """The scores of `Lesson.held_out`, each by the fold that did not learn from it."""
+    forest: Forest | None = None
+    linear: tuple[Linear, ...] = ()
+    """One for each fold."""
+    network: Network | None = None
+    curve: tuple[tuple[int, float], ...] = ()
+    """The held-out loss after so many rounds."""
+    seconds: float = 0.0
+
+    @property
+    def leaves(self) -> int:
+        return self.forest.leaves if self.forest else 0
+
+
+def linear_member(lesson: Lesson, progress: Progress) -> Member:
+    models, held_out = linear.fit(lesson, progress)
+    return Member(held_out, linear=tuple(models))
+
+
+def trees_member(
+    columns: Columns, recipe: Recipe, base: Member | None, progress: Progress
+) -> Member:
+    starts = base.linear if base and recipe.on_linear else ()
+    boosted = boost(columns, recipe, starts, progress)
+    return Member(boosted.held_out, boosted.forest, starts, curve=boosted.curve)
+
+
+def network_member(fitting: Fitting, lesson: Lesson, progress: Progress) -> Member:
+    own = dataclasses.replace(fitting, folder=os.path.join(fitting.folder, "network"))
+    fold_of_row = np.where(lesson.parts < len(lesson.folds), lesson.parts, -1)
+    effort = fitting.task.model.effort
+    found, predictor = folds.fit(own, lesson.rows, fold_of_row, lesson.encoding, effort, progress)
+    held_out = lesson.objective.from_logits(found[lesson.held_out].astype(np.float64))
+    return Member(held_out, network=predictor.logits)
+
+
+def logits(
+    columns: Columns,
+    weighted: Sequence[tuple[Member, float]],
+    features: Features,
+    session: tf.compat.v1.Session,
+) -> tf.Tensor:
+    """The weighted sum. All trees become one forest, and all linear parts one model."""
+    objective, parts = columns.lesson.objective, []
+    if forests := [(each.forest, weight) for each, weight in weighted if each.forest]:
+        with tf.name_scope("trees"):
+            parts.append(Forest.sum(forests).scores(columns.matrix(features)))
+    if models := [(m, weight / len(each.linear)) for each, weight in weighted for m in each.linear]:
+        with tf.name_scope("linear"):
+            parts.append(Linear.sum(models).scores(features))
+    for each, weight in weighted:
+        if each.network:
+            parts.append(weight * objective.from_logits(each.network(features, session)))
+    return objective.to_logits(tf.add_n(parts))

@@ -1,0 +1,102 @@
+"""The columns that trees split on: numbers, categories, and statistics of the categories.
+
+A value's statistics are how often it comes, and how often with each class. If a row's own label
+were among them, trees would trust rare values blindly. So a row that a fold learns from gets them
+from the other parts that the fold learns from.
+"""
+
+import functools
+
+import numpy as np
+import tensorflow as tf
+
+from tidegate.modules.tables.blend.lesson import Lesson
+from tidegate.modules.tables.blend.objective import Floats, Indices
+from tidegate.modules.tables.encoding import IDS, MISSING, RANKS
+from tidegate.modules.task import Features
+
+# A value's shares of the classes start from so many rows' worth of the whole table's.
+_PRIOR_ROWS = 10
+_MOST_CLASSES, _MOST_STATISTICS = 8, 2_000_000
+
+
+class Columns:
+    """A column for each slot, and then for each category the statistics of each fold."""
+
+    def __init__(self, lesson: Lesson) -> None:
+        self.lesson, encoding = lesson, lesson.encoding
+        self.numbers = encoding.numbers
+        self.sizes = np.array([slot.size for slot in encoding.slots[self.numbers :]], np.int32)
+        self.first_ids = np.array(encoding.first_ids[self.numbers :], np.int32)
+        self.first_id = encoding.id_count - int(self.sizes.sum())
+
+    def matrix(self, features: Features) -> tf.Tensor:
+        """All the columns, in the serving graph."""
+        ids = features[IDS][:, self.numbers :]
+        table = np.hstack([self.statistics(fold, fold) for fold in self.lesson.folds])
+        statistics = tf.gather(table, ids - self.first_id)
+        parts = [
+            tf.where(features[MISSING] > 0, np.nan, features[RANKS]),
+            tf.cast(ids - self.first_ids, tf.float32),
+            tf.reshape(statistics, [tf.shape(ids)[0], len(self.sizes) * table.shape[1]]),
+        ]
+        width = self.numbers + len(self.sizes) * (1 + table.shape[1])
+        return tf.ensure_shape(tf.concat(parts, axis=1), [None, width])
+
+    def statistics(self, fold: int, part: int) -> Floats:
+        """A row for each id of a category, from the labels that are in neither of two parts."""
+        sums = np.delete(self._sums, [fold, part], axis=0).sum(axis=0)
+        totals = self._sums.sum(axis=0)
+        prior = totals.sum(axis=0) / (totals[:, 0].sum() or 1)
+        shares = (sums + _PRIOR_ROWS * prior) / (sums[:, :1] + _PRIOR_ROWS)
+        return np.hstack([totals[:, :1], shares[:, 1:]]).astype(np.float32)
+
+    @functools.cached_property
+    def _sums(self) -> Floats:
+        """`[parts, ids, 1 + classes]`: the weight of all rows, then of each common class's."""
+        lesson, ids = self.lesson, int(self.sizes.sum())
+        parts, room = int(lesson.parts.max()) + 1, _MOST_STATISTICS // (ids * len(lesson.folds) + 1)
+        common = np.argsort(-lesson.prior, kind="stable")[: np.clip(room, 1, _MOST_CLASSES)]
+        sums = np.zeros((parts * ids, 1 + len(common)), np.float32)
+        for index in lesson.batches(np.arange(len(lesson.rows))):
+            rows = lesson.rows.take(index)
+            cells = rows.features[IDS][:, self.numbers :] - self.first_id
+            cells += ids * lesson.parts[index, np.newaxis].astype(np.int32)
+            for place, share in enumerate([1, *lesson.objective.targets(rows.labels).T[common]]):
+                weights = np.repeat(rows.weights * share, len(self.sizes))
+                sums[:, place] += np.bincount(cells.ravel(), weights, len(sums))
+        return sums.reshape(parts, ids, 1 + len(common))
+
+
+class View:
+    """What one booster sees in one fold. A category with many values shows its statistics."""
+
+    def __init__(self, columns: Columns, fold: int, most_values: int) -> None:
+        lesson, numbers = columns.lesson, columns.numbers
+        self._columns = columns
+        # One id of each slot stands for all the values that are not in its vocabulary.
+        self._small = np.flatnonzero(columns.sizes - 1 <= most_values)
+        self._large = np.flatnonzero(columns.sizes - 1 > most_values)
+        parts = range(int(lesson.parts.max()) + 1)
+        self._tables = np.stack([columns.statistics(fold, part) for part in parts])
+
+        width, plain = self._tables.shape[2], np.r_[:numbers, numbers + self._small]
+        starts = len(lesson.encoding.slots) + (self._large * len(lesson.folds) + fold) * width
+        self.places: Indices = np.r_[plain, np.add.outer(starts, np.arange(width)).ravel()]
+        """Where each column is in `Columns.matrix`."""
+        self.slots: Indices = np.r_[plain, np.repeat(numbers + self._large, width)]
+        self.categorical = list(range(numbers, len(plain)))
+
+    def matrix(self, index: Indices) -> Floats:
+        columns, lesson = self._columns, self._columns.lesson
+        features = lesson.rows.features
+        ids = features[IDS][index, columns.numbers :]
+        statistics = self._tables[
+            lesson.parts[index, np.newaxis], ids[:, self._large] - columns.first_id
+        ]
+        parts = [
+            np.where(features[MISSING][index] > 0, np.nan, features[RANKS][index]),
+            (ids - columns.first_ids)[:, self._small],
+            statistics.reshape(len(index), len(self._large) * self._tables.shape[2]),
+        ]
+        return np.hstack(parts, dtype=np.float32)

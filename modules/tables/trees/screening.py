@@ -1,0 +1,75 @@
+"""Finds the columns of a wide table that matter, where leaving out the rest clearly helps.
+
+Columns of noise cost every member time and accuracy. A quick booster is fitted again and again,
+each time without the half of the columns that it used least.
+"""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from tidegate.modules.tables.blend.lesson import Lesson
+from tidegate.modules.tables.blend.objective import Floats
+from tidegate.modules.tables.encoding import FLOATS, IDS, Encoding
+from tidegate.modules.tables.trees.boosting import boost
+from tidegate.modules.tables.trees.columns import Columns
+from tidegate.modules.tables.trees.recipes import Recipe
+from tidegate.wording import some
+
+_QUICK = Recipe("screening", leaves=12, learning_rate=0.2, rounds=100, l2=10, column_share=0.5)
+_WIDE, _FEWEST, _MOST_CLASSES, _MOST_ROWS = 40, 8, 16, 50_000
+_STANDARD_ERRORS = 2
+
+
+@dataclasses.dataclass(frozen=True)
+class Selection:
+    """Some of the slots of an encoding, in their order."""
+
+    of: Encoding
+    slots: tuple[int, ...]
+
+    @property
+    def encoding(self) -> Encoding:
+        return Encoding(slots=tuple(self.of.slots[slot] for slot in self.slots))
+
+    def features(self, features: Any, take: Any = np.take) -> dict[str, Any]:
+        """For tensors, `take` is `tf.gather`."""
+        slots = np.array(self.slots, np.int32)
+        moves = np.array(self.encoding.first_ids) - np.array(self.of.first_ids)[slots]
+        numbers = slots[slots < self.of.numbers]
+        floats = {name: take(features[name], numbers, axis=1) for name in FLOATS}
+        return {**floats, IDS: take(features[IDS], slots, axis=1) + moves.astype(np.int32)}
+
+    def in_words(self) -> str:
+        names = [slot.name for place, slot in enumerate(self.of.slots) if place not in self.slots]
+        return (
+            f"The model leaves out {len(names):,} of {len(self.of.slots):,} features, since "
+            f"held-out rows score clearly better without them: {some(names)}."
+        )
+
+    def lesson(self, lesson: Lesson) -> Lesson:
+        rows = dataclasses.replace(lesson.rows, features=self.features(lesson.rows.features))
+        return dataclasses.replace(lesson, rows=rows, encoding=self.encoding)
+
+
+def screen(lesson: Lesson) -> Selection | None:
+    """None if all columns should stay."""
+    slots = np.arange(len(lesson.encoding.slots))
+    if len(slots) < _WIDE or lesson.objective.outputs > _MOST_CLASSES:
+        return None
+    rows = lesson.rows.take(lesson.sample(np.arange(len(lesson.rows)), _MOST_ROWS))
+    # In one fold, so that the rows which judge a selection had no part in making it.
+    sample = dataclasses.replace(lesson, rows=rows, single_fold=True)
+    tried: list[tuple[Selection, Floats]] = []
+    while len(slots) >= _FEWEST:
+        selection = Selection(lesson.encoding, tuple(slots.tolist()))
+        narrow = selection.lesson(sample)
+        boosted = boost(Columns(narrow), _QUICK, (), lambda share, loss: None)
+        tried.append((selection, narrow.losses(boosted.held_out)))
+        slots = np.sort(slots[np.argsort(-boosted.gains, kind="stable")[: len(slots) // 2]])
+    best = int(np.argmin([losses.mean() for _, losses in tried]))
+    saved = tried[0][1] - tried[best][1]
+    if saved.mean() <= _STANDARD_ERRORS * saved.std() / np.sqrt(len(saved)):
+        return None
+    return tried[best][0]
