@@ -26,6 +26,7 @@ def write(data: Data, roles: Mapping[str, Role], found: Survey, out: Path) -> st
         [f"# {sum(found.labels.values()):,} rows; {_shares(found.labels)}."],
         _data(data, roles, found, out),
         ["", "features:", *_features(roles)],
+        ["", "model:", "  name: auto  # trees, a network and a linear model, blended"],
         ["", "train:", *train] if (train := list(_train(data, roles, found))) else [],
         ["", "drift:", "  shift: warn  # seasons and trends are reported; broken data still stops"],
         ["", "gate:", *_gate(data, found)],

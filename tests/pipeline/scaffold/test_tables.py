@@ -154,7 +154,7 @@ def test_a_bad_row_stops_it_unless_allowed(tmp_path):
 
 def test_it_writes_what_a_weekly_job_needs(tmp_path):
     _, config = init(tmp_path, as_csv(customers()))
-    assert config.drift.shift == "warn"
+    assert (config.model.name, config.drift.shift) == ("auto", "warn")
     assert (config.gate.confidence, config.gate.min_examples) == (0.95, 40)
 
 
