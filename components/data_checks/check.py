@@ -54,7 +54,7 @@ def check(evidence: Evidence, rules: Rules) -> tuple[Findings, Anomalies]:
         drift.warn_of_shifts(review, shifts, pairs)
     else:
         drift.stop_on_shifts(review, shifts, pairs, rules)
-    rows.review(review, dataset, history, rules.drift)
+    rows.review(review, dataset, history, rules)
     labels.review(review, dataset.label, evidence.sampled, history, rules.drift)
 
     accepted = [problem for problem in review.problems if rules.accepts(problem)]

@@ -43,7 +43,7 @@ class Outline(Value):
         commonest = 0
         if isinstance(profile, Texts):
             kept = list(profile.counts)[:_VALUES_KEPT]
-            figures["shares"] = {value: round(profile.share(value), 4) for value in kept}
+            figures["shares"] = {value: round(profile.share(value), 6) for value in kept}
             commonest = max(map(profile.count, kept), default=0)
         elif isinstance(profile, Numbers) and profile.present:
             stats = profile.stats
@@ -122,8 +122,9 @@ class DataHistory(Record):
         known = [score for score in scores if score is not None]
         return float(np.median(known)) if known else None
 
-    def train_rows(self) -> list[int]:
-        return [run.splits["train"][run.label].rows for run in self._since_accepted(None)]
+    def rows(self, split: Split) -> list[int]:
+        runs = self._since_accepted(None)
+        return [run.splits[split][run.label].rows for run in runs if split in run.splits]
 
     def _since_accepted(self, name: str | None) -> tuple[PastRun, ...]:
         start = max((i for i, run in enumerate(self.runs) if name in run.accepted), default=0)

@@ -75,12 +75,7 @@ def differences(old: Texts, new: Texts, is_label: bool = False) -> Iterator[Diff
 
 def breakage(now: Outline, earlier: Sequence[Outline]) -> Iterator[tuple[str, str]]:
     """New values are growth. They are a recoding where they stand in for old ones."""
-    known: dict[str, None] = {}
-    usual = 0.0
-    for past in earlier:
-        if known:
-            usual = max(usual, sum(s for value, s in past.shares.items() if value not in known))
-        known |= dict.fromkeys(past.shares)
+    known, usual = dict.fromkeys(v for past in earlier for v in past.shares), _novelty(earlier)
     new = {value: share for value, share in now.shares.items() if value not in known}
     spellings = {_letters(value): value for value in reversed(known)}
     respelt = [value for value in new if _letters(value) and _letters(value) in spellings]
@@ -94,11 +89,23 @@ def breakage(now: Outline, earlier: Sequence[Outline]) -> Iterator[tuple[str, st
     side_by_side = len(new) >= max(2, len(last) / 2)
     if share >= max(_RECODED + 2 * usual, _LEAST_ROWS / now.present) and (replaced or side_by_side):
         values = f"new values ({some(new, 3)}), where it had {some(gone if replaced else last, 3)}"
-        yield "looks recoded", f"{percent(min(share, 1))} of its rows have {values}"
+        yield "looks recoded", f"{share:.0%} of its rows have {values}"
 
 
 def figures(profile: Texts) -> dict[str, object]:
     return {"distinct": profile.distinct, "top": list(profile.counts.items())[:10]}
+
+
+def _novelty(earlier: Sequence[Outline]) -> float:
+    """The share of rows with unknown values that a sound sample may have."""
+    largest = max(earlier, key=lambda past: past.present)
+    # Values that are too rare to be listed, or were seen once, stand for others like them.
+    shares = [1 - sum(s for s in largest.shares.values() if s * largest.present > 1.5)]
+    known = set(earlier[0].shares)
+    for past in earlier[1:]:
+        shares.append(sum(s for value, s in past.shares.items() if value not in known))
+        known |= past.shares.keys()
+    return max(shares)
 
 
 def _letters(value: str) -> str:

@@ -17,6 +17,8 @@ _STANDARD_ERRORS = 3.5
 # Rows come in clusters, such as a day's, which the standard error knows nothing of.
 _CLEARLY_BELOW_CHANCE = 0.45
 _MORE_TELLING = 0.15
+# In margins of the AUC. The best of twenty columns reaches about 2 on shuffled labels.
+_TELLING_BY_CHANCE = 2.5
 _NEARLY_PERFECT = 0.9
 _WHERE: Mapping[Split, str] = {"train": "today's training split", "eval": "today's eval split"}
 
@@ -46,6 +48,7 @@ class Sampled:
     leaks: tuple[str, ...] = ()
     served: Mapping[Split, list[ClassAuc]] = dataclasses.field(default_factory=dict)
     auc_at_release: float | None = None
+    most_telling: Mapping[Split, float] = dataclasses.field(default_factory=dict)
 
     def served_auc(self, split: Split) -> float | None:
         scores = self.served.get(split)
@@ -70,9 +73,11 @@ class Sampled:
 def review(
     review: Review, label: str, sampled: Sampled, history: DataHistory, settings: Drift
 ) -> None:
+    # A broken column explains a served model that fails.
+    explained = any(problem.column for problem in review.problems)
     if inverted := next(_inverted(label, sampled), None):
         review.problems.append(Problem(label, inverted, grave=True))
-    elif unrelated := next(_unrelated(label, sampled, history), None):
+    elif not explained and (unrelated := next(_unrelated(label, sampled, history), None)):
         if settings.shift == "warn":
             review.problems.append(Problem(label, unrelated))
         else:
@@ -97,9 +102,15 @@ def _inverted(label: str, sampled: Sampled) -> Iterator[str]:
 
 def _unrelated(label: str, sampled: Sampled, history: DataHistory) -> Iterator[str]:
     """The served model has lost not some of its skill, as in any drift, but all of it."""
+    usual = history.usual_auc(sampled.auc_at_release)
     for split in sampled.served:
-        auc, usual = sampled.served_auc(split), history.usual_auc(sampled.auc_at_release)
-        if auc and sampled.has_fallen(split, history, 0.25) and auc <= 0.5 + sampled.margin(split):
+        auc = sampled.served_auc(split)
+        if auc is None or usual is None or not sampled.has_fallen(split, history, kept=0.25):
+            continue
+        margin = sampled.margin(split)
+        # A weak model gets this low in an odd week. Then the columns still tell of the label.
+        nothing_tells = sampled.most_telling.get(split, 0) <= _TELLING_BY_CHANCE * margin
+        if auc <= 0.5 + margin and (nothing_tells or usual - auc > 2 * margin):
             yield (
                 f"Column {quote(label)} no longer follows from the other columns: on "
                 f"{_WHERE[split]} the served model has AUC {auc:.2f}, no better than a blind "
@@ -114,8 +125,9 @@ def _is_new_leak(name: str, sampled: Sampled, history: DataHistory) -> bool:
     last = history.runs[-1]
     if name not in last.splits["train"]:
         return True
-    if name in last.telling:
-        rise = sampled.telling[name] - last.telling[name]
+    if earlier := [run.telling[name] for run in history.runs if name in run.telling]:
+        # Not the last run's alone, since a leak creeps into a window of several weeks.
+        rise = sampled.telling[name] - statistics.median(earlier)
         return name not in last.leaks and rise >= _MORE_TELLING
     # A version from before there was a history: had it learnt from this leak, it would excel.
     return (sampled.served_auc("eval") or 1) < _NEARLY_PERFECT

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from tidegate.components.data_checks.history import DataHistory
 from tidegate.components.data_checks.review import Problem, Review
-from tidegate.config import Drift
-from tidegate.records.dataset import Dataset
+from tidegate.components.data_checks.rules import Rules
+from tidegate.records.dataset import Dataset, Split
 
 _RECENT_RUNS = 5
 _MORE_COPIES = 0.1
@@ -14,25 +14,27 @@ _LARGELY = 0.5
 _LEAST_ROWS = 10
 
 
-def review(review: Review, dataset: Dataset, history: DataHistory, settings: Drift) -> None:
-    stops = [*_collapse(dataset, history, settings), *_overlap(dataset)]
+def review(review: Review, dataset: Dataset, history: DataHistory, rules: Rules) -> None:
+    stops = [*_collapse(dataset, history, rules), *_overlap(dataset)]
     earlier = [run.copied for run in history.runs if run.copied is not None]
     copies = _copies(dataset, usual=max(earlier, default=0))
-    (stops if earlier and settings.shift == "warn" else review.warnings).extend(copies)
+    (stops if earlier and rules.drift.shift == "warn" else review.warnings).extend(copies)
     review.problems += [Problem(None, sentence) for sentence in stops]
 
 
-def _collapse(dataset: Dataset, history: DataHistory, settings: Drift) -> Iterator[str]:
-    """Of the training split, since that is all that a version records."""
-    if not (recent := history.train_rows()[-_RECENT_RUNS:]):
-        return
-    # One unusually large export does not make the next one short.
-    usual, rows = min(recent[-1], statistics.median_low(recent)), dataset.size("train")
-    if rows < settings.min_rows_share * usual:
-        yield (
-            f"The data looks cut short: {rows:,} training examples, where earlier runs had "
-            f"{usual:,} (drift.min_rows_share is {settings.min_rows_share:g})."
-        )
+def _collapse(dataset: Dataset, history: DataHistory, rules: Rules) -> Iterator[str]:
+    least_share = rules.drift.min_rows_share
+    own_files: tuple[Split, ...] = ("train",) if rules.held_out_by_design else ("train", "eval")
+    for split in own_files:
+        recent, rows = history.rows(split)[-_RECENT_RUNS:] or [0], dataset.size(split)
+        # One unusually large export does not make the next one short.
+        usual = min(recent[-1], statistics.median_low(recent))
+        if rows < least_share * usual:
+            yield (
+                f"The data looks cut short: {rows:,} rows in the {split} split, where earlier "
+                f"runs had {usual:,} (drift.min_rows_share is {least_share:g})."
+            )
+            return
 
 
 def copied_share(dataset: Dataset) -> float | None:

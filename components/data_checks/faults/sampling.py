@@ -28,8 +28,10 @@ def look(examples: str, served: str) -> Sampled:
     kind = DATA_KINDS[dataset.kind]
     telling: dict[str, float] = {}
     leaking: dict[str, None] = {}
-    for name, leak in _leaks(dataset, examples) if kind.has_features else ():
+    most_telling: dict[Split, float] = {}
+    for split, name, leak in _leaks(dataset, examples) if kind.has_features else ():
         telling[name] = max(leak.strength, telling.get(name, 0))
+        most_telling[split] = max(leak.strength, most_telling.get(split, 0))
         leaking |= {name: None} if leak.gives_away else {}
 
     # A damaged version is the gate's to report.
@@ -40,10 +42,10 @@ def look(examples: str, served: str) -> Sampled:
     splits, most = (_SPLITS[1:], _MOST_FILES) if kind.payload else (_SPLITS, _MOST_ROWS)
     classes, answers = sampling.answer_sample(served, examples, splits, most)
     scores = {split: list(_scores(classes, answered)) for split, answered in answers.items()}
-    return Sampled(telling, tuple(leaking), scores, manifest.metrics.get("auc"))
+    return Sampled(telling, tuple(leaking), scores, manifest.metrics.get("auc"), most_telling)
 
 
-def _leaks(dataset: Dataset, examples: str) -> Iterator[tuple[str, leaks.Leak]]:
+def _leaks(dataset: Dataset, examples: str) -> Iterator[tuple[Split, str, leaks.Leak]]:
     names = [column.name for column in dataset.columns]
     for split in filter(dataset.size, _SPLITS):
         rows = EvalSplit(dataset, tuple(dataset.shards(examples, split)))
@@ -51,7 +53,7 @@ def _leaks(dataset: Dataset, examples: str) -> Iterator[tuple[str, leaks.Leak]]:
         _, classes = distinct(np.concatenate([batch[dataset.label] for batch in batches]))
         for name in names:
             values = np.concatenate([batch[name] for batch in batches])
-            yield name, leaks.measure(_with_nulls(values), classes.astype(np.int64))
+            yield split, name, leaks.measure(_with_nulls(values), classes.astype(np.int64))
 
 
 def _with_nulls(values: Values) -> pa.Array:

@@ -113,6 +113,16 @@ def test_a_new_value_beside_the_old_ones_is_growth(job):
     assert job.check(fresh(colour=every(3, "mauve"))).problems == ()
 
 
+def test_more_values_than_the_history_lists_are_not_new_ones(tmp_path):
+    def week(seed):
+        shops = np.random.default_rng(seed).integers(500, size=8000).astype(str)
+        return {"shop": shops, "label": np.resize(["a", "b"], 8000)}
+
+    job = Job(tmp_path, drift=WARN)
+    job.push(week(0))
+    job.push(week(1))
+
+
 def test_the_history_says_how_far_a_column_may_move(tmp_path):
     def week(scale, rain=0.3):
         random = np.random.default_rng(round(scale * 100))
@@ -209,9 +219,13 @@ class TestEveryConfig:
 
     def test_an_export_cut_short_stops_until_it_is_accepted(self, job, settings):
         (problem,) = job.check(people(300, seed=1), drift=settings).problems
-        assert "cut short: 240 training examples, where earlier runs had 1,600" in problem
+        assert "cut short: 240 rows in the train split, where earlier runs had 1,600" in problem
         job.push(people(300, seed=1), drift=settings, accept=True)
         job.push(people(280, seed=2), drift=settings)
+
+    def test_so_does_an_eval_file_cut_short(self, job, settings):
+        short = {"held_out": people(60, seed=2), "drift": settings, "held_out_by_design": False}
+        assert "60 rows in the eval split" in job.check(fresh(), **short).problems[0]
 
     def test_eval_rows_that_are_training_rows_stop_a_first_run(self, tmp_path, settings):
         job = Job(tmp_path, drift=settings)
@@ -235,10 +249,20 @@ def test_labels_that_the_served_model_can_only_guess_stop(job):
     assert job.check(fresh(), sampled=scored(0.62, auc_at_release=0.8)).problems == ()
 
 
+def test_a_weak_model_may_have_an_odd_week_while_the_columns_still_tell(job):
+    def problems(most_telling):
+        sampled = scored(0.52, auc_at_release=0.62, most_telling={"eval": most_telling})
+        return job.check(fresh(), sampled=sampled).problems
+
+    assert problems(most_telling=0.12) and not problems(most_telling=0.3)
+
+
 def test_one_release_in_a_hard_week_does_not_hide_such_labels(job):
     for seed, auc in enumerate([0.8, 0.78], start=2):
         job.push(people(ROWS, seed), sampled=scored(auc, auc_at_release=auc))
-    assert "0.78 is usual" in job.check(fresh(), sampled=scored(0.5, auc_at_release=0.53)).problems[0]
+    assert (
+        "0.78 is usual" in job.check(fresh(), sampled=scored(0.5, auc_at_release=0.53)).problems[0]
+    )
 
 
 @pytest.mark.parametrize("left", [None, b"", b'{"runs": [{"label": 3'])
