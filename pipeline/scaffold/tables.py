@@ -1,6 +1,7 @@
 """`tidegate init` for tables: a commented config from the data itself."""
 
 import contextlib
+import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -192,8 +193,20 @@ def _rehearse(
             warnings.append(f"{doubt} Until then the column is set aside.")
             choice = f"set data.{doubt.setting} to {_CHOICES[doubt.setting]}"
             roles[name] = Role("other", f"{choice}, then list it as a {roles[name].type}")
+        except InputError:
+            # The sample is of the training data, and eval may come from another program.
+            unfixed = {name: _without_spelling(role) for name, role in roles.items()}
+            if unfixed == roles:
+                raise
+            roles.update(unfixed)
         else:
             return found, [*warnings, *found.warnings]
+
+
+def _without_spelling(role: Role) -> Role:
+    """So that each file shows its own decimal mark and order of dates."""
+    settings = {key: value for key, value in role.settings.items() if key not in _CHOICES}
+    return dataclasses.replace(role, settings=settings)
 
 
 def _classes(drawn: TextSample, label: str) -> Integers:

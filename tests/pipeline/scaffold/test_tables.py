@@ -228,3 +228,12 @@ def test_a_database_is_named_in_the_config_and_not_its_fetched_rows(tmp_path, mo
     config = loading.load(write(out.parent, draft.text, out.name))
     assert (config.data.train, config.data.query) == (f"sqlite:///{tmp_path}/shop.db", query)
     assert list(config.features) == ["age", "plan"]
+
+
+def test_a_decimal_mark_is_fixed_only_if_every_file_has_it(tmp_path):
+    rows = customers(x=lambda n, _: f"{n * 37 % 101 / 8 + 1}")
+    train = as_csv(rows, spell={"x": lambda text: text.replace(".", ",")}, delimiter=";")
+    assert init(tmp_path, train)[1].features["x"].decimal == ","
+    held_out = write(tmp_path, as_csv(rows), "eval.csv")
+    draft = scaffold.draft(write(tmp_path, train), eval_source=held_out, out=tmp_path / "job.yaml")
+    assert yaml.safe_load(draft.text)["features"]["x"] == "number"
