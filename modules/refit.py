@@ -49,6 +49,7 @@ def refit(
     """Leaves the record beside the measured export, and the new export too if it is alike."""
     task, artifact = fitting.task, os.path.dirname(measured_export.rstrip("/"))
     folder, whole = os.path.join(artifact, REFIT_FOLDER), _on_all_rows(fitting, measured, added)
+    problem: str | None
     try:
         predictor = fit(whole).predictor
     except InputError as error:

@@ -49,7 +49,8 @@ def fit(
     A row whose fold is -1 is never held out, and its logits are 0. The rows' weights are used as
     they are. There is no warm start, since the served model may know the held-out rows.
     """
-    task = _task(fitting, dataclasses.replace(rows, groups=np.float32(folds)), encoding, effort)
+    by_fold = dataclasses.replace(rows, groups=folds.astype(np.float32))
+    task = _task(fitting, by_fold, encoding, effort)
     alone = Fitting(
         task,
         dataclasses.replace(fitting.devices, workers=1),
@@ -96,7 +97,7 @@ class _FoldsTask(TabmTask):
         return tf.gather(by_row, tf.cast(inputs[GROUP], tf.int32), batch_dims=1)
 
     def _member_weights(self, features: Features) -> tf.Tensor:
-        fold = np.float32(np.arange(len(self.trust)) % self.folds)[:, np.newaxis]
+        fold = np.arange(len(self.trust), dtype=np.float32)[:, np.newaxis] % self.folds
         learns = tf.cast(tf.not_equal(features[GROUP], fold), tf.float32)
         return learns * super()._member_weights(features)
 
