@@ -24,7 +24,7 @@ from tidegate.modules.task import Features
 _CONSTANT, _SCALED, _GAP, _RAMP, _NUMBER_ID, _CATEGORY_ID = range(6)
 # For each kind of input: how much of the penalty its weights bear, to begin with.
 _BURDENS = np.array([1e-6, 1, 1, 2, 4, 0.25])
-_PENALTIES, _UPDATES = 1000 / 3.2 ** np.arange(10), 3
+_PENALTIES, _UPDATES = 300 / 4.0 ** np.arange(8), 3
 _MOST_RAMPS, _RAMPS_IN_ALL = 8, 400
 _MOST_ID_WEIGHTS, _MOST_CELLS = 400_000, 12_000_000
 
@@ -150,7 +150,7 @@ class _Fold:
             slope = np.vstack([self._dense.T @ misses, self._ids.T @ misses]) + column * weights
             return loss + (column * weights**2).sum() / 2, (slope * scale).ravel()
 
-        start, limits = (self.weights / scale).ravel(), {"maxiter": 60, "ftol": 1e-6}
+        start, limits = (self.weights / scale).ravel(), {"maxiter": 60, "ftol": 1e-5}
         found = optimize.minimize(
             loss_and_slope, start, jac=True, method="L-BFGS-B", options=limits
         )

@@ -80,7 +80,8 @@ class _Fold:
             "seed": (lesson.seed * len(lesson.folds) + fold) % 2**31,
             "num_threads": CORES if lesson.is_large else 1,
             "deterministic": True,
-            "force_col_wise": True,
+            # Row by row is quicker, but with threads its sums depend on their number.
+            "force_col_wise" if lesson.is_large else "force_row_wise": True,
             "max_cat_to_onehot": 9,
             "metric": "None",
             "verbosity": -1,

@@ -45,7 +45,7 @@ class Recipe:
 
 
 _AS_CATEGORIES = 1000
-# Those that add most come first. Each effort takes so many.
+# Those that add most come first. The numbers are in the order of the fields above.
 _RECIPES = (
     Recipe("plain trees", l2=1, most_values=_AS_CATEGORIES),
     Recipe("cautious trees", 20, 0.08, 400, 5, 10, 0.3, 0.8, on_linear=True),
@@ -57,16 +57,20 @@ _RECIPES = (
     Recipe("tiny trees", 3, 0.2, 800, 10, 3, 0.7, 0.8, most_values=2),
 )
 _KINDS = {"quick": 2, "normal": 5, "best": 8}
+_MANY_ROWS, _VERY_MANY_ROWS, _MANY_CLASSES = 20_000, 1_000_000, 16
 # A booster's leaves, over all folds, for two classes. They set the export's size and speed.
 _LEAVES, _MOST_LEAVES = 50_000, 500_000
 _FEWEST_ROUNDS, _HIGHEST_RATE = 100, 0.3
 
 
 def recipes(lesson: Lesson, effort: Effort) -> list[Recipe]:
-    kinds = _KINDS[effort]
-    if lesson.is_large or lesson.objective.outputs > 16:
-        kinds = (kinds + 1) // 2
-    return [_scaled(recipe, lesson, 2 if effort == "best" else 1) for recipe in _RECIPES[:kinds]]
+    kinds, rows = _RECIPES[: _KINDS[effort]], len(lesson.rows)
+    if rows > _MANY_ROWS:
+        # Random cuts guard against chance where rows are few. Elsewhere they only take longer.
+        kinds = tuple(kind for kind in kinds if not kind.random_cuts)
+    if rows > _VERY_MANY_ROWS or lesson.objective.outputs > _MANY_CLASSES:
+        kinds = kinds[: (len(kinds) + 1) // 2]
+    return [_scaled(kind, lesson, 2 if effort == "best" else 1) for kind in kinds]
 
 
 def own_recipe(settings: Trees) -> Recipe:

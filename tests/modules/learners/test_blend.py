@@ -1,0 +1,119 @@
+import dataclasses
+import logging
+
+import numpy as np
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from tests.modules.tables.made import table_task, with_model
+from tidegate.config import Model, Train
+from tidegate.modules import trainer
+from tidegate.modules.estimator.distribution import devices
+from tidegate.modules.saved_model.scoring import ExportedModel
+from tidegate.modules.tables.blend import loading, members
+from tidegate.records.training import PROGRESS
+
+FEATURES = {"a": {"type": "number"}, "b": {"type": "number"}, "shop": {"type": "category"}}
+
+
+def table(seed, rows):
+    """The label depends on a product, which no linear model can learn, and on the shop."""
+    random = np.random.default_rng(seed)
+    (a, b), shop = random.normal(size=(2, rows)), random.integers(0, 12, rows)
+    is_yes = 4 * a * b + 2 * (shop % 2) - 3 + random.logistic(size=rows) > 0
+    return {
+        "a": a.tolist(),
+        "b": b.tolist(),
+        "shop": [f"shop {number}" for number in shop],
+        "y": np.where(is_yes, "yes", "no").tolist(),
+    }
+
+
+UNSEEN = table(2, 1000)
+
+
+@pytest.fixture(scope="module")
+def task(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("blend")
+    made = table_task(
+        folder, table(0, 600), FEATURES, validation=table(1, 200), name="auto", effort="quick"
+    )
+    return dataclasses.replace(made, dataset=made.dataset.model_copy(update={"positive": "yes"}))
+
+
+def train(task, folder, **settings):
+    """The record, and the export's answers to unseen rows."""
+    task = dataclasses.replace(task, train=Train(**settings))
+    found = devices.find(task.train, 1, False)
+    record = trainer.train(task, found, *(str(folder / name) for name in ("kept", "export", "run")))
+    model = ExportedModel(str(folder / "export"))
+    columns = {name: np.float32(UNSEEN[name]) for name in "ab"}
+    return record, model.score({**columns, "shop": np.array(UNSEEN["shop"], object)})
+
+
+def auc(scores):
+    return roc_auc_score(UNSEEN["y"], scores.probabilities[:, 1])
+
+
+@pytest.fixture(scope="module")
+def plain(task, tmp_path_factory):
+    return train(task, tmp_path_factory.mktemp("plain"))
+
+
+def test_auto_learns_from_both_splits_and_favours_the_members_that_fit(plain):
+    record, scores = plain
+    by_name = {member.name: member for member in record.blend.members}
+    assert record.blend.held_out == "5 folds of 800 rows"
+    assert by_name["linear"].weight < 0.2 and by_name["linear"].loss > record.blend.loss + 0.1
+    assert sum(member.weight for member in by_name.values()) == pytest.approx(1)
+    assert set(record.curves) == {f"{name}/loss" for name in by_name if name != "linear"}
+    assert auc(scores) > 0.88
+    assert scores.probabilities[:, 1].mean() == pytest.approx(
+        UNSEEN["y"].count("yes") / 1000, abs=0.04
+    )
+
+
+def test_a_killed_run_goes_on_to_the_same_model(task, plain, tmp_path, monkeypatch, caplog):
+    def killed(columns, recipe, *others, fit=members.trees_member):
+        if recipe.on_linear:
+            raise KeyboardInterrupt
+        return fit(columns, recipe, *others)
+
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr(members, "trees_member", killed)
+        train(task, tmp_path)
+    caplog.clear()
+    with caplog.at_level(logging.INFO, PROGRESS.name):
+        record, scores = train(task, tmp_path)
+    steps = [line.args[0] for line in caplog.records if line.name == PROGRESS.name]
+    assert record.first_step == 2 and steps == sorted(steps) and 200 < steps[0] <= steps[-1] <= 300
+    np.testing.assert_array_equal(scores.probabilities, plain[1].probabilities)
+
+
+def test_class_weights_raise_the_rare_class(task, plain, tmp_path):
+    _, scores = train(task, tmp_path, class_weights={"yes": 8})
+    assert scores.probabilities[:, 1].mean() > plain[1].probabilities[:, 1].mean() + 0.1
+
+
+def test_own_trees_take_a_threshold_and_name_what_they_ignore(task, tmp_path):
+    own = dataclasses.replace(task, model=Model(name="trees", trees={"rounds": 12}, dropout=0.1))
+    record, scores = train(own, tmp_path, threshold="auto", epochs=3)
+    assert [(each.name, each.weight) for each in record.blend.members] == [("your trees", 1)]
+    assert record.last_step == 12
+    assert record.warnings == ("The model trees ignores model.dropout, train.epochs.",)
+    assert 0.1 < scores.probabilities[scores.predicted == 1, 1].min() < 0.5
+
+
+def test_past_its_memory_it_samples_both_splits_and_says_so(task):
+    whole, no_warnings = loading.load(task)
+    sample, (warning,) = loading.load(task, most_bytes=124 * 200)
+    assert not no_warnings and "a sample of 200 of the 800 rows" in warning
+    is_kept = np.isin(whole.rows.features["numbers"][:, 0], sample.rows.features["numbers"][:, 0])
+    assert (is_kept[:600].sum(), is_kept[600:].sum()) == pytest.approx((150, 50), abs=3)
+
+
+@pytest.mark.slow
+def test_the_network_joins_the_blend_and_its_export(task, plain, tmp_path):
+    record, scores = train(with_model(task, effort="normal"), tmp_path)
+    assert record.blend.members[-1].name == "network" and record.blend.members[-1].weight > 0.2
+    assert auc(scores) > auc(plain[1])
