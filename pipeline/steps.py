@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any, Final
 
 from tidegate.config import Config
+from tidegate.config.tune import to_paste
 from tidegate.pipeline import parameters
 from tidegate.pipeline.job import Job
 from tidegate.pipeline.result import Outputs
@@ -58,7 +59,8 @@ def _anomalies(outputs: Outputs) -> str:
 def _trials(outputs: Outputs) -> str:
     tuning = Tuning.load(outputs.folder("tuning"))
     best = f"best {tuning.metric} {tuning.best.score:.4f}"
-    return f"{count(len(tuning.trials), 'trial')}, {best}, with\n{tuning.as_yaml().rstrip()}"
+    settings = to_paste(tuning.best.settings).rstrip()
+    return f"{count(len(tuning.trials), 'trial')}, {best}, with\n{settings}"
 
 
 def _training(outputs: Outputs) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 
 from tidegate.config import Config
+from tidegate.config.tune import to_paste
 from tidegate.wording import percent
 
 _NOTHING = "–"
@@ -70,4 +71,5 @@ FILTERS: dict[str, Callable[..., str]] = {
     "percent": percent,
     "duration": duration,
     "as_yaml": as_yaml,
+    "to_paste": to_paste,
 }

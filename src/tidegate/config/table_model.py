@@ -12,8 +12,6 @@ Portion = Annotated[float, Field(gt=0, le=1)]
 
 
 class Trees(Section):
-    """A booster of your own settings: the only one for `trees`, and one more member for `auto`."""
-
     leaves: Annotated[int, Field(ge=2, le=1024)] | None = None
     """The most leaves of a tree. By default 31."""
     learning_rate: Portion | None = None
@@ -34,6 +32,7 @@ class TableModel(Section):
     effort: Effort = "normal"
     """How many members `trees` and `auto` try: `quick` takes less time, `best` more."""
     trees: Trees = Trees()
+    """A booster of your own settings: the only one for `trees`, and one more member for `auto`."""
     crosses: tuple[tuple[str, ...], ...] = ()
     """Features to combine, such as `[[education, workclass]]`."""
     cross_buckets: BucketCount = 10_000

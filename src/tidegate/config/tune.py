@@ -4,6 +4,7 @@ import copy
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
+import yaml
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 from typing_extensions import Self
 
@@ -108,3 +109,9 @@ def applied(tree: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, A
         else:
             section[name] = copy.deepcopy(value)
     return changed
+
+
+def to_paste(settings: Mapping[str, Any]) -> str:
+    """These dotted keys as YAML, to take the place of a config's `tune` section."""
+    tree = applied({}, settings)
+    return yaml.safe_dump(tree, sort_keys=False, default_flow_style=None, allow_unicode=True)

@@ -2,9 +2,6 @@
 
 from typing import Any, ClassVar
 
-import yaml
-
-from tidegate.config.tune import applied
 from tidegate.metrics import METRICS
 from tidegate.records.base import Record, Value
 
@@ -38,8 +35,3 @@ class Tuning(Record):
         """Of equals, the first."""
         scored = [trial for trial in self.trials if trial.score is not None]
         return (min if self.less_is_better else max)(scored, key=lambda trial: trial.score or 0)
-
-    def as_yaml(self) -> str:
-        """The best settings, to paste into the config in place of its `tune` section."""
-        tree = applied({}, self.best.settings)
-        return yaml.safe_dump(tree, sort_keys=False, default_flow_style=None, allow_unicode=True)

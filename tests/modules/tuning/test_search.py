@@ -5,7 +5,7 @@ import math
 import pytest
 import yaml
 
-from tidegate.config.tune import Tune
+from tidegate.config.tune import Tune, to_paste
 from tidegate.errors import InputError
 from tidegate.modules.tuning.search import search
 
@@ -77,7 +77,7 @@ def test_the_settings_to_paste_are_those_that_were_tried(tmp_path):
     tuning = tuned(tmp_path, fit := Bowl(), space=RATE | {"model.hidden_units": [["8", "4"]]})
     rate = fit.calls[tuning.trials.index(tuning.best)]["train"]["learning_rate"]
     pasted = {"train": {"learning_rate": rate}, "model": {"hidden_units": [8, 4]}}
-    assert yaml.safe_load(tuning.as_yaml()) == pasted
+    assert yaml.safe_load(to_paste(tuning.best.settings)) == pasted
 
 
 def test_a_failed_trial_is_a_warning_unless_all_fail(tmp_path):
