@@ -20,7 +20,7 @@ from tidegate.modules.tables.blend.lesson import Progress
 from tidegate.modules.tables.blend.members import Member
 from tidegate.modules.tables.task import TableTask
 from tidegate.modules.tables.trees.columns import Columns
-from tidegate.modules.tables.trees.recipes import own_recipe, recipes
+from tidegate.modules.tables.trees.recipes import Recipe, own_recipe, recipes
 from tidegate.modules.tables.trees.screening import screen
 from tidegate.modules.task import Features
 from tidegate.records import training
@@ -83,13 +83,15 @@ def _makers(fitting: Fitting, columns: Columns) -> dict[str, Maker]:
     kinds = recipes(lesson, model.effort)
     if model.trees.model_fields_set:
         kinds = [own_recipe(model.trees), *(kinds if is_mixed else [])]
+
+    def trees(recipe: Recipe, earlier: Mapping[str, Member], progress: Progress) -> Member:
+        return members.trees_member(columns, recipe, earlier.get(_LINEAR), progress)
+
     makers: dict[str, Maker] = {}
     if is_mixed:
         makers[_LINEAR] = lambda _, progress: members.linear_member(lesson, progress)
     for recipe in kinds:
-        makers[recipe.name] = lambda earlier, progress, recipe=recipe: members.trees_member(
-            columns, recipe, earlier.get(_LINEAR), progress
-        )
+        makers[recipe.name] = functools.partial(trees, recipe)
     if is_mixed and model.effort != "quick":
         makers[_NETWORK] = lambda _, progress: members.network_member(fitting, lesson, progress)
     return makers

@@ -2,8 +2,10 @@
 
 import dataclasses
 import itertools
+from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 import pandas as pd
 
 from tidegate.errors import InputError
@@ -65,10 +67,10 @@ def _read(task: TableTask, offered: int, wanted: int) -> Rows:
     return rows.take(slice(filled))
 
 
-def _arrays(rows: Rows) -> list[np.ndarray]:
+def _arrays(rows: Rows) -> list[npt.NDArray[Any]]:
     return [*rows.features.values(), rows.weights, rows.labels, rows.groups]
 
 
-def _hashes(rows: Rows) -> np.ndarray:
+def _hashes(rows: Rows) -> npt.NDArray[Any]:
     frames = (pd.DataFrame(rows.features[name]) for name in (RANKS, IDS))
     return pd.util.hash_pandas_object(pd.concat(frames, axis=1), index=False).to_numpy()

@@ -128,7 +128,7 @@ class _Fold:
 
     def gains(self) -> Floats:
         gains = self._booster.feature_importance("gain", self._kept)
-        return np.bincount(self._view.slots, gains, len(self._lesson.encoding.slots))
+        return np.bincount(self._view.slots, gains, len(self._lesson.encoding.slots)).astype(float)
 
 
 class _Batches(lightgbm.Sequence):

@@ -48,7 +48,7 @@ class Choice(NamedTuple):
 @dataclasses.dataclass(frozen=True)
 class Forest:
     splits: tuple[Cut | Choice, ...]
-    branches: npt.NDArray[np.void]
+    branches: npt.NDArray[Any]
     bias: npt.NDArray[np.float64]
     """For each output, the sum of the trees that have no split."""
 
@@ -79,7 +79,7 @@ class Forest:
     @classmethod
     def sum(cls, weighted: Sequence[tuple["Forest", float]]) -> "Forest":
         splits: list[Cut | Choice] = []
-        parts: list[npt.NDArray[np.void]] = []
+        parts: list[npt.NDArray[Any]] = []
         for forest, weight in weighted:
             part = forest.branches.copy()
             part["parent"] += sum(map(len, parts))

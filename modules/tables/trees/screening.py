@@ -1,4 +1,4 @@
-"""Finds the columns of a wide table that matter, where leaving out the rest clearly helps.
+"""Finds the columns of a wide table that matter, where the rest can be left out at no loss.
 
 Columns of noise cost every member time and accuracy. A quick booster is fitted again and again,
 each time without the half of the columns that it used least.
@@ -19,7 +19,7 @@ from tidegate.wording import some
 
 _QUICK = Recipe("screening", leaves=12, learning_rate=0.2, rounds=100, l2=10, column_share=0.5)
 _WIDE, _FEWEST, _MOST_CLASSES, _MOST_ROWS = 40, 8, 16, 50_000
-_STANDARD_ERRORS = 2
+_COSTLY_CELLS = 1_000_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Selection:
         names = [slot.name for place, slot in enumerate(self.of.slots) if place not in self.slots]
         return (
             f"The model leaves out {len(names):,} of {len(self.of.slots):,} features, since "
-            f"held-out rows score clearly better without them: {some(names)}."
+            f"held-out rows score as well without them: {some(names)}."
         )
 
     def lesson(self, lesson: Lesson) -> Lesson:
@@ -68,8 +68,22 @@ def screen(lesson: Lesson) -> Selection | None:
         boosted = boost(Columns(narrow), _QUICK, (), lambda share, loss: None)
         tried.append((selection, narrow.losses(boosted.held_out)))
         slots = np.sort(slots[np.argsort(-boosted.gains, kind="stable")[: len(slots) // 2]])
-    best = int(np.argmin([losses.mean() for _, losses in tried]))
-    saved = tried[0][1] - tried[best][1]
-    if saved.mean() <= _STANDARD_ERRORS * saved.std() / np.sqrt(len(saved)):
-        return None
-    return tried[best][0]
+    return _chosen(tried, is_costly=len(lesson.rows) * len(lesson.encoding.slots) > _COSTLY_CELLS)
+
+
+def _chosen(tried: list[tuple[Selection, Floats]], is_costly: bool) -> Selection | None:
+    """The fewest columns that do as well as any. A small table needs them to do clearly better.
+
+    Its held-out rows are too few to miss a weak column, which another member might have used.
+    """
+    whole, best = tried[0][1], min((losses for _, losses in tried), key=np.mean)
+    for selection, losses in reversed(tried[1:]):
+        if _lead(best, losses) <= 1 and _lead(losses, whole) >= (0 if is_costly else 2):
+            return selection
+    return None
+
+
+def _lead(losses: Floats, others: Floats) -> float:
+    """How much lower the losses are than the others, in standard errors."""
+    saved = others - losses
+    return float(saved.mean() / (saved.std() or 1) * np.sqrt(len(saved)))

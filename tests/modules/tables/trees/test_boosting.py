@@ -103,8 +103,8 @@ def test_no_number_of_classes_takes_a_booster_past_its_leaves(classes):
 
 def test_screening_keeps_the_columns_that_matter_and_drops_most_noise():
     random = np.random.default_rng(0)
-    numbers, category = random.normal(size=(150, 2000)), random.integers(1, 4, 2000)
-    signal = 1.5 * (numbers[7] + numbers[90] + 2 * (category == 2) - 1) + random.logistic(size=2000)
+    numbers, category = random.normal(size=(150, 7000)), random.integers(1, 4, 7000)
+    signal = 1.5 * (numbers[7] + numbers[90] + 2 * (category == 2) - 1) + random.logistic(size=7000)
     taught = lesson(signal > 0, numbers, [category])
     selection = screen(taught)
     assert {7, 90, 150} <= set(selection.slots) and len(selection.slots) < 40
@@ -114,6 +114,7 @@ def test_screening_keeps_the_columns_that_matter_and_drops_most_noise():
     )
 
 
-def test_screening_leaves_a_table_whose_columns_all_matter():
+def test_screening_leaves_a_table_whose_columns_all_matter(monkeypatch):
+    monkeypatch.setattr("tidegate.modules.tables.trees.screening._COSTLY_CELLS", 0)
     numbers = np.random.default_rng(0).normal(size=(40, 1000))
     assert screen(lesson(numbers.sum(axis=0) > 0, numbers)) is None
