@@ -21,6 +21,7 @@ def in_bucket(store, root):
 def assert_same(remote, local):
     """Both map the names of a root's files to their content."""
     assert _examples(remote) == _examples(local) != {}
+    assert _row_ids(remote) == _row_ids(local) != {}
     # Sums come out a little differently when their parts are added in another order.
     assert _statistics(remote) == {
         path: pytest.approx(value, rel=1e-9) if isinstance(value, float) else value
@@ -39,7 +40,7 @@ def _examples(root):
     from tensorflow.core.example.example_pb2 import Example
 
     records = {}
-    for folder, shard in _matching(root, r"ExampleGen/examples/\d+/(\w+-\w+)/.*"):
+    for folder, shard in _matching(root, r"ExampleGen/examples/\d+/((?!Ids-)\w+-\w+)/.*"):
         at = 0
         while at < len(shard):
             (size,) = struct.unpack_from("<Q", shard, at)
@@ -47,6 +48,10 @@ def _examples(root):
             records.setdefault(folder, []).append(example.SerializeToString(deterministic=True))
             at += size + 16
     return records
+
+
+def _row_ids(root):
+    return dict(_matching(root, r"ExampleGen/examples/\d+/(Ids-.*)"))
 
 
 def _statistics(root):
