@@ -24,7 +24,8 @@ class Refit(Record):
         if self.problem:
             return f"train.refit: {self.problem}, so the measured model takes its place."
         return (
-            f"The scores are those of the model trained on {self.measured_examples:,} examples. "
+            f"The scores are those of the model trained on {self.measured_examples:,} examples "
+            "and the validation split. "
             f"The one to serve is the same recipe refitted on {self.examples:,}; "
             f"its answers differ from that model's by {self.distance:.3f} on average."
         )
