@@ -16,7 +16,8 @@ from tidegate import files
 from tidegate.pipeline.workspace.history import History
 
 _SIZES_FILE = "artifacts.json"
-_ARTIFACT = re.compile(r"[A-Z]\w+/\w+/[0-9]+/")
+# The limit keeps out the folders of `resume`, named by a digest that may have no letter in it.
+_ARTIFACT = re.compile(r"[A-Z]\w+/\w+/[0-9]{1,6}/")
 
 T = TypeVar("T")
 

@@ -9,6 +9,7 @@ import pytest
 from ml_metadata.proto import metadata_store_pb2 as proto
 
 from tests.pipeline.workspace.pushing import CONFIG, push, served, train
+from tidegate import files
 from tidegate.components.publishing.release import release
 from tidegate.errors import InputError
 from tidegate.pipeline.workspace import releases
@@ -152,3 +153,9 @@ def test_a_damaged_artifact_leaves_the_cache_and_cannot_be_promoted(used, damage
     assert [entry.fingerprint for entry in used.history.entries()] == ["AAAA", "BBBB", None]
     with pytest.raises(InputError, match=f"{path}. Run the pipeline again"):
         releases.held_run(used, 3)
+
+
+def test_a_folder_of_checkpoints_is_not_taken_for_an_execution(used):
+    files.write(used / "artifacts/Trainer/resume/1234567890123456/checkpoint", "")
+    used.repair()
+    assert len(ml_metadata.MetadataStore(used.history.connection).get_executions()) <= 2
