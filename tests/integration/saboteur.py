@@ -1,7 +1,6 @@
 """Runs `tidegate` and brings a fault on it in one step: saboteur.py FAULT STEP ARGUMENT…"""
 
 import os
-import resource
 import signal
 import sys
 import threading
@@ -26,22 +25,11 @@ def strike_at_first_output(folders):
     strike()
 
 
-def strike_while_copying(event, arguments):
-    if event == "open" and ".drafts" in str(arguments[0]) and "variables" in str(arguments[0]):
-        strike()
-
-
 def sabotaged(self, execution):
     if execution.pipeline_node.node_info.id != step:
         return run_executor(self, execution)
-    if fault == "full-disk":
-        resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
-        return run_executor(self, execution)
-    if fault == "kill-copying":
-        sys.addaudithook(strike_while_copying)
-    else:
-        folders = [artifacts[0].uri for artifacts in execution.output_dict.values()]
-        threading.Thread(target=strike_at_first_output, args=[folders], daemon=True).start()
+    folders = [artifacts[0].uri for artifacts in execution.output_dict.values()]
+    threading.Thread(target=strike_at_first_output, args=[folders], daemon=True).start()
     run_executor(self, execution)
     time.sleep(60)  # A quick step must not finish before the signal lands.
     raise AssertionError("The fault never struck.")

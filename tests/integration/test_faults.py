@@ -18,20 +18,9 @@ pytestmark = pytest.mark.slow
 
 SABOTEUR = Path(__file__).with_name("saboteur.py")
 KILLED = -signal.SIGKILL
-# Each run must get through the step in which the one before it died.
-FAULTS = [
-    ("kill", "Baseline", KILLED),
-    ("kill", "ExampleGen", KILLED),
-    ("kill", "StatisticsGen", KILLED),
-    ("kill", "Schema", KILLED),
-    ("kill", "DataCheck", KILLED),
-    ("interrupt", "Transform", 1),
-    ("kill", "Transform", KILLED),
-    ("kill", "Trainer", KILLED),
-    ("kill", "Evaluator", KILLED),
-    ("full-disk", "Pusher", 1),
-    ("kill-copying", "Pusher", KILLED),
-]
+# Each run must get through the step in which the one before it died. drills/ has every step's
+# writes; these are the faults that need a process of their own, or that strike while C++ writes.
+FAULTS = [("interrupt", "Transform", 1), ("kill", "Trainer", KILLED)]
 
 
 def test_a_failed_run_costs_only_time(tmp_path):

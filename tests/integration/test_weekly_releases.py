@@ -53,11 +53,15 @@ def test_refuse_hold_promote_roll_back_move_and_clean(tmp_path):
     assert promoted["metrics"] == held["metrics"]
     assert promoted["metrics"]["accuracy"] > accuracy + 0.1
 
+    assert 'name: "c"' in (job.root / "schema.pbtxt").read_text()
     job.command("rollback")
     assert job.predictions() == answers
-    assert (job.run(sets=BETTER)["status"], job.versions()) == ("unchanged", ["1", "2", "3"])
+    assert 'name: "c"' not in (job.root / "schema.pbtxt").read_text()
 
     job.root = Path(shutil.move(job.root, tmp_path / "moved"))
+    again = job.run(sets=BETTER)
+    assert "Trainer" not in again["cached"]
+    assert (again["status"], job.versions()) == ("unchanged", ["1", "2", "3"])
     # Far below version 2, so it passes only if it is compared with the restored model.
     after = job.run(sets=["train.seed=1", "gate.max_regression=0.03"])
     assert (after["status"], after["export"]) == ("pushed", str(job.root / "serving/4"))
@@ -98,8 +102,8 @@ def test_a_change_reruns_the_steps_that_it_affects(tmp_path):
     assert cached() == set()
     assert cached("train.epochs=2") == DATA_STEPS
 
-    with open(code / "modules/wide_deep.py", "a") as source:
-        source.write("EDITED = True\n")
+    source = code / "modules/tables/wide_deep.py"
+    source.write_text(source.read_text() + "EDITED = True\n")
     assert cached() == DATA_STEPS
 
     data = tmp_path / "train.csv"
