@@ -16,8 +16,8 @@ from tidegate.metrics.held_out import Tally
 from tidegate.modules.learners import Fitted, Fitting, Predictor
 from tidegate.modules.learners.board import Board
 from tidegate.modules.tables.blend import loading, members, weights
-from tidegate.modules.tables.blend.lesson import Progress
 from tidegate.modules.tables.blend.members import Member
+from tidegate.modules.tables.blend.training_rows import Progress
 from tidegate.modules.tables.task import TableTask
 from tidegate.modules.tables.trees.columns import Columns
 from tidegate.modules.tables.trees.recipes import Recipe, own_recipe, recipes
@@ -40,22 +40,22 @@ def fit(fitting: Fitting) -> Fitted:
     """Members that a killed run had finished are taken from the folder."""
     task = fitting.task
     assert isinstance(task, TableTask)
-    lesson, warnings = loading.load(task)
+    data, warnings = loading.load(task)
     # Folds run side by side. More threads would only wait, and make sums depend on their number.
     with threadpool_limits(1, "blas"):
-        if selection := screen(lesson):
-            lesson = selection.lesson(lesson)
+        if selection := screen(data):
+            data = selection.training_rows(data)
             warnings.append(selection.in_words())
-        columns = Columns(lesson)
+        columns = Columns(data)
         fitted, resumed = _fit_each(_makers(fitting, columns), fitting.folder)
 
-    shares = weights.choose(lesson, list(fitted.values()))
+    shares = weights.choose(data, list(fitted.values()))
     chosen = [(each, share) for each, share in zip(fitted.values(), shares, strict=True) if share]
     scores = np.sum([share * each.held_out for each, share in chosen], axis=0)
-    temperature = weights.temperature(lesson, scores)
+    temperature = weights.temperature(data, scores)
     scores /= temperature
     tally = Tally(task.head.width, task.head.positive)
-    tally.add(lesson.objective.probabilities(scores), lesson.rows.labels[lesson.held_out])
+    tally.add(data.objective.probabilities(scores), data.rows.labels[data.held_out])
     measured = tally.measure(task.head.threshold)
 
     def logits(features: Features, session: tf.compat.v1.Session) -> tf.Tensor:
@@ -65,11 +65,11 @@ def fit(fitting: Fitting) -> Fitted:
 
     blend = training.Blend(
         members=tuple(
-            training.Member(name=name, loss=lesson.loss(m.held_out), weight=w, seconds=m.seconds)
+            training.Member(name=name, loss=data.loss(m.held_out), weight=w, seconds=m.seconds)
             for (name, m), w in zip(fitted.items(), shares, strict=True)
         ),
-        loss=lesson.loss(scores),
-        held_out=lesson.in_words(),
+        loss=data.loss(scores),
+        held_out=data.in_words(),
         temperature=temperature,
     )
     record = _record(fitting, fitted, blend, resumed, [*warnings, *_ignored(task, fitted)])
@@ -78,9 +78,9 @@ def fit(fitting: Fitting) -> Fitted:
 
 
 def _makers(fitting: Fitting, columns: Columns) -> dict[str, Maker]:
-    model, lesson = fitting.task.model, columns.lesson
+    model, data = fitting.task.model, columns.data
     is_mixed = model.name != _TREES_ALONE
-    kinds = recipes(lesson, model.effort)
+    kinds = recipes(data, model.effort)
     if model.trees.model_fields_set:
         kinds = [own_recipe(model.trees), *(kinds if is_mixed else [])]
 
@@ -89,11 +89,11 @@ def _makers(fitting: Fitting, columns: Columns) -> dict[str, Maker]:
 
     makers: dict[str, Maker] = {}
     if is_mixed:
-        makers[_LINEAR] = lambda _, progress: members.linear_member(lesson, progress)
+        makers[_LINEAR] = lambda _, progress: members.linear_member(data, progress)
     for recipe in kinds:
         makers[recipe.name] = functools.partial(trees, recipe)
     if is_mixed and model.effort != "quick":
-        makers[_NETWORK] = lambda _, progress: members.network_member(fitting, lesson, progress)
+        makers[_NETWORK] = lambda _, progress: members.network_member(fitting, data, progress)
     return makers
 
 

@@ -1,9 +1,9 @@
 """A blend of models for a table, weighted on rows that each was fitted without.
 
-lesson.py      the rows, their folds, and how a fit is judged
-loading.py     brings the rows into memory
-objective.py   the loss
-linear.py      the linear member; ../trees and ../tabm have the others
-members.py     what a fitted member is, and the graph of their sum
-weights.py     chooses the weights and the temperature
+loading.py         brings the rows into memory
+training_rows.py   those rows, their folds, and how a fit is judged
+objective.py       the loss
+linear.py          the linear member; ../trees and ../tabm have the others
+members.py         what a fitted member is, and the graph of their sum
+weights.py         chooses the weights and the temperature
 """

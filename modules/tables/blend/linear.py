@@ -15,8 +15,8 @@ import numpy as np
 import tensorflow as tf
 from scipy import optimize, sparse
 
-from tidegate.modules.tables.blend.lesson import CORES, Lesson, Progress
 from tidegate.modules.tables.blend.objective import Floats, Indices
+from tidegate.modules.tables.blend.training_rows import CORES, Progress, TrainingRows
 from tidegate.modules.tables.encoding import IDS, MISSING, NUMBERS, RANKS
 from tidegate.modules.tables.row_cache import Rows
 from tidegate.modules.task import Features
@@ -32,14 +32,14 @@ _MOST_ID_WEIGHTS, _MOST_CELLS = 400_000, 12_000_000
 class Inputs:
     """A constant; each number scaled, as a gap, and as ramps between quantiles; and the ids."""
 
-    def __init__(self, lesson: Lesson) -> None:
-        encoding = lesson.encoding
+    def __init__(self, data: TrainingRows) -> None:
+        encoding = data.encoding
         self._ramps = int(np.clip(_RAMPS_IN_ALL // max(1, encoding.numbers), 2, _MOST_RAMPS))
         kinds = np.repeat([_SCALED, _GAP, *[_RAMP] * self._ramps], encoding.numbers)
-        cells = len(kinds) + len(encoding.slots) + lesson.objective.outputs
-        self.sample = lesson.sample(np.arange(len(lesson.rows)), _MOST_CELLS // cells)
+        cells = len(kinds) + len(encoding.slots) + data.objective.outputs
+        self.sample = data.sample(np.arange(len(data.rows)), _MOST_CELLS // cells)
         """The rows to learn from. So few weights need no more."""
-        rows = lesson.rows.take(self.sample)
+        rows = data.rows.take(self.sample)
 
         plain = self._plain(rows)
         # The ramps of a column with two values would be so many copies of it.
@@ -52,7 +52,7 @@ class Inputs:
         sizes = np.array([slot.size for slot in encoding.slots])
         self._slots = np.flatnonzero(sizes > 1)
         slot_of_id = np.repeat(np.arange(len(sizes)), sizes)
-        ids, self._place_of_id = _common_ids(lesson, rows, slot_of_id)
+        ids, self._place_of_id = _common_ids(data, rows, slot_of_id)
         id_kinds = np.where(slot_of_id[ids] < encoding.numbers, _NUMBER_ID, _CATEGORY_ID)
         self._dense = 1 + len(self._used)
         self.kinds: Indices = np.r_[_CONSTANT, kinds[self._used], id_kinds]
@@ -96,18 +96,18 @@ class Linear:
         weights = np.sum([model.weights * weight for model, weight in weighted], axis=0)
         return cls(weighted[0][0].inputs, weights.astype(np.float32))
 
-    def of_rows(self, lesson: Lesson, index: Indices) -> Floats:
-        batches = (self.inputs.matrices(lesson.rows.take(batch)) for batch in lesson.batches(index))
+    def of_rows(self, data: TrainingRows, index: Indices) -> Floats:
+        batches = (self.inputs.matrices(data.rows.take(batch)) for batch in data.batches(index))
         return np.concatenate([_product(*matrices, self.weights) for matrices in batches])
 
     def scores(self, features: Features) -> tf.Tensor:
         return self.inputs.times(features, self.weights)
 
 
-def fit(lesson: Lesson, progress: Progress) -> tuple[list[Linear], Floats]:
+def fit(data: TrainingRows, progress: Progress) -> tuple[list[Linear], Floats]:
     """A model for each fold, and the held-out rows' scores."""
-    inputs = Inputs(lesson)
-    folds = [_Fold(lesson, inputs, fold) for fold in lesson.folds]
+    inputs = Inputs(data)
+    folds = [_Fold(data, inputs, fold) for fold in data.folds]
     best_loss, turns = math.inf, len(_PENALTIES) + _UPDATES
     with ThreadPoolExecutor(CORES) as pool:
         for turn, penalty in enumerate(_PENALTIES, 1):
@@ -120,19 +120,19 @@ def fit(lesson: Lesson, progress: Progress) -> tuple[list[Linear], Floats]:
         for _ in range(_UPDATES):
             folds = list(pool.map(_Fold.solved, folds, map(_Fold.own_penalties, folds)))
     models = [Linear(inputs, fold.weights.astype(np.float32)) for fold in folds]
-    scores = (models[fold].of_rows(lesson, lesson.outside(fold)) for fold in lesson.folds)
+    scores = (models[fold].of_rows(data, data.outside(fold)) for fold in data.folds)
     return models, np.concatenate(list(scores))
 
 
 class _Fold:
-    def __init__(self, lesson: Lesson, inputs: Inputs, fold: int) -> None:
-        self._objective, self._inputs = lesson.objective, inputs
-        is_inside = lesson.parts[inputs.sample] != fold
-        self._rows = lesson.rows.take(inputs.sample[is_inside])
-        self._held_out = lesson.rows.take(inputs.sample[~is_inside])
+    def __init__(self, data: TrainingRows, inputs: Inputs, fold: int) -> None:
+        self._objective, self._inputs = data.objective, inputs
+        is_inside = data.parts[inputs.sample] != fold
+        self._rows = data.rows.take(inputs.sample[is_inside])
+        self._held_out = data.rows.take(inputs.sample[~is_inside])
         self._dense, self._ids = inputs.matrices(self._rows)
-        self.weights = np.zeros((len(inputs.kinds), lesson.objective.outputs))
-        self.weights[0] = lesson.prior
+        self.weights = np.zeros((len(inputs.kinds), data.objective.outputs))
+        self.weights[0] = data.prior
         self._penalties = _BURDENS[inputs.kinds]
 
     def solved(self, penalties: Floats) -> "_Fold":
@@ -192,11 +192,11 @@ def _product(dense: Floats, ids: sparse.csr_matrix, weights: Floats) -> Floats:
     return dense @ of_dense + ids @ of_ids
 
 
-def _common_ids(lesson: Lesson, rows: Rows, slot_of_id: Indices) -> tuple[Indices, Indices]:
+def _common_ids(data: TrainingRows, rows: Rows, slot_of_id: Indices) -> tuple[Indices, Indices]:
     """The ids that get weights, and each id's place among them. The rest count as unknown."""
     counts = np.bincount(rows.features[IDS].ravel(), minlength=len(slot_of_id))
-    common = np.argsort(-counts, kind="stable")[: _MOST_ID_WEIGHTS // lesson.objective.outputs]
-    standing_in = np.array(lesson.encoding.first_ids)[slot_of_id]
+    common = np.argsort(-counts, kind="stable")[: _MOST_ID_WEIGHTS // data.objective.outputs]
+    standing_in = np.array(data.encoding.first_ids)[slot_of_id]
     standing_in[common] = common
     ids, places = np.unique(standing_in, return_inverse=True)
     return ids, places.astype(np.int32)

@@ -9,8 +9,8 @@ import numpy.typing as npt
 import pandas as pd
 
 from tidegate.errors import InputError
-from tidegate.modules.tables.blend.lesson import Grouping, Lesson
 from tidegate.modules.tables.blend.objective import Objective
+from tidegate.modules.tables.blend.training_rows import Grouping, TrainingRows
 from tidegate.modules.tables.encoding import IDS, RANKS
 from tidegate.modules.tables.row_cache import Rows
 from tidegate.modules.tables.task import TableTask
@@ -23,8 +23,8 @@ _BYTES_A_ROW, _BYTES_A_SCORE = 40, 48
 _TELLING_COPIES = 0.05
 
 
-def load(task: TableTask, most_bytes: int = MOST_BYTES) -> tuple[Lesson, list[str]]:
-    """The lesson, and what the user should hear of it."""
+def load(task: TableTask, most_bytes: int = MOST_BYTES) -> tuple[TrainingRows, list[str]]:
+    """The rows, and what the user should hear of them."""
     encoding, objective = task.encoding, Objective(task.head.width)
     cells = 3 * encoding.numbers + len(encoding.slots)
     most = most_bytes // (4 * cells + _BYTES_A_ROW + _BYTES_A_SCORE * objective.outputs)
@@ -48,8 +48,8 @@ def load(task: TableTask, most_bytes: int = MOST_BYTES) -> tuple[Lesson, list[st
         f"rows, which is what {most_bytes >> 20:,} MB holds. "
         "Read fewer columns, or set model.name to tabm, which streams them all."
     )
-    lesson = Lesson(rows, encoding, objective, grouping, task.train.seed)
-    return lesson, [sampled] if most < offered else []
+    data = TrainingRows(rows, encoding, objective, grouping, task.train.seed)
+    return data, [sampled] if most < offered else []
 
 
 def _read(task: TableTask, offered: int, wanted: int) -> Rows:

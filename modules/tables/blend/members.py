@@ -9,9 +9,9 @@ import tensorflow as tf
 
 from tidegate.modules.learners import Fitting
 from tidegate.modules.tables.blend import linear
-from tidegate.modules.tables.blend.lesson import Lesson, Progress
 from tidegate.modules.tables.blend.linear import Linear
 from tidegate.modules.tables.blend.objective import Floats
+from tidegate.modules.tables.blend.training_rows import Progress, TrainingRows
 from tidegate.modules.tables.tabm import folds
 from tidegate.modules.tables.trees.boosting import boost
 from tidegate.modules.tables.trees.columns import Columns
@@ -27,7 +27,7 @@ class Member:
     """Its scores are the sum of those of the parts that it has."""
 
     held_out: Floats
-    """The scores of `Lesson.held_out`, each by the fold that did not learn from it."""
+    """The scores of `TrainingRows.held_out`, each by the fold that did not learn from it."""
     forest: Forest | None = None
     linear: tuple[Linear, ...] = ()
     """One for each fold."""
@@ -41,8 +41,8 @@ class Member:
         return self.forest.leaves if self.forest else 0
 
 
-def linear_member(lesson: Lesson, progress: Progress) -> Member:
-    models, held_out = linear.fit(lesson, progress)
+def linear_member(data: TrainingRows, progress: Progress) -> Member:
+    models, held_out = linear.fit(data, progress)
     return Member(held_out, linear=tuple(models))
 
 
@@ -54,12 +54,12 @@ def trees_member(
     return Member(boosted.held_out, boosted.forest, starts, curve=boosted.curve)
 
 
-def network_member(fitting: Fitting, lesson: Lesson, progress: Progress) -> Member:
+def network_member(fitting: Fitting, data: TrainingRows, progress: Progress) -> Member:
     own = dataclasses.replace(fitting, folder=os.path.join(fitting.folder, "network"))
-    fold_of_row = np.where(lesson.parts < len(lesson.folds), lesson.parts, -1)
+    fold_of_row = np.where(data.parts < len(data.folds), data.parts, -1)
     effort = fitting.task.model.effort
-    found, predictor = folds.fit(own, lesson.rows, fold_of_row, lesson.encoding, effort, progress)
-    held_out = lesson.objective.from_logits(found[lesson.held_out].astype(np.float64))
+    found, predictor = folds.fit(own, data.rows, fold_of_row, data.encoding, effort, progress)
+    held_out = data.objective.from_logits(found[data.held_out].astype(np.float64))
     return Member(held_out, network=predictor.logits)
 
 
@@ -70,7 +70,7 @@ def logits(
     session: tf.compat.v1.Session,
 ) -> tf.Tensor:
     """The weighted sum. All trees become one forest, and all linear parts one model."""
-    objective, parts = columns.lesson.objective, []
+    objective, parts = columns.data.objective, []
     if forests := [(each.forest, weight) for each, weight in weighted if each.forest]:
         with tf.name_scope("trees"):
             parts.append(Forest.sum(forests).scores(columns.matrix(features)))

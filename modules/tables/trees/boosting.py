@@ -12,9 +12,9 @@ from typing import Any
 import lightgbm
 import numpy as np
 
-from tidegate.modules.tables.blend.lesson import CORES, Progress
 from tidegate.modules.tables.blend.linear import Linear
 from tidegate.modules.tables.blend.objective import Floats, Indices
+from tidegate.modules.tables.blend.training_rows import CORES, Progress
 from tidegate.modules.tables.trees.columns import Columns, View
 from tidegate.modules.tables.trees.forest import Forest
 from tidegate.modules.tables.trees.recipes import Recipe
@@ -37,7 +37,7 @@ def boost(
     columns: Columns, recipe: Recipe, starts: Sequence[Linear], progress: Progress
 ) -> Boosted:
     """With `starts`, each fold's trees learn what its linear model leaves unexplained."""
-    lesson = columns.lesson
+    data = columns.data
 
     def begin(fold: int) -> _Fold:
         return _Fold(columns, fold, recipe, starts[fold] if starts else None)
@@ -45,12 +45,12 @@ def boost(
     curve: list[tuple[int, float]] = []
     done, best_round, best_loss = 0, 0, math.inf
     # A core for each fold: LightGBM's own threads gain little on a small table.
-    with ThreadPoolExecutor(min(CORES, len(lesson.folds)), initializer=_silence) as pool:
-        folds = list(pool.map(begin, lesson.folds))
+    with ThreadPoolExecutor(min(CORES, len(data.folds)), initializer=_silence) as pool:
+        folds = list(pool.map(begin, data.folds))
         while done < recipe.rounds and done - best_round < _PATIENCE + done // 10:
             turn = min(_ROUNDS_A_TURN, recipe.rounds - done)
             scores = np.concatenate(list(pool.map(_Fold.advance, folds, [turn] * len(folds))))
-            done, loss = done + turn, lesson.loss(scores)
+            done, loss = done + turn, data.loss(scores)
             curve.append((done, loss))
             progress(done / recipe.rounds, loss)
             if loss < best_loss:
@@ -59,7 +59,7 @@ def boost(
                     fold.keep()
     forest = Forest.sum([(fold.forest(), 1 / len(folds)) for fold in folds])
     if not starts:
-        forest = dataclasses.replace(forest, bias=forest.bias + lesson.prior)
+        forest = dataclasses.replace(forest, bias=forest.bias + data.prior)
     gains = np.sum([fold.gains() for fold in folds], axis=0)
     return Boosted(forest, best_scores, tuple(curve), gains)
 
@@ -71,17 +71,17 @@ def _silence() -> None:
 
 class _Fold:
     def __init__(self, columns: Columns, fold: int, recipe: Recipe, start: Linear | None) -> None:
-        lesson, view = columns.lesson, View(columns, fold, recipe.most_values)
-        self._lesson, self._view, self._kept = lesson, view, 0
-        inside = lesson.inside(fold)
+        data, view = columns.data, View(columns, fold, recipe.most_values)
+        self._data, self._view, self._kept = data, view, 0
+        inside = data.inside(fold)
         settings = {
-            **lesson.objective.for_lightgbm,
+            **data.objective.for_lightgbm,
             **recipe.for_lightgbm,
-            "seed": (lesson.seed * len(lesson.folds) + fold) % 2**31,
-            "num_threads": CORES if lesson.is_large else 1,
+            "seed": (data.seed * len(data.folds) + fold) % 2**31,
+            "num_threads": CORES if data.is_large else 1,
             "deterministic": True,
             # Row by row is quicker, but with threads its sums depend on their number.
-            "force_col_wise" if lesson.is_large else "force_row_wise": True,
+            "force_col_wise" if data.is_large else "force_row_wise": True,
             "max_cat_to_onehot": 9,
             "metric": "None",
             "verbosity": -1,
@@ -89,26 +89,24 @@ class _Fold:
         if recipe.row_share * len(inside) < 2:
             settings["bagging_fraction"] = 1
         # From a sequence, LightGBM would fetch the rows that choose its bins one by one.
-        sample = view.matrix(lesson.sample(inside, _CELLS_FOR_BINS // len(view.places)))
+        sample = view.matrix(data.sample(inside, _CELLS_FOR_BINS // len(view.places)))
         bins = lightgbm.Dataset(sample, categorical_feature=view.categorical, params=settings)
         bins.construct()
 
         def dataset(index: Indices) -> lightgbm.Dataset:
-            first = (
-                start.of_rows(lesson, index) if start else np.tile(lesson.prior, (len(index), 1))
-            )
+            first = start.of_rows(data, index) if start else np.tile(data.prior, (len(index), 1))
             return lightgbm.Dataset(
-                _Batches(view, index, lesson.batch_rows),
-                lesson.rows.labels[index],
+                _Batches(view, index, data.batch_rows),
+                data.rows.labels[index],
                 reference=bins,
-                weight=lesson.rows.weights[index],
+                weight=data.rows.weights[index],
                 init_score=first.ravel(order="F"),
                 categorical_feature=view.categorical,
                 params=settings,
             )
 
         self._booster = lightgbm.Booster(settings, dataset(inside))
-        self._booster.add_valid(dataset(lesson.outside(fold)), "held out")
+        self._booster.add_valid(dataset(data.outside(fold)), "held out")
 
     def advance(self, rounds: int) -> Floats:
         """Gives the held-out rows' scores."""
@@ -116,7 +114,7 @@ class _Fold:
             self._booster.update()
         # A metric of our own is handed the predictions that LightGBM keeps up as it goes.
         [(_, _, means, *_)] = self._booster.eval_valid(lambda means, _: ("means", means, False))
-        objective = self._lesson.objective
+        objective = self._data.objective
         return objective.scores(np.reshape(means, (-1, objective.outputs)))
 
     def keep(self) -> None:
@@ -128,7 +126,7 @@ class _Fold:
 
     def gains(self) -> Floats:
         gains = self._booster.feature_importance("gain", self._kept)
-        return np.bincount(self._view.slots, gains, len(self._lesson.encoding.slots)).astype(float)
+        return np.bincount(self._view.slots, gains, len(self._data.encoding.slots)).astype(float)
 
 
 class _Batches(lightgbm.Sequence):

@@ -10,8 +10,8 @@ import functools
 import numpy as np
 import tensorflow as tf
 
-from tidegate.modules.tables.blend.lesson import Lesson
 from tidegate.modules.tables.blend.objective import Floats, Indices
+from tidegate.modules.tables.blend.training_rows import TrainingRows
 from tidegate.modules.tables.encoding import IDS, MISSING, RANKS
 from tidegate.modules.task import Features
 
@@ -23,8 +23,8 @@ _MOST_CLASSES, _MOST_STATISTICS = 8, 2_000_000
 class Columns:
     """A column for each slot, and then for each category the statistics of each fold."""
 
-    def __init__(self, lesson: Lesson) -> None:
-        self.lesson, encoding = lesson, lesson.encoding
+    def __init__(self, data: TrainingRows) -> None:
+        self.data, encoding = data, data.encoding
         self.numbers = encoding.numbers
         self.sizes = np.array([slot.size for slot in encoding.slots[self.numbers :]], np.int32)
         self.first_ids = np.array(encoding.first_ids[self.numbers :], np.int32)
@@ -33,7 +33,7 @@ class Columns:
     def matrix(self, features: Features) -> tf.Tensor:
         """All the columns, in the serving graph."""
         ids = features[IDS][:, self.numbers :]
-        table = np.hstack([self.statistics(fold, fold) for fold in self.lesson.folds])
+        table = np.hstack([self.statistics(fold, fold) for fold in self.data.folds])
         statistics = tf.gather(table, ids - self.first_id)
         parts = [
             tf.where(features[MISSING] > 0, np.nan, features[RANKS]),
@@ -54,15 +54,15 @@ class Columns:
     @functools.cached_property
     def _sums(self) -> Floats:
         """`[parts, ids, 1 + classes]`: the weight of all rows, then of each common class's."""
-        lesson, ids = self.lesson, int(self.sizes.sum())
-        parts, room = int(lesson.parts.max()) + 1, _MOST_STATISTICS // (ids * len(lesson.folds) + 1)
-        common = np.argsort(-lesson.prior, kind="stable")[: np.clip(room, 1, _MOST_CLASSES)]
+        data, ids = self.data, int(self.sizes.sum())
+        parts, room = int(data.parts.max()) + 1, _MOST_STATISTICS // (ids * len(data.folds) + 1)
+        common = np.argsort(-data.prior, kind="stable")[: np.clip(room, 1, _MOST_CLASSES)]
         sums = np.zeros((parts * ids, 1 + len(common)), np.float32)
-        for index in lesson.batches(np.arange(len(lesson.rows))):
-            rows = lesson.rows.take(index)
+        for index in data.batches(np.arange(len(data.rows))):
+            rows = data.rows.take(index)
             cells = rows.features[IDS][:, self.numbers :] - self.first_id
-            cells += ids * lesson.parts[index, np.newaxis].astype(np.int32)
-            for place, share in enumerate([1, *lesson.objective.targets(rows.labels).T[common]]):
+            cells += ids * data.parts[index, np.newaxis].astype(np.int32)
+            for place, share in enumerate([1, *data.objective.targets(rows.labels).T[common]]):
                 weights = np.repeat(rows.weights * share, len(self.sizes))
                 sums[:, place] += np.bincount(cells.ravel(), weights, len(sums))
         return sums.reshape(parts, ids, 1 + len(common))
@@ -72,27 +72,27 @@ class View:
     """What one booster sees in one fold. A category with many values shows its statistics."""
 
     def __init__(self, columns: Columns, fold: int, most_values: int) -> None:
-        lesson, numbers = columns.lesson, columns.numbers
+        data, numbers = columns.data, columns.numbers
         self._columns = columns
         # One id of each slot stands for all the values that are not in its vocabulary.
         self._small = np.flatnonzero(columns.sizes - 1 <= most_values)
         self._large = np.flatnonzero(columns.sizes - 1 > most_values)
-        parts = range(int(lesson.parts.max()) + 1)
+        parts = range(int(data.parts.max()) + 1)
         self._tables = np.stack([columns.statistics(fold, part) for part in parts])
 
         width, plain = self._tables.shape[2], np.r_[:numbers, numbers + self._small]
-        starts = len(lesson.encoding.slots) + (self._large * len(lesson.folds) + fold) * width
+        starts = len(data.encoding.slots) + (self._large * len(data.folds) + fold) * width
         self.places: Indices = np.r_[plain, np.add.outer(starts, np.arange(width)).ravel()]
         """Where each column is in `Columns.matrix`."""
         self.slots: Indices = np.r_[plain, np.repeat(numbers + self._large, width)]
         self.categorical = list(range(numbers, len(plain)))
 
     def matrix(self, index: Indices) -> Floats:
-        columns, lesson = self._columns, self._columns.lesson
-        features = lesson.rows.features
+        columns, data = self._columns, self._columns.data
+        features = data.rows.features
         ids = features[IDS][index, columns.numbers :]
         statistics = self._tables[
-            lesson.parts[index, np.newaxis], ids[:, self._large] - columns.first_id
+            data.parts[index, np.newaxis], ids[:, self._large] - columns.first_id
         ]
         parts = [
             np.where(features[MISSING][index] > 0, np.nan, features[RANKS][index]),

@@ -9,7 +9,7 @@ import math
 from typing import Any
 
 from tidegate.config.table_model import Effort, Trees
-from tidegate.modules.tables.blend.lesson import Lesson
+from tidegate.modules.tables.blend.training_rows import TrainingRows
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,14 +63,14 @@ _LEAVES, _MOST_LEAVES = 50_000, 500_000
 _FEWEST_ROUNDS, _HIGHEST_RATE = 100, 0.3
 
 
-def recipes(lesson: Lesson, effort: Effort) -> list[Recipe]:
-    kinds, rows = _RECIPES[: _KINDS[effort]], len(lesson.rows)
+def recipes(data: TrainingRows, effort: Effort) -> list[Recipe]:
+    kinds, rows = _RECIPES[: _KINDS[effort]], len(data.rows)
     if rows > _MANY_ROWS:
         # Random cuts guard against chance where rows are few. Elsewhere they only take longer.
         kinds = tuple(kind for kind in kinds if not kind.random_cuts)
-    if rows > _VERY_MANY_ROWS or lesson.objective.outputs > _MANY_CLASSES:
+    if rows > _VERY_MANY_ROWS or data.objective.outputs > _MANY_CLASSES:
         kinds = kinds[: (len(kinds) + 1) // 2]
-    return [_scaled(kind, lesson, 2 if effort == "best" else 1) for kind in kinds]
+    return [_scaled(kind, data, 2 if effort == "best" else 1) for kind in kinds]
 
 
 def own_recipe(settings: Trees) -> Recipe:
@@ -79,11 +79,11 @@ def own_recipe(settings: Trees) -> Recipe:
     return dataclasses.replace(_RECIPES[0], name="your trees", **given)
 
 
-def _scaled(recipe: Recipe, lesson: Lesson, patience: int) -> Recipe:
+def _scaled(recipe: Recipe, data: TrainingRows, patience: int) -> Recipe:
     """More rows bear larger trees and more of them. More classes must share the leaves."""
-    outputs = lesson.objective.outputs
-    growth = min(4.0, max(1.0, len(lesson.rows) / 50_000) ** 0.4)
-    trees_a_round = outputs * len(lesson.folds)
+    outputs = data.objective.outputs
+    growth = min(4.0, max(1.0, len(data.rows) / 50_000) ** 0.4)
+    trees_a_round = outputs * len(data.folds)
     room = min(patience * _LEAVES * math.sqrt(outputs), _MOST_LEAVES) / trees_a_round
     leaves = int(min(recipe.leaves * growth, max(3, room / _FEWEST_ROUNDS)))
     wanted = recipe.rounds * patience * math.sqrt(growth)

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from tidegate.modules.tables.blend.lesson import Lesson
 from tidegate.modules.tables.blend.objective import Floats
+from tidegate.modules.tables.blend.training_rows import TrainingRows
 from tidegate.modules.tables.encoding import FLOATS, IDS, Encoding
 from tidegate.modules.tables.trees.boosting import boost
 from tidegate.modules.tables.trees.columns import Columns
@@ -48,27 +48,27 @@ class Selection:
             f"held-out rows score as well without them: {some(names)}."
         )
 
-    def lesson(self, lesson: Lesson) -> Lesson:
-        rows = dataclasses.replace(lesson.rows, features=self.features(lesson.rows.features))
-        return dataclasses.replace(lesson, rows=rows, encoding=self.encoding)
+    def training_rows(self, data: TrainingRows) -> TrainingRows:
+        rows = dataclasses.replace(data.rows, features=self.features(data.rows.features))
+        return dataclasses.replace(data, rows=rows, encoding=self.encoding)
 
 
-def screen(lesson: Lesson) -> Selection | None:
+def screen(data: TrainingRows) -> Selection | None:
     """None if all columns should stay."""
-    slots = np.arange(len(lesson.encoding.slots))
-    if len(slots) < _WIDE or lesson.objective.outputs > _MOST_CLASSES:
+    slots = np.arange(len(data.encoding.slots))
+    if len(slots) < _WIDE or data.objective.outputs > _MOST_CLASSES:
         return None
-    rows = lesson.rows.take(lesson.sample(np.arange(len(lesson.rows)), _MOST_ROWS))
+    rows = data.rows.take(data.sample(np.arange(len(data.rows)), _MOST_ROWS))
     # In one fold, so that the rows which judge a selection had no part in making it.
-    sample = dataclasses.replace(lesson, rows=rows, single_fold=True)
+    sample = dataclasses.replace(data, rows=rows, single_fold=True)
     tried: list[tuple[Selection, Floats]] = []
     while len(slots) >= _FEWEST:
-        selection = Selection(lesson.encoding, tuple(slots.tolist()))
-        narrow = selection.lesson(sample)
+        selection = Selection(data.encoding, tuple(slots.tolist()))
+        narrow = selection.training_rows(sample)
         boosted = boost(Columns(narrow), _QUICK, (), lambda share, loss: None)
         tried.append((selection, narrow.losses(boosted.held_out)))
         slots = np.sort(slots[np.argsort(-boosted.gains, kind="stable")[: len(slots) // 2]])
-    return _chosen(tried, is_costly=len(lesson.rows) * len(lesson.encoding.slots) > _COSTLY_CELLS)
+    return _chosen(tried, is_costly=len(data.rows) * len(data.encoding.slots) > _COSTLY_CELLS)
 
 
 def _chosen(tried: list[tuple[Selection, Floats]], is_costly: bool) -> Selection | None:

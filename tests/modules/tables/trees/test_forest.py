@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.modules.tables.blend.lessons import served
+from tests.modules.tables.blend.made import served
 from tidegate.modules.tables.trees.forest import Choice, Cut, Forest
 
 NUMBERS, CATEGORIES = [0, 1, 2, 3], [4, 5]

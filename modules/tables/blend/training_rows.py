@@ -26,7 +26,7 @@ _CELLS_IN_A_BATCH = 2_000_000
 
 
 @dataclasses.dataclass(frozen=True)
-class Lesson:
+class TrainingRows:
     rows: Rows
     """Their weights include the class weights, and average 1."""
     encoding: Encoding
@@ -35,6 +35,7 @@ class Lesson:
     """What must not be on both sides of a fold: equal `rows.groups`, or a stretch of them."""
     seed: int = 0
     single_fold: bool = False
+    """Holds out the first of five parts alone, whatever the size of the table."""
 
     @property
     def is_large(self) -> bool:
@@ -46,7 +47,7 @@ class Lesson:
     @functools.cached_property
     def parts(self) -> Indices:
         """The part that each row is in. Fold `n` is fitted without part `n`."""
-        wanted = _PARTS_OF_A_LARGE_TABLE if self.is_large else _FOLDS
+        wanted = _PARTS_OF_A_LARGE_TABLE if self.is_large and not self.single_fold else _FOLDS
         group_of_row, groups = pd.factorize(self.rows.groups, sort=True)
         if self.grouping == "rows" or len(groups) < 2:
             parts = _dealt(np.arange(len(self.rows)), self.rows.labels, wanted, self.seed)

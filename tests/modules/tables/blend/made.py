@@ -1,16 +1,16 @@
-"""Lessons made from arrays, with no Transform graph."""
+"""Training rows made from arrays, with no Transform graph."""
 
 import numpy as np
 import tensorflow as tf
 from scipy import stats
 
-from tidegate.modules.tables.blend.lesson import Lesson
 from tidegate.modules.tables.blend.objective import Objective
+from tidegate.modules.tables.blend.training_rows import TrainingRows
 from tidegate.modules.tables.encoding import Encoding, Slot
 from tidegate.modules.tables.row_cache import Rows
 
 
-def lesson(labels, numbers=(), categories=(), *, groups=None, weights=None, **fields):
+def training_rows(labels, numbers=(), categories=(), *, groups=None, weights=None, **fields):
     """`numbers` and `categories` are lists of columns. Category 0 stands for unknown values."""
     rows = len(labels)
     numbers = np.reshape(numbers, (-1, rows)).T
@@ -32,7 +32,7 @@ def lesson(labels, numbers=(), categories=(), *, groups=None, weights=None, **fi
     weights = np.ones(rows) if weights is None else weights
     groups = np.zeros(rows) if groups is None else groups
     table = Rows(features, np.float32(weights), np.int32(labels), np.float32(groups))
-    return Lesson(table, encoding, Objective(int(max(labels)) + 1), **fields)
+    return TrainingRows(table, encoding, Objective(int(max(labels)) + 1), **fields)
 
 
 def served(graph, features):
