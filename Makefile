@@ -2,7 +2,8 @@
 CONFIG ?= census
 BIN := .venv/bin
 READY := .venv/.ready
-PYTEST := $(BIN)/pytest -n 2 --dist loadfile
+# In the order of the folders, since the drills are one long test that would otherwise come last.
+PYTEST := $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 # uv finds Python 3.10, or downloads it. Where uv itself is missing, it goes in a folder here.
 UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo .venv-uv/bin/uv)
 INSTALL := $(UV) pip install --quiet --python $(BIN)/python --compile-bytecode --no-deps

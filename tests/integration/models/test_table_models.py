@@ -8,7 +8,7 @@ from tests.integration.harness import run
 
 pytestmark = pytest.mark.slow
 
-CLASSIC = Path(__file__).parents[2] / "examples" / "classic_census.yaml"
+CLASSIC = Path(__file__).parents[3] / "examples" / "classic_census.yaml"
 
 
 @pytest.fixture(scope="module")

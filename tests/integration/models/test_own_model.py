@@ -10,7 +10,7 @@ from tidegate.records.training import Training
 
 pytestmark = pytest.mark.slow
 
-REPOSITORY = Path(__file__).parents[2]
+REPOSITORY = Path(__file__).parents[3]
 
 
 def test_the_example_is_pushed_and_an_edit_reruns_the_trainer_alone(tmp_path):
