@@ -13,6 +13,8 @@ from tidegate.modules.saved_model.scoring import ExportedModel
 from tidegate.modules.tables.blend import loading, members
 from tidegate.records.training import PROGRESS
 
+pytestmark = pytest.mark.slow
+
 FEATURES = {"a": {"type": "number"}, "b": {"type": "number"}, "shop": {"type": "category"}}
 
 
@@ -112,7 +114,6 @@ def test_past_its_memory_it_samples_both_splits_and_says_so(task):
     assert (is_kept[:600].sum(), is_kept[600:].sum()) == pytest.approx((150, 50), abs=3)
 
 
-@pytest.mark.slow
 def test_the_network_joins_the_blend_and_its_export(task, plain, tmp_path):
     record, scores = train(with_model(task, effort="normal"), tmp_path)
     assert record.blend.members[-1].name == "network" and record.blend.members[-1].weight > 0.2
