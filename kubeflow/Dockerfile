@@ -14,6 +14,11 @@ ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64 \
     UV_NO_CACHE=1 \
     UV_SYSTEM_PYTHON=1
 
+# pyfarmhash has no wheel, and LightGBM's needs the system's OpenMP.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends g++ libgomp1 \
+    && rm -rf /var/lib/apt/lists/*
+
 # The dependencies have a layer of their own, which a change to tidegate does not rebuild.
 COPY requirements.lock /tmp/
 RUN pip install --no-cache-dir uv \

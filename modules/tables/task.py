@@ -25,6 +25,7 @@ OWN_ID_TABLE = "embedding"
 
 _CELLS_IN_A_BATCH = 250_000
 _DEEP_SETTINGS = ("hidden_units", "dropout", "batch_norm")
+_BLEND_SETTINGS = ("effort", "trees")
 _BEYOND_CANNED = ("schedule", "warmup_epochs", "l2", "clip_norm")
 
 
@@ -100,6 +101,8 @@ class TableTask(Task):
             ignored += [f"model.{key}" for key in given]
         if self._name == "tabm" and self.model.batch_norm is not None:
             ignored.append("model.batch_norm")
+        if self._name not in ("trees", "auto"):
+            ignored += [f"model.{k}" for k in _BLEND_SETTINGS if k in self.model.model_fields_set]
         if self._name == "dnn":
             cut = (slot for slot in self.encoding.slots if slot.kind == "buckets")
             crossed = {name for cross in self.model.crosses for name in cross}

@@ -25,9 +25,9 @@ MODELS = {name: kind.models for name, kind in DATA_KINDS.items()}
 
 class Model(TableModel, ImageModel):
     name: str | None = None
-    """For tables `wide_deep` (the default), `linear`, `dnn` or `canned_wide_deep`; for images
-    `cnn` (the default), `alexnet`, `darknet53`, `resnet18` or `resnet50`; or your own, as
-    `file.py:function`."""
+    """For tables `auto`, `trees`, `tabm`, `wide_deep` (the default), `linear`, `dnn` or
+    `canned_wide_deep`; for images `cnn` (the default), `alexnet`, `darknet53`, `resnet18` or
+    `resnet50`; or your own, as `file.py:function`."""
     dropout: Annotated[float, Field(ge=0, lt=1)] | None = None
     """The dropout rate. By default the model's own."""
     batch_norm: bool | None = None

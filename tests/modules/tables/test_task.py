@@ -162,6 +162,8 @@ def test_ignored_settings_are_named(task):
     assert with_model(task, hidden_units=(4,), dropout=0.0).warnings() == []
     (warning,) = with_model(task, name="linear", hidden_units=(4,), dropout=0.0).warnings()
     assert "model.hidden_units, model.dropout" in warning
+    assert "model.effort" in with_model(task, name="tabm", effort="best").warnings()[0]
+    assert with_model(task, name="auto", effort="best").warnings() == []
     canned = dataclasses.replace(with_model(task, name="canned_wide_deep"), train=Train(l2=0.1))
     assert "train.l2" in canned.warnings()[0]
 
