@@ -13,6 +13,8 @@ from tidegate.pipeline.cli import commands
 
 fault, step = sys.argv.pop(1), sys.argv.pop(1)
 run_executor = Launcher._run_executor
+# A shell starts its background jobs with Ctrl-C ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def strike():
