@@ -22,7 +22,7 @@ _CHANCE = 1e-4
 _MORE_MISSING = 0.2
 _EXCHANGED = 0.15
 _NAMED_AS_CALENDAR = re.compile(
-    r"(?i)(^|[\W_])(year|yr|quarter|season|month|week|day)s?([\W_]|$)|^(day|week)of"
+    r"(?i)(^|[\W_])(year|yr|quarter|season|month|week|day)([\W_]|$)|^(day|week)of"
 )
 _WHERE: Mapping[Split, str] = {"train": "", "eval": " in the eval split"}
 
@@ -64,13 +64,18 @@ def _first_fault(
 ) -> str | None:
     """A column that is `exempt` may hold any values, so long as it holds some."""
     for split, now in today.items():
-        for change, evidence in _faults(column, now, earlier, exempt, split in harmed):
+        for change, evidence in _faults(column, split, now, earlier, exempt, split in harmed):
             return f"Column {quote(column.name)} {change}{_WHERE[split]}: {evidence}."
     return None
 
 
 def _faults(
-    column: Column, now: Outline, earlier: Sequence[Outline], exempt: bool, harmed: bool
+    column: Column,
+    split: Split,
+    now: Outline,
+    earlier: Sequence[Outline],
+    exempt: bool,
+    harmed: bool,
 ) -> Iterator[tuple[str, str]]:
     # A few days may well be all alike, and that says nothing of whole weeks.
     alike = [past for past in earlier if 3 * past.rows >= now.rows] or earlier
@@ -78,7 +83,7 @@ def _faults(
     filled = [past for past in earlier if past.present]
     if exempt or not (now.present and filled) or _is_calendar(column.name, filled):
         return
-    yield from _constant(now, [past for past in alike if past.present] or filled)
+    yield from _constant(split, now, [past for past in alike if past.present] or filled)
     yield from column_types.of(column.type).breakage(now, filled)
     if harmed:
         yield from _exchanged(now, filled)
@@ -97,12 +102,14 @@ def _emptied(now: Outline, earlier: Sequence[Outline]) -> Iterator[tuple[str, st
         yield change, f"{percent(1 - share)} missing, where it had at most {was}"
 
 
-def _constant(now: Outline, earlier: Sequence[Outline]) -> Iterator[tuple[str, str]]:
+def _constant(split: Split, now: Outline, earlier: Sequence[Outline]) -> Iterator[tuple[str, str]]:
     shares = [past.others / past.present for past in earlier]
     least = earlier[shares.index(min(shares))]
+    always_varied = min(shares) >= max(shares) / 2 or (split == "train" and min(shares) >= 0.1)
     # The few values of a sparse column may all stem from one event.
-    steady = min(shares) >= max(shares) / 2 and now.present >= now.rows / 10
-    if not now.others and steady and _beyond_chance(least.others, least.present, 0, now.present):
+    if now.others or now.present < now.rows / 10:
+        return
+    if always_varied and _beyond_chance(least.others, least.present, 0, now.present):
         value = f"{now.span[0]:g}" if now.span else quote(next(iter(now.shares)))
         was = percent(1 - min(shares))
         yield "has become constant", f"always {value}, where no value had more than {was} of rows"
@@ -125,7 +132,7 @@ def _is_calendar(name: str, earlier: Sequence[Outline]) -> bool:
     """A month, or the like: before it first turns, no history shows that it will."""
     if not _NAMED_AS_CALENDAR.search(name):
         return False
-    # Every value has a fair share of the rows, which `days_overdue` or `hours_per_week` lacks.
+    # A measurement such as `hours_per_week` has more values, or zeros.
     return all(len(past.shares) <= 12 and _even_steps(past) for past in earlier)
 
 

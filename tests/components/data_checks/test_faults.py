@@ -143,6 +143,17 @@ def test_the_history_says_how_far_a_column_may_move(tmp_path):
     assert problems("lively", [week(1.01), week(0.75, rain=0.05), week(1)]) == []
 
 
+def test_a_seasonal_category_may_not_become_constant_throughout(tmp_path):
+    def week(share):
+        kinds = np.where(np.arange(500) % 100 < 100 * share, "group", "single")
+        return {"kind": kinds, "label": np.resize(["a", "b"], 500)}
+
+    job = weekly(tmp_path)
+    for share in (0.15, 0.45):
+        job.push(week(share))
+    assert 'always "single"' in job.check(week(0)).problems[0]
+
+
 def test_a_month_may_turn(tmp_path):
     def week(months):
         names = np.array(["", "Nov", "Dec", "Jan"])[np.resize(months, 500)]
