@@ -39,7 +39,7 @@ docs: $(READY)
 	$(BIN)/python -m tidegate.pipeline.cli.reference > docs/configuration.md
 
 lock: $(filter .venv-uv/%,$(UV))
-	$(UV) pip compile --quiet --extra dev --no-header --no-annotate --python-version 3.10 \
+	$(UV) pip compile --quiet --extra dev --extra s3 --no-header --no-annotate --python-version 3.10 \
 		--output-file requirements.lock pyproject.toml
 
 $(READY): requirements.lock pyproject.toml setup.py | $(filter .venv-uv/%,$(UV))
