@@ -47,7 +47,7 @@ def load_all(uri: str) -> dict[Split, Statistics]:
 def described_columns(dataset: Dataset) -> list[Column]:
     """What a model learns from: never the key, the eval file's other columns, or pixels."""
     weight = [Column(name=dataset.weight, type="number")] if dataset.weight else []
-    return [*dataset.columns, Column(name=dataset.label, type="category"), *weight]
+    return [*dataset.columns, dataset.label_column, *weight]
 
 
 def _decode(work: tuple[str, str], columns: list[Column]) -> Iterator[tuple[str, pa.RecordBatch]]:

@@ -8,6 +8,7 @@ from typing_extensions import Self
 
 from tidegate.config.dialect import Dialect
 from tidegate.config.images import ImageData
+from tidegate.records.dataset import Task
 from tidegate.seams.data_kinds import DATA_KINDS, Kind
 from tidegate.wording import quote, some
 
@@ -71,6 +72,8 @@ class TableData(Dialect):
 class Data(TableData, ImageData):
     kind: Kind = "table"
     """What the data is."""
+    task: Task = "classification"
+    """Whether the label is one of some classes, or a quantity such as a price."""
     train: str | tuple[str, ...]
     """The training data: a file, folder or glob, local or `gs://`. For tables, also a list."""
     eval: str | None = None

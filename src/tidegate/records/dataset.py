@@ -6,18 +6,23 @@
     <examples>/Ids-<split>/*      for each shard, the ids of its rows (see seen_rows.py)
 
 A table's example has one feature per column, named as in the config: one float for a
-number or the weight, and one UTF-8 string for a category, a date (ISO 8601), the label or
-the key. A missing value is a feature that is absent or empty. The eval split also carries
-the file's other columns as text, for slices and for a served model that reads them.
-Where whole groups are held out, the other two splits carry `GROUP`.
+number, the weight or a label that is a quantity, and one UTF-8 string for a category, a text, a
+date (ISO 8601), a class or the key. A missing value is a feature that is absent or empty. The
+eval split also carries the file's other columns as text, for slices and for a served model that
+reads them, and with a quantity its `REMAINDER`. Where whole groups are held out, the other two
+splits carry `GROUP`.
 
 An image's example has `label`, `file`, `format` (strings), `height` and `width` (floats).
 With `image` comes `stored_shape`: two integers, its rows and columns as it is encoded there.
 Eval images are stored as the user gave them, so that the gate sees what a client sends.
 """
 
+import math
 import os
-from typing import ClassVar, Final, Literal
+from collections.abc import Iterable
+from typing import Any, ClassVar, Final, Literal
+
+from typing_extensions import Self
 
 from tidegate import files
 from tidegate.records.base import Record, Value
@@ -27,11 +32,16 @@ from tidegate.seams.feature_types import ColumnType as ColumnType
 
 Split = Literal["train", "validation", "eval"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
+Task = Literal["classification", "regression"]
 
 SPLITS: Final[tuple[Split, ...]] = ("train", "validation", "eval")
 IMAGE, IMAGE_SHAPE, IMAGE_LABEL, IMAGE_FILE = "image", "stored_shape", "label", "file"
 GROUP = " group"
 """A float that is equal within a group. No column has the name, since headers are trimmed."""
+REMAINDER = " remainder"
+"""A float: what a quantity lost in becoming a float32. Near 1.7e9 that is up to 64."""
+NO_CLASS = ""
+"""What the examples of a quantity are counted under."""
 
 # Compared with trimmed, lower-case text. The reader and the exported graph share this list.
 MISSING_MARKERS: Final = ("", "na", "n/a", "null", "nan", "?", "#n/a")
@@ -84,17 +94,58 @@ class DateSpan(Value):
     last: str
 
 
+class Spread(Value):
+    """Where the values of a quantity lie, from before they were rounded to float32."""
+
+    size: int
+    mean: float
+    deviation: float
+    """The standard deviation of these values themselves, as NumPy's `std` gives it."""
+    minimum: float
+    maximum: float
+
+    @classmethod
+    def of(cls, values: Any) -> Self:
+        """Of a NumPy array of float64 that is not empty."""
+        return cls(
+            size=len(values),
+            mean=values.mean(),
+            deviation=values.std(),
+            minimum=values.min(),
+            maximum=values.max(),
+        )
+
+    @classmethod
+    def joined(cls, spreads: Iterable["Spread | None"]) -> Self | None:
+        """From the parts' means, since a sum of squares would lose a small spread far from 0."""
+        if not (parts := [part for part in spreads if part]):
+            return None
+        size = sum(part.size for part in parts)
+        mean = math.fsum(part.size * part.mean for part in parts) / size
+        squares = math.fsum(p.size * (p.deviation**2 + (p.mean - mean) ** 2) for p in parts)
+        return cls(
+            size=size,
+            mean=mean,
+            deviation=math.sqrt(squares / size),
+            minimum=min(part.minimum for part in parts),
+            maximum=max(part.maximum for part in parts),
+        )
+
+
 class Dataset(Record):
     FILE: ClassVar[str] = "dataset.json"
 
     kind: Kind
+    task: Task = "classification"
     label: str
     key: str | None = None
     weight: str | None = None
     columns: tuple[Column, ...]
     """A table's raw columns that features read; for images, their size and format."""
     counts: dict[Split, dict[str, int]]
-    """Examples of each class in each split."""
+    """Examples of each class in each split. Those of a quantity are all of `NO_CLASS`."""
+    spread: Spread | None = None
+    """Of the label in the training split, if it is a quantity."""
     classes: tuple[str, ...] | None = None
     """All classes in output order, where the config declares them."""
     positive: str | None = None
@@ -111,6 +162,11 @@ class Dataset(Record):
     @property
     def by_time(self) -> bool:
         return self.dates is not None
+
+    @property
+    def label_column(self) -> Column:
+        """As examples store it."""
+        return Column(name=self.label, type="number" if self.spread else "category")
 
     def size(self, split: Split) -> int:
         return sum(self.counts.get(split, {}).values())

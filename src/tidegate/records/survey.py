@@ -1,6 +1,7 @@
 """What `tidegate check` found in the data, as its JSON spells it."""
 
 from tidegate.records.base import Value
+from tidegate.records.dataset import Spread, Task
 
 
 class ColumnSurvey(Value):
@@ -14,6 +15,10 @@ class ColumnSurvey(Value):
 class Survey(Value):
     rows: dict[str, int]
     """Under "train" and "eval": the files as given, before any cut."""
+    task: Task = "classification"
     labels: dict[str, int]
+    """The rows of each class. A quantity has none."""
+    spread: Spread | None = None
+    """Of a label that is a quantity."""
     columns: tuple[ColumnSurvey, ...]
     warnings: tuple[str, ...] = ()
