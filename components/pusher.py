@@ -25,6 +25,7 @@ from tidegate.components.publishing.serving import Serving
 from tidegate.records import seen_rows
 from tidegate.records.dataset import split_folder
 from tidegate.records.evaluation import Evaluation, Standing
+from tidegate.records.manifest import EXTRAS_FOLDER
 from tidegate.records.refit import REFIT_FOLDER, Refit
 
 
@@ -54,6 +55,7 @@ def Pusher(
             compared_with=baseline.get_int_custom_property(VERSION) or None,
             facts={"metrics": metrics, "refit": bool(refit)},
             records=[seen, Standing.find(blessing.uri)],
+            extras=os.path.join(evaluation.uri, EXTRAS_FOLDER) if evaluation else None,
         )
     outcome.save(pushed_model.uri)
     pushed_model.set_int_custom_property("pushed", int(outcome.status == "pushed"))

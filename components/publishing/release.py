@@ -8,7 +8,7 @@ from tidegate import files, hashing
 from tidegate.components.publishing import identity
 from tidegate.components.publishing.serving import Serving
 from tidegate.records.base import Record, Value
-from tidegate.records.manifest import SCHEMA_FILE, STATISTICS_FILE, Manifest, Origin
+from tidegate.records.manifest import EXTRAS_FOLDER, SCHEMA_FILE, STATISTICS_FILE, Manifest, Origin
 
 
 class ReleaseRequest(Value):
@@ -39,10 +39,12 @@ def release(
     compared_with: int | None,
     facts: Mapping[str, object] | None = None,
     records: Iterable[Record | None] = (),
+    extras: str | None = None,
 ) -> Release:
     """Publishes a blessed model, unless there is a reason not to.
 
-    `facts` go in its manifest, and `records` beside that, for later runs.
+    `facts` go in its manifest. `records` and the files in the folder `extras` go beside that, and
+    are no part of the model's identity.
     """
     serving = Serving(request.serving)
     withdrawn = serving.withdrawn()
@@ -64,6 +66,8 @@ def release(
     if not request.push:
         return Release(status="held", reasons=("It passed the gate, and --no-push holds it.",))
     with serving.draft(model) as draft:
+        if extras:
+            files.copy_folder(extras, os.path.join(draft, EXTRAS_FOLDER))
         for record in filter(None, [candidate, *records]):
             record.save(draft)
         files.copy(statistics, os.path.join(draft, STATISTICS_FILE))

@@ -2,9 +2,11 @@ import pytest
 from tfx.types import standard_artifacts as kinds
 
 from tests.pipeline.workspace.pushing import load
-from tidegate import files
+from tidegate import files, hashing
 from tidegate.components import pusher
 from tidegate.components.publishing.release import ReleaseRequest
+from tidegate.records.evaluation import Evaluation
+from tidegate.records.explanation import Background
 from tidegate.records.manifest import Manifest
 from tidegate.records.refit import REFIT_FOLDER, Refit
 
@@ -22,6 +24,7 @@ def test_a_refit_is_published_if_it_answers_like_the_measured_model(
         "blessing": kinds.ModelBlessing(),
         "baseline": kinds.Model(),
         "statistics": kinds.ExampleStatistics(),
+        "evaluation": kinds.ModelEvaluation(),
         "pushed_model": kinds.PushedModel(),
     }
     for name, artifact in artifacts.items():
@@ -33,8 +36,14 @@ def test_a_refit_is_published_if_it_answers_like_the_measured_model(
         Manifest(kind="table", classes=("a", "b"), tensors={}).save(f"{tmp_path}/model/{name}")
     if refit is not None:
         Refit(examples=9, measured_examples=7, learnt_eval=True, **refit).save(f"{tmp_path}/model")
+    Evaluation(passed=True, metrics={}).save(f"{tmp_path}/evaluation")
+    (background := Background(columns={"age": (31.0, None)})).save(f"{tmp_path}/evaluation")
     request = ReleaseRequest(serving=f"{tmp_path}/serving", run=1, data_digest="d", config={})
 
     pusher.Pusher.test_call(**artifacts, request=request.model_dump_json())
     assert (tmp_path / "serving/1/saved_model.pb").read_text() == published
-    assert Manifest.load(f"{tmp_path}/serving/1").refit == (published == REFIT_FOLDER)
+    manifest = Manifest.load(f"{tmp_path}/serving/1")
+    assert manifest.refit == (published == REFIT_FOLDER)
+    assert Background.load(f"{tmp_path}/serving/1") == background
+    assert Background.FILE in manifest.contents
+    assert manifest.model_digest == hashing.of_folder(f"{tmp_path}/model/{published}")

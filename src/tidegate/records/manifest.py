@@ -8,6 +8,8 @@ from tidegate.records.dataset import Column, Kind
 DEFAULT_SIGNATURE, EXAMPLES_SIGNATURE = "serving_default", "examples"
 KEY, LABEL, PROBABILITIES = "key", "label", "probabilities"
 
+EXTRAS_FOLDER = "assets.extra"
+"""What the Evaluator saves in a folder of this name, the Pusher puts in the version's own."""
 # The training split's statistics travel with a version, for later runs to measure drift from.
 STATISTICS_FILE = "assets.extra/statistics.pb"
 # So does the user's schema as it was at the push, for a rollback to restore.
@@ -32,8 +34,10 @@ class Manifest(Record):
 
     # Written by the Trainer.
     kind: Kind
-    classes: tuple[str, ...]
-    """In the order of `probabilities`."""
+    task: str = "classification"
+    """Its entry in `TARGETS`."""
+    classes: tuple[str, ...] = ()
+    """In the order of `probabilities`. A quantity has none."""
     columns: tuple[Column, ...] = ()
     """The raw columns that a table's model reads."""
     tensors: dict[str, str]
