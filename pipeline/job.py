@@ -59,6 +59,7 @@ class Job:
         return hashing.of_text(
             self.data_digest,
             self.model_files_digest,
+            digests.of_own_code(self.config, "steps"),
             digests.of_settings(self.config),
             digests.of_all_code(),
             self.flags,

@@ -72,7 +72,7 @@ def pusher(job: Job) -> Parameters:
         skip_comparison=job.flags.skip_comparison,
         run=job.run,
         data_digest=job.data_digest,
-        config=job.config.as_dict(),
+        config=job.config.without_secrets(),
         origin=job.origin,
         schema_path=job.root.schema,
     )

@@ -13,6 +13,7 @@ from tidegate.config.tune import to_paste
 from tidegate.pipeline import parameters
 from tidegate.pipeline.job import Job
 from tidegate.pipeline.result import Outputs
+from tidegate.pipeline.workspace import digests
 from tidegate.records.dataset import SPLITS, Dataset
 from tidegate.records.findings import Findings
 from tidegate.records.manifest import Manifest
@@ -113,7 +114,12 @@ _STEPS = (
     Step("StatisticsGen", "describing the data"),
     Step("Schema", "inferring the schema"),
     Step("DataCheck", "checking the data", parameters.data_check, cached=False, gist=_anomalies),
-    Step("Transform", "making the features", parameters.transform),
+    Step(
+        "Transform",
+        "making the features",
+        parameters.transform,
+        content=lambda job: digests.of_own_code(job.config, "features"),
+    ),
     Step(
         "Tuner",
         "trying settings",

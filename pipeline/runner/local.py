@@ -45,7 +45,7 @@ def promote(job: Job, number: int, progress: Progress = _SILENT) -> Result:
         entry = root.history.begin(
             "promote",
             data_digest=job.data_digest,
-            config=config.as_dict(),
+            config=config.without_secrets(),
             outputs=made,
             origin=held.origin,
             source=number,

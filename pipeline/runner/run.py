@@ -108,7 +108,7 @@ class Run:
         job = self.job if promoting else self._settled or self.job.settled()
         job = dataclasses.replace(job, origin=self.entry.origin)
         # A model is known by its config, so `promote` must find the one that it was trained with.
-        self._update(config=job.config.as_dict())
+        self._update(config=job.config.without_secrets())
         if any(step.trains for step in steps):
             workers.require_devices(job.config)
         from tidegate.pipeline import dag

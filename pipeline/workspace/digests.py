@@ -17,6 +17,7 @@ from tidegate import files, hashing
 from tidegate.components.publishing import identity
 from tidegate.components.publishing.serving import Serving
 from tidegate.config import Config
+from tidegate.config.own_code import OwnCode
 from tidegate.errors import InputError, did_you_mean
 from tidegate.pipeline.workspace.cache import read_memo
 from tidegate.pipeline.workspace.imports import closure, files_of
@@ -80,18 +81,27 @@ def of_data(sources: dict[str, list[str]], memo_file: str) -> str:
 
 
 def of_model_files(config: Config) -> str:
-    """Covers the user's own model, the files beside it that it imports, and pretrained weights."""
-    parts = []
-    if own := config.model.own_code:
-        (file,) = existing("model.name", own[0])
-        sources = closure(Path(file), Path(file).parent) if not files.is_remote(file) else [file]
-        parts += [own[1], *(hashing.of_file(str(path)) for path in sources)]
+    """Covers the user's own model and features, and pretrained weights."""
+    parts = _own_parts(config, ("model", "features"))
     if config.model.weights and "model.weights" not in config.ignored():
         from tidegate.modules.images import weights
 
         if pretrained := weights.for_model(config.model):
             parts.append(pretrained.digest)
     return hashing.of_text(*parts)
+
+
+def of_own_code(config: Config, section: str) -> str:
+    """Covers the functions that one section of the config names."""
+    return hashing.of_text(*_own_parts(config, (section,)))
+
+
+def sources_of(code: OwnCode) -> list[str]:
+    """The user's file, and then the files beside it that it imports."""
+    file = existing(code.setting, code.file)[0]
+    if files.is_remote(file):
+        return [file]
+    return list(map(str, closure(Path(file), Path(file).parent)))
 
 
 def of_settings(config: Config) -> str:
@@ -130,6 +140,15 @@ def existing(key: str, source: str) -> list[str]:
     hint = did_you_mean(name, os.listdir(folder) if os.path.isdir(folder) else ())
     cure = hint or " Correct the path; one in a config is relative to that file."
     raise InputError(f"{key}: there is no file {source}.{cure}")
+
+
+def _own_parts(config: Config, sections: tuple[str, ...]) -> list[str]:
+    return [
+        part
+        for code in config.own_code
+        if code.section in sections
+        for part in (code.function, *map(hashing.of_file, sources_of(code)))
+    ]
 
 
 def _of_sources(sources: list[Path]) -> str:

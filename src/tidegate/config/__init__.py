@@ -1,8 +1,8 @@
 """The configuration of a job: one frozen model that refuses keys it does not know."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 from typing_extensions import Self
 
 from tidegate.config.cloud import Beam, Kubeflow, Metadata
@@ -11,12 +11,14 @@ from tidegate.config.drift import Drift
 from tidegate.config.features import Feature, raw_columns
 from tidegate.config.gate import Gate
 from tidegate.config.images import ImageData, ImageModel
+from tidegate.config.own_code import OwnCode, named_in, split
 from tidegate.config.section import Section
 from tidegate.config.table_model import TableModel
 from tidegate.config.train import Train
 from tidegate.config.tune import Tune
 from tidegate.errors import did_you_mean
 from tidegate.seams.data_kinds import DATA_KINDS
+from tidegate.wording import quote
 
 __all__ = ["Config", "Data", "Drift", "Feature", "Gate", "Model", "Train"]
 
@@ -36,8 +38,7 @@ class Model(TableModel, ImageModel):
     @property
     def own_code(self) -> tuple[str, str] | None:
         """The file and the function, if the model is the user's own."""
-        file, _, function = (self.name or "").rpartition(":")
-        return (file, function) if file.endswith(".py") else None
+        return split(self.name)
 
 
 class Config(Section):
@@ -52,6 +53,8 @@ class Config(Section):
     """A search for better `model` and `train` settings, before the Trainer."""
     drift: Drift = Drift()
     gate: Gate = Gate()
+    steps: tuple[str, ...] = ()
+    """[Your own TFX components](own-steps.md), each as `file.py:function`."""
     beam: Beam = Beam()
     metadata: Metadata = Metadata()
     kubeflow: Kubeflow = Kubeflow()
@@ -59,6 +62,19 @@ class Config(Section):
     @property
     def model_name(self) -> str:
         return self.model.name or MODELS[self.data.kind][0]
+
+    @property
+    def own_code(self) -> list[OwnCode]:
+        """Every function of the user's that this job calls: the model, features and steps."""
+        return named_in(self.as_dict())
+
+    def without_secrets(self) -> dict[str, Any]:
+        """What the user set, in the form that may be stored or shown. It is a valid config.
+
+        A database's URL has lost its password already, when it was read.
+        """
+        secrets: dict[str, Any] = {"notify": True, "beam": {"args"}}
+        return self.model_dump(mode="json", exclude_unset=True, exclude=secrets)
 
     @property
     def _has_features(self) -> bool:
@@ -71,6 +87,14 @@ class Config(Section):
         keys = [f"data.{key}" for key in data.model_fields if key in self.data.model_fields_set]
         keys += [f"model.{key}" for key in model.model_fields if key in self.model.model_fields_set]
         return [*keys, "features"] if self.features and not table else keys
+
+    @field_validator("steps")
+    @classmethod
+    def _name_functions(cls, steps: tuple[str, ...]) -> tuple[str, ...]:
+        for step in steps:
+            if not split(step):
+                raise ValueError(f"{quote(step)} should be written as file.py:function")
+        return steps
 
     @model_validator(mode="after")
     def _model_suits_the_data(self) -> Self:

@@ -14,15 +14,14 @@ from pydantic_core import ErrorDetails
 
 import tidegate.data
 from tidegate import files
-from tidegate.config import Config, database_urls
+from tidegate.config import Config, database_urls, own_code
 from tidegate.config.loading import yaml_text
+from tidegate.config.own_code import Key
 from tidegate.config.tune import Range, applied
 from tidegate.errors import InputError, did_you_mean
 from tidegate.wording import quote
 
 PRESETS = Path(tidegate.data.__file__).parent
-
-Key = tuple[str | int, ...]
 
 
 def presets() -> list[str]:
@@ -165,6 +164,8 @@ def _anchor_paths(tree: dict[str, Any], base: Path) -> None:
 
     for section, key in _path_keys(tree, base):
         tree[section][key] = anchored(tree[section][key])
+    for code in own_code.named_in(tree):
+        code.move(tree, anchored(code.file))
 
 
 def _path_keys(tree: dict[str, Any], base: Path) -> Iterator[tuple[str, str]]:
@@ -172,7 +173,6 @@ def _path_keys(tree: dict[str, Any], base: Path) -> Iterator[tuple[str, str]]:
         ("data", "train"): bool,
         ("data", "eval"): bool,
         ("data", "schema"): bool,
-        ("model", "name"): lambda name: ".py:" in name,
         ("model", "classes"): lambda classes: not re.fullmatch(r"-?\d+", classes),
         ("model", "weights"): lambda name: name.endswith(".safetensors") or (base / name).exists(),
         ("metadata", "sqlite"): bool,
