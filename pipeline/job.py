@@ -26,6 +26,9 @@ class Job:
     config: Config
     root: Root
     flags: Flags = Flags()
+    input: str | None = None
+    """What `monitor` is to read: a file, folder or glob, or a database's URL without password."""
+    query: str | None = None
     # The runner fills in the rest, once it holds the root.
     data_digest: str = ""
     model_files_digest: str = ""

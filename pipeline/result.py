@@ -5,10 +5,14 @@ from typing import Any, Literal
 from tidegate.errors import Exit, InputError, RootBusyError
 from tidegate.records.base import Value
 
-Status = Literal["pushed", "held", "unchanged", "refused", "stopped", "failed"]
+Status = Literal[
+    "pushed", "held", "unchanged", "refused", "healthy", "drifted", "degraded", "stopped", "failed"
+]
+"""The verdicts of `run` and `promote`, those of `monitor`, and the ends that any can meet."""
 
 _EXITS: dict[Status, Exit] = {
     "refused": Exit.REFUSED,
+    "degraded": Exit.REFUSED,
     "stopped": Exit.BAD_INPUT,
     "failed": Exit.FAULT,
 }
@@ -67,6 +71,7 @@ class Outputs(Value):
     evaluation: str | None = None
     blessing: str | None = None
     pushed_model: str | None = None
+    monitoring: str | None = None
 
     def folder(self, artifact: str) -> str:
         """Of an artifact that the run is known to have made."""

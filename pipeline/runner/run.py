@@ -26,6 +26,8 @@ from tidegate.records.training import Training
 from tidegate.records.tuning import Tuning
 
 if TYPE_CHECKING:
+    from tfx.dsl.components.base.base_node import BaseNode
+
     from tidegate.pipeline.runner.launcher import CompiledDag, Launched
 
 REPORT, LOG = "report.html", "run.log"
@@ -71,25 +73,25 @@ class Run:
             raise
         self._note_outputs(launched.outputs)
         if launched.cached and name not in self.entry.result.cached:
-            self._note(cached=(*self.entry.result.cached, name))
+            self.note(cached=(*self.entry.result.cached, name))
         if "anomalies" in launched.outputs:
-            self._update(schema_digest=digests.of_schema(self.job.root.schema))
+            self.update(schema_digest=digests.of_schema(self.job.root.schema))
         self.job.root.history.save(self.entry)
         return launched
 
     def note_seconds(self, name: str, seconds: float) -> None:
-        self._note(seconds=self.entry.result.seconds | {name: round(seconds, 2)})
+        self.note(seconds=self.entry.result.seconds | {name: round(seconds, 2)})
 
     def finish(self, error: BaseException | None, started: float) -> Result:
         """Records the result, however the run ended. `started` is a `time.time()`."""
         root = self.job.root
         try:
-            self._note_verdict(error)
+            self.note_verdict(error)
         except (Exception, KeyboardInterrupt) as unread:
             _log.exception("What the steps made could not be read.")
             failure = Result.of_error(error := error or unread)
-            self._note(status=failure.status, reasons=failure.reasons)
-        self._note(version=root.serving.current())
+            self.note(status=failure.status, reasons=failure.reasons)
+        self.note_version()
         if error:
             self.entry = root.caught_up(self.entry)
         elif self.entry.command == "run":
@@ -97,25 +99,34 @@ class Run:
                 self._note_fingerprint()
         self.note_seconds("total", time.time() - started)
         with self._afterwards("The report could not be written"):
-            self._write_report()
+            self.write_report()
         self.note_seconds("total", time.time() - started)
         with self._afterwards("The result could not be written to the history"):
             root.history.save(self.entry)
         return result_of(root, self.entry)
 
-    def _compile(self, steps: Sequence[Step]) -> "CompiledDag":
+    def note_version(self) -> None:
+        self.note(version=self.job.root.serving.current())
+
+    def dag(self, steps: Sequence[Step]) -> "tuple[Job, list[BaseNode]]":
+        """The nodes, and the job that they were built from."""
         promoting = self.entry.command == "promote"
         job = self.job if promoting else self._settled or self.job.settled()
         job = dataclasses.replace(job, origin=self.entry.origin)
         # A model is known by its config, so `promote` must find the one that it was trained with.
-        self._update(config=job.config.without_secrets())
+        self.update(config=job.config.without_secrets())
         if any(step.trains for step in steps):
             workers.require_devices(job.config)
         from tidegate.pipeline import dag
-        from tidegate.pipeline.runner.launcher import CompiledDag
 
         number = self.entry.number
         nodes = dag.promotion(job, number, self.outputs) if promoting else dag.training(job, number)
+        return job, nodes
+
+    def _compile(self, steps: Sequence[Step]) -> "CompiledDag":
+        job, nodes = self.dag(steps)
+        from tidegate.pipeline.runner.launcher import CompiledDag
+
         return CompiledDag(job, nodes, self.entry.uid)
 
     @contextlib.contextmanager
@@ -135,18 +146,18 @@ class Run:
             _log.exception(failure)
             self._warn(f"{failure}. {Result.of_error(error).reasons[0]}")
 
-    def _update(self, **fields: object) -> None:
+    def update(self, **fields: object) -> None:
         self.entry = self.entry.model_copy(update=fields)
 
-    def _note(self, **fields: object) -> None:
-        self._update(result=self.entry.result.model_copy(update=fields))
+    def note(self, **fields: object) -> None:
+        self.update(result=self.entry.result.model_copy(update=fields))
 
     def _warn(self, warning: str) -> None:
-        self._note(warnings=(*self.entry.result.warnings, warning))
+        self.note(warnings=(*self.entry.result.warnings, warning))
 
     def _note_outputs(self, folders: dict[str, str]) -> None:
         relative = {key: os.path.relpath(uri, self.job.root.path) for key, uri in folders.items()}
-        self._update(outputs=self.entry.outputs | relative)
+        self.update(outputs=self.entry.outputs | relative)
 
     def _note_fingerprint(self) -> None:
         """It stands for the root as it is now, so none if that is not what the verdict saw."""
@@ -157,14 +168,14 @@ class Run:
                 "Run again."
             )
         elif result.status == "pushed" or self._served_model_is_the_same():
-            self._update(fingerprint=self.job.fingerprint())
+            self.update(fingerprint=self.job.fingerprint())
 
     def _served_model_is_the_same(self) -> bool:
         """On Kubeflow, another run may push between two steps of this one."""
         now = self.job.root.serving.manifest(self.entry.result.version)
         return now is None or now == Manifest.find(self.outputs.folder("baseline"))
 
-    def _note_verdict(self, error: BaseException | None) -> None:
+    def note_verdict(self, error: BaseException | None) -> None:
         outputs = self.outputs
         dataset = Dataset.find(outputs.examples) if outputs.examples else None
         findings = Findings.find(outputs.anomalies) if outputs.anomalies else None
@@ -180,7 +191,7 @@ class Run:
         if ignored := self.job.config.ignored():
             kind = self.job.config.data.kind
             warnings.insert(0, f"Ignored, since data.kind is {kind}: {', '.join(ignored)}.")
-        self._note(
+        self.note(
             status=status,
             metrics=evaluation.metrics if evaluation else {},
             compared=evaluation.compared if evaluation else 0,
@@ -190,7 +201,7 @@ class Run:
             warnings=tuple(warnings),
         )
 
-    def _write_report(self) -> None:
+    def write_report(self) -> None:
         from tidegate.pipeline import report
 
         result = result_of(self.job.root, self.entry)

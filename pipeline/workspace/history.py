@@ -14,7 +14,7 @@ from tidegate.pipeline.result import Result
 from tidegate.records.base import Value
 from tidegate.records.manifest import Origin
 
-Command = Literal["run", "promote", "rollback"]
+Command = Literal["run", "promote", "rollback", "monitor"]
 
 _CONTEXT_TYPE, _IDENTITY_TYPE = "tidegate_run", "tidegate_store"
 _LOST_EXECUTION_TYPE = "tidegate_lost"
@@ -30,6 +30,8 @@ class Entry(Value):
     command: Command
     started: datetime.datetime
     result: Result = _UNFINISHED
+    figures: dict[str, Any] = {}
+    """The fields that the result of `monitor` has beyond those of a run's."""
     config: dict[str, Any] = {}
     data_digest: str | None = None
     origin: Origin | None = None

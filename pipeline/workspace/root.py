@@ -115,12 +115,17 @@ class Root:
         """Takes the root without a look at its history."""
         self._create()
         holder = self / "lock.holder"
+
+        def said() -> str:
+            return files.read(holder).decode(errors="replace") if files.is_file(holder) else ""
+
+        # A monitor changes nothing, and must not make the weekly run fail by being there first.
+        wait = wait or said().startswith("`tidegate monitor`")
         # An object store has no locks. The metadata store has, and it serves this root alone.
         with self.store.locked(wait) as free:
             if not free:
-                said = files.read(holder).decode(errors="replace") if files.is_file(holder) else ""
                 raise RootBusyError(
-                    f"{self.path} is in use by {said or 'another process'}.\n"
+                    f"{self.path} is in use by {said() or 'another process'}.\n"
                     "Wait for it to end, or choose another --root."
                 )
             since = time.strftime("%Y-%m-%d %H:%M:%S")
