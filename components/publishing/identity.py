@@ -11,8 +11,8 @@ from tidegate import hashing
 from tidegate.config import Config
 from tidegate.records.manifest import Manifest
 
-WHERE_IT_RUNS = dict.fromkeys(("beam", "kubeflow", "metadata"), True)
-_HOW_IT_IS_JUDGED = dict.fromkeys(("name", "drift", "gate"), True)
+WHERE_IT_RUNS = dict.fromkeys(("beam", "kubeflow", "metadata", "notify", "monitor"), True)
+_HOW_IT_IS_JUDGED = dict.fromkeys(("name", "drift", "gate", "steps"), True)
 
 
 def path_settings(config: Config) -> dict[str, Any]:
@@ -22,7 +22,8 @@ def path_settings(config: Config) -> dict[str, Any]:
         paths["model"].add("name")
     if isinstance(config.model.classes, str):
         paths["model"].add("classes")
-    return paths
+    functions = {c.key[1]: {"function"} for c in config.own_code if c.section == "features"}
+    return paths | {"features": functions, "steps": True}
 
 
 def is_same(one: Manifest, other: Manifest) -> bool:

@@ -22,6 +22,8 @@ class ReleaseRequest(Value):
     config: dict[str, Any]
     origin: Origin | None = None
     schema_path: str | None = None
+    refusals: tuple[str, ...] = ()
+    """Why the user's own steps refuse the model."""
 
 
 class Release(Record):
@@ -46,6 +48,8 @@ def release(
     `facts` go in its manifest. `records` and the files in the folder `extras` go beside that, and
     are no part of the model's identity.
     """
+    if request.refusals:
+        return Release(status="refused", reasons=request.refusals)
     serving = Serving(request.serving)
     withdrawn = serving.withdrawn()
     lineage = {

@@ -3,7 +3,7 @@
 from typing import Any, ClassVar
 
 from tidegate.records.base import Record, Value
-from tidegate.records.dataset import Column, Kind
+from tidegate.records.dataset import Column, Kind, Task
 
 DEFAULT_SIGNATURE, EXAMPLES_SIGNATURE = "serving_default", "examples"
 KEY, LABEL, PROBABILITIES = "key", "label", "probabilities"
@@ -34,8 +34,7 @@ class Manifest(Record):
 
     # Written by the Trainer.
     kind: Kind
-    task: str = "classification"
-    """Its entry in `TARGETS`."""
+    task: Task = "classification"
     classes: tuple[str, ...] = ()
     """In the order of `probabilities`. A quantity has none."""
     columns: tuple[Column, ...] = ()
