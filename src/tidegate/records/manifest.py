@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 from tidegate.records.base import Record, Value
 from tidegate.records.dataset import Column, Kind, Task
 
-DEFAULT_SIGNATURE, EXAMPLES_SIGNATURE = "serving_default", "examples"
+DEFAULT_SIGNATURE, EXAMPLES_SIGNATURE, TEXT_SIGNATURE = "serving_default", "examples", "text"
 KEY, LABEL, PROBABILITIES = "key", "label", "probabilities"
 
 EXTRAS_FOLDER = "assets.extra"
