@@ -1,0 +1,91 @@
+"""What `monitor` needs of a release, and what it finds in an input."""
+
+from typing import ClassVar, Literal
+
+from tidegate.metrics.estimates import Interval
+from tidegate.records.base import Record, Value
+from tidegate.records.evaluation import SliceTable
+from tidegate.records.findings import ColumnFindings
+
+
+class Histogram(Value):
+    """Of one number that sums up each answer, such as the probability of the positive class."""
+
+    edges: tuple[float, ...]
+    counts: tuple[int, ...]
+    """One more than `edges`, since the first and the last range are open."""
+    mean: float
+
+
+class Calibration(Value):
+    """How often what the model said came true, as points to interpolate between."""
+
+    about: str | None = None
+    """Of two classes, the one whose probability is `said`. Otherwise it is the confidence."""
+    said: tuple[float, ...]
+    seen: tuple[float, ...]
+
+
+class Reference(Record):
+    """A version's figures on the eval split of its release."""
+
+    FILE: ClassVar[str] = "assets.extra/reference.json"
+
+    metrics: dict[str, float]
+    intervals: dict[str, Interval] = {}
+    slices: tuple[SliceTable, ...] = ()
+    predictions: Histogram | None = None
+    calibration: Calibration | None = None
+
+
+class Labelled(Record):
+    """Beside an input's `Dataset`, whose counts take in the rows that have no label."""
+
+    FILE: ClassVar[str] = "labelled.json"
+
+    counts: dict[str, int]
+    """The rows that have one, by class as in `Dataset.counts`."""
+
+
+class ColumnDrift(Value):
+    column: str
+    distance: float
+    """From 0, as in the training data, to 1, nothing in common."""
+    importance: float | None = None
+    """What the gate's metric lost at release when it was shuffled, where that was measured."""
+    broken: bool = False
+
+
+class Figures(Value):
+    """What `monitor --json` has beside the fields of a run's result, and the history keeps."""
+
+    rows: int = 0
+    labelled: int = 0
+    estimated: dict[str, float] | None = None
+    at_release: dict[str, float] = {}
+    drift: tuple[ColumnDrift, ...] = ()
+    """The columns that have moved, those that matter most first."""
+    intervals: dict[str, Interval] = {}
+    """Of the measured metrics, at 95%."""
+    estimated_intervals: dict[str, Interval] = {}
+    prediction_distance: float | None = None
+    """How far the model's answers lie from those at release, on the scale of a column's."""
+
+
+class Monitoring(Record):
+    FILE: ClassVar[str] = "monitoring.json"
+
+    status: Literal["healthy", "drifted", "degraded", "stopped"]
+    reasons: tuple[str, ...]
+    """Why it is not healthy, the gravest first."""
+    passed: tuple[str, ...]
+    warnings: tuple[str, ...]
+    metric: str
+    """The gate's."""
+    metrics: dict[str, float]
+    figures: Figures
+    reference: Reference
+    slices: tuple[SliceTable, ...] = ()
+    predictions: Histogram | None = None
+    columns: tuple[ColumnFindings, ...] = ()
+    importance: dict[str, float] = {}
