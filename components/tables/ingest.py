@@ -23,7 +23,7 @@ from tidegate.components.tables.splitting.spills import ShardPlan, Spill
 from tidegate.components.tables.splitting.split_plan import SplitPlan
 from tidegate.errors import InputError
 from tidegate.records import seen_rows
-from tidegate.records.dataset import SPLITS, Dataset, DateSpan, Split, split_folder
+from tidegate.records.dataset import SPLITS, Dataset, DateSpan, Split, Spread, split_folder
 
 SET_ASIDE_FILE = "set_aside.jsonl"
 
@@ -39,14 +39,16 @@ def write_examples(
         return beam_jobs.run_each(pipelines(), "Dates", work, paths, scratch)
 
     counts: dict[Split, Counter[str]] = {split: Counter() for split in SPLITS}
+    spreads: list[Spread | None] = []
     try:
         ingestion = Ingestion.settle(data, settings.columns, settings.added_columns, each_file)
         counted, spilt = _read_all(ingestion, scratch, pipelines)
         plan = split_plan.decide(ingestion, counted)
         write = partial(_write_shard, ingestion, plan, examples)
-        for written in beam_jobs.run_each(
+        for written, spread in beam_jobs.run_each(
             pipelines(), "Write", write, spills.plan_shards(spilt), scratch
         ):
+            spreads.append(spread)
             for split, classes in written.items():
                 counts[split] += classes
     finally:
@@ -57,11 +59,13 @@ def write_examples(
     split_plan.refuse_empty_split(ingestion, sizes, positions)
     return Dataset(
         kind=data.kind,
+        task=data.task,
         label=ingestion.label,
         key=data.key,
         weight=data.weight,
         columns=ingestion.columns,
         counts={split: dict(sorted(classes.items())) for split, classes in counts.items()},
+        spread=Spread.joined(spreads),
         positive=plan.positive,
         warnings=(*plan.warnings, *_set_aside(plan, examples)),
         dates=_date_span(ingestion, positions),
@@ -111,8 +115,9 @@ def _read_part(
 
 def _write_shard(
     ingestion: Ingestion, plan: SplitPlan, examples: str, shard: ShardPlan
-) -> dict[Split, Counter[str]]:
-    counts = {}
+) -> tuple[dict[Split, Counter[str]], Spread | None]:
+    """Returns what each split got, and the spread of a quantity in what train got."""
+    counts, spread = {}, None
     for split, table, ids in spills.gather(ingestion, plan, shard):
         batches = table.to_batches(max(1, _ENCODED_CELLS // table.num_columns))
         encoded = threads.in_order(encoding.encode, batches, lambda batch: batch.nbytes)
@@ -121,7 +126,9 @@ def _write_shard(
         shards.write(path, itertools.chain.from_iterable(encoded))
         seen_rows.write_ids(examples, split, name, ids)
         counts[split] = spills.class_counts(ingestion, table)
-    return counts
+        if split == "train":
+            spread = ingestion.target.spread(table[ingestion.label].combine_chunks())
+    return counts, spread
 
 
 def _set_aside(plan: SplitPlan, examples: str) -> list[str]:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tidegate.components.parallel import threads
-from tidegate.components.tables import column_types, names
+from tidegate.components.tables import column_types, names, targets
 from tidegate.components.tables.column_types import Cells
 from tidegate.components.tables.formats import blocks, folders, layout
 from tidegate.components.tables.formats.blocks import BadRow, Block, Integers, Mask
@@ -32,6 +32,14 @@ class ColumnRequest:
     key: str | None = None
     label: str | None = None
     weight: str | None = None
+    label_optional: bool = False
+    """Whether these rows are to be scored, so that a row or the whole file may lack the label."""
+    label_column: Column | None = None
+    """How the training data spelt the label, where that is known."""
+
+    @property
+    def is_scored(self) -> bool:
+        return self.label is None or self.label_optional
 
     def names(self) -> list[str]:
         roles = [name for name in (self.label, self.key, self.weight) if name is not None]
@@ -68,18 +76,21 @@ def batches(
     key: str | None,
     warn: Callable[[str], None] = lambda _: None,
     numbered: bool = False,
+    label: str | None = None,
 ) -> Iterator[pa.RecordBatch]:
     """Every row of a file, folder or glob, in order, for scoring. A bad row is an InputError.
 
-    A batch has each of `columns` by name, and the key as text. A key that is also one of
-    `columns` comes last, under the same name. `warn` hears once of each line that was skipped
-    and each thing that was assumed. If `numbered`, a last column counts the rows from 1, with the
-    empty ones that are left out.
+    A batch has each of `columns` by name, then any `label`, null where it is not known, and the
+    key as text. A key that is also one of `columns` comes last, under the same name. `warn` hears
+    once of each line that was skipped and each thing that was assumed. If `numbered`, a last
+    column counts the rows from 1, with the empty ones that are left out.
     """
+    request = ColumnRequest(tuple(columns), key, label, label_optional=True)
+    wanted = [*(column.name for column in columns), *filter(None, [label])]
     said: set[str] = set()
     before = 0
     for path in paths(source):
-        table = Table.open(path, data, ColumnRequest(tuple(columns), key))
+        table = Table.open(path, data, request)
         gaps: list[int] = []
         has_rows = False
         for rows in table.read(Span()):
@@ -88,7 +99,7 @@ def batches(
             for note in sorted(set(rows.notes) - said):
                 said.add(note)
                 warn(note)
-            arrays = [(column.name, rows.typed[column.name]) for column in columns]
+            arrays = [(name, rows.typed[name]) for name in wanted]
             arrays += [] if key is None else [(key, rows.text[table.spelt[key]])]
             if numbered:
                 places = np.arange(len(rows.lines)) + np.searchsorted(rows.gaps, rows.lines)
@@ -125,12 +136,8 @@ class Table:
         if request.weight is not None:
             self._columns.append(Column(name=request.weight, type="number"))
         if request.label is not None:
-            kept = data.label_not_missing
-            self._columns.append(
-                Column(
-                    name=request.label, type="category", not_missing=kept, is_fixed=kept is not None
-                )
-            )
+            plain = targets.of(data.task).column(request.label, data)
+            self._columns.append(request.label_column or plain)
         numeric = [self.spelt[c.name] for c in self._columns if FEATURE_TYPES[c.type].is_float]
         self.spelling = Spelling(found, data, numeric)
 
@@ -174,7 +181,7 @@ class Table:
             self.spelling,
             notes,
             is_label=column.name == label,
-            is_scored=label is None,
+            is_scored=self.request.is_scored and column.name != label,
         )
 
     def _typed(self, block: Block) -> Rows:
@@ -187,9 +194,10 @@ class Table:
             cells = self._cells(block, column, notes)
             typed[column.name], is_wrong = column_types.of(column.type).read(cells)
             wrong = _mask(is_wrong)
-            if cells.is_label and self.data.unlabelled == "skip":
-                skipped = _mask(typed[column.name].is_null())
-            if column.name in (self.request.label, self.request.weight):
+            needs_label = cells.is_label and not self.request.label_optional
+            if needs_label and self.data.unlabelled == "skip":
+                skipped = _mask(typed[column.name].is_null()) & ~wrong
+            if needs_label or column.name == self.request.weight:
                 wrong |= _mask(typed[column.name].is_null())
             if column.name == self.request.weight:
                 wrong |= _mask(pc.less(typed[column.name], 0))
@@ -228,7 +236,7 @@ class Table:
             cure = f"Correct data.{roles[name]}, or the file."
         elif name == request.key:
             cure = "Add it to the file, or name another key."
-        elif request.label is None:
+        elif request.is_scored:
             cure = "The model reads it, so add it to the file."
         else:
             cure = "Put it back, remove it from `features`, or give it `optional: true` there."
@@ -242,6 +250,8 @@ class Table:
 
 def _with_optional_columns(found: FileLayout, request: ColumnRequest) -> FileLayout:
     held = names.match(request.names(), found.names)
+    if request.label_optional and request.label is not None and request.label not in held:
+        found = found.with_constants({names.clean(request.label): None})
     absent = [c.name for c in request.columns if c.optional and c.name not in held]
     if not absent:
         return found

@@ -17,7 +17,7 @@ from tidegate.components.tables.splitting.counting import HashedRows, PartCounts
 from tidegate.components.tables.splitting.ingestion import Ingestion
 from tidegate.config import Config
 from tidegate.config.features import columns as feature_columns
-from tidegate.records.dataset import Column
+from tidegate.records.dataset import NO_CLASS, Column
 from tidegate.records.survey import ColumnSurvey, Survey
 from tidegate.seams.feature_types import FEATURE_TYPES
 from tidegate.wording import quote
@@ -91,7 +91,9 @@ def survey(config: Config) -> Survey:
 
     train, held_out = plan.counts["train"], plan.counts["eval"]
     columns = tuple(summary.result(train.total()) for summary in summaries)
-    warnings = [*plan.warnings, *labels.warnings(train, held_out, config.gate.metric)]
+    classes = {name: rows for name, rows in sorted(train.items()) if name != NO_CLASS}
+    warnings = list(plan.warnings)
+    warnings += labels.warnings(train, held_out, config.gate.metric) if classes else ()
     warnings += [
         f'"{name}" is set aside: {role.reason}.' for name, role in roles.items() if not role.type
     ]
@@ -104,7 +106,9 @@ def survey(config: Config) -> Survey:
         warnings.append(f"Counts of distinct values above {capacity:,} are estimates.")
     return Survey(
         rows={"train": train.total(), "eval": held_out.total()},
-        labels=dict(sorted(train.items())),
+        task=config.data.task,
+        labels=classes,
+        spread=plan.spread,
         columns=columns,
         warnings=tuple(warnings),
     )

@@ -13,6 +13,8 @@ from tidegate.components.tables.parsing.spelling import Spelling
 from tidegate.records.dataset import Column
 from tidegate.seams.feature_types import FEATURE_TYPES, ColumnType
 
+LABEL_CURE = "Fill it in (if it is not known yet, set data.unlabelled: skip)"
+
 
 @dataclass(frozen=True)
 class Cells:

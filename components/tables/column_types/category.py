@@ -1,4 +1,4 @@
-"""Categories: any text that repeats. A label is read as one too."""
+"""Categories: any text that repeats. Classes are read as one too."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tidegate.components.tables.column_types import Cells
+from tidegate.components.tables.column_types import LABEL_CURE, Cells
 from tidegate.components.tables.inference.roles import FEW, ColumnSample, Role, matching
 from tidegate.components.tables.parsing import values
 from tidegate.wording import quote
@@ -91,10 +91,7 @@ def _key(cells: Cells) -> str:
 def problem(value: str, cells: Cells) -> tuple[str, str]:
     """Any text is a category, so only a label can be wrong."""
     if not value:
-        return (
-            "the label is missing",
-            "Fill it in (if it is not known yet, set data.unlabelled: skip)",
-        )
+        return "the label is missing", LABEL_CURE
     cure = f"Fill it in (if it is a class, list it in {_key(cells)})"
     return f"the label is missing ({quote(value)})", cure
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tidegate.components.tables.column_types import Cells
+from tidegate.components.tables.column_types import LABEL_CURE, Cells
 from tidegate.components.tables.formats import typed
 from tidegate.components.tables.inference import digits
 from tidegate.components.tables.parsing import numbers, values
@@ -39,10 +39,18 @@ def read(cells: Cells) -> tuple[pa.Array, pa.Array]:
     fits = pc.less_equal(pc.abs(parsed), _FLOAT32_MAX).fill_null(False)
     is_wrong = pc.and_not(text.is_valid(), fits)
     if cells.missing:
-        # By value too, since -999 is -999.0 once pandas has written it.
-        sentinels = numbers.parse_either_way(pa.array(cells.missing)).drop_null()
-        parsed = values.only(parsed, pc.invert(pc.is_in(parsed, value_set=sentinels)))
+        parsed = values.only(parsed, pc.invert(pc.is_in(parsed, value_set=_sentinels(cells))))
     return parsed, is_wrong
+
+
+def _sentinels(cells: Cells) -> pa.Array:
+    """They are missing by value too, since -999 is -999.0 once pandas has written it."""
+    return numbers.parse_either_way(pa.array(cells.missing, pa.string())).drop_null()
+
+
+def _is_missing(value: str, cells: Cells) -> bool:
+    text = values.without_markers(pa.array([value]), cells.missing)
+    return bool(text.null_count) or numbers.parse_either_way(text)[0] in list(_sentinels(cells))
 
 
 def _parse(cells: Cells, text: pa.Array) -> pa.Array:
@@ -75,6 +83,8 @@ def _mark(cells: Cells, text: pa.Array) -> numbers.Mark:
 
 def problem(value: str, cells: Cells) -> tuple[str, str]:
     shown = quote(value)
+    if cells.is_label and _is_missing(value, cells):
+        return f"the label is missing{f' ({shown})' * bool(value)}", LABEL_CURE
     readings = [size for mark in numbers.MARKS if (size := numbers.read(value, mark)) is not None]
     if value.lower().lstrip("+-") in ("inf", "infinity", "∞"):
         return f"{shown} is infinite", "Give a finite number or leave it empty"

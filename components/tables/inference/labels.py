@@ -14,7 +14,7 @@ MAX_CLASSES = 100_000
 RARE_BELOW = 0.1
 """When all other classes together have less than this share, accuracy misleads."""
 
-_FEW_EXAMPLES = 10
+_FEW_EXAMPLES, _FEW_CLASSES = 10, 20
 
 
 def _plain(spelling: str) -> str:
@@ -84,19 +84,23 @@ def refuse_unlearnable(place: str, train: Counter[str]) -> None:
 def refuse_too_many(place: str, spellings: Collection[str], rows: int | None = None) -> None:
     """Without `rows`, applies only the limits that more rows could not lift."""
     count = len(spellings)
-    is_sparse = rows is not None and count > 20
+    is_sparse = rows is not None and count > _FEW_CLASSES
     is_over = count > MAX_NUMERIC_CLASSES or (is_sparse and rows and count > rows / 3)
     if is_over and all(map(_is_number, spellings)):
         raise InputError(
             f"{place}: the label has {count:,} distinct numbers{'' if rows else ' or more'}. This "
             "is a classifier, and cannot predict a quantity.\n"
-            "Group the numbers into a few ranges, or choose another data.label."
+            "Set data.task: regression to predict one, or choose another data.label."
         )
     if count > MAX_CLASSES or (is_sparse and rows and count > rows / 2):
         raise InputError(
             f"{place}: the label has {count:,} distinct values{'' if rows else ' or more'}, too "
             "many to learn from these rows.\nChoose a data.label whose values repeat."
         )
+
+
+def are_many_numbers(spellings: Collection[str]) -> bool:
+    return len(spellings) > _FEW_CLASSES and all(map(_is_number, spellings))
 
 
 def _is_number(spelling: str) -> bool:

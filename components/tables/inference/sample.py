@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.util import hash_array
 
-from tidegate.components.tables import names, reader
+from tidegate.components.tables import names, reader, targets
 from tidegate.components.tables.formats import blocks, typed
 from tidegate.components.tables.formats.layout import FileLayout, Span
 from tidegate.components.tables.inference import labels
@@ -87,5 +87,6 @@ def _labelled(table: pa.Table, data: Data, path: str) -> pa.Table:
     # Whether NA is a class is not decided until the sample is drawn.
     keep = ("NA",) if data.label_not_missing is None else data.label_not_missing
     spellings = values.without_markers(table[label].combine_chunks(), keep=keep)
-    labels.refuse_too_many(f'{path}, column "{label}"', spellings.unique().drop_null().to_pylist())
+    classes = targets.of(data.task).spellings(spellings).unique().drop_null()
+    labels.refuse_too_many(f'{path}, column "{label}"', classes.to_pylist())
     return table.filter(spellings.is_valid()) if data.unlabelled == "skip" else table

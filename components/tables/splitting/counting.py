@@ -18,6 +18,7 @@ from tidegate.components.tables.splitting import fingerprints, identity
 from tidegate.components.tables.splitting.cut import Positions, Sketch, spread
 from tidegate.components.tables.splitting.ingestion import FilePart, FileRole, Ingestion
 from tidegate.records.base import Value
+from tidegate.records.dataset import Spread
 
 # Before any date, so that rows without one are trained on.
 UNDATED = -1e12
@@ -43,6 +44,7 @@ class PartCounts(Value):
     """Rows for each spelling."""
     lowest: dict[str, float] = {}
     """The lowest position of each spelling."""
+    spread: Spread | None = None
     sketch: Sketch = Sketch()
     bad: tuple[BadRow, ...] = ()
     notes: tuple[str, ...] = ()
@@ -59,6 +61,7 @@ def count_part(
     counts: Counter[str] = Counter()
     lowest: dict[str, float] = {}
     sketches: list[Sketch] = []
+    spreads: list[Spread | None] = []
     bad: list[BadRow] = []
     notes: dict[str, None] = {}
     path, unlabelled, outside_window = part.layout.path, 0, 0
@@ -74,7 +77,9 @@ def count_part(
         if not len(rows.lines):
             continue
         hashed = _hashed(ingestion, part.source, table, rows)
-        for spelling, rows_spelt, position in _by_label(rows.typed[ingestion.label], hashed):
+        label = rows.typed[ingestion.label]
+        spreads.append(ingestion.target.spread(label))
+        for spelling, rows_spelt, position in _by_label(ingestion.target.spellings(label), hashed):
             counts[spelling] += rows_spelt
             lowest[spelling] = min(position, lowest.get(spelling, position))
         labels.refuse_too_many(f'{path}, column "{ingestion.label}"', counts)
@@ -87,6 +92,7 @@ def count_part(
         path=path,
         labels=counts,
         lowest=lowest,
+        spread=Spread.joined(spreads),
         sketch=Sketch.joined(sketches),
         bad=tuple(bad[: ingestion.data.max_bad_rows + 1]),
         notes=tuple(notes),

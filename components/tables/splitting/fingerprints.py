@@ -46,7 +46,8 @@ def of_rows(
 
 def with_label(of_row: Hashes, labels: pa.Array) -> Hashes:
     """A row's id. Mixed anew, so that it says nothing of the row's position."""
-    ids: Hashes = hash_array(of_row ^ of_text(labels))
+    of_labels = of_numbers(labels) if pa.types.is_floating(labels.type) else of_text(labels)
+    ids: Hashes = hash_array(of_row ^ of_labels)
     return ids
 
 

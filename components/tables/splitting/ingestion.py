@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from tidegate.components.tables import column_types, reader
+from tidegate.components.tables import column_types, reader, targets
 from tidegate.components.tables.formats import blocks
 from tidegate.components.tables.formats.layout import FileLayout, Span
 from tidegate.components.tables.reader import ColumnRequest, Table
@@ -13,7 +13,7 @@ from tidegate.components.tables.splitting.cut import spell_date
 from tidegate.components.tables.splitting.window import Map, Window, find_window, split_column
 from tidegate.config import Data
 from tidegate.records.dataset import Column
-from tidegate.seams.feature_types import ColumnType
+from tidegate.seams.feature_types import FEATURE_TYPES, ColumnType
 
 FileRole = Literal["train", "eval"]
 """The setting that names a file: `data.train` or `data.eval`."""
@@ -41,6 +41,8 @@ class Ingestion:
     window: Window | None = None
     added: tuple[str, ...] = ()
     """Columns that are newer than the served model's record of its rows."""
+    label_column: Column | None = None
+    """With the decimal mark of the training data, if the label is a number."""
 
     @classmethod
     def of(cls, data: Data, columns: Mapping[str, ColumnType]) -> "Ingestion":
@@ -59,8 +61,10 @@ class Ingestion:
         # Files that the window has left behind need not have today's columns.
         recent = data.model_copy(update={"train": paths})
         table = Table.open(paths[0], recent, asked.request("train"))
+        label = asked.target.column(asked.label, data)
         return dataclasses.replace(
             asked,
+            label_column=table.settled(label) if FEATURE_TYPES[label.type].is_float else None,
             columns=tuple(map(table.settled, columns)),
             split_by=untyped and table.settled(split_column(table, untyped.name, columns)),
             header=table.layout.names,
@@ -78,6 +82,10 @@ class Ingestion:
         return self.data.label
 
     @property
+    def target(self) -> targets.LabelCode:
+        return targets.of(self.data.task)
+
+    @property
     def cuts_by_date(self) -> bool:
         return self.split_by is not None and column_types.of(self.split_by.type).IS_TIME
 
@@ -86,13 +94,16 @@ class Ingestion:
         return self.split_by is not None and not self.cuts_by_date
 
     def request(self, source: FileRole) -> ColumnRequest:
+        request = ColumnRequest(
+            self.columns, self.data.key, self.label, label_column=self.label_column
+        )
         # Metrics are unweighted and eval data is never cut, so it needs neither column.
         if source == "eval":
-            return ColumnRequest(self.columns, self.data.key, self.label)
+            return request
         read = {column.name: column for column in self.columns}
         for column in filter(None, (self.split_by, self.window.column if self.window else None)):
             read.setdefault(column.name, column)
-        return ColumnRequest(tuple(read.values()), self.data.key, self.label, self.data.weight)
+        return dataclasses.replace(request, columns=tuple(read.values()), weight=self.data.weight)
 
     def training_paths(self) -> tuple[str, ...]:
         return self.window.paths if self.window else tuple(reader.paths(self.data.sources))

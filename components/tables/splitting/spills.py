@@ -109,19 +109,21 @@ def gather(
     """A shard's rows for each split that has some, in an order that only their content decides."""
     _, source, spills, batches = shard
     table = pa.concat_tables([_read(path, batches) for path in spills], promote=True)
-    spellings = table[ingestion.label].combine_chunks()
-    classes = values.each(spellings, plan.class_of.__getitem__, pa.string())
-    table = table.set_column(table.column_names.index(ingestion.label), ingestion.label, classes)
+    label = ingestion.target.stored(table[ingestion.label].combine_chunks(), plan.class_of)
+    table = table.set_column(table.column_names.index(ingestion.label), ingestion.label, label)
 
     index = np.full(len(table), SPLITS.index("eval"))
     if source == "train":
         index = plan.cut.assign(table[_POSITION].to_numpy())
+        classes = ingestion.target.spellings(label)
         kept = pc.is_in(classes, value_set=pa.array(plan.kept_for_training, pa.string()))
         index[kept.to_numpy(zero_copy_only=False)] = SPLITS.index("train")
     # Hash order alone would put equal rows side by side.
     order = np.argsort(table[_HASH].to_numpy(), kind="stable")
     order = np.random.RandomState(0).permutation(order)
     for_eval = table.drop([_HASH, _POSITION, _ID])
+    for name, column in ingestion.target.for_gate(label).items():
+        for_eval = for_eval.append_column(name, column)
     for number, split in enumerate(SPLITS):
         if len(rows := order[index[order] == number]):
             columns = for_eval if split == "eval" else _for_training(ingestion, table)
@@ -140,5 +142,5 @@ def _read(path: str, batches: range) -> pa.Table:
 
 
 def class_counts(ingestion: Ingestion, table: pa.Table) -> Counter[str]:
-    found = pc.value_counts(table[ingestion.label]).to_pylist()
+    found = pc.value_counts(ingestion.target.spellings(table[ingestion.label])).to_pylist()
     return Counter({entry["values"]: entry["counts"] for entry in found})

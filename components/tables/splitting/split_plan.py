@@ -12,7 +12,7 @@ from tidegate.components.tables.splitting.counting import PartCounts
 from tidegate.components.tables.splitting.cut import Cut, Sketch
 from tidegate.components.tables.splitting.ingestion import FileRole, Ingestion
 from tidegate.errors import InputError
-from tidegate.records.dataset import Split
+from tidegate.records.dataset import Split, Spread
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,8 @@ class SplitPlan:
     """Classes of which the cut would leave no row in train."""
     bad: tuple[BadRow, ...]
     warnings: tuple[str, ...]
+    spread: Spread | None = None
+    """Of a quantity in `data.train`."""
 
 
 def decide(ingestion: Ingestion, counted: Sequence[PartCounts]) -> SplitPlan:
@@ -37,7 +39,10 @@ def decide(ingestion: Ingestion, counted: Sequence[PartCounts]) -> SplitPlan:
         spelt[part.source].update(part.labels)
     class_of = labels.classes(spelt["train"], spelt["eval"])
     counts = {source: labels.merged(found, class_of) for source, found in spelt.items()}
-    _refuse_unlearnable(ingestion, counted, counts)
+    _refuse_no_rows(ingestion, counted, counts)
+    spread = Spread.joined(part.spread for part in counted if part.source == "train")
+    place = f'{ingestion.place}, column "{ingestion.label}"'
+    ingestion.target.refuse_unlearnable(place, counts["train"], spread)
 
     sketch = counting.training_positions(counted)
     cut = (
@@ -56,6 +61,7 @@ def decide(ingestion: Ingestion, counted: Sequence[PartCounts]) -> SplitPlan:
     kept = frozenset(counts["train"].keys() - trained)
 
     warnings = [*notes.on_files(ingestion, counted), *labels.merge_notes(class_of)]
+    warnings += ingestion.target.notes(ingestion.data, counts["train"], spread)
     warnings += notes.on_cut(ingestion, cut, sketch)
     if kept:
         warnings.append(
@@ -63,10 +69,10 @@ def decide(ingestion: Ingestion, counted: Sequence[PartCounts]) -> SplitPlan:
             "rows are trained on, and the metrics say nothing of them."
         )
     positive = labels.positive(ingestion.data.positive, counts["train"])
-    return SplitPlan(class_of, counts, positive, cut, kept, bad, tuple(warnings))
+    return SplitPlan(class_of, counts, positive, cut, kept, bad, tuple(warnings), spread)
 
 
-def _refuse_unlearnable(
+def _refuse_no_rows(
     ingestion: Ingestion, counted: Sequence[PartCounts], counts: Mapping[FileRole, Counter[str]]
 ) -> None:
     with_rows = {p.path for p in counted if p.labels or p.bad or p.unlabelled or p.outside_window}
@@ -81,7 +87,6 @@ def _refuse_unlearnable(
                     f"Add older rows to data.{part.source}."
                 )
             raise InputError(f"{first.message}\nEvery row is bad. {first.cure}.")
-    labels.refuse_unlearnable(f'{ingestion.place}, column "{ingestion.label}"', counts["train"])
 
 
 def refuse_empty_split(ingestion: Ingestion, sizes: Mapping[Split, float], sketch: Sketch) -> None:

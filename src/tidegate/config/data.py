@@ -13,6 +13,11 @@ from tidegate.seams.data_kinds import DATA_KINDS, Kind
 from tidegate.wording import quote, some
 
 _SECONDS = {"h": 3600, "d": 86_400, "w": 604_800}
+_ONLY_FOR: dict[str, Task] = {
+    "positive": "classification",
+    "label_not_missing": "classification",
+    "label_suffixes": "regression",
+}
 
 
 def seconds_in(duration: str) -> int:
@@ -113,6 +118,13 @@ class Data(TableData, ImageData):
     def _list_is_of_tables(self) -> Self:
         if not isinstance(self.train, str) and not DATA_KINDS[self.kind].has_features:
             raise ValueError(f"train cannot be a list for {self.kind}. Give one folder or glob")
+        return self
+
+    @model_validator(mode="after")
+    def _settings_suit_the_task(self) -> Self:
+        for setting, task in _ONLY_FOR.items():
+            if getattr(self, setting) and task != self.task:
+                raise ValueError(f"{setting} is for {task}. Remove it, or set `task: {task}`")
         return self
 
     @model_validator(mode="after")

@@ -3,7 +3,7 @@
 import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from tidegate.config.database_urls import is_database, without_password
 from tidegate.config.section import Section
@@ -39,6 +39,8 @@ class Dialect(Section):
     """More spellings of a missing number or date, such as `["-", "-999"]`."""
     label_not_missing: Spellings | None = None
     """Classes that are spelt like a missing value, such as `[NA]`."""
+    label_suffixes: dict[Annotated[str, Field(min_length=1)], float] = {}
+    """For a quantity: what may follow it, and what each multiplies it by, such as `{K: 1000}`."""
 
     @model_validator(mode="before")
     @classmethod
