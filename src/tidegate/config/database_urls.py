@@ -16,7 +16,7 @@ _PASSWORD = re.compile(
 )
 
 # The passwords that were written out, which this process alone knows, by their URLs without them.
-_written: dict[str, str] = {}
+WRITTEN: dict[str, str] = {}
 
 
 def is_database(source: str) -> bool:
@@ -32,7 +32,7 @@ def without_password(source: str) -> str:
 
     hidden = _PASSWORD.sub(hide, source) if is_database(source) else source
     if hidden != source:
-        _written[hidden] = source
+        WRITTEN[hidden] = source
     return hidden
 
 
@@ -44,7 +44,7 @@ def anchored(url: str, folder: str) -> str:
 
 def expanded(url: str) -> tuple[str, list[str]]:
     """The URL to connect to, and the passwords in it."""
-    written = _written.get(url, url)
+    written = WRITTEN.get(url, url)
 
     def value(found: re.Match[str]) -> str:
         if found[1] not in os.environ:

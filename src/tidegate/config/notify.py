@@ -1,0 +1,75 @@
+"""The `notify` section. Its URLs are secrets, so no message and no stored config has one."""
+
+import os
+import re
+from typing import Annotated, Any, Literal
+from urllib.parse import quote
+
+from pydantic import Field, field_validator
+from typing_extensions import Self
+
+from tidegate.config.section import Section
+from tidegate.errors import InputError
+
+Status = Literal[
+    "pushed", "held", "unchanged", "refused", "stopped", "failed", "healthy", "drifted", "degraded"
+]
+
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+_PASSWORD = re.compile(r"^[\w+]+://[^:/@]*:([^/@]+)@")
+
+
+class Notify(Section):
+    urls: tuple[str, ...] = Field(default=(), repr=False)
+    """Apprise URLs, such as `["${SLACK_URL}"]`. `${NAME}` is read from the environment."""
+    on: tuple[Status, ...] = ("pushed", "held", "refused", "stopped", "failed", "degraded")
+    """The statuses of `run` and `monitor` that are told. By default all but `unchanged`,
+    `healthy` and `drifted`."""
+    timeout: Annotated[float, Field(gt=0, le=600)] = 10
+    """The seconds after which a notice that has not gone is given up."""
+
+    @field_validator("on", mode="before")
+    @classmethod
+    def _from_one_status(cls, value: Any) -> Any:
+        return (value,) if isinstance(value, str) else value
+
+    @field_validator("urls", mode="before")
+    @classmethod
+    def _are_urls(cls, value: Any) -> Any:
+        urls = value if isinstance(value, list | tuple) else [value]
+        for number, url in enumerate(urls, 1):
+            if not isinstance(url, str) or not re.match(r"[\w+]+://|\$\{\w+\}", url):
+                raise ValueError(
+                    f"entry {number} is not a URL. Give one such as mailto://…, or ${{NAME}}"
+                )
+        return urls
+
+    @property
+    def variables(self) -> list[str]:
+        """What the environment must have."""
+        return list(dict.fromkeys(name for url in self.urls for name in _VARIABLE.findall(url)))
+
+    def without_secrets(self) -> Self:
+        """For a compiled definition. A URL that is written out becomes `${NOTIFY_URL_1}`."""
+        urls = (
+            url if _keeps_its_secret(url) else f"${{NOTIFY_URL_{number}}}"
+            for number, url in enumerate(self.urls, 1)
+        )
+        return self.model_copy(update={"urls": tuple(urls)})
+
+
+def _keeps_its_secret(url: str) -> bool:
+    password = _PASSWORD.match(url)
+    return bool(_VARIABLE.search(password[1] if password else url))
+
+
+def expanded(url: str) -> str:
+    """A variable in the place of a password holds the password itself, with any character."""
+    password = _PASSWORD.match(url)
+
+    def value(found: re.Match[str]) -> str:
+        if not (text := os.environ.get(found[1])):
+            raise InputError(f"{found[1]} is not in the environment")
+        return quote(text, safe="") if password and found.span() == password.span(1) else text
+
+    return _VARIABLE.sub(value, url)
