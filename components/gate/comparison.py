@@ -7,10 +7,10 @@ from statistics import NormalDist
 import numpy as np
 import numpy.typing as npt
 
-from tidegate.components.gate.figures import ROUNDING, apart, digits, plain
 from tidegate.config.gate import Gate
 from tidegate.metrics import METRICS, estimate_each
 from tidegate.metrics.estimates import Difference, Estimate
+from tidegate.metrics.figures import apart, exceeds, extra_digits, figure, plain, signed
 from tidegate.records.evaluation import Check, Shortfall, SplitKind, Standing
 from tidegate.targets import Answers, Labels
 
@@ -87,10 +87,11 @@ def compare(
     low, high = differences[gate.metric].interval
     if gate.confidence or too_few or not low <= 0 <= high:
         return found
+    ends = " to ".join(signed(end, scores[gate.metric]) for end in (low, high))
     doubt = (
         f"The drop may be chance: on {len(served):,} eval examples, the 95% interval of the "
-        f"difference is {low:+.4f} to {high:+.4f}. More eval data would tell, and gate.confidence "
-        "lets such a drop pass."
+        f"difference is {ends}. More eval data would tell, and gate.confidence lets such a drop "
+        "pass."
     )
     return dataclasses.replace(found, warnings=(doubt,))
 
@@ -127,11 +128,12 @@ def _check_lead(gate: Gate, candidate: float, served: float, blind: float, split
     """For the first run after data.split_by is set. Even the rows that the served model has not
     seen are of days or groups that it has, so only a gross loss can be told from that advantage."""
     metric, bar = METRICS[gate.metric], blind + (served - blind) * _LEAST_SHARE_OF_LEAD
-    passed = metric.drop(candidate, bar) <= ROUNDING
+    passed = metric.drop(candidate, bar) <= 0
+    shown, served_shown = apart(candidate, served)
     sentence = (
-        f"{metric.title} is {candidate:.4f}, against {served:.4f} for the version in service, "
+        f"{metric.title} is {shown}, against {served_shown} for the version in service, "
         f"which was not split by {split} and so has learnt from the eval examples' own {split}s. "
-        f"For that reason the bar is {bar:.4f}, a third of its lead over guessing."
+        f"For that reason the bar is {figure(bar)}, a third of its lead over guessing."
     )
     return Check(
         kind="comparison",
@@ -152,13 +154,13 @@ def check_drop(
     shown, served_shown = apart(candidate, served)
     sentence = f"{metric.title} is {shown}, against {served_shown} for the version in service"
     sentence += where
-    if drop > ROUNDING:
+    if drop > 0:
         noun = "rise" if metric.less_is_better else "drop"
-        sentence += f": a {noun} of {_against_allowance(gate, drop, allowed, chance)}"
+        sentence += f": a {noun} of {_against_allowance(gate, drop, served, chance)}"
     most = max(allowed, chance)
     return Check(
         kind="comparison",
-        passed=drop <= most + ROUNDING,
+        passed=not exceeds(drop, most),
         sentence=f"{sentence}.",
         metric=gate.metric,
         value=candidate,
@@ -178,22 +180,21 @@ def _add_up(
     """Drops that each pass for chance must not add up. Gains pay them off, and earn no credit."""
     drop = METRICS[gate.metric].drop(candidate, served)
     total = earlier.total + drop
-    if not gate.confidence or total <= ROUNDING:
+    if not gate.confidence or not exceeds(earlier.total, -drop):
         return Comparison((check,))
     shortfall = Shortfall(metric=gate.metric, total=total, variance=variance)
     # To refuse a model that is no worse than the served one would mend nothing.
-    if not (earlier.total and check.passed and drop > ROUNDING):
+    if not (earlier.total and check.passed and drop > 0):
         return Comparison((check,), shortfall)
 
     # The sum starts at the best version, picked with hindsight. By the reflection principle,
     # chance reaches as far from there as in a two-sided test.
     chance = NormalDist().inv_cdf((1 + gate.confidence) / 2) * math.sqrt(variance)
-    allowed = _allowed(gate, served)
     sentence = (
         f"With what earlier versions lost, {METRICS[gate.metric].title} is behind its best by "
-        f"{_against_allowance(gate, total, allowed, chance)}."
+        f"{_against_allowance(gate, total, served, chance)}."
     )
-    passed = total <= max(allowed, chance) + ROUNDING
+    passed = not exceeds(total, max(_allowed(gate, served), chance))
     return Comparison(
         (check, Check(kind="comparison", passed=passed, sentence=sentence)), shortfall
     )
@@ -204,17 +205,18 @@ def _allowed(gate: Gate, served: float) -> float:
     return gate.max_regression * (served if METRICS[gate.metric].less_is_better else 1)
 
 
-def _against_allowance(gate: Gate, drop: float, allowed: float, chance: float) -> str:
-    shown = max(digits(drop, 0), digits(drop, allowed), digits(drop, chance))
+def _against_allowance(gate: Gate, drop: float, served: float, chance: float) -> str:
+    allowed = _allowed(gate, served)
+    more = max(extra_digits(drop, other, served) for other in (0, allowed, chance))
     allowance = plain(gate.max_regression)
     if METRICS[gate.metric].less_is_better:
         allowance = f"{100 * gate.max_regression:g}%"
     by_setting = f"the {allowance} allowed (gate.max_regression)"
-    by_chance = f"the {chance:.{shown}f} that chance explains (gate.confidence)"
-    if drop <= allowed + ROUNDING:
+    by_chance = f"the {figure(chance, served, more)} that chance explains (gate.confidence)"
+    if not exceeds(drop, allowed):
         relation = f"within {by_setting}"
-    elif drop <= chance + ROUNDING:
+    elif not exceeds(drop, chance):
         relation = f"within {by_chance}"
     else:
         relation = f"more than {by_setting}" + (f" and {by_chance}" if chance else "")
-    return f"{drop:.{shown}f}, {relation}"
+    return f"{figure(drop, served, more)}, {relation}"

@@ -23,6 +23,8 @@ def evaluate(
 ) -> Evaluation:
     """Judges one SavedModel against another, and saves the result in `folder`."""
     split, manifest = EvalSplit.of(examples), Manifest.load(candidate)
+    target = target_of(manifest)
+    gate = gate.for_target(target)
     if not (size := split.dataset.size("eval")):
         raise InputError("There are no eval examples. Give data.eval, or raise data.eval_share.")
 
@@ -32,7 +34,7 @@ def evaluate(
             old, old_manifest = scoring.open_served(served, split)
         except feeds.CannotScoreError as error:
             obstacle = str(error)
-    labels = target_of(manifest).code.labels_of(split.dataset, manifest, old_manifest)
+    labels = target.code.labels_of(split.dataset, manifest, old_manifest)
     judging.require_decidable(gate, labels)
     sources = slices.sources(gate.slices, split)
 

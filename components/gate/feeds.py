@@ -72,6 +72,10 @@ def for_served(folder: str, manifest: Manifest, split: EvalSplit) -> tuple[Feed,
     if manifest.kind != dataset.kind:
         was, now = DATA_KINDS[manifest.kind].noun, DATA_KINDS[dataset.kind].noun
         raise CannotScoreError(f"it reads {was}, not {now}")
+    if manifest.task != dataset.task:
+        raise CannotScoreError(
+            f"it predicts {target_of(manifest).noun}, not {target_of(dataset).noun}"
+        )
     if why := target_of(dataset).code.why_incomparable(dataset, manifest):
         raise CannotScoreError(why)
     if split.payload:

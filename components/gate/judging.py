@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tidegate import metrics
 from tidegate.components.gate import comparison, verdict
-from tidegate.config.gate import Gate
+from tidegate.config.gate import Gate, limits
 from tidegate.errors import InputError
 from tidegate.metrics import METRICS
 from tidegate.records.evaluation import Evaluation, SliceTable, SplitKind, Standing
@@ -13,15 +13,16 @@ from tidegate.targets import Answers, Labels
 
 def require_decidable(gate: Gate, labels: Labels) -> None:
     """Stops, before anything is scored, at a rule that this eval data cannot decide."""
-    asked = [("metric", gate.metric)]
-    asked += [(setting, metric) for setting, metric, _ in verdict.limits(gate)]
-    asked += [("slices", metric) for each in gate.slices for _, metric, _ in verdict.limits(each)]
-    for setting, metric in asked:
+    for setting, metric in gate.metrics_named():
         if why := METRICS[metric].why_undefined(labels):
-            raise InputError(
-                f"gate.{setting}: {METRICS[metric].title} is not defined here, because {why}. "
-                "Choose another metric, or other eval data."
-            )
+            raise _undefined(setting, metric, why)
+
+
+def _undefined(setting: str, metric: str, why: str) -> InputError:
+    return InputError(
+        f"{setting}: {METRICS[metric].title} is not defined here, because {why}. "
+        "Choose another metric, or other eval data."
+    )
 
 
 def decide(
@@ -40,10 +41,15 @@ def decide(
     scores, intervals = {}, {}
     for name, estimate in metrics.estimate_each(candidate, labels):
         scores[name], intervals[name] = estimate.value, estimate.interval()
+    for setting, metric in gate.metrics_named():
+        if setting != "gate.slices" and metric not in scores:
+            raise _undefined(setting, metric, "all eval examples have the same label")
     checks = verdict.check_size(gate, len(candidate)) + verdict.check_output(candidate)
-    checks += verdict.check_limits(gate, scores) or [
-        verdict.check_blind_guess(gate.metric, scores[gate.metric], candidate, labels)
-    ]
+    checks += verdict.check_limits(gate, scores)
+    if not any(METRICS[metric].ranks_models for _, metric, _ in limits(gate)):
+        checks.append(
+            verdict.check_blind_guess(gate.metric, scores[gate.metric], candidate, labels)
+        )
 
     compared = comparison.Comparison()
     if obstacle:
@@ -51,7 +57,7 @@ def decide(
     elif served:
         compared = comparison.compare(gate, labels, candidate, served, fair, standing, split)
     checks += compared.checks
-    warnings = list(compared.warnings)
+    warnings = [*compared.warnings, *labels.doubts(candidate)]
     for slicing, table in zip(gate.slices, slices, strict=True):
         slice_checks, unchecked = verdict.check_slices(slicing, table)
         checks += slice_checks

@@ -1,4 +1,4 @@
-"""Keeps the mistakes that a model was surest of, in a form that a person can look at."""
+"""Keeps the worst mistakes of a model, in a form that a person can look at."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -23,7 +23,7 @@ def shown_columns(dataset: Dataset) -> list[str]:
 
 
 def surest(mistakes: Iterable[Mistake]) -> list[Mistake]:
-    return sorted(mistakes, key=lambda mistake: -mistake.confidence)[:KEPT]
+    return sorted(mistakes, key=lambda mistake: -mistake.severity)[:KEPT]
 
 
 def with_batch(
@@ -34,22 +34,17 @@ def with_batch(
     dataset: Dataset,
 ) -> list[Mistake]:
     """`kept`, with those of a batch's mistakes that deserve a place."""
-    bar = kept[-1].confidence if len(kept) == KEPT else -1
+    bar = kept[-1].severity if len(kept) == KEPT else -1
     severity, payload = answers.severity, DATA_KINDS[dataset.kind].payload
     (wrong,) = np.nonzero(severity > bar)
     found = []
     for row in wrong[np.argsort(-severity[wrong], kind="stable")[:KEPT]]:
         values = {name: columns[name][row] for name in shown_columns(dataset)}
-        actual, predicted = labels.spell(answers, row)
-        found.append(
-            Mistake(
-                actual=actual,
-                predicted=predicted,
-                confidence=float(severity[row]),
-                thumbnail=pictures.thumbnail(values.pop(payload)) if payload else None,
-                values={name: _text(value) for name, value in values.items()},
-            )
-        )
+        example = {
+            "thumbnail": pictures.thumbnail(values.pop(payload)) if payload else None,
+            "values": {name: _text(value) for name, value in values.items()},
+        }
+        found.append(labels.mistake(answers, row).model_copy(update=example))
     return surest([*kept, *found])
 
 

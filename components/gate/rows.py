@@ -1,7 +1,7 @@
 """Eval examples as columns of raw values."""
 
 import dataclasses
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from tidegate.components.examples import shards
 from tidegate.components.examples.decoding import decode
 from tidegate.components.tables import names
 from tidegate.components.tables.parsing import numbers
-from tidegate.records.dataset import IMAGE_FILE, Column, Dataset
+from tidegate.records.dataset import IMAGE_FILE, REMAINDER, Column, Dataset
 from tidegate.records.evaluation import SplitKind
 from tidegate.seams.data_kinds import DATA_KINDS
 from tidegate.seams.feature_types import ColumnType
@@ -50,10 +50,24 @@ class EvalSplit:
         """The columns that ExampleGen typed. Any other is text as the file spelt it."""
         dataset = self.dataset
         named = (self.payload, IMAGE_FILE) if self.payload else (dataset.key,)
-        types: dict[str, ColumnType] = {n: "category" for n in (dataset.label, *named) if n}
+        types: dict[str, ColumnType] = {name: "category" for name in named if name}
         if dataset.weight:
             types[dataset.weight] = "number"
-        return types | {column.name: column.type for column in dataset.columns}
+        return types | {
+            column.name: column.type for column in (dataset.label_column, *dataset.columns)
+        }
+
+    @property
+    def label_columns(self) -> tuple[str, ...]:
+        """What `actual` needs to have been read."""
+        return (self.dataset.label, REMAINDER) if self.dataset.spread else (self.dataset.label,)
+
+    def actual(self, columns: Mapping[str, Values]) -> Values:
+        """A batch's labels. A quantity is as exact as the file had it, not a float32."""
+        label = columns[self.dataset.label]
+        if REMAINDER in columns:
+            return label.astype(float) + np.nan_to_num(columns[REMAINDER])
+        return label
 
     def columns(self, wanted: Collection[str]) -> list[str]:
         """The columns that hold any value. Reads only until it has met all of `wanted`."""
@@ -69,13 +83,13 @@ class EvalSplit:
             for name, lists in zip(batch.schema.names, batch.columns, strict=True):
                 if not pa.types.is_null(lists.type) and len(lists.flatten()):
                     found.add(name)
-        return sorted(found)
+        return sorted(found - {REMAINDER})
 
     def read(
         self, shard: str, wanted: Collection[str], classes: int
     ) -> Iterator[dict[str, Values]]:
         """Batches of the named columns, small enough for a model with this many classes."""
-        types = self.types
+        types = self.types | {REMAINDER: "number"}
         columns = [Column(name=name, type=types.get(name, "category")) for name in wanted]
         most = _PAYLOADS_PER_BATCH if self.payload else 8192
         most = max(1, min(most, _MAX_OUTPUTS_PER_BATCH // classes))

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import uuid
 from collections.abc import Mapping, Sequence
 
 import apache_beam as beam
@@ -17,7 +16,7 @@ from tidegate.components.parallel import beam_jobs
 from tidegate.modules.saved_model.scoring import ExportedModel
 from tidegate.records.evaluation import Mistake
 from tidegate.records.manifest import Manifest
-from tidegate.targets import Answers, Labels
+from tidegate.targets import Answers, Labels, Scores
 
 # Faults of the export itself. One of the machine, such as a lack of memory, must fail the run:
 # a refusal would be cached, and would invite the user to skip the comparison.
@@ -49,6 +48,12 @@ class ScoringRequest:
     candidate: Contender
     served: Contender | None
     slice_columns: tuple[str, ...]
+    _shared: Shared = dataclasses.field(default_factory=Shared)
+
+    def scorer(self) -> "Scorer":
+        """Loads the models once in each process, whose threads share them."""
+        scorer: Scorer = self._shared.acquire(lambda: Scorer(self))
+        return scorer
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,27 +94,24 @@ def open_served(folder: str, split: EvalSplit) -> tuple[Contender, Manifest]:
 
 
 def score_split(request: ScoringRequest, scratch: str, pipeline: beam.Pipeline) -> ScoredRows:
-    # A worker runs a copy of the work in each of its threads; they share the models.
-    work = functools.partial(_score_shard, request, Shared(), uuid.uuid4().hex)
+    work = functools.partial(_score_shard, request)
     parts = beam_jobs.run_each(pipeline, "Score", work, request.split.shards, scratch)
     return ScoredRows.join([part for part in parts if part])
 
 
-def _score_shard(
-    request: ScoringRequest, shared: Shared, tag: str, shard: str
-) -> ScoredRows | None:
-    scorer: _Scorer = shared.acquire(lambda: _Scorer(request), tag)
-    return scorer.score(shard)
+def _score_shard(request: ScoringRequest, shard: str) -> ScoredRows | None:
+    return request.scorer().score(shard)
 
 
-class _Scorer:
+class Scorer:
     def __init__(self, request: ScoringRequest) -> None:
         self._request = request
-        self._candidate = _Loaded(request.candidate, request)
-        self._served: _Loaded | None = None
+        self.candidate = LoadedModel(request.candidate, request.split, request.labels)
+        self.served: LoadedModel | None = None
         self._obstacle: str | None = None
         try:
-            self._served = _Loaded(request.served, request) if request.served else None
+            if request.served:
+                self.served = LoadedModel(request.served, request.split, request.labels)
         except BROKEN_EXPORT as error:
             self._obstacle = f"it will not load ({_gist(error)})"
 
@@ -117,22 +119,22 @@ class _Scorer:
         """None for a shard that is empty."""
         request, dataset = self._request, self._request.split.dataset
         feeds = request.candidate.feeds + (request.served.feeds if request.served else ())
-        wanted = {dataset.label, *request.slice_columns, *mistakes.shown_columns(dataset)}
-        wanted |= {feed.source for feed in feeds}
+        wanted = {*request.split.label_columns, *(feed.source for feed in feeds)}
+        wanted |= {*request.slice_columns, *mistakes.shown_columns(dataset)}
 
         parts: list[ScoredRows] = []
         surest: list[Mistake] = []
         for columns in request.split.read(shard, wanted, request.labels.width):
-            candidate, served = self._candidate.answer(columns), self._ask_served(columns)
+            candidate, served = self.candidate.answer(columns), self._ask_served(columns)
             surest = mistakes.with_batch(surest, candidate, columns, request.labels, dataset)
             kept = {name: slices.keep(columns[name]) for name in request.slice_columns}
             parts.append(ScoredRows(candidate, served, self._obstacle, kept, []))
         return dataclasses.replace(ScoredRows.join(parts), mistakes=surest) if parts else None
 
     def _ask_served(self, columns: Mapping[str, Values]) -> Answers | None:
-        if self._served and not self._obstacle:
+        if self.served and not self._obstacle:
             try:
-                return self._served.answer(columns)
+                return self.served.answer(columns)
             except CannotScoreError as obstacle:
                 self._obstacle = str(obstacle)
             except BROKEN_EXPORT as error:
@@ -140,14 +142,20 @@ class _Scorer:
         return None
 
 
-class _Loaded:
-    def __init__(self, contender: Contender, request: ScoringRequest) -> None:
-        self._model, self._feeds = ExportedModel(contender.folder), contender.feeds
-        self._labels, self._label = request.labels, request.split.dataset.label
+class LoadedModel:
+    """An export that takes columns as today's examples name and type them."""
+
+    def __init__(self, contender: Contender, split: EvalSplit, labels: Labels) -> None:
+        self.exported, self.feeds = ExportedModel(contender.folder), contender.feeds
+        self._split, self._labels = split, labels
+
+    def score(self, columns: Mapping[str, Values]) -> Scores:
+        return self.exported.score({f.name: f.convert(columns[f.source]) for f in self.feeds})
 
     def answer(self, columns: Mapping[str, Values]) -> Answers:
-        scores = self._model.score({f.name: f.convert(columns[f.source]) for f in self._feeds})
-        answers: Answers = self._labels.mark(scores, columns[self._label], self._model.manifest)
+        """The columns include the split's `label_columns`."""
+        actual, manifest = self._split.actual(columns), self.exported.manifest
+        answers: Answers = self._labels.mark(self.score(columns), actual, manifest)
         return answers
 
 

@@ -1,12 +1,12 @@
 """The gate's rules: from numbers to checks, each with a sentence that says how it came out."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from tidegate.components.gate.figures import ROUNDING, apart, plain
-from tidegate.config.gate import Gate, Slicing
+from tidegate.config.gate import Gate, Slicing, limits
 from tidegate.metrics import METRICS
+from tidegate.metrics.figures import apart, plain
 from tidegate.records.evaluation import Check, SliceTable
 from tidegate.targets import Answers, Labels
 from tidegate.wording import count, first_lines
@@ -14,15 +14,6 @@ from tidegate.wording import count, first_lines
 SKIP_FLAG = "--skip-comparison"
 
 _MAX_SLICE_REASONS = 5
-
-
-def limits(section: Gate | Slicing) -> Iterator[tuple[str, str, float]]:
-    """(setting, metric, worst value that passes) for each floor and ceiling in a section."""
-    if section.min_accuracy is not None:
-        yield "min_accuracy", "accuracy", section.min_accuracy
-    for key, found in (("floors", section.floors), ("ceilings", section.ceilings)):
-        for metric, limit in found.items():
-            yield f"{key}.{metric}", metric, limit
 
 
 def check_size(gate: Gate, size: int) -> list[Check]:
@@ -56,15 +47,15 @@ def check_blind_guess(metric: str, value: float, answers: Answers, labels: Label
     """The limit where none is set: to beat a model that never looks at its input."""
     entry = METRICS[metric]
     bar, guessing = entry.blind_guess(answers, labels)
-    # Probabilities come as float32, whose rounding could make the guess itself a hair better.
-    passed = entry.drop(bar, value) > (1e-6 if entry.less_is_better else ROUNDING)
+    # Answers come as float32, whose rounding could make the guess itself a hair better.
+    passed = entry.drop(bar, value) > 1e-6 * (bar if entry.has_units else 1)
     shown, bar_shown = apart(value, bar)
     relation = ("below" if entry.less_is_better else "above") if passed else "no better than"
     sentence = f"{entry.title} is {shown}, {relation} the {bar_shown} of {guessing}."
     if not passed and entry.less_is_better:
         sentence += " A ceiling of your own (gate.ceilings) replaces this check."
     elif not passed:
-        sentence += " A floor of your own (gate.min_accuracy or gate.floors) replaces this check."
+        sentence += " A floor of your own (gate.floors) replaces this check."
     return Check(
         kind="guess", passed=passed, sentence=sentence, metric=metric, value=value, threshold=bar
     )
@@ -83,7 +74,7 @@ def check_output(answers: Answers) -> list[Check]:
     if not (broken := np.count_nonzero(~answers.finite)):
         return []
     sentence = (
-        f"The model's probabilities are not finite for {broken:,} of {len(answers):,} eval "
+        f"The model's answers are not finite for {broken:,} of {len(answers):,} eval "
         "examples. Look for extreme values in the data, or lower train.learning_rate."
     )
     return [Check(kind="output", passed=False, sentence=sentence)]
@@ -107,7 +98,7 @@ def check_slices(slicing: Slicing, table: SliceTable) -> tuple[list[Check], list
         if unscored := len(large) - len(scored):
             warnings.append(
                 f"{METRICS[metric].title} is not defined on {unscored:,} of {len(large):,} "
-                f"slices by {by}, which lack a class that it needs. They were not checked."
+                f"slices by {by}, whose labels are too alike for it. They were not checked."
             )
         weak = [part for part in scored if not _meets(metric, part.metrics[metric], limit)]
         for part in weak or scored[:1]:
@@ -140,7 +131,7 @@ def reasons(checks: Sequence[Check]) -> tuple[str, ...]:
 
 
 def _meets(metric: str, value: float, limit: float) -> bool:
-    return METRICS[metric].drop(value, limit) <= ROUNDING
+    return METRICS[metric].drop(value, limit) <= 0
 
 
 def _against(metric: str, value: float, limit: float) -> str:

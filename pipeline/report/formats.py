@@ -45,7 +45,7 @@ def duration(seconds: float) -> str:
 
 def as_yaml(config: Config) -> str:
     """What the user set. A report gets passed around, so nothing like a password is in it."""
-    tree = _without_secrets(config.model_dump(mode="json", exclude_unset=True))
+    tree = _without_secrets(config.without_secrets())
     return yaml.safe_dump(
         tree, sort_keys=False, allow_unicode=True, default_flow_style=None, width=52
     )

@@ -1,5 +1,6 @@
 """The `gate` section."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 from pydantic import (
@@ -14,6 +15,7 @@ from typing_extensions import Self
 
 from tidegate.config.section import Section, Share
 from tidegate.metrics import METRICS, MetricName
+from tidegate.targets import Target
 
 
 def _are_floors(limits: dict[str, float]) -> dict[str, float]:
@@ -30,6 +32,15 @@ def _are_ceilings(limits: dict[str, float]) -> dict[str, float]:
 
 Floors = Annotated[dict[MetricName, Share], AfterValidator(_are_floors)]
 Ceilings = Annotated[dict[MetricName, NonNegativeFloat], AfterValidator(_are_ceilings)]
+
+
+def limits(section: "Gate | Slicing") -> Iterator[tuple[str, str, float]]:
+    """(setting, metric, worst value that passes) for each floor and ceiling in a section."""
+    if section.min_accuracy is not None:
+        yield "min_accuracy", "accuracy", section.min_accuracy
+    for key, found in (("floors", section.floors), ("ceilings", section.ceilings)):
+        for metric, limit in found.items():
+            yield f"{key}.{metric}", metric, limit
 
 
 class Slicing(Section):
@@ -71,7 +82,8 @@ class Slicing(Section):
 
 class Gate(Section):
     metric: MetricName = "accuracy"
-    """What the comparison with the version in service, and the default floor, are about."""
+    """What the comparison with the version in service, and the default floor, are about. For a
+    quantity the default is `rmse`."""
     min_accuracy: Share | None = None
     """The least accuracy. With no floor at all, a model must beat guessing the majority class."""
     max_regression: Share = 0.005
@@ -85,6 +97,31 @@ class Gate(Section):
     floors: Floors = {}
     """Floors on other metrics, such as `{f1: 0.6}`."""
     ceilings: Ceilings = {}
-    """The most of metrics where less is better, such as `{log_loss: 0.4}`."""
+    """The most of metrics where less is better, such as `{log_loss: 0.4}` or `{mae: 2500}`."""
     slices: tuple[Slicing, ...] = ()
     """Parts of the eval data to score apart, each with floors of its own if you wish."""
+
+    @field_validator("metric")
+    @classmethod
+    def _ranks_models(cls, metric: str) -> str:
+        if not METRICS[metric].ranks_models:
+            raise ValueError(
+                f"more {metric} does not make a better model. Give it a floor under `floors`"
+            )
+        return metric
+
+    def for_target(self, target: Target) -> "Gate":
+        """With the target's default metric, which is still not one that the user set."""
+        if "metric" in self.model_fields_set:
+            return self
+        values = {**dict(self), "metric": target.default_metric}
+        return Gate.model_construct(self.model_fields_set, **values)
+
+    def metrics_named(self) -> Iterator[tuple[str, str]]:
+        """Each setting that is about a metric, with the metric."""
+        yield "gate.metric", self.metric
+        for setting, metric, _ in limits(self):
+            yield f"gate.{setting}", metric
+        for slicing in self.slices:
+            for _, metric, _ in limits(slicing):
+                yield "gate.slices", metric

@@ -7,10 +7,12 @@ the methods of the arrays that they are given.
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Final, Literal
 
 from tidegate.metrics import classification as of_classes
+from tidegate.metrics import regression as of_quantity
 from tidegate.metrics.estimates import Estimate
 
 if TYPE_CHECKING:
@@ -30,13 +32,26 @@ class Metric:
     """Tells from the labels alone, and so before anything is scored."""
     less_is_better: bool = False
     target: str = "classification"
+    has_units: bool = False
+    """Whether it is in the label's own units, and so of any size."""
+    ranks_models: bool = True
+    """Whether a better value means a better model. Wider intervals alone raise coverage."""
 
     def drop(self, value: float, before: float) -> float:
-        """How much worse `value` is than `before`. Below 0 if it is better."""
+        """How much worse `value` is than `before`. Below 0 if it is better, and 0 if they differ
+        only by rounding."""
+        if math.isclose(value, before, rel_tol=1e-12):
+            return 0
         return value - before if self.less_is_better else before - value
 
 
-# In the order of the report. The first of each target is the one that slices are drawn by.
+def _of_quantity(title: str, formula: of_quantity.Formula, **facts: Any) -> Metric:
+    return Metric(
+        title, formula, of_quantity.of_training_mean(formula), target="regression", **facts
+    )
+
+
+# In the order of the report. A target's first is the gate's default, and slices are drawn by it.
 METRICS: Final = {
     "accuracy": Metric("Accuracy", of_classes.accuracy, of_classes.guess_majority),
     "top5": Metric(
@@ -61,6 +76,10 @@ METRICS: Final = {
         "Log loss", of_classes.log_loss, of_classes.guess_log_loss, less_is_better=True
     ),
     "brier": Metric("Brier score", of_classes.brier, of_classes.guess_brier, less_is_better=True),
+    "rmse": _of_quantity("RMSE", of_quantity.rmse, less_is_better=True, has_units=True),
+    "mae": _of_quantity("MAE", of_quantity.mae, less_is_better=True, has_units=True),
+    "r2": _of_quantity("R²", of_quantity.r2),
+    "coverage": _of_quantity("Coverage", of_quantity.coverage, ranks_models=False),
 }
 
 if TYPE_CHECKING:

@@ -35,13 +35,20 @@ class Estimate:
     support: int
     """How many examples the value rests on, for when they all agree and show no variance."""
     is_share: bool = True
-    """Whether the value lies between 0 and 1. Otherwise it has no upper end."""
+    """Whether the value lies between 0 and 1."""
+    ends: Interval = (0, math.inf)
+    """What any other value lies between."""
+    unit: float = 1
+    """About what one example's mistake costs, before it is averaged."""
 
     @classmethod
-    def mean(cls, each: NDArray[Any], is_share: bool = True) -> Estimate:
+    def mean(
+        cls, each: NDArray[Any], is_share: bool = True, weights: NDArray[Any] | None = None
+    ) -> Estimate:
         """Of a number, or a truth, for each example."""
-        value = float(each.mean(dtype=float))
-        return cls(value, (each.astype(float) - value) / len(each), len(each), is_share)
+        relative = 1.0 if weights is None else weights / weights.mean(dtype=float)
+        value = float((relative * each.astype(float)).mean())
+        return cls(value, relative * (each.astype(float) - value) / len(each), len(each), is_share)
 
     @property
     def variance(self) -> float:
@@ -51,7 +58,8 @@ class Estimate:
         """For a share, Wilson's, at the sample size that gives a proportion this variance."""
         p, variance = self.value, self.variance
         if not self.is_share:
-            return max(0.0, p - _Z * math.sqrt(variance)), p + _Z * math.sqrt(variance)
+            reach = _Z * math.sqrt(variance)
+            return max(self.ends[0], p - reach), min(self.ends[1], p + reach)
         size = p * (1 - p) / variance if variance > 1e-24 and 0 < p < 1 else self.support
         pull = _Z**2 / size
         centre = (p + pull / 2) / (1 + pull)
@@ -63,7 +71,8 @@ class Estimate:
         influence = self.influence - other.influence
         # At least what one disagreement would give: two models that agree on a small sample
         # are not thereby known to be equal.
-        return max(float(influence @ influence), float(max(self.support, other.support) ** -2))
+        least = max(self.unit, other.unit) / max(self.support, other.support)
+        return max(float(influence @ influence), least**2)
 
     def minus(self, other: Estimate) -> Difference:
         value, reach = self.value - other.value, _Z * math.sqrt(self.paired_variance(other))

@@ -96,14 +96,49 @@ class Curves(Value):
     """(mean probability, observed rate, examples) for each tenth of the probability scale."""
 
 
+class Band(Value):
+    """Examples whose predicted quantities are neighbours, from `least` to `most`."""
+
+    least: float
+    most: float
+    size: int
+    predicted: float
+    """A mean, as are the next four."""
+    actual: float
+    mae: float
+    width: float
+    """Of their intervals."""
+    coverage: float
+    interval: Interval
+    """Of the coverage."""
+
+
+class Residuals(Value):
+    points: tuple[tuple[float, float, bool], ...]
+    """(predicted, actual, covered) of some examples, evenly spaced in the order of prediction."""
+    reach: float
+    bars: tuple[int, ...]
+    """How many errors lie in each equal step from -`reach` to `reach`. A few lie beyond."""
+    bands: tuple[Band, ...]
+
+
 class Mistake(Value):
     actual: str
     predicted: str
-    confidence: float
-    values: dict[str, str]
+    confidence: float = 0
+    """Of a predicted class."""
+    miss: float = 0
+    """A predicted quantity less the actual one."""
+    interval: Interval | None = None
+    """What the model gave for a quantity."""
+    values: dict[str, str] = {}
     """The example's columns, or an image's file."""
     thumbnail: str | None = None
     """A small JPEG, in base64."""
+
+    @property
+    def severity(self) -> float:
+        return abs(self.miss) or self.confidence
 
 
 class Shortfall(Value):
@@ -159,8 +194,9 @@ class Evaluation(Record, _OfBothModels):
     """The class that the curves are about, where there are two."""
     curves: Curves = Curves()
     served_curves: Curves | None = None
+    residuals: Residuals | None = None
     mistakes: tuple[Mistake, ...] = ()
-    """The most confident first."""
+    """The worst first."""
 
     @property
     def difference(self) -> Difference | None:

@@ -22,6 +22,11 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from tidegate.records.dataset import Dataset
+    from tidegate.records.evaluation import Mistake
+
+PREDICTION, LOW, HIGH = "prediction", "low", "high"
+COVERAGE: Final = 0.9
+"""The share of actual values that should lie between `LOW` and `HIGH`."""
 
 Scores = Any
 """A model's outputs for a batch, in a form that only their target looks into."""
@@ -29,6 +34,10 @@ Scores = Any
 
 @dataclasses.dataclass(frozen=True)
 class Target(Entry):
+    noun: str
+    """Completes "It predicts"."""
+    has_classes: bool
+    """Otherwise the label is a number: one float in an example."""
     outputs: tuple[str, ...]
     """The tensors that an export answers with."""
     report_sections: Mapping[str, str]
@@ -39,6 +48,18 @@ class Target(Entry):
         return metrics.of_target(self.module)
 
     @property
+    def default_metric(self) -> str:
+        return next(iter(self.metrics))
+
+    def require_metric(self, setting: str, name: str) -> None:
+        """Raises ValueError, for a config's validator, at a metric of another target."""
+        if name in metrics.METRICS and name not in self.metrics:
+            raise ValueError(
+                f"{setting}: {name} is a metric of {metrics.METRICS[name].target}, and data.task "
+                f"is {self.module}. Choose among {', '.join(self.metrics)}."
+            )
+
+    @property
     def code(self) -> TargetCode:
         code: TargetCode = self.load("tidegate.targets.{}")
         return code
@@ -47,15 +68,23 @@ class Target(Entry):
 TARGETS: Final = {
     "classification": Target(
         "classification",
+        noun="a class",
+        has_classes=True,
         outputs=(LABEL, PROBABILITIES),
         report_sections={"errors": "Errors", "slices": "Slices"},
+    ),
+    "regression": Target(
+        "regression",
+        noun="a quantity",
+        has_classes=False,
+        outputs=(PREDICTION, LOW, HIGH),
+        report_sections={"residuals": "Errors", "slices": "Slices"},
     ),
 }
 
 
 def target_of(record: Manifest | Dataset) -> Target:
-    """While there is one target, no record names its own."""
-    return TARGETS["classification"]
+    return TARGETS[record.task]
 
 
 class TargetCode(Protocol):
@@ -91,7 +120,10 @@ class Labels(Protocol):
 
     def warnings(self, who: str, manifest: Manifest) -> Iterator[str]: ...
 
-    def spell(self, answers: Any, row: int) -> tuple[str, str]:
+    def doubts(self, answers: Any) -> Iterator[str]:
+        """What the candidate's answers show that is worth a warning, though no rule forbids it."""
+
+    def mistake(self, answers: Any, row: int) -> Mistake:
         """What was right for one example, and what the model said."""
 
     def diagnose(self, candidate: Any, served: Any | None) -> dict[str, Any]:

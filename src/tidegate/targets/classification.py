@@ -11,7 +11,7 @@ import numpy.typing as npt
 
 from tidegate.metrics.classification import MAX_RANKED_PROBABILITIES
 from tidegate.records.dataset import Dataset
-from tidegate.records.evaluation import ClassScore, Confusion, Curves
+from tidegate.records.evaluation import ClassScore, Confusion, Curves, Mistake
 from tidegate.records.manifest import LABEL, PROBABILITIES, Manifest
 from tidegate.wording import some
 
@@ -139,8 +139,15 @@ class Classes:
                 "which count as wrong."
             )
 
-    def spell(self, answers: "Answers", row: int) -> tuple[str, str]:
-        return self.names[answers.actual[row]], self.names[answers.predicted[row]]
+    def doubts(self, answers: "Answers") -> Iterator[str]:
+        yield from ()
+
+    def mistake(self, answers: "Answers", row: int) -> Mistake:
+        return Mistake(
+            actual=self.names[answers.actual[row]],
+            predicted=self.names[answers.predicted[row]],
+            confidence=float(answers.confidence[row]),
+        )
 
     def diagnose(self, candidate: "Answers", served: "Answers | None") -> dict[str, Any]:
         return {

@@ -1,0 +1,42 @@
+import math
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tidegate.metrics.figures import apart, figure, signed
+
+
+@pytest.mark.parametrize(
+    ("value", "spelt"),
+    [
+        (0, "0.0000"),
+        (0.87372, "0.8737"),
+        (-12.34567, "-12.346"),
+        (1234.56, "1,234.6"),
+        (1234567.2, "1,234,567"),
+        (0.0012346, "0.001235"),
+        (3.2e-5, "3.2e-05"),
+        (4.5678e17, "4.568e+17"),
+        (math.nan, "nan"),
+    ],
+)
+def test_a_figure_is_readable_at_any_scale(value, spelt):
+    assert figure(value) == spelt
+
+
+def test_a_change_has_the_precision_of_its_score():
+    assert [signed(0.00123, 0.87), signed(-123.4, 56789), signed(-1e-9, 0.87)] == [
+        "+0.0012",
+        "-123",
+        "0.0000",
+    ]
+
+
+@settings(derandomize=True, max_examples=100)
+@given(st.floats(-30, 30), st.floats(-9, 0))
+def test_two_scores_that_differ_look_different_and_near_their_values(size, distance):
+    first = 10**size
+    shown = apart(first, first * (1 + 10**distance))
+    assert shown[0] != shown[1]
+    assert float(shown[0].replace(",", "")) == pytest.approx(first, rel=0.011, abs=0)
