@@ -3,6 +3,7 @@
 from tidegate.components.gate import comparison, feeds, judging, scoring, slices, tfma_files
 from tidegate.components.gate.rows import EvalSplit
 from tidegate.components.gate.verdict import SKIP_FLAG
+from tidegate.components.monitoring import reference
 from tidegate.components.parallel.beam_jobs import Pipelines
 from tidegate.config import Gate
 from tidegate.errors import InputError
@@ -65,5 +66,6 @@ def evaluate(
         update={"warnings": tuple(warnings), "mistakes": tuple(scored.mistakes)}
     )
     tfma_files.save(result, folder, examples, candidate, served)
+    reference.of(result, labels, scored.candidate).save(folder)
     result.save(folder)
     return result

@@ -40,8 +40,10 @@ def with_batch(
     found = []
     for row in wrong[np.argsort(-severity[wrong], kind="stable")[:KEPT]]:
         values = {name: columns[name][row] for name in shown_columns(dataset)}
+        image = values.pop(payload) if payload else None
         example = {
-            "thumbnail": pictures.thumbnail(values.pop(payload)) if payload else None,
+            "payload": image,
+            "thumbnail": image and pictures.thumbnail(image),
             "values": {name: _text(value) for name, value in values.items()},
         }
         found.append(labels.mistake(answers, row).model_copy(update=example))

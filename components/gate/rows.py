@@ -94,7 +94,7 @@ class EvalSplit:
         most = _PAYLOADS_PER_BATCH if self.payload else 8192
         most = max(1, min(most, _MAX_OUTPUTS_PER_BATCH // classes))
         for batch in decode(shards.read(shard, max_records=most), columns):
-            yield dict(zip(batch.schema.names, map(_values, batch.columns), strict=True))
+            yield dict(zip(batch.schema.names, map(values_of, batch.columns), strict=True))
 
 
 def distinct(values: Values) -> tuple[list[str], npt.NDArray[np.int32]]:
@@ -110,7 +110,7 @@ def as_numbers(text: Values | Sequence[str]) -> Values:
     return np.array(parsed.to_numpy(zero_copy_only=False), np.float32)
 
 
-def _values(lists: pa.Array) -> Values:
+def values_of(lists: pa.Array) -> Values:
     is_number = pa.types.is_floating(lists.type.value_type)
     values: Values = (
         np.full(len(lists), np.nan, np.float32) if is_number else np.full(len(lists), b"", object)

@@ -32,16 +32,8 @@ def render(result: Result, outputs: Outputs, config: Config, data_digest: str | 
     dataset = _find(Dataset, outputs.examples)
     served = _find(Manifest, outputs.baseline)
     model = _find(Manifest, outputs.model and f"{outputs.model}/Format-Serving")
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__name__),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= formats.FILTERS
-    environment.globals |= {"tables": tables, "METRICS": METRICS, "SPLITS": SPLITS}
-    return environment.get_template("page.html").render(
+    page = environment().get_template("page.html")
+    return page.render(
         result=result,
         config=config,
         dataset=dataset,
@@ -63,6 +55,20 @@ def render(result: Result, outputs: Outputs, config: Config, data_digest: str | 
             if value
         ],
     )
+
+
+def environment() -> jinja2.Environment:
+    """Escapes every value, so that users' text stays text."""
+    made = jinja2.Environment(
+        loader=jinja2.PackageLoader(__name__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    made.filters |= formats.FILTERS
+    made.globals |= {"tables": tables, "METRICS": METRICS, "SPLITS": SPLITS}
+    return made
 
 
 def _find(record: type[R], folder: str | None) -> R | None:

@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 
 # Stand-ins that matplotlib accepts, each replaced by the CSS variable of that name.
 _LINES = ("accent", "second", "good", "bad", "violet", "teal", "rose", "ink")
-_COLOURS = {name: f"#{i:06d}" for i, name in enumerate(("muted", "rule", *_LINES), 1)}
-_MUTED, _RULE, _ACCENT, _SECOND, *_ = _COLOURS.values()
+COLOURS = {name: f"#{i:06d}" for i, name in enumerate(("muted", "rule", *_LINES), 1)}
+_MUTED, _RULE, _ACCENT, _SECOND, *_ = COLOURS.values()
 _STYLE = {
     "svg.fonttype": "none",
     "font.size": 8.5,
@@ -81,7 +81,7 @@ def _training(
             # From the end, so that the last point is among those kept.
             kept = points[:: -(len(points) // _MOST_POINTS + 1)]
             marker = "o" if len(kept) < 15 else ""
-            (line,) = axes.plot(*zip(*kept, strict=True), color=_COLOURS[legend[split]])
+            (line,) = axes.plot(*zip(*kept, strict=True), color=COLOURS[legend[split]])
             line.set(marker=marker, linewidth=1 if split == "train" else 1.6)
         if limits := _settled_range(lines.values()):
             axes.set_ylim(limits)
@@ -92,7 +92,7 @@ def _training(
         axes.locator_params(axis="x", integer=True)
 
     title = METRICS[measure].title if measure in METRICS else measure.replace("_", " ").capitalize()
-    return Chart(title, _svg(f"training-{measure}", 2.2, draw), legend)
+    return Chart(title, svg(f"training-{measure}", 2.2, draw), legend)
 
 
 def _settled_range(lines: Iterable[Sequence[tuple[int, float]]]) -> tuple[float, float] | None:
@@ -116,7 +116,7 @@ def trials(record: Tuning) -> Chart | None:
         axes.locator_params(axis="x", integer=True)
 
     legend = {"trial": "second", "best so far": "accent"}
-    return Chart(record.title, _svg("trials", 2.2, draw), legend)
+    return Chart(record.title, svg("trials", 2.2, draw), legend)
 
 
 def roc(evaluation: Evaluation) -> Chart | None:
@@ -156,10 +156,10 @@ def _unit_square(
         axes.set(xlim=(0, 1), ylim=(0, 1), xlabel=labels[0], ylabel=labels[1])
 
     legend = {"candidate": "accent", "in service": "second"} if old else {}
-    return Chart(title, _svg(title, 3.0, draw), legend)
+    return Chart(title, svg(title, 3.0, draw), legend)
 
 
-def _svg(name: str, inches_high: float, draw: Callable[["Axes"], None]) -> Markup:
+def svg(name: str, inches_high: float, draw: Callable[["Axes"], None]) -> Markup:
     # A run that stopped early has nothing to plot, and need not wait for this import.
     import matplotlib.style
     from matplotlib.figure import Figure
@@ -173,8 +173,8 @@ def _svg(name: str, inches_high: float, draw: Callable[["Axes"], None]) -> Marku
         draw(axes)
         metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
         figure.savefig(text := io.StringIO(), format="svg", transparent=True, metadata=metadata)
-    svg = "<svg" + text.getvalue().partition("<svg")[2]
-    svg = re.sub(r'<g id="[^"]*"', "<g", svg)
-    for variable, stand_in in _COLOURS.items():
-        svg = svg.replace(stand_in, f"var(--{variable})")
-    return Markup(svg)
+    markup = "<svg" + text.getvalue().partition("<svg")[2]
+    markup = re.sub(r'<g id="[^"]*"', "<g", markup)
+    for variable, stand_in in COLOURS.items():
+        markup = markup.replace(stand_in, f"var(--{variable})")
+    return Markup(markup)

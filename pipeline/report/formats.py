@@ -8,6 +8,7 @@ import yaml
 
 from tidegate.config import Config
 from tidegate.config.tune import to_paste
+from tidegate.metrics import figures
 from tidegate.wording import percent
 
 _NOTHING = "–"
@@ -16,14 +17,12 @@ _SECRET = r"password|passwd|secret|token|credential"
 _SECRET_IN_TEXT = re.compile(rf"(?i)(://[^/:@\s]*:)[^/\s]+(?=@)|((?:{_SECRET})\w*=)[^&\s]+")
 
 
-def score(value: float | None) -> str:
-    return _NOTHING if value is None else f"{value:.4f}"
+def score(value: float | None, like: float | None = None) -> str:
+    return _NOTHING if value is None else figures.figure(value, like)
 
 
-def signed(value: float | None) -> str:
-    if value is None:
-        return _NOTHING
-    return f"{value:+.4f}".replace("-", "−") if round(value, 4) else "0.0000"
+def signed(value: float | None, like: float = 1) -> str:
+    return _NOTHING if value is None else re.sub("^-", "−", figures.signed(value, like))
 
 
 def count(value: float | None) -> str:

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, ClassVar, Literal
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
 from tidegate.metrics.estimates import Difference, Interval
 from tidegate.records.base import Record, Value
@@ -135,6 +135,8 @@ class Mistake(Value):
     """The example's columns, or an image's file."""
     thumbnail: str | None = None
     """A small JPEG, in base64."""
+    payload: bytes | None = Field(default=None, exclude=True, repr=False)
+    """The image as it was given. It is not stored."""
 
     @property
     def severity(self) -> float:

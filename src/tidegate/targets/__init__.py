@@ -95,6 +95,9 @@ class TargetCode(Protocol):
     def prediction_columns(self, scores: Scores, manifest: Manifest) -> dict[str, NDArray[Any]]:
         """What `predict` writes after the key."""
 
+    def explained(self, scores: Scores, manifest: Manifest) -> dict[str, NDArray[Any]]:
+        """The numbers that explanations are about, by name."""
+
     def smoke_test_fault(
         self, plain: Mapping[str, Any], serialized: Mapping[str, Any], manifest: Manifest
     ) -> str | None:

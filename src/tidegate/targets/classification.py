@@ -49,6 +49,13 @@ def prediction_columns(scores: Scores, manifest: Manifest) -> dict[str, npt.NDAr
     }
 
 
+def explained(scores: Scores, manifest: Manifest) -> dict[str, npt.NDArray[Any]]:
+    """Of two classes, one's probability tells the other's."""
+    classes = manifest.classes
+    names = (manifest.positive or classes[-1],) if len(classes) == 2 else classes
+    return {name: scores.probabilities[:, classes.index(name)] for name in names}
+
+
 def smoke_test_fault(
     plain: Mapping[str, Any], serialized: Mapping[str, Any], manifest: Manifest
 ) -> str | None:

@@ -37,6 +37,10 @@ def prediction_columns(scores: Scores, manifest: Manifest) -> dict[str, npt.NDAr
     return {PREDICTION: scores.prediction, LOW: scores.low, HIGH: scores.high}
 
 
+def explained(scores: Scores, manifest: Manifest) -> dict[str, npt.NDArray[Any]]:
+    return {PREDICTION: scores.prediction}
+
+
 def smoke_test_fault(
     plain: Mapping[str, Any], serialized: Mapping[str, Any], manifest: Manifest
 ) -> str | None:
