@@ -25,6 +25,10 @@ class Result(Value):
     """The version in service when the run ended."""
     export: str | None = None
     metrics: dict[str, float] = {}
+    served_metrics: dict[str, float] | None = None
+    """Those of the model that was in service, on the examples that were compared."""
+    importance: dict[str, float] = {}
+    """What the gate's metric loses when each column is shuffled."""
     examples: dict[str, int] = {}
     compared: int = 0
     """The eval examples on which the new model was compared with the served one."""

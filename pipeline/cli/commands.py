@@ -1,7 +1,6 @@
 """The `tidegate` command. Each command imports what it needs, so that the light ones stay quick."""
 
 import json
-import os
 import shlex
 import sys
 import webbrowser
@@ -14,11 +13,11 @@ from typer import Argument, Option
 
 import tidegate
 from tidegate import files
-from tidegate.components.tables import databases
 from tidegate.config import loading
 from tidegate.config.database_urls import is_database, without_password
 from tidegate.errors import InputError
-from tidegate.pipeline.cli import cluster_commands, exits, process, release_commands, summaries
+from tidegate.pipeline import operations
+from tidegate.pipeline.cli import cluster_commands, exits, release_commands, summaries
 from tidegate.pipeline.cli.options import (
     ConfigName,
     Json,
@@ -33,12 +32,12 @@ from tidegate.pipeline.cli.options import (
 )
 from tidegate.pipeline.cli.summaries import shown_path
 from tidegate.pipeline.cli.terminal import Terminal
-from tidegate.pipeline.job import Flags, Job
+from tidegate.pipeline.job import Flags
+from tidegate.pipeline.operations import capture, listing
 from tidegate.pipeline.result import Result
-from tidegate.pipeline.runner import local, preflight, workers
+from tidegate.pipeline.runner import preflight, workers
 from tidegate.pipeline.runner.run import result_of
 from tidegate.pipeline.workspace import digests
-from tidegate.seams.data_kinds import DATA_KINDS
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.add_typer(release_commands.app)
@@ -91,30 +90,29 @@ def init(
     sets: Sets = None,
     query: Query = None,
     sheet: Sheet = None,
+    task: Annotated[
+        str | None,
+        Option(metavar="classification|regression", help="By default, what the label shows."),
+    ] = None,
+    image: Annotated[
+        str | None, Option(metavar="COL", help="The table's column of image files.")
+    ] = None,
 ) -> None:
     """Write a commented config from the data itself."""
-    from tidegate.pipeline import scaffold
-
-    if os.path.exists(out) and not (force and out.suffix in (".yaml", ".yml")):
-        raise InputError(f"{out} exists. Choose another --out, or replace a config with --force.")
-    for key, source in (("DATA", data), ("--eval", eval_data)):
-        if source and not is_database(source):
-            digests.existing(key, source)
-    draft = scaffold.draft(
+    warnings = operations.init(
         data,
+        out,
+        force=force,
         label=label,
         eval_source=eval_data,
         ignore=ignore or (),
         columns=[name.strip() for name in columns.split(",")] if columns else None,
         max_bad_rows=max_bad_rows,
-        out=out,
         split_by=split_by,
-        overrides=with_settings(sets, query=query, sheet=sheet),
+        overrides=with_settings(sets, query=query, sheet=sheet, task=task, image=image),
     )
-    with exits.writing(out):
-        files.write(str(out), draft.text)
     terminal = Terminal()
-    for warning in draft.warnings:
+    for warning in warnings:
         terminal.warn(warning)
     terminal.say(f"Wrote {out}. Read it, then: {shlex.join(['tidegate', 'run', str(out)])}")
 
@@ -124,10 +122,7 @@ def check(
     config: ConfigName, root: RootPath = None, sets: Sets = None, as_json: Json = False
 ) -> None:
     """Read the data as a run would, and say what is in it."""
-    settings = loading.load(config, sets or ())
-    with databases.fetched_for_now(settings.data) as data:
-        digests.data_files(settings := settings.model_copy(update={"data": data}))
-        found = DATA_KINDS[data.kind].load("tidegate.components.{}.survey").survey(settings)
+    found = operations.check(loading.load(config, sets or ()))
     if as_json:
         exits.output(found.model_dump_json(indent=1))
     else:
@@ -159,21 +154,14 @@ def run(
 ) -> None:
     """Check the data, train, compare with the version in service, and push if it passes."""
     place, terminal = open_root(config, root, sets), Terminal(stderr=as_json, verbose=verbose)
-    process.set_environment(place.config, place.path)
+    flags = Flags(not no_push, accept_data_changes, skip_comparison, tuple(accept or ()))
+    work = partial(operations.run, place, flags, terminal)
     if workers.is_assistant():
         terminal.say("Training beside the chief, which gives the verdict.")
-        with exits.quietly():
-            workers.assist(place.config, place.path)
+        result = work()
         if as_json:
-            reason = "This worker only trains. The chief gives the verdict."
-            exits.output(Result(status="held", reasons=(reason,)).model_dump_json(indent=1))
+            exits.output(result.model_dump_json(indent=1))
         return
-    flags = Flags(not no_push, accept_data_changes, skip_comparison, tuple(accept or ()))
-
-    def work() -> Result:
-        with workers.leading(place.path):
-            return local.run(Job(place.config, place, flags), terminal)
-
     exits.end_run(work, place, terminal, as_json, partial(_promote_command, config, root, sets))
 
 
@@ -204,7 +192,7 @@ def predict(
     place.serving.require_whole()
     if not is_database(source):
         digests.existing("INPUT", source)
-    with exits.quietly():
+    with capture.quietly():
         export = place.serving.path(version)
         data, features = place.config.data, place.config.features
         done = predict(
@@ -221,16 +209,10 @@ def runs(
 ) -> None:
     """List each run's data digest, metrics, verdict and version."""
     place = open_root(config, root, sets).used()
-    entries = place.entries()
     if as_json:
-        fields = {"command", "started", "data_digest", "source"}
-        listed = [
-            result_of(place, entry).model_dump() | entry.model_dump(mode="json", include=fields)
-            for entry in entries
-        ]
-        exits.output(json.dumps({"runs": listed}, indent=1))
+        exits.output(json.dumps({"runs": listing.runs(place)}, indent=1))
     else:
-        summaries.show_history(Terminal(), entries, place.config.gate.metric)
+        summaries.show_history(Terminal(), place.entries(), place.config.gate.metric)
 
 
 @app.command()
@@ -257,6 +239,7 @@ def report(
 def _promote_command(config: str, root: str | None, sets: list[str] | None, result: Result) -> str:
     options = []
     for key, _, value in (setting.partition("=") for setting in sets or ()):
-        options += ["--set", f"{key}={without_password(value)}"]
+        if key.partition(".")[0] != "notify":  # Its URLs are secrets, and `promote` sends none.
+            options += ["--set", f"{key}={without_password(value)}"]
     options += ["--root", root] if root else []
     return shlex.join(["tidegate", "promote", config, str(result.run), *options])

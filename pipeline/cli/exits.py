@@ -1,19 +1,18 @@
 """Turns every way in which a command can end into a message and an exit code."""
 
 import contextlib
-import functools
 import io
 import os
 import sys
-import tempfile
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NoReturn
 
-from tidegate import files
 from tidegate.errors import Exit, InputError, RootBusyError
-from tidegate.pipeline.cli import capture, process, summaries
+from tidegate.pipeline.cli import summaries
 from tidegate.pipeline.cli.terminal import Terminal
+from tidegate.pipeline.operations import capture, process, writing  # noqa: F401
+from tidegate.pipeline.operations.capture import quietly  # noqa: F401
 from tidegate.pipeline.result import Outputs, Result
 from tidegate.pipeline.runner.run import outputs_of
 from tidegate.pipeline.workspace.root import Root
@@ -79,30 +78,6 @@ def output(text: str) -> None:
             raise
 
 
-@contextlib.contextmanager
-def writing(out: object) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(
-            f"--out {out} cannot be written: {error.strerror}. Choose another place."
-        ) from None
-
-
-@contextlib.contextmanager
-def quietly() -> Iterator[None]:
-    """For a command that loads TensorFlow and has no run folder to keep a log in."""
-    log = _log_path()
-    try:
-        with capture.capture_output(log):
-            yield
-    except (InputError, RootBusyError, KeyboardInterrupt):
-        files.remove(log)
-        raise
-    with contextlib.suppress(OSError):  # The command has done its work.
-        files.remove(log)
-
-
 def _print_result(result: Result) -> None:
     with contextlib.suppress(OSError):  # The exit code must still be the verdict's.
         output(result.model_dump_json(indent=1))
@@ -115,7 +90,7 @@ def _explain(error: Exception, as_json: bool, root: Root | None = None) -> Exit:
             served = {"version": version, "export": root.serving.path(version)}
             result = result.model_copy(update=served)
     if not isinstance(error, InputError | RootBusyError):
-        with contextlib.suppress(OSError), open(_log_path(), "a", encoding="utf-8") as log:
+        with contextlib.suppress(OSError), open(capture.spare_log(), "a", encoding="utf-8") as log:
             traceback.print_exception(error, file=log)
             result = result.model_copy(update={"log": log.name})
     terminal = Terminal(stderr=True)
@@ -125,10 +100,3 @@ def _explain(error: Exception, as_json: bool, root: Root | None = None) -> Exit:
     if as_json:
         _print_result(result)
     return result.exit_code
-
-
-@functools.cache
-def _log_path() -> str:
-    descriptor, path = tempfile.mkstemp(prefix="tidegate-", suffix=".log")
-    os.close(descriptor)
-    return path

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from tidegate.pipeline.cli import exits, process
+from tidegate.pipeline import operations
+from tidegate.pipeline.cli import exits
 from tidegate.pipeline.cli.options import (
     ConfigName,
     Json,
@@ -17,8 +18,7 @@ from tidegate.pipeline.cli.options import (
     open_root,
 )
 from tidegate.pipeline.cli.terminal import Terminal
-from tidegate.pipeline.job import Flags, Job
-from tidegate.pipeline.runner import local, preflight
+from tidegate.pipeline.job import Flags
 from tidegate.pipeline.workspace import releases
 
 app = typer.Typer()
@@ -34,11 +34,7 @@ def rollback(
     sets: Sets = None,
 ) -> None:
     """Put an earlier model back in service, as a new highest version."""
-    place, terminal = open_root(config, root, sets), Terminal()
-    preflight.check_root_path(place)
-    process.isolate(place.config, place.path)
-    with exits.quietly():
-        restored = releases.rollback(place, to)
+    restored, terminal = operations.rollback(open_root(config, root, sets), to), Terminal()
     for warning in restored.warnings:
         terminal.warn(warning)
     terminal.say(f"Version {restored.version} is in service: a copy of {restored.copy_of}.")
@@ -56,9 +52,9 @@ def promote(
 ) -> None:
     """Release a held model, if it still passes against what is in service now."""
     place, terminal = open_root(config, root, sets), Terminal(stderr=as_json, verbose=verbose)
-    process.isolate(place.config, place.path)
-    job = Job(place.config, place, Flags(skip_comparison=skip_comparison))
-    exits.end_run(partial(local.promote, job, number, terminal), place, terminal, as_json)
+    flags = Flags(skip_comparison=skip_comparison)
+    work = partial(operations.promote, place, number, flags, terminal)
+    exits.end_run(work, place, terminal, as_json)
 
 
 @app.command()

@@ -15,7 +15,7 @@ from rich.console import Console
 from rich.text import Text
 
 from tidegate.pipeline import steps
-from tidegate.pipeline.cli import capture, process
+from tidegate.pipeline.operations import capture, process
 from tidegate.pipeline.runner.progress import Progress, StepLine
 from tidegate.records.training import PROGRESS
 

@@ -1,6 +1,6 @@
 """Runs the pipeline in this process, as often as you like.
 
-It changes nothing of the process. pipeline/cli/process.py has what the command line sets.
+It changes nothing of the process. pipeline/operations/process.py has what a command sets.
 """
 
 import dataclasses

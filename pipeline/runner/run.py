@@ -194,6 +194,7 @@ class Run:
         self.note(
             status=status,
             metrics=evaluation.metrics if evaluation else {},
+            served_metrics=evaluation.served if evaluation else None,
             compared=evaluation.compared if evaluation else 0,
             examples={split: dataset.size(split) for split in SPLITS} if dataset else {},
             tuned=tuning.best.settings if tuning else {},

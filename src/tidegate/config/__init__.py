@@ -69,12 +69,8 @@ class Config(Section):
         return named_in(self.as_dict())
 
     def without_secrets(self) -> dict[str, Any]:
-        """What the user set, in the form that may be stored or shown. It is a valid config.
-
-        A database's URL has lost its password already, when it was read.
-        """
-        secrets: dict[str, Any] = {"notify": True, "beam": {"args"}}
-        return self.model_dump(mode="json", exclude_unset=True, exclude=secrets)
+        """What the user set, in the form that may be stored or shown. It is a valid config."""
+        return without_secrets(self.as_dict())
 
     @property
     def _has_features(self) -> bool:
@@ -136,3 +132,11 @@ class Config(Section):
                     f"{did_you_mean(name, self.features)}"
                 )
         return self
+
+
+def without_secrets(settings: dict[str, Any]) -> dict[str, Any]:
+    """A database's URL has lost its password already, when it was read."""
+    kept = {key: value for key, value in settings.items() if key != "notify"}
+    if beam := kept.get("beam"):
+        kept["beam"] = {key: value for key, value in beam.items() if key != "args"}
+    return kept

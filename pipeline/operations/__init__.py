@@ -1,0 +1,79 @@
+"""What each command does, with no word to a terminal.
+
+The command line and the Python API both call these, so they give the same answers. Each
+operation has a process to itself, and sets it up.
+"""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from tidegate import files
+from tidegate.components.tables import databases
+from tidegate.config import Config
+from tidegate.config.database_urls import is_database
+from tidegate.errors import InputError
+from tidegate.pipeline import scaffold
+from tidegate.pipeline.job import Flags, Job
+from tidegate.pipeline.operations import capture, process
+from tidegate.pipeline.result import Result
+from tidegate.pipeline.runner import local, preflight, workers
+from tidegate.pipeline.runner.progress import Progress
+from tidegate.pipeline.workspace import digests, releases
+from tidegate.pipeline.workspace.root import Root
+from tidegate.records.survey import Survey
+from tidegate.seams.data_kinds import DATA_KINDS
+
+
+def init(source: str, out: Path, *, force: bool, **options: Any) -> Sequence[str]:
+    """Writes a config, and returns the warnings. The options are those of `scaffold.draft`."""
+    if out.exists() and not (force and out.suffix in (".yaml", ".yml")):
+        raise InputError(f"{out} exists. Choose another --out, or replace a config with --force.")
+    for key, data in (("DATA", source), ("--eval", options.get("eval_source"))):
+        if data and not is_database(data):
+            digests.existing(key, data)
+    draft = scaffold.draft(source, out=out, **options)
+    with writing(out):
+        files.write(str(out), draft.text)
+    return draft.warnings
+
+
+def check(config: Config) -> Survey:
+    with databases.fetched_for_now(config.data) as data:
+        digests.data_files(config := config.model_copy(update={"data": data}))
+        found: Survey = DATA_KINDS[data.kind].load("tidegate.components.{}.survey").survey(config)
+    return found
+
+
+def run(root: Root, flags: Flags, progress: Progress) -> Result:
+    process.set_environment(root.config, root.path)
+    if workers.is_assistant():
+        with capture.quietly():
+            workers.assist(root.config, root.path)
+        reason = "This worker only trains. The chief gives the verdict."
+        return Result(status="held", reasons=(reason,))
+    with workers.leading(root.path):
+        return local.run(Job(root.config, root, flags), progress)
+
+
+def promote(root: Root, number: int, flags: Flags, progress: Progress) -> Result:
+    process.isolate(root.config, root.path)
+    return local.promote(Job(root.config, root, flags), number, progress)
+
+
+def rollback(root: Root, to: int | None) -> releases.Restored:
+    preflight.check_root_path(root)
+    process.isolate(root.config, root.path)
+    with capture.quietly():
+        return releases.rollback(root, to)
+
+
+@contextlib.contextmanager
+def writing(out: object) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"--out {out} cannot be written: {error.strerror}. Choose another place."
+        ) from None

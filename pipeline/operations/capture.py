@@ -1,0 +1,98 @@
+"""Keeps what TensorFlow, Beam and TFX print away from the terminal."""
+
+import contextlib
+import functools
+import logging
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TextIO
+
+from tidegate import files
+from tidegate.errors import InputError, RootBusyError
+
+_FORMAT = "%(asctime)s %(levelname)s %(name)s: %(message)s"
+
+
+@contextlib.contextmanager
+def capture_output(log: str, verbose: bool = False) -> Iterator[None]:
+    """Sends all output to the log. If verbose, Python's logging goes there and all to stderr."""
+    with _opened(log) as file:
+        # By descriptor, since much of it comes from C++.
+        target = 2 if verbose else file.fileno()
+        saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
+        handlers = map(logging.StreamHandler, [file, sys.stderr] if verbose else [file])
+        logging.basicConfig(level=logging.INFO, format=_FORMAT, handlers=handlers, force=True)
+        # These describe every artifact and type at length, which is slow and buries the rest.
+        for wordy in ("absl", "apache_beam.typehints"):
+            logging.getLogger(wordy).setLevel(logging.WARNING)
+        _flush()
+        for descriptor in saved:
+            os.dup2(target, descriptor)
+        try:
+            yield
+        finally:
+            _flush()
+            logging.basicConfig(handlers=[logging.NullHandler()], force=True)
+            for descriptor, copy in saved.items():
+                os.dup2(copy, descriptor)
+                os.close(copy)
+
+
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    """For a command that loads TensorFlow and has no run folder to keep a log in."""
+    log = spare_log()
+    try:
+        with capture_output(log):
+            yield
+    except (InputError, RootBusyError, KeyboardInterrupt):
+        files.remove(log)
+        raise
+    with contextlib.suppress(OSError):  # The command has done its work.
+        files.remove(log)
+
+
+@functools.cache
+def spare_log() -> str:
+    """This process's log, for what belongs to no run."""
+    descriptor, path = tempfile.mkstemp(prefix="tidegate-", suffix=".log")
+    os.close(descriptor)
+    return path
+
+
+@contextlib.contextmanager
+def _opened(log: str) -> Iterator[TextIO]:
+    """A log that cannot be closed or uploaded must not hide what the command has done."""
+    stack = contextlib.ExitStack()
+    try:
+        path = Path(stack.enter_context(_local(log)))
+        yield stack.enter_context(path.open("a", encoding="utf-8", errors="backslashreplace"))
+    finally:
+        with contextlib.suppress(Exception):
+            stack.close()
+
+
+@contextlib.contextmanager
+def _local(log: str) -> Iterator[str]:
+    """An object store cannot be appended to, so a remote log is uploaded at the end."""
+    if not files.is_remote(log):
+        os.makedirs(os.path.dirname(log), exist_ok=True)
+        yield log
+        return
+    if not files.is_file(log):
+        files.write(log, "")
+    with tempfile.NamedTemporaryFile() as scratch:
+        files.copy(log, scratch.name)
+        try:
+            yield scratch.name
+        finally:
+            files.copy(scratch.name, log)
+
+
+def _flush() -> None:
+    with contextlib.suppress(OSError):  # A full disk must not keep the terminal from coming back.
+        sys.stdout.flush()
+        sys.stderr.flush()
