@@ -44,7 +44,7 @@ from tidegate.records.dataset import (
 )
 
 SET_ASIDE = "set_aside.txt"
-_COLUMNS = (
+COLUMNS = (
     Column(name="height", type="number"),
     Column(name="width", type="number"),
     Column(name="format", type="category"),
@@ -92,7 +92,7 @@ def ingest(
     tally, copies = ImageCounts(), Copies()
     try:
         deal, sort = functools.partial(_deal, job), functools.partial(_sort, job)
-        for dealt in run_each(pipelines(), "Deal", deal, _pieces(sources), job.scratch()):
+        for dealt in run_each(pipelines(), "Deal", deal, pieces(sources), job.scratch()):
             tally.add(dealt)
         tally.refuse_bad_images(data.max_bad_rows)
         tally.refuse_unusable_splits(reader)
@@ -112,7 +112,7 @@ def ingest(
     return _describe(reader, tally, warnings)
 
 
-def _pieces(sources: dict[Role, ImageFiles]) -> Iterator[tuple[str, Role, ImageFiles]]:
+def pieces(sources: dict[Role, ImageFiles]) -> Iterator[tuple[str, Role, ImageFiles]]:
     for role, source in sources.items():
         step = 1 if source.sharded else _FILES_PER_PIECE
         for start in range(0, len(source.paths), step):
@@ -182,13 +182,13 @@ def _write(
             shards.writer(os.path.join(pixels_folder(job.examples, split), name)) as with_pixels,
         ):
             for _, (example, content) in group:
-                record = _record(example)
+                stored = record(example)
                 ids += example.digest[:8]
-                without_pixels.write(record.SerializeToString(deterministic=True))
+                without_pixels.write(stored.SerializeToString(deterministic=True))
                 if split == "train" and job.reader.eval_stands_in:
                     content = pictures.for_training(content, job.reader.data.shrink).content
-                add_pixels(record, content)
-                with_pixels.write(record.SerializeToString(deterministic=True))
+                add_pixels(stored, content)
+                with_pixels.write(stored.SerializeToString(deterministic=True))
         if job.reader.trains:
             seen_rows.write_ids(job.examples, split, name, np.frombuffer(ids, "<u8"))
 
@@ -198,15 +198,15 @@ def add_pixels(record: tf.train.Example, content: bytes) -> None:
     record.features.feature[IMAGE_SHAPE].int64_list.value.extend(pictures.shape(content))
 
 
-def _record(example: Example) -> tf.train.Example:
-    record = tf.train.Example()
-    feature = record.features.feature
+def record(example: Example) -> tf.train.Example:
+    stored = tf.train.Example()
+    feature = stored.features.feature
     feature[IMAGE_LABEL].bytes_list.value.append(example.label.encode())
     feature[IMAGE_FILE].bytes_list.value.append(example.name.encode())
     feature["format"].bytes_list.value.append(example.picture.format.encode())
     feature["height"].float_list.value.append(example.picture.height)
     feature["width"].float_list.value.append(example.picture.width)
-    return record
+    return stored
 
 
 def _describe(reader: Reader, tally: ImageCounts, warnings: list[str]) -> Dataset:
@@ -223,7 +223,7 @@ def _describe(reader: Reader, tally: ImageCounts, warnings: list[str]) -> Datase
     return Dataset(
         kind="images",
         label=IMAGE_LABEL,
-        columns=_COLUMNS,
+        columns=COLUMNS,
         counts=counts,
         classes=classes,
         positive=reader.data.positive or rarer,

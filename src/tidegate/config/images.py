@@ -8,6 +8,9 @@ from tidegate.config.section import Section
 
 
 class ImageData(Section):
+    image: str | None = None
+    """Where `train` and `eval` are tables of labels: the column that names each row's image file,
+    relative to the table."""
     shrink: PositiveInt | None = None
     """Store training images with their shorter side cut down to this many pixels."""
 
