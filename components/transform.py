@@ -7,6 +7,7 @@ artifact. It transforms no examples: the Trainer does that, with the graph.
 
 import os
 from collections.abc import Iterator
+from typing import Any
 
 import apache_beam as beam
 import pyarrow as pa
@@ -28,10 +29,11 @@ from tidegate import files
 from tidegate.components.data_checks import expectations
 from tidegate.components.examples import decoding, shards
 from tidegate.components.statistics.splits import described_columns
+from tidegate.modules.tables.derived.functions import OwnFeatures
 from tidegate.modules.tables.encoding import input_name
 from tidegate.modules.task import Features
 from tidegate.modules.transform import Settings, preprocessing_fn
-from tidegate.records.dataset import Column, Dataset, split_folder
+from tidegate.records.dataset import Column, Dataset, Split, split_folder
 
 
 @component(use_beam=True)
@@ -55,22 +57,35 @@ def analyse(
     tensors = TensorAdapterConfig(
         decoding.arrow_schema(columns), {input_name(name): how for name, how in stored.items()}
     )
+    own = OwnFeatures()
 
     def features(inputs: Features) -> Features:
-        return preprocessing_fn({name: inputs[input_name(name)] for name in stored}, settings)
+        raw = {name: inputs[input_name(name)] for name in stored}
+        return preprocessing_fn(raw, settings, columns, own)
 
     raw_metadata = os.path.join(uri, tft.TFTransformOutput.RAW_METADATA_DIR)
     work = os.path.join(uri, "work")
-    with pipeline, tft_beam.Context(work, force_tf_compat_v1=True):
-        batches = (
-            pipeline
-            | "ListShards" >> beam.Create(files.walk(split_folder(examples, "train")))
-            | "Decode" >> beam.FlatMap(_decode, columns)
-        )
-        _ = (batches, tensors) | tft_beam.AnalyzeDataset(features) | tft_beam.WriteTransformFn(uri)
+    with own.blamed(), pipeline, tft_beam.Context(work, force_tf_compat_v1=True):
+        batches = pipeline | "Read" >> _Read(examples, ["train"], columns)
+        graph = (batches, tensors) | tft_beam.AnalyzeDataset(features)
+        _ = graph | tft_beam.WriteTransformFn(uri)
+        if own.were_traced:
+            # Only here can a failure be traced to the user's line, so their code meets every
+            # value that it later will: the other splits, and a row in which all is missing.
+            others = pipeline | "ReadOthers" >> _Read(examples, ["validation", "eval"], columns)
+            blank = pipeline | beam.Create([[b""]]) | "Blank" >> beam.FlatMap(_decode, columns)
+            tried = ((others, blank) | beam.Flatten(), tensors)
+            _ = (tried, graph) | tft_beam.TransformDataset(output_record_batches=True)
         _ = tft.DatasetMetadata(schema) | tft_beam.WriteMetadata(raw_metadata, pipeline)
     files.remove(work)
 
 
-def _decode(shard: str, columns: list[Column]) -> Iterator[pa.RecordBatch]:
-    return decoding.decode(shards.read(shard), columns)
+@beam.ptransform_fn
+def _Read(start: beam.Pipeline, examples: str, splits: list[Split], columns: list[Column]) -> Any:
+    paths = [path for split in splits for path in files.walk(split_folder(examples, split))]
+    batches = start | "ListShards" >> beam.Create(paths) | beam.FlatMap(shards.read)
+    return batches | "Decode" >> beam.FlatMap(_decode, columns)
+
+
+def _decode(examples: list[bytes], columns: list[Column]) -> Iterator[pa.RecordBatch]:
+    return decoding.decode([examples], columns)

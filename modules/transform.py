@@ -10,14 +10,17 @@ from collections.abc import Sequence
 import tensorflow as tf
 import tensorflow_transform as tft
 
-from tidegate import spellings
 from tidegate.config import Config, Feature
+from tidegate.config import features as configured
 from tidegate.modules.tables import column_types
 from tidegate.modules.tables.analysis import KNOTS, Analysis, analyse
+from tidegate.modules.tables.column_types import category
+from tidegate.modules.tables.derived.expressions import computed
+from tidegate.modules.tables.derived.functions import OwnFeatures
 from tidegate.modules.tables.encoding import CODE_BITS, IDS, MISSING, NUMBERS, RANKS, Slot
 from tidegate.modules.task import CLASS_VOCABULARY, Features
 from tidegate.records.base import Value
-from tidegate.records.dataset import IMAGE_LABEL, MISSING_MARKERS
+from tidegate.records.dataset import IMAGE_LABEL, Column
 from tidegate.seams.data_kinds import DATA_KINDS
 from tidegate.seams.feature_types import FEATURE_TYPES
 
@@ -52,20 +55,25 @@ class Settings(Value):
         return {name: each for name, each in self.features.items() if each.type == column_type}
 
 
-def preprocessing_fn(inputs: Features, table: Settings) -> Features:
-    # Exact below `top_k`, and cheaper than `tft.vocabulary`. A text file would lose newlines.
-    tft.experimental.approximate_vocabulary(
-        inputs[table.label],
-        top_k=_MOST_CLASSES,
-        vocab_filename=CLASS_VOCABULARY,
-        file_format="tfrecord_gzip",
-    )
+def preprocessing_fn(
+    inputs: Features, table: Settings, read: Sequence[Column] = (), own: OwnFeatures | None = None
+) -> Features:
+    """`read` is how the reader read the columns, where that is more than the config says."""
+    if inputs[table.label].dtype == tf.string:
+        # Exact below `top_k`, and cheaper than `tft.vocabulary`. A text file would lose newlines.
+        tft.experimental.approximate_vocabulary(
+            inputs[table.label],
+            top_k=_MOST_CLASSES,
+            vocab_filename=CLASS_VOCABULARY,
+            file_format="tfrecord_gzip",
+        )
     if not table.features:
         # Images are prepared in the Trainer, but tf.Transform demands an output.
         return {table.label: inputs[table.label]}
 
     owners, slots = _slots(table)
-    floats, texts = _values(inputs, table)
+    made = _made(inputs, table, read or configured.columns(table.features), own or OwnFeatures())
+    floats, texts = _values(made, table)
     numbers = _finite(floats)
     features = [table.features[name] for name in owners]
     cuts = [feature.buckets or () for feature in features[: numbers.shape[1]]]
@@ -81,6 +89,23 @@ def preprocessing_fn(inputs: Features, table: Settings) -> Features:
     if table.crosses:
         codes = tf.concat([codes, _cross_codes(codes, outputs, owners, slots, table)], axis=1)
     return {**outputs, IDS: _ids(codes, slots, analysis)}
+
+
+def _made(inputs: Features, table: Settings, read: Sequence[Column], own: OwnFeatures) -> Features:
+    """`[batch, 1]` values of each feature: a column, or what is computed from some."""
+    columns = {column.name: column for column in read}
+
+    def tidy(name: str) -> tf.Tensor:
+        return column_types.of(columns[name].type).tidy(inputs[name][:, 0], columns[name])
+
+    def values(name: str, feature: Feature) -> tf.Tensor:
+        if feature.function:
+            return own.traced(name, feature, {each: tidy(each) for each in feature.reads(name)})
+        if feature.expression:
+            return computed(feature.expression, inputs, columns)
+        return inputs[name]
+
+    return {name: values(name, feature) for name, feature in table.features.items()}
 
 
 def _slots(table: Settings) -> tuple[list[str], list[Slot]]:
@@ -140,20 +165,12 @@ def _categories(texts: tf.Tensor, verbatim: Sequence[bool]) -> tuple[tf.Tensor, 
     # Work on strings is slow, and a batch has few distinct ones.
     distinct, places = tf.unique(tf.reshape(texts, [-1]))
     places = tf.reshape(places, [tf.shape(texts)[0], texts.shape[1]])
-    values = cleaned(distinct)
-    is_marker = tf.reduce_any(tf.equal(tf.strings.lower(values)[:, None], MISSING_MARKERS), axis=1)
+    values = category.cleaned(distinct)
     codes = tf.gather(_fingerprint(values), places)
     if any(verbatim):
-        trimmed = tf.strings.regex_replace(distinct, spellings.PADDING, "")
-        codes = tf.where(verbatim, tf.gather(_fingerprint(trimmed), places), codes)
-    return codes, tf.gather(is_marker, places)
-
-
-def cleaned(categories: tf.Tensor) -> tf.Tensor:
-    """As the reader has them."""
-    for pattern, rewrite in ((spellings.PADDING, ""), *spellings.CATEGORY_REWRITES):
-        categories = tf.strings.regex_replace(categories, pattern, rewrite)
-    return categories
+        as_given = tf.gather(_fingerprint(category.trimmed(distinct)), places)
+        codes = tf.where(verbatim, as_given, codes)
+    return codes, tf.gather(category.is_marker(values), places)
 
 
 def _scaled(numbers: tf.Tensor, analysis: Analysis) -> Features:

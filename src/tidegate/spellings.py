@@ -1,4 +1,4 @@
-"""How dates and categories may be spelt. The reader and the exported graph both follow this.
+"""How dates, categories and words may be spelt. The reader and the exported graph both follow this.
 
 Each pattern means the same to Python, to Arrow and to TensorFlow; the last two use RE2.
 """
@@ -14,6 +14,13 @@ CATEGORY_REWRITES: Final = (
     (r"(?i)^true$", "true"),
     (r"(?i)^false$", "false"),
 )
+
+TEXT_LIMIT: Final = 10_000
+"""How many characters of a free text a model reads."""
+BLANKS: Final = r"[\p{Z}\p{Cc}\x{200b}\x{fe0f}\x{feff}]+"
+"""What parts words. For RE2 alone."""
+LONE: Final = r"[^\p{L}\p{M}\p{N} ]|[\p{Han}\p{Hiragana}\p{Katakana}]"
+"""A character that is a word by itself: a sign, an emoji, or one of a script without spaces."""
 
 _MONTH_NAMES = (
     "january february march april may june july august september october november december"

@@ -17,6 +17,9 @@ class InGraph(Protocol):
     def serve(self, raw: tf.Tensor, column: Column) -> tf.Tensor:
         """From a client's `[batch]` values to those that ExampleGen would have stored."""
 
+    def tidy(self, values: tf.Tensor, column: Column) -> tf.Tensor:
+        """One spelling for a `[batch]` of stored or served values, for the user's own code."""
+
     def slots(self, name: str, feature: Feature) -> list[Slot]:
         """What one feature is encoded as. The first slot stands for it in a cross."""
 

@@ -27,6 +27,11 @@ def serve(raw: tf.Tensor, column: Column) -> tf.Tensor:
     return tf.where(tf.reduce_any(is_missing, axis=1), "", iso)
 
 
+def tidy(values: tf.Tensor, column: Column) -> tf.Tensor:
+    """As 2024-03-09T17."""
+    return tf.where(tf.math.is_nan(calendar(values)[:, 0]), "", to_iso(values, None))
+
+
 def slots(name: str, feature: Feature) -> list[Slot]:
     return [Slot(name=f"{name} ({part})", kind="number") for part in CALENDAR]
 

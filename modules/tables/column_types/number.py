@@ -1,4 +1,4 @@
-"""Numbers in the graph: a column as it is, or arithmetic on several."""
+"""Numbers in the graph."""
 
 import math
 import re
@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import tensorflow as tf
 
-from tidegate.config import Feature, expression
+from tidegate.config import Feature
 from tidegate.modules.tables.encoding import Slot
 from tidegate.records.dataset import Column
 
@@ -21,6 +21,10 @@ def serve(raw: tf.Tensor, column: Column) -> tf.Tensor:
     return tf.where(tf.reduce_any(tf.equal(raw[:, tf.newaxis], sentinels), axis=1), math.nan, raw)
 
 
+def tidy(values: tf.Tensor, column: Column) -> tf.Tensor:
+    return tf.where(tf.math.is_finite(values), values, math.nan)
+
+
 def slots(name: str, feature: Feature) -> list[Slot]:
     if feature.buckets:
         # One range more than there are cuts, and one bucket for missing values.
@@ -29,10 +33,4 @@ def slots(name: str, feature: Feature) -> list[Slot]:
 
 
 def values(inputs: Mapping[str, tf.Tensor], features: Mapping[str, Feature]) -> tf.Tensor:
-    columns = [
-        expression.evaluate(feature.expression, inputs.__getitem__, tf.constant)
-        if feature.expression
-        else inputs[name]
-        for name, feature in features.items()
-    ]
-    return tf.concat(columns, axis=1)
+    return tf.concat([inputs[name] for name in features], axis=1)

@@ -1,5 +1,6 @@
 """The `features` section."""
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
@@ -18,15 +19,22 @@ BucketCount = Annotated[int, Field(ge=2, le=1_000_000)]
 
 class Feature(Section):
     type: ColumnType
-    """How the column is read. `age: number` is short for `age: {type: number}`."""
+    """How the column is read. `age: number` is short for `age: {type: number}`. With an
+    `expression` or a `function` it is `number` by default."""
     buckets: tuple[float, ...] | None = None
     """For a number: ascending cuts, each the start of a range that gets weights of its own. By
     default its frequent values get them."""
     hash: BucketCount | None = None
     """For a category: hash it into this many buckets instead of learning a vocabulary."""
     expression: str | None = None
-    """For a number: arithmetic on columns, such as `gain - loss`. A result that is not finite
-    counts as missing."""
+    """For a number: arithmetic on columns, such as `log(gain + 1)` or `tenure > 12`. A result that
+    is not finite counts as missing."""
+    function: str | None = None
+    """Your own TensorFlow code that makes the feature, as `file.py:function`. `type` is then that
+    of its result."""
+    columns: tuple[str, ...] | dict[str, ColumnType] | None = None
+    """What `function` is called with: `[a, b]`, or with their types, `{a: number, b: text}`. By
+    default the column of the feature's name and type."""
     optional: bool = False
     """Whether a file may lack the column, as older ones do. It is then missing in their rows."""
     missing: Spellings | None = None
@@ -47,6 +55,8 @@ class Feature(Section):
     @model_validator(mode="before")
     @classmethod
     def _from_bare_type(cls, value: Any) -> Any:
+        if isinstance(value, dict) and value.keys() & {"expression", "function"}:
+            return {"type": "number", **value}
         return {"type": value} if isinstance(value, str) else value
 
     @field_validator("buckets")
@@ -63,6 +73,36 @@ class Feature(Section):
             raise ValueError(f'"{text}" reads no column, so it is a constant. Name one in it')
         return text
 
+    @field_validator("function")
+    @classmethod
+    def _names_a_function(cls, text: str | None) -> str | None:
+        if text is not None and not re.fullmatch(r".+\.py:\w+", text):
+            raise ValueError(f'"{text}" names no function in a file. Write it as file.py:function')
+        return text
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _lists_columns(cls, given: Any) -> Any:
+        """One message, where pydantic would give one for each form."""
+        types = given.values() if isinstance(given, dict) else ()
+        are_names = isinstance(given, list | tuple | dict) and {*map(type, given)} == {str}
+        if given is not None and not (are_names and all(t in list(FEATURE_TYPES) for t in types)):
+            raise ValueError(
+                "list the columns, as [a, b], or give each its type, as {a: number, b: category}. "
+                f"The types are {', '.join(FEATURE_TYPES)}"
+            )
+        if given and len(set(given)) < len(given):
+            raise ValueError("name each column once")
+        return given
+
+    @model_validator(mode="after")
+    def _is_made_in_one_way(self) -> Self:
+        if self.function and self.expression:
+            raise ValueError("it has both a `function` and an `expression`. Remove one")
+        if self.columns and not self.function:
+            raise ValueError("`columns` are what a `function` is called with. Name one")
+        return self
+
     @model_validator(mode="after")
     def _settings_suit_the_type(self) -> Self:
         for suits, entry in FEATURE_TYPES.items():
@@ -74,9 +114,24 @@ class Feature(Section):
                     )
         return self
 
+    @property
+    def own_code(self) -> tuple[str, str] | None:
+        """The file and the function, if the user's own code makes the feature."""
+        file, _, function = (self.function or "").rpartition(":")
+        return (file, function) if file else None
+
+    def reads(self, name: str) -> Mapping[str, ColumnType | None]:
+        """The columns that the feature of this name is made of, and their types if it says."""
+        if self.expression:
+            return expression.column_types(self.expression)
+        if isinstance(self.columns, tuple):
+            return dict.fromkeys(self.columns)
+        return self.columns or {name: self.type}
+
     def applied_to(self, column: Column) -> Column:
-        """With those of these settings that say how a column is read."""
-        given = self.model_dump(include=set(Column.model_fields), exclude_defaults=True)
+        """With those of these settings that say how such a column is read."""
+        suited = {"optional", *FEATURE_TYPES[column.type].settings} & set(Column.model_fields)
+        given = self.model_dump(include=suited, exclude_defaults=True)
         if given.keys() & {"decimal", "date_order", "not_missing"}:
             given["is_fixed"] = True
         return column.model_copy(update=given)
@@ -85,24 +140,52 @@ class Feature(Section):
 def columns(features: Mapping[str, Feature]) -> tuple[Column, ...]:
     """The columns of the file that these features read, each with its settings.
 
-    A column that is no feature itself has the settings of the expressions that read it.
+    A column that is no feature itself has the settings of the features that are made of it.
     """
     found = {name: Column(name=name, type=type_) for name, type_ in raw_columns(features).items()}
-    plain = {name for name, feature in features.items() if not feature.expression}
+    plain = {name for name, each in features.items() if not (each.expression or each.columns)}
     for name, feature in features.items():
-        read = set(expression.columns(feature.expression)) - plain if feature.expression else {name}
+        read = {name} if name in plain else feature.reads(name).keys() - plain
         found.update({each: feature.applied_to(found[each]) for each in read})
     return tuple(found.values())
 
 
 def raw_columns(features: Mapping[str, Feature]) -> dict[str, ColumnType]:
-    """The columns of the file that these features read, each with its type."""
-    types: dict[str, ColumnType] = {}
+    """The columns of the file that these features read, each with its type.
+
+    One that is still `untyped` counts as a category, which any value can be.
+    """
+    return {column: type_ or "category" for column, type_ in _stated_types(features).items()}
+
+
+def untyped(features: Mapping[str, Feature]) -> list[str]:
+    """The columns that only functions read, and whose type is left to the data."""
+    return [column for column, type_ in _stated_types(features).items() if type_ is None]
+
+
+def with_types(
+    features: Mapping[str, Feature], inferred: Mapping[str, ColumnType]
+) -> dict[str, Feature]:
+    """With the types of the `untyped` columns written in."""
+    types = {**raw_columns(features), **inferred}
+    typed = {
+        name: feature.model_copy(update={"columns": {c: types[c] for c in feature.columns}})
+        for name, feature in features.items()
+        if isinstance(feature.columns, tuple)
+    }
+    return {**features, **typed}
+
+
+def _stated_types(features: Mapping[str, Feature]) -> dict[str, ColumnType | None]:
+    types: dict[str, ColumnType | None] = {}
+    stated_by: dict[str, str] = {}
     for name, feature in features.items():
-        for column in expression.columns(feature.expression) if feature.expression else (name,):
-            if types.setdefault(column, feature.type) != feature.type:
+        for column, wanted in feature.reads(name).items():
+            if types.get(column) is None:
+                types[column], stated_by[column] = wanted, name
+            elif wanted not in (None, types[column]):
                 raise ValueError(
-                    f'features: an expression reads "{column}", which is not a number. '
-                    "Make it one, or take it out of the expression."
+                    f'features: "{stated_by[column]}" reads "{column}" as a {types[column]}, and '
+                    f'"{name}" as a {wanted}. A column has one type, so change one of them.'
                 )
     return types

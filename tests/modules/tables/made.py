@@ -60,7 +60,9 @@ def serve(task, **columns):
             )
             for name, dtype in task.inputs().items()
         }
-        return session.run(task.serve(raw))
+        features = task.serve(raw)
+        session.run(tf.compat.v1.tables_initializer())
+        return session.run(features)
 
 
 def _examples(table):

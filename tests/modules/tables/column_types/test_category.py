@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 import tensorflow as tf
 
 from tidegate.components.tables.parsing import values
-from tidegate.modules.transform import cleaned
+from tidegate.modules.tables.column_types.category import cleaned
 
 
 def test_a_served_category_is_cleaned_as_the_reader_cleans_it():

@@ -1,0 +1,118 @@
+"""A file of the user's TensorFlow code: running it, and naming the line where it went wrong."""
+
+import contextlib
+import functools
+import inspect
+import os
+import re
+import sys
+import traceback
+import types
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from tidegate import files
+from tidegate.errors import InputError, did_you_mean
+
+# The file's folder is a package of this name, so that `from . import` works in it.
+_PACKAGE = "tidegate_own_code"
+_MODULE = f"{_PACKAGE}.__file__"
+
+
+class OwnFile:
+    def __init__(self, path: str, setting: str, cure: str) -> None:
+        """`setting` is the key that names the file, and `cure` ends every message of an error."""
+        if not files.is_file(path):
+            raise InputError(f"{setting}: there is no file {path}. Correct the path.")
+        self.path, self._setting, self._cure = path, setting, cure
+        # Read once, so that an edit during the run cannot split training from the export.
+        self._source = files.read(path)
+        # Last, so that a neighbour called `data.py` or `tokenize.py` cannot shadow a library.
+        if (folder := os.path.dirname(path)) not in sys.path:
+            sys.path.append(folder)
+        # An earlier run in this process may have had other files, or these before an edit.
+        for name in [name for name in sys.modules if name.startswith(f"{_PACKAGE}.")]:
+            del sys.modules[name]
+        package = sys.modules[_PACKAGE] = types.ModuleType(_PACKAGE)
+        package.__path__ = [folder]
+
+    def run(self, function: str, arguments: Sequence[str]) -> dict[str, Any]:
+        """What the file defines, which must include `function`.
+
+        Runs it anew, so that layers at its top level belong to the current graph.
+        """
+        module = sys.modules[_MODULE] = types.ModuleType(_MODULE)
+        module.__file__, module.__package__ = self.path, _PACKAGE
+        exec(self._code, vars(module))
+        if not callable(getattr(module, function, None)):
+            defined = [name for name, value in vars(module).items() if inspect.isfunction(value)]
+            raise InputError(
+                f'{self._setting}: {self.path} has no function "{function}".'
+                f"{did_you_mean(function, defined)}\n"
+                f"Define {function}({', '.join(arguments)}) in it."
+            )
+        return vars(module)
+
+    def checked(self, function: Callable[..., Any], arguments: Sequence[str]) -> Callable[..., Any]:
+        try:
+            inspect.signature(function).bind(*arguments)
+        except TypeError:
+            name = getattr(function, "__name__", "the function")
+            wanted = f"{name}({', '.join(arguments)})"
+            raise self.mistake(function, f"{name} has other arguments. Write {wanted}.") from None
+        return function
+
+    def mistake(self, function: Callable[..., Any], problem: str) -> InputError:
+        """For a function that ran, but whose result is of no use."""
+        line = self.first_line(function)
+        return InputError(f"{self.path}{f', line {line}' if line else ''}: {problem}")
+
+    def first_line(self, function: Callable[..., Any]) -> int | None:
+        code = getattr(inspect.unwrap(function), "__code__", None)
+        return code.co_firstlineno if code and code.co_filename == self.path else None
+
+    def at(self, line: int, problem: str) -> InputError:
+        code = "".join(self._source.decode(errors="replace").splitlines()[line - 1 : line])
+        return InputError(f"{self.path}, line {line}: {problem}\n    {code.strip()}\n{self._cure}")
+
+    @contextlib.contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Turns an error that passed through the user's file into one that names their line."""
+        try:
+            yield
+        except InputError:
+            raise
+        except Exception as error:
+            if (line := self._line_of(error)) is None:
+                raise
+            raise self.at(line, f"{type(error).__name__}: {_gist(error)}") from error
+
+    @functools.cached_property
+    def _code(self) -> types.CodeType:
+        return compile(self._source, self.path, "exec")
+
+    def _line_of(self, error: Exception) -> int | None:
+        if isinstance(error, SyntaxError) and error.filename == self.path:
+            return error.lineno or 1
+        # AutoGraph runs a copy of a layer's code, and TensorFlow runs an op long after the line
+        # that made it. Both put that line in their message.
+        quoted = re.findall(rf'File "{re.escape(self.path)}", line (\d+)', str(error))
+        frames = traceback.extract_tb(error.__traceback__)
+        raised = [frame.lineno for frame in frames if frame.filename == self.path]
+        return int(quoted[-1]) if quoted else raised[-1] if raised else None
+
+
+def _gist(error: Exception) -> str:
+    """The message, less the stack and the arguments that TensorFlow and Keras wrap it in."""
+    if isinstance(error, SyntaxError):
+        return error.msg
+    text = str(error).partition("\nOriginal stack trace")[0].partition("Call arguments received")[0]
+    if isinstance(error, tf.errors.OpError):
+        text = re.split(r"\nNode: '[^']*'\n", text)[-1]
+    if "in user code:" in text:
+        text = re.split(rf"\n\s*{type(error).__name__}: ", text)[-1]
+    noise = ("Exception encountered when calling", "[[")
+    lines = (line.strip() for line in text.splitlines())
+    return " ".join(line for line in lines if line and not line.startswith(noise))[:500]
