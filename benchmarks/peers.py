@@ -13,65 +13,83 @@ import os
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import public_tables
 from autogluon.tabular import TabularPredictor
-from catboost import CatBoostClassifier
-from lightgbm import LGBMClassifier
-from public_tables import LABEL
+from catboost import CatBoostClassifier, CatBoostRegressor
+from lightgbm import LGBMClassifier, LGBMRegressor
+from public_tables import LABEL, Table
 from sklearn import metrics
-from sklearn.compose import make_column_transformer
+from sklearn.compose import ColumnTransformer, make_column_transformer
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, LogisticRegressionCV, RidgeCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 Predict = Callable[[pd.DataFrame], np.ndarray]
+_PENALTIES = [0.01, 0.1, 1, 10, 100]
 
 
-def lightgbm(rows: pd.DataFrame, labels: pd.Series, _: str) -> Predict:
-    return LGBMClassifier(verbose=-1).fit(rows, labels).predict_proba
+def lightgbm(table: Table, rows: pd.DataFrame, labels: pd.Series, _: str) -> Predict:
+    """It reads no text, so it gets the matrix of the linear model where there is any."""
+    model = (LGBMRegressor if table.is_quantity else LGBMClassifier)(verbose=-1)
+    if table.text:
+        model = make_pipeline(_encoder(table, rows), model)
+    return _answers(table, model.fit(rows, labels))
 
 
-def catboost(rows: pd.DataFrame, labels: pd.Series, _: str) -> Predict:
-    model = CatBoostClassifier(verbose=0, allow_writing_files=False)
-    return model.fit(rows, labels, cat_features=_categories(rows)).predict_proba
+def catboost(table: Table, rows: pd.DataFrame, labels: pd.Series, _: str) -> Predict:
+    kind = CatBoostRegressor if table.is_quantity else CatBoostClassifier
+    model = kind(verbose=0, allow_writing_files=False)
+    model.fit(rows, labels, cat_features=_categories(rows), text_features=list(table.text))
+    return _answers(table, model)
 
 
-def logistic(rows: pd.DataFrame, labels: pd.Series, _: str) -> Predict:
-    encoder = make_column_transformer(
-        (OneHotEncoder(handle_unknown="ignore"), _categories(rows)),
-        remainder=make_pipeline(SimpleImputer(add_indicator=True), StandardScaler()),
-    )
-    return make_pipeline(encoder, LogisticRegression(max_iter=1000)).fit(rows, labels).predict_proba
+def linear(table: Table, rows: pd.DataFrame, labels: pd.Series, _: str) -> Predict:
+    """The default penalty is far too strong for TF-IDF, so there it is chosen in folds."""
+    if table.is_quantity:
+        model = RidgeCV(_PENALTIES, cv=3)
+    elif table.text:
+        model = LogisticRegressionCV(Cs=_PENALTIES, cv=3, scoring="neg_log_loss", max_iter=1000)
+    else:
+        model = LogisticRegression(max_iter=1000)
+    return _answers(table, make_pipeline(_encoder(table, rows), model).fit(rows, labels))
 
 
-def autogluon(rows: pd.DataFrame, labels: pd.Series, scratch: str) -> Predict:
+def autogluon(table: Table, rows: pd.DataFrame, labels: pd.Series, scratch: str) -> Predict:
     """The default preset, told which measure it will be judged by."""
-    measure = "roc_auc" if labels.nunique() == 2 else "log_loss"
-    predictor = TabularPredictor(LABEL, eval_metric=measure, path=scratch, verbosity=1)
+    of_classes = "roc_auc" if labels.nunique() == 2 else "log_loss"
+    problem, measure = ("regression", "rmse") if table.is_quantity else (None, of_classes)
+    predictor = TabularPredictor(LABEL, problem, measure, path=scratch, verbosity=1)
     predictor.fit(rows.assign(**{LABEL: labels}))
     print("AutoGluon fitted", ", ".join(predictor.model_names()))
+    if table.is_quantity:
+        return lambda unseen: predictor.predict(unseen).to_numpy()
     return lambda unseen: predictor.predict_proba(unseen)[sorted(labels.unique())].to_numpy()
 
 
-PEERS = {"LightGBM": lightgbm, "CatBoost": catboost, "Logistic": logistic, "AutoGluon": autogluon}
+PEERS = {"LightGBM": lightgbm, "CatBoost": catboost, "Linear": linear, "AutoGluon": autogluon}
 
 
-def measure(folder: Path, peers: list[str]) -> None:
+def measure(table: Table, folder: Path, peers: list[str]) -> None:
     """Adds to peers.json each peer's error on eval.csv, and the CPU seconds of its fit."""
     both = pd.concat({name: pd.read_csv(folder / f"{name}.csv") for name in ("train", "eval")})
-    labels = both.pop(LABEL).astype("category").cat.codes
+    labels = both.pop(LABEL)
+    if not table.is_quantity:
+        labels = labels.astype("category").cat.codes
     for name in both.select_dtypes(exclude="number"):
-        both[name] = both[name].fillna("").astype(str).astype("category")
+        strings = both[name].fillna("").astype(str)
+        both[name] = strings if name in table.text else strings.astype("category")
     file = folder / "peers.json"
     results = json.loads(file.read_text()) if file.exists() else {}
     for peer in (peer for peer in peers if peer not in results):
         with tempfile.TemporaryDirectory() as scratch:
             start = _cpu_seconds()
-            predict = PEERS[peer](both.loc["train"], labels.loc["train"], scratch)
+            predict = PEERS[peer](table, both.loc["train"], labels.loc["train"], scratch)
             seconds = _cpu_seconds() - start
             error = _error(labels.loc["eval"], predict(both.loc["eval"]))
         results[peer] = {"error": error, "cpu_seconds": seconds}
@@ -79,10 +97,25 @@ def measure(folder: Path, peers: list[str]) -> None:
         print(f"{folder.name}: {peer} took {seconds:.0f} CPU seconds", flush=True)
 
 
-def _error(labels: pd.Series, probabilities: np.ndarray) -> float:
-    if probabilities.shape[1] == 2:
-        return float(1 - metrics.roc_auc_score(labels, probabilities[:, 1]))
-    return float(metrics.log_loss(labels, probabilities))
+def _encoder(table: Table, rows: pd.DataFrame) -> ColumnTransformer:
+    words = TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True)
+    return make_column_transformer(
+        (OneHotEncoder(handle_unknown="ignore"), _categories(rows)),
+        *((words, name) for name in table.text),
+        remainder=make_pipeline(SimpleImputer(add_indicator=True), StandardScaler()),
+    )
+
+
+def _answers(table: Table, model: Any) -> Predict:
+    return model.predict if table.is_quantity else model.predict_proba
+
+
+def _error(labels: pd.Series, answers: np.ndarray) -> float:
+    if answers.ndim == 1:
+        return float(metrics.root_mean_squared_error(labels, answers))
+    if answers.shape[1] == 2:
+        return float(1 - metrics.roc_auc_score(labels, answers[:, 1]))
+    return float(metrics.log_loss(labels, answers))
 
 
 def _categories(rows: pd.DataFrame) -> list[str]:
@@ -102,7 +135,7 @@ def main() -> None:
     arguments = parser.parse_args()
     for name in arguments.tables or public_tables.REPORT:
         public_tables.write(tables[name], arguments.folder / name)
-        measure(arguments.folder / name, arguments.peers)
+        measure(tables[name], arguments.folder / name, arguments.peers)
 
 
 if __name__ == "__main__":
