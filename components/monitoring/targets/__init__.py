@@ -24,11 +24,8 @@ class Watcher(Protocol):
 
     def calibration(self, answers: Any, labels: Any) -> Calibration | None: ...
 
-    def stored_labels(self, label: str, read: pa.Array, manifest: Manifest) -> dict[str, pa.Array]:
-        """The features in which examples hold a table's label."""
-
-    def counts(self, stored: pa.Array) -> dict[str, int]:
-        """Of the labels that are there, as in `Dataset.counts`."""
+    def as_known(self, labels: pa.Array, manifest: Manifest) -> pa.Array:
+        """A table's labels, spelt as the model's training data spelt them."""
 
     def labels_of(self, dataset: Dataset, manifest: Manifest) -> Labels:
         """For an input whose counts are those of its labelled rows."""
@@ -46,14 +43,9 @@ class Estimator(Watcher, Protocol):
     def labels_to_draw(self, manifest: Manifest, draws: int) -> Labels: ...
 
     def drawn(
-        self,
-        scores: Scores,
-        rows: npt.NDArray[np.intp],
-        manifest: Manifest,
-        release: Reference,
-        random: np.random.Generator,
-    ) -> tuple[Scores, npt.NDArray[Any]]:
-        """The scores of these rows, and for each a label as likely as the release makes it."""
+        self, scores: Scores, manifest: Manifest, release: Reference, random: np.random.Generator
+    ) -> npt.NDArray[Any]:
+        """A label for each answer, with the chances that the release showed such an answer has."""
 
 
 def of(task: str) -> Estimator:

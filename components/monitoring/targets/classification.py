@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from tidegate.components.monitoring import histograms
 from tidegate.components.tables.inference import labels as spellings
@@ -35,7 +34,7 @@ def predictions_at_release(answers: Answers, labels: Classes) -> Histogram:
 
 
 def calibration(answers: Answers, labels: Classes) -> Calibration:
-    """Isotonic regression, with each step drawn in to its centre (Oron and Flournoy's form).
+    """Isotonic regression, with each step drawn in to a point at its centre.
 
     The steps themselves would tie the answers on each, and so change how they rank.
     """
@@ -51,19 +50,14 @@ def calibration(answers: Answers, labels: Classes) -> Calibration:
     return Calibration(about=about, said=centres.tolist(), seen=seen.tolist())
 
 
-def stored_labels(label: str, read: pa.Array, manifest: Manifest) -> dict[str, pa.Array]:
-    return {label: values.each(read, functools.partial(_class, manifest.classes), pa.string())}
+def as_known(labels: pa.Array, manifest: Manifest) -> pa.Array:
+    return values.each(labels, functools.partial(_class, manifest.classes), pa.string())
 
 
 def _class(classes: tuple[str, ...], spelling: str) -> str:
     if spelling in classes:
         return spelling
     return spellings.classes(dict.fromkeys(classes, 1), [spelling])[spelling]
-
-
-def counts(stored: pa.Array) -> dict[str, int]:
-    found = pc.value_counts(stored.drop_null()).to_pylist()
-    return {entry["values"]: entry["counts"] for entry in found}
 
 
 def labels_of(dataset: Dataset, manifest: Manifest) -> Classes:
@@ -100,16 +94,11 @@ def labels_to_draw(manifest: Manifest, draws: int) -> Classes:
 
 
 def drawn(
-    scores: Scores,
-    rows: npt.NDArray[np.intp],
-    manifest: Manifest,
-    release: Reference,
-    random: np.random.Generator,
-) -> tuple[Scores, npt.NDArray[Any]]:
-    chances = _calibrated(scores, manifest, release).cumsum(axis=1)[rows, :-1]
-    classes = np.array([name.encode() for name in manifest.classes], object)
-    labels = classes[(chances <= random.random((len(rows), 1))).sum(axis=1)]
-    return Scores(scores.predicted[rows], scores.probabilities[rows]), labels
+    scores: Scores, manifest: Manifest, release: Reference, random: np.random.Generator
+) -> npt.NDArray[Any]:
+    chances = _calibrated(scores, manifest, release).cumsum(axis=1)[:, :-1]
+    chosen = (chances <= random.random((len(chances), 1))).sum(axis=1)
+    return np.array([name.encode() for name in manifest.classes], object)[chosen]
 
 
 def _calibrated(scores: Scores, manifest: Manifest, release: Reference) -> Floats:

@@ -86,6 +86,8 @@ class Monitoring(Record):
     figures: Figures
     reference: Reference
     slices: tuple[SliceTable, ...] = ()
+    missed_slices: tuple[tuple[tuple[str, str], ...], ...] = ()
+    """The keys of those that miss a limit, or are worse than at release."""
     predictions: Histogram | None = None
     columns: tuple[ColumnFindings, ...] = ()
     importance: dict[str, float] = {}
