@@ -5,6 +5,8 @@ from typing import ClassVar, Literal
 from tidegate.metrics.estimates import Interval
 from tidegate.records.base import Record, Value
 
+Axis = Literal["numbers", "dates", "values", "words"]
+
 
 class Loss(Value):
     """How much worse a metric is after a shuffle. Below 0 if it is better."""
@@ -49,7 +51,9 @@ class Effect(Value):
     """How the answer moves with one column."""
 
     column: str
-    axis: Literal["numbers", "dates", "values", "words"]
+    axis: Axis
+    part: str = ""
+    """What of the column was changed, such as a date's hour. Empty if all of it was."""
     points: tuple[str, ...]
     """What the column was set to, or the word that was taken out. A missing value is empty."""
     answers: dict[str, tuple[float, ...]]
@@ -62,9 +66,9 @@ class Attention(Value):
     actual: str
     predicted: str
     picture: str
-    """A JPEG in base64, dimmed where covering it does not weaken the answer."""
-    drop: float
-    """The most that covering one patch takes from the answer."""
+    """A JPEG in base64, coloured where covering it changes the answer."""
+    change: float
+    """The most that covering one patch changes the answer."""
 
 
 class Explanation(Record):
