@@ -1,0 +1,65 @@
+"""`predict --explain`: the columns that moved each row's answer most, and by how much."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tidegate.components.explaining import asking, shapley
+from tidegate.components.explaining.asking import Columns, Values
+from tidegate.errors import InputError
+from tidegate.records.explanation import Background
+from tidegate.records.manifest import Manifest
+from tidegate.seams.data_kinds import DATA_KINDS
+from tidegate.seams.feature_types import FEATURE_TYPES
+from tidegate.targets import target_of
+
+if TYPE_CHECKING:
+    from tidegate.modules.saved_model.scoring import ExportedModel
+
+
+class Explainer:
+    """Made before the model is loaded, so that one which cannot be explained is refused at once."""
+
+    def __init__(self, export: str) -> None:
+        manifest = Manifest.load(export)
+        if not (kind := DATA_KINDS[manifest.kind]).has_features:
+            raise InputError(
+                f"--explain names a table's columns, and this model reads {kind.noun}.\n"
+                "The run's report shows where the network looked in its worst mistakes."
+            )
+        if not (stored := Background.find(export)):
+            raise InputError(
+                f"{export} has no background for --explain: an earlier tidegate made it.\n"
+                "`tidegate run` releases a version that has one."
+            )
+        self._background = {
+            column.name: np.array(stored.columns[column.name], np.float32)
+            if FEATURE_TYPES[column.type].is_float
+            else np.array([value or "" for value in stored.columns[column.name]], object)
+            for column in manifest.columns
+        }
+
+    def columns(self, model: ExportedModel, values: Columns, count: int) -> dict[str, Values]:
+        """`baseline`, then a reason and its effect for each of the `count` largest."""
+        names, usual = asking.answers(model, self._background)
+        outputs = _explained(model, values, names)
+        effects = shapley.values(
+            lambda blends: asking.answers(model, blends)[1], values, self._background, outputs
+        )
+        reasons, rows = np.array(list(self._background), object), np.arange(len(outputs))
+        columns = {"baseline": usual.mean(axis=0)[outputs].astype(np.float32)}
+        for rank, chosen in enumerate(np.argsort(-abs(effects), kind="stable").T[:count], 1):
+            columns[f"reason_{rank}"] = reasons[chosen]
+            columns[f"effect_{rank}"] = effects[rows, chosen].astype(np.float32)
+        return columns
+
+
+def _explained(model: ExportedModel, values: Columns, names: list[str]) -> asking.Rows:
+    """Which of the model's numbers is each row's answer: of many classes, the predicted one's."""
+    if len(names) == 1:
+        return np.zeros(asking.length(values), np.intp)
+    written = target_of(model.manifest).code.prediction_columns(model.score(values), model.manifest)
+    numbers = {name: number for number, name in enumerate(names)}
+    return np.array([numbers[name] for name in written["prediction"]])
