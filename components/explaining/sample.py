@@ -2,13 +2,11 @@
 
 import dataclasses
 import functools
-import itertools
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from tidegate.components.examples import shards
-from tidegate.components.explaining.asking import Columns, Rows, Values
+from tidegate.components.explaining.asking import Columns, Rows, Values, length, take
 from tidegate.components.gate.rows import EvalSplit
 from tidegate.targets import target_of
 
@@ -38,15 +36,21 @@ def draw(split: EvalSplit, wanted: Collection[str], size: int) -> Sample:
     """About `size` examples, the same ones each time."""
     step = min(split.dataset.size("eval") // _ENOUGH_TO_READ, len(split.shards) // _FEWEST_SHARDS)
     paths, label = split.shards[:: max(1, step)], split.dataset.label
-    labels = np.concatenate([part[label] for part in split.decode(_batches(paths), [label])])
+
+    def batches(names: Collection[str]) -> Iterator[Columns]:
+        return (batch for path in paths for batch in split.read(path, names, 1))
+
+    labels = np.concatenate([batch[label] for batch in batches([label])])
     has_classes = target_of(split.dataset).has_classes
     rows, weights = choose(labels if has_classes else np.zeros(len(labels)), size)
 
-    records = dict.fromkeys(rows.tolist(), b"")
-    for row, record in enumerate(itertools.chain.from_iterable(_batches(paths))):
-        if row in records:
-            records[row] = record
-    (columns,) = split.decode([list(records.values())], {*split.label_columns, *wanted})
+    parts, start = [], 0
+    for batch in batches({*split.label_columns, *wanted}):
+        end = start + length(batch)
+        parts.append(take(batch, np.sort(rows[(start <= rows) & (rows < end)]) - start))
+        start = end
+    places = np.argsort(np.argsort(rows))
+    columns = {name: np.concatenate([part[name] for part in parts])[places] for name in parts[0]}
     return Sample(columns | {label: split.actual(columns)}, weights)
 
 
@@ -64,7 +68,3 @@ def choose(classes: Values, size: int) -> tuple[Rows, Rows]:
     taken = [rows[:quota] for rows, quota in zip(by_class, quotas, strict=True)]
     rows = random.permutation(np.concatenate(taken))
     return rows, boosts.max() // boosts[numbers[rows]]
-
-
-def _batches(paths: Sequence[str]) -> Iterator[list[bytes]]:
-    return itertools.chain.from_iterable(map(shards.read, paths))
