@@ -77,8 +77,8 @@ def test_errors_are_those_of_a_disk_or_say_what_to_do(store):
     for attempt in (files.expand, files.walk, files.read, lambda path: files.write(path, "")):
         with pytest.raises(InputError, match="access is denied"):
             attempt(f"gs://{storage.FORBIDDEN}/a.csv")
-    with pytest.raises(InputError, match="only local and gs://"):
-        files.expand("s3://bucket/a.csv")
+    with pytest.raises(InputError, match="only local, gs:// and s3://"):
+        files.expand("az://bucket/a.csv")
 
 
 @pytest.mark.parametrize("killed", [False, True])

@@ -5,7 +5,8 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 
-from tidegate import files
+from tidegate import buckets, files
+from tidegate.buckets import s3
 from tidegate.config import Config
 from tidegate.config.cloud import Beam
 from tidegate.errors import InputError
@@ -24,11 +25,13 @@ class DataflowJobError(Exception):
     """A job ended without doing its work."""
 
 
-def beam_args(config: Config) -> list[str]:
+def beam_args(config: Config, root: str = "") -> list[str]:
     beam = config.beam
     options = {"local": _local, "dataflow": _dataflow, "portable": _portable}[beam.runner](config)
     # Unless there is an image, TFX builds an sdist of itself in every step.
     options["sdk_container_image"] = (beam.runner != "local" and beam.image) or "unused"
+    if beam.runner != "local" and buckets.scheme(root) == "s3":
+        options["beam_plugins"] = s3.PLUGIN
     given = [f"--{name}={value}" for name, value in options.items() if value is not None]
     return [*given, *_STAGE_NOTHING, *beam.args]
 
@@ -47,7 +50,7 @@ def check(config: Config, root: str) -> None:
     sources = (("data.train", source) for source in config.data.sources)
     for key, path in (*sources, ("data.eval", config.data.eval), ("--root", root)):
         if path and not _reaches(beam, path):
-            cure = "Use a gs:// path"
+            cure = "Use a gs:// path or an s3:// one"
             if beam.runner == "portable":
                 cure += ", or list a folder that they all mount in beam.shared_folders"
             raise InputError(

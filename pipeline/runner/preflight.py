@@ -2,6 +2,7 @@
 
 import fnmatch
 
+from tidegate import buckets, files
 from tidegate.components.tables import databases
 from tidegate.config.database_urls import is_database
 from tidegate.errors import InputError
@@ -9,7 +10,7 @@ from tidegate.pipeline.job import Job
 from tidegate.pipeline.runner import beam_args
 from tidegate.pipeline.workspace import digests
 from tidegate.pipeline.workspace.history import Entry
-from tidegate.pipeline.workspace.root import Root
+from tidegate.pipeline.workspace.root import Marker, Root
 
 
 def check_root_path(root: Root) -> None:
@@ -25,6 +26,22 @@ def check_root_path(root: Root) -> None:
 def check_places(job: Job) -> None:
     check_root_path(job.root)
     beam_args.check(job.config, job.root.path)
+
+
+def check_tensorflow_access(root: Root) -> None:
+    """Steps reach a bucket with TensorFlow's client too, which takes fewer kinds of credentials."""
+    if not files.is_remote(root.path):
+        return
+    import tensorflow as tf
+
+    with buckets.of(root.path) as store:
+        try:
+            tf.io.gfile.stat(root / Marker.FILE)
+        except tf.errors.OpError as error:
+            raise InputError(
+                f"{root.path}: tidegate can use this root, but TensorFlow's own client cannot "
+                f"({error.message.splitlines()[0][:200]}).\n{store.TENSORFLOW_SIGN_IN}"
+            ) from None
 
 
 def with_data(job: Job) -> Job:

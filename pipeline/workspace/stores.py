@@ -7,6 +7,8 @@ import contextlib
 import dataclasses
 import os
 import sqlite3
+import threading
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -22,6 +24,8 @@ PASSWORD_VARIABLE = "TIDEGATE_MYSQL_PASSWORD"
 
 _YEAR = 365 * 24 * 3600
 _ACCESS_DENIED = (1044, 1045)
+# How long a command waits for a server that has gone away, as in a restart.
+_PATIENCE_SECONDS = 600
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,6 +48,9 @@ class SqliteStore:
             )
         return connection
 
+    def wait_until_ready(self) -> None:
+        """A file is never away."""
+
     def _is_whole(self) -> bool:
         try:
             with contextlib.closing(sqlite3.connect(self.path)) as database:
@@ -65,15 +72,20 @@ class SqliteStore:
             lock.release()
 
 
-@dataclasses.dataclass(frozen=True)
 class MySqlStore:
-    server: MySql
+    """The lock belongs to a session, so it is taken again after the server has restarted."""
+
+    def __init__(self, server: MySql) -> None:
+        self.server = server
+        self._holder: Any = None
+        self._turn = threading.Lock()
 
     def __str__(self) -> str:
         return f"the database {self.server.database} on {self.server.host}"
 
     def connection(self) -> proto.ConnectionConfig:
         # ML Metadata would report a wrong password as an internal error.
+        self.wait_until_ready()
         self._session().close()
         mysql = proto.MySQLDatabaseConfig(**self.server.model_dump(), password=_password())
         # To its client library, "localhost" means a Unix socket, whatever the port.
@@ -83,12 +95,63 @@ class MySqlStore:
     @contextlib.contextmanager
     def locked(self, wait: bool) -> Iterator[bool]:
         """Yields whether the lock was free."""
-        with contextlib.closing(self._session()) as session, session.cursor() as cursor:
-            # The session lies idle for as long as training takes.
-            cursor.execute("SET SESSION wait_timeout = %s", (_YEAR,))
-            name = f"tidegate.{self.server.database}"
-            cursor.execute("SELECT GET_LOCK(%s, %s)", (name, _YEAR if wait else 0))
-            yield cursor.fetchone() == (1,)
+        self._holder, ended = self._take(wait), threading.Event()
+        threading.Thread(target=self._keep, args=(ended,), daemon=True).start()
+        try:
+            yield self._holder is not None
+        finally:
+            ended.set()
+            holder, self._holder = self._holder, None
+            if holder:
+                holder.close()
+
+    def wait_until_ready(self) -> None:
+        """If the lock was held, returns once the server answers and the lock is held again."""
+        import pymysql
+
+        with self._turn:
+            try:
+                if holder := self._holder:
+                    holder.ping(reconnect=False)
+            except pymysql.Error:
+                # A command that came in meanwhile ends first, as runs take turns on Kubeflow.
+                taken = self._take(wait=True)
+                if self._holder is holder:
+                    self._holder = taken
+                else:
+                    taken.close()
+
+    def _keep(self, ended: threading.Event) -> None:
+        """So that the root is not left open until the end of a long step."""
+        while not ended.wait(1):
+            with contextlib.suppress(Exception):  # The command meets it too, at its next step.
+                self.wait_until_ready()
+
+    def _take(self, wait: bool) -> Any:
+        """A session that holds the lock, or None. Who waits for the lock waits for the server."""
+        deadline = time.monotonic() + (_PATIENCE_SECONDS if wait else 0)
+        while True:
+            try:
+                return self._ask_for_lock(wait)
+            except ConnectionError:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(1)
+
+    def _ask_for_lock(self, wait: bool) -> Any:
+        import pymysql
+
+        session, name = self._session(), f"tidegate.{self.server.database}"
+        try:
+            with session.cursor() as cursor:
+                cursor.execute("SET SESSION wait_timeout = %s", (_YEAR,))
+                cursor.execute("SELECT GET_LOCK(%s, %s)", (name, _YEAR if wait else 0))
+                if cursor.fetchone() == (1,):
+                    return session
+        except pymysql.OperationalError as error:
+            raise ConnectionError(f"metadata.mysql: {error.args[-1]}") from None
+        session.close()
+        return None
 
     def _session(self) -> Any:
         import pymysql

@@ -1,22 +1,15 @@
-"""File access that works for local and remote paths alike.
-
-Remote paths go through Beam's file systems. Beam takes seconds to import, so it is loaded
-only when such a path turns up.
-"""
+"""File access that works for local paths and for those in a bucket alike."""
 
 import contextlib
-import errno
 import glob
 import os
 import re
 import shutil
 import uuid
-import warnings
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO, cast
+from typing import BinaryIO
 
-from tidegate.errors import InputError
+from tidegate import buckets
 
 # What operating systems, file servers, Python and Spark leave among a user's files.
 _LEFT_BY_SYSTEMS = {
@@ -29,49 +22,18 @@ def is_remote(path: str) -> bool:
     return "://" in path
 
 
-@contextlib.contextmanager
-def _beam(path: str) -> Iterator[Any]:
-    """Beam's file systems, with the errors that a user can mend put in plain words."""
-    if not path.startswith("gs://"):
-        # TensorFlow reads and writes the same folders, and it knows no other store.
-        raise InputError(f"{path}: only local and gs:// paths can be used. Copy it to either.")
-    # Each of Google's libraries would say on import that Python 3.10 is old, which TFX demands.
-    warnings.filterwarnings("ignore", "You are using a.* Python version", FutureWarning)
-    from apache_beam.io.filesystems import FileSystems
-
-    try:
-        yield FileSystems
-    except Exception as error:
-        if (status := _http_status(error)) == 404:
-            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path) from error
-        if status in (401, 403):
-            raise InputError(
-                f"{path}: access is denied. Sign in (`gcloud auth application-default login`), "
-                "or give the account a role on the bucket."
-            ) from error
-        raise
-
-
-def _http_status(error: BaseException) -> int | None:
-    # Beam gathers the failures of an operation in an error of its own.
-    for cause in (getattr(error, "exception_details", None) or {}).values():
-        return _http_status(cause) if isinstance(cause, BaseException) else cause
-    response = getattr(error, "response", None)
-    return getattr(error, "code", None) or getattr(response, "status_code", None)
-
-
 def open_read(path: str) -> BinaryIO:
     """The stored bytes, seekable, never decompressed."""
     if is_remote(path):
-        with _beam(path) as store:
-            return cast(BinaryIO, store.open(path, compression_type="uncompressed"))
+        with buckets.of(path) as store:
+            return store.open_read(path)
     return open(path, "rb")
 
 
 def open_write(path: str) -> BinaryIO:
     if is_remote(path):
-        with _beam(path) as store:
-            return cast(BinaryIO, store.create(path, compression_type="uncompressed"))
+        with buckets.of(path) as store:
+            return store.open_write(path)
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     return open(path, "wb")
 
@@ -86,7 +48,7 @@ def write(path: str, content: bytes | str) -> None:
     payload = content.encode() if isinstance(content, str) else content
     if is_remote(path):
         # An object store shows an object only once it is complete.
-        with _beam(path), open_write(path) as stream:
+        with buckets.of(path), open_write(path) as stream:
             stream.write(payload)
         return
     draft = f"{path}.{uuid.uuid4().hex[:8]}.tmp"
@@ -99,9 +61,9 @@ def write(path: str, content: bytes | str) -> None:
 
 
 def copy(source: str, target: str) -> None:
-    if is_remote(source) and is_remote(target):
-        with _beam(source) as store:
-            store.copy([source], [target])
+    if is_remote(source) and buckets.scheme(source) == buckets.scheme(target):
+        with buckets.of(source) as store:
+            store.copy(source, target)
         return
     with open_read(source) as reader:
         writer = open_write(target)
@@ -124,15 +86,15 @@ def copy_folder(source: str, target: str) -> None:
 def is_file(path: str) -> bool:
     if not is_remote(path):
         return os.path.isfile(path)
-    with _beam(path) as store:
+    with buckets.of(path) as store:
         # Neither a bucket nor the empty object by which some tools mark a folder is a file.
-        return bool(re.fullmatch(r"gs://[^/]+/.*[^/]", path) and store.exists(path))
+        return bool(re.fullmatch(r"\w+://[^/]+/.*[^/]", path) and store.exists(path))
 
 
 def size(path: str) -> int:
     if is_remote(path):
-        with _beam(path) as store:
-            return int(store.get_filesystem(path).size(path))
+        with buckets.of(path) as store:
+            return store.size(path)
     return os.path.getsize(path)
 
 
@@ -140,8 +102,7 @@ def sizes(folder: str) -> dict[str, int]:
     """Of every file under a folder, by its relative name. In a bucket this is one listing."""
     if is_remote(folder):
         prefix = folder.rstrip("/") + "/"
-        found = _match(glob.escape(prefix) + "**")
-        return {path.removeprefix(prefix): size for path, size in found.items()}
+        return {path.removeprefix(prefix): size for path, size in _objects(prefix).items()}
     paths = filter(os.path.isfile, walk(folder))
     return {os.path.relpath(path, folder): os.path.getsize(path) for path in paths}
 
@@ -149,21 +110,21 @@ def sizes(folder: str) -> dict[str, int]:
 def modified(path: str) -> float:
     """In seconds since the epoch."""
     if is_remote(path):
-        with _beam(path) as store:
-            return float(store.last_updated(path))
+        with buckets.of(path) as store:
+            return store.modified(path)
     return os.path.getmtime(path)
 
 
 def checksum(remote_path: str) -> str:
     """The checksum that an object store keeps of an object."""
-    with _beam(remote_path) as store:
-        return str(store.checksum(remote_path))
+    with buckets.of(remote_path) as store:
+        return store.checksum(remote_path)
 
 
 def walk(folder: str) -> list[str]:
     """Every file under a folder, at any depth, sorted. Empty if there is no such folder."""
     if is_remote(folder):
-        return list(_match(glob.escape(folder.rstrip("/")) + "/**"))
+        return list(_objects(folder.rstrip("/") + "/"))
     tree = os.walk(folder, followlinks=True)
     return sorted(os.path.join(parent, name) for parent, _, names in tree for name in names)
 
@@ -192,9 +153,8 @@ def expand(source: str) -> list[str]:
 def remove(path: str) -> None:
     """Removes a file or a whole folder, if it is there."""
     if is_remote(path):
-        with _beam(path) as store:
-            # With the slash, Beam deletes in batches and takes the folders' markers too.
-            store.delete([glob.escape(path) if is_file(path) else path.rstrip("/") + "/"])
+        with buckets.of(path) as store:
+            store.remove(path if is_file(path) else path.rstrip("/") + "/")
     elif os.path.isdir(path):
         shutil.rmtree(path)
     else:
@@ -203,21 +163,23 @@ def remove(path: str) -> None:
 
 def _expand_remote_glob(pattern: str) -> list[str]:
     """As on a disk: a folder that matches stands for its files, and `**/` may match nothing."""
+    from apache_beam.io.filesystem import FileSystem
+
     forms = {pattern.rstrip("/"), pattern.rstrip("/").replace("/**/", "/")}
-    found = {path for form in forms for end in ("", "/**") for path in _match(form + end)}
-    fixed = re.split(r"[*?[]", pattern)[0].rindex("/")
-    return sorted(path for path in found if not _hidden(path[fixed:]))
+    wanted = [FileSystem.translate_pattern(form + end) for form in forms for end in ("", "/**")]
+    fixed = re.split(r"[*?[]", pattern)[0]
+    found = (path for path in _objects(fixed) if any(re.match(each, path) for each in wanted))
+    return [path for path in found if not _hidden(path[fixed.rindex("/") :])]
 
 
-def _match(pattern: str) -> dict[str, int]:
-    """The objects in order, with their sizes."""
+def _objects(prefix: str) -> dict[str, int]:
+    """In order, with their sizes."""
     try:
-        with _beam(pattern) as store:
-            (result,) = store.match([pattern])
+        with buckets.of(prefix) as store:
+            found = store.sizes(prefix)
     except FileNotFoundError:  # There is no such bucket.
         return {}
-    found = sorted((each.path, each.size_in_bytes) for each in result.metadata_list)
-    return {path: size for path, size in found if not path.endswith("/")}
+    return {path: size for path, size in sorted(found.items()) if not path.endswith("/")}
 
 
 def _hidden(relative: str) -> bool:

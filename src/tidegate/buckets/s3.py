@@ -1,0 +1,139 @@
+"""S3, and the servers that speak it, through boto3.
+
+Beam's file system would open a session for each call, cannot write an empty object, and does not
+raise when a copy fails.
+"""
+
+import functools
+import importlib
+import importlib.util
+import io
+import os
+from typing import Any, BinaryIO, cast
+
+import wrapt
+
+from tidegate.errors import InputError
+
+SIGN_IN = (
+    "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY to those of an account that may use the "
+    "bucket, and AWS_ENDPOINT_URL if the server is not Amazon's."
+)
+TENSORFLOW_SIGN_IN = (
+    "It takes keys from AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, the bucket's region from "
+    "AWS_REGION, and the server from S3_ENDPOINT if that is set. Check these."
+)
+PLUGIN = f"{__package__}.s3_plugin"
+"""The module that gives TensorFlow `s3://`."""
+
+_ENDPOINTS = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "S3_ENDPOINT")
+_MOST_DELETED_AT_ONCE = 1000
+_PART_BYTES = 16 << 20
+
+
+def open_read(path: str) -> BinaryIO:
+    return io.BufferedReader(_open(path, "rb"))
+
+
+def open_write(path: str) -> BinaryIO:
+    return cast(BinaryIO, _open(path, "wb"))
+
+
+def copy(source: str, target: str) -> None:
+    _client().copy(_named(source), **_named(target))
+
+
+def size(path: str) -> int:
+    return int(_head(path)["ContentLength"])
+
+
+def modified(path: str) -> float:
+    return float(_head(path)["LastModified"].timestamp())
+
+
+def checksum(path: str) -> str:
+    return str(_head(path)["ETag"])
+
+
+def exists(path: str) -> bool:
+    try:
+        return bool(_head(path))
+    except _client().exceptions.ClientError as error:
+        if http_status(error) != 404:
+            raise
+        return False
+
+
+def sizes(prefix: str) -> dict[str, int]:
+    bucket, start = _named(prefix).values()
+    pages = _client().get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=start)
+    objects = (each for page in pages for each in page.get("Contents", ()))
+    return {f"s3://{bucket}/{each['Key']}": each["Size"] for each in objects}
+
+
+def remove(path: str) -> None:
+    paths = list(sizes(path)) if path.endswith("/") else [path]
+    for at in range(0, len(paths), _MOST_DELETED_AT_ONCE):
+        keys = [{"Key": _named(each)["Key"]} for each in paths[at : at + _MOST_DELETED_AT_ONCE]]
+        answer = _client().delete_objects(Bucket=_named(path)["Bucket"], Delete={"Objects": keys})
+        for fault in answer.get("Errors", ()):
+            raise OSError(f"{fault['Key']} could not be deleted from {path}: {fault['Message']}")
+
+
+def http_status(error: BaseException) -> int | None:
+    if type(error).__name__ in ("NoCredentialsError", "PartialCredentialsError"):
+        return 401
+    if isinstance(response := getattr(error, "response", None), dict):
+        return cast(int | None, response.get("ResponseMetadata", {}).get("HTTPStatusCode"))
+    # smart_open wraps boto3's errors.
+    return http_status(error.__cause__) if error.__cause__ else None
+
+
+def share_settings() -> None:
+    """Tells boto3 and TensorFlow's client alike what either was told, each in its own variable."""
+    if endpoint := next(filter(None, map(os.environ.get, _ENDPOINTS)), None):
+        if not endpoint.startswith(("http://", "https://")):
+            raise InputError(f"AWS_ENDPOINT_URL should begin with http:// or https://: {endpoint}")
+        os.environ.setdefault("AWS_ENDPOINT_URL_S3", endpoint)
+        os.environ.setdefault("S3_ENDPOINT", endpoint)
+    if region := os.environ.get("AWS_REGION"):
+        os.environ.setdefault("AWS_DEFAULT_REGION", region)
+    if "AWS_ACCESS_KEY_ID" in os.environ:
+        # TensorFlow's client would still ask EC2's metadata server for a region, and wait.
+        os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")
+
+
+def _client() -> Any:
+    share_settings()
+    return _client_for(*sorted(pair for pair in os.environ.items() if pair[0].startswith("AWS_")))
+
+
+@functools.lru_cache(1)
+def _client_for(*settings: tuple[str, str]) -> Any:
+    if not all(map(importlib.util.find_spec, ("boto3", "smart_open", "tensorflow_io"))):
+        raise InputError("s3:// paths need an extra. In the checkout: pip install '.[s3]'")
+    import boto3
+    from botocore.config import Config
+
+    # At once if TensorFlow is loaded. Otherwise when it is, since most commands never need it.
+    wrapt.register_post_import_hook(lambda _: importlib.import_module(PLUGIN), "tensorflow")
+    # Many servers other than Amazon's know nothing of its newer checksums.
+    config = Config(max_pool_connections=32, request_checksum_calculation="when_required")
+    return boto3.Session().client("s3", config=config)
+
+
+def _open(path: str, mode: str) -> Any:
+    client = _client()
+    from smart_open import s3
+
+    bucket, key = _named(path).values()
+    return s3.open(bucket, key, mode, client=client, min_part_size=_PART_BYTES)
+
+
+def _head(path: str) -> Any:
+    return _client().head_object(**_named(path))
+
+
+def _named(path: str) -> dict[str, str]:
+    bucket, _, key = path.removeprefix("s3://").partition("/")
+    return {"Bucket": bucket, "Key": key}
