@@ -3,9 +3,12 @@
 ExampleGen → StatisticsGen → Schema → DataCheck ─ stops on bad data
      └→ Transform → (Tuner) → Trainer → Evaluator ─ stops on a worse model → Pusher
                                   Baseline ┘ (the served model)
+
+Each of the config's own `steps` follows the last step whose output it reads.
 """
 
 import dataclasses
+import json
 from typing import Any
 
 from tfx.components import Trainer
@@ -22,9 +25,22 @@ from tidegate.components.schema import Schema
 from tidegate.components.statistics_gen import StatisticsGen
 from tidegate.components.transform import Transform
 from tidegate.components.tuner import Tuner
+from tidegate.pipeline import steps
 from tidegate.pipeline.job import Job
+from tidegate.pipeline.own_steps import nodes as own_nodes
 from tidegate.pipeline.result import Outputs
-from tidegate.pipeline.steps import STEPS
+
+_HELD = {
+    "examples": standard_artifacts.Examples,
+    "statistics": standard_artifacts.ExampleStatistics,
+    "model": standard_artifacts.Model,
+    "schema": standard_artifacts.Schema,
+    "anomalies": standard_artifacts.ExampleAnomalies,
+    "transform_graph": standard_artifacts.TransformGraph,
+    "model_run": standard_artifacts.ModelRun,
+    "tuning": standard_artifacts.TunerResults,
+    "hyperparameters": standard_artifacts.HyperParameters,
+}
 
 
 def training(job: Job, run: int) -> list[BaseNode]:
@@ -46,11 +62,10 @@ def training(job: Job, run: int) -> list[BaseNode]:
 
 def promotion(job: Job, run: int, held: Outputs) -> list[BaseNode]:
     """The end of the same pipeline, on what an earlier run made."""
-    add = _Nodes(job, run)
+    add = _Nodes(job, run, "promote")
     served = add(Baseline)["baseline"]
-    examples = add.imported(held, "examples", standard_artifacts.Examples)
-    statistics = add.imported(held, "statistics", standard_artifacts.ExampleStatistics)
-    model = add.imported(held, "model", standard_artifacts.Model)
+    made = add.imported(held)
+    examples, statistics, model = made["examples"], made["statistics"], made["model"]
     verdict = add(Evaluator, examples=examples, model=model, baseline=served)
     add(Pusher, examples=examples, statistics=statistics, model=model, baseline=served, **verdict)
     return add.nodes
@@ -59,22 +74,30 @@ def promotion(job: Job, run: int, held: Outputs) -> list[BaseNode]:
 class _Nodes:
     """Gives each component the parameters of its step, and has it wait for the one before."""
 
-    def __init__(self, job: Job, run: int) -> None:
+    def __init__(self, job: Job, run: int, command: str = "run") -> None:
         self.job = dataclasses.replace(job, run=run)
         self.nodes: list[BaseNode] = []
+        self._due = {step.id: step for step in steps.of(job.config, command)}
+        self._made: dict[str, BaseChannel] = {}
 
     def __call__(self, component: Any, **inputs: BaseChannel | None) -> dict[str, BaseChannel]:
         """Returns its outputs: none, if this config has no such step."""
-        step = STEPS[component.__name__]
-        if not step.wanted(self.job.config):
+        if (step := self._due.get(component.__name__)) is None:
             return {}
         return self._append(component(**inputs, **step.parameters(self.job)))
 
-    def imported(self, held: Outputs, name: str, kind: type) -> BaseChannel:
-        importer = Importer(held.folder(name), kind, output_key=name)
-        return self._append(importer.with_id(f"Import{name.title()}"))[name]
+    def imported(self, held: Outputs) -> dict[str, BaseChannel]:
+        for name, kind in _HELD.items():
+            if (step := steps.importer_id(name)) in self._due:
+                self._append(Importer(held.folder(name), kind, output_key=name).with_id(step))
+        return dict(self._made)
 
     def _append(self, node: BaseNode) -> dict[str, BaseChannel]:
+        """And then the user's own steps that follow it."""
         node.add_upstream_nodes(self.nodes[-1:])
         self.nodes.append(node)
+        self._made |= {name: node.outputs[name] for name in self._due.pop(node.id).makes}
+        if (step := next(iter(self._due.values()), None)) and step.own:
+            facts = {"run": self.job.run, "settings": json.dumps(self.job.config.without_secrets())}
+            self._append(own_nodes.node(step.own, facts | self._made, too_late=step.optional))
         return dict(node.outputs)

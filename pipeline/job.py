@@ -37,6 +37,8 @@ class Job:
     """Those that the served model's data lacked. They have no say in how rows are split."""
     run: int = 0
     origin: Origin | None = None
+    refusals: tuple[str, ...] = ()
+    """Of the user's own steps, as far as they have run."""
 
     @classmethod
     def of(cls, root: Root, flags: Flags) -> "Job":
@@ -52,8 +54,10 @@ class Job:
         data = databases.located(self.config.data, self.queries)
         return self.config.model_copy(update={"data": data})
 
-    def with_digests(self) -> "Job":
-        data = digests.of_data(digests.data_files(self.readable), self.root / "digests.json")
+    def with_digests(self, listed: dict[str, list[str]] | None = None) -> "Job":
+        """`listed` saves listing the data's files again."""
+        listed = listed or digests.data_files(self.readable)
+        data = digests.of_data(listed, self.root / "digests.json")
         model_files = digests.of_model_files(self.config)
         return dataclasses.replace(self, data_digest=data, model_files_digest=model_files)
 

@@ -27,7 +27,7 @@ def example_gen(job: Job) -> Parameters:
 def data_check(job: Job) -> Parameters:
     from tidegate.components.data_checks.rules import Rules
 
-    history = job.root / "data_history"
+    history = job.root.data_history
     rules = Rules.of(job.config, job.root.schema, job.flags, job.features_inferred, history)
     return {"settings": rules.as_json()}
 
@@ -75,6 +75,7 @@ def pusher(job: Job) -> Parameters:
         config=job.config.without_secrets(),
         origin=job.origin,
         schema_path=job.root.schema,
+        refusals=job.refusals,
     )
     return {"request": request.model_dump_json()}
 

@@ -18,6 +18,21 @@ _EXITS: dict[Status, Exit] = {
 }
 
 
+class Remark(Value):
+    """What one of the user's own steps has said."""
+
+    step: str
+    summary: str = ""
+    refuses: bool = False
+    failed: bool = False
+    """Only a step that follows the Pusher can fail and leave the verdict standing."""
+
+    @property
+    def sentence(self) -> str:
+        did = "refuses the model" if self.refuses else "failed" if self.failed else "is done"
+        return f"{self.step} {did}. {self.summary}".strip()
+
+
 class Result(Value):
     status: Status
     run: int | None = None
@@ -37,6 +52,8 @@ class Result(Value):
     seconds: dict[str, float] = {}
     cached: tuple[str, ...] = ()
     """The steps that an earlier run had already done."""
+    remarks: tuple[Remark, ...] = ()
+    """One for each of the config's own `steps` that has run."""
     report: str | None = None
     log: str | None = None
     reasons: tuple[str, ...] = ()
@@ -56,6 +73,11 @@ class Result(Value):
         return cls(status="failed", reasons=(f"{type(error).__name__}: {gist.strip()[:400]}",))
 
     @property
+    def refusals(self) -> tuple[str, ...]:
+        """Why the user's own steps refuse the model."""
+        return tuple(remark.sentence for remark in self.remarks if remark.refuses)
+
+    @property
     def exit_code(self) -> Exit:
         return _EXITS.get(self.status, Exit.OK)
 
@@ -70,6 +92,7 @@ class Outputs(Value):
     anomalies: str | None = None
     transform_graph: str | None = None
     tuning: str | None = None
+    hyperparameters: str | None = None
     model: str | None = None
     model_run: str | None = None
     evaluation: str | None = None
@@ -79,6 +102,6 @@ class Outputs(Value):
 
     def folder(self, artifact: str) -> str:
         """Of an artifact that the run is known to have made."""
-        folder: str | None = getattr(self, artifact)
+        folder: str | None = getattr(self, {"schema": "inferred_schema"}.get(artifact, artifact))
         assert folder, f"The run has no {artifact}."
         return folder

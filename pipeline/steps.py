@@ -10,7 +10,8 @@ from typing import Any, Final
 
 from tidegate.config import Config
 from tidegate.config.tune import to_paste
-from tidegate.pipeline import parameters
+from tidegate.metrics.figures import figure
+from tidegate.pipeline import own_steps, parameters
 from tidegate.pipeline.job import Job
 from tidegate.pipeline.result import Outputs
 from tidegate.pipeline.workspace import digests
@@ -32,14 +33,21 @@ class Step:
     wanted: Callable[[Config], bool] = lambda config: True
     cached: bool = True
     """False if it reads or writes what is not an artifact, such as `serving/`."""
-    code: str | None = None
-    """The module whose code its cache key covers, if that is not the component's own."""
+    code_in_parameters: bool = False
+    """Whether its parameters hold the digest of its code, which the launcher otherwise adds."""
     content: Callable[[Job], str] = lambda job: ""
     """What its cache key covers besides code, inputs and parameters."""
     trains: bool = False
     """Whether it needs the Trainer's cores, memory and GPUs."""
     gist: Callable[[Outputs], str] = lambda outputs: ""
     """A few words on what it has made. Further lines are details."""
+    makes: tuple[str, ...] = ()
+    """The outputs that the user's own steps may read."""
+    imports: bool = False
+    """Whether it takes them from an earlier run."""
+    own: own_steps.OwnStep | None = None
+    optional: bool = False
+    """Whether the run goes on if it fails, as it does once the Pusher has given the verdict."""
 
 
 def _served(outputs: Outputs) -> str:
@@ -59,7 +67,7 @@ def _anomalies(outputs: Outputs) -> str:
 
 def _trials(outputs: Outputs) -> str:
     tuning = Tuning.load(outputs.folder("tuning"))
-    best = f"best {tuning.metric} {tuning.best.score:.4f}"
+    best = f"best {tuning.metric} {figure(tuning.best.score)}"
     settings = to_paste(tuning.best.settings).rstrip()
     return f"{count(len(tuning.trials), 'trial')}, {best}, with\n{settings}"
 
@@ -88,6 +96,23 @@ def _blend(blend: Blend, resumed: bool) -> str:
     return "\n".join([f"{gist}, resumed" if resumed else gist, *lines])
 
 
+def importer_id(output: str) -> str:
+    return f"Import{output.title().replace('_', '')}"
+
+
+def _importer(output: str) -> Step:
+    title = f"finding the held {output.replace('_', ' ')}"
+    return Step(importer_id(output), title, commands=("promote",), makes=(output,), imports=True)
+
+
+def _importer_for_own_steps(output: str) -> Step:
+    def wanted(config: Config) -> bool:
+        made = any(output in step.makes for step in _built_in(config, "run"))
+        return made and any(output in own.arguments for own in own_steps.of(config))
+
+    return dataclasses.replace(_importer(output), wanted=wanted)
+
+
 START: Final = Step("Start", "loading TFX", commands=())
 
 # In the order in which they run.
@@ -100,52 +125,105 @@ _STEPS = (
         commands=("run", "promote"),
         content=Job.in_service,
         gist=_served,
+        makes=("baseline",),
     ),
-    Step("ImportExamples", "finding the examples", commands=("promote",)),
-    Step("ImportStatistics", "finding the statistics", commands=("promote",)),
-    Step("ImportModel", "finding the held model", commands=("promote",)),
+    *map(_importer, ("examples", "statistics", "model")),
+    *map(_importer_for_own_steps, ("schema", "anomalies", "transform_graph", "model_run")),
+    *map(_importer_for_own_steps, ("tuning", "hyperparameters")),
     Step(
         "ExampleGen",
         "reading the data",
         parameters.example_gen,
         content=lambda job: job.data_digest,
         gist=_sizes,
+        makes=("examples",),
     ),
-    Step("StatisticsGen", "describing the data"),
-    Step("Schema", "inferring the schema"),
-    Step("DataCheck", "checking the data", parameters.data_check, cached=False, gist=_anomalies),
+    Step("StatisticsGen", "describing the data", makes=("statistics",)),
+    Step("Schema", "inferring the schema", makes=("schema",)),
+    Step(
+        "DataCheck",
+        "checking the data",
+        parameters.data_check,
+        cached=False,
+        gist=_anomalies,
+        makes=("anomalies",),
+    ),
     Step(
         "Transform",
         "making the features",
         parameters.transform,
         content=lambda job: digests.of_own_code(job.config, "features"),
+        makes=("transform_graph",),
     ),
     Step(
         "Tuner",
         "trying settings",
         parameters.tuner,
         wanted=lambda config: config.tune is not None,
+        code_in_parameters=True,
         trains=True,
         gist=_trials,
+        makes=("tuning", "hyperparameters"),
     ),
     Step(
         "Trainer",
         "training",
         parameters.trainer,
-        code="tidegate.modules.trainer",
+        code_in_parameters=True,
         trains=True,
         gist=_training,
+        makes=("model", "model_run"),
     ),
-    Step("Evaluator", "judging the model", parameters.evaluator, commands=("run", "promote")),
-    Step("Pusher", "releasing", parameters.pusher, commands=("run", "promote"), cached=False),
+    Step(
+        "Evaluator",
+        "judging the model",
+        parameters.evaluator,
+        commands=("run", "promote"),
+        makes=("evaluation", "blessing"),
+    ),
+    Step(
+        "Pusher",
+        "releasing",
+        parameters.pusher,
+        commands=("run", "promote"),
+        cached=False,
+        makes=("pushed_model",),
+    ),
 )
 STEPS: Final = {step.id: step for step in _STEPS}
+_OUTPUTS = frozenset(output for step in _STEPS for output in step.makes)
+_ON_KUBEFLOW = ("Report", "Refused", "Stopped", "Degraded")
 
 
 def of(config: Config, command: str = "run") -> list[Step]:
-    return [step for step in _STEPS if command in step.commands and step.wanted(config)]
+    """In the order in which they run. Raises if one of the user's own has no place."""
+    plan = _built_in(config, command)
+    if STEPS["Pusher"] in plan:
+        for own in own_steps.of(config):
+            _place(own, plan)
+    return plan
 
 
 def named(name: str) -> Step:
     """A node of the caller's own has no entry, and takes the defaults."""
-    return STEPS.get(name) or Step(name, title="")
+    return STEPS.get(name) or Step(name, title="", cached=False)
+
+
+def _built_in(config: Config, command: str) -> list[Step]:
+    return [step for step in _STEPS if command in step.commands and step.wanted(config)]
+
+
+def _place(own: own_steps.OwnStep, plan: list[Step]) -> None:
+    """As soon as all that it reads is made, behind the own steps that are there already."""
+    own.require_name([*STEPS, *_ON_KUBEFLOW, *(step.id for step in plan)])
+    made = [output for step in plan for output in step.makes]
+    own.require_inputs(made)
+    pusher = plan.index(STEPS["Pusher"])
+    sources = (at for at, step in enumerate(plan) if set(step.makes) & set(own.arguments))
+    place = max(sources, default=pusher - 1) + 1
+    while place < len(plan) and plan[place].own:
+        place += 1
+    # A step's own `blessing` must not hide the gate's from the Pusher, or from the next step.
+    makes = tuple(output for output in own.outputs if output not in _OUTPUTS.union(made))
+    step = Step(own.id, "", cached=False, makes=makes, own=own, optional=place > pusher)
+    plan.insert(place, step)

@@ -38,6 +38,7 @@ from tidegate.pipeline.result import Result
 from tidegate.pipeline.runner import preflight, workers
 from tidegate.pipeline.runner.run import result_of
 from tidegate.pipeline.workspace import digests
+from tidegate.targets import TARGETS
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.add_typer(release_commands.app)
@@ -212,7 +213,8 @@ def runs(
     if as_json:
         exits.output(json.dumps({"runs": listing.runs(place)}, indent=1))
     else:
-        summaries.show_history(Terminal(), place.entries(), place.config.gate.metric)
+        first = TARGETS[place.config.data.task].default_metric
+        summaries.show_history(Terminal(), place.entries(), place.config.gate.metric, first)
 
 
 @app.command()

@@ -6,7 +6,7 @@ import os
 import sys
 import traceback
 from collections.abc import Callable
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from tidegate.errors import Exit, InputError, RootBusyError
 from tidegate.pipeline.cli import summaries
@@ -51,17 +51,21 @@ def end_run(
     terminal: Terminal,
     as_json: bool,
     promote: Callable[[Result], str] = lambda result: "",
+    show: Callable[[Any], None] | None = None,
+    failure: type[Result] = Result,
 ) -> NoReturn:
-    """Whatever goes wrong, says what is in service."""
+    """Whatever goes wrong, says what is in service.
+
+    A command whose result is not a run's gives its own `show`, and its type as `failure`.
+    """
     try:
         result = work()
     except Exception as error:
-        raise Ended(_explain(error, as_json, root)) from None
-    try:
-        outputs = outputs_of(root, root.history.entry(result.run))
-        summaries.show_result(terminal, result, outputs, promote(result))
-    except Exception:  # The history or a record cannot be read, and the verdict stands.
-        summaries.show_result(terminal, result, Outputs(), promote(result))
+        raise Ended(_explain(error, as_json, root, failure)) from None
+    if show:
+        show(result)
+    else:
+        _show_run(terminal, root, result, promote(result))
     if as_json:
         _print_result(result)
     raise Ended(result.exit_code)
@@ -78,13 +82,23 @@ def output(text: str) -> None:
             raise
 
 
+def _show_run(terminal: Terminal, root: Root, result: Result, promote: str) -> None:
+    try:
+        outputs = outputs_of(root, root.history.entry(result.run))
+        summaries.show_result(terminal, result, outputs, promote)
+    except Exception:  # The history or a record cannot be read, and the verdict stands.
+        summaries.show_result(terminal, result, Outputs(), promote)
+
+
 def _print_result(result: Result) -> None:
     with contextlib.suppress(OSError):  # The exit code must still be the verdict's.
         output(result.model_dump_json(indent=1))
 
 
-def _explain(error: Exception, as_json: bool, root: Root | None = None) -> Exit:
-    result = Result.of_error(error)
+def _explain(
+    error: Exception, as_json: bool, root: Root | None = None, failure: type[Result] = Result
+) -> Exit:
+    result = failure.of_error(error)
     with contextlib.suppress(Exception):  # The fault may be that the root cannot be reached.
         if root and (version := root.serving.current()):
             served = {"version": version, "export": root.serving.path(version)}

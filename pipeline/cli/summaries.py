@@ -8,6 +8,7 @@ from rich.table import Table
 
 from tidegate import files
 from tidegate.metrics import METRICS
+from tidegate.metrics.figures import figure
 from tidegate.pipeline.cli.terminal import Terminal, plain
 from tidegate.pipeline.result import Outputs, Result
 from tidegate.pipeline.workspace.history import Entry
@@ -58,9 +59,9 @@ def show_survey(terminal: Terminal, survey: Survey) -> None:
     rows = [(name, f"{n:,}", f"{n / total:.1%}") for name, n in classes[:_MOST_CLASSES]]
     rows += [(more, "", "") for more in first_lines(survey.labels, _MOST_CLASSES)[_MOST_CLASSES:]]
     terminal.say()
-    _table(terminal, ("class", "examples>", "share>"), rows)
+    table(terminal, ("class", "examples>", "share>"), rows)
     terminal.say()
-    _table(
+    table(
         terminal,
         ("column", "type", "missing>", "distinct>", "mean>"),
         (
@@ -74,8 +75,10 @@ def show_survey(terminal: Terminal, survey: Survey) -> None:
         terminal.warn(warning)
 
 
-def show_history(terminal: Terminal, entries: Sequence[Entry], metric: str) -> None:
-    metrics = list(dict.fromkeys(("accuracy", metric)))
+def show_history(
+    terminal: Terminal, entries: Sequence[Entry], metric: str, first: str = "accuracy"
+) -> None:
+    metrics = list(dict.fromkeys((first, metric)))
 
     def row(entry: Entry) -> tuple[str, ...]:
         result = entry.result
@@ -84,13 +87,13 @@ def show_history(terminal: Terminal, entries: Sequence[Entry], metric: str) -> N
             str(entry.number),
             f"{entry.started:%Y-%m-%d %H:%M}",
             (entry.data_digest or "")[:8],
-            *(_number(result.metrics.get(name), ".4f") for name in metrics),
+            *(_figure((result.metrics or {}).get(name)) for name in metrics),
             verdict + (f" (run {entry.source})" if entry.source else ""),
             _number(result.version, "d"),
         )
 
     headers = ("run>", "started", "data", *(f"{name}>" for name in metrics), "verdict", "version>")
-    _table(terminal, headers, map(row, entries))
+    table(terminal, headers, map(row, entries))
 
 
 def _headline(result: Result) -> str:
@@ -99,7 +102,8 @@ def _headline(result: Result) -> str:
         return f"Pushed as version {result.version}, in {result.seconds['total']:.0f} s."
     if result.status == "unchanged":
         return f"Version {result.version} stays in service, unchanged."
-    verdicts = {"held": "Held", "refused": "Refused by the gate", "stopped": "Stopped"}
+    refused = "Refused" if result.refusals else "Refused by the gate"
+    verdicts = {"held": "Held", "refused": refused, "stopped": "Stopped"}
     return f"{verdicts.get(result.status, 'Failed')}. {serving} in service."
 
 
@@ -111,9 +115,9 @@ def _show_metrics(terminal: Terminal, result: Result, outputs: Outputs) -> None:
     rows = [
         [
             metric.title,
-            f"{result.metrics[name]:.4f}",
-            " to ".join(f"{end:.4f}" for end in intervals.get(name, ())),
-            *([_number(served.get(name), ".4f")] if served else []),
+            figure(value := result.metrics[name]),
+            " to ".join(figure(end, like=value) for end in intervals.get(name, ())),
+            *([_figure(served.get(name), value)] if served else []),
         ]
         for name, metric in METRICS.items()
         if name in result.metrics
@@ -121,18 +125,22 @@ def _show_metrics(terminal: Terminal, result: Result, outputs: Outputs) -> None:
     if served:
         fewer = 0 < result.compared < result.examples["eval"]
         headers.append(f"served, on {result.compared:,}>" if fewer else "served>")
-    _table(terminal, headers, rows)
+    table(terminal, headers, rows)
 
 
-def _table(terminal: Terminal, headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+def table(terminal: Terminal, headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """A header that ends in ">" aligns its column to the right."""
-    table = Table(box=None, pad_edge=False, header_style="dim")
+    drawn = Table(box=None, pad_edge=False, header_style="dim")
     for header in headers:
         side = header.endswith(">")
-        table.add_column(header.rstrip(">"), justify="right" if side else "left", overflow="fold")
+        drawn.add_column(header.rstrip(">"), justify="right" if side else "left", overflow="fold")
     for row in rows:
-        table.add_row(*map(plain, row))
-    terminal.console.print(table, soft_wrap=False)
+        drawn.add_row(*map(plain, row))
+    terminal.console.print(drawn, soft_wrap=False)
+
+
+def _figure(value: float | None, like: float | None = None) -> str:
+    return "" if value is None else figure(value, like=like)
 
 
 def _number(value: float | None, form: str) -> str:

@@ -75,9 +75,8 @@ class Terminal(Progress):
             self._line(Text("✗", "red"), name, f"{time.monotonic() - start:.1f} s", "")
             raise
         took = "cached" if line.cached else f"{time.monotonic() - start:.1f} s"
-        made = line.outputs.model_fields_set
-        gist, *details = (step.gist(line.outputs) if made else "").split("\n")
-        self._line(Text("✓", "green"), name, took, gist)
+        gist, *details = line.gist(name).split("\n")
+        self._line(Text("✓", "green") if line.passed else Text("✗", "red"), name, took, gist)
         for detail in details:
             self.say(f"    {detail}", "dim")
 

@@ -14,9 +14,9 @@ from tidegate.components.tables import databases
 from tidegate.config import Config
 from tidegate.config.database_urls import is_database
 from tidegate.errors import InputError
-from tidegate.pipeline import scaffold
+from tidegate.pipeline import scaffold, steps
 from tidegate.pipeline.job import Flags, Job
-from tidegate.pipeline.operations import capture, process
+from tidegate.pipeline.operations import capture, process, telling
 from tidegate.pipeline.result import Result
 from tidegate.pipeline.runner import local, preflight, workers
 from tidegate.pipeline.runner.progress import Progress
@@ -40,6 +40,7 @@ def init(source: str, out: Path, *, force: bool, **options: Any) -> Sequence[str
 
 
 def check(config: Config) -> Survey:
+    steps.of(config)  # Finds a mistake in the user's own.
     with databases.fetched_for_now(config.data) as data:
         digests.data_files(config := config.model_copy(update={"data": data}))
         found: Survey = DATA_KINDS[data.kind].load("tidegate.components.{}.survey").survey(config)
@@ -53,8 +54,12 @@ def run(root: Root, flags: Flags, progress: Progress) -> Result:
             workers.assist(root.config, root.path)
         reason = "This worker only trains. The chief gives the verdict."
         return Result(status="held", reasons=(reason,))
-    with workers.leading(root.path):
-        return local.run(Job(root.config, root, flags), progress)
+
+    def lead() -> Result:
+        with workers.leading(root.path):
+            return local.run(Job(root.config, root, flags), progress)
+
+    return telling.with_notice(root, "run", lead)
 
 
 def promote(root: Root, number: int, flags: Flags, progress: Progress) -> Result:

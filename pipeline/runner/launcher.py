@@ -11,6 +11,7 @@ from tfx.orchestration import metadata, pipeline
 from tfx.orchestration.local import runner_utils
 from tfx.orchestration.portable import launcher, runtime_parameter_utils
 from tfx.orchestration.portable.mlmd import execution_lib
+from tfx.types import Artifact
 
 from tidegate.pipeline import steps
 from tidegate.pipeline.job import Job
@@ -22,6 +23,7 @@ from tidegate.pipeline.workspace import digests
 class Launched:
     outputs: dict[str, str]
     cached: bool
+    artifacts: tuple[Artifact, ...] = ()
 
 
 class CompiledDag:
@@ -59,17 +61,18 @@ class CompiledDag:
         # After a cache hit, the launcher itself reports folders that were never written.
         with metadata.Metadata(self._connection) as store:
             made = execution_lib.get_output_artifacts(store, execution.execution_id)
-        if not made:
+            (record,) = store.store.get_executions_by_id([execution.execution_id])
+        if not execution_lib.is_execution_successful(record):
             raise RuntimeError(f"TFX did not run {name}, because it did not find its inputs.")
         outputs = {key: artifacts[0].uri for key, artifacts in made.items()}
         # Only an execution that really runs is given a temporary folder.
-        return Launched(outputs, cached=not execution.tmp_dir)
+        return Launched(outputs, not execution.tmp_dir, tuple(each[0] for each in made.values()))
 
 
 def _cache_key(job: Job, node: BaseNode, uid: str) -> dict[str, str]:
     """TFX keys its cache on import paths and on parameters, even those that nothing reads."""
     step = steps.named(node.id)
-    module = step.code or type(node).__module__
+    module = "" if step.code_in_parameters else type(node).__module__
     return {
         "code_digest": digests.of_code(module) if module.startswith("tidegate.") else "",
         # Only a retry of the same run can find an uncached step done.

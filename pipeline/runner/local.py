@@ -17,6 +17,7 @@ from tidegate.pipeline.workspace import releases
 from tidegate.pipeline.workspace.history import Entry
 
 _SILENT = Progress()
+_AS_OF_TODAY = ("name", "gate", "steps", "beam", "metadata")
 
 
 def run(job: Job, progress: Progress = _SILENT) -> Result:
@@ -24,6 +25,7 @@ def run(job: Job, progress: Progress = _SILENT) -> Result:
     started, root = time.time(), job.root
     preflight.check_places(job)
     preflight.check_data_paths(root)
+    steps.of(job.config)  # Finds a mistake in the user's own.
     with root.held("run"):
         job = preflight.with_data(job)
         if earlier := _same_run(job):
@@ -38,8 +40,10 @@ def promote(job: Job, number: int, progress: Progress = _SILENT) -> Result:
     with root.used().held("promote"):
         preflight.check_served_model(job)
         held = releases.held_run(root, number)
-        today = {key: getattr(job.config, key) for key in ("name", "gate", "beam", "metadata")}
+        today = {key: getattr(job.config, key) for key in _AS_OF_TODAY}
         config = Config.model_validate(held.config).model_copy(update=today)
+        for step in steps.of(config, "promote"):
+            releases.require_outputs(root, held, step.makes if step.imports else ())
         job = dataclasses.replace(job, config=config, data_digest=held.data_digest or "")
         made = {k: v for k, v in held.outputs.items() if k not in ("evaluation", "pushed_model")}
         entry = root.history.begin(

@@ -4,7 +4,8 @@ import contextlib
 import dataclasses
 from contextlib import AbstractContextManager
 
-from tidegate.pipeline.result import Outputs
+from tidegate.pipeline import steps
+from tidegate.pipeline.result import Outputs, Remark
 
 
 @dataclasses.dataclass
@@ -12,7 +13,18 @@ class StepLine:
     """Filled in by the runner, before the step's context ends."""
 
     cached: bool = False
+    remark: Remark | None = None
+    """What it said, if it is one of the user's own."""
     outputs: Outputs = dataclasses.field(default_factory=Outputs)
+
+    @property
+    def passed(self) -> bool:
+        return not (self.remark and (self.remark.refuses or self.remark.failed))
+
+    def gist(self, name: str) -> str:
+        if self.remark:
+            return self.remark.summary
+        return steps.named(name).gist(self.outputs) if self.outputs.model_fields_set else ""
 
 
 class Progress:

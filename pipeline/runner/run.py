@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from tidegate import files
 from tidegate.components.publishing.release import Release
 from tidegate.pipeline.job import Job
-from tidegate.pipeline.result import Outputs, Result, Status
+from tidegate.pipeline.result import Outputs, Remark, Result, Status
 from tidegate.pipeline.runner import workers
 from tidegate.pipeline.runner.progress import Progress
 from tidegate.pipeline.steps import START, Step
@@ -55,8 +55,13 @@ class Run:
                 compiled = self._compile(steps)
             for step in steps:
                 with progress.step(step.id) as line:
-                    line.cached = self.launch(compiled, step.id).cached
+                    if step.own:
+                        line.remark = self._launch_own(compiled, step)
+                    else:
+                        line.cached = self.launch(compiled, step.id).cached
                     line.outputs = self.outputs
+                if line.remark and line.remark.refuses and step != steps[-1]:
+                    compiled = self._compile(steps)  # The Pusher is told in its parameters.
         except (Exception, KeyboardInterrupt) as error:
             _log.exception("The run ended early.")
             return error
@@ -78,6 +83,25 @@ class Run:
             self.update(schema_digest=digests.of_schema(self.job.root.schema))
         self.job.root.history.save(self.entry)
         return launched
+
+    def _launch_own(self, steps: "CompiledDag", step: Step) -> Remark:
+        from tidegate.pipeline.own_steps import nodes
+
+        assert step.own
+        try:
+            with self._timed(step.id), nodes.blamed(step.own):
+                launched = steps.launch(step.id)
+            self._note_outputs({f"{step.id}.{key}": uri for key, uri in launched.outputs.items()})
+            remark = nodes.remark(step.own, launched.artifacts)
+        except Exception as error:
+            if not step.optional:
+                raise
+            _log.exception("%s failed.", step.id)
+            remark = Remark(step=step.id, summary=Result.of_error(error).reasons[0], failed=True)
+        others = (each for each in self.entry.result.remarks if each.step != step.id)
+        self.note(remarks=(*others, remark))
+        self.job.root.history.save(self.entry)
+        return remark
 
     def note_seconds(self, name: str, seconds: float) -> None:
         self.note(seconds=self.entry.result.seconds | {name: round(seconds, 2)})
@@ -111,8 +135,10 @@ class Run:
     def dag(self, steps: Sequence[Step]) -> "tuple[Job, list[BaseNode]]":
         """The nodes, and the job that they were built from."""
         promoting = self.entry.command == "promote"
-        job = self.job if promoting else self._settled or self.job.settled()
-        job = dataclasses.replace(job, origin=self.entry.origin)
+        job = self._settled = self.job if promoting else self._settled or self.job.settled()
+        job = dataclasses.replace(
+            job, origin=self.entry.origin, refusals=self.entry.result.refusals
+        )
         # A model is known by its config, so `promote` must find the one that it was trained with.
         self.update(config=job.config.without_secrets())
         if any(step.trains for step in steps):
@@ -162,6 +188,8 @@ class Run:
     def _note_fingerprint(self) -> None:
         """It stands for the root as it is now, so none if that is not what the verdict saw."""
         root, result = self.job.root, self.entry.result
+        if any(remark.failed for remark in result.remarks):
+            return  # The next run is to try that step again.
         if digests.of_schema(root.schema) != self.entry.schema_digest:
             self._warn(
                 "The schema was edited during this run, so the verdict does not cover the edit. "
@@ -188,6 +216,7 @@ class Run:
             for record in (dataset, findings, tuning, training, evaluation)
             for warning in (record.warnings if record else ())
         ]
+        warnings += [remark.sentence for remark in self.entry.result.remarks if remark.failed]
         if ignored := self.job.config.ignored():
             kind = self.job.config.data.kind
             warnings.insert(0, f"Ignored, since data.kind is {kind}: {', '.join(ignored)}.")
@@ -198,7 +227,7 @@ class Run:
             compared=evaluation.compared if evaluation else 0,
             examples={split: dataset.size(split) for split in SPLITS} if dataset else {},
             tuned=tuning.best.settings if tuning else {},
-            reasons=reasons,
+            reasons=tuple(dict.fromkeys((*reasons, *self.entry.result.refusals))),
             warnings=tuple(warnings),
         )
 

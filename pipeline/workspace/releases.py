@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from tidegate import files
 from tidegate.components.publishing import identity
@@ -51,6 +51,15 @@ def held_run(root: Root, number: int) -> Entry:
     if entry.damaged:
         why = f"it lost all or part of {some((root / name for name in entry.damaged), spell=str)}"
     raise InputError(f"Run {number} has no model: {why}. Run the pipeline again.")
+
+
+def require_outputs(root: Root, entry: Entry, names: Iterable[str]) -> None:
+    for name in names:
+        if name not in entry.outputs or not files.walk(root / entry.outputs[name]):
+            raise InputError(
+                f"Run {entry.number} no longer has its {name}, which one of `steps` reads. "
+                "Run the pipeline again."
+            )
 
 
 def has_model(root: Root, entry: Entry) -> bool:

@@ -62,6 +62,10 @@ class Root:
         return self / "artifacts"
 
     @property
+    def data_history(self) -> str:
+        return self / "data_history"
+
+    @property
     def schema(self) -> str:
         return self.config.data.schema_file or self / "schema.pbtxt"
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 from typing_extensions import Self
 
 from tidegate.config.cloud import Beam, Kubeflow, Metadata
@@ -11,6 +11,7 @@ from tidegate.config.drift import Drift
 from tidegate.config.features import Feature, raw_columns
 from tidegate.config.gate import Gate
 from tidegate.config.images import ImageData, ImageModel
+from tidegate.config.notify import Notify
 from tidegate.config.own_code import OwnCode, named_in, split
 from tidegate.config.section import Section
 from tidegate.config.table_model import TableModel
@@ -18,6 +19,7 @@ from tidegate.config.train import Train
 from tidegate.config.tune import Tune
 from tidegate.errors import did_you_mean
 from tidegate.seams.data_kinds import DATA_KINDS
+from tidegate.targets import TARGETS
 from tidegate.wording import quote
 
 __all__ = ["Config", "Data", "Drift", "Feature", "Gate", "Model", "Train"]
@@ -52,9 +54,11 @@ class Config(Section):
     tune: Tune | None = None
     """A search for better `model` and `train` settings, before the Trainer."""
     drift: Drift = Drift()
-    gate: Gate = Gate()
+    gate: Gate = Field(Gate(), validate_default=True)
     steps: tuple[str, ...] = ()
-    """[Your own TFX components](own-steps.md), each as `file.py:function`."""
+    """[Your own TFX components](steps.md), each as `file.py:function`."""
+    notify: Notify = Notify()
+    """[Who is told](notices.md) how a `run` or a `monitor` ended."""
     beam: Beam = Beam()
     metadata: Metadata = Metadata()
     kubeflow: Kubeflow = Kubeflow()
@@ -84,6 +88,16 @@ class Config(Section):
         keys += [f"model.{key}" for key in model.model_fields if key in self.model.model_fields_set]
         return [*keys, "features"] if self.features and not table else keys
 
+    @field_validator("gate")
+    @classmethod
+    def _gate_of_the_task(cls, gate: Gate, info: ValidationInfo) -> Gate:
+        return gate.for_target(TARGETS[info.data["data"].task]) if "data" in info.data else gate
+
+    @field_validator("steps", mode="before")
+    @classmethod
+    def _from_one_step(cls, steps: Any) -> Any:
+        return [steps] if isinstance(steps, str) else steps
+
     @field_validator("steps")
     @classmethod
     def _name_functions(cls, steps: tuple[str, ...]) -> tuple[str, ...]:
@@ -91,6 +105,12 @@ class Config(Section):
             if not split(step):
                 raise ValueError(f"{quote(step)} should be written as file.py:function")
         return steps
+
+    @model_validator(mode="after")
+    def _metrics_suit_the_task(self) -> Self:
+        for setting, metric in [*self.gate.metrics_named(), ("train.monitor", self.train.monitor)]:
+            TARGETS[self.data.task].require_metric(setting, metric or "")
+        return self
 
     @model_validator(mode="after")
     def _model_suits_the_data(self) -> Self:

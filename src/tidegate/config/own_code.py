@@ -49,5 +49,7 @@ def _candidates(tree: dict[str, Any]) -> Iterator[tuple[Key, object]]:
     for name, feature in features.items() if isinstance(features, dict) else ():
         if isinstance(feature, dict):
             yield ("features", name, "function"), feature.get("function")
+    if isinstance(steps, str):
+        yield ("steps",), steps
     for place, step in enumerate(steps) if isinstance(steps, list) else ():
         yield ("steps", place), step
