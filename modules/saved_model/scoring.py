@@ -11,6 +11,8 @@ from tidegate.records.manifest import DEFAULT_SIGNATURE, EXAMPLES_SIGNATURE, KEY
 from tidegate.seams.data_kinds import DATA_KINDS
 from tidegate.targets import Scores, target_of
 
+Arrays = Mapping[str, npt.NDArray[Any]]
+
 
 class ExportedModel:
     def __init__(self, folder: str) -> None:
@@ -24,26 +26,28 @@ class ExportedModel:
         config.graph_options.rewrite_options.disable_meta_optimizer = has_features
         self._session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
         graph = tf.compat.v1.saved_model.load(self._session, [tf.saved_model.SERVING], folder)
-        self._signatures = graph.signature_def
+        self.signatures = graph.signature_def
 
-    def score(self, columns: Mapping[str, npt.NDArray[Any]]) -> Scores:
+    def score(self, columns: Arrays) -> Scores:
         """Takes float32 (NaN if missing) or object arrays ("" if missing), by column name."""
         inputs = {tensor: columns[name] for name, tensor in self.manifest.tensors.items()}
         if self.manifest.key:
             inputs[KEY] = np.full(len(next(iter(inputs.values()))), b"", dtype=object)
-        return self._run(DEFAULT_SIGNATURE, inputs)
+        return self._scores(DEFAULT_SIGNATURE, inputs)
 
     def score_examples(self, serialized: list[bytes]) -> Scores:
-        (name,) = self._signatures[EXAMPLES_SIGNATURE].inputs
-        return self._run(EXAMPLES_SIGNATURE, {name: np.array(serialized, dtype=object)})
+        (name,) = self.signatures[EXAMPLES_SIGNATURE].inputs
+        return self._scores(EXAMPLES_SIGNATURE, {name: np.array(serialized, dtype=object)})
 
     def close(self) -> None:
         self._session.close()
 
-    def _run(self, signature_name: str, inputs: Mapping[str, npt.NDArray[Any]]) -> Scores:
-        signature = self._signatures[signature_name]
-        outputs = self._session.run(
-            {name: signature.outputs[name].name for name in self._target.outputs},
-            {signature.inputs[name].name: values for name, values in inputs.items()},
-        )
-        return self._target.code.read_scores(outputs, self.manifest)
+    def run(self, signature_name: str, inputs: Arrays) -> Arrays:
+        """All of a signature's outputs, for inputs by its own names."""
+        signature = self.signatures[signature_name]
+        fetches = {name: tensor.name for name, tensor in signature.outputs.items()}
+        feeds = {signature.inputs[name].name: values for name, values in inputs.items()}
+        return dict(self._session.run(fetches, feeds))
+
+    def _scores(self, signature_name: str, inputs: Arrays) -> Scores:
+        return self._target.code.read_scores(self.run(signature_name, inputs), self.manifest)
