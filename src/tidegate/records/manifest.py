@@ -48,6 +48,8 @@ class Manifest(Record):
     """If set, `label` is the positive class from this probability up; else the likeliest."""
     weights_digest: str | None = None
     """Of the pretrained weights that training began with."""
+    weights: tuple[str, ...] = ()
+    """Those of them that came from a repository, each as `owner/name@commit`."""
 
     # Added by the Pusher.
     model_digest: str | None = None
