@@ -30,8 +30,8 @@ MODELS = {name: kind.models for name, kind in DATA_KINDS.items()}
 class Model(TableModel, ImageModel):
     name: str | None = None
     """For tables `auto`, `trees`, `tabm`, `wide_deep` (the default), `linear`, `dnn` or
-    `canned_wide_deep`; for images `cnn` (the default), `alexnet`, `darknet53`, `resnet18` or
-    `resnet50`; or your own, as `file.py:function`."""
+    `canned_wide_deep`; for images `auto`, `cnn` (the default), `alexnet`, `darknet53`, `resnet18`,
+    `resnet50` or `vit`; or your own, as `file.py:function`."""
     dropout: Annotated[float, Field(ge=0, lt=1)] | None = None
     """The dropout rate. By default the model's own."""
     batch_norm: bool | None = None
@@ -86,6 +86,11 @@ class Config(Section):
         data, model = (ImageData, ImageModel) if table else (TableData, TableModel)
         keys = [f"data.{key}" for key in data.model_fields if key in self.data.model_fields_set]
         keys += [f"model.{key}" for key in model.model_fields if key in self.model.model_fields_set]
+        if not table:
+            # Those of a table say how to read the one that lists the images.
+            used = set(TableData.model_fields if self.data.image else ()) - {"window"}
+            in_use = {"model.effort", *(f"data.{key}" for key in used)}
+            keys = [key for key in keys if key not in in_use]
         return [*keys, "features"] if self.features and not table else keys
 
     @field_validator("gate")
