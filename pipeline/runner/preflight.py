@@ -44,11 +44,11 @@ def check_tensorflow_access(root: Root) -> None:
             ) from None
 
 
-def with_data(job: Job) -> Job:
+def with_data(job: Job, listed: dict[str, list[str]] | None = None) -> Job:
     """Call it with the root held, and before a run can be found "unchanged", as stale data is."""
     check_served_model(job)
     databases.fetched(job.config.data, job.queries)
-    job = job.with_digests()
+    job = job.with_digests(listed)
     if job.config.data.max_age:
         from tidegate.components.tables import freshness
 
@@ -57,17 +57,19 @@ def with_data(job: Job) -> Job:
     return job
 
 
-def check_data_paths(root: Root) -> None:
+def check_data_paths(root: Root) -> dict[str, list[str]] | None:
+    """Returns the data's files, so that they need not be listed again."""
     data = root.config.data
     if any(map(is_database, (*data.sources, data.eval or ""))):
-        return  # Its files are there only once they are fetched.
-    for key, paths in digests.data_files(root.config).items():
+        return None  # Its files are there only once they are fetched.
+    for key, paths in (listed := digests.data_files(root.config)).items():
         if any(
             path.startswith(root / "artifacts/") or path == root / "root.json" for path in paths
         ):
             raise InputError(
                 f"{key} takes in the run root, {root.path}. Narrow it, or choose another --root."
             )
+    return listed
 
 
 def check_served_model(job: Job) -> None:
@@ -79,6 +81,6 @@ def new_entry(job: Job) -> Entry:
     return job.root.history.begin(
         "run",
         data_digest=job.data_digest,
-        config=job.config.as_dict(),
+        config=job.config.without_secrets(),
         origin=digests.origin(job.root.serving, job.config, job.model_files_digest),
     )
