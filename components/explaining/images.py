@@ -17,9 +17,10 @@ from tidegate.records.base import Record
 from tidegate.records.evaluation import Evaluation, Mistake
 from tidegate.records.explanation import Attention, Explanation
 
-_MISTAKES = 6
-# A patch is two cells by two, so that neighbours overlap. That makes 25 places.
-_CELLS, _PATCH = 6, 2
+# A large network takes half a second for each image that it is asked about.
+_MISTAKES = 4
+# A patch is two cells by two, so that neighbours overlap. That makes 9 places.
+_CELLS, _PATCH = 4, 2
 _PLACES = list(itertools.product(range(_CELLS - _PATCH + 1), repeat=2))
 _LONGEST_SIDE, _SHOWN = 640, 224
 _COLOUR, _OPACITY = (255, 96, 0), 0.7
