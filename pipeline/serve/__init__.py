@@ -1,0 +1,1 @@
+"""`tidegate serve`: the version in service, behind TensorFlow Serving's REST routes."""

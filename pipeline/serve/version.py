@@ -1,0 +1,114 @@
+"""One version, loaded and warm, that turns a request's body into an answer's."""
+
+import base64
+import bisect
+import json
+import re
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from google.protobuf import json_format
+
+from tidegate.components.images import pictures
+from tidegate.modules.saved_model.scoring import ExportedModel
+from tidegate.pipeline.serve import protocol
+from tidegate.pipeline.serve.protocol import Question, RequestError, Tensors
+from tidegate.records.explanation import Background
+from tidegate.records.manifest import DEFAULT_SIGNATURE, Manifest
+from tidegate.seams.data_kinds import DATA_KINDS
+
+# Decoded, a batch of photos is hundreds of times the size of its request.
+_ROWS_AT_ONCE, _PAYLOADS_AT_ONCE = 4096, 16
+_MOST_NUMBERS_ANSWERED = 1_000_000
+
+
+class Version:
+    """Its session closes when the last request that holds it has ended."""
+
+    def __init__(self, number: int, folder: str) -> None:
+        self.number, self._model = number, ExportedModel(folder)
+        self.signatures = {
+            name: {
+                key: signature.inputs[key].dtype == tf.float32 for key in sorted(signature.inputs)
+            }
+            for name, signature in sorted(self._model.signatures.items())
+        }
+        self._payload = DATA_KINDS[self.manifest.kind].payload
+        self.example = self._typical_row(Background.find(folder))
+        self.example_answer = json.loads(
+            self.answer(json.dumps({"instances": [self.example]}).encode())
+        )
+
+    @property
+    def manifest(self) -> Manifest:
+        return self._model.manifest
+
+    def describe_signatures(self) -> dict[str, Any]:
+        return {
+            name: json_format.MessageToDict(
+                signature, including_default_value_fields=True, preserving_proto_field_name=True
+            )
+            for name, signature in self._model.signatures.items()
+        }
+
+    def answer(self, body: bytes) -> bytes:
+        question = protocol.read(body, self.signatures)
+        # A small request to a model of many classes can ask for a huge answer.
+        if len(question) > (most := _MOST_NUMBERS_ANSWERED // max(10, len(self.manifest.classes))):
+            raise RequestError(f"This model takes at most {most:,} examples in a request.", 413)
+        step = _PAYLOADS_AT_ONCE if self._payload else _ROWS_AT_ONCE
+        starts = range(0, len(question), step)
+        parts = [
+            self._run(question, range(len(question))[start : start + step]) for start in starts
+        ]
+        outputs = {
+            name: np.concatenate([part[name] for part in parts]) for name in sorted(parts[0])
+        }
+        return protocol.write(outputs, question.by_row)
+
+    def _run(self, question: Question, rows: range) -> Tensors:
+        batch = {name: values[rows.start : rows.stop] for name, values in question.tensors.items()}
+        try:
+            return self._model.run(question.signature, batch)
+        except tf.errors.InvalidArgumentError as error:
+            name, row = self._culprit(question.signature, batch, len(rows))
+            place = question.place(name, rows[row])
+            raise RequestError(f"{place}: the model cannot read this. {_gist(error)}") from None
+
+    def _culprit(self, signature: str, batch: Tensors, size: int) -> tuple[str, int]:
+        """TensorFlow names only its own node, so the row and the field are found by halving."""
+
+        def fails(tensors: Tensors) -> bool:
+            try:
+                self._model.run(signature, tensors)
+            except tf.errors.InvalidArgumentError:
+                return True
+            return False
+
+        def fails_up_to_row(last: int) -> bool:
+            return fails({name: values[: last + 1] for name, values in batch.items()})
+
+        def fails_up_to_field(last: int) -> bool:
+            return fails(blank | {name: batch[name][row : row + 1] for name in names[: last + 1]})
+
+        names, inputs = list(batch), self.signatures[signature]
+        blank = {n: np.full(1, np.nan if inputs[n] else b"", batch[n].dtype) for n in names}
+        row = bisect.bisect_left(range(size - 1), True, key=fails_up_to_row)
+        return names[bisect.bisect_left(range(len(names) - 1), True, key=fails_up_to_field)], row
+
+    def _typical_row(self, background: Background | None) -> dict[str, Any]:
+        """Without NaN, which a browser cannot send."""
+        inputs, tensors = self.signatures[DEFAULT_SIGNATURE], self.manifest.tensors
+        row: dict[str, Any] = {name: 0 if is_number else "" for name, is_number in inputs.items()}
+        if self._payload:
+            row[tensors[self._payload]] = {"b64": base64.b64encode(pictures.blank()).decode()}
+        for column, values in background.columns.items() if background else ():
+            row[tensors[column]] = next((v for v in values if v is not None), row[tensors[column]])
+        return row
+
+
+def _gist(error: tf.errors.OpError) -> str:
+    """Without the graph's nodes and the paths of the machine that built it."""
+    message = str((error.__context__ or error).message)  # type: ignore[union-attr]
+    return re.sub(r"\s*(\[\[|\{\{).*", "", message, flags=re.DOTALL)[:200]
