@@ -18,6 +18,7 @@ from tfx.dsl.component.experimental.decorators import component
 from tfx.types.standard_artifacts import Examples, Model, ModelBlessing, ModelEvaluation
 
 from tidegate import files
+from tidegate.components.explaining import explaining
 from tidegate.components.gate import evaluating
 from tidegate.components.parallel import beam_jobs
 from tidegate.config import Gate
@@ -38,15 +39,18 @@ def Evaluator(
 ) -> None:
     marks = (os.path.join(baseline.uri, name) for name in (Manifest.FILE, "saved_model.pb"))
     is_served = any(map(files.is_file, marks))
+    candidate = os.path.join(model.uri, "Format-Serving")
+    served = baseline.uri if is_served else None
     result = evaluating.evaluate(
         examples.uri,
-        os.path.join(model.uri, "Format-Serving"),
-        baseline.uri if is_served else None,
+        candidate,
+        served,
         Gate.model_validate_json(gate),
         bool(skip_comparison),
         evaluation.uri,
         beam_jobs.factory(beam_pipeline),
     )
+    explaining.explain(examples.uri, candidate, served, result, evaluation.uri)
     files.write(os.path.join(blessing.uri, "BLESSED" if result.passed else "NOT_BLESSED"), "")
     standing = Standing(metrics=result.metrics, split=result.split, shortfall=result.shortfall)
     standing.save(blessing.uri)
