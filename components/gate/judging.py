@@ -6,7 +6,7 @@ from tidegate import metrics
 from tidegate.components.gate import comparison, verdict
 from tidegate.config.gate import Gate, limits
 from tidegate.errors import InputError
-from tidegate.metrics import METRICS
+from tidegate.metrics import FIGURES, METRICS
 from tidegate.records.evaluation import Evaluation, SliceTable, SplitKind, Standing
 from tidegate.targets import Answers, Labels
 
@@ -14,13 +14,13 @@ from tidegate.targets import Answers, Labels
 def require_decidable(gate: Gate, labels: Labels) -> None:
     """Stops, before anything is scored, at a rule that this eval data cannot decide."""
     for setting, metric in gate.metrics_named():
-        if why := METRICS[metric].why_undefined(labels):
+        if why := FIGURES[metric].why_undefined(labels):
             raise _undefined(setting, metric, why)
 
 
 def _undefined(setting: str, metric: str, why: str) -> InputError:
     return InputError(
-        f"{setting}: {METRICS[metric].title} is not defined here, because {why}. "
+        f"{setting}: {FIGURES[metric].title} is not defined here, because {why}. "
         "Choose another metric, or other eval data."
     )
 
@@ -59,9 +59,12 @@ def decide(
     checks += compared.checks
     warnings = [*compared.warnings, *labels.doubts(candidate)]
     for slicing, table in zip(gate.slices, slices, strict=True):
-        slice_checks, unchecked = verdict.check_slices(slicing, table)
-        checks += slice_checks
-        warnings += unchecked
+        for made, unchecked in (
+            verdict.check_slices(slicing, table),
+            verdict.check_gaps(gate, slicing, table),
+        ):
+            checks += made
+            warnings += unchecked
 
     return Evaluation(
         passed=all(check.passed for check in checks),

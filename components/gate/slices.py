@@ -109,6 +109,7 @@ def tabulate(
                 compared=len(compared) if old else 0,
                 served=old or None,
                 differences={name: new[name] - old[name] for name in old if name in new},
+                tendencies=metrics.tendencies(answers, labels),
             )
         )
     return SliceTable(

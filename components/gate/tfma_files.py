@@ -78,6 +78,8 @@ def _validation(evaluation: Evaluation, model: str) -> bytes:
     }
     for check in failed:
         failure = by_slice[check.slice].failures.add(message=check.sentence)
+        if check.kind == "gap":  # TFMA has no threshold between slices.
+            continue
         if check.metric and check.value is not None and check.threshold is not None:
             failure.metric_key.name, failure.metric_key.model_name = check.metric, model
             failure.metric_value.double_value.value = check.value

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from tidegate.config.gate import Gate, Slicing, limits
-from tidegate.metrics import METRICS
-from tidegate.metrics.figures import apart, plain
-from tidegate.records.evaluation import Check, SliceTable
+from tidegate.metrics import FIGURES, METRICS
+from tidegate.metrics.figures import apart, exceeds, extra_digits, figure, plain
+from tidegate.records.evaluation import Check, Slice, SliceTable
 from tidegate.targets import Answers, Labels
 from tidegate.wording import count, first_lines
 
@@ -84,7 +84,7 @@ def check_slices(slicing: Slicing, table: SliceTable) -> tuple[list[Check], list
     """For each limit, the slices that miss it, or else the weakest; and what went unchecked."""
     checks, warnings = [], []
     large = [part for part in table.slices if part.size >= slicing.min_size]
-    by = " and ".join(f'"{column}"' for column in table.columns)
+    by = _by(table)
     if not large:
         warnings.append(
             f"No slice by {by} has {slicing.min_size:,} eval examples, so none was checked. "
@@ -96,13 +96,10 @@ def check_slices(slicing: Slicing, table: SliceTable) -> tuple[list[Check], list
             key=lambda part: -METRICS[metric].drop(part.metrics[metric], limit),
         )
         if unscored := len(large) - len(scored):
-            warnings.append(
-                f"{METRICS[metric].title} is not defined on {unscored:,} of {len(large):,} "
-                f"slices by {by}, whose labels are too alike for it. They were not checked."
-            )
+            warnings.append(_undefined_on(unscored, len(large), metric, table))
         weak = [part for part in scored if not _meets(metric, part.metrics[metric], limit)]
         for part in weak or scored[:1]:
-            where = " and ".join(f'{column} is "{value}"' for column, value in table.key(part))
+            where = _where(table, part)
             rank = "" if weak else f", the weakest of {len(scored):,} slices"
             sentence = (
                 f"{METRICS[metric].title} where {where} ({part.size:,} examples{rank}) is "
@@ -122,12 +119,66 @@ def check_slices(slicing: Slicing, table: SliceTable) -> tuple[list[Check], list
     return checks, warnings
 
 
+def check_gaps(gate: Gate, slicing: Slicing, table: SliceTable) -> tuple[list[Check], list[str]]:
+    """For each `max_gap`, the highest slice against the lowest; and what went unchecked."""
+    checks, warnings = [], []
+    for name, most in gate.gaps(slicing).items():
+        ranked, title = table.ranked(name), FIGURES[name].title
+        if (gap := table.gap(name)) is None:
+            warnings.append(
+                f"max_gap was not checked for {title} by {_by(table)}: it takes two slices that "
+                f"define it and have {table.min_size:,} eval examples."
+            )
+            continue
+        if unscored := len(table.large) - len(ranked):
+            warnings.append(_undefined_on(unscored, len(table.large), name, table))
+        like = gap if FIGURES[name].has_units else 1
+        high, low = (
+            f"{figure(part.figures[name], like)} where {_where(table, part)} "
+            f"({count(part.size, 'example')})"
+            for part in (ranked[-1], ranked[0])
+        )
+        passed = not exceeds(gap, most)
+        sentence = (
+            f"{title} is {high} and {low}: a gap of "
+            f"{figure(gap, like, extra_digits(gap, most, like))}, "
+            f"{'within' if passed else 'more than'} the {plain(most)} allowed (max_gap)."
+        )
+        checks.append(
+            Check(
+                kind="gap",
+                passed=passed,
+                sentence=sentence,
+                metric=name,
+                value=gap,
+                threshold=most,
+                by=table.columns,
+            )
+        )
+    return checks, warnings
+
+
 def reasons(checks: Sequence[Check]) -> tuple[str, ...]:
     """Why the model is refused, in a screenful. Empty if it passed."""
     overall = [check.sentence for check in checks if not check.passed and check.kind != "slice"]
     sliced = [check.sentence for check in checks if not check.passed and check.kind == "slice"]
     rest = " like these; the report lists the slices"
     return (*overall, *first_lines(sliced, _MAX_SLICE_REASONS, rest))
+
+
+def _by(table: SliceTable) -> str:
+    return " and ".join(f'"{column}"' for column in table.columns)
+
+
+def _where(table: SliceTable, part: Slice) -> str:
+    return " and ".join(f'{column} is "{value}"' for column, value in table.key(part))
+
+
+def _undefined_on(unscored: int, slices: int, name: str, table: SliceTable) -> str:
+    return (
+        f"{FIGURES[name].title} is not defined on {unscored:,} of {slices:,} slices by "
+        f"{_by(table)}, whose labels are too alike for it. They were not checked."
+    )
 
 
 def _meets(metric: str, value: float, limit: float) -> bool:

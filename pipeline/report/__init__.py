@@ -8,8 +8,9 @@ import jinja2
 
 import tidegate
 from tidegate.config import Config
-from tidegate.metrics import METRICS
-from tidegate.pipeline.report import charts, formats, tables
+from tidegate.metrics import FIGURES, METRICS
+from tidegate.pipeline.report import charts, formats, residuals, tables
+from tidegate.pipeline.report.explanations import Explained
 from tidegate.pipeline.result import Outputs, Result
 from tidegate.records.base import Record
 from tidegate.records.dataset import SPLITS, Dataset
@@ -20,7 +21,7 @@ from tidegate.records.refit import Refit
 from tidegate.records.training import Training
 from tidegate.records.tuning import Tuning
 from tidegate.seams.data_kinds import DATA_KINDS
-from tidegate.targets import target_of
+from tidegate.targets import COVERAGE, target_of
 
 R = TypeVar("R", bound=Record)
 
@@ -45,10 +46,14 @@ def render(result: Result, outputs: Outputs, config: Config, data_digest: str | 
         training=training,
         refit=_find(Refit, outputs.model),
         evaluation=evaluation,
+        explained=Explained.find(outputs.evaluation),
         warnings=_warnings(result, evaluation, config),
         training_charts=charts.training(training, config.gate.metric) if training else [],
         roc=charts.roc(evaluation) if evaluation else None,
         calibration=charts.calibration(evaluation) if evaluation else None,
+        precision_recall=charts.precision_recall(evaluation) if evaluation else None,
+        residual_charts=residuals,
+        model=model,
         lineage=[
             (name, value)
             for name, value in _lineage(result, outputs, data_digest, served, model)
@@ -67,7 +72,8 @@ def environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     made.filters |= formats.FILTERS
-    made.globals |= {"tables": tables, "METRICS": METRICS, "SPLITS": SPLITS}
+    made.globals |= {"tables": tables, "SPLITS": SPLITS, "COVERAGE": COVERAGE}
+    made.globals |= {"METRICS": METRICS, "FIGURES": FIGURES}
     return made
 
 

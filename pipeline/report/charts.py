@@ -10,7 +10,7 @@ import itertools
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from markupsafe import Markup
 
@@ -21,11 +21,13 @@ from tidegate.records.tuning import Tuning
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
 
 # Stand-ins that matplotlib accepts, each replaced by the CSS variable of that name.
 _LINES = ("accent", "second", "good", "bad", "violet", "teal", "rose", "ink")
 COLOURS = {name: f"#{i:06d}" for i, name in enumerate(("muted", "rule", *_LINES), 1)}
 _MUTED, _RULE, _ACCENT, _SECOND, *_ = COLOURS.values()
+DASHED: dict[str, Any] = {"color": _MUTED, "linewidth": 0.8, "linestyle": (0, (3, 3))}
 _STYLE = {
     "svg.fonttype": "none",
     "font.size": 8.5,
@@ -42,6 +44,7 @@ _STYLE = {
     **{f"{axis}tick.major.size": 0 for axis in "xy"},
 }
 _SPLIT_COLOURS = {"train": "second", "validation": "accent"}
+_THOUSANDS = ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k"))
 _MOST_TRAINING_CHARTS, _MOST_POINTS = 3, 400
 
 
@@ -76,7 +79,7 @@ def _training(
 
     def draw(axes: "Axes") -> None:
         if not record.blend:
-            axes.axvline(record.exported_step, color=_MUTED, linewidth=0.8, linestyle=(0, (3, 3)))
+            axes.axvline(record.exported_step, **DASHED)
         for split, points in lines.items():
             # From the end, so that the last point is among those kept.
             kept = points[:: -(len(points) // _MOST_POINTS + 1)]
@@ -90,6 +93,7 @@ def _training(
         ends = [points[-1][0] for points in lines.values()] if record.blend else [record.last_step]
         axes.set(xlabel="round" if record.blend else "step", xlim=(0, 1.03 * max(1, *ends)))
         axes.locator_params(axis="x", integer=True)
+        shorten_ticks(axes.yaxis)
 
     title = METRICS[measure].title if measure in METRICS else measure.replace("_", " ").capitalize()
     return Chart(title, svg(f"training-{measure}", 2.2, draw), legend)
@@ -114,6 +118,7 @@ def trials(record: Tuning) -> Chart | None:
         axes.plot(numbers, scores, "o", color=_SECOND)
         axes.set(xlabel="trial")
         axes.locator_params(axis="x", integer=True)
+        shorten_ticks(axes.yaxis)
 
     legend = {"trial": "second", "best so far": "accent"}
     return Chart(record.title, svg("trials", 2.2, draw), legend)
@@ -124,6 +129,23 @@ def roc(evaluation: Evaluation) -> Chart | None:
         return None
     labels = "false positive rate", "true positive rate"
     return _unit_square("ROC", evaluation, lambda curves: curves.roc, labels, marker="")
+
+
+def precision_recall(evaluation: Evaluation) -> Chart | None:
+    if not evaluation.operating_points:
+        return None
+    own = next(point for point in evaluation.operating_points if point.threshold is None)
+    positives = next(each.size for each in evaluation.classes if each.name == evaluation.positive)
+
+    def underlay(axes: "Axes") -> None:
+        axes.axhline(positives / evaluation.size, **DASHED)
+        if own.precision is not None:
+            axes.plot(own.recall, own.precision, "o", color=_ACCENT, ms=6, zorder=3, clip_on=False)
+
+    labels = "recall", "precision"
+    return _unit_square(
+        "The trade-off", evaluation, lambda curves: curves.precision_recall, labels, "", underlay
+    )
 
 
 def calibration(evaluation: Evaluation) -> Chart | None:
@@ -138,25 +160,52 @@ def calibration(evaluation: Evaluation) -> Chart | None:
     return _unit_square("Calibration", evaluation, points, labels, marker="o")
 
 
+def _diagonal(axes: "Axes") -> None:
+    axes.plot([0, 1], [0, 1], **DASHED)
+
+
 def _unit_square(
     title: str,
     evaluation: Evaluation,
     points: Callable[[Curves], Sequence[tuple[float, float]]],
     labels: tuple[str, str],
     marker: str,
+    underlay: Callable[["Axes"], None] = _diagonal,
 ) -> Chart:
     old = evaluation.served_curves
 
     def draw(axes: "Axes") -> None:
-        axes.plot([0, 1], [0, 1], color=_MUTED, linewidth=0.8, linestyle=(0, (3, 3)))
+        underlay(axes)
         for curves, colour in ((old, _SECOND), (evaluation.curves, _ACCENT)):
-            if curves:
+            if curves and points(curves):
                 xs, ys = zip(*points(curves), strict=True)
                 axes.plot(xs, ys, color=colour, marker=marker, clip_on=False)
         axes.set(xlim=(0, 1), ylim=(0, 1), xlabel=labels[0], ylabel=labels[1])
 
     legend = {"candidate": "accent", "in service": "second"} if old else {}
     return Chart(title, svg(title, 3.0, draw), legend)
+
+
+def shorten_ticks(*axes: "Axis") -> None:
+    """For values of any size, such as 250k and 1.5M. Call it once they are drawn."""
+    from matplotlib import ticker
+
+    for axis in axes:
+        low, high = axis.get_view_interval()
+        if axis.get_scale() != "linear":
+            axis.get_major_locator().set_params(numticks=6)  # type: ignore[call-arg]
+            axis.set_minor_locator(ticker.NullLocator())
+        if high - low < max(abs(low), abs(high)) / 1000:
+            # Too close together for a few digits each, so they are counted from a common start.
+            axis.set_major_formatter(ticker.ScalarFormatter(useOffset=True))
+        else:
+            axis.set_major_formatter(lambda value, _: _short(value))
+
+
+def _short(value: float) -> str:
+    fitting = (pair for pair in _THOUSANDS if 1 <= abs(value) / pair[0] < 1000)
+    unit, suffix = next(fitting, (1, ""))
+    return f"{value / unit:.5g}{suffix}".replace("-", "−")
 
 
 def svg(name: str, inches_high: float, draw: Callable[["Axes"], None]) -> Markup:

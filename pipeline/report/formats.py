@@ -64,6 +64,7 @@ def _without_secrets(value: Any, key: str = "") -> Any:
 
 FILTERS: dict[str, Callable[..., str]] = {
     "score": score,
+    "rough": figures.rough,
     "signed": signed,
     "grouped": count,
     "number": number,

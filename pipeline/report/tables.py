@@ -1,14 +1,17 @@
 """Which rows the report's tables show, in what order, and on what scale their bars are drawn."""
 
 import dataclasses
+import functools
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 from tidegate.config import Gate
-from tidegate.metrics import METRICS
+from tidegate.metrics import FIGURES, METRICS
+from tidegate.metrics.estimates import Difference
 from tidegate.records.dataset import Dataset
 from tidegate.records.evaluation import ClassScore, Evaluation, Slice, SliceTable
 from tidegate.records.tuning import Trial, Tuning
+from tidegate.targets import TARGETS, Target
 
 # A longer table puts the rows that need attention first, and folds the rest away.
 UNFOLDED = 16
@@ -29,9 +32,21 @@ def is_share(metric: str) -> bool:
     return not METRICS[metric].less_is_better
 
 
+def gain(evaluation: Evaluation, name: str) -> Difference | None:
+    """A change as it is drawn: above 0 if it is for the better, and a share of the served
+    model's error where that has units. None if neither way is better."""
+    metric, change = METRICS[name], evaluation.differences[name]
+    if not metric.ranks_models or not evaluation.served:
+        return None
+    unit = (evaluation.served[name] or 1) if metric.has_units else 1
+    unit = -unit if metric.less_is_better else unit
+    low, high = sorted(end / unit for end in change.interval)
+    return Difference(value=change.value / unit, interval=(low, high))
+
+
 def difference_scale(evaluation: Evaluation) -> Scale:
-    ends = [abs(end) for each in evaluation.differences.values() for end in each.interval]
-    reach = max(ends, default=0) or 1
+    gains = filter(None, (gain(evaluation, name) for name in evaluation.differences))
+    reach = max((abs(end) for each in gains for end in each.interval), default=0) or 1
     return Scale(-reach, reach)
 
 
@@ -41,7 +56,14 @@ def metric_scale(evaluation: Evaluation) -> Scale:
 
 def score_scale(values: Iterable[float]) -> Scale:
     """Up to 1, from the tenth below the lowest value."""
-    return Scale(min(0.9, math.floor(min(values, default=0) * 10) / 10), 1)
+    return Scale(min(0.9, math.floor(max(-1, min(values, default=0)) * 10) / 10), 1)
+
+
+def error_scale(values: Iterable[float]) -> Scale:
+    """From 0 to a round figure at or above the highest value."""
+    highest = max(values) or 1
+    step = 10 ** math.floor(math.log10(highest)) / 2
+    return Scale(0, math.ceil(highest / step) * step)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,6 +72,52 @@ class SliceRow:
     small: bool
     missed: frozenset[str]
     """The metrics on which it misses a limit."""
+
+
+@dataclasses.dataclass(frozen=True)
+class SliceView:
+    table: SliceTable
+    rows: list[SliceRow]
+    figures: list[str]
+    """Its columns. The first is the one that is drawn."""
+    overall: float
+    """Of that figure, on all examples."""
+    missed_gaps: Collection[str | None] = ()
+
+    @property
+    def first(self) -> str:
+        return self.figures[0]
+
+    def like(self, name: str) -> float:
+        """What lends a column its precision."""
+        return self.overall if FIGURES[name].has_units else 1
+
+    @functools.cached_property
+    def compared(self) -> bool:
+        return any(part.served for part in self.table.slices)
+
+    @functools.cached_property
+    def gaps(self) -> dict[str, float]:
+        return {name: gap for name in self.figures if (gap := self.table.gap(name)) is not None}
+
+    @functools.cached_property
+    def scale(self) -> Scale:
+        lows, highs = zip(*(p.interval for p in self.table.large or self.table.slices), strict=True)
+        return score_scale(lows) if is_share(self.first) else error_scale([self.overall, *highs])
+
+
+def slice_views(gate: Gate, target: Target, evaluation: Evaluation) -> Iterator[SliceView]:
+    first, failed = target.default_metric, [each for each in evaluation.checks if not each.passed]
+    for table in (table for table in evaluation.slices if table.slices):
+        # With no positive class nothing is selected, and recall is a mean that tells little.
+        usual = target.slice_figures if table.slices[0].tendencies else ()
+        yield SliceView(
+            table,
+            slice_rows(evaluation, table),
+            list(dict.fromkeys([first, gate.metric, *usual, *slice_metrics(gate, table)])),
+            evaluation.metrics[first],
+            {check.metric for check in failed if check.by == table.columns},
+        )
 
 
 def slice_rows(evaluation: Evaluation, table: SliceTable) -> list[SliceRow]:
@@ -62,14 +130,16 @@ def slice_rows(evaluation: Evaluation, table: SliceTable) -> list[SliceRow]:
         for part in table.slices
     ]
     if len(rows) > UNFOLDED:
-        rows.sort(key=lambda row: (not row.missed, row.small, row.slice.metrics["accuracy"]))
+        first = TARGETS[METRICS[evaluation.metric].target].default_metric
+        sign = -1 if METRICS[first].less_is_better else 1
+        rows.sort(key=lambda row: (not row.missed, row.small, sign * row.slice.metrics[first]))
     return rows
 
 
 def slice_metrics(gate: Gate, table: SliceTable) -> list[str]:
     """Those to show beside accuracy: the gate's own, and any with a limit on these slices."""
     slicings = (each for each in gate.slices if each.by == table.columns)
-    limited = [metric for each in slicings for metric in (*each.floors, *each.ceilings)]
+    limited = [name for s in slicings for name in (*s.floors, *s.ceilings, *gate.gaps(s))]
     return [metric for metric in dict.fromkeys([gate.metric, *limited]) if metric != "accuracy"]
 
 

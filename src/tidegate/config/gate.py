@@ -14,7 +14,7 @@ from pydantic import (
 from typing_extensions import Self
 
 from tidegate.config.section import Section, Share
-from tidegate.metrics import METRICS, MetricName
+from tidegate.metrics import FIGURES, METRICS, FigureName, MetricName
 from tidegate.targets import Target
 
 
@@ -53,6 +53,10 @@ class Slicing(Section):
     """Floors on other metrics of each slice, such as `{recall: 0.5}`."""
     ceilings: Ceilings = {}
     """The most of each slice's metrics where less is better, such as `{log_loss: 0.5}`."""
+    max_gap: NonNegativeFloat | dict[FigureName, NonNegativeFloat] | None = None
+    """How far the highest slice may lie above the lowest, in each figure's own units:
+    `{recall: 0.1, selected: 0.2}`. Any metric will do, or `selected`, the share predicted
+    positive, or a quantity's `bias`. A bare number is about `gate.metric`."""
     min_size: PositiveInt = 30
     """A slice with fewer eval examples than this is too noisy to refuse a model."""
     buckets: dict[str, tuple[float, ...]] = {}
@@ -112,16 +116,29 @@ class Gate(Section):
 
     def for_target(self, target: Target) -> "Gate":
         """With the target's default metric, which is still not one that the user set."""
-        if "metric" in self.model_fields_set:
-            return self
-        values = {**dict(self), "metric": target.default_metric}
-        return Gate.model_construct(self.model_fields_set, **values)
+        metric = self.metric if "metric" in self.model_fields_set else target.default_metric
+        gate = Gate.model_construct(self.model_fields_set, **{**dict(self), "metric": metric})
+        # Only now is it known what a bare number is about.
+        for name, gap in (each for part in gate.slices for each in gate.gaps(part).items()):
+            if gap > 1 and FIGURES[name].is_share:
+                raise ValueError(
+                    f"{name} lies between 0 and 1, so a max_gap of {gap:g} could never refuse a "
+                    "model. Give a share, such as 0.1"
+                )
+        return gate
+
+    def gaps(self, slicing: Slicing) -> dict[str, float]:
+        """The largest gap that passes, for each figure that has one."""
+        gap = slicing.max_gap
+        return {} if gap is None else gap if isinstance(gap, dict) else {self.metric: gap}
 
     def metrics_named(self) -> Iterator[tuple[str, str]]:
-        """Each setting that is about a metric, with the metric."""
+        """Each setting that is about a metric, with its name in `FIGURES`."""
         yield "gate.metric", self.metric
         for setting, metric, _ in limits(self):
             yield f"gate.{setting}", metric
         for slicing in self.slices:
             for _, metric, _ in limits(slicing):
                 yield "gate.slices", metric
+            for figure in self.gaps(slicing):
+                yield "gate.slices", figure

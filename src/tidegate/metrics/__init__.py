@@ -36,6 +36,7 @@ class Metric:
     """Whether it is in the label's own units, and so of any size."""
     ranks_models: bool = True
     """Whether a better value means a better model. Wider intervals alone raise coverage."""
+    is_share: bool = True
 
     def drop(self, value: float, before: float) -> float:
         """How much worse `value` is than `before`. Below 0 if it is better, and 0 if they differ
@@ -43,6 +44,21 @@ class Metric:
         if math.isclose(value, before, rel_tol=1e-12):
             return 0
         return value - before if self.less_is_better else before - value
+
+
+@dataclasses.dataclass(frozen=True)
+class Tendency:
+    """Which way a model leans. Neither way is better, but slices should not differ by much."""
+
+    title: str
+    value: Callable[[Any, Any], float | None]
+    why_undefined: Callable[[Any], str | None] = lambda labels: None
+    target: str = "classification"
+    has_units: bool = False
+    is_share: bool = True
+
+
+_LOSS: Final[dict[str, Any]] = {"less_is_better": True, "is_share": False}
 
 
 def _of_quantity(title: str, formula: of_quantity.Formula, **facts: Any) -> Metric:
@@ -72,20 +88,25 @@ METRICS: Final = {
         of_classes.guess_average_precision,
         of_classes.cannot_rank,
     ),
-    "log_loss": Metric(
-        "Log loss", of_classes.log_loss, of_classes.guess_log_loss, less_is_better=True
-    ),
-    "brier": Metric("Brier score", of_classes.brier, of_classes.guess_brier, less_is_better=True),
-    "rmse": _of_quantity("RMSE", of_quantity.rmse, less_is_better=True, has_units=True),
-    "mae": _of_quantity("MAE", of_quantity.mae, less_is_better=True, has_units=True),
-    "r2": _of_quantity("R²", of_quantity.r2),
+    "log_loss": Metric("Log loss", of_classes.log_loss, of_classes.guess_log_loss, **_LOSS),
+    "brier": Metric("Brier score", of_classes.brier, of_classes.guess_brier, **_LOSS),
+    "rmse": _of_quantity("RMSE", of_quantity.rmse, has_units=True, **_LOSS),
+    "mae": _of_quantity("MAE", of_quantity.mae, has_units=True, **_LOSS),
+    "r2": _of_quantity("R²", of_quantity.r2, is_share=False),
     "coverage": _of_quantity("Coverage", of_quantity.coverage, ranks_models=False),
 }
 
+TENDENCIES: Final = {
+    "selected": Tendency("Selected", of_classes.selected, of_classes.nothing_to_select),
+    "bias": Tendency("Bias", of_quantity.bias, target="regression", has_units=True, is_share=False),
+}
+FIGURES: Final[dict[str, Metric | Tendency]] = {**METRICS, **TENDENCIES}
+"""All that is measured of a slice."""
+
 if TYPE_CHECKING:
-    MetricName = str
+    MetricName = FigureName = str
 else:
-    MetricName = Literal[tuple(METRICS)]
+    MetricName, FigureName = Literal[tuple(METRICS)], Literal[tuple(FIGURES)]
 
 
 def of_target(target: str) -> dict[str, Metric]:
@@ -101,3 +122,9 @@ def estimate_each(answers: Answers, labels: Labels) -> Iterator[tuple[str, Estim
 
 def measure(answers: Answers, labels: Labels) -> dict[str, float]:
     return {name: estimate.value for name, estimate in estimate_each(answers, labels)}
+
+
+def tendencies(answers: Answers, labels: Labels) -> dict[str, float]:
+    own = ((name, each) for name, each in TENDENCIES.items() if each.target == labels.target)
+    values = {name: each.value(answers, labels) for name, each in own}
+    return {name: value for name, value in values.items() if value is not None}

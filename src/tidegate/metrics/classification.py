@@ -42,6 +42,13 @@ def f1(answers: Answers, classes: Classes) -> Estimate | None:
     return _about_positive(answers, classes, of_actual=1 / 2)
 
 
+def selected(answers: Answers, classes: Classes) -> float | None:
+    """The share that is predicted to be of the positive class."""
+    if classes.positive is None:
+        return None
+    return float((answers.predicted == classes.positive).mean())
+
+
 def _about_positive(answers: Answers, classes: Classes, of_actual: float) -> Estimate | None:
     """Of the positive class, or else the mean over the classes that turn up."""
     if classes.positive is None:
@@ -146,10 +153,9 @@ def guess_f1(answers: Answers, classes: Classes) -> Guess:
 
 
 def guess_recall(answers: Answers, classes: Classes) -> Guess:
-    if classes.positive is None:
-        return guess_one_class(answers, classes)
     # Always saying yes has a recall of 1, which no model could beat.
-    rate = float((answers.predicted == classes.positive).mean())
+    if (rate := selected(answers, classes)) is None:
+        return guess_one_class(answers, classes)
     return rate, f'guessing "{classes.positive_name}" at random as often as the model does'
 
 
@@ -192,6 +198,10 @@ def cannot_rank(classes: Classes) -> str | None:
     if not classes.ranked:
         return f"eval examples times classes is over {MAX_RANKED_PROBABILITIES:,}"
     return None
+
+
+def nothing_to_select(classes: Classes) -> str | None:
+    return "data.positive names no class" if classes.positive is None else None
 
 
 def no_positive(classes: Classes) -> str | None:

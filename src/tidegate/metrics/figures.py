@@ -18,6 +18,14 @@ def figure(value: float, like: float | None = None, more: int = 0) -> str:
     return f"{value:,.{decimals + more}f}"
 
 
+def rough(value: float, error: float) -> str:
+    """A quantity, as far as the third digit of its error."""
+    if not error or not 1e-4 <= abs(error) < 1e12:
+        digits = math.log10(abs(value / error)) if value and error else 0
+        return f"{value:.{3 + min(_MOST_EXTRA_DIGITS, max(0, math.ceil(digits)))}g}"
+    return f"{value:,.{max(0, 2 - math.floor(math.log10(abs(error))))}f}"
+
+
 def signed(change: float, like: float | None = None) -> str:
     """With its sign, unless it is too small to show."""
     shown = figure(abs(change), like)

@@ -46,6 +46,11 @@ def coverage(answers: Answers, quantity: Quantity) -> Estimate | None:
     return None if covered is None else Estimate.mean(covered, weights=answers.weights)
 
 
+def bias(answers: Answers, quantity: Quantity) -> float:
+    """Above 0 where the predictions are too high."""
+    return Estimate.mean(answers.error, weights=answers.weights).value
+
+
 def of_training_mean(formula: Formula) -> Callable[[Answers, Quantity], tuple[float, str]]:
     """The blind guess of a metric."""
 

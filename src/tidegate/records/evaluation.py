@@ -1,5 +1,6 @@
 """What the gate measured and decided. Reading it takes neither TensorFlow nor NumPy."""
 
+import statistics
 from typing import TYPE_CHECKING, ClassVar, Literal
 
 from pydantic import ConfigDict, Field
@@ -29,7 +30,7 @@ class _OfBothModels(Value):
 
 
 class Check(Value):
-    kind: Literal["size", "output", "floor", "guess", "comparison", "slice"]
+    kind: Literal["size", "output", "floor", "guess", "comparison", "slice", "gap"]
     passed: bool
     sentence: str
     metric: str | None = None
@@ -38,6 +39,8 @@ class Check(Value):
     """The worst value that passes; for `guess`, the value to beat."""
     slice: tuple[tuple[str, str], ...] = ()
     """(column, value) pairs."""
+    by: tuple[str, ...] = ()
+    """For `gap`: the columns of the slices that it lies between."""
 
 
 class Slice(_OfBothModels):
@@ -51,6 +54,11 @@ class Slice(_OfBothModels):
     """On the examples that were compared."""
     differences: dict[str, float] = {}
     """The candidate less the served model, on the same."""
+    tendencies: dict[str, float] = {}
+
+    @property
+    def figures(self) -> dict[str, float]:
+        return self.metrics | self.tendencies
 
 
 class SliceTable(Value):
@@ -64,6 +72,20 @@ class SliceTable(Value):
 
     def key(self, part: Slice) -> tuple[tuple[str, str], ...]:
         return tuple(zip(self.columns, part.values, strict=True))
+
+    @property
+    def large(self) -> list[Slice]:
+        """The slices that limits apply to."""
+        return [part for part in self.slices if part.size >= self.min_size]
+
+    def ranked(self, figure: str) -> list[Slice]:
+        """The large slices that define a figure, from its lowest value to its highest."""
+        having = (part for part in self.large if figure in part.figures)
+        return sorted(having, key=lambda part: part.figures[figure])
+
+    def gap(self, figure: str) -> float | None:
+        values = [part.figures[figure] for part in self.ranked(figure)]
+        return values[-1] - values[0] if len(values) > 1 else None
 
 
 class ClassScore(_OfBothModels):
@@ -94,6 +116,25 @@ class Curves(Value):
     """(false, true) positive rates. For many classes, the mean of each against the rest."""
     calibration: tuple[tuple[float, float, int], ...] = ()
     """(mean probability, observed rate, examples) for each tenth of the probability scale."""
+    precision_recall: tuple[tuple[float, float], ...] = ()
+    """(recall, precision) of the positive class."""
+
+
+class OperatingPoint(Value):
+    """What comes of predicting the positive class from one probability up."""
+
+    threshold: float | None
+    """None for the model's own answers."""
+    selected: int
+    recall: float
+    precision: float | None
+    """None if nothing is selected."""
+    interval: Interval | None
+    """Of the precision."""
+
+    @property
+    def f1(self) -> float:
+        return statistics.harmonic_mean([self.precision or 0, self.recall])
 
 
 class Band(Value):
@@ -196,6 +237,7 @@ class Evaluation(Record, _OfBothModels):
     """The class that the curves are about, where there are two."""
     curves: Curves = Curves()
     served_curves: Curves | None = None
+    operating_points: tuple[OperatingPoint, ...] = ()
     residuals: Residuals | None = None
     mistakes: tuple[Mistake, ...] = ()
     """The worst first."""

@@ -42,6 +42,8 @@ class Target(Entry):
     """The tensors that an export answers with."""
     report_sections: Mapping[str, str]
     """The template and the title of each section that draws its diagnostics."""
+    slice_figures: tuple[str, ...]
+    """What the report shows of every slice, after the first metric."""
 
     @property
     def metrics(self) -> dict[str, metrics.Metric]:
@@ -53,10 +55,10 @@ class Target(Entry):
 
     def require_metric(self, setting: str, name: str) -> None:
         """Raises ValueError, for a config's validator, at a metric of another target."""
-        if name in metrics.METRICS and name not in self.metrics:
+        if (figure := metrics.FIGURES.get(name)) and figure.target != self.module:
             raise ValueError(
-                f"{setting}: {name} is a metric of {metrics.METRICS[name].target}, and data.task "
-                f"is {self.module}. Choose among {', '.join(self.metrics)}."
+                f"{setting}: {name} is a metric of {figure.target}, and data.task is "
+                f"{self.module}. Choose among {', '.join(self.metrics)}."
             )
 
     @property
@@ -71,7 +73,8 @@ TARGETS: Final = {
         noun="a class",
         has_classes=True,
         outputs=(LABEL, PROBABILITIES),
-        report_sections={"errors": "Errors", "slices": "Slices"},
+        report_sections={"errors": "Errors", "thresholds": "Thresholds", "slices": "Slices"},
+        slice_figures=("recall", "precision", "selected"),
     ),
     "regression": Target(
         "regression",
@@ -79,6 +82,7 @@ TARGETS: Final = {
         has_classes=False,
         outputs=(PREDICTION, LOW, HIGH),
         report_sections={"residuals": "Errors", "slices": "Slices"},
+        slice_figures=("mae", "bias", "coverage"),
     ),
 }
 

@@ -9,9 +9,10 @@ from typing import Any, ClassVar
 import numpy as np
 import numpy.typing as npt
 
+from tidegate.metrics import precision_recall
 from tidegate.metrics.classification import MAX_RANKED_PROBABILITIES
 from tidegate.records.dataset import Dataset
-from tidegate.records.evaluation import ClassScore, Confusion, Curves, Mistake
+from tidegate.records.evaluation import ClassScore, Confusion, Curves, Mistake, OperatingPoint
 from tidegate.records.manifest import LABEL, PROBABILITIES, Manifest
 from tidegate.wording import some
 
@@ -164,6 +165,7 @@ class Classes:
             "curves_class": curves_class(self),
             "curves": curves(candidate, self),
             "served_curves": curves(served, self) if served else None,
+            "operating_points": operating_points(candidate, self),
         }
 
 
@@ -237,6 +239,13 @@ class Answers:
             if (is_class := self.actual == number).any() and not is_class.all():
                 yield np.ascontiguousarray(self.ranked[:, column]), is_class
 
+    def positive_ranking(self, classes: Classes) -> tuple[Floats, npt.NDArray[np.bool_]] | None:
+        """The same for the positive class, if it is among them."""
+        is_class = self.actual == classes.positive
+        if classes.positive not in classes.ranked or is_class.all() or not is_class.any():
+            return None
+        return self.ranked[:, classes.ranked.index(classes.positive)], is_class
+
     def __len__(self) -> int:
         return len(self.actual)
 
@@ -295,7 +304,18 @@ def curves(answers: Answers, classes: Classes) -> Curves:
     if not each:
         return Curves(calibration=calibration)
     points = np.column_stack([_FALSE_POSITIVE_RATES, np.mean(each, axis=0)]).round(5)
-    return Curves(roc=((0, 0), *map(tuple, points.tolist())), calibration=calibration)
+    ranking = answers.positive_ranking(classes)
+    return Curves(
+        roc=((0, 0), *map(tuple, points.tolist())),
+        calibration=calibration,
+        precision_recall=precision_recall.curve(*ranking) if ranking else (),
+    )
+
+
+def operating_points(answers: Answers, classes: Classes) -> tuple[OperatingPoint, ...]:
+    if not (ranking := answers.positive_ranking(classes)):
+        return ()
+    return precision_recall.table(*ranking, answers.predicted == classes.positive)
 
 
 def _true_positive_rates(scores: Floats, is_class: npt.NDArray[np.bool_]) -> Floats:

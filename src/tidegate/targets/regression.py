@@ -9,7 +9,7 @@ import numpy as np
 import numpy.typing as npt
 
 from tidegate.metrics.estimates import Estimate
-from tidegate.metrics.figures import figure
+from tidegate.metrics.figures import rough
 from tidegate.records.dataset import Dataset
 from tidegate.records.evaluation import Band, Mistake, Residuals
 from tidegate.records.manifest import Manifest
@@ -107,8 +107,8 @@ class Quantity:
         actual, predicted = float(answers.actual[row]), float(answers.predicted[row])
         miss = predicted - actual
         return Mistake(
-            actual=figure(actual, miss),
-            predicted=figure(predicted, miss),
+            actual=rough(actual, miss),
+            predicted=rough(predicted, miss),
             miss=miss,
             interval=(float(answers.low[row]), float(answers.high[row])),
         )

@@ -8,13 +8,13 @@ import pytest
 import yaml
 from PIL import Image
 
-from tests.components.gate.simulated import answers, classes_of, probabilities
+from tests.components.gate.simulated import answers, classes_of, probabilities, quantities, sliced
 from tests.pipeline.report.browser import chromium
 from tidegate.components.gate import judging
 from tidegate.config import Config
 from tidegate.pipeline import report
 from tidegate.pipeline.result import Outputs, Result
-from tidegate.records.dataset import SPLITS, Dataset
+from tidegate.records.dataset import SPLITS, Dataset, Spread
 from tidegate.records.evaluation import Mistake, Slice, SliceTable
 from tidegate.records.findings import ColumnFindings, Findings, Shift
 from tidegate.records.refit import Refit
@@ -116,7 +116,7 @@ def test_the_numbers_are_those_of_the_result(browser, refused):
     assert browser.texts("[data-step]") == ["1.5 s", "1 h 6 min"]
     cells = [int(text.split()[0].replace(",", "")) for text in browser.texts(".matrix tbody td")]
     assert cells == np.ravel(evaluation.confusion.counts).tolist()
-    assert len(browser.texts("div:has(> svg)")) == 3
+    assert len(browser.texts("div:has(> svg)")) == 4
 
 
 @pytest.mark.parametrize("width", [1280, 360])
@@ -127,6 +127,7 @@ def test_text_stays_text(browser, refused, width):
     shown = {
         "#verdict": (COLUMN, VALUE),
         "#errors": (CLASS,),
+        "#thresholds": (CLASS,),
         "#slices": (COLUMN, VALUE, CLASS),
         "#data": (COLUMN, VALUE, CLASS),
         "#mistakes": (COLUMN, VALUE, CLASS),
@@ -187,6 +188,74 @@ def test_a_tuned_and_refitted_blend_shows_its_members_and_trials(browser, tmp_pa
     assert "the 1,000 that neither learnt from" in browser.texts("#scores .note")[0]
     change = evaluation.differences["log_loss"].value
     assert browser.texts("[data-metric=log_loss] .toned.good") == [f"−{-change:.4f}"]
+
+
+def judged_run(folder, dataset, gate, groups, labels, new, old):
+    data = {"train": "a.csv", "label": dataset.label, "task": dataset.task}
+    config = Config(name="job", data=data, gate=gate)
+    tables = sliced(config.gate, groups, labels, new, old)
+    evaluation = judging.decide(config.gate, labels, new, old, slices=tables)
+    mistakes = tuple(labels.mistake(new, row) for row in np.argsort(-new.severity)[:3])
+    evaluation.model_copy(update={"mistakes": mistakes}).save(str(folder))
+    dataset.save(str(folder))
+    result = Result(status="refused", reasons=evaluation.reasons)
+    return write_page(folder, result, config, evaluation=str(folder), examples=str(folder))
+
+
+def numbers(browser, selector):
+    return [float(text.replace(",", "").replace("−", "-")) for text in browser.texts(selector)]
+
+
+@pytest.mark.parametrize("width", [1280, 360])
+def test_slices_show_who_is_selected_and_the_gap_that_refused(browser, tmp_path, width):
+    actual = np.arange(3000) % 2
+    groups = np.where(np.arange(3000) < 1000, "north", "south")
+    chances = probabilities(actual, 2, np.where(groups == "north", 0.5, 3))
+    classes, chosen = classes_of(actual, "ab", "b"), chances.argmax(axis=1)
+    dataset = Dataset(kind="table", label="y", columns=(), counts={})
+    gate = {"slices": [{"by": "region", "max_gap": {"recall": 0.1}}]}
+    new = answers(classes, actual, chances)
+    browser.open(judged_run(tmp_path, dataset, gate, groups, classes, new, None), width)
+
+    recalls = [chosen[(groups == name) & (actual == 1)].mean() for name in ("north", "south")]
+    shares = [chosen[groups == name].mean() for name in ("north", "south")]
+    assert numbers(browser, "[data-figure=recall]") == pytest.approx(recalls, abs=5e-5)
+    assert numbers(browser, "[data-figure=selected]") == pytest.approx(shares, abs=5e-5)
+    assert numbers(browser, "[data-gap].bad") == pytest.approx([np.ptp(recalls)], abs=5e-5)
+    (own,) = browser.texts("#thresholds .chief")
+    assert f"{chosen.sum():,}" in own and f"{actual[chosen == 1].mean():.4f}" in own
+
+
+@pytest.mark.parametrize(
+    ("scale", "offset", "width"), [(1e5, 0, 1280), (1e-7, 0, 360), (-1e20, 0, 360), (9, 1e6, 1280)]
+)
+def test_a_quantity_is_legible_at_any_scale(browser, tmp_path, scale, offset, width):
+    random = np.random.default_rng(0)
+    expected = random.lognormal(size=2000)
+    actual = expected * random.lognormal(0, 0.2, 2000) * scale + offset
+    predicted, reach = expected * scale + offset, abs(expected * scale) / 3
+    labels, new = quantities(actual, predicted, reach)
+    _, old = quantities(actual, predicted + reach, reach)
+    more = {"counts": {"eval": {"": 2000}}, "spread": Spread.of(actual), "task": "regression"}
+    dataset = Dataset(kind="table", label=COLUMN, columns=(), **more)
+    groups = np.where(expected > 1, VALUE, "small")
+    gate = {"metric": "rmse", "slices": ["size"]}
+    browser.open(judged_run(tmp_path, dataset, gate, groups, labels, new, old), width)
+
+    def close(values):
+        return pytest.approx(values, rel=0.01, abs=0)
+
+    errors = predicted - actual
+    assert numbers(browser, "[data-metric=mae] .candidate") == close([abs(errors).mean()])
+    by_slice = [abs(errors[groups == name]).mean() for name in (VALUE, "small")]
+    assert numbers(browser, "[data-figure=mae]") == close(by_slice)
+    worst = numbers(browser, "#mistakes tbody tr:first-child td:nth-child(-n+2)")
+    assert [worst[1] - worst[0]] == close([errors[abs(errors).argmax()]])
+    assert len(browser.texts("#residuals div:has(> svg)")) == 3
+    assert len(browser.texts(".bands tbody tr")) == 5
+    assert browser.texts("[data-metric=rmse] .good") and not browser.texts("#thresholds")
+    assert not browser.texts("[data-metric=coverage] .good")
+    assert browser.texts("script, img") == []
 
 
 def test_a_thousand_classes_fold_away_and_thumbnails_show(browser, tmp_path):
