@@ -6,23 +6,25 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from tensorflow_metadata.proto.v0.anomalies_pb2 import Anomalies, AnomalyInfo
 from tensorflow_metadata.proto.v0.schema_pb2 import Schema
 
-from tidegate.components.data_checks import column_types, drift, schema_check, schema_file
+from tidegate.components.data_checks import (
+    drift,
+    schema_check,
+    schema_file,
+    summaries,
+)
 from tidegate.components.data_checks.faults import columns, labels, rows
 from tidegate.components.data_checks.history import DataHistory, PastRun, outlines
 from tidegate.components.data_checks.review import Problem, Review
 from tidegate.components.data_checks.rules import Rules
-from tidegate.components.statistics.profiles import Profile, Statistics, pooled, profiles
-from tidegate.components.statistics.splits import described_columns
+from tidegate.components.statistics.profiles import Statistics, pooled, profiles
 from tidegate.errors import InputError, did_you_mean
-from tidegate.records.dataset import Column, Dataset, Split
+from tidegate.records.dataset import Dataset, Split
 from tidegate.records.findings import (
     ACCEPT_COLUMN_FLAG,
     ACCEPT_FLAG,
     SERVED,
-    ColumnFindings,
     Comparison,
     Findings,
-    Shift,
 )
 from tidegate.wording import quote
 
@@ -81,8 +83,8 @@ def check(evidence: Evidence, rules: Rules) -> tuple[Findings, Anomalies]:
         schema_path=rules.schema_path,
         schema_change=("created" if persisted is None else "updated") if changed else None,
         columns=tuple(
-            _describe(column, train[column.name], shifts, stopped, dataset, rules)
-            for column in described_columns(dataset)
+            summaries.of_column(column, train[column.name], shifts, stopped, dataset, rules.drift)
+            for column in dataset.described_columns
         ),
     )
     return findings, _with_problems(review.anomalies, review.problems)
@@ -164,27 +166,3 @@ def _with_problems(anomalies: Anomalies, problems: Sequence[Problem]) -> Anomali
             info.short_description = "Changed data"
             info.description = f"{info.description} {problem.sentence}".lstrip()
     return anomalies
-
-
-def _describe(
-    column: Column,
-    profile: Profile,
-    shifts: Mapping[str, Sequence[Shift]],
-    stopped: Collection[str | None],
-    dataset: Dataset,
-    rules: Rules,
-) -> ColumnFindings:
-    roles = {dataset.label: "label", dataset.weight: "weight"}
-    return ColumnFindings.model_validate(
-        {
-            "name": column.name,
-            "type": column.type,
-            "role": roles.get(column.name, "feature"),
-            "rows": profile.rows,
-            "missing": profile.missing,
-            "exempt": drift.exemption(profile, dataset, rules.drift),
-            "shifts": shifts.get(column.name, ()),
-            "stopped": column.name in stopped,
-            **column_types.of(column.type).figures(profile),
-        }
-    )

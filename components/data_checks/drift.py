@@ -7,7 +7,6 @@ from tidegate.components.data_checks.column_types import Difference, category, c
 from tidegate.components.data_checks.review import Problem, Review
 from tidegate.components.data_checks.rules import Rules
 from tidegate.components.statistics.profiles import Profile, Texts
-from tidegate.components.statistics.splits import described_columns
 from tidegate.config import Drift
 from tidegate.records.dataset import Dataset
 from tidegate.records.findings import SERVED, Aspect, Comparison, Shift
@@ -137,4 +136,4 @@ def _tests(old: Profile, new: Profile, dataset: Dataset, settings: Drift) -> Ite
 
 
 def _checks(name: str, dataset: Dataset) -> column_types.ColumnChecks:
-    return column_types.of(next(c.type for c in described_columns(dataset) if c.name == name))
+    return column_types.of(next(c.type for c in dataset.described_columns if c.name == name))

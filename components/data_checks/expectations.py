@@ -14,7 +14,6 @@ from tensorflow_metadata.proto.v0 import schema_pb2
 from tidegate import files
 from tidegate.components.data_checks import column_types
 from tidegate.components.statistics.profiles import Profile, Statistics, Texts, pooled, profiles
-from tidegate.components.statistics.splits import described_columns
 from tidegate.records.dataset import Dataset, Split
 from tidegate.seams.feature_types import FEATURE_TYPES
 
@@ -33,7 +32,7 @@ def transform_schema(dataset: Dataset) -> schema_pb2.Schema:
     """Has each column read as a dense `[batch, 1]` tensor, with NaN or "" where it is missing."""
     schema = schema_pb2.Schema()
     tensors = schema.tensor_representation_group[""].tensor_representation
-    for column in described_columns(dataset):
+    for column in dataset.described_columns:
         dense = tensors[column.name].dense_tensor
         dense.column_name = column.name
         dense.shape.dim.add(size=1)
@@ -50,7 +49,7 @@ def infer(dataset: Dataset, splits: Mapping[Split, Statistics]) -> schema_pb2.Sc
     """`transform_schema`, and what later data is expected to be like."""
     schema = transform_schema(dataset)
     found = profiles(pooled(dataset, splits))
-    for column, feature in zip(described_columns(dataset), schema.feature, strict=True):
+    for column, feature in zip(dataset.described_columns, schema.feature, strict=True):
         profile = found[column.name]
         _expect_presence(feature, profile)
         if isinstance(profile, Texts) and column.name == dataset.label:

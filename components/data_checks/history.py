@@ -7,7 +7,14 @@ from typing import ClassVar
 import numpy as np
 from typing_extensions import Self
 
-from tidegate.components.statistics.profiles import Numbers, Profile, Statistics, Texts, profiles
+from tidegate.components.statistics.profiles import (
+    FreeTexts,
+    Numbers,
+    Profile,
+    Statistics,
+    Texts,
+    profiles,
+)
 from tidegate.records.base import DamagedError, Record, Value
 from tidegate.records.dataset import Split
 
@@ -28,10 +35,13 @@ class Outline(Value):
     """The values that are not the commonest one."""
     zeros: int = 0
     quantiles: tuple[float, ...] = ()
-    """For numbers other than zero: each stands for a twentieth of them."""
+    """For numbers other than zero, or the lengths of texts: each stands for a twentieth."""
     span: tuple[float, float] | None = None
     shares: dict[str, float] = {}
-    """For text: of the commonest values."""
+    """For strings: of the commonest values."""
+    words: dict[str, int] = {}
+    word_total: int = 0
+    """For free text: as in its profile."""
 
     @property
     def nonzero(self) -> int:
@@ -45,6 +55,17 @@ class Outline(Value):
             kept = list(profile.counts)[:_VALUES_KEPT]
             figures["shares"] = {value: round(profile.share(value), 6) for value in kept}
             commonest = max(map(profile.count, kept), default=0)
+        elif isinstance(profile, FreeTexts) and profile.present:
+            lengths = profile.lengths
+            shares = {text: count / lengths.size for text, count in profile.repeated.items()}
+            figures = {
+                "shares": shares,
+                "quantiles": tuple(map(lengths.value_at, _RANKS)),
+                "span": (lengths.values[0], lengths.values[-1]),
+                "words": dict(list(profile.words.items())[:_VALUES_KEPT]),
+                "word_total": profile.word_total,
+            }
+            commonest = round(max(shares.values(), default=0) * profile.present)
         elif isinstance(profile, Numbers) and profile.present:
             stats = profile.stats
             figures = {"zeros": stats.num_zeros, "span": (stats.min, stats.max)}
@@ -90,14 +111,17 @@ class DataHistory(Record):
     """Oldest first."""
 
     @classmethod
-    def recall(cls, folder: str | None, label: str, served: Statistics | None) -> Self:
-        """The runs that had this label. Without any, the served model's data stands for them."""
+    def stored(cls, folder: str | None) -> Self:
         try:
-            stored = cls.find(folder) if folder else None
+            return (cls.find(folder) if folder else None) or cls()
         except DamagedError:
             _log.warning("%s/%s is damaged, and is begun afresh.", folder, cls.FILE)
-            stored = None
-        runs = [run for run in (stored.runs if stored else ()) if run.label == label]
+            return cls()
+
+    @classmethod
+    def recall(cls, folder: str | None, label: str, served: Statistics | None) -> Self:
+        """The runs that had this label. Without any, the served model's data stands for them."""
+        runs = [run for run in cls.stored(folder).runs if run.label == label]
         if not runs and served and label in profiles(served):
             runs = [PastRun(label=label, splits=outlines({"train": served}))]
         return cls(runs=tuple(runs))

@@ -16,31 +16,35 @@ from tensorflow_data_validation.types import PerFeatureStatsConfig
 from tfx_bsl.statistics import merge_util
 
 from tidegate.components.statistics.histograms import NumberSketch
-
-# Counts are exact for a column with up to this many distinct values.
-_COUNTED_VALUES = 2048
+from tidegate.components.statistics.profiles import COUNTED_VALUES
+from tidegate.components.statistics.text import TextSketch
+from tidegate.records.dataset import Column
+from tidegate.seams.feature_types import FEATURE_TYPES
 
 
 @dataclasses.dataclass
 class _Partial:
     generated: list[Any]
     """The accumulator of each of TFDV's generators."""
-    numbers: dict[str, NumberSketch]
+    sketches: dict[str, Any]
+    """Of each column of numbers or of free text."""
 
 
 class Summarise(beam.CombineFn):
     """From Arrow batches of tf.Examples to their serialized statistics."""
 
-    def __init__(self) -> None:
+    def __init__(self, columns: Iterable[Column] = ()) -> None:
+        """Any column of strings that is not given is counted as a category."""
         super().__init__()
+        self._free_text = {c.name for c in columns if FEATURE_TYPES[c.type].has_words}
         without_histograms = PerFeatureStatsConfig([], PerFeatureStatsConfig.INCLUDE)
         self._generators = [
             BasicStatsGenerator(feature_config=without_histograms),
             TopKUniquesSketchStatsGenerator(
                 num_top_values=20,
-                num_rank_histogram_buckets=_COUNTED_VALUES,
-                num_misragries_buckets=_COUNTED_VALUES,
-                num_kmv_buckets=2 * _COUNTED_VALUES,
+                num_rank_histogram_buckets=COUNTED_VALUES,
+                num_misragries_buckets=COUNTED_VALUES,
+                num_kmv_buckets=2 * COUNTED_VALUES,
                 length_counter_sampling_rate=0,
             ),
         ]
@@ -49,13 +53,17 @@ class Summarise(beam.CombineFn):
         return _Partial([generator.create_accumulator() for generator in self._generators], {})
 
     def add_input(self, partial: _Partial, batch: pa.RecordBatch) -> _Partial:
-        pairs = zip(self._generators, partial.generated, strict=True)
-        partial.generated = [generator.add_input(so_far, batch) for generator, so_far in pairs]
+        names = [name for name in batch.schema.names if name not in self._free_text]
+        counted = pa.record_batch([batch[name] for name in names], names)
+        triples = zip(self._generators, partial.generated, (batch, counted), strict=True)
+        partial.generated = [generator.add_input(*given) for generator, *given in triples]
         for field, column in zip(batch.schema, batch.columns, strict=True):
             if pa.types.is_floating(field.type.value_type):
-                if field.name not in partial.numbers:
-                    partial.numbers[field.name] = NumberSketch()
-                partial.numbers[field.name].add(column.flatten().to_numpy())
+                if field.name not in partial.sketches:
+                    partial.sketches[field.name] = NumberSketch()
+                partial.sketches[field.name].add(column.flatten().to_numpy())
+            elif field.name in self._free_text:
+                partial.sketches.setdefault(field.name, TextSketch()).add(column.flatten())
         return partial
 
     def merge_accumulators(self, partials: Iterable[_Partial]) -> _Partial:
@@ -64,9 +72,9 @@ class Summarise(beam.CombineFn):
         for partial in remaining:
             triples = zip(self._generators, merged.generated, partial.generated, strict=True)
             merged.generated = [generator.merge_accumulators(two) for generator, *two in triples]
-            for name, sketch in partial.numbers.items():
-                if merged.numbers.setdefault(name, sketch) is not sketch:
-                    merged.numbers[name].merge(sketch)
+            for name, sketch in partial.sketches.items():
+                if merged.sketches.setdefault(name, sketch) is not sketch:
+                    merged.sketches[name].merge(sketch)
         return merged
 
     def extract_output(self, partial: _Partial) -> bytes:
@@ -74,6 +82,6 @@ class Summarise(beam.CombineFn):
         parts = [generator.extract_output(generated) for generator, generated in pairs]
         statistics = merge_util.merge_dataset_feature_statistics(parts)
         for feature in statistics.datasets[0].features:
-            if sketch := partial.numbers.get(feature.path.step[0]):
+            if sketch := partial.sketches.get(feature.path.step[0]):
                 sketch.complete(feature)
         return bytes(statistics.SerializeToString(deterministic=True))

@@ -9,10 +9,15 @@ from typing import TypeAlias
 import numpy as np
 from tensorflow_metadata.proto.v0 import statistics_pb2
 
+from tidegate.components.statistics import text
 from tidegate.components.statistics.histograms import PERCENTILES, SERIAL, Floats
+from tidegate.components.statistics.two_sample import Percentiles
 from tidegate.records.dataset import Dataset, Split
 
 Statistics: TypeAlias = statistics_pb2.DatasetFeatureStatisticsList
+
+COUNTED_VALUES = 2048
+"""Counts are exact for a column with up to this many distinct values."""
 
 _NAMED_AS_ID = re.compile(r"(^|[\W_])(?i:id|uuid|guid)$|[a-z](Id|ID)$")
 
@@ -76,6 +81,24 @@ class Numbers(Profile):
         return self.serial or bool(many_whole and _NAMED_AS_ID.search(self.name))
 
 
+@dataclasses.dataclass(frozen=True)
+class FreeTexts(Profile):
+    """Beyond `rows` and `present`, the figures are of a sample of `lengths.size` texts."""
+
+    lengths: Percentiles
+    """In characters."""
+    words: Mapping[str, int]
+    """How many texts have each of the commoner words, commonest first."""
+    word_total: int
+    """The sum of those counts over all words."""
+    repeated: Mapping[str, int]
+    """Whole texts that come again and again."""
+
+    @property
+    def identifier(self) -> bool:
+        return False
+
+
 def profiles(statistics: Statistics) -> dict[str, Profile]:
     (split,) = statistics.datasets
     found = (_profile(feature, split.num_examples) for feature in split.features)
@@ -106,24 +129,42 @@ def pooled(dataset: Dataset, splits: Mapping[Split, Statistics]) -> Statistics:
 
 def _profile(feature: statistics_pb2.FeatureNameStatistics, rows: int) -> Profile:
     name = feature.path.step[0]
-    if not feature.HasField("num_stats"):
-        texts = feature.string_stats
-        return Texts(name, rows, texts.common_stats.num_non_missing, texts.unique, _counts(texts))
     custom = {statistic.name: statistic for statistic in feature.custom_stats}
-    buckets = custom[PERCENTILES].histogram.buckets if PERCENTILES in custom else []
-    counts = np.array([bucket.sample_count for bucket in buckets])
+    texts = feature.string_stats
+    if text.LENGTHS in custom:
+        return FreeTexts(
+            name,
+            rows,
+            present=texts.common_stats.num_non_missing,
+            lengths=_percentiles(custom[text.LENGTHS]),
+            words=_counts(custom[text.WORDS]),
+            word_total=round(custom[text.WORD_TOTAL].num),
+            repeated=_counts(custom[text.REPEATED]),
+        )
+    if not feature.HasField("num_stats"):
+        return Texts(name, rows, texts.common_stats.num_non_missing, texts.unique, _counts(texts))
+    nonzero = _percentiles(custom.get(PERCENTILES, statistics_pb2.CustomStatistic()))
     return Numbers(
         name,
         rows,
         present=feature.num_stats.common_stats.num_non_missing,
         stats=feature.num_stats,
         serial=SERIAL in custom,
-        percentiles=np.array([bucket.high_value for bucket in buckets]),
-        shares=np.cumsum(counts) / max(counts.sum(), 1),
+        percentiles=nonzero.values,
+        shares=nonzero.shares,
     )
 
 
-def _counts(texts: statistics_pb2.StringStatistics) -> dict[str, int]:
+def _percentiles(statistic: statistics_pb2.CustomStatistic) -> Percentiles:
+    buckets = statistic.histogram.buckets
+    counts = np.array([bucket.sample_count for bucket in buckets])
+    values = np.array([bucket.high_value for bucket in buckets])
+    return Percentiles(values, np.cumsum(counts) / max(counts.sum(), 1), round(counts.sum()))
+
+
+def _counts(
+    texts: statistics_pb2.StringStatistics | statistics_pb2.CustomStatistic,
+) -> dict[str, int]:
     return {bucket.label: round(bucket.sample_count) for bucket in texts.rank_histogram.buckets}
 
 

@@ -23,8 +23,8 @@ def generate(pipeline: beam.Pipeline, examples: str, uri: str) -> list[Split]:
     _ = (
         pipeline
         | "ListShards" >> beam.Create(work)
-        | "Decode" >> beam.FlatMap(_decode, columns=described_columns(dataset))
-        | "Summarise" >> beam.CombinePerKey(Summarise())
+        | "Decode" >> beam.FlatMap(_decode, columns=dataset.described_columns)
+        | "Summarise" >> beam.CombinePerKey(Summarise(dataset.columns))
         | "Write" >> beam.Map(_write, uri=uri)
     )
     return splits
@@ -45,9 +45,7 @@ def load_all(uri: str) -> dict[Split, Statistics]:
 
 
 def described_columns(dataset: Dataset) -> list[Column]:
-    """What a model learns from: never the key, the eval file's other columns, or pixels."""
-    weight = [Column(name=dataset.weight, type="number")] if dataset.weight else []
-    return [*dataset.columns, dataset.label_column, *weight]
+    return dataset.described_columns
 
 
 def _decode(work: tuple[str, str], columns: list[Column]) -> Iterator[tuple[str, pa.RecordBatch]]:

@@ -36,6 +36,8 @@ class ColumnRequest:
     """Whether these rows are to be scored, so that a row or the whole file may lack the label."""
     label_column: Column | None = None
     """How the training data spelt the label, where that is known."""
+    kept: tuple[str, ...] = ()
+    """Columns that are wanted only as text."""
 
     @property
     def is_scored(self) -> bool:
@@ -43,7 +45,7 @@ class ColumnRequest:
 
     def names(self) -> list[str]:
         roles = [name for name in (self.label, self.key, self.weight) if name is not None]
-        return list(dict.fromkeys([*roles, *(column.name for column in self.columns)]))
+        return list(dict.fromkeys([*roles, *(column.name for column in self.columns), *self.kept]))
 
 
 @dataclass(frozen=True)
@@ -77,15 +79,16 @@ def batches(
     warn: Callable[[str], None] = lambda _: None,
     numbered: bool = False,
     label: str | None = None,
+    kept: Sequence[str] = (),
 ) -> Iterator[pa.RecordBatch]:
     """Every row of a file, folder or glob, in order, for scoring. A bad row is an InputError.
 
-    A batch has each of `columns` by name, then any `label`, null where it is not known, and the
-    key as text. A key that is also one of `columns` comes last, under the same name. `warn` hears
-    once of each line that was skipped and each thing that was assumed. If `numbered`, a last
-    column counts the rows from 1, with the empty ones that are left out.
+    A batch has each of `columns` by name, then any `label`, null where it is not known, and then
+    those `kept` and the key as text, even if they are among `columns` too. `warn` hears once of
+    each line that was skipped and each thing that was assumed. If `numbered`, a last column
+    counts the rows from 1, with the empty ones that are left out.
     """
-    request = ColumnRequest(tuple(columns), key, label, label_optional=True)
+    request = ColumnRequest(tuple(columns), key, label, label_optional=True, kept=tuple(kept))
     wanted = [*(column.name for column in columns), *filter(None, [label])]
     said: set[str] = set()
     before = 0
@@ -100,6 +103,7 @@ def batches(
                 said.add(note)
                 warn(note)
             arrays = [(name, rows.typed[name]) for name in wanted]
+            arrays += [(name, rows.text[table.spelt[name]]) for name in kept]
             arrays += [] if key is None else [(key, rows.text[table.spelt[key]])]
             if numbered:
                 places = np.arange(len(rows.lines)) + np.searchsorted(rows.gaps, rows.lines)
@@ -236,6 +240,8 @@ class Table:
             cure = f"Correct data.{roles[name]}, or the file."
         elif name == request.key:
             cure = "Add it to the file, or name another key."
+        elif name in request.kept and name not in {column.name for column in request.columns}:
+            cure = "Correct --keep."
         elif request.is_scored:
             cure = "The model reads it, so add it to the file."
         else:

@@ -31,7 +31,7 @@ def is_number(values):
 
 
 def statistics(table):
-    summarise = Summarise()
+    summarise = Summarise([Column(name="review", type="text")])
     partial = summarise.add_input(summarise.create_accumulator(), batch(table))
     return Statistics.FromString(summarise.extract_output(partial))
 
@@ -39,7 +39,7 @@ def statistics(table):
 def dataset(splits, dates=(), **fields):
     fields = {"kind": "table", "label": "label"} | fields
     roles = {fields.get(role) for role in ("label", "key", "weight")}
-    types = dict.fromkeys(dates, "date")
+    types = dict.fromkeys(dates, "date") | {"review": "text"}
     columns = [
         Column(name=name, type=types.get(name, "number" if is_number(values) else "category"))
         for name, values in splits["train"].items()
@@ -58,6 +58,18 @@ def write_examples(folder, splits, shard_rows=1000, **fields):
     described = dataset(splits, **fields)
     described.save(str(folder))
     return described
+
+
+def reviews(rows, seed):
+    """Texts whose words follow Zipf's law. A tenth are missing."""
+    random = np.random.default_rng(seed)
+    words = np.array(["w" + "".join("abcdefghij"[int(d)] for d in str(n)) for n in range(5000)])
+    shares = np.cumsum(1 / np.arange(1, len(words) + 1))
+    texts = [
+        " ".join(words[shares.searchsorted(random.uniform(0, shares[-1], size))])
+        for size in random.integers(8, 40, rows)
+    ]
+    return np.where(random.random(rows) < 0.1, None, np.array(texts, object))
 
 
 def people(rows, seed, products=200):

@@ -22,7 +22,7 @@ class Difference(NamedTuple):
 
 
 class ColumnChecks(Protocol):
-    """A profile is `Numbers` for a type that is stored as a float, and otherwise `Texts`."""
+    """A profile is `Numbers` for floats, `FreeTexts` for a type with words, or else `Texts`."""
 
     def expect(self, feature: Feature, profile: Any) -> None:
         """Writes in the schema what any fresh sample of this column would meet."""
@@ -38,6 +38,9 @@ class ColumnChecks(Protocol):
 
     def breakage(self, now: Outline, earlier: Sequence[Outline]) -> Iterator[tuple[str, str]]:
         """Changes that no season or trend explains, each with its evidence, in words."""
+
+    def input_breakage(self, now: Outline, earlier: Sequence[Outline]) -> Iterator[tuple[str, str]]:
+        """The same for rows to be scored, which may be one day's, and which nothing will learn."""
 
     def figures(self, profile: Any) -> dict[str, object]:
         """The fields of `ColumnFindings` that the report shows for this type."""

@@ -92,6 +92,16 @@ def breakage(now: Outline, earlier: Sequence[Outline]) -> Iterator[tuple[str, st
         yield "looks recoded", f"{share:.0%} of its rows have {values}"
 
 
+def input_breakage(now: Outline, earlier: Sequence[Outline]) -> Iterator[tuple[str, str]]:
+    """A run would learn new values. To a model that is already trained they mean nothing."""
+    yield from breakage(now, earlier)
+    known = {value for past in earlier for value in past.shares}
+    new = [value for value in now.shares if value not in known]
+    share = sum(now.shares[value] for value in new)
+    if share >= max(_RECODED + 2 * _novelty(earlier), _LEAST_ROWS / now.present):
+        yield "has values that the model never saw", f"{some(new, 3)}, in {share:.0%} of its rows"
+
+
 def figures(profile: Texts) -> dict[str, object]:
     return {"distinct": profile.distinct, "top": list(profile.counts.items())[:10]}
 

@@ -23,5 +23,8 @@ def breakage(now: Outline, earlier: Sequence[Outline]) -> Iterator[tuple[str, st
     return iter(())
 
 
+input_breakage = breakage
+
+
 def exemption(profile: Texts) -> str:
     return "date"

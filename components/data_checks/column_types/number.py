@@ -23,6 +23,7 @@ _UNUSUAL, _SLACK = math.log(1.35), 0.5
 _FAR_OUT, _OFF_SCALE, _FAR_OUT_SHARE = 3, 5, 0.045
 _MORE_ZEROS = 0.2
 _LEAST_VALUES = 10
+_IN_OTHER_UNITS = "looks to be in other units"
 
 
 def expect(feature: Feature, profile: Numbers) -> None:
@@ -73,9 +74,22 @@ def breakage(now: Outline, earlier: Sequence[Outline]) -> Iterator[tuple[str, st
     if _other_sign(now, measured):
         yield "has values of the other sign", evidence
     if _rescaled(now, measured):
-        yield "looks to be in other units", evidence
+        yield _IN_OTHER_UNITS, evidence
     if _far_out(now, measured):
         yield "has values far outside its range", evidence
+
+
+def input_breakage(now: Outline, earlier: Sequence[Outline]) -> Iterator[tuple[str, str]]:
+    found = breakage(now, earlier)
+    return (fault for fault in found if fault[0] != _IN_OTHER_UNITS or not _is_part(now, earlier))
+
+
+def _is_part(now: Outline, earlier: Sequence[Outline]) -> bool:
+    """As a cold week is of a year: inside its range, and narrower than other units would be."""
+    measured = [past for past in earlier if past.quantiles]
+    low, high = _span(measured)
+    width, *widths = (np.log(np.abs(side.quantiles)).std() for side in (now, *measured))
+    return bool(low <= now.quantiles[1] <= now.quantiles[-2] <= high and width < 0.8 * max(widths))
 
 
 def _rescaled(now: Outline, earlier: Sequence[Outline]) -> bool:

@@ -5,7 +5,7 @@ The eval split is judged on its own, because a cut by date puts the newest rows 
 """
 
 import re
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 
 from tidegate.components.data_checks import column_types, drift
 from tidegate.components.data_checks.column_types import beyond_usual
@@ -14,7 +14,6 @@ from tidegate.components.data_checks.history import DataHistory, Outline, PastRu
 from tidegate.components.data_checks.review import Problem, Review
 from tidegate.components.data_checks.rules import Rules
 from tidegate.components.statistics import two_sample
-from tidegate.components.statistics.splits import described_columns
 from tidegate.records.dataset import Column, Dataset, Split
 from tidegate.wording import percent, quote
 
@@ -38,7 +37,7 @@ def review(
 ) -> None:
     already = {problem.column for problem in review.problems}
     fallen = [split for split in _WHERE if sampled.has_fallen(split, history, kept=2 / 3)]
-    for column in described_columns(dataset):
+    for column in dataset.described_columns:
         name = column.name
         if name in already or not rules.drift.threshold(name):
             continue
@@ -55,6 +54,16 @@ def review(
             review.problems.append(Problem(name, fault))
 
 
+def input_fault(
+    column: Column, now: Outline, earlier: Sequence[Outline], exempt: bool
+) -> str | None:
+    """Of rows that are to be scored."""
+    breakage = column_types.of(column.type).input_breakage
+    for change, evidence in _faults(column.name, breakage, "eval", now, earlier, exempt, False):
+        return f"Column {quote(column.name)} {change}: {evidence}."
+    return None
+
+
 def _first_fault(
     column: Column,
     today: Mapping[Split, Outline],
@@ -63,14 +72,17 @@ def _first_fault(
     harmed: Container[Split],
 ) -> str | None:
     """A column that is `exempt` may hold any values, so long as it holds some."""
+    breakage = column_types.of(column.type).breakage
     for split, now in today.items():
-        for change, evidence in _faults(column, split, now, earlier, exempt, split in harmed):
+        found = _faults(column.name, breakage, split, now, earlier, exempt, split in harmed)
+        for change, evidence in found:
             return f"Column {quote(column.name)} {change}{_WHERE[split]}: {evidence}."
     return None
 
 
 def _faults(
-    column: Column,
+    name: str,
+    breakage: Callable[[Outline, Sequence[Outline]], Iterator[tuple[str, str]]],
     split: Split,
     now: Outline,
     earlier: Sequence[Outline],
@@ -81,10 +93,10 @@ def _faults(
     alike = [past for past in earlier if 3 * past.rows >= now.rows] or earlier
     yield from _emptied(now, alike)
     filled = [past for past in earlier if past.present]
-    if exempt or not (now.present and filled) or _is_calendar(column.name, filled):
+    if exempt or not (now.present and filled) or _is_calendar(name, filled):
         return
     yield from _constant(split, now, [past for past in alike if past.present] or filled)
-    yield from column_types.of(column.type).breakage(now, filled)
+    yield from breakage(now, filled)
     if harmed:
         yield from _exchanged(now, filled)
 
@@ -110,7 +122,7 @@ def _constant(split: Split, now: Outline, earlier: Sequence[Outline]) -> Iterato
     if now.others or now.present < now.rows / 10:
         return
     if always_varied and _beyond_chance(least.others, least.present, 0, now.present):
-        value = f"{now.span[0]:g}" if now.span else quote(next(iter(now.shares)))
+        value = f"{now.span[0]:g}" if now.span and not now.shares else quote(next(iter(now.shares)))
         was = percent(1 - min(shares))
         yield "has become constant", f"always {value}, where no value had more than {was} of rows"
 

@@ -21,7 +21,7 @@ def recognise(sample: ColumnSample) -> Role:
         return _with_na(sample.name) if na_seems_a_value(sample.text) else Role("category")
     spaces = pc.mean(pc.count_substring(distinct, " ")).as_py()
     if spaces >= 2:
-        return Role("text", "free text, which these models cannot read")
+        return Role("other", "it may be free text; to have its words read, list it as a text")
     if len(distinct) == len(present):
         return Role("identifier", "every value differs", can_be_key=is_complete and not spaces)
     return Role("other", f"its values rarely repeat ({len(distinct):,} in {len(present):,} rows)")

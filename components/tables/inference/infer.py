@@ -35,13 +35,16 @@ def features(data: Data, found: dict[str, Role]) -> dict[str, Feature]:
         reasons = "".join(f'\n  "{name}": {role.reason}' for name, role in list(found.items())[:10])
         raise InputError(
             f"{data.place}: there is no column to learn from.{reasons}\n"
-            "Add columns of numbers, categories or dates, or list yours under `features`."
+            "Add columns of numbers, categories, dates or text, or list yours under `features`."
         )
     return chosen
 
 
-def roles(drawn: TextSample, data: Data) -> dict[str, Role]:
-    """Of every column that the config gives no other job, in the file's order."""
+def roles(drawn: TextSample, data: Data, reads_words: bool = False) -> dict[str, Role]:
+    """Of every column that the config gives no other job, in the file's order.
+
+    A config that lists no features has always had free text set aside, so only `init` reads it.
+    """
     jobs = [name for name in (data.label, data.key, data.weight, data.split_by) if name is not None]
     taken = names.match(jobs, list(drawn.columns)).values()
     ignored = names.match(data.ignore, list(drawn.columns)).values()
@@ -49,7 +52,9 @@ def roles(drawn: TextSample, data: Data) -> dict[str, Role]:
     for name, text in drawn.columns.items():
         if name in ignored or (name in taken and name not in drawn.lacking):
             continue
-        role = role_of(name, text, drawn.rows, data.missing, drawn.types.get(name), data)
+        role = role_of(
+            name, text, drawn.rows, data.missing, drawn.types.get(name), data, reads_words
+        )
         if _is_index(name, role, drawn):
             role = Role("identifier", "a row index")
         elif name in drawn.lacking:
@@ -85,6 +90,7 @@ def role_of(
     missing: Collection[str] = (),
     source_type: pa.DataType | None = None,
     dialect: Dialect | None = None,
+    reads_words: bool = False,
 ) -> Role:
     """`text` is a sample of a column that has `rows` values in all."""
     if source_type is not None and pa.types.is_nested(source_type):
@@ -98,4 +104,5 @@ def role_of(
     column = ColumnSample(
         name, text, present, rows, len(distinct) == len(text), source_type, dialect or Dialect()
     )
-    return next(filter(None, (column_types.of(each).recognise(column) for each in FEATURE_TYPES)))
+    tried = (each for each, entry in FEATURE_TYPES.items() if reads_words or not entry.has_words)
+    return next(filter(None, (column_types.of(each).recognise(column) for each in tried)))

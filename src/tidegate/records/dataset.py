@@ -166,7 +166,13 @@ class Dataset(Record):
     @property
     def label_column(self) -> Column:
         """As examples store it."""
-        return Column(name=self.label, type="number" if self.spread else "category")
+        return Column(name=self.label, type="number" if self.task == "regression" else "category")
+
+    @property
+    def described_columns(self) -> list[Column]:
+        """What a model learns from: never the key, the eval file's other columns, or pixels."""
+        weight = [Column(name=self.weight, type="number")] if self.weight else []
+        return [*self.columns, self.label_column, *weight]
 
     def size(self, split: Split) -> int:
         return sum(self.counts.get(split, {}).values())

@@ -17,7 +17,7 @@ Comparison = Literal["service", "eval"]
 """The data behind the served model against today's, or today's train against its eval."""
 SERVED: Final = "service"
 
-Aspect = Literal["values", "zeros", "missing"]
+Aspect = Literal["values", "zeros", "missing", "length", "words"]
 
 
 class Shift(Value):
@@ -51,7 +51,9 @@ class ColumnFindings(Value):
     distinct: int | None = None
     """For text. An estimate, where there are thousands."""
     top: tuple[tuple[str, int], ...] = ()
-    """For text: the commonest values, with their counts."""
+    """For text: the commonest values, with their counts. For free text: words, and their rows."""
+    length: float | None = None
+    """For free text: the median, in characters."""
     mean: float | None = None
     std: float | None = None
     minimum: float | None = None

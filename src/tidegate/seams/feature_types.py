@@ -15,6 +15,8 @@ from tidegate.seams import Entry
 class FeatureType(Entry):
     is_float: bool = False
     """Whether examples store it, and clients send it, as a float. Otherwise it is a string."""
+    has_words: bool = False
+    """Whether its values are read in parts, so that none need ever come again."""
     settings: tuple[str, ...] = ()
     """The keys of `features.NAME` that suit this type and not every type."""
     spelling: str | None = None
@@ -23,7 +25,7 @@ class FeatureType(Entry):
     """How much of a stored string names its slice."""
 
 
-# The order is that of the columns in the packed features.
+# The order is that of the columns in the packed features, and that in which `init` tries them.
 FEATURE_TYPES: Final = {
     "number": FeatureType(
         "number",
@@ -37,6 +39,7 @@ FEATURE_TYPES: Final = {
         slice_length=len("2024-03"),
         settings=("missing", "date_order"),
     ),
+    "text": FeatureType("text", has_words=True),
     "category": FeatureType("category", settings=("hash", "not_missing", "verbatim")),
 }
 
