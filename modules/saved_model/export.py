@@ -1,6 +1,6 @@
-"""Writes the SavedModel: one graph from what a client sends to the answer, with two signatures.
+"""Writes the SavedModel: one graph from what a client sends to the answer, with all signatures.
 
-`Estimator.export_saved_model` is not used, because it cannot name the second one `examples`.
+`Estimator.export_saved_model` is not used, because it cannot name one of them `examples`.
 """
 
 import itertools
@@ -13,8 +13,15 @@ import tensorflow as tf
 
 from tidegate import files
 from tidegate.modules.learners import Predictor
+from tidegate.modules.saved_model import as_text, warm_up
 from tidegate.modules.task import Features, Task
-from tidegate.records.manifest import DEFAULT_SIGNATURE, EXAMPLES_SIGNATURE, KEY, Manifest
+from tidegate.records.manifest import (
+    DEFAULT_SIGNATURE,
+    EXAMPLES_SIGNATURE,
+    KEY,
+    TEXT_SIGNATURE,
+    Manifest,
+)
 from tidegate.seams.data_kinds import DATA_KINDS
 
 v1 = tf.compat.v1
@@ -71,6 +78,7 @@ def export(task: Task, predictor: Predictor, folder: str) -> None:
         builder.save()
     for record in (manifest, *predictor.assets):
         record.save(folder)
+    warm_up.write(folder, signatures, DATA_KINDS[task.dataset.kind].payload)
 
 
 def _signatures(
@@ -80,12 +88,7 @@ def _signatures(
     if manifest.key:
         dtypes[manifest.key], names[manifest.key] = tf.string, KEY
     with tf.name_scope("input"):
-        serialized = v1.placeholder(tf.string, [None], name=EXAMPLES_SIGNATURE)
-        # Feeding these skips the parsing, so both signatures share all that follows.
-        raw = {
-            column: v1.placeholder_with_default(values, [None], name=names[column])
-            for column, values in _parse(serialized, dtypes).items()
-        }
+        serialized, texts, raw = _inputs(dtypes, names, manifest)
         features = task.serve({column: raw[column] for column in manifest.tensors})
     logits = predictor.logits(features, session)
     with tf.name_scope("output"):
@@ -93,10 +96,41 @@ def _signatures(
         if manifest.key:
             outputs[KEY] = tf.identity(raw[manifest.key], name=KEY)
     signature = v1.saved_model.predict_signature_def
-    return {
+    signatures = {
         DEFAULT_SIGNATURE: signature({names[column]: raw[column] for column in raw}, outputs),
         EXAMPLES_SIGNATURE: signature({EXAMPLES_SIGNATURE: serialized}, outputs),
     }
+    if DATA_KINDS[manifest.kind].has_features:
+        strings = {names[column]: texts.get(column, raw[column]) for column in raw}
+        signatures[TEXT_SIGNATURE] = signature(strings, outputs)
+    return signatures
+
+
+def _inputs(
+    dtypes: Mapping[str, tf.DType], names: Mapping[str, str], manifest: Manifest
+) -> tuple[tf.Tensor, Features, Features]:
+    """What can be fed: serialized examples, numbers as text, and every column as it is read.
+
+    The first two have no rows unless they are fed, and together make the last unless that is.
+    So the signatures share all that follows.
+    """
+    no_rows, axis = tf.constant([], tf.string), tf.constant(0)
+    serialized = v1.placeholder_with_default(no_rows, [None], name=EXAMPLES_SIGNATURE)
+    columns = _parse(serialized, dtypes)
+    with tf.name_scope("as_text"):
+        texts = {
+            column: v1.placeholder_with_default(no_rows, [None], name=names[column])
+            for column, dtype in dtypes.items()
+            if dtype != tf.string
+        }
+        missing = {column.name: column.missing for column in manifest.columns}
+        for column, values in as_text.numbers(texts, missing).items():
+            columns[column] = tf.raw_ops.ConcatV2(values=[columns[column], values], axis=axis)
+    raw = {
+        column: v1.placeholder_with_default(values, [None], name=names[column])
+        for column, values in columns.items()
+    }
+    return serialized, texts, raw
 
 
 def _parse(serialized: tf.Tensor, dtypes: Mapping[str, tf.DType]) -> Features:

@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from tensorflow_serving.apis import prediction_log_pb2
 
 from tests.modules.toy import Toy, rows, toy, train
+from tidegate.modules.saved_model import as_text
 from tidegate.modules.saved_model.export import tensor_names
 from tidegate.records.manifest import Manifest
 
@@ -23,8 +25,8 @@ def model(trained):
     return tf.saved_model.load(trained.export)
 
 
-def ask(model, **columns):
-    answer = model.signatures["serving_default"](**{k: tf.constant(v) for k, v in columns.items()})
+def ask(model, signature="serving_default", **columns):
+    answer = model.signatures[signature](**{k: tf.constant(v) for k, v in columns.items()})
     return {name: tensor.numpy() for name, tensor in answer.items()}
 
 
@@ -41,7 +43,7 @@ def example(**features):
 
 def test_the_manifest_describes_the_export(trained, model):
     manifest = Manifest.load(trained.export)
-    assert set(model.signatures) == {"serving_default", "examples"}
+    assert set(model.signatures) == {"serving_default", "examples", "text"}
     assert manifest.tensors == {"a": "a", "b": "b", "colour": "colour"}
     assert (manifest.classes, manifest.key) == (CLASSES, "ID")
     assert (manifest.positive, manifest.threshold) == ("z", 0.1)
@@ -67,6 +69,40 @@ def test_both_signatures_agree_and_return_the_key(model):
     assert by_column["probabilities"].shape == (4, 3)
     for name in ("key", "label", "probabilities"):
         np.testing.assert_array_equal(by_record[name], by_column[name])
+
+
+def test_numbers_as_text_get_the_same_answers(model):
+    others = {"colour": ["blue", "", "red", "red"], "key": ["1", "2", "3", "4"]}
+    typed = ask(model, a=[1.5, np.nan, -0.02, 3], b=[0.1, 2, np.nan, np.nan], **others)
+    texts = ask(
+        model, "text", a=[" 1.5 ", "", "-2E-2", "+3."], b=[".1", "2", "NA", "nan"], **others
+    )
+    for name in ("key", "label", "probabilities"):
+        np.testing.assert_array_equal(texts[name], typed[name])
+
+
+@pytest.mark.parametrize("wrong", ["forty", "1,5", "inf", "0x10"])
+def test_text_that_is_no_number_is_refused_by_name(model, wrong):
+    with pytest.raises(tf.errors.InvalidArgumentError, match=f"b: {wrong} is not a number"):
+        ask(model, "text", a=["1", "2"], b=["3", wrong], colour=["", ""], key=["", ""])
+
+
+def test_a_column_s_own_spellings_of_missing_hold_for_it_alone():
+    texts = {"a": tf.constant(["None", "7"]), "b": tf.constant(["7", "8"])}
+    found = as_text.numbers(texts, {"a": ["none", "7"]})
+    np.testing.assert_array_equal([found["a"], found["b"]], [[np.nan, np.nan], [7, 8]])
+
+
+def test_every_signature_has_a_warm_up_request_that_it_answers(trained, model):
+    records = tf.data.TFRecordDataset(f"{trained.export}/assets.extra/tf_serving_warmup_requests")
+    warmed = set()
+    for record in records.as_numpy_iterator():
+        request = prediction_log_pb2.PredictionLog.FromString(record).predict_log.request
+        inputs = {name: tf.make_ndarray(tensor) for name, tensor in request.inputs.items()}
+        answer = ask(model, request.model_spec.signature_name, **inputs)
+        assert answer["probabilities"].sum() == pytest.approx(1)
+        warmed.add(request.model_spec.signature_name)
+    assert warmed == set(model.signatures)
 
 
 def test_a_feature_that_no_example_of_the_batch_has_is_missing(model):
