@@ -44,8 +44,7 @@ class OwnFile:
         Runs it anew, so that layers at its top level belong to the current graph.
         """
         module = sys.modules[_MODULE] = types.ModuleType(_MODULE)
-        module.__file__, module.__package__ = self.path, _PACKAGE
-        exec(self._code, vars(module))
+        self.run_in(module)
         if not callable(getattr(module, function, None)):
             defined = [name for name, value in vars(module).items() if inspect.isfunction(value)]
             raise InputError(
@@ -54,6 +53,10 @@ class OwnFile:
                 f"Define {function}({', '.join(arguments)}) in it."
             )
         return vars(module)
+
+    def run_in(self, module: types.ModuleType) -> None:
+        module.__file__, module.__package__ = self.path, _PACKAGE
+        exec(self._code, vars(module))
 
     def checked(self, function: Callable[..., Any], arguments: Sequence[str]) -> Callable[..., Any]:
         try:
