@@ -18,6 +18,7 @@ from tidegate.modules.tables.column_types import category
 from tidegate.modules.tables.derived.expressions import computed
 from tidegate.modules.tables.derived.functions import OwnFeatures
 from tidegate.modules.tables.encoding import CODE_BITS, IDS, MISSING, NUMBERS, RANKS, Slot
+from tidegate.modules.tables.text import terms
 from tidegate.modules.task import CLASS_VOCABULARY, Features
 from tidegate.records.base import Value
 from tidegate.records.dataset import IMAGE_LABEL, Column
@@ -71,11 +72,11 @@ def preprocessing_fn(
         # Images are prepared in the Trainer, but tf.Transform demands an output.
         return {table.label: inputs[table.label]}
 
-    owners, slots = _slots(table)
+    slots = _slots(table)
     made = _made(inputs, table, read or configured.columns(table.features), own or OwnFeatures())
     floats, texts = _values(made, table)
     numbers = _finite(floats)
-    features = [table.features[name] for name in owners]
+    features = [table.features[slot.feature] for slot in slots if slot.feature]
     cuts = [feature.buckets or () for feature in features[: numbers.shape[1]]]
     categories, is_marker = _categories(texts, [bool(f.verbatim) for f in features[len(cuts) :]])
     codes = tf.concat([_number_codes(numbers, cuts), categories], axis=1)
@@ -87,7 +88,9 @@ def preprocessing_fn(
     codes = tf.where(is_blank, _fingerprint(""), codes)
     outputs = _scaled(numbers, analysis) if numbers.shape[1] else {}
     if table.crosses:
-        codes = tf.concat([codes, _cross_codes(codes, outputs, owners, slots, table)], axis=1)
+        codes = tf.concat([codes, _cross_codes(codes, outputs, slots, table)], axis=1)
+    if worded := [place - len(cuts) for place, slot in enumerate(slots) if slot.has_terms]:
+        outputs |= terms.of(tf.gather(texts, worded, axis=1))
     return {**outputs, IDS: _ids(codes, slots, analysis)}
 
 
@@ -108,28 +111,29 @@ def _made(inputs: Features, table: Settings, read: Sequence[Column], own: OwnFea
     return {name: values(name, feature) for name, feature in table.features.items()}
 
 
-def _slots(table: Settings) -> tuple[list[str], list[Slot]]:
-    """The feature that each slot but a cross belongs to, and all slots. Numbers come first."""
+def _slots(table: Settings) -> list[Slot]:
+    """Numbers come first, and crosses last."""
     owned = [
-        (name, slot)
+        slot.model_copy(update={"feature": name})
         for column_type in FEATURE_TYPES
         for name, feature in table.of_type(column_type).items()
         for slot in column_types.of(column_type).slots(name, feature)
     ]
-    owned.sort(key=lambda pair: not pair[1].is_number)
+    owned.sort(key=lambda slot: not slot.is_number)
     crosses = [
         Slot(name=" x ".join(cross), kind="cross", fixed_size=table.cross_buckets)
         for cross in table.crosses
     ]
-    return [name for name, _ in owned], [*(slot for _, slot in owned), *crosses]
+    return [*owned, *crosses]
 
 
 def _values(inputs: Features, table: Settings) -> list[tf.Tensor]:
     """All floats and all strings, in the order of their slots. Either may have no columns."""
     parts = [
-        column_types.of(column_type).values(inputs, features)
+        part
         for column_type in FEATURE_TYPES
         if (features := table.of_type(column_type))
+        for part in column_types.of(column_type).values(inputs, features)
     ]
     rows = tf.shape(parts[0])[0]
     return [
@@ -198,13 +202,15 @@ def _ranks(numbers: tf.Tensor, analysis: Analysis) -> tf.Tensor:
 
 
 def _cross_codes(
-    codes: tf.Tensor, scaled: Features, owners: list[str], slots: list[Slot], table: Settings
+    codes: tf.Tensor, scaled: Features, slots: list[Slot], table: Settings
 ) -> tf.Tensor:
     """Hashes each cross. A number takes part by its range, and a date by its month."""
 
     def member(name: str) -> tf.Tensor:
-        place = owners.index(name)
-        if slots[place] != Slot(name=name, kind="number"):
+        feature = table.features[name]
+        first = column_types.of(feature.type).slots(name, feature)[0]
+        place = slots.index(first.model_copy(update={"feature": name}))
+        if first != Slot(name=name, kind="number"):
             return codes[:, place]
         ranges = tf.minimum(scaled[RANKS][:, place] * _RANGES_IN_A_CROSS, _RANGES_IN_A_CROSS - 1)
         return tf.cast(tf.where(scaled[MISSING][:, place] > 0, -1.0, ranges), tf.int64)

@@ -8,6 +8,7 @@ However many features there are, they leave the graph packed in four matrices:
     ids       int32   [batch, slots]     one id for each number, category and cross
 
 Slots share one range of ids, so one variable can hold the weights of them all.
+Free text adds two sparse matrices, which text/terms.py describes.
 """
 
 import itertools
@@ -41,6 +42,11 @@ class Slot(Value):
     """Ascending codes: the fingerprints of a category's values, or the bits of a number's
     frequent ones. The slot's first id stands for every other value, and these follow it."""
 
+    feature: str | None = None
+    """The one that it is made of. A cross has several, and so none."""
+    has_terms: bool = False
+    """Whether its values are texts, whose words leave the graph too."""
+
     @property
     def size(self) -> int:
         return self.fixed_size or 1 + len(self.vocabulary)
@@ -61,6 +67,10 @@ class Encoding(Record):
     @property
     def numbers(self) -> int:
         return sum(slot.is_number for slot in self.slots)
+
+    @property
+    def texts(self) -> int:
+        return sum(slot.has_terms for slot in self.slots)
 
     @property
     def id_count(self) -> int:

@@ -23,8 +23,10 @@ class InGraph(Protocol):
     def slots(self, name: str, feature: Feature) -> list[Slot]:
         """What one feature is encoded as. The first slot stands for it in a cross."""
 
-    def values(self, inputs: Mapping[str, tf.Tensor], features: Mapping[str, Feature]) -> tf.Tensor:
-        """`[batch, slots]` for all features of the type: floats to scale, or strings to look up."""
+    def values(
+        self, inputs: Mapping[str, tf.Tensor], features: Mapping[str, Feature]
+    ) -> list[tf.Tensor]:
+        """`[batch, slots]` for all features of the type: floats to scale, strings to look up."""
 
 
 def of(column_type: str) -> InGraph:

@@ -25,8 +25,8 @@ def slots(name: str, feature: Feature) -> list[Slot]:
     return [Slot(name=name, kind="category")]
 
 
-def values(inputs: Mapping[str, tf.Tensor], features: Mapping[str, Feature]) -> tf.Tensor:
-    return tf.concat([inputs[name] for name in features], axis=1)
+def values(inputs: Mapping[str, tf.Tensor], features: Mapping[str, Feature]) -> list[tf.Tensor]:
+    return [tf.concat([inputs[name] for name in features], axis=1)]
 
 
 def trimmed(values: tf.Tensor) -> tf.Tensor:

@@ -36,9 +36,9 @@ def slots(name: str, feature: Feature) -> list[Slot]:
     return [Slot(name=f"{name} ({part})", kind="number") for part in CALENDAR]
 
 
-def values(inputs: Mapping[str, tf.Tensor], features: Mapping[str, Feature]) -> tf.Tensor:
+def values(inputs: Mapping[str, tf.Tensor], features: Mapping[str, Feature]) -> list[tf.Tensor]:
     calendars = calendar(tf.concat([inputs[name] for name in features], axis=1))
-    return tf.reshape(calendars, [-1, len(features) * len(CALENDAR)])
+    return [tf.reshape(calendars, [-1, len(features) * len(CALENDAR)])]
 
 
 def to_iso(text: tf.Tensor, order: DateOrder | None) -> tf.Tensor:

@@ -1,0 +1,72 @@
+"""The terms of a text, made in the Transform graph: words, pairs of words, runs of characters.
+
+A term is a hash, so nothing here depends on a script or a language. Above its bits lies the number
+of its bag: each text feature has one bag of words and pairs, and one of runs.
+"""
+
+import numpy as np
+import tensorflow as tf
+from scipy import sparse
+
+from tidegate import spellings
+from tidegate.modules.task import Features
+
+WORDS, RUNS = KINDS = "words", "runs"
+TERMS = "terms"
+HASH_BITS = 36
+
+_WORDS_IN_A_TERM, _CHARACTERS_IN_A_RUN = (1, 2), (2, 3, 4)
+# Runs cost eight times what words do, and tell most in a short text.
+_CHARACTERS_FOR_RUNS = 1000
+
+
+def of(texts: tf.Tensor) -> Features:
+    """From cleaned `[batch, texts]` strings, a sparse int64 `[batch, any]` for each kind."""
+    lower = tf.strings.lower(tf.reshape(texts, [-1]), encoding="utf-8")
+    words = tf.strings.split(tf.strings.regex_replace(lower, spellings.LONE, r" \0 "))
+    words = words.with_values(tf.strings.to_hash_bucket_fast(words.values, 1 << HASH_BITS))
+    start = tf.strings.substr(lower, 0, _CHARACTERS_FOR_RUNS, unit="UTF8_CHAR")
+    padded = tf.where(tf.equal(lower, ""), "", tf.strings.join([" ", start, " "]))
+    characters = tf.strings.unicode_decode(padded, "UTF-8")
+    return {
+        WORDS: _terms(words, _WORDS_IN_A_TERM, texts, KINDS.index(WORDS)),
+        RUNS: _terms(characters, _CHARACTERS_IN_A_RUN, texts, KINDS.index(RUNS)),
+    }
+
+
+def counted(transformed: Features, texts: int) -> tf.SparseTensor:
+    """How often each row has each term. The entries are in no order."""
+    width = texts * len(KINDS) << HASH_BITS
+    kinds = [transformed[kind] for kind in KINDS]
+    cells = tf.concat([kind.indices[:, 0] * width + kind.values for kind in kinds], axis=0)
+    cells, _, counts = tf.unique_with_counts(cells)
+    indices = tf.stack([cells // width, cells % width], axis=1)
+    return tf.SparseTensor(indices, counts, [kinds[0].dense_shape[0], width])
+
+
+def as_matrix(counts: tf.compat.v1.SparseTensorValue) -> sparse.csr_matrix:
+    """What a session made of `counted`."""
+    entries = counts.values.astype(np.uint16), tuple(counts.indices.T)
+    return sparse.csr_matrix(entries, tuple(counts.dense_shape))
+
+
+def _terms(
+    pieces: tf.RaggedTensor, sizes: tuple[int, ...], texts: tf.Tensor, kind: int
+) -> tf.SparseTensor:
+    """Hashes every stretch of so many pieces that lies within one text."""
+    count, text_of_piece = tf.size(pieces.values, tf.int64), pieces.value_rowids()
+    padded = tf.pad(pieces.values, [[0, max(sizes)]])
+    windows = tf.stack([padded[start : start + count] for start in range(max(sizes))], axis=1)
+    hashes = [tf.bitcast(tf.fingerprint(windows[:, :size]), tf.int64) for size in sizes]
+    left = tf.gather(pieces.row_limits(), text_of_piece) - tf.range(count)
+    found = tf.where(left[:, tf.newaxis] >= sizes)
+
+    text = tf.gather(text_of_piece, found[:, 0])
+    bag = text % texts.shape[1] * len(KINDS) + kind
+    terms = tf.bitwise.bitwise_and(tf.gather_nd(tf.stack(hashes, 1), found), (1 << HASH_BITS) - 1)
+    return tf.RaggedTensor.from_value_rowids(
+        terms + bag * (1 << HASH_BITS),
+        text // texts.shape[1],
+        nrows=tf.shape(texts, tf.int64)[0],
+        validate=False,
+    ).to_sparse()
