@@ -18,7 +18,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import public_tables
-from autogluon.tabular import TabularPredictor
 from catboost import CatBoostClassifier, CatBoostRegressor
 from lightgbm import LGBMClassifier, LGBMRegressor
 from public_tables import LABEL, Table
@@ -62,6 +61,8 @@ def linear(table: Table, rows: pd.DataFrame, labels: pd.Series, _: str) -> Predi
 
 def autogluon(table: Table, rows: pd.DataFrame, labels: pd.Series, scratch: str) -> Predict:
     """The default preset, told which measure it will be judged by."""
+    from autogluon.tabular import TabularPredictor  # Large, and the others run without it.
+
     of_classes = "roc_auc" if labels.nunique() == 2 else "log_loss"
     problem, measure = ("regression", "rmse") if table.is_quantity else (None, of_classes)
     predictor = TabularPredictor(LABEL, problem, measure, path=scratch, verbosity=1)

@@ -55,9 +55,7 @@ def refit(
     except InputError as error:
         distance, problem = None, f"training on all rows failed ({str(error).splitlines()[0]})"
     else:
-        if predictor.threshold is None:
-            predictor = dataclasses.replace(predictor, threshold=measured.predictor.threshold)
-        export(task, predictor, folder)
+        export(task, task.head.calibrated(predictor, measured.predictor), folder)
         distance, problem = compare(task, measured_export, folder, added)
     if problem:
         files.remove(folder)

@@ -18,12 +18,13 @@ import tensorflow as tf
 import tensorflow_transform as tft
 
 from tidegate.config import Model, Train
+from tidegate.modules.tables.encoding import Encoding
 from tidegate.records.dataset import Dataset, Split
 from tidegate.seams.data_kinds import DATA_KINDS
 from tidegate.targets import target_of
 
 if TYPE_CHECKING:
-    from tidegate.modules.heads.classification import Head
+    from tidegate.modules.heads import Head
 
 Features = dict[str, tf.Tensor]
 
@@ -62,8 +63,8 @@ class Task(abc.ABC):
     @functools.cached_property
     def classes(self) -> tuple[str, ...]:
         """The classes in output order. Sorted, since a vocabulary's order moves with the counts."""
-        if self.dataset.classes:
-            return self.dataset.classes
+        if self.dataset.classes or not target_of(self.dataset).has_classes:
+            return self.dataset.classes or ()
         names = (name.decode() for name in self.transform.vocabulary_by_name(CLASS_VOCABULARY))
         return tuple(sorted(names, key=_natural))
 
@@ -71,6 +72,11 @@ class Task(abc.ABC):
     def head(self) -> "Head":
         head: Head = target_of(self.dataset).load("tidegate.modules.heads.{}").Head(self)
         return head
+
+    @functools.cached_property
+    def encoding(self) -> Encoding:
+        """What the packed features of a table mean. Other data has none."""
+        return Encoding(slots=())
 
     @property
     def is_heavy(self) -> bool:
@@ -83,7 +89,7 @@ class Task(abc.ABC):
 
     @abc.abstractmethod
     def read(self, reading: Reading) -> tf.data.Dataset:
-        """Batches of (features, int64 index into `classes`), less examples of unknown classes."""
+        """Batches of (features, encoded labels), less examples of unknown classes."""
 
     @abc.abstractmethod
     def inputs(self) -> Mapping[str, tf.DType]:
@@ -99,7 +105,7 @@ class Task(abc.ABC):
 
     @abc.abstractmethod
     def inference(self, inputs: Features | tf.Tensor, classes: int, training: bool) -> tf.Tensor:
-        """Logits of shape `[batch, classes]`.
+        """Logits of shape `[batch, classes]`. A quantity has one column, which is standardised.
 
         The Trainer collects the updates and losses of every Keras layer that is called here,
         and sets the precision policy beforehand.

@@ -1,5 +1,6 @@
 """The Trainer's `run_fn`, for tables and images alike."""
 
+import dataclasses
 import functools
 import os
 from typing import TYPE_CHECKING, Any
@@ -122,10 +123,11 @@ def train(
     """Goes on from what is in `folder`, if anything, and writes the export and the record."""
     fitting = Fitting(task, found, folder, run_dir, in_service, together)
     fitted = _fit(fitting)
+    fitted = dataclasses.replace(fitted, predictor=task.head.calibrated(fitted.predictor))
     export(task, fitted.predictor, serving_dir)
     for step, predictor in fitted.latest.items():
-        export(task, predictor, os.path.join(run_dir, LATEST, str(step)))
-    of_head = task.head.warnings(fitted.predictor.threshold)
+        export(task, task.head.calibrated(predictor), os.path.join(run_dir, LATEST, str(step)))
+    of_head = task.head.warnings(fitted.predictor)
     warnings = (*task.warnings(), *fitted.record.warnings, *of_head)
     if task.train.refit:
         added: list[Split] = ["validation", "eval"] if refit_on_eval else ["validation"]

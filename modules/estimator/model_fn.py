@@ -66,9 +66,11 @@ class Classifier:
     def _logits(self, functions: Functions, features: Features, training: bool) -> tf.Tensor:
         if self.canned:
             spec = self.canned.model_fn(features, None, Mode.PREDICT, self.canned.config)
-            return _per_class(spec.predictions["logits"])
+            return self.task.head.from_canned(spec.predictions)
         classes = self.task.head.width
         logits = functions.inference(self.task.prepare(features), classes, training)
+        if classes == 1 and tf.is_tensor(logits) and logits.shape.rank == 1:
+            logits = logits[:, tf.newaxis]
         if not (tf.is_tensor(logits) and logits.shape.is_compatible_with([None, classes])):
             raise self._mistake(functions.inference, logits, f"logits of shape [batch, {classes}]")
         if not tf.compat.v1.trainable_variables():
@@ -80,8 +82,12 @@ class Classifier:
         self, functions: Functions, logits: tf.Tensor, labels: tf.Tensor, weights: tf.Tensor | None
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """Each example's loss, with its class's weight in it, and the example's own weight."""
-        losses = (functions.loss or self.task.head.loss)(logits, labels)
-        by_label = self.task.head.weights(labels)
+        head = self.task.head
+        if functions.loss:
+            losses = functions.loss(head.for_own_code(logits), labels)
+        else:
+            losses = head.loss(logits, labels)
+        by_label = head.weights(labels)
         weighted = weights is not None or by_label is not None
         ranks = (1, None) if weighted else (0, 1, None)
         if functions.loss and not (tf.is_tensor(losses) and losses.shape.rank in ranks):
@@ -134,7 +140,7 @@ class Classifier:
                 features = {**features, WEIGHT: by_label * features.get(WEIGHT, 1.0)}
         with tf.name_scope("model"):
             spec = canned.model_fn(features, labels, Mode.TRAIN, canned.config)
-            logits = _per_class(spec.predictions["logits"])
+            logits = self.task.head.from_canned(spec.predictions)
         self._show_batch(spec.loss, logits, labels)
         return spec._replace(scaffold=_Scaffold())
 
@@ -153,7 +159,7 @@ class Classifier:
     ) -> dict[str, Any]:
         if functions.metrics is None:
             return {}
-        found = functions.metrics(logits, labels)
+        found = functions.metrics(self.task.head.for_own_code(logits), labels)
         if not isinstance(found, dict):
             raise self._mistake(functions.metrics, found, "a dictionary of tensors by name")
         return {
@@ -192,8 +198,3 @@ def _weighted_mean(losses: tf.Tensor, weights: tf.Tensor | None) -> tf.Tensor:
         return tf.reduce_mean(losses)
     (typical,) = devices.over_replicas("MEAN", [tf.reduce_mean(weights)])
     return tf.math.divide_no_nan(tf.reduce_mean(losses * weights), typical)
-
-
-def _per_class(logits: tf.Tensor) -> tf.Tensor:
-    """A canned head has one logit for two classes."""
-    return tf.pad(logits, [[0, 0], [1, 0]]) if logits.shape[-1] == 1 else logits

@@ -54,9 +54,6 @@ class TrainingPlan:
     rates: Rates
     class_weights: tuple[float, ...] | None
     """In the order of the task's classes."""
-    positive: int | None
-    """The index of the positive class."""
-    threshold: Literal["auto"] | float | None
     checkpoint_steps: int
     monitor: Literal["loss"] | MetricName
     warnings: tuple[str, ...]
@@ -87,13 +84,10 @@ def for_task(task: Task, replicas: int = 1) -> TrainingPlan:
         batch_size=batch_size,
         rates=_rates(values, steps, epoch),
         class_weights=task.head.class_weights,
-        positive=task.head.positive,
-        threshold=settings.threshold,
         checkpoint_steps=settings.checkpoint_steps
         or _checkpoint_steps(steps, epoch, task.dataset.size("validation") / batch_size),
         # A table's validation split may be a few dozen rows, where only the loss moves smoothly.
-        # A large network's loss rises from overconfidence while its accuracy still improves.
-        monitor=settings.monitor or ("accuracy" if task.is_heavy else "loss"),
+        monitor=settings.monitor or (task.head.steady_metric if task.is_heavy else "loss"),
         warnings=tuple(warnings),
     )
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tidegate.metrics.held_out import Measured, Tally
+from tidegate.metrics.held_out import Measured
 from tidegate.modules.estimator import model_fn
 from tidegate.modules.estimator.distribution import devices
 from tidegate.modules.estimator.model_fn import Classifier
@@ -32,14 +32,14 @@ class Validator:
 
     def __call__(self, checkpoint: str) -> Measured:
         """The loss is weighted as in training, without penalties. The metrics are unweighted."""
-        task, plan = self.classifier.task, self.classifier.plan
+        task = self.classifier.task
         if not task.dataset.size("validation"):
             return Measured({})
         graph = self._graph
         with graph.session.graph.as_default():
             graph.saver.restore(graph.session, checkpoint)
         graph.session.run(graph.restart)
-        tally, loss, weight = Tally(len(task.classes), plan.positive), 0.0, 0.0
+        tally, loss, weight = task.head.tally(), 0.0, 0.0
         while True:
             try:
                 seen, _ = graph.session.run([graph.seen, graph.own_updates])
@@ -48,7 +48,7 @@ class Validator:
             tally.add(seen[model_fn.PROBABILITIES], seen[model_fn.LABELS])
             weights = seen[model_fn.WEIGHTS].astype(np.float64)
             loss, weight = loss + weights @ seen[model_fn.LOSSES], weight + weights.sum()
-        measured = tally.measure(plan.threshold)
+        measured = tally.measure()
         if not weight:
             return measured
         own = graph.session.run(graph.own_values) if graph.own_values else {}

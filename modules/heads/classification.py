@@ -1,5 +1,8 @@
 """Classes: how labels become indices, what a mistake costs, and what an export answers."""
 
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,13 +11,17 @@ import tensorflow as tf
 
 from tidegate import wording
 from tidegate.errors import InputError, did_you_mean
+from tidegate.metrics.held_out import Tally
+from tidegate.modules.learners import Predictor
+from tidegate.modules.tables.blend.objective import CrossEntropy
 from tidegate.modules.task import Features, Task
 from tidegate.records.manifest import LABEL, PROBABILITIES
 from tidegate.targets.classification import Scores
 
 
 class Head:
-    label_type = tf.string
+    label_type, encoded_type = tf.string, tf.int64
+    steady_metric = "accuracy"
 
     def __init__(self, task: Task) -> None:
         self.classes = task.classes
@@ -28,26 +35,50 @@ class Head:
         """The index of each label, or -1 for a class that training lacks."""
         return np.array([self._indices.get(label, -1) for label in labels], np.int32)
 
+    def is_known(self, encoded: npt.NDArray[np.int32]) -> npt.NDArray[np.bool_]:
+        return encoded >= 0
+
+    def from_bits(self, bits: tf.Tensor) -> tf.Tensor:
+        return tf.cast(bits, tf.int64)
+
     def loss(self, logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
         return tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits, name="cross_entropy")
 
     def weights(self, labels: tf.Tensor) -> tf.Tensor | None:
-        """What each example's loss is multiplied by on account of its label."""
         return tf.gather(self.class_weights, labels) if self.class_weights else None
+
+    def objective(self) -> CrossEntropy:
+        return CrossEntropy(self.width)
+
+    def for_own_code(self, logits: tf.Tensor) -> tf.Tensor:
+        return logits
+
+    def canned(self) -> Callable[..., tf.estimator.Estimator]:
+        return functools.partial(tf.estimator.DNNLinearCombinedClassifier, n_classes=self.width)
+
+    def from_canned(self, predictions: Mapping[str, tf.Tensor]) -> tf.Tensor:
+        """It has one logit for two classes."""
+        return self.objective().to_logits(predictions["logits"])
 
     def predictions(self, logits: tf.Tensor) -> tf.Tensor:
         return tf.nn.softmax(logits, name=PROBABILITIES)
 
     def mean(self, members: tf.Tensor) -> tf.Tensor:
-        """The logits of the mean of several models' probabilities, along the first axis."""
         return tf.reduce_logsumexp(tf.nn.log_softmax(members), axis=0)
 
     def batch_metrics(self, logits: tf.Tensor, labels: tf.Tensor) -> Features:
         right = tf.equal(tf.argmax(logits, axis=1), labels)
         return {"accuracy": tf.reduce_mean(tf.cast(right, tf.float32))}
 
+    def tally(self) -> Tally:
+        return Tally(self.width, self.positive, self.threshold)
+
+    def calibrated(self, predictor: Predictor, measured: Predictor | None = None) -> Predictor:
+        if measured and predictor.threshold is None:
+            return dataclasses.replace(predictor, threshold=measured.threshold)
+        return predictor
+
     def outputs(self, logits: tf.Tensor, best_threshold: float | None) -> Features:
-        """The tensors that an export answers with."""
         probabilities, threshold = self.predictions(logits), self._threshold(best_threshold)
         if threshold is None:
             chosen = tf.argmax(probabilities, axis=1)
@@ -64,8 +95,8 @@ class Head:
             "threshold": self._threshold(best_threshold),
         }
 
-    def warnings(self, best_threshold: float | None) -> list[str]:
-        if self.threshold != "auto" or best_threshold is not None:
+    def warnings(self, calibrated: Predictor) -> list[str]:
+        if self.threshold != "auto" or calibrated.threshold is not None:
             return []
         return [
             "train.threshold: auto needs validation examples of the positive class and of another. "
@@ -77,8 +108,7 @@ class Head:
         return np.asarray(np.abs(one.probabilities - other.probabilities).sum(axis=1) / 2)
 
     def losses(self, scores: Scores, labels: npt.NDArray[np.int32]) -> npt.NDArray[np.float32]:
-        """`loss` times `weights` for an export's answers, less those of unknown classes."""
-        (rows,) = np.nonzero(labels >= 0)
+        (rows,) = np.nonzero(self.is_known(labels))
         chances = np.maximum(scores.probabilities[rows, labels[rows]], 1e-7)
         weights = np.asarray(self.class_weights or np.ones(self.width), np.float32)
         return np.asarray(-np.log(chances) * weights[labels[rows]])

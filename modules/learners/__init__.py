@@ -6,13 +6,21 @@ One that trains on all workers of a cluster also has `follow(fitting)`, for thos
 
 import dataclasses
 from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
+import numpy.typing as npt
 import tensorflow as tf
 
 from tidegate.modules.estimator.distribution.devices import Devices
+from tidegate.modules.tables.encoding import Encoding
+from tidegate.modules.tables.row_cache import Rows
 from tidegate.modules.task import Features, Task
 from tidegate.records.base import Record
 from tidegate.records.training import Training, report_progress
+
+if TYPE_CHECKING:
+    from tidegate.modules.intervals import Interval
 
 Together = Callable[[Callable[[], None]], None]
 
@@ -36,6 +44,26 @@ class Fitting:
 
 
 @dataclasses.dataclass(frozen=True)
+class HeldOut:
+    """Standardised predictions of a quantity, each by a model that had not learnt from its row."""
+
+    predictions: npt.NDArray[Any]
+    rows: Rows
+    encoding: Encoding
+    """Of the rows' features. It has no slots where the data is not a table."""
+    read: Callable[[Features], Features] = dict
+    """From the features in the serving graph to those of `rows`."""
+    were_learnt: bool = False
+    """Whether training examples had to stand in."""
+
+    @classmethod
+    def of(cls, predictions: npt.NDArray[Any], labels: npt.NDArray[Any]) -> "HeldOut":
+        """With no features."""
+        zeros = np.zeros(len(labels), np.float32)
+        return cls(predictions, Rows({}, zeros + 1, labels, zeros), Encoding(slots=()))
+
+
+@dataclasses.dataclass(frozen=True)
 class Predictor:
     """What an export needs of a fitted model."""
 
@@ -45,6 +73,10 @@ class Predictor:
     """The best one on held-out examples."""
     assets: tuple[Record, ...] = ()
     """What a later run needs in order to start from this model."""
+    held_out: HeldOut | None = None
+    """From a learner with folds. For any other, the head scores the validation split itself."""
+    interval: "Interval | None" = None
+    """Added by the head of a quantity."""
 
 
 @dataclasses.dataclass(frozen=True)

@@ -12,8 +12,7 @@ import tensorflow as tf
 from threadpoolctl import threadpool_limits
 
 from tidegate import files
-from tidegate.metrics.held_out import Tally
-from tidegate.modules.learners import Fitted, Fitting, Predictor
+from tidegate.modules.learners import Fitted, Fitting, HeldOut, Predictor
 from tidegate.modules.learners.board import Board
 from tidegate.modules.tables.blend import loading, members, weights
 from tidegate.modules.tables.blend.members import Member
@@ -54,14 +53,16 @@ def fit(fitting: Fitting) -> Fitted:
     scores = np.sum([share * each.held_out for each, share in chosen], axis=0)
     temperature = weights.temperature(data, scores)
     scores /= temperature
-    tally = Tally(task.head.width, task.head.positive)
-    tally.add(data.objective.probabilities(scores), data.rows.labels[data.held_out])
-    measured = tally.measure(task.head.threshold)
+    tally = task.head.tally()
+    tally.add(data.objective.predictions(scores), data.rows.labels[data.held_out])
+    measured = tally.measure()
+
+    def read(features: Features) -> Features:
+        return selection.features(features, tf.gather) if selection else features
 
     def logits(features: Features, session: tf.compat.v1.Session) -> tf.Tensor:
         with tf.name_scope("blend"):
-            read = selection.features(features, tf.gather) if selection else features
-            return members.logits(columns, chosen, read, session) / temperature
+            return members.logits(columns, chosen, read(features), session) / temperature
 
     blend = training.Blend(
         members=tuple(
@@ -74,7 +75,8 @@ def fit(fitting: Fitting) -> Fitted:
     )
     record = _record(fitting, fitted, blend, resumed, [*warnings, *_ignored(task, fitted)])
     metrics = {**measured.values, "loss": blend.loss}
-    return Fitted(Predictor(logits, measured.threshold), metrics, record)
+    held_out = HeldOut(scores[:, 0], data.rows.take(data.held_out), data.encoding, read)
+    return Fitted(Predictor(logits, measured.threshold, held_out=held_out), metrics, record)
 
 
 def _makers(fitting: Fitting, columns: Columns) -> dict[str, Maker]:

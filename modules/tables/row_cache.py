@@ -30,7 +30,8 @@ class Rows:
     features: Mapping[str, npt.NDArray[Any]]
     """The four matrices that encoding.py describes."""
     weights: npt.NDArray[np.float32]
-    labels: npt.NDArray[np.int32]
+    labels: npt.NDArray[Any]
+    """As the head encodes them, in four bytes."""
     groups: npt.NDArray[np.float32]
     """Equal for the rows of one group where whole groups are held out, and otherwise 0."""
 

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from tidegate import files
 from tidegate.config import Train
-from tidegate.modules.tables import column_types, columns, defaults, wide_deep
+from tidegate.modules.tables import canned, column_types, columns, defaults, wide_deep
 from tidegate.modules.tables.defaults import CANNED
 from tidegate.modules.tables.encoding import FLOATS, IDS, Encoding, input_name
 from tidegate.modules.tables.row_cache import RowCache, Rows
@@ -49,11 +49,12 @@ class TableTask(Task):
 
     def rows(self, split: Split) -> Iterator[Rows]:
         """A split in batches, in the same order every time. An empty one gives an empty batch."""
+        label_type = self.head.encode(np.empty(0)).dtype
         for matrix in self._cache(split, 0, 1).matrices():
             *floats, ids, rest = np.split(matrix, np.cumsum(self._widths[:-3]), axis=1)
             features = {n: part.view(np.float32) for n, part in zip(FLOATS, floats, strict=True)}
             weights, _, groups = rest.view(np.float32).T
-            yield Rows({**features, IDS: ids}, weights, rest[:, 1], groups)
+            yield Rows({**features, IDS: ids}, weights, rest[:, 1].view(label_type), groups)
 
     def inputs(self) -> Mapping[str, tf.DType]:
         return {
@@ -90,9 +91,8 @@ class TableTask(Task):
         if self._name != CANNED:
             return None
         weighted = self.dataset.weight or self.train.class_weights
-        return columns.classifier(
-            self._shape, self.head.width, WEIGHT if weighted else None, self.train, self.scratch
-        )
+        weight = WEIGHT if weighted else None
+        return canned.estimator(self.head.canned(), self._shape, weight, self.train, self.scratch)
 
     def warnings(self) -> list[str]:
         ignored = []
@@ -182,9 +182,10 @@ class TableTask(Task):
                     batch, *columns = session.run([features, weights, labels, groups])
                 except tf.errors.OutOfRangeError:
                     return
-                own_weights, names, own_groups = (column[:, 0] for column in columns)
-                indices = self.head.encode(names)
-                yield Rows(batch, own_weights, indices, own_groups).packed()[indices >= 0]
+                own_weights, own_labels, own_groups = (column[:, 0] for column in columns)
+                encoded = self.head.encode(own_labels)
+                rows = Rows(batch, own_weights, encoded, own_groups)
+                yield rows.packed()[self.head.is_known(encoded)]
 
     def _feature_spec(self) -> dict[str, Any]:
         dtypes = {**self.inputs(), self.dataset.label: self.head.label_type}
@@ -205,7 +206,7 @@ class TableTask(Task):
             features[WEIGHT] = tf.bitcast(weights[:, 0], tf.float32)
         if self.dataset.grouped:
             features[GROUP] = tf.bitcast(groups[:, 0], tf.float32)
-        return self._for_the_model({**features, IDS: ids}), tf.cast(labels[:, 0], tf.int64)
+        return self._for_the_model({**features, IDS: ids}), self.head.from_bits(labels[:, 0])
 
 
 TASK = TableTask

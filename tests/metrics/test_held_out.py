@@ -19,9 +19,9 @@ def test_ties_are_ranked_as_scikit_learn_ranks_them():
 
 
 def test_what_the_examples_do_not_define_is_left_out():
-    tally = held_out.Tally(2, positive=1)
+    tally = held_out.Tally(2, positive=1, threshold="auto")
     tally.add(np.array([[0.9, 0.1], [0.4, 0.6]]), np.array([0, 0]))
-    measured = tally.measure("auto")
+    measured = tally.measure()
     assert set(measured.values) == {"accuracy", "mean_class_accuracy", "log_loss", "brier"}
     assert measured.values["accuracy"] == 0.5 and measured.threshold is None
 

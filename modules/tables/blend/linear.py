@@ -118,7 +118,9 @@ def fit(data: TrainingRows, progress: Progress) -> tuple[list[Linear], Floats]:
             folds, best_loss = tried, loss
             progress(turn / turns, loss)
         for _ in range(_UPDATES):
-            folds = list(pool.map(_Fold.solved, folds, map(_Fold.own_penalties, folds)))
+            noise = data.objective.noise(best_loss)
+            own = (fold.own_penalties(noise) for fold in folds)
+            folds = list(pool.map(_Fold.solved, folds, own))
     models = [Linear(inputs, fold.weights.astype(np.float32)) for fold in folds]
     scores = (models[fold].of_rows(data, data.outside(fold)) for fold in data.folds)
     return models, np.concatenate(list(scores))
@@ -146,7 +148,7 @@ class _Fold:
             weights = scaled.reshape(scale.shape) * scale
             scores = _product(self._dense, self._ids, weights).astype(np.float64)
             loss = objective.losses(scores, rows.labels) @ rows.weights
-            misses = self._weighted(objective.means(scores) - targets)
+            misses = self._weighted(objective.slopes(scores, targets))
             slope = np.vstack([self._dense.T @ misses, self._ids.T @ misses]) + column * weights
             return loss + (column * weights**2).sum() / 2, (slope * scale).ravel()
 
@@ -158,11 +160,11 @@ class _Fold:
         fold.weights, fold._penalties = found.x.reshape(scale.shape) * scale, penalties
         return fold
 
-    def own_penalties(self) -> Floats:
+    def own_penalties(self, noise: float) -> Floats:
         """How many of a group's weights the rows determine, over their sum of squares."""
         kinds, groups, curvatures = self._inputs.kinds, self._inputs.groups, self._curvatures()
         determined = (curvatures / (curvatures + self._penalties[:, np.newaxis])).sum(axis=1)
-        squares = (self.weights**2).sum(axis=1)
+        squares = (self.weights**2).sum(axis=1) / noise
         # Each group gets one more weight, of the size that is usual for its kind.
         usual = (np.bincount(kinds, squares)[kinds] + 2 / self._penalties) / (
             np.bincount(kinds, determined)[kinds] + 2

@@ -9,7 +9,6 @@ import numpy.typing as npt
 import pandas as pd
 
 from tidegate.errors import InputError
-from tidegate.modules.tables.blend.objective import Objective
 from tidegate.modules.tables.blend.training_rows import Grouping, TrainingRows
 from tidegate.modules.tables.encoding import IDS, RANKS
 from tidegate.modules.tables.row_cache import Rows
@@ -25,7 +24,7 @@ _TELLING_COPIES = 0.05
 
 def load(task: TableTask, most_bytes: int = MOST_BYTES) -> tuple[TrainingRows, list[str]]:
     """The rows, and what the user should hear of them."""
-    encoding, objective = task.encoding, Objective(task.head.width)
+    encoding, objective = task.encoding, task.head.objective()
     cells = 3 * encoding.numbers + len(encoding.slots)
     most = most_bytes // (4 * cells + _BYTES_A_ROW + _BYTES_A_SCORE * objective.outputs)
     offered = sum(map(task.dataset.size, _SPLITS))

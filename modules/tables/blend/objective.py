@@ -1,5 +1,6 @@
-"""The loss that all members of a blend are fitted to."""
+"""The losses that trees and the linear model can be fitted to."""
 
+import abc
 import dataclasses
 from typing import Any
 
@@ -10,11 +11,108 @@ from scipy import special
 
 Floats = npt.NDArray[np.floating[Any]]
 Indices = npt.NDArray[np.integer[Any]]
+Labels = npt.NDArray[Any]
+
+_LEAST_NOISE = 1e-6
+
+
+class Objective(abc.ABC):
+    """A loss of `[rows, outputs]` scores."""
+
+    @property
+    def outputs(self) -> int:
+        return 1
+
+    @property
+    @abc.abstractmethod
+    def for_lightgbm(self) -> dict[str, Any]: ...
+
+    def targets(self, labels: Labels) -> Floats:
+        """What `means` would be if the model were right and sure."""
+        return labels[:, np.newaxis]
+
+    @abc.abstractmethod
+    def means(self, scores: Floats) -> Floats: ...
+
+    @abc.abstractmethod
+    def scores(self, means: Floats) -> Floats:
+        """The inverse of `means`, but for a constant in each row."""
+
+    @abc.abstractmethod
+    def losses(self, scores: Floats, labels: Labels) -> Floats: ...
+
+    def slopes(self, scores: Floats, targets: Floats) -> Floats:
+        """The derivative of the loss by each score."""
+        return self.means(scores) - targets
+
+    def curvatures(self, scores: Floats) -> Floats:
+        """The second derivative, as it is on average."""
+        return np.ones_like(scores)
+
+    def noise(self, loss: float) -> float:
+        """What the losses must be divided by to be minus a log likelihood, given their mean."""
+        return 1.0
+
+    def prior(self, labels: Labels, weights: Floats) -> Floats:
+        """The scores of a blind guess."""
+        return self.scores(np.array([np.average(labels.astype(np.float64), weights=weights)]))
+
+    def predictions(self, scores: Floats) -> Floats:
+        """As the head's `predictions`."""
+        return self.means(scores)
+
+    def from_logits(self, logits: Any) -> Any:
+        """Takes an array or a tensor with a column for each of the head's outputs."""
+        return logits
+
+    def to_logits(self, scores: tf.Tensor) -> tf.Tensor:
+        return scores
+
+
+class SquaredError(Objective):
+    """Half of it, for a standardised quantity."""
+
+    @property
+    def for_lightgbm(self) -> dict[str, Any]:
+        return {"objective": "regression"}
+
+    def means(self, scores: Floats) -> Floats:
+        return scores
+
+    def scores(self, means: Floats) -> Floats:
+        # LightGBM writes its next predictions over those that it hands out.
+        return means.copy()
+
+    def losses(self, scores: Floats, labels: Labels) -> Floats:
+        return np.square(scores[:, 0] - labels) / 2
+
+    def noise(self, loss: float) -> float:
+        return max(2 * loss, _LEAST_NOISE)
+
+
+class Gamma(Objective):
+    """For sizes, which are above 0 and vary in proportion to their mean. A score is its log."""
+
+    @property
+    def for_lightgbm(self) -> dict[str, Any]:
+        return {"objective": "gamma"}
+
+    def means(self, scores: Floats) -> Floats:
+        return np.exp(scores)
+
+    def scores(self, means: Floats) -> Floats:
+        return np.log(means)
+
+    def losses(self, scores: Floats, labels: Labels) -> Floats:
+        return labels * np.exp(-scores[:, 0]) + scores[:, 0]
+
+    def slopes(self, scores: Floats, targets: Floats) -> Floats:
+        return 1 - targets * np.exp(-scores)
 
 
 @dataclasses.dataclass(frozen=True)
-class Objective:
-    """Cross-entropy of `[rows, outputs]` scores: a logit for each class, or the log odds of two."""
+class CrossEntropy(Objective):
+    """The scores are a logit for each class, or the log odds of two."""
 
     classes: int
 
@@ -28,19 +126,16 @@ class Objective:
         return {"objective": name, "num_class": self.outputs}
 
     def targets(self, labels: Indices) -> Floats:
-        """What `means` would be if the model were right and sure."""
         return (labels[:, np.newaxis] == np.arange(self.classes)[-self.outputs :]).astype("float32")
 
     def means(self, scores: Floats) -> Floats:
         return special.expit(scores) if self.classes == 2 else special.softmax(scores, axis=1)
 
     def scores(self, means: Floats) -> Floats:
-        """The inverse of `means`, but for a constant in each row."""
         means = np.clip(means, 1e-15, 1 - 1e-15)
         return special.logit(means) if self.classes == 2 else np.log(means)
 
     def curvatures(self, scores: Floats) -> Floats:
-        """The second derivative of the loss by each score."""
         means = self.means(scores)
         return means * (1 - means)
 
@@ -52,15 +147,14 @@ class Objective:
         return -special.log_softmax(scores, axis=1)[np.arange(len(labels)), labels]
 
     def prior(self, labels: Indices, weights: Floats) -> Floats:
-        """The scores of a blind guess. Half a row of each class keeps them finite."""
+        """Half a row of each class keeps them finite."""
         counts = np.bincount(labels, weights, self.classes) + 0.5
         return self.scores((counts / counts.sum())[-self.outputs :])
 
-    def probabilities(self, scores: Floats) -> Floats:
+    def predictions(self, scores: Floats) -> Floats:
         return self.means(np.hstack([-scores, scores]) if self.classes == 2 else scores)
 
     def from_logits(self, logits: Any) -> Any:
-        """Takes an array or a tensor with a column for each class."""
         return logits[:, 1:] - logits[:, :1] if self.classes == 2 else logits
 
     def to_logits(self, scores: tf.Tensor) -> tf.Tensor:

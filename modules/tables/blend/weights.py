@@ -41,7 +41,7 @@ def temperature(data: TrainingRows, scores: Floats) -> float:
     found = optimize.minimize_scalar(
         lambda divisor: data.loss(scores / divisor), bounds=_TEMPERATURES, method="bounded"
     )
-    gain = (data.loss(scores) - found.fun) * len(scores)
+    gain = (data.loss(scores) - found.fun) * len(scores) / data.objective.noise(found.fun)
     return float(found.x) if gain > _TELLING_GAIN else 1.0
 
 

@@ -1,4 +1,4 @@
-"""Measures a classifier in training, from batches of probabilities, and chooses its threshold."""
+"""Measures a model in training, from batches of its answers, and chooses its threshold."""
 
 import dataclasses
 from typing import Any, Literal
@@ -7,6 +7,7 @@ import numpy as np
 import numpy.typing as npt
 
 from tidegate import metrics
+from tidegate.targets import regression
 from tidegate.targets.classification import Answers, Classes, Floats
 
 # AUC ranks every example for every class, so it is left out where these would not fit in memory.
@@ -22,7 +23,10 @@ class Measured:
 class Tally:
     """Keeps a few numbers of each example, however many classes there are."""
 
-    def __init__(self, classes: int, positive: int | None) -> None:
+    def __init__(
+        self, classes: int, positive: int | None, threshold: Literal["auto"] | float | None = None
+    ) -> None:
+        self._threshold = threshold
         ranked = (1 if positive is None else positive,) if classes == 2 else tuple(range(classes))
         names = tuple(map(str, range(classes)))
         self._classes = Classes(names, positive, ranked, top5=classes > 5, binary=classes == 2)
@@ -30,7 +34,7 @@ class Tally:
         self._chances: list[Floats] = []
         self._runners_up: list[npt.NDArray[np.intp]] = []
 
-    def add(self, probabilities: Floats, labels: npt.NDArray[np.integer[Any]]) -> None:
+    def add(self, probabilities: Floats, labels: npt.NDArray[np.integer[Any]], /) -> None:
         classes, positive = self._classes, self._classes.positive
         known = np.arange(classes.width, dtype=np.int32)
         likeliest = probabilities.argmax(axis=1)
@@ -44,11 +48,12 @@ class Tally:
             self._classes = dataclasses.replace(classes, ranked=())
             self._parts = [dataclasses.replace(p, ranked=p.ranked[:, []]) for p in self._parts]
 
-    def measure(self, threshold: Literal["auto"] | float | None = None) -> Measured:
+    def measure(self) -> Measured:
         """A metric that these examples do not define is left out."""
         if not any(self._parts):
             return Measured({})
         answers, positive = Answers.join(self._parts), self._classes.positive
+        threshold = self._threshold
         cut = None if threshold == "auto" else threshold
         if positive is not None:
             chances = np.concatenate(self._chances)
@@ -59,6 +64,24 @@ class Tally:
                 predicted = np.where(chances >= np.float32(cut), positive, others)
                 answers = dataclasses.replace(answers, predicted=predicted)
         return Measured(metrics.measure(answers, self._classes), cut)
+
+
+class QuantityTally:
+    """Takes standardised values, and measures in the label's own units."""
+
+    def __init__(self, mean: float, deviation: float) -> None:
+        self._mean, self._deviation = mean, deviation
+        self._parts: list[regression.Answers] = []
+
+    def add(self, predictions: Floats, labels: Floats, /) -> None:
+        pair = np.array([labels, predictions[:, 0]], np.float64)
+        self._parts.append(regression.Answers.of(*(pair * self._deviation + self._mean)))
+
+    def measure(self) -> Measured:
+        if not any(self._parts):
+            return Measured({})
+        answers = regression.Answers.join(self._parts)
+        return Measured(metrics.measure(answers, regression.Quantity(self._mean)))
 
 
 def best_cut(scores: Floats, is_positive: npt.NDArray[np.bool_]) -> float | None:

@@ -4,7 +4,7 @@ import numpy as np
 import tensorflow as tf
 from scipy import stats
 
-from tidegate.modules.tables.blend.objective import Objective
+from tidegate.modules.tables.blend.objective import CrossEntropy
 from tidegate.modules.tables.blend.training_rows import TrainingRows
 from tidegate.modules.tables.encoding import Encoding, Slot
 from tidegate.modules.tables.row_cache import Rows
@@ -32,7 +32,7 @@ def training_rows(labels, numbers=(), categories=(), *, groups=None, weights=Non
     weights = np.ones(rows) if weights is None else weights
     groups = np.zeros(rows) if groups is None else groups
     table = Rows(features, np.float32(weights), np.int32(labels), np.float32(groups))
-    return TrainingRows(table, encoding, Objective(int(max(labels)) + 1), **fields)
+    return TrainingRows(table, encoding, CrossEntropy(int(max(labels)) + 1), **fields)
 
 
 def served(graph, features):

@@ -46,7 +46,5 @@ def test_the_loss_is_the_weighted_log_loss(classes):
         random.normal(size=(40, data.objective.outputs)),
         data.rows.take(data.held_out),
     )
-    expected = log_loss(
-        rows.labels, data.objective.probabilities(scores), sample_weight=rows.weights
-    )
+    expected = log_loss(rows.labels, data.objective.predictions(scores), sample_weight=rows.weights)
     assert data.loss(scores) == pytest.approx(expected)
