@@ -145,6 +145,10 @@ class Task(abc.ABC):
         """Identifies the pretrained weights, if there are any."""
         return None
 
+    def pinned_weights(self) -> tuple[str, ...]:
+        """The repositories of the pretrained weights, each as `owner/name@commit`."""
+        return ()
+
     def warnings(self) -> list[str]:
         """Sentences for the user, such as which of their settings this model ignores."""
         return []

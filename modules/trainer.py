@@ -144,7 +144,7 @@ def _fit(fitting: Fitting) -> Fitted:
 
 
 def _learner(task: Task) -> Any:
-    return learner_of(task.model.name).load("tidegate.modules.learners.{}")
+    return learner_of(task.model.name, task.dataset.kind).load("tidegate.modules.learners.{}")
 
 
 def _task(request: TrainingRequest, worker: str) -> Task:

@@ -4,6 +4,7 @@ import logging
 from typing import ClassVar
 
 from tidegate.records.base import Record, Value
+from tidegate.records.probing import Probe
 
 PROGRESS = logging.getLogger("tidegate.progress")
 
@@ -52,3 +53,5 @@ class Training(Record):
     """Settings that the model ignored, and whatever else the user should hear."""
     blend: Blend | None = None
     """For `trees` and `auto`. Their steps are rounds of boosting, and each booster has a curve."""
+    probe: Probe | None = None
+    """For `auto` on images. If it fine-tuned, there are steps too."""

@@ -4,14 +4,14 @@ from typing import Final
 
 from tidegate.seams import Entry
 
-# By `model.name`. Any other name, and the user's own model, is a network that the Estimator fits.
+# By data kind and `model.name`. Any other, and the user's own, is a network for the Estimator.
 LEARNERS: Final = {
-    "estimator": Entry("estimator"),
-    "tabm": Entry("tabm"),
-    "trees": Entry("blend"),
-    "auto": Entry("blend"),
+    ("table", "tabm"): Entry("tabm"),
+    ("table", "trees"): Entry("blend"),
+    ("table", "auto"): Entry("blend"),
+    ("images", "auto"): Entry("probe"),
 }
 
 
-def learner_of(model_name: str | None) -> Entry:
-    return LEARNERS.get(model_name or "", LEARNERS["estimator"])
+def learner_of(model_name: str | None, kind: str) -> Entry:
+    return LEARNERS.get((kind, model_name or ""), Entry("estimator"))
