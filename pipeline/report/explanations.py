@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from markupsafe import Markup
 
-from tidegate.pipeline.report import charts
+from tidegate.pipeline.report import charts, formats
 from tidegate.pipeline.report.tables import Scale
 from tidegate.records.explanation import Effect, Explanation, Importance
 
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _COLOURS = ("accent", "second", "good", "violet", "teal", "rose", "bad", "ink")
+_LINES = ("numbers", "dates")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,6 +26,10 @@ class Plot:
     colours: dict[str, str]
     scale: Scale
     svg: Markup | None
+
+    def spell(self, value: float) -> str:
+        largest = max(abs(self.scale.low), abs(self.scale.high))
+        return (formats.signed if self.effect.axis == "words" else formats.score)(value, largest)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,16 +61,16 @@ class Explained:
 
     @property
     def plots(self) -> list[Plot]:
-        """On one scale, so that a small effect looks small. Words have their own, around 0."""
+        """Those of one shape are on one scale, so that a small effect looks small."""
         effects = self.record.effects
-        shared = _spanning(_values(each for each in effects if each.axis != "words"))
         outputs = list(dict.fromkeys(name for each in effects for name in each.answers))
         plots = []
         for number, effect in enumerate(effects):
             coloured = outputs if len(outputs) <= len(_COLOURS) else list(effect.answers)
             colours = {name: _COLOURS[coloured.index(name)] for name in effect.answers}
-            scale = _spanning([0, *_values([effect])]) if effect.axis == "words" else shared
-            is_line = effect.axis in ("numbers", "dates")
+            is_line = effect.axis in _LINES
+            alike = _values(e for e in effects if e.axis in (_LINES if is_line else [effect.axis]))
+            scale = _spanning([0, *alike] if effect.axis == "words" else alike)
             svg = _line(f"effect-{number}", effect, colours, scale) if is_line else None
             plots.append(Plot(effect, colours, scale, svg))
         return plots
