@@ -14,7 +14,7 @@ from tidegate.components.examples import shards
 from tidegate.components.examples.decoding import decode
 from tidegate.components.tables import names
 from tidegate.components.tables.parsing import numbers
-from tidegate.records.dataset import IMAGE_FILE, REMAINDER, Column, Dataset
+from tidegate.records.dataset import IMAGE_FILE, IMAGE_SHAPE, REMAINDER, Column, Dataset
 from tidegate.records.evaluation import SplitKind
 from tidegate.seams.data_kinds import DATA_KINDS
 from tidegate.seams.feature_types import ColumnType
@@ -49,7 +49,7 @@ class EvalSplit:
     def types(self) -> dict[str, ColumnType]:
         """The columns that ExampleGen typed. Any other is text as the file spelt it."""
         dataset = self.dataset
-        named = (self.payload, IMAGE_FILE) if self.payload else (dataset.key,)
+        named = (dataset.key, self.payload, self.payload and IMAGE_FILE)
         types: dict[str, ColumnType] = {name: "category" for name in named if name}
         if dataset.weight:
             types[dataset.weight] = "number"
@@ -72,10 +72,11 @@ class EvalSplit:
     def columns(self, wanted: Collection[str]) -> list[str]:
         """The columns that hold any value. Reads only until it has met all of `wanted`."""
         found = set(self.types)
-        if self.payload:
-            return sorted(found - {self.payload})
-        decoder = ExamplesToRecordBatchDecoder()
-        batches = (batch for shard in self.shards for batch in shards.read(shard, 1024))
+        decoder, most = (
+            ExamplesToRecordBatchDecoder(),
+            _PAYLOADS_PER_BATCH if self.payload else 1024,
+        )
+        batches = (batch for shard in self.shards for batch in shards.read(shard, most))
         while len(names.match(wanted, list(found))) < len(wanted):
             if (records := next(batches, None)) is None:
                 break
@@ -83,7 +84,7 @@ class EvalSplit:
             for name, lists in zip(batch.schema.names, batch.columns, strict=True):
                 if not pa.types.is_null(lists.type) and len(lists.flatten()):
                     found.add(name)
-        return sorted(found - {REMAINDER})
+        return sorted(found - {REMAINDER, IMAGE_SHAPE, self.payload})
 
     def read(
         self, shard: str, wanted: Collection[str], classes: int
