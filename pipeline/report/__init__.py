@@ -17,6 +17,7 @@ from tidegate.records.dataset import SPLITS, Dataset
 from tidegate.records.evaluation import Evaluation
 from tidegate.records.findings import Findings
 from tidegate.records.manifest import Manifest
+from tidegate.records.probing import Review
 from tidegate.records.refit import Refit
 from tidegate.records.training import Training
 from tidegate.records.tuning import Tuning
@@ -44,6 +45,7 @@ def render(result: Result, outputs: Outputs, config: Config, data_digest: str | 
         tuning=tuning,
         trials_chart=tuning and charts.trials(tuning),
         training=training,
+        review=_find(Review, outputs.model_run),
         refit=_find(Refit, outputs.model),
         evaluation=evaluation,
         explained=Explained.find(outputs.evaluation),
@@ -99,6 +101,7 @@ def _lineage(
     yield "tidegate", tidegate.__version__
     yield "Data digest", data_digest
     yield "Pretrained weights", model and model.weights_digest
+    yield "Their revisions", model and ", ".join(model.weights)
     if served:
         yield "Served model's run", served.run
         yield "Served model's data digest", served.data_digest

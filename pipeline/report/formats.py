@@ -18,11 +18,20 @@ _SECRET_IN_TEXT = re.compile(rf"(?i)(://[^/:@\s]*:)[^/\s]+(?=@)|((?:{_SECRET})\w
 
 
 def score(value: float | None, like: float | None = None) -> str:
-    return _NOTHING if value is None else figures.figure(value, like)
+    return _NOTHING if value is None else minus(figures.figure(value, like))
 
 
 def signed(value: float | None, like: float = 1) -> str:
-    return _NOTHING if value is None else re.sub("^-", "−", figures.signed(value, like))
+    return _NOTHING if value is None else minus(figures.signed(value, like))
+
+
+def rough(value: float, error: float) -> str:
+    return minus(figures.rough(value, error))
+
+
+def minus(figure: str) -> str:
+    """With the sign that is as wide as a plus."""
+    return re.sub("^-", "−", figure)
 
 
 def count(value: float | None) -> str:
@@ -64,7 +73,8 @@ def _without_secrets(value: Any, key: str = "") -> Any:
 
 FILTERS: dict[str, Callable[..., str]] = {
     "score": score,
-    "rough": figures.rough,
+    "rough": rough,
+    "minus": minus,
     "signed": signed,
     "grouped": count,
     "number": number,

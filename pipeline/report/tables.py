@@ -102,8 +102,10 @@ class SliceView:
 
     @functools.cached_property
     def scale(self) -> Scale:
-        lows, highs = zip(*(p.interval for p in self.table.large or self.table.slices), strict=True)
-        return score_scale(lows) if is_share(self.first) else error_scale([self.overall, *highs])
+        parts = self.table.large or self.table.slices
+        drawn = [self.overall, *(end for part in parts for end in part.interval)]
+        drawn += [part.served[self.first] for part in parts if part.served]
+        return score_scale(drawn) if is_share(self.first) else error_scale(drawn)
 
 
 def slice_views(gate: Gate, target: Target, evaluation: Evaluation) -> Iterator[SliceView]:

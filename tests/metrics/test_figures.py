@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tidegate.metrics.figures import apart, figure, signed
+from tidegate.metrics.figures import apart, figure, rough, signed
 
 
 @pytest.mark.parametrize(
@@ -40,3 +40,18 @@ def test_two_scores_that_differ_look_different_and_near_their_values(size, dista
     shown = apart(first, first * (1 + 10**distance))
     assert shown[0] != shown[1]
     assert float(shown[0].replace(",", "")) == pytest.approx(first, rel=0.011, abs=0)
+
+
+@pytest.mark.parametrize(
+    ("value", "error", "spelt"),
+    [
+        (45, -12.34, "45.0"),
+        (1_700_000_123.4, 250, "1,700,000,123"),
+        (1.23456789, 2e-5, "1.2345679"),
+        (4.5678e17, 1e17, "4.568e+17"),
+        (0, 3e-9, "0"),
+        (7.25, 0, "7.25"),
+    ],
+)
+def test_a_quantity_is_spelt_as_finely_as_its_error(value, error, spelt):
+    assert rough(value, error) == spelt

@@ -57,6 +57,6 @@ def of_training_mean(formula: Formula) -> Callable[[Answers, Quantity], tuple[fl
     def guess(answers: Answers, quantity: Quantity) -> tuple[float, str]:
         estimate = formula(answers.always(quantity.mean), quantity)
         assert estimate, "What the model's answers define, so do these."
-        return estimate.value, f"always guessing the training mean, {figure(quantity.mean)}"
+        return estimate.value, f"always guessing the training mean ({figure(quantity.mean)})"
 
     return guess

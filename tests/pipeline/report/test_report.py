@@ -13,7 +13,7 @@ from tests.pipeline.report.browser import chromium
 from tidegate.components.gate import judging
 from tidegate.config import Config
 from tidegate.pipeline import report
-from tidegate.pipeline.result import Outputs, Result
+from tidegate.pipeline.result import Outputs, Remark, Result
 from tidegate.records.dataset import SPLITS, Dataset, Spread
 from tidegate.records.evaluation import Mistake, Slice, SliceTable
 from tidegate.records.findings import ColumnFindings, Findings, Shift
@@ -239,7 +239,7 @@ def test_a_quantity_is_legible_at_any_scale(browser, tmp_path, scale, offset, wi
     more = {"counts": {"eval": {"": 2000}}, "spread": Spread.of(actual), "task": "regression"}
     dataset = Dataset(kind="table", label=COLUMN, columns=(), **more)
     groups = np.where(expected > 1, VALUE, "small")
-    gate = {"metric": "rmse", "slices": ["size"]}
+    gate = {"slices": ["size"]}
     browser.open(judged_run(tmp_path, dataset, gate, groups, labels, new, old), width)
 
     def close(values):
@@ -295,6 +295,15 @@ def test_a_warning_about_the_verdict_is_never_folded_away(browser, refused, tmp_
     result = Result(status="pushed", warnings=(*["/data/a.csv: odd."] * 9, "Not compared."))
     browser.open(write_page(tmp_path, result, config, evaluation=str(tmp_path)))
     assert browser.texts(".warned")[:2] == ["Not compared.", "a.csv: odd."]
+
+
+def test_a_refusal_by_an_own_step_is_not_put_down_to_the_gate(browser, tmp_path):
+    config = Config(name="job", data={"train": "a.csv", "label": "y"})
+    remarks = (Remark(step="Audit", summary=VALUE, refuses=True), Remark(step="Quiet"))
+    result = Result(status="refused", remarks=remarks, seconds={"Audit": 1})
+    browser.open(write_page(tmp_path, result, config))
+    assert browser.texts("h1") == ["Refused"]
+    assert browser.texts("[data-remark]") == [f"Audit refuses the model: {VALUE}"]
 
 
 def test_no_password_is_shown(tmp_path):
