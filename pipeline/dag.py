@@ -20,6 +20,8 @@ from tidegate.components.baseline import Baseline
 from tidegate.components.data_check import DataCheck
 from tidegate.components.evaluator import Evaluator
 from tidegate.components.example_gen import ExampleGen
+from tidegate.components.input_gen import InputGen
+from tidegate.components.monitor import Monitor
 from tidegate.components.pusher import Pusher
 from tidegate.components.schema import Schema
 from tidegate.components.statistics_gen import StatisticsGen
@@ -68,6 +70,16 @@ def promotion(job: Job, run: int, held: Outputs) -> list[BaseNode]:
     examples, statistics, model = made["examples"], made["statistics"], made["model"]
     verdict = add(Evaluator, examples=examples, model=model, baseline=served)
     add(Pusher, examples=examples, statistics=statistics, model=model, baseline=served, **verdict)
+    return add.nodes
+
+
+def monitoring(job: Job, run: int) -> list[BaseNode]:
+    """The served model, judged on an input."""
+    add = _Nodes(job, run, "monitor")
+    served = add(Baseline)["baseline"]
+    examples = add(InputGen, baseline=served)["examples"]
+    statistics = add(StatisticsGen, examples=examples)["statistics"]
+    add(Monitor, examples=examples, statistics=statistics, baseline=served)
     return add.nodes
 
 

@@ -1,11 +1,13 @@
 """Everything that one run of the DAG is built from."""
 
 import dataclasses
+import os
 from collections.abc import Mapping
 
 from tidegate import hashing
 from tidegate.components.tables import databases
 from tidegate.config import Config, Feature
+from tidegate.config.database_urls import is_database
 from tidegate.pipeline.workspace import digests
 from tidegate.pipeline.workspace.root import Root
 from tidegate.records.manifest import Origin
@@ -53,6 +55,12 @@ class Job:
         """The config, with each database replaced by the file that its rows are fetched to."""
         data = databases.located(self.config.data, self.queries)
         return self.config.model_copy(update={"data": data})
+
+    @property
+    def readable_input(self) -> str:
+        """The input, or the file that its rows are fetched to."""
+        assert self.input is not None
+        return os.path.join(self.queries, "input") if is_database(self.input) else self.input
 
     def with_digests(self, listed: dict[str, list[str]] | None = None) -> "Job":
         """`listed` saves listing the data's files again."""

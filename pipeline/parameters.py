@@ -7,9 +7,10 @@ import json
 from typing import Any
 
 from tidegate import hashing
+from tidegate.components.monitoring.settings import InputSettings, Standards
 from tidegate.components.publishing.release import ReleaseRequest
 from tidegate.pipeline.job import Job
-from tidegate.pipeline.workspace import digests
+from tidegate.pipeline.workspace import digests, periods
 
 Parameters = dict[str, Any]
 
@@ -78,6 +79,24 @@ def pusher(job: Job) -> Parameters:
         refusals=job.refusals,
     )
     return {"request": request.model_dump_json()}
+
+
+def input_gen(job: Job) -> Parameters:
+    return {"settings": InputSettings.of(job.readable, job.readable_input).as_json()}
+
+
+def monitor(job: Job) -> Parameters:
+    from tidegate.components.monitoring import reference
+
+    root, released = job.root, periods.evaluation_of_older_release(job.root)
+    standards = Standards(
+        gate=job.config.gate,
+        drift=job.config.drift,
+        history=root.data_history,
+        earlier_rows=periods.recent_rows(root.history.entries(), job.data_digest),
+        older_release=reference.of_evaluation(released) if released else None,
+    )
+    return {"standards": standards.as_json()}
 
 
 def _code_of_training(job: Job, module: str) -> str:

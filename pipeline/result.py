@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from tidegate.errors import Exit, InputError, RootBusyError
 from tidegate.records.base import Value
+from tidegate.records.monitoring import Figures
 
 Status = Literal[
     "pushed", "held", "unchanged", "refused", "healthy", "drifted", "degraded", "stopped", "failed"
@@ -80,6 +81,11 @@ class Result(Value):
     @property
     def exit_code(self) -> Exit:
         return _EXITS.get(self.status, Exit.OK)
+
+
+class MonitorResult(Figures, Result):
+    metrics: dict[str, float] | None = None  # type: ignore[assignment]
+    """Measured on the rows that have a label. None if no row has one."""
 
 
 class Outputs(Value):

@@ -18,6 +18,7 @@ from tidegate.pipeline.workspace import digests
 from tidegate.records.dataset import SPLITS, Dataset
 from tidegate.records.findings import Findings
 from tidegate.records.manifest import Manifest
+from tidegate.records.monitoring import Labelled
 from tidegate.records.training import Blend, Training
 from tidegate.records.tuning import Tuning
 from tidegate.wording import count
@@ -60,6 +61,12 @@ def _sizes(outputs: Outputs) -> str:
     return ", ".join(f"{dataset.size(split):,} {split}" for split in SPLITS)
 
 
+def _input_size(outputs: Outputs) -> str:
+    examples = outputs.folder("examples")
+    rows, labelled = Dataset.load(examples).size("eval"), Labelled.load(examples).total
+    return f"{rows:,} in all, {labelled:,} with a label"
+
+
 def _anomalies(outputs: Outputs) -> str:
     findings = Findings.load(outputs.folder("anomalies"))
     return "see the warnings" if findings.warnings else "no anomalies"
@@ -74,6 +81,8 @@ def _trials(outputs: Outputs) -> str:
 
 def _training(outputs: Outputs) -> str:
     training = Training.load(outputs.folder("model_run"))
+    if training.probe:
+        return training.probe.in_words()
     if training.blend:
         return _blend(training.blend, resumed=bool(training.first_step))
     gist = f"{training.last_step:,} steps on {training.devices}"
@@ -122,7 +131,7 @@ _STEPS = (
         "Baseline",
         "finding the served model",
         parameters.baseline,
-        commands=("run", "promote"),
+        commands=("run", "promote", "monitor"),
         content=Job.in_service,
         gist=_served,
         makes=("baseline",),
@@ -138,7 +147,17 @@ _STEPS = (
         gist=_sizes,
         makes=("examples",),
     ),
-    Step("StatisticsGen", "describing the data", makes=("statistics",)),
+    Step(
+        "InputGen",
+        "reading the input",
+        parameters.input_gen,
+        commands=("monitor",),
+        content=lambda job: job.data_digest,
+        gist=_input_size,
+    ),
+    Step(
+        "StatisticsGen", "describing the data", commands=("run", "monitor"), makes=("statistics",)
+    ),
     Step("Schema", "inferring the schema", makes=("schema",)),
     Step(
         "DataCheck",
@@ -188,6 +207,13 @@ _STEPS = (
         commands=("run", "promote"),
         cached=False,
         makes=("pushed_model",),
+    ),
+    Step(
+        "Monitor",
+        "judging the served model",
+        parameters.monitor,
+        commands=("monitor",),
+        cached=False,
     ),
 )
 STEPS: Final = {step.id: step for step in _STEPS}

@@ -14,10 +14,17 @@ from typer import Argument, Option
 import tidegate
 from tidegate import files
 from tidegate.config import loading
-from tidegate.config.database_urls import is_database, without_password
+from tidegate.config.database_urls import without_password
 from tidegate.errors import InputError
 from tidegate.pipeline import operations
-from tidegate.pipeline.cli import cluster_commands, exits, release_commands, summaries
+from tidegate.pipeline.cli import (
+    cluster_commands,
+    exits,
+    monitor_commands,
+    release_commands,
+    serve_command,
+    summaries,
+)
 from tidegate.pipeline.cli.options import (
     ConfigName,
     Json,
@@ -30,18 +37,18 @@ from tidegate.pipeline.cli.options import (
     open_root,
     with_settings,
 )
-from tidegate.pipeline.cli.summaries import shown_path
 from tidegate.pipeline.cli.terminal import Terminal
 from tidegate.pipeline.job import Flags
-from tidegate.pipeline.operations import capture, listing
+from tidegate.pipeline.operations import listing
 from tidegate.pipeline.result import Result
-from tidegate.pipeline.runner import preflight, workers
+from tidegate.pipeline.runner import workers
 from tidegate.pipeline.runner.run import result_of
-from tidegate.pipeline.workspace import digests
 from tidegate.targets import TARGETS
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.add_typer(monitor_commands.app)
 app.add_typer(release_commands.app)
+app.add_typer(serve_command.app)
 app.add_typer(cluster_commands.app)
 
 
@@ -164,44 +171,6 @@ def run(
             exits.output(result.model_dump_json(indent=1))
         return
     exits.end_run(work, place, terminal, as_json, partial(_promote_command, config, root, sets))
-
-
-@app.command()
-def predict(
-    config: ConfigName,
-    source: Annotated[str, Argument(metavar="INPUT", help="A file, folder, glob or database.")],
-    out: Annotated[str, Option(metavar="FILE", help="A .csv or .parquet file to write.")],
-    key: Annotated[str | None, Option(metavar="COL", help="The column that names rows.")] = None,
-    verbatim: Annotated[
-        bool, Option("--verbatim", help="Keep text that a spreadsheet would run as a formula.")
-    ] = False,
-    root: RootPath = None,
-    sets: Sets = None,
-    query: Query = None,
-    sheet: Sheet = None,
-) -> None:
-    """Score a file or folder with the version in service."""
-    from tidegate.pipeline.predict.streaming import predict
-
-    place, terminal = open_root(config, root, with_settings(sets, sheet=sheet)), Terminal()
-    if (version := place.serving.current()) is None:
-        raise InputError(
-            f"Nothing is in service in {shown_path(place.path)}. "
-            "Push a model with `tidegate run`, or give the --root that you ran with."
-        )
-    preflight.check_root_path(place)
-    place.serving.require_whole()
-    if not is_database(source):
-        digests.existing("INPUT", source)
-    with capture.quietly():
-        export = place.serving.path(version)
-        data, features = place.config.data, place.config.features
-        done = predict(
-            export, data, source, out, key=key, verbatim=verbatim, features=features, query=query
-        )
-    for warning in done.warnings:
-        terminal.warn(warning)
-    terminal.say(f"Wrote {done.rows:,} predictions of version {version} to {out}.")
 
 
 @app.command()

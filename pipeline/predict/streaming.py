@@ -1,30 +1,41 @@
 """`tidegate predict`: streams a table or images through an exported model."""
 
+import contextlib
 import dataclasses
+import itertools
 import os
 import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import closing
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from tidegate.components.monitoring.settings import as_configured
 from tidegate.components.tables import databases
 from tidegate.config import Data, Feature
 from tidegate.config.database_urls import is_database
 from tidegate.errors import InputError
-from tidegate.pipeline.predict import predictions_file
-from tidegate.pipeline.predict.inputs import InputCode
-from tidegate.records.dataset import Column
+from tidegate.pipeline.predict import checking, predictions_file
+from tidegate.pipeline.predict.inputs import Input, InputCode
+from tidegate.pipeline.predict.reasons import Explainer
 from tidegate.records.manifest import Manifest
 from tidegate.seams.data_kinds import DATA_KINDS
 from tidegate.targets import Scores, target_of
 from tidegate.wording import count
+
+if TYPE_CHECKING:
+    from tidegate.modules.saved_model.scoring import ExportedModel
+
+Models = Callable[[str], "ExportedModel"]
+"""Gives an export's model, which stays loaded for its owner."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Predicted:
     rows: int
     warnings: tuple[str, ...]
+    version: int | None = None
 
 
 def predict(
@@ -37,38 +48,39 @@ def predict(
     verbatim: bool,
     features: Mapping[str, Feature] | None = None,
     query: str | None = None,
+    keep: Sequence[str] = (),
+    explain: int = 0,
+    standards: checking.Standards | None = None,
+    models: Models | None = None,
 ) -> Predicted:
     """Writes a line to `out` for each row or image in `source`, in order.
 
     Columns are read as the model recorded, but for the settings that today's `features` give.
     With a `query`, `source` is a database.
     """
-    if query or is_database(source):
-        if not is_database(source):
-            raise InputError(f"--query needs a database URL as INPUT, and {source} is none.")
-        with tempfile.TemporaryDirectory(prefix="tidegate-") as folder:
-            databases.fetch(source, query, "--query", fetched := os.path.join(folder, "query"))
-            return predict(
-                export, data, fetched, out, key=key, verbatim=verbatim, features=features
-            )
-    manifest = _as_configured(Manifest.load(export), features or {})
+    manifest = as_configured(Manifest.load(export), features or {})
+    explainer = Explainer(export) if explain else None
     sources = filter(None, (source, *data.sources, data.eval))
     predictions_file.check_target(out, [each for each in sources if not is_database(each)])
     kind: InputCode = DATA_KINDS[manifest.kind].load("tidegate.pipeline.predict.{}")
-    found = kind.open_input(source, data, manifest, key)
     rows = 0
 
-    def lines() -> Iterator[pa.RecordBatch]:
+    def lines(found: Input) -> Iterator[pa.RecordBatch]:
         nonlocal rows
-        # Only now that the input and the output have opened, since this takes seconds.
-        from tidegate.modules.saved_model.scoring import ExportedModel
-
-        with closing(ExportedModel(export)) as model:
+        with _loaded(export, models) as model:
             for batch in found.batches:
                 rows += len(batch.names)
-                yield tabulate(found.heading, batch.names, model.score(batch.values), manifest)
+                scores = model.score(batch.values)
+                reasons = explainer.columns(model, batch.values, explain) if explainer else {}
+                yield tabulate(found.heading, batch.names, scores, manifest, batch.kept, reasons)
+        # Before the last line is in, so that an error leaves no file.
+        asked = standards or checking.Standards()
+        found.warnings.extend(checking.warnings(export, found.profiles(), data.label, asked))
 
-    if neutralised := predictions_file.write(out, lines(), verbatim):
+    with _as_files(source, query) as readable:
+        found = kind.open_input(readable, data, manifest, key, *([keep] if keep else []))
+        neutralised = predictions_file.write(out, lines(found), verbatim)
+    if neutralised:
         found.warnings.append(
             f"Neutralised {count(neutralised, 'cell')} that a spreadsheet would run as a formula, "
             "with a leading '. --verbatim, or a .parquet output, keeps text exact."
@@ -76,21 +88,41 @@ def predict(
     return Predicted(rows, tuple(found.warnings))
 
 
-def _as_configured(manifest: Manifest, features: Mapping[str, Feature]) -> Manifest:
-    """Only how a file spells a value may differ. What the value means was fixed in training."""
+def tabulate(
+    heading: str,
+    names: pa.Array,
+    scores: Scores,
+    manifest: Manifest,
+    kept: Mapping[str, pa.Array] | None = None,
+    reasons: Mapping[str, Any] | None = None,
+) -> pa.RecordBatch:
+    """The user's columns come first, and give way to the model's where their names are alike."""
+    answers = {**target_of(manifest).code.prediction_columns(scores, manifest), **(reasons or {})}
+    own = [("key_", heading, names), *(("kept_", *column) for column in (kept or {}).items())]
+    columns: dict[str, pa.Array] = {}
+    for prefix, name, values in own:
+        taken = {other.casefold() for other in (*answers, *columns)}
+        renamed = (prefix * times + name for times in itertools.count())
+        columns[next(new for new in renamed if new.casefold() not in taken)] = values
+    return pa.RecordBatch.from_pydict(columns | answers)
 
-    def respelt(column: Column) -> Column:
-        feature = features.get(column.name)
-        if feature is None or feature.type != column.type:
-            return column
-        spelling = feature.model_dump(include={"type", "decimal", "date_order", "optional"})
-        return Feature(**spelling).applied_to(column)
 
-    return manifest.model_copy(update={"columns": tuple(map(respelt, manifest.columns))})
+@contextlib.contextmanager
+def _as_files(source: str, query: str | None) -> Iterator[str]:
+    if is_database(source):
+        with tempfile.TemporaryDirectory(prefix="tidegate-") as folder:
+            databases.fetch(source, query, "--query", fetched := os.path.join(folder, "query"))
+            yield fetched
+    elif query:
+        raise InputError(f"--query needs a database URL as INPUT, and {source} is none.")
+    else:
+        yield source
 
 
-def tabulate(heading: str, names: pa.Array, scores: Scores, manifest: Manifest) -> pa.RecordBatch:
-    columns = target_of(manifest).code.prediction_columns(scores, manifest)
-    if heading.casefold() in map(str.casefold, columns):
-        heading = f"key_{heading}"
-    return pa.RecordBatch.from_pydict({heading: names, **columns})
+def _loaded(export: str, models: Models | None) -> "AbstractContextManager[ExportedModel]":
+    # Only now that the input and the output have opened, since this takes seconds.
+    from tidegate.modules.saved_model.scoring import ExportedModel
+
+    if models:
+        return contextlib.nullcontext(models(export))
+    return contextlib.closing(ExportedModel(export))

@@ -1,10 +1,11 @@
 """The rows of a table, as a model takes them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 
+from tidegate.components.statistics.streaming import Profiler
 from tidegate.components.tables import reader
 from tidegate.config import Data
 from tidegate.errors import InputError
@@ -15,12 +16,17 @@ from tidegate.seams.feature_types import FEATURE_TYPES
 _ROWS = 4096
 
 
-def open_input(source: str, data: Data, manifest: Manifest, key: str | None) -> Input:
+def open_input(
+    source: str, data: Data, manifest: Manifest, key: str | None, keep: Sequence[str] = ()
+) -> Input:
     def opened(key: str | None, warnings: list[str]) -> Input:
+        kept = [name for name in dict.fromkeys(keep) if name != key]
         blocks = reader.batches(
-            source, data, manifest.columns, key, warnings.append, numbered=not key
+            source, data, manifest.columns, key, warnings.append, numbered=not key, kept=kept
         )
-        return Input(key or "row", started(source, _rows(blocks, manifest)), warnings)
+        profiler = Profiler(manifest.columns)
+        rows = started(source, _rows(blocks, manifest, kept, profiler))
+        return Input(key or "row", rows, warnings, profiler.profiles)
 
     if key or not manifest.key:
         return opened(key or None, [])
@@ -31,14 +37,17 @@ def open_input(source: str, data: Data, manifest: Manifest, key: str | None) -> 
         return opened(None, [f'{source} has no column "{manifest.key}", so rows are numbered.'])
 
 
-def _rows(blocks: Iterable[pa.RecordBatch], manifest: Manifest) -> Iterator[Batch]:
+def _rows(
+    blocks: Iterable[pa.RecordBatch], manifest: Manifest, kept: Sequence[str], profiler: Profiler
+) -> Iterator[Batch]:
     for block in blocks:
+        profiler.add(block)
         for start in range(0, len(block), _ROWS):
-            arrays = block.slice(start, _ROWS).columns
+            *arrays, names = block.slice(start, _ROWS).columns
             values = {
                 column.name: array.to_numpy(zero_copy_only=False).astype(np.float32)
                 if FEATURE_TYPES[column.type].is_float
                 else array.fill_null("").to_numpy(zero_copy_only=False)
                 for column, array in zip(manifest.columns, arrays, strict=False)
             }
-            yield Batch(arrays[-1], values)
+            yield Batch(names, values, dict(zip(kept, arrays[len(values) :], strict=True)))

@@ -20,6 +20,7 @@ from tidegate.pipeline.workspace.history import Entry
 from tidegate.pipeline.workspace.root import Root
 from tidegate.records.dataset import SPLITS, Dataset
 from tidegate.records.evaluation import Evaluation
+from tidegate.records.explanation import Importance
 from tidegate.records.findings import DataRejected, Findings
 from tidegate.records.manifest import Manifest
 from tidegate.records.training import Training
@@ -210,6 +211,7 @@ class Run:
         tuning = Tuning.find(outputs.tuning) if outputs.tuning else None
         training = Training.find(outputs.model_run) if outputs.model_run else None
         evaluation = Evaluation.find(outputs.evaluation) if outputs.evaluation else None
+        importance = Importance.find(outputs.evaluation) if outputs.evaluation else None
         status, reasons = _verdict(error, outputs, evaluation)
         warnings = [
             warning
@@ -224,6 +226,7 @@ class Run:
             status=status,
             metrics=evaluation.metrics if evaluation else {},
             served_metrics=evaluation.served if evaluation else None,
+            importance=importance.by_column if importance else {},
             compared=evaluation.compared if evaluation else 0,
             examples={split: dataset.size(split) for split in SPLITS} if dataset else {},
             tuned=tuning.best.settings if tuning else {},

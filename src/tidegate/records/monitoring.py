@@ -4,6 +4,7 @@ from typing import ClassVar, Literal
 
 from tidegate.metrics.estimates import Interval
 from tidegate.records.base import Record, Value
+from tidegate.records.dataset import Task
 from tidegate.records.evaluation import SliceTable
 from tidegate.records.findings import ColumnFindings
 
@@ -46,6 +47,10 @@ class Labelled(Record):
     counts: dict[str, int]
     """The rows that have one, by class as in `Dataset.counts`."""
 
+    @property
+    def total(self) -> int:
+        return sum(self.counts.values())
+
 
 class ColumnDrift(Value):
     column: str
@@ -59,6 +64,7 @@ class ColumnDrift(Value):
 class Figures(Value):
     """What `monitor --json` has beside the fields of a run's result, and the history keeps."""
 
+    input: str | None = None
     rows: int = 0
     labelled: int = 0
     estimated: dict[str, float] | None = None
@@ -76,15 +82,17 @@ class Monitoring(Record):
     FILE: ClassVar[str] = "monitoring.json"
 
     status: Literal["healthy", "drifted", "degraded", "stopped"]
+    version: int | None = None
     reasons: tuple[str, ...]
     """Why it is not healthy, the gravest first."""
+    grave: int = 0
+    """How many of the reasons tell of lost quality or of broken columns."""
     passed: tuple[str, ...]
     warnings: tuple[str, ...]
-    metric: str
-    """The gate's."""
     metrics: dict[str, float]
     figures: Figures
     reference: Reference
+    task: Task
     slices: tuple[SliceTable, ...] = ()
     missed_slices: tuple[tuple[tuple[str, str], ...], ...] = ()
     """The keys of those that miss a limit, or are worse than at release."""

@@ -1,0 +1,29 @@
+"""InputGen: new data, read as the served model's own was. Its rows need not have labels."""
+
+import apache_beam as beam
+from tfx.dsl.component.experimental.annotations import (
+    BeamComponentParameter,
+    InputArtifact,
+    OutputArtifact,
+    Parameter,
+)
+from tfx.dsl.component.experimental.decorators import component
+from tfx.types import artifact_utils
+from tfx.types.standard_artifacts import Examples, Model
+
+from tidegate.components.monitoring import inputs
+from tidegate.components.monitoring.settings import InputSettings
+from tidegate.components.parallel import beam_jobs
+
+
+@component(use_beam=True)
+def InputGen(
+    baseline: InputArtifact[Model],
+    settings: Parameter[str],
+    examples: OutputArtifact[Examples],
+    pipeline: BeamComponentParameter[beam.Pipeline] = None,
+) -> None:
+    asked = InputSettings.model_validate_json(settings)
+    inputs.write(asked, baseline.uri, examples.uri, beam_jobs.factory(pipeline))
+    examples.split_names = artifact_utils.encode_split_names(["eval"])
+    examples.set_string_custom_property("payload_format", "FORMAT_TF_EXAMPLE")

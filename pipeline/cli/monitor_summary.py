@@ -1,0 +1,59 @@
+"""What a person sees when `monitor` ends."""
+
+from tidegate.metrics import METRICS
+from tidegate.metrics.figures import figure
+from tidegate.pipeline.cli import summaries
+from tidegate.pipeline.cli.terminal import Terminal
+from tidegate.pipeline.result import MonitorResult
+from tidegate.wording import first_lines
+
+_MOST_WARNINGS = 5
+_HEADLINES = {
+    "healthy": ("Healthy. Version {} meets data like its own.", "green"),
+    "drifted": ("Drifted. The data of version {} has moved.", "yellow"),
+    "degraded": ("Degraded. Version {} stays in service.", "red"),
+    "stopped": ("Stopped. Version {} could not be judged.", "red"),
+    "failed": ("Failed. Version {} was not judged.", "red"),
+}
+
+
+def show(terminal: Terminal, result: MonitorResult) -> None:
+    if result.metrics or result.estimated:
+        terminal.say()
+        _show_quality(terminal, result)
+    if result.warnings:
+        terminal.say()
+    for warning in first_lines(result.warnings, _MOST_WARNINGS, " in the report"):
+        terminal.warn(warning)
+    terminal.say()
+    headline, colour = _HEADLINES[result.status]
+    terminal.say(headline.format(result.version or "in service"), f"bold {colour}")
+    for reason in result.reasons:
+        terminal.say(reason)
+    for name, path in {"report": result.report, "log": result.log}.items():
+        if path:
+            terminal.say(f"  {name:<9}{summaries.shown_path(path)}")
+
+
+def _show_quality(terminal: Terminal, result: MonitorResult) -> None:
+    measured, estimated = result.metrics or {}, result.estimated or {}
+    columns = {"measured>": measured, "estimated>": estimated}
+    columns = {header: values for header, values in columns.items() if values}
+    intervals = result.intervals if measured else result.estimated_intervals
+    first, *others = columns
+    rows = [
+        [
+            metric.title,
+            _figure(value := columns[first].get(name)),
+            " to ".join(figure(end, like=value) for end in intervals.get(name, ())),
+            *(_figure(columns[header].get(name)) for header in others),
+            _figure(result.at_release.get(name)),
+        ]
+        for name, metric in METRICS.items()
+        if name in measured or name in estimated
+    ]
+    summaries.table(terminal, ["", first, "95% interval>", *others, "at release>"], rows)
+
+
+def _figure(value: float | None) -> str:
+    return "" if value is None else figure(value)

@@ -1,0 +1,102 @@
+"""One `monitor`: the version in service, judged on an input. It changes only the history."""
+
+import dataclasses
+import os
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from tidegate import files
+from tidegate.components.tables import databases
+from tidegate.config.database_urls import is_database
+from tidegate.errors import InputError
+from tidegate.pipeline import steps
+from tidegate.pipeline.job import Job
+from tidegate.pipeline.result import MonitorResult, Result
+from tidegate.pipeline.runner import preflight
+from tidegate.pipeline.runner import run as runs
+from tidegate.pipeline.runner.progress import Progress
+from tidegate.pipeline.workspace import digests, periods, versions
+from tidegate.pipeline.workspace.history import Entry
+from tidegate.pipeline.workspace.root import Root
+from tidegate.records.monitoring import Monitoring
+
+if TYPE_CHECKING:
+    from tfx.dsl.components.base.base_node import BaseNode
+
+_SILENT = Progress()
+
+
+def run(job: Job, progress: Progress = _SILENT) -> MonitorResult:
+    """Raises only what keeps it from beginning. If the root is in use, it waits its turn."""
+    started, root = time.time(), job.root
+    with root.used().held("monitor", wait=True):
+        begun = begin(job)
+        with progress.running(job.config.name, begun.entry.number, begun.log):
+            return begun.finish(begun.attempt(steps.of(job.config, "monitor"), progress), started)
+
+
+def begin(job: Job) -> "MonitorRun":
+    """Finds the input, and gives the run its number. The caller holds the root."""
+    assert job.input is not None
+    preflight.check_places(job)
+    versions.chosen(job.root)
+    if is_database(job.input):
+        databases.fetch(job.input, job.query, "--query", job.readable_input)
+    elif job.query:
+        raise InputError(f"--query needs a database URL as INPUT, and {job.input} is none.")
+    found = {"INPUT": digests.existing("INPUT", job.readable_input)}
+    entry = job.root.history.begin(
+        "monitor",
+        data_digest=digests.of_data(found, job.root / "input_digests.json"),
+        config=job.config.without_secrets(),
+    )
+    return MonitorRun(job, entry)
+
+
+def result_of(root: Root, entry: Entry) -> MonitorResult:
+    result = runs.result_of(root, entry)
+    fields = {**dict(result), **entry.figures, "metrics": result.metrics or None}
+    return MonitorResult.model_validate(fields)
+
+
+class MonitorRun(runs.Run):
+    def __init__(self, job: Job, entry: Entry) -> None:
+        super().__init__(dataclasses.replace(job, data_digest=entry.data_digest or ""), entry)
+
+    def dag(self, steps: Sequence[steps.Step]) -> "tuple[Job, list[BaseNode]]":
+        from tidegate.pipeline import dag
+
+        return self.job, dag.monitoring(self.job, self.entry.number)
+
+    def finish(self, error: BaseException | None, started: float) -> MonitorResult:
+        super().finish(error, started)
+        return result_of(self.job.root, self.entry)
+
+    def note_verdict(self, error: BaseException | None) -> None:
+        if error:
+            failure = Result.of_error(error)
+            self.note(status=failure.status, reasons=failure.reasons)
+            return
+        found = Monitoring.load(self.outputs.folder("monitoring"))
+        shared = Monitoring.model_fields.keys() & Result.model_fields.keys()
+        self.note(**{name: getattr(found, name) for name in shared})
+        self.update(figures=found.figures.model_dump(mode="json") | {"input": self.job.input})
+
+    def note_version(self) -> None:
+        """The one that was judged stays, since on Kubeflow another may be pushed meanwhile."""
+        if not self.entry.result.version:
+            super().note_version()
+
+    def write_report(self) -> None:
+        from tidegate.pipeline.report import monitor
+
+        root, folder = self.job.root, self.outputs.monitoring
+        earlier = [entry for entry in root.history.entries() if entry.number < self.entry.number]
+        page = monitor.render(
+            result_of(root, self.entry),
+            Monitoring.load(folder) if folder else None,
+            periods.periods([*earlier, self.entry]),
+            self.job.config,
+        )
+        files.write(os.path.join(self.folder, runs.REPORT), page)
