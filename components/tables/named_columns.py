@@ -12,12 +12,13 @@ from tidegate.wording import quote, some
 
 # The slice that every model has.
 _CLASS = "class"
+_OF_AN_IMAGE = ("height", "width", "format")
 
 
 def refuse_unknown(config: Config) -> None:
     """`config.features` must be settled."""
     data = config.data
-    if not DATA_KINDS[data.kind].has_features:
+    if not (DATA_KINDS[data.kind].has_features or data.image):
         return
     for name in (name for cross in config.model.crosses for name in cross):
         if name not in config.features:
@@ -27,6 +28,7 @@ def refuse_unknown(config: Config) -> None:
         layouts = identity.layouts(data, data.eval or data.sources)
         present = [name for layout in layouts for name in layout.names]
         known = list(dict.fromkeys([_CLASS, *raw_columns(config.features), *present]))
+        known += _OF_AN_IMAGE if data.image else ()
         for name in sliced:
             if names.fold(name) not in map(names.fold, known):
                 raise _unknown("gate.slices", name, "a column of the eval data", known)

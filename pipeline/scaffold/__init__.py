@@ -27,5 +27,7 @@ def draft(
     kinds = DATA_KINDS.values()
     scaffolds: list[Scaffold] = [kind.load("tidegate.pipeline.scaffold.{}") for kind in kinds]
     scaffold = next((each for each in scaffolds if each.recognises(source)), scaffolds[0])
+    if any(override.partition("=")[0].strip() == "data.image" for override in overrides):
+        scaffold = DATA_KINDS["images"].load("tidegate.pipeline.scaffold.{}")
     drafted = scaffold.write_draft(options)
     return Draft(write_into(drafted.text, overrides), drafted.warnings)

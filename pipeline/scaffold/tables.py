@@ -2,29 +2,29 @@
 
 import contextlib
 import dataclasses
+import shlex
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy.typing as npt
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from tidegate import files
 from tidegate.components.tables import databases, names, survey
-from tidegate.components.tables.formats.blocks import Integers
-from tidegate.components.tables.inference import infer, labels, leaks, logs, sample
-from tidegate.components.tables.inference.roles import Role
+from tidegate.components.tables.column_types.text import is_spelt
+from tidegate.components.tables.inference import infer, logs
+from tidegate.components.tables.inference.roles import Role, matching
 from tidegate.components.tables.inference.sample import TextSample
-from tidegate.components.tables.parsing import values
 from tidegate.components.tables.parsing.spelling import AmbiguityError
 from tidegate.config import Data, database_urls, loading
-from tidegate.errors import InputError, did_you_mean
-from tidegate.pipeline.scaffold import table_text
+from tidegate.errors import InputError
+from tidegate.pipeline.scaffold import table_label, table_leaks, table_text
 from tidegate.pipeline.scaffold.drafts import Draft, InitOptions
 from tidegate.records.survey import Survey
-from tidegate.wording import quote, some
+from tidegate.targets import TARGETS
+from tidegate.wording import quote
 
-_LABEL_NAMES = ("label", "target", "class", "y", "outcome")
-_MOST_GUESSED_CLASSES = 20
-_LEAK = "alone all but decides the label"
 _CHOICES = {"decimal": '"," or "."', "date_order": "dmy or mdy"}
 
 
@@ -34,10 +34,10 @@ def recognises(source: str) -> bool:
 
 
 def write_draft(options: InitOptions) -> Draft:
-    given = _given(options)
-    with databases.fetched_for_now(given) as readable:
+    asked = given(options)
+    with databases.fetched_for_now(asked) as readable:
         data, roles, surveyed, warnings = _decide(readable, options.overrides)
-    data = data.model_copy(update={"train": given.train, "eval": given.eval})
+    data = data.model_copy(update={"train": asked.train, "eval": asked.eval})
     if any(database_urls.PASSWORD in source for source in (*data.sources, data.eval or "")):
         warnings.append("The config holds no password. Set DB_PASSWORD in the environment.")
     return Draft(table_text.write(data, roles, surveyed, options.out), tuple(warnings))
@@ -47,9 +47,10 @@ def _decide(
     data: Data, overrides: Sequence[str]
 ) -> tuple[Data, dict[str, Role], Survey, list[str]]:
     with _no_config_yet():
-        drawn = sample.draw(data)
-    data, warnings = _with_label(drawn, _as_the_file_spells(drawn, data))
+        drawn = table_label.draw(data)
+    data, warnings = table_label.with_label(drawn, data, overrides)
     roles = _roles(drawn, data)
+    warnings += [role.warning for role in roles.values() if role.can_be_key and role.warning]
     # A setting outranks a guess, even if it is null.
     given = {override.partition("=")[0].strip() for override in overrides}
     if "data.key" not in given:
@@ -62,14 +63,14 @@ def _decide(
         warnings.append(f"Took {spellings} among numbers and dates to mean missing.")
         data = data.model_copy(update={"missing": tuple(sorted(found))})
 
-    classes = _classes(drawn, data.label or "")
-    warnings += _set_leaks_aside(drawn, classes, roles)
-    warnings += [role.warning for role in roles.values() if role.warning]
+    label = table_label.of_rows(drawn, data)
+    warnings += table_leaks.set_aside(drawn, label, roles)
+    warnings += [role.warning for role in roles.values() if role.warning and not role.can_be_key]
     with _no_config_yet():
         surveyed, said = _rehearse(data, roles, overrides)
         # Only now is it known which dates can be read.
         may_choose = not data.split_by and "data.split_by" not in given
-        if may_choose and (date := _log_date(drawn, classes, roles)):
+        if may_choose and (date := _log_date(drawn, label, roles)):
             data = data.model_copy(update={"split_by": date})
             said.append(
                 f"The rows are in order of {quote(date)}, so the newest are held out. If they are "
@@ -78,7 +79,7 @@ def _decide(
     return data, roles, surveyed, [*warnings, *said]
 
 
-def _given(options: InitOptions) -> Data:
+def given(options: InitOptions) -> Data:
     """The flags, and the settings for reading that come with `--set`."""
     flags = {
         "label": options.label,
@@ -113,64 +114,44 @@ def _no_config_yet() -> Iterator[None]:
         raise InputError(f"{error}\nGive init a setting with {flags}.") from None
 
 
-def _as_the_file_spells(drawn: TextSample, data: Data) -> Data:
-    def spelt(flag: str, name: str) -> str:
-        if not (found := names.match([name], drawn.layout.names)):
-            hint = did_you_mean(name, drawn.layout.names)
-            raise InputError(f"{flag}: {drawn.layout.path} has no column {quote(name)}.{hint}")
-        return found[name]
-
-    update = {
-        "sheet": drawn.layout.sheet or data.sheet,
-        "label": data.label and spelt("--label", data.label),
-        "split_by": data.split_by and spelt("--split-by", data.split_by),
-        "ignore": tuple(spelt("--ignore", name) for name in data.ignore),
-    }
-    return data.model_copy(update=update)
-
-
-def _with_label(drawn: TextSample, data: Data) -> tuple[Data, list[str]]:
-    label = data.label or _obvious_label(drawn, {*data.ignore, data.split_by or ""})
-    guess = [] if data.label else [f'Took "{label}" as the label. If that is wrong, give --label.']
-    settings, warnings = infer.label_settings(drawn, label)
-    guessed = {key: settings[key] for key in settings.keys() - data.model_fields_set}
-    return data.model_copy(update={"label": label, **guessed}), [*guess, *warnings]
-
-
 def _roles(drawn: TextSample, data: Data) -> dict[str, Role]:
-    roles = infer.roles(drawn, data.model_copy(update={"split_by": None, "ignore": ()}))
+    roles = infer.roles(drawn, data.model_copy(update={"split_by": None, "ignore": ()}), True)
     for name in roles.keys() & set(data.ignore):
         roles[name] = Role("other", "left out by --ignore")
     # A date tells a model the season. The groups that it is tested on are all new to it.
     if data.split_by in roles.keys() - table_text.times(roles):
         roles[data.split_by] = Role("other", "it is data.split_by")
+    for name, role in roles.items():
+        if name not in data.ignore and _names_images(drawn.columns[name], role):
+            warning = (
+                f"{quote(name)} names image files, which a table's model does not look at. To "
+                f"learn from the images instead, give --image {shlex.quote(name)}."
+            )
+            can_be_key = len(drawn.columns[name].unique()) == len(drawn.columns[name])
+            roles[name] = Role("other", "it names image files", (), can_be_key, warning=warning)
+    if not any(role.type for role in roles.values()):
+        roles |= _last_resort(drawn, roles, {*data.ignore, data.split_by or "", *drawn.lacking})
     return roles
 
 
-def _obvious_label(drawn: TextSample, ignored: set[str]) -> str:
-    """One with a telling name, or else the last column if it stands out as classes."""
-    if drawn.layout.looks_headless:
-        raise InputError(
-            f"{drawn.layout.path}: the first row looks like data, not a header.\n"
-            "Name the columns with --columns, or if it is a header, give --label."
-        )
-    sizes = {
-        name: len(set(labels.classes({}, spellings.to_pylist()).values()))
-        for name, text in drawn.columns.items()
-        if name not in ignored
-        and len(spellings := values.without_markers(text.unique()).drop_null()) <= 100
+def _names_images(text: pa.Array, role: Role) -> bool:
+    """A few files that come again and again, such as icons, are a category like any other."""
+    named = matching(text, r"(?i)\.(jpe?g|png|gif|bmp|webp|tiff?)$")
+    return role.type != "category" and len(named) > pc.sum(pc.not_equal(text, "")).as_py() * 0.9
+
+
+def _last_resort(drawn: TextSample, roles: dict[str, Role], barred: set[str]) -> dict[str, Role]:
+    """With nothing else to learn from, the spelling of an address or a name must be what counts."""
+    for role in roles.values():
+        if role.warning:
+            raise InputError(
+                f"{drawn.layout.path}: there is no column to learn from.\n{role.warning}"
+            )
+    return {
+        name: Role("text", "read by its spelling, since there is nothing else to learn from")
+        for name, role in roles.items()
+        if name not in barred and role.kind != "constant" and is_spelt(name, drawn.columns[name])
     }
-    candidates = [name for name, size in sizes.items() if 2 <= size <= _MOST_GUESSED_CLASSES]
-    telling = [name for name in drawn.columns if names.fold(name) in _LABEL_NAMES]
-    if len(telling) == 1 and telling[0] not in ignored:
-        return telling[0]
-    last = drawn.layout.names[-1]
-    if not telling and last in candidates and (sizes[last] == 2 or len(candidates) == 1):
-        return last
-    likely = some(telling or candidates or drawn.columns, 20)
-    raise InputError(
-        f"{drawn.layout.path}: which column is to be predicted?\nGive --label, such as {likely}."
-    )
 
 
 def _rehearse(
@@ -181,7 +162,8 @@ def _rehearse(
     while True:
         features = {name: each.as_dict() for name, each in infer.features(data, roles).items()}
         # The metric that will be written needs no warning about rare classes.
-        tree = {"name": "init", "features": features, "gate": {"metric": "auc"}}
+        gate = {"metric": "auc"} if TARGETS[data.task].has_classes else {}
+        tree = {"name": "init", "features": features, "gate": gate}
         config = loading.from_tree({**tree, "data": data.as_dict()}, overrides)
         try:
             # With this `data`, messages name the files as the user did.
@@ -209,26 +191,6 @@ def _without_spelling(role: Role) -> Role:
     return dataclasses.replace(role, settings=settings)
 
 
-def _classes(drawn: TextSample, label: str) -> Integers:
-    spellings = drawn.columns[label]
-    class_of = labels.classes({}, spellings.unique().to_pylist())
-    classes = pc.dictionary_encode(values.each(spellings, class_of.get, spellings.type))
-    numbers: Integers = classes.indices.to_numpy()
-    return numbers
-
-
-def _set_leaks_aside(drawn: TextSample, classes: Integers, roles: dict[str, Role]) -> list[str]:
-    types = {name: role.type for name, role in roles.items() if role.type}
-    found = [name for name in types if leaks.gives_away(drawn.columns[name], types[name], classes)]
-    if len(found) == len(types):
-        advice = "No feature would be left without such columns, so it stays one."
-    else:
-        advice = "It is set aside. If it is known before the outcome, list it under `features`."
-        for name in found:
-            roles[name] = Role("other", f"it {_LEAK}; if known in time, list it as a {types[name]}")
-    return [f"{quote(name)} {_LEAK}. {advice}" for name in found]
-
-
-def _log_date(drawn: TextSample, classes: Integers, roles: dict[str, Role]) -> str | None:
+def _log_date(drawn: TextSample, label: npt.NDArray[Any], roles: dict[str, Role]) -> str | None:
     times = table_text.times(roles)
-    return next((n for n in times if logs.is_log(n, drawn.columns[n], classes)), None)
+    return next((n for n in times if logs.is_log(n, drawn.columns[n], label)), None)

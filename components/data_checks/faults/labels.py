@@ -20,6 +20,7 @@ _MORE_TELLING = 0.15
 # In margins of the AUC. The best of twenty columns reaches about 2 on shuffled labels.
 _TELLING_BY_CHANCE = 2.5
 _NEARLY_PERFECT = 0.9
+_HIGH_AND_LOW = "in telling high values from low ones"
 _WHERE: Mapping[Split, str] = {"train": "today's training split", "eval": "today's eval split"}
 
 
@@ -50,6 +51,9 @@ class Sampled:
     auc_at_release: float | None = None
     most_telling: Mapping[Split, float] = dataclasses.field(default_factory=dict)
 
+    is_quantity: bool = False
+    """The AUC is then of the rows above the mean against the rest, and `auc_at_release` rough."""
+
     def served_auc(self, split: Split) -> float | None:
         scores = self.served.get(split)
         return statistics.mean(score.value for score in scores) if scores else None
@@ -67,7 +71,7 @@ class Sampled:
     def served_score(self) -> ServedScore | None:
         train, held_out = self.served_auc("train"), self.served_auc("eval")
         score = ServedScore(train=train, eval=held_out, at_release=self.auc_at_release)
-        return score if self.served else None
+        return score if self.served and not self.is_quantity else None
 
 
 def review(
@@ -93,10 +97,10 @@ def _inverted(label: str, sampled: Sampled) -> Iterator[str]:
     for split, scores in sampled.served.items():
         for score in sorted(scores, key=lambda score: score.value)[:1]:
             if score.value <= min(_CLEARLY_BELOW_CHANCE, 0.5 - score.margin):
+                about = _HIGH_AND_LOW if sampled.is_quantity else f"for class {quote(score.name)}"
                 yield (
                     f"Column {quote(label)} looks inverted or recoded: on {_WHERE[split]} the "
-                    f"served model has AUC {score.value:.2f} for class {quote(score.name)}, "
-                    "and a blind guess has 0.50."
+                    f"served model has AUC {score.value:.2f} {about}, and a blind guess has 0.50."
                 )
 
 
@@ -111,10 +115,12 @@ def _unrelated(label: str, sampled: Sampled, history: DataHistory) -> Iterator[s
         # A weak model gets this low in an odd week. Then the columns still tell of the label.
         nothing_tells = sampled.most_telling.get(split, 0) <= _TELLING_BY_CHANCE * margin
         if auc <= 0.5 + margin and (nothing_tells or usual - auc > 2 * margin):
+            against = f", where {usual:.2f} is usual"
+            about, against = (f" {_HIGH_AND_LOW}", "") if sampled.is_quantity else ("", against)
             yield (
                 f"Column {quote(label)} no longer follows from the other columns: on "
-                f"{_WHERE[split]} the served model has AUC {auc:.2f}, no better than a blind "
-                f"guess, where {usual:.2f} is usual. Are the rows misaligned?"
+                f"{_WHERE[split]} the served model has AUC {auc:.2f}{about}, no better than a "
+                f"blind guess{against}. Are the rows misaligned?"
             )
 
 

@@ -51,6 +51,16 @@ def recognise(sample: ColumnSample) -> Role | None:
     return Role("text") if recur and not _PERSON.fullmatch(names.fold(sample.name)) else None
 
 
+def is_spelt(name: str, text: pa.Array) -> bool:
+    """Whether values that are no phrases may still be told apart by their letters."""
+    lettered = matching(text, r"\pL{3}|[^\x00-\x7f]")
+    is_hash = len(matching(lettered, r"^[0-9a-fA-F-]{16,}$")) > len(lettered) / 2
+    is_named_id = re.search(r"\b(id|uuid|guid|key)$", names.fold(name))
+    return len(lettered) > len(text) / 2 and not (
+        is_hash or is_named_id or _is_a_form(lettered.unique())
+    )
+
+
 def _worth(spoken: pa.Array) -> float:
     """How many words these are, where a script without spaces was parted into characters."""
     ideographs = matching(spoken, r"^[\p{Han}\p{Hiragana}\p{Katakana}ー]$")

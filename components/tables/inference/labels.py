@@ -85,8 +85,7 @@ def refuse_too_many(place: str, spellings: Collection[str], rows: int | None = N
     """Without `rows`, applies only the limits that more rows could not lift."""
     count = len(spellings)
     is_sparse = rows is not None and count > _FEW_CLASSES
-    is_over = count > MAX_NUMERIC_CLASSES or (is_sparse and rows and count > rows / 3)
-    if is_over and all(map(_is_number, spellings)):
+    if are_too_many_numbers(count, rows) and all(map(_is_number, spellings)):
         raise InputError(
             f"{place}: the label has {count:,} distinct numbers{'' if rows else ' or more'}. This "
             "is a classifier, and cannot predict a quantity.\n"
@@ -97,6 +96,11 @@ def refuse_too_many(place: str, spellings: Collection[str], rows: int | None = N
             f"{place}: the label has {count:,} distinct values{'' if rows else ' or more'}, too "
             "many to learn from these rows.\nChoose a data.label whose values repeat."
         )
+
+
+def are_too_many_numbers(count: int, rows: int | None) -> bool:
+    """To be learnt as classes."""
+    return count > MAX_NUMERIC_CLASSES or bool(rows and count > max(_FEW_CLASSES, rows / 3))
 
 
 def are_many_numbers(spellings: Collection[str]) -> bool:

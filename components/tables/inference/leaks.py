@@ -1,6 +1,6 @@
 """How far one column alone gives the label away, as one filled in after the outcome does."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -8,8 +8,7 @@ import pyarrow as pa
 from sklearn.tree import DecisionTreeClassifier
 
 from tidegate.components.tables.formats.blocks import Integers
-from tidegate.components.tables.parsing import numbers, values
-from tidegate.seams.feature_types import FEATURE_TYPES, ColumnType
+from tidegate.components.tables.inference import quantity_leaks
 
 # The label itself with 2% of noise has a mean recall of 0.98.
 _NEAR_COPY = 0.967
@@ -17,18 +16,44 @@ _NEAR_COPY = 0.967
 _MOST_OF_A_CLASS, _PURE = 0.78, 0.99
 _LEAST_ROWS, _MOST_CLASSES = 10, 50
 _MOST_VALUES, _LEAST_REPEATS = 1000, 3
+_MOSTLY_ZERO = 0.5
 _MISSING, _OTHER, _COMMONEST = range(3)
 
 
 class Leak(NamedTuple):
     strength: float
-    """The mean recall of the classes from this column alone, scaled so that chance is 0."""
+    """The mean recall of the classes from this column alone, scaled so that chance is 0. For a
+    quantity, a correlation."""
     gives_away: bool
     """An honest column can be this strong too. What marks a leak is that it is new."""
 
 
-def measure(column: pa.Array, classes: Integers) -> Leak:
-    """`column` holds numbers or strings, and null where a value is missing."""
+def measure(column: pa.Array, label: npt.NDArray[Any]) -> Leak:
+    """`column` holds numbers or strings, and null where a value is missing.
+
+    `label` holds the numbers of classes as integers, or a quantity as floats.
+    """
+    if not len(label):
+        return Leak(0.0, False)
+    return _of_quantity(column, label) if label.dtype.kind == "f" else _of_classes(column, label)
+
+
+def _of_quantity(column: pa.Array, label: npt.NDArray[np.float64]) -> Leak:
+    strength = quantity_leaks.correlation(_values(column), label)
+    codes = column.dictionary_encode().indices.fill_null(-1).to_numpy()
+    is_made_of_it = quantity_leaks.is_banding(codes, label)
+    if pa.types.is_floating(column.type):
+        numbers = column.to_numpy(zero_copy_only=False)
+        strength = max(strength, quantity_leaks.rank_correlation(numbers, label))
+        is_made_of_it |= quantity_leaks.is_copy(numbers, label)
+    # An amount that is mostly nothing, as a claim is, has two classes in it. A zero elsewhere,
+    # such as a shop that was shut, may well explain a few zeros.
+    if (label == 0).mean() >= _MOSTLY_ZERO:
+        is_made_of_it |= _of_classes(column, (label != 0).astype(np.int64)).gives_away
+    return Leak(1.0 if is_made_of_it else strength, is_made_of_it)
+
+
+def _of_classes(column: pa.Array, classes: Integers) -> Leak:
     sizes = np.bincount(classes)
     judged = [c for c in np.argsort(-sizes)[:_MOST_CLASSES] if sizes[c] >= _LEAST_ROWS]
     if len(judged) < 2:
@@ -53,12 +78,6 @@ def measure(column: pa.Array, classes: Integers) -> Leak:
     if (marked := max(_marked_share(table(groups)) for groups in marks)) >= _MOST_OF_A_CLASS:
         return Leak(max(strength, marked), True)
     return Leak(strength, recall >= _NEAR_COPY)
-
-
-def gives_away(text: pa.Array, type_: ColumnType, classes: Integers) -> bool:
-    present = values.without_markers(text)
-    column = numbers.parse_either_way(present) if FEATURE_TYPES[type_].is_float else present
-    return measure(column, classes).gives_away
 
 
 def _values(column: pa.Array) -> Integers:

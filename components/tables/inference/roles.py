@@ -60,9 +60,13 @@ class ColumnSample:
         return self.source_type is None or typed.is_text(self.source_type)
 
     @property
+    def words(self) -> list[str]:
+        """Of the name, in lower case."""
+        return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", self.name)]
+
+    @property
     def last_word(self) -> str:
-        words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", self.name)
-        return str(words[-1]).lower() if words else ""
+        return "".join(self.words[-1:])
 
 
 def all_match(text: pa.Array, pattern: str) -> bool:

@@ -55,7 +55,11 @@ def test_each_column_gets_its_role_and_a_reason(tmp_path):
     }
     assert (config.data.label, config.data.key, config.gate.metric) == ("churn", "id", "auc")
     assert "train: ../people.csv" in draft.text
-    for reason in ("pay: left out by --ignore", 'country: it is always "US"', "remark: free text"):
+    for reason in (
+        "pay: left out by --ignore",
+        'country: it is always "US"',
+        "remark: it may be free text",
+    ):
         assert f"# {reason}" in draft.text
     assert config.data.ignore == ("pay",)
     (warning,) = draft.warnings

@@ -11,6 +11,8 @@ from sklearn import datasets
 from tests.components.tables.bench import check, write
 from tidegate.components.tables.formats import blocks
 from tidegate.components.tables.inference import infer, leaks, sample
+from tidegate.components.tables.parsing.numbers import parse_either_way
+from tidegate.components.tables.parsing.values import without_markers
 from tidegate.config import Data
 from tidegate.errors import InputError
 
@@ -55,7 +57,7 @@ def but(make, every, other):
         ("x", lambda n, rng: f"{rng.getrandbits(64):x}", "identifier"),
         ("x", among("7"), "constant"),
         ("x", among("", "NA"), "constant"),
-        ("x", lambda n, rng: f"call back about order {n}", "text"),
+        ("x", lambda n, rng: f"call back about order {n}", "other"),
         ("x", lambda n, rng: f"T{rng.randrange(400)}", "other"),
     ],
 )
@@ -170,7 +172,10 @@ def test_leaks(share):
     classes = np.sort(rng.random(1000) < share).astype(int)
 
     def leak(values, type_):
-        return leaks.gives_away(pa.array(map(str, values)), type_, classes)
+        text = without_markers(pa.array(map(str, values)))
+        return leaks.measure(
+            parse_either_way(text) if type_ == "number" else text, classes
+        ).gives_away
 
     assert leak(np.where(classes, "closed", "open"), "category")
     assert leak(classes * 10 + rng.random(1000), "number")
@@ -182,4 +187,4 @@ def test_leaks(share):
 
 def test_a_strong_honest_feature_is_no_leak():
     measures, species = datasets.load_iris(return_X_y=True)
-    assert not any(leaks.gives_away(pa.array(map(str, m)), "number", species) for m in measures.T)
+    assert not any(leaks.measure(pa.array(m), species).gives_away for m in measures.T)
