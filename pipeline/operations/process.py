@@ -6,24 +6,23 @@ import os
 import signal
 from collections.abc import Iterator
 
-from tidegate import files
 from tidegate.config import Config
 
 
-def set_environment(config: Config, root: str) -> None:
+def set_environment(config: Config, root: str, source: str = "") -> None:
     """Call it before TFX is imported."""
-    isolate(config, root)
+    isolate(config, root, source)
     share_gpus(config)
 
 
-def isolate(config: Config, root: str) -> None:
+def isolate(config: Config, root: str, source: str = "") -> None:
     """Keeps a job that uses no cloud from looking for one.
 
     Google's libraries ask a metadata server for credentials, which on a cloud machine is the
-    way to get them, and anywhere else a wait for nothing.
+    way to get them, and anywhere else a wait for nothing. `source` is a command's INPUT.
     """
     settings = config.model_dump_json(include={"data", "model"})
-    if config.beam.runner != "dataflow" and not files.is_remote(root) and "gs://" not in settings:
+    if config.beam.runner != "dataflow" and "gs://" not in settings + root + source:
         os.environ.setdefault("NO_GCE_CHECK", "true")
 
 

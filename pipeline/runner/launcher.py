@@ -15,8 +15,9 @@ from tfx.types import Artifact
 
 from tidegate.pipeline import steps
 from tidegate.pipeline.job import Job
-from tidegate.pipeline.runner import beam_args
+from tidegate.pipeline.runner import beam_args, preflight
 from tidegate.pipeline.workspace import digests
+from tidegate.pipeline.workspace.history import History
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,18 +29,19 @@ class Launched:
 
 class CompiledDag:
     def __init__(self, job: Job, nodes: list[BaseNode], uid: str) -> None:
+        preflight.check_tensorflow_access(job.root)
         self.names = [node.id for node in nodes]
         for node in nodes:
             node.exec_properties.update(_cache_key(job, node, uid))
-        self._connection = job.root.history.connection
+        self._history = job.root.history
         self._pipeline = compiler.Compiler().compile(
             pipeline.Pipeline(
                 pipeline_name=job.config.name,
                 pipeline_root=job.root.artifacts,
                 components=nodes,
                 enable_cache=True,
-                metadata_connection_config=self._connection,
-                beam_pipeline_args=beam_args.beam_args(job.config),
+                metadata_connection_config=self._history.connection,
+                beam_pipeline_args=beam_args.beam_args(job.config, job.root.path),
             )
         )
         runtime_parameter_utils.substitute_runtime_parameter(
@@ -51,7 +53,7 @@ class CompiledDag:
         deployment = runner_utils.extract_local_deployment_config(self._pipeline)
         node = launcher.Launcher(
             pipeline_node=self._nodes[name],
-            mlmd_connection=metadata.Metadata(self._connection),
+            mlmd_connection=_PatientMetadata(self._history),
             pipeline_info=self._pipeline.pipeline_info,
             pipeline_runtime_spec=self._pipeline.runtime_spec,
             executor_spec=runner_utils.extract_executor_spec(deployment, name),
@@ -59,7 +61,7 @@ class CompiledDag:
         with beam_args.jobs_of(name):
             execution = node.launch()
         # After a cache hit, the launcher itself reports folders that were never written.
-        with metadata.Metadata(self._connection) as store:
+        with _PatientMetadata(self._history) as store:
             made = execution_lib.get_output_artifacts(store, execution.execution_id)
             (record,) = store.store.get_executions_by_id([execution.execution_id])
         if not execution_lib.is_execution_successful(record):
@@ -67,6 +69,18 @@ class CompiledDag:
         outputs = {key: artifacts[0].uri for key, artifacts in made.items()}
         # Only an execution that really runs is given a temporary folder.
         return Launched(outputs, not execution.tmp_dir, tuple(each[0] for each in made.values()))
+
+
+class _PatientMetadata(metadata.Metadata):
+    """TFX connects anew before and after a step, when the server may be restarting."""
+
+    def __init__(self, history: History) -> None:
+        super().__init__(history.connection)
+        self._history = history
+
+    def __enter__(self) -> metadata.Metadata:
+        self._history.wait_until_ready()
+        return super().__enter__()
 
 
 def _cache_key(job: Job, node: BaseNode, uid: str) -> dict[str, str]:

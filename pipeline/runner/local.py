@@ -22,12 +22,8 @@ _AS_OF_TODAY = ("name", "gate", "steps", "beam", "metadata")
 
 def run(job: Job, progress: Progress = _SILENT) -> Result:
     """Raises only what keeps the run from beginning: an InputError or a RootBusyError."""
-    started, root = time.time(), job.root
-    preflight.check_places(job)
-    preflight.check_data_paths(root)
-    steps.of(job.config)  # Finds a mistake in the user's own.
-    with root.held("run"):
-        job = preflight.with_data(job)
+    started = time.time()
+    with preflight.prepared(job) as job:
         if earlier := _same_run(job):
             return _repeat(job, earlier, started)
         return _execute(Run(job, preflight.new_entry(job)), progress, started)

@@ -1,16 +1,31 @@
 """What comes before a run's first step, on this machine and on Kubeflow alike."""
 
+import contextlib
 import fnmatch
+from collections.abc import Iterator
 
 from tidegate import buckets, files
 from tidegate.components.tables import databases
 from tidegate.config.database_urls import is_database
 from tidegate.errors import InputError
+from tidegate.pipeline import steps
 from tidegate.pipeline.job import Job
 from tidegate.pipeline.runner import beam_args
 from tidegate.pipeline.workspace import digests
 from tidegate.pipeline.workspace.history import Entry
 from tidegate.pipeline.workspace.root import Marker, Root
+
+
+@contextlib.contextmanager
+def prepared(job: Job, wait: bool = False) -> Iterator[Job]:
+    """Holds the root for a run, and gives the job with the digest of its data."""
+    root = job.root
+    check_places(job)
+    # A misspelt path must make no root. In one that is there, a wait must not leave the list stale.
+    listed = None if files.is_file(root / Marker.FILE) else check_data_paths(root)
+    steps.of(job.config)  # Finds a mistake in the user's own.
+    with root.held("run", wait):
+        yield with_data(job, listed or check_data_paths(root))
 
 
 def check_root_path(root: Root) -> None:

@@ -55,15 +55,20 @@ class Entry(Value):
 
 class History:
     def __init__(
-        self, connection: proto.ConnectionConfig, highest_run: Callable[[], int] = lambda: 0
+        self,
+        connection: proto.ConnectionConfig,
+        highest_run: Callable[[], int] = lambda: 0,
+        wait_until_ready: Callable[[], None] = lambda: None,
     ) -> None:
         """`highest_run` is the highest that has left a file, which outlives a lost store."""
         self.connection, self._highest_run = connection, highest_run
+        self.wait_until_ready = wait_until_ready
 
     @property
     def _store(self) -> ml_metadata.MetadataStore:
         # MySQL closes a connection that idles through a long step, and ML Metadata then fails.
         if self.connection.HasField("mysql"):
+            self.wait_until_ready()
             return ml_metadata.MetadataStore(self.connection)
         return self._lasting_store
 

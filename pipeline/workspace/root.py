@@ -69,13 +69,13 @@ class Root:
     def schema(self) -> str:
         return self.config.data.schema_file or self / "schema.pbtxt"
 
-    @property
+    @functools.cached_property
     def store(self) -> stores.Store:
         return stores.of(self.path, self.config.metadata)
 
     @functools.cached_property
     def history(self) -> History:
-        return History(self.store.connection(), self._highest_run)
+        return History(self.store.connection(), self._highest_run, self.store.wait_until_ready)
 
     def run_folder(self, number: int) -> str:
         return self / f"runs/{number}"

@@ -63,7 +63,7 @@ def serving(answer):
                 payload = b"".join(b"%x\r\n%b\r\n" % (len(chunk), chunk) for chunk in chunks)
             self.wfile.write(payload)
 
-        do_GET = do_POST = do_PUT = do_DELETE = do_CONNECT = respond
+        do_GET = do_HEAD = do_POST = do_PUT = do_DELETE = do_CONNECT = respond
 
         def log_message(self, *_):
             pass

@@ -1,24 +1,17 @@
 """A root whose metadata is kept apart from it: in another SQLite file, or in MySQL."""
 
 import shutil
-import subprocess
 import threading
 import time
 
-import pymysql
 import pytest
 
-from tests.cloud.loopback import free_port
-from tests.cloud.programs import installed, server
-from tests.integration.harness import run, tidegate
-from tests.integration.small_job import write_job
+from tests.cloud.mysql import PASSWORD, running
 from tidegate import files
 from tidegate.config import loading
 from tidegate.errors import InputError, RootBusyError
 from tidegate.pipeline.workspace import stores
 from tidegate.pipeline.workspace.root import Root
-
-PASSWORD = "p4ss'word"
 
 
 def root_at(path, *sets):
@@ -63,30 +56,15 @@ def test_a_roots_own_database_may_move_out(tmp_path):
 
 
 @pytest.fixture(scope="module")
-def mysql_port(tmp_path_factory):
-    folder, port = tmp_path_factory.mktemp("mysql"), free_port()
-    mysqld = [
-        installed(".venv-servers", "mysqld"),
-        "--no-defaults",
-        "--user=root",
-        f"--datadir={folder}/data",
-        "--default-authentication-plugin=mysql_native_password",
-        "--performance-schema=off",
-    ]
-    subprocess.run([*mysqld, "--initialize-insecure"], check=True, capture_output=True)
-    listening = ["--bind-address=127.0.0.1", f"--port={port}", "--socket=socket", "--mysqlx=off"]
-    with server([*mysqld, *listening], port, folder / "log"):
-        with pymysql.connect(host="127.0.0.1", port=port, user="root") as admin:
-            admin.cursor().execute("CREATE USER tidegate IDENTIFIED BY %s", (PASSWORD,))
-            admin.cursor().execute("GRANT ALL ON *.* TO tidegate")
-        yield port
+def server(tmp_path_factory):
+    with running(tmp_path_factory.mktemp("mysql")) as server:
+        yield server
 
 
 @pytest.fixture
-def mysql(mysql_port, monkeypatch, request):
+def mysql(server, monkeypatch, request):
     monkeypatch.setenv(stores.PASSWORD_VARIABLE, PASSWORD)
-    database = request.node.originalname[-40:]
-    return f"metadata.mysql={{host: localhost, port: {mysql_port}, database: {database}}}"
+    return server.setting(request.node.originalname[-40:])
 
 
 @pytest.mark.parametrize("kind", ["sqlite", pytest.param("mysql", marks=pytest.mark.slow)])
@@ -111,29 +89,21 @@ def test_a_second_command_is_refused_or_waits_its_turn(kind, tmp_path, request):
 
 
 @pytest.mark.slow
-def test_a_run_on_mysql_leaves_the_password_nowhere(mysql, tmp_path, monkeypatch):
-    config, root = write_job(tmp_path), tmp_path / "root"
-    assert run(config, root, sets=[mysql, "train.epochs=1"])["status"] == "pushed"
-    assert not (root / "metadata.db").exists()
-    assert not [path for path in files.walk(str(root)) if b"p4ss" in files.read(path)]
-    listed = tidegate("runs", config, "--root", root, "--json", sets=[mysql])
-    assert [entry["status"] for entry in listed.json["runs"]] == ["pushed"]
-
+def test_a_wrong_password_names_its_variable(mysql, tmp_path, monkeypatch):
     monkeypatch.setenv(stores.PASSWORD_VARIABLE, "wrong")
-    refused = tidegate("runs", config, "--root", root, sets=[mysql], expect=2)
-    assert stores.PASSWORD_VARIABLE in refused.stderr
+    with pytest.raises(InputError, match=stores.PASSWORD_VARIABLE):
+        record_a_run(root_at(tmp_path, mysql))
 
 
 @pytest.mark.slow
-def test_the_history_outlasts_the_servers_patience(mysql, mysql_port, tmp_path):
-    with pymysql.connect(host="127.0.0.1", port=mysql_port, user="root") as admin:
-        admin.cursor().execute("SET GLOBAL wait_timeout = 1")
-        try:
-            root = root_at(tmp_path, mysql)
-            with root.held("run"):
-                entry = root.history.begin("run")
-                time.sleep(2.5)
-                root.history.save(entry.model_copy(update={"data_digest": "saved"}))
-            assert root.history.entry(1).data_digest == "saved"
-        finally:
-            admin.cursor().execute("SET GLOBAL wait_timeout = DEFAULT")
+def test_the_history_outlasts_the_servers_patience(mysql, server, tmp_path):
+    server.ask("SET GLOBAL wait_timeout = 1")
+    try:
+        root = root_at(tmp_path, mysql)
+        with root.held("run"):
+            entry = root.history.begin("run")
+            time.sleep(2.5)
+            root.history.save(entry.model_copy(update={"data_digest": "saved"}))
+        assert root.history.entry(1).data_digest == "saved"
+    finally:
+        server.ask("SET GLOBAL wait_timeout = DEFAULT")
