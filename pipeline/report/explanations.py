@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _COLOURS = ("accent", "second", "good", "violet", "teal", "rose", "bad", "ink")
-_LINES = ("numbers", "dates")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,12 +67,18 @@ class Explained:
         for number, effect in enumerate(effects):
             coloured = outputs if len(outputs) <= len(_COLOURS) else list(effect.answers)
             colours = {name: _COLOURS[coloured.index(name)] for name in effect.answers}
-            is_line = effect.axis in _LINES
-            alike = _values(e for e in effects if e.axis in (_LINES if is_line else [effect.axis]))
-            scale = _spanning([0, *alike] if effect.axis == "words" else alike)
-            svg = _line(f"effect-{number}", effect, colours, scale) if is_line else None
+            shape = _shape(effect)
+            alike = _values(each for each in effects if _shape(each) == shape)
+            scale = _spanning([0, *alike] if shape == "words" else alike)
+            svg = _line(f"effect-{number}", effect, colours, scale) if shape == "line" else None
             plots.append(Plot(effect, colours, scale, svg))
         return plots
+
+
+def _shape(effect: Effect) -> str:
+    if effect.axis not in ("numbers", "dates"):
+        return effect.axis
+    return "line" if sum(map(bool, effect.points)) > 1 else "values"
 
 
 def _values(effects: Iterable[Effect]) -> list[float]:
