@@ -127,7 +127,7 @@ def train(
     export(task, fitted.predictor, serving_dir)
     for step, predictor in fitted.latest.items():
         export(task, task.head.calibrated(predictor), os.path.join(run_dir, LATEST, str(step)))
-    of_head = task.head.warnings(fitted.predictor)
+    of_head = task.head.warnings(fitted)
     warnings = (*task.warnings(), *fitted.record.warnings, *of_head)
     if task.train.refit:
         added: list[Split] = ["validation", "eval"] if refit_on_eval else ["validation"]

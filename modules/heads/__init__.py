@@ -1,4 +1,4 @@
-"""The graph side of each target. A file here has a `Head`, which is made from the task.
+"""The graph side of each target. The file of its name has a `Head`, which is made from the task.
 
 A model gives logits of shape `[batch, width]`, and the head does the rest.
 """
@@ -14,7 +14,7 @@ import tensorflow as tf
 
 if TYPE_CHECKING:
     from tidegate.metrics.held_out import Measured
-    from tidegate.modules.learners import Predictor
+    from tidegate.modules.learners import Fitted, Predictor
     from tidegate.modules.tables.blend.objective import Objective
     from tidegate.targets import Scores
 
@@ -83,7 +83,7 @@ class Head(Protocol):
     def calibrated(self, predictor: Predictor, measured: Predictor | None = None) -> Predictor:
         """Ready to export. A refit that held nothing out takes after the `measured` model."""
 
-    def warnings(self, calibrated: Predictor) -> list[str]: ...
+    def warnings(self, calibrated: Fitted) -> list[str]: ...
 
     def outputs(self, logits: tf.Tensor, best_threshold: float | None) -> dict[str, tf.Tensor]:
         """The tensors that an export answers with, from the logits of a calibrated model."""

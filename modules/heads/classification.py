@@ -10,9 +10,10 @@ import numpy.typing as npt
 import tensorflow as tf
 
 from tidegate import wording
+from tidegate.config.train import Goal
 from tidegate.errors import InputError, did_you_mean
-from tidegate.metrics.held_out import Tally
-from tidegate.modules.learners import Predictor
+from tidegate.metrics.held_out import Tally, best_cut, cut_reaching
+from tidegate.modules.learners import Fitted, Predictor
 from tidegate.modules.tables.blend.objective import CrossEntropy
 from tidegate.modules.task import Features, Task
 from tidegate.records.manifest import LABEL, PROBABILITIES
@@ -71,7 +72,7 @@ class Head:
         return {"accuracy": tf.reduce_mean(tf.cast(right, tf.float32))}
 
     def tally(self) -> Tally:
-        return Tally(self.width, self.positive, self.threshold)
+        return Tally(self.width, self.positive, self._cut)
 
     def calibrated(self, predictor: Predictor, measured: Predictor | None = None) -> Predictor:
         if measured and predictor.threshold is None:
@@ -95,12 +96,22 @@ class Head:
             "threshold": self._threshold(best_threshold),
         }
 
-    def warnings(self, calibrated: Predictor) -> list[str]:
-        if self.threshold != "auto" or calibrated.threshold is not None:
+    def warnings(self, calibrated: Fitted) -> list[str]:
+        wanted = self.threshold
+        if wanted and self._threshold(calibrated.predictor.threshold) is None:
+            named = f"min_{wanted.metric}" if isinstance(wanted, Goal) else wanted
+            return [
+                f"train.threshold: {named} needs validation examples of the positive class and of "
+                "another. The likeliest class is predicted instead."
+            ]
+        if not isinstance(wanted, Goal):
+            return []
+        if (reached := calibrated.metrics.get(wanted.metric, 0)) >= wanted.least:
             return []
         return [
-            "train.threshold: auto needs validation examples of the positive class and of another. "
-            "The likeliest class is predicted instead."
+            f"train.threshold: no threshold reliably gives a {wanted.metric} of {wanted.least:g} "
+            f"on held-out examples, so the best is used, with {reached:.3f}. "
+            f"To refuse such a model, set gate.floors.{wanted.metric}."
         ]
 
     def distances(self, one: Scores, other: Scores) -> npt.NDArray[np.float32]:
@@ -113,8 +124,13 @@ class Head:
         weights = np.asarray(self.class_weights or np.ones(self.width), np.float32)
         return np.asarray(-np.log(chances) * weights[labels[rows]])
 
+    def _cut(self, chances: npt.NDArray[Any], is_positive: npt.NDArray[Any]) -> float | None:
+        if isinstance(goal := self.threshold, Goal):
+            return cut_reaching(goal.metric, goal.least, chances, is_positive)
+        return best_cut(chances, is_positive) if self.threshold == "auto" else self.threshold
+
     def _threshold(self, best: float | None) -> float | None:
-        return best if self.threshold == "auto" else self.threshold
+        return self.threshold if isinstance(self.threshold, float | None) else best
 
 
 def _class_weights(task: Task) -> tuple[float, ...] | None:

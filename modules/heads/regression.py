@@ -16,7 +16,7 @@ import tensorflow as tf
 from tidegate.metrics.held_out import QuantityTally
 from tidegate.modules import intervals
 from tidegate.modules.intervals.held_out import on_validation
-from tidegate.modules.learners import Predictor
+from tidegate.modules.learners import Fitted, Predictor
 from tidegate.modules.tables.blend.objective import Floats, SquaredError
 from tidegate.modules.task import Features, Task
 from tidegate.targets import HIGH, LOW, PREDICTION
@@ -97,8 +97,9 @@ class Head:
 
         return dataclasses.replace(predictor, logits=with_ends, interval=interval)
 
-    def warnings(self, calibrated: Predictor) -> list[str]:
-        return list(calibrated.interval.warnings) if calibrated.interval else []
+    def warnings(self, calibrated: Fitted) -> list[str]:
+        interval = calibrated.predictor.interval
+        return list(interval.warnings) if interval else []
 
     def outputs(self, logits: tf.Tensor, best_threshold: float | None) -> Features:
         """A label that never changed sign in training is not predicted to."""

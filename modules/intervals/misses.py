@@ -22,7 +22,7 @@ UsualMiss = Callable[[tf.Tensor, Features], tf.Tensor]
 _RECIPE = Recipe("misses", 6, 0.1, rounds=200, min_rows=25, l2=5, column_share=0.7, row_share=0.8)
 _FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 100, 20_000, 2_000_000
 # Of the typical miss. Without it, rows that are predicted exactly would get no interval at all.
-_FLOOR = 0.05
+_FLOOR = 0.02
 
 
 def fit(held_out: HeldOut, seed: int) -> tuple[UsualMiss, Floats]:

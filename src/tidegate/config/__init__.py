@@ -112,9 +112,11 @@ class Config(Section):
         return steps
 
     @model_validator(mode="after")
-    def _metrics_suit_the_task(self) -> Self:
-        for setting, metric in [*self.gate.metrics_named(), ("train.monitor", self.train.monitor)]:
+    def _settings_suit_the_task(self) -> Self:
+        tuned = [("tune.metric", self.tune.metric)] if self.tune else []
+        for setting, metric in [*self.gate.metrics_named(), *tuned]:
             TARGETS[self.data.task].require_metric(setting, metric or "")
+        self.train.require_suited_to(self.data.task)
         return self
 
     @model_validator(mode="after")

@@ -1,8 +1,9 @@
 """The `train` section. A setting that is left out takes the chosen model's default."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import (
+    BeforeValidator,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
@@ -14,9 +15,43 @@ from typing_extensions import Self
 
 from tidegate.config.section import Section
 from tidegate.metrics import MetricName
+from tidegate.targets import TARGETS
 
 Probability = Annotated[float, Field(gt=0, lt=1)]
 Schedule = Literal["constant", "piecewise", "exponential", "cosine"]
+_FOR_CLASSES = ("class_weights", "threshold")
+
+
+class Goal(Section):
+    min_precision: Annotated[float, Field(gt=0, le=1)] | None = None
+    """Find as many of the positive class as can be, with this share of those named right."""
+    min_recall: Annotated[float, Field(gt=0, le=1)] | None = None
+    """Find this share of the positive class, with as few false alarms as can be."""
+
+    @model_validator(mode="after")
+    def _is_one(self) -> Self:
+        if (self.min_precision is None) == (self.min_recall is None):
+            raise ValueError(
+                "give either min_precision or min_recall, since one threshold can aim at only one. "
+                "To require the other too, set it in gate.floors"
+            )
+        return self
+
+    @property
+    def metric(self) -> Literal["precision", "recall"]:
+        return "precision" if self.min_precision else "recall"
+
+    @property
+    def least(self) -> float:
+        return self.min_precision or self.min_recall or 0.0
+
+
+def _goal_or_value(threshold: Any) -> Any:
+    """Decided here, since a union would report the mistakes of every form."""
+    return Goal.model_validate(threshold) if isinstance(threshold, dict) else threshold
+
+
+Threshold = Annotated[Literal["auto"] | Probability | Goal, BeforeValidator(_goal_or_value)]
 
 
 class Train(Section):
@@ -53,9 +88,10 @@ class Train(Section):
     """Scale the gradients down wherever their joint norm is above this."""
     class_weights: Literal["balanced"] | dict[str, PositiveFloat] | None = None
     """A weight for each class in the loss, or `balanced` for the inverse of its share."""
-    threshold: Literal["auto"] | Probability | None = None
-    """Predict the positive class from this probability up; `auto` takes the threshold with the
-    best F1 on validation. By default the likeliest class is predicted."""
+    threshold: Threshold | None = None
+    """Predict the positive class from this probability up. `auto` takes the threshold with the
+    best F1 on held-out examples, and `{min_precision: 0.7}` or `{min_recall: 0.9}` the best one
+    that reaches that there. By default the likeliest class is predicted."""
 
     checkpoint_steps: PositiveInt | None = None
     """Steps between checkpoints. Each is evaluated on validation, and can be resumed from."""
@@ -92,3 +128,10 @@ class Train(Section):
         if self.decay_at and list(self.decay_at) != sorted(set(self.decay_at)):
             raise ValueError("decay_at must rise. List the epochs in order, each once.")
         return self
+
+    def require_suited_to(self, task: str) -> None:
+        """Raises ValueError, for a config's validator, at a setting of another task."""
+        TARGETS[task].require_metric("train.monitor", self.monitor or "")
+        for key in () if TARGETS[task].has_classes else _FOR_CLASSES:
+            if getattr(self, key) is not None:
+                raise ValueError(f"train.{key} is for classes, and data.task is {task}. Remove it.")
