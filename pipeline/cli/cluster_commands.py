@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
-from tidegate.config import loading
+from tidegate.config import Config, loading
 from tidegate.errors import Exit, InputError
+from tidegate.pipeline import steps
 from tidegate.pipeline.cli import exits
 from tidegate.pipeline.cli.options import ConfigName, Sets
 from tidegate.pipeline.cli.terminal import Terminal
+from tidegate.pipeline.kubeflow import environment
 from tidegate.pipeline.kubeflow.deployment import Deployment
 
 if TYPE_CHECKING:
@@ -38,6 +40,13 @@ ClusterRoot = Annotated[
         show_default="runs/<name> on the volume",
     ),
 ]
+Monitored = Annotated[
+    str | None,
+    Option("--monitor", metavar="INPUT", help="Judge the served model on this, and train nothing."),
+]
+Query = Annotated[
+    str | None, Option("--query", metavar="SQL", help="What to read, if INPUT is a database.")
+]
 
 
 @app.command("compile")
@@ -47,9 +56,11 @@ def compile_definition(
     out: Annotated[str, Option(metavar="FILE", help="Where to write.")] = "pipeline.yaml",
     root: ClusterRoot = None,
     sets: Sets = None,
+    monitor: Monitored = None,
+    query: Query = None,
 ) -> None:
     """Write the Kubeflow Pipelines definition."""
-    deployment = Deployment.of(loading.load(config, sets or ()), image, root)
+    deployment = _deployment(loading.load(config, sets or ()), image, root, monitor, query)
     terminal = Terminal()
     from tidegate.pipeline.kubeflow import definition
 
@@ -69,7 +80,7 @@ def submit(
     host: Annotated[str, Option(metavar="URL", help="The Kubeflow Pipelines server.")],
     image: Image = None,
     cron: Annotated[
-        str | None, Option(metavar="WHEN", help='Run on a schedule, such as "0 3 * * 1".')
+        str | None, Option(metavar="WHEN", help='Run on a schedule in UTC, such as "0 3 * * 1".')
     ] = None,
     namespace: Annotated[
         str | None, Option(metavar="NAME", help="Your profile, on a server with several users.")
@@ -77,38 +88,54 @@ def submit(
     wait: Annotated[bool, Option(help="Follow the run, and exit with its verdict.")] = True,
     root: ClusterRoot = None,
     sets: Sets = None,
+    monitor: Monitored = None,
+    query: Query = None,
 ) -> None:
     """Run the pipeline on Kubeflow Pipelines, now or on a schedule."""
-    deployment = Deployment.of(loading.load(config, sets or ()), image, root)
+    deployment = _deployment(loading.load(config, sets or ()), image, root, monitor, query)
     terminal = Terminal()
     if problems := deployment.out_of_reach():
         raise InputError("\n".join(problems))
     when = None if cron is None else _with_seconds(cron)
     from tidegate.pipeline.kubeflow import definition, submission
 
-    name, account = deployment.config.name, deployment.config.kubeflow.service_account
+    name, account = deployment.name, deployment.config.kubeflow.service_account
     try:
         with tempfile.TemporaryDirectory() as scratch:
             definition.write(deployment, file := f"{scratch}/pipeline.yaml")
-            server = submission.Server(host, namespace, experiment=name)
+            server = submission.Server(host, namespace, experiment=deployment.config.name)
             if when:
                 schedule, replaced = server.schedule(file, name, account, when)
                 instead = " The earlier schedule is disabled." if replaced else ""
                 terminal.say(f"Scheduled: {server.host}/#/recurringrun/details/{schedule}{instead}")
+                terminal.say(f"  {'when':<9}{cron}, in UTC unless the server is set otherwise")
             else:
                 run = server.start(file, f"{name} {time.strftime('%Y-%m-%d %H:%M')}", account)
                 terminal.say(f"Started: {server.host}/#/runs/details/{run}")
         _describe(deployment, terminal)
         if wait and not when:
-            raise exits.Ended(_follow(server, run, terminal))
+            raise exits.Ended(_follow(server, run, deployment, terminal))
     except submission.ServerError as error:
         Terminal(stderr=True).say(error, "red")
         raise exits.Ended(Exit.FAULT) from None
 
 
-def _follow(server: "Server", run: str, terminal: Terminal) -> Exit:
+def _deployment(
+    config: Config, image: str | None, root: str | None, monitor: str | None, query: str | None
+) -> Deployment:
+    if query and not monitor:
+        raise InputError("--query goes with --monitor. Training reads data.query.")
+    deployment = Deployment.of(config, image, root)
+    return deployment.monitoring(monitor, query) if monitor else deployment
+
+
+def _follow(server: "Server", run: str, deployment: Deployment, terminal: Terminal) -> Exit:
+    def show(node: str, succeeded: bool) -> None:
+        terminal.say(f"{'✓' if succeeded else '✗'} {node}")
+
+    nodes = [step.id for step in steps.of(deployment.config, deployment.command)]
     try:
-        ending = server.follow(run, lambda node, ok: terminal.say(f"{'✓' if ok else '✗'} {node}"))
+        ending = server.follow(run, show, nodes)
     except (KeyboardInterrupt, InputError) as error:
         # Not exit 2, which a script would take for the run's own verdict.
         terminal.say(f"{error}\nThe run goes on, and is no longer followed here.".strip())
@@ -124,6 +151,9 @@ def _describe(deployment: Deployment, terminal: Terminal) -> None:
     lines = {"image": deployment.image, "root": deployment.root, "volume": volume, "GPUs": gpus}
     for name, line in {**lines, "account": cluster.service_account}.items():
         terminal.say(f"  {name:<9}{line}")
+    sources = (source for _, source in deployment.sources)
+    for variable, (secret, key) in environment.secrets(deployment.config, sources).items():
+        terminal.say(f"  {'secret':<9}{variable}, from the key {key} of {secret}")
 
 
 def _with_seconds(cron: str) -> str:

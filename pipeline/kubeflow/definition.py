@@ -9,27 +9,27 @@ that is refused or stopped goes on to `report`, and then fails in a task named f
 
 import re
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from kfp import compiler, dsl, kubernetes
 from kfp.dsl import HTML, Metrics, Output
 
 from tidegate import files
-from tidegate.config.database_urls import is_database
+from tidegate.config import Config
 from tidegate.errors import InputError
 from tidegate.pipeline import steps
+from tidegate.pipeline.kubeflow import environment
 from tidegate.pipeline.kubeflow.deployment import Deployment
 from tidegate.pipeline.kubeflow.packed_config import PackedConfig, data_parameters
 from tidegate.pipeline.result import Result, Status
 from tidegate.pipeline.steps import Step
-from tidegate.pipeline.workspace import stores
 
 REPORT = Step("Report", "handing the report to KFP")
-VERDICTS: tuple[Status, ...] = ("refused", "stopped")
+VERDICTS: tuple[Status, ...] = ("refused", "degraded", "stopped")
 """Each has a task of its name, which runs only to fail."""
 
-# KFP copies the source of the next four functions into the definition, so each stands alone.
+# KFP copies the source of the next five functions into the definition, so each stands alone.
 
 
 def _begin(
@@ -54,10 +54,20 @@ def _begin(
     return pod.begin(packed, train_data, eval_data, root, overrides, flags, accept)
 
 
-def _step(node: str, run: str) -> str:
+def _begin_monitor(
+    version: str, config: str, attachments: str, data: str, query: str, root: str, overrides: str
+) -> str:
+    from tidegate.pipeline.kubeflow import pod
+    from tidegate.pipeline.kubeflow.packed_config import PackedConfig
+
+    packed = PackedConfig(version=version, config=config, attachments=attachments)
+    return pod.begin_monitor(packed, data, query, root, overrides)
+
+
+def _step(node: str, run: str, last: bool) -> str:
     from tidegate.pipeline.kubeflow import pod
 
-    return pod.step(node, run)
+    return pod.step(node, run, last)
 
 
 def _report(run: str, metrics: Output[Metrics], report: Output[HTML]) -> NamedTuple(  # type: ignore[valid-type]
@@ -94,8 +104,12 @@ def task_name(node: str) -> str:
 
 
 def _pipeline(deployment: Deployment) -> Any:
-    packed, data = PackedConfig.of(deployment.config), data_parameters(deployment.config)
-    first, *others = steps.of(deployment.config)
+    name = re.sub(r"[^a-z0-9]+", "-", f"tidegate {deployment.name}".lower())[:63].strip("-")
+    return dsl.pipeline((_monitoring if deployment.monitored else _training)(deployment), name=name)
+
+
+def _training(deployment: Deployment) -> Callable[..., None]:
+    data = data_parameters(deployment.config)
 
     def pipeline(
         train_data: str = data["train"],
@@ -110,7 +124,7 @@ def _pipeline(deployment: Deployment) -> Any:
         """Checks the data, trains, compares with the version in service, and pushes if it passes.
 
         Args:
-            train_data: A file, folder or glob, on the volume or in gs://. Or a JSON list of them.
+            train_data: A file, folder or glob, on the volume or in a bucket. Or a JSON list.
             eval_data: Data that only the gate sees. If empty, it is cut from train_data.
             root: The run root, whose serving/ holds the versions.
             overrides: Settings for this run alone, as in: train.epochs=5 gate.min_accuracy=0.9
@@ -119,8 +133,10 @@ def _pipeline(deployment: Deployment) -> Any:
             skip_comparison: Judge by the floors alone, not against the version in service.
             accept: Columns whose change is accepted, as in: temperature "wind speed"
         """
-        task = _task(deployment, first, _begin)(
-            **packed.model_dump(),
+        _add_tasks(
+            deployment,
+            _begin,
+            "refused",
             train_data=train_data,
             eval_data=eval_data,
             root=root,
@@ -130,25 +146,54 @@ def _pipeline(deployment: Deployment) -> Any:
             skip_comparison=skip_comparison,
             accept=accept,
         )
-        # Only the first task reads a database. The others read the rows that it has fetched.
-        if names := re.findall(r"\$\{(\w+)\}", " ".join(filter(is_database, data.values()))):
-            secret = deployment.config.kubeflow.database_secret
-            kubernetes.use_secret_as_env(task, secret, {name: name for name in names})
-        for step in others:
-            task = _task(deployment, step, _step)(node=step.id, run=task.output)
-        verdict = _task(deployment, REPORT, _report)(run=task.output).outputs
-        for status in VERDICTS:
-            # KFP's local runner can test only an output of this name.
-            with dsl.If(verdict["Output"] == status, name=f"if-{status}"):
-                code = int(Result(status=status).exit_code)
-                fail = _task(deployment, Step(status, "giving the verdict"), _fail)
-                fail(reasons=verdict["reasons"], exit_code=code)
 
-    name = re.sub(r"[^a-z0-9]+", "-", f"tidegate {deployment.config.name}".lower())[:63].strip("-")
-    return dsl.pipeline(pipeline, name=name)
+    return pipeline
 
 
-def _task(deployment: Deployment, step: Step, function: Callable[..., Any]) -> Callable[..., Any]:
+def _monitoring(deployment: Deployment) -> Callable[..., None]:
+    def pipeline(
+        data: str = deployment.monitored or "",
+        query: str = deployment.query or "",
+        root: str = deployment.root,
+        overrides: str = "",
+    ) -> None:
+        """Judges the version in service on new data, and trains nothing.
+
+        Args:
+            data: A file, folder or glob, on the volume or in a bucket. Or a database's URL.
+            query: What to read from that database.
+            root: The run root, whose serving/ holds the versions.
+            overrides: Settings for this run alone, as in: gate.min_accuracy=0.9
+        """
+        given = {"data": data, "query": query, "root": root, "overrides": overrides}
+        _add_tasks(deployment, _begin_monitor, "degraded", **given)
+
+    return pipeline
+
+
+def _add_tasks(
+    deployment: Deployment, begin: Callable[..., str], refusal: Status, **parameters: Any
+) -> None:
+    first, *others = steps.of(deployment.config, deployment.command)
+    packed = PackedConfig.of(deployment.config).model_dump()
+    # Only the first task reads a database. The others read the rows that it has fetched.
+    sources = [source for _, source in deployment.sources]
+    task = _task(deployment, first, begin, sources)(**packed, **parameters)
+    for step in others:
+        add = _task(deployment, step, _step)
+        task = add(node=step.id, run=task.output, last=step == others[-1])
+    verdict = _task(deployment, REPORT, _report)(run=task.output).outputs
+    for status in (refusal, "stopped"):
+        # KFP's local runner can test only an output of this name.
+        with dsl.If(verdict["Output"] == status, name=f"if-{status}"):
+            code = int(Result(status=status).exit_code)
+            fail = _task(deployment, Step(status, "giving the verdict"), _fail)
+            fail(reasons=verdict["reasons"], exit_code=code)
+
+
+def _task(
+    deployment: Deployment, step: Step, function: Callable[..., Any], sources: Sequence[str] = ()
+) -> Callable[..., Any]:
     component = dsl.component(function, base_image=deployment.image, install_kfp_package=False)
     component.component_spec.name = task_name(step.id)
 
@@ -157,6 +202,7 @@ def _task(deployment: Deployment, step: Step, function: Callable[..., Any]) -> C
         task = component(**inputs).set_display_name(step.id).set_caching_options(False)
         if step.id not in VERDICTS:
             _equip(deployment, task, step.trains)
+            _set_variables(deployment.config, task, sources)
         return task
 
     return add
@@ -173,6 +219,10 @@ def _equip(deployment: Deployment, task: Any, trains: bool) -> None:
             kubernetes.add_node_selector(task, label, value)
     if cluster.volume:
         kubernetes.mount_pvc(task, cluster.volume, cluster.mount)
-    if deployment.config.metadata.mysql:
-        variables = {"password": stores.PASSWORD_VARIABLE}
-        kubernetes.use_secret_as_env(task, cluster.mysql_secret, variables)
+
+
+def _set_variables(config: Config, task: Any, sources: Sequence[str]) -> None:
+    for name, value in environment.plain(config).items():
+        task.set_env_variable(name, value)
+    for name, (secret, key) in environment.secrets(config, sources).items():
+        kubernetes.use_secret_as_env(task, secret, {key: name})

@@ -6,8 +6,9 @@ import os
 import tidegate
 from tidegate import files
 from tidegate.config import Config
+from tidegate.config.database_urls import is_database, without_password
 from tidegate.errors import InputError
-from tidegate.pipeline.kubeflow.packed_config import data_paths, on_cluster
+from tidegate.pipeline.kubeflow.packed_config import data_paths, on_cluster, spelt_for_steps
 from tidegate.pipeline.runner import beam_args
 from tidegate.pipeline.workspace import stores
 
@@ -18,6 +19,9 @@ class Deployment:
     image: str
     root: str
     gpus: int
+    monitored: str | None = None
+    """The input, if the definition is to monitor the served model and not to train one."""
+    query: str | None = None
 
     @classmethod
     def of(cls, config: Config, image: str | None, root: str | None) -> "Deployment":
@@ -35,11 +39,32 @@ class Deployment:
         stores.of(root, config.metadata)
         return cls(config, image, root, gpus)
 
+    def monitoring(self, source: str, query: str | None) -> "Deployment":
+        if query and not is_database(source):
+            raise InputError(f"--query needs a database URL in --monitor, and {source} is none.")
+        source = without_password(source) if files.is_remote(source) else os.path.abspath(source)
+        return dataclasses.replace(self, monitored=spelt_for_steps(source), query=query, gpus=0)
+
+    @property
+    def command(self) -> str:
+        return "monitor" if self.monitored else "run"
+
+    @property
+    def name(self) -> str:
+        return f"{self.config.name} monitor" if self.monitored else self.config.name
+
+    @property
+    def sources(self) -> list[tuple[str, str]]:
+        """What the first task reads, each with the setting that names it."""
+        if self.monitored:
+            return [("--monitor", self.monitored)]
+        return [(f"data.{key}", p) for key, paths in data_paths(self.config).items() for p in paths]
+
     def out_of_reach(self) -> list[str]:
         """A sentence for each path that means nothing in a pod."""
         config, weights = self.config, self.config.model.weights
         paths = [
-            *((f"data.{key}", path) for key, each in data_paths(config).items() for path in each),
+            *self.sources,
             ("data.schema", config.data.schema_file),
             ("model.weights", weights if weights and os.path.isabs(weights) else None),
             ("metadata.sqlite", config.metadata.sqlite),
@@ -48,7 +73,7 @@ class Deployment:
         places = [f"under {config.kubeflow.mount}"] if config.kubeflow.volume else []
 
         def cure(key: str) -> str:
-            remote = [] if key in ("metadata.sqlite", "model.weights") else ["in gs://"]
+            remote = [] if key in ("metadata.sqlite", "model.weights") else ["in gs:// or s3://"]
             return " or ".join([*places, *remote]) or "on a kubeflow.volume"
 
         return [

@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import re
 import tempfile
 import zlib
 from collections.abc import Iterator, Sequence
@@ -14,6 +15,7 @@ import tidegate
 from tidegate import files, hashing
 from tidegate.config import Config, loading
 from tidegate.errors import InputError
+from tidegate.pipeline.kubeflow import environment
 from tidegate.pipeline.runner.beam_args import lies_in
 from tidegate.pipeline.workspace import digests
 from tidegate.records.base import Value
@@ -21,42 +23,47 @@ from tidegate.records.base import Value
 PRESET = "preset:"
 """Stands for the package's data folder, which lies elsewhere in the image than here."""
 
-# Linux allows 128 KiB in one argument, and KFP passes all of a step's inputs in one.
-_MOST_BYTES = 100_000
+# Linux allows 128 KiB in one variable. Argo up to 3.5 puts a step's whole template in one, and KFP
+# up to 2.13 writes the task into that twice. The rest of the task takes under 8 kB.
+_MOST_BYTES = 56_000
+_MOST_READABLE_BYTES = 16_000
 _CONFIG = "config.yaml"
 
 
 class PackedConfig(Value):
     version: str
     config: str
-    """YAML. A relative path in it names one of the attachments."""
+    """YAML. A relative path in it names one of the attachments. Empty if it is one itself."""
     attachments: str
     """Encoded, because KFP and Argo would read `{{` in a user's code as a placeholder."""
 
     @classmethod
     def of(cls, config: Config) -> "PackedConfig":
-        tree = config.model_dump(mode="json", exclude_unset=True)
+        tree = environment.portable(config).model_dump(mode="json", exclude_unset=True)
         for key, paths in data_paths(config).items():
             tree["data"][key] = paths if paths[1:] else paths[0]
         attached: dict[str, Path] = {}
-        if (own := config.model.own_code) and not on_cluster(config, own[0]):
-            file = Path(digests.existing("model.name", own[0])[0])
-            sources = digests.closure(file, file.parent)
-            attached |= {f"code/{path.relative_to(file.parent)}": path for path in sources}
-            tree["model"]["name"] = f"code/{file.name}:{own[1]}"
+        folders: dict[Path, str] = {}
+        for code in config.own_code:
+            if not on_cluster(config, code.file):
+                file, *imported = map(Path, digests.sources_of(code))
+                folder = folders.setdefault(file.parent, f"code{len(folders) or ''}")
+                for path in (file, *imported):
+                    attached[f"{folder}/{path.relative_to(file.parent)}"] = path
+                code.move(tree, f"{folder}/{file.name}")
         if isinstance(classes := config.model.classes, str) and not on_cluster(config, classes):
             file = Path(digests.existing("model.classes", classes)[0])
             attached[f"classes/{file.name}"] = file
             tree["model"]["classes"] = f"classes/{file.name}"
-        packed = cls(
-            version=tidegate.__version__,
-            config=yaml.safe_dump(tree, sort_keys=False, allow_unicode=True),
-            attachments=_encode({name: path.read_bytes() for name, path in attached.items()}),
-        )
-        if (size := len(packed.model_dump_json().encode())) > _MOST_BYTES:
+        contents = {name: path.read_bytes() for name, path in attached.items()}
+        text = yaml.safe_dump(tree, sort_keys=False, allow_unicode=True)
+        if _size_in_a_template(text) > _MOST_READABLE_BYTES or "{{" in text:
+            contents[_CONFIG], text = text.encode(), ""
+        packed = cls(version=tidegate.__version__, config=text, attachments=_encode(contents))
+        if (size := _size_in_a_template(packed.config + packed.attachments)) > _MOST_BYTES:
             raise InputError(
                 f"The config and the files that it names come to {size:,} bytes, and a Kubeflow "
-                f"step takes {_MOST_BYTES:,}. Put your model or the list of classes on the volume, "
+                f"step takes {_MOST_BYTES:,}. Put your code or the list of classes on the volume, "
                 f"under {config.kubeflow.mount}."
             )
         return packed
@@ -73,14 +80,14 @@ class PackedConfig(Value):
         for relative, content in _decode(self.attachments):
             files.write(str(folder / relative), content)
         path = str(folder / f"{hashing.of_text(self.config)[:16]}-{_CONFIG}")
-        files.write(path, self.config)
+        files.write(path, self.config or files.read(str(folder / _CONFIG)))
         return loading.load(path, overrides)
 
 
 def data_paths(config: Config) -> dict[str, list[str]]:
     """`data.train` and any `data.eval`, as a step would spell them."""
     paths = {"train": config.data.sources, "eval": [config.data.eval] if config.data.eval else []}
-    return {key: list(map(_spelt_for_steps, each)) for key, each in paths.items() if each}
+    return {key: list(map(spelt_for_steps, each)) for key, each in paths.items() if each}
 
 
 def data_parameters(config: Config) -> dict[str, str]:
@@ -93,10 +100,10 @@ def data_parameters(config: Config) -> dict[str, str]:
 
 def data_override(key: str, parameter: str) -> str:
     """The `--set` that a run parameter amounts to. An empty one removes the setting."""
-    value: str | list[str] | None = _spelt_here(parameter) or None
+    value: str | list[str] | None = spelt_here(parameter) or None
     if parameter.startswith("["):
         try:
-            value = [_spelt_here(str(path)) for path in json.loads(parameter)]
+            value = [spelt_here(str(path)) for path in json.loads(parameter)]
         except ValueError:
             raise InputError(
                 f'{key}_data: {parameter} is not a JSON list. Write it as ["/a.csv", "/b.csv"].'
@@ -109,14 +116,19 @@ def on_cluster(config: Config, path: str) -> bool:
     return files.is_remote(path) or path.startswith(PRESET) or lies_in(path, volume)
 
 
-def _spelt_for_steps(path: str) -> str:
+def spelt_for_steps(path: str) -> str:
     if lies_in(path, [str(loading.PRESETS)]):
         return PRESET + os.path.relpath(path, loading.PRESETS)
     return path
 
 
-def _spelt_here(path: str) -> str:
+def spelt_here(path: str) -> str:
     return str(loading.PRESETS / path.removeprefix(PRESET)) if path.startswith(PRESET) else path
+
+
+def _size_in_a_template(text: str) -> int:
+    """As JSON within JSON, in which Go also escapes what HTML would read."""
+    return len(json.dumps(json.dumps(re.sub("[<>&]", "\0", text))))
 
 
 def _encode(contents: dict[str, bytes]) -> str:

@@ -5,65 +5,24 @@ import dataclasses
 import html
 import shlex
 import time
-from collections.abc import Callable
-from typing import ClassVar
-
-from pydantic import AliasChoices, Field
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from tidegate import files
-from tidegate.config import Config, Feature
+from tidegate.config.database_urls import without_password
 from tidegate.errors import InputError
 from tidegate.pipeline import steps
-from tidegate.pipeline.cli import process, summaries
+from tidegate.pipeline.cli import monitor_summary, summaries
 from tidegate.pipeline.cli.terminal import Terminal
 from tidegate.pipeline.job import Flags, Job
-from tidegate.pipeline.kubeflow.packed_config import PackedConfig, data_override
+from tidegate.pipeline.kubeflow.handover import Handover, RunRequest
+from tidegate.pipeline.kubeflow.packed_config import PackedConfig, data_override, spelt_here
+from tidegate.pipeline.operations import process, telling
 from tidegate.pipeline.result import Outputs, Result
-from tidegate.pipeline.runner import preflight
-from tidegate.pipeline.runner.run import Run, outputs_of, result_of
-from tidegate.pipeline.steps import STEPS
+from tidegate.pipeline.runner import monitoring, preflight
+from tidegate.pipeline.runner.run import outputs_of, result_of
+from tidegate.pipeline.steps import Step
 from tidegate.pipeline.workspace.root import Root
-from tidegate.records.base import Record, Value
-
-
-class Handover(Value):
-    """What each task hands to the next."""
-
-    folder: str | None = None
-    """The run's folder, unless it was stopped before it had one."""
-    stopped: str | None = None
-    """The reason, once bad settings or data have ended the run."""
-
-
-class RunRequest(Record):
-    """What the first task worked out, so that the others need not read the data again."""
-
-    FILE: ClassVar[str] = "kubeflow.json"
-
-    packed: PackedConfig = Field(validation_alias=AliasChoices("packed", "parcel"))
-    overrides: tuple[str, ...]
-    root: str
-    number: int
-    started: float
-    flags: Flags
-    model_files_digest: str
-    inferred_features: dict[str, str]
-    added_columns: tuple[str, ...] = ()
-    done: tuple[str, ...] = ()
-
-    def open_root(self) -> Root:
-        return _open_root(self.packed.open(self.overrides), self.root)
-
-    def take_up(self, root: Root) -> Run:
-        entry = root.history.entry(self.number)
-        assert entry.data_digest, "A run begins with the digest of its data."
-        job = Job(root.config, root, self.flags, entry.data_digest, self.model_files_digest)
-        settled = job.with_features(self.features())
-        return Run(job, entry, dataclasses.replace(settled, added_columns=self.added_columns))
-
-    def features(self) -> dict[str, Feature]:
-        texts = self.inferred_features.items()
-        return {name: Feature.model_validate_json(text) for name, text in texts}
 
 
 def begin(
@@ -76,19 +35,27 @@ def begin(
     accept: str = "",
 ) -> str:
     """Gives a new run its number, and launches its first step."""
-    try:
+
+    def request() -> RunRequest:
         data = (data_override("train", train_data), data_override("eval", eval_data))
         sets = (*data, *_split("overrides", overrides))
-        flags = dataclasses.replace(flags, accept=(*flags.accept, *_split("accept", accept)))
-        place = _open_root(packed.open(sets), root)
-        folder = _open_run(place, packed, sets, flags)
-    except InputError as error:
-        Terminal().say(error, "red")
-        return Handover(stopped=str(error)).model_dump_json()
-    return step(steps.of(place.config)[0].id, Handover(folder=folder).model_dump_json())
+        given = dataclasses.replace(flags, accept=(*flags.accept, *_split("accept", accept)))
+        return _open_run(_request(packed, sets, root, flags=given))
+
+    return _begin(request, packed, root, "run")
 
 
-def step(node: str, handed: str) -> str:
+def begin_monitor(packed: PackedConfig, data: str, query: str, root: str, overrides: str) -> str:
+    def request() -> RunRequest:
+        if not data:
+            raise InputError("data: name the file, folder, glob or database to judge the model on.")
+        source = {"input": without_password(spelt_here(data)), "query": query or None}
+        return _open_monitor(_request(packed, _split("overrides", overrides), root, **source))
+
+    return _begin(request, packed, root, "monitor")
+
+
+def step(node: str, handed: str, last: bool | None = None) -> str:
     """Launches one node. Only a fault fails the task; a stop is handed on, to be reported."""
     handover, terminal = Handover.model_validate_json(handed), Terminal(verbose=True)
     if handover.stopped or not handover.folder:
@@ -96,24 +63,27 @@ def step(node: str, handed: str) -> str:
         return handed
     request = RunRequest.load(handover.folder)
     root = request.open_root()
-    remaining = [step for step in steps.of(root.config) if step.id not in request.done]
-    if STEPS[node] not in remaining:
-        # `overrides` has taken it out, or KFP lost the pod after its work was recorded.
+    remaining = [s for s in steps.of(root.config, request.command) if s.id not in request.done]
+    # In a definition of an earlier release, the Pusher is last without saying so.
+    due = remaining if last or (last is None and node == "Pusher") else _up_to(node, remaining)
+    if not due:
         return handed
-    # A step that `overrides` has added has no task of its own, and goes with the next one.
-    due = remaining[: remaining.index(STEPS[node]) + 1]
     process.end_gently()
     # Runs that overlap take turns, and the Pusher refuses one whose served model was replaced.
-    with root.held("run", wait=True):
+    with root.held(request.command, wait=True):
         run = request.take_up(root)
         with terminal.running(root.config.name, request.number, run.log):
             error = run.attempt(due, terminal)
             ending = run.finish(error, request.started) if error or due == remaining else None
-        if ending is None or ending.status not in ("stopped", "failed"):
+        goes_on = ending is None or ending.status not in ("stopped", "failed")
+        if goes_on:
             done = (*request.done, *(step.id for step in due))
             with contextlib.suppress(OSError):  # A step that is launched twice is found done.
                 request.model_copy(update={"done": done}).save(run.folder)
-            return handed
+    if ending:
+        _tell(root, request.command, ending)
+    if goes_on or not ending:
+        return handed
     terminal.say(ending.reasons[0], "red")
     if ending.status != "stopped":
         raise SystemExit(ending.exit_code)
@@ -122,51 +92,92 @@ def step(node: str, handed: str) -> str:
 
 def report(handed: str, page: str, log_metric: Callable[[str, float], None]) -> Result:
     """Gives KFP the report and the metrics of a run that has ended."""
-    handover, outputs, promote = Handover.model_validate_json(handed), Outputs(), ""
-    result = Result(status="stopped", reasons=(handover.stopped or "",))
-    if handover.folder:
-        request = RunRequest.load(handover.folder)
-        root = request.open_root()
-        (entry,) = (entry for entry in root.entries() if entry.number == request.number)
-        result, outputs = result_of(root, entry), outputs_of(root, entry)
-        promote = f"tidegate promote CONFIG {entry.number} --root {shlex.quote(root.path)}"
-    summaries.show_result(Terminal(), result, outputs, promote)
+    result = _shown_result(Handover.model_validate_json(handed))
     if result.report:
         files.copy(result.report, page)
     else:
         text = html.escape("\n".join([result.status, *result.reasons, *result.warnings]))
         files.write(page, f'<!doctype html><meta charset="utf-8"><pre>{text}</pre>')
     counts = {f"{split}_examples": count for split, count in result.examples.items()}
-    for name, value in {**result.metrics, **counts, "version": result.version or 0}.items():
+    for name, value in {**(result.metrics or {}), **counts, "version": result.version or 0}.items():
         log_metric(name, value)
     return result
 
 
-def _open_run(root: Root, packed: PackedConfig, overrides: tuple[str, ...], flags: Flags) -> str:
-    started = time.time()
-    preflight.check_places(job := Job(root.config, root, flags))
-    preflight.check_data_paths(root)
-    with root.held("run", wait=True):
-        job = preflight.with_data(job).settled()
+def _shown_result(handover: Handover) -> Result:
+    if not handover.folder:
+        result = Result(status="stopped", reasons=(handover.stopped or "",))
+        summaries.show_result(Terminal(), result, Outputs(), "")
+        return result
+    request = RunRequest.load(handover.folder)
+    root = request.open_root()
+    (entry,) = (entry for entry in root.entries() if entry.number == request.number)
+    if request.input:
+        monitor_summary.show(Terminal(), judged := monitoring.result_of(root, entry))
+        return judged
+    promote = f"tidegate promote CONFIG {entry.number} --root {shlex.quote(root.path)}"
+    result = result_of(root, entry)
+    summaries.show_result(Terminal(), result, outputs_of(root, entry), promote)
+    return result
+
+
+def _begin(opening: Callable[[], RunRequest], packed: PackedConfig, root: str, command: str) -> str:
+    try:
+        request = opening()
+    except Exception as error:
+        with contextlib.suppress(InputError):  # Without a config, there is no one to tell.
+            _tell(Root(root, packed.open()), command, Result.of_error(error))
+        if not isinstance(error, InputError):
+            raise
+        Terminal().say(error, "red")
+        return Handover(stopped=str(error)).model_dump_json()
+    place = request.open_root()
+    request.save(folder := place.run_folder(request.number))
+    return step(steps.of(place.config, command)[0].id, Handover(folder=folder).model_dump_json())
+
+
+def _request(packed: PackedConfig, sets: Sequence[str], root: str, **more: Any) -> RunRequest:
+    """It has no number yet."""
+    return RunRequest(
+        packed=packed, overrides=tuple(sets), root=root, number=0, started=time.time(), **more
+    )
+
+
+def _open_run(request: RunRequest) -> RunRequest:
+    root = request.open_root()
+    with preflight.prepared(Job(root.config, root, request.flags), wait=True) as job:
+        job = job.settled()
         inferred = job.config.features if job.features_inferred else {}
-        number = preflight.new_entry(job).number
-        RunRequest(
-            packed=packed,
-            overrides=overrides,
-            root=root.path,
-            number=number,
-            started=started,
-            flags=flags,
-            model_files_digest=job.model_files_digest,
-            inferred_features={name: feature.as_json() for name, feature in inferred.items()},
-            added_columns=job.added_columns,
-        ).save(root.run_folder(number))
-    return root.run_folder(number)
+        learnt = {
+            "root": root.path,
+            "number": preflight.new_entry(job).number,
+            "model_files_digest": job.model_files_digest,
+            "inferred_features": {name: feature.as_json() for name, feature in inferred.items()},
+            "added_columns": job.added_columns,
+        }
+    return request.model_copy(update=learnt)
 
 
-def _open_root(config: Config, path: str) -> Root:
-    process.set_environment(config, path)
-    return Root.of(config, path)
+def _open_monitor(request: RunRequest) -> RunRequest:
+    root = request.open_root()
+    with root.used().held("monitor", wait=True):
+        run = monitoring.begin(Job(root.config, root, input=request.input, query=request.query))
+    return request.model_copy(update={"root": root.path, "number": run.entry.number})
+
+
+def _up_to(node: str, remaining: list[Step]) -> list[Step]:
+    """A step that `overrides` has added has no task of its own, and goes with the next one.
+
+    Nothing, if `overrides` has taken this one out, or KFP lost the pod after its work was recorded.
+    """
+    names = [step.id for step in remaining]
+    return remaining[: names.index(node) + 1] if node in names else []
+
+
+def _tell(root: Root, command: str, result: Result) -> None:
+    """From the pod in which the run ends, since after a fault no other starts."""
+    for warning in telling.told(root, command, result).warnings[len(result.warnings) :]:
+        Terminal().warn(warning)
 
 
 def _split(parameter: str, words: str) -> list[str]:

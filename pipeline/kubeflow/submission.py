@@ -8,7 +8,7 @@ import os
 import re
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import urllib3
@@ -24,7 +24,13 @@ TOKEN_VARIABLE = "TIDEGATE_KFP_TOKEN"
 
 _LONGEST_PAUSE = 10.0
 _FAILURES_IN_A_ROW = 30
+_LOOKS_FOR_A_FAILED_TASK = 8
 _ENDED = ("SUCCEEDED", "FAILED", "CANCELED", "SKIPPED")
+_SENTENCES = {
+    "refused": "Refused by the gate, so nothing was pushed.",
+    "degraded": "The model in service is degraded.",
+    "stopped": "Stopped by bad input, so nothing was pushed.",
+}
 
 
 class ServerError(Exception):
@@ -77,13 +83,14 @@ class Server:
                 self._client.disable_recurring_run(schedule)
         return str(made.recurring_run_id), len(earlier)
 
-    def follow(self, run_id: str, on_step: Callable[[str, bool], None]) -> Ending:
-        """Calls `on_step` with each node that ends, and whether it succeeded."""
+    def follow(
+        self, run_id: str, on_step: Callable[[str, bool], None], nodes: Sequence[str] = tuple(STEPS)
+    ) -> Ending:
+        """Calls `on_step` with each of the nodes that ends, and whether it succeeded."""
         told: set[str] = set()
         for run in self._watch(run_id):
-            details = (run.run_details and run.run_details.task_details) or ()
-            states = {task.display_name: task.state for task in details}
-            for node in (*STEPS, REPORT.id):
+            states = _states(run)
+            for node in (*nodes, REPORT.id):
                 state = states.get(task_name(node)) or states.get(node)
                 if state in ("SUCCEEDED", "FAILED") and node not in told:
                     told.add(node)
@@ -92,7 +99,7 @@ class Server:
 
     def _watch(self, run_id: str) -> Iterator[Any]:
         """The run as it changes, up to its end. A short outage does not lose it."""
-        pause, failures = 0.1, 0
+        pause, failures, looks = 0.1, 0, 0
         while True:
             try:
                 with self._asking():
@@ -103,7 +110,10 @@ class Server:
             else:
                 failures = 0
                 yield run
-                if run.state in _ENDED:
+                # KFP stores a run's state before its tasks', and only those tell the verdict.
+                unexplained = run.state == "FAILED" and not _has_failed_step(run)
+                looks += unexplained
+                if run.state in _ENDED and (not unexplained or looks == _LOOKS_FOR_A_FAILED_TASK):
                     return
             time.sleep(pause := min(2 * pause, _LONGEST_PAUSE))
 
@@ -152,15 +162,27 @@ class Server:
         )
 
 
+def _states(run: Any) -> dict[str, str]:
+    details = (run.run_details and run.run_details.task_details) or ()
+    return {task.display_name: task.state for task in details}
+
+
+def _has_failed_step(run: Any) -> bool:
+    """Once the report is there, only a verdict counts: the conditions around it fail with it."""
+    states = _states(run)
+    failed = {name for name, state in states.items() if state == "FAILED"}
+    reported = "SUCCEEDED" in (states.get(REPORT.id), states.get(task_name(REPORT.id)))
+    return bool(failed.intersection(VERDICTS) if reported else failed)
+
+
 def _ending(run: Any, states: dict[str, str]) -> Ending:
     if run.state == "SUCCEEDED":
-        return Ending(Exit.OK, "It passed the gate.")
+        return Ending(Exit.OK, "It passed.")
     if run.state != "FAILED":
         return Ending(Exit.FAULT, f"The run was {run.state.lower()}.")
     for status in VERDICTS:
         if states.get(status) == "FAILED":
-            what = "Refused by the gate" if status == "refused" else "Stopped by bad input"
-            sentence = f"{what}, so nothing was pushed. The Report step says why."
+            sentence = f"{_SENTENCES[status]} The Report step says why."
             return Ending(Result(status=status).exit_code, sentence)
     said = run.error and run.error.message
     return Ending(Exit.FAULT, f"Failed. {said or 'The log of the failed step says why.'}")

@@ -42,6 +42,16 @@ Bucket = Annotated[
     _written_as(r"gs://[a-z0-9][-_a-z0-9.]+[a-z0-9]/[^\n\r]+", "a folder such as gs://bucket/tmp"),
 ]
 
+Variable = Annotated[str, _written_as(r"[A-Za-z_]\w*", "the name of a variable")]
+SecretKey = Annotated[
+    str, _written_as(r"[a-z0-9][-a-z0-9.]*(/[-\w.]+)?", "a Secret's name, or NAME/KEY")
+]
+
+# A name that says so, before its value; or a URL with a password.
+_SECRET = re.compile(
+    r"(?i)(secret|passw|token(?!i)|credential|(access|api|private)[-_]?key)[-\w]*['\"]?\s*[=:]"
+    r"|://[^/@\s]*:[^/@\s]*@"
+)
 _NEEDS = {"dataflow": ("project", "region", "temp_location"), "portable": ("job_server",)}
 _NO_OUTPUT = "would let a step succeed with nothing written"
 _BARRED_ARGUMENTS = {
@@ -78,7 +88,19 @@ class Beam(Section):
     shared_folders: tuple[Folder, ...] = ()
     """Portable: folders that every worker has mounted at the same path as this machine."""
     args: tuple[str, ...] = ()
-    """Further Beam options, such as `--subnetwork=…`. They come last, so they win."""
+    """Further Beam options, such as `--subnetwork=…`. They come last, so they win. `${NAME}` is
+    read from the environment."""
+
+    def without_secrets(self) -> Self:
+        """For a compiled definition. A value that looks like a secret becomes `${BEAM_ARG_1}`."""
+
+        def hidden(number: int, argument: str) -> str:
+            option, _, value = argument.partition("=")
+            is_secret = _SECRET.search(argument) and "${" not in value
+            return f"{option}=${{BEAM_ARG_{number}}}" if is_secret else argument
+
+        args = tuple(hidden(*each) for each in enumerate(self.args, 1))
+        return self.model_copy(update={"args": args})
 
     @field_validator("args")
     @classmethod
@@ -153,3 +175,19 @@ class Kubeflow(Section):
     """For each `${NAME}` in a database's URL, the first step is given this Secret's key `NAME`."""
     mysql_secret: Resource = "tidegate-mysql"
     """With `metadata.mysql`: the Secret whose key `password` the steps are given."""
+    default_secret: Resource = "tidegate-secrets"
+    """For each `${NAME}` in `notify.urls` or `beam.args`, the steps are given this Secret's key
+    `NAME`."""
+    secrets: dict[Variable, SecretKey] = {}
+    """Variables that every step takes from a Secret, as `{HF_TOKEN: hub/token}`. With no `/KEY`,
+    the key has the variable's name. These outrank the three Secrets above."""
+    env: dict[Variable, str] = {}
+    """Variables that are no secret, such as `{AWS_ENDPOINT_URL: "http://minio:9000"}`."""
+
+    @field_validator("env")
+    @classmethod
+    def _holds_no_secret(cls, variables: dict[str, str]) -> dict[str, str]:
+        for name, value in variables.items():
+            if _SECRET.search(f"{name}={value}") and not value.startswith("/"):
+                raise ValueError(f"{name} looks like a secret. Name it in kubeflow.secrets")
+        return variables

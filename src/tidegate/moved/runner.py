@@ -8,7 +8,7 @@ from tidegate.config import Config
 from tidegate.pipeline.cli import process
 from tidegate.pipeline.cli.terminal import Terminal
 from tidegate.pipeline.job import Flags, Job
-from tidegate.pipeline.kubeflow.pod import RunRequest
+from tidegate.pipeline.kubeflow.handover import RunRequest
 from tidegate.pipeline.result import Result
 from tidegate.pipeline.runner import local, workers
 from tidegate.pipeline.runner.run import Run

@@ -1,6 +1,7 @@
 """What `compile` writes. tests/integration executes it."""
 
 import html
+import json
 import os
 
 import pytest
@@ -14,6 +15,7 @@ from tidegate.pipeline.job import Flags
 from tidegate.pipeline.kubeflow import definition, pod
 from tidegate.pipeline.kubeflow.deployment import Deployment
 from tidegate.pipeline.kubeflow.packed_config import PackedConfig, data_override, data_parameters
+from tidegate.pipeline.runner.beam_args import beam_args
 
 DATAFLOW = "beam={runner: dataflow, project: a-project, region: r, temp_location: 'gs://bkt/tmp'}"
 
@@ -86,6 +88,62 @@ def test_only_the_first_task_has_a_databases_password_and_from_a_secret(compiled
     ]
     assert not any(secrets.values())
     assert "s3cret" not in str([spec, platform])
+
+
+def test_secrets_are_named_and_never_written(compiled):
+    spec, platform = compiled(
+        "beam.args=[--s3_secret_access_key=s3cret, --subnetwork=secret-net, '--proxy=${PROXY}']",
+        "notify.urls=['slack://s3cret/b/c', '${MAIL}']",
+        "kubeflow.secrets={HF_TOKEN: hub/token, MAIL: post}",
+        "kubeflow.env={AWS_ENDPOINT_URL: 'http://minio:9000'}",
+    )
+    assert "s3cret" not in str([spec, platform])
+    assert "--subnetwork=secret-net" in str(spec)
+    given = {
+        key["envVar"]: f"{secret['secretName']}/{key['secretKey']}"
+        for secret in pods(platform)["exec-trainer"]["secretAsEnv"]
+        for key in secret["keyToEnv"]
+    }
+    defaults = {n: f"tidegate-secrets/{n}" for n in ("BEAM_ARG_1", "PROXY", "NOTIFY_URL_1")}
+    assert given == defaults | {"HF_TOKEN": "hub/token", "MAIL": "post/MAIL"}
+    listed = spec["deploymentSpec"]["executors"]["exec-trainer"]["container"]["env"]
+    variables = {each["name"]: each["value"] for each in listed}
+    assert variables["AWS_ENDPOINT_URL"] == "http://minio:9000"
+    for cache in ("CUDA_CACHE_PATH", "HF_HUB_CACHE"):
+        assert variables[cache].startswith("/mnt/tidegate/cache/")
+
+
+def test_a_step_reads_a_hidden_argument_from_its_environment(monkeypatch):
+    config = loading.load("census", ["beam.args=['--jdbc=mysql://me:s3cret@db']"])
+    arrived = PackedConfig.of(config).open()
+    with pytest.raises(InputError, match="BEAM_ARG_1 is not in the environment"):
+        beam_args(arrived)
+    monkeypatch.setenv("BEAM_ARG_1", "mysql://me:s3cret@db")
+    assert beam_args(arrived) == beam_args(config)
+
+
+def test_the_largest_job_that_compiles_fits_twice_in_a_variable(compiled, tmp_path):
+    def with_weights(count):
+        (tmp_path / "model.py").write_text(f"WEIGHTS = '{os.urandom(count).hex()}'")
+        return compiled(f"model.name={tmp_path}/model.py:network")[0]
+
+    spec = with_weights(34_000)
+    parts = [
+        spec["root"]["dag"]["tasks"]["baseline"],
+        spec["components"]["comp-baseline"],
+        spec["deploymentSpec"]["executors"]["exec-baseline"],
+    ]
+    assert 100_000 < 2 * len(json.dumps(json.dumps(parts))) < 128 * 1024
+    with pytest.raises(InputError, match="on the volume"):
+        with_weights(38_000)
+
+
+@pytest.mark.parametrize("names", [[f"column {n}" for n in range(3000)], ["{{inputs}}"]])
+def test_a_config_that_a_template_could_not_hold_is_encoded(names):
+    config = loading.load("census", [f"data.ignore={json.dumps(names)}"])
+    packed = PackedConfig.of(config)
+    assert packed.config == ""
+    assert packed.open().data.ignore == tuple(names)
 
 
 def test_dataflow_takes_the_steps_image_and_mysql_its_password_from_a_secret(compiled, monkeypatch):

@@ -70,10 +70,28 @@ def test_it_starts_a_run_and_follows_it_to_its_end(api):
     ],
 )
 def test_it_exits_with_the_verdict(api, submit, ending, code, words):
-    api.progress = [run("RUNNING"), ending]
+    api.progress = [run("RUNNING"), *[ending] * 10]
     exited, said = submit()
     assert exited == code
     assert words in said
+
+
+def test_a_refusal_is_no_fault_when_the_runs_state_comes_before_its_tasks(api, submit):
+    early = [run("FAILED", baseline="SUCCEEDED"), run("FAILED", **DONE, condition_1="FAILED")]
+    api.progress = [*early, run("FAILED", **DONE, refused="FAILED")]
+    assert submit()[0] == 3
+
+
+def test_a_monitor_is_followed_and_has_a_schedule_beside_the_trainings(api, submit):
+    watching = ("--monitor", "s3://bucket/new")
+    api.progress = [run("FAILED", monitor="SUCCEEDED", report="SUCCEEDED", degraded="FAILED")]
+    code, said = submit(*watching)
+    assert (code, "✓ Monitor" in said) == (3, True)
+    assert "nvidia" not in json.dumps(api.runs)
+    submit("--cron", "@weekly")
+    assert "in UTC" in submit(*watching, "--cron", "@daily")[1]
+    modes = {schedule["display_name"]: schedule["mode"] for schedule in api.schedules}
+    assert modes == {"census": "ENABLE", "census monitor": "ENABLE"}
 
 
 def test_it_outlasts_a_short_outage_but_not_a_long_one(api, submit):
@@ -144,6 +162,9 @@ def test_a_server_that_is_down(submit):
         (["--set", "data.train=/home/ada/people.csv"], "data.train: the steps cannot reach"),
         (["--root", "runs/here"], "under /mnt/tidegate or in gs://"),
         (["--root", "gs://bucket/root"], "metadata.sqlite"),
+        (["--monitor", "new.csv"], "--monitor: the steps cannot reach"),
+        (["--query", "select 1"], "goes with --monitor"),
+        (["--set", "kubeflow.env={HF_TOKEN: abc}"], "kubeflow.secrets"),
         (["--cron", "every monday"], "minute, hour, day"),
         (["--set", "beam={runner: portable, job_server: 'flink:8099'}"], "workers cannot reach"),
     ],

@@ -1,0 +1,52 @@
+"""The variables that the steps are given. A secret is only ever named, and never written down."""
+
+import os
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from tidegate.config import Config
+from tidegate.config.database_urls import is_database
+from tidegate.pipeline.workspace import stores
+
+
+class SecretKey(NamedTuple):
+    secret: str
+    key: str
+
+
+def portable(config: Config) -> Config:
+    """With a `${NAME}` in the place of each secret that is written out."""
+    hidden = {name: getattr(config, name).without_secrets() for name in ("beam", "notify")}
+    return config.model_copy(update={k: v for k, v in hidden.items() if v != getattr(config, k)})
+
+
+def plain(config: Config) -> dict[str, str]:
+    cluster = config.kubeflow
+    caches = {
+        # This TensorFlow compiles its kernels for an H100, or a later GPU, at each first start.
+        "CUDA_CACHE_PATH": os.path.join(cluster.mount, "cache/cuda"),
+        "CUDA_CACHE_MAXSIZE": str(4 << 30),
+        "HF_HUB_CACHE": os.path.join(cluster.mount, "cache/huggingface"),
+    }
+    given = (caches if cluster.volume else {}) | cluster.env
+    return {name: value for name, value in given.items() if name not in cluster.secrets}
+
+
+def secrets(config: Config, sources: Iterable[str] = ()) -> dict[str, SecretKey]:
+    """By variable, for a step that reads these sources itself. `kubeflow` outranks each default."""
+    cluster, hidden = config.kubeflow, portable(config)
+    defaults = {
+        **_named_in((*hidden.beam.args, *hidden.notify.urls), cluster.default_secret),
+        **_named_in(filter(is_database, sources), cluster.database_secret),
+    }
+    if config.metadata.mysql:
+        defaults[stores.PASSWORD_VARIABLE] = SecretKey(cluster.mysql_secret, "password")
+    for name, place in cluster.secrets.items():
+        secret, _, key = place.partition("/")
+        defaults[name] = SecretKey(secret, key or name)
+    return {name: key for name, key in defaults.items() if name not in plain(config)}
+
+
+def _named_in(texts: Iterable[str], secret: str) -> dict[str, SecretKey]:
+    return {name: SecretKey(secret, name) for name in re.findall(r"\$\{(\w+)\}", " ".join(texts))}
