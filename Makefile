@@ -8,7 +8,7 @@ PYTEST := $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo .venv-uv/bin/uv)
 INSTALL := $(UV) pip install --quiet --python $(BIN)/python --compile-bytecode --no-deps
 
-.PHONY: setup run test test-slow lint bench docs lock
+.PHONY: setup run test test-slow test-image lint bench docs lock
 
 setup: $(READY)
 
@@ -16,10 +16,14 @@ run: $(READY)
 	@$(BIN)/tidegate run $(CONFIG)
 
 test: $(READY)
-	$(PYTEST) -m "not slow"
+	$(PYTEST) -m "not slow and not image"
 
 test-slow: $(READY)
 	$(PYTEST) -m slow
+
+# As root, with buildah and debootstrap.
+test-image: $(READY)
+	$(BIN)/pytest -m image tests/kubeflow
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -3,32 +3,40 @@
 #   docker build -f kubeflow/Dockerfile -t REGISTRY/tidegate:0.1.0 .
 #   docker build -f kubeflow/Dockerfile -t REGISTRY/tidegate:0.1.0-gpu --build-arg GPU=true .
 
-FROM python:3.10-slim-bookworm
+ARG BASE=python:3.10-slim-bookworm
+# Beam starts its workers through a program of its own, which must be of the installed version.
+ARG BEAM=apache/beam_python3.10_sdk:2.74.0
 
+FROM $BEAM AS beam
+
+FROM $BASE AS builder
 # CUDA comes as wheels and the driver from the node, so one base serves both variants.
 ARG GPU=false
-ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64 \
+# pyfarmhash has no wheel.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends g++ \
+    && pip install --no-cache-dir uv \
+    && python -m venv /opt/tidegate
+ENV VIRTUAL_ENV=/opt/tidegate UV_COMPILE_BYTECODE=1 UV_NO_CACHE=1
+WORKDIR /source
+# The lock also lists the tools for development, so it only pins what tidegate asks for.
+COPY pyproject.toml requirements.lock ./
+RUN uv pip install --requirements pyproject.toml --constraints requirements.lock \
+    --extra s3 $([ "$GPU" = true ] && echo --extra gpu)
+COPY . .
+RUN uv pip install --no-deps .
+
+FROM $BASE
+# LightGBM's wheel needs the system's OpenMP.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends libgomp1 \
+    && rm -rf /var/lib/apt/lists/*
+COPY --from=builder /opt/tidegate /opt/tidegate
+COPY --from=beam /opt/apache/beam /opt/apache/beam
+ENV PATH=/opt/tidegate/bin:$PATH \
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib64 \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility \
     PYTHONUNBUFFERED=1 \
-    UV_COMPILE_BYTECODE=1 \
-    UV_NO_CACHE=1 \
-    UV_SYSTEM_PYTHON=1
-
-# pyfarmhash has no wheel, and LightGBM's needs the system's OpenMP.
-RUN apt-get update \
-    && apt-get install --yes --no-install-recommends g++ libgomp1 \
-    && rm -rf /var/lib/apt/lists/*
-
-# The dependencies have a layer of their own, which a change to tidegate does not rebuild.
-COPY requirements.lock /tmp/
-RUN pip install --no-cache-dir uv \
-    && uv pip install -r /tmp/requirements.lock \
-        $([ "$GPU" = true ] && echo 'tensorflow[and-cuda]')
-
-COPY . /tmp/tidegate
-RUN uv pip install --no-deps /tmp/tidegate
-
-# Beam starts its workers through this program, which must be of the installed version.
-# Kubeflow gives each step a command, and so passes it by.
-COPY --from=apache/beam_python3.10_sdk:2.74.0 /opt/apache/beam /opt/apache/beam
+    RUN_PYTHON_SDK_IN_DEFAULT_ENVIRONMENT=1
+# Kubeflow gives each step a command, and so passes this by.
 ENTRYPOINT ["/opt/apache/beam/boot"]

@@ -43,11 +43,12 @@ class Execution:
         return artifact
 
 
-def execute(definition, **parameters):
+def execute(definition, python=sys.executable, **parameters):
+    """`python` stands in for the image."""
     outputs = Path(tempfile.mkdtemp(prefix="kfp-", dir=definition.parent))
-    python = installed(".venv-kfp", "python")
+    kfp = installed(".venv-kfp", "python")
     done = subprocess.run(
-        [python, RUNNER, definition, outputs, sys.executable, json.dumps(parameters)],
+        [kfp, RUNNER, definition, outputs, python, json.dumps(parameters)],
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,

@@ -134,5 +134,5 @@ def test_the_defaults_of_the_config_name_what_the_manifests_create():
 
 
 def test_the_image_starts_workers_with_the_beam_that_it_installs():
-    launcher = f"apache/beam_python3.10_sdk:{importlib.metadata.version('apache-beam')} "
+    launcher = f"apache/beam_python3.10_sdk:{importlib.metadata.version('apache-beam')}\n"
     assert launcher in (FOLDER / "Dockerfile").read_text()

@@ -6,7 +6,10 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from tidegate.components.tables.formats import FORMATS, blocks, layout, parquet, text
+from tidegate.components.tables.inference import leaks
+from tidegate.components.tables.parsing import numbers, values
 from tidegate.config import Data
+from tidegate.seams.feature_types import FEATURE_TYPES
 from tidegate.wording import quote
 
 
@@ -33,3 +36,9 @@ def batches(path: str, span: layout.Span) -> Iterator[list[pa.Array]]:
 
 def quoted(value: str) -> str:
     return quote(value)
+
+
+def gives_away(text: pa.Array, type_: str, classes: blocks.Integers) -> bool:
+    present = values.without_markers(text)
+    column = numbers.parse_either_way(present) if FEATURE_TYPES[type_].is_float else present
+    return leaks.measure(column, classes).gives_away

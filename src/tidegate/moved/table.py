@@ -67,6 +67,7 @@ MOVED = {
     "components.tables.layout": "components.tables.formats.layout",
     "components.tables.layout:Layout": "components.tables.formats.layout:FileLayout",
     "components.tables.leaks": "components.tables.inference.leaks",
+    "components.tables.leaks:gives_away": "moved.reader:gives_away",
     "components.tables.numbers": "components.tables.parsing.numbers",
     "components.tables.parquet": "moved.reader",
     "components.tables.plan": "components.tables.splitting.split_plan",
