@@ -10,8 +10,8 @@ from pathlib import Path
 
 # A module of tidegate that is named in a string, with `{}` where a seam's entry puts its name.
 _NAMED_MODULE = re.compile(r"(tidegate(?:\.(?:\w+|\{\}))+)(?::\w+)?")
-# Only programs written against an earlier release run this package, and it names every other.
-_OLD_PATHS = "tidegate.moved"
+# No step runs these packages, and each names every other.
+_NOT_RUN = ("tidegate.moved", "tidegate.api")
 
 
 def closure(start: Path, base: Path, package: str = "") -> list[Path]:
@@ -19,7 +19,7 @@ def closure(start: Path, base: Path, package: str = "") -> list[Path]:
     found, tried = [start], set()
     for path in found:
         for name in _imports(path.read_bytes(), path.relative_to(base).parent.parts):
-            if name.startswith(package) and not name.startswith(_OLD_PATHS):
+            if name.startswith(package) and not name.startswith(_NOT_RUN):
                 for module in _executed(name, base):
                     if module not in tried:
                         tried.add(module)

@@ -16,6 +16,9 @@ from tidegate.records.base import DamagedError
 from tidegate.records.manifest import Manifest
 from tidegate.wording import some
 
+FRAMES = "frames"
+"""The root's folder for the DataFrames that the Python API was given."""
+
 
 @dataclasses.dataclass(frozen=True)
 class Restored:
@@ -71,20 +74,24 @@ def clean(root: Root, keep_versions: int | None = None) -> Cleaned:
     """Reports, logs and lineage always stay; so do versions, unless a number is given."""
     with root.used().held("clean"):
         entries = root.history.entries()
-        needed = {root / path for run in _needed(root, entries) for path in run.outputs.values()}
+        kept = _needed(root, entries)
+        needed = {root / path for run in kept for path in run.outputs.values()}
         folders = _artifact_folders(root) - needed
         if entries and entries[-1].result.status == "failed":
             folders = {folder for folder in folders if not folder.endswith("/resume")}
+        named = str([run.config.get("data") for run in kept])
+        frames = [path for path in files.walk(root / FRAMES) if os.path.basename(path) not in named]
         versions = _surplus(root.serving, keep_versions) if keep_versions else []
         doomed = [*folders, *map(root.serving.path, versions)]
         size = sum(files.size(path) for folder in doomed for path in files.walk(folder))
+        size += sum(map(files.size, frames))
         # First, so that an interrupted clean leaves no half-removed artifact in the cache.
         root.history.forget(folders)
-        for folder in folders:
-            files.remove(folder)
+        for path in (*folders, *frames):
+            files.remove(path)
         for version in versions:
             root.serving.retire(version)
-        return Cleaned(len(folders), versions, size)
+        return Cleaned(len(folders) + len(frames), versions, size)
 
 
 def _republish(serving: Serving, target: int, left: int) -> int:

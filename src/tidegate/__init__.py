@@ -1,7 +1,67 @@
-"""tidegate: from a table or a set of images to a model that is safe to serve."""
+"""tidegate: from a table or a set of images to a model that is safe to serve.
+
+    config = tidegate.init(frame, label="churn")
+    result = tidegate.run(config)
+    scores = tidegate.predict(config, new_frame)
+
+`__all__` is the public API.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
 
 from tidegate import moved
+from tidegate.errors import InputError, RootBusyError
 
 __version__ = "0.1.0"
+
+__all__ = [
+    "Config",
+    "DataWarning",
+    "FailedError",
+    "InputError",
+    "MonitorResult",
+    "Result",
+    "RootBusyError",
+    "StoppedError",
+    "Survey",
+    "check",
+    "init",
+    "monitor",
+    "predict",
+    "promote",
+    "rollback",
+    "run",
+    "runs",
+]
+
+if TYPE_CHECKING:
+    from tidegate.api import (
+        Config,
+        DataWarning,
+        FailedError,
+        MonitorResult,
+        Result,
+        StoppedError,
+        Survey,
+        check,
+        init,
+        monitor,
+        predict,
+        promote,
+        rollback,
+        run,
+        runs,
+    )
+else:
+    # Every command, pod and Beam worker imports this package, and none of them needs the API.
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f"{__name__}.api"), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
 
 moved.install()

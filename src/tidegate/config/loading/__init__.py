@@ -37,9 +37,9 @@ def load(source: str, overrides: Sequence[str] = ()) -> Config:
     return _validated(tree, overrides, source, node)
 
 
-def from_tree(tree: dict[str, Any], overrides: Sequence[str] = ()) -> Config:
+def from_tree(tree: dict[str, Any], overrides: Sequence[str] = (), source: str = "--set") -> Config:
     """As `load`, with no file. Paths are relative to the working directory."""
-    return _validated(copy.deepcopy(tree), overrides, "--set", None)
+    return _validated(copy.deepcopy(tree), overrides, source, None)
 
 
 def _validated(

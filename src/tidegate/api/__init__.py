@@ -1,0 +1,293 @@
+"""The Python API: the operations of the command line, with DataFrames in and out.
+
+TensorFlow, Beam and ML Metadata take over the logging, the streams and the environment of any
+process that loads them. So each call does its work in a process of its own: see worker.py.
+"""
+
+import os
+import tempfile
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import pandas as pd
+
+from tidegate.api import configs, display, frames, worker
+from tidegate.api.configs import ConfigLike, Overrides
+from tidegate.api.frames import Data, PathLike
+from tidegate.api.results import (
+    DataWarning,
+    FailedError,
+    MonitorResult,
+    Result,
+    StoppedError,
+    concluded,
+)
+from tidegate.config import Config
+from tidegate.records.survey import Survey
+
+__all__ = [
+    "Config",
+    "DataWarning",
+    "FailedError",
+    "MonitorResult",
+    "Result",
+    "StoppedError",
+    "Survey",
+    "check",
+    "init",
+    "monitor",
+    "predict",
+    "promote",
+    "rollback",
+    "run",
+    "runs",
+]
+
+
+def init(
+    data: Data,
+    label: str | None = None,
+    *,
+    eval: Data | None = None,
+    task: Literal["classification", "regression"] | None = None,
+    ignore: str | Sequence[str] = (),
+    split_by: str | None = None,
+    columns: Sequence[str] | None = None,
+    max_bad_rows: int = 0,
+    query: str | None = None,
+    sheet: str | None = None,
+    image: str | None = None,
+    overrides: Overrides | None = None,
+    out: PathLike | None = None,
+    force: bool = False,
+) -> Config:
+    """Makes a config from the data itself. What deserves a look comes as a `DataWarning`.
+
+    Args:
+        data: A DataFrame, or a file, folder, glob or database URL.
+        label: The column to predict.
+        eval: Data that only the gate sees. By default it is cut from `data`.
+        task: By default, what the label shows.
+        ignore: Columns to leave out.
+        split_by: A date, to judge on the latest rows, or a group to keep whole.
+        columns: Column names, for a file with no header.
+        max_bad_rows: How many unreadable rows may be set aside.
+        query: The rows to read from a database.
+        sheet: The sheet to read of a workbook.
+        image: The table's column of image files.
+        overrides: Settings by dotted key, such as `{"train.seed": 1}`.
+        out: Where to write the commented config. A DataFrame is written beside it, as Parquet.
+            Without it nothing is written, and the config carries a copy of the DataFrame.
+        force: Replace `out` if it exists.
+    """
+    of_data = {"task": task, "query": query, "sheet": sheet, "image": image}
+    settings = {f"data.{key}": value for key, value in of_data.items() if value is not None}
+    shelf = frames.Shelf(image)
+    source = shelf.name(data)
+    options = {
+        "label": None if label is None else str(label),
+        "eval_source": None if eval is None else shelf.name(eval),
+        "ignore": _names(ignore),
+        "columns": None if columns is None else _names(columns),
+        "max_bad_rows": max_bad_rows,
+        "split_by": split_by,
+        "overrides": configs.as_flags({**(overrides or {}), **settings}, shelf),
+    }
+    with tempfile.TemporaryDirectory(prefix="tidegate-") as scratch:
+        target = Path(out).expanduser() if out else Path(scratch, "tidegate.yaml")
+        found = worker.call(
+            "init", source=source, out=target, force=force, held=shelf.held, options=options
+        )
+        config = configs.load(target) if out else configs.detached(target, shelf)
+    _warn(found)
+    return config
+
+
+def check(
+    config: ConfigLike,
+    data: Data | None = None,
+    *,
+    root: PathLike | None = None,
+    overrides: Overrides | None = None,
+) -> Survey:
+    """Reads the data as a run would, and says what is in it: the fields of `check --json`.
+
+    It takes the arguments of `run`, and writes nothing to `root`.
+    """
+    settled, held = configs.resolved(config, overrides, train=data)
+    found: Survey = worker.call("check", config=settled, held=held)
+    return found
+
+
+def run(
+    config: ConfigLike,
+    data: Data | None = None,
+    *,
+    eval: Data | None = None,
+    root: PathLike | None = None,
+    overrides: Overrides | None = None,
+    push: bool = True,
+    accept_data_changes: bool = False,
+    accept: str | Sequence[str] = (),
+    skip_comparison: bool = False,
+    progress: bool | None = None,
+) -> Result:
+    """Checks the data, trains, compares with the version in service, and pushes if it passes.
+
+    Args:
+        config: A `Config`, the path of one, a preset's name, or its settings as a dictionary.
+        data: In the place of the config's `data.train`, such as this week's DataFrame.
+        eval: In the place of its `data.eval`.
+        root: The run root. By default `runs/<name>`.
+        overrides: Settings by dotted key, such as `{"train.seed": 1}`. None removes one.
+        push: If false, a model that passes is held for `promote`.
+        accept_data_changes: Accept changes in the data, except inverted labels and leaks.
+        accept: Columns whose change is accepted, whatever it is.
+        skip_comparison: Judge by the floors alone, not against the version in service.
+        progress: Whether to show a bar. By default in a notebook and on a terminal.
+
+    Returns:
+        The fields of `run --json`. Its status is `pushed`, `held`, `unchanged` or `refused`.
+
+    Raises:
+        InputError: The config or the data is bad. Once the run has begun, a `StoppedError`.
+        RootBusyError: Another process is working in the root.
+        FailedError: Something else went wrong. The version in service is intact.
+    """
+    settled, held = configs.resolved(config, overrides, train=data, eval=eval)
+    flags = {
+        "push": push,
+        "accept_data_changes": accept_data_changes,
+        "accept": _names(accept),
+        "skip_comparison": skip_comparison,
+    }
+    return concluded(Result, _shown("run", settled, root, progress, held=held, flags=flags))
+
+
+def predict(
+    config: ConfigLike,
+    data: Data,
+    *,
+    root: PathLike | None = None,
+    overrides: Overrides | None = None,
+    key: str | None = None,
+    keep: str | Sequence[str] = (),
+    explain: int = 0,
+    version: int | None = None,
+    strict: bool = False,
+    query: str | None = None,
+) -> pd.DataFrame:
+    """Scores data with the version in service, which stays loaded for the next call.
+
+    Args:
+        config: As for `run`, like `root` and `overrides`.
+        data: A DataFrame, or a file, folder, glob or database URL.
+        key: The column that names rows.
+        keep: Other columns of `data` to copy.
+        explain: How many reasons to give for each row.
+        version: A version other than the one in service.
+        strict: Raise an `InputError`, not a `DataWarning`, if the data looks broken.
+        query: The rows to read from a database.
+
+    Returns:
+        The columns that `tidegate predict` writes, on the index of a DataFrame that was given.
+        `attrs["version"]` is the version that answered.
+    """
+    settled, _ = configs.resolved(config, overrides)
+    shelf = frames.Shelf(settled.data.image)
+    options = {"key": key, "keep": _names(keep), "explain": explain, "version": version}
+    answer: frames.Answer = worker.call_kept(
+        "predict",
+        config=settled,
+        root=_path(root),
+        source=shelf.name(data),
+        held=shelf.held,
+        options={**options, "strict": strict, "query": query},
+    )
+    _warn(answer.warnings)
+    return answer.as_frame(data)
+
+
+def monitor(
+    config: ConfigLike,
+    data: Data,
+    *,
+    root: PathLike | None = None,
+    overrides: Overrides | None = None,
+    query: str | None = None,
+    progress: bool | None = None,
+) -> MonitorResult:
+    """Judges the version in service on new data, with or without labels, and trains nothing.
+
+    The arguments and the errors are those of `run` and `predict`.
+
+    Returns:
+        The fields of `monitor --json`. Its status is `healthy`, `drifted` or `degraded`.
+    """
+    settled, _ = configs.resolved(config, overrides)
+    shelf = frames.Shelf(settled.data.image)
+    asked = {"source": shelf.name(data), "held": shelf.held, "query": query}
+    return concluded(MonitorResult, _shown("monitor", settled, root, progress, **asked))
+
+
+def runs(
+    config: ConfigLike, *, root: PathLike | None = None, overrides: Overrides | None = None
+) -> pd.DataFrame:
+    """A row for each run, oldest first: the fields of `runs --json`, and each metric."""
+    settled, _ = configs.resolved(config, overrides)
+    return frames.history(worker.call("runs", config=settled, root=_path(root)))
+
+
+def promote(
+    config: ConfigLike,
+    run: int,
+    *,
+    root: PathLike | None = None,
+    overrides: Overrides | None = None,
+    skip_comparison: bool = False,
+    progress: bool | None = None,
+) -> Result:
+    """Releases the model that a run has held, if it still passes against what is in service."""
+    settled, _ = configs.resolved(config, overrides)
+    asked = {"number": run, "skip_comparison": skip_comparison}
+    return concluded(Result, _shown("promote", settled, root, progress, **asked))
+
+
+def rollback(
+    config: ConfigLike,
+    to: int | None = None,
+    *,
+    root: PathLike | None = None,
+    overrides: Overrides | None = None,
+) -> Result:
+    """Puts an earlier model back in service, as a new highest version, which the result gives.
+
+    `to` is its version. By default it is the model before the one in service.
+    """
+    settled, _ = configs.resolved(config, overrides)
+    return concluded(Result, worker.call("rollback", config=settled, root=_path(root), to=to))
+
+
+def _shown(
+    task: str, config: Config, root: PathLike | None, progress: bool | None, **asked: Any
+) -> Mapping[str, Any]:
+    with display.chosen(progress) as show:
+        fields: Mapping[str, Any] = worker.call(
+            task, show, config=config, root=_path(root), **asked
+        )
+    return fields
+
+
+def _path(path: PathLike | None) -> str | None:
+    return None if path is None else os.path.expanduser(path)
+
+
+def _names(columns: str | Iterable[object]) -> tuple[str, ...]:
+    return (columns,) if isinstance(columns, str) else tuple(map(str, columns))
+
+
+def _warn(sentences: Iterable[str]) -> None:
+    for sentence in sentences:
+        warnings.warn(sentence, DataWarning, stacklevel=3)

@@ -1,0 +1,95 @@
+"""From the ways in which a caller can give a config and override it, to a `Config`."""
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import pydantic
+
+from tidegate.api import frames
+from tidegate.api.frames import Data, Held, PathLike
+from tidegate.config import Config, loading
+from tidegate.errors import InputError
+
+ConfigLike: TypeAlias = Config | PathLike | Mapping[str, Any]
+Overrides: TypeAlias = Mapping[str, object]
+
+
+class ConfigWithData(Config):
+    """A config that carries the DataFrames that it names, also when it is copied or pickled."""
+
+    _held: Held = pydantic.PrivateAttr(default_factory=dict)
+
+
+def load(path: PathLike) -> Config:
+    return loading.load(os.fspath(path))
+
+
+def detached(draft: Path, shelf: frames.Shelf) -> Config:
+    """The config of a draft that is about to be deleted, named for what it predicts."""
+    config = load(draft)
+    tree = config.as_dict()
+    if tree["name"] == draft.stem:
+        subject = config.data.label or Path(config.data.sources[0]).stem
+        tree["name"] = re.sub(r"[^\w.-]+|^\W", "_", subject) or draft.stem
+    if not shelf.held:
+        return Config.model_validate(tree)
+    carrying = ConfigWithData.model_validate(frames.moved(tree, shelf.held, ""))
+    carrying._held.update(shelf.held)
+    return carrying
+
+
+def resolved(
+    config: ConfigLike, overrides: Overrides | None, **data: Data | None
+) -> tuple[Config, Held]:
+    """The config, and the DataFrames that it names. `data` are keys of its `data` section."""
+    shelf = frames.Shelf(config.data.image if isinstance(config, Config) else None)
+    given = {f"data.{key}": value for key, value in data.items() if value is not None}
+    settled = _with_flags(config, {**(overrides or {}), **given}, shelf)
+    if settled.data.image != shelf.image:  # Only now is it known which column holds paths.
+        shelf = frames.Shelf(settled.data.image)
+        settled = _with_flags(config, {**(overrides or {}), **given}, shelf)
+    held = shelf.held | (config._held if isinstance(config, ConfigWithData) else {})
+    named = set(map(os.path.basename, (*settled.data.sources, settled.data.eval or "")))
+    return settled, {name: content for name, content in held.items() if name in named}
+
+
+def as_flags(overrides: Overrides, shelf: frames.Shelf) -> list[str]:
+    """Each as `--set` would take it."""
+    return [f"{key}={_as_json(key, value, shelf)}" for key, value in overrides.items()]
+
+
+def _with_flags(config: ConfigLike, overrides: Overrides, shelf: frames.Shelf) -> Config:
+    flags = as_flags(overrides, shelf)
+    try:
+        if isinstance(config, Config):
+            return loading.from_tree(config.as_dict(), flags, source="config")
+        if isinstance(config, Mapping):
+            tree = {"name": "tidegate", **json.loads(_as_json("config", config, shelf))}
+            return loading.from_tree(tree, flags, source="config")
+        if isinstance(config, str | os.PathLike):
+            return loading.load(os.path.expanduser(config), flags)
+    except InputError as error:
+        raise InputError(re.sub(r"^--set", "overrides", str(error))) from None
+    raise InputError(
+        f"config is a {type(config).__name__}. Give a Config, which tidegate.init makes from "
+        "data, the path of one, or a preset's name."
+    )
+
+
+def _as_json(key: str, value: object, shelf: frames.Shelf) -> str:
+    def plain(odd: Any) -> object:
+        if isinstance(odd, os.PathLike) or frames.is_frame(odd):
+            return shelf.name(odd)
+        if isinstance(odd, Mapping):
+            return dict(odd)
+        if hasattr(odd, "tolist"):  # NumPy's numbers and arrays, and an Index of pandas.
+            return odd.tolist()
+        if hasattr(odd, "as_dict"):  # A section of another config.
+            return odd.as_dict()
+        raise InputError(f"{key}: a {type(odd).__name__} cannot be a setting.")
+
+    return json.dumps(value, default=plain, ensure_ascii=False)

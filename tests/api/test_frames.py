@@ -1,0 +1,91 @@
+"""A DataFrame reads as the CSV file that pandas would write of it."""
+
+import decimal
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pyarrow import parquet
+
+from tidegate.api import frames
+from tidegate.components.tables.formats import typed
+from tidegate.errors import InputError
+
+
+def as_read(frame, image=None):
+    table = parquet.read_table(io.BytesIO(frames.as_parquet(frame, image)))
+    columns = zip(table.column_names, table.columns, strict=True)
+    return {name: typed.as_text(column.combine_chunks()).to_pylist() for name, column in columns}
+
+
+def as_in_csv(frame):
+    text = frame.to_csv(index=False)
+    options = {"dtype": str, "keep_default_na": False, "skip_blank_lines": False}
+    return pd.read_csv(io.StringIO(text), **options).to_dict("list")
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pd.Series([1, "two", None]),
+        pd.Series([2**70, 1, None], dtype=object),
+        pd.Series([1, None, 3], dtype="Int64"),
+        pd.Series(["a", None, "Zoë"], dtype="string"),
+        pd.Series([0.5, np.nan, 1.25], dtype="float16"),
+        pd.Series([0.5, np.nan, 1.5], dtype="Sparse[float]"),
+        pd.Series(["a", None, 3], dtype="category"),
+        pd.Series([[1, 2], None, [3]]),
+        pd.Series([decimal.Decimal("1.5"), None, decimal.Decimal("2.5")]),
+        pd.Series(pd.cut([1, 5, np.nan], [0, 2, 9])),
+        pd.Series(pd.period_range("2024-01", periods=3, freq="M")),
+    ],
+    ids=lambda column: str(column.dtype),
+)
+def test_a_type_that_parquet_lacks(column):
+    frame = pd.DataFrame({"n": [1, 2, 3], 7: column})
+    assert as_read(frame) == as_in_csv(frame)
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(st.lists(st.none() | st.integers() | st.text("aß ,\"'=1", min_size=1), min_size=1))
+def test_any_mixture_of_cells(cells):
+    frame = pd.DataFrame({"n": 1, "cells": pd.Series(cells, dtype=object)})
+    assert as_read(frame) == as_in_csv(frame)
+
+
+def test_only_an_index_with_a_name_is_a_column():
+    frame = pd.DataFrame({"id": ["b", "a"], "x": [1, 2]}, index=[9, 4])
+    assert as_read(frame) == as_read(frame.set_index("id")) == as_in_csv(frame)
+    assert as_read(frame.set_index("id", drop=False)) == as_in_csv(frame)
+
+
+def test_images_are_found_from_the_working_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    frame = pd.DataFrame({"file": ["a.png", None, "gs://b/c.png"]})
+    assert as_read(frame, "file") == {"file": [f"{tmp_path}/a.png", "", "gs://b/c.png"]}
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (pd.DataFrame([[1, 2]], columns=[1, "1"]), 'two columns called "1"'),
+        (pd.DataFrame({"a": []}), "no rows"),
+        (np.zeros((2, 2)), "is a ndarray. Give a DataFrame"),
+    ],
+)
+def test_what_is_no_table_is_refused(data, message):
+    with pytest.raises(InputError, match=message):
+        frames.Shelf().name(data)
+
+
+@pytest.mark.parametrize("labels", [[0, 1], [False, True], ["01", "1"], ["no", "yes"]])
+def test_answers_line_up_with_the_frame_and_have_its_types(labels):
+    data = pd.DataFrame({"y": labels[::-1]}, index=pd.Index([70, 30], name="id"))
+    classes = tuple(as_read(pd.DataFrame({"y": labels}))["y"])
+    written = frames.as_parquet(pd.DataFrame({"id": ["70", "30"], "prediction": classes[::-1]}))
+    scores = frames.Answer(written, 3, classes, ()).as_frame(data)
+    assert (scores.prediction == data.y).all()
+    assert scores.sort_values("id").id.tolist() == [30, 70]
