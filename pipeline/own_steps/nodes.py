@@ -9,7 +9,6 @@ from typing import Any
 from tfx.dsl.components.base.base_component import BaseComponent
 from tfx.types import Artifact, standard_artifacts
 
-from tidegate.modules import own_code
 from tidegate.modules.own_code import OwnFile
 from tidegate.pipeline.own_steps import OwnStep
 from tidegate.pipeline.result import Remark, Result
@@ -71,11 +70,5 @@ def _function(step: OwnStep) -> Any:
     return getattr(module, step.code.function)
 
 
-def _file(step: OwnStep) -> "_StepFile":
-    return _StepFile(step.code.file, step.code.setting, f"Correct the step {step.code.function}.")
-
-
-class _StepFile(OwnFile):
-    def run_in(self, module: types.ModuleType) -> None:
-        module.__file__, module.__package__ = self.path, own_code._PACKAGE
-        exec(self._code, vars(module))
+def _file(step: OwnStep) -> OwnFile:
+    return OwnFile(step.code.file, step.code.setting, f"Correct the step {step.code.function}.")

@@ -78,7 +78,10 @@ def test_it_goes_from_a_frame_to_a_model_its_reasons_and_a_monitor_result(notebo
 
 
 def test_it_shows_the_steps_and_then_the_report(notebook):
-    for call, result in [("tidegate.run(", notebook.result), ("tidegate.monitor(", notebook.health)]:
+    for call, result in [
+        ("tidegate.run(", notebook.result),
+        ("tidegate.monitor(", notebook.health),
+    ]:
         steps, report = notebook.shown(call)
         assert steps.count("✓") == len(result.seconds) - 1
         page = html.unescape(re.search('srcdoc="([^"]*)"', report)[1])
