@@ -158,7 +158,7 @@ def _anchor_paths(tree: dict[str, Any], base: Path) -> None:
             return list(map(anchored, path))
         if not path or not isinstance(path, str):
             return path
-        if files.is_remote(path):
+        if files.is_remote(path) or database_urls.is_database(path):
             return database_urls.anchored(path, str(base))
         return os.path.normpath(base / os.path.expanduser(path))
 
