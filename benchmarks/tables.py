@@ -4,7 +4,8 @@
     python benchmarks/tables.py FOLDER [TABLE ...] [--models auto tabm]
 
 peers.py writes the tables and scores the other tools. All get the same training file. The error
-is 1 - AUC for two classes, and log loss for more. A result that is in FOLDER is not measured again.
+is RMSE for a quantity, 1 - AUC for two classes, and log loss for more. A result that is in FOLDER
+is not measured again.
 """
 
 import argparse
@@ -13,24 +14,26 @@ import shutil
 from pathlib import Path
 
 import pandas as pd
-from public_tables import LABEL, REPORT
+from public_tables import LABEL, REPORT, TUNING
 from timing import TIDEGATE, measure
 
-SINGLE_PEERS = ["LightGBM", "CatBoost", "Logistic"]
+SINGLE_PEERS = ["LightGBM", "CatBoost", "Linear"]
 
 
 def tidegate(folder: Path, model: str, classes: int) -> dict[str, float]:
-    """The error on eval.csv, and the CPU seconds of the whole run."""
+    """The error on eval.csv, and the CPU seconds of the whole run. A quantity has no classes."""
     config, root, file = folder / f"{model}.yaml", folder / model, folder / f"{model}.json"
     if not file.exists():
         config.unlink(missing_ok=True)
         shutil.rmtree(root, ignore_errors=True)
         data = [folder / "train.csv", "--eval", folder / "eval.csv", "--label", LABEL]
-        measure(TIDEGATE, "init", *data, "--set", f"model.name={model}", "--out", config)
+        task = ["--task", "classification" if classes else "regression"]
+        measure(TIDEGATE, "init", *data, *task, "--set", f"model.name={model}", "--out", config)
         run = measure(TIDEGATE, "run", config, "--root", root, "--json")
         metrics = json.loads(run.output)["metrics"]
-        error = 1 - metrics["auc"] if classes == 2 else metrics["log_loss"]
-        file.write_text(json.dumps({"error": error, "cpu_seconds": run.cpu_seconds}))
+        error = 1 - metrics["auc"] if classes == 2 else metrics["log_loss" if classes else "rmse"]
+        result = {"error": error, "cpu_seconds": run.cpu_seconds}
+        file.write_text(json.dumps({**result, "coverage": metrics.get("coverage")}))
     return json.loads(file.read_text())
 
 
@@ -52,22 +55,25 @@ def main() -> None:
     for name in arguments.tables or REPORT:
         folder = arguments.folder.resolve() / name
         train = pd.read_csv(folder / "train.csv")
-        classes = train[LABEL].nunique()
+        classes = 0 if (REPORT | TUNING)[name].is_quantity else train[LABEL].nunique()
         shapes[name] = {"Rows": len(train), "Columns": train.shape[1] - 1, "Classes": classes}
         ours = {model: tidegate(folder, model, classes) for model in arguments.models}
         results[name] = pd.DataFrame({**json.loads((folder / "peers.json").read_text()), **ours})
-    both = pd.concat(results).swaplevel()
+    both = pd.concat(results).swaplevel().astype(float)
     errors, seconds = both.loc["error"], both.loc["cpu_seconds"]
     print("Error", pd.DataFrame(shapes).T.join(errors.round(4)).to_string(), sep="\n")
     print("\nCPU seconds", seconds.round().to_string(), sep="\n")
-    best = errors[SINGLE_PEERS].min(axis=1, skipna=False)
-    rivals = {"the best of three": best, **errors[["LightGBM", "AutoGluon"]]}
+    coverage = both.loc["coverage", arguments.models].dropna()
+    print("\nCoverage of the intervals", coverage.round(3).to_string(), sep="\n")
+    best = errors.reindex(columns=SINGLE_PEERS).min(axis=1, skipna=False)
+    rivals = {"the best of three": best, **errors.filter(["LightGBM", "AutoGluon"])}
     for model in arguments.models:
         print(f"\n{model}")
         for rival, theirs in rivals.items():
             print(f"  against {rival}: {gain(errors[model], theirs)}")
-        times = seconds[model] / seconds["AutoGluon"]
-        print(f"  CPU time over AutoGluon's: median {times.median():.2f}, most {times.max():.2f}")
+        if "AutoGluon" in seconds:
+            ratio = seconds[model] / seconds["AutoGluon"]
+            print(f"  CPU over AutoGluon's: median {ratio.median():.2f}, most {ratio.max():.2f}")
 
 
 if __name__ == "__main__":
