@@ -5,6 +5,7 @@ import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -12,8 +13,10 @@ import pytest
 
 import tidegate
 from tests.integration import harness
-from tidegate.api import configs, worker
+from tidegate.api import configs, display, tasks, worker
 from tidegate.api.display import Line
+from tidegate.pipeline.runner.progress import Progress
+from tidegate.records.manifest import Manifest
 
 pytestmark = pytest.mark.filterwarnings("ignore::tidegate.DataWarning")
 
@@ -85,8 +88,6 @@ def test_a_worker_that_is_killed_is_a_failure_that_says_so():
 
 
 def test_a_notebook_shows_the_users_text_as_text():
-    from tidegate.api import display
-
     assert "<script>" not in display._row(Line("Audit", "passed", "<script>"))
 
 
@@ -96,3 +97,16 @@ def test_the_import_is_light_and_declares_what_it_offers():
         "assert not {'tensorflow', 'ml_metadata', 'absl', 'sklearn'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_the_last_four_models_stay_loaded_and_a_remade_one_is_loaded_anew(monkeypatch):
+    loaded, digests = mock.Mock(side_effect=lambda export: mock.Mock()), {}
+    scoring = "tidegate.modules.saved_model.scoring"
+    monkeypatch.setitem(sys.modules, scoring, mock.Mock(ExportedModel=loaded))
+    monkeypatch.setattr(Manifest, "load", lambda path: mock.Mock(model_digest=digests.get(path)))
+    model = tasks._Tasks(Progress())._model
+    a, b, *_ = map(model, "abcdae")
+    assert [call.args[0] for call in loaded.call_args_list] == list("abcde")
+    assert (a.close.called, b.close.called) == (False, True)
+    digests["a"] = "another"
+    assert model("a") is not a
