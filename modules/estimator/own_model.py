@@ -5,6 +5,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+import tensorflow as tf
+
 from tidegate.modules.own_code import OwnFile
 
 _ARGUMENTS = {
@@ -13,6 +15,7 @@ _ARGUMENTS = {
     "train": ("loss", "settings"),
     "metrics": ("logits", "labels"),
 }
+_OF_AN_ESTIMATOR = ["columns", "given"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,5 +35,32 @@ class OwnModel(OwnFile):
         defined = self.run(self._function, _ARGUMENTS["inference"])
         found = {role: defined.get(role) for role in ("loss", "train", "metrics")}
         functions = {role: value for role, value in found.items() if inspect.isfunction(value)}
-        functions["inference"] = defined[self._function]
-        return Functions(**{r: self.checked(f, _ARGUMENTS[r]) for r, f in functions.items()})
+        checked = {role: self.checked(each, _ARGUMENTS[role]) for role, each in functions.items()}
+        named = defined[self._function]
+
+        def for_tables_alone(*_: Any) -> None:
+            wanted = f"{self._function}({', '.join(_ARGUMENTS['inference'])})"
+            raise self.mistake(named, f"only a table has feature columns. Write {wanted}.")
+
+        if _makes_estimator(named):
+            # A table's task hands over the Estimator, which then stands in for `inference`.
+            return Functions(for_tables_alone, **checked)
+        return Functions(self.checked(named, _ARGUMENTS["inference"]), **checked)
+
+    def estimator(self, columns: Any, given: dict[str, Any]) -> tf.estimator.Estimator | None:
+        """None unless the function is one that makes an Estimator."""
+        with self.blamed():
+            # In a graph of its own, so that layers at the file's top level end up in no other.
+            with tf.Graph().as_default():
+                function = self.run(self._function, _ARGUMENTS["inference"])[self._function]
+            if not _makes_estimator(function):
+                return None
+            made = function(columns, given)
+        if not isinstance(made, tf.estimator.Estimator):
+            problem = f"{self._function} returns {type(made).__name__}. Return an Estimator."
+            raise self.mistake(function, problem)
+        return made
+
+
+def _makes_estimator(function: Callable[..., Any]) -> bool:
+    return list(inspect.signature(function).parameters) == _OF_AN_ESTIMATOR

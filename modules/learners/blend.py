@@ -5,7 +5,8 @@ import functools
 import os
 import pickle
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -16,8 +17,10 @@ from tidegate.modules.learners import Fitted, Fitting, HeldOut, Predictor
 from tidegate.modules.learners.board import Board
 from tidegate.modules.tables.blend import loading, members, weights
 from tidegate.modules.tables.blend.members import Member
-from tidegate.modules.tables.blend.training_rows import Progress
+from tidegate.modules.tables.blend.training_rows import Progress, TrainingRows
 from tidegate.modules.tables.task import TableTask
+from tidegate.modules.tables.text import stacking
+from tidegate.modules.tables.text.terms import TERMS
 from tidegate.modules.tables.trees.columns import Columns
 from tidegate.modules.tables.trees.recipes import Recipe, own_recipe, recipes
 from tidegate.modules.tables.trees.screening import screen
@@ -28,7 +31,7 @@ from tidegate.wording import some
 Maker = Callable[[Mapping[str, Member], Progress], Member]
 """Fits a member, given those before it."""
 
-_TREES_ALONE, _LINEAR, _NETWORK = "trees", "linear", "network"
+_TREES_ALONE, _LINEAR, _NETWORK, _TEXT = "trees", "linear", "network", "text"
 _STEPS_A_MEMBER = 100
 _READ_BY_ALL = {"class_weights", "threshold", "seed", "refit"}
 _READ_BY_NONE = {"warm_start", "monitor", "export_latest", "batch_norm"}
@@ -42,11 +45,16 @@ def fit(fitting: Fitting) -> Fitted:
     data, warnings = loading.load(task)
     # Folds run side by side. More threads would only wait, and make sums depend on their number.
     with threadpool_limits(1, "blas"):
+        terms = data.rows.features.get(TERMS)
         if selection := screen(data):
             data = selection.training_rows(data)
             warnings.append(selection.in_words())
+        text, first = None, {}
+        if terms is not None:
+            data, text, first[_TEXT] = _with_text(data, terms, task.output_names)
         columns = Columns(data)
-        fitted, resumed = _fit_each(_makers(fitting, columns), fitting.folder)
+        others, resumed = _fit_each(_makers(fitting, columns), fitting.folder)
+        fitted = {**first, **others}
 
     shares = weights.choose(data, list(fitted.values()))
     chosen = [(each, share) for each, share in zip(fitted.values(), shares, strict=True) if share]
@@ -58,7 +66,8 @@ def fit(fitting: Fitting) -> Fitted:
     measured = tally.measure()
 
     def read(features: Features) -> Features:
-        return selection.features(features, tf.gather) if selection else features
+        kept = selection.features(features, tf.gather) if selection else features
+        return text.tensors({**features, **kept}) if text else kept
 
     def logits(features: Features, session: tf.compat.v1.Session) -> tf.Tensor:
         with tf.name_scope("blend"):
@@ -77,6 +86,20 @@ def fit(fitting: Fitting) -> Fitted:
     metrics = {**measured.values, "loss": blend.loss}
     held_out = HeldOut(scores[:, 0], data.rows.take(data.held_out), data.encoding, read)
     return Fitted(Predictor(logits, measured.threshold, held_out=held_out), metrics, record)
+
+
+def _with_text(
+    data: TrainingRows, terms: Any, outputs: Sequence[str]
+) -> tuple[TrainingRows, stacking.TextColumns, Member]:
+    """The text model gives columns to all the other members, and is one itself."""
+    start, objective = time.monotonic(), data.objective
+    rows = dataclasses.replace(data.rows, features={**data.rows.features, TERMS: terms})
+    data, text, held_out = stacking.for_folds(dataclasses.replace(data, rows=rows), outputs)
+
+    def logits(features: Features, session: tf.compat.v1.Session) -> tf.Tensor:
+        return objective.to_logits(features[stacking.SCORES])
+
+    return data, text, Member(held_out, network=logits, seconds=time.monotonic() - start)
 
 
 def _makers(fitting: Fitting, columns: Columns) -> dict[str, Maker]:
@@ -133,7 +156,7 @@ def _record(
     rounds = max(points[-1][0] for points in curves.values())
     with Board(fitting.run_dir, curves) as board:
         return training.Training(
-            devices=str(fitting.devices) if any(m.network for m in fitted.values()) else "CPU",
+            devices=str(fitting.devices) if _NETWORK in fitted else "CPU",
             first_step=resumed,
             last_step=rounds,
             planned_steps=rounds,

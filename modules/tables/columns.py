@@ -45,13 +45,19 @@ def feature_columns(encoding: Encoding) -> tuple[list[Any], list[Any]]:
     for index, slot in slots_with_columns(encoding).items():
         column = tf.feature_column.categorical_column_with_identity(key(index), slot.size)
         wide.append(column)
-        if slot.kind == "hash" and slot.size <= _WIDEST_ONE_HOT:
-            deep.append(tf.feature_column.indicator_column(column))
-        elif slot.kind != "buckets":
-            width = slot.size**0.25 if slot.fixed_size else math.sqrt(slot.size)
-            width = min(round(width), _WIDEST_EMBEDDING)
-            deep.append(tf.feature_column.embedding_column(column, width))
+        if dense := deep_column(column, slot):
+            deep.append(dense)
     return wide, deep
+
+
+def deep_column(categorical: Any, slot: Slot) -> Any:
+    """How a network reads a slot's ids. None for buckets, since it reads the number itself."""
+    if slot.kind == "buckets":
+        return None
+    if slot.kind == "hash" and slot.size <= _WIDEST_ONE_HOT:
+        return tf.feature_column.indicator_column(categorical)
+    width = slot.size**0.25 if slot.fixed_size else math.sqrt(slot.size)
+    return tf.feature_column.embedding_column(categorical, min(round(width), _WIDEST_EMBEDDING))
 
 
 def row_names(encoding: Encoding) -> dict[str, Sequence[str]]:

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import pickle
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -11,10 +12,14 @@ import tensorflow as tf
 
 from tidegate import files
 from tidegate.config import Train
+from tidegate.modules.estimator.own_model import OwnModel
 from tidegate.modules.tables import canned, column_types, columns, defaults, wide_deep
+from tidegate.modules.tables.blend import loading
 from tidegate.modules.tables.defaults import CANNED
 from tidegate.modules.tables.encoding import FLOATS, IDS, Encoding, input_name
+from tidegate.modules.tables.named_columns import FeatureColumns, for_own_model
 from tidegate.modules.tables.row_cache import RowCache, Rows
+from tidegate.modules.tables.text import stacking, terms
 from tidegate.modules.task import WEIGHT, Features, Reading, Task
 from tidegate.records.dataset import GROUP, Split
 from tidegate.seams.feature_types import FEATURE_TYPES
@@ -23,15 +28,22 @@ ID_COUNT = "id_count"
 # A warm start remaps the rows of any variable of the user's that has this in its name.
 OWN_ID_TABLE = "embedding"
 
-_CELLS_IN_A_BATCH = 250_000
+_CELLS_IN_A_BATCH, _TEXTS_IN_A_BATCH = 250_000, 500
+_BLENDS = ("trees", "auto")
 _DEEP_SETTINGS = ("hidden_units", "dropout", "batch_norm")
 _BLEND_SETTINGS = ("effort", "trees")
 _BEYOND_CANNED = ("schedule", "warmup_epochs", "l2", "clip_norm")
+_OF_AN_OPTIMIZER = ("optimizer", "learning_rate", "momentum")
 
 
 class TableTask(Task):
-    @functools.cached_property
+    @property
     def encoding(self) -> Encoding:
+        """Of the features that the model is given."""
+        return self._text.columns.encoding if self._text else self.of_transform
+
+    @functools.cached_property
+    def of_transform(self) -> Encoding:
         asset = self.transform.vocabulary_file_by_name(Encoding.FILE)
         assert asset is not None
         return Encoding.model_validate_json(files.read(asset))
@@ -68,13 +80,15 @@ class TableTask(Task):
             each.name: tf.expand_dims(column_types.of(each.type).serve(raw[each.name], each), axis)
             for each in self.dataset.columns
         }
-        return self._for_the_model(self._transformed(matrices))
+        features = self._transformed(matrices)
+        return self._for_the_model(self._text.columns.tensors(features) if self._text else features)
 
     def prepare(self, features: Features) -> Features:
-        """The four matrices that encoding.py describes, and `id_count`, a Python int."""
+        """The four matrices that encoding.py describes, and more for the user's own model."""
         return {
             **{name: features[name] for name in (*FLOATS, IDS)},
             ID_COUNT: self.encoding.id_count,
+            **(for_own_model(features, self.encoding) if self.model.own_code else {}),
         }
 
     def inference(self, inputs: Features, classes: int, training: bool) -> tf.Tensor:
@@ -84,15 +98,15 @@ class TableTask(Task):
         if self._name == CANNED:
             return columns.row_names(self.encoding)
         if self.model.own_code:
-            return {OWN_ID_TABLE: self.encoding.id_names()}
+            by_column = FeatureColumns(self.encoding).row_names()
+            return {OWN_ID_TABLE: self.encoding.id_names(), **by_column}
         return wide_deep.row_names(self._shape)
 
     def canned(self) -> tf.estimator.Estimator | None:
         if self._name != CANNED:
-            return None
-        weighted = self.dataset.weight or self.train.class_weights
-        weight = WEIGHT if weighted else None
-        return canned.estimator(self.head.canned(), self._shape, weight, self.train, self.scratch)
+            return self._own_estimator
+        kind = self.head.canned()
+        return canned.estimator(kind, self._shape, self._weight, self.train, self.scratch)
 
     def warnings(self) -> list[str]:
         ignored = []
@@ -101,14 +115,15 @@ class TableTask(Task):
             ignored += [f"model.{key}" for key in given]
         if self._name == "tabm" and self.model.batch_norm is not None:
             ignored.append("model.batch_norm")
-        if self._name not in ("trees", "auto"):
+        if self._name not in _BLENDS:
             ignored += [f"model.{k}" for k in _BLEND_SETTINGS if k in self.model.model_fields_set]
         if self._name == "dnn":
             cut = (slot for slot in self.encoding.slots if slot.kind == "buckets")
             crossed = {name for cross in self.model.crosses for name in cross}
             ignored += [f"features.{slot.name}.buckets" for slot in cut if slot.name not in crossed]
-        if self._name == CANNED:
-            ignored += [f"train.{key}" for key in _BEYOND_CANNED if getattr(self.train, key)]
+        if self._name == CANNED or self._own_estimator:
+            beyond = (*_BEYOND_CANNED, *(_OF_AN_OPTIMIZER if self._own_estimator else ()))
+            ignored += [f"train.{key}" for key in beyond if getattr(self.train, key)]
         warnings = [f"The model {self._name} ignores {', '.join(ignored)}."] if ignored else []
         if "cross_buckets" in self.model.model_fields_set and not self.model.crosses:
             warnings.append("model.cross_buckets is ignored, since there are no model.crosses.")
@@ -127,6 +142,34 @@ class TableTask(Task):
     def _shape(self) -> wide_deep.Shape:
         return defaults.shape(self.measured_on or self.dataset, self.model, self.encoding)
 
+    @property
+    def _weight(self) -> str | None:
+        return WEIGHT if self.dataset.weight or self.train.class_weights else None
+
+    @functools.cached_property
+    def _own_estimator(self) -> tf.estimator.Estimator | None:
+        if not self.model.own_code:
+            return None
+        given = {"model_dir": self.scratch, "weight_column": self._weight}
+        given |= getattr(self.head.canned(), "keywords", {})
+        return OwnModel(*self.model.own_code).estimator(FeatureColumns(self.encoding), given)
+
+    @functools.cached_property
+    def _text(self) -> stacking.ForStreaming | None:
+        """A blend fits its own, fold by fold. This one is kept for the task's copies."""
+        if self._name in _BLENDS or not self.of_transform.texts:
+            return None
+        if not files.is_file(file := os.path.join(self.scratch, "text")):
+            data, _ = loading.load(self, splits=("train",))
+            files.write(file, pickle.dumps(stacking.for_streaming(data, self.output_names)))
+        fitted: stacking.ForStreaming = pickle.loads(files.read(file))
+        return fitted
+
+    @property
+    def output_names(self) -> Sequence[str]:
+        """For each of the objective's scores."""
+        return self.classes[-self.head.objective().outputs :] if self.head.width > 1 else ["value"]
+
     def _transformed(self, raw: Features) -> Features:
         raw = {input_name(column): values for column, values in raw.items()}
         # Finding the unused features takes longer than all the rest, and there are none.
@@ -134,11 +177,16 @@ class TableTask(Task):
         ids = tf.cast(features[IDS], tf.int32)
         # tf.Transform has no schema for a matrix without columns.
         absent = tf.zeros([tf.shape(ids)[0], 0])
-        return {IDS: ids, **{name: features.get(name, absent) for name in FLOATS}}
+        packed = {IDS: ids, **{name: features.get(name, absent) for name in FLOATS}}
+        if texts := self.of_transform.texts:
+            packed[terms.TERMS] = terms.counted(features, texts)
+        return packed
 
     def _for_the_model(self, features: Features) -> Features:
         if self._name == CANNED:
             return {**features, **columns.unpack(features, self.encoding)}
+        if self._own_estimator:
+            return {**features, **FeatureColumns(self.encoding).unpack(features)}
         return features
 
     @functools.cached_property
@@ -158,14 +206,22 @@ class TableTask(Task):
         return [*(self.encoding.numbers for _ in FLOATS), len(self.encoding.slots), 1, 1, 1]
 
     def _rows(self, split: Split, worker: int, workers: int) -> Iterator[npt.NDArray[np.int32]]:
+        if not self._text:
+            return map(Rows.packed, self.transformed(split, worker, workers))
+        # The text model knows a row by its place in the whole split.
+        scored = self._text.scored(self.transformed(split), split == "train")
+        return (rows.take(slice(worker, None, workers)).packed() for rows in scored)
+
+    def transformed(self, split: Split, worker: int = 0, workers: int = 1) -> Iterator[Rows]:
         """Runs the Transform graph in a session of its own, so that no other graph holds it."""
+        size = max(64, _CELLS_IN_A_BATCH // len(self.of_transform.slots))
+        if texts := self.of_transform.texts:
+            size = min(size, _TEXTS_IN_A_BATCH // texts + 1)
         with tf.Graph().as_default() as graph:
             records = tf.data.TFRecordDataset(
                 tf.constant(self.dataset.shards(self.examples, split), tf.string)
             )
-            batches = records.shard(workers, worker).batch(
-                max(64, _CELLS_IN_A_BATCH // len(self.encoding.slots))
-            )
+            batches = records.shard(workers, worker).batch(size)
             iterator = tf.compat.v1.data.make_initializable_iterator(_untuned(batches.prefetch(1)))
             raw = tf.io.parse_example(iterator.get_next(), self._feature_spec())
             features = self._transformed({name: raw[name] for name in self.inputs()})
@@ -184,8 +240,11 @@ class TableTask(Task):
                     return
                 own_weights, own_labels, own_groups = (column[:, 0] for column in columns)
                 encoded = self.head.encode(own_labels)
-                rows = Rows(batch, own_weights, encoded, own_groups)
-                yield rows.packed()[self.head.is_known(encoded)]
+                if texts:
+                    batch[terms.TERMS] = terms.as_matrix(batch[terms.TERMS])
+                yield Rows(batch, own_weights, encoded, own_groups).take(
+                    self.head.is_known(encoded)
+                )
 
     def _feature_spec(self) -> dict[str, Any]:
         dtypes = {**self.inputs(), self.dataset.label: self.head.label_type}

@@ -90,6 +90,7 @@ class Inputs:
 class Linear:
     inputs: Inputs
     weights: Floats
+    fold: int = 0
 
     @classmethod
     def sum(cls, weighted: Sequence[tuple["Linear", float]]) -> "Linear":
@@ -97,7 +98,8 @@ class Linear:
         return cls(weighted[0][0].inputs, weights.astype(np.float32))
 
     def of_rows(self, data: TrainingRows, index: Indices) -> Floats:
-        batches = (self.inputs.matrices(data.rows.take(batch)) for batch in data.batches(index))
+        rows = data.seen_by(self.fold)
+        batches = (self.inputs.matrices(rows.take(batch)) for batch in data.batches(index))
         return np.concatenate([_product(*matrices, self.weights) for matrices in batches])
 
     def scores(self, features: Features) -> tf.Tensor:
@@ -121,7 +123,7 @@ def fit(data: TrainingRows, progress: Progress) -> tuple[list[Linear], Floats]:
             noise = data.objective.noise(best_loss)
             own = (fold.own_penalties(noise) for fold in folds)
             folds = list(pool.map(_Fold.solved, folds, own))
-    models = [Linear(inputs, fold.weights.astype(np.float32)) for fold in folds]
+    models = [Linear(inputs, fold.weights.astype(np.float32), n) for n, fold in enumerate(folds)]
     scores = (models[fold].of_rows(data, data.outside(fold)) for fold in data.folds)
     return models, np.concatenate(list(scores))
 
@@ -130,8 +132,8 @@ class _Fold:
     def __init__(self, data: TrainingRows, inputs: Inputs, fold: int) -> None:
         self._objective, self._inputs = data.objective, inputs
         is_inside = data.parts[inputs.sample] != fold
-        self._rows = data.rows.take(inputs.sample[is_inside])
-        self._held_out = data.rows.take(inputs.sample[~is_inside])
+        self._rows = data.seen_by(fold).take(inputs.sample[is_inside])
+        self._held_out = data.seen_by(fold).take(inputs.sample[~is_inside])
         self._dense, self._ids = inputs.matrices(self._rows)
         self.weights = np.zeros((len(inputs.kinds), data.objective.outputs))
         self.weights[0] = data.prior

@@ -2,7 +2,8 @@
 
 import dataclasses
 import itertools
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import numpy.typing as npt
@@ -12,8 +13,11 @@ from tidegate.errors import InputError
 from tidegate.modules.tables.blend.training_rows import Grouping, TrainingRows
 from tidegate.modules.tables.encoding import IDS, RANKS
 from tidegate.modules.tables.row_cache import Rows
-from tidegate.modules.tables.task import TableTask
+from tidegate.modules.tables.text import reading
 from tidegate.records.dataset import Split
+
+if TYPE_CHECKING:
+    from tidegate.modules.tables.task import TableTask
 
 MOST_BYTES = 800 << 20
 _SPLITS: tuple[Split, ...] = ("train", "validation")
@@ -22,13 +26,20 @@ _BYTES_A_ROW, _BYTES_A_SCORE = 40, 48
 _TELLING_COPIES = 0.05
 
 
-def load(task: TableTask, most_bytes: int = MOST_BYTES) -> tuple[TrainingRows, list[str]]:
+def load(
+    task: "TableTask", most_bytes: int = MOST_BYTES, splits: Sequence[Split] = _SPLITS
+) -> tuple[TrainingRows, list[str]]:
     """The rows, and what the user should hear of them."""
-    encoding, objective = task.encoding, task.head.objective()
+    encoding, objective = task.of_transform, task.head.objective()
     cells = 3 * encoding.numbers + len(encoding.slots)
     most = most_bytes // (4 * cells + _BYTES_A_ROW + _BYTES_A_SCORE * objective.outputs)
-    offered = sum(map(task.dataset.size, _SPLITS))
-    rows = _read(task, offered, min(offered, most))
+    offered = sum(map(task.dataset.size, splits))
+    if encoding.texts:
+        batches = itertools.chain.from_iterable(map(task.transformed, splits))
+        rows, share = reading.read(batches, most / offered)
+        most = round(share * offered)
+    else:
+        rows = _read(task, splits, offered, min(offered, most))
     if len(rows) < 2:
         raise InputError("There is only one row to learn from, so none can be held out. Add rows.")
     if task.head.class_weights:
@@ -51,9 +62,9 @@ def load(task: TableTask, most_bytes: int = MOST_BYTES) -> tuple[TrainingRows, l
     return data, [sampled] if most < offered else []
 
 
-def _read(task: TableTask, offered: int, wanted: int) -> Rows:
+def _read(task: "TableTask", splits: Sequence[Split], offered: int, wanted: int) -> Rows:
     """Fills one set of matrices, since joining the batches would need the memory twice."""
-    batches = itertools.chain.from_iterable(map(task.rows, _SPLITS))
+    batches = itertools.chain.from_iterable(map(task.rows, splits))
     first = next(batch for batch in batches if len(batch))
     rows, seen, filled = first.take(np.zeros(wanted, np.intp)), 0, 0
     for batch in itertools.chain([first], batches):

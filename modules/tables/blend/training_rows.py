@@ -36,9 +36,18 @@ class TrainingRows:
     seed: int = 0
     single_fold: bool = False
     """Holds out the first of five parts alone, whatever the size of the table."""
+    by_fold: tuple[Rows, ...] = ()
+    """The rows as each fold sees them, where some of their columns are a fitted model's scores."""
+    was_large: bool | None = None
+    """`is_large` before those columns were added, since they were made for the same folds."""
+
+    def seen_by(self, fold: int) -> Rows:
+        return self.by_fold[fold] if self.by_fold else self.rows
 
     @property
     def is_large(self) -> bool:
+        if self.was_large is not None:
+            return self.was_large
         cells = len(self.rows) * len(self.encoding.slots) * self.objective.outputs
         if len(self.rows) <= _ALWAYS_BAGGED_ROWS:
             return False

@@ -73,7 +73,7 @@ class View:
 
     def __init__(self, columns: Columns, fold: int, most_values: int) -> None:
         data, numbers = columns.data, columns.numbers
-        self._columns = columns
+        self._columns, self._features = columns, data.seen_by(fold).features
         # One id of each slot stands for all the values that are not in its vocabulary.
         self._small = np.flatnonzero(columns.sizes - 1 <= most_values)
         self._large = np.flatnonzero(columns.sizes - 1 > most_values)
@@ -88,8 +88,7 @@ class View:
         self.categorical = list(range(numbers, len(plain)))
 
     def matrix(self, index: Indices) -> Floats:
-        columns, data = self._columns, self._columns.data
-        features = data.rows.features
+        columns, data, features = self._columns, self._columns.data, self._features
         ids = features[IDS][index, columns.numbers :]
         statistics = self._tables[
             data.parts[index, np.newaxis], ids[:, self._large] - columns.first_id

@@ -14,8 +14,11 @@ from tfx_bsl.coders.example_coder import RecordBatchToExamplesEncoder
 from tidegate.components.data_checks.expectations import transform_schema
 from tidegate.components.examples import shards
 from tidegate.components.transform import analyse
-from tidegate.config import Config
+from tidegate.config import Config, Train
 from tidegate.config.features import raw_columns
+from tidegate.modules import trainer
+from tidegate.modules.estimator.distribution import devices
+from tidegate.modules.saved_model.scoring import ExportedModel
 from tidegate.modules.tables.task import TableTask
 from tidegate.modules.transform import Settings
 from tidegate.records.dataset import Column, Dataset, split_folder
@@ -48,6 +51,13 @@ def table_task(
 
 def with_model(task, **model):
     return dataclasses.replace(task, model=task.model.model_copy(update=model))
+
+
+def exported(task, folder, **train):
+    task = dataclasses.replace(task, train=Train(**train))
+    found = devices.find(task.train, 1, False)
+    trainer.train(task, found, *(str(folder / name) for name in ("kept", "export", "run")))
+    return ExportedModel(str(folder / "export"))
 
 
 def serve(task, **columns):
