@@ -21,7 +21,7 @@ from tidegate.modules.estimator.distribution import devices
 from tidegate.modules.saved_model.scoring import ExportedModel
 from tidegate.modules.tables.task import TableTask
 from tidegate.modules.transform import Settings
-from tidegate.records.dataset import Column, Dataset, split_folder
+from tidegate.records.dataset import NO_CLASS, Column, Dataset, Spread, split_folder
 
 
 def table_task(
@@ -31,12 +31,18 @@ def table_task(
     data = {"train": "unread.csv", "label": label, "weight": weight}
     config = Config(name="test", data=data, features=features, model=model)
     splits = {"train": train, "validation": validation or train, **({"eval": eval} if eval else {})}
+    has_classes = isinstance(train[label][0], str)
     dataset = Dataset(
         kind="table",
         label=label,
         weight=weight,
         columns=[Column(name=n, type=t) for n, t in raw_columns(config.features).items()],
-        counts={split: collections.Counter(table[label]) for split, table in splits.items()},
+        task="classification" if has_classes else "regression",
+        counts={
+            split: collections.Counter(y if has_classes else NO_CLASS for y in table[label])
+            for split, table in splits.items()
+        },
+        spread=None if has_classes else Spread.of(np.asarray(train[label])),
     )
     examples, graph = str(folder / "examples"), str(folder / "transform")
     for split, table in splits.items():
