@@ -90,11 +90,9 @@ def _loop(fitting: Fitting) -> Loop:
         # As far along the same schedule as the checkpoint that was measured.
         share = fitting.measured.exported_step / fitting.measured.planned_steps
         planned = dataclasses.replace(planned, steps=math.ceil(share * planned.steps))
-    if task.model.own_code:
-        classifier = Classifier(task, planned, own=OwnModel(*task.model.own_code))
-    else:
-        with cluster.visible(False):
-            classifier = Classifier(task, planned, canned=task.canned())
+    own = OwnModel(*task.model.own_code) if task.model.own_code else None
+    with cluster.visible(False):
+        classifier = Classifier(task, planned, own, task.canned())
     # float16 has variables of its own, so a move to other GPUs may have to start again.
     name = "checkpoints-scaled" if found.precision == "mixed_float16" else "checkpoints"
     saved = Checkpoints(os.path.join(fitting.folder, name), planned)
