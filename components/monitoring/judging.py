@@ -31,7 +31,8 @@ def decide(
     """`moved` are sentences on what has changed besides the columns."""
     features = [column for column in findings.columns if column.role == "feature"]
     drift = movement.ranked(features, importance)
-    broken = [each.column for each in drift if each.broken]
+    # The size and format of images are checked too, but a model takes any.
+    broken = [each.column for each in drift if each.broken and each.column in manifest.tensors]
     measured = measures.measured if measures.labelled >= FEWEST_ROWS else None
     labels_tell = bool(measured and measured.is_enough(gate) and gate.metric in measured.values)
     # The model is as sure of itself on values that it never saw.
@@ -59,7 +60,9 @@ def decide(
         *moved,
         *first_lines(shifts, _MOST_SAID, " that moved; see the report"),
     ]
-    missed = verdict.reasons(checks)
+    # Where the whole has fallen, that its slices have too would only bury the cause.
+    has_fallen = any(check.kind == "comparison" and not check.passed for check in checks)
+    missed = verdict.reasons([c for c in checks if not (has_fallen and c.kind == "slice")])
     reasons = (*missed, *breakage, *changes)
     return Monitoring(
         status="degraded"

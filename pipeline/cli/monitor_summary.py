@@ -9,11 +9,11 @@ from tidegate.wording import first_lines
 
 _MOST_WARNINGS = 5
 _HEADLINES = {
-    "healthy": ("Healthy. Version {} meets data like its own.", "green"),
-    "drifted": ("Drifted. The data of version {} has moved.", "yellow"),
-    "degraded": ("Degraded. Version {} stays in service.", "red"),
-    "stopped": ("Stopped. Version {} could not be judged.", "red"),
-    "failed": ("Failed. Version {} was not judged.", "red"),
+    "healthy": ("Healthy. Nothing has moved enough to matter to {}.", "green"),
+    "drifted": ("Drifted. The input differs from what {} was made on.", "yellow"),
+    "degraded": ("Degraded. Nothing has been changed, and {} stays in service.", "red"),
+    "stopped": ("Stopped. On this input {} cannot be judged.", "red"),
+    "failed": ("Failed before {} was judged.", "red"),
 }
 
 
@@ -27,7 +27,7 @@ def show(terminal: Terminal, result: MonitorResult) -> None:
         terminal.warn(warning)
     terminal.say()
     headline, colour = _HEADLINES[result.status]
-    terminal.say(headline.format(result.version or "in service"), f"bold {colour}")
+    terminal.say(headline.format(f"version {result.version}"), f"bold {colour}")
     for reason in result.reasons:
         terminal.say(reason)
     for name, path in {"report": result.report, "log": result.log}.items():
