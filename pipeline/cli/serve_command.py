@@ -7,12 +7,11 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from tidegate.errors import InputError
 from tidegate.pipeline.cli.options import ConfigName, RootPath, Sets, open_root
-from tidegate.pipeline.cli.summaries import shown_path
 from tidegate.pipeline.cli.terminal import Terminal
 from tidegate.pipeline.operations import capture, process
 from tidegate.pipeline.runner import preflight
+from tidegate.pipeline.workspace import versions
 
 app = typer.Typer()
 
@@ -32,13 +31,9 @@ def serve(
     from tidegate.pipeline.serve import server
 
     place, terminal = open_root(config, root, sets), Terminal()
-    if (number := place.serving.current()) is None:
-        raise InputError(
-            f"Nothing is in service in {shown_path(place.path)}. "
-            "Push a model with `tidegate run`, or give the --root that you ran with."
-        )
     preflight.check_root_path(place)
     process.isolate(place.config, place.path)
+    number = versions.chosen(place)
     with server.listen(host, port) as listener:
         if not ipaddress.ip_address(listener.getsockname()[0]).is_loopback:
             terminal.warn("Whoever can reach this address can use the model: there is no login.")

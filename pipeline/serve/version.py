@@ -110,5 +110,6 @@ class Version:
 
 def _gist(error: tf.errors.OpError) -> str:
     """Without the graph's nodes and the paths of the machine that built it."""
-    message = str((error.__context__ or error).message)  # type: ignore[union-attr]
-    return re.sub(r"\s*(\[\[|\{\{).*", "", message, flags=re.DOTALL)[:200]
+    first = error.__context__ if isinstance(error.__context__, tf.errors.OpError) else error
+    message = re.sub(r"\s*\[\[\{\{node.*", "", first.message, flags=re.DOTALL)
+    return re.sub(r"^assertion failed: \[(.*)\]$", r"\1", message, flags=re.DOTALL)[:200]
