@@ -70,8 +70,8 @@ def environment() -> jinja2.Environment:
         loader=jinja2.PackageLoader(__name__),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
+        # With lstrip_blocks too, nothing would part two sentences that are each in a block.
         trim_blocks=True,
-        lstrip_blocks=True,
     )
     made.filters |= formats.FILTERS
     made.globals |= {"tables": tables, "SPLITS": SPLITS, "COVERAGE": COVERAGE}

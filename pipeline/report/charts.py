@@ -192,13 +192,14 @@ def shorten_ticks(*axes: "Axis") -> None:
 
     for axis in axes:
         low, high = axis.get_view_interval()
+        size = max(abs(low), abs(high))
         if axis.get_scale() != "linear":
             axis.get_major_locator().set_params(numticks=6)  # type: ignore[call-arg]
             axis.set_minor_locator(ticker.NullLocator())
-        if high - low < max(abs(low), abs(high)) / 1000:
+        if high - low < size / 1000:
             # Too close together for a few digits each, so they are counted from a common start.
             axis.set_major_formatter(ticker.ScalarFormatter(useOffset=True))
-        else:
+        elif axis.get_scale() != "linear" or not 0.01 < size < 10_000:
             axis.set_major_formatter(lambda value, _: _short(value))
 
 

@@ -39,6 +39,8 @@ def by_prediction(residuals: Residuals) -> Chart:
         axes.set(xlabel="predicted", ylabel=_ERROR)
         if scale := _scale_for_skew([predicted for predicted, _, _ in residuals.points]):
             axes.set_xscale(**scale)
+        if scale := _scale_for_skew([0, *(x - y for x, y, _ in residuals.points)]):
+            axes.set_yscale(**scale)
         shorten_ticks(axes.xaxis, axes.yaxis)
 
     return Chart("Residuals", svg("residuals", 3.0, draw), _LEGEND)
@@ -72,4 +74,4 @@ def _scale_for_skew(values: Sequence[float]) -> dict[str, Any] | None:
         return None
     if min(values) > 0:
         return {"value": "log"}
-    return {"value": "symlog", "linthresh": 10 ** math.floor(math.log10(typical))}
+    return {"value": "symlog", "linthresh": 10 ** round(math.log10(typical))}

@@ -50,6 +50,7 @@ def test_two_scores_that_differ_look_different_and_near_their_values(size, dista
         (1.23456789, 2e-5, "1.2345679"),
         (4.5678e17, 1e17, "4.568e+17"),
         (0, 3e-9, "0"),
+        (-0.01, 20, "0.0"),
         (7.25, 0, "7.25"),
     ],
 )

@@ -15,7 +15,7 @@ def figure(value: float, like: float | None = None, more: int = 0) -> str:
         return f"{value:.{4 + more}g}"
     magnitude = math.floor(math.log10(size or 1))
     decimals = max(0, 4 - magnitude) if magnitude > 0 else 4 if magnitude >= -2 else 3 - magnitude
-    return f"{value:,.{decimals + more}f}"
+    return _fixed(value, decimals + more)
 
 
 def rough(value: float, error: float) -> str:
@@ -23,7 +23,12 @@ def rough(value: float, error: float) -> str:
     if not error or not 1e-4 <= abs(error) < 1e12:
         digits = math.log10(abs(value / error)) if value and error else 0
         return f"{value:.{3 + min(_MOST_EXTRA_DIGITS, max(0, math.ceil(digits)))}g}"
-    return f"{value:,.{max(0, 2 - math.floor(math.log10(abs(error))))}f}"
+    return _fixed(value, max(0, 2 - math.floor(math.log10(abs(error)))))
+
+
+def _fixed(value: float, decimals: int) -> str:
+    shown = f"{value:,.{decimals}f}"
+    return shown if shown.strip("-0.") else shown.lstrip("-")
 
 
 def signed(change: float, like: float | None = None) -> str:

@@ -282,11 +282,12 @@ def test_a_run_that_left_no_records_has_a_page(browser, tmp_path, status, has_fo
 
 
 def test_a_stopped_run_shows_the_column_that_moved_first(browser, tmp_path):
-    findings(problems=("It moved.",)).save(str(tmp_path))
+    findings(problems=("It moved.",), schema_change="created").save(str(tmp_path))
     config = Config(name="job", data={"train": "a.csv", "label": "y"})
     browser.open(write_page(tmp_path, Result(status="stopped"), config, anomalies=str(tmp_path)))
     assert browser.texts("#data tbody th")[0] == f"{COLUMN}\nbefore → {VALUE}"
     assert browser.texts(".passed") == []
+    assert "an alarm. This run created" in browser.texts("#data .note")[0]
 
 
 def test_a_warning_about_the_verdict_is_never_folded_away(browser, refused, tmp_path):
