@@ -74,4 +74,4 @@ def _scale_for_skew(values: Sequence[float]) -> dict[str, Any] | None:
         return None
     if min(values) > 0:
         return {"value": "log"}
-    return {"value": "symlog", "linthresh": 10 ** round(math.log10(typical))}
+    return {"value": "symlog", "linthresh": 10.0 ** round(math.log10(typical))}

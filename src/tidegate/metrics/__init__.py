@@ -104,7 +104,8 @@ FIGURES: Final[dict[str, Metric | Tendency]] = {**METRICS, **TENDENCIES}
 """All that is measured of a slice."""
 
 if TYPE_CHECKING:
-    MetricName = FigureName = str
+    MetricName = str
+    FigureName = str
 else:
     MetricName, FigureName = Literal[tuple(METRICS)], Literal[tuple(FIGURES)]
 
