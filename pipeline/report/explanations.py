@@ -78,7 +78,8 @@ class Explained:
 def _shape(effect: Effect) -> str:
     if effect.axis not in ("numbers", "dates"):
         return effect.axis
-    return "line" if sum(map(bool, effect.points)) > 1 else "values"
+    # Nothing lies between the two values of a flag.
+    return "line" if sum(map(bool, effect.points)) > 2 else "values"
 
 
 def _values(effects: Iterable[Effect]) -> list[float]:

@@ -41,7 +41,8 @@ def sweeps(values: Values, answers: Numbers) -> list[Sweep]:
         trial(name, (_in_week(day, weekday) for day in days), times)
         for weekday, name in enumerate(_WEEKDAYS)
     ]
-    hours = sorted({value[_DAY + 1 : _HOUR] for value in values[present]} - {b""})
+    # Midnight is stored as a bare date.
+    hours = sorted({value[_DAY + 1 : _HOUR] or b"00" for value in values[present]})
     by_hour = [
         trial(str(int(hour)), days, (b"T" + hour + (t[_HOUR - _DAY :] or b":00:00") for t in times))
         for hour in hours

@@ -38,16 +38,17 @@ def test_importance_stands_beside_the_served_models():
 @pytest.mark.parametrize(
     ("axis", "points", "shown"),
     [
-        ("numbers", ("1", "", "1e9"), "Where it is missing: 0.7500"),
-        ("dates", ("2024-01-01", "", "2024-05-01"), "Mar"),
-        ("dates", ("2020-01-01", "", "9999-12-31"), "Where it is missing: 0.7500"),
+        ("numbers", ("1", "", "2", "1e9"), "Where it is missing: 0.7500"),
+        ("dates", ("2024-01-01", "", "2024-01-02", "2024-05-01"), "Mar"),
+        ("dates", ("2020-01-01", "", "2021-01-01", "9999-12-31"), "Where it is missing: 0.7500"),
         ("dates", ("9999-12-31", ""), "9999-12-31 0.2500 missing 0.7500"),
+        ("numbers", ("0", "1"), "0 0.2500 1 0.7500"),
         ("values", (ODD, ""), f"{ODD} 0.2500 missing 0.7500"),
         ("words", (ODD, "fine"), f"{ODD} +0.2500 fine +0.7500"),
     ],
 )
 def test_each_kind_of_effect_is_drawn(axis, points, shown):
-    answers = {ODD: (0.25, 0.75, 0.5)[: len(points)]}
+    answers = {ODD: (0.25, 0.75, 0.5, 0.5)[: len(points)]}
     effect = Effect(column=ODD, axis=axis, points=points, answers=answers)
     assert shown in page(Explanation(effects=(effect,)))
 
