@@ -1,0 +1,87 @@
+"""Measures what explanations cost on the census, and how near the reasons are to exact ones.
+
+tidegate run census --root runs/census
+python benchmarks/explain.py runs/census
+"""
+
+import argparse
+import tempfile
+import time
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+from predict import write_input
+from timing import TIDEGATE, measure
+
+from tidegate.components.explaining import asking, explaining, sample, shapley
+from tidegate.components.gate.rows import EvalSplit
+from tidegate.config import loading
+from tidegate.modules.saved_model.scoring import ExportedModel
+from tidegate.pipeline.predict.reasons import Explainer
+from tidegate.pipeline.runner.run import outputs_of
+from tidegate.pipeline.workspace.root import Root
+from tidegate.records.evaluation import Evaluation
+
+
+def in_a_run(root: Root) -> None:
+    """The Evaluator's second task again, against the whole of the first run's steps."""
+    entry = root.entries()[0]
+    outputs = outputs_of(root, entry)
+    evaluation = Evaluation.load(outputs.folder("evaluation"))
+    with tempfile.TemporaryDirectory() as folder:
+        start = time.perf_counter()
+        explaining.explain(
+            outputs.folder("examples"), root.serving.path(1), None, evaluation, folder
+        )
+        seconds = time.perf_counter() - start
+    whole = sum(entry.result.seconds.values())
+    print(f"Importance and effects: {seconds:.2f} s. Run 1 took {whole:.1f} s with them.")
+
+
+def of_the_command(root: Root) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        write_input(source := Path(folder, "people.csv"), 1000)
+        command = TIDEGATE, "predict", "census", source, "--out", f"{folder}/out.csv"
+        run = measure(*command, "--root", root.path, "--explain", 3)
+    print(f"predict --explain 3, 1,000 rows: {run.seconds:.1f} s, {run.megabytes:.0f} MB.")
+
+
+def against_exact(root: Root, count: int) -> None:
+    model, explainer = ExportedModel(root.serving.path(1)), Explainer(root.serving.path(1))
+    names = sorted(model.manifest.tensors)
+    split = EvalSplit.of(outputs_of(root, root.entries()[0]).folder("examples"))
+    rows = asking.take(sample.draw(split, names, 1000).columns, slice(count))
+
+    def effects() -> asking.Numbers:
+        written, ranks = explainer.columns(model, rows, len(names)), range(1, len(names) + 1)
+        reasons = np.column_stack([written[f"reason_{rank}"] for rank in ranks])
+        values = np.column_stack([written[f"effect_{rank}"] for rank in ranks])
+        return np.take_along_axis(values, reasons.argsort(axis=1), axis=1)
+
+    given = effects()
+    with mock.patch.object(shapley, "MOST_EXACT", len(names)):
+        exact = effects()
+    errors, same = abs(given - exact), abs(given).argmax(axis=1) == abs(exact).argmax(axis=1)
+    print(
+        f"Against exact values: mean error {errors.mean():.4f}, largest {errors.max():.4f}, "
+        f"where the first reason's effect averages {abs(exact).max(axis=1).mean():.4f}. "
+        f"The first reason is the same in {same.sum()} of {count} rows."
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("root", help="a run root whose first run pushed a census model")
+    parser.add_argument("--exact", type=int, default=50, metavar="ROWS", help="0 leaves that out")
+    arguments = parser.parse_args()
+
+    root = Root.of(loading.load("census", ()), arguments.root)
+    in_a_run(root)
+    of_the_command(root)
+    if arguments.exact:
+        against_exact(root, arguments.exact)
+
+
+if __name__ == "__main__":
+    main()
