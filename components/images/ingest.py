@@ -23,12 +23,13 @@ import tensorflow as tf
 from tidegate import files
 from tidegate.components.examples import shards
 from tidegate.components.examples.settings import ExampleSettings
-from tidegate.components.images import pictures, reading
+from tidegate.components.images import label_table, pictures, reading
 from tidegate.components.images.reading import Example, Reader, Role
 from tidegate.components.images.sources import ImageFiles
 from tidegate.components.images.tally import Copies, ImageCounts
 from tidegate.components.parallel.beam_jobs import Pipelines, run_each
 from tidegate.config import Data
+from tidegate.config.data import TableData
 from tidegate.records import seen_rows
 from tidegate.records.dataset import (
     IMAGE,
@@ -39,6 +40,7 @@ from tidegate.records.dataset import (
     Column,
     Dataset,
     Split,
+    Spread,
     pixels_folder,
     split_folder,
 )
@@ -89,7 +91,7 @@ def ingest(
     reader, sources, warnings = reading.prepare(data, classes, trains=validation)
     size = sum(source.estimated_bytes() for source in sources.values())
     job = _Ingestion(reader, examples, buckets=min(size // _BUCKET_BYTES + 1, _MAX_BUCKETS))
-    tally, copies = ImageCounts(), Copies()
+    tally, copies = ImageCounts.starting(sources.values()), Copies()
     try:
         deal, sort = functools.partial(_deal, job), functools.partial(_sort, job)
         for dealt in run_each(pipelines(), "Deal", deal, pieces(sources), job.scratch()):
@@ -109,7 +111,7 @@ def ingest(
         listing = os.path.join(examples, SET_ASIDE)
         files.write(listing, "".join(f"{line}\n" for line in tally.bad))
         warnings.append(f"The images set aside are listed in {listing}.")
-    return _describe(reader, tally, warnings)
+    return _describe(reader, sources["train"], tally, warnings)
 
 
 def pieces(sources: dict[Role, ImageFiles]) -> Iterator[tuple[str, Role, ImageFiles]]:
@@ -206,10 +208,18 @@ def record(example: Example) -> tf.train.Example:
     feature["format"].bytes_list.value.append(example.picture.format.encode())
     feature["height"].float_list.value.append(example.picture.height)
     feature["width"].float_list.value.append(example.picture.width)
+    for name, value in example.features.items():
+        # The two kinds of list share one field, so a quantity takes the place of the class.
+        if isinstance(value, str):
+            feature[name].bytes_list.value.append(value.encode())
+        else:
+            feature[name].float_list.value.append(value)
     return stored
 
 
-def _describe(reader: Reader, tally: ImageCounts, warnings: list[str]) -> Dataset:
+def _describe(
+    reader: Reader, train: ImageFiles, tally: ImageCounts, warnings: list[str]
+) -> Dataset:
     counts = {split: dict(sorted(tally.counts[split].items())) for split in SPLITS}
     if reader.eval_stands_in:
         counts["train"] = counts["eval"]
@@ -220,8 +230,16 @@ def _describe(reader: Reader, tally: ImageCounts, warnings: list[str]) -> Datase
         classes = tuple(sorted(given, key=lambda name: (len(name) * name.isdigit(), name)))
     names = sorted(classes or given, reverse=True)
     rarer = min(names, key=given.__getitem__) if len(names) == 2 else None
+    # Without a table, its settings are ignored.
+    table = reader.data if reader.data.image else TableData()
     return Dataset(
         kind="images",
+        task=reader.data.task,
+        key=table.key,
+        weight=table.weight and label_table.WEIGHT,
+        spread=Spread.of(np.sort(tally.quantities)) if tally.quantities else None,
+        dates=train.dates,
+        grouped=bool(table.split_by) and not train.dates,
         label=IMAGE_LABEL,
         columns=COLUMNS,
         counts=counts,

@@ -8,12 +8,14 @@ from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from tidegate import wording
-from tidegate.components.images import classes, pictures, sources
-from tidegate.components.images.sources import ImageFiles, Item
+from tidegate.components.images import classes, label_table, pictures, sources
+from tidegate.components.images.sources import Cells, ImageFiles, Item
 from tidegate.components.parallel import threads
+from tidegate.components.tables.inference import labels
 from tidegate.config import Data
 from tidegate.errors import InputError
-from tidegate.records.dataset import Split
+from tidegate.records.dataset import GROUP, Split
+from tidegate.targets import TARGETS
 
 Role = Literal["train", "eval"]
 """The setting that named a source: `data.train` or `data.eval`."""
@@ -33,6 +35,8 @@ class Example:
     label: str
     name: str
     picture: pictures.Picture
+    features: Cells = dataclasses.field(default_factory=dict)
+    """From a table's row. A quantity is among them, and `label` is then `NO_CLASS`."""
 
     def outline(self) -> "Example":
         """The same without its pixels, to be kept in memory."""
@@ -58,10 +62,12 @@ class Reader:
         return not self.trains and self.data.eval is None
 
     def _example(self, item: Item, role: Role) -> Example | str:
+        if item.problem:
+            return f"{item.place}: {item.problem}."
         if (label := self.classes.of(item)) is None:
             return f"{item.place}: the image is in no class's subfolder."
         digest = hashlib.sha256(item.content).digest()
-        split = "eval" if role == "eval" else self._cut(digest)
+        split = "eval" if role == "eval" else self._cut(digest, item.split)
         try:
             if split == "eval":
                 picture = pictures.for_serving(item.content)
@@ -69,11 +75,16 @@ class Reader:
                 picture = pictures.for_training(item.content, self.data.shrink)
         except pictures.BadImageError as error:
             return f"{item.place}: {error}."
-        return Example(digest, split, label, item.name, picture)
+        features = {**(item.for_gate if split == "eval" else {}), **item.features}
+        if split == "eval":
+            features.pop(GROUP, None)
+        return Example(digest, split, label, item.name, picture, features)
 
-    def _cut(self, digest: bytes) -> Split:
+    def _cut(self, digest: bytes, decided: Split | None) -> Split:
         if not self.trains:
             return "eval" if self.eval_stands_in else "train"
+        if decided:
+            return decided
         # The digest's first bytes order the shuffle. The two cuts start from opposite ends, so
         # that changing one leaves the other as it is.
         position = int.from_bytes(digest[-6:], "big") / 2**48
@@ -87,13 +98,11 @@ def prepare(
     data: Data, declared: int | str | None, trains: bool
 ) -> tuple[Reader, dict[Role, ImageFiles], list[str]]:
     """Finds the sources and warnings about them, and refuses what their names show to be wrong."""
-    found: dict[Role, ImageFiles] = {"train": labelled(data.sources[0])}
-    if data.eval:
-        found["eval"] = labelled(data.eval)
+    found = _sources(data, declared)
     layouts = [source.layout() for source in found.values()]
     firsts = [layout.first_label for layout in layouts if layout]
     folders = {
-        name: os.path.join(source.folder, name)
+        name: source.folder if data.image else os.path.join(source.folder, name)
         for source in found.values()
         for name in source.subfolders()
     }
@@ -107,7 +116,8 @@ def prepare(
         for role, source in found.items()
         if source.skipped
     ]
-    if len(alike := like_subfolders(found["train"])) > 1:
+    warnings += dict.fromkeys(note for source in found.values() for note in source.notes)
+    if not data.image and len(alike := like_subfolders(found["train"])) > 1:
         warnings.append(
             f"The classes {wording.some(alike)} hold the same subfolders, so they may be splits. "
             "If they are, name one as data.train and another as data.eval."
@@ -117,7 +127,24 @@ def prepare(
             f"The layout of data.train counts classes from {firsts[0]} and that of data.eval "
             f"from {firsts[1]}, so eval's label {firsts[1]} is read as {firsts[0]}, and so on."
         )
+    if data.image and data.positive and not declared:
+        # As in any table, "Yes" finds "yes".
+        spelt = labels.positive(data.positive, found["train"].subfolders())
+        data = data.model_copy(update={"positive": spelt})
     return Reader(data, naming, trains), found, warnings
+
+
+def _sources(data: Data, declared: int | str | None) -> dict[Role, ImageFiles]:
+    if not TARGETS[data.task].has_classes and (declared or not data.image):
+        raise InputError(
+            f"data.task is {data.task}, so each image needs a number and there are no classes.\n"
+            "List the files and their numbers in a table, name its columns in data.image and "
+            "data.label, and leave out model.classes and `train.epochs: 0`."
+        )
+    if data.image:
+        return dict(label_table.to_learn(data))
+    given: dict[Role, str | None] = {"train": data.sources[0], "eval": data.eval}
+    return {role: labelled(path) for role, path in given.items() if path}
 
 
 def labelled(path: str) -> ImageFiles:
@@ -128,7 +155,8 @@ def labelled(path: str) -> ImageFiles:
     if not subfolders:
         raise InputError(
             f"{path}: these images have no classes.\n"
-            "Put them in one subfolder per class, and name the folder that holds the subfolders."
+            "Put them in one subfolder per class, and name the folder that holds the subfolders. "
+            "Or give a table of their names and labels, with data.image (init --image)."
         )
     if train := training_subfolder(source):
         raise InputError(

@@ -6,18 +6,20 @@ import glob
 import itertools
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
 from tidegate import files
 from tidegate.components.images import pictures, tfrecords
 from tidegate.components.parallel import threads
 from tidegate.errors import InputError
+from tidegate.records.dataset import DateSpan, Split
 
+Cells = Mapping[str, str | float]
 _Kind = Literal["image", "shard", "clutter", "other"]
 
 # A file with such a name is an image, so that an empty or corrupt one is not passed over.
-_IMAGE_NAME = re.compile(r"\.(jpe?g?|jfif|png|gif|bmp|webp|tiff?|avif|hei[cf]|p[bgp]m)$", re.I)
+IMAGE_NAME = re.compile(r"\.(jpe?g?|jfif|png|gif|bmp|webp|tiff?|avif|hei[cf]|p[bgp]m)$", re.I)
 _IMAGE_HEAD = re.compile(rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|BM.{4}\0{4}|RIFF.{4}WEBP", re.S)
 _CLUTTER_NAME = re.compile(
     r"^(readme|licen[cs]e|copying|thumbs\.db$)|\.(txt|md|pdf|html|ini|json|xml|ya?ml)$", re.I
@@ -50,6 +52,14 @@ class Item:
     content: bytes
     label: str | int | None
     layout: RecordKeys | None = None
+    problem: str | None = None
+    """Why a table's row has no content."""
+    split: Split | None = None
+    """Where a table's `split_by` has decided it."""
+    features: Cells = dataclasses.field(default_factory=dict)
+    """What else a table's row gives its example: a quantity, a weight, a group."""
+    for_gate: Cells = dataclasses.field(default_factory=dict)
+    """The row's other columns, which only eval examples keep."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,6 +72,12 @@ class ImageFiles:
     sharded: bool
     skipped: Sequence[str] = ()
     """Files that are neither images nor the usual clutter."""
+    bad: Sequence[str] = ()
+    """What is wrong with each row of a table that could not be read."""
+    notes: Sequence[str] = ()
+    """What was assumed in reading a table."""
+    dates: DateSpan | None = None
+    """Of a table whose newest rows are held out."""
 
     def part(self, chosen: slice) -> "ImageFiles":
         return ImageFiles(self.folder, self.paths[chosen], self.sharded)
@@ -132,15 +148,20 @@ def looks_like_images(source: str) -> bool:
 
 def stream(source: str) -> Iterator[tuple[str, bytes]]:
     """The name of each image, in input order, and bytes that an exported model can read."""
+    return proved(find(source))
 
+
+def proved(found: ImageFiles) -> Iterator[tuple[str, bytes]]:
     def prove(item: Item) -> tuple[str, bytes]:
+        if item.problem:
+            raise InputError(f"{item.place}: {item.problem}.\nCorrect or remove the row.")
         try:
             picture = pictures.for_serving(item.content)
         except pictures.BadImageError as error:
             raise InputError(f"{item.place}: {error}.\nReplace or remove it.") from None
         return item.name if item.layout else item.place, picture.content
 
-    return threads.in_order(prove, find(source).items(), lambda item: len(item.content))
+    return threads.in_order(prove, found.items(), lambda item: len(item.content))
 
 
 def _by_kind(paths: Sequence[str]) -> dict[_Kind, list[str]]:
@@ -165,7 +186,7 @@ def _by_kind(paths: Sequence[str]) -> dict[_Kind, list[str]]:
 
 
 def _kind(path: str) -> _Kind:
-    if _IMAGE_NAME.search(path):
+    if IMAGE_NAME.search(path):
         return "image"
     if tfrecords.is_shard(path):
         return "shard"

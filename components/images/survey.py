@@ -6,10 +6,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from tidegate.components.images import reading
+from tidegate.components.images.label_table import ListedImages
 from tidegate.components.images.reading import Example, Reader, Role
 from tidegate.components.images.sources import ImageFiles, Item
 from tidegate.components.images.tally import Copies, ImageCounts
+from tidegate.components.tables import targets
 from tidegate.config import Config
+from tidegate.records.dataset import NO_CLASS
 from tidegate.records.survey import ColumnSurvey, Survey
 
 # Each is some seconds of work.
@@ -31,7 +34,7 @@ def survey(config: Config) -> Survey:
     # Shrinking proves nothing more about an image.
     data = config.data.model_copy(update={"shrink": None})
     reader, sources, warnings = reading.prepare(data, declared, trains)
-    tally, copies = ImageCounts(), Copies()
+    tally, copies = ImageCounts.starting(sources.values()), Copies()
     samples = {role: _sample(reader, source, role, tally) for role, source in sources.items()}
     tally.refuse_bad_images(data.max_bad_rows)
     warnings += tally.warnings()
@@ -42,9 +45,15 @@ def survey(config: Config) -> Survey:
         warnings += tally.class_warnings(reader)
     copies.note(example for sample in samples.values() for example in sample.decoded)
     rows: dict[str, int] = {role: sample.labels.total() for role, sample in samples.items()}
+    train, spread = sources["train"], None
+    if isinstance(train, ListedImages):
+        spread = targets.of(data.task).spread(train.labels)
+    counts = samples["train"].labels
     return Survey(
+        task=data.task,
+        spread=spread,
         rows={"train": 0, "eval": 0} | rows,
-        labels=dict(sorted(samples["train"].labels.items())),
+        labels={name: counts[name] for name in sorted(counts) if name != NO_CLASS},
         columns=_columns(samples["train"].decoded),
         warnings=(*warnings, *copies.warnings(reader)),
     )

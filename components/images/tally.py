@@ -7,8 +7,9 @@ from collections.abc import Collection, Iterable
 
 from tidegate import wording
 from tidegate.components.images.reading import Example, Reader
+from tidegate.components.images.sources import ImageFiles
 from tidegate.errors import InputError, did_you_mean
-from tidegate.records.dataset import SPLITS, Split
+from tidegate.records.dataset import IMAGE_LABEL, NO_CLASS, SPLITS, Split
 
 _SHOWN = 10
 
@@ -23,12 +24,20 @@ class ImageCounts:
     bad: list[str] = dataclasses.field(default_factory=list)
     flat: list[str] = dataclasses.field(default_factory=list)
     """The names of the images that are all one colour."""
+    quantities: list[float] = dataclasses.field(default_factory=list)
+    """The labels of the training split, where they are not classes."""
+
+    @classmethod
+    def starting(cls, sources: Iterable[ImageFiles]) -> "ImageCounts":
+        return cls(bad=[row for source in sources for row in source.bad])
 
     def count(self, result: Example | str) -> None:
         if isinstance(result, str):
             self.bad.append(result)
             return
         self.counts[result.split][result.label] += 1
+        if result.split == "train" and IMAGE_LABEL in result.features:
+            self.quantities.append(float(result.features[IMAGE_LABEL]))
         if not result.picture.servable:
             self.converted[result.picture.format] += 1
         if result.picture.flat:
@@ -40,6 +49,7 @@ class ImageCounts:
         self.converted.update(other.converted)
         self.bad += other.bad
         self.flat += other.flat
+        self.quantities += other.quantities
 
     def refuse_bad_images(self, allowed: int) -> None:
         if (count := len(self.bad)) <= allowed:
@@ -103,7 +113,7 @@ class ImageCounts:
 
     def _refuse_unfit_for_training(self, reader: Reader, given: Counter[str]) -> None:
         data = reader.data
-        if len(given) == 1:
+        if len(given) == 1 and NO_CLASS not in given:
             raise InputError(
                 f"{data.train}: every image is of the class {_some(given)}.\n"
                 "A classifier needs two or more: a subfolder, or a label, for each."
@@ -113,11 +123,12 @@ class ImageCounts:
             "validation": "raise data.validation_share",
             "eval": "raise data.eval_share, or give data.eval",
         }
+        more = f"values of {wording.quote(data.split_by)}" if data.split_by else "images"
         for split in SPLITS:
             if not self.counts[split]:
                 raise InputError(
                     f"{data.train}: of its {given.total():,} images, none falls in the {split} "
-                    f"split.\nAdd more images, or {cures[split]}."
+                    f"split.\nAdd more {more}, or {cures[split]}."
                 )
         if data.eval and not self.counts["eval"].keys() & given.keys():
             raise InputError(

@@ -2,17 +2,28 @@
 
 from typing import Annotated
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, field_validator
 
 from tidegate.config.section import Section
+
+CELL = "{}"
 
 
 class ImageData(Section):
     image: str | None = None
     """Where `train` and `eval` are tables of labels: the column that names each row's image file,
     relative to the table."""
+    image_path: str = CELL
+    """Where that column holds only a name or an id: the path around it, as in `images/{}.jpg`."""
     shrink: PositiveInt | None = None
     """Store training images with their shorter side cut down to this many pixels."""
+
+    @field_validator("image_path")
+    @classmethod
+    def _has_a_place_for_the_cell(cls, pattern: str) -> str:
+        if CELL not in pattern:
+            raise ValueError(f'write {CELL} where the cell goes, as in "images/{CELL}.jpg"')
+        return pattern
 
 
 class ImageModel(Section):
@@ -27,7 +38,8 @@ class ImageModel(Section):
     classes: Annotated[PositiveInt | str, Field(union_mode="left_to_right")] | None = None
     """How many classes there are, or a file that lists them. By default, those in the data."""
     weights: str | None = None
-    """Pretrained weights: a Hugging Face repository or a safetensors file. For `resnet18` and
-    `resnet50`."""
+    """Pretrained weights: a safetensors file, or a Hugging Face repository as `owner/name` or
+    `owner/name@revision`. For `resnet18`, `resnet50` and `vit`; `auto` then tries no others."""
     freeze: bool | None = None
-    """Train the head alone, on features that are computed once. The default with `weights`."""
+    """Train the head alone, on features that are computed once. The default with `weights`. For
+    `auto`, true never fine-tunes and false always tries it."""
