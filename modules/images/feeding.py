@@ -7,7 +7,7 @@ on the device.
 import dataclasses
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -15,7 +15,7 @@ import tensorflow as tf
 from tidegate import files
 from tidegate.modules.images import crops
 from tidegate.modules.images.pixels import View, decode_stored
-from tidegate.modules.task import Features, Reading
+from tidegate.modules.task import WEIGHT, Features, Reading
 from tidegate.records.dataset import IMAGE, IMAGE_LABEL, IMAGE_SHAPE
 
 MIRRORED = "mirrored"
@@ -25,11 +25,6 @@ _OPEN_SHARDS = 8
 # Passing single records between threads would cost a fifth as much as decoding them.
 _BLOCK_BYTES, _PLANNED_AT_ONCE = 1 << 20, 32
 _CORES = os.cpu_count() or 1
-_FEATURES = {
-    IMAGE: tf.io.FixedLenFeature([], tf.string),
-    IMAGE_SHAPE: tf.io.FixedLenFeature([2], tf.int64),
-    IMAGE_LABEL: tf.io.FixedLenFeature([], tf.string),
-}
 
 
 class _PlannedImage(NamedTuple):
@@ -39,6 +34,8 @@ class _PlannedImage(NamedTuple):
     label: tf.Tensor
     crop: crops.Crop
     mirrored: tf.Tensor
+    weight: Features
+    """Empty where the data has none."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,34 +45,37 @@ class ImageSource:
     shards: Sequence[str]
     count: int
     classes: Sequence[str]
+    """Empty for a quantity."""
     view: View
     augment: bool = False
     """Whether training sees a random crop instead of the centre."""
     flip: bool = True
     """Whether augmentation also mirrors half of the images."""
+    weight: str | None = None
+    """The feature that holds each example's weight."""
+    standardised: Callable[[tf.Tensor], tf.Tensor] = tf.identity
+    """Encodes a quantity."""
 
     def batches(self, reading: Reading) -> tf.data.Dataset:
-        """(features for `for_network`, index into `classes`). A seed gives the same batches."""
-        # Only a table made outside the map function is initialised by the Estimator.
-        indices = tf.lookup.StaticHashTable(
-            tf.lookup.KeyValueTensorInitializer(
-                list(self.classes), tf.range(len(self.classes), dtype=tf.int64)
-            ),
-            default_value=-1,
-        )
+        """(features for `for_network`, encoded labels). A seed gives the same batches."""
+        encode = self._indices() if self.classes else self.standardised
 
         def plan(examples: Features, seeds: tf.Tensor) -> tuple[tf.Tensor, _PlannedImage]:
-            stored, labels = examples[IMAGE], indices.lookup(examples[IMAGE_LABEL])
+            stored, labels = examples[IMAGE], encode(examples[IMAGE_LABEL])
             # A stateful op would hand out its numbers in whatever order the threads asked.
             chances = tf.random.stateless_uniform([tf.size(stored), 3], seeds)
             crop = crops.plan(self.view, stored, examples[IMAGE_SHAPE], chances[:, :2])
-            return labels >= 0, _PlannedImage(stored, labels, crop, chances[:, 2] < 0.5)
+            weight = {WEIGHT: examples[self.weight]} if self.weight else {}
+            is_known = labels >= 0 if self.classes else tf.math.is_finite(labels)
+            return is_known, _PlannedImage(stored, labels, crop, chances[:, 2] < 0.5, weight)
 
         def load(_: tf.Tensor, order: _PlannedImage) -> tuple[Features, tf.Tensor]:
             if not (reading.training and self.augment):
-                return {IMAGE: self.view.centre(decode_stored(order.stored))}, order.label
+                square = self.view.centre(decode_stored(order.stored))
+                return {IMAGE: square, **order.weight}, order.label
             mirrored = {MIRRORED: order.mirrored} if self.flip else {}
-            return {IMAGE: crops.cut(self.view, order.stored, order.crop), **mirrored}, order.label
+            square = crops.cut(self.view, order.stored, order.crop)
+            return {IMAGE: square, **mirrored, **order.weight}, order.label
 
         examples = self._examples(reading).batch(_PLANNED_AT_ONCE)
         seeds = tf.data.Dataset.random(seed(reading)).batch(2, drop_remainder=True)
@@ -83,6 +83,16 @@ class ImageSource:
         images = orders.filter(lambda is_known, _: is_known).map(load, 2 * _CORES)
         # Training never ends on a short batch, and XLA compiles once for each shape.
         return prefetched(images.batch(reading.batch_size, drop_remainder=reading.training))
+
+    def _indices(self) -> Callable[[tf.Tensor], tf.Tensor]:
+        # Only a table made outside the map function is initialised by the Estimator.
+        indices = tf.lookup.StaticHashTable(
+            tf.lookup.KeyValueTensorInitializer(
+                list(self.classes), tf.range(len(self.classes), dtype=tf.int64)
+            ),
+            default_value=-1,
+        )
+        return indices.lookup  # type: ignore[no-any-return]
 
     def _examples(self, reading: Reading) -> tf.data.Dataset:
         # With few shards, whole ones would give some workers much less than others, or nothing.
@@ -92,11 +102,17 @@ class ImageSource:
         if reading.training and by_shard:
             paths = paths.shuffle(len(own), seed(reading))
         record_bytes = self._record_bytes()
+        features = {
+            IMAGE: tf.io.FixedLenFeature([], tf.string),
+            IMAGE_SHAPE: tf.io.FixedLenFeature([2], tf.int64),
+            IMAGE_LABEL: tf.io.FixedLenFeature([], tf.string if self.classes else tf.float32),
+            **({self.weight: tf.io.FixedLenFeature([], tf.float32)} if self.weight else {}),
+        }
 
         def blocks(path: tf.Tensor) -> tf.data.Dataset:
             records = tf.data.TFRecordDataset(path).batch(math.ceil(_BLOCK_BYTES / record_bytes))
             # Here, the bytes that parsing copies are still in the processor's cache.
-            return records.map(lambda block: tf.io.parse_example(block, _FEATURES))
+            return records.map(lambda block: tf.io.parse_example(block, features))
 
         parsed = paths.interleave(blocks, _OPEN_SHARDS, num_parallel_calls=_OPEN_SHARDS).unbatch()
         if not by_shard:

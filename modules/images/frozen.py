@@ -10,14 +10,14 @@ from tidegate.modules.estimator import variables
 from tidegate.modules.images import feeding, networks
 from tidegate.modules.images.feeding import ImageSource
 from tidegate.modules.images.weights import Weights
-from tidegate.modules.task import Reading
+from tidegate.modules.task import WEIGHT, Reading
 
 _BATCH = 16
 
 
 @dataclasses.dataclass(frozen=True)
 class FeatureSource:
-    """Each record of the file is float32: an image's features, then its class index."""
+    """Each record of the file is float32: an image's features, its label, and its weight."""
 
     images: ImageSource
     body: networks.Body
@@ -27,18 +27,19 @@ class FeatureSource:
     path: str
 
     def batches(self, reading: Reading) -> tf.data.Dataset:
-        """(features, class index)."""
+        """(features, encoded label), and then the weight if the images have one."""
         path = f"{self.path}-{reading.worker}-of-{reading.workers}"
         if not tf.io.gfile.exists(path):
             self._write(path, dataclasses.replace(reading, batch_size=_BATCH, training=False))
-        width = self.width + 1
+        width = self.width + 2
         records = tf.data.FixedLengthRecordDataset(path, record_bytes=4 * width)
         if reading.training:
             records = feeding.shuffled(records, reading, self.images.count, 4 * width)
 
-        def split(batch: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        def split(batch: tf.Tensor) -> tuple[tf.Tensor, ...]:
             rows = tf.ensure_shape(tf.io.decode_raw(batch, tf.float32), [None, width])
-            return rows[:, :-1], tf.cast(rows[:, -1], tf.int64)
+            labels = tf.cast(rows[:, -2], tf.int64) if self.images.classes else rows[:, -2]
+            return rows[:, :-2], labels, *([rows[:, -1]] if self.images.weight else [])
 
         batches = records.batch(reading.batch_size, drop_remainder=reading.training)
         return feeding.prefetched(batches.map(split))
@@ -64,12 +65,9 @@ class FeatureSource:
         iterator = tf.compat.v1.data.make_initializable_iterator(self.images.batches(reading))
         images, labels = iterator.get_next()
         features = networks.frozen(self.body, feeding.for_network(self.images.view, images))
-        pretrained = {
-            variable: self.weights.tensor(name)
-            for variable in tf.compat.v1.global_variables()
-            if (name := networks.pretrained_name(variable))
-        }
+        pretrained = networks.pretrained_values(self.weights, tf.compat.v1.global_variables())
         variables.assign(session, pretrained)
         session.run(tf.compat.v1.tables_initializer())
         session.run(iterator.initializer)
-        return tf.concat([tf.cast(t, tf.float32) for t in (features, labels[:, None])], axis=1)
+        columns = features, labels[:, None], images.get(WEIGHT, tf.ones_like(labels))[:, None]
+        return tf.concat([tf.cast(each, tf.float32) for each in columns], axis=1)

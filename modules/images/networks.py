@@ -5,13 +5,22 @@ Each takes any size of image, and `head` fits it to any number of classes.
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Final
 
+import numpy as np
+import numpy.typing as npt
 import tensorflow as tf
 
 from tidegate.config import Train
-from tidegate.modules.images.weights import HEAD, RESNETS, ResNetShape
+from tidegate.modules.estimator import variables
+from tidegate.modules.images import transformer
+from tidegate.modules.images.transformer_shape import (
+    POSITIONS,
+    TransformerShape,
+    resized_positions,
+)
+from tidegate.modules.images.weights import HEAD, RESNETS, TRANSFORMER, ResNetShape, Weights
 
 layers = tf.keras.layers
 
@@ -63,7 +72,16 @@ def darknet53(images: tf.Tensor, training: bool) -> tf.Tensor:
 
 
 def resnet(layout: ResNetShape, images: tf.Tensor, training: bool) -> tf.Tensor:
-    """Scopes and layers have the names that a weights file gives them; see `pretrained_name`."""
+    return resnet_stages(layout, images, training)[0]
+
+
+def resnet_stages(
+    layout: ResNetShape, images: tf.Tensor, training: bool
+) -> tuple[tf.Tensor, list[tf.Tensor]]:
+    """The features, and the map that each stage gives.
+
+    Scopes and layers have the names that a weights file gives them; see `pretrained_name`.
+    """
 
     def residual(x: tf.Tensor, stage: int, stride: int) -> tf.Tensor:
         y, strided = x, layout.kernels.index(3) + 1
@@ -80,15 +98,17 @@ def resnet(layout: ResNetShape, images: tf.Tensor, training: bool) -> tf.Tensor:
     with tf.name_scope(_RESNET):
         x = tf.nn.relu(_batch_norm(_convolution(images, 64, 7, 2, "conv1"), training, "bn1"))
         x = tf.nn.max_pool2d(_pad(x, 1), 3, 2, "VALID")
+        maps = []
         for stage, blocks in enumerate(layout.blocks):
             with tf.name_scope(f"layer{stage + 1}"):
                 for block in range(blocks):
                     with tf.name_scope(str(block)):
                         x = residual(x, stage, stride=2 if stage and not block else 1)
-        return tf.reduce_mean(x, axis=[1, 2], name="pool")
+            maps.append(x)
+        return tf.reduce_mean(x, axis=[1, 2], name="pool"), maps
 
 
-def frozen(body: Body, images: tf.Tensor) -> tf.Tensor:
+def frozen(body: Callable[[tf.Tensor, bool], Any], images: tf.Tensor) -> Any:
     """Applies a body so that neither its weights nor its batch-norm statistics can move."""
 
     # A Keras layer with trainable=False still offers its variables to Estimator's optimizers.
@@ -112,12 +132,26 @@ def head(
 
 
 def pretrained_name(variable: tf.Variable) -> str | None:
-    """What a weights file calls a variable of a ResNet or of the head."""
+    """What weights call a variable of a ResNet, a transformer or the head."""
     *scopes, own = variable.name.partition(":")[0].split("/")
-    for root in (_RESNET, _HEAD):
-        if root in scopes and own in _TORCH_NAMES:
-            return ".".join([*scopes[scopes.index(root) + 1 :], _TORCH_NAMES[own]])
+    for root in (_RESNET, transformer.SCOPE, _HEAD):
+        if root in scopes and own in (*_TORCH_NAMES, transformer.WHOLE):
+            return ".".join(
+                filter(None, [*scopes[scopes.index(root) + 1 :], _TORCH_NAMES.get(own)])
+            )
     return None
+
+
+def pretrained_values(weights: Weights, wanted: Iterable[tf.Variable]) -> variables.Values:
+    found = ((variable, pretrained_value(weights, variable)) for variable in wanted)
+    return {variable: value for variable, value in found if value is not None}
+
+
+def pretrained_value(weights: Weights, variable: tf.Variable) -> npt.NDArray[np.float32] | None:
+    if (name := pretrained_name(variable)) is None:
+        return None
+    value = weights.tensor(name)
+    return resized_positions(value, variable.shape[1]) if name == POSITIONS else value
 
 
 _RESNET, _HEAD = "resnet", "head"
@@ -181,6 +215,7 @@ _ADAM = Train(epochs=10, batch_size=64, optimizer="adam", learning_rate=0.001, s
 _SGD = Train(
     epochs=10, batch_size=32, optimizer="sgd", learning_rate=0.01, schedule="cosine", l2=5e-4
 )
+_WARMED_ADAM = _ADAM.model_copy(update={"learning_rate": 3e-4, "warmup_epochs": 1})
 
 NETWORKS: Final = {
     "cnn": Network(cnn, _ADAM, image_size=32, augment=False, dropout=0.4),
@@ -188,4 +223,5 @@ NETWORKS: Final = {
     "darknet53": Network(darknet53, _SGD),
     "resnet18": Network(functools.partial(resnet, RESNETS["resnet18"]), _SGD),
     "resnet50": Network(functools.partial(resnet, RESNETS["resnet50"]), _SGD),
+    TRANSFORMER: Network(functools.partial(transformer.vit, TransformerShape()), _WARMED_ADAM),
 }

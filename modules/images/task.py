@@ -1,29 +1,36 @@
 """What the Trainer needs to know of images."""
 
+import dataclasses
 import functools
 import math
 import os
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 import tensorflow as tf
 
+from tidegate import hashing, wording
 from tidegate.config import MODELS, Train
 from tidegate.errors import InputError
-from tidegate.modules.images import networks, pixels, weights
+from tidegate.modules.images import backbones, networks, pixels, transformer, weights
 from tidegate.modules.images.feeding import ImageSource, for_network
 from tidegate.modules.images.frozen import FeatureSource
-from tidegate.modules.task import Features, Reading, Task
+from tidegate.modules.task import WEIGHT, Features, Reading, Task
 from tidegate.records.dataset import IMAGE
 
 _DEFAULT = MODELS["images"][0]
 # What a frozen body made of an image. Training reads this; the export never does.
 _BODY_OUTPUT = "body_output"
 # A square of 224 from a shorter side of 256, which leaves a random crop room to move.
-_AUGMENTED_SHARE = 0.875
+AUGMENTED_SHARE = 0.875
 # Decoded images are large, so the export holds only this many at once.
 _DECODED_AT_ONCE = 8
+_AUTO_SIZE = 224
+# Of `train`, by auto. The other settings are for fine-tuning.
+_ALWAYS_READ = {"class_weights", "threshold", "seed", "device"}
+_NEVER_READ = {"warm_start", "refit", "export_latest"}
 
 
 class ImageTask(Task):
@@ -35,7 +42,7 @@ class ImageTask(Task):
         if self._weights is None:
             raise InputError(
                 f"train.epochs is 0, but {self._name} cannot start from model.weights.\n"
-                f"Set model.name to {' or '.join(weights.RESNETS)}, or train for at least 1 epoch."
+                f"Set model.name to {' or '.join(weights.PRETRAINED)}, or train for an epoch."
             )
         if len(classes) != self._weights.classes:
             raise InputError(
@@ -50,14 +57,21 @@ class ImageTask(Task):
     def view(self) -> pixels.View:
         if self._weights is None:
             size = self.model.image_size or self._network.image_size
-            return pixels.View(size, _AUGMENTED_SHARE if self._augments else 1.0)
+            return pixels.View(size, AUGMENTED_SHARE if self.augments else 1.0)
         theirs = self._weights.preprocessing
         size = self.model.image_size or theirs.input_size[1]
         return pixels.View(size, theirs.crop_pct, theirs.interpolation, theirs.mean, theirs.std)
 
+    @property
+    def training_view(self) -> pixels.View:
+        return self.view
+
     def defaults(self) -> Train:
         if self._frozen:
             return _head_recipe(self.dataset.size("train"))
+        if self._weights and self._weights.transformer:
+            # At a ResNet's rate, a transformer forgets what it had learnt.
+            return _FINE_TUNING.model_copy(update={"learning_rate": 2e-5, "clip_norm": 1.0})
         return _FINE_TUNING if self._weights else self._network.recipe
 
     def read(self, reading: Reading) -> tf.data.Dataset:
@@ -65,16 +79,18 @@ class ImageTask(Task):
             shards=self.dataset.shards(self.examples, reading.split),
             count=self.dataset.size(reading.split),
             classes=self.classes,
-            view=self.view,
-            augment=self._augments,
+            view=self.training_view if reading.training else self.view,
+            augment=self.augments,
             flip=self.model.flip,
+            weight=self.dataset.weight,
+            standardised=getattr(self.head, "standardised", tf.identity),
         )
         if self._weights is None or not self._frozen:
             return source.batches(reading)
         path = os.path.join(self.scratch, f"features-{reading.split}")
-        width = weights.RESNETS[self._name].features
+        width = self._weights.shape_of(self._name).features
         features = FeatureSource(source, self._network.body, width, self._weights, path)
-        return features.batches(reading).map(lambda batch, labels: ({_BODY_OUTPUT: batch}, labels))
+        return features.batches(reading).map(_named)
 
     def inputs(self) -> Mapping[str, tf.DType]:
         return {IMAGE: tf.string}
@@ -113,7 +129,7 @@ class ImageTask(Task):
         if self._weights is None or name is None:
             return None
         is_new = name.startswith(f"{weights.HEAD}.") and self.train.epochs != 0
-        return None if is_new else self._weights.tensor(name)
+        return None if is_new else networks.pretrained_value(self._weights, variable)
 
     def inherits(self, variable: tf.Variable) -> bool:
         """A frozen body stays the pretrained one, whose features the head is trained on."""
@@ -126,12 +142,16 @@ class ImageTask(Task):
     def weights_digest(self) -> str | None:
         return self._weights.digest if self._weights else None
 
+    def pinned_weights(self) -> tuple[str, ...]:
+        return (self._weights.pinned,) if self._weights and self._weights.pinned else ()
+
     def warnings(self) -> list[str]:
         reasons = {
+            "effort": "it is for auto",
             "weights": not self._weights and f"{self._name} starts from random weights",
             "freeze": not self._weights and "there are no pretrained weights to keep",
             "augment": self._frozen and "a frozen body sees each image once",
-            "flip": not self._augments and "augmentation is off",
+            "flip": not self.augments and "augmentation is off",
             "batch_norm": "it is for a table's model",
             "dropout": self.model.own_code and "your own model sets its own",
         }
@@ -142,7 +162,7 @@ class ImageTask(Task):
         ]
         if self._weights and not self._weights.preprocessing.model_fields_set:
             said.append(
-                f"No config.json gives the preprocessing of {self._weights.reference}, "
+                f"No JSON file gives the preprocessing of {self._weights.reference}, "
                 "so ImageNet's usual one is assumed."
             )
         return said
@@ -158,16 +178,65 @@ class ImageTask(Task):
     @property
     def _network(self) -> networks.Network:
         """The user's own model takes the default network's settings."""
-        return networks.NETWORKS[_DEFAULT if self.model.own_code else self._name]
+        network = networks.NETWORKS[_DEFAULT if self.model.own_code else self._name]
+        if self._weights and (shape := self._weights.transformer):
+            return dataclasses.replace(network, body=functools.partial(transformer.vit, shape))
+        return network
 
     @property
     def _frozen(self) -> bool:
         return self._weights is not None and self.model.freeze is not False
 
     @property
-    def _augments(self) -> bool:
+    def augments(self) -> bool:
         wanted = self._network.augment if self.model.augment is None else self.model.augment
         return wanted and not self._frozen
+
+
+@dataclasses.dataclass
+class AutoTask(ImageTask):
+    """All that `auto` tries sees one square of the image. modules/learners/probe.py fits it."""
+
+    def __post_init__(self) -> None:
+        if self.train.epochs == 0:
+            raise InputError(
+                "train.epochs is 0, but auto has a head to train.\n"
+                f"Set model.name to {' or '.join(weights.PRETRAINED)}, or remove train.epochs."
+            )
+        self._given = self.train.model_fields_set
+        # It learns from the validation images anyway, and from eval images never.
+        self.train = self.train.model_copy(update={"refit": False})
+
+    @functools.cached_property
+    def portfolio(self) -> list[weights.Weights]:
+        return backbones.weights_of(self.model)
+
+    @functools.cached_property
+    def view(self) -> pixels.View:
+        return pixels.View(self.model.image_size or _AUTO_SIZE, interpolation="bicubic")
+
+    def weights_digest(self) -> str:
+        return hashing.of_text(*(each.digest for each in self.portfolio))
+
+    def pinned_weights(self) -> tuple[str, ...]:
+        return tuple(each.pinned for each in self.portfolio if each.pinned)
+
+    def warnings(self) -> list[str]:
+        """None yet: which settings count depends on whether it fine-tunes."""
+        return []
+
+    def ignored(self, fine_tuned: bool) -> list[str]:
+        """A warning of the settings that had no effect."""
+        train = self._given & _NEVER_READ if fine_tuned else self._given - _ALWAYS_READ
+        model = self.model.model_fields_set & (
+            set() if fine_tuned else {"augment", "flip", "dropout"}
+        )
+        keys = [*(f"model.{key}" for key in sorted(model)), *(f"train.{k}" for k in sorted(train))]
+        return [f"The model auto ignored {wording.some(keys, 20, str)}."] if keys else []
+
+
+def _named(batch: tf.Tensor, labels: tf.Tensor, *weight: tf.Tensor) -> tuple[Features, tf.Tensor]:
+    return dict(zip((_BODY_OUTPUT, WEIGHT), (batch, *weight), strict=False)), labels
 
 
 _FINE_TUNING = Train(
@@ -197,4 +266,8 @@ def _head_recipe(examples: int) -> Train:
     )
 
 
-TASK = ImageTask
+def _for_model(**fields: Any) -> ImageTask:
+    return (AutoTask if fields["model"].name == backbones.AUTO else ImageTask)(**fields)
+
+
+TASK = _for_model

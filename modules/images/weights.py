@@ -1,91 +1,38 @@
-"""Pretrained ResNet weights, as timm and torchvision name them: finding, checking and reading.
+"""Pretrained weights of a ResNet or a vision transformer: finding, checking and reading.
 
 The command line needs their digest before a run, so nothing here imports TensorFlow.
 """
 
 import dataclasses
 import functools
-import json
+import math
 import os
-import re
-from typing import Annotated, Any, Final, Literal
+from typing import Final
 
 import numpy as np
 import numpy.typing as npt
 import safetensors
-from pydantic import Field, PositiveFloat, PositiveInt, ValidationError
 
 from tidegate import files, hashing
 from tidegate.config import Model
 from tidegate.errors import InputError
-from tidegate.records.base import Value
-
-Colour = tuple[float, float, float]
-Interpolation = Literal["bilinear", "bicubic"]
-Shape = tuple[int, ...]
+from tidegate.modules.images import hub, transformer_shape, weights_config
+from tidegate.modules.images.resnet_shape import RESNETS as RESNETS
+from tidegate.modules.images.resnet_shape import ResNetShape as ResNetShape
+from tidegate.modules.images.resnet_shape import Shape
+from tidegate.modules.images.transformer_shape import POSITIONS, TransformerShape
+from tidegate.modules.images.weights_config import Colour as Colour
+from tidegate.modules.images.weights_config import Interpolation as Interpolation
+from tidegate.modules.images.weights_config import Preprocessing as Preprocessing
 
 HEAD: Final = "fc"
-_WEIGHTS_FILE, _CONFIG_FILE = "model.safetensors", "config.json"
-
-
-@dataclasses.dataclass(frozen=True)
-class ResNetShape:
-    """The build of a ResNet."""
-
-    blocks: tuple[int, ...]
-    """How many there are in each stage."""
-    kernels: tuple[int, ...]
-    """The side of each convolution in a block."""
-    expansion: int
-    """How many times wider a block's output is than its inside."""
-    repository: str
-    """Where ImageNet weights for it are."""
-
-    def shapes(self) -> dict[str, Shape]:
-        """Every tensor of the body, by its name in a weights file."""
-        shapes: dict[str, Shape] = {}
-
-        def add(convolution: str, norm: str, inputs: int, outputs: int, side: int) -> int:
-            shapes[f"{convolution}.weight"] = (outputs, inputs, side, side)
-            for part in ("weight", "bias", "running_mean", "running_var"):
-                shapes[f"{norm}.{part}"] = (outputs,)
-            return outputs
-
-        width = add("conv1", "bn1", 3, 64, 7)
-        for stage, blocks in enumerate(self.blocks):
-            for block in range(blocks):
-                at, entering = f"layer{stage + 1}.{block}", width
-                for n, (side, filters) in enumerate(self.convolutions(stage), start=1):
-                    width = add(f"{at}.conv{n}", f"{at}.bn{n}", width, filters, side)
-                if entering != width:
-                    add(f"{at}.downsample.0", f"{at}.downsample.1", entering, width, 1)
-        return shapes
-
-    def convolutions(self, stage: int) -> list[tuple[int, int]]:
-        """(side, filters) of each convolution in a block of a stage, counted from 0."""
-        *inner, last = self.kernels
-        filters = 64 << stage
-        return [*((side, filters) for side in inner), (last, filters * self.expansion)]
-
-    @property
-    def features(self) -> int:
-        return self.convolutions(len(self.blocks) - 1)[-1][1]
-
-
-RESNETS: Final = {
-    "resnet18": ResNetShape((2, 2, 2, 2), (3, 3), 1, "timm/resnet18.a1_in1k"),
-    "resnet50": ResNetShape((3, 4, 6, 3), (1, 3, 1), 4, "timm/resnet50.a1_in1k"),
+TRANSFORMER: Final = "vit"
+DINOV2, VIT_BASE = "facebook/dinov2-small", "google/vit-base-patch16-224"
+# The networks that can start from weights, each with a repository that has some.
+PRETRAINED: Final = {
+    **{name: shape.repository for name, shape in RESNETS.items()},
+    TRANSFORMER: DINOV2,
 }
-
-
-class Preprocessing(Value):
-    """timm's `pretrained_cfg`. The defaults are torchvision's, for weights that come without."""
-
-    input_size: tuple[Literal[3], PositiveInt, PositiveInt] = (3, 224, 224)
-    crop_pct: Annotated[float, Field(gt=0, le=1)] = 0.875
-    interpolation: Interpolation = "bilinear"
-    mean: Colour = (0.485, 0.456, 0.406)
-    std: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (0.229, 0.224, 0.225)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,11 +44,25 @@ class Weights:
     shapes: dict[str, Shape]
     preprocessing: Preprocessing
     """Where it has no field set, the weights did not say."""
+    pinned: str | None = None
+    """`owner/name@commit`, if they are from a repository."""
+    transformer: TransformerShape | None = None
+    stored_names: dict[str, str] = dataclasses.field(default_factory=dict)
+    """For the names in `shapes` that the file spells otherwise."""
 
     @functools.cached_property
     def digest(self) -> str:
         """Covers the tensors and their preprocessing, since either changes the model."""
-        return hashing.of_text(hashing.of_file(self.path), self.preprocessing.model_dump_json())
+        parts = [hashing.of_file(self.path), self.preprocessing.model_dump_json()]
+        return hashing.of_text(*parts, *filter(None, [self.transformer]))
+
+    @property
+    def network(self) -> str | None:
+        """The one that they fit."""
+        return next((name for name in PRETRAINED if self._misfit(name) is None), None)
+
+    def shape_of(self, network: str) -> ResNetShape | TransformerShape:
+        return RESNETS.get(network) or self.transformer or TransformerShape()
 
     @property
     def classes(self) -> int:
@@ -111,25 +72,32 @@ class Weights:
     def tensor(self, name: str) -> npt.NDArray[np.float32]:
         """In TensorFlow's order of axes."""
         with safetensors.safe_open(self.path, "numpy") as file:
-            values = np.asarray(file.get_tensor(name), np.float32)
-        return values.transpose(2, 3, 1, 0) if values.ndim == 4 else values.T
+            values = np.asarray(file.get_tensor(self.stored_names.get(name, name)), np.float32)
+        return values.transpose({2: (1, 0), 4: (2, 3, 1, 0)}.get(values.ndim, range(values.ndim)))
 
     def require(self, network: str) -> None:
         """Raises an InputError unless these are weights of that network."""
-        if (misfit := self._misfit(RESNETS[network])) is None:
+        if (misfit := self._misfit(network)) is None:
             return
-        fitting = [name for name, layout in RESNETS.items() if self._misfit(layout) is None]
         cure = (
-            f"They are weights of {fitting[0]}: set model.name to that."
-            if fitting
-            else f"Use weights in timm's layout, such as {RESNETS[network].repository}."
+            f"They are weights of {self.network}: set model.name to that."
+            if self.network
+            else f"Use weights that are laid out like those of {PRETRAINED[network]}."
         )
         raise InputError(
             f"model.weights: {self.reference} does not fit {network}: {misfit}.\n{cure}"
         )
 
-    def _misfit(self, layout: ResNetShape) -> str | None:
+    def _misfit(self, network: str) -> str | None:
+        layout = self.shape_of(network)
         needed = layout.shapes()
+        if isinstance(layout, TransformerShape):
+            if layout.width % layout.heads:
+                return f"{layout.heads} heads cannot share a width of {layout.width}"
+            patches = math.prod(self.shapes.get(POSITIONS, ())) // layout.width - 1
+            needed[POSITIONS] = (1, math.isqrt(max(patches, 1)) ** 2 + 1, layout.width)
+            if any(name.endswith("register_tokens") for name in self.shapes):
+                return "the network has no place for its register tokens"
         if self.classes:
             needed[f"{HEAD}.weight"] = (self.classes, layout.features)
         for name, shape in needed.items():
@@ -147,9 +115,9 @@ def for_model(model: Model) -> Weights | None:
     if model.weights and model.name is None:
         raise InputError(
             "model.weights is set, but model.name does not say which network they are for.\n"
-            f"Set it to {' or '.join(RESNETS)}."
+            f"Set it to {' or '.join(PRETRAINED)}."
         )
-    if not model.weights or model.name not in RESNETS:
+    if not model.weights or model.name not in PRETRAINED:
         return None
     weights = fetch(model.weights)
     weights.require(model.name)
@@ -163,42 +131,29 @@ def fetch(reference: str) -> Weights:
             f"model.weights: {reference} is neither a local file nor a Hugging Face repository.\n"
             "Download the file and give its path, or name the repository as owner/name."
         )
+    pinned = None
     if os.path.isdir(reference):
-        path = os.path.join(reference, _WEIGHTS_FILE)
+        path = os.path.join(reference, hub.WEIGHTS_FILE)
     elif (
         os.path.isfile(reference) or os.path.isabs(reference) or reference.endswith(".safetensors")
     ):
         path = reference
     else:
-        path = _from_hub(reference)
-    config = os.path.join(os.path.dirname(path), _CONFIG_FILE)
-    return Weights(reference, path, _shapes(path), _preprocessing(config))
+        path = str(hub.download(reference, hub.WEIGHTS_FILE))
+        # The other files must be of the same commit, even if the branch has moved since.
+        pinned = hub.pinned(reference, path)
+        hub.download(pinned, hub.CONFIG_FILE, needed=False)
+    folder, stored = os.path.dirname(path), _shapes(path)
+    if not any(transformer_shape.PATCHES in name for name in stored):
+        return Weights(reference, path, stored, weights_config.preprocessing(folder, False), pinned)
 
-
-def _from_hub(repository: str) -> str:
-    """The cached copy if there is one, so that a rerun is instant and needs no network."""
-    import huggingface_hub as hub
-    from huggingface_hub.utils import EntryNotFoundError, LocalEntryNotFoundError
-
-    try:
-        cached = [hub.try_to_load_from_cache(repository, n) for n in (_WEIGHTS_FILE, _CONFIG_FILE)]
-        # None means never asked for; a file that the repository lacks is remembered as such.
-        if isinstance(cached[0], str) and cached[1] is not None:
-            return cached[0]
-        try:
-            hub.hf_hub_download(repository, _CONFIG_FILE)
-        except EntryNotFoundError as missing:
-            # A repository may lack a config; one that cannot be reached is another matter.
-            if isinstance(missing, LocalEntryNotFoundError):
-                raise
-        return str(hub.hf_hub_download(repository, _WEIGHTS_FILE))
-    except Exception as error:  # The client's HTTP library, and so its errors, vary by release.
-        reason = re.split(r"\n|\.(?:\s|$)", str(error).strip())[0] or type(error).__name__
-        raise InputError(
-            f"model.weights: cannot fetch {repository} from Hugging Face: {reason}.\n"
-            f"Check the name and the connection (a private repository needs HF_TOKEN), or download "
-            f"its {_WEIGHTS_FILE} and {_CONFIG_FILE} and give the path of the first."
-        ) from error
+    if pinned:
+        hub.download(pinned, hub.PROCESSOR_FILE, needed=False)
+    names, config = transformer_shape.own_names(list(stored)), weights_config.transformer(folder)
+    shapes = {own: stored[name] for own, name in names.items()}
+    shape = TransformerShape.of(shapes, config.num_attention_heads, config.layer_norm_eps)
+    preprocessing = weights_config.preprocessing(folder, True)
+    return Weights(reference, path, shapes, preprocessing, pinned, shape, names)
 
 
 def _shapes(path: str) -> dict[str, Shape]:
@@ -222,20 +177,3 @@ def _shapes(path: str) -> dict[str, Shape]:
             f"model.weights: {path} holds tensors of type {min(unusable)}. Save them as float32."
         )
     return shapes
-
-
-def _preprocessing(config: str) -> Preprocessing:
-    if not os.path.isfile(config):
-        return Preprocessing()
-    try:
-        settings: Any = json.loads(files.read(config))
-        return Preprocessing.model_validate(settings.get("pretrained_cfg", settings))
-    except ValidationError as invalid:
-        error = invalid.errors()[0]
-        problem = f"{'.'.join(map(str, error['loc']))}: {error['msg']}"
-    except (ValueError, AttributeError):
-        problem = "this is not a JSON object"
-    raise InputError(
-        f"{config}: {problem}.\n"
-        "Correct it, or remove the file to use ImageNet's usual preprocessing."
-    )

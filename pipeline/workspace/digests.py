@@ -22,6 +22,7 @@ from tidegate.errors import InputError, did_you_mean
 from tidegate.pipeline.workspace.cache import read_memo
 from tidegate.pipeline.workspace.imports import closure, files_of
 from tidegate.records.manifest import Origin
+from tidegate.seams.data_kinds import DATA_KINDS
 
 # Those whose upgrade can change what a step writes.
 _LIBRARIES = (
@@ -46,7 +47,12 @@ def data_files(config: Config) -> dict[str, list[str]]:
         "data.eval": config.data.eval,
         "model.classes": classes if isinstance(classes, str) else None,
     }
-    return {key: existing(key, source) for key, source in sources.items() if source}
+    found = {key: existing(key, source) for key, source in sources.items() if source}
+    if config.data.image and "data.image" not in config.ignored():
+        from tidegate.components.images import label_table
+
+        found |= label_table.image_files(config.data)
+    return found
 
 
 def of_data(sources: dict[str, list[str]], memo_file: str) -> str:
@@ -83,11 +89,10 @@ def of_data(sources: dict[str, list[str]], memo_file: str) -> str:
 def of_model_files(config: Config) -> str:
     """Covers the user's own model and features, and pretrained weights."""
     parts = _own_parts(config, ("model", "features"))
-    if config.model.weights and "model.weights" not in config.ignored():
-        from tidegate.modules.images import weights
+    if DATA_KINDS[config.data.kind].payload:
+        from tidegate.modules.images import backbones
 
-        if pretrained := weights.for_model(config.model):
-            parts.append(pretrained.digest)
+        parts += [each.digest for each in backbones.weights_of(config.model)]
     return hashing.of_text(*parts)
 
 

@@ -36,7 +36,7 @@ DATA_KINDS: Final = {
     "images": DataKind(
         "images",
         noun="images",
-        models=("cnn", "alexnet", "darknet53", "resnet18", "resnet50"),
+        models=("cnn", "alexnet", "darknet53", "resnet18", "resnet50", "vit", "auto"),
         has_features=False,
         payload="image",
     ),

@@ -23,7 +23,7 @@ def graph():
 
 
 def test_the_config_knows_every_network():
-    assert tuple(networks.NETWORKS) == MODELS["images"]
+    assert (*networks.NETWORKS, "auto") == MODELS["images"]
 
 
 @pytest.mark.parametrize(
@@ -55,7 +55,7 @@ def test_dense_layers_suit_any_size(name, size):
     assert count(tf.compat.v1.trainable_variables()) < 80e6
 
 
-@pytest.mark.parametrize("name", ["cnn", "alexnet", "darknet53", "resnet18"])
+@pytest.mark.parametrize("name", ["cnn", "alexnet", "darknet53", "resnet18", "vit"])
 def test_mixed_precision_reaches_the_body_but_not_the_logits(name):
     tf.keras.mixed_precision.set_global_policy("mixed_bfloat16")
     try:

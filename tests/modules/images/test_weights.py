@@ -89,12 +89,13 @@ def hub(monkeypatch):
     """A hub with nothing cached, which answers each file's name with a path or an error."""
     answers = {}
 
-    def download(repository, name):
+    def download(repository, name, revision):
+        answers.setdefault("asked", []).append((repository, name, revision))
         if isinstance(answers[name], Exception):
             raise answers[name]
         return answers[name]
 
-    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: None)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
     return answers
 
@@ -107,6 +108,26 @@ def test_a_repository_may_lack_a_config_but_must_be_reached(hub, tmp_path):
     hub["config.json"] = LocalEntryNotFoundError("no connection")
     with pytest.raises(InputError, match=r"(?s)cannot fetch some/model.*no connection.*download"):
         weights.fetch("some/model")
+
+
+def test_a_revision_is_asked_for_and_its_commit_is_recorded(hub, tmp_path):
+    (snapshot := tmp_path / "0123abc").mkdir()
+    hub["model.safetensors"] = hub["config.json"] = save(snapshot, {"a": np.ones(1)})
+    assert weights.fetch("some/model@v2").pinned == "some/model@0123abc"
+    assert hub["asked"] == [
+        ("some/model", "model.safetensors", "v2"),
+        ("some/model", "config.json", "0123abc"),
+    ]
+    assert weights.fetch(str(snapshot)).pinned is None
+
+    hub["model.safetensors"] = LocalEntryNotFoundError("no such revision")
+    with pytest.raises(InputError, match=r"(?s)cannot fetch some/model@v3.*the revision"):
+        weights.fetch("some/model@v3")
+
+
+@pytest.mark.parametrize(("name", "published"), [("resnet18", 1.81), ("resnet50", 4.09)])
+def test_multiplications_are_those_that_torchvision_gives(name, published):
+    assert weights.RESNETS[name].multiplications(224) / 1e9 == pytest.approx(published, abs=0.01)
 
 
 @pytest.mark.slow
@@ -122,5 +143,5 @@ def test_published_weights_fit_and_are_then_found_without_the_network(name, monk
 
 
 def test_tensorflow_is_not_imported():
-    script = "import sys, tidegate.modules.images.weights; sys.exit('tensorflow' in sys.modules)"
+    script = "import sys, tidegate.modules.images.backbones; sys.exit('tensorflow' in sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True)
