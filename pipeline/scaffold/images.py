@@ -6,15 +6,28 @@ import itertools
 import os
 import re
 import statistics
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 
-from tidegate.components.images import pictures, reading, sources
+from tidegate import wording
+from tidegate.components.images import label_table, pictures, reading, sources
 from tidegate.components.images.sources import ImageFiles
+from tidegate.components.tables import targets
+from tidegate.config import Data
 from tidegate.errors import InputError
+from tidegate.modules.images.weights import PRETRAINED
+from tidegate.pipeline.scaffold import image_table, table_text
 from tidegate.pipeline.scaffold.drafts import Draft, InitOptions, path_from
+from tidegate.records.survey import Survey
 
 _SAMPLED_IMAGES, _SAMPLED_SHARDS = 64, 4
-_VERY_FEW, _MANY, _VERY_MANY = 100, 10_000, 100_000
+_VERY_FEW, _SOME, _MANY, _VERY_MANY = 100, 2000, 10_000, 100_000
+_MOST_COUNTED_BYTES = 256 << 20
+_BY_ACCURACY = (
+    "  # With no floor, a model must beat always guessing the commonest class.",
+    "  # min_accuracy: 0.8",
+    "  max_regression: 0.005  # how far a model may fall below the one in service",
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,81 +44,111 @@ recognises = sources.looks_like_images
 
 
 def write_draft(options: InitOptions) -> Draft:
-    source, eval_source, out = options.source, options.eval_source, options.out
-    max_bad_rows = options.max_bad_rows
-    train, beside, warnings = _train_and_eval(source, wants_eval=eval_source is None)
-    held_out = eval_source or beside
-    found = reading.labelled(train)
-    if held_out:
-        reading.labelled(held_out)
-    folders = found.subfolders()
-    if len(folders) == 1:
-        raise InputError(
-            f'{train}: every image is in the subfolder "{next(iter(folders))}".\n'
-            "A classifier needs two or more classes: name the folder that has a subfolder for each."
-        )
-    look = _look(found, train)
-    if not max_bad_rows:
+    held_out: str | None
+    if any(override.partition("=")[0].strip() == "data.image" for override in options.overrides):
+        data, listed, warnings = image_table.decide(options)
+        found: ImageFiles = listed
+        train, held_out, of_table = options.source, options.eval_source, image_table.lines(data)
+        spread = targets.of(data.task).spread(listed.labels)
+    else:
+        train, held_out, warnings = _folders(options)
+        found, of_table, spread = reading.labelled(train), iter(()), None
+        data = Data(kind="images", train=train)
+    look, counts = _look(found, train), {} if spread else _class_counts(found)
+    look = dataclasses.replace(look, count=sum(counts.values()) or look.count)
+    if not options.max_bad_rows:
         warnings += [f"{bad} Replace or remove it, or set data.max_bad_rows." for bad in look.bad]
 
+    rows = {"train": look.count, "eval": _count(held_out, data) if held_out else 0}
+    surveyed = Survey(rows=rows, labels=counts, spread=spread, columns=())
     amount = (
-        f"TFRecords in {len(found.paths):,} shard{'s' * (len(found.paths) > 1)}"
+        f"TFRecords in {wording.count(len(found.paths), 'shard')}"
         if found.sharded
-        else f"{look.count:,} images in {len(folders):,} classes"
+        else f"{look.count:,} images; {table_text.label_summary(surveyed)}"
     )
+    rare = list(table_text.rare_class_training(counts))
     lines = [
         f"# {amount}; the shorter side is typically {look.side:,} pixels.",
         "data:",
         "  kind: images",
-        f"  train: {path_from(out, train)}",
-        *(
-            [f"  eval: {path_from(out, held_out)}"]
-            if held_out
-            else ["  # With no `eval`, a fifth of the images is held out for the gate."]
-        ),
-        *([f"  max_bad_rows: {max_bad_rows}"] if max_bad_rows else []),
-        *_data(look),
+        f"  train: {path_from(options.out, train)}",
+        f"  eval: {path_from(options.out, held_out)}"
+        if held_out
+        else "  # With no `eval`, a fifth of the images is held out for the gate.",
+        *of_table,
+        *(() if data.positive else table_text.rare_class(counts)),
+        *([f"  max_bad_rows: {options.max_bad_rows}"] if options.max_bad_rows else []),
+        *(line for line in _data(look) if line.split(":")[0].strip() not in data.model_fields_set),
         "",
         "model:",
-        *(f"  {line}" for line in _model(look)),
+        *(f"  {line}" for line in _model(look, options.overrides)),
+        *(["", "train:", *rare] if rare else []),
         "",
         "gate:",
-        "  # With no floor, a model must beat always guessing the commonest class.",
-        "  # min_accuracy: 0.8",
-        "  max_regression: 0.005  # how far a model may fall below the one in service",
+        *(table_text.gate(data, surveyed) if rare or spread else _BY_ACCURACY),
     ]
     return Draft("\n".join(lines) + "\n", tuple(warnings))
 
 
-def _model(look: _Look) -> list[str]:
-    if look.grey and look.side <= 48:
+def _folders(options: InitOptions) -> tuple[str, str | None, list[str]]:
+    train, beside, warnings = _train_and_eval(options.source, options.eval_source is None)
+    if len(folders := reading.labelled(train).subfolders()) == 1:
+        raise InputError(
+            f'{train}: every image is in the subfolder "{next(iter(folders))}".\n'
+            "A classifier needs two or more classes: name the folder that has a subfolder for each"
+            ", or give a table of labels and --image."
+        )
+    return train, options.eval_source or beside, warnings
+
+
+def _count(held_out: str, data: Data) -> int:
+    """0 for shards, which would have to be read."""
+    found = label_table.to_score(held_out, data) if data.image else reading.labelled(held_out)
+    return 0 if found.sharded else len(found.paths)
+
+
+def _class_counts(found: ImageFiles) -> Counter[str]:
+    """Empty for shards that are too large to read for it."""
+    if not found.sharded:
+        return found.subfolders()
+    items = found.items() if found.estimated_bytes() <= _MOST_COUNTED_BYTES else ()
+    return Counter(str(item.label) for item in items if item.label is not None)
+
+
+def _model(look: _Look, overrides: Sequence[str]) -> list[str]:
+    is_tiny = look.side <= 48
+    if is_tiny and look.grey and look.count >= _MANY:
         return [
             "# Tiny greyscale images are unlike the photos that pretrained networks know,",
-            "# and a small network learns them from nothing in minutes.",
+            "# and from so many a small network learns them in less time.",
             "name: cnn",
             f"image_size: {max(look.side, 16)}",
         ]
     size = (
-        "image_size: 128  # 224 may score a little better, at three times the cost."
+        "image_size: 112  # 224 may score a little better, at four times the cost."
+        if is_tiny and look.count >= _SOME
+        else "image_size: 128  # 224 may score a little better, at three times the cost."
         if look.side <= 128 and look.count >= _MANY
         else "image_size: 224  # The size that the weights were trained at. Smaller is faster."
     )
-    if look.count < _VERY_MANY:
+    if look.count >= _VERY_MANY:
         return [
-            "# Too few images to train a large network from nothing. This one has learnt from",
-            "# ImageNet, so only its last layer is trained, which takes minutes on a CPU.",
-            "name: resnet18",
-            "weights: timm/resnet18.a1_in1k",
+            "# Enough images to train every layer of a larger network, starting from what it has",
+            "# learnt from ImageNet. That needs a GPU; without one, set `freeze: true`.",
+            "name: resnet50",
+            f"weights: {PRETRAINED['resnet50']}",
             size,
-            "# freeze: false  # Train every layer: slower, and better if these are unlike photos.",
+            "freeze: false",
         ]
+    # `--set model.name=resnet18` means the pretrained one, and `--set train.epochs=0` its head.
+    chosen = dict(map(str.strip, override.partition("=")[::2]) for override in overrides)
+    name = chosen.get("model.name", "resnet18" if chosen.get("train.epochs") == "0" else "")
+    if name in PRETRAINED:
+        return [f"name: {name}", f"weights: {PRETRAINED[name]}", size]
     return [
-        "# Enough images to train every layer of a larger network, starting from what it has",
-        "# learnt from ImageNet. That needs a GPU; without one, set `freeze: true`.",
-        "name: resnet50",
-        "weights: timm/resnet50.a1_in1k",
+        "name: auto  # compares pretrained networks on these images, and takes what suits them",
+        "# effort: quick  # ResNet-18 alone, in a third of the time. Or `best`, for four networks.",
         size,
-        "freeze: false",
     ]
 
 
@@ -186,6 +229,9 @@ def _look(found: ImageFiles, shown: str) -> _Look:
     sides, sizes, greys, bad = [], [], [], []
     for start in range(0, len(found.paths), -(-len(found.paths) // parts)):
         for item in itertools.islice(found.part(slice(start, start + 1)).items(), each):
+            if item.problem:
+                bad.append(f"{item.place}: {item.problem}.")
+                continue
             try:
                 picture = pictures.for_serving(item.content)
             except pictures.BadImageError as error:
@@ -196,6 +242,9 @@ def _look(found: ImageFiles, shown: str) -> _Look:
             greys.append(picture.grey)
     if not sides:
         problem = bad[0] if bad else f"{shown}: there is no image here."
-        raise InputError(f"{problem}\nGive encoded images, such as JPEG or PNG.")
+        cure = "Give encoded images, such as JPEG or PNG"
+        if isinstance(found, label_table.ListedImages):
+            cure += ', and say where they are with --set "data.image_path=FOLDER/{}"'
+        raise InputError(f"{problem}\n{cure}.")
     count = found.estimated_bytes() / statistics.fmean(sizes) if found.sharded else len(found.paths)
     return _Look(int(count), statistics.median_low(sides), all(greys), tuple(bad[:3]))

@@ -74,7 +74,17 @@ class Review(Record):
 
     suspects: tuple[Suspect, ...] = ()
     """The first few, the least believable first."""
-    suspect_count: int = 0
+    suspect_files: tuple[str, ...] = ()
+    """All of them, in the same order."""
     near_copies: tuple[tuple[Shown, Shown], ...] = ()
     """The first few: an eval image, and the one like it that was learnt from."""
-    near_copy_count: int = 0
+    near_copy_files: tuple[tuple[str, str], ...] = ()
+    """All such pairs."""
+
+    @property
+    def suspect_count(self) -> int:
+        return len(self.suspect_files)
+
+    @property
+    def near_copy_count(self) -> int:
+        return len(self.near_copy_files)

@@ -4,17 +4,17 @@ from tests.components.images import made
 from tidegate.components.images.survey import survey
 from tidegate.config import loading
 from tidegate.errors import InputError
+from tidegate.pipeline import scaffold
 from tidegate.pipeline.scaffold import images
-from tidegate.pipeline.scaffold.drafts import InitOptions
 
 
 @pytest.fixture
 def init(tmp_path):
     """The config that `init` writes, loaded from a folder apart from the data's."""
 
-    def run(source, eval_source=None):
+    def run(source, eval_source=None, **options):
         out = tmp_path / "configs/job.yaml"
-        draft = images.write_draft(InitOptions(str(source), out, eval_source=eval_source))
+        draft = scaffold.draft(str(source), out=out, eval_source=eval_source, **options)
         assert str(tmp_path) not in draft.text
         return loading.load(str(made.put(out, draft.text.encode()))), draft
 
@@ -24,11 +24,10 @@ def init(tmp_path):
 @pytest.mark.parametrize(("side", "shrink"), [(64, None), (375, None), (700, 512)])
 def test_a_few_photos_get_a_pretrained_network(init, tmp_path, side, shrink):
     photos = made.folder(tmp_path / "photos", {"cat": 1, "dog": 1}, height=side, width=side + 9)
-    config, draft = init(photos)
+    config, _ = init(photos)
     assert (config.data.kind, config.data.train, config.data.eval) == ("images", str(photos), None)
-    assert (config.model.name, config.model.weights) == ("resnet18", "timm/resnet18.a1_in1k")
+    assert (config.model.name, config.model.weights) == ("auto", None)
     assert (config.model.image_size, config.data.shrink) == (224, shrink)
-    assert "Too few images" in draft.text
 
 
 def test_many_small_images_are_enlarged_less(init, tmp_path, monkeypatch):
@@ -43,7 +42,8 @@ def test_very_many_photos_train_a_whole_network(init, tmp_path, monkeypatch):
     assert (config.model.name, config.model.freeze, config.data.shrink) == ("resnet50", False, 256)
 
 
-def test_tiny_grey_shards_get_the_small_network_and_their_own_splits(init):
+def test_many_tiny_grey_shards_get_the_small_network_and_their_own_splits(init, monkeypatch):
+    monkeypatch.setattr(images, "_MANY", 5000)
     config, _ = init(loading.PRESETS / "fashion")
     assert (config.model.name, config.model.image_size, config.model.weights) == ("cnn", 28, None)
     assert config.data.train.endswith("fashion/train-*")
@@ -103,3 +103,30 @@ def test_a_bad_image_in_the_sample_is_named(init, tmp_path):
 def test_one_class_is_refused(init, tmp_path):
     with pytest.raises(InputError, match="two or more classes"):
         init(made.folder(tmp_path / "photos", {"cat": 2}))
+
+
+def test_rare_classes_get_what_they_get_in_a_table(init, tmp_path):
+    two, _ = init(made.folder(tmp_path / "two", {"good": 19, "cracked": 1}))
+    assert (two.data.positive, two.train.threshold, two.gate.metric) == ("cracked", "auto", "auc")
+    three, _ = init(made.folder(tmp_path / "three", {"good": 28, "bent": 1, "cracked": 1}))
+    assert three.train.class_weights == "balanced"
+
+
+def test_a_network_that_is_named_gets_its_weights(init, tmp_path):
+    photos = made.folder(tmp_path / "photos", {"cat": 1, "dog": 1})
+    assert init(photos, overrides=["model.name=vit"])[0].model.weights == "facebook/dinov2-small"
+
+
+@pytest.mark.parametrize(("label", "task"), [("kind", "classification"), ("age", "regression")])
+def test_a_table_of_ids_beside_a_flat_folder(init, tmp_path, label, task):
+    made.folder(tmp_path, {"scans": 60})
+    rows = [f"{n:04};{'ab'[n % 2]};{n},5;p{n % 30}" for n in range(60)]
+    table = made.put(tmp_path / "list.csv", "\n".join(["Id;kind;age;patient", *rows]).encode())
+    config, _ = init(table, label=label, split_by="patient", overrides=["data.image=id"])
+    assert (config.data.image_path, config.data.task) == ("scans/{}.png", task)
+    assert (config.ignored(), config.data.split_by) == ([], "patient")
+    found = survey(config)
+    assert (found.spread and found.spread.mean, found.labels) in [
+        (30, {}),
+        (None, {"a": 30, "b": 30}),
+    ]

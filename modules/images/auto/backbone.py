@@ -1,0 +1,112 @@
+"""A frozen network, and the features that it gives at several depths in one pass.
+
+The last layer knows what ImageNet's objects are. Earlier ones know textures and shapes, which
+matter more the less the images resemble ImageNet (Evci and others, 2022).
+"""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Sequence
+from typing import Final, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tidegate.modules.estimator import variables
+from tidegate.modules.images import networks, transformer
+from tidegate.modules.images.pixels import View
+from tidegate.modules.images.resnet_shape import ResNetShape
+from tidegate.modules.images.transformer_shape import TransformerShape
+from tidegate.modules.images.weights import Weights
+
+# Of four, counted from 0. The first stage adds nothing to these.
+_EARLIER_STAGES = (1, 2)
+_MOST_REGIONS_A_SIDE, _WIDEST_PART = 3, 2400
+DEPTHS: Final = ("last layer", "3 depths", "3 depths by region")
+
+
+class Part(NamedTuple):
+    """Some features: the last layer's, or the means of a stage's map over a grid."""
+
+    stage: int | None
+    grid: int = 1
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Backbone:
+    weights: Weights
+    size: int
+    """The side of the square that it sees."""
+
+    @property
+    def name(self) -> str:
+        """As in `resnet18` or `dinov2-small`."""
+        if self.weights.transformer and self.weights.pinned:
+            return self.weights.pinned.partition("@")[0].rpartition("/")[2]
+        return str(self.weights.network)
+
+    @property
+    def gigaflops(self) -> float:
+        return 2 * self._shape.multiplications(self.size) / 1e9
+
+    @property
+    def megabytes(self) -> float:
+        return 4 * sum(map(math.prod, self._shape.shapes().values())) / 1e6
+
+    def parts(self, depths: str) -> list[Part]:
+        """For one of `DEPTHS`."""
+        pooled = [Part(stage) for stage in _EARLIER_STAGES]
+        by_region = [Part(stage, self._finest_grid(stage)) for stage in _EARLIER_STAGES]
+        return [Part(None), *dict(zip(DEPTHS, ([], pooled, by_region), strict=True))[depths]]
+
+    @functools.cached_property
+    def all_parts(self) -> list[Part]:
+        return list(dict.fromkeys(part for depths in DEPTHS for part in self.parts(depths)))
+
+    def width(self, part: Part) -> int:
+        return self._channels(part.stage) * part.grid**2
+
+    def features(
+        self, squares: tf.Tensor, parts: Sequence[Part], session: tf.compat.v1.Session
+    ) -> tf.Tensor:
+        """From a uint8 batch. Adds the network to the session's graph, and sets its variables."""
+        others, theirs = len(tf.compat.v1.global_variables()), self.weights.preprocessing
+        with tf.name_scope("backbone"):
+            if squares.shape[1] != self.size:
+                squares = tf.image.resize(squares, [self.size] * 2, "bicubic", antialias=True)
+            images = View(self.size, mean=theirs.mean, deviation=theirs.std).standardise(squares)
+            last, maps = networks.frozen(self._stages, images)
+            made = [last if p.stage is None else _pooled(maps[p.stage], p.grid) for p in parts]
+            features = tf.concat(made, axis=1, name="features")
+        own = tf.compat.v1.global_variables()[others:]
+        variables.assign(session, networks.pretrained_values(self.weights, own))
+        return features
+
+    @functools.cached_property
+    def _shape(self) -> ResNetShape | TransformerShape:
+        return self.weights.shape_of(str(self.weights.network))
+
+    def _stages(self, images: tf.Tensor, training: bool) -> tuple[tf.Tensor, list[tf.Tensor]]:
+        if isinstance(self._shape, TransformerShape):
+            return transformer.stages(self._shape, images)
+        return networks.resnet_stages(self._shape, images, training)
+
+    def _channels(self, stage: int | None) -> int:
+        if stage is None or isinstance(self._shape, TransformerShape):
+            return self._shape.features
+        return self._shape.convolutions(stage)[-1][1]
+
+    def _finest_grid(self, stage: int) -> int:
+        return max(1, min(_MOST_REGIONS_A_SIDE, math.isqrt(_WIDEST_PART // self._channels(stage))))
+
+
+def _pooled(maps: tf.Tensor, grid: int) -> tf.Tensor:
+    """Where the grid does not divide the map, neighbouring regions overlap."""
+    _, side, _, channels = maps.shape
+    shares = np.zeros((grid, side), np.float32)
+    for region, row in enumerate(shares):
+        start, end = region * side // grid, math.ceil((region + 1) * side / grid)
+        row[start:end] = 1 / (end - start)
+    means = tf.matmul(np.kron(shares, shares), tf.reshape(maps, [-1, side * side, channels]))
+    return tf.reshape(means, [-1, grid * grid * channels])

@@ -1,0 +1,135 @@
+"""Ridge regression, whose held-out predictions follow from one fit (Allen, 1974).
+
+Classes are regressed as 0 and 1, and the calibration makes logits of the scores. One
+decomposition then serves every penalty and every fold, for any number of classes. Rows are read
+a block at a time, so memory does not grow with their number.
+"""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+from scipy import linalg
+
+Floats = npt.NDArray[np.floating[Any]]
+Indices = npt.NDArray[np.integer[Any]]
+Read = Callable[[Indices], Floats]
+"""The rows of a matrix that may be on disk."""
+
+MOST_AXES = 3000
+_BLOCK = 512
+# A larger group is held out in parts, since the work grows with the cube of its size.
+_LARGEST_GROUP = 2000
+_NEGLIGIBLE = 1e-6
+
+
+@dataclasses.dataclass(frozen=True)
+class Linear:
+    """Scores are `(features - mean) @ kernel`. They leave out the mean target."""
+
+    mean: Floats
+    kernel: Floats
+
+
+class Ridge:
+    def __init__(self, features: Read, shares: Floats, targets: Read, weights: Floats) -> None:
+        """Each feature is scaled to its share of a variance of 1, so a penalty suits any width."""
+        self._features, self._targets, self._weights = features, targets, weights
+        self._total = float(weights.sum())
+        self._mean = self._average(features)
+        self._usual = self._average(targets)
+        variances = self._average(lambda rows: np.square(features(rows) - self._mean))
+        # A feature that hardly moves must not have its rare departures blown up.
+        floor = 0.01 * np.median(variances) + 1e-12
+        self._scale = np.sqrt(shares / (variances + floor), dtype=np.float32)
+        self._strengths, self._axes = self._decomposed()
+        moments = self._sum(lambda rows: self._weighted(rows, 1).T @ (targets(rows) - self._usual))
+        self._moments = self._axes.T @ moments.astype(np.float32)
+
+    def fitted(self, penalty: float) -> Linear:
+        kernel = self._scale[:, np.newaxis] * (self._axes @ self._along_axes(penalty))
+        return Linear(self._mean, kernel)
+
+    def held_out(self, penalties: Sequence[float], groups: Indices) -> list[Floats]:
+        """For each penalty, what a fit without each row's group predicts, less the mean target.
+
+        `groups` may stop short of the last rows, which then get no prediction.
+        """
+        found = [np.empty((len(groups), len(self._usual)), np.float32) for _ in penalties]
+        for rows, is_one_group in _held_out_together(groups):
+            along, weights = self._standardised(rows) @ self._axes, self._weights[rows]
+            targets = self._targets(rows) - self._usual
+            for penalty, scores in zip(penalties, found, strict=True):
+                misses = targets - along @ self._along_axes(penalty)
+                shrunk = along / (self._strengths + np.float32(penalty))
+                if is_one_group:
+                    pull = (shrunk @ along.T + 1 / self._total) * weights
+                    scores[rows] = targets - np.linalg.solve(np.eye(len(rows)) - pull, misses)
+                else:
+                    own = (np.einsum("ra,ra->r", shrunk, along) + 1 / self._total) * weights
+                    scores[rows] = targets - misses / np.maximum(1 - own, 1e-6)[:, np.newaxis]
+        return found
+
+    def _along_axes(self, penalty: float) -> Floats:
+        return self._moments / (self._strengths + np.float32(penalty))[:, np.newaxis]
+
+    def _decomposed(self) -> tuple[Floats, Floats]:
+        """The principal axes. Past `MOST_AXES` rows and features, within what so many rows span."""
+        count, width = len(self._weights), len(self._mean)
+        if count <= min(width, MOST_AXES):
+            return self._spanned(count)
+        basis = self._spanned(MOST_AXES)[1] if width > MOST_AXES else np.eye(width, dtype="float32")
+        products = np.zeros((basis.shape[1],) * 2, np.float32)
+        for rows in self._blocks():
+            products += (block := self._weighted(rows, 0.5) @ basis).T @ block
+        strengths, turns = _eigen(products)
+        return strengths, basis @ turns
+
+    def _spanned(self, count: int) -> tuple[Floats, Floats]:
+        """The principal axes of the first rows, which are fewer than the features."""
+        whole = np.empty((count, len(self._mean)), np.float32)
+        for rows in _pieces(np.arange(count), _BLOCK):
+            whole[rows] = self._weighted(rows, 0.5)
+        strengths, mixes = _eigen(whole @ whole.T)
+        return strengths, whole.T @ (mixes / np.sqrt(strengths))
+
+    def _standardised(self, rows: Indices) -> Floats:
+        return (self._features(rows) - self._mean) * self._scale
+
+    def _weighted(self, rows: Indices, power: float) -> Floats:
+        return self._standardised(rows) * self._weights[rows, np.newaxis] ** np.float32(power)
+
+    def _average(self, read: Read) -> Floats:
+        total = self._sum(lambda rows: self._weights[rows].astype(np.float64) @ read(rows))
+        return (total / self._total).astype(np.float32)
+
+    def _sum(self, part: Read) -> Floats:
+        return sum(map(part, self._blocks()), np.zeros(1))
+
+    def _blocks(self) -> Iterator[Indices]:
+        return _pieces(np.arange(len(self._weights)), _BLOCK)
+
+
+def _eigen(products: Floats) -> tuple[Floats, Floats]:
+    # Transposed, the matrix is in LAPACK's order and need not be copied.
+    strengths, vectors = linalg.eigh(products.T, overwrite_a=True, driver="evd")
+    first = np.searchsorted(strengths, _NEGLIGIBLE * strengths.max(initial=1))
+    return strengths[first:], vectors[:, first:]
+
+
+def _held_out_together(groups: Indices) -> Iterator[tuple[Indices, bool]]:
+    """Blocks of rows that are each alone in their group, then each larger group."""
+    _, number, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    # Without the only group, there would be nothing to learn from.
+    is_alone = (sizes[number] == 1) | (len(sizes) == 1)
+    yield from ((rows, False) for rows in _pieces(np.flatnonzero(is_alone), _BLOCK))
+    (others,) = np.nonzero(~is_alone)
+    others = others[np.argsort(number[others], kind="stable")]
+    for group in np.split(others, np.flatnonzero(np.diff(number[others])) + 1):
+        yield from ((rows, True) for rows in _pieces(group, _LARGEST_GROUP))
+
+
+def _pieces(rows: Indices, size: int) -> Iterator[Indices]:
+    return (rows[start : start + size] for start in range(0, len(rows), size))
