@@ -65,7 +65,7 @@ def flow(value: Any) -> str:
 
 def path_from(out: Path, source: str) -> str:
     """Relative where the data lies near the config, so that the two can move together."""
-    if files.is_remote(source):
+    if files.is_remote(source) or database_urls.is_database(source):
         return scalar(database_urls.anchored(source, "."))
     absolute, folder = os.path.abspath(source), os.path.abspath(out.parent)
     relative = os.path.relpath(absolute, folder)

@@ -31,6 +31,7 @@ _NAMES_A_QUANTITY = re.compile(
 )
 # Up to this many whole numbers, as in a rating, each can be learnt as a class.
 _SCALE = 10
+_YEARS = 1700, 2100
 # How unlike the rows of neighbouring values are, against those of any two. Codes have about 1.
 _ALIKE, _UNRELATED = 0.5, 0.75
 _LEAST_ROWS, _MOST_LEVELS, _MOST_COLUMNS = 5, 10, 100
@@ -82,7 +83,8 @@ def _is_quantity(sizes: Floats, counts: npt.NDArray[np.intp], roughness: float |
         dies_away = counts[-1] < counts.max() / 50 and counts.argmax() <= 2
         are_in_order = roughness is not None and not are_unrelated
         return bool(sizes[0] == 0 and len(sizes) > 4 and dies_away and are_in_order)
-    if are_alike or sizes[0] < -1:
+    are_years = are_consecutive and _YEARS[0] <= sizes[0] and sizes[-1] <= _YEARS[1]
+    if are_alike or are_years or sizes[0] < -1:
         return True
     if are_unrelated:
         # A fare or a distance follows from the route, whatever the next one up may be.

@@ -1,5 +1,7 @@
 """What the counts of all parts decide: whether the data will do, its classes, and the cut."""
 
+import itertools
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -40,6 +42,7 @@ def decide(ingestion: Ingestion, counted: Sequence[PartCounts]) -> SplitPlan:
     class_of = labels.classes(spelt["train"], spelt["eval"])
     counts = {source: labels.merged(found, class_of) for source, found in spelt.items()}
     _refuse_no_rows(ingestion, counted, counts)
+    _refuse_totals(ingestion, counted)
     spread = Spread.joined(part.spread for part in counted if part.source == "train")
     place = f'{ingestion.place}, column "{ingestion.label}"'
     ingestion.target.refuse_unlearnable(place, counts["train"], spread)
@@ -87,6 +90,22 @@ def _refuse_no_rows(
                     f"Add older rows to data.{part.source}."
                 )
             raise InputError(f"{first.message}\nEvery row is bad. {first.cure}.")
+
+
+def _refuse_totals(ingestion: Ingestion, counted: Sequence[PartCounts]) -> None:
+    """A spreadsheet's last row has no class, but it does have a quantity, and a ruinous one."""
+    for path, parts in itertools.groupby(counted, key=lambda part: part.path):
+        if (spread := Spread.joined(part.spread for part in parts)) is None:
+            continue
+        largest = max(spread.minimum, spread.maximum, key=abs)
+        rest = spread.size * spread.mean - largest
+        squares = spread.size * (spread.deviation**2 + spread.mean**2) - largest**2
+        # A few values may add up to another by chance. Ten or more that are alike do not.
+        if math.isclose(rest, largest, rel_tol=1e-4) and squares < largest**2 / 10:
+            raise InputError(
+                f'{path}, column "{ingestion.label}": one row has {largest:.15g}, which is the sum '
+                "of all the others.\nRemove the row of totals."
+            )
 
 
 def refuse_empty_split(ingestion: Ingestion, sizes: Mapping[Split, float], sketch: Sketch) -> None:

@@ -80,7 +80,8 @@ class Data(TableData, ImageData):
     task: Task = "classification"
     """Whether the label is one of some classes, or a quantity such as a price."""
     train: str | tuple[str, ...]
-    """The training data: a file, folder or glob, local or `gs://`. For tables, also a list."""
+    """The training data: a file, folder or glob, local, `gs://` or `s3://`. For tables, also a
+    list, or a database's URL."""
     eval: str | None = None
     """Data that only the gate sees. By default it is cut from `train`."""
     positive: str | None = None

@@ -12,7 +12,8 @@ _URL = re.compile(r"(?!(gs|s3a?|https?|s?ftp|file|hdfs|az|abfss?)://)[a-z][a-z0-
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 # After the user's name, or as a parameter, which an ODBC string has percent-encoded.
 _PASSWORD = re.compile(
-    r"(?i)(^[\w+]+://[^:/]*:)(?!\d+[/?])(.*)(?=@)|((?:password|passwd|pwd)(?:=|%3D))((?:(?!%3B)[^&;])+)"
+    r"(?i)(^[\w+]+://[^:/]*:)(?!\d+[/?])(.*)(?=@)"
+    r"|((?:password|passwd|pwd|token|secret)(?:=|%3D))((?:(?!%3B)[^&;])+)"
 )
 
 # The passwords that were written out, which this process alone knows, by their URLs without them.
@@ -20,7 +21,8 @@ WRITTEN: dict[str, str] = {}
 
 
 def is_database(source: str) -> bool:
-    return _URL.match(source) is not None
+    """A variable that stands alone, such as ${DATABASE_URL}, holds a whole URL."""
+    return bool(_URL.match(source) or _VARIABLE.fullmatch(source))
 
 
 def without_password(source: str) -> str:
@@ -59,4 +61,6 @@ def expanded(url: str) -> tuple[str, list[str]]:
         return (found[1] or found[3]) + quote(plain, safe="")
 
     secrets: list[str] = []
+    if whole := _VARIABLE.fullmatch(written):
+        written = value(whole)
     return _VARIABLE.sub(value, _PASSWORD.sub(password, written)), list(filter(None, secrets))

@@ -142,6 +142,7 @@ def test_a_bad_source_is_named_and_changes_nothing(url, query, problem, sqlite, 
         "postgresql://ann:s3cret@127.0.0.1/shop",
         "postgresql://ann:s3cret?@x@127.0.0.1:5432/shop?sslmode=require",
         "postgresql://127.0.0.1/shop?user=ann&password=s3cret",
+        "trino://ann@127.0.0.1/shop?access_token=s3cret",
         "mssql+pyodbc:///?odbc_connect=UID%3Dann%3BPWD%3Ds3cret%3BDSN%3Dshop",
     ],
 )
@@ -155,3 +156,10 @@ def test_a_config_holds_no_password_and_the_process_can_still_connect(url):
 def test_what_is_no_password_is_stored_as_written():
     for url in ("postgresql://${USER}:${SECRET}@127.0.0.1:5432/shop", "gs://b/password=x.csv"):
         assert Data(train=url).train == url
+
+
+def test_a_variable_may_hold_the_whole_url(sqlite, tmp_path, monkeypatch):
+    monkeypatch.setenv("SHOP_URL", sqlite)
+    assert examples(tmp_path, "${SHOP_URL}") == prepare(write(tmp_path, as_csv(ROWS)))[0]
+    monkeypatch.setenv("SHOP_URL", "postgresql://127.0.0.1/shop?password=s3cret")
+    assert database_urls.expanded("${SHOP_URL}")[1] == ["s3cret"]

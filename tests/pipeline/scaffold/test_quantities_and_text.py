@@ -1,5 +1,7 @@
 """`init` tells a quantity from classes, and free text from categories and identifiers."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -7,6 +9,8 @@ import pytest
 
 from tests.pipeline.scaffold.test_tables import init
 from tidegate.components.tables.inference import infer, leaks
+from tidegate.components.tables.survey import survey
+from tidegate.config import loading
 from tidegate.errors import InputError
 
 ROWS = 2000
@@ -41,6 +45,7 @@ QUANTITIES = {
     "half stars": ("rating", 1 + levels(9) / 2),
     "an even percentile": ("y", levels(100)),
     "years": ("y", 1990 + levels(30)),
+    "years that each have their own causes": ("y", coded(range(1990, 2013))),
     "years that nothing explains": ("y", RANDOM.integers(1960, 2020, ROWS)),
     "whole numbers as pandas writes them": ("y", levels(40) * 1.0),
 }
@@ -174,3 +179,20 @@ def test_a_column_of_image_files_is_pointed_out(tmp_path):
     assert sum("--image photo" in warning for warning in draft.warnings) == 1
     with pytest.raises(InputError, match="--image photo"):
         init(tmp_path, pd.DataFrame({"photo": photos, "y": levels(2)}).to_csv(index=False), "y")
+
+
+def test_a_row_of_totals_is_refused(tmp_path):
+    price = np.round(100 * np.exp(SIZE), 2)
+    price[-1] = round(price[:-1].sum(), 2)
+    with pytest.raises(InputError, match=f"one row has {price[-1]}, which is the sum"):
+        drafted(tmp_path, "price", price)
+    by_chance = np.zeros(ROWS)
+    by_chance[:4] = 1, 2, 3, 6
+    assert drafted(tmp_path, "price", by_chance)[1].data.task == "regression"
+
+
+@pytest.mark.parametrize("name", ["regression", "text"])
+def test_the_examples_read_their_data(name):
+    found = survey(loading.load(str(Path(__file__).parents[3] / "examples" / f"{name}.yaml")))
+    ranges = {"regression": (32_561, 17, 90), "text": (4284, 1990, 2012)}
+    assert (found.spread.size, found.spread.minimum, found.spread.maximum) == ranges[name]
