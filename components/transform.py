@@ -28,7 +28,6 @@ from tfx_bsl.tfxio.tensor_representation_util import GetTensorRepresentationsFro
 from tidegate import files
 from tidegate.components.data_checks import expectations
 from tidegate.components.examples import decoding, shards
-from tidegate.components.statistics.splits import described_columns
 from tidegate.modules.tables.derived.functions import OwnFeatures
 from tidegate.modules.tables.encoding import input_name
 from tidegate.modules.task import Features
@@ -52,7 +51,7 @@ def analyse(
     pipeline: beam.Pipeline, examples: str, schema: schema_pb2.Schema, settings: Settings, uri: str
 ) -> None:
     """Runs `pipeline`, and leaves in `uri` what `tft.TFTransformOutput` opens."""
-    columns = described_columns(Dataset.load(examples))
+    columns = Dataset.load(examples).described_columns
     stored = GetTensorRepresentationsFromSchema(schema)
     tensors = TensorAdapterConfig(
         decoding.arrow_schema(columns), {input_name(name): how for name, how in stored.items()}

@@ -58,6 +58,7 @@ def export(task: Task, predictor: Predictor, folder: str) -> None:
         tensors=tensor_names(task.inputs()),
         key=task.dataset.key if has_features else None,
         weights_digest=task.weights_digest(),
+        weights=task.pinned_weights(),
         **task.head.manifest_fields(predictor.threshold),
     )
     config = v1.ConfigProto(device_count={"GPU": 0})
