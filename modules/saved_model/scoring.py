@@ -9,9 +9,13 @@ import tensorflow as tf
 
 from tidegate.records.manifest import DEFAULT_SIGNATURE, EXAMPLES_SIGNATURE, KEY, Manifest
 from tidegate.seams.data_kinds import DATA_KINDS
+from tidegate.seams.feature_types import FEATURE_TYPES
 from tidegate.targets import Scores, target_of
 
 Arrays = Mapping[str, npt.NDArray[Any]]
+
+# Each character of a text takes some 200 bytes on its way through the graph.
+_CHARACTERS_AT_ONCE = 1_000_000
 
 
 class ExportedModel:
@@ -47,7 +51,21 @@ class ExportedModel:
         signature = self.signatures[signature_name]
         fetches = {name: tensor.name for name, tensor in signature.outputs.items()}
         feeds = {signature.inputs[name].name: values for name, values in inputs.items()}
-        return dict(self._session.run(fetches, feeds))
+        if not any(FEATURE_TYPES[column.type].has_words for column in self.manifest.columns):
+            return dict(self._session.run(fetches, feeds))
+        parts = [self._session.run(fetches, part) for part in _in_parts(feeds)]
+        return {name: np.concatenate([part[name] for part in parts]) for name in fetches}
 
     def _scores(self, signature_name: str, inputs: Arrays) -> Scores:
         return self._target.code.read_scores(self.run(signature_name, inputs), self.manifest)
+
+
+def _in_parts(feeds: Arrays) -> list[Arrays]:
+    """Runs of rows, each with about `_CHARACTERS_AT_ONCE` in its strings."""
+    strings = [values for values in feeds.values() if values.dtype.kind in "OSU"]
+    if not strings or len({len(values) for values in feeds.values()}) > 1:
+        return [feeds]
+    lengths = np.sum([list(map(len, values)) for values in strings], axis=0)
+    starts = 1 + np.flatnonzero(np.diff(np.cumsum(lengths) // _CHARACTERS_AT_ONCE))
+    columns = (np.split(values, starts) for values in feeds.values())
+    return [dict(zip(feeds, part, strict=True)) for part in zip(*columns, strict=True)]

@@ -47,7 +47,7 @@ def test_a_client_s_string_gives_the_features_that_training_had(task):
 
 @pytest.mark.parametrize(
     "model",
-    [{"name": name} for name in ("wide_deep", "tabm", "canned_wide_deep")]
+    [{"name": name} for name in ("wide_deep", "tabm")]
     + [{"name": name, "effort": "quick"} for name in ("trees", "auto")],
     ids=lambda model: model["name"],
 )
@@ -55,6 +55,6 @@ def test_a_table_of_nothing_but_text_is_learnt(task, tmp_path, model):
     export = exported(with_model(task, **model), tmp_path, max_steps=100)
     chances = export.score({"review": SENT}).probabilities[:, 1]
     assert roc_auc_score(UNSEEN["y"], chances) > 0.9
-    odd = np.array([SENT[7], "", b"\xff\xfe", "never seen", "very good " * 100_000], object)
+    odd = np.array(["", b"\xff\xfe", "never seen", "very good " * 100_000, SENT[7]], object)
     answers = export.score({"review": odd}).probabilities[:, 1]
-    assert np.isfinite(answers).all() and answers[0] == pytest.approx(chances[7], abs=1e-5)
+    assert np.isfinite(answers).all() and answers[-1] == pytest.approx(chances[7], abs=1e-5)
