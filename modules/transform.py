@@ -89,7 +89,7 @@ def preprocessing_fn(
     outputs = _scaled(numbers, analysis) if numbers.shape[1] else {}
     if table.crosses:
         codes = tf.concat([codes, _cross_codes(codes, outputs, slots, table)], axis=1)
-    if worded := [place - len(cuts) for place, slot in enumerate(slots) if slot.has_terms]:
+    if worded := [place - len(cuts) for place, slot in enumerate(slots) if slot.has_words]:
         outputs |= terms.of(tf.gather(texts, worded, axis=1))
     return {**outputs, IDS: _ids(codes, slots, analysis)}
 

@@ -44,7 +44,7 @@ class Slot(Value):
 
     feature: str | None = None
     """The one that it is made of. A cross has several, and so none."""
-    has_terms: bool = False
+    has_words: bool = False
     """Whether its values are texts, whose words leave the graph too."""
 
     @property
@@ -70,7 +70,7 @@ class Encoding(Record):
 
     @property
     def texts(self) -> int:
-        return sum(slot.has_terms for slot in self.slots)
+        return sum(slot.has_words for slot in self.slots)
 
     @property
     def id_count(self) -> int:

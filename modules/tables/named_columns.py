@@ -45,7 +45,7 @@ class FeatureColumns:
         # The text model's scores are of all texts together, and follow the measures of each.
         scores = [p for p, slot in enumerate(encoding.slots) if slot.is_number and not slot.feature]
         for name, (_, slot) in self.slots.items():
-            if slot.has_terms:
+            if slot.has_words:
                 self._places[name] += scores
 
     @property

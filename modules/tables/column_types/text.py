@@ -28,7 +28,7 @@ def tidy(values: tf.Tensor, column: Column) -> tf.Tensor:
 
 def slots(name: str, feature: Feature) -> list[Slot]:
     measures = [Slot(name=f"{name} ({measure})", kind="number") for measure in _MEASURES]
-    return [Slot(name=name, kind="category", has_terms=True), *measures]
+    return [Slot(name=name, kind="category", has_words=True), *measures]
 
 
 def values(inputs: Mapping[str, tf.Tensor], features: Mapping[str, Feature]) -> list[tf.Tensor]:

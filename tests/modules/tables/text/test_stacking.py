@@ -14,7 +14,7 @@ from tidegate.modules.tables.text import folds, reading, stacking
 from tidegate.modules.tables.text.model import Penalties
 from tidegate.modules.tables.text.terms import HASH_BITS, TERMS
 
-ENCODING = Encoding(slots=(Slot(name="text", kind="category", has_terms=True),))
+ENCODING = Encoding(slots=(Slot(name="text", kind="category", has_words=True),))
 
 
 def rows(count, labels=None):
