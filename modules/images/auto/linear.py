@@ -82,7 +82,7 @@ def fit(fitting: Fitting, task: AutoTask, images: Labelled) -> LinearModel:
         if len(sample) < len(images):
             most = _MOST_HELD_OUT_SCORES // objective.outputs
             held_out = images.first(max(most, COMPARED, task.dataset.size("validation")))
-            penalties = [chosen.penalty * factor for factor in (0.3, 1, 3)]
+            penalties = [each for each in selection.PENALTIES if 0.2 < each / chosen.penalty < 5]
             final = selection.trial(chosen.recipe, ridge, objective, held_out, penalties)
     pace = sum(each.seconds_each for each in used) / chosen.recipe.gigaflops
     return LinearModel(tried, chosen, final, ridge.fitted(final.penalty), objective, pace)

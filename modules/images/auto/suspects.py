@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Final, NamedTuple
 
 import numpy as np
-from scipy import optimize, special
+from scipy import special
 
 from tidegate.metrics.figures import figure
 from tidegate.modules.images.auto.ridge import Floats, Indices
@@ -13,7 +13,9 @@ from tidegate.modules.task import Task
 
 # How likely a label must be to be wrong, for its image to be listed.
 SURE = 0.7
-_MOST_NOISE = 0.4
+_SHARPNESSES, _SHARES = np.geomspace(1, 4, 15), np.geomspace(1e-6, 0.4, 50)[:, np.newaxis]
+# In log likelihood: a gap that comes by chance about one time in six.
+_TELLING = 1.0
 # A model cannot be expected to know a class from fewer.
 _LEAST_IN_A_CLASS = 5
 # In robust standard deviations.
@@ -39,15 +41,18 @@ def chances_of_a_slip(probabilities: Floats, labels: Indices) -> Floats:
     """
     logits, rows = np.log(np.maximum(probabilities, 1e-12)), np.arange(len(labels))
 
-    def ways(guess: Floats) -> tuple[Floats, Floats]:
-        sharpness, share = guess[0], np.exp(guess[1])
+    def best_fit(sharpness: float) -> tuple[float, Floats]:
         true = special.softmax(sharpness * logits.astype(np.float64), axis=1)[rows, labels]
-        return (1 - share) * true, share * (1 - true) / (logits.shape[1] - 1)
+        slipped = _SHARES * (1 - true) / (logits.shape[1] - 1)
+        either = (1 - _SHARES) * true + slipped
+        likelihoods = np.log(either).sum(axis=1)
+        return likelihoods.max(), (slipped / either)[likelihoods.argmax()]
 
-    bounds = [(1, 4), (np.log(1e-6), np.log(_MOST_NOISE))]
-    best = optimize.minimize(lambda x: -np.log(np.add(*ways(x))).sum(), [1.2, -3], bounds=bounds)
-    kept, slipped = ways(best.x)
-    return slipped / (kept + slipped)
+    # Where every image is easy, a timid model explains the slips as well as a sure one does. So
+    # the surest is taken that the labels do not speak against.
+    fits = list(map(best_fit, _SHARPNESSES))
+    least = max(likelihood for likelihood, _ in fits) - _TELLING
+    return next(chances for likelihood, chances in reversed(fits) if likelihood >= least)
 
 
 def _of_classes(task: Task, probabilities: Floats, labels: Labels) -> list[Doubt]:
