@@ -95,7 +95,8 @@ async def phases(load: Load, root: str, held: int | None, seconds: float) -> Non
     await load.during("1 client", 1, asyncio.sleep(seconds))
     await load.during(f"{CLIENTS} clients", CLIENTS, asyncio.sleep(seconds))
     if held:
-        await load.during("Through a push", CLIENTS, change("promote", "census", held))
+        push = change("promote", "census", held, "--set", "train.seed=1")
+        await load.during("Through a push", CLIENTS, push)
         await load.during("Through a rollback", CLIENTS, change("rollback", "census"))
         await load.during("Afterwards", CLIENTS, asyncio.sleep(seconds))
 

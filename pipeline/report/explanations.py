@@ -104,6 +104,9 @@ def _line(name: str, effect: Effect, colours: dict[str, str], scale: Scale) -> M
         axes.set_ylim(scale.low - margin, scale.high + margin)
         if effect.axis == "dates":
             _date_ticks(axes)
+        else:
+            charts.shorten_ticks(axes.xaxis)
+        charts.shorten_ticks(axes.yaxis)
 
     return charts.svg(name, 2.4, draw)
 
