@@ -1,4 +1,4 @@
-"""Feature columns over the packed features, and the canned Estimator that reads them.
+"""Feature columns over the packed features, for the canned Estimator and the user's own.
 
 Each column adds its own lookup and its own variables to the graph. That is why the other table
 models read the packed matrices directly.
@@ -10,9 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tidegate.config import Train
 from tidegate.modules.tables.encoding import IDS, MISSING, NUMBERS, Encoding, Slot
-from tidegate.modules.tables.wide_deep import Shape
 from tidegate.modules.task import Features
 
 _WIDEST_ONE_HOT = 100
@@ -66,31 +64,3 @@ def row_names(encoding: Encoding) -> dict[str, Sequence[str]]:
         key(index): names[first[index] : first[index] + slot.size]
         for index, slot in slots_with_columns(encoding).items()
     }
-
-
-def classifier(
-    shape: Shape, classes: int, weight: str | None, train: Train, scratch: str
-) -> tf.estimator.Estimator:
-    """`train` chooses the deep side's optimizer. The wide side's is Ftrl."""
-
-    def optimizer() -> tf.keras.optimizers.legacy.Optimizer:
-        config = {"learning_rate": train.learning_rate or 0.001}
-        if train.optimizer == "sgd":
-            config["momentum"] = 0.9 if train.momentum is None else train.momentum
-        described = {"class_name": train.optimizer or "adam", "config": config}
-        return tf.keras.optimizers.get(described, use_legacy_optimizer=True)
-
-    wide, deep = feature_columns(shape.encoding)
-    return tf.estimator.DNNLinearCombinedClassifier(
-        # Nothing is written there, but without one Estimator leaves a temporary folder behind.
-        model_dir=scratch,
-        n_classes=classes,
-        weight_column=weight,
-        linear_feature_columns=wide,
-        linear_optimizer="Ftrl",
-        dnn_feature_columns=deep,
-        dnn_optimizer=optimizer,
-        dnn_hidden_units=shape.hidden_units,
-        dnn_dropout=shape.dropout or None,
-        batch_norm=shape.batch_norm,
-    )

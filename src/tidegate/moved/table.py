@@ -110,6 +110,7 @@ MOVED = {
     "modules.checkpoints": "modules.estimator.checkpoints",
     "modules.cluster": "modules.estimator.distribution.cluster",
     "modules.columns": "modules.tables.columns",
+    "modules.columns:classifier": "moved.trainer:classifier",
     "modules.crops": "modules.images.crops",
     "modules.dates": "modules.tables.column_types.date",
     "modules.devices": "modules.estimator.distribution.devices",
