@@ -34,7 +34,8 @@ def write(folder: str, signatures: Mapping[str, Any], payload: str | None) -> No
             request = log.predict_log.request
             request.model_spec.signature_name = name
             for key, tensor in signature.inputs.items():
-                value = row.get(key, b"" if tensor.dtype == tf.string else math.nan)
+                missing = b"" if tensor.dtype == tf.string else math.nan
+                value = row.get(key, missing)
                 request.inputs[key].CopyFrom(tf.make_tensor_proto([value], tensor.dtype))
             writer.write(log.SerializeToString(deterministic=True))
 

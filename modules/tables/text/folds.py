@@ -6,9 +6,10 @@ from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import numpy.typing as npt
 from scipy import optimize, sparse
 
-from tidegate.modules.tables.blend.objective import Floats, Indices
+from tidegate.modules.tables.blend.objective import Floats
 from tidegate.modules.tables.blend.training_rows import CORES, TrainingRows
 from tidegate.modules.tables.text.model import Inputs, Penalties, TextModel
 from tidegate.modules.tables.text.reading import without_terms
@@ -50,7 +51,8 @@ class Folds:
         with ThreadPoolExecutor(min(CORES, _MOST_AT_ONCE)) as pool:
             return list(pool.map(self.without, parts, near))
 
-    def _problem(self, chosen: Indices) -> Problem:
+    def _problem(self, is_chosen: npt.NDArray[np.bool_]) -> Problem:
+        (chosen,) = np.nonzero(is_chosen)
         rows, objective = self._rows.take(chosen), self.data.objective
         return Problem(self.matrix[chosen], rows, objective, self._blank.prior)
 

@@ -39,7 +39,8 @@ def read(batches: Iterable[Rows], share: float, most: int = MOST_ENTRIES) -> tup
 
 
 def _entries(rows: Rows) -> int:
-    return int(rows.features[TERMS].nnz + _ENTRIES_A_SLOT * rows.features[IDS].size)
+    terms: sparse.csr_matrix = rows.features[TERMS]
+    return int(terms.nnz + _ENTRIES_A_SLOT * rows.features[IDS].size)
 
 
 def _thinned(rows: Rows, share: float, has_runs: bool) -> Rows:
@@ -47,7 +48,7 @@ def _thinned(rows: Rows, share: float, has_runs: bool) -> Rows:
     # Multiples of the golden ratio spread evenly, and follow no period that the data may have.
     rows = rows.take(rows.features[PLACE] * (5**0.5 - 1) / 2 % 1 < share)
     if not has_runs:
-        terms = rows.features[TERMS]
+        terms: sparse.csr_matrix = rows.features[TERMS]
         terms.data[(terms.indices >> HASH_BITS) % len(KINDS) != KINDS.index(WORDS)] = 0
         terms.eliminate_zeros()
     return rows

@@ -25,7 +25,7 @@ class Result(result.Result):
         )
 
 
-class MonitorResult(result.MonitorResult, Result):  # type: ignore[misc]
+class MonitorResult(result.MonitorResult, Result):
     """How the version in service did on new data. A notebook shows it as its report."""
 
 

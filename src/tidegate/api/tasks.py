@@ -74,7 +74,7 @@ def _answer(tasks: "_Tasks", request: Request) -> Reply:
     except RootBusyError as error:
         return Reply(error=RootBusyError(str(error)))
     except Exception as error:
-        failure = results.Result.of_error(error)
+        failure = results.Result(**dict(Result.of_error(error)))
         with contextlib.suppress(OSError), open(capture.spare_log(), "a", encoding="utf-8") as log:
             traceback.print_exception(error, file=log)
             failure = failure.model_copy(update={"log": log.name})
@@ -159,7 +159,7 @@ class _Tasks:
 
         # A root may be deleted and made again, with another model under the same number.
         key = export, Manifest.load(export).model_digest
-        self._models[key] = self._models.pop(key, None) or ExportedModel(export)
+        self._models[key] = self._models.pop(key) if key in self._models else ExportedModel(export)
         if len(self._models) > _MOST_MODELS:
             self._models.pop(next(iter(self._models))).close()
         return self._models[key]

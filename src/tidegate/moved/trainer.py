@@ -1,6 +1,7 @@
 """Released functions of the Trainer that today's code has no use for."""
 
 import functools
+from typing import Any
 
 import tensorflow as tf
 
@@ -16,11 +17,12 @@ def export(
     classifier: Classifier, checkpoint: str | None, threshold: float | None, folder: str
 ) -> None:
     task = classifier.task
-    wanted, task.head.threshold = task.head.threshold, threshold
+    head: Any = task.head
+    wanted, head.threshold = head.threshold, threshold
     try:
         saved_model.export(task, predictor(classifier, checkpoint, threshold), folder)
     finally:
-        task.head.threshold = wanted
+        head.threshold = wanted
 
 
 def classifier(
