@@ -16,6 +16,8 @@ from tidegate.targets import target_of
 from tidegate.wording import count, first_lines, some
 
 _MOST_SAID = 5
+# A share of all columns' importance; and a distance at which the answers show harm regardless.
+_LITTLE, _ANSWERS_UPSET = 0.1, 0.3
 
 
 def decide(
@@ -33,6 +35,8 @@ def decide(
     drift = movement.ranked(features, importance)
     # The size and format of images are checked too, but a model takes any.
     broken = [each.column for each in drift if each.broken and each.column in manifest.tensors]
+    slight = broken if _count_for_little(broken, importance, prediction_distance) else []
+    broken = [] if slight else broken
     measured = measures.measured if measures.labelled >= FEWEST_ROWS else None
     labels_tell = bool(measured and measured.is_enough(gate) and gate.metric in measured.values)
     # The model is as sure of itself on values that it never saw.
@@ -56,6 +60,7 @@ def decide(
         *([_blind(broken, measures)] if unknowable else []),
     ]
     changes = [
+        *([_relied_on_little(slight)] if slight and estimated else []),
         *_unknown_classes(measures),
         *moved,
         *first_lines(shifts, _MOST_SAID, " that moved; see the report"),
@@ -95,6 +100,20 @@ def decide(
         columns=findings.columns,
         importance=dict(importance),
     )
+
+
+def _count_for_little(
+    columns: Sequence[str], importance: Mapping[str, float], prediction_distance: float | None
+) -> bool:
+    """A season can look like other units, and must not end the watch if the model hardly cares."""
+    if not importance or prediction_distance is None or prediction_distance >= _ANSWERS_UPSET:
+        return False
+    weights = {name: max(value, 0) for name, value in importance.items()}
+    return sum(weights.get(name, 0) for name in columns) < _LITTLE * sum(weights.values())
+
+
+def _relied_on_little(columns: Sequence[str]) -> str:
+    return f"The model relies little on {some(columns)}, so an estimate is still given."
 
 
 def _checks(gate: Gate, manifest: Manifest, release: Reference, found: Quality) -> Iterator[Check]:

@@ -20,7 +20,8 @@ from tidegate.wording import some
 
 # These keep memory flat. At such sizes the standard error of a share is about 0.001.
 MOST_MEASURED, _DRAWS = 500_000, 200_000
-_FEWEST_DRAWS = 20_000
+# Drawing then adds a fortieth to the width of an interval.
+_DRAWS_A_ROW, _FEWEST_DRAWS = 20, 20_000
 _LOWER_END = re.compile(r"(-?[\d.]+) (?:to under -?[\d.]+|and over)")
 
 
@@ -51,7 +52,7 @@ def measure(
     drawn_labels, draws = None, 0
     if target.ESTIMATED and labelled < rows:
         fitting = MAX_RANKED_PROBABILITIES // (2 * len(manifest.classes))
-        draws = min(_DRAWS, max(fitting, _FEWEST_DRAWS))
+        draws = max(min(_DRAWS, fitting, _DRAWS_A_ROW * rows), _FEWEST_DRAWS)
         drawn_labels = target.labels_to_draw(manifest, draws)
     sources = _slice_sources(gate, split) if labels else {}
 

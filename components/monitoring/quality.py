@@ -45,7 +45,10 @@ class Quality:
         found, each = cls({}, {}, rows, is_estimate=True), max(1, len(drawn) / rows)
         for name in names:
             if estimate := METRICS[name].estimate(drawn, labels):
-                influence, support = estimate.influence * each**0.5, estimate.support / each
+                influence, support = (
+                    estimate.influence * each**0.5,
+                    math.ceil(estimate.support / each),
+                )
                 of_rows = dataclasses.replace(estimate, influence=influence, support=support)
                 found.values[name], found.intervals[name] = estimate.value, of_rows.interval()
         return found

@@ -78,7 +78,7 @@ def predict(
         found.warnings.extend(checking.warnings(export, found.profiles(), data.label, asked))
 
     with _as_files(source, query) as readable:
-        found = kind.open_input(readable, data, manifest, key, *([keep] if keep else []))
+        found = kind.open_input(readable, data, manifest, key, keep)
         neutralised = predictions_file.write(out, lines(found), verbatim)
     if neutralised:
         found.warnings.append(

@@ -6,7 +6,7 @@ Inputs stand at equal steps, since a backlog of them may all be judged within an
 import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tidegate.config.gate import Gate, limits
 from tidegate.metrics import METRICS
@@ -64,7 +64,7 @@ def _drift(periods: Sequence[Period]) -> Chart:
     broken = [n for n, p in enumerate(periods) if any(each.broken for each in p.figures.drift)]
 
     def draw(axes: "Axes") -> None:
-        line = {"marker": "o", "clip_on": False}
+        line: dict[str, Any] = {"marker": "o", "clip_on": False}
         axes.plot(furthest, color=COLOURS["accent"], **line)
         axes.plot([math.nan if d is None else d for d in answers], color=COLOURS["violet"], **line)
         for place in broken:

@@ -45,13 +45,26 @@ def begin(job: Job) -> "MonitorRun":
         databases.fetch(job.input, job.query, "--query", job.readable_input)
     elif job.query:
         raise InputError(f"--query needs a database URL as INPUT, and {job.input} is none.")
-    found = {"INPUT": digests.existing("INPUT", job.readable_input)}
     entry = job.root.history.begin(
         "monitor",
-        data_digest=digests.of_data(found, job.root / "input_digests.json"),
+        data_digest=digests.of_data(_input_files(job), job.root / "input_digests.json"),
         config=job.config.without_secrets(),
     )
     return MonitorRun(job, entry)
+
+
+def _input_files(job: Job) -> dict[str, list[str]]:
+    """With the images that it names, if it is a table of them."""
+    source, data = job.readable_input, job.readable.data
+    found = {"INPUT": digests.existing("INPUT", source)}
+    if data.image:
+        from tidegate.components.images import label_table
+
+        if label_table.is_table(source, data):
+            found |= label_table.image_files(
+                data.model_copy(update={"train": source, "eval": None})
+            )
+    return found
 
 
 def result_of(root: Root, entry: Entry) -> MonitorResult:

@@ -161,6 +161,18 @@ def test_a_key_may_be_a_feature_or_have_the_name_of_an_output(model, tmp_path):
     assert lines(tmp_path)[0][:2] == ["key_Prediction", "prediction"]
 
 
+def test_kept_columns_stay_text_and_give_way_to_the_models_own(model, tmp_path):
+    (tmp_path / "in.csv").write_text("id,size (m),colour,Prediction\n007,0.50,red,=1+1\n")
+    paths, keep = (str(tmp_path / "in.csv"), str(tmp_path / "out.csv")), ["Prediction", "size (m)"]
+    predict(model, DATA, *paths, key="id", verbatim=False, keep=[*keep, "id", *keep])
+    assert [line[:4] for line in lines(tmp_path)] == [
+        ["id", "kept_Prediction", "size (m)", "prediction"],
+        ["007", "'=1+1", "0.50", "yes"],
+    ]
+    with pytest.raises(InputError, match=r'(?s)no column "sise".*--keep'):
+        predict(model, DATA, *paths, key=None, verbatim=False, keep=["sise"])
+
+
 @pytest.mark.parametrize(("classes", "columns"), [(20, 23), (21, 3)])
 def test_probabilities_are_listed_for_at_most_20_classes(classes, columns):
     manifest = Manifest(kind="table", classes=list(map(str, range(classes))), tensors={})
