@@ -6,7 +6,6 @@ python benchmarks/explain.py runs/census
 
 import argparse
 import tempfile
-import time
 from pathlib import Path
 from unittest import mock
 
@@ -14,29 +13,19 @@ import numpy as np
 from predict import write_input
 from timing import TIDEGATE, measure
 
-from tidegate.components.explaining import asking, explaining, sample, shapley
+from tidegate.components.explaining import asking, sample, shapley
 from tidegate.components.gate.rows import EvalSplit
 from tidegate.config import loading
 from tidegate.modules.saved_model.scoring import ExportedModel
 from tidegate.pipeline.predict.reasons import Explainer
 from tidegate.pipeline.runner.run import outputs_of
 from tidegate.pipeline.workspace.root import Root
-from tidegate.records.evaluation import Evaluation
 
 
 def in_a_run(root: Root) -> None:
-    """The Evaluator's second task again, against the whole of the first run's steps."""
-    entry = root.entries()[0]
-    outputs = outputs_of(root, entry)
-    evaluation = Evaluation.load(outputs.folder("evaluation"))
-    with tempfile.TemporaryDirectory() as folder:
-        start = time.perf_counter()
-        explaining.explain(
-            outputs.folder("examples"), root.serving.path(1), None, evaluation, folder
-        )
-        seconds = time.perf_counter() - start
-    whole = sum(entry.result.seconds.values())
-    print(f"Importance and effects: {seconds:.2f} s. Run 1 took {whole:.1f} s with them.")
+    """The step's time is an upper bound, since it includes the gate's."""
+    seconds = root.entries()[0].result.seconds
+    print(f"The Evaluator took {seconds['Evaluator']:.1f} s of run 1's {seconds['total']:.1f} s.")
 
 
 def of_the_command(root: Root) -> None:
@@ -73,7 +62,7 @@ def against_exact(root: Root, count: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("root", help="a run root whose first run pushed a census model")
-    parser.add_argument("--exact", type=int, default=50, metavar="ROWS", help="0 leaves that out")
+    parser.add_argument("--exact", type=int, default=30, metavar="ROWS", help="0 leaves that out")
     arguments = parser.parse_args()
 
     root = Root.of(loading.load("census", ()), arguments.root)

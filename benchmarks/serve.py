@@ -105,7 +105,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("root", help="a run root with a census model in service")
     parser.add_argument("--promote", type=int, metavar="RUN", help="a held run of that root")
-    parser.add_argument("--seconds", type=float, default=8, help="of each steady phase")
+    parser.add_argument("--seconds", type=float, default=5, help="of each steady phase")
     arguments = parser.parse_args()
 
     print("| | Requests | A second | Median ms | 99th ms | Failed | Distinct answers | MB |")

@@ -39,7 +39,7 @@ def measure(
         ]
         if not (answers := parts[0].join(parts)).finite.all():
             raise CannotExplainError("the model's answers are not all finite")
-        return answers  # type: ignore[no-any-return]
+        return answers
 
     moved = _movements(model, sample)
     ranked = sorted(moved, key=lambda name: -moved[name])
