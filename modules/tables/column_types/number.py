@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import tensorflow as tf
 
@@ -34,3 +34,11 @@ def slots(name: str, feature: Feature) -> list[Slot]:
 
 def values(inputs: Mapping[str, tf.Tensor], features: Mapping[str, Feature]) -> list[tf.Tensor]:
     return [tf.concat([inputs[name] for name in features], axis=1)]
+
+
+def exactly(function: Callable[..., tf.Tensor], *values: tf.Tensor) -> tf.Tensor:
+    """In float32 a logarithm's last bit depends on its place in the batch.
+
+    A frequent value is known by its bits, so a row's answer would depend on its neighbours.
+    """
+    return tf.cast(function(*(tf.cast(each, tf.float64) for each in values)), tf.float32)

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from tidegate import spellings
 from tidegate.config import Feature
-from tidegate.modules.tables.column_types import category
+from tidegate.modules.tables.column_types import category, number
 from tidegate.modules.tables.encoding import Slot
 from tidegate.records.dataset import Column
 
@@ -55,5 +55,7 @@ def _measures(texts: tf.Tensor) -> tf.Tensor:
 
     whole = length(texts)
     shares = [count(pattern) / whole for pattern in _SHARES.values()]
-    measures = tf.stack([tf.math.log(whole), (whole + 1) / (count(" ") + 1), *shares], axis=-1)
+    measures = tf.stack(
+        [number.exactly(tf.math.log, whole), (whole + 1) / (count(" ") + 1), *shares], axis=-1
+    )
     return tf.where(whole[..., tf.newaxis] > 0, measures, math.nan)

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import tensorflow as tf
 
 from tidegate.config import expression
-from tidegate.modules.tables.column_types import category, date
+from tidegate.modules.tables.column_types import category, date, number
 from tidegate.modules.task import Features
 from tidegate.records.dataset import Column
 
@@ -23,7 +23,7 @@ class _InGraph:
     columns: Mapping[str, Column]
 
     def apply(self, function: str, *values: tf.Tensor) -> tf.Tensor:
-        result = tf.cast(getattr(tf.math, function)(*values), tf.float32)
+        result = number.exactly(getattr(tf.math, function), *values)
         are_finite = functools.reduce(tf.logical_and, map(tf.math.is_finite, values))
         return tf.where(are_finite, result, math.nan)
 
