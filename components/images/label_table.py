@@ -132,7 +132,9 @@ def to_learn(data: Data) -> dict[FileRole, ListedImages]:
 
 
 def _read(source: str, data: Data, request: ColumnRequest) -> ListedImages:
-    parts, bad, notes = [], [], []
+    parts: list[pa.Table] = []
+    bad: list[str] = []
+    notes: list[str] = []
     for path in reader.paths(source):
         table = Table.open(path, data, request)
         column = _spelt(path, data.image or "", table.layout.names, "data.image")

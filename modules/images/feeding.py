@@ -92,7 +92,7 @@ class ImageSource:
             ),
             default_value=-1,
         )
-        return indices.lookup  # type: ignore[no-any-return]
+        return indices.lookup
 
     def _examples(self, reading: Reading) -> tf.data.Dataset:
         # With few shards, whole ones would give some workers much less than others, or nothing.

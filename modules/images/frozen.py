@@ -34,7 +34,8 @@ class FeatureSource:
         width = self.width + 2
         records = tf.data.FixedLengthRecordDataset(path, record_bytes=4 * width)
         if reading.training:
-            records = feeding.shuffled(records, reading, self.images.count, 4 * width)
+            # The weight is not counted, so that a seed gives the order that it always has.
+            records = feeding.shuffled(records, reading, self.images.count, 4 * (width - 1))
 
         def split(batch: tf.Tensor) -> tuple[tf.Tensor, ...]:
             rows = tf.ensure_shape(tf.io.decode_raw(batch, tf.float32), [None, width])

@@ -141,7 +141,8 @@ def _model(look: _Look, overrides: Sequence[str]) -> list[str]:
             "freeze: false",
         ]
     # `--set model.name=resnet18` means the pretrained one, and `--set train.epochs=0` its head.
-    chosen = dict(map(str.strip, override.partition("=")[::2]) for override in overrides)
+    pairs = (override.partition("=") for override in overrides)
+    chosen = {key.strip(): value.strip() for key, _, value in pairs}
     name = chosen.get("model.name", "resnet18" if chosen.get("train.epochs") == "0" else "")
     if name in PRETRAINED:
         return [f"name: {name}", f"weights: {PRETRAINED[name]}", size]

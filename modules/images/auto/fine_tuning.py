@@ -79,9 +79,9 @@ def attempt(
         "image_size": backbone.size,
         "freeze": False,
     }
+    model_settings = task.model.model_copy(update=settings)
     whole = _WholeNetwork(
-        **{field.name: getattr(task, field.name) for field in dataclasses.fields(task)}
-        | {"model": task.model.model_copy(update=settings)}
+        task.examples, task.dataset, task.transform, model_settings, task.train, task.scratch
     )
     devices = dataclasses.replace(fitting.devices, workers=1)
     folder = os.path.join(fitting.folder, "fine-tuning")

@@ -104,9 +104,9 @@ def choose(tried: Sequence[Trial]) -> Trial:
 
 
 def clearly_beats(losses: Floats, others: Floats) -> bool:
-    """By more than the standard error of their difference on the same images."""
+    """By over a standard error of their difference on the same images, and by a hundredth."""
     gains = others - losses
-    return bool(gains.mean() > gains.std() / np.sqrt(len(gains)))
+    return bool(gains.mean() > max(gains.std() / np.sqrt(len(gains)), others.mean() / 100))
 
 
 def _loss(tried: Trial) -> float:

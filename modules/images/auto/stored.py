@@ -69,7 +69,8 @@ class Labelled:
             GROUP: tf.io.FixedLenFeature([], tf.float32, np.nan),
             **({weight: tf.io.FixedLenFeature([], tf.float32)} if weight else {}),
         }
-        labels, weights, groups = [], [], []
+        labels, weights = [], []
+        groups: list[int] = []
         batches = records(task).batch(_RECORDS_AT_ONCE).map(lambda b: tf.io.parse_example(b, spec))
         for batch in batches.as_numpy_iterator():
             labels.append(task.head.encode(batch[IMAGE_LABEL]))

@@ -59,7 +59,7 @@ def test_dense_layers_suit_any_size(name, size):
 def test_mixed_precision_reaches_the_body_but_not_the_logits(name):
     tf.keras.mixed_precision.set_global_policy("mixed_bfloat16")
     try:
-        features, logits = build(name, 9, 3)
+        features, logits = build(name, 17, 3)
     finally:
         tf.keras.mixed_precision.set_global_policy("float32")
     assert (features.dtype, logits.dtype) == (tf.bfloat16, tf.float32)
