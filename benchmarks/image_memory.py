@@ -1,6 +1,6 @@
 """Peak memory of a whole `tidegate run` on few and on many full-size photos.
 
-    python benchmarks/image_memory.py PHOTOS
+    python benchmarks/image_memory.py PHOTOS [--counts FEW MANY] [--set KEY=VALUE]...
 
 PHOTOS is any folder of JPEGs. They are repeated, each copy made distinct, to reach each count.
 Memory is the resident size of the command and its children together. Exits 1 if the peak grows
@@ -46,9 +46,10 @@ def resident_bytes(process: psutil.Process) -> int:
         return 0
 
 
-def peaks_by_step(config: Path) -> dict[str, int]:
+def peaks_by_step(config: Path, settings: list[str]) -> dict[str, int]:
     """Runs the pipeline. The line that a step prints when it ends divides the samples."""
     command = [Path(sys.executable).with_name("tidegate"), "run", config.name]
+    command += [f"--set={setting}" for setting in settings]
     run = subprocess.Popen(
         command, cwd=config.parent, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
     )
@@ -74,6 +75,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("photos", type=Path)
     parser.add_argument("--counts", type=int, nargs=2, default=(1_000, 10_000))
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     arguments = parser.parse_args()
     photos = sorted(p for p in arguments.photos.rglob("*") if p.suffix.lower() in (".jpg", ".jpeg"))
     if not photos:
@@ -85,7 +87,7 @@ def main() -> None:
             multiply(photos, count, Path(scratch, "photos"))
             config = Path(scratch, "memory.yaml")
             config.write_text(CONFIG)
-            results.append(peaks_by_step(config))
+            results.append(peaks_by_step(config, arguments.set))
 
     few, many = results
     print("| Peak, MB | {:,} photos | {:,} photos | Growth |".format(*arguments.counts))

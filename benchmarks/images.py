@@ -68,8 +68,9 @@ def fine_tuned(at: Folders) -> list[Figure]:
         copy.mkdir(parents=True)
         for image in sorted(folder.iterdir())[:FEW]:
             shutil.copy(image, copy)
-    tidegate(at.work, "init", "few", "--eval", at.tiny / "val", "--out", "job.yaml")
-    return [Figure(f"init and run, {FEW} images a class", run(at.work)["accuracy"], 0.78)]
+    flags = "--eval", at.tiny / "val", "--set", "model.name=resnet18", "--out", "job.yaml"
+    tidegate(at.work, "init", "few", *flags)
+    return [Figure(f"resnet18's head, {FEW} images a class", run(at.work)["accuracy"], 0.78)]
 
 
 def pretrained(at: Folders) -> list[Figure]:

@@ -1,0 +1,86 @@
+"""The exported transformers' features, against those of Hugging Face's `transformers`.
+
+python benchmarks/transformer_reference.py PHOTOS PYTHON
+
+PYTHON is the interpreter of another environment, with torch and transformers. The export is sent
+a few JPEGs from PHOTOS, and the reference is given the pixels that the export made of them.
+Exits 1 if any feature differs by more than 0.001.
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+from tidegate.config import Model, Train
+from tidegate.modules.estimator import plan
+from tidegate.modules.estimator.model_fn import Classifier
+from tidegate.modules.images.task import ImageTask
+from tidegate.modules.images.weights import DINOV2, VIT_BASE
+from tidegate.modules.learners import estimator
+from tidegate.modules.saved_model.export import export
+from tidegate.records.dataset import Dataset
+
+CASES = ((DINOV2, 224), (VIT_BASE, 224), (VIT_BASE, 160))
+PHOTOS, ALLOWED = 4, 1e-3
+REFERENCE = """
+import sys, numpy as np, torch, transformers
+for repository, file in zip(sys.argv[1::2], sys.argv[2::2]):
+    model = transformers.AutoModel.from_pretrained(repository).eval()
+    pixels = torch.from_numpy(np.load(file)).permute(0, 3, 1, 2)
+    options = {"interpolate_pos_encoding": True} if model.config.model_type == "vit" else {}
+    with torch.no_grad():
+        found = model(pixels, output_hidden_states=True, **options)
+        earlier = [model.layernorm(found.hidden_states[block]) for block in (3, 6, 9)]
+    np.save(file, torch.stack([*earlier, found.last_hidden_state]).numpy())
+print("transformers", transformers.__version__, "and torch", torch.__version__)
+"""
+
+
+def exported(repository: str, size: int, photos: list[bytes], folder: str) -> list[np.ndarray]:
+    """The standardised pixels, the class token, and the four maps."""
+    counts = {"train": {"a": 1, "b": 1}}
+    dataset = Dataset(kind="images", label="label", columns=(), counts=counts, classes=("a", "b"))
+    model = Model(name="vit", weights=repository, image_size=size)
+    task = ImageTask(folder, dataset, None, model, Train(), folder)
+    export(task, estimator.predictor(Classifier(task, plan.for_task(task)), None, None), folder)
+    with tf.Graph().as_default() as graph, tf.compat.v1.Session() as session:
+        loaded = tf.compat.v1.saved_model.load(session, ["serve"], folder)
+        (patches,) = (op for op in graph.get_operations() if op.type == "Conv2D")
+        names = ("class_token", "map", "map_1", "map_2", "map_3")
+        wanted = [patches.inputs[0], *(f"model/transformer/{name}:0" for name in names)]
+        image = loaded.signature_def["serving_default"].inputs["image"].name
+        return list(session.run(wanted, {image: photos}))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("photos", type=Path)
+    parser.add_argument("python")
+    arguments = parser.parse_args()
+    paths = sorted(p for p in arguments.photos.rglob("*") if p.suffix.lower() in (".jpg", ".jpeg"))
+    photos = [path.read_bytes() for path in paths[:: len(paths) // PHOTOS + 1]]
+    with tempfile.TemporaryDirectory() as work:
+        ours, command = [], [arguments.python, "-c", REFERENCE]
+        for number, (repository, size) in enumerate(CASES):
+            pixels, *features = exported(repository, size, photos, f"{work}/export")
+            np.save(f"{work}/{number}.npy", pixels)
+            ours.append(features)
+            command += [repository, f"{work}/{number}.npy"]
+        subprocess.run(command, check=True)
+        theirs = [np.load(f"{work}/{number}.npy") for number in range(len(CASES))]
+    worst = 0.0
+    for (repository, size), (token, *maps), tokens in zip(CASES, ours, theirs, strict=True):
+        of_token = abs(token - tokens[-1, :, 0]).max()
+        of_maps = abs(np.reshape(maps, tokens[:, :, 1:].shape) - tokens[:, :, 1:]).max()
+        print(f"{repository}, {size} px: class token {of_token:.1e}, patches {of_maps:.1e}")
+        worst = max(worst, of_token, of_maps)
+    sys.exit(int(worst > ALLOWED))
+
+
+if __name__ == "__main__":
+    main()
