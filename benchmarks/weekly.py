@@ -15,17 +15,17 @@ import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import accuracy_score, roc_auc_score
 from weekly_cases import BREAKAGES, TABLES, Table, broken, periods
 
 from tidegate.config import loading
 from tidegate.pipeline import scaffold
-from tidegate.pipeline.cli import process
 from tidegate.pipeline.job import Job
+from tidegate.pipeline.operations import process
 from tidegate.pipeline.result import Result
 from tidegate.pipeline.runner import local
 from tidegate.pipeline.workspace.root import Root
@@ -42,7 +42,7 @@ def run(folder: Path, root: str, rows: pd.DataFrame, settings: Sequence[str]) ->
     return local.run(Job(config, Root.of(config, str(folder / root))))
 
 
-def auc_on(export: str, rows: pd.DataFrame, label: str) -> float:
+def scores_on(export: str, rows: pd.DataFrame, label: str) -> dict[str, float]:
     """Through the export's serving signature, as a client would get its answers."""
     from tidegate.modules.saved_model.scoring import ExportedModel
 
@@ -53,9 +53,12 @@ def auc_on(export: str, rows: pd.DataFrame, label: str) -> float:
         else rows[column.name].fillna("").astype(str).to_numpy(object)
         for column in model.manifest.columns
     }
-    chances = model.score(columns).probabilities[:, model.manifest.classes.index("yes")]
+    scores, yes, actual = model.score(columns), model.manifest.classes.index("yes"), rows[label]
     model.close()
-    return float(roc_auc_score(rows[label] == "yes", chances))
+    return {
+        "auc": float(roc_auc_score(actual == "yes", scores.probabilities[:, yes])),
+        "accuracy": float(accuracy_score(actual == "yes", scores.predicted == yes)),
+    }
 
 
 def replay(
@@ -81,7 +84,8 @@ def replay(
             yield _line(result, period, kind=kind, what=what, caught=caught)
         result = run(folder, "root", pd.concat(window), options.set)
         pushed = result.export if result.status == "pushed" else None
-        yield _line(result, period, next_auc=pushed and auc_on(pushed, following, table.label))
+        next_auc = pushed and scores_on(pushed, following, table.label)["auc"]
+        yield _line(result, period, next_auc=next_auc)
 
 
 def _line(result: Result, period: int, **more: Any) -> dict[str, Any]:
@@ -89,13 +93,18 @@ def _line(result: Result, period: int, **more: Any) -> dict[str, Any]:
     return {"period": period, **more, "auc": result.metrics.get("auc"), **told}
 
 
+def load_quietly(log: TextIO) -> None:
+    """Imports TFX, and from here on sends what it prints to the log."""
+    os.dup2(log.fileno(), 2)
+    with process.heavy_imports():
+        os.environ["NO_GCE_CHECK"] = "true"
+        import tidegate.pipeline.dag  # noqa: F401
+
+
 def record(name: str, options: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory() as folder, open(options.data / f"{name}.jsonl", "w") as out:
         with open(options.data / f"{name}.log", "w") as log:
-            os.dup2(log.fileno(), 2)
-        with process.heavy_imports():
-            os.environ["NO_GCE_CHECK"] = "true"
-            import tidegate.pipeline.dag  # noqa: F401
+            load_quietly(log)
         for line in replay(TABLES[name], options.data / f"{name}.csv", Path(folder), options):
             print(json.dumps(line), file=out, flush=True)
 
@@ -127,6 +136,12 @@ def summary(file: Path) -> dict[str, str]:
     }
 
 
+def print_table(summaries: dict[str, dict[str, str]]) -> None:
+    print("| |", " | ".join(summaries), "|\n|---|" + "---:|" * len(summaries))
+    for row in next(iter(summaries.values())):
+        print("|", row, "|", " | ".join(each[row] for each in summaries.values()), "|")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path, help="has the tables, and gets a line for each run")
@@ -139,10 +154,7 @@ def main() -> None:
     with ProcessPoolExecutor(len(options.tables), multiprocessing.get_context("spawn")) as pool:
         list(pool.map(record, options.tables, [options] * len(options.tables)))
 
-    summaries = [summary(options.data / f"{name}.jsonl") for name in options.tables]
-    print("| |", " | ".join(options.tables), "|\n|---|" + "---:|" * len(summaries))
-    for row in summaries[0]:
-        print("|", row, "|", " | ".join(each[row] for each in summaries), "|")
+    print_table({name: summary(options.data / f"{name}.jsonl") for name in options.tables})
     print(f"{time.monotonic() - started:.0f} s")
 
 

@@ -38,7 +38,7 @@ def decide(
     slight = broken if _count_for_little(broken, importance, prediction_distance) else []
     broken = [] if slight else broken
     measured = measures.measured if measures.labelled >= FEWEST_ROWS else None
-    labels_tell = bool(measured and measured.is_enough(gate) and gate.metric in measured.values)
+    labels_tell = measured is not None and _tells(gate, measured, measures.rows)
     # The model is as sure of itself on values that it never saw.
     estimated = None if broken else measures.estimated
 
@@ -102,6 +102,11 @@ def decide(
     )
 
 
+def _tells(gate: Gate, measured: Quality, rows: int) -> bool:
+    """Whether the labels alone decide. An estimate must not overrule those of most rows."""
+    return gate.metric in measured.values and (measured.is_enough(gate) or 2 * measured.rows > rows)
+
+
 def _count_for_little(
     columns: Sequence[str], importance: Mapping[str, float], prediction_distance: float | None
 ) -> bool:
@@ -154,7 +159,7 @@ def _blind(broken: Sequence[str], measures: Measures) -> str:
     cure = f"Correct the data or, if the change is real, retrain with --accept for {some(broken)}."
     if measures.estimated:
         return f"{_WORTHLESS} {cure}"
-    return f"Without labels there is no telling what this costs. {cure}"
+    return f"Without enough labels there is no telling what this costs. {cure}"
 
 
 _WORTHLESS = "With broken columns an estimate of quality is worthless, so there is none."

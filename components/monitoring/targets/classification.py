@@ -81,6 +81,8 @@ def change(now: Histogram, manifest: Manifest, release: Reference) -> str:
     assert release.predictions
     if (about := _about(release)) is not None:
         was = release.predictions.mean
+        if abs(now.mean - was) < 0.02:
+            return f"the probability of {quote(about)} keeps its mean, but is spread otherwise"
         return f"the mean probability of {quote(about)} is {now.mean:.2f}, where it was {was:.2f}"
     old, new = (np.divide(side.counts, sum(side.counts)) for side in (release.predictions, now))
     moved = np.abs(new - old)[: len(manifest.classes)].argmax()

@@ -50,8 +50,8 @@ def flights(rows, seed, spread=1.0):
     return pd.DataFrame(columns | {"delay": delay.round(3), "late": np.where(delay > 0, "y", "n")})
 
 
-def released(folder, sets=()):
-    flights(5000, seed=1).to_csv(folder / "train.csv", index=False)
+def released(folder, sets=(), rows=8000):
+    flights(rows, seed=1).to_csv(folder / "train.csv", index=False)
     (folder / "job.yaml").write_text(CONFIG)
     root = Root.of(loading.load(str(folder / "job.yaml"), sets), str(folder / "root"))
     assert local.run(Job(root.config, root, Flags())).status == "pushed"
@@ -180,7 +180,7 @@ def test_kept_columns_and_reasons_join_the_answer_of_a_chosen_version(root):
 
 
 def test_a_quantity_is_measured_with_labels_and_not_estimated_without(tmp_path):
-    root, rows = released(tmp_path, QUANTITY), flights(1500, seed=12)
+    root, rows = released(tmp_path, QUANTITY, rows=5000), flights(1500, seed=12)
     result, (scores, _) = monitor(root, rows), predict(root, rows)
     assert result.status == "healthy"
     assert result.metrics["mae"] == pytest.approx(
@@ -240,5 +240,6 @@ def test_images_take_their_labels_from_folders_or_from_a_table(shades, tmp_path)
     listed = pd.DataFrame({"path": shades, "shade": ["Dark"] * 16 + ["light"] * 22 + [None] * 2})
     result = monitor(root, listed)
     assert (result.rows, result.labelled, result.metrics["accuracy"]) == (40, 38, 1)
+    assert result.status == "healthy" and result.estimated["accuracy"] < 0.7
     Image.new("L", (4, 4), 255).save(tmp_path / shades[0])
     assert monitor(root, listed).metrics["accuracy"] == 37 / 38
