@@ -148,7 +148,7 @@ def _model(look: _Look, overrides: Sequence[str]) -> list[str]:
         return [f"name: {name}", f"weights: {PRETRAINED[name]}", size]
     return [
         "name: auto  # compares pretrained networks on these images, and takes what suits them",
-        "# effort: quick  # ResNet-18 alone, in a third of the time. Or `best`, for four networks.",
+        "# effort: quick  # ResNet-18 alone, in less time. Or `best`, for four networks.",
         size,
     ]
 

@@ -24,7 +24,7 @@ from tidegate.records.training import Training
 
 # Fewer cannot show a gain.
 _LEAST_VALIDATION = 20
-# ResNet-18 takes about an hour of two cores for so many.
+# Ten epochs cost each image some thirty forward passes.
 _MOST_ON_A_CPU = 2000
 _BATCH = 8
 
