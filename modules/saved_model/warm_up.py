@@ -21,7 +21,7 @@ FILE = f"{EXTRAS_FOLDER}/tf_serving_warmup_requests"
 
 def write(folder: str, signatures: Mapping[str, Any], payload: str | None) -> None:
     """One row for each signature: every column missing, and a blank image as the `payload`."""
-    given = {payload: _blank_image()} if payload else {}
+    given: dict[str, Any] = {payload: _blank_image()} if payload else {}
     example = tf.train.Example()
     for name, value in given.items():
         example.features.feature[name].bytes_list.value.append(value)
