@@ -74,6 +74,7 @@ def _anomalies(outputs: Outputs) -> str:
 
 def _trials(outputs: Outputs) -> str:
     tuning = Tuning.load(outputs.folder("tuning"))
+    assert tuning.best.score is not None, "A search in which every trial failed has stopped."
     best = f"best {tuning.metric} {figure(tuning.best.score)}"
     settings = to_paste(tuning.best.settings).rstrip()
     return f"{count(len(tuning.trials), 'trial')}, {best}, with\n{settings}"
@@ -99,7 +100,8 @@ def _blend(blend: Blend, resumed: bool) -> str:
     kept = sum(member.weight > 0 for member in blend.members)
     gist = f"{kept} of {count(len(blend.members), 'member')}, by {blend.held_out}"
     lines = [
-        f"{each.name:<22} loss {each.loss:.4f}  weight {each.weight:.2f}  {each.seconds:5.1f} s"
+        f"{each.name:<22} {blend.measure} {figure(each.loss, blend.loss)}  "
+        f"weight {each.weight:.2f}  {each.seconds:5.1f} s"
         for each in blend.members
     ]
     return "\n".join([f"{gist}, resumed" if resumed else gist, *lines])

@@ -125,12 +125,14 @@ class Head:
         return np.asarray(-np.log(chances) * weights[labels[rows]])
 
     def _cut(self, chances: npt.NDArray[Any], is_positive: npt.NDArray[Any]) -> float | None:
-        if isinstance(goal := self.threshold, Goal):
-            return cut_reaching(goal.metric, goal.least, chances, is_positive)
-        return best_cut(chances, is_positive) if self.threshold == "auto" else self.threshold
+        wanted = self.threshold
+        if isinstance(wanted, Goal):
+            return cut_reaching(wanted.metric, wanted.least, chances, is_positive)
+        return best_cut(chances, is_positive) if wanted == "auto" else wanted
 
     def _threshold(self, best: float | None) -> float | None:
-        return self.threshold if isinstance(self.threshold, float | None) else best
+        wanted = self.threshold
+        return wanted if wanted is None or isinstance(wanted, float) else best
 
 
 def _class_weights(task: Task) -> tuple[float, ...] | None:

@@ -57,7 +57,8 @@ class Head:
         return None
 
     def objective(self) -> SquaredError:
-        return SquaredError()
+        zero = -self._mean / self._unit if self._spread.minimum >= 0 else None
+        return SquaredError(self._unit, zero)
 
     def for_own_code(self, logits: tf.Tensor) -> tf.Tensor:
         """In the shape of the labels. With a column, `logits - labels` would be a square."""

@@ -1,8 +1,8 @@
 """The interval around a predicted quantity, from the misses of held-out examples.
 
-It is conformal and locally weighted (Lei and others, arXiv 1604.04173). A small model says how
-large a miss to expect of each row. Divided by that, the held-out misses are on one scale, and
-their quantiles say how far the interval must reach to either side.
+It is conformal and locally weighted. A small model says how large a miss to expect of each row.
+Divided by that, the held-out misses are on one scale, and their quantiles say how far the interval
+must reach to either side.
 
 held_out.py   the predictions to learn from
 misses.py     the model of their size

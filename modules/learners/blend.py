@@ -17,12 +17,14 @@ from tidegate.modules.learners import Fitted, Fitting, HeldOut, Predictor
 from tidegate.modules.learners.board import Board
 from tidegate.modules.tables.blend import loading, members, weights
 from tidegate.modules.tables.blend.members import Member
+from tidegate.modules.tables.blend.objective import Floats
+from tidegate.modules.tables.blend.ratios import Ratios
 from tidegate.modules.tables.blend.training_rows import Progress, TrainingRows
 from tidegate.modules.tables.task import TableTask
 from tidegate.modules.tables.text import stacking
 from tidegate.modules.tables.text.terms import TERMS
 from tidegate.modules.tables.trees.columns import Columns
-from tidegate.modules.tables.trees.recipes import Recipe, own_recipe, recipes
+from tidegate.modules.tables.trees.recipes import Recipe, for_ratios, own_recipe, recipes
 from tidegate.modules.tables.trees.screening import screen
 from tidegate.modules.task import Features
 from tidegate.records import training
@@ -32,6 +34,7 @@ Maker = Callable[[Mapping[str, Member], Progress], Member]
 """Fits a member, given those before it."""
 
 _TREES_ALONE, _LINEAR, _NETWORK, _TEXT = "trees", "linear", "network", "text"
+_LINEAR_OF_RATIOS = "linear of ratios"
 _STEPS_A_MEMBER = 100
 _READ_BY_ALL = {"class_weights", "threshold", "seed", "refit"}
 _READ_BY_NONE = {"warm_start", "monitor", "export_latest", "batch_norm"}
@@ -52,8 +55,8 @@ def fit(fitting: Fitting) -> Fitted:
         text, first = None, {}
         if terms is not None:
             data, text, first[_TEXT] = _with_text(data, terms, task.output_names)
-        columns = Columns(data)
-        others, resumed = _fit_each(_makers(fitting, columns), fitting.folder)
+        columns, ratios = Columns(data), Ratios.of(data)
+        others, resumed = _fit_each(_makers(fitting, columns, ratios), fitting.folder)
         fitted = {**first, **others}
 
     shares = weights.choose(data, list(fitted.values()))
@@ -71,21 +74,42 @@ def fit(fitting: Fitting) -> Fitted:
 
     def logits(features: Features, session: tf.compat.v1.Session) -> tf.Tensor:
         with tf.name_scope("blend"):
-            return members.logits(columns, chosen, read(features), session) / temperature
+            return _sum(columns, ratios, chosen, read(features), session) / temperature
+
+    def shown(scores: Floats) -> float:
+        return data.objective.shown(data.loss(scores))
 
     blend = training.Blend(
         members=tuple(
-            training.Member(name=name, loss=data.loss(m.held_out), weight=w, seconds=m.seconds)
+            training.Member(name=name, loss=shown(m.held_out), weight=w, seconds=m.seconds)
             for (name, m), w in zip(fitted.items(), shares, strict=True)
         ),
-        loss=data.loss(scores),
+        loss=shown(scores),
+        measure=data.objective.measure,
         held_out=data.in_words(),
         temperature=temperature,
     )
     record = _record(fitting, fitted, blend, resumed, [*warnings, *_ignored(task, fitted)])
-    metrics = {**measured.values, "loss": blend.loss}
+    metrics = {**measured.values, "loss": data.loss(scores)}
     held_out = HeldOut(scores[:, 0], data.rows.take(data.held_out), data.encoding, read)
     return Fitted(Predictor(logits, measured.threshold, held_out=held_out), metrics, record)
+
+
+def _sum(
+    columns: Columns,
+    ratios: Ratios | None,
+    chosen: Sequence[tuple[Member, float]],
+    features: Features,
+    session: tf.compat.v1.Session,
+) -> tf.Tensor:
+    parts = [
+        share * ratios.logits(each, features, session)
+        for each, share in chosen
+        if ratios and each.is_of_ratios
+    ]
+    if plain := [(each, share) for each, share in chosen if not each.is_of_ratios]:
+        parts.append(members.logits(columns, plain, features, session))
+    return tf.add_n(parts)
 
 
 def _with_text(
@@ -102,7 +126,7 @@ def _with_text(
     return data, text, Member(held_out, network=logits, seconds=time.monotonic() - start)
 
 
-def _makers(fitting: Fitting, columns: Columns) -> dict[str, Maker]:
+def _makers(fitting: Fitting, columns: Columns, ratios: Ratios | None) -> dict[str, Maker]:
     model, data = fitting.task.model, columns.data
     is_mixed = model.name != _TREES_ALONE
     kinds = recipes(data, model.effort)
@@ -117,9 +141,24 @@ def _makers(fitting: Fitting, columns: Columns) -> dict[str, Maker]:
         makers[_LINEAR] = lambda _, progress: members.linear_member(data, progress)
     for recipe in kinds:
         makers[recipe.name] = functools.partial(trees, recipe)
+    if ratios and (is_mixed or not model.trees.model_fields_set):
+        makers |= _of_ratios(ratios, for_ratios(data, model.effort), is_mixed)
     if is_mixed and model.effort != "quick":
-        makers[_NETWORK] = lambda _, progress: members.network_member(fitting, data, progress)
+        makers[_NETWORK] = lambda earlier, progress: members.network_member(
+            fitting, data, earlier.values(), progress
+        )
     return makers
+
+
+def _of_ratios(ratios: Ratios, recipe: Recipe, is_mixed: bool) -> dict[str, Maker]:
+    def linear(earlier: Mapping[str, Member], progress: Progress) -> Member:
+        return ratios.adopted(members.linear_member(ratios.columns.data, progress))
+
+    def trees(earlier: Mapping[str, Member], progress: Progress) -> Member:
+        base = earlier.get(_LINEAR_OF_RATIOS)
+        return ratios.adopted(members.trees_member(ratios.columns, recipe, base, progress))
+
+    return {_LINEAR_OF_RATIOS: linear, recipe.name: trees} if is_mixed else {recipe.name: trees}
 
 
 def _fit_each(makers: Mapping[str, Maker], folder: str) -> tuple[dict[str, Member], int]:
@@ -152,7 +191,12 @@ def _record(
     resumed: int,
     warnings: list[str],
 ) -> training.Training:
-    curves = {f"{name}/loss": list(each.curve) for name, each in fitted.items() if each.curve}
+    objective = fitting.task.head.objective()
+    curves = {
+        f"{name}/{objective.measure}": [(done, objective.shown(loss)) for done, loss in each.curve]
+        for name, each in fitted.items()
+        if each.curve
+    }
     rounds = max(points[-1][0] for points in curves.values())
     with Board(fitting.run_dir, curves) as board:
         return training.Training(

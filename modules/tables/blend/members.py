@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -35,6 +35,8 @@ class Member:
     curve: tuple[tuple[int, float], ...] = ()
     """The held-out loss after so many rounds."""
     seconds: float = 0.0
+    is_of_ratios: bool = False
+    """Then only `held_out` is on the scale of the other members. See ratios.py."""
 
     @property
     def leaves(self) -> int:
@@ -54,11 +56,17 @@ def trees_member(
     return Member(boosted.held_out, boosted.forest, starts, curve=boosted.curve)
 
 
-def network_member(fitting: Fitting, data: TrainingRows, progress: Progress) -> Member:
+def network_member(
+    fitting: Fitting, data: TrainingRows, earlier: Iterable[Member], progress: Progress
+) -> Member:
+    """The less noise the earlier members found, the less its weights are held back."""
+    noise = data.objective.noise(min(data.loss(member.held_out) for member in earlier))
     own = dataclasses.replace(fitting, folder=os.path.join(fitting.folder, "network"))
     fold_of_row = np.where(data.parts < len(data.folds), data.parts, -1)
     effort = fitting.task.model.effort
-    found, predictor = folds.fit(own, data.rows, fold_of_row, data.encoding, effort, progress)
+    found, predictor = folds.fit(
+        own, data.rows, fold_of_row, data.encoding, effort, progress, noise
+    )
     held_out = data.objective.from_logits(found[data.held_out].astype(np.float64))
     return Member(held_out, network=predictor.logits)
 

@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import math
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,17 @@ Indices = npt.NDArray[np.integer[Any]]
 Labels = npt.NDArray[Any]
 
 _LEAST_NOISE = 1e-6
+# A search for weights may try a step that is far too long, and must get a finite loss for it.
+_HIGHEST_LOGARITHM = 30.0
 
 
 class Objective(abc.ABC):
     """A loss of `[rows, outputs]` scores."""
+
+    measure = "loss"
+    """The name of what `shown` gives."""
+    zero: float | None = None
+    """How 0 is encoded, if the labels are quantities that are never below it."""
 
     @property
     def outputs(self) -> int:
@@ -53,6 +61,10 @@ class Objective(abc.ABC):
         """What the losses must be divided by to be minus a log likelihood, given their mean."""
         return 1.0
 
+    def shown(self, loss: float) -> float:
+        """A mean loss, as people would read it."""
+        return loss
+
     def prior(self, labels: Labels, weights: Floats) -> Floats:
         """The scores of a blind guess."""
         return self.scores(np.array([np.average(labels.astype(np.float64), weights=weights)]))
@@ -69,8 +81,13 @@ class Objective(abc.ABC):
         return scores
 
 
+@dataclasses.dataclass(frozen=True)
 class SquaredError(Objective):
     """Half of it, for a standardised quantity."""
+
+    measure = "rmse"
+    deviation: float = 1.0
+    zero: float | None = None
 
     @property
     def for_lightgbm(self) -> dict[str, Any]:
@@ -89,19 +106,44 @@ class SquaredError(Objective):
     def noise(self, loss: float) -> float:
         return max(2 * loss, _LEAST_NOISE)
 
+    def shown(self, loss: float) -> float:
+        return self.deviation * math.sqrt(2 * loss)
 
-class Gamma(Objective):
-    """For sizes, which are above 0 and vary in proportion to their mean. A score is its log."""
+
+class _OfLogarithms(Objective):
+    """A score is the logarithm of the mean."""
+
+    def means(self, scores: Floats) -> Floats:
+        return np.exp(np.minimum(scores, _HIGHEST_LOGARITHM))
+
+    def scores(self, means: Floats) -> Floats:
+        return np.log(means)
+
+
+class Poisson(_OfLogarithms):
+    """Half the deviance, for labels of 0 or more whose variance follows their mean."""
+
+    @property
+    def for_lightgbm(self) -> dict[str, Any]:
+        return {"objective": "poisson", "poisson_max_delta_step": 0.3}
+
+    def losses(self, scores: Floats, labels: Labels) -> Floats:
+        losses: Floats = special.xlogy(labels, labels) - labels * (1 + scores[:, 0])
+        return losses + self.means(scores[:, 0])
+
+    def curvatures(self, scores: Floats) -> Floats:
+        return self.means(scores)
+
+    def noise(self, loss: float) -> float:
+        return max(2 * loss, _LEAST_NOISE)
+
+
+class Gamma(_OfLogarithms):
+    """For sizes, which are above 0 and vary in proportion to their mean."""
 
     @property
     def for_lightgbm(self) -> dict[str, Any]:
         return {"objective": "gamma"}
-
-    def means(self, scores: Floats) -> Floats:
-        return np.exp(scores)
-
-    def scores(self, means: Floats) -> Floats:
-        return np.log(means)
 
     def losses(self, scores: Floats, labels: Labels) -> Floats:
         return labels * np.exp(-scores[:, 0]) + scores[:, 0]

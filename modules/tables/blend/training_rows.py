@@ -44,6 +44,13 @@ class TrainingRows:
     def seen_by(self, fold: int) -> Rows:
         return self.by_fold[fold] if self.by_fold else self.rows
 
+    def relabelled(self, labels: Floats, objective: Objective) -> "TrainingRows":
+        """In the same folds, which other labels might have dealt otherwise."""
+        rows, *by_fold = (dataclasses.replace(r, labels=labels) for r in (self.rows, *self.by_fold))
+        other = dataclasses.replace(self, rows=rows, by_fold=tuple(by_fold), objective=objective)
+        vars(other)["parts"] = self.parts
+        return other
+
     @property
     def is_large(self) -> bool:
         if self.was_large is not None:

@@ -43,14 +43,16 @@ def fit(
     encoding: Encoding,
     effort: str = "normal",
     progress: Callable[[float, float], None] = lambda share, loss: None,
+    noise: float = 1.0,
 ) -> tuple[npt.NDArray[np.float32], Predictor]:
     """Each row's out-of-fold logits, and the mean of all members.
 
     A row whose fold is -1 is never held out, and its logits are 0. The rows' weights are used as
     they are. There is no warm start, since the served model may know the held-out rows.
+    The default penalty is multiplied by `noise`, as `Objective.noise` gives it.
     """
     by_fold = dataclasses.replace(rows, groups=folds.astype(np.float32))
-    task = _task(fitting, by_fold, encoding, effort)
+    task = _task(fitting, by_fold, encoding, effort, noise)
     alone = Fitting(
         task,
         dataclasses.replace(fitting.devices, workers=1),
@@ -69,6 +71,7 @@ class _FoldsTask(TabmTask):
     given_encoding: Encoding
     folds: int
     most_steps: int
+    noise: float
 
     @property
     def encoding(self) -> Encoding:
@@ -76,9 +79,10 @@ class _FoldsTask(TabmTask):
 
     def defaults(self) -> Train:
         usual = super().defaults()
-        assert usual.epochs and usual.batch_size
+        assert usual.epochs and usual.batch_size and usual.l2
         epoch = len(self.given) / usual.batch_size
-        return usual.model_copy(update={"max_steps": max(self.most_steps, math.ceil(3 * epoch))})
+        steps = max(self.most_steps, math.ceil(3 * epoch))
+        return usual.model_copy(update={"max_steps": steps, "l2": usual.l2 * self.noise})
 
     def prepare(self, features: Features) -> Features:
         fold = {GROUP: features[GROUP]} if GROUP in features else {}
@@ -109,7 +113,9 @@ class _FoldsTask(TabmTask):
         return (self.given.take(batch).packed() for batch in self.batches(index))
 
 
-def _task(fitting: Fitting, rows: Rows, encoding: Encoding, effort: str) -> _FoldsTask:
+def _task(
+    fitting: Fitting, rows: Rows, encoding: Encoding, effort: str, noise: float
+) -> _FoldsTask:
     task, folds = fitting.task, int(rows.groups.max()) + 1
     trust, most_steps = _EFFORTS[effort]
     if len(rows) > _PLENTY_OF_ROWS and folds > 1 and effort == "normal":
@@ -129,6 +135,7 @@ def _task(fitting: Fitting, rows: Rows, encoding: Encoding, effort: str) -> _Fol
         given_encoding=encoding,
         folds=folds,
         most_steps=most_steps,
+        noise=noise,
     )
 
 

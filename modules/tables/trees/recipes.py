@@ -73,6 +73,12 @@ def recipes(data: TrainingRows, effort: Effort) -> list[Recipe]:
     return [_scaled(kind, data, 2 if effort == "best" else 1) for kind in kinds]
 
 
+def for_ratios(data: TrainingRows, effort: Effort) -> Recipe:
+    """The booster that a skewed quantity gets besides."""
+    named = dataclasses.replace(_RECIPES[1], name="trees of ratios")
+    return _scaled(named, data, 2 if effort == "best" else 1)
+
+
 def own_recipe(settings: Trees) -> Recipe:
     """Taken at its word, whatever the table."""
     given = settings.model_dump(exclude_none=True)

@@ -29,10 +29,12 @@ class Blend(Value):
     members: tuple[Member, ...]
     loss: float
     """Of the weighted members, on the rows that chose the weights."""
+    measure: str = "loss"
+    """What the losses here are: the log loss, or for a quantity "rmse"."""
     held_out: str
     """In words: "5 folds of 4,096 rows", "the 512 validation rows"."""
     temperature: float = 1.0
-    """What the logits are divided by, where that made the probabilities truer."""
+    """What the logits are divided by, where that made the answers truer."""
 
 
 class Training(Record):
