@@ -8,6 +8,7 @@ from tidegate import hashing
 from tidegate.components.tables import databases
 from tidegate.config import Config, Feature
 from tidegate.config.database_urls import is_database
+from tidegate.config.features import untyped
 from tidegate.pipeline.workspace import digests
 from tidegate.pipeline.workspace.root import Root
 from tidegate.records.manifest import Origin
@@ -97,11 +98,16 @@ class Job:
         return dataclasses.replace(job, added_columns=added)
 
     def with_features(self, chosen: Mapping[str, Feature] | None = None) -> "Job":
-        """If the config lists no features: those already `chosen`, or what `init` would choose."""
-        if self.config.features or not DATA_KINDS[self.config.data.kind].has_features:
-            return self
-        from tidegate.components.tables.inference.infer import infer_features
+        """If the config leaves features or their columns' types to the data, decides them.
 
-        features = chosen or infer_features(self.readable.data)
+        `chosen` is what an earlier process has decided for this run.
+        """
+        listed = self.config.features
+        if (listed and not untyped(listed)) or not DATA_KINDS[self.config.data.kind].has_features:
+            return self
+        from tidegate.components.tables.inference.infer import infer_features, infer_types
+
+        data = self.readable.data
+        features = chosen or (infer_types(data, listed) if listed else infer_features(data))
         config = self.config.model_copy(update={"features": features})
-        return dataclasses.replace(self, config=config, features_inferred=True)
+        return dataclasses.replace(self, config=config, features_inferred=not listed)

@@ -147,7 +147,7 @@ def _open_run(request: RunRequest) -> RunRequest:
     root = request.open_root()
     with preflight.prepared(Job(root.config, root, request.flags), wait=True) as job:
         job = job.settled()
-        inferred = job.config.features if job.features_inferred else {}
+        inferred = {} if job.config.features == root.config.features else job.config.features
         learnt = {
             "root": root.path,
             "number": preflight.new_entry(job).number,

@@ -1,7 +1,7 @@
 """What each column of a table is, and so whether a model should read it."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import pyarrow as pa
@@ -11,9 +11,10 @@ from tidegate.components.tables.column_types import category
 from tidegate.components.tables.inference import sample
 from tidegate.components.tables.inference.roles import ColumnSample, Role
 from tidegate.components.tables.inference.sample import TextSample
-from tidegate.components.tables.parsing import values
+from tidegate.components.tables.parsing import numbers, values
 from tidegate.config import Data, Feature
 from tidegate.config.dialect import Dialect
+from tidegate.config.features import untyped, with_types
 from tidegate.errors import InputError
 from tidegate.seams.feature_types import FEATURE_TYPES
 from tidegate.wording import quote
@@ -25,6 +26,19 @@ _SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)*")
 def infer_features(data: Data) -> dict[str, Feature]:
     """The features of a config that lists none."""
     return features(data, roles(sample.draw(data), data))
+
+
+def infer_types(data: Data, listed: Mapping[str, Feature]) -> dict[str, Feature]:
+    """With a type for each column that only the user's functions read."""
+    drawn, types = sample.draw(data), {}
+    for name, spelt in names.match(untyped(listed), list(drawn.columns)).items():
+        text = drawn.columns[spelt]
+        role = role_of(spelt, text, drawn.rows, data.missing, drawn.types.get(spelt), data, True)
+        # A function may well make something of an id or a constant, which no model would read.
+        present = values.without_markers(text, data.missing).drop_null()
+        is_numeric = not numbers.parse_either_way(present).null_count
+        types[name] = role.type or ("number" if is_numeric else "category")
+    return with_types(listed, types)
 
 
 def features(data: Data, found: dict[str, Role]) -> dict[str, Feature]:

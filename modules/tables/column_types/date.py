@@ -28,8 +28,9 @@ def serve(raw: tf.Tensor, column: Column) -> tf.Tensor:
 
 
 def tidy(values: tf.Tensor, column: Column) -> tf.Tensor:
-    """As 2024-03-09T17."""
-    return tf.where(tf.math.is_nan(calendar(values)[:, 0]), "", to_iso(values, None))
+    """As 2024-03-09T17, whether an example holds it or `serve` has made it."""
+    to_the_hour = tf.strings.substr(values + "T00", 0, _DAY_LENGTH + len("T00"))
+    return tf.where(tf.math.is_nan(calendar(values)[:, 0]), "", to_the_hour)
 
 
 def slots(name: str, feature: Feature) -> list[Slot]:

@@ -64,8 +64,7 @@ class OwnFeatures:
             yield
         except Exception as error:
             for problem, op in _FAILED_OP.findall(str(error)):
-                # An op inside a loop or a tf.function is named after the one that calls it.
-                if callers := [each for each in self._origins if f"{op}/".startswith(f"{each}/")]:
+                if callers := [each for each in self._origins if _comes_from(op, each)]:
                     file, line = self._origins[callers[-1]]
                     raise file.at(
                         line,
@@ -73,6 +72,13 @@ class OwnFeatures:
                         'It must give one value for every row, even a missing one (NaN or "").',
                     ) from error
             raise
+
+
+def _comes_from(op: str, traced: str) -> bool:
+    """An op in a loop is named after its caller, and one that Grappler rewrote ends in its name."""
+    scope, _, name = traced.rpartition("/")
+    was_rewritten = op.startswith(f"{scope}/") and op.endswith(f"_{name}")
+    return was_rewritten or f"{op}/".startswith(f"{traced}/")
 
 
 def _suited(
