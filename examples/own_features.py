@@ -4,7 +4,7 @@ import tensorflow as tf
 
 
 def gain_per_hour(capital_gain, hours_per_week):
-    return tf.math.log1p(capital_gain / (52 * hours_per_week))
+    return tf.math.log1p(tf.cast(capital_gain / (52 * hours_per_week), tf.float64))
 
 
 def sector(workclass):

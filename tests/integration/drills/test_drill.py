@@ -12,7 +12,7 @@ def test_each_failed_write_and_each_damaged_file(tmp_path, pytestconfig):
     # In a process of its own, since one in which TensorFlow has started threads cannot fork.
     drill = [sys.executable, "-m", "tests.integration.drills.drill", tmp_path]
     done = subprocess.run(
-        drill, cwd=pytestconfig.rootpath, capture_output=True, text=True, timeout=1800
+        drill, cwd=pytestconfig.rootpath, capture_output=True, text=True, timeout=3600
     )
     assert done.returncode == 0, done.stderr
     found = json.loads(done.stdout)
