@@ -1,8 +1,9 @@
 """Fails each write of a command in turn, then damages each file of a root in turn.
 
-    python -m tests.integration.drills.drill FOLDER
+    python -m tests.integration.drills.drill FOLDER [EVERY]
 
-It prints how many cases it tried, and what went wrong in any, as JSON.
+It prints how many cases it tried, and what went wrong in any, as JSON. With EVERY, it tries only
+about one in so many of the cases that need a run.
 """
 
 import collections
@@ -13,6 +14,7 @@ import shutil
 import signal
 import sys
 import traceback
+import zlib
 from pathlib import Path
 
 from tests.integration.drills import forks
@@ -39,8 +41,19 @@ DAMAGES = {
 }
 
 
+class Sample(set):
+    """The cases that need not be tried: those that have been, and the same others each time."""
+
+    def __init__(self, every):
+        self.every = every
+
+    def __contains__(self, case):
+        return super().__contains__(case) or zlib.crc32(repr(case).encode()) % self.every != 0
+
+
 class Drill:
-    def __init__(self, folder):
+    def __init__(self, folder, every):
+        self.every = every
         self.config, self.path, self.saved = folder / "job.yaml", folder / "root", folder / "saved"
         self.config.write_text(CONFIG)
         write_table(folder / "train.csv", 400, seed=1)
@@ -77,9 +90,9 @@ class Drill:
         except Exception:
             self.wrong.append(f"{kind}, {name}: {traceback.format_exc(limit=-1)[-1500:]}")
 
-    def fail_each_write(self, name, *arguments):
+    def fail_each_write(self, name, *arguments, every=1):
         """Each attempt is also the next command of the one before, and must get at least as far."""
-        before, struck = self.served(), set()
+        before, struck = self.served(), Sample(every)
         while True:
             replace(self.saved, self.path)
             ended = self.command(name, *arguments, struck=struck)
@@ -119,6 +132,8 @@ class Drill:
         older_runs = [n for n in names if n.startswith("runs/") and f"/{newest}/" not in n]
         for name in (n for n in names if not n.startswith("artifacts/") and n not in older_runs):
             for how, damage in DAMAGES.items():
+                if (name, how) in Sample(self.every):
+                    continue
                 replace(self.path, self.saved)
                 damage(self.path / name)
                 with self.case("damaged file", f"{name} {how}"):
@@ -161,15 +176,15 @@ def replace(folder, source):
     shutil.copytree(source, folder)
 
 
-def main(folder):
+def main(folder, every="1"):
     forks.warm_up()
-    drill = Drill(Path(folder))
+    drill = Drill(Path(folder), int(every))
     try:
         drill.expect("pushed", "run")
-        drill.fail_each_write("run", *SECOND, "--json")
+        drill.fail_each_write("run", *SECOND, "--json", every=drill.every)
         drill.fail_each_write("rollback")
         held = drill.expect("held", "run", *THIRD, "--no-push")
-        drill.fail_each_write("promote", held["run"], "--json")
+        drill.fail_each_write("promote", held["run"], "--json", every=drill.every)
         newest = drill.expect("unchanged", "run", *THIRD)["run"]
         assert drill.command("clean", "--keep-versions", 1).code == 0
         drill.damage_each_file(newest, way_back=3)

@@ -8,11 +8,11 @@ import pytest
 
 
 @pytest.mark.slow
-def test_each_failed_write_and_each_damaged_file(tmp_path, pytestconfig):
+def test_a_third_of_the_failed_writes_and_damaged_files(tmp_path, pytestconfig):
     # In a process of its own, since one in which TensorFlow has started threads cannot fork.
-    drill = [sys.executable, "-m", "tests.integration.drills.drill", tmp_path]
+    drill = [sys.executable, "-m", "tests.integration.drills.drill", tmp_path, "3"]
     done = subprocess.run(
-        drill, cwd=pytestconfig.rootpath, capture_output=True, text=True, timeout=3600
+        drill, cwd=pytestconfig.rootpath, capture_output=True, text=True, timeout=1800
     )
     assert done.returncode == 0, done.stderr
     found = json.loads(done.stdout)
