@@ -179,7 +179,7 @@ def test_rollback_clean_and_predict(job, first, tmp_path):
     config, options = job
     tidegate("rollback", config, "--root", ROOT, **options)
     before = len(files.walk(f"{ROOT}/artifacts"))
-    tidegate("clean", config, "--root", ROOT, "--keep", 1, **options)
+    tidegate("clean", config, "--root", ROOT, **options)
     assert len(files.walk(f"{ROOT}/artifacts")) < before
 
     header, *rows = files.read("s3://bucket/data/eval.csv").decode().splitlines(keepends=True)
