@@ -7,7 +7,10 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from tests.integration import warm
+
 TIDEGATE = str(Path(sys.executable).with_name("tidegate"))
+_PATIENCE = 900
 
 
 @dataclass(frozen=True)
@@ -28,17 +31,21 @@ def command(*arguments, sets=()):
 
 def tidegate(*arguments, sets=(), expect=0, **options):
     """Fails the test, showing the output, unless the exit code is `expect`."""
-    done = subprocess.run(
-        command(*arguments, sets=sets), capture_output=True, text=True, timeout=900, **options
-    )
-    assert done.returncode == expect, f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
-    return Finished(done.returncode, done.stdout, done.stderr)
+    line = command(*arguments, sets=sets)
+    done = subprocess.run(line, capture_output=True, text=True, timeout=_PATIENCE, **options)
+    return _finished(done, expect)
 
 
-def run(config, root, *flags, sets=(), expect=0, **options):
+def forked(*arguments, sets=(), expect=0, **options):
+    """The same with TFX already loaded, unless `env` is to have a say in how it loads."""
+    if "env" in options:
+        return tidegate(*arguments, sets=sets, expect=expect, **options)
+    return _finished(warm.run(command(*arguments, sets=sets), _PATIENCE, **options), expect)
+
+
+def run(config, root, *flags, **options):
     """`tidegate run --json`, as a dictionary."""
-    arguments = ("run", config, "--root", root, "--json", *flags)
-    return tidegate(*arguments, sets=sets, expect=expect, **options).json
+    return forked("run", config, "--root", root, "--json", *flags, **options).json
 
 
 def without_heavy_imports(*arguments, **options):
@@ -49,3 +56,8 @@ def without_heavy_imports(*arguments, **options):
     assert "tidegate.pipeline.cli" in imported
     assert not imported.intersection(("tensorflow", "apache_beam", "tfx"))
     return done, [line for line in lines if not line.startswith("import time")]
+
+
+def _finished(done, expect):
+    assert done.returncode == expect, f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
+    return Finished(done.returncode, done.stdout, done.stderr)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.integration.harness import run, tidegate
+from tests.integration.harness import forked, run
 from tidegate.components.examples import shards
 from tidegate.components.publishing import smoke_test
 from tidegate.config.loading import PRESETS
@@ -27,7 +27,7 @@ LAYOUTS = {
 
 def predictions(config, source, root, sets=()):
     out = root.with_suffix(".csv")
-    tidegate("predict", config, source, "--root", root, "--out", out, sets=sets)
+    forked("predict", config, source, "--root", root, "--out", out, sets=sets)
     with open(out, newline="") as file:
         return list(csv.DictReader(file))
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from sklearn import metrics as sklearn
 
-from tests.integration.harness import run, tidegate
+from tests.integration.harness import forked, run, tidegate
 
 pytestmark = pytest.mark.slow
 
@@ -39,7 +39,7 @@ def first(job):
 
 def test_predict_on_the_eval_file_gives_what_the_gate_reported(job, first):
     arguments = ("tidegate.yaml", "eval.csv", "--root", "root", "--out", "scores.csv")
-    tidegate("predict", *arguments, cwd=job)
+    forked("predict", *arguments, cwd=job)
     # The answers are float32, and the file has the shortest digits that tell each.
     scores = pd.read_csv(job / "scores.csv")[["prediction", "low", "high"]].astype(np.float32)
     actual, predicted = pd.read_csv(job / "eval.csv").price, scores.prediction.astype(float)

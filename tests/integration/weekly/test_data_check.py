@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.integration.harness import run, tidegate
+from tests.integration.harness import forked, run
 
 pytestmark = pytest.mark.slow
 
@@ -40,7 +40,7 @@ def served(tmp_path_factory):
 def test_predict_on_the_eval_file_gives_the_runs_accuracy(served):
     folder, result = served
     paths = folder / "job.yaml", folder / "eval.csv", "--out", folder / "out.csv"
-    tidegate("predict", *paths, "--root", folder / "root")
+    forked("predict", *paths, "--root", folder / "root")
     truth, predicted = (pd.read_csv(folder / name, dtype=str) for name in ("eval.csv", "out.csv"))
     assert predicted["id"].tolist() == truth["id"].tolist()
     assert set(predicted["prediction"]) == {"Behält", "01"}

@@ -12,7 +12,7 @@ import tensorflow as tf
 from PIL import Image
 from sklearn.metrics import accuracy_score, mean_absolute_error, roc_auc_score
 
-from tests.integration.harness import tidegate
+from tests.integration.harness import forked
 from tests.pipeline.predict.test_predict import export
 from tidegate import files
 from tidegate.config import Config, loading
@@ -155,10 +155,10 @@ def test_the_command_reads_a_query_and_exits_3_on_inverted_labels(root, tmp_path
     inverted.to_sql("flights", sqlite3.connect(tmp_path / "new.db"), index=False)
     job = root.config.data.train.replace("train.csv", "job.yaml")
     source = f"sqlite:///{tmp_path}/new.db", "--query", "select * from flights"
-    done = tidegate("monitor", job, *source, "--root", root.path, "--json", expect=3)
+    done = forked("monitor", job, *source, "--root", root.path, "--json", expect=3)
     assert json.loads(done.stdout)["metrics"]["auc"] < 0.1 and "Degraded." in done.stderr
 
-    lost = tidegate("monitor", job, "nothing.csv", "--root", root.path, "--json", expect=2).json
+    lost = forked("monitor", job, "nothing.csv", "--root", root.path, "--json", expect=2).json
     assert (lost["status"], lost["version"], lost["rows"], lost["metrics"]) == (
         "stopped",
         1,

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.integration.harness import run, tidegate
+from tests.integration.harness import forked, run
 
 pytestmark = pytest.mark.slow
 
@@ -39,5 +39,5 @@ def test_the_scores_are_the_measured_models_and_the_answers_the_refitted_ones(tm
     assert result["status"] == "pushed"
     assert result["metrics"]["accuracy"] < 0.9
     assert f"refitted on {rows:,}" in Path(result["report"]).read_text()
-    tidegate("predict", job, tmp_path / "ask.csv", "--root", root, "--out", tmp_path / "out.csv")
+    forked("predict", job, tmp_path / "ask.csv", "--root", root, "--out", tmp_path / "out.csv")
     assert pd.read_csv(tmp_path / "out.csv")["prediction"].tolist() == ["yes"]

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-import tidegate as package
-from tests.integration.harness import run, tidegate, without_heavy_imports
+import tidegate
+from tests.integration.harness import forked, run, without_heavy_imports
 from tests.integration.small_job import BETTER, WORSE, write_job
 
 pytestmark = pytest.mark.slow
@@ -23,7 +23,7 @@ class Job:
         return run(self.config, self.root, *flags, **options)
 
     def command(self, name, *arguments, **options):
-        return tidegate(name, self.config, *arguments, "--root", self.root, **options)
+        return forked(name, self.config, *arguments, "--root", self.root, **options)
 
     def predictions(self):
         self.command("predict", self.folder / "eval.csv", "--out", self.folder / "out.csv")
@@ -92,7 +92,7 @@ def test_promoting_needs_no_training_data_though_the_features_were_inferred(tmp_
 
 def test_a_change_reruns_the_steps_that_it_affects(tmp_path):
     job = Job(tmp_path)
-    code = shutil.copytree(Path(package.__file__).parent, tmp_path / "code/tidegate")
+    code = shutil.copytree(Path(tidegate.__file__).parent, tmp_path / "code/tidegate")
     environment = {**os.environ, "PYTHONPATH": str(code.parent)}
 
     def cached(*sets):

@@ -1,0 +1,41 @@
+"""Runs a command in a fork of a process that has loaded TFX, which is half of a small run."""
+
+import gc
+import multiprocessing
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from tidegate.pipeline.cli import commands
+
+_FORKS = multiprocessing.get_context("forkserver")
+_FORKS.set_forkserver_preload(
+    ["tidegate.pipeline.dag", "tfx.orchestration.portable.launcher", "matplotlib.figure"]
+)
+
+
+def run(command, timeout, cwd="."):
+    """As `subprocess.run` would, with its output captured as text."""
+    with tempfile.TemporaryDirectory() as folder:
+        outputs = [Path(folder, name) for name in ("stdout", "stderr")]
+        fork = _FORKS.Process(target=_main, args=(command, cwd, dict(os.environ), outputs))
+        fork.start()
+        try:
+            fork.join(timeout)
+            stdout, stderr = map(Path.read_text, outputs)
+            return subprocess.CompletedProcess(command, fork.exitcode, stdout, stderr)
+        finally:
+            fork.kill()
+
+
+def _main(command, cwd, environment, outputs):
+    gc.freeze()
+    os.chdir(cwd)
+    os.environ.clear()
+    os.environ.update(environment)
+    for descriptor, path in enumerate(outputs, start=1):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT), descriptor)
+    sys.argv = command
+    commands.main()
