@@ -1,12 +1,12 @@
 """The variables that the steps are given. A secret is only ever named, and never written down."""
 
 import os
-import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from tidegate.config import Config
 from tidegate.config.database_urls import is_database
+from tidegate.config.variables import VARIABLE
 from tidegate.pipeline.workspace import stores
 
 
@@ -49,4 +49,4 @@ def secrets(config: Config, sources: Iterable[str] = ()) -> dict[str, SecretKey]
 
 
 def _named_in(texts: Iterable[str], secret: str) -> dict[str, SecretKey]:
-    return {name: SecretKey(secret, name) for name in re.findall(r"\$\{(\w+)\}", " ".join(texts))}
+    return {name: SecretKey(secret, name) for name in VARIABLE.findall(" ".join(texts))}

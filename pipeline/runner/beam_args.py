@@ -9,6 +9,7 @@ from tidegate import buckets, files
 from tidegate.buckets import s3
 from tidegate.config import Config
 from tidegate.config.cloud import Beam
+from tidegate.config.variables import expand
 from tidegate.errors import InputError
 
 # The workers have tidegate installed, so nothing of this process needs to travel: not Beam, not
@@ -33,7 +34,7 @@ def beam_args(config: Config, root: str = "") -> list[str]:
     if beam.runner != "local" and buckets.scheme(root) == "s3":
         options["beam_plugins"] = s3.PLUGIN
     given = [f"--{name}={value}" for name, value in options.items() if value is not None]
-    return [*given, *_STAGE_NOTHING, *map(_expanded, beam.args)]
+    return [*given, *_STAGE_NOTHING, *(expand(each, "beam.args") for each in beam.args)]
 
 
 def check(config: Config, root: str) -> None:
@@ -90,15 +91,6 @@ def explained() -> Iterator[None]:
 def lies_in(path: str, folders: Iterable[str]) -> bool:
     inside = os.path.normpath(path) + "/"
     return any(inside.startswith(os.path.join(os.path.normpath(f), "")) for f in folders)
-
-
-def _expanded(argument: str) -> str:
-    def value(found: re.Match[str]) -> str:
-        if found[1] not in os.environ:
-            raise InputError(f"beam.args: {found[1]} is not in the environment. Set it.")
-        return os.environ[found[1]]
-
-    return re.sub(r"\$\{(\w+)\}", value, argument)
 
 
 def _local(config: Config) -> dict[str, object]:

@@ -9,13 +9,13 @@ from pydantic import Field, field_validator
 from typing_extensions import Self
 
 from tidegate.config.section import Section
+from tidegate.config.variables import VARIABLE
 from tidegate.errors import InputError
 
 Status = Literal[
     "pushed", "held", "unchanged", "refused", "stopped", "failed", "healthy", "drifted", "degraded"
 ]
 
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
 _PASSWORD = re.compile(r"^[\w+]+://[^:/@]*:([^/@]+)@")
 
 
@@ -47,7 +47,7 @@ class Notify(Section):
     @property
     def variables(self) -> list[str]:
         """What the environment must have."""
-        return list(dict.fromkeys(name for url in self.urls for name in _VARIABLE.findall(url)))
+        return list(dict.fromkeys(name for url in self.urls for name in VARIABLE.findall(url)))
 
     def without_secrets(self) -> Self:
         """For a compiled definition. A URL that is written out becomes `${NOTIFY_URL_1}`."""
@@ -60,7 +60,7 @@ class Notify(Section):
 
 def _keeps_its_secret(url: str) -> bool:
     password = _PASSWORD.match(url)
-    return bool(_VARIABLE.search(password[1] if password else url))
+    return bool(VARIABLE.search(password[1] if password else url))
 
 
 def expanded(url: str) -> str:
@@ -72,4 +72,4 @@ def expanded(url: str) -> str:
             raise InputError(f"{found[1]} is not in the environment")
         return quote(text, safe="") if password and found.span() == password.span(1) else text
 
-    return _VARIABLE.sub(value, url)
+    return VARIABLE.sub(value, url)
