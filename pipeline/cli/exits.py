@@ -14,7 +14,7 @@ from tidegate.pipeline.cli.terminal import Terminal
 from tidegate.pipeline.operations import capture, process, writing  # noqa: F401
 from tidegate.pipeline.operations.capture import quietly  # noqa: F401
 from tidegate.pipeline.result import Outputs, Result
-from tidegate.pipeline.runner.run import outputs_of
+from tidegate.pipeline.runner.run import outputs_of, with_served
 from tidegate.pipeline.workspace.root import Root
 
 
@@ -99,10 +99,8 @@ def _explain(
     error: Exception, as_json: bool, root: Root | None = None, failure: type[Result] = Result
 ) -> Exit:
     result = failure.of_error(error)
-    with contextlib.suppress(Exception):  # The fault may be that the root cannot be reached.
-        if root and (version := root.serving.current()):
-            served = {"version": version, "export": root.serving.path(version)}
-            result = result.model_copy(update=served)
+    if root:
+        result = with_served(root, result)
     if not isinstance(error, InputError | RootBusyError):
         with contextlib.suppress(OSError), open(capture.spare_log(), "a", encoding="utf-8") as log:
             traceback.print_exception(error, file=log)

@@ -20,7 +20,7 @@ from tidegate.pipeline.kubeflow.packed_config import PackedConfig, data_override
 from tidegate.pipeline.operations import process, telling
 from tidegate.pipeline.result import Outputs, Result
 from tidegate.pipeline.runner import monitoring, preflight
-from tidegate.pipeline.runner.run import outputs_of, result_of
+from tidegate.pipeline.runner.run import outputs_of, result_of, with_served
 from tidegate.pipeline.steps import Step
 from tidegate.pipeline.workspace.root import Root
 
@@ -126,7 +126,8 @@ def _begin(opening: Callable[[], RunRequest], packed: PackedConfig, root: str, c
         request = opening()
     except Exception as error:
         with contextlib.suppress(InputError):  # Without a config, there is no one to tell.
-            _tell(Root(root, packed.open()), command, Result.of_error(error))
+            place = Root(root, packed.open())
+            _tell(place, command, with_served(place, Result.of_error(error)))
         if not isinstance(error, InputError):
             raise
         Terminal().say(error, "red")

@@ -1,11 +1,11 @@
 """Sends the config's notice however an operation ends, even before its run has begun."""
 
-import contextlib
 from collections.abc import Callable
 from typing import TypeVar
 
 from tidegate.pipeline import notices
 from tidegate.pipeline.result import Result
+from tidegate.pipeline.runner.run import with_served
 from tidegate.pipeline.workspace.root import Root
 
 R = TypeVar("R", bound=Result)
@@ -15,10 +15,7 @@ def with_notice(root: Root, command: str, work: Callable[[], R]) -> R:
     try:
         result = work()
     except Exception as error:
-        version = None
-        with contextlib.suppress(Exception):  # The fault may be that the root cannot be reached.
-            version = root.serving.current()
-        told(root, command, Result.of_error(error).model_copy(update={"version": version}))
+        told(root, command, with_served(root, Result.of_error(error)))
         raise
     return told(root, command, result)
 

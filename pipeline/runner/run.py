@@ -261,6 +261,15 @@ def result_of(root: Root, entry: Entry) -> Result:
     return entry.result.model_copy(update=paths)
 
 
+def with_served(root: Root, result: Result) -> Result:
+    """For an error that no run recorded: adds what is still in service."""
+    with contextlib.suppress(Exception):  # The fault may be that the root cannot be reached.
+        if version := root.serving.current():
+            served = {"version": version, "export": root.serving.path(version)}
+            return result.model_copy(update=served)
+    return result
+
+
 def _verdict(
     error: BaseException | None, outputs: Outputs, evaluation: Evaluation | None
 ) -> tuple[Status, tuple[str, ...]]:
