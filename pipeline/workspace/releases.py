@@ -83,7 +83,7 @@ def clean(root: Root, keep_versions: int | None = None) -> Cleaned:
         frames = [path for path in files.walk(root / FRAMES) if os.path.basename(path) not in named]
         versions = _surplus(root.serving, keep_versions) if keep_versions else []
         doomed = [*folders, *map(root.serving.path, versions)]
-        size = sum(files.size(path) for folder in doomed for path in files.walk(folder))
+        size = sum(sum(files.sizes(folder).values()) for folder in doomed)
         size += sum(map(files.size, frames))
         # First, so that an interrupted clean leaves no half-removed artifact in the cache.
         root.history.forget(folders)
