@@ -44,7 +44,7 @@ def show_result(terminal: Terminal, result: Result, outputs: Outputs, promote: s
         terminal.say(reason)
     paths = {"serving": result.export, "report": result.report, "log": result.log}
     lines = {name: shown_path(path) for name, path in paths.items() if path}
-    if outputs.model_run and files.walk(outputs.model_run):
+    if outputs.model_run and any(".tfevents." in path for path in files.walk(outputs.model_run)):
         lines["curves"] = shlex.join(["tensorboard", "--logdir", shown_path(outputs.model_run)])
     if result.status == "held":
         lines["next"] = promote
