@@ -30,13 +30,15 @@ PHOTOS, ALLOWED = 4, 1e-3
 REFERENCE = """
 import sys, numpy as np, torch, transformers
 for repository, file in zip(sys.argv[1::2], sys.argv[2::2]):
-    model = transformers.AutoModel.from_pretrained(repository).eval()
-    pixels = torch.from_numpy(np.load(file)).permute(0, 3, 1, 2)
-    options = {"interpolate_pos_encoding": True} if model.config.model_type == "vit" else {}
-    with torch.no_grad():
-        found = model(pixels, output_hidden_states=True, **options)
-        earlier = [model.layernorm(found.hidden_states[block]) for block in (3, 6, 9)]
-    np.save(file, torch.stack([*earlier, found.last_hidden_state]).numpy())
+    pixels, features = torch.from_numpy(np.load(file)).permute(0, 3, 1, 2), []
+    for precision in (torch.float32, torch.float64):
+        model = transformers.AutoModel.from_pretrained(repository).eval().to(precision)
+        options = {"interpolate_pos_encoding": True} if model.config.model_type == "vit" else {}
+        with torch.no_grad():
+            found = model(pixels.to(precision), output_hidden_states=True, **options)
+            earlier = [model.layernorm(found.hidden_states[block]) for block in (3, 6, 9)]
+        features.append(torch.stack([*earlier, found.last_hidden_state]).numpy())
+    np.save(file, features)
 print("transformers", transformers.__version__, "and torch", torch.__version__)
 """
 
@@ -74,11 +76,17 @@ def main() -> None:
         subprocess.run(command, check=True)
         theirs = [np.load(f"{work}/{number}.npy") for number in range(len(CASES))]
     worst = 0.0
-    for (repository, size), (token, *maps), tokens in zip(CASES, ours, theirs, strict=True):
-        of_token = abs(token - tokens[-1, :, 0]).max()
-        of_maps = abs(np.reshape(maps, tokens[:, :, 1:].shape) - tokens[:, :, 1:]).max()
-        print(f"{repository}, {size} px: class token {of_token:.1e}, patches {of_maps:.1e}")
-        worst = max(worst, of_token, of_maps)
+    for (repository, size), (token, *maps), references in zip(CASES, ours, theirs, strict=True):
+        single, double = references
+        patches = np.reshape(maps, single[:, :, 1:].shape)
+        of_token = abs(token - single[-1, :, 0]).max()
+        of_patches = abs(patches - single[:, :, 1:]).max()
+        of_means = abs((patches - single[:, :, 1:]).mean(axis=2)).max()
+        rounding = [abs(each - double[:, :, 1:]).max() for each in (patches, single[:, :, 1:])]
+        print(f"{repository}, {size} px: class token {of_token:.1e}, patches {of_patches:.1e}")
+        print(f"  means of the patches {of_means:.1e}")
+        print("  against float64: these patches {:.1e}, its own {:.1e}".format(*rounding))
+        worst = max(worst, of_token, of_patches)
     sys.exit(int(worst > ALLOWED))
 
 

@@ -37,7 +37,7 @@ def stages(shape: TransformerShape, images: tf.Tensor) -> tuple[tf.Tensor, list[
             with tf.name_scope(f"encoder.layer.{block}"):
                 x = _block(shape, x)
             outputs.append(x)
-        norm = layers.LayerNormalization(epsilon=shape.epsilon, name="layernorm")
+        norm = _Norm(epsilon=shape.epsilon, name="layernorm")
         quarters = [norm(outputs[-1 - n * shape.blocks // 4]) for n in (3, 2, 1, 0)]
         maps = [tf.reshape(x[:, 1:], [-1, side, side, shape.width], "map") for x in quarters]
         return tf.identity(quarters[-1][:, 0], name="class_token"), maps
@@ -45,7 +45,7 @@ def stages(shape: TransformerShape, images: tf.Tensor) -> tuple[tf.Tensor, list[
 
 def _block(shape: TransformerShape, x: tf.Tensor) -> tf.Tensor:
     for number, branch in enumerate((_attention, _perceptron), start=1):
-        y = branch(shape, layers.LayerNormalization(epsilon=shape.epsilon, name=f"norm{number}")(x))
+        y = branch(shape, _Norm(epsilon=shape.epsilon, name=f"norm{number}")(x))
         if shape.scales_branches:
             y *= _Learnt((shape.width,), f"layer_scale{number}.lambda1")(y)
         x += y
@@ -74,6 +74,17 @@ def _dense(x: tf.Tensor, units: int, name: str) -> tf.Tensor:
     """On three axes, Keras would add a dozen ops that work out the shape."""
     flat = layers.Dense(units, name=name)(tf.reshape(x, [-1, x.shape[-1]]))
     return tf.reshape(flat, [-1, x.shape[1], units])
+
+
+class _Norm(layers.LayerNormalization):  # type: ignore[name-defined]
+    """Centres first. Keras folds the mean into a shift, which is slower and rounds worse."""
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        wide = tf.cast(x, tf.float32)
+        centred = wide - tf.reduce_mean(wide, -1, keepdims=True)
+        variance = tf.reduce_mean(tf.square(centred), -1, keepdims=True)
+        scores = centred * tf.math.rsqrt(variance + self.epsilon)
+        return tf.cast(scores * self.gamma + self.beta, x.dtype)
 
 
 class _Learnt(layers.Layer):  # type: ignore[name-defined]
