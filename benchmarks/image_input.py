@@ -15,13 +15,15 @@ import tensorflow as tf
 from tidegate.components.examples import shards
 from tidegate.components.images import pictures
 from tidegate.components.images.ingest import add_pixels
-from tidegate.modules.images.feeding import ImageSource
+from tidegate.modules.images import crops
+from tidegate.modules.images.feeding import ImageSource, prefetched
 from tidegate.modules.images.pixels import View
 from tidegate.modules.task import Reading
-from tidegate.records.dataset import IMAGE, IMAGE_LABEL
+from tidegate.records.dataset import IMAGE, IMAGE_LABEL, IMAGE_SHAPE
 
 SIZE, SHORTER_SIDE, BATCH, SHARDS = 224, 256, 32, 4
 ROUNDS, ROUND_SECONDS = 21, 1.0
+VIEW = View(SIZE, SIZE / SHORTER_SIDE)
 
 
 def write_shards(photos: list[Path], folder: Path, shrink: int | None) -> list[str]:
@@ -54,8 +56,31 @@ def plain(paths: list[str], count: int) -> tf.data.Dataset:
 
 
 def tuned(paths: list[str], count: int) -> tf.data.Dataset:
-    source = ImageSource(paths, count, ["photo"], View(SIZE, SIZE / SHORTER_SIDE), augment=True)
+    source = ImageSource(paths, count, ["photo"], VIEW, augment=True)
     return source.batches(Reading("train", BATCH, training=True))
+
+
+def in_memory(paths: list[str]) -> dict[str, tf.Tensor]:
+    spec = {
+        IMAGE: tf.io.FixedLenFeature([], tf.string),
+        IMAGE_SHAPE: tf.io.FixedLenFeature([2], tf.int64),
+    }
+    return dict(tf.io.parse_example(list(tf.data.TFRecordDataset(paths[0])), spec))
+
+
+def cutting_alone(paths: list[str]) -> tf.data.Dataset:
+    """The limit: decoding and resizing a crop, with no reading, shuffling or copy to a batch."""
+    stored = in_memory(paths)
+    places = tf.random.uniform([len(stored[IMAGE]), 2], seed=0)
+    planned = stored[IMAGE], crops.plan(VIEW, stored[IMAGE], stored[IMAGE_SHAPE], places)
+    images = tf.data.Dataset.from_tensor_slices(planned).repeat()
+    return prefetched(images.map(lambda *each: crops.cut(VIEW, *each)[0, 0]).batch(BATCH))
+
+
+def huffman_alone(paths: list[str]) -> tf.data.Dataset:
+    """At an eighth of the size, little is left of decoding but reading the compressed bits."""
+    images = tf.data.Dataset.from_tensor_slices(in_memory(paths)[IMAGE]).repeat()
+    return prefetched(images.map(lambda each: tf.io.decode_jpeg(each, 3, 8)[0, 0]).batch(BATCH))
 
 
 def images_per_cpu_second(batches: Iterator[object]) -> float:
@@ -91,7 +116,10 @@ def main() -> None:
         inputs = {
             "plain, original JPEGs": iter(plain(originals, count)),
             "tidegate, original JPEGs": iter(tuned(originals, count)),
+            "  cutting alone": iter(cutting_alone(originals)),
+            "  Huffman decoding alone": iter(huffman_alone(originals)),
             "tidegate, shrunk shards": iter(tuned(shrunk, count)),
+            "  cutting these alone": iter(cutting_alone(shrunk)),
         }
         # The inputs take turns, so that other load on the machine falls on all alike.
         rounds = [[images_per_cpu_second(b) for b in inputs.values()] for _ in range(ROUNDS + 1)]
@@ -99,9 +127,9 @@ def main() -> None:
     # The first round fills the buffers, and is left out.
     rates = np.array(rounds[1:])
     gains = np.median(rates / rates[:, :1], axis=0)
-    print(f"{'Input':26}{'Images per CPU second':>22}{'Gain':>7}{'Target':>8}")
-    for row in zip(inputs, np.median(rates, axis=0), gains, ("", "1.6x", "5x"), strict=True):
-        print("{:26}{:22,.0f}{:6.2f}x{:>8}".format(*row))
+    print(f"{'Input':26}{'Images per CPU second':>22}{'Gain':>7}")
+    for row in zip(inputs, np.median(rates, axis=0), gains, strict=True):
+        print("{:26}{:22,.0f}{:6.2f}x".format(*row))
 
 
 if __name__ == "__main__":
