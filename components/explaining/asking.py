@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import numpy.typing as npt
 
-from tidegate.components.parallel import threads
+from tidegate import threads
 from tidegate.targets import Scores, target_of
 
 if TYPE_CHECKING:

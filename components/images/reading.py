@@ -7,10 +7,9 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
-from tidegate import wording
+from tidegate import threads, wording
 from tidegate.components.images import classes, label_table, pictures, sources
 from tidegate.components.images.sources import Cells, ImageFiles, Item
-from tidegate.components.parallel import threads
 from tidegate.components.tables.inference import labels
 from tidegate.config import Data
 from tidegate.errors import InputError

@@ -9,9 +9,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
-from tidegate import files
+from tidegate import files, threads
 from tidegate.components.images import pictures, tfrecords
-from tidegate.components.parallel import threads
 from tidegate.errors import InputError
 from tidegate.records.dataset import DateSpan, Split
 

@@ -1,1 +1,1 @@
-"""Spreading work over threads and Beam workers."""
+"""Spreading work over Beam workers."""

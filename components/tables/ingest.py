@@ -11,10 +11,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from tidegate import files
+from tidegate import files, threads
 from tidegate.components.examples import encoding, shards
 from tidegate.components.examples.settings import ExampleSettings
-from tidegate.components.parallel import beam_jobs, threads
+from tidegate.components.parallel import beam_jobs
 from tidegate.components.tables.splitting import bad_rows, counting, spills, split_plan
 from tidegate.components.tables.splitting.counting import UNDATED, PartCounts
 from tidegate.components.tables.splitting.cut import Sketch, moment

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tidegate.components.parallel import threads
+from tidegate import threads
 from tidegate.components.tables import column_types, names, targets
 from tidegate.components.tables.column_types import Cells
 from tidegate.components.tables.formats import blocks, folders, layout

@@ -6,7 +6,6 @@ on the device.
 
 import dataclasses
 import math
-import os
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -17,6 +16,7 @@ from tidegate.modules.images import crops
 from tidegate.modules.images.pixels import View, decode_stored
 from tidegate.modules.task import WEIGHT, Features, Reading
 from tidegate.records.dataset import IMAGE, IMAGE_LABEL, IMAGE_SHAPE
+from tidegate.threads import CORES
 
 MIRRORED = "mirrored"
 # ExampleGen has shuffled the examples already; the buffer only varies them between epochs.
@@ -24,7 +24,6 @@ SHUFFLE_BYTES = 96 << 20
 _OPEN_SHARDS = 8
 # Passing single records between threads would cost a fifth as much as decoding them.
 _BLOCK_BYTES, _PLANNED_AT_ONCE = 1 << 20, 32
-_CORES = os.cpu_count() or 1
 
 
 class _PlannedImage(NamedTuple):
@@ -80,7 +79,7 @@ class ImageSource:
         examples = self._examples(reading).batch(_PLANNED_AT_ONCE)
         seeds = tf.data.Dataset.random(seed(reading)).batch(2, drop_remainder=True)
         orders = tf.data.Dataset.zip(examples, seeds).map(plan).unbatch()
-        images = orders.filter(lambda is_known, _: is_known).map(load, 2 * _CORES)
+        images = orders.filter(lambda is_known, _: is_known).map(load, 2 * CORES)
         # Training never ends on a short batch, and XLA compiles once for each shape.
         return prefetched(images.batch(reading.batch_size, drop_remainder=reading.training))
 

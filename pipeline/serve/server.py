@@ -1,6 +1,5 @@
 """The socket, the threads and uvicorn."""
 
-import os
 import socket
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -9,9 +8,10 @@ import uvicorn
 
 from tidegate.components.publishing.serving import Serving
 from tidegate.errors import InputError
+from tidegate.threads import CORES
 
 # More would only queue inside TensorFlow, each holding a decoded request.
-_WORKERS = max(2, min(os.cpu_count() or 1, 8))
+_WORKERS = max(2, min(CORES, 8))
 # Longer than clients and proxies keep an idle connection, so none is closed under a request.
 _KEEP_ALIVE_SECONDS, _FAREWELL_SECONDS = 120, 30
 

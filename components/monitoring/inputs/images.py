@@ -10,6 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
+from tidegate import threads
 from tidegate.components.examples import shards
 from tidegate.components.images import ingest, label_table, pictures, sources
 from tidegate.components.images.classes import ClassNaming
@@ -18,7 +19,6 @@ from tidegate.components.images.sources import ImageFiles, Item
 from tidegate.components.images.tally import ImageCounts
 from tidegate.components.monitoring import targets
 from tidegate.components.monitoring.inputs import Reading, Written
-from tidegate.components.parallel import threads
 from tidegate.components.parallel.beam_jobs import Pipelines, run_each
 from tidegate.errors import InputError
 from tidegate.records import seen_rows

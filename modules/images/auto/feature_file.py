@@ -1,17 +1,22 @@
 """What a backbone makes of each image: computed once, and kept on disk."""
 
 import contextlib
+import itertools
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
+import numpy.typing as npt
 import tensorflow as tf
 
+from tidegate import threads
 from tidegate.modules.images.auto import stored
 from tidegate.modules.images.auto.backbone import Backbone, Part
 from tidegate.modules.images.auto.ridge import Floats, Indices
 from tidegate.modules.images.task import ImageTask
+
+Squares = npt.NDArray[np.uint8]
 
 # More at once are no faster on a CPU, and their maps would not stay in its cache.
 _BATCH_ON_CPU, _BATCH_ON_GPU = 4, 64
@@ -45,8 +50,9 @@ class FeatureFile:
         progress: Callable[[int], None],
     ) -> None:
         """To the first `count` images. `progress` hears how many more are done."""
+        on_gpu = config.device_count["GPU"] > 0
+        size = _BATCH_ON_GPU if on_gpu else _BATCH_ON_CPU
         # The last few are computed again, which says what an image costs.
-        size = _BATCH_ON_GPU if config.device_count["GPU"] else _BATCH_ON_CPU
         done = min(len(self), count - 1) // size * size
         progress(done)
         with (
@@ -57,12 +63,24 @@ class FeatureFile:
             file.truncate(4 * self._width * done)
             squares = stored.squares(task.view, stored.records(task).take(count).skip(done), size)
             features = self.backbone.features(squares, self.backbone.all_parts, session)
-            seconds = []
-            with contextlib.suppress(tf.errors.OutOfRangeError):
-                while True:
-                    start = time.process_time()
-                    rows = session.run(features)
-                    seconds.append((time.process_time() - start) / len(rows))
-                    file.write(rows.tobytes())
-                    progress(len(rows))
-        self.seconds_each = float(np.median(seconds))
+
+            def compute(batch: Squares) -> Floats:
+                rows: Floats = session.run(features, {squares: batch})
+                return rows
+
+            batches = _until_the_end(session, squares)
+            batches = itertools.chain([first := next(batches)], batches)
+            # One pass leaves cores idle between its large ops, so on a CPU several run at once.
+            overlapping = threads.in_order(compute, batches, np.size)
+            for rows in map(compute, batches) if on_gpu else overlapping:
+                file.write(rows.tobytes())
+                progress(len(rows))
+            start = time.process_time()
+            compute(first)
+            self.seconds_each = (time.process_time() - start) / len(first)
+
+
+def _until_the_end(session: tf.compat.v1.Session, squares: tf.Tensor) -> Iterator[Squares]:
+    with contextlib.suppress(tf.errors.OutOfRangeError):
+        while True:
+            yield session.run(squares)

@@ -13,6 +13,7 @@ from tidegate.modules.images.auto.suspects import Doubt
 from tidegate.modules.task import Features, Task
 from tidegate.records.dataset import IMAGE, IMAGE_FILE, Split
 from tidegate.records.probing import Review, Shown, Suspect
+from tidegate.threads import CORES
 
 _SHOWN_SUSPECTS, _SHOWN_COPIES = 24, 6
 _MOST_COMPARED = 5000
@@ -49,7 +50,7 @@ class Reviewer:
         def sketch(record: tf.Tensor) -> tf.Tensor:
             return near_copies.sketch(self._decode(stored.texts(record, IMAGE)[IMAGE]))
 
-        yield from records.map(sketch, stored.CORES).batch(_SKETCHES_AT_ONCE).as_numpy_iterator()
+        yield from records.map(sketch, CORES).batch(_SKETCHES_AT_ONCE).as_numpy_iterator()
 
     def _shown(self, splits: Sequence[Split], rows: Collection[int]) -> dict[int, Shown]:
         return {

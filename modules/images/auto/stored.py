@@ -2,7 +2,6 @@
 
 import dataclasses
 import hashlib
-import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,10 +14,10 @@ from tidegate.modules.images import feeding, pixels
 from tidegate.modules.images.auto.ridge import Floats, Indices
 from tidegate.modules.task import Features, Task
 from tidegate.records.dataset import GROUP, IMAGE, IMAGE_LABEL, Split
+from tidegate.threads import CORES
 
 LEARNT: tuple[Split, ...] = ("validation", "train")
 _RECORDS_AT_ONCE = 16
-CORES = os.cpu_count() or 1
 
 
 def records(task: Task, splits: Sequence[Split] = LEARNT) -> tf.data.Dataset:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import os
 from collections.abc import Callable, Iterator
 from typing import Literal
 
@@ -18,7 +17,6 @@ Grouping = Literal["rows", "groups", "time"]
 Progress = Callable[[float, float], None]
 """Takes the share of a member's work that is done, and its loss."""
 
-CORES = os.cpu_count() or 1
 _FOLDS, _PARTS_OF_A_LARGE_TABLE = 5, 10
 # Past these, five fits cost minutes, and their mean is hardly better than one.
 _ALWAYS_BAGGED_ROWS, _MOST_BAGGED_ROWS, _MOST_BAGGED_CELLS = 20_000, 100_000, 3_000_000

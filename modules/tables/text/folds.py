@@ -10,10 +10,11 @@ import numpy.typing as npt
 from scipy import optimize, sparse
 
 from tidegate.modules.tables.blend.objective import Floats
-from tidegate.modules.tables.blend.training_rows import CORES, TrainingRows
+from tidegate.modules.tables.blend.training_rows import TrainingRows
 from tidegate.modules.tables.text.model import Inputs, Penalties, TextModel
 from tidegate.modules.tables.text.reading import without_terms
 from tidegate.modules.tables.text.solver import Problem
+from tidegate.threads import CORES
 
 _FIRST = Penalties(terms=1.0, columns=4.0)
 _FACTORS = Penalties(terms=3.0, columns=5.0)

@@ -99,7 +99,7 @@ MOVED = {
     "components.tables.text:is_parquet": "moved.reader:is_parquet",
     "components.tables.values": "components.tables.parsing.values",
     "components.tables.values:quoted": "moved.reader:quoted",
-    "components.threads": "components.parallel.threads",
+    "components.threads": "threads",
     "components.two_sample": "components.statistics.two_sample",
     "config.features:TableModel": "config.table_model:TableModel",
     "dataset": "records.dataset",

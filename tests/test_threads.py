@@ -1,6 +1,6 @@
 import pytest
 
-from tidegate.components.parallel.threads import ahead
+from tidegate.threads import ahead
 
 
 def test_an_error_comes_after_the_items_before_it():

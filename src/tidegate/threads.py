@@ -1,4 +1,4 @@
-"""Work on several cores. Arrow, Pillow and hashlib release the interpreter lock while they work."""
+"""Work on several cores. Arrow, Pillow, hashlib and TensorFlow release the interpreter lock."""
 
 import collections
 import contextlib
@@ -10,7 +10,8 @@ from typing import TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_THREADS = min(os.cpu_count() or 1, 8)
+CORES = os.cpu_count() or 1
+_THREADS = min(CORES, 8)
 # Below this, an item is dealt with sooner than it is handed to another thread.
 _SMALL_BYTES = 8 << 10
 
