@@ -36,6 +36,7 @@ bench: $(READY)
 	rm -rf runs/bench
 	$(BIN)/python benchmarks/speed.py --keep runs/bench
 	$(BIN)/python benchmarks/predict.py runs/bench
+	$(BIN)/python benchmarks/explain.py runs/bench
 	rm -rf runs/bench
 	$(if $(PHOTOS),$(BIN)/python benchmarks/image_input.py $(PHOTOS),@echo "Add PHOTOS=FOLDER to measure the image input too.")
 

@@ -3,7 +3,7 @@
     python benchmarks/speed.py [--only reruns stock rows columns] [--rounds 3] [--keep FOLDER]
 
 Run nothing else meanwhile. The cases take turns, so that a slow spell of the machine falls on all
-alike, and each figure is the median round's. The two slowest cases run in the first round only.
+alike, and each figure is the median round's. Stock TFX and the larger tables run once.
 
 The larger tables are made from the census rows: repeated with a new `fnlwgt`, so that copies
 differ, or widened with shuffled copies of the feature columns.
@@ -45,15 +45,13 @@ def people(split: str) -> pd.DataFrame:
     return table.assign(income_bracket=table.income_bracket.str.rstrip("."))
 
 
-def reruns(folder: Path, first: bool) -> Iterator[Case]:
+def reruns(folder: Path) -> Iterator[Case]:
     yield "Nothing changed", run(folder / "census")
     yield "A threshold changed", run(folder / "census", "gate.min_accuracy=0.8")
     yield "A training setting changed", run(folder / "census", "train.seed=1")
 
 
-def stock(folder: Path, first: bool) -> Iterator[Case]:
-    if not first:
-        return
+def stock(folder: Path) -> Iterator[Case]:
     for split in ("train", "eval"):
         (folder / "clean" / split).mkdir(parents=True)
         people(split).to_csv(folder / "clean" / split / "people.csv", index=False)
@@ -61,9 +59,9 @@ def stock(folder: Path, first: bool) -> Iterator[Case]:
         yield name, measure(sys.executable, STOCK, folder / "clean", folder / "stock")
 
 
-def rows(folder: Path, first: bool) -> Iterator[Case]:
+def rows(folder: Path) -> Iterator[Case]:
     table = people("train")
-    for times in (10, 100) if first else (10,):
+    for times in (10, 100):
         with open(path := folder / f"rows{times}.csv", "w") as file:
             for copy in range(times):
                 table.assign(fnlwgt=table.fnlwgt + copy).to_csv(file, index=False, header=False)
@@ -73,7 +71,7 @@ def rows(folder: Path, first: bool) -> Iterator[Case]:
         )
 
 
-def columns(folder: Path, first: bool) -> Iterator[Case]:
+def columns(folder: Path) -> Iterator[Case]:
     names, random = list(CENSUS.features), np.random.default_rng(0)
     copies = {f"extra{n}": names[n % len(names)] for n in range(300 - len(CENSUS.data.columns))}
     settings = [f"features.{new}={CENSUS.features[old].type}" for new, old in copies.items()]
@@ -123,8 +121,8 @@ def main() -> None:
             if turn == 0:
                 run(folder / "unmeasured")  # Brings the libraries into the disk cache.
             record(COLD, run(folder / "census"))
-            for group in arguments.only:
-                for case in groups[group](folder, turn == 0):
+            for group in (name for name in arguments.only if turn == 0 or name == "reruns"):
+                for case in groups[group](folder):
                     record(*case)
             if arguments.keep and turn == arguments.rounds - 1:
                 shutil.move(folder / "census", arguments.keep)
