@@ -3,6 +3,7 @@
 import gc
 import multiprocessing
 import os
+import runpy
 import subprocess
 import sys
 import tempfile
@@ -20,7 +21,9 @@ def run(command, timeout, cwd="."):
     """As `subprocess.run` would, with its output captured as text."""
     with tempfile.TemporaryDirectory() as folder:
         outputs = [Path(folder, name) for name in ("stdout", "stderr")]
-        fork = _FORKS.Process(target=_main, args=(command, cwd, dict(os.environ), outputs))
+        request = {"REQUEST": (command, cwd, dict(os.environ), outputs)}
+        # By its path, since only pytest can import this file by its name.
+        fork = _FORKS.Process(target=runpy.run_path, args=(__file__, request, "__main__"))
         fork.start()
         try:
             fork.join(timeout)
@@ -30,7 +33,8 @@ def run(command, timeout, cwd="."):
             fork.kill()
 
 
-def _main(command, cwd, environment, outputs):
+if __name__ == "__main__":
+    command, cwd, environment, outputs = globals()["REQUEST"]
     gc.freeze()
     os.chdir(cwd)
     os.environ.clear()
