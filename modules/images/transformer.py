@@ -77,7 +77,7 @@ def _dense(x: tf.Tensor, units: int, name: str) -> tf.Tensor:
 
 
 class _Norm(layers.LayerNormalization):  # type: ignore[name-defined]
-    """Centres first. Keras folds the mean into a shift, which is slower and rounds worse."""
+    """Centres first, as the formula does. Keras folds the mean into a shift."""
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
         wide = tf.cast(x, tf.float32)
