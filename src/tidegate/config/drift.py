@@ -12,9 +12,9 @@ Distance = Annotated[float, Field(gt=0, le=1)]
 class Drift(Section):
     enabled: bool = True
     """Whether to test for drift at all. The schema is checked either way."""
-    shift: Literal["stop", "warn"] = "stop"
-    """What a shift in a column does. With `warn`, seasons and trends go through, and only what
-    looks broken stops a run: other units, a column gone empty or constant, recoded categories."""
+    shift: Literal["stop", "warn"] = "warn"
+    """What a plain shift in a column does, such as a season or a trend. What looks broken stops a
+    run either way: other units, a column gone empty or constant, recoded categories."""
     min_rows_share: Annotated[float, Field(ge=0, le=1)] = 0.6
     """Data with a smaller share than this of the rows of earlier runs counts as cut short."""
     significance: Annotated[float, Field(gt=0, lt=1)] = 0.01

@@ -17,7 +17,7 @@ from tidegate.records.findings import SERVED, DataRejected, Findings
 
 @pytest.fixture
 def job(tmp_path):
-    return Job(tmp_path, drift=Drift(min_rows_share=0))
+    return Job(tmp_path, drift=Drift(shift="stop", min_rows_share=0))
 
 
 @pytest.fixture
@@ -126,7 +126,10 @@ def test_an_alarm_takes_both_significance_and_size(job):
     ],
 )
 def test_drift_settings_let_a_shift_through(served, settings):
-    assert served.check(fresh(age=lambda v: v + 15), drift=Drift(**settings)).problems == ()
+    assert (
+        served.check(fresh(age=lambda v: v + 15), drift=Drift(shift="stop", **settings)).problems
+        == ()
+    )
 
 
 def test_a_column_that_is_switched_off_may_change_all_its_values(served):
@@ -197,7 +200,9 @@ def test_dates_and_identifiers_may_move_but_not_go_missing(job):
     assert [column.exempt for column in first.columns] == ["date", *["identifier"] * 3, None]
     findings = job.check(week(1), dates=["day"])
     assert findings.problems == findings.warnings == ()
-    assert job.check(week(1), dates=["day"], drift=Drift(columns={"row": 0.5})).problems
+    assert job.check(
+        week(1), dates=["day"], drift=Drift(shift="stop", columns={"row": 0.5})
+    ).problems
     gaps = week(1) | {"day": every(6, None)(week(1)["day"])}
     assert "17% missing" in job.check(gaps, dates=["day"]).problems[0]
 

@@ -14,7 +14,7 @@ from tidegate.config import Drift
 from tidegate.records.dataset import Repeats
 from tidegate.records.findings import DataRejected
 
-WARN, STOP = Drift(shift="warn"), Drift()
+WARN, STOP = Drift(), Drift(shift="stop")
 
 
 def weekly(folder):
