@@ -16,6 +16,7 @@ from tidegate.pipeline.cli.options import ConfigName, Sets
 from tidegate.pipeline.cli.terminal import Terminal
 from tidegate.pipeline.kubeflow import environment
 from tidegate.pipeline.kubeflow.deployment import Deployment
+from tidegate.pipeline.workspace import overwriting
 
 if TYPE_CHECKING:
     from tidegate.pipeline.kubeflow.submission import Server
@@ -65,6 +66,8 @@ def compile_definition(
     from tidegate.pipeline.kubeflow import definition
 
     definition.check_target(out)
+    reads = [("CONFIG", config), ("--monitor", monitor), *overwriting.read_by(deployment.config)]
+    overwriting.refuse(out, reads)
     with exits.writing(out):
         definition.write(deployment, out)
     # Only a warning, since whoever starts a run can give it other paths.

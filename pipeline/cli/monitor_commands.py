@@ -66,6 +66,7 @@ def predict(
         strict=strict,
         keep=keep or (),
         explain=explain,
+        config_file=config,
     )
     for warning in done.warnings:
         terminal.warn(warning)

@@ -5,6 +5,7 @@ operation has a process to itself, and sets it up.
 """
 
 import contextlib
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ from tidegate.pipeline.operations import capture, process, telling
 from tidegate.pipeline.result import Result
 from tidegate.pipeline.runner import local, preflight, workers
 from tidegate.pipeline.runner.progress import Progress
-from tidegate.pipeline.workspace import digests, releases
+from tidegate.pipeline.workspace import digests, overwriting, releases
 from tidegate.pipeline.workspace.root import Root
 from tidegate.records.survey import Survey
 from tidegate.seams.data_kinds import DATA_KINDS
@@ -30,9 +31,13 @@ def init(source: str, out: Path, *, force: bool, **options: Any) -> Sequence[str
     """Writes a config, and returns the warnings. The options are those of `scaffold.draft`."""
     if out.exists() and not (force and out.suffix in (".yaml", ".yml")):
         raise InputError(f"{out} exists. Choose another --out, or replace a config with --force.")
-    for key, data in (("DATA", source), ("--eval", options.get("eval_source"))):
+    reads = [("DATA", source), ("--eval", options.get("eval_source"))]
+    for key, data in reads:
         if data and not is_database(data):
             digests.existing(key, data)
+    settings = (setting.partition("=") for setting in options.get("overrides", ()))
+    reads += [(key, value) for key, _, value in settings if os.path.isfile(value)]
+    overwriting.refuse(str(out), reads)
     draft = scaffold.draft(source, out=out, **options)
     with writing(out):
         files.write(str(out), draft.text)
@@ -56,6 +61,7 @@ def run(root: Root, flags: Flags, progress: Progress) -> Result:
         return Result(status="held", reasons=(reason,))
 
     def lead() -> Result:
+        overwriting.refuse_root(root)
         with workers.leading(root.path):
             return local.run(Job(root.config, root, flags), progress)
 

@@ -12,7 +12,7 @@ from tidegate.pipeline.operations.telling import with_notice
 from tidegate.pipeline.result import MonitorResult
 from tidegate.pipeline.runner import monitoring, preflight
 from tidegate.pipeline.runner.progress import Progress
-from tidegate.pipeline.workspace import digests, versions
+from tidegate.pipeline.workspace import digests, overwriting, versions
 from tidegate.pipeline.workspace.root import Root
 
 if TYPE_CHECKING:
@@ -39,6 +39,7 @@ def predict(
     strict: bool = False,
     keep: Sequence[str] = (),
     explain: int = 0,
+    config_file: str | None = None,
     models: "Models | None" = None,
 ) -> "Predicted":
     """`models` gives an export's loaded model, for a caller that keeps it between calls."""
@@ -48,6 +49,8 @@ def predict(
     preflight.check_root_path(root)
     if not is_database(source):
         digests.existing("INPUT", source)
+    reads = [("INPUT", source), ("CONFIG", config_file), *overwriting.read_by(config)]
+    overwriting.refuse(out, reads, root)
     # The history is of recent data, and an older version may have been trained on other units.
     history = root.data_history if version == root.serving.current() else None
     with capture.quietly():

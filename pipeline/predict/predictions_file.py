@@ -22,17 +22,12 @@ _FORMULA = r"^([\t\r]|\s*[=+\-@＝＋－＠])"
 _NUMBER_OR_SIGN = r"^[+-]([.,]?\d[\d.,]*([eE][+-]?\d+)?%?)?$"
 
 
-def check_target(out: str, sources: Iterable[str]) -> None:
-    """Refuses a name that is misleading, or that would cost the user one of `sources`."""
+def check_target(out: str) -> None:
+    """Refuses a name that is misleading."""
     if out.lower().endswith(_OTHER_FORMATS):
         raise InputError(f"--out {out}: predict writes CSV or Parquet. End it in .csv or .parquet.")
     if not os.path.basename(out) or (os.path.exists(out) and not os.path.isfile(out)):
         raise InputError(f"--out {out} is not a file. Name one, such as predictions.csv.")
-    if not files.is_file(out):
-        return
-    for source in sources:
-        if any(_same(out, path) for path in files.expand(source)):
-            raise InputError(f"--out {out} would overwrite the data in {source}. Choose another.")
 
 
 def write(out: str, batches: Iterable[pa.RecordBatch], verbatim: bool) -> int:
@@ -42,12 +37,6 @@ def write(out: str, batches: Iterable[pa.RecordBatch], verbatim: bool) -> int:
             _write_parquet(stream, iter(batches))
             return 0
         return _write_csv(stream, batches, verbatim)
-
-
-def _same(one: str, other: str) -> bool:
-    if files.is_remote(one) or files.is_remote(other):
-        return one == other
-    return os.path.exists(other) and os.path.samefile(one, other)
 
 
 @contextlib.contextmanager

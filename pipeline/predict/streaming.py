@@ -60,8 +60,7 @@ def predict(
     """
     manifest = as_configured(Manifest.load(export), features or {})
     explainer = Explainer(export) if explain else None
-    sources = filter(None, (source, *data.sources, data.eval))
-    predictions_file.check_target(out, [each for each in sources if not is_database(each)])
+    predictions_file.check_target(out)
     kind: InputCode = DATA_KINDS[manifest.kind].load("tidegate.pipeline.predict.{}")
     rows = 0
 

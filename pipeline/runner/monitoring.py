@@ -16,7 +16,7 @@ from tidegate.pipeline.result import MonitorResult, Result
 from tidegate.pipeline.runner import preflight
 from tidegate.pipeline.runner import run as runs
 from tidegate.pipeline.runner.progress import Progress
-from tidegate.pipeline.workspace import digests, periods, versions
+from tidegate.pipeline.workspace import digests, overwriting, periods, versions
 from tidegate.pipeline.workspace.history import Entry
 from tidegate.pipeline.workspace.root import Root
 from tidegate.records.monitoring import Monitoring
@@ -30,6 +30,7 @@ _SILENT = Progress()
 def run(job: Job, progress: Progress = _SILENT) -> MonitorResult:
     """Raises only what keeps it from beginning. If the root is in use, it waits its turn."""
     started, root = time.time(), job.root
+    overwriting.refuse_root(root, job.input)
     with root.used().held("monitor", wait=True):
         begun = begin(job)
         with progress.running(job.config.name, begun.entry.number, begun.log):

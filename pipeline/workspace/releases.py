@@ -80,7 +80,9 @@ def clean(root: Root, keep_versions: int | None = None) -> Cleaned:
         if entries and entries[-1].result.status == "failed":
             folders = {folder for folder in folders if not folder.endswith("/resume")}
         named = str([run.config.get("data") for run in kept])
-        frames = [path for path in files.walk(root / FRAMES) if os.path.basename(path) not in named]
+        # A root may be a folder that the user works in, with frames of their own.
+        stored = (path for path in files.walk(root / FRAMES) if "/DataFrame-" in path)
+        frames = [path for path in stored if os.path.basename(path) not in named]
         versions = _surplus(root.serving, keep_versions) if keep_versions else []
         doomed = [*folders, *map(root.serving.path, versions)]
         size = sum(sum(files.sizes(folder).values()) for folder in doomed)

@@ -5,6 +5,7 @@ import re
 from urllib.parse import quote, unquote
 
 from tidegate.config.variables import VARIABLE, expand
+from tidegate.errors import InputError
 
 PASSWORD = "${DB_PASSWORD}"
 
@@ -41,6 +42,17 @@ def anchored(url: str, folder: str) -> str:
     """With the file of an SQLite URL taken from this folder, like any path in a config."""
     found = re.fullmatch(r"(sqlite[\w+]*:///)([^/$:].*)", url)
     return found[1] + os.path.join(os.path.abspath(folder), found[2]) if found else url
+
+
+def file_of(url: str) -> str | None:
+    """The file that holds the database, where the URL names one."""
+    try:
+        found = re.match(
+            r"(?i)(?:sqlite|duckdb)[\w+]*:///(file:(?://[^/]*)?)?([^?]+)", expanded(url)[0]
+        )
+    except InputError:  # A variable is not set.
+        return None
+    return found and (unquote(found[2]) if found[1] else found[2])
 
 
 def expanded(url: str) -> tuple[str, list[str]]:

@@ -192,15 +192,12 @@ def test_a_bad_row_far_down_leaves_the_earlier_output_alone(model, tmp_path):
 @pytest.mark.parametrize(
     ("out", "message"),
     [
-        ("in.csv", "would overwrite"),
-        ("link.csv", "would overwrite"),
         (".", "is not a file"),
         ("out.xlsx", "CSV or Parquet"),
         ("in.csv/out.csv", "cannot be written"),
     ],
 )
 def test_a_bad_output_path_is_refused(model, tmp_path, out, message):
-    (tmp_path / "link.csv").symlink_to("in.csv")
     with pytest.raises(InputError, match=message):
         score(model, tmp_path, keyed(["a"]), out=out)
     assert (tmp_path / "in.csv").read_text().startswith("id,size")
