@@ -17,7 +17,6 @@ from tidegate.components.data_checks import expectations, rules
 from tidegate.components.data_checks.faults import sampling
 from tidegate.components.statistics import splits
 from tidegate.components.statistics.profiles import Statistics
-from tidegate.config import Drift
 from tidegate.records.dataset import Dataset, split_folder
 from tidegate.records.findings import DataRejected
 from tidegate.records.manifest import STATISTICS_FILE
@@ -30,16 +29,9 @@ def DataCheck(
     schema: InputArtifact[standard_artifacts.Schema],
     baseline: InputArtifact[standard_artifacts.Model],
     anomalies: OutputArtifact[standard_artifacts.ExampleAnomalies],
-    settings: Parameter[str] = "",
-    drift: Parameter[str] = "{}",
-    schema_path: Parameter[str] = "",
-    accept: Parameter[int] = 0,
-    held_out_by_design: Parameter[int] = 0,
-    features_inferred: Parameter[int] = 0,
+    settings: Parameter[str],
 ) -> None:
-    """`settings` is `Rules` as JSON. The parameters after it serve programs that predate it."""
-    flags = bool(accept), bool(held_out_by_design), bool(features_inferred)
-    one_by_one = rules.Rules(schema_path, Drift.model_validate_json(drift), *flags)
+    """`settings` is `Rules` as JSON."""
     served = os.path.join(baseline.uri, STATISTICS_FILE)
     evidence = checks.Evidence(
         Dataset.load(examples.uri),
@@ -48,8 +40,7 @@ def DataCheck(
         Statistics.FromString(files.read(served)) if files.is_file(served) else None,
         sampling.look(examples.uri, baseline.uri),
     )
-    asked = rules.Rules.from_json(settings) if settings else one_by_one
-    findings, found = checks.check(evidence, asked)
+    findings, found = checks.check(evidence, rules.Rules.from_json(settings))
     findings.save(anomalies.uri)
     difference = os.path.join(split_folder(anomalies.uri, "train"), "SchemaDiff.pb")
     files.write(difference, found.SerializeToString())

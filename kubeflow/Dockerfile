@@ -1,7 +1,7 @@
 # One image for the Kubeflow steps and for Beam's workers. From the repository's root:
 #
-#   docker build -f kubeflow/Dockerfile -t REGISTRY/tidegate:0.1.0 .
-#   docker build -f kubeflow/Dockerfile -t REGISTRY/tidegate:0.1.0-gpu --build-arg GPU=true .
+#   docker build -f kubeflow/Dockerfile -t REGISTRY/tidegate:0.2.0 .
+#   docker build -f kubeflow/Dockerfile -t REGISTRY/tidegate:0.2.0-gpu --build-arg GPU=true .
 
 ARG BASE=python:3.10-slim-bookworm
 # Beam starts its workers through a program of its own, which must be of the installed version.

@@ -3,8 +3,6 @@
 import dataclasses
 from typing import ClassVar
 
-from pydantic import AliasChoices, Field
-
 from tidegate.config import Feature
 from tidegate.pipeline.job import Flags, Job
 from tidegate.pipeline.kubeflow.packed_config import PackedConfig
@@ -29,7 +27,7 @@ class RunRequest(Record):
 
     FILE: ClassVar[str] = "kubeflow.json"
 
-    packed: PackedConfig = Field(validation_alias=AliasChoices("packed", "parcel"))
+    packed: PackedConfig
     overrides: tuple[str, ...]
     root: str
     number: int

@@ -55,7 +55,7 @@ def begin_monitor(packed: PackedConfig, data: str, query: str, root: str, overri
     return _begin(request, packed, root, "monitor")
 
 
-def step(node: str, handed: str, last: bool | None = None) -> str:
+def step(node: str, handed: str, last: bool = False) -> str:
     """Launches one node. Only a fault fails the task; a stop is handed on, to be reported."""
     handover, terminal = Handover.model_validate_json(handed), Terminal(verbose=True)
     if handover.stopped or not handover.folder:
@@ -64,8 +64,7 @@ def step(node: str, handed: str, last: bool | None = None) -> str:
     request = RunRequest.load(handover.folder)
     root = request.open_root()
     remaining = [s for s in steps.of(root.config, request.command) if s.id not in request.done]
-    # In a definition of an earlier release, the Pusher is last without saying so.
-    due = remaining if last or (last is None and node == "Pusher") else _up_to(node, remaining)
+    due = remaining if last else _up_to(node, remaining)
     if not due:
         return handed
     process.end_gently()

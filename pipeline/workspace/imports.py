@@ -10,8 +10,8 @@ from pathlib import Path
 
 # A module of tidegate that is named in a string, with `{}` where a seam's entry puts its name.
 _NAMED_MODULE = re.compile(r"(tidegate(?:\.(?:\w+|\{\}))+)(?::\w+)?")
-# No step runs these packages, and each names every other.
-_NOT_RUN = ("tidegate.moved", "tidegate.api")
+# No step runs this package, and it names every other.
+_NOT_RUN = "tidegate.api"
 
 
 def closure(start: Path, base: Path, package: str = "") -> list[Path]:

@@ -10,10 +10,9 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from tidegate import moved
 from tidegate.errors import InputError, RootBusyError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Config",
@@ -62,6 +61,3 @@ else:
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})
-
-
-moved.install()

@@ -36,7 +36,7 @@ FAULTS = ("full disk", "kill")
 def warm_up():
     """Does once what each fork would do again: the imports, and the parsing for code digests."""
     for module in pkgutil.walk_packages(tidegate.__path__, "tidegate."):
-        if not module.name.startswith(("tidegate.moved", "tidegate.pipeline.kubeflow")):
+        if not module.name.startswith("tidegate.pipeline.kubeflow"):
             importlib.import_module(module.name)
     digests.of_code(dag.__name__)
     gc.freeze()

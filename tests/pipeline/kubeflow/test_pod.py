@@ -1,6 +1,4 @@
-"""The pods' work, called in one process, by the source in a definition of an earlier release."""
-
-from pathlib import Path
+"""The pods' work, called in one process, by the source in a compiled definition."""
 
 import pytest
 import yaml
@@ -8,10 +6,10 @@ from kfp import dsl
 
 from tests.integration.small_job import write_job
 from tidegate.config import loading
+from tidegate.pipeline.kubeflow import definition
+from tidegate.pipeline.kubeflow.deployment import Deployment
 from tidegate.pipeline.kubeflow.packed_config import PackedConfig
 
-DEFINITION = next(yaml.safe_load_all(Path(__file__).with_name("compiled-by-75224c0.yaml").open()))
-TASKS = DEFINITION["root"]["dag"]["tasks"]
 LATER_TASKS = [
     *("example-gen", "statistics-gen", "schema", "data-check"),
     *("transform", "trainer", "evaluator", "pusher"),
@@ -24,18 +22,26 @@ def process_of_its_own(tmp_path, monkeypatch):
     monkeypatch.setattr("signal.signal", lambda *_: None)
 
 
-def execute(task, **given):
-    """Calls the task's function with its constants, the run's defaults, and what is given."""
-    container = DEFINITION["deploymentSpec"]["executors"][f"exec-{task}"]["container"]
-    exec(container["command"][-1], program := {})
-    defaults = DEFINITION["root"]["inputDefinitions"]["parameters"]
-    inputs = {
-        name: source["runtimeValue"]["constant"]
-        if "runtimeValue" in source
-        else defaults.get(name, {}).get("defaultValue")
-        for name, source in TASKS[task]["inputs"]["parameters"].items()
-    }
-    return program[container["args"][-1]](**inputs | given)
+@pytest.fixture(scope="module")
+def execute(tmp_path_factory):
+    out = tmp_path_factory.mktemp("compiled") / "pipeline.yaml"
+    definition.write(Deployment.of(loading.load("census"), "image:1", None), str(out))
+    spec = next(yaml.safe_load_all(out.read_text()))
+
+    def execute(task, **given):
+        """Calls the task's function with its constants, the run's defaults, and what is given."""
+        container = spec["deploymentSpec"]["executors"][f"exec-{task}"]["container"]
+        exec(container["command"][-1], program := {})
+        defaults = spec["root"]["inputDefinitions"]["parameters"]
+        inputs = {
+            name: source["runtimeValue"]["constant"]
+            if "runtimeValue" in source
+            else defaults.get(name, {}).get("defaultValue")
+            for name, source in spec["root"]["dag"]["tasks"][task]["inputs"]["parameters"].items()
+        }
+        return program[container["args"][-1]](**inputs | given)
+
+    return execute
 
 
 class Lost(BaseException):
@@ -46,21 +52,29 @@ def lose_the_pod(*_):
     raise Lost
 
 
-def report(handed, folder):
+def report(execute, handed, folder):
     metrics, page = dsl.Metrics(), dsl.HTML(uri=str(folder / "page"))
     return *execute("report", run=handed, metrics=metrics, report=page), metrics.metadata
 
 
-def test_its_packed_config_opens_and_a_stop_reaches_the_report(tmp_path):
+def test_its_packed_config_opens_and_a_stop_reaches_the_report(execute, tmp_path):
     handed = execute("baseline", root=str(tmp_path / "root"), train_data="/nowhere/a.csv")
     assert execute("trainer", run=handed) == handed
-    status, reasons, _ = report(handed, tmp_path)
+    status, reasons, _ = report(execute, handed, tmp_path)
     assert status == "stopped"
     assert "there is no file /nowhere/a.csv" in reasons
 
 
+def test_a_definition_of_the_last_release_is_told_to_compile_again(execute, tmp_path):
+    handed = execute("baseline", version="0.1.0", root=str(tmp_path / "root"))
+    status, reasons, _ = report(execute, handed, tmp_path)
+    assert status == "stopped"
+    assert "compiled by tidegate 0.1.0" in reasons
+    assert "Compile it again" in reasons
+
+
 @pytest.mark.slow
-def test_a_retried_run_goes_on_with_the_features_that_it_chose(tmp_path, monkeypatch):
+def test_a_retried_run_goes_on_with_the_features_that_it_chose(execute, tmp_path, monkeypatch):
     config = loading.load(str(write_job(tmp_path)), ["features=null"])
     places = {"train_data": config.data.train, "eval_data": config.data.eval}
     packed = PackedConfig.of(config).model_dump()
@@ -80,7 +94,7 @@ def test_a_retried_run_goes_on_with_the_features_that_it_chose(tmp_path, monkeyp
             assert (tmp_path / "root/serving/1").is_dir()
         assert execute(task, run=handed) == execute(task, run=handed) == handed
 
-    status, _, metrics = report(handed, tmp_path)
+    status, _, metrics = report(execute, handed, tmp_path)
     assert (status, metrics["version"]) == ("pushed", 1)
     # Only a model that reads all three numbers gets this far.
     assert metrics["accuracy"] > 0.9

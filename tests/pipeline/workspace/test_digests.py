@@ -88,7 +88,7 @@ def test_a_step_is_keyed_on_the_code_that_it_imports_and_no_other(tmp_path, monk
     assert changed_by("components/tables/ingest.py") == ["components.example_gen"]
     assert changed_by("files.py") == modules
     assert changed_by("pipeline/cli/terminal.py") == []
-    assert changed_by("moved/table.py") == []
+    assert changed_by("api/frames.py") == []
 
 
 @pytest.mark.parametrize("library", ["tensorflow_transform", "tensorflow_data_validation", "keras"])

@@ -15,12 +15,12 @@ def test_a_pattern_covers_every_file_that_a_seam_may_load(tmp_path):
         "tidegate/kinds/tables/__init__.py": "",
         "tidegate/kinds/tables/ingest.py": "from tidegate import shared",
         "tidegate/kinds/images/ingest/__init__.py": "",
-        "tidegate/shared.py": "import tidegate.moved.table",
+        "tidegate/shared.py": "import tidegate.api.frames",
     }
     others = {
         "tidegate/kinds/tables/survey.py": "",
         "tidegate/kinds/other/__init__.py": "",
-        "tidegate/moved/table.py": "",
+        "tidegate/api/frames.py": "",
     }
     step = {"tidegate/step.py": 'kind.load("tidegate.kinds.{}.ingest")'}
     assert reached(tmp_path, step | loaded | others, "tidegate") == set(loaded)
