@@ -7,7 +7,6 @@ from tfx.dsl.component.experimental.annotations import OutputArtifact, Parameter
 from tfx.dsl.component.experimental.decorators import component
 from tfx.types.standard_artifacts import Model
 
-from tidegate import files
 from tidegate.components.publishing.serving import Serving
 
 VERSION = "serving_version"
@@ -20,5 +19,5 @@ def Baseline(
     """Version 0 stands for none. That leaves the artifact empty, as a damaged version does."""
     versions = Serving(serving)
     if version and not versions.damaged_file(version):
-        files.copy_folder(versions.path(version), baseline.uri)
+        versions.copy(version, baseline.uri)
     baseline.set_int_custom_property(VERSION, version)

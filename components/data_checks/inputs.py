@@ -8,6 +8,7 @@ from tidegate import files
 from tidegate.components.data_checks import drift, summaries
 from tidegate.components.data_checks.faults import columns
 from tidegate.components.data_checks.history import DataHistory, Outline
+from tidegate.components.publishing.serving import holder
 from tidegate.components.statistics.profiles import Numbers, Profile, Statistics, profiles
 from tidegate.config import Drift
 from tidegate.records.dataset import Column, Dataset
@@ -29,7 +30,7 @@ def check_input(
 
     `served` is the version's folder, and `history` that in which earlier runs are remembered.
     """
-    if not files.is_file(path := os.path.join(served, STATISTICS_FILE)):
+    if not files.is_file(path := os.path.join(holder(served, STATISTICS_FILE), STATISTICS_FILE)):
         return Findings()
     trained = profiles(Statistics.FromString(files.read(path)))
     now = {name: found[name] for name in trained if name in found and found[name].rows}

@@ -1,4 +1,7 @@
-"""The folder that TensorFlow Serving watches: numbered versions, the highest in service."""
+"""The folder that TensorFlow Serving watches: numbered versions, the highest in service.
+
+What later commands need to know of a version's data is kept from servers, in `private/N`.
+"""
 
 import contextlib
 import dataclasses
@@ -6,14 +9,21 @@ import logging
 import os
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from tidegate import files, hashing
 from tidegate.components.publishing import identity
 from tidegate.records.base import DamagedError
-from tidegate.records.manifest import Manifest
+from tidegate.records.manifest import EXTRAS_FOLDER, Manifest
+
+PRIVATE_FOLDER = "private"
 
 _GRAPH = "saved_model.pb"
+# The extras that hold no value of the data. Any other is private.
+_PUBLIC_EXTRAS = {
+    *("tidegate.json", "tf_serving_warmup_requests"),
+    *("importance.json", "standing.json", "row_names.json"),
+}
 
 _log = logging.getLogger(__name__)
 
@@ -33,6 +43,14 @@ class Serving:
 
     def path(self, version: int) -> str:
         return os.path.join(self.folder, str(version))
+
+    def private(self, version: int) -> str:
+        return _private_part(self.path(version))
+
+    def copy(self, version: int, target: str) -> None:
+        """Puts a version's export and its private part in one folder."""
+        for folder in (self.private(version), self.path(version)):
+            files.copy_folder(folder, target)
 
     def manifest(self, version: int | None) -> Manifest | None:
         """None also if it cannot be read, which `damaged_file` tells."""
@@ -56,10 +74,15 @@ class Serving:
             manifest = Manifest.find(folder)
         except DamagedError:
             return os.path.join(folder, Manifest.FILE)
-        for name, digest in manifest.contents.items() if manifest else ():
-            path = os.path.join(folder, name)
-            if not files.is_file(path) or hashing.of_file(path) != digest:
-                return path
+        parts = {folder: manifest.contents} if manifest else {}
+        # A server's account cannot see the private part, and a copy of `serving/` has none.
+        if manifest and files.walk(self.private(version)):
+            parts[self.private(version)] = manifest.private
+        for part, digests in parts.items():
+            for name, digest in digests.items():
+                path = os.path.join(part, name)
+                if not files.is_file(path) or hashing.of_file(path) != digest:
+                    return path
         return None
 
     def require_whole(self) -> None:
@@ -79,30 +102,39 @@ class Serving:
         return hashing.of_text(version, manifest and manifest.model_digest, sizes, whole)
 
     @contextlib.contextmanager
-    def draft(self, model: str) -> Iterator[str]:
-        """A local copy of a model, to be completed and published."""
+    def draft(self, model: str | int) -> Iterator[str]:
+        """A local copy of a model's folder or of a version, to be completed and published."""
         parent = None
         if not files.is_remote(self.folder):
             files.remove(parent := self._drafts)
             os.makedirs(parent)
         with tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as scratch:
-            files.copy_folder(model, draft := os.path.join(scratch, "model"))
+            draft = os.path.join(scratch, "model")
+            if isinstance(model, int):
+                self.copy(model, draft)
+            else:
+                files.copy_folder(model, draft)
             yield draft
 
     def publish(self, draft: str) -> int:
         """The one way into service: loads the draft, then moves it in whole or not at all."""
         from tidegate.components.publishing import smoke_test
 
-        _seal(draft)
         smoke_test.check(draft)
         # A server never loads a number again once it has failed, so leftovers count too.
         version = max((number for number, _ in self._files()), default=0) + 1
         if files.is_remote(self.folder):
-            return self._upload(draft, max(version, self._last_claim() + 1))
-        for parent, _, names in os.walk(draft):
-            for name in (*names, os.curdir):
-                _flush(os.path.join(parent, name))
-        os.makedirs(self.folder, exist_ok=True)
+            version = max(version, self._last_claim() + 1)
+        files.remove(private := self.private(version))
+        _seal(draft, private)
+        if files.is_remote(self.folder):
+            return self._upload(draft, version)
+        for path in (*files.tree(draft), *files.tree(private)):
+            _flush(path)
+        if not os.path.isdir(self.folder):
+            os.makedirs(self.folder)
+            files.make_readable(self.folder)
+        files.make_readable(draft)
         files.remove(self.path(version))  # Only empty folders can be there.
         os.rename(draft, self.path(version))
         with _afterwards():
@@ -114,6 +146,16 @@ class Serving:
         for name in (_GRAPH, Manifest.FILE):
             files.remove(os.path.join(self.path(version), name))
         files.remove(self.path(version))
+        files.remove(self.private(version))
+
+    def move_out_private_files(self) -> None:
+        """Earlier releases published them. The models themselves stay as they are."""
+        for version in sorted({number for number, name in self._files() if _is_private(name)}):
+            if (manifest := self.manifest(version)) and not self.damaged_file(version):
+                with _afterwards():
+                    if not manifest.private:
+                        files.remove(self.private(version))
+                    _seal(self.path(version), self.private(version))
 
     def remove_unfinished(self) -> None:
         """Takes away what a killed upload left, since a server tries the highest number."""
@@ -163,14 +205,43 @@ class Serving:
         return [(int(match[1]), match[2]) for match in matches if match]
 
 
-def _seal(draft: str) -> None:
-    """Lists the files' digests, and takes out Beam's arguments, which may hold credentials."""
-    manifest, names = Manifest.load(draft), files.sizes(draft).keys() - {Manifest.FILE}
-    contents = {name: hashing.of_file(os.path.join(draft, name)) for name in sorted(names)}
+def holder(export: str, name: str) -> str:
+    """The folder that has a version's file: its private part, unless the export has it."""
+    return export if files.is_file(os.path.join(export, name)) else _private_part(export)
+
+
+def _private_part(export: str) -> str:
+    serving, version = os.path.split(export)
+    return os.path.join(os.path.dirname(serving), PRIVATE_FOLDER, version)
+
+
+def _is_private(name: str) -> bool:
+    folder, _, rest = name.partition("/")
+    return folder == EXTRAS_FOLDER and rest not in _PUBLIC_EXTRAS
+
+
+def _seal(export: str, private: str) -> None:
+    """Moves the private files out, and lists the digests of both parts.
+
+    It also takes out Beam's arguments, which may hold credentials.
+    """
+
+    def digests(folder: str, names: Iterable[str]) -> dict[str, str]:
+        return {name: hashing.of_file(os.path.join(folder, name)) for name in sorted(names)}
+
+    manifest, names = Manifest.load(export), files.sizes(export).keys() - {Manifest.FILE}
+    for name in (moved := set(filter(_is_private, names))):
+        files.copy(os.path.join(export, name), os.path.join(private, name))
+    parts = {
+        "contents": digests(export, names - moved),
+        "private": digests(private, files.sizes(private)),
+    }
     config = manifest.config
     if config and config.get("beam", {}).get("args"):
         config = config | {"beam": config["beam"] | {"args": []}}
-    manifest.model_copy(update={"contents": contents, "config": config}).save(draft)
+    manifest.model_copy(update={**parts, "config": config}).save(export)
+    for name in moved:
+        files.remove(os.path.join(export, name))
 
 
 @contextlib.contextmanager

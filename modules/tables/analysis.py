@@ -18,18 +18,18 @@ import tensorflow as tf
 from tensorflow_transform.beam.experimental import PTransformAnalyzer
 
 from tidegate.modules.tables import internals
-from tidegate.modules.tables.encoding import CODE_BITS, Encoding, Slot
+from tidegate.modules.tables.encoding import CODE_BITS, LEAST_ROWS, Encoding, Slot
 
 Array = npt.NDArray[Any]
 
 SAMPLE_ROWS, SAMPLE_CELLS = 500_000, 8_000_000
 KNOTS = 64
-# Rarer values share the id of unknown ones, which is how that id comes to be trained.
-LEAST_COUNT = 2
 MOST_CATEGORIES, MOST_NUMBERS = 50_000, 255
 # In a small table, weights for a number's exact values would learn mostly noise. A value must
 # occur this many times divided by the rows: 80 times in 1,000 rows, and 8 times in 10,000.
 NUMBER_EVIDENCE = 80_000
+# In deviations: how far a column's range may reach past its fifth row from either end.
+_END_REACH = 32
 
 _PAST_ALL_TOKENS = np.iinfo(np.int64).max
 
@@ -41,7 +41,7 @@ class Analysis(NamedTuple):
     spread: Any
     ever_missing: Any
     knots: Any
-    """`[numbers, KNOTS]` ascending values, from a column's least to its greatest."""
+    """`[numbers, KNOTS]` ascending points that span a column. None is a rare value of it."""
     knot_ranks: Any
     vocabulary: Any
     """Ascending tokens. Like `kept_markers` it ends with one that no value has."""
@@ -183,9 +183,10 @@ def _tally(column: Array, counts: Array) -> tuple[Array, Array]:
 
 
 def _with_vocabulary(slot: Slot, tokens: Array, counts: Array) -> Slot:
-    least, most = LEAST_COUNT, MOST_CATEGORIES
+    # Rarer values share the id of unknown ones, which is how that id comes to be trained.
+    least, most = LEAST_ROWS, MOST_CATEGORIES
     if slot.is_number:
-        least, most = max(LEAST_COUNT, NUMBER_EVIDENCE // counts.sum()), MOST_NUMBERS
+        least, most = max(LEAST_ROWS, NUMBER_EVIDENCE // counts.sum()), MOST_NUMBERS
     codes, counts = _tally(tokens & ((1 << CODE_BITS) - 1), counts)
     codes, counts = codes[counts >= least], counts[counts >= least]
     frequent = codes[np.argsort(-counts, kind="stable")[:most]]
@@ -193,11 +194,17 @@ def _with_vocabulary(slot: Slot, tokens: Array, counts: Array) -> Slot:
 
 
 def _distribution(column: Array, counts: Array) -> tuple[Array, Array]:
-    """A column's distinct values and their counts. One that is always missing is a constant."""
+    """A column's distinct values and their counts.
+
+    One that few rows have, or vary in, is a constant: its mean would give their values away.
+    """
     present = ~np.isnan(column)
-    if not present.any():
+    if counts[present].sum() < LEAST_ROWS:
         return np.zeros(1), np.ones(1)
-    return _tally(column[present].astype(np.float64), counts[present])
+    values, counts = _tally(column[present].astype(np.float64), counts[present])
+    if counts.max() >= LEAST_ROWS > counts.sum() - counts.max():
+        return values[[counts.argmax()]], np.ones(1)
+    return values, counts
 
 
 def _moments(values: Array, counts: Array) -> tuple[float, float]:
@@ -220,8 +227,28 @@ def _knots(values: Array, counts: Array) -> tuple[Array, Array]:
     weights = np.sqrt(counts)
     ranks = np.cumsum(weights) - weights / 2
     ranks = (ranks - ranks[0]) / (ranks[-1] - ranks[0])
-    if len(values) <= KNOTS:
-        chosen = np.minimum(np.arange(KNOTS), len(values) - 1)
+    points = _without_rare_values(values, counts)
+    ranks = np.r_[0, np.interp(points[1:-1], values, ranks), 1]
+    if len(points) <= KNOTS:
+        chosen = np.minimum(np.arange(KNOTS), len(points) - 1)
     else:
         chosen = np.searchsorted(ranks, np.linspace(0, 1, KNOTS))
-    return values[chosen], ranks[chosen]
+    return points[chosen], ranks[chosen]
+
+
+def _without_rare_values(values: Array, counts: Array) -> Array:
+    """Ascending: the common values, means of groups of rare ones, and a rough bound at each end."""
+    is_rare, rows = counts < LEAST_ROWS, np.cumsum(counts)
+    low, high = values[np.searchsorted(rows, [LEAST_ROWS, rows[-1] - LEAST_ROWS + 1])]
+    # An outlier would show through its group's mean.
+    grouped = np.flatnonzero(is_rare & (low <= values) & (values <= high))
+    groups = (np.cumsum(counts[grouped]).astype(np.intp) - 1) // LEAST_ROWS
+    sizes, sums = (np.bincount(groups, each[grouped]) for each in (counts, counts * values))
+    means = sums[sizes >= LEAST_ROWS] / sizes[sizes >= LEAST_ROWS]
+
+    centre, spread = _moments(values, counts)
+    reach = _END_REACH * spread
+    scores = (np.clip(values[[0, -1]], low - reach, high + reach) - centre) / spread
+    # Rounded outwards, to a power of the square root of two.
+    ends = centre + spread * np.sign(scores) * 2 ** (np.ceil(2 * np.log2(abs(scores))) / 2)
+    return np.unique(np.concatenate([values[~is_rare], means, ends[is_rare[[0, -1]]]]))

@@ -24,6 +24,9 @@ FLOATS: Final = (NUMBERS, RANKS, MISSING)
 # A token is a value's code with its slot's index above it, so one vocabulary serves all slots.
 CODE_BITS = 47
 
+LEAST_ROWS = 5
+"""An export holds no value that fewer rows have, not even as a hash: it may be one person's."""
+
 
 def input_name(column: str) -> str:
     """What the Transform graph calls a raw column. It makes names of ops from it, and fails on

@@ -8,6 +8,7 @@ import numpy as np
 
 from tidegate.components.explaining import asking, shapley
 from tidegate.components.explaining.asking import Columns, Values
+from tidegate.components.publishing.serving import holder
 from tidegate.errors import InputError
 from tidegate.records.explanation import Background
 from tidegate.records.manifest import Manifest
@@ -29,9 +30,10 @@ class Explainer:
                 f"--explain names a table's columns, and this model reads {kind.noun}.\n"
                 "The run's report shows where the network looked in its worst mistakes."
             )
-        if not (stored := Background.find(export)):
+        if not (stored := Background.find(holder(export, Background.FILE))):
             raise InputError(
-                f"{export} has no background for --explain: an earlier tidegate made it.\n"
+                f"{export} has no background for --explain: an earlier tidegate made it, "
+                "or the root's private/ folder is missing or is another account's.\n"
                 "`tidegate run` releases a version that has one."
             )
         self._background = {

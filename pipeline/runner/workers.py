@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 
+from tidegate import files
 from tidegate.config import Config
 from tidegate.modules.estimator.distribution import cluster
 
@@ -24,7 +25,7 @@ def assist(config: Config, root: str) -> None:
 
         trainer.assist(request, workers)
 
-    with cluster.Member(workers, root) as member:
+    with files.privately(root), cluster.Member(workers, root) as member:
         member.assist(train)
 
 
@@ -35,7 +36,7 @@ def leading(root: str) -> Iterator[None]:
     if workers is None:
         yield
         return
-    with cluster.Member(workers, root) as member:
+    with files.privately(root), cluster.Member(workers, root) as member:
         member.admit_workers()
         token = cluster.LEADER.set(member)
         try:

@@ -14,7 +14,6 @@ from tidegate.components.images import pictures
 from tidegate.modules.saved_model.scoring import ExportedModel
 from tidegate.pipeline.serve import protocol
 from tidegate.pipeline.serve.protocol import Question, RequestError, Tensors
-from tidegate.records.explanation import Background
 from tidegate.records.manifest import DEFAULT_SIGNATURE, Manifest
 from tidegate.seams.data_kinds import DATA_KINDS
 
@@ -35,7 +34,7 @@ class Version:
             for name, signature in sorted(self._model.signatures.items())
         }
         self._payload = DATA_KINDS[self.manifest.kind].payload
-        self.example = self._typical_row(Background.find(folder))
+        self.example = self._blank_row()
         self.example_answer = json.loads(
             self.answer(json.dumps({"instances": [self.example]}).encode())
         )
@@ -97,14 +96,12 @@ class Version:
         row = bisect.bisect_left(range(size - 1), True, key=fails_up_to_row)
         return names[bisect.bisect_left(range(len(names) - 1), True, key=fails_up_to_field)], row
 
-    def _typical_row(self, background: Background | None) -> dict[str, Any]:
-        """Without NaN, which a browser cannot send."""
+    def _blank_row(self) -> dict[str, Any]:
+        """Without NaN, which a browser cannot send, and without any value of the data."""
         inputs, tensors = self.signatures[DEFAULT_SIGNATURE], self.manifest.tensors
         row: dict[str, Any] = {name: 0 if is_number else "" for name, is_number in inputs.items()}
         if self._payload:
             row[tensors[self._payload]] = {"b64": base64.b64encode(pictures.blank()).decode()}
-        for column, values in background.columns.items() if background else ():
-            row[tensors[column]] = next((v for v in values if v is not None), row[tensors[column]])
         return row
 
 

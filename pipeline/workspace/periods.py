@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import datetime
 
+from tidegate.components.publishing.serving import holder
 from tidegate.pipeline.result import Status
 from tidegate.pipeline.workspace.history import Entry
 from tidegate.pipeline.workspace.root import Root
@@ -52,7 +53,7 @@ def recent_rows(entries: list[Entry], other_than: str) -> tuple[int, ...]:
 def evaluation_of_older_release(root: Root) -> Evaluation | None:
     """What the gate found of the served version, if that is too old to carry a `Reference`."""
     version = root.serving.current()
-    if version is None or Reference.find(root.serving.path(version)):
+    if version is None or Reference.find(holder(root.serving.path(version), Reference.FILE)):
         return None
     served = root.serving.manifest(version)
     for entry in root.history.entries():

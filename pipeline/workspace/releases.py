@@ -84,7 +84,7 @@ def clean(root: Root, keep_versions: int | None = None) -> Cleaned:
         stored = (path for path in files.walk(root / FRAMES) if "/DataFrame-" in path)
         frames = [path for path in stored if os.path.basename(path) not in named]
         versions = _surplus(root.serving, keep_versions) if keep_versions else []
-        doomed = [*folders, *map(root.serving.path, versions)]
+        doomed = [*folders, *map(root.serving.path, versions), *map(root.serving.private, versions)]
         size = sum(sum(files.sizes(folder).values()) for folder in doomed)
         size += sum(map(files.size, frames))
         # First, so that an interrupted clean leaves no half-removed artifact in the cache.
@@ -110,7 +110,7 @@ def _republish(serving: Serving, target: int, left: int) -> int:
         "restores": manifest.restores or target,
         "withdrawn": tuple(sorted(withdrawn - identity.digests(manifest))),
     }
-    with serving.draft(serving.path(target)) as draft:
+    with serving.draft(target) as draft:
         manifest.model_copy(update=changes).save(draft)
         try:
             return serving.publish(draft)

@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import logging
 import os
+import re
 import socket
 import time
 from collections.abc import Iterator
@@ -19,6 +20,12 @@ from tidegate.pipeline.workspace.history import Entry, History
 from tidegate.records.base import DamagedError, Record
 
 FORMAT = 1
+
+# All that tidegate keeps in a root but `serving`. The folder may hold the user's files too.
+_PRIVATE = re.compile(
+    r"artifacts|cluster|data_history|frames|private|queries|runs|serving\.drafts|lock(\.holder)?"
+    r"|(artifacts|digests|input_digests|root)\.json|metadata\.db.*|schema(\.before.*)?\.pbtxt"
+)
 
 _log = logging.getLogger(__name__)
 
@@ -117,16 +124,17 @@ class Root:
     @contextlib.contextmanager
     def locked(self, command: str, wait: bool = False) -> Iterator[None]:
         """Takes the root without a look at its history."""
-        self._create()
         holder = self / "lock.holder"
 
         def said() -> str:
-            return files.read(holder).decode(errors="replace") if files.is_file(holder) else ""
+            with contextlib.suppress(PermissionError):
+                return files.read(holder).decode(errors="replace") if files.is_file(holder) else ""
+            return ""
 
         # A monitor changes nothing, and must not make the weekly run fail by being there first.
         wait = wait or said().startswith("`tidegate monitor`")
         # An object store has no locks. The metadata store has, and it serves this root alone.
-        with self.store.locked(wait) as free:
+        with self.privately(), self.store.locked(wait) as free:
             if not free:
                 raise RootBusyError(
                     f"{self.path} is in use by {said() or 'another process'}.\n"
@@ -143,17 +151,34 @@ class Root:
                 ) from None
             yield
 
+    @contextlib.contextmanager
+    def privately(self) -> Iterator[None]:
+        """Creates the root if need be. All that it holds or gets, but `serving`, is its owner's."""
+        with contextlib.ExitStack() as stack:
+            try:
+                stack.enter_context(files.privately(self.path))
+                if not files.is_remote(self.path):
+                    self._make_private()
+            except (FileExistsError, NotADirectoryError, PermissionError) as error:
+                raise InputError(
+                    f"{self.path} cannot be a run root: {error.strerror}. Choose another --root."
+                ) from None
+            if isinstance(self.store, stores.SqliteStore):
+                files.make_private(self.store.path)
+            yield
+
     def repair(self) -> None:
         """Mends what a move, a crash or a lost file has left. The caller holds the lock."""
         self._settle()
         self.serving.remove_unfinished()
+        self.serving.move_out_private_files()
         for entry in catching_up.missing(self.history, self.serving):
             self.history.save(entry)
         cache.repair(self.path, self.history)
 
     def _marker(self) -> Marker | None:
         """If it is lost from a root that has been used, one that knows no location."""
-        with contextlib.suppress(DamagedError):
+        with contextlib.suppress(DamagedError, PermissionError):  # A server's account gets that.
             if marker := Marker.find(self.path):
                 return marker
         return Marker(format=FORMAT, location="") if self._highest_run() else None
@@ -166,14 +191,14 @@ class Root:
         names = (name.partition("/")[0] for name in files.sizes(self / "runs"))
         return {int(name) for name in names if name.isdecimal()}
 
-    def _create(self) -> None:
-        try:
-            if not files.is_remote(self.path):
-                os.makedirs(self.path, exist_ok=True)
-        except (FileExistsError, NotADirectoryError, PermissionError) as error:
-            raise InputError(
-                f"{self.path} cannot be a run root: {error.strerror}. Choose another --root."
-            ) from None
+    def _make_private(self) -> None:
+        """Earlier releases left that to the umask, and so does a copy."""
+        names = set(os.listdir(self.path)) - {"serving"}
+        for name in (own := set(filter(_PRIVATE.fullmatch, names))):
+            files.make_private(self / name)
+        if names == own:
+            with contextlib.suppress(OSError):  # A volume's top folder may be another account's.
+                os.chmod(self.path, os.stat(self.path).st_mode & ~0o066)
 
     def _settle(self) -> None:
         """Marks a new root, and points a moved or copied one at its own artifacts."""

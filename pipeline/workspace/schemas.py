@@ -8,6 +8,7 @@ from tensorflow_metadata.proto.v0.schema_pb2 import Feature, Schema
 
 from tidegate import files
 from tidegate.components.data_checks import schema_file
+from tidegate.components.publishing.serving import holder
 from tidegate.pipeline.workspace.root import Root
 from tidegate.records.manifest import SCHEMA_FILE, Manifest
 
@@ -19,7 +20,7 @@ def restore(root: Root, left: int, restored: int) -> str | None:
         return None
 
     def carried_by(version: int) -> Schema | None:
-        path = os.path.join(serving.path(version), SCHEMA_FILE)
+        path = os.path.join(holder(serving.path(version), SCHEMA_FILE), SCHEMA_FILE)
         return None if serving.damaged_file(version) else schema_file.read(path)
 
     added = _columns(serving.manifest(left)) - _columns(serving.manifest(restored))

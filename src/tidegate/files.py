@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -44,7 +45,7 @@ def read(path: str) -> bytes:
 
 
 def write(path: str, content: bytes | str) -> None:
-    """Replaces the file whole or not at all."""
+    """Replaces the file whole or not at all. It keeps its permissions."""
     payload = content.encode() if isinstance(content, str) else content
     if is_remote(path):
         # An object store shows an object only once it is complete.
@@ -54,6 +55,8 @@ def write(path: str, content: bytes | str) -> None:
     draft = f"{path}.{uuid.uuid4().hex[:8]}.tmp"
     try:
         with open_write(draft) as stream:
+            with contextlib.suppress(OSError):  # It is new, or the file system has no modes.
+                shutil.copymode(path, draft)
             stream.write(payload)
         os.replace(draft, path)
     finally:
@@ -159,6 +162,48 @@ def remove(path: str) -> None:
         shutil.rmtree(path)
     else:
         Path(path).unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def privately(root: str) -> Iterator[None]:
+    """Within it, only this account can read what the process and its children create.
+
+    It creates `root`, which other accounts can pass through, whatever the umask.
+    """
+    usual = os.umask(0o066)
+    try:
+        if not is_remote(root):
+            os.umask(usual & 0o666)
+            os.makedirs(root, 0o711, exist_ok=True)
+        os.umask(0o077)
+        yield
+    finally:
+        os.umask(usual)
+
+
+def make_private(path: str) -> None:
+    """Takes a local file, or a folder with all in it, from other accounts."""
+    if os.path.exists(path) and os.stat(path).st_mode & 0o077:
+        # The folder itself comes last, so that an interrupted attempt is made again.
+        for each in tree(path):
+            with contextlib.suppress(OSError):  # The folder shields another account's file too.
+                os.chmod(each, os.stat(each).st_mode & ~0o077)
+
+
+def make_readable(path: str) -> None:
+    """Lets every account read a local file, or a folder with all in it."""
+    for each in tree(path):
+        with contextlib.suppress(OSError):  # Some file systems have no modes.
+            os.chmod(each, os.stat(each).st_mode | (0o055 if os.path.isdir(each) else 0o044))
+
+
+def tree(path: str) -> Iterator[str]:
+    """A local path's files and folders, without links, and last the path itself if it exists."""
+    for parent, folders, names in os.walk(path, topdown=False):
+        inside = (os.path.join(parent, name) for name in (*names, *folders))
+        yield from (each for each in inside if not os.path.islink(each))
+    if os.path.exists(path):
+        yield path
 
 
 def _expand_remote_glob(pattern: str) -> list[str]:

@@ -44,6 +44,6 @@ def test_a_refit_is_published_if_it_answers_like_the_measured_model(
     assert (tmp_path / "serving/1/saved_model.pb").read_text() == published
     manifest = Manifest.load(f"{tmp_path}/serving/1")
     assert manifest.refit == (published == REFIT_FOLDER)
-    assert Background.load(f"{tmp_path}/serving/1") == background
-    assert Background.FILE in manifest.contents
+    assert Background.load(f"{tmp_path}/private/1") == background
+    assert Background.FILE in manifest.private
     assert manifest.model_digest == hashing.of_folder(f"{tmp_path}/model/{published}")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from tidegate.components.publishing.serving import holder
 from tidegate.components.tables import names, reader
 from tidegate.components.tables.formats.layout import FileLayout
 from tidegate.components.tables.reader import ColumnRequest, Table
@@ -35,7 +36,7 @@ def added_columns(data: Data, served: str | None) -> tuple[str, ...]:
     Fingerprints leave them out, so each row keeps its split and its id. Once a column has gone
     nothing can keep them, and all of today's are used.
     """
-    seen = SeenRows.find(served) if served else None
+    seen = SeenRows.find(holder(served, SeenRows.FILE)) if served else None
     if seen is None or not seen.columns or data.label is None:
         return ()
     try:

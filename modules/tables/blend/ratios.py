@@ -42,7 +42,9 @@ class Ratios:
         # LightGBM refuses a fold whose labels are all 0.
         if not all(ratios[data.inside(fold)].any() for fold in data.folds):
             return None
-        return cls(Columns(relabelled), zero, float(np.log(2 * ratios.max())))
+        # Rounded up to a power of two, or the export would hold the largest label.
+        highest = np.log(2) * np.ceil(np.log2(2 * ratios.max()))
+        return cls(Columns(relabelled), zero, float(highest))
 
     def adopted(self, member: Member) -> Member:
         """With held-out scores that compare with the other members'. Its curve would not."""

@@ -11,9 +11,9 @@ import tensorflow as tf
 from scipy import sparse
 
 from tidegate.modules.tables.blend.objective import Floats, Indices
+from tidegate.modules.tables.encoding import LEAST_ROWS
 from tidegate.modules.tables.text.terms import HASH_BITS
 
-_LEAST_TEXTS = 2
 _PAST_ALL_TERMS = np.iinfo(np.int64).max
 
 
@@ -28,7 +28,7 @@ class Vocabulary:
     def of(cls, counts: sparse.csr_matrix, most: int) -> "Vocabulary":
         """The terms that most rows have."""
         terms, texts = np.unique(counts.indices, return_counts=True)
-        common = np.flatnonzero(texts >= _LEAST_TEXTS)
+        common = np.flatnonzero(texts >= LEAST_ROWS)
         kept = np.sort(common[np.argsort(-texts[common], kind="stable")[:most]])
         rarities = 1 + np.log((1 + counts.shape[0]) / (1 + texts[kept]))
         return cls(

@@ -178,7 +178,8 @@ def _keep(held: Held, root: Root) -> Callable[[str], str]:
     """In the root, since a step's cache key has the path, and Beam's workers must reach it."""
     preflight.check_root_path(root)
     try:
-        return _stored(held, root / FRAMES)
+        with root.privately():
+            return _stored(held, root / FRAMES)
     except OSError as error:
         raise InputError(
             f"{root.path} cannot be a run root: {error.strerror}. Choose another root."

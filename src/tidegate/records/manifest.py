@@ -67,6 +67,8 @@ class Manifest(Record):
     """The digests of models that were rolled back, which no run puts in service again."""
     contents: dict[str, str] = {}
     """The SHA-256 of each other file, as it was published."""
+    private: dict[str, str] = {}
+    """The same of the files that are kept in the root's `private/N`."""
 
     def was_pushed_by(self, run: int, data_digest: str | None) -> bool:
         return (self.run, self.data_digest, self.restores) == (run, data_digest, None)

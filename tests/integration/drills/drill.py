@@ -148,7 +148,7 @@ class Drill:
         else:
             assert ran.code in (2, 3) and os.path.basename(name) in ran.json["reasons"][0], ran
         back = self.command("rollback", "--to", way_back)
-        if name.startswith(f"serving/{way_back}/"):
+        if name.startswith((f"serving/{way_back}/", f"private/{way_back}/")):
             assert back.code == 2 and os.path.basename(name) in back.stderr.replace("\n", ""), back
             assert self.served() == in_service
         else:

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from tidegate.modules.tables import analysis
 from tidegate.modules.tables.encoding import Slot
@@ -48,3 +49,32 @@ def test_a_full_vocabulary_keeps_the_most_frequent_values(monkeypatch):
     values = np.repeat([5, 4, 9, 1, 7], [9, 2, 8, 3, 7])
     _, encoding = analysis.fit(sample(values, 100), [Slot(name="x", kind="category")])
     assert encoding.slots[0].vocabulary == (5, 7, 9)
+
+
+def fitted(values, kind="number"):
+    return analysis.fit(sample(values, 5000), [Slot(name="x", kind=kind)])
+
+
+def test_a_vocabulary_has_only_what_five_rows_have():
+    _, encoding = fitted(np.repeat([1, 2, 3], [4, 5, 6]), "category")
+    assert encoding.slots[0].vocabulary == (2, 3)
+
+
+@pytest.mark.parametrize("rows", [5, 9, 40, 3000])
+def test_no_knot_is_a_rare_value_and_the_rows_keep_their_order(rows):
+    values = np.sort(np.random.default_rng(0).choice(16_000_000, rows, replace=False))
+    found, _ = fitted(values)
+    assert not np.isin([*found.knots[0], found.centre[0]], values).any()
+    assert (np.diff(np.interp(values, found.knots[0], found.knot_ranks[0])) > 0).all()
+
+
+def test_nothing_tells_how_far_out_an_outlier_is():
+    usual = list(range(0, 70_000, 70))
+    (one, _), (other, _) = fitted([*usual, 900_000]), fitted([*usual, 9_000_000])
+    for name in ("centre", "spread", "knots", "knot_ranks"):
+        np.testing.assert_array_equal(getattr(one, name), getattr(other, name))
+
+
+def test_a_column_that_few_rows_vary_in_is_a_constant():
+    found, _ = fitted([7] * 1000 + [12_345] * 4)
+    assert (found.centre[0], found.spread[0], set(found.knots[0])) == (7, 0, {7})

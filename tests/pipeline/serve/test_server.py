@@ -120,7 +120,7 @@ def test_a_refusal_says_why(port, path, body, status, message):
 def test_the_examples_of_the_openapi_document_work(port):
     ((path, route), *_) = ask(port, "/openapi.json")[1]["paths"].items()
     examples = route["post"]["requestBody"]["content"]["application/json"]["examples"]
-    assert examples["By row"]["value"] == {"instances": [{"c0": 2.5, "c1": "", "c2": "<b>Ås"}]}
+    assert examples["By row"]["value"] == {"instances": [{"c0": 0, "c1": "", "c2": ""}]}
     assert [ask(port, path, each["value"])[0] for each in examples.values()] == [200, 200]
 
 
@@ -163,7 +163,7 @@ def test_no_request_fails_through_a_push_and_a_rollback(root, tmp_path):
 
 
 def test_a_version_takes_over_only_when_whole_and_frees_the_last(tmp_path):
-    serving, elsewhere, told = Serving(f"{tmp_path}/serving"), Serving(f"{tmp_path}/other"), []
+    serving, elsewhere, told = Serving(f"{tmp_path}/serving"), Serving(f"{tmp_path}/a/b"), []
     follower = Follower(serving, push(serving, 0), told.append)
     first, whole = weakref.ref(follower.version), elsewhere.path(push(elsewhere, 1))
     (arriving := tmp_path / "serving/2").mkdir()
@@ -175,17 +175,17 @@ def test_a_version_takes_over_only_when_whole_and_frees_the_last(tmp_path):
     shutil.copy(f"{whole}/saved_model.pb", arriving)
     assert look() == look() == 1
     shutil.copytree(whole, arriving, dirs_exist_ok=True)
-    (arriving / Background.FILE).write_text("{")
+    (arriving / "saved_model.pb").write_text("{")
     assert look() == 1
     with pytest.raises(InputError, match="Version 2 cannot be served"):
         Follower(serving, 2, told.append)
     shutil.copytree(whole, arriving, dirs_exist_ok=True)
     assert look() == look() == 2 and first() is None
-    assert len(told) == 3 and "no readable manifest" in told[0] and Background.FILE in told[1]
+    assert len(told) == 3 and "no readable manifest" in told[0] and "saved_model.pb" in told[1]
 
     shutil.rmtree(serving.folder)
     assert look() == 2
-    assert (push(serving, -1), push(serving, -4.5), look()) == (1, 2, 2)
+    assert (push(serving, -1), push(serving, -2), look()) == (1, 2, 2)
     assert bias_of(follower.version.example_answer) == -2
 
 

@@ -93,7 +93,7 @@ def test_tf_idf_equals_scikit_learn_s_in_memory_and_in_the_graph():
 
     expected = 0
     for analyzer in (lambda each: words_and_pairs(each.split()), runs):
-        theirs = TfidfVectorizer(analyzer=analyzer, min_df=2, sublinear_tf=True).fit(train)
+        theirs = TfidfVectorizer(analyzer=analyzer, min_df=5, sublinear_tf=True).fit(train)
         expected += theirs.transform(unseen) @ theirs.transform(unseen).T
     # The columns are in another order, which products of rows do not see.
     np.testing.assert_allclose((ours @ ours.T).toarray(), expected.toarray(), atol=1e-5)

@@ -1,0 +1,105 @@
+"""What other accounts can read of a root."""
+
+import os
+import shutil
+import stat
+from pathlib import Path
+
+import pytest
+
+from tests.pipeline.workspace.pushing import CONFIG, push, served
+from tidegate import files, hashing
+from tidegate.pipeline.workspace import releases
+from tidegate.pipeline.workspace.root import Root
+from tidegate.records.manifest import SCHEMA_FILE, STATISTICS_FILE, Manifest
+
+pytestmark = pytest.mark.usefixtures("root")
+
+
+@pytest.fixture(params=[0o000, 0o022, 0o077])
+def umask(request):
+    usual = os.umask(request.param)
+    yield request.param
+    assert os.umask(usual) == request.param
+
+
+def open_to_others(folder):
+    """The files that the group or anyone else has any right to."""
+    return {name for name in files.sizes(folder) if os.stat(f"{folder}/{name}").st_mode & 0o077}
+
+
+def mode(path):
+    return stat.S_IMODE(os.stat(path).st_mode)
+
+
+def as_an_earlier_release_left_it(root):
+    for version in root.serving.versions():
+        export = root.serving.path(version)
+        files.copy_folder(root.serving.private(version), export)
+        manifest = Manifest.load(export)
+        listed = {"contents": manifest.contents | manifest.private, "private": {}}
+        manifest.model_copy(update=listed).save(export)
+    shutil.rmtree(root / "private")
+    files.make_readable(root.path)
+
+
+def test_only_exports_are_open_to_other_accounts(tmp_path, umask):
+    root = Root.of(CONFIG, f"{tmp_path}/runs/job")
+    push(root, "one")
+    exported = {"serving/1/saved_model.pb", f"serving/1/{Manifest.FILE}"}
+    assert open_to_others(root.path) - {"lock"} == exported
+    assert [mode(root / name) for name in exported] == [0o644, 0o644]
+    assert [mode(root / name) for name in ("serving", "serving/1/assets.extra")] == [0o755, 0o755]
+    assert (mode(root.path), mode(tmp_path / "runs") & 0o111) == (0o711, 0o111)
+
+
+def test_an_earlier_root_becomes_private_once_it_is_written_to(root):
+    files.write(root.schema, "# Ada")
+    push(root, "one")
+    as_an_earlier_release_left_it(root)
+    assert {"metadata.db", f"serving/1/{STATISTICS_FILE}"} < open_to_others(root.path)
+
+    releases.clean(root)
+    exported = {"serving/1/saved_model.pb", f"serving/1/{Manifest.FILE}"}
+    assert open_to_others(root.path) - {"lock"} == exported and mode(root.path) == 0o711
+    assert files.read(root / f"private/1/{SCHEMA_FILE}") == b"# Ada"
+    assert served(root) == (1, "one") and root.serving.damaged_file(1) is None
+
+
+@pytest.mark.parametrize("earlier", [False, True])
+def test_a_rollback_keeps_the_private_part_private(root, earlier):
+    push(root, "one"), push(root, "two")
+    if earlier:
+        as_an_earlier_release_left_it(root)
+    releases.rollback(root)
+    assert set(files.sizes(root / "serving/3")) == {"saved_model.pb", Manifest.FILE}
+    digest = hashing.of_file(root / f"private/3/{STATISTICS_FILE}")
+    assert Manifest.load(root / "serving/3").private == {STATISTICS_FILE: digest}
+
+
+def test_a_private_file_is_checked_and_goes_with_its_version(root):
+    for weights in ("one", "two", "three"):
+        push(root, weights)
+    files.write(damaged := root / f"private/3/{STATISTICS_FILE}", "cut")
+    assert root.serving.damaged_file(3) == damaged
+    releases.clean(root, keep_versions=1)
+    assert sorted(os.listdir(root / "private")) == ["2", "3"]
+
+
+def test_the_users_own_files_in_a_root_keep_their_permissions(tmp_path):
+    (folder := tmp_path / "project").mkdir()
+    (folder / "notes.txt").touch()
+    files.make_readable(str(folder))
+    push(Root.of(CONFIG, str(folder)), "one")
+    assert mode(folder) & mode(folder / "notes.txt") & 0o044 == 0o044
+    assert mode(folder / "runs") == 0o700
+
+
+def test_a_serving_folder_elsewhere_gets_nothing_private(root, tmp_path):
+    (outside := tmp_path / "models/job").mkdir(parents=True)
+    Path(root / "serving").symlink_to(outside)
+    push(root, "one")
+    assert set(files.sizes(f"{tmp_path}/models")) == {
+        "job/1/saved_model.pb",
+        f"job/1/{Manifest.FILE}",
+    }
