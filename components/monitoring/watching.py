@@ -12,6 +12,10 @@ from tidegate.records.manifest import Manifest
 from tidegate.records.monitoring import Monitoring, Reference
 from tidegate.targets import target_of
 
+_NO_PRIVATE_PART = (
+    "The root's private/ folder lacks this version, so the columns and the answers are not "
+    "compared with those at release. Restore it from a backup."
+)
 _TOO_OLD = (
     "This version is from before tidegate could monitor, so drift is not ranked by importance, "
     "its answers are not compared with those at release, and an estimate is rougher. The next "
@@ -44,5 +48,6 @@ def watch(
     importance = Importance.find(served)
     by_column = importance.by_column if importance else {}
     result = judging.decide(gate, manifest, release, measures, findings, by_column, moved, distance)
-    warnings = (*dataset.warnings, *result.warnings, *([] if own else [_TOO_OLD]))
+    lacking = [] if own else [_NO_PRIVATE_PART if manifest.private else _TOO_OLD]
+    warnings = (*dataset.warnings, *result.warnings, *lacking)
     return result.model_copy(update={"warnings": warnings})

@@ -210,6 +210,12 @@ def holder(export: str, name: str) -> str:
     return export if files.is_file(os.path.join(export, name)) else _private_part(export)
 
 
+def lacks_private_part(export: str) -> bool:
+    """As in a copy of `serving/` alone, or to an account that does not own the root."""
+    names = Manifest.load(export).private
+    return not all(files.is_file(os.path.join(holder(export, name), name)) for name in names)
+
+
 def _private_part(export: str) -> str:
     serving, version = os.path.split(export)
     return os.path.join(os.path.dirname(serving), PRIVATE_FOLDER, version)

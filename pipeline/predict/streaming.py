@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from tidegate.components.monitoring.settings import as_configured
+from tidegate.components.publishing.serving import lacks_private_part
 from tidegate.components.tables import databases
 from tidegate.config import Data, Feature
 from tidegate.config.database_urls import is_database
@@ -79,6 +80,11 @@ def predict(
     with _as_files(source, query) as readable:
         found = kind.open_input(readable, data, manifest, key, keep)
         neutralised = predictions_file.write(out, lines(found), verbatim)
+    if lacks_private_part(export):
+        found.warnings.append(
+            "The input was not checked against the training data: the root's private/ folder is "
+            "missing, or is another account's."
+        )
     if neutralised:
         found.warnings.append(
             f"Neutralised {count(neutralised, 'cell')} that a spreadsheet would run as a formula, "

@@ -226,7 +226,7 @@ class Root:
         if has_runs and not (recorded is None and store_has_runs):
             raise InputError(
                 f"The runs of {self.path} are not recorded in {self.store}. Give the `metadata` "
-                "setting that they were made with, or copy serving/ to a new --root."
+                "setting that they were made with, or copy serving/ and private/ to a new --root."
             )
         if store_has_runs and not has_runs:
             raise InputError(

@@ -11,12 +11,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from sklearn.metrics import roc_auc_score
 
 from tests.integration.harness import run, tidegate, without_heavy_imports
 from tests.pipeline.report.browser import chromium
 from tidegate.components.publishing import smoke_test
 from tidegate.config import loading
+from tidegate.modules.tables.encoding import CODE_BITS
 
 CONFIG = loading.load("census")
 SIGNATURES = ["serving_default", "examples"]
@@ -69,6 +71,19 @@ def served(first, people, odd):
     ]
     command = [sys.executable, client, first.json["export"]]
     return json.loads(subprocess.check_output(command, input=json.dumps(rows), text=True))
+
+
+def test_the_export_holds_no_value_as_text_and_no_rare_one_as_a_hash(first, root):
+    def holds(folder, content):
+        return any(content in path.read_bytes() for path in folder.rglob("*") if path.is_file())
+
+    def code(value):
+        return b"%d" % tf.strings.to_hash_bucket_fast(value, 1 << CODE_BITS).numpy()
+
+    export, once, often = root / "serving", b"Holand-Netherlands", b"United-States"
+    assert not holds(export, once) and not holds(export, often) and holds(root / "private", often)
+    assert not holds(export, code(once)) and holds(export, code(often))
+    assert (root / "runs/1/report.html").stat().st_mode & 0o077 == 0
 
 
 def test_it_pushes_a_good_model_in_a_screenful(first, root):

@@ -3,13 +3,15 @@
 import os
 import shutil
 import stat
+import tempfile
 from pathlib import Path
 
 import pytest
 
 from tests.pipeline.workspace.pushing import CONFIG, push, served
 from tidegate import files, hashing
-from tidegate.pipeline.workspace import releases
+from tidegate.components.publishing.serving import lacks_private_part
+from tidegate.pipeline.workspace import releases, versions
 from tidegate.pipeline.workspace.root import Root
 from tidegate.records.manifest import SCHEMA_FILE, STATISTICS_FILE, Manifest
 
@@ -103,3 +105,23 @@ def test_a_serving_folder_elsewhere_gets_nothing_private(root, tmp_path):
         "job/1/saved_model.pb",
         f"job/1/{Manifest.FILE}",
     }
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="Only the superuser can act as another account.")
+def test_another_account_finds_the_version_in_service_and_nothing_else(umask):
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o755)
+        push(root := Root.of(CONFIG, f"{folder}/runs/job"), "one")
+        names = files.sizes(root.path)
+        assert not lacks_private_part(root.serving.path(1))
+        os.seteuid(65534)
+        try:
+            theirs = Root.of(CONFIG, root.path)
+            assert (versions.chosen(theirs), served(theirs)) == (1, (1, "one"))
+            assert lacks_private_part(root.serving.path(1))
+            readable = {
+                name for name in names if os.access(root / name, os.R_OK, effective_ids=True)
+            }
+        finally:
+            os.seteuid(0)
+    assert readable - {"lock"} == {"serving/1/saved_model.pb", f"serving/1/{Manifest.FILE}"}
