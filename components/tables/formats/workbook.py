@@ -14,7 +14,7 @@ from typing import Any
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from tidegate import files
-from tidegate.components.tables.formats import header, python_rows, text
+from tidegate.components.tables.formats import header, python_rows, text, workbook_trial
 from tidegate.components.tables.formats.blocks import Block
 from tidegate.components.tables.formats.layout import FileLayout, Span
 from tidegate.config import Data
@@ -24,7 +24,7 @@ from tidegate.wording import quote, some
 # A sheet is loaded whole, at 32 bytes for each cell up to its last row and column.
 MAX_UNPACKED, MAX_CELLS = 512 << 20, 20_000_000
 
-_CELL_WITH_VALUE = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})(\d+)"[^>]*(?<!/)>')
+_CELL_WITH_VALUE = re.compile(rb"<(?:\w+:)?c\s[^<>]*?\br=.([A-Z]{1,3})(\d{1,9})\b[^<>]*(?<!/)>")
 
 
 def describe(path: str, data: Data, expected: Collection[str]) -> FileLayout:
@@ -77,8 +77,9 @@ def _sheet(path: str, name: str | None, stamp: str) -> tuple[str, list[str], Any
 @functools.lru_cache(maxsize=1)
 def _cells(path: str, name: str, stamp: str) -> Any:
     try:
+        _refuse_too_large(path, files.read(path), name)
         return _book(path, stamp)[0].get_sheet_by_name(name)
-    except CalamineError as error:
+    except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
         raise _damaged(path, error) from None
 
 
@@ -86,20 +87,31 @@ def _cells(path: str, name: str, stamp: str) -> Any:
 def _book(path: str, stamp: str) -> tuple[CalamineWorkbook, list[str]]:
     content = files.read(path)
     try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            _refuse_too_large(path, archive)
+        _refuse_too_large(path, content, None)  # Opening it loads the texts of all sheets.
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
     except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
         raise _damaged(path, error) from None
     return book, [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
 
 
-def _refuse_too_large(path: str, archive: zipfile.ZipFile) -> None:
+def _refuse_too_large(path: str, content: bytes, sheet: str | None) -> None:
+    archive = zipfile.ZipFile(io.BytesIO(content))
     if (unpacked := sum(member.file_size for member in archive.infolist())) > MAX_UNPACKED:
         raise InputError(
             f"{path}: the workbook unpacks to {unpacked >> 20:,} MB, and the limit is "
             f"{MAX_UNPACKED >> 20} MB. Save the sheet as CSV."
         )
+    # Python itself, the cells in place, and the lists from which they are put there.
+    cells = workbook_trial.cells(content, sheet, (256 << 20) + 32 * MAX_CELLS + 12 * unpacked)
+    if cells is None or cells > MAX_CELLS:
+        raise InputError(
+            f"{path}: a sheet {_reach(archive)}, and the limit is {MAX_CELLS:,} cells. "
+            "Clear any stray cell, or save it as CSV."
+        )
+
+
+def _reach(archive: zipfile.ZipFile) -> str:
+    """For the message alone: it finds a far cell that is spelt in the usual way."""
     for member in archive.namelist():
         rows, seen = 0, {b"A"}
         for cell in _CELL_WITH_VALUE.finditer(archive.read(member)):
@@ -108,10 +120,8 @@ def _refuse_too_large(path: str, archive: zipfile.ZipFile) -> None:
         letters = max(seen, key=lambda each: (len(each), each))
         columns = functools.reduce(lambda sum_, letter: 26 * sum_ + letter - 64, letters, 0)
         if rows * columns > MAX_CELLS:
-            raise InputError(
-                f"{path}: a sheet reaches to row {rows:,} and column {letters.decode()}, and the "
-                f"limit is {MAX_CELLS:,} cells. Clear any stray cell, or save it as CSV."
-            )
+            return f"reaches to row {rows:,} and column {letters.decode()}"
+    return "is damaged or reaches too far"
 
 
 def _damaged(path: str, error: Exception) -> InputError:

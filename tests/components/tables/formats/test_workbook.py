@@ -73,3 +73,28 @@ def test_a_workbook_past_a_limit_or_damaged_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(workbook, "MAX_UNPACKED", 1000)
     with pytest.raises(InputError, match="unpacks to"):
         check(saved(tmp_path, People=[HEADER, *CELLS]))
+
+
+@pytest.mark.parametrize(
+    "far",
+    [
+        "<row r='1048576'><c r='XFD1048576'><v>1</v></c></row>",
+        '<row><c\ns="0"\tr = "xfd1048576"><v>1</v></c></row>',
+        f'<row r="1048576">{"<c/>" * 16_383}<c><v>1</v></c></row>',
+        f"{'<row/>' * 3000}<row>{'<c/>' * 7000}<c><v>1</v></c></row>",
+        '<row><c r="ZZZZZZ4000000000"><v>1</v></c></row>',
+    ],
+    ids=["quotes", "spaces", "no r", "just over", "past Excel"],
+)
+def test_a_far_cell_is_refused_however_it_is_spelt(far, tmp_path):
+    path, table = tmp_path / "far.xlsx", [HEADER, *CELLS]
+    with (
+        zipfile.ZipFile(saved(tmp_path, Far=table, Near=table)) as old,
+        zipfile.ZipFile(path, "w") as new,
+    ):
+        for name in old.namelist():
+            ending = f"{far if name.endswith('sheet1.xml') else ''}</sheetData>"
+            new.writestr(name, old.read(name).replace(b"</sheetData>", ending.encode()))
+    with pytest.raises(InputError, match="the limit is 20,000,000 cells"):
+        check(path)
+    assert check(path, sheet="Near").rows["train"] == len(ROWS)
