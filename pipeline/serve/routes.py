@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from tidegate.pipeline.result import Result
-from tidegate.pipeline.serve import openapi
+from tidegate.pipeline.serve import openapi, stalls
 from tidegate.pipeline.serve.following import Follower
 from tidegate.pipeline.serve.protocol import RequestError
 from tidegate.pipeline.serve.version import Version
@@ -74,12 +74,15 @@ async def _body(request: Request, most: int) -> bytes:
     body, declared = bytearray(), int(request.headers.get("content-length", 0))
     try:
         if declared <= most:
-            async for chunk in request.stream():
+            async for chunk in stalls.in_time(request.stream()):
                 body += chunk
                 if len(body) > most:
                     break
     except ClientDisconnect:
         raise RequestError("The request was cut short.") from None
+    except asyncio.TimeoutError:
+        body.clear()  # The error's traceback would keep it until the next collection.
+        raise RequestError("The request's body stalled. Send it again.", 408) from None
     if max(declared, len(body)) > most:
         raise RequestError(
             f"The request is over {most:,} bytes. Send fewer examples, or raise --max-request-mb.",
@@ -89,4 +92,5 @@ async def _body(request: Request, most: int) -> bytes:
 
 
 def _response(content: dict[str, Any], status: int = 200) -> Response:
-    return Response(json.dumps(content), status, media_type=_JSON)
+    headers = {"connection": "close"} if status == 408 else None
+    return Response(json.dumps(content), status, headers, _JSON)

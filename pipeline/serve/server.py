@@ -8,6 +8,7 @@ import uvicorn
 
 from tidegate.components.publishing.serving import Serving
 from tidegate.errors import InputError
+from tidegate.pipeline.serve import stalls
 from tidegate.threads import CORES
 
 # More would only queue inside TensorFlow, each holding a decoded request.
@@ -52,6 +53,7 @@ def serve(
     with ThreadPoolExecutor(_WORKERS) as workers, follower.following():
         config = uvicorn.Config(
             routes.application(name, follower, workers, most_bytes),
+            http=stalls.Protocol,
             log_config=None,
             access_log=False,
             timeout_keep_alive=_KEEP_ALIVE_SECONDS,

@@ -9,17 +9,20 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 from google.protobuf import json_format
+from google.protobuf.message import DecodeError
 
 from tidegate.components.images import pictures
 from tidegate.modules.saved_model.scoring import ExportedModel
 from tidegate.pipeline.serve import protocol
 from tidegate.pipeline.serve.protocol import Question, RequestError, Tensors
-from tidegate.records.manifest import DEFAULT_SIGNATURE, Manifest
+from tidegate.records.manifest import DEFAULT_SIGNATURE, EXAMPLES_SIGNATURE, Manifest
 from tidegate.seams.data_kinds import DATA_KINDS
 
 # Decoded, a batch of photos is hundreds of times the size of its request.
 _ROWS_AT_ONCE, _PAYLOADS_AT_ONCE = 4096, 16
 _MOST_NUMBERS_ANSWERED = 1_000_000
+# TensorFlow's message quotes the value, and Python fails to decode it if that is not UTF-8.
+_UNREADABLE = (tf.errors.InvalidArgumentError, UnicodeDecodeError)
 
 
 class Version:
@@ -56,6 +59,8 @@ class Version:
         # A small request to a model of many classes can ask for a huge answer.
         if len(question) > (most := _MOST_NUMBERS_ANSWERED // max(10, len(self.manifest.classes))):
             raise RequestError(f"This model takes at most {most:,} examples in a request.", 413)
+        if not self._payload:
+            _require_utf8(question)
         step = _PAYLOADS_AT_ONCE if self._payload else _ROWS_AT_ONCE
         starts = range(0, len(question), step)
         parts = [
@@ -70,7 +75,7 @@ class Version:
         batch = {name: values[rows.start : rows.stop] for name, values in question.tensors.items()}
         try:
             return self._model.run(question.signature, batch)
-        except tf.errors.InvalidArgumentError as error:
+        except _UNREADABLE as error:
             name, row = self._culprit(question.signature, batch, len(rows))
             place = question.place(name, rows[row])
             raise RequestError(f"{place}: the model cannot read this. {_gist(error)}") from None
@@ -81,7 +86,7 @@ class Version:
         def fails(tensors: Tensors) -> bool:
             try:
                 self._model.run(signature, tensors)
-            except tf.errors.InvalidArgumentError:
+            except _UNREADABLE:
                 return True
             return False
 
@@ -105,8 +110,29 @@ class Version:
         return row
 
 
-def _gist(error: tf.errors.OpError) -> str:
+def _require_utf8(question: Question) -> None:
+    """The model would take text in another encoding for a value that it has never seen."""
+    for name, values in question.tensors.items():
+        for row, value in enumerate(values if values.dtype == object else ()):
+            try:
+                for text in (
+                    _texts_in(value) if question.signature == EXAMPLES_SIGNATURE else [value]
+                ):
+                    text.decode()
+            except (UnicodeDecodeError, DecodeError) as error:
+                kind = "a serialized tf.Example" if isinstance(error, DecodeError) else "UTF-8"
+                raise RequestError(f"{question.place(name, row)}: this is not {kind}.") from None
+
+
+def _texts_in(example: bytes) -> list[bytes]:
+    features = tf.train.Example.FromString(example).features.feature
+    return [text for feature in features.values() for text in feature.bytes_list.value]
+
+
+def _gist(error: tf.errors.OpError | UnicodeDecodeError) -> str:
     """Without the graph's nodes and the paths of the machine that built it."""
+    if isinstance(error, UnicodeDecodeError):
+        return "It is neither UTF-8 nor a serialized tf.Example."
     first = error.__context__ if isinstance(error.__context__, tf.errors.OpError) else error
     message = re.sub(r"\s*\[\[\{\{node.*", "", first.message, flags=re.DOTALL)
     return re.sub(r"^assertion failed: \[(.*)\]$", r"\1", message, flags=re.DOTALL)[:200]

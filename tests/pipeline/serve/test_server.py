@@ -1,6 +1,8 @@
 """Real exports behind a real server. Each version's probability at x = 0 tells which it is."""
 
+import asyncio
 import base64
+import contextlib
 import json
 import shutil
 import socket
@@ -20,6 +22,7 @@ from tests.pipeline.serve.running import ask, server
 from tidegate.components.publishing import smoke_test
 from tidegate.components.publishing.serving import Serving
 from tidegate.errors import InputError
+from tidegate.pipeline.serve import stalls
 from tidegate.pipeline.serve.following import Follower
 from tidegate.pipeline.serve.protocol import RequestError
 from tidegate.pipeline.serve.version import Version
@@ -45,6 +48,17 @@ def publish(serving, draft):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(smoke_test, "check", lambda _: None)
         return serving.publish(draft)
+
+
+def as_examples(serialized):
+    packed = {"b64": base64.b64encode(serialized).decode()}
+    return {"signature_name": "examples", "instances": [packed]}
+
+
+def with_town(town):
+    example = tf.train.Example()
+    example.features.feature["town"].bytes_list.value.append(town)
+    return example.SerializeToString()
 
 
 def bias_of(answer):
@@ -104,6 +118,14 @@ def test_each_form_and_signature_gives_the_models_answer(port):
             400,
             "instances[4099].c1: the model cannot read this. StringToNumberOp",
         ),
+        *(
+            (f"{MODEL}:predict", body, 400, message)
+            for body, message in [
+                (as_examples(b"\xff\xfe\x80"), "this is not a serialized tf.Example"),
+                (as_examples(with_town(b"\xc5s")), "this is not UTF-8"),
+                ({"instances": [ROW, ROW | {"c1": {"b64": "/w=="}}]}, "[1].c1: this is not UTF-8"),
+            ]
+        ),
         pytest.param(f"{MODEL}:predict", b" " * (2 << 20), 413, "--max-request-mb", id="large"),
         (f"{MODEL}:predict", [b" " * (1 << 19)] * 4, 413, "--max-request-mb"),
         (f"{MODEL}:predict", {"signature_name": "examples", "inputs": [""] * 100_001}, 413, "most"),
@@ -115,6 +137,39 @@ def test_each_form_and_signature_gives_the_models_answer(port):
 def test_a_refusal_says_why(port, path, body, status, message):
     code, answer = ask(port, path, body)
     assert code == status and message in answer["error"] and "\n" not in answer["error"]
+
+
+@pytest.mark.slow
+def test_a_request_that_stalls_is_dropped(port):
+    head = f"POST {MODEL}:predict HTTP/1.1\r\nHost: a\r\nContent-Length: "
+    answers = {
+        "": b"",
+        head: b"",
+        f"{head}900000\r\n\r\n{' ' * 800_000}": b"HTTP/1.1 408",
+        f"{head}9000000\r\n\r\n": b"HTTP/1.1 413",
+    }
+    with contextlib.ExitStack() as stack:
+        clients = [
+            stack.enter_context(socket.create_connection(("127.0.0.1", port), 300)) for _ in answers
+        ]
+        for client, sent in zip(clients, answers, strict=True):
+            client.sendall(sent.encode())
+        assert ask(port, f"{MODEL}:predict", {"instances": [ROW]})[0] == 200
+        clients[-1].sendall(b"more of a refused body")
+        assert [client.makefile("rb").read()[:12] for client in clients] == list(answers.values())
+
+
+def test_a_body_that_only_trickles_is_given_up(monkeypatch):
+    async def trickle():
+        while True:
+            yield await asyncio.sleep(0.01, b" ")
+
+    async def read():
+        return [chunk async for chunk in stalls.in_time(trickle())]
+
+    monkeypatch.setattr(stalls, "SECONDS", 0.1)
+    with pytest.raises(asyncio.TimeoutError):
+        asyncio.run(read())
 
 
 def test_the_examples_of_the_openapi_document_work(port):
@@ -202,6 +257,8 @@ def test_an_image_goes_in_base64_and_a_broken_one_is_named(tmp_path):
     assert version.example_answer["predictions"][0]["label"] == "yes"
     with pytest.raises(RequestError, match=r"instances\[17\]\.image: the model cannot read"):
         version.answer(json.dumps({"instances": [version.example["image"]] * 17 + ["x"]}).encode())
+    with pytest.raises(RequestError, match="neither UTF-8 nor a serialized"):
+        version.answer(json.dumps(as_examples(b"\xff\xfe\x80")).encode())
 
 
 def test_a_port_in_use_and_an_empty_root_are_refused(root, tmp_path):
