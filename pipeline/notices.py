@@ -18,8 +18,11 @@ _TONES = {
     **dict.fromkeys(("stopped", "failed", "degraded"), "failure"),
 }
 _MOST_REASONS, _LONGEST_REASON = 5, 600
-# Chat services act on these even in plain text: @everyone, <!channel>, <@someone>, <url|words>.
-_MENTION = re.compile(r"(?<!\w)@(?=\w)|[!@](?=\w.*>)|:(?=//.*>)")
+# Chat services act on markup even in plain text, and have no escape in common. So its signs become
+# look-alikes, and a zero-width space cuts each mention, address and name of an emoji.
+_SIGNS = re.compile(r"[][*`~|]|<(?=[^\s=\d])|(?<![^\W_])_|_(?![^\W_])")
+_LOOK_ALIKES = dict(zip("[]*`~|<_", "［］∗'∼∣‹＿", strict=True))
+_CUT_AFTER = re.compile(r"(?i)[@#](?=\S)|‹!|:(?=[^\s\d])|\bwww|\.(?=[a-z]+/)|^(?=[>#+=-])")
 _ZERO_WIDTH_SPACE = "\u200b"
 
 
@@ -96,4 +99,5 @@ def _deliver(url: str, notice: Notice) -> str | None:
 def _as_text(reason: str) -> str:
     shown = reason if len(reason) <= _LONGEST_REASON else f"{reason[: _LONGEST_REASON - 1]}…"
     printable = "".join(c if c.isprintable() else " " for c in shown)
-    return _MENTION.sub(rf"\g<0>{_ZERO_WIDTH_SPACE}", printable)
+    unmarked = _SIGNS.sub(lambda sign: _LOOK_ALIKES[sign[0]], printable)
+    return _CUT_AFTER.sub(rf"\g<0>{_ZERO_WIDTH_SPACE}", unmarked)

@@ -6,17 +6,20 @@ import html
 import http.server
 import json
 import logging
+import re
 import socket
 import threading
 from base64 import b64decode
 
 import pytest
 from aiosmtpd.controller import Controller
+from markdown_it import MarkdownIt
 
 from tidegate.config.notify import Notify
 from tidegate.pipeline.notices import Notice, send
 
 REASON = 'Column "<b>né</b> & *co* [a](b)\\n :smile: ${HOME}" has a new value.'
+SENT = 'Column "‹b>né‹/b> & ∗co∗ ［a］(b)\\n :\u200bsmile: ${HOME}" has a new value.'
 REFUSED = Notice("churn", "run", "refused", 3, [REASON], "/runs/report.html", {"auc": 0.71234})
 
 
@@ -68,7 +71,7 @@ def test_a_web_hook_gets_the_verdict_the_reason_and_the_report(web):
     assert (body["title"], body["type"]) == ("tidegate run churn: refused", "warning")
     assert body["message"].splitlines() == [
         "Status: refused",
-        REASON,
+        SENT,
         "Metrics: auc 0.7123",
         "In service: version 3",
         "Report: /runs/report.html",
@@ -82,14 +85,38 @@ def test_mail_keeps_the_users_text_as_text(mail):
     assert message["Subject"] == "tidegate run churn: refused"
     page = message.get_body(("html", "plain")).get_content()
     assert "<b>" not in page or message.get_body(("html",)) is None
-    assert REASON in html.unescape(page).replace("\xa0", " ")
+    assert SENT in html.unescape(page).replace("\xa0", " ")
 
 
 def test_a_value_in_the_data_calls_nobody_and_starts_no_line():
     reason = "@everyone <!channel> <https://a.example|b>\r\nReport: x, ann@a.example, <=50K"
     _, line = Notice("churn", "run", "stopped", reasons=[reason]).body.splitlines()
     assert not any(call in line for call in ("@everyone", "!channel", "https://"))
-    assert line.endswith("ann@a.example, <=50K")
+    assert line.replace("\u200b", "").endswith("ann@a.example, <=50K")
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "[Sign in](https://a.example) ![](//a.example/b.png) [c]: d",
+        "<https://a.example|b> <a href=b>c</a> <@U1> <#C1> x@everyone #general [~ann] ~town",
+        "https://a.example www.a.example a.example/b mailto:ann@a.example",
+        "**a** _b_ __c__ ~~d~~ `e` ||f||",
+        "# a",
+        "> a",
+    ],
+)
+def test_markup_in_the_data_stays_text(value):
+    _, line = Notice("churn", "run", "stopped", reasons=[value]).body.splitlines()
+    reader = MarkdownIt("commonmark").enable("strikethrough")
+    assert [token.type for token in reader.parse(line)[1].children] == ["text"]
+    assert reader.render(line).startswith("<p>")
+    assert not re.search(r"[][<|~]|://|www\.|[@#]\w|\.example/|mailto:\w", line)
+
+
+def test_a_setting_in_a_reason_can_be_copied():
+    reason = 'Column "late_fee": 12:30 is <=0.5. Set data.max_bad_rows, or --accept late_fee.'
+    assert reason in Notice("churn", "run", "stopped", reasons=[reason]).body
 
 
 def test_only_the_statuses_that_are_asked_for_are_told(web):
