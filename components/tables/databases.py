@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 
@@ -15,6 +16,7 @@ _DRIVERS = {
     "postgres": "postgresql+psycopg",
     "postgresql": "postgresql+psycopg",
     "mysql": "mysql+pymysql",
+    "mariadb": "mariadb+pymysql",
 }
 _BATCH_ROWS = 2000
 
@@ -52,6 +54,7 @@ def _queries(data: Data) -> dict[str, tuple[str, str, str | None]]:
 def fetch(url: str, query: str | None, setting: str, path: str) -> None:
     import sqlalchemy  # Slow to import, and most tables are files.
 
+    from tidegate.components.tables import read_only
     from tidegate.components.tables.formats import query_rows
 
     url = database_urls.without_password(url)
@@ -65,25 +68,35 @@ def fetch(url: str, query: str | None, setting: str, path: str) -> None:
             f"{url}: this is no database URL. Write it like postgresql://user@host:5432/name."
         ) from None
     address = address.set(drivername=_DRIVERS.get(address.drivername, address.drivername))
-    # SQLite would make an empty database of a mistyped name.
-    if address.get_backend_name() == "sqlite" and not os.path.isfile(address.database or ""):
+    dialect, file = address.get_backend_name(), database_urls.file_of(url)
+    if (file or dialect == "sqlite") and not os.path.isfile(file or ""):
         raise InputError(f"{url}: no such file. Check the path.")
-    try:
-        engine = sqlalchemy.create_engine(address, poolclass=sqlalchemy.NullPool)
-    except (ImportError, sqlalchemy.exc.ArgumentError) as error:
-        raise InputError(f"{url}: its driver is not installed ({error}). Install it.") from None
-    cure = "Check the URL, and that the database is up."
-    try:
-        with engine.connect() as connection:
-            cure = f"Correct {setting}."
+    read_only.require_select(query, dialect, setting)
+    with contextlib.ExitStack() as stack:
+        try:
+            connection = stack.enter_context(read_only.connection(address, file))
+        except (ImportError, sqlalchemy.exc.NoSuchModuleError) as error:
+            raise InputError(f"{url}: its driver is not installed ({error}). Install it.") from None
+        except Exception as error:  # A driver raises what it likes of a parameter.
+            said = "no connection could be made." if secrets is None else _said(error, secrets)
+            raise InputError(
+                f"{url}: {said}\nCheck the URL, and that the database is up."
+            ) from None
+        try:
             streaming = connection.execution_options(stream_results=True, no_parameters=True)
             result = streaming.exec_driver_sql(query)
             if not result.returns_rows:
                 raise InputError(f"{setting} gives no rows. Make it a SELECT.")
             with files.open_write(path) as stream:
                 query_rows.write(stream, list(result.keys()), result.partitions(_BATCH_ROWS))
-    except sqlalchemy.exc.SQLAlchemyError as error:
-        said = str(getattr(error, "orig", error)).strip()
-        for secret in [*secrets, *filter(None, [address.password])]:
-            said = said.replace(secret, "***")
-        raise InputError(f"{url}: {said}\n{cure}") from None
+        except sqlalchemy.exc.SQLAlchemyError as error:
+            said = _said(error, secrets or [])
+            raise InputError(f"{url}: {said}\nCorrect {setting}. It may only read.") from None
+
+
+def _said(error: Exception, secrets: list[str]) -> str:
+    said = str(getattr(error, "orig", error)).strip()
+    for secret in secrets:
+        said = said.replace(secret, "***")
+    # A server may quote only a part of a parameter.
+    return re.sub(r"\w{5,}", lambda word: "***" if word[0] in " ".join(secrets) else word[0], said)

@@ -65,9 +65,9 @@ def compile_definition(
     terminal = Terminal()
     from tidegate.pipeline.kubeflow import definition
 
-    definition.check_target(out)
     reads = [("CONFIG", config), ("--monitor", monitor), *overwriting.read_by(deployment.config)]
     overwriting.refuse(out, reads)
+    definition.check_target(out)
     with exits.writing(out):
         definition.write(deployment, out)
     # Only a warning, since whoever starts a run can give it other paths.

@@ -6,15 +6,14 @@ import sys
 import webbrowser
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 import tidegate
 from tidegate import files
-from tidegate.config import loading
-from tidegate.config.database_urls import without_password
+from tidegate.config import Config, loading
 from tidegate.errors import InputError
 from tidegate.pipeline import operations
 from tidegate.pipeline.cli import (
@@ -170,7 +169,8 @@ def run(
         if as_json:
             exits.output(result.model_dump_json(indent=1))
         return
-    exits.end_run(work, place, terminal, as_json, partial(_promote_command, config, root, sets))
+    promote = partial(_promote_command, config, root, sets, place.config)
+    exits.end_run(work, place, terminal, as_json, promote)
 
 
 @app.command()
@@ -207,10 +207,27 @@ def report(
         webbrowser.open(Path(path).as_uri())
 
 
-def _promote_command(config: str, root: str | None, sets: list[str] | None, result: Result) -> str:
+def _promote_command(
+    config: str, root: str | None, sets: list[str] | None, settled: Config, result: Result
+) -> str:
     options = []
-    for key, _, value in (setting.partition("=") for setting in sets or ()):
-        if key.partition(".")[0] != "notify":  # Its URLs are secrets, and `promote` sends none.
-            options += ["--set", f"{key}={without_password(value)}"]
+    for setting in sets or ():
+        key = setting.partition("=")[0].strip()
+        if key.partition(".")[0] == "notify":  # Its URLs are secrets, and `promote` sends none.
+            continue
+        if key in ("beam", "beam.args") or (
+            "://" in setting and key.partition(".")[0] != "features"
+        ):
+            options += ["--set", _as_stored(key, settled)]
+        else:
+            options += ["--set", setting]
     options += ["--root", root] if root else []
     return shlex.join(["tidegate", "promote", config, str(result.run), *options])
+
+
+def _as_stored(key: str, config: Config) -> str:
+    """The `--set`, with variables in the place of its secrets."""
+    value: Any = config.portable().as_dict()
+    for name in (names := key.split(".")[:2]):
+        value = (value or {}).get(name)
+    return f"{'.'.join(names)}={value if isinstance(value, str) else json.dumps(value)}"

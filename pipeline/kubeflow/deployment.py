@@ -4,7 +4,7 @@ import dataclasses
 import os
 
 import tidegate
-from tidegate import files
+from tidegate import files, urls
 from tidegate.config import Config
 from tidegate.config.database_urls import is_database, without_password
 from tidegate.errors import InputError
@@ -30,7 +30,7 @@ class Deployment:
         if config.beam.runner != "local" and not config.beam.image:
             beam = config.beam.model_copy(update={"image": image})
             config = config.model_copy(update={"beam": beam})
-        root = root or os.path.join(cluster.mount, "runs", config.name)
+        root = urls.require_path(root or os.path.join(cluster.mount, "runs", config.name))
         root = root.rstrip("/") if files.is_remote(root) else os.path.abspath(root)
         gpus = int(config.train.device != "cpu") if cluster.gpus is None else cluster.gpus
         if config.train.device == "gpu" and not gpus:
@@ -40,9 +40,12 @@ class Deployment:
         return cls(config, image, root, gpus)
 
     def monitoring(self, source: str, query: str | None) -> "Deployment":
+        source = without_password(source)
         if query and not is_database(source):
             raise InputError(f"--query needs a database URL in --monitor, and {source} is none.")
-        source = without_password(source) if files.is_remote(source) else os.path.abspath(source)
+        source = (
+            source if files.is_remote(source) or is_database(source) else os.path.abspath(source)
+        )
         return dataclasses.replace(self, monitored=spelt_for_steps(source), query=query, gpus=0)
 
     @property

@@ -15,14 +15,8 @@ class SecretKey(NamedTuple):
     key: str
 
 
-def portable(config: Config) -> Config:
-    """With a `${NAME}` in the place of each secret that is written out."""
-    hidden = {name: getattr(config, name).without_secrets() for name in ("beam", "notify")}
-    return config.model_copy(update={k: v for k, v in hidden.items() if v != getattr(config, k)})
-
-
 def plain(config: Config) -> dict[str, str]:
-    cluster = config.kubeflow
+    cluster = config.kubeflow.without_secrets()
     caches = {
         # This TensorFlow compiles its kernels for an H100, or a later GPU, at each first start.
         "CUDA_CACHE_PATH": os.path.join(cluster.mount, "cache/cuda"),
@@ -30,14 +24,16 @@ def plain(config: Config) -> dict[str, str]:
         "HF_HUB_CACHE": os.path.join(cluster.mount, "cache/huggingface"),
     }
     given = (caches if cluster.volume else {}) | cluster.env
-    return {name: value for name, value in given.items() if name not in cluster.secrets}
+    secret = {*cluster.secrets, *(name for name, value in given.items() if value == f"${{{name}}}")}
+    return {name: value for name, value in given.items() if name not in secret}
 
 
 def secrets(config: Config, sources: Iterable[str] = ()) -> dict[str, SecretKey]:
     """By variable, for a step that reads these sources itself. `kubeflow` outranks each default."""
-    cluster, hidden = config.kubeflow, portable(config)
+    cluster, hidden = config.kubeflow, config.portable()
+    env = (value for name, value in hidden.kubeflow.env.items() if value == f"${{{name}}}")
     defaults = {
-        **_named_in((*hidden.beam.args, *hidden.notify.urls), cluster.default_secret),
+        **_named_in((*hidden.beam.args, *hidden.notify.urls, *env), cluster.default_secret),
         **_named_in(filter(is_database, sources), cluster.database_secret),
     }
     if config.metadata.mysql:

@@ -15,7 +15,6 @@ import tidegate
 from tidegate import files, hashing
 from tidegate.config import Config, loading
 from tidegate.errors import InputError
-from tidegate.pipeline.kubeflow import environment
 from tidegate.pipeline.runner.beam_args import lies_in
 from tidegate.pipeline.workspace import digests
 from tidegate.records.base import Value
@@ -39,7 +38,7 @@ class PackedConfig(Value):
 
     @classmethod
     def of(cls, config: Config) -> "PackedConfig":
-        tree = environment.portable(config).model_dump(mode="json", exclude_unset=True)
+        tree = config.portable().model_dump(mode="json", exclude_unset=True)
         for key, paths in data_paths(config).items():
             tree["data"][key] = paths if paths[1:] else paths[0]
         attached: dict[str, Path] = {}

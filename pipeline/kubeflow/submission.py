@@ -47,8 +47,11 @@ class Server:
     """One experiment on one server."""
 
     def __init__(self, host: str, namespace: str | None, experiment: str) -> None:
-        if not re.fullmatch(r"https?://[^/\s]+\S*", host):
-            raise InputError(f"--host {host}: give a URL, such as http://localhost:8080.")
+        if not re.fullmatch(r"https?://[^/\s@?#]+[^\s@?#]*", host):
+            raise InputError(
+                "--host: give a URL, such as http://localhost:8080, "
+                f"and put any token in {TOKEN_VARIABLE}."
+            )
         self.host = host.rstrip("/")
         with self._asking():
             self._client = Client(self.host, existing_token=os.environ.get(TOKEN_VARIABLE))

@@ -10,10 +10,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from tidegate import files
+from tidegate import files, urls
 from tidegate.components.tables import databases
 from tidegate.config import Config
 from tidegate.config.database_urls import is_database
+from tidegate.config.variables import VARIABLE
 from tidegate.errors import InputError
 from tidegate.pipeline import scaffold, steps
 from tidegate.pipeline.job import Flags, Job
@@ -34,13 +35,16 @@ def init(source: str, out: Path, *, force: bool, **options: Any) -> Sequence[str
     reads = [("DATA", source), ("--eval", options.get("eval_source"))]
     for key, data in reads:
         if data and not is_database(data):
-            digests.existing(key, data)
+            digests.existing(key, urls.require_path(data))
     settings = (setting.partition("=") for setting in options.get("overrides", ()))
     reads += [(key, value) for key, _, value in settings if os.path.isfile(value)]
     overwriting.refuse(str(out), reads)
     draft = scaffold.draft(source, out=out, **options)
     with writing(out):
         files.write(str(out), draft.text)
+    named = dict.fromkeys(VARIABLE.findall(draft.text))
+    if unset := ", ".join(name for name in named if name not in os.environ):
+        return [*draft.warnings, f"The config holds no secret. Set {unset} in the environment."]
     return draft.warnings
 
 

@@ -47,7 +47,7 @@ def predict(
 
     config, version = root.config, versions.chosen(root, version)
     preflight.check_root_path(root)
-    if not is_database(source):
+    if not is_database(source := without_password(source)):
         digests.existing("INPUT", source)
     reads = [("INPUT", source), ("CONFIG", config_file), *overwriting.read_by(config)]
     overwriting.refuse(out, reads, root)

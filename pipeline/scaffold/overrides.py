@@ -16,7 +16,7 @@ def write_into(text: str, overrides: Sequence[str]) -> str:
         return text
     tree = {"name": "init", **yaml.safe_load(text)}
     keys = [loading.override(tree, override) for override in overrides]
-    settled = loading.from_tree(tree).as_dict()
+    settled = loading.from_tree(tree).portable().as_dict()
     lines = text.removesuffix("\n").split("\n")
     for section, *inner in keys:
         if inner:

@@ -38,8 +38,6 @@ def write_draft(options: InitOptions) -> Draft:
     with databases.fetched_for_now(asked) as readable:
         data, roles, surveyed, warnings = _decide(readable, options.overrides)
     data = data.model_copy(update={"train": asked.train, "eval": asked.eval})
-    if any(database_urls.PASSWORD in source for source in (*data.sources, data.eval or "")):
-        warnings.append("The config holds no password. Set DB_PASSWORD in the environment.")
     return Draft(table_text.write(data, roles, surveyed, options.out), tuple(warnings))
 
 

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from tidegate import files
+from tidegate import files, urls
 from tidegate.config import Config, database_urls
 from tidegate.errors import InputError
 from tidegate.pipeline.workspace import digests
@@ -26,7 +26,7 @@ _BESIDE_A_DATABASE = ("", "-wal", "-shm", "-journal", ".wal")
 
 def refuse(out: str, reads: Iterable[Read], root: Root | None = None, flag: str = "--out") -> None:
     """Raises if `out` is, under any name, a file of `reads`, of the root or of an export."""
-    if what := next(_clashes(out, reads, root), None):
+    if what := next(_clashes(urls.require_path(out), reads, root), None):
         raise InputError(f"{flag} {out} would overwrite {what}. Choose another.")
 
 
@@ -40,7 +40,7 @@ def refuse_root(root: Root, source: str | None = None) -> None:
     for key, path in written.items():
         refuse(path, (read for read in reads if read[0] != key), flag=f"{key}:")
     for name, read in reads:
-        path = read and (database_urls.file_of(read) or read)
+        path = (database_urls.file_of(read) or read) if read else ""
         for folder in (root.artifacts, root / "serving.drafts"):
             if path and f"{_real(path)}/".startswith(f"{_real(folder)}/"):
                 raise InputError(

@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterator
 from typing import ClassVar
 
-from tidegate import files
+from tidegate import files, urls
 from tidegate.components.publishing.serving import Serving
 from tidegate.config import Config
 from tidegate.errors import InputError, RootBusyError
@@ -47,7 +47,7 @@ class Root:
 
     @classmethod
     def of(cls, config: Config, given: str | None = None) -> "Root":
-        path = given or os.path.join("runs", config.name)
+        path = urls.require_path(given or os.path.join("runs", config.name))
         root = cls(path.rstrip("/") if files.is_remote(path) else os.path.abspath(path), config)
         stores.of(root.path, config.metadata)
         if (marker := root._marker()) and marker.format > FORMAT:

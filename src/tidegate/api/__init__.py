@@ -83,7 +83,11 @@ def init(
         force: Replace `out` if it exists.
     """
     of_data = {"task": task, "query": query, "sheet": sheet, "image": image}
-    settings = {f"data.{key}": value for key, value in of_data.items() if value is not None}
+    given = {f"data.{key}": value for key, value in of_data.items() if value is not None}
+    settings = {**(overrides or {}), **given}
+    # A draft holds no secret, and a config that is never written may.
+    private = [key for key in settings if key.partition(".")[0] in ("notify", "beam", "kubeflow")]
+    later = {} if out else {key: settings.pop(key) for key in private}
     shelf = frames.Shelf(image)
     source = shelf.name(data)
     options = {
@@ -93,14 +97,14 @@ def init(
         "columns": None if columns is None else _names(columns),
         "max_bad_rows": max_bad_rows,
         "split_by": split_by,
-        "overrides": configs.as_flags({**(overrides or {}), **settings}, shelf),
+        "overrides": configs.as_flags(settings, shelf),
     }
     with tempfile.TemporaryDirectory(prefix="tidegate-") as scratch:
         target = Path(out).expanduser() if out else Path(scratch, "tidegate.yaml")
         found = worker.call(
             "init", source=source, out=target, force=force, held=shelf.held, options=options
         )
-        config = configs.load(target) if out else configs.detached(target, shelf)
+        config = configs.load(target) if out else configs.detached(target, shelf, later)
     _warn(found)
     return config
 

@@ -28,9 +28,9 @@ def load(path: PathLike) -> Config:
     return loading.load(os.fspath(path))
 
 
-def detached(draft: Path, shelf: frames.Shelf) -> Config:
+def detached(draft: Path, shelf: frames.Shelf, overrides: Overrides) -> Config:
     """The config of a draft that is about to be deleted, named for what it predicts."""
-    config = load(draft)
+    config = _with_flags(draft, overrides, shelf)
     tree = config.as_dict()
     if tree["name"] == draft.stem:
         subject = config.data.label or Path(config.data.sources[0]).stem

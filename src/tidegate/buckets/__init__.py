@@ -10,6 +10,7 @@ import os
 from collections.abc import Iterator
 from typing import BinaryIO, Protocol, cast
 
+from tidegate import urls
 from tidegate.errors import InputError
 
 # TensorFlow reads and writes the same folders, and it knows no other store.
@@ -46,7 +47,8 @@ def scheme(path: str) -> str:
 def of(path: str) -> Iterator[Store]:
     """The store of a path, with the errors that a user can mend put in plain words."""
     if scheme(path) not in _MODULES:
-        raise InputError(f"{path}: only local, gs:// and s3:// paths can be used. Copy it to one.")
+        shown = urls.shown(path)
+        raise InputError(f"{shown}: only local, gs:// and s3:// paths can be used. Copy it to one.")
     store = cast(Store, importlib.import_module(f"{__name__}.{_MODULES[scheme(path)]}"))
     try:
         yield store

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 from typing_extensions import Self
 
+from tidegate.config import database_urls
 from tidegate.config.cloud import Beam, Kubeflow, Metadata
 from tidegate.config.data import Data, TableData
 from tidegate.config.drift import Drift
@@ -75,6 +76,12 @@ class Config(Section):
     def without_secrets(self) -> dict[str, Any]:
         """What the user set, in the form that may be stored or shown. It is a valid config."""
         return without_secrets(self.as_dict())
+
+    def portable(self) -> Self:
+        """With a `${NAME}` in the place of each secret that is written out."""
+        names = ("beam", "notify", "kubeflow")
+        hidden = {name: getattr(self, name).without_secrets() for name in names}
+        return self.model_copy(update={k: v for k, v in hidden.items() if v != getattr(self, k)})
 
     @property
     def _has_features(self) -> bool:
@@ -162,8 +169,12 @@ class Config(Section):
 
 
 def without_secrets(settings: dict[str, Any]) -> dict[str, Any]:
-    """A database's URL has lost its password already, when it was read."""
+    """An earlier release may have stored more of a URL than is shown today."""
     kept = {key: value for key, value in settings.items() if key != "notify"}
-    if beam := kept.get("beam"):
-        kept["beam"] = {key: value for key, value in beam.items() if key != "args"}
+    for section, secret in (("beam", "args"), ("kubeflow", "env")):
+        if kept.get(section):
+            kept[section] = {key: value for key, value in kept[section].items() if key != secret}
+    for key in ("train", "eval"):
+        if isinstance(source := kept.get("data", {}).get(key), str):
+            kept["data"] = kept["data"] | {key: database_urls.shown(source)}
     return kept

@@ -14,19 +14,22 @@ from pydantic import (
 )
 from typing_extensions import Self
 
+from tidegate import urls
 from tidegate.config.section import Section
+from tidegate.config.variables import VARIABLE
 
 
 def _written_as(pattern: str, form: str) -> AfterValidator:
     def check(value: str) -> str:
         if not re.fullmatch(pattern, value):
-            raise ValueError(f'"{value}" should be {form}')
+            raise ValueError(f'"{urls.shown(value)}" should be {form}')
         return value
 
     return AfterValidator(check)
 
 
-Address = Annotated[str, _written_as(r"[^\s/]+:\d+", "a host and a port, such as localhost:8099")]
+Address = Annotated[str, _written_as(r"[^\s/@]+:\d+", "a host and a port, such as localhost:8099")]
+Host = Annotated[str, _written_as(r"[^\s/@?]*", "only the name or the address of a host")]
 Folder = Annotated[str, _written_as(r"/.*", "an absolute path")]
 Image = Annotated[str, _written_as(r"\S+", "the name of a container image")]
 Memory = Annotated[str, _written_as(r"[1-9]\d*[MGT]i?", "a whole number and a unit, such as 8Gi")]
@@ -52,6 +55,10 @@ _SECRET = re.compile(
     r"(?i)(secret|passw|token(?!i)|credential|(access|api|private)[-_]?key)[-\w]*['\"]?\s*[=:]"
     r"|://[^/@\s]*:[^/@\s]*@"
 )
+# The names of Google's networks and machines are URLs, and no secret.
+_URL = re.compile(
+    r"""\b(?!file:|https://www\.googleapis\.com/[\w/.-]*$)[a-z][\w+]*://[^\s"']*""", re.I
+)
 _NEEDS = {"dataflow": ("project", "region", "temp_location"), "portable": ("job_server",)}
 _NO_OUTPUT = "would let a step succeed with nothing written"
 _BARRED_ARGUMENTS = {
@@ -61,6 +68,12 @@ _BARRED_ARGUMENTS = {
     "--streaming": "does not suit these batch jobs",
     "--runner": "is what beam.runner sets",
 }
+
+
+def _has_unsafe_url(text: str) -> bool:
+    """One with more written out than a scheme and a host, or a path in a bucket."""
+    written = VARIABLE.sub("", re.sub(rf"(?<=://)[\w.-]*:{VARIABLE.pattern}@", "", text))
+    return any(urls.shown(url) != url for url in _URL.findall(written))
 
 
 class Beam(Section):
@@ -92,11 +105,11 @@ class Beam(Section):
     read from the environment."""
 
     def without_secrets(self) -> Self:
-        """For a compiled definition. A value that looks like a secret becomes `${BEAM_ARG_1}`."""
+        """A value that may be a secret becomes `${BEAM_ARG_1}`."""
 
         def hidden(number: int, argument: str) -> str:
             option, _, value = argument.partition("=")
-            is_secret = _SECRET.search(argument) and "${" not in value
+            is_secret = _has_unsafe_url(value) or (_SECRET.search(argument) and "${" not in value)
             return f"{option}=${{BEAM_ARG_{number}}}" if is_secret else argument
 
         args = tuple(hidden(*each) for each in enumerate(self.args, 1))
@@ -105,9 +118,9 @@ class Beam(Section):
     @field_validator("args")
     @classmethod
     def _can_work(cls, arguments: tuple[str, ...]) -> tuple[str, ...]:
-        for argument in arguments:
+        for number, argument in enumerate(arguments, 1):
             if not re.match(r"--\w", argument):
-                raise ValueError(f'"{argument}" should be written as --option or --option=value')
+                raise ValueError(f"entry {number} should be written as --option or --option=value")
             option = argument.partition("=")[0]
             if option in _BARRED_ARGUMENTS:
                 raise ValueError(f"{option} {_BARRED_ARGUMENTS[option]}. Remove it")
@@ -124,7 +137,7 @@ class Beam(Section):
 
 
 class MySql(Section):
-    host: str
+    host: Host
     """The server."""
     port: Annotated[int, Field(gt=0, lt=65536)] = 3306
     """Its port."""
@@ -184,10 +197,15 @@ class Kubeflow(Section):
     env: dict[Variable, str] = {}
     """Variables that are no secret, such as `{AWS_ENDPOINT_URL: "http://minio:9000"}`."""
 
+    def without_secrets(self) -> Self:
+        """A variable whose URL may hold a secret gets `${NAME}`, and so is read from a Secret."""
+        env = {name: f"${{{name}}}" if _has_unsafe_url(v) else v for name, v in self.env.items()}
+        return self.model_copy(update={"env": env})
+
     @field_validator("env")
     @classmethod
     def _holds_no_secret(cls, variables: dict[str, str]) -> dict[str, str]:
         for name, value in variables.items():
-            if _SECRET.search(f"{name}={value}") and not value.startswith("/"):
+            if _SECRET.search(f"{name}={value}") and not value.startswith(("/", f"${{{name}}}")):
                 raise ValueError(f"{name} looks like a secret. Name it in kubeflow.secrets")
         return variables

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from tidegate.config.database_urls import is_database, without_password
 from tidegate.config.section import Section
 from tidegate.records.dataset import DateOrder
+from tidegate.urls import require_path
 
 
 def _as_written(value: Any) -> Any:
@@ -50,6 +51,8 @@ class Dialect(Section):
         train = given.get("train")
         if isinstance(train, list | tuple) and any(is_database(str(each)) for each in train):
             raise ValueError("train cannot list a database. Give one URL, and join in the query")
+        for source in train if isinstance(train, list | tuple) else ():
+            require_path(str(source))
         urls = {key: url for key in ("train", "eval") if isinstance(url := given.get(key), str)}
         if given.get("eval_query") and "eval" not in urls and is_database(str(train)):
             urls["eval"] = urls["train"]

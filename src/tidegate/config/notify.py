@@ -16,6 +16,12 @@ Status = Literal[
     "pushed", "held", "unchanged", "refused", "stopped", "failed", "healthy", "drifted", "degraded"
 ]
 
+# For most services the host, the path or the user is the token. For these they are an address.
+_PLAIN_ADDRESS = re.compile(
+    r"(mailto|json|xml|form)s?://([\w.@+%-]+:\0@)?[\w.\0-]+(:[\d\0]+)?[/\0]*"
+    r"([?&]((to|from|cc|bcc|name|smtp|user|mode|format)=[\w.@+%,\0-]*|[\w+-]+=\0))*"
+)
+_ONLY_VARIABLES = re.compile(r"([\w+]+://)?[\0/:@]+")
 _PASSWORD = re.compile(r"^[\w+]+://[^:/@]*:([^/@]+)@")
 
 
@@ -50,7 +56,7 @@ class Notify(Section):
         return list(dict.fromkeys(name for url in self.urls for name in VARIABLE.findall(url)))
 
     def without_secrets(self) -> Self:
-        """For a compiled definition. A URL that is written out becomes `${NOTIFY_URL_1}`."""
+        """A URL that may have a secret written out becomes `${NOTIFY_URL_1}`."""
         urls = (
             url if _keeps_its_secret(url) else f"${{NOTIFY_URL_{number}}}"
             for number, url in enumerate(self.urls, 1)
@@ -59,8 +65,9 @@ class Notify(Section):
 
 
 def _keeps_its_secret(url: str) -> bool:
-    password = _PASSWORD.match(url)
-    return bool(VARIABLE.search(password[1] if password else url))
+    written = VARIABLE.sub("\0", url)
+    is_plain = _ONLY_VARIABLES.fullmatch(written) or _PLAIN_ADDRESS.fullmatch(written)
+    return bool(is_plain and written != url)
 
 
 def expanded(url: str) -> str:

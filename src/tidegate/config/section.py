@@ -13,6 +13,7 @@ class Section(BaseModel):
     model_config = ConfigDict(
         frozen=True,
         extra="forbid",
+        hide_input_in_errors=True,
         allow_inf_nan=False,
         use_attribute_docstrings=True,
         serialize_by_alias=True,

@@ -8,16 +8,18 @@ import tempfile
 import time
 from contextlib import closing
 from pathlib import Path
-from urllib.parse import unquote
+from urllib.parse import quote
 
 import pytest
+import sqlalchemy
 
+from tests.cloud import mysql as mysql_server
 from tests.cloud.loopback import free_port
 from tests.cloud.programs import installed, server
 from tests.components.tables.bench import TYPES, as_csv, people, prepare, write
 from tests.integration.harness import run, tidegate
 from tidegate import files
-from tidegate.components.tables import databases
+from tidegate.components.tables import databases, read_only
 from tidegate.config import Data, database_urls
 from tidegate.errors import InputError
 
@@ -72,6 +74,115 @@ def postgres():
             with psycopg.connect(**address, user="ann", password=PASSWORD) as connection:
                 fill(connection, "%s")
             yield f"postgresql://ann:{{}}@127.0.0.1:{port}/postgres"
+
+
+@pytest.fixture(scope="module")
+def mysql(tmp_path_factory):
+    with mysql_server.running(tmp_path_factory.mktemp("mysql")) as running:
+        running.ask("create database shop")
+        running.ask(
+            "create table shop.people as with recursive n (age) as (select 1 "
+            "union all select age + 1 from n where age < %s) select * from n",
+            len(ROWS),
+        )
+        running.ask("set global log_bin_trust_function_creators = 1")
+        running.ask(
+            "create function shop.purged() returns int begin "
+            "set session transaction_read_only = 0; delete from shop.people; return 1; end"
+        )
+        yield f"mysql://tidegate:{quote(mysql_server.PASSWORD)}@127.0.0.1:{running.port}/shop"
+
+
+def rows(url, query, folder):
+    databases.fetch(url, query, "data.query", path := f"{folder}/rows")
+    return files.read(path).decode().splitlines()[1:]
+
+
+WRITES = [
+    "drop table people",
+    "truncate table people",
+    "with o as (select 1) delete from people returning *",
+    "with o as (select 1) delete from people",
+    "select 1; commit; drop table people",
+    "select ';' /* ; */; delete from people -- ;",
+]
+
+
+def assert_all_refused(url, queries, folder):
+    for query in [*WRITES, *queries]:
+        with pytest.raises(InputError, match=r"Make it a SELECT|It may only read"):
+            rows(url, query, folder)
+        assert rows(url, "select count(*) from people", folder) == [f"[{len(ROWS)}]"], query
+
+
+@pytest.mark.parametrize(
+    "form", ["{}", "{}?mode=ro", "file:{}?mode=ro&uri=true", "file:{}?mode=rwc&uri=true"]
+)
+def test_sqlite_is_only_read(form, sqlite, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    before, url = files.read("shop.db"), f"sqlite:///{form.format('shop.db')}"
+    queries = ["attach 'new.db' as new", "vacuum into 'new.db'", "pragma user_version = 7"]
+    assert_all_refused(url, [*queries, "pragma journal_mode = wal"], tmp_path)
+    for query in queries:  # The connection refuses them too.
+        address = sqlalchemy.make_url(url)
+        with (
+            read_only.connection(address, "shop.db") as opened,
+            pytest.raises(sqlalchemy.exc.DBAPIError),
+        ):
+            opened.exec_driver_sql(query)
+    assert files.read("shop.db") == before and sorted(os.listdir()) == ["rows", "shop.db"]
+    reading = "/* a; */ select value [b;], 'C:\\', ';' from json_each('[4]'); -- drop;"
+    assert rows(url, reading, tmp_path) == ['[4, "C:\\\\", ";"]']
+
+
+@pytest.mark.slow
+def test_postgresql_is_only_read(postgres, tmp_path):
+    url = postgres.format("p4ss%40w%2Frd")
+    queries = [
+        "with gone as (delete from people returning *) select * from gone",
+        "set transaction read write; delete from people; commit",
+        "select set_config('transaction_read_only', 'off', true)",
+        "select * into copied from people",
+        "copy people to stdout",
+    ]
+    assert_all_refused(url, queries, tmp_path)
+    reading = r"select current_setting('transaction_read_only'), $a$;'$a$, E'\';' /* /* */ ; */;"
+    assert rows(url, reading, tmp_path) == ["""["on", ";'", "';"]"""]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("parameters", ["", "?client_flag=65536&autocommit=true"])
+def test_mysql_is_only_read(parameters, mysql, tmp_path):
+    queries = [
+        "set session transaction read write; drop table people",
+        "set global max_connections = 9",
+        "/*! drop table people */",
+        "select 1 /*! ; set transaction_read_only = 0; commit; drop table people */",
+        "select purged()",
+        f"select 1 into outfile '{tmp_path}/new'",
+    ]
+    assert_all_refused(mysql + parameters, queries, tmp_path)
+    reading = "# it's;\n(select @@transaction_read_only, 'a\\';' `b;`)"
+    assert rows(mysql + parameters, reading, tmp_path) == ["""[1, "a';"]"""]
+
+
+def test_another_dialect_takes_only_a_plain_select():
+    for query in [*WRITES, "select 1 drop table t commit", "select * into t from u", "exec p"]:
+        with pytest.raises(InputError, match="Make it a SELECT"):
+            read_only.require_select(query, "mssql", "data.query")
+    reading = """with t as (select truncate(x, 2), "update", u.call from u) select 'drop' from t;"""
+    assert read_only.require_select(reading, "mssql", "data.query") is None
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "ending", ["?api_key=s3cret", "?port=s3cret=", "?options=-cs3cret", "s3cret;"]
+)
+def test_a_drivers_error_repeats_no_secret(ending, postgres, mysql, tmp_path):
+    for url in (postgres.format("p4ss%40w%2Frd"), mysql):
+        with pytest.raises(InputError, match="Check the URL") as refused:
+            rows(url + ending, "select 1", tmp_path)
+        assert not any(secret in str(refused.value) for secret in ("s3cret", "p4ss"))
 
 
 def test_sqlite_gives_the_examples_of_the_csv(sqlite, tmp_path):
@@ -134,28 +245,6 @@ def test_a_bad_source_is_named_and_changes_nothing(url, query, problem, sqlite, 
     with pytest.raises(InputError, match=problem):
         examples(tmp_path, url.format(sqlite), query)
     assert sum(map(len, examples(tmp_path, sqlite).values())) == len(ROWS)
-
-
-@pytest.mark.parametrize(
-    "url",
-    [
-        "postgresql://ann:s3cret@127.0.0.1/shop",
-        "postgresql://ann:s3cret?@x@127.0.0.1:5432/shop?sslmode=require",
-        "postgresql://127.0.0.1/shop?user=ann&password=s3cret",
-        "trino://ann@127.0.0.1/shop?access_token=s3cret",
-        "mssql+pyodbc:///?odbc_connect=UID%3Dann%3BPWD%3Ds3cret%3BDSN%3Dshop",
-    ],
-)
-def test_a_config_holds_no_password_and_the_process_can_still_connect(url):
-    data = Data(train=url, query=QUERY, eval_query=QUERY)
-    assert "s3cret" not in data.model_dump_json() + repr(data)
-    assert Data.model_validate_json(data.as_json()) == data
-    assert unquote(database_urls.expanded(data.train)[0]) == unquote(url)
-
-
-def test_what_is_no_password_is_stored_as_written():
-    for url in ("postgresql://${USER}:${SECRET}@127.0.0.1:5432/shop", "gs://b/password=x.csv"):
-        assert Data(train=url).train == url
 
 
 def test_a_variable_may_hold_the_whole_url(sqlite, tmp_path, monkeypatch):

@@ -308,11 +308,11 @@ def test_a_refusal_by_an_own_step_is_not_put_down_to_the_gate(browser, tmp_path)
 
 
 def test_no_password_is_shown(tmp_path):
-    data = {"train": "s3://me:hunter2@store/a.csv", "eval": "s3://b.csv?token=hunter2"}
+    data = {"train": "mysql://me:7/hunter2@store/a", "eval": "mysql://store/b?api_key=hunter2"}
     config = Config(name="job", data={**data, "label": "y"}, features={"token": "category"})
     page = write_page(tmp_path, Result(status="failed"), config).read_text(encoding="utf-8")
     assert "hunter2" not in page
-    assert "s3://me:(hidden)@store/a.csv" in page and "token: {type: category}" in page
+    assert "mysql://me:(hidden)@store/a" in page and "token: {type: category}" in page
 
 
 def test_the_report_needs_no_heavy_library():

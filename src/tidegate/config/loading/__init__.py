@@ -13,7 +13,7 @@ import yaml
 from pydantic_core import ErrorDetails
 
 import tidegate.data
-from tidegate import files
+from tidegate import files, urls
 from tidegate.config import Config, database_urls, own_code
 from tidegate.config.loading import yaml_text
 from tidegate.config.own_code import Key
@@ -90,7 +90,7 @@ def _locate(source: str) -> Path:
         return PRESETS / f"{source}.yaml"
     nearby = [str(path) for path in Path(source).parent.glob("*.y*ml")]
     raise InputError(
-        f"{source}: no such config file.{did_you_mean(source, [*presets(), *nearby])}\n"
+        f"{urls.shown(source)}: no such config file.{did_you_mean(source, [*presets(), *nearby])}\n"
         f"Write one with `tidegate init DATA`, or name a preset: {', '.join(presets())}."
     )
 
@@ -123,7 +123,9 @@ def override(tree: dict[str, Any], setting: str) -> Key:
     """Applies one `--set`. A value of null removes the key."""
     dotted, equals, text = setting.partition("=")
     if not equals or not dotted.strip():
-        raise InputError(f"--set {setting}: write it as key=value, such as train.epochs=5.")
+        raise InputError(
+            f"--set {urls.shown(setting)}: write it as key=value, such as train.epochs=5."
+        )
     try:
         # Only brackets and quotes are YAML here, so that a value may hold `#`, `:` or `*`.
         is_yaml = text.startswith(("[", "{", '"', "'")) or text in ("", "null")
@@ -159,8 +161,8 @@ def _anchor_paths(tree: dict[str, Any], base: Path) -> None:
         if not path or not isinstance(path, str):
             return path
         if files.is_remote(path) or database_urls.is_database(path):
-            return database_urls.anchored(path, str(base))
-        return os.path.normpath(base / os.path.expanduser(path))
+            return database_urls.without_password(database_urls.anchored(path, str(base)))
+        return urls.require_path(os.path.normpath(base / os.path.expanduser(path)))
 
     for section, key in _path_keys(tree, base):
         tree[section][key] = anchored(tree[section][key])
@@ -174,7 +176,9 @@ def _path_keys(tree: dict[str, Any], base: Path) -> Iterator[tuple[str, str]]:
         ("data", "eval"): bool,
         ("data", "schema"): bool,
         ("model", "classes"): lambda classes: not re.fullmatch(r"-?\d+", classes),
-        ("model", "weights"): lambda name: name.endswith(".safetensors") or (base / name).exists(),
+        ("model", "weights"): lambda name: (
+            bool(re.search(r"\.safetensors$|://", name)) or (base / name).exists()
+        ),
         ("metadata", "sqlite"): bool,
     }
     for (section, key), applies in is_path.items():
@@ -226,7 +230,7 @@ def _explain(error: ErrorDetails, key: Key) -> str:
         case "tuple_type":
             return f"{dotted} should be a list, such as [a, b]."
     demand = error["msg"].partition(", unable to")[0].replace("Input should", "It should")
-    return f"{dotted} cannot be {quote(str(error['input']))}. {demand}."
+    return f"{dotted} cannot be {quote(urls.shown(str(error['input'])))}. {demand}."
 
 
 def _keys_beside(key: Key) -> list[str]:
