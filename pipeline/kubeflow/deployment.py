@@ -2,11 +2,13 @@
 
 import dataclasses
 import os
+import re
 
 import tidegate
 from tidegate import files, urls
 from tidegate.config import Config
 from tidegate.config.database_urls import is_database, without_password
+from tidegate.config.variables import VARIABLE
 from tidegate.errors import InputError
 from tidegate.pipeline.kubeflow.packed_config import data_paths, on_cluster, spelt_for_steps
 from tidegate.pipeline.runner import beam_args
@@ -82,5 +84,6 @@ class Deployment:
         return [
             f"{key}: the steps cannot reach {path}. Give a path {cure(key)}."
             for key, path in paths
-            if path and not on_cluster(config, path.removeprefix("sqlite:///"))
+            if path and not VARIABLE.fullmatch(path)
+            if not on_cluster(config, re.sub("^sqlite:///(file:)?", "", path))
         ]
