@@ -10,10 +10,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from tidegate import files, urls
+from tidegate import files
 from tidegate.components.tables import databases
 from tidegate.config import Config
-from tidegate.config.database_urls import is_database
+from tidegate.config.database_urls import is_database, without_password
 from tidegate.config.variables import VARIABLE
 from tidegate.errors import InputError
 from tidegate.pipeline import scaffold, steps
@@ -32,10 +32,13 @@ def init(source: str, out: Path, *, force: bool, **options: Any) -> Sequence[str
     """Writes a config, and returns the warnings. The options are those of `scaffold.draft`."""
     if out.exists() and not (force and out.suffix in (".yaml", ".yml")):
         raise InputError(f"{out} exists. Choose another --out, or replace a config with --force.")
+    source = without_password(source)
+    if held_out := options.get("eval_source"):
+        options["eval_source"] = without_password(held_out)
     reads = [("DATA", source), ("--eval", options.get("eval_source"))]
     for key, data in reads:
         if data and not is_database(data):
-            digests.existing(key, urls.require_path(data))
+            digests.existing(key, data)
     settings = (setting.partition("=") for setting in options.get("overrides", ()))
     reads += [(key, value) for key, _, value in settings if os.path.isfile(value)]
     overwriting.refuse(str(out), reads)

@@ -6,6 +6,7 @@ from urllib.parse import unquote
 
 import pytest
 import sqlalchemy
+from PIL import Image
 
 import tidegate
 from tests.components.tables.bench import as_csv, people, write
@@ -163,13 +164,17 @@ def test_a_definition_a_record_and_the_promote_command_hold_no_secret():
         assert environment.secrets(each, each.data.sources).keys() == needed
 
 
-def test_init_writes_variables_and_names_them(tmp_path):
+@pytest.mark.parametrize("kind", [[], ["data.image=photo"]])
+def test_init_writes_variables_and_names_them(kind, tmp_path):
+    for number in range(1, 100):
+        Image.new("L", (16, 16), 2 * number).save(f"{number}.png")
     with closing(sqlite3.connect("shop.db")) as shop:
         shop.executescript(
             "create table t as with recursive n (x) as (select 1 union all select x + 1 from n "
-            "where x < 99) select x id, x % 7 size, x % 2 y from n"
+            "where x < 99) select x id, x % 7 size, x % 2 y, "
+            f"'{tmp_path}/' || x || '.png' photo from n"
         )
-    url, sets = "sqlite:///shop.db?api_key=s3cret", [*SETS, "data.query=select * from t"]
+    url, sets = "sqlite:///shop.db?api_key=s3cret", [*SETS, *kind, "data.query=select * from t"]
     warnings = operations.init(url, tmp_path / "job.yaml", force=False, label="y", overrides=sets)
     assert b"s3cret" not in files.read("job.yaml")
     assert "Set DB_API_KEY, NOTIFY_URL_1, BEAM_ARG_1, HOOK in the environment" in warnings[-1]
