@@ -47,7 +47,7 @@ BEST_RMSE = BILLION * np.sqrt((2.5**2 + 0.5**2) / 2)
 @pytest.fixture(scope="module")
 def task(tmp_path_factory):
     folder = tmp_path_factory.mktemp("quantity")
-    return table_task(folder, table(0, 1500), FEATURES, validation=table(1, 700))
+    return table_task(folder, table(0, 1500), FEATURES, validation=table(1, 2000))
 
 
 def train(task, folder, model, **settings):
