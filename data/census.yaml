@@ -25,4 +25,5 @@ features:
 model:
   name: wide_deep
 gate:
+  metric: accuracy
   min_accuracy: 0.85

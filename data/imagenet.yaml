@@ -11,6 +11,7 @@ data:
   validation_share: 0.01
 model:
   name: darknet53
+  weights: null
   image_size: 224
 train:
   epochs: 10

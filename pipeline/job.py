@@ -2,17 +2,20 @@
 
 import dataclasses
 import os
-from collections.abc import Mapping
+from collections.abc import Sequence
+from typing import Any
 
 from tidegate import hashing
 from tidegate.components.tables import databases
-from tidegate.config import Config, Feature
+from tidegate.config import Config, loading
 from tidegate.config.database_urls import is_database
 from tidegate.config.features import untyped
+from tidegate.pipeline import defaults
+from tidegate.pipeline.defaults import kept
+from tidegate.pipeline.defaults.inference import Inference
 from tidegate.pipeline.workspace import digests
 from tidegate.pipeline.workspace.root import Root
 from tidegate.records.manifest import Origin
-from tidegate.seams.data_kinds import DATA_KINDS
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +38,10 @@ class Job:
     # The runner fills in the rest, once it holds the root.
     data_digest: str = ""
     model_files_digest: str = ""
-    features_inferred: bool = False
+    inferred: dict[str, Any] = dataclasses.field(default_factory=dict)
+    """By dotted key, the settings in `config` that the user left out."""
+    warnings: tuple[str, ...] = ()
+    """About what was inferred."""
     added_columns: tuple[str, ...] = ()
     """Those that the served model's data lacked. They have no say in how rows are split."""
     run: int = 0
@@ -86,28 +92,52 @@ class Job:
     def in_service(self) -> str:
         return self.root.serving.state()
 
+    def with_kind(self) -> "Job":
+        """Call it before the data's files are listed, since it may divide a folder of images."""
+        found = defaults.with_kind(self.config)
+        return self.with_inferred(found.settings, found.warnings)
+
     def settled(self) -> "Job":
         """With all that takes a look at the data to decide."""
         from tidegate.components.tables import named_columns
         from tidegate.components.tables.splitting import identity
 
-        job, serving = self.with_features(), self.root.serving
+        job, serving = self._with_types()._with_defaults(), self.root.serving
         named_columns.refuse_unknown(job.readable)
         served = serving.path(version) if (version := serving.current()) else None
-        added = identity.added_columns(job.readable.data, served)
-        return dataclasses.replace(job, added_columns=added)
+        left_out = tuple(sorted(self.config.left_out()))
+        model_files = digests.of_model_files(job.config)
+        return dataclasses.replace(
+            job,
+            added_columns=identity.added_columns(job.readable.data, served),
+            model_files_digest=model_files,
+            origin=digests.origin(serving, job.config, model_files, left_out),
+        )
 
-    def with_features(self, chosen: Mapping[str, Feature] | None = None) -> "Job":
-        """If the config leaves features or their columns' types to the data, decides them.
+    def with_inferred(self, settings: dict[str, Any], warnings: Sequence[str] = ()) -> "Job":
+        return dataclasses.replace(
+            self,
+            config=loading.with_settings(self.config, settings),
+            inferred=self.inferred | settings,
+            warnings=(*self.warnings, *warnings),
+        )
 
-        `chosen` is what an earlier process has decided for this run.
-        """
-        listed = self.config.features
-        if (listed and not untyped(listed)) or not DATA_KINDS[self.config.data.kind].has_features:
+    def _with_defaults(self) -> "Job":
+        serving = self.root.serving
+        earlier = kept.for_training(self.config, serving.manifest(serving.current()))
+        if self.flags.accept_data_changes:  # A column may have come, or gone.
+            earlier.pop("features", None)
+        job = self.with_inferred(kept.stated(earlier))
+        found = Inference(job.readable, self.config.left_out() - earlier.keys())
+        if found.open:
+            defaults.infer(found)
+        return job.with_inferred(found.settings, found.warnings)
+
+    def _with_types(self) -> "Job":
+        """For the columns that only the user's functions read."""
+        if not untyped(self.config.features) or self.config.data.kind != "table":
             return self
-        from tidegate.components.tables.inference.infer import infer_features, infer_types
+        from tidegate.components.tables.inference.infer import infer_types
 
-        data = self.readable.data
-        features = chosen or (infer_types(data, listed) if listed else infer_features(data))
-        config = self.config.model_copy(update={"features": features})
-        return dataclasses.replace(self, config=config, features_inferred=not listed)
+        features = infer_types(self.readable.data, self.config.features)
+        return self.with_inferred({"features": {n: f.as_dict() for n, f in features.items()}})

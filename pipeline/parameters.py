@@ -29,7 +29,7 @@ def data_check(job: Job) -> Parameters:
     from tidegate.components.data_checks.rules import Rules
 
     history = job.root.data_history
-    rules = Rules.of(job.config, job.root.schema, job.flags, job.features_inferred, history)
+    rules = Rules.of(job.config, job.root.schema, job.flags, history)
     return {"settings": rules.as_json()}
 
 

@@ -125,7 +125,7 @@ def _against_schema(
     names = (entry.name for entry in persisted.feature)
     may_drift = {name for name in names if judged_later or not rules.drift.threshold(name)}
     try:
-        return schema_check.review(persisted, sample, rules.features_inferred, may_drift)
+        return schema_check.review(persisted, sample, may_drift)
     except schema_check.InvalidSchemaError as error:
         raise InputError(f"{rules.schema_path}: {error}\n{schema_file.CURE}") from None
 

@@ -25,8 +25,6 @@ class Rules:
     """Accepts every problem but those that must be accepted by their column's name."""
     held_out_by_design: bool = False
     """The eval split may differ from train because of how it was cut."""
-    features_inferred: bool = False
-    """The config lists no features, so a column that goes was not dropped by the user."""
     accepted_columns: tuple[str, ...] = ()
     history: str | None = None
     """The folder in which the data of earlier runs is remembered."""
@@ -37,7 +35,6 @@ class Rules:
         config: Config,
         schema_path: str,
         flags: _Flags,
-        features_inferred: bool,
         history: str | None = None,
     ) -> "Rules":
         return cls(
@@ -45,7 +42,6 @@ class Rules:
             config.drift,
             accept=flags.accept_data_changes,
             held_out_by_design=bool(config.data.split_by) or not config.data.eval,
-            features_inferred=features_inferred,
             accepted_columns=tuple(flags.accept),
             history=history,
         )

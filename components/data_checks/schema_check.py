@@ -40,12 +40,10 @@ class TodaysData:
     held_out: Statistics | None = None
 
 
-def review(
-    persisted: Schema, sample: TodaysData, features_inferred: bool, may_drift: Container[str]
-) -> Review:
+def review(persisted: Schema, sample: TodaysData, may_drift: Container[str]) -> Review:
     """In the columns that `may_drift`, only a limit of the user's own restricts new values."""
     result = Review(copy.deepcopy(persisted))
-    _match_columns(result, sample, features_inferred)
+    _match_columns(result, sample)
     result.anomalies = _validate(result.revised, sample)
     reasons = _reasons(result.anomalies)
     today, found = _by_name(sample.inferred), profiles(sample.statistics)
@@ -68,18 +66,13 @@ def column_type(feature: Feature) -> ColumnType:
     return next(name for name in FEATURE_TYPES if column_types.of(name).describes(feature))
 
 
-def _match_columns(result: Review, sample: TodaysData, features_inferred: bool) -> None:
+def _match_columns(result: Review, sample: TodaysData) -> None:
     today, known = _by_name(sample.inferred), _by_name(result.revised)
     served = profiles(sample.served) if sample.served else {}
     for name, feature in known.items():
         if _is_set_aside(feature):
             continue
-        if name not in today and features_inferred:
-            # With no list of features in the config, nothing shows that the user meant it.
-            lost = f"was a {column_type(feature)}, and is now gone or holds nothing usable"
-            result.problems.append(Problem(name, f"Column {quote(name)} {lost}."))
-            result.revised.feature.remove(feature)
-        elif name not in today and name in served:
+        if name not in today and name in served:
             result.warnings.append(f"Column {quote(name)} is no longer among the features.")
         elif name in today and feature.type and column_type(feature) != column_type(today[name]):
             change = f"was a {column_type(feature)}, and is now a {column_type(today[name])}"

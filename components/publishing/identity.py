@@ -9,6 +9,7 @@ import pydantic
 
 from tidegate import hashing
 from tidegate.config import Config
+from tidegate.config.tune import applied
 from tidegate.records.manifest import Manifest
 
 WHERE_IT_RUNS = dict.fromkeys(("beam", "kubeflow", "metadata", "notify", "monitor"), True)
@@ -33,7 +34,12 @@ def is_same(one: Manifest, other: Manifest) -> bool:
 
 def digests(manifest: Manifest) -> set[str]:
     """All that a rollback withdraws. The recipe is there, so an upgrade brings nothing back."""
-    return _training_digests(manifest) | set(filter(None, [_recipe(manifest)]))
+    recipes = [_recipe(manifest)]
+    if manifest.origin and "model.name" in (manifest.origin.inferred or ()):
+        # Release 0.1 stored no name for its default model, and knew it by that recipe.
+        unnamed = applied(manifest.config or {}, {"model.name": None})
+        recipes.append(_recipe(manifest.model_copy(update={"config": unnamed})))
+    return _training_digests(manifest) | set(filter(None, recipes))
 
 
 def _training_digests(manifest: Manifest) -> set[str]:

@@ -245,7 +245,10 @@ class Table:
         elif request.is_scored:
             cure = "The model reads it, so add it to the file."
         else:
-            cure = "Put it back, remove it from `features`, or give it `optional: true` there."
+            cure = (
+                "Put it back, remove it from `features`, or give it `optional: true` there. If the "
+                "config lists no features, --accept-data-changes infers them again."
+            )
         if self.layout.looks_headless:
             cure = "If the file has no header, name its columns in data.columns (init --columns)."
         spare = [each for each in self.layout.names if each not in self.spelt.values()]

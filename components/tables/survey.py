@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tidegate.components.tables import column_types, freshness, named_columns
-from tidegate.components.tables.inference import infer, labels, sample
+from tidegate.components.tables.inference import labels
 from tidegate.components.tables.parsing.hashes import Hashes
 from tidegate.components.tables.splitting import bad_rows, counting, fingerprints, split_plan
 from tidegate.components.tables.splitting.counting import HashedRows, PartCounts
@@ -69,10 +69,9 @@ class _Summary:
 
 
 def survey(config: Config) -> Survey:
-    roles = {} if config.features else infer.roles(sample.draw(config.data), config.data)
-    features = config.features or infer.features(config.data, roles)
-    named_columns.refuse_unknown(config.model_copy(update={"features": features}))
-    ingestion = Ingestion.settle(config.data, feature_columns(features))
+    """`config.features` must be settled."""
+    named_columns.refuse_unknown(config)
+    ingestion = Ingestion.settle(config.data, feature_columns(config.features))
     capacity = max(_LEAST_KEPT, _KEPT_HASHES // len(ingestion.columns))
     summaries = [_Summary(column, capacity) for column in ingestion.columns]
 
@@ -94,9 +93,6 @@ def survey(config: Config) -> Survey:
     classes = {name: rows for name, rows in sorted(train.items()) if name != NO_CLASS}
     warnings = list(plan.warnings)
     warnings += labels.warnings(train, held_out, config.gate.metric) if classes else ()
-    warnings += [
-        f'"{name}" is set aside: {role.reason}.' for name, role in roles.items() if not role.type
-    ]
     warnings += _about_columns(columns, train.total())
     warnings += filter(None, map(_about_spellings, summaries))
     warnings += filter(None, [freshness.too_old(config)])

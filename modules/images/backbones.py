@@ -17,7 +17,7 @@ PORTFOLIO: Final = {
 
 
 def weights_of(model: Model) -> list[Weights]:
-    if model.name != AUTO:
+    if model.name not in (AUTO, None):
         return list(filter(None, [weights.for_model(model)]))
     found = list(map(weights.fetch, [model.weights] if model.weights else PORTFOLIO[model.effort]))
     for each in found:

@@ -12,7 +12,7 @@ import numpy.typing as npt
 import tensorflow as tf
 
 from tidegate import hashing, wording
-from tidegate.config import MODELS, Train
+from tidegate.config import Train
 from tidegate.errors import InputError
 from tidegate.modules.images import backbones, networks, pixels, transformer, weights
 from tidegate.modules.images.feeding import ImageSource, for_network
@@ -20,7 +20,6 @@ from tidegate.modules.images.frozen import FeatureSource
 from tidegate.modules.task import WEIGHT, Features, Reading, Task
 from tidegate.records.dataset import IMAGE
 
-_DEFAULT = MODELS["images"][0]
 # What a frozen body made of an image. Training reads this; the export never does.
 _BODY_OUTPUT = "body_output"
 # A square of 224 from a shorter side of 256, which leaves a random crop room to move.
@@ -173,12 +172,13 @@ class ImageTask(Task):
 
     @property
     def _name(self) -> str:
-        return self.model.name or _DEFAULT
+        assert self.model.name, "The config is settled before a step runs."
+        return self.model.name
 
     @property
     def _network(self) -> networks.Network:
-        """The user's own model takes the default network's settings."""
-        network = networks.NETWORKS[_DEFAULT if self.model.own_code else self._name]
+        """The user's own model takes the small network's settings."""
+        network = networks.NETWORKS["cnn" if self.model.own_code else self._name]
         if self._weights and (shape := self._weights.transformer):
             return dataclasses.replace(network, body=functools.partial(transformer.vit, shape))
         return network

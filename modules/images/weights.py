@@ -112,11 +112,6 @@ class Weights:
 
 def for_model(model: Model) -> Weights | None:
     """The weights that a model starts from, checked against it. None if it takes none."""
-    if model.weights and model.name is None:
-        raise InputError(
-            "model.weights is set, but model.name does not say which network they are for.\n"
-            f"Set it to {' or '.join(PRETRAINED)}."
-        )
     if not model.weights or model.name not in PRETRAINED:
         return None
     weights = fetch(model.weights)

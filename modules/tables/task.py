@@ -136,7 +136,8 @@ class TableTask(Task):
 
     @property
     def _name(self) -> str:
-        return self.model.name or "wide_deep"
+        assert self.model.name, "The config is settled before a step runs."
+        return self.model.name
 
     @property
     def _shape(self) -> wide_deep.Shape:

@@ -37,6 +37,7 @@ from tidegate.pipeline.cli.options import (
     with_settings,
 )
 from tidegate.pipeline.cli.terminal import Terminal
+from tidegate.pipeline.defaults import kept
 from tidegate.pipeline.job import Flags
 from tidegate.pipeline.operations import listing
 from tidegate.pipeline.result import Result
@@ -182,8 +183,11 @@ def runs(
     if as_json:
         exits.output(json.dumps({"runs": listing.runs(place)}, indent=1))
     else:
-        first = TARGETS[place.config.data.task].default_metric
-        summaries.show_history(Terminal(), place.entries(), place.config.gate.metric, first)
+        entries = place.entries()
+        trained = (each.config for each in reversed(entries) if each.origin or each.result.metrics)
+        job = kept.completed(place.config, next(trained, None))
+        first = TARGETS[job.data.task].default_metric
+        summaries.show_history(Terminal(), entries, job.gate.metric, first)
 
 
 @app.command()

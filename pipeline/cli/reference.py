@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from tidegate.config import Config
+from tidegate.config import Config, inferred
 
 Schema = dict[str, Any]
 
@@ -15,8 +15,9 @@ One YAML file describes a job. A key that tidegate does not know is an error, an
 the chosen model does not use is ignored with a warning. Paths are relative to the file.
 
 `--set key=value` overrides any setting, as in `--set train.epochs=5` or
-`--set 'model.hidden_units=[128, 64]'`. `--set data.eval=null` removes one. A path given this way
-is relative to the working directory.
+`--set 'model.hidden_units=[128, 64]'`. `--set data.eval=null` removes one, and for a setting that
+would then be inferred, such as `data.split_by`, it means none. A path given this way is relative to
+the working directory.
 
 `make docs` writes this page from the config model, and a test holds the two equal.
 """
@@ -49,6 +50,8 @@ def _rows(prefix: str, section: Schema, definitions: Schema) -> Iterator[str]:
         shown = "" if nested or default in (None, [], {}) else _literal(default)
         if name in section.get("required", ()) and prefix:
             shown = "required"
+        if f"{prefix}{name}" in inferred.KEYS:
+            shown = "[inferred](init.md#what-is-inferred)"
         value = _value(field)
         yield f"| `{prefix}{name}` | {value} | {shown} | {_one_line(field['description'])} |"
         if nested:

@@ -1,9 +1,8 @@
 """What a pod leaves for the next, so that a run can be taken up in a new process."""
 
 import dataclasses
-from typing import ClassVar
+from typing import Any, ClassVar
 
-from tidegate.config import Feature
 from tidegate.pipeline.job import Flags, Job
 from tidegate.pipeline.kubeflow.packed_config import PackedConfig
 from tidegate.pipeline.operations import process
@@ -34,7 +33,8 @@ class RunRequest(Record):
     started: float
     flags: Flags = Flags()
     model_files_digest: str = ""
-    inferred_features: dict[str, str] = {}
+    inferred: dict[str, Any] = {}
+    warnings: tuple[str, ...] = ()
     added_columns: tuple[str, ...] = ()
     input: str | None = None
     """What a monitor reads."""
@@ -62,9 +62,5 @@ class RunRequest(Record):
             data_digest=entry.data_digest,
             model_files_digest=self.model_files_digest,
         )
-        settled = job.with_features(self.features())
+        settled = job.with_inferred(self.inferred, self.warnings)
         return Run(job, entry, dataclasses.replace(settled, added_columns=self.added_columns))
-
-    def features(self) -> dict[str, Feature]:
-        texts = self.inferred_features.items()
-        return {name: Feature.model_validate_json(text) for name, text in texts}

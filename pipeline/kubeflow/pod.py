@@ -147,12 +147,12 @@ def _open_run(request: RunRequest) -> RunRequest:
     root = request.open_root()
     with preflight.prepared(Job(root.config, root, request.flags), wait=True) as job:
         job = job.settled()
-        inferred = {} if job.config.features == root.config.features else job.config.features
         learnt = {
             "root": root.path,
             "number": preflight.new_entry(job).number,
             "model_files_digest": job.model_files_digest,
-            "inferred_features": {name: feature.as_json() for name, feature in inferred.items()},
+            "inferred": job.inferred,
+            "warnings": job.warnings,
             "added_columns": job.added_columns,
         }
     return request.model_copy(update=learnt)

@@ -16,7 +16,7 @@ from tidegate.config import Config
 from tidegate.config.database_urls import is_database, without_password
 from tidegate.config.variables import VARIABLE
 from tidegate.errors import InputError
-from tidegate.pipeline import scaffold, steps
+from tidegate.pipeline import defaults, scaffold, steps
 from tidegate.pipeline.job import Flags, Job
 from tidegate.pipeline.operations import capture, process, telling
 from tidegate.pipeline.result import Result
@@ -25,7 +25,6 @@ from tidegate.pipeline.runner.progress import Progress
 from tidegate.pipeline.workspace import digests, overwriting, releases
 from tidegate.pipeline.workspace.root import Root
 from tidegate.records.survey import Survey
-from tidegate.seams.data_kinds import DATA_KINDS
 
 
 def init(source: str, out: Path, *, force: bool, **options: Any) -> Sequence[str]:
@@ -53,10 +52,11 @@ def init(source: str, out: Path, *, force: bool, **options: Any) -> Sequence[str
 
 def check(config: Config) -> Survey:
     steps.of(config)  # Finds a mistake in the user's own.
-    with databases.fetched_for_now(config.data) as data:
-        digests.data_files(config := config.model_copy(update={"data": data}))
-        found: Survey = DATA_KINDS[data.kind].load("tidegate.components.{}.survey").survey(config)
-    return found
+    found = defaults.with_kind(config)
+    with databases.fetched_for_now(found.config.data) as data:
+        found.config = found.config.model_copy(update={"data": data})
+        digests.data_files(found.config)
+        return defaults.survey(found)
 
 
 def run(root: Root, flags: Flags, progress: Progress) -> Result:

@@ -6,6 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from tidegate.config.database_urls import is_database, without_password
+from tidegate.pipeline.defaults import kept
 from tidegate.pipeline.job import Job
 from tidegate.pipeline.operations import capture, process
 from tidegate.pipeline.operations.telling import with_notice
@@ -45,7 +46,9 @@ def predict(
     """`models` gives an export's loaded model, for a caller that keeps it between calls."""
     from tidegate.pipeline.predict import checking, streaming
 
-    config, version = root.config, versions.chosen(root, version)
+    version = versions.chosen(root, version)
+    manifest = root.serving.manifest(version)
+    config = kept.completed(root.config, manifest.config if manifest else None)
     preflight.check_root_path(root)
     if not is_database(source := without_password(source)):
         digests.existing("INPUT", source)

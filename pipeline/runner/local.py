@@ -6,8 +6,8 @@ It changes nothing of the process. pipeline/operations/process.py has what a com
 import dataclasses
 import time
 
-from tidegate.config import Config
 from tidegate.pipeline import steps
+from tidegate.pipeline.defaults import kept
 from tidegate.pipeline.job import Job
 from tidegate.pipeline.result import Result
 from tidegate.pipeline.runner import preflight
@@ -36,8 +36,9 @@ def promote(job: Job, number: int, progress: Progress = _SILENT) -> Result:
     with root.used().held("promote"):
         preflight.check_served_model(job)
         held = releases.held_run(root, number)
-        today = {key: getattr(job.config, key) for key in _AS_OF_TODAY}
-        config = Config.model_validate(held.config).model_copy(update=today)
+        completed = kept.completed(job.config, held.config)
+        today = {key: getattr(completed, key) for key in _AS_OF_TODAY}
+        config = kept.trained_with(held.config or {}).model_copy(update=today)
         for step in steps.of(config, "promote"):
             releases.require_outputs(root, held, step.makes if step.imports else ())
         job = dataclasses.replace(job, config=config, data_digest=held.data_digest or "")

@@ -11,6 +11,7 @@ from tidegate.components.tables import databases
 from tidegate.config.database_urls import is_database
 from tidegate.errors import InputError
 from tidegate.pipeline import steps
+from tidegate.pipeline.defaults import kept
 from tidegate.pipeline.job import Job
 from tidegate.pipeline.result import MonitorResult, Result
 from tidegate.pipeline.runner import preflight
@@ -76,7 +77,10 @@ def result_of(root: Root, entry: Entry) -> MonitorResult:
 
 class MonitorRun(runs.Run):
     def __init__(self, job: Job, entry: Entry) -> None:
-        super().__init__(dataclasses.replace(job, data_digest=entry.data_digest or ""), entry)
+        served = job.root.serving.manifest(job.root.serving.current())
+        config = kept.completed(job.config, served.config if served else None)
+        digest = entry.data_digest or ""
+        super().__init__(dataclasses.replace(job, config=config, data_digest=digest), entry)
 
     def dag(self, steps: Sequence[steps.Step]) -> "tuple[Job, list[BaseNode]]":
         from tidegate.pipeline import dag

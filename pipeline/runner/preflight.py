@@ -21,11 +21,12 @@ def prepared(job: Job, wait: bool = False) -> Iterator[Job]:
     """Holds the root for a run, and gives the job with the digest of its data."""
     root = job.root
     check_places(job)
+    job = job.with_kind()
     # A misspelt path must make no root. In one that is there, a wait must not leave the list stale.
-    listed = None if files.is_file(root / Marker.FILE) else check_data_paths(root)
+    listed = None if files.is_file(root / Marker.FILE) else check_data_paths(job)
     steps.of(job.config)  # Finds a mistake in the user's own.
     with root.held("run", wait):
-        yield with_data(job, listed or check_data_paths(root))
+        yield with_data(job, listed or check_data_paths(job))
 
 
 def check_root_path(root: Root) -> None:
@@ -67,17 +68,19 @@ def with_data(job: Job, listed: dict[str, list[str]] | None = None) -> Job:
     if job.config.data.max_age:
         from tidegate.components.tables import freshness
 
-        if reason := freshness.too_old(job.readable):
+        # The age is that of the newest row if the data is split by date.
+        dated = job.settled() if "data.split_by" in job.config.left_out() else job
+        if reason := freshness.too_old(dated.readable):
             raise InputError(reason)
     return job
 
 
-def check_data_paths(root: Root) -> dict[str, list[str]] | None:
+def check_data_paths(job: Job) -> dict[str, list[str]] | None:
     """Returns the data's files, so that they need not be listed again."""
-    data = root.config.data
+    root, data = job.root, job.config.data
     if any(map(is_database, (*data.sources, data.eval or ""))):
         return None  # Its files are there only once they are fetched.
-    for key, paths in (listed := digests.data_files(root.config)).items():
+    for key, paths in (listed := digests.data_files(job.config)).items():
         if any(
             path.startswith(root / "artifacts/") or path == root / "root.json" for path in paths
         ):
@@ -97,5 +100,5 @@ def new_entry(job: Job) -> Entry:
         "run",
         data_digest=job.data_digest,
         config=job.config.without_secrets(),
-        origin=digests.origin(job.root.serving, job.config, job.model_files_digest),
+        origin=job.origin,
     )

@@ -49,6 +49,11 @@ class Run:
     def outputs(self) -> Outputs:
         return outputs_of(self.job.root, self.entry)
 
+    @property
+    def settled(self) -> Job:
+        """The job as the user gave it, if the run has ended before that could be worked out."""
+        return self._settled or self.job
+
     def attempt(self, steps: Sequence[Step], progress: Progress) -> BaseException | None:
         """Launches the steps in turn. Returns what ended them early, if anything did."""
         try:
@@ -137,11 +142,10 @@ class Run:
         """The nodes, and the job that they were built from."""
         promoting = self.entry.command == "promote"
         job = self._settled = self.job if promoting else self._settled or self.job.settled()
-        job = dataclasses.replace(
-            job, origin=self.entry.origin, refusals=self.entry.result.refusals
-        )
+        origin = self.entry.origin or job.origin
+        job = dataclasses.replace(job, origin=origin, refusals=self.entry.result.refusals)
         # A model is known by its config, so `promote` must find the one that it was trained with.
-        self.update(config=job.config.without_secrets())
+        self.update(config=job.config.without_secrets(), origin=origin)
         if any(step.trains for step in steps):
             workers.require_devices(job.config)
         from tidegate.pipeline import dag
@@ -219,8 +223,9 @@ class Run:
             for warning in (record.warnings if record else ())
         ]
         warnings += [remark.sentence for remark in self.entry.result.remarks if remark.failed]
-        if ignored := self.job.config.ignored():
-            kind = self.job.config.data.kind
+        warnings[:0] = self.settled.warnings
+        if ignored := self.settled.config.ignored():
+            kind = self.settled.config.data.kind
             warnings.insert(0, f"Ignored, since data.kind is {kind}: {', '.join(ignored)}.")
         self.note(
             status=status,
@@ -238,7 +243,7 @@ class Run:
         from tidegate.pipeline import report
 
         result = result_of(self.job.root, self.entry)
-        page = report.render(result, self.outputs, self.job.config, self.job.data_digest)
+        page = report.render(result, self.outputs, self.settled.config, self.job.data_digest)
         files.write(os.path.join(self.folder, REPORT), page)
 
 

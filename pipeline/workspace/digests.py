@@ -89,7 +89,7 @@ def of_data(sources: dict[str, list[str]], memo_file: str) -> str:
 def of_model_files(config: Config) -> str:
     """Covers the user's own model and features, and pretrained weights."""
     parts = _own_parts(config, ("model", "features"))
-    if DATA_KINDS[config.data.kind].payload:
+    if DATA_KINDS[config.data.kind].payload and (config.model.name or config.model.weights):
         from tidegate.modules.images import backbones
 
         parts += [each.digest for each in backbones.weights_of(config.model)]
@@ -119,11 +119,13 @@ def of_schema(path: str) -> str | None:
     return hashing.of_file(path) if files.is_file(path) else None
 
 
-def origin(serving: Serving, config: Config, model_files_digest: str) -> Origin:
+def origin(serving: Serving, config: Config, model_files: str, inferred: tuple[str, ...]) -> Origin:
     """Of the model that a run is about to train."""
     base = serving.manifest(serving.current()) if config.train.warm_start else None
     started_from = base.model_digest if base else None
-    return Origin(model_files=model_files_digest, code=of_all_code(), started_from=started_from)
+    return Origin(
+        model_files=model_files, code=of_all_code(), started_from=started_from, inferred=inferred
+    )
 
 
 def of_code(module: str) -> str:

@@ -5,7 +5,7 @@ from tidegate.config.tune import Range
 from tidegate.errors import InputError
 
 TEXT = """\
-data: {train: a.csv, label: y}
+data: {train: a.csv, kind: table, label: y}
 tune:
   trials: 3
   space:

@@ -6,7 +6,9 @@ CONFIG = """\
 name: small
 data: {train: train.csv, eval: eval.csv, label: label, key: id}
 features: {a: number, b: number, region: category}
+model: {name: wide_deep}
 train: {epochs: 8}
+gate: {metric: accuracy, confidence: null, min_examples: null}
 """
 WORSE = ["features.b=null"]
 BETTER = ["features.c=number"]

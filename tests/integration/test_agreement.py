@@ -91,10 +91,12 @@ class Served:
         kinds = dict(zip(names, KINDS, strict=True))
         self.cells = {name: [kinds[name][1](chance) for _ in range(ROWS)] for name in names}
         self.labels = {label: chance.choices(["no", "yes", "maybe"], k=ROWS)}
+        train = self.write("csv", range(ROWS), self.labels)
         self.config = Config(
             name="agreement",
-            data={"train": self.write("csv", range(ROWS), self.labels), "label": label},
+            data={"train": train, "label": label, "split_by": None},
             features={name: settings for name, (settings, _) in kinds.items()},
+            model={"name": "wide_deep"},
             train={"max_steps": 40, "l2": 0, "export": "final"},
             gate={"min_accuracy": 0},
         )

@@ -108,7 +108,15 @@ def toy(data=None, model=None, classes=None, positive=None, key=None, kind=Toy, 
         classes=classes or sorted(counts["train"]),
         positive=positive,
     )
-    return kind("", dataset, None, Model(**model or {}), Train(**settings), "", data)
+    return kind(
+        "",
+        dataset,
+        None,
+        Model(**{"name": "wide_deep", **(model or {})}),
+        Train(**settings),
+        "",
+        data,
+    )
 
 
 @dataclasses.dataclass

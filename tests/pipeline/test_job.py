@@ -5,9 +5,9 @@ from tidegate.pipeline.workspace.root import Root
 
 
 def test_a_column_that_only_a_function_reads_takes_its_type_from_the_data(tmp_path):
-    feature = "features.mine={function: 'mine.py:mine', columns: [C, id, region]}"
+    feature = f"features.mine={{function: '{tmp_path}/mine.py:mine', columns: [C, id, region]}}"
+    (tmp_path / "mine.py").touch()
     config = loading.load(str(write_job(tmp_path)), [feature, "data.key=null"])
-    job = Job(config, Root.of(config, str(tmp_path / "root"))).with_features()
+    job = Job(config, Root.of(config, str(tmp_path / "root"))).settled()
     types = {"C": "number", "id": "category", "region": "category"}
     assert job.config.features["mine"].columns == types
-    assert not job.features_inferred

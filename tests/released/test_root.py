@@ -8,7 +8,6 @@ import pytest
 
 from tests.integration.harness import run, tidegate
 
-ARCHIVE = Path(__file__).with_name("root-75224c0.tar.xz")
 SECOND = ["features.b=number"]
 
 
@@ -18,8 +17,9 @@ def rows(path):
 
 
 @pytest.mark.slow
-def test_every_command_works_on_a_released_root(tmp_path):
-    shutil.unpack_archive(ARCHIVE, tmp_path)
+@pytest.mark.parametrize("release", ["75224c0", "ddf1b97"])
+def test_every_command_works_on_a_released_root(release, tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name(f"root-{release}.tar.xz"), tmp_path)
     folder = tmp_path / "job"
     config, root = folder / "job.yaml", folder / "root"
 

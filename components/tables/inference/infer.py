@@ -2,12 +2,10 @@
 
 import re
 from collections.abc import Collection, Mapping
-from typing import Any
 
 import pyarrow as pa
 
 from tidegate.components.tables import column_types, names
-from tidegate.components.tables.column_types import category
 from tidegate.components.tables.inference import sample
 from tidegate.components.tables.inference.roles import ColumnSample, Role
 from tidegate.components.tables.inference.sample import TextSample
@@ -23,17 +21,12 @@ from tidegate.wording import quote
 _SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)*")
 
 
-def infer_features(data: Data) -> dict[str, Feature]:
-    """The features of a config that lists none."""
-    return features(data, roles(sample.draw(data), data))
-
-
 def infer_types(data: Data, listed: Mapping[str, Feature]) -> dict[str, Feature]:
     """With a type for each column that only the user's functions read."""
     drawn, types = sample.draw(data), {}
     for name, spelt in names.match(untyped(listed), list(drawn.columns)).items():
         text = drawn.columns[spelt]
-        role = role_of(spelt, text, drawn.rows, data.missing, drawn.types.get(spelt), data, True)
+        role = role_of(spelt, text, drawn.rows, data.missing, drawn.types.get(spelt), data)
         # A function may well make something of an id or a constant, which no model would read.
         present = values.without_markers(text, data.missing).drop_null()
         is_numeric = not numbers.parse_either_way(present).null_count
@@ -54,21 +47,15 @@ def features(data: Data, found: dict[str, Role]) -> dict[str, Feature]:
     return chosen
 
 
-def roles(drawn: TextSample, data: Data, reads_words: bool = False) -> dict[str, Role]:
-    """Of every column that the config gives no other job, in the file's order.
-
-    A config that lists no features has always had free text set aside, so only `init` reads it.
-    """
-    jobs = [name for name in (data.label, data.key, data.weight, data.split_by) if name is not None]
+def roles(drawn: TextSample, data: Data) -> dict[str, Role]:
+    """Of every column but the label, the key and the weight, in the file's order."""
+    jobs = [name for name in (data.label, data.key, data.weight) if name is not None]
     taken = names.match(jobs, list(drawn.columns)).values()
-    ignored = names.match(data.ignore, list(drawn.columns)).values()
     found = {}
     for name, text in drawn.columns.items():
-        if name in ignored or (name in taken and name not in drawn.lacking):
+        if name in taken and name not in drawn.lacking:
             continue
-        role = role_of(
-            name, text, drawn.rows, data.missing, drawn.types.get(name), data, reads_words
-        )
+        role = role_of(name, text, drawn.rows, data.missing, drawn.types.get(name), data)
         if _is_index(name, role, drawn):
             role = Role("identifier", "a row index")
         elif name in drawn.lacking:
@@ -85,18 +72,6 @@ def _is_index(name: str, role: Role, drawn: TextSample) -> bool:
     return _SAVED_INDEX.fullmatch(name) is not None
 
 
-def label_settings(drawn: TextSample, label: str) -> tuple[dict[str, Any], list[str]]:
-    """What to set in `data` so that no class is taken for a missing value, and what to say."""
-    # A class made of missing labels does more harm than a level made of missing values.
-    if not category.na_seems_a_value(drawn.columns[label], share=1):
-        return {}, []
-    warning = (
-        f'Took NA for a class of {quote(label)}. If it means "missing", remove '
-        "data.label_not_missing."
-    )
-    return {"label_not_missing": ("NA",)}, [warning]
-
-
 def role_of(
     name: str,
     text: pa.Array,
@@ -104,7 +79,6 @@ def role_of(
     missing: Collection[str] = (),
     source_type: pa.DataType | None = None,
     dialect: Dialect | None = None,
-    reads_words: bool = False,
 ) -> Role:
     """`text` is a sample of a column that has `rows` values in all."""
     if source_type is not None and pa.types.is_nested(source_type):
@@ -118,5 +92,4 @@ def role_of(
     column = ColumnSample(
         name, text, present, rows, len(distinct) == len(text), source_type, dialect or Dialect()
     )
-    tried = (each for each, entry in FEATURE_TYPES.items() if reads_words or not entry.has_words)
-    return next(filter(None, (column_types.of(each).recognise(column) for each in tried)))
+    return next(filter(None, (column_types.of(each).recognise(column) for each in FEATURE_TYPES)))

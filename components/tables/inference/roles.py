@@ -61,12 +61,16 @@ class ColumnSample:
 
     @property
     def words(self) -> list[str]:
-        """Of the name, in lower case."""
-        return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", self.name)]
+        return words_of(self.name)
 
     @property
     def last_word(self) -> str:
         return "".join(self.words[-1:])
+
+
+def words_of(name: str) -> list[str]:
+    """In lower case."""
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
 
 
 def all_match(text: pa.Array, pattern: str) -> bool:

@@ -1,11 +1,11 @@
 """The configuration of a job: one frozen model that refuses keys it does not know."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 from typing_extensions import Self
 
-from tidegate.config import database_urls
+from tidegate.config import database_urls, inferred
 from tidegate.config.cloud import Beam, Kubeflow, Metadata
 from tidegate.config.data import Data, TableData
 from tidegate.config.drift import Drift
@@ -19,19 +19,21 @@ from tidegate.config.table_model import TableModel
 from tidegate.config.train import Train
 from tidegate.config.tune import Tune
 from tidegate.errors import did_you_mean
+from tidegate.records.dataset import Task
 from tidegate.seams.data_kinds import DATA_KINDS
 from tidegate.targets import TARGETS
 from tidegate.wording import quote
 
 __all__ = ["Config", "Data", "Drift", "Feature", "Gate", "Model", "Train"]
 
+TASKS: tuple[Task, ...] = get_args(Task)
 MODELS = {name: kind.models for name, kind in DATA_KINDS.items()}
 
 
 class Model(TableModel, ImageModel):
     name: str | None = None
-    """For tables `auto`, `trees`, `tabm`, `wide_deep` (the default), `linear`, `dnn` or
-    `canned_wide_deep`; for images `auto`, `cnn` (the default), `alexnet`, `darknet53`, `resnet18`,
+    """For tables `auto`, `trees`, `tabm`, `wide_deep`, `linear`, `dnn` or
+    `canned_wide_deep`; for images `auto`, `cnn`, `alexnet`, `darknet53`, `resnet18`,
     `resnet50` or `vit`; or your own, as `file.py:function`."""
     dropout: Annotated[float, Field(ge=0, lt=1)] | None = None
     """The dropout rate. By default the model's own."""
@@ -49,7 +51,7 @@ class Config(Section):
     """Names the pipeline and its default root, `runs/<name>`. By default the file's name."""
     data: Data
     features: dict[str, Feature] = {}
-    """The columns that a table's model reads. Left out, they are chosen as `init` would."""
+    """The columns that a table's model reads. By default, all that are usable and no leak."""
     model: Model = Model()
     train: Train = Train()
     tune: Tune | None = None
@@ -64,9 +66,32 @@ class Config(Section):
     metadata: Metadata = Metadata()
     kubeflow: Kubeflow = Kubeflow()
 
-    @property
-    def model_name(self) -> str:
-        return self.model.name or MODELS[self.data.kind][0]
+    def left_out(self) -> set[str]:
+        """The dotted keys that are to be inferred."""
+        sections = ("data", "model", "train", "drift", "gate")
+        given = {f"{s}.{key}" for s in sections for key in getattr(self, s).model_fields_set}
+        given -= set() if self.model.name else {"model.name"}
+        return set(inferred.KEYS) - given - ({"features"} if self.features else set())
+
+    def tasks(self) -> list[Task]:
+        """Those that the settings suit. Raises ValueError, for a validator, if there is none."""
+        suited, mistakes = [], []
+        for task in TASKS if "data.task" in self.left_out() else [self.data.task]:
+            try:
+                self._require_suited_to(task)
+                suited.append(task)
+            except ValueError as mistake:
+                mistakes.append(mistake)
+        if not suited:
+            raise mistakes[0]
+        return suited
+
+    def _require_suited_to(self, task: Task) -> None:
+        self.data.require_suited_to(task)
+        tuned = [("tune.metric", self.tune.metric)] if self.tune else []
+        for setting, metric in [*self.gate.for_target(TARGETS[task]).metrics_named(), *tuned]:
+            TARGETS[task].require_metric(setting, metric or "")
+        self.train.require_suited_to(task)
 
     @property
     def own_code(self) -> list[OwnCode]:
@@ -103,7 +128,9 @@ class Config(Section):
     @field_validator("gate")
     @classmethod
     def _gate_of_the_task(cls, gate: Gate, info: ValidationInfo) -> Gate:
-        return gate.for_target(TARGETS[info.data["data"].task]) if "data" in info.data else gate
+        data = info.data.get("data")
+        is_known = data and "task" in data.model_fields_set
+        return gate.for_target(TARGETS[info.data["data"].task]) if is_known else gate
 
     @field_validator("steps", mode="before")
     @classmethod
@@ -120,22 +147,24 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _settings_suit_the_task(self) -> Self:
-        tuned = [("tune.metric", self.tune.metric)] if self.tune else []
-        for setting, metric in [*self.gate.metrics_named(), *tuned]:
-            TARGETS[self.data.task].require_metric(setting, metric or "")
-        self.train.require_suited_to(self.data.task)
+        self.tasks()
         return self
 
     @model_validator(mode="after")
     def _model_suits_the_data(self) -> Self:
-        known = MODELS[self.data.kind]
-        if self.model_name not in known and not self.model.own_code:
+        name, left_out = self.model.name, self.left_out()
+        kinds = MODELS if "data.kind" in left_out and not self.features else [self.data.kind]
+        known = list(dict.fromkeys(model for kind in kinds for model in MODELS[kind]))
+        if name and name not in known and not self.model.own_code:
             raise ValueError(
-                f'model.name: "{self.model_name}" is not a model for data.kind {self.data.kind}.'
-                f"{did_you_mean(self.model_name, known)} "
+                f'model.name: "{name}" is not a model for data.kind {" or ".join(kinds)}.'
+                f"{did_you_mean(name, known)} "
                 f"Choose {', '.join(known)}, or name your own as file.py:function."
             )
-        if self.train.epochs == 0 and (self._has_features or not self.model.weights):
+        may_be_pretrained = "images" in kinds and (
+            self.model.weights or "model.weights" in left_out
+        )
+        if self.train.epochs == 0 and not may_be_pretrained:
             raise ValueError(
                 "train.epochs: 0 would export a model that has learnt nothing. "
                 "Give at least 1, or pretrained model.weights."
@@ -146,7 +175,7 @@ class Config(Section):
     def _columns_have_one_role(self) -> Self:
         if not self._has_features:
             return self
-        if self.data.label is None:
+        if self.data.label is None and self.features:
             raise ValueError("data.label is missing. Name the column to predict.")
         read = raw_columns(self.features)
         for role in ("label", "key", "weight"):

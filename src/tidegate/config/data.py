@@ -45,7 +45,8 @@ class TableData(Dialect):
     weight: str | None = None
     """A column of example weights for training. Reported metrics stay unweighted."""
     split_by: str | None = None
-    """Hold out the newest dates of this column, or whole groups of its values."""
+    """Hold out the newest dates of this column, or whole groups of its values. `null` is a random
+    split."""
     window: Duration | None = None
     """Use only the rows of `train` within this time of the newest, such as `28d`. The dates are
     those of `split_by`, or else of the only date among the features."""
@@ -76,7 +77,7 @@ class TableData(Dialect):
 
 class Data(TableData, ImageData):
     kind: Kind = "table"
-    """What the data is."""
+    """What the data is. Left out, a folder of images may hold `train/` and `val/`."""
     task: Task = "classification"
     """Whether the label is one of some classes, or a quantity such as a price."""
     train: str | tuple[str, ...]
@@ -121,12 +122,20 @@ class Data(TableData, ImageData):
             raise ValueError(f"train cannot be a list for {self.kind}. Give one folder or glob")
         return self
 
-    @model_validator(mode="after")
-    def _settings_suit_the_task(self) -> Self:
-        for setting, task in _ONLY_FOR.items():
-            if getattr(self, setting) and task != self.task:
-                raise ValueError(f"{setting} is for {task}. Remove it, or set `task: {task}`")
-        return self
+    @model_validator(mode="before")
+    @classmethod
+    def _image_column_means_images(cls, given: Any) -> Any:
+        return (
+            {"kind": "images", **given} if isinstance(given, dict) and given.get("image") else given
+        )
+
+    def require_suited_to(self, task: Task) -> None:
+        """Raises ValueError, for a config's validator, at a setting of another task."""
+        for setting, suits in _ONLY_FOR.items():
+            if getattr(self, setting) and suits != task:
+                raise ValueError(
+                    f"data.{setting} is for {suits}. Remove it, or set `task: {suits}`"
+                )
 
     @model_validator(mode="after")
     def _leaves_rows_to_train_on(self) -> Self:

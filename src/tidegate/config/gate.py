@@ -86,8 +86,7 @@ class Slicing(Section):
 
 class Gate(Section):
     metric: MetricName = "accuracy"
-    """What the comparison with the version in service, and the default floor, are about. For a
-    quantity the default is `rmse`."""
+    """What the comparison with the version in service, and the default floor, are about."""
     min_accuracy: Share | None = None
     """The least accuracy. With no floor at all, a model must beat guessing the majority class."""
     max_regression: Share = 0.005
@@ -115,7 +114,7 @@ class Gate(Section):
         return metric
 
     def for_target(self, target: Target) -> "Gate":
-        """With the target's default metric, which is still not one that the user set."""
+        """Where no metric is set, as in what release 0.1 stored, with the target's first one."""
         metric = self.metric if "metric" in self.model_fields_set else target.default_metric
         gate = Gate.model_construct(self.model_fields_set, **{**dict(self), "metric": metric})
         # Only now is it known what a bare number is about.

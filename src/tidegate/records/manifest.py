@@ -17,14 +17,16 @@ SCHEMA_FILE = "assets.extra/schema.pbtxt"
 
 
 class Origin(Value):
-    """Digests of what a model was made from, besides its data and its config."""
+    """What a model was made from, besides its data and its config."""
 
     model_files: str
-    """The user's own code, and pretrained weights."""
+    """A digest of the user's own code, and of pretrained weights."""
     code: str
-    """tidegate and its libraries."""
+    """A digest of tidegate and its libraries."""
     started_from: str | None = None
     """The served model, in a warm start."""
+    inferred: tuple[str, ...] | None = None
+    """The keys of its config that the user left out. Release 0.1 did not record them."""
 
 
 class Manifest(Record):

@@ -3,7 +3,6 @@
 components/{}/ingest.py   ExampleGen's work
 components/{}/survey.py   `tidegate check`
 modules/{}/task.py        what the Trainer reads, and the networks that it may train
-pipeline/scaffold/{}.py   `tidegate init`
 pipeline/predict/{}.py    the input of `tidegate predict`
 """
 
@@ -18,7 +17,7 @@ class DataKind(Entry):
     noun: str
     """As in "the model reads a table"."""
     models: tuple[str, ...]
-    """The values of `model.name`. The first is the default."""
+    """The values of `model.name`."""
     has_features: bool
     """Whether a model reads the columns in `features`, and so a client sends them."""
     payload: str | None = None

@@ -1,14 +1,12 @@
-import importlib
 import pickle
 
 import numpy as np
 import pytest
 from pydantic import ValidationError
 
-from tests.components import made_up
 from tests.components.data_checks.job import ROWS, Job, every, fresh
 from tests.components.made_up import people
-from tidegate.components.data_checks import expectations, schema_file
+from tidegate.components.data_checks import schema_file
 from tidegate.components.data_checks.drift import EVAL_DIFFERS
 from tidegate.config import Drift
 from tidegate.errors import InputError
@@ -262,15 +260,6 @@ def test_a_change_to_the_listed_features_only_warns(served):
     assert served.check(table).warnings == ()
 
 
-def test_a_column_that_goes_is_lost_when_no_features_are_listed(served):
-    table = people(ROWS, seed=0)
-    del table["age"]
-    (problem,) = served.check(table, features_inferred=True).problems
-    assert problem.startswith('Column "age" was a number, and is now gone')
-    served.push(table, features_inferred=True, accept=True)
-    assert served.check(table, features_inferred=True).problems == ()
-
-
 def test_the_summary_describes_the_training_split(job):
     table = people(ROWS, seed=0)
     columns = {column.name: column for column in job.check(table, table).columns}
@@ -365,12 +354,3 @@ def test_findings_are_stored_in_the_words_of_the_release(served, tmp_path):
     stored = (tmp_path / Findings.FILE).read_text()
     assert '"compared_with_service": true' in stored and '"comparison": "service"' in stored
     assert Findings.load(str(tmp_path)).compared_with_served
-
-
-def test_a_released_program_still_names_the_served_statistics_service(served):
-    released = importlib.import_module("tidegate.components.data_check")
-    dataset = made_up.dataset({"train": people(50, seed=0)})
-    inferred = expectations.infer(dataset, served.statistics)
-    evidence = released.Evidence(dataset, served.statistics, inferred, service=served.served)
-    findings, _ = released.check(evidence, released.Rules(str(served.file)))
-    assert findings.compared_with_service and evidence.service is served.served

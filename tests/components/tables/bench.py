@@ -9,8 +9,10 @@ import pyarrow as pa
 
 from tests.components.tables.splitting.passes import split_rows
 from tidegate.components.tables import reader
+from tidegate.components.tables.inference import infer, sample
 from tidegate.components.tables.survey import survey
 from tidegate.config import Config, Data
+from tidegate.pipeline import operations
 from tidegate.records.dataset import Column
 
 TYPES = {"name": "category", "age": "number", "pay": "number", "zip": "category", "day": "date"}
@@ -62,7 +64,8 @@ def prepare(train, types=TYPES, **settings):
 
 def check(train, types=TYPES, **settings):
     data = {"train": str(train), "label": "churn", **settings}
-    return survey(Config(name="test", data=data, features=types))
+    config = Config(name="test", data=data, features=types)
+    return survey(config) if types else operations.check(config)
 
 
 def to_score(source, types=TYPES, key=None, trained_order=None, kept=(), **settings):
@@ -71,3 +74,7 @@ def to_score(source, types=TYPES, key=None, trained_order=None, kept=(), **setti
     ]
     data = Data(train="unread", **{"label": "churn", **settings})
     return pa.Table.from_batches(reader.batches(str(source), data, columns, key)).to_pydict()
+
+
+def inferred_features(data):
+    return infer.features(data, infer.roles(sample.draw(data), data))

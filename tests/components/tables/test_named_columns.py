@@ -1,14 +1,14 @@
 import pytest
 
 from tests.components.tables.bench import as_csv, people, write
-from tidegate.components.tables.survey import survey
 from tidegate.config import Config
 from tidegate.errors import InputError
+from tidegate.pipeline import operations
 
 
 def check(folder, **sections):
     data = {"train": write(folder, as_csv(people())), "label": "churn"}
-    return survey(Config(name="test", data=data, **sections))
+    return operations.check(Config(name="test", data=data, **sections))
 
 
 def test_a_slice_may_be_by_any_column_of_the_file_but_no_other(tmp_path):

@@ -10,10 +10,11 @@ pytestmark = pytest.mark.slow
 
 CONFIG = """\
 name: log
-data: {train: log.csv, label: late, key: id}
+data: {train: log.csv, label: late, key: id, split_by: null}
 features: {load: number, day: category}
+model: {name: wide_deep}
 train: {epochs: 15}
-gate: {metric: auc}
+gate: {metric: auc, confidence: null}
 """
 
 

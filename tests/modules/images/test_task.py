@@ -57,7 +57,8 @@ def task(tmp_path_factory):
 
     def make(model, **train):
         scratch = str(tmp_path_factory.mktemp("scratch"))
-        return ImageTask(examples, dataset, None, Model(**model), Train(**train), scratch)
+        model = Model(**{"name": "cnn", **model})
+        return ImageTask(examples, dataset, None, model, Train(**train), scratch)
 
     return make
 

@@ -80,8 +80,6 @@ def test_weights_of_another_network_are_refused(shapes, said):
 
 def test_weights_need_a_network_that_takes_them():
     assert weights.for_model(Model(name="cnn", weights="never/fetched")) is None
-    with pytest.raises(InputError, match="resnet18 or resnet50"):
-        weights.for_model(Model(weights="never/fetched"))
 
 
 @pytest.fixture

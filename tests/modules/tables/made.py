@@ -29,7 +29,7 @@ def table_task(
 ):
     """`train` and `validation` map a column's name to its values, None where missing."""
     data = {"train": "unread.csv", "label": label, "weight": weight}
-    config = Config(name="test", data=data, features=features, model=model)
+    config = Config(name="test", data=data, features=features, model={"name": "wide_deep", **model})
     splits = {"train": train, "validation": validation or train, **({"eval": eval} if eval else {})}
     has_classes = isinstance(train[label][0], str)
     dataset = Dataset(

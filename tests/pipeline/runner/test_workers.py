@@ -54,7 +54,7 @@ def test_a_run_on_its_own_needs_no_files_and_no_tensorflow(tmp_path):
     code = """
 import sys
 from tidegate.config import Config
-from tidegate.pipeline import workers
+from tidegate.pipeline.runner import workers
 with workers.leading("."):
     workers.require_devices(Config(name="n", data={"train": "t", "label": "l"}))
 assert not workers.is_assistant() and "tensorflow" not in sys.modules

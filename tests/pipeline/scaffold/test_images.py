@@ -5,7 +5,7 @@ from tidegate.components.images.survey import survey
 from tidegate.config import loading
 from tidegate.errors import InputError
 from tidegate.pipeline import scaffold
-from tidegate.pipeline.scaffold import images
+from tidegate.pipeline.defaults import images
 
 
 @pytest.fixture

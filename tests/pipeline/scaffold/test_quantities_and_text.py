@@ -157,11 +157,7 @@ NOT_TEXTS = {
 @pytest.mark.parametrize("case", [*TEXTS, *NOT_TEXTS])
 def test_free_text_is_told_in_any_script(case):
     column = pa.array((TEXTS | NOT_TEXTS)[case])
-    assert (infer.role_of("x", column, len(column), reads_words=True).type == "text") == (
-        case in TEXTS
-    )
-    # That is, in a config that lists no features.
-    assert infer.role_of("x", column, len(column)).type != "text"
+    assert (infer.role_of("x", column, len(column)).type == "text") == (case in TEXTS)
 
 
 @pytest.mark.parametrize("values", [TEXTS["Chinese"], NOT_TEXTS["addresses"]])

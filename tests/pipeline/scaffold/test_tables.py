@@ -56,7 +56,7 @@ def test_each_column_gets_its_role_and_a_reason(tmp_path):
     assert (config.data.label, config.data.key, config.gate.metric) == ("churn", "id", "auc")
     assert "train: ../people.csv" in draft.text
     for reason in (
-        "pay: left out by --ignore",
+        "pay: it is in data.ignore",
         'country: it is always "US"',
         "remark: it may be free text",
     ):
@@ -172,8 +172,8 @@ def day(number):
         ("ordered", lambda n: n // 10, {}, "ordered"),
         ("ordered", lambda n: n // 10, {"overrides": ["data.split_by=null"]}, None),
         ("joined", lambda n: n // 10, {}, None),
-        ("ordered", lambda n: n * 17 % 40, {}, None),
-        ("ordered", lambda n: n * 17 % 40, {"split_by": "Ordered"}, "ordered"),
+        ("ordered", lambda n: n * 17 % 40, {}, "ordered"),
+        ("joined", lambda n: n * 17 % 40, {"split_by": "Joined"}, "joined"),
     ],
 )
 def test_a_log_is_split_by_its_date(name, number, options, split_by, tmp_path):
@@ -209,12 +209,12 @@ def test_a_setting_is_used_for_reading_and_written(tmp_path):
 
 def test_a_setting_takes_the_place_of_a_guess_and_the_comments_stay(tmp_path):
     overrides = ["features.age=category", "features.plan.hash=9", "features.pay=null", "name=job2"]
-    overrides += ["gate.floors.f1=0.5", "gate.metric=f1", "train.seed=3", "drift=null"]
+    overrides += ["gate.floors.f1=0.5", "gate.metric=f1", "train.seed=3", "drift.shift=stop"]
     draft, config = init(tmp_path, as_csv(customers(c=lambda *_: "x")), overrides=overrides)
     found = {name: feature.as_dict() for name, feature in config.features.items()}
     assert found == {"age": {"type": "category"}, "plan": {"type": "category", "hash": 9}}
     assert (config.gate.floors, config.gate.metric) == ({"f1": 0.5}, "f1")
-    assert (config.name, config.train.seed, config.drift.as_dict()) == ("job2", 3, {})
+    assert (config.name, config.train.seed, config.drift.shift) == ("job2", 3, "stop")
     assert '# c: it is always "x"' in draft.text
 
 

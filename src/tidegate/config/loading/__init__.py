@@ -4,7 +4,7 @@ import copy
 import os
 import re
 import typing
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from pydantic_core import ErrorDetails
 
 import tidegate.data
 from tidegate import files, urls
-from tidegate.config import Config, database_urls, own_code
+from tidegate.config import Config, database_urls, inferred, own_code
 from tidegate.config.loading import yaml_text
 from tidegate.config.own_code import Key
 from tidegate.config.tune import Range, applied
@@ -42,29 +42,44 @@ def from_tree(tree: dict[str, Any], overrides: Sequence[str] = (), source: str =
     return _validated(copy.deepcopy(tree), overrides, source, None)
 
 
+def with_settings(config: Config, settings: Mapping[str, Any]) -> Config:
+    """With these dotted keys set. Paths stay as they are spelt."""
+    tree = config.as_dict()
+    for key, value in settings.items():
+        section, _, name = key.rpartition(".")
+        (tree.setdefault(section, {}) if section else tree)[name] = value
+    return _checked(tree, lambda key, in_file: "config") if settings else config
+
+
 def _validated(
     tree: dict[str, Any], overrides: Sequence[str], source: str, node: yaml.Node | None
 ) -> Config:
     overridden = [override(tree, setting) for setting in overrides]
     _anchor_paths(tree, Path.cwd())
 
-    def place(key: Key, in_file: bool = False) -> str:
+    def place(key: Key, in_file: bool) -> str:
         from_flag = any(key[: len(flag)] == flag[: len(key)] for flag in overridden)
         if key and from_flag and not in_file:
             return "--set"
         return f"{source}, line {line}" if node and (line := _line(node, key)) else source
 
+    return _checked(tree, place)
+
+
+def _checked(tree: dict[str, Any], place: Callable[[Key, bool], str]) -> Config:
+    """`place` says where a key was written, or with True where it should have been."""
     try:
         config = Config.model_validate(tree)
     except pydantic.ValidationError as invalid:
         key, problem, is_missing = _first_mistake(invalid, tree)
-        raise InputError(f"{place(key, in_file=is_missing)}: {problem}") from None
+        raise InputError(f"{place(key, is_missing)}: {problem}") from None
     for dotted, tried in _each_tuned_value(config):
         try:
             Config.model_validate(tried)
         except pydantic.ValidationError as invalid:
             _, problem, _ = _first_mistake(invalid, tried)
-            raise InputError(f"{place(('tune', 'space', dotted))}: tune.space: {problem}") from None
+            where = place(("tune", "space", dotted), False)
+            raise InputError(f"{where}: tune.space: {problem}") from None
     return config
 
 
@@ -120,7 +135,7 @@ def _without_blanks(tree: dict[str, Any]) -> dict[str, Any]:
 
 
 def override(tree: dict[str, Any], setting: str) -> Key:
-    """Applies one `--set`. A value of null removes the key."""
+    """Applies one `--set`. A value of null removes the key, unless it would then be inferred."""
     dotted, equals, text = setting.partition("=")
     if not equals or not dotted.strip():
         raise InputError(
@@ -147,7 +162,9 @@ def override(tree: dict[str, Any], setting: str) -> Key:
         if not isinstance(inner := section.get(name), dict):
             section[name] = {"type": inner} if key[0] == "features" and inner else {}
         section = section[name]
-    if value is None:
+    if value is None and ".".join(key) in inferred.NONE:
+        section[name] = copy.copy(inferred.NONE[".".join(key)])
+    elif value is None:
         section.pop(name, None)
     else:
         section[name] = value

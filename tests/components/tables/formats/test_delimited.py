@@ -3,8 +3,7 @@
 import pandas as pd
 import pytest
 
-from tests.components.tables.bench import check, to_score, write
-from tidegate.components.tables.inference import infer
+from tests.components.tables.bench import check, inferred_features, to_score, write
 from tidegate.config import Data
 
 TYPES = {"size": "number", "colour": "category"}
@@ -29,14 +28,14 @@ HEADER, BODY = FRAME.to_csv(index=False).split("\n", 1)
 )
 def test_an_index_is_no_feature(index, save, tmp_path):
     save(FRAME.set_axis(index), path := tmp_path / "table")
-    assert list(infer.infer_features(Data(train=str(path), label="churn"))) == list(TYPES)
+    assert list(inferred_features(Data(train=str(path), label="churn"))) == list(TYPES)
 
 
 @pytest.mark.parametrize("label", ["churn", None])
 @pytest.mark.parametrize("separator", [" ", "\t", ","])
 def test_the_row_names_of_r_are_set_aside(separator, label, tmp_path):
     path = write(tmp_path, FRAME.to_csv(index_label=False, sep=separator))
-    found = infer.infer_features(Data(train=path, label=label))
+    found = inferred_features(Data(train=path, label=label))
     assert [name for name in found if name != "churn"] == list(TYPES)
     assert to_score(path, TYPES) == FRAME[list(TYPES)].to_dict("list")
 

@@ -6,9 +6,8 @@ import random
 
 import pytest
 
-from tests.components.tables.bench import check, to_score, write
+from tests.components.tables.bench import check, inferred_features, to_score, write
 from tidegate.components.tables.formats import blocks
-from tidegate.components.tables.inference import infer
 from tidegate.config import Data
 from tidegate.errors import InputError
 
@@ -21,7 +20,7 @@ def test_nested_objects_are_dotted_columns_and_a_key_may_come_late(tmp_path):
     rows = [{"n": n, "user": None, "zip": f"1000{n % 3}"} for n in range(30)]
     rows += [{"user": {"age": n / 2, "home": {"city": "ab"[n % 2]}}} for n in range(30)]
     path = write(tmp_path, gzip.compress(lines(rows).encode()))
-    found = infer.infer_features(Data(train=path, key="n"))
+    found = inferred_features(Data(train=path, key="n"))
     assert {name: feature.type for name, feature in found.items()} == {
         "zip": "category",
         "user.age": "number",

@@ -8,13 +8,15 @@ import pyarrow as pa
 import pytest
 from sklearn import datasets
 
-from tests.components.tables.bench import check, write
+from tests.components.tables.bench import check, inferred_features, write
 from tidegate.components.tables.formats import blocks
 from tidegate.components.tables.inference import infer, leaks, sample
 from tidegate.components.tables.parsing.numbers import parse_either_way
 from tidegate.components.tables.parsing.values import without_markers
-from tidegate.config import Data
+from tidegate.config import Config, Data
 from tidegate.errors import InputError
+from tidegate.pipeline.defaults import table_label
+from tidegate.pipeline.defaults.inference import Inference
 
 ROWS = 200
 
@@ -127,9 +129,10 @@ def test_what_was_decided_is_a_setting_that_reads_the_column(
 )
 def test_na_is_a_class_only_among_abbreviations(classes, is_class, tmp_path):
     path = write(tmp_path, "x,y\n" + "".join(f"1,{y}\n" for y in f"NA,{classes}".split(",")))
-    settings, warnings = infer.label_settings(sample.draw(Data(train=path, label="y")), "y")
-    assert settings == ({"label_not_missing": ("NA",)} if is_class else {})
-    assert len(warnings) == is_class
+    found = Inference.of(Config(name="test", data=Data(train=path, label="y")))
+    table_label.choose(found, table_label.draw(found))
+    assert found.config.data.label_not_missing == (("NA",) if is_class else None)
+    assert len(found.warnings) == is_class
 
 
 def test_a_column_that_only_later_files_have_is_named_with_its_cure(tmp_path):
@@ -146,12 +149,12 @@ def test_features_leave_out_columns_with_another_job_or_that_eval_lacks(tmp_path
     train = write(tmp_path, f"k,w,g,x,late,y\n{rows}")
     held_out = write(tmp_path, "k,x,y\n1,2,0\n", "eval.csv")
     data = Data(train=train, eval=held_out, label="Y", key="k", weight="w", split_by="g")
-    assert list(infer.infer_features(data)) == ["x"]
+    assert list(inferred_features(data)) == ["x"]
 
 
 def test_a_table_with_nothing_to_learn_from(tmp_path):
     with pytest.raises(InputError, match=r'(?s)no column to learn from.*"x": it is always "1"'):
-        infer.infer_features(Data(train=write(tmp_path, "x,y\n1,a\n1,b\n"), label="y"))
+        inferred_features(Data(train=write(tmp_path, "x,y\n1,a\n1,b\n"), label="y"))
 
 
 def test_the_sample_is_bounded_even_and_blind_to_blocks(tmp_path, monkeypatch):

@@ -2,10 +2,14 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from tidegate.components.tables.inference.logs import is_log
+from tidegate.components.tables.inference.logs import date_of_events
 
 N = np.arange(1200)
 RNG = np.random.default_rng(0)
+
+
+def is_log(name, text, label):
+    return date_of_events({name: text}, label) == name
 
 
 def spelt(days, form="%Y-%m-%d"):
@@ -25,8 +29,17 @@ def spelt(days, form="%Y-%m-%d"):
     ],
 )
 @pytest.mark.parametrize("form", ["%Y-%m-%d", "%m/%d/%Y"])
-def test_the_order_of_the_rows_decides(days, form, expected):
-    assert is_log("when", spelt(days, form), N % 2) == expected
+def test_a_date_that_the_rows_follow_outranks_one_in_no_order(days, form, expected):
+    columns = {"sent": spelt(N * 7 % 900 * 13 % 900), "when": spelt(days, form)}
+    assert date_of_events(columns, N % 2) == ("when" if expected else "sent")
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"), [("sold", True), ("last_login", False), ("EndDate", False)]
+)
+def test_a_shuffled_date_makes_a_log_unless_it_is_named_for_a_state(name, expected):
+    assert is_log(name, spelt(RNG.integers(0, 900, 1200)), N % 2) == expected
+    assert is_log(name, spelt(N // 40), N % 2)
 
 
 def test_dates_in_order_that_cannot_test_a_model():

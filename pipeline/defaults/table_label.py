@@ -1,4 +1,4 @@
-"""What `init` makes of a table's label: which column it is, and whether it is a quantity."""
+"""A table's label: which column it is, its task, and how it is read."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -6,62 +6,71 @@ from typing import Any
 import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
-import yaml
 
 from tidegate.components.tables import names
+from tidegate.components.tables.column_types import category
 from tidegate.components.tables.inference import digits, infer, labels, sample, tasks
 from tidegate.components.tables.inference.roles import ColumnSample
 from tidegate.components.tables.inference.sample import TextSample
 from tidegate.components.tables.parsing import numbers, values
 from tidegate.config import Data
-from tidegate.errors import InputError, did_you_mean
-from tidegate.metrics import METRICS
+from tidegate.errors import InputError
+from tidegate.pipeline.defaults.inference import Inference
 from tidegate.targets import TARGETS
 from tidegate.wording import quote, some
 
 _LABEL_NAMES = ("label", "target", "class", "y", "outcome")
 _MOST_GUESSED_CLASSES = 20
-_ONLY_FOR_CLASSES = (
-    "data.positive",
-    "data.label_not_missing",
-    "gate.min_accuracy",
-    "train.threshold",
-    "train.class_weights",
-)
 
 
-def draw(data: Data) -> TextSample:
-    """While the task is open, a label may have any number of values."""
-    is_open = "task" not in data.model_fields_set
+def draw(found: Inference) -> TextSample:
+    data = found.config.data
+    if data.label is None and "data.label" not in found.open:
+        raise InputError("data.label is missing. Name the column to predict.")
+    # While the task is open, a label may have any number of values.
+    is_open = "data.task" in found.open
     return sample.draw(data.model_copy(update={"task": "regression"}) if is_open else data)
 
 
-def with_label(
-    drawn: TextSample, data: Data, overrides: Sequence[str] = ()
-) -> tuple[Data, list[str]]:
-    """With the label, the task and how the label is read, and what to say of them."""
-    data = _as_the_file_spells(drawn, data)
-    label = data.label or _obvious_label(drawn, {*data.ignore, data.split_by or ""})
-    said = [] if data.label else [f'Took "{label}" as the label. If that is wrong, give --label.']
+def choose(found: Inference, drawn: TextSample, unlike: str = "") -> None:
+    """The label, the task and how the label is read. `unlike` is a column that is no label."""
+    data = as_spelt(found.config.data, drawn.layout.names)
+    label = data.label or _obvious_label(drawn, {*data.ignore, data.split_by or "", unlike})
+    if data.label is None:
+        found.choose("data.label", label)
+        found.warnings.append(f'Took "{label}" as the label. If that is wrong, give --label.')
     column = _sample(drawn, label, data)
-    task = data.task if "task" in data.model_fields_set else _implied_task(overrides)
-    if task is None:
+    # A setting that suits only one task outranks a guess at the other.
+    task, *others = found.config.tasks()
+    if others:
         task, reason = tasks.guess(column, _other_columns(drawn, label))
         (other,) = TARGETS.keys() - {task}
         if reason:
-            said.append(
+            found.warnings.append(
                 f"Took {quote(label)} for {TARGETS[task].noun}: it has {reason}. "
-                f"To predict {TARGETS[other].noun}, give --task {other}."
+                f"To predict {TARGETS[other].noun}, set data.task (init --task {other})."
             )
-    has_classes = TARGETS[task].has_classes
-    settings, warnings = infer.label_settings(drawn, label) if has_classes else _amounts(column)
-    guessed = {key: settings[key] for key in settings.keys() - data.model_fields_set}
-    return data.model_copy(update={"label": label, "task": task, **guessed}), [*said, *warnings]
+    found.choose("data.task", task, f"the model predicts {TARGETS[task].noun}")
+    if TARGETS[task].has_classes:
+        _choose_classes(found, column)
+    else:
+        _choose_suffixes(found, column)
+
+
+def as_spelt(data: Data, columns: Sequence[str]) -> Data:
+    """With the columns that it names spelt as the file spells them."""
+    spelt = names.match([*filter(None, (data.label, data.split_by)), *data.ignore], columns)
+    update: dict[str, Any] = {
+        key: spelt[name] for key in ("label", "split_by") if (name := getattr(data, key)) in spelt
+    }
+    if data.ignore:
+        update["ignore"] = tuple(spelt.get(name, name) for name in data.ignore)
+    return data.model_copy(update=update)
 
 
 def of_rows(drawn: TextSample, data: Data) -> npt.NDArray[Any]:
     """The label of each row of the sample: its class's number, or a float that may be NaN."""
-    text = drawn.columns[data.label or ""]
+    text = drawn.columns[as_spelt(data, list(drawn.columns)).label or ""]
     if TARGETS[data.task].has_classes:
         class_of = labels.classes({}, text.unique().to_pylist())
         found = pc.dictionary_encode(values.each(text, class_of.get, text.type)).indices
@@ -94,43 +103,28 @@ def _other_columns(drawn: TextSample, label: str) -> Iterator[pa.Array]:
             yield numbers.parse_either_way(present) if role.type == "number" else present
 
 
-def _implied_task(overrides: Sequence[str]) -> Any:
-    """A setting that suits only one task outranks a guess at the other."""
-    for key, _, text in (override.partition("=") for override in overrides):
-        if key.strip() in _ONLY_FOR_CLASSES and yaml.safe_load(text) is not None:
-            return "classification"
-        if key.strip() == "gate.metric" and text.strip() in METRICS:
-            return METRICS[text.strip()].target
-    return None
+def _choose_classes(found: Inference, label: ColumnSample) -> None:
+    # A class made of missing labels does more harm than a level made of missing values.
+    if "data.label_not_missing" in found.open and category.na_seems_a_value(label.text, share=1):
+        found.choose("data.label_not_missing", ["NA"])
+        found.warnings.append(
+            f'Took NA for a class of {quote(label.name)}. If it means "missing", set '
+            "data.label_not_missing to []."
+        )
 
 
-def _amounts(label: ColumnSample) -> tuple[dict[str, Any], list[str]]:
-    """What to set in `data` so that a quantity can be read, and what to say."""
+def _choose_suffixes(found: Inference, label: ColumnSample) -> None:
     role = digits.role_of(label) if len(label.present) else None
     settings = role.settings if role else {}
-    warnings = [
+    if "suffixes" in settings:
+        reason = "what may follow the label, and what each multiplies it by"
+        found.choose("data.label_suffixes", settings["suffixes"], reason)
+        return
+    found.warnings += [
         f"{quote(label.name)} has {value}, far below its other values. If that means "
         '"unknown", list it in data.missing, and set data.unlabelled: skip.'
         for value in settings.get("missing", ())
-        if "suffixes" not in settings
     ]
-    return ({"label_suffixes": settings["suffixes"]} if "suffixes" in settings else {}), warnings
-
-
-def _as_the_file_spells(drawn: TextSample, data: Data) -> Data:
-    def spelt(flag: str, name: str) -> str:
-        if not (found := names.match([name], drawn.layout.names)):
-            hint = did_you_mean(name, drawn.layout.names)
-            raise InputError(f"{flag}: {drawn.layout.path} has no column {quote(name)}.{hint}")
-        return found[name]
-
-    update = {
-        "sheet": drawn.layout.sheet or data.sheet,
-        "label": data.label and spelt("--label", data.label),
-        "split_by": data.split_by and spelt("--split-by", data.split_by),
-        "ignore": tuple(spelt("--ignore", name) for name in data.ignore),
-    }
-    return data.model_copy(update=update)
 
 
 def _obvious_label(drawn: TextSample, ignored: set[str]) -> str:

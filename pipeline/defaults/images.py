@@ -1,4 +1,4 @@
-"""`tidegate init` for images: a commented config from a look at a sample of them."""
+"""The defaults of images, from a look at a sample of them."""
 
 import dataclasses
 import glob
@@ -7,7 +7,6 @@ import os
 import re
 import statistics
 from collections import Counter
-from collections.abc import Iterator, Sequence
 
 from tidegate import wording
 from tidegate.components.images import label_table, pictures, reading, sources
@@ -16,18 +15,13 @@ from tidegate.components.tables import targets
 from tidegate.config import Data
 from tidegate.errors import InputError
 from tidegate.modules.images.weights import PRETRAINED
-from tidegate.pipeline.scaffold import image_table, table_text
-from tidegate.pipeline.scaffold.drafts import Draft, InitOptions, path_from
+from tidegate.pipeline.defaults import image_table, judging
+from tidegate.pipeline.defaults.inference import Inference
 from tidegate.records.survey import Survey
 
 _SAMPLED_IMAGES, _SAMPLED_SHARDS = 64, 4
 _VERY_FEW, _SOME, _MANY, _VERY_MANY = 100, 2000, 10_000, 100_000
 _MOST_COUNTED_BYTES = 256 << 20
-_BY_ACCURACY = (
-    "  # With no floor, a model must beat always guessing the commonest class.",
-    "  # min_accuracy: 0.8",
-    "  max_regression: 0.005  # how far a model may fall below the one in service",
-)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,65 +34,52 @@ class _Look:
     bad: tuple[str, ...]
 
 
-recognises = sources.looks_like_images
-
-
-def write_draft(options: InitOptions) -> Draft:
-    held_out: str | None
-    if any(override.partition("=")[0].strip() == "data.image" for override in options.overrides):
-        data, listed, warnings = image_table.decide(options)
-        found: ImageFiles = listed
-        train, held_out, of_table = options.source, options.eval_source, image_table.lines(data)
-        spread = targets.of(data.task).spread(listed.labels)
-    else:
-        train, held_out, warnings = _folders(options)
-        found, of_table, spread = reading.labelled(train), iter(()), None
-        data = Data(kind="images", train=train)
-    look, counts = _look(found, train), {} if spread else _class_counts(found)
-    look = dataclasses.replace(look, count=sum(counts.values()) or look.count)
-    if not options.max_bad_rows:
-        warnings += [f"{bad} Replace or remove it, or set data.max_bad_rows." for bad in look.bad]
-
-    rows = {"train": look.count, "eval": _count(held_out, data) if held_out else 0}
-    surveyed = Survey(rows=rows, labels=counts, spread=spread, columns=())
-    amount = (
-        f"TFRecords in {wording.count(len(found.paths), 'shard')}"
-        if found.sharded
-        else f"{look.count:,} images; {table_text.label_summary(surveyed)}"
-    )
-    rare = list(table_text.rare_class_training(counts))
-    lines = [
-        f"# {amount}; the shorter side is typically {look.side:,} pixels.",
-        "data:",
-        "  kind: images",
-        f"  train: {path_from(options.out, train)}",
-        f"  eval: {path_from(options.out, held_out)}"
-        if held_out
-        else "  # With no `eval`, a fifth of the images is held out for the gate.",
-        *of_table,
-        *(() if data.positive else table_text.rare_class(counts)),
-        *([f"  max_bad_rows: {options.max_bad_rows}"] if options.max_bad_rows else []),
-        *(line for line in _data(look) if line.split(":")[0].strip() not in data.model_fields_set),
-        "",
-        "model:",
-        *(f"  {line}" for line in _model(look, options.overrides)),
-        *(["", "train:", *rare] if rare else []),
-        "",
-        "gate:",
-        *(table_text.gate(data, surveyed) if rare or spread else _BY_ACCURACY),
-    ]
-    return Draft("\n".join(lines) + "\n", tuple(warnings))
-
-
-def _folders(options: InitOptions) -> tuple[str, str | None, list[str]]:
-    train, beside, warnings = _train_and_eval(options.source, options.eval_source is None)
+def divide_folder(found: Inference) -> None:
+    """Points `data.train` and `data.eval` at the splits that the folder holds, if it holds any."""
+    data = found.config.data
+    train, held_out, warnings = _train_and_eval(data.sources[0], data.eval is None)
     if len(folders := reading.labelled(train).subfolders()) == 1:
         raise InputError(
             f'{train}: every image is in the subfolder "{next(iter(folders))}".\n'
             "A classifier needs two or more classes: name the folder that has a subfolder for each"
-            ", or give a table of labels and --image."
+            ", or give a table of labels and data.image (init --image)."
         )
-    return train, options.eval_source or beside, warnings
+    found.warnings += warnings
+    for key, path in (("data.train", train), ("data.eval", held_out)):
+        if path and path != data.train:
+            found.open.add(key)
+            found.choose(key, path)
+
+
+def infer(found: Inference) -> None:
+    spread, notes = None, []
+    if found.config.data.image:
+        listed = image_table.training_images(found)
+        images: ImageFiles = listed
+        spread, notes = targets.of(found.config.data.task).spread(listed.labels), [*listed.notes]
+    else:
+        images = reading.labelled(found.config.data.sources[0])
+    data = found.config.data
+    look, counts = _look(images, data.place), {} if spread else _class_counts(images)
+    look = dataclasses.replace(look, count=sum(counts.values()) or look.count)
+    if not data.max_bad_rows:
+        notes += [f"{bad} Replace or remove it, or set data.max_bad_rows." for bad in look.bad]
+
+    rows = {"train": look.count, "eval": _count(data.eval, data) if data.eval else 0}
+    survey = Survey(rows=rows, labels=counts, spread=spread, columns=(), warnings=tuple(notes))
+    _choose_storage(found, look)
+    _choose_model(found, look)
+    if not images.sharded:  # A shard's classes may be named apart from its labels.
+        judging.choose_positive(found, survey)
+    judging.choose_for_rare_class(found, survey)
+    judging.choose_checks(found, survey, by_accuracy=not judging.has_rare_class(survey))
+    amount = (
+        f"TFRecords in {wording.count(len(images.paths), 'shard')}"
+        if images.sharded
+        else f"{look.count:,} images; {judging.label_summary(survey)}"
+    )
+    found.survey = survey
+    found.summary = f"{amount}; the shorter side is typically {look.side:,} pixels."
 
 
 def _count(held_out: str, data: Data) -> int:
@@ -115,52 +96,45 @@ def _class_counts(found: ImageFiles) -> Counter[str]:
     return Counter(str(item.label) for item in items if item.label is not None)
 
 
-def _model(look: _Look, overrides: Sequence[str]) -> list[str]:
+def _choose_model(found: Inference, look: _Look) -> None:
+    given = found.config.model
     is_tiny = look.side <= 48
-    if is_tiny and look.grey and look.count >= _MANY:
-        return [
-            "# Tiny greyscale images are unlike the photos that pretrained networks know,",
-            "# and from so many a small network learns them in less time.",
-            "name: cnn",
-            f"image_size: {max(look.side, 16)}",
-        ]
-    size = (
-        "image_size: 112  # 224 may score a little better, at four times the cost."
-        if is_tiny and look.count >= _SOME
-        else "image_size: 128  # 224 may score a little better, at three times the cost."
-        if look.side <= 128 and look.count >= _MANY
-        else "image_size: 224  # The size that the weights were trained at. Smaller is faster."
-    )
-    if look.count >= _VERY_MANY:
-        return [
-            "# Enough images to train every layer of a larger network, starting from what it has",
-            "# learnt from ImageNet. That needs a GPU; without one, set `freeze: true`.",
-            "name: resnet50",
-            f"weights: {PRETRAINED['resnet50']}",
-            size,
-            "freeze: false",
-        ]
-    # `--set model.name=resnet18` means the pretrained one, and `--set train.epochs=0` its head.
-    pairs = (override.partition("=") for override in overrides)
-    chosen = {key.strip(): value.strip() for key, _, value in pairs}
-    name = chosen.get("model.name", "resnet18" if chosen.get("train.epochs") == "0" else "")
-    if name in PRETRAINED:
-        return [f"name: {name}", f"weights: {PRETRAINED[name]}", size]
-    return [
-        "name: auto  # compares pretrained networks on these images, and takes what suits them",
-        "# effort: quick  # ResNet-18 alone, in less time. Or `best`, for four networks.",
-        size,
-    ]
+    if found.config.train.epochs == 0 and not given.weights:
+        found.choose("model.name", "resnet18", "its pretrained head is exported as it is")
+    elif is_tiny and look.grey and look.count >= _MANY and not given.weights:
+        reason = "pretrained networks know photos, and these are many, tiny and grey"
+        found.choose("model.name", "cnn", reason)
+        if found.config.model.name == "cnn":
+            found.choose("model.image_size", max(look.side, 16))
+    elif look.count >= _VERY_MANY and not given.weights:
+        found.choose("model.name", "resnet50", "there are enough images for a larger network")
+    else:
+        reason = "compares pretrained networks on these images, and takes what suits them"
+        found.choose("model.name", "auto", reason)
+
+    name = found.config.model.name or ""
+    found.choose("model.weights", PRETRAINED.get(name))
+    # A network that starts from nothing, or from the user's weights, has a size of its own.
+    if given.weights or not (name == "auto" or found.config.model.weights):
+        return
+    if is_tiny and look.count >= _SOME:
+        found.choose("model.image_size", 112, "224 may score a little better, at 4 times the cost")
+    elif look.side <= 128 and look.count >= _MANY:
+        found.choose("model.image_size", 128, "224 may score a little better, at 3 times the cost")
+    else:
+        found.choose("model.image_size", 224, "what the weights were trained at; less is faster")
+    if look.count >= _VERY_MANY and name != "auto":
+        found.choose("model.freeze", False, "every layer is trained, which needs a GPU")
 
 
-def _data(look: _Look) -> Iterator[str]:
+def _choose_storage(found: Inference, look: _Look) -> None:
     if look.count < _VERY_FEW:
-        yield "  validation_share: 0.2  # A tenth of so few images might be none."
+        found.choose("data.validation_share", 0.2, "a tenth of so few images might be none")
     elif look.count >= _VERY_MANY:
-        yield "  validation_share: 0.02  # Thousands of images are enough to pick a checkpoint."
-    side = 256 if look.count >= _VERY_MANY else 512
+        found.choose("data.validation_share", 0.02, "thousands are enough to pick a checkpoint")
+    side = max(256 if look.count >= _VERY_MANY else 512, found.config.model.image_size or 0)
     if look.side > side * 1.25:
-        yield f"  shrink: {side}  # Training images are stored this small, and are read faster."
+        found.choose("data.shrink", side, "training images are stored this small, and read faster")
 
 
 def _train_and_eval(source: str, wants_eval: bool) -> tuple[str, str | None, list[str]]:
@@ -181,7 +155,7 @@ def _train_and_eval(source: str, wants_eval: bool) -> tuple[str, str | None, lis
     if not found.sharded and "train" not in train.removeprefix(source).lower():
         warnings.append(
             f"The subfolders of {source} hold the same folders, so they are taken for splits. "
-            "If they are the classes, set data.train to that folder and remove data.eval."
+            "If they are the classes, set data.kind: images, and data.train to that folder."
         )
     return train, held_out, warnings
 

@@ -1,4 +1,4 @@
-"""What `init` does about columns that give the label away."""
+"""Keeps the columns that give the label away out of the inferred features."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from tidegate.components.tables.inference import leaks, quantity_leaks
 from tidegate.components.tables.inference.roles import Role
 from tidegate.components.tables.inference.sample import TextSample
 from tidegate.components.tables.parsing import values
-from tidegate.pipeline.scaffold.table_label import as_numbers
+from tidegate.pipeline.defaults.table_label import as_numbers
 from tidegate.seams.feature_types import FEATURE_TYPES
 from tidegate.wording import quote, some
 
