@@ -36,9 +36,8 @@ def choose(found: Inference, entity: Entity | None, date: str | None) -> list[st
         return []
     if entity is None:
         found.choose("data.split_by", date, "the model is tested on the newest rows")
-        return [
-            f"Took the rows for a log by {quote(date or '')}, so the newest are held out. {_OR_RANDOM}"
-        ]
+        log = f"Took the rows for a log by {quote(date or '')}"
+        return [f"{log}, so the newest are held out. {_OR_RANDOM}"]
     found.choose("data.split_by", entity.column, "the model is tested on new ones")
     if entity.count < _FEW_ENTITIES:
         found.choose("data.validation_share", 0.2, "a tenth of so few might be none")

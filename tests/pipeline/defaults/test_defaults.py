@@ -172,7 +172,12 @@ def test_a_shuffled_log_is_split_by_date_unless_the_user_says_none(tmp_path):
 
 def test_what_was_inferred_for_the_served_version_stays(tmp_path):
     serve(first := settled(table(tmp_path, plan=PERSON % 3)))
-    source = table(tmp_path, plan=0, ordered=DAYS, label=np.where(PERSON % 20, "no", "yes"))
+    source = table(
+        tmp_path,
+        plan=0,
+        ordered=DAYS,
+        label=np.where(SIZE + CHANCE.normal(size=ROWS) > 2.3, "yes", "no"),
+    )
     assert settled(source).config == first.config
     assert list(settled(source, accept_data_changes=True).config.features) == ["size", "ordered"]
     assert list(settled(source, "data.ignore=plan").config.features) == ["size"]
