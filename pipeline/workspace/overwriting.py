@@ -18,7 +18,7 @@ Read = tuple[str, str | None]
 # Not the whole root, which may be a folder that the user works in.
 _IN_A_ROOT = (
     *("artifacts", "data_history", "frames", "queries", "runs", "serving", "serving.drafts"),
-    *("*.json", "*.pbtxt", "lock", "lock.*", "metadata.db*"),
+    *("private", "*.json", "*.pbtxt", "lock", "lock.*", "metadata.db*"),
 )
 _IN_AN_EXPORT = ("saved_model.pb", "fingerprint.pb", "variables", "assets", "assets.extra")
 _BESIDE_A_DATABASE = ("", "-wal", "-shm", "-journal", ".wal")
@@ -41,7 +41,7 @@ def refuse_root(root: Root, source: str | None = None) -> None:
         refuse(path, (read for read in reads if read[0] != key), flag=f"{key}:")
     for name, read in reads:
         path = (database_urls.file_of(read) or read) if read else ""
-        for folder in (root.artifacts, root / "serving.drafts"):
+        for folder in (root.artifacts, root / "private", root / "serving.drafts"):
             if path and f"{_real(path)}/".startswith(f"{_real(folder)}/"):
                 raise InputError(
                     f"{name}: {path} is in {folder}, from which tidegate deletes files. "

@@ -56,6 +56,7 @@ def contents(folder):
         *(("new.csv", out) for out in ("held.db", "root/metadata.db", "root/schema.pbtxt")),
         *(("new.csv", out) for out in ("served/1/new.csv", "other/1/variables/variables.index")),
         *(("sqlite:///shop.db", out) for out in ("shop.db", "shop.db-wal", "./shop.db-journal")),
+        ("new.csv", "root/private/1/assets.extra/statistics.pb"),
         ("sqlite:///file:shop.db?mode=ro&uri=true", "shop.db"),
         ("${SHOP}", "parts/../shop.db"),
     ],
