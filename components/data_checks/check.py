@@ -51,13 +51,13 @@ def check(evidence: Evidence, rules: Rules) -> tuple[Findings, Anomalies]:
     shifts = drift.measure(dataset, pairs, rules.drift)
 
     review = _against_schema(persisted or Schema(), evidence, history, rules)
-    if rules.drift.shift == "warn":
-        columns.review(review, dataset, train, evidence.sampled, today, history, rules)
-        drift.warn_of_shifts(review, shifts, pairs)
-    else:
+    if rules.drift.shift == "stop":
         drift.stop_on_shifts(review, shifts, pairs, rules)
+    columns.review(review, dataset, train, evidence.sampled, today, history, rules)
+    if rules.drift.shift == "warn":
+        drift.warn_of_shifts(review, shifts, pairs)
     rows.review(review, dataset, history, rules)
-    labels.review(review, dataset.label, evidence.sampled, history, rules.drift)
+    labels.review(review, dataset.label, evidence.sampled, history)
 
     accepted = [problem for problem in review.problems if rules.accepts(problem)]
     problems = [problem for problem in review.problems if not rules.accepts(problem)]

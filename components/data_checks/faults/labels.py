@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping
 
 from tidegate.components.data_checks.history import DataHistory
 from tidegate.components.data_checks.review import Problem, Review
-from tidegate.config import Drift
 from tidegate.records.dataset import Split
 from tidegate.records.findings import ServedScore
 from tidegate.wording import quote
@@ -74,18 +73,13 @@ class Sampled:
         return score if self.served and not self.is_quantity else None
 
 
-def review(
-    review: Review, label: str, sampled: Sampled, history: DataHistory, settings: Drift
-) -> None:
+def review(review: Review, label: str, sampled: Sampled, history: DataHistory) -> None:
     # A broken column explains a served model that fails.
     explained = any(problem.column for problem in review.problems)
     if inverted := next(_inverted(label, sampled), None):
         review.problems.append(Problem(label, inverted, grave=True))
     elif not explained and (unrelated := next(_unrelated(label, sampled, history), None)):
-        if settings.shift == "warn":
-            review.problems.append(Problem(label, unrelated))
-        else:
-            review.warnings.append(unrelated)
+        review.problems.append(Problem(label, unrelated))
     for name in sampled.leaks:
         if _is_new_leak(name, sampled, history):
             review.problems.append(Problem(name, _leak(name, "now gives", label), grave=True))

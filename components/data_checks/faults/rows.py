@@ -18,7 +18,7 @@ def review(review: Review, dataset: Dataset, history: DataHistory, rules: Rules)
     stops = [*_collapse(dataset, history, rules), *_overlap(dataset)]
     earlier = [run.copied for run in history.runs if run.copied is not None]
     copies = _copies(dataset, usual=max(earlier, default=0))
-    (stops if earlier and rules.drift.shift == "warn" else review.warnings).extend(copies)
+    (stops if earlier else review.warnings).extend(copies)
     review.problems += [Problem(None, sentence) for sentence in stops]
 
 
