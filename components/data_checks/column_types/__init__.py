@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Protocol, cast
 
+import numpy as np
+import numpy.typing as npt
 from tensorflow_metadata.proto.v0.schema_pb2 import Feature
 
 from tidegate.components.data_checks.history import Outline
@@ -10,6 +12,8 @@ from tidegate.components.statistics import two_sample
 from tidegate.records.findings import Aspect
 from tidegate.seams.feature_types import FEATURE_TYPES, ColumnType
 from tidegate.wording import percent
+
+Values = npt.NDArray[Any]
 
 
 class Difference(NamedTuple):
@@ -41,6 +45,12 @@ class ColumnChecks(Protocol):
 
     def input_breakage(self, now: Outline, earlier: Sequence[Outline]) -> Iterator[tuple[str, str]]:
         """The same for rows to be scored, which may be one day's, and which nothing will learn."""
+
+    def gross_breakage(self, now: Outline, earlier: Sequence[Outline]) -> Iterator[tuple[str, str]]:
+        """Those that are beyond doubt even when nothing shows how far the column moves."""
+
+    def usual_values(self, past: Outline, size: int, random: np.random.Generator) -> Values:
+        """Made-up values like those of a column that had some, as a model takes them."""
 
     def figures(self, profile: Any) -> dict[str, object]:
         """The fields of `ColumnFindings` that the report shows for this type."""

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from tensorflow_metadata.proto.v0.schema_pb2 import Feature
 
-from tidegate.components.data_checks.column_types import Difference
+from tidegate.components.data_checks.column_types import Difference, Values
 from tidegate.components.data_checks.history import Outline
 from tidegate.components.statistics import two_sample
 from tidegate.components.statistics.histograms import Floats
@@ -21,6 +21,8 @@ MAX_LISTED_VALUES, LISTED_SHARE = 100, 0.8
 _WELL_COUNTED_SHARE = 0.01
 # Shares of the rows: that known values in a new spelling take, and that unknown values take.
 _RESPELT, _RECODED = 0.02, 0.2
+# Where new values come all the time, one large customer can bring this share of a day's rows.
+_MANY_VALUES, _MOSTLY_NEW = 20, 0.6
 _LEAST_ROWS = 10
 
 
@@ -73,7 +75,9 @@ def differences(old: Texts, new: Texts, is_label: bool = False) -> Iterator[Diff
         yield Difference("values", before, after, together)
 
 
-def breakage(now: Outline, earlier: Sequence[Outline]) -> Iterator[tuple[str, str]]:
+def breakage(
+    now: Outline, earlier: Sequence[Outline], least: float = _RECODED
+) -> Iterator[tuple[str, str]]:
     """New values are growth. They are a recoding where they stand in for old ones."""
     known, usual = dict.fromkeys(v for past in earlier for v in past.shares), _novelty(earlier)
     new = {value: share for value, share in now.shares.items() if value not in known}
@@ -87,19 +91,33 @@ def breakage(now: Outline, earlier: Sequence[Outline]) -> Iterator[tuple[str, st
     gone = [value for value in last if value not in now.shares]
     replaced = sum(last[value] for value in gone) >= share / 2
     side_by_side = len(new) >= max(2, len(last) / 2)
-    if share >= max(_RECODED + 2 * usual, _LEAST_ROWS / now.present) and (replaced or side_by_side):
+    many = share >= max(least, _RECODED + 2 * usual, _LEAST_ROWS / now.present)
+    if many and (replaced or side_by_side):
         values = f"new values ({some(new, 3)}), where it had {some(gone if replaced else last, 3)}"
         yield "looks recoded", f"{share:.0%} of its rows have {values}"
 
 
 def input_breakage(now: Outline, earlier: Sequence[Outline]) -> Iterator[tuple[str, str]]:
     """A run would learn new values. To a model that is already trained they mean nothing."""
-    yield from breakage(now, earlier)
     known = {value for past in earlier for value in past.shares}
+    least = _MOSTLY_NEW if len(known) >= _MANY_VALUES else _RECODED
+    yield from breakage(now, earlier, least)
     new = [value for value in now.shares if value not in known]
     share = sum(now.shares[value] for value in new)
-    if share >= max(_RECODED + 2 * _novelty(earlier), _LEAST_ROWS / now.present):
+    if share >= max(least, _RECODED + 2 * _novelty(earlier), _LEAST_ROWS / now.present):
         yield "has values that the model never saw", f"{some(new, 3)}, in {share:.0%} of its rows"
+
+
+def gross_breakage(now: Outline, earlier: Sequence[Outline]) -> Iterator[tuple[str, str]]:
+    """A new season or campaign takes the place of a few values, and a recoding that of most."""
+    known = {value for past in earlier for value in past.shares}
+    most = len(now.shares.keys() - known) >= max(2, len(known) / 2)
+    return breakage(now, earlier, _MOSTLY_NEW if most else math.inf)
+
+
+def usual_values(past: Outline, size: int, random: np.random.Generator) -> Values:
+    shares = np.array(list(past.shares.values())) + 1e-9
+    return random.choice(np.array(list(past.shares), object), size, p=shares / shares.sum())
 
 
 def figures(profile: Texts) -> dict[str, object]:

@@ -8,7 +8,7 @@ from tidegate.components.data_checks.column_types import category
 from tidegate.components.data_checks.history import Outline
 from tidegate.components.statistics.profiles import Texts
 
-differences, figures = category.differences, category.figures
+differences, usual_values, figures = category.differences, category.usual_values, category.figures
 
 
 def expect(feature: Feature, profile: Texts) -> None:
@@ -23,7 +23,7 @@ def breakage(now: Outline, earlier: Sequence[Outline]) -> Iterator[tuple[str, st
     return iter(())
 
 
-input_breakage = breakage
+input_breakage = gross_breakage = breakage
 
 
 def exemption(profile: Texts) -> str:

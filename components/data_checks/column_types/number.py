@@ -6,22 +6,32 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from tensorflow_metadata.proto.v0.schema_pb2 import FLOAT, INT, Feature
 
-from tidegate.components.data_checks.column_types import Difference, beyond_usual, compare_shares
+from tidegate.components.data_checks.column_types import (
+    Difference,
+    Values,
+    beyond_usual,
+    compare_shares,
+)
 from tidegate.components.data_checks.history import Outline
 from tidegate.components.statistics import two_sample
 from tidegate.components.statistics.profiles import Numbers
 from tidegate.components.statistics.two_sample import Percentiles
 from tidegate.wording import percent
 
-# The least change of scale to be taken for other units (a mile is 1.61 km), and one so large
-# that it needs no change of spread to bear it out.
-_OTHER_UNITS, _SURELY_OTHER_UNITS = math.log(1.5), math.log(3)
+# The least change of scale to be taken for other units (a mile is 1.61 km), one that few seasons
+# reach, and one that none does.
+_OTHER_UNITS, _LIKELY_OTHER_UNITS, _SURELY_OTHER_UNITS = math.log(1.5), math.log(3), math.log(6)
 # How far beyond its earlier scales a column's must lie, once their range is widened by _SLACK.
 _UNUSUAL, _SLACK = math.log(1.35), 0.5
+# With fewer splits than this, a history shows only a part of how far a column moves.
+_LONG_HISTORY = 12
+# The share of values outside the earlier range that bears a change of scale out.
+_OUTSIDE = 0.25
 # Values that lie _FAR_OUT times the whole earlier range outside it count in this share of the
 # rows. Those _OFF_SCALE times larger or smaller than the earlier ones count in twice that share.
 _FAR_OUT, _OFF_SCALE, _FAR_OUT_SHARE = 3, 5, 0.045
 _MORE_ZEROS = 0.2
+_HIGHEST_CODE = 53
 _LEAST_VALUES = 10
 _IN_OTHER_UNITS = "looks to be in other units"
 
@@ -61,7 +71,9 @@ def differences(old: Numbers, new: Numbers) -> Iterator[Difference]:
         yield test._replace(outcome=outcome._replace(p_value=p_value))
 
 
-def breakage(now: Outline, earlier: Sequence[Outline]) -> Iterator[tuple[str, str]]:
+def breakage(
+    now: Outline, earlier: Sequence[Outline], gross: bool = False
+) -> Iterator[tuple[str, str]]:
     zeros = max(past.zeros / past.present for past in earlier)
     if zeros < 0.01 and now.zeros >= max(_MORE_ZEROS * now.present, _LEAST_VALUES):
         share = percent(now.zeros / now.present)
@@ -73,7 +85,7 @@ def breakage(now: Outline, earlier: Sequence[Outline]) -> Iterator[tuple[str, st
     evidence = f"{_spread(now)}, where it had {_spread(last)}"
     if _other_sign(now, measured):
         yield "has values of the other sign", evidence
-    if _rescaled(now, measured):
+    if _rescaled(now, measured, gross) or (not gross and _in_other_degrees(now, measured)):
         yield _IN_OTHER_UNITS, evidence
     if _far_out(now, measured):
         yield "has values far outside its range", evidence
@@ -81,7 +93,27 @@ def breakage(now: Outline, earlier: Sequence[Outline]) -> Iterator[tuple[str, st
 
 def input_breakage(now: Outline, earlier: Sequence[Outline]) -> Iterator[tuple[str, str]]:
     found = breakage(now, earlier)
-    return (fault for fault in found if fault[0] != _IN_OTHER_UNITS or not _is_part(now, earlier))
+    yield from (each for each in found if each[0] != _IN_OTHER_UNITS or not _is_part(now, earlier))
+    yield from _always_zero(now, earlier)
+
+
+def gross_breakage(now: Outline, earlier: Sequence[Outline]) -> Iterator[tuple[str, str]]:
+    yield from breakage(now, earlier, gross=True)
+    yield from _always_zero(now, earlier)
+
+
+def _always_zero(now: Outline, earlier: Sequence[Outline]) -> Iterator[tuple[str, str]]:
+    zeros = max(past.zeros / past.present for past in earlier)
+    # Zero is the commonest default. In a code, such as a weekday or an hour, it is one value.
+    if now.zeros == now.present >= _LEAST_VALUES and zeros < _MORE_ZEROS:
+        whole = all(value.is_integer() for past in earlier for value in past.quantiles)
+        if not whole or _span(earlier)[1] > _HIGHEST_CODE:
+            yield "has filled with zeros", f"100%, where it had at most {percent(zeros)}"
+
+
+def usual_values(past: Outline, size: int, random: np.random.Generator) -> Values:
+    values = random.choice(past.quantiles or [0], size)
+    return np.where(random.random(size) * past.present < past.zeros, 0, values)
 
 
 def _is_part(now: Outline, earlier: Sequence[Outline]) -> bool:
@@ -92,20 +124,68 @@ def _is_part(now: Outline, earlier: Sequence[Outline]) -> bool:
     return bool(low <= now.quantiles[1] <= now.quantiles[-2] <= high and width < 0.8 * max(widths))
 
 
-def _rescaled(now: Outline, earlier: Sequence[Outline]) -> bool:
+def _rescaled(now: Outline, earlier: Sequence[Outline], gross: bool) -> bool:
     """Other units multiply the values and their spread alike, and leave none of the old values."""
     if np.isin(now.quantiles, [past.quantiles for past in earlier]).mean() >= 0.5:
         return False
-    logs = np.log(np.abs([side.quantiles for side in (now, *earlier)]))
-    size, *sizes = logs.mean(axis=1)
-    change, by_chance = beyond_usual(size, sizes, _SLACK), 4 * logs[0].std() / now.nonzero**0.5
-    if abs(change) < max(_UNUSUAL, by_chance) or abs(size - np.median(sizes)) < _OTHER_UNITS:
+    sides = (now, *earlier)
+    logs = np.log(np.abs([side.quantiles for side in sides]))
+    sizes, errors = logs.mean(axis=1), logs.std(axis=1) / np.sqrt([s.nonzero for s in sides])
+    change = beyond_usual(sizes[0], sizes[1:].tolist(), _SLACK)
+    factor = abs(sizes[0] - np.median(sizes[1:]))
+    if abs(change) < max(_UNUSUAL, 4 * errors[0]) or factor < _OTHER_UNITS:
         return False
-    if abs(change) >= _SURELY_OTHER_UNITS:
-        return True
-    width, *widths = (side.quantiles[-2] - side.quantiles[1] for side in (now, *earlier))
+    (low, high), values = _span(earlier), np.array(now.quantiles)
+    width, *widths = (side.quantiles[-2] - side.quantiles[1] for side in sides)
     wider, narrower = (width, np.median(widths))[:: 1 if change > 0 else -1]
-    return bool(wider > math.exp(_UNUSUAL) * narrower)
+    # A temperature that comes near zero changes by any factor, but its spread does not.
+    if abs(change) >= _SURELY_OTHER_UNITS and (
+        (change > 0 and low >= 0) or wider >= math.exp(_SURELY_OTHER_UNITS) * narrower
+    ):
+        return True
+    too_narrow = change < 0 and max(widths) > math.exp(1.5 * factor) * width
+    if gross or too_narrow or wider < math.exp(max(_UNUSUAL, 0.6 * factor)) * narrower:
+        return False
+    # A season goes this far too, in a column that has been seen to move.
+    moved = max((sizes - 2 * errors)[1:].max() - (sizes + 2 * errors)[1:].min(), 0)
+    unexplained = abs(change) - moved * _LONG_HISTORY / len(earlier)
+    is_long = len(earlier) >= _LONG_HISTORY
+    far = unexplained >= _LIKELY_OTHER_UNITS or (is_long and abs(change) >= _OTHER_UNITS)
+    outside = np.mean((values < low) | (values > high))
+    if far and outside >= _OUTSIDE and min(low, values[0]) >= 0:
+        return True
+    # Inside the earlier range only the shape tells, and that takes many values.
+    can_tell = outside > 0 or (low >= 0 and now.nonzero >= 20 * _LEAST_VALUES)
+    largest = max(earlier, key=lambda past: past.nonzero)
+    steady = unexplained >= _UNUSUAL
+    return bool(steady and can_tell and _same_shape(now, largest, bool(outside >= _OUTSIDE)))
+
+
+def _same_shape(now: Outline, past: Outline, with_offset: bool) -> bool:
+    """Whether one factor takes each quantile to the earlier one of about its rank."""
+    sides = (np.subtract(q, np.median(q) * with_offset) for q in (now.quantiles, past.quantiles))
+    ours, theirs = (side / (np.abs(side[2:-2]).mean() or 1) for side in sides)
+    ranks = 1 + round(len(ours) * math.sqrt(1 / now.nonzero + 1 / past.nonzero))
+    padded, rounding = np.pad(theirs, ranks, constant_values=(-np.inf, np.inf)), 0.02
+    lower, upper = padded[: -2 * ranks] - rounding, padded[2 * ranks :] + rounding
+    return bool(np.all((lower <= ours) & (ours <= upper)))
+
+
+def _in_other_degrees(now: Outline, earlier: Sequence[Outline]) -> bool:
+    """Celsius for Fahrenheit, or the reverse: the one common change of unit that is no factor."""
+    values, usual = np.array(now.quantiles), np.array([past.quantiles for past in earlier])
+    low, high = usual.min(), usual.max()
+    if abs(values[10] - np.median(usual)) < 25 or np.mean((values < low) | (values > high)) < 0.75:
+        return False
+    widest = np.ptp(usual, axis=1).max()
+    # Each way back, with the earlier values that such a temperature may have.
+    ways = ((values * 1.8 + 32, -60, 250), ((values - 32) / 1.8, -50, 120))
+    return any(
+        least <= low <= high <= most
+        and usual[:, 3].min() <= back[10] <= usual[:, -4].max()
+        and widest / 4 <= np.ptp(back) <= widest * 1.5
+        for back, least, most in ways
+    )
 
 
 def _far_out(now: Outline, earlier: Sequence[Outline]) -> bool:
@@ -113,10 +193,13 @@ def _far_out(now: Outline, earlier: Sequence[Outline]) -> bool:
     (low, high), values = _span(earlier), np.array(now.quantiles)
     sizes = np.abs([past.quantiles for past in earlier])
     room = _FAR_OUT * (high - low) or math.inf
-    outside = (values < low - room) | (values > high + room)
+    # A column with a narrow range leaves it by a mere trend.
+    outside = (values < low - max(room, abs(low) / 2)) | (values > high + max(room, 2 * abs(high)))
     off_scale = np.abs(values) > _OFF_SCALE * sizes.max()
-    if low >= 0:  # Values of either sign come as close to zero as they like.
-        off_scale |= np.abs(values) < sizes.min() / _OFF_SCALE
+    if low >= 0 < values[0]:  # Values of either sign come as close to zero as they like.
+        small = values < min(sizes.min() / _OFF_SCALE, low or math.inf)
+        apart = values[~small].min(initial=np.inf) > _OFF_SCALE * values[small].max(initial=0)
+        off_scale |= small & (apart or values[0] < sizes.min() / _OFF_SCALE**2)
     rows = max(outside.mean(), off_scale.mean() / 2) * now.nonzero
     return bool(rows >= max(_FAR_OUT_SHARE * now.present, _LEAST_VALUES / 2))
 
@@ -125,7 +208,11 @@ def _other_sign(now: Outline, earlier: Sequence[Outline]) -> bool:
     """In every row, or in one value that many rows share, such as -1 for "unknown"."""
     (low, high), values = _span(earlier), now.quantiles
     stand_in = now.span and now.span[0] == values[1] < 0 and len({v for v in values if v < 0}) == 1
-    return bool(low >= 0 and (stand_in or values[-1] < 0)) or high <= 0 < values[0]
+    # A frost is near zero, and a column that has been negated is as far from it as it was.
+    middles = [abs(past.quantiles[10]) for past in earlier]
+    mirrored = abs(values[10]) >= min(middles) / 1.5
+    turned = (low >= 0 > values[-1]) or (high <= 0 < values[0])
+    return bool((low >= 0 and stand_in and values[0].is_integer()) or (turned and mirrored))
 
 
 def _span(earlier: Sequence[Outline]) -> tuple[float, float]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 from tensorflow_metadata.proto.v0.schema_pb2 import Feature
 
-from tidegate.components.data_checks.column_types import Difference, beyond_usual
+from tidegate.components.data_checks.column_types import Difference, Values, beyond_usual
 from tidegate.components.data_checks.history import Outline
 from tidegate.components.statistics import two_sample
 from tidegate.components.statistics.profiles import FreeTexts
@@ -73,7 +73,15 @@ def breakage(now: Outline, earlier: Sequence[Outline]) -> Iterator[tuple[str, st
         )
 
 
-input_breakage = breakage
+input_breakage = gross_breakage = breakage
+
+
+def usual_values(past: Outline, size: int, random: np.random.Generator) -> Values:
+    """Its common words at random, to about the usual lengths."""
+    words, counts = zip(*(past.words or {"": 1}).items(), strict=True)
+    lengths = random.choice(past.quantiles, size).clip(max=1000) // 6 + 1
+    shares = np.divide(counts, sum(counts))
+    return np.array([" ".join(random.choice(words, int(n), p=shares)) for n in lengths], object)
 
 
 def figures(profile: FreeTexts) -> dict[str, object]:

@@ -5,7 +5,7 @@ The eval split is judged on its own, because a cut by date puts the newest rows 
 """
 
 import re
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 
 from tidegate.components.data_checks import column_types, drift
 from tidegate.components.data_checks.column_types import beyond_usual
@@ -19,6 +19,10 @@ from tidegate.wording import percent, quote
 
 _CHANCE = 1e-4
 _MORE_MISSING = 0.2
+# A constant is a fault in this many times the rows that ever shared a value.
+_PERIODS = 10
+# In dated rows, values that are rarer than this may be absent from a whole split.
+_RARE: Mapping[Split, float] = {"train": 0.1, "eval": 0.2}
 _EXCHANGED = 0.15
 _NAMED_AS_CALENDAR = re.compile(
     r"(?i)(^|[\W_])(year|yr|quarter|season|month|week|day)([\W_]|$)|^(day|week)of"
@@ -45,12 +49,17 @@ def review(
         if name == dataset.weight:
             now.pop("eval", None)  # Metrics are unweighted.
         earlier = history.column(name)
+        exempt = bool(drift.exemption(train[name], dataset, rules.drift))
         if not earlier and not rules.held_out_by_design:
             earlier = [now.pop("train")]
-        exempt = bool(drift.exemption(train[name], dataset, rules.drift))
         # The classes' shares and a model's skill do change together, in a stormy week.
         harmed = fallen if name != dataset.label else []
-        if earlier and (fault := _first_fault(column, now, earlier, exempt, harmed)):
+        fault = None
+        if earlier:
+            fault = _first_fault(column, now, earlier, exempt, harmed, bool(dataset.dates))
+        elif dataset.dates and "eval" in now:
+            fault = _in_newest_rows(column, today, exempt)
+        if fault:
             review.problems.append(Problem(name, fault))
 
 
@@ -59,9 +68,43 @@ def input_fault(
 ) -> str | None:
     """Of rows that are to be scored."""
     breakage = column_types.of(column.type).input_breakage
-    for change, evidence in _faults(column.name, breakage, "eval", now, earlier, exempt, False):
-        return f"Column {quote(column.name)} {change}: {evidence}."
+    return _sentence(column, _period_faults(column, breakage, now, earlier, exempt))
+
+
+def _in_newest_rows(column: Column, today: PastRun, exempt: bool) -> str | None:
+    """With no history, the older rows of today's data stand for one."""
+    splits = {split: outlines[column.name] for split, outlines in today.splits.items()}
+    breakage, earlier = column_types.of(column.type).gross_breakage, [splits["train"]]
+    middle = splits.get("validation")
+    if middle and not any(_period_faults(column, breakage, middle, earlier, exempt)):
+        earlier.append(middle)
+    found = _period_faults(column, breakage, splits["eval"], earlier, exempt)
+    return _sentence(column, found, _WHERE["eval"])
+
+
+def _sentence(column: Column, faults: Iterable[tuple[str, str]], where: str = "") -> str | None:
+    for change, evidence in faults:
+        return f"Column {quote(column.name)} {change}{where}: {evidence}."
     return None
+
+
+def _period_faults(
+    column: Column,
+    breakage: Callable[[Outline, Sequence[Outline]], Iterator[tuple[str, str]]],
+    now: Outline,
+    earlier: Sequence[Outline],
+    exempt: bool,
+) -> Iterator[tuple[str, str]]:
+    """Of rows that may be those of a single period."""
+    largest = max(earlier, key=lambda past: past.rows)
+    # A column that is mostly empty, such as gusts of wind, may be wholly so for a while.
+    if 2 * largest.present >= largest.rows or 2 * now.rows >= largest.rows:
+        yield from _emptied(now, earlier)
+    if filled := _with_values(column.name, now, earlier, exempt):
+        # A value that holds for a period, such as a week's price, was shared by its rows before.
+        if now.present > _PERIODS * max(past.present - past.others for past in filled):
+            yield from _constant("eval", now, filled)
+        yield from breakage(now, filled)
 
 
 def _first_fault(
@@ -70,38 +113,37 @@ def _first_fault(
     earlier: Sequence[Outline],
     exempt: bool,
     harmed: Container[Split],
+    dated: bool,
 ) -> str | None:
     """A column that is `exempt` may hold any values, so long as it holds some."""
-    breakage = column_types.of(column.type).breakage
     for split, now in today.items():
-        found = _faults(column.name, breakage, split, now, earlier, exempt, split in harmed)
-        for change, evidence in found:
-            return f"Column {quote(column.name)} {change}{_WHERE[split]}: {evidence}."
+        found = list(_emptied(now, earlier))
+        if filled := _with_values(column.name, now, earlier, exempt):
+            # A flag such as a holiday's may be off for weeks.
+            if not dated or min(p.others / p.present for p in _alike(now, filled)) >= _RARE[split]:
+                found += _constant(split, now, filled)
+            found += column_types.of(column.type).breakage(now, filled)
+            found += _exchanged(now, filled) if split in harmed else ()
+        if found:
+            return _sentence(column, found, _WHERE[split])
     return None
 
 
-def _faults(
-    name: str,
-    breakage: Callable[[Outline, Sequence[Outline]], Iterator[tuple[str, str]]],
-    split: Split,
-    now: Outline,
-    earlier: Sequence[Outline],
-    exempt: bool,
-    harmed: bool,
-) -> Iterator[tuple[str, str]]:
-    # A few days may well be all alike, and that says nothing of whole weeks.
-    alike = [past for past in earlier if 3 * past.rows >= now.rows] or earlier
-    yield from _emptied(now, alike)
+def _with_values(
+    name: str, now: Outline, earlier: Sequence[Outline], exempt: bool
+) -> list[Outline]:
+    """Those to compare the values with. None, if any values will do."""
     filled = [past for past in earlier if past.present]
-    if exempt or not (now.present and filled) or _is_calendar(name, filled):
-        return
-    yield from _constant(split, now, [past for past in alike if past.present] or filled)
-    yield from breakage(now, filled)
-    if harmed:
-        yield from _exchanged(now, filled)
+    return [] if exempt or not now.present or _is_calendar(name, filled) else filled
+
+
+def _alike(now: Outline, earlier: Sequence[Outline]) -> Sequence[Outline]:
+    """A few days may well be all alike, and that says nothing of whole weeks."""
+    return [past for past in earlier if 3 * past.rows >= now.rows] or earlier
 
 
 def _emptied(now: Outline, earlier: Sequence[Outline]) -> Iterator[tuple[str, str]]:
+    earlier = _alike(now, earlier)
     shares = [past.present / past.rows for past in earlier]
     least = earlier[shares.index(min(shares))]
     share = now.present / now.rows
@@ -115,6 +157,7 @@ def _emptied(now: Outline, earlier: Sequence[Outline]) -> Iterator[tuple[str, st
 
 
 def _constant(split: Split, now: Outline, earlier: Sequence[Outline]) -> Iterator[tuple[str, str]]:
+    earlier = _alike(now, earlier)
     shares = [past.others / past.present for past in earlier]
     least = earlier[shares.index(min(shares))]
     always_varied = min(shares) >= max(shares) / 2 or (split == "train" and min(shares) >= 0.1)

@@ -20,12 +20,13 @@ class Job:
         self.file = folder / "schema.pbtxt"
         self.served = None
 
-    def check(self, table, held_out=None, dates=(), fields=None, sampled=None, **rules):
+    def check(self, table, held_out=None, dates=(), fields=None, sampled=None, span=None, **rules):
         if held_out is None:
             cut = len(table["label"]) * 4 // 5
             table, held_out = rows(table, slice(cut)), rows(table, slice(cut, None))
         splits = {"train": table, "eval": held_out}
         dataset = made_up.dataset(splits, dates, **(fields or {}))
+        dataset = dataset.model_copy(update={"dates": span})
         self.statistics = {split: made_up.statistics(part) for split, part in splits.items()}
         inferred = expectations.infer(dataset, self.statistics)
         evidence = Evidence(dataset, self.statistics, inferred, self.served, sampled or Sampled())

@@ -206,6 +206,7 @@ def test_dates_and_identifiers_may_move_but_not_go_missing(job):
 
 
 def test_train_against_eval_stops_a_first_run_and_acceptance_is_remembered(job):
+    job.rules["history"] = str(job.file.parent / "history")
     train, shifted = people(ROWS, seed=0), fresh(income=lambda v: v * 100)
     (problem,) = job.check(train, shifted).problems
     assert problem.startswith('Column "income" differs between train and eval')

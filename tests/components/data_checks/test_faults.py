@@ -1,4 +1,4 @@
-"""Moved data goes through and broken data stops, with `drift.shift: warn` and without."""
+"""Moved data goes through by default, and broken data stops whatever `drift.shift` says."""
 
 import shutil
 
@@ -11,7 +11,7 @@ from tests.components.made_up import people
 from tidegate.components.data_checks.faults.labels import ClassAuc, Sampled
 from tidegate.components.data_checks.history import RUNS_KEPT, DataHistory
 from tidegate.config import Drift
-from tidegate.records.dataset import Repeats
+from tidegate.records.dataset import DateSpan, Repeats
 from tidegate.records.findings import DataRejected
 
 WARN, STOP = Drift(), Drift(shift="stop")
@@ -59,7 +59,7 @@ def test_a_season_and_a_trend_are_warnings_ranked_by_distance(job):
     assert len(job.check(moved, drift=STOP).problems) == 3
 
 
-def test_a_median_temperature_that_goes_from_55_to_57_stops_only_a_config_without_the_key(tmp_path):
+def test_a_median_temperature_that_goes_from_55_to_57_stops_only_with_shift_stop(tmp_path):
     def week(median):
         temperatures = np.random.default_rng(median).normal(median, 4, ROWS)
         return {"temp": temperatures, "label": np.resize(["a", "b"], ROWS)}
@@ -100,6 +100,55 @@ def test_a_broken_column_stops_even_if_only_its_newest_rows_are(job, kind, newes
     (problem,) = job.check(train, rows(broken, slice(600))).problems
     assert problem.startswith(f'Column "{column}"') and phrase in problem
     assert ("eval split" in problem) == newest_only
+
+
+def test_a_fault_in_the_newest_rows_stops_with_shift_stop_too(job):
+    newest = rows(fresh(income=lambda v: v * 100), slice(600))
+    (problem,) = job.check(people(ROWS, seed=2), newest, drift=STOP).problems
+    assert problem.startswith('Column "income" looks to be in other units in the eval split')
+
+
+def dated(job, table):
+    span = DateSpan(column="day", first="2024-01-01", last="2024-12-31")
+    return job.check(table, span=span).problems
+
+
+@pytest.mark.parametrize("kind", ["cents", "stand-in", "empty", "zero-filled", "respelt", "codes"])
+def test_a_first_run_judges_its_newest_rows_by_the_older_ones(tmp_path, kind):
+    column, change, phrase = BREAKAGES[kind]
+    table = fresh()
+    table[column][1600:] = change(table[column][1600:])
+    (problem,) = dated(weekly(tmp_path), table)
+    assert problem.startswith(f'Column "{column}"') and phrase in problem
+
+
+@pytest.mark.parametrize("share", [0.03, 0.1, 0.3, 0.5])
+@pytest.mark.parametrize("factor", [100, 0.01])
+def test_prices_in_other_units_stop_a_first_run_however_many_rows_have_them(
+    tmp_path, share, factor
+):
+    prices = np.random.default_rng(0).lognormal(3, 0.5, ROWS)
+    prices[-round(share * ROWS) :] *= factor
+    (problem,) = dated(weekly(tmp_path), fresh(price=lambda _: prices))
+    assert problem.startswith('Column "price"')
+
+
+def test_no_run_through_a_year_stops_for_its_seasons(tmp_path):
+    random, days = np.random.default_rng(0), np.repeat(np.arange(420), 12)
+    summer = -np.cos(2 * np.pi * days / 365)
+    celsius = 11 + 13 * summer + random.normal(0, 3, 420)[days] + random.normal(0, 2, len(days))
+    year = {
+        "celsius": celsius.round(1),
+        "fahrenheit": (celsius * 1.8 + 32).round(1),
+        "price": random.lognormal(4.5 + 0.6 * summer, 0.3),
+        "holiday": (days % 50 < 3).astype(float),
+        "label": np.resize(["a", "b"], len(days)),
+    }
+    later = weekly(tmp_path)
+    for start in range(0, 330, 28):
+        window = rows(year, (start <= days) & (days < start + 84))
+        (tmp_path / str(start)).mkdir()
+        assert dated(weekly(tmp_path / str(start)), window) == dated(later, window) == ()
 
 
 @pytest.mark.parametrize("size", [100, 400])
@@ -247,17 +296,21 @@ class TestEveryConfig:
         assert job.check(fresh(), fields=coarse).problems == ()
 
 
-def test_the_same_rows_twice_stop_or_without_the_key_warn(job):
+@pytest.mark.parametrize("settings", [WARN, STOP])
+def test_the_same_rows_twice_stop(job, settings):
     twice = repeats(repeated=400, with_twin=800, copies=400)
-    assert "the same rows twice: 400 of" in job.check(fresh(), fields=twice).problems[0]
-    findings = job.push(fresh(), fields=twice, drift=STOP)
-    assert any("the same rows twice" in warning for warning in findings.warnings)
+    (problem,) = job.check(fresh(), fields=twice, drift=settings).problems
+    assert "the same rows twice: 400 of" in problem
 
 
-def test_labels_that_the_served_model_can_only_guess_stop(job):
-    (problem,) = job.check(fresh(), sampled=scored(0.51, auc_at_release=0.8)).problems
+@pytest.mark.parametrize("settings", [WARN, STOP])
+def test_labels_that_the_served_model_can_only_guess_stop(job, settings):
+    def problems(auc):
+        return job.check(fresh(), sampled=scored(auc, auc_at_release=0.8), drift=settings).problems
+
+    (problem,) = problems(0.51)
     assert problem.startswith('Column "label" no longer follows')
-    assert job.check(fresh(), sampled=scored(0.62, auc_at_release=0.8)).problems == ()
+    assert problems(0.62) == ()
 
 
 def test_a_weak_model_may_have_an_odd_week_while_the_columns_still_tell(job):
