@@ -4,8 +4,10 @@ import dataclasses
 import os
 from collections.abc import Mapping
 
+import numpy as np
+
 from tidegate import files
-from tidegate.components.data_checks import drift, summaries
+from tidegate.components.data_checks import column_types, drift, summaries
 from tidegate.components.data_checks.faults import columns
 from tidegate.components.data_checks.history import DataHistory, Outline
 from tidegate.components.publishing.serving import holder
@@ -14,6 +16,7 @@ from tidegate.config import Drift
 from tidegate.records.dataset import Column, Dataset
 from tidegate.records.findings import SERVED, Findings
 from tidegate.records.manifest import STATISTICS_FILE, Manifest
+from tidegate.seams.feature_types import FEATURE_TYPES
 
 # One row may lack any value, or have any other.
 _LEAST_ROWS = 10
@@ -30,9 +33,8 @@ def check_input(
 
     `served` is the version's folder, and `history` that in which earlier runs are remembered.
     """
-    if not files.is_file(path := os.path.join(holder(served, STATISTICS_FILE), STATISTICS_FILE)):
+    if not (trained := _trained(served)):
         return Findings()
-    trained = profiles(Statistics.FromString(files.read(path)))
     now = {name: found[name] for name in trained if name in found and found[name].rows}
     if label in now and (labels := now.pop(label)).present:
         now[label] = dataclasses.replace(labels, rows=labels.present)
@@ -58,6 +60,26 @@ def check_input(
             if column.name in now
         ),
     )
+
+
+def usual_values(
+    served: str, size: int, random: np.random.Generator
+) -> dict[str, column_types.Values]:
+    """For each column, made-up values like those of the version's training data."""
+    trained, drawn = _trained(served), {}
+    for column in (each for each in Manifest.load(served).columns if each.name in trained):
+        past = Outline.of(trained[column.name])
+        values = column_types.of(column.type).usual_values(past, size, random)
+        missing = np.nan if FEATURE_TYPES[column.type].is_float else ""
+        drawn[column.name] = np.where(
+            random.random(size) * past.rows < past.present, values, missing
+        )
+    return drawn
+
+
+def _trained(served: str) -> dict[str, Profile]:
+    path = os.path.join(holder(served, STATISTICS_FILE), STATISTICS_FILE)
+    return profiles(Statistics.FromString(files.read(path))) if files.is_file(path) else {}
 
 
 def _as_trained(manifest: Manifest, found: Mapping[str, Profile], label: str) -> Dataset:

@@ -1,6 +1,7 @@
 """The `tidegate` command. Each command imports what it needs, so that the light ones stay quick."""
 
 import json
+import re
 import shlex
 import sys
 import webbrowser
@@ -39,11 +40,13 @@ from tidegate.pipeline.cli.options import (
 from tidegate.pipeline.cli.terminal import Terminal
 from tidegate.pipeline.defaults import kept
 from tidegate.pipeline.job import Flags
-from tidegate.pipeline.operations import listing
+from tidegate.pipeline.operations import listing, overrides
 from tidegate.pipeline.result import Result
 from tidegate.pipeline.runner import workers
 from tidegate.pipeline.runner.run import result_of
 from tidegate.targets import TARGETS
+
+_NOT_RECORDED = re.compile(r"^kubeflow|=(null)?$")
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.add_typer(monitor_commands.app)
@@ -161,7 +164,8 @@ def run(
     ] = None,
 ) -> None:
     """Check the data, train, compare with the version in service, and push if it passes."""
-    place, terminal = open_root(config, root, sets), Terminal(stderr=as_json, verbose=verbose)
+    place = open_root("run", config, root, sets)
+    terminal = Terminal(stderr=as_json, verbose=verbose)
     flags = Flags(not no_push, accept_data_changes, skip_comparison, tuple(accept or ()))
     work = partial(operations.run, place, flags, terminal)
     if workers.is_assistant():
@@ -179,7 +183,7 @@ def runs(
     config: ConfigName, root: RootPath = None, sets: Sets = None, as_json: Json = False
 ) -> None:
     """List each run's data digest, metrics, verdict and version."""
-    place = open_root(config, root, sets).used()
+    place = open_root("runs", config, root, sets).used()
     if as_json:
         exits.output(json.dumps({"runs": listing.runs(place)}, indent=1))
     else:
@@ -201,7 +205,7 @@ def report(
     sets: Sets = None,
 ) -> None:
     """Print the path of a run's HTML report, or open it."""
-    place = open_root(config, root, sets).used()
+    place = open_root("report", config, root, sets).used()
     entries = [entry for entry in place.entries() if number in (None, entry.number)]
     path = next(filter(None, (result_of(place, entry).report for entry in entries[::-1])), None)
     if path is None:
@@ -218,6 +222,9 @@ def _promote_command(
     for setting in sets or ():
         key = setting.partition("=")[0].strip()
         if key.partition(".")[0] == "notify":  # Its URLs are secrets, and `promote` sends none.
+            continue
+        # It would refuse what it can neither apply nor find in the run's record.
+        if not overrides.honours("promote", key) and _NOT_RECORDED.search(setting):
             continue
         if key in ("beam", "beam.args") or (
             "://" in setting and key.partition(".")[0] != "features"

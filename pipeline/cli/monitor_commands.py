@@ -50,11 +50,15 @@ def predict(
         int | None, Option(min=1, metavar="N", help="By default the version in service.")
     ] = None,
     strict: Annotated[
-        bool, Option("--strict", help="Exit 2, and write nothing, if a column looks broken.")
+        bool, Option("--strict", help="Stop on any broken column, even one that matters little.")
     ] = False,
+    accept: Annotated[
+        list[str] | None, Option(metavar="COL", help="Score even if this column looks broken.")
+    ] = None,
 ) -> None:
     """Score a file or folder with the version in service."""
-    place, terminal = open_root(config, root, with_settings(sets, sheet=sheet)), Terminal()
+    place = open_root("predict", config, root, with_settings(sets, sheet=sheet), version)
+    terminal = Terminal()
     done = scoring.predict(
         place,
         source,
@@ -64,6 +68,7 @@ def predict(
         query=query,
         version=version,
         strict=strict,
+        accept=accept or (),
         keep=keep or (),
         explain=explain,
         config_file=config,
@@ -85,7 +90,7 @@ def monitor(
     sheet: Sheet = None,
 ) -> None:
     """Judge the version in service on new data, with labels or without. It trains nothing."""
-    place = open_root(config, root, with_settings(sets, sheet=sheet))
+    place = open_root("monitor", config, root, with_settings(sets, sheet=sheet))
     terminal = Terminal(stderr=as_json, verbose=verbose)
     work = partial(scoring.monitor, place, source, terminal, query=query)
     show = partial(monitor_summary.show, terminal)

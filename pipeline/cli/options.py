@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from tidegate.config import loading
+from tidegate.pipeline.operations import overrides
 from tidegate.pipeline.workspace.root import Root
 
 ConfigName = Annotated[
@@ -47,5 +48,11 @@ def with_settings(sets: list[str] | None, **data: str | None) -> list[str]:
     return [*(sets or ()), *(f"data.{key}={text}" for key, text in texts.items())]
 
 
-def open_root(config: str, root: str | None, sets: list[str] | None) -> Root:
-    return Root.of(loading.load(config, sets or ()), root)
+def open_root(
+    command: str, config: str, root: str | None, sets: list[str] | None, number: int | None = None
+) -> Root:
+    """`number` is the run or the version that the command is about."""
+    place = Root.of(loading.load(config, sets or ()), root)
+    keys = (setting.partition("=")[0].strip() for setting in sets or ())
+    overrides.refuse_ignored(command, place, keys, number)
+    return place

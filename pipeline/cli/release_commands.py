@@ -34,7 +34,8 @@ def rollback(
     sets: Sets = None,
 ) -> None:
     """Put an earlier model back in service, as a new highest version."""
-    restored, terminal = operations.rollback(open_root(config, root, sets), to), Terminal()
+    restored = operations.rollback(open_root("rollback", config, root, sets), to)
+    terminal = Terminal()
     for warning in restored.warnings:
         terminal.warn(warning)
     terminal.say(f"Version {restored.version} is in service: a copy of {restored.copy_of}.")
@@ -51,7 +52,8 @@ def promote(
     skip_comparison: SkipComparison = False,
 ) -> None:
     """Release a held model, if it still passes against what is in service now."""
-    place, terminal = open_root(config, root, sets), Terminal(stderr=as_json, verbose=verbose)
+    place = open_root("promote", config, root, sets, number)
+    terminal = Terminal(stderr=as_json, verbose=verbose)
     flags = Flags(skip_comparison=skip_comparison)
     work = partial(operations.promote, place, number, flags, terminal)
     exits.end_run(work, place, terminal, as_json)
@@ -68,6 +70,6 @@ def clean(
     sets: Sets = None,
 ) -> None:
     """Free old artifacts, but never what is in service, held, or kept for rollback."""
-    freed = releases.clean(open_root(config, root, sets), keep_versions)
+    freed = releases.clean(open_root("clean", config, root, sets), keep_versions)
     versions = f" and versions {', '.join(map(str, freed.versions))}" if freed.versions else ""
     Terminal().say(f"Freed {freed.size / 1e6:,.1f} MB: {freed.folders} artifacts{versions}.")

@@ -30,7 +30,7 @@ def serve(
     """Try the version in service over HTTP, on TensorFlow Serving's REST routes."""
     from tidegate.pipeline.serve import server
 
-    place, terminal = open_root(config, root, sets), Terminal()
+    place, terminal = open_root("serve", config, root, sets), Terminal()
     preflight.check_root_path(place)
     process.isolate(place.config, place.path)
     number = versions.chosen(place)

@@ -38,6 +38,7 @@ def predict(
     query: str | None = None,
     version: int | None = None,
     strict: bool = False,
+    accept: Sequence[str] = (),
     keep: Sequence[str] = (),
     explain: int = 0,
     config_file: str | None = None,
@@ -68,7 +69,7 @@ def predict(
             query=query,
             keep=keep,
             explain=explain,
-            standards=checking.Standards(config.drift, history, strict),
+            standards=checking.Standards(config.drift, history, strict, accept),
             models=models,
         )
     return dataclasses.replace(done, version=version)

@@ -1,15 +1,32 @@
-"""Whether the input of `predict` is broken, by the standards of the data check."""
+"""Whether the input of `predict` is broken, and whether that changes the model's answers."""
+
+from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+import shlex
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING
 
-from tidegate.components.data_checks.inputs import check_input
+import numpy as np
+
+from tidegate.components.data_checks import inputs
+from tidegate.components.explaining import asking
+from tidegate.components.explaining.asking import Columns
+from tidegate.components.publishing.serving import lacks_private_part
 from tidegate.components.statistics.profiles import Profile
 from tidegate.config import Drift
-from tidegate.errors import InputError
-from tidegate.wording import first_lines
+from tidegate.errors import InputError, did_you_mean
+from tidegate.records.findings import ACCEPT_COLUMN_FLAG
+from tidegate.records.manifest import Manifest
+from tidegate.wording import first_lines, quote, some
+
+if TYPE_CHECKING:
+    from tidegate.modules.saved_model.scoring import ExportedModel
 
 _MOST_SAID = 8
+_SAMPLED = 1000
+# A fault matters if it moves the answers by this share of their standard deviation.
+_MATTERS = 0.2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,16 +35,85 @@ class Standards:
     history: str | None = None
     """The folder in which the data of earlier runs is remembered."""
     strict: bool = False
-    """Whether a broken column is an error, not a warning."""
+    """Whether a broken column is an error even if it does not matter."""
+    accept: Collection[str] = ()
+    """Columns that may be broken."""
 
 
-def warnings(
-    export: str, found: Mapping[str, Profile], label: str | None, standards: Standards
-) -> list[str]:
-    findings = check_input(export, found, standards.drift, standards.history, label)
-    problems = first_lines(findings.problems, _MOST_SAID, " that are broken")
-    if problems and standards.strict:
-        cure = "Nothing was written. Correct the data, or leave out --strict."
-        raise InputError("\n".join([*problems, cure]))
-    doubt = "So these predictions may be far worse than at release. `tidegate monitor` says more."
-    return [*problems, doubt] if problems else []
+class InputCheck:
+    """Keeps an even sample of the rows that go by, to try a fault's effect on."""
+
+    def __init__(self, export: str, manifest: Manifest, standards: Standards) -> None:
+        self._export, self._standards = export, standards
+        self._names = [column.name for column in manifest.columns]
+        for name in standards.accept:
+            if name not in self._names:
+                raise InputError(
+                    f"{ACCEPT_COLUMN_FLAG}: the model reads no column {quote(name)}."
+                    f"{did_you_mean(name, self._names) or ' Leave it out.'}"
+                )
+        if standards.strict and lacks_private_part(export):
+            raise InputError(
+                "--strict cannot check the input: the root's private/ folder is missing, or is "
+                "another account's. Restore it, or predict as the root's owner."
+            )
+        self._random = np.random.default_rng(0)
+        self._lots = np.empty(0)
+        self._sample: Columns = {}
+
+    def add(self, values: Columns) -> None:
+        lots = np.append(self._lots, self._random.random(asking.length(values)))
+        kept = np.argsort(lots)[:_SAMPLED]
+        self._lots = lots[kept]
+        self._sample = {
+            name: np.append(self._sample.get(name, values[name][:0]), values[name])[kept]
+            for name in self._names
+        }
+
+    def warnings(
+        self, model: ExportedModel, found: Mapping[str, Profile], label: str | None
+    ) -> list[str]:
+        """Raises if a broken column matters, and was not accepted."""
+        asked = self._standards
+        findings = inputs.check_input(self._export, found, asked.drift, asked.history, label)
+        broken = [column.name for column in findings.columns if column.stopped]
+        said = dict(zip(broken, findings.problems, strict=True))
+        doubted = [name for name in broken if name not in asked.accept]
+        stops = self._that_matter(model, doubted) if doubted and not asked.strict else doubted
+        if stops:
+            why = "With --strict" if asked.strict else "That changes the answers, so"
+            flags = shlex.join(word for name in stops for word in (ACCEPT_COLUMN_FLAG, name))
+            cure = (
+                f"{why} nothing was written. Correct the data or, if the change is real, "
+                f"predict again with {flags}."
+            )
+            lines = first_lines(map(said.__getitem__, stops), _MOST_SAID, " that are broken")
+            raise InputError("\n".join([*lines, cure]))
+        return [
+            *(f"Accepted: {said[name]}" for name in broken if name in asked.accept),
+            *first_lines(map(said.__getitem__, doubted), _MOST_SAID, " that are broken"),
+            *([f"The answers depend little on {some(doubted)}."] if doubted else []),
+        ]
+
+    def _that_matter(self, model: ExportedModel, names: list[str]) -> list[str]:
+        """By the answers with the column as it is, against those with values as in training.
+
+        Importances cannot say: old versions have none, and a column of little importance may
+        still upset a linear model once it is a thousand times larger.
+        """
+        size = max(len(self._lots), _SAMPLED // 4)
+        given = asking.take(self._sample, np.arange(size) % len(self._lots))
+        drawn = inputs.usual_values(self._export, size, self._random)
+        usual = {name: drawn.get(name, own).astype(own.dtype) for name, own in given.items()}
+        mended = given | {name: usual[name] for name in names}
+        sound, varied = (asking.answers(model, rows)[1] for rows in (mended, usual))
+        # Those of one period may be nearly all alike.
+        variance = max(sound.var(axis=0).sum(), varied.var(axis=0).sum())
+
+        def matters(rows: Columns) -> bool:
+            change = np.square(asking.answers(model, rows)[1] - sound).mean(axis=0).sum()
+            return not change <= _MATTERS**2 * variance  # Or is not finite.
+
+        if not matters(given):
+            return []
+        return [name for name in names if matters(mended | {name: given[name]})] or names

@@ -63,19 +63,19 @@ def predict(
     explainer = Explainer(export) if explain else None
     predictions_file.check_target(out)
     kind: InputCode = DATA_KINDS[manifest.kind].load("tidegate.pipeline.predict.{}")
-    rows = 0
+    check, rows = checking.InputCheck(export, manifest, standards or checking.Standards()), 0
 
     def lines(found: Input) -> Iterator[pa.RecordBatch]:
         nonlocal rows
         with _loaded(export, models) as model:
             for batch in found.batches:
                 rows += len(batch.names)
+                check.add(batch.values)
                 scores = model.score(batch.values)
                 reasons = explainer.columns(model, batch.values, explain) if explainer else {}
                 yield tabulate(found.heading, batch.names, scores, manifest, batch.kept, reasons)
-        # Before the last line is in, so that an error leaves no file.
-        asked = standards or checking.Standards()
-        found.warnings.extend(checking.warnings(export, found.profiles(), data.label, asked))
+            # Before the last line is in, so that an error leaves no file.
+            found.warnings.extend(check.warnings(model, found.profiles(), data.label))
 
     with _as_files(source, query) as readable:
         found = kind.open_input(readable, data, manifest, key, keep)

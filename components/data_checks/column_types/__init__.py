@@ -50,7 +50,7 @@ class ColumnChecks(Protocol):
         """Those that are beyond doubt even when nothing shows how far the column moves."""
 
     def usual_values(self, past: Outline, size: int, random: np.random.Generator) -> Values:
-        """Made-up values like those of a column that had some, as a model takes them."""
+        """Made-up values like those that the column had, as a model takes them."""
 
     def figures(self, profile: Any) -> dict[str, object]:
         """The fields of `ColumnFindings` that the report shows for this type."""

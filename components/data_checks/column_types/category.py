@@ -116,8 +116,8 @@ def gross_breakage(now: Outline, earlier: Sequence[Outline]) -> Iterator[tuple[s
 
 
 def usual_values(past: Outline, size: int, random: np.random.Generator) -> Values:
-    shares = np.array(list(past.shares.values())) + 1e-9
-    return random.choice(np.array(list(past.shares), object), size, p=shares / shares.sum())
+    values, shares = zip(*(past.shares or {"": 1}).items(), strict=True)
+    return random.choice(np.array(values, object), size, p=np.divide(shares, sum(shares)))
 
 
 def figures(profile: Texts) -> dict[str, object]:

@@ -79,7 +79,7 @@ input_breakage = gross_breakage = breakage
 def usual_values(past: Outline, size: int, random: np.random.Generator) -> Values:
     """Its common words at random, to about the usual lengths."""
     words, counts = zip(*(past.words or {"": 1}).items(), strict=True)
-    lengths = random.choice(past.quantiles, size).clip(max=1000) // 6 + 1
+    lengths = random.choice(past.quantiles or [0], size).clip(max=1000) // 6 + 1
     shares = np.divide(counts, sum(counts))
     return np.array([" ".join(random.choice(words, int(n), p=shares)) for n in lengths], object)
 

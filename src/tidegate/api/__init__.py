@@ -181,6 +181,7 @@ def predict(
     explain: int = 0,
     version: int | None = None,
     strict: bool = False,
+    accept: str | Sequence[str] = (),
     query: str | None = None,
 ) -> pd.DataFrame:
     """Scores data with the version in service, which stays loaded for the next call.
@@ -192,12 +193,16 @@ def predict(
         keep: Other columns of `data` to copy.
         explain: How many reasons to give for each row.
         version: A version other than the one in service.
-        strict: Raise an `InputError`, not a `DataWarning`, if the data looks broken.
+        strict: Raise for any broken column, even one that hardly changes the answers.
+        accept: Columns that may look broken.
         query: The rows to read from a database.
 
     Returns:
         The columns that `tidegate predict` writes, on the index of a DataFrame that was given.
         `attrs["version"]` is the version that answered.
+
+    Raises:
+        InputError: A column that the answers depend on looks broken, or an override cannot apply.
     """
     settled, _ = configs.resolved(config, overrides)
     shelf = frames.Shelf(settled.data.image)
@@ -206,9 +211,10 @@ def predict(
         "predict",
         config=settled,
         root=_path(root),
+        overridden=tuple(overrides or ()),
         source=shelf.name(data),
         held=shelf.held,
-        options={**options, "strict": strict, "query": query},
+        options={**options, "strict": strict, "accept": _names(accept), "query": query},
     )
     _warn(answer.warnings)
     return answer.as_frame(data)
@@ -232,7 +238,8 @@ def monitor(
     """
     settled, _ = configs.resolved(config, overrides)
     shelf = frames.Shelf(settled.data.image)
-    asked = {"source": shelf.name(data), "held": shelf.held, "query": query}
+    asked: dict[str, Any] = {"source": shelf.name(data), "held": shelf.held, "query": query}
+    asked["overridden"] = tuple(overrides or ())
     return concluded(MonitorResult, _shown("monitor", settled, root, progress, **asked))
 
 
@@ -241,7 +248,8 @@ def runs(
 ) -> pd.DataFrame:
     """A row for each run, oldest first: the fields of `runs --json`, and each metric."""
     settled, _ = configs.resolved(config, overrides)
-    return frames.history(worker.call("runs", config=settled, root=_path(root)))
+    asked = {"config": settled, "root": _path(root), "overridden": tuple(overrides or ())}
+    return frames.history(worker.call("runs", **asked))
 
 
 def promote(
@@ -255,7 +263,11 @@ def promote(
 ) -> Result:
     """Releases the model that a run has held, if it still passes against what is in service."""
     settled, _ = configs.resolved(config, overrides)
-    asked = {"number": run, "skip_comparison": skip_comparison}
+    asked = {
+        "number": run,
+        "skip_comparison": skip_comparison,
+        "overridden": tuple(overrides or ()),
+    }
     return concluded(Result, _shown("promote", settled, root, progress, **asked))
 
 
@@ -271,7 +283,8 @@ def rollback(
     `to` is its version. By default it is the model before the one in service.
     """
     settled, _ = configs.resolved(config, overrides)
-    return concluded(Result, worker.call("rollback", config=settled, root=_path(root), to=to))
+    asked = {"config": settled, "root": _path(root), "overridden": tuple(overrides or ())}
+    return concluded(Result, worker.call("rollback", to=to, **asked))
 
 
 def _shown(

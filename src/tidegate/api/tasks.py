@@ -22,7 +22,7 @@ from tidegate.config import Config, database_urls
 from tidegate.errors import InputError, RootBusyError
 from tidegate.pipeline import operations, steps
 from tidegate.pipeline.job import Flags
-from tidegate.pipeline.operations import capture, listing, process, scoring
+from tidegate.pipeline.operations import capture, listing, overrides, process, scoring
 from tidegate.pipeline.result import Result
 from tidegate.pipeline.runner import preflight
 from tidegate.pipeline.runner.progress import Progress, StepLine
@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from tidegate.modules.saved_model.scoring import ExportedModel
 
 Fields = dict[str, Any]
+Keys = Sequence[str]
 
 _MOST_MODELS = 4
 
@@ -115,13 +116,16 @@ class _Tasks:
         return dict(operations.run(place, Flags(**flags), self._progress))
 
     def promote(
-        self, config: Config, root: str | None, number: int, skip_comparison: bool
+        self, config: Config, root: str | None, overridden: Keys, number: int, skip_comparison: bool
     ) -> Fields:
         flags = Flags(skip_comparison=skip_comparison)
-        return dict(operations.promote(Root.of(config, root), number, flags, self._progress))
+        place = _opened("promote", config, root, overridden, number)
+        return dict(operations.promote(place, number, flags, self._progress))
 
-    def rollback(self, config: Config, root: str | None, to: int | None) -> Fields:
-        restored = operations.rollback(place := Root.of(config, root), to)
+    def rollback(
+        self, config: Config, root: str | None, overridden: Keys, to: int | None
+    ) -> Fields:
+        restored = operations.rollback(place := _opened("rollback", config, root, overridden), to)
         export = place.serving.path(restored.version)
         return dict(
             Result(
@@ -133,19 +137,31 @@ class _Tasks:
             )
         )
 
-    def runs(self, config: Config, root: str | None) -> list[Fields]:
-        return listing.runs(Root.of(config, root))
+    def runs(self, config: Config, root: str | None, overridden: Keys) -> list[Fields]:
+        return listing.runs(_opened("runs", config, root, overridden))
 
     def monitor(
-        self, config: Config, root: str | None, source: str, held: Held, query: str | None
+        self,
+        config: Config,
+        root: str | None,
+        overridden: Keys,
+        source: str,
+        held: Held,
+        query: str | None,
     ) -> Fields:
-        place = Root.of(config, root).used()
+        place = _opened("monitor", config, root, overridden).used()
         return dict(scoring.monitor(place, _keep(held, place)(source), self._progress, query=query))
 
     def predict(
-        self, config: Config, root: str | None, source: str, held: Held, options: Fields
+        self,
+        config: Config,
+        root: str | None,
+        overridden: Keys,
+        source: str,
+        held: Held,
+        options: Fields,
     ) -> frames.Answer:
-        place = Root.of(config, root)
+        place = _opened("predict", config, root, overridden, options["version"])
         with _in_scratch(held) as (folder, plainly):
             source = os.path.join(folder, source) if held else source
             out = os.path.join(folder, "predictions.parquet")
@@ -163,6 +179,13 @@ class _Tasks:
         if len(self._models) > _MOST_MODELS:
             self._models.pop(next(iter(self._models))).close()
         return self._models[key]
+
+
+def _opened(
+    command: str, config: Config, root: str | None, overridden: Keys, number: int | None = None
+) -> Root:
+    overrides.refuse_ignored(command, place := Root.of(config, root), overridden, number)
+    return place
 
 
 def _stored(held: Held, folder: str) -> Callable[[str], str]:

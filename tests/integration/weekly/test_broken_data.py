@@ -81,7 +81,7 @@ def test_a_new_column_that_gives_the_label_away_stops(job, imperfect):
     assert '"reason" now gives "churn" away' in said
 
 
-def test_an_export_cut_short_stops_a_config_without_the_new_key_too(job):
+def test_an_export_cut_short_stops_with_shift_stop_too(job):
     assert "cut short" in stopped(run(job, customers(seed=1)[:300], "drift.shift=stop"))
 
 

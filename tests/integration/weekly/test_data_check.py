@@ -48,7 +48,7 @@ def test_predict_on_the_eval_file_gives_the_runs_accuracy(served):
     assert result["metrics"]["accuracy"] > 0.75
 
 
-def test_a_shifted_file_stops_before_training_until_it_is_accepted(served):
+def test_a_file_in_other_units_stops_before_training_until_it_is_accepted(served):
     folder, first = served
     job, root = folder / "job.yaml", folder / "root"
     schema = (folder / "schema.pbtxt").read_text()
@@ -60,7 +60,9 @@ def test_a_shifted_file_stops_before_training_until_it_is_accepted(served):
         stopped = run(job, root, sets=sets, expect=2)
         reasons = "\n".join(stopped["reasons"])
         assert stopped["status"] == "stopped" and stopped["version"] == first["version"]
-        assert '"größe" has shifted: median 1.49' in reasons and "; median 149" in reasons
+        assert (
+            '"größe" looks to be in other units: median 15' in reasons and "median 1.5" in reasons
+        )
         assert "--accept-data-changes" in reasons
         assert "Trainer" in first["seconds"] and "Trainer" not in stopped["seconds"]
     assert (folder / "schema.pbtxt").read_text() == schema

@@ -131,11 +131,12 @@ def test_broken_columns_are_named_and_leave_no_estimate(root):
     slight = monitor(root, flights(1000, seed=5).assign(noise=np.nan, late=None))
     assert slight.status == "drifted" and slight.estimated and '"noise"' in slight.reasons[0]
 
-    with pytest.raises(InputError, match='Column "temp"'):
-        predict(root, rows, strict=True)
+    with pytest.raises(InputError, match=r'(?s)Column "temp".* with --accept temp\.$'):
+        predict(root, rows)
     assert not files.is_file(f"{root.path}-out.csv")
-    scores, done = predict(root, rows)
-    assert len(scores) == 1000 and set(done.warnings) >= set(blind.reasons[:3])
+    scores, done = predict(root, rows, accept=["temp"])
+    assert len(scores) == 1000
+    assert {said.removeprefix("Accepted: ") for said in done.warnings} >= set(blind.reasons[:3])
 
 
 def test_the_history_knows_a_short_input_and_the_report_draws_it(root):
