@@ -32,10 +32,11 @@ def infer(found: Inference) -> None:
 
 def survey(found: Inference) -> Survey:
     """`tidegate check`: the data as a first run would read it."""
-    from tidegate.components.images import survey as images
+    from tidegate.components.images import survey as image_survey
 
     infer(found)
-    surveyed = images.survey(found.config) if found.config.data.kind == "images" else found.survey
+    are_images = found.config.data.kind == "images"
+    surveyed = image_survey.survey(found.config) if are_images else found.survey
     assert surveyed
     aside = [f'"{name}" is set aside: {reason}.' for name, reason in found.set_aside.items()]
     return surveyed.model_copy(update={"warnings": (*surveyed.warnings, *found.warnings, *aside)})
