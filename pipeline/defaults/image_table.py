@@ -26,7 +26,7 @@ def training_images(found: Inference) -> ListedImages:
 
     data = table_label.as_spelt(found.config.data, drawn.layout.names)
     roles = {n: r for n, r in infer.roles(drawn, data).items() if n not in (column, *data.ignore)}
-    recurring = entities.find(drawn.columns, roles, table_label.of_rows(drawn, data))
+    recurring = entities.find_entities(drawn.columns, roles, table_label.of_rows(drawn, data))
     # Among a table's other columns, a finer class, such as a breed, would pass for an entity.
     people = [each for each in recurring if each.is_person]
     found.warnings += table_split.choose(found, table_split.by_entity(people, None), None)

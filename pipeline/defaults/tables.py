@@ -34,7 +34,7 @@ def infer(found: Inference) -> None:
     roles = _roles(drawn, data)
     _choose_key_and_missing(found, roles)
     label = table_label.of_rows(drawn, found.config.data)
-    recurring = entities.find(drawn.columns, _usable(roles, data, drawn), label)
+    recurring = entities.find_entities(drawn.columns, _usable(roles, data, drawn), label)
     date = table_split.log_date(drawn, label, roles)
     if "features" in found.open:
         _set_ids_aside(found, roles, recurring, date)

@@ -40,7 +40,7 @@ class Entity:
     """Whether all rows of one have the same label, so that no split by date keeps it hidden."""
 
 
-def find(
+def find_entities(
     columns: Mapping[str, pa.Array], roles: Mapping[str, Role], label: npt.NDArray[Any]
 ) -> list[Entity]:
     """Among the columns of `roles`. The one that matters most to a split is first."""
