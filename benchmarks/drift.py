@@ -16,10 +16,10 @@ import pandas as pd
 import pyarrow as pa
 import yaml
 
-from tidegate.components.data_checks import expectations
-from tidegate.components.data_checks.check import Evidence, check
-from tidegate.components.data_checks.rules import Rules
-from tidegate.components.statistics.internals import Summarise
+from tidegate.checks import expectations
+from tidegate.checks.check import Evidence, check
+from tidegate.checks.internals import Summarise
+from tidegate.checks.review import Rules
 from tidegate.components.statistics.profiles import Statistics
 from tidegate.records.dataset import Column, Dataset, Split
 

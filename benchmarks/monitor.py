@@ -20,7 +20,7 @@ import weekly
 from weekly_cases import BREAKAGES, TABLES, Table, broken, periods
 
 from tidegate.config import loading
-from tidegate.pipeline import scaffold
+from tidegate.defaults import init
 from tidegate.pipeline.job import Flags, Job
 from tidegate.pipeline.runner import local
 from tidegate.pipeline.workspace.root import Root
@@ -38,7 +38,7 @@ class Service:
         folder.mkdir(parents=True)
         rows.to_csv(folder / "data.csv", index=False)
         job = folder / "job.yaml"
-        job.write_text(scaffold.draft(str(folder / "data.csv"), label=table.label, out=job).text)
+        job.write_text(init.draft_config(str(folder / "data.csv"), label=table.label, out=job).text)
         self.folder, self.label, self.config = folder, table.label, loading.load(str(job), sets)
         self.root = Root.of(self.config, str(folder / "root"))
         self.sizes: list[int] = []

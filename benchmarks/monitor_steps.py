@@ -46,8 +46,8 @@ def _in_a_loop(
 
 
 def _describe(examples: str, statistics: str) -> None:
+    from tidegate.checks import internals, split_statistics
     from tidegate.components.examples import decoding, shards
-    from tidegate.components.statistics import internals, splits
 
     dataset = Dataset.load(examples)
     summarise = internals.Summarise(dataset.columns)
@@ -55,4 +55,4 @@ def _describe(examples: str, statistics: str) -> None:
     for shard in dataset.shards(examples, "eval"):
         for batch in decoding.decode(shards.read(shard), dataset.described_columns):
             partial = summarise.add_input(partial, batch)
-    files.write(splits.path(statistics, "eval"), summarise.extract_output(partial))
+    files.write(split_statistics.path(statistics, "eval"), summarise.extract_output(partial))

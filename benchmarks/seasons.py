@@ -16,11 +16,10 @@ from tensorflow_metadata.proto.v0.schema_pb2 import Schema
 from weekly import WINDOW, print_table
 from weekly_cases import BREAKAGES, TABLES, Table, periods
 
-from tidegate.components.data_checks.faults import columns
-from tidegate.components.data_checks.faults.labels import Sampled
-from tidegate.components.data_checks.history import DataHistory, Outline, PastRun
-from tidegate.components.data_checks.review import Review
-from tidegate.components.data_checks.rules import Rules
+from tidegate.checks.faults import columns
+from tidegate.checks.faults.labels import Sampled
+from tidegate.checks.history import DataHistory, Outline, PastRun
+from tidegate.checks.review import Review, Rules
 from tidegate.components.statistics.profiles import Profile
 from tidegate.components.statistics.streaming import Profiler
 from tidegate.config import Drift

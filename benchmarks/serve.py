@@ -22,7 +22,7 @@ from pathlib import Path
 import numpy as np
 from timing import TIDEGATE, measure
 
-from tidegate.components.publishing.serving import Serving
+from tidegate.releases.serving import Serving
 
 CLIENTS = 16
 

@@ -23,7 +23,7 @@ from sklearn.metrics import accuracy_score, roc_auc_score
 from weekly_cases import BREAKAGES, TABLES, Table, broken, periods
 
 from tidegate.config import loading
-from tidegate.pipeline import scaffold
+from tidegate.defaults import init
 from tidegate.pipeline.job import Job
 from tidegate.pipeline.operations import process
 from tidegate.pipeline.result import Result
@@ -67,7 +67,7 @@ def replay(
     parts = periods(table, file, options.rows)
     pd.concat(parts[:WINDOW]).to_csv(folder / "data.csv", index=False)
     job = folder / "job.yaml"
-    job.write_text(scaffold.draft(str(folder / "data.csv"), label=table.label, out=job).text)
+    job.write_text(init.draft_config(str(folder / "data.csv"), label=table.label, out=job).text)
     # The kinds take turns, so that each meets a short history and a long one.
     cases = [(kind, turn) for turn in range(options.turns) for kind in BREAKAGES]
     for period in range(options.periods + 1):

@@ -7,7 +7,7 @@ from tfx.dsl.component.experimental.annotations import OutputArtifact, Parameter
 from tfx.dsl.component.experimental.decorators import component
 from tfx.types.standard_artifacts import Model
 
-from tidegate.components.publishing.serving import Serving
+from tidegate.releases.serving import Serving
 
 VERSION = "serving_version"
 

@@ -12,10 +12,9 @@ from tfx.dsl.component.experimental.decorators import component
 from tfx.types import artifact_utils, standard_artifacts
 
 from tidegate import files
-from tidegate.components.data_checks import check as checks
-from tidegate.components.data_checks import expectations, rules
-from tidegate.components.data_checks.faults import sampling
-from tidegate.components.statistics import splits
+from tidegate.checks import check as checks
+from tidegate.checks import expectations, review, split_statistics
+from tidegate.checks.faults import sampling
 from tidegate.components.statistics.profiles import Statistics
 from tidegate.records.dataset import Dataset, split_folder
 from tidegate.records.findings import DataRejected
@@ -35,12 +34,12 @@ def DataCheck(
     served = os.path.join(baseline.uri, STATISTICS_FILE)
     evidence = checks.Evidence(
         Dataset.load(examples.uri),
-        splits.load_all(statistics.uri),
+        split_statistics.load_all(statistics.uri),
         expectations.load(schema.uri),
         Statistics.FromString(files.read(served)) if files.is_file(served) else None,
         sampling.look(examples.uri, baseline.uri),
     )
-    findings, found = checks.check(evidence, rules.Rules.from_json(settings))
+    findings, found = checks.check(evidence, review.Rules.from_json(settings))
     findings.save(anomalies.uri)
     difference = os.path.join(split_folder(anomalies.uri, "train"), "SchemaDiff.pb")
     files.write(difference, found.SerializeToString())

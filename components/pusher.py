@@ -20,13 +20,13 @@ from tfx.utils import path_utils
 
 from tidegate import files
 from tidegate.components.baseline import VERSION
-from tidegate.components.publishing.release import Release, ReleaseRequest, release
-from tidegate.components.publishing.serving import Serving
 from tidegate.records import seen_rows
 from tidegate.records.dataset import split_folder
 from tidegate.records.evaluation import Evaluation, Standing
 from tidegate.records.manifest import EXTRAS_FOLDER
 from tidegate.records.refit import REFIT_FOLDER, Refit
+from tidegate.releases.release import Release, ReleaseRequest, release
+from tidegate.releases.serving import Serving
 
 
 @component

@@ -4,8 +4,7 @@ from tfx.dsl.component.experimental.annotations import InputArtifact, OutputArti
 from tfx.dsl.component.experimental.decorators import component
 from tfx.types import standard_artifacts
 
-from tidegate.components.data_checks import expectations
-from tidegate.components.statistics import splits
+from tidegate.checks import expectations, split_statistics
 from tidegate.records.dataset import Dataset
 
 
@@ -15,5 +14,7 @@ def Schema(
     statistics: InputArtifact[standard_artifacts.ExampleStatistics],
     schema: OutputArtifact[standard_artifacts.Schema],
 ) -> None:
-    inferred = expectations.infer(Dataset.load(examples.uri), splits.load_all(statistics.uri))
+    inferred = expectations.infer(
+        Dataset.load(examples.uri), split_statistics.load_all(statistics.uri)
+    )
     expectations.save(inferred, schema.uri)

@@ -14,7 +14,7 @@ from tfx.dsl.component.experimental.annotations import (
 from tfx.dsl.component.experimental.decorators import component
 from tfx.types import artifact_utils, standard_artifacts
 
-from tidegate.components.statistics import splits
+from tidegate.checks import split_statistics
 
 
 @component(use_beam=True)
@@ -24,5 +24,5 @@ def StatisticsGen(
     beam_pipeline: BeamComponentParameter[beam.Pipeline] = None,
 ) -> None:
     with beam_pipeline as pipeline:
-        names = splits.generate(pipeline, examples.uri, statistics.uri)
+        names = split_statistics.generate(pipeline, examples.uri, statistics.uri)
     statistics.split_names = artifact_utils.encode_split_names(names)

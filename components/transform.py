@@ -26,7 +26,7 @@ from tfx_bsl.public.tfxio import TensorAdapterConfig
 from tfx_bsl.tfxio.tensor_representation_util import GetTensorRepresentationsFromSchema
 
 from tidegate import files
-from tidegate.components.data_checks import expectations
+from tidegate.checks import expectations
 from tidegate.components.examples import decoding, shards
 from tidegate.modules.tables.derived.functions import OwnFeatures
 from tidegate.modules.tables.encoding import input_name

@@ -5,14 +5,13 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from tidegate import hashing
+from tidegate import defaults, hashing
 from tidegate.components.tables import databases
 from tidegate.config import Config, loading
 from tidegate.config.database_urls import is_database
 from tidegate.config.features import untyped
-from tidegate.pipeline import defaults
-from tidegate.pipeline.defaults import kept
-from tidegate.pipeline.defaults.inference import Inference
+from tidegate.defaults import kept
+from tidegate.defaults.inference import Inference
 from tidegate.pipeline.workspace import digests
 from tidegate.pipeline.workspace.root import Root
 from tidegate.records.manifest import Origin
@@ -137,7 +136,7 @@ class Job:
         """For the columns that only the user's functions read."""
         if not untyped(self.config.features) or self.config.data.kind != "table":
             return self
-        from tidegate.components.tables.inference.infer import infer_types
+        from tidegate.defaults.column_roles import infer_types
 
         features = infer_types(self.readable.data, self.config.features)
         return self.with_inferred({"features": {n: f.as_dict() for n, f in features.items()}})

@@ -8,9 +8,9 @@ from typing import Any
 
 from tidegate import hashing
 from tidegate.components.monitoring.settings import InputSettings, Standards
-from tidegate.components.publishing.release import ReleaseRequest
 from tidegate.pipeline.job import Job
 from tidegate.pipeline.workspace import digests, periods
+from tidegate.releases.release import ReleaseRequest
 
 Parameters = dict[str, Any]
 
@@ -26,7 +26,7 @@ def example_gen(job: Job) -> Parameters:
 
 
 def data_check(job: Job) -> Parameters:
-    from tidegate.components.data_checks.rules import Rules
+    from tidegate.checks.review import Rules
 
     history = job.root.data_history
     rules = Rules.of(job.config, job.root.schema, job.flags, history)

@@ -7,10 +7,10 @@ import pytest
 
 from tests.cloud import storage
 from tidegate import files
-from tidegate.components.publishing import smoke_test
-from tidegate.components.publishing.serving import Serving
 from tidegate.errors import InputError
 from tidegate.records.manifest import Manifest
+from tidegate.releases import smoke_test
+from tidegate.releases.serving import Serving
 
 NAMES = ["a.csv", "b.txt", "sub/c.csv", ".DS_Store", ".git/d.csv", "odd [1]/e.csv", "subway.txt"]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from tidegate.components.data_checks.faults import rows as row_faults
+from tidegate.checks.faults import rows as row_faults
 from tidegate.components.statistics import two_sample
 from tidegate.config import Drift
 from tidegate.records.dataset import Dataset

@@ -1,10 +1,10 @@
 """The Monitor's work from end to end: check the columns, score the rows, and decide."""
 
-from tidegate.components.data_checks.inputs import check_input
+from tidegate.checks import split_statistics
+from tidegate.checks.inputs import check_input
 from tidegate.components.monitoring import judging, measuring, movement, targets
 from tidegate.components.monitoring.settings import Standards
 from tidegate.components.parallel.beam_jobs import Pipelines
-from tidegate.components.statistics import splits
 from tidegate.components.statistics.profiles import profiles
 from tidegate.records.dataset import Dataset
 from tidegate.records.explanation import Importance
@@ -36,7 +36,7 @@ def watch(
     release = own or standards.older_release or Reference(metrics=manifest.metrics)
     measures = measuring.measure(examples, served, release, gate, scratch, pipelines)
 
-    found = profiles(splits.load_all(statistics)["eval"])
+    found = profiles(split_statistics.load_all(statistics)["eval"])
     findings = check_input(served, found, standards.drift, standards.history, dataset.label)
     moved, distance = list(movement.of_rows(dataset, standards.earlier_rows, standards.drift)), None
     if (now := measures.predictions) and release.predictions:

@@ -15,6 +15,7 @@ from typer import Argument, Option
 import tidegate
 from tidegate import files
 from tidegate.config import Config, loading
+from tidegate.defaults import kept
 from tidegate.errors import InputError
 from tidegate.pipeline import operations
 from tidegate.pipeline.cli import (
@@ -38,7 +39,6 @@ from tidegate.pipeline.cli.options import (
     with_settings,
 )
 from tidegate.pipeline.cli.terminal import Terminal
-from tidegate.pipeline.defaults import kept
 from tidegate.pipeline.job import Flags
 from tidegate.pipeline.operations import listing, overrides
 from tidegate.pipeline.result import Result

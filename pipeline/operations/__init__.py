@@ -10,13 +10,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from tidegate import files
+from tidegate import defaults, files
 from tidegate.components.tables import databases
 from tidegate.config import Config
 from tidegate.config.database_urls import is_database, without_password
 from tidegate.config.variables import VARIABLE
+from tidegate.defaults.init import draft_config
 from tidegate.errors import InputError
-from tidegate.pipeline import defaults, scaffold, steps
+from tidegate.pipeline import steps
 from tidegate.pipeline.job import Flags, Job
 from tidegate.pipeline.operations import capture, process, telling
 from tidegate.pipeline.result import Result
@@ -28,7 +29,7 @@ from tidegate.records.survey import Survey
 
 
 def init(source: str, out: Path, *, force: bool, **options: Any) -> Sequence[str]:
-    """Writes a config, and returns the warnings. The options are those of `scaffold.draft`."""
+    """Writes a config, and returns the warnings. The options are those of `draft_config`."""
     if out.exists() and not (force and out.suffix in (".yaml", ".yml")):
         raise InputError(f"{out} exists. Choose another --out, or replace a config with --force.")
     source = without_password(source)
@@ -41,7 +42,7 @@ def init(source: str, out: Path, *, force: bool, **options: Any) -> Sequence[str
     settings = (setting.partition("=") for setting in options.get("overrides", ()))
     reads += [(key, value) for key, _, value in settings if os.path.isfile(value)]
     overwriting.refuse(str(out), reads)
-    draft = scaffold.draft(source, out=out, **options)
+    draft = draft_config(source, out=out, **options)
     with writing(out):
         files.write(str(out), draft.text)
     named = dict.fromkeys(VARIABLE.findall(draft.text))

@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from tidegate.config.database_urls import is_database, without_password
-from tidegate.pipeline.defaults import kept
+from tidegate.defaults import kept
 from tidegate.pipeline.job import Job
 from tidegate.pipeline.operations import capture, process
 from tidegate.pipeline.operations.telling import with_notice

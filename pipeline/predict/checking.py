@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tidegate.components.data_checks import inputs
+from tidegate.checks import inputs
 from tidegate.components.explaining import asking
 from tidegate.components.explaining.asking import Columns
-from tidegate.components.publishing.serving import lacks_private_part
 from tidegate.components.statistics.profiles import Profile
 from tidegate.config import Drift
 from tidegate.errors import InputError, did_you_mean
 from tidegate.records.findings import ACCEPT_COLUMN_FLAG
 from tidegate.records.manifest import Manifest
+from tidegate.releases.serving import lacks_private_part
 from tidegate.wording import first_lines, quote, some
 
 if TYPE_CHECKING:

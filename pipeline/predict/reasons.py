@@ -8,10 +8,10 @@ import numpy as np
 
 from tidegate.components.explaining import asking, shapley
 from tidegate.components.explaining.asking import Columns, Values
-from tidegate.components.publishing.serving import holder
 from tidegate.errors import InputError
 from tidegate.records.explanation import Background
 from tidegate.records.manifest import Manifest
+from tidegate.releases.serving import holder
 from tidegate.seams.data_kinds import DATA_KINDS
 from tidegate.seams.feature_types import FEATURE_TYPES
 from tidegate.targets import target_of

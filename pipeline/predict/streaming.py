@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from tidegate.components.monitoring.settings import as_configured
-from tidegate.components.publishing.serving import lacks_private_part
 from tidegate.components.tables import databases
 from tidegate.config import Data, Feature
 from tidegate.config.database_urls import is_database
@@ -21,6 +20,7 @@ from tidegate.pipeline.predict import checking, predictions_file
 from tidegate.pipeline.predict.inputs import Input, InputCode
 from tidegate.pipeline.predict.reasons import Explainer
 from tidegate.records.manifest import Manifest
+from tidegate.releases.serving import lacks_private_part
 from tidegate.seams.data_kinds import DATA_KINDS
 from tidegate.targets import Scores, target_of
 from tidegate.wording import count

@@ -6,8 +6,8 @@ It changes nothing of the process. pipeline/operations/process.py has what a com
 import dataclasses
 import time
 
+from tidegate.defaults import kept
 from tidegate.pipeline import steps
-from tidegate.pipeline.defaults import kept
 from tidegate.pipeline.job import Job
 from tidegate.pipeline.result import Result
 from tidegate.pipeline.runner import preflight

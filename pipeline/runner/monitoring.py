@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 from tidegate import files
 from tidegate.components.tables import databases
 from tidegate.config.database_urls import is_database
+from tidegate.defaults import kept
 from tidegate.errors import InputError
 from tidegate.pipeline import steps
-from tidegate.pipeline.defaults import kept
 from tidegate.pipeline.job import Job
 from tidegate.pipeline.result import MonitorResult, Result
 from tidegate.pipeline.runner import preflight

@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from tidegate import files
-from tidegate.components.publishing.release import Release
 from tidegate.pipeline.job import Job
 from tidegate.pipeline.result import Outputs, Remark, Result, Status
 from tidegate.pipeline.runner import workers
@@ -25,6 +24,7 @@ from tidegate.records.findings import DataRejected, Findings
 from tidegate.records.manifest import Manifest
 from tidegate.records.training import Training
 from tidegate.records.tuning import Tuning
+from tidegate.releases.release import Release
 
 if TYPE_CHECKING:
     from tfx.dsl.components.base.base_node import BaseNode

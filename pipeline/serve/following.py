@@ -5,10 +5,10 @@ import gc
 import threading
 from collections.abc import Callable, Iterator
 
-from tidegate.components.publishing.serving import Serving
 from tidegate.errors import InputError
 from tidegate.pipeline.result import Result
 from tidegate.pipeline.serve.version import Version
+from tidegate.releases.serving import Serving
 
 _SECONDS_BETWEEN_LOOKS, _SECONDS_AFTER_FAILURE = 1, 5
 

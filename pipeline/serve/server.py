@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import uvicorn
 
-from tidegate.components.publishing.serving import Serving
 from tidegate.errors import InputError
 from tidegate.pipeline.serve import stalls
+from tidegate.releases.serving import Serving
 from tidegate.threads import CORES
 
 # More would only queue inside TensorFlow, each holding a decoded request.

@@ -6,10 +6,10 @@
 import itertools
 from collections.abc import Iterator
 
-from tidegate.components.publishing.serving import Serving
 from tidegate.pipeline.result import Result
 from tidegate.pipeline.workspace.history import Entry, History
 from tidegate.records.manifest import Manifest
+from tidegate.releases.serving import Serving
 
 
 def missing(history: History, serving: Serving) -> Iterator[Entry]:

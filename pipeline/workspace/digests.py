@@ -14,14 +14,14 @@ from pathlib import Path
 
 import tidegate
 from tidegate import files, hashing
-from tidegate.components.publishing import identity
-from tidegate.components.publishing.serving import Serving
 from tidegate.config import Config
 from tidegate.config.own_code import OwnCode
 from tidegate.errors import InputError, did_you_mean
 from tidegate.pipeline.workspace.cache import read_memo
 from tidegate.pipeline.workspace.imports import closure, files_of
 from tidegate.records.manifest import Origin
+from tidegate.releases import identity
+from tidegate.releases.serving import Serving
 from tidegate.seams.data_kinds import DATA_KINDS
 
 # Those whose upgrade can change what a step writes.

@@ -4,13 +4,13 @@ import contextlib
 import dataclasses
 import datetime
 
-from tidegate.components.publishing.serving import holder
 from tidegate.pipeline.result import Status
 from tidegate.pipeline.workspace.history import Entry
 from tidegate.pipeline.workspace.root import Root
 from tidegate.records.base import DamagedError
 from tidegate.records.evaluation import Evaluation
 from tidegate.records.monitoring import Figures, Reference
+from tidegate.releases.serving import holder
 
 _RECENT = 8
 

@@ -6,14 +6,14 @@ import re
 from collections.abc import Iterable, Iterator
 
 from tidegate import files
-from tidegate.components.publishing import identity
-from tidegate.components.publishing.serving import Serving
 from tidegate.errors import InputError
 from tidegate.pipeline.result import Result
 from tidegate.pipeline.workspace.history import Entry
 from tidegate.pipeline.workspace.root import Root
 from tidegate.records.base import DamagedError
 from tidegate.records.manifest import Manifest
+from tidegate.releases import identity
+from tidegate.releases.serving import Serving
 from tidegate.wording import some
 
 FRAMES = "frames"
@@ -97,7 +97,7 @@ def clean(root: Root, keep_versions: int | None = None) -> Cleaned:
 
 
 def _republish(serving: Serving, target: int, left: int) -> int:
-    from tidegate.components.publishing.smoke_test import BrokenExportError
+    from tidegate.releases.smoke_test import BrokenExportError
 
     cure = "Restore it from a backup, or choose another version with --to."
     if path := serving.damaged_file(target):

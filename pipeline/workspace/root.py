@@ -12,12 +12,12 @@ from collections.abc import Iterator
 from typing import ClassVar
 
 from tidegate import files, urls
-from tidegate.components.publishing.serving import Serving
 from tidegate.config import Config
 from tidegate.errors import InputError, RootBusyError
 from tidegate.pipeline.workspace import cache, catching_up, stores
 from tidegate.pipeline.workspace.history import Entry, History
 from tidegate.records.base import DamagedError, Record
+from tidegate.releases.serving import Serving
 
 FORMAT = 1
 

@@ -7,10 +7,10 @@ from collections.abc import Collection
 from tensorflow_metadata.proto.v0.schema_pb2 import Feature, Schema
 
 from tidegate import files
-from tidegate.components.data_checks import schema_file
-from tidegate.components.publishing.serving import holder
+from tidegate.checks import schema_file
 from tidegate.pipeline.workspace.root import Root
 from tidegate.records.manifest import SCHEMA_FILE, Manifest
+from tidegate.releases.serving import holder
 
 
 def restore(root: Root, left: int, restored: int) -> str | None:

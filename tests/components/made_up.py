@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 from tfx_bsl.coders.example_coder import RecordBatchToExamplesEncoder
 
+from tidegate.checks.internals import Summarise
 from tidegate.components.examples import shards
-from tidegate.components.statistics.internals import Summarise
 from tidegate.components.statistics.profiles import Statistics
 from tidegate.records.dataset import Column, Dataset, split_folder
 

@@ -4,11 +4,11 @@ from tfx.types import standard_artifacts as kinds
 from tests.pipeline.workspace.pushing import load
 from tidegate import files, hashing
 from tidegate.components import pusher
-from tidegate.components.publishing.release import ReleaseRequest
 from tidegate.records.evaluation import Evaluation
 from tidegate.records.explanation import Background
 from tidegate.records.manifest import Manifest
 from tidegate.records.refit import REFIT_FOLDER, Refit
+from tidegate.releases.release import ReleaseRequest
 
 
 @pytest.mark.parametrize(
@@ -18,7 +18,7 @@ from tidegate.records.refit import REFIT_FOLDER, Refit
 def test_a_refit_is_published_if_it_answers_like_the_measured_model(
     tmp_path, monkeypatch, refit, published
 ):
-    monkeypatch.setattr("tidegate.components.publishing.smoke_test.check", load)
+    monkeypatch.setattr("tidegate.releases.smoke_test.check", load)
     artifacts = {
         "model": kinds.Model(),
         "blessing": kinds.ModelBlessing(),

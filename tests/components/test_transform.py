@@ -7,7 +7,7 @@ from google.protobuf import text_format
 from tfx.types import artifact_utils, standard_artifacts
 
 from tests.components import made_up
-from tidegate.components.data_checks import expectations
+from tidegate.checks import expectations
 from tidegate.components.transform import analyse
 from tidegate.modules.tables.encoding import Encoding
 from tidegate.modules.task import CLASS_VOCABULARY

@@ -10,10 +10,10 @@ import tensorflow as tf
 
 from tests.integration.harness import forked, run
 from tidegate.components.examples import shards
-from tidegate.components.publishing import smoke_test
 from tidegate.config.loading import PRESETS
 from tidegate.modules.images import weights
 from tidegate.records.manifest import Manifest
+from tidegate.releases import smoke_test
 
 pytestmark = pytest.mark.slow
 

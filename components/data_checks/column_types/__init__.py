@@ -7,7 +7,7 @@ import numpy as np
 import numpy.typing as npt
 from tensorflow_metadata.proto.v0.schema_pb2 import Feature
 
-from tidegate.components.data_checks.history import Outline
+from tidegate.checks.history import Outline
 from tidegate.components.statistics import two_sample
 from tidegate.records.findings import Aspect
 from tidegate.seams.feature_types import FEATURE_TYPES, ColumnType

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from tensorflow_metadata.proto.v0.schema_pb2 import Feature
 
+from tidegate.checks.history import Outline
 from tidegate.components.data_checks.column_types import Difference, Values
-from tidegate.components.data_checks.history import Outline
 from tidegate.components.statistics import two_sample
 from tidegate.components.statistics.histograms import Floats
 from tidegate.components.statistics.profiles import Texts

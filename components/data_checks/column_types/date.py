@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from tensorflow_metadata.proto.v0.schema_pb2 import Feature
 
+from tidegate.checks.history import Outline
 from tidegate.components.data_checks.column_types import category
-from tidegate.components.data_checks.history import Outline
 from tidegate.components.statistics.profiles import Texts
 
 differences, usual_values, figures = category.differences, category.usual_values, category.figures

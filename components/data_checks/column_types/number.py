@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from tensorflow_metadata.proto.v0.schema_pb2 import FLOAT, INT, Feature
 
+from tidegate.checks.history import Outline
 from tidegate.components.data_checks.column_types import (
     Difference,
     Values,
     beyond_usual,
     compare_shares,
 )
-from tidegate.components.data_checks.history import Outline
 from tidegate.components.statistics import two_sample
 from tidegate.components.statistics.profiles import Numbers
 from tidegate.components.statistics.two_sample import Percentiles

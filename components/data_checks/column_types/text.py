@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 from tensorflow_metadata.proto.v0.schema_pb2 import Feature
 
+from tidegate.checks.history import Outline
 from tidegate.components.data_checks.column_types import Difference, Values, beyond_usual
-from tidegate.components.data_checks.history import Outline
 from tidegate.components.statistics import two_sample
 from tidegate.components.statistics.profiles import FreeTexts
 from tidegate.wording import percent, some

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 
-from tidegate.components.publishing.serving import holder
 from tidegate.components.tables import names, reader
 from tidegate.components.tables.formats.layout import FileLayout
 from tidegate.components.tables.reader import ColumnRequest, Table
 from tidegate.config import Data
 from tidegate.errors import InputError
 from tidegate.records.seen_rows import SeenRows
+from tidegate.releases.serving import holder
 
 
 def layouts(data: Data, sources: str | Sequence[str]) -> list[FileLayout]:

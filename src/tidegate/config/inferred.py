@@ -1,4 +1,4 @@
-"""The settings that are inferred where a config leaves them out. pipeline/defaults/ does it."""
+"""The settings that are inferred where a config leaves them out. defaults/ does it."""
 
 from typing import Any, Final
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.components import made_up
-from tidegate.components.statistics.internals import Summarise
+from tidegate.checks.internals import Summarise
 from tidegate.components.statistics.profiles import Statistics, profiles
 
 

@@ -9,9 +9,10 @@ import pyarrow as pa
 
 from tests.components.tables.splitting.passes import split_rows
 from tidegate.components.tables import reader
-from tidegate.components.tables.inference import infer, sample
+from tidegate.components.tables.inference import sample
 from tidegate.components.tables.survey import survey
 from tidegate.config import Config, Data
+from tidegate.defaults import column_roles
 from tidegate.pipeline import operations
 from tidegate.records.dataset import Column
 
@@ -77,4 +78,4 @@ def to_score(source, types=TYPES, key=None, trained_order=None, kept=(), **setti
 
 
 def inferred_features(data):
-    return infer.features(data, infer.roles(sample.draw(data), data))
+    return column_roles.features(data, column_roles.roles(sample.draw(data), data))

@@ -9,7 +9,7 @@ import pytest
 from tests.cloud import storage
 from tests.integration.harness import run, tidegate
 from tests.integration.small_job import BETTER, write_job
-from tidegate.components.publishing import smoke_test
+from tidegate.releases import smoke_test
 
 pytestmark = pytest.mark.slow
 

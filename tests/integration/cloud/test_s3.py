@@ -19,9 +19,9 @@ from tests.cloud.programs import wait_until
 from tests.integration.harness import command, run, tidegate
 from tests.integration.small_job import BETTER, write_job
 from tidegate import files
-from tidegate.components.publishing import smoke_test
 from tidegate.errors import InputError
 from tidegate.pipeline.workspace import stores
+from tidegate.releases import smoke_test
 
 pytestmark = pytest.mark.slow
 

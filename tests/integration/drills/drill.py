@@ -20,9 +20,9 @@ from pathlib import Path
 from tests.integration.drills import forks
 from tests.integration.small_job import write_table
 from tidegate import files, hashing
-from tidegate.components.publishing import smoke_test
 from tidegate.config import loading
 from tidegate.pipeline.workspace.root import Root
+from tidegate.releases import smoke_test
 
 CONFIG = """\
 name: tiny

@@ -25,10 +25,10 @@ from ml_metadata import MetadataStore
 from tfx.orchestration.portable.launcher import Launcher
 
 import tidegate
-from tidegate.components.publishing import smoke_test
 from tidegate.pipeline import dag
 from tidegate.pipeline.cli import commands
 from tidegate.pipeline.workspace import digests
+from tidegate.releases import smoke_test
 
 FAULTS = ("full disk", "kill")
 

@@ -12,7 +12,7 @@ import pytest
 from tests.integration.harness import run
 from tests.integration.small_job import BETTER, write_job
 from tidegate import hashing
-from tidegate.components.publishing import smoke_test
+from tidegate.releases import smoke_test
 
 pytestmark = pytest.mark.slow
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from tidegate.config import loading
-from tidegate.pipeline import scaffold
+from tidegate.defaults import init
 from tidegate.pipeline.job import Flags, Job
 from tidegate.pipeline.runner import local
 from tidegate.pipeline.workspace.root import Root
@@ -38,7 +38,7 @@ def run(folder, table, *settings, **flags):
 def first_week(tmp_path_factory):
     folder = tmp_path_factory.mktemp("job")
     customers(seed=0).to_csv(folder / "week.csv", index=False)
-    draft = scaffold.draft(str(folder / "week.csv"), label="churn", out=folder / "job.yaml")
+    draft = init.draft_config(str(folder / "week.csv"), label="churn", out=folder / "job.yaml")
     (folder / "job.yaml").write_text(draft.text)
     result = run(folder, customers(seed=0))
     assert result.status == "pushed" and result.metrics["auc"] > 0.75

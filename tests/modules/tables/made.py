@@ -11,7 +11,7 @@ import tensorflow as tf
 import tensorflow_transform as tft
 from tfx_bsl.coders.example_coder import RecordBatchToExamplesEncoder
 
-from tidegate.components.data_checks.expectations import transform_schema
+from tidegate.checks.expectations import transform_schema
 from tidegate.components.examples import shards
 from tidegate.components.transform import analyse
 from tidegate.config import Config, Train

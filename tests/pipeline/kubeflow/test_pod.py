@@ -79,7 +79,7 @@ def test_a_retried_run_goes_on_with_the_features_that_it_chose(execute, tmp_path
     places = {"train_data": config.data.train, "eval_data": config.data.eval}
     packed = PackedConfig.of(config).model_dump()
     handed = execute("baseline", **packed, **places, root=str(tmp_path / "root"))
-    monkeypatch.setattr("tidegate.pipeline.defaults.infer", None)
+    monkeypatch.setattr("tidegate.defaults.infer", None)
 
     for task in LATER_TASKS:
         if task == "schema":

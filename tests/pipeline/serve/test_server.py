@@ -19,14 +19,14 @@ from tests.components.gate.exports import export, yes_if
 from tests.integration.harness import tidegate
 from tests.pipeline.report.browser import chromium
 from tests.pipeline.serve.running import ask, server
-from tidegate.components.publishing import smoke_test
-from tidegate.components.publishing.serving import Serving
 from tidegate.errors import InputError
 from tidegate.pipeline.serve import stalls
 from tidegate.pipeline.serve.following import Follower
 from tidegate.pipeline.serve.protocol import RequestError
 from tidegate.pipeline.serve.version import Version
 from tidegate.records.explanation import Background
+from tidegate.releases import smoke_test
+from tidegate.releases.serving import Serving
 
 MODEL = "/v1/models/job"
 ROW = {"c0": 0, "c1": "0", "c2": "any"}

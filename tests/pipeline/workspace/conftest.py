@@ -6,7 +6,7 @@ from tidegate.pipeline.workspace.root import Root
 
 @pytest.fixture
 def root(tmp_path, monkeypatch):
-    monkeypatch.setattr("tidegate.components.publishing.smoke_test.check", load)
+    monkeypatch.setattr("tidegate.releases.smoke_test.check", load)
     root = Root.of(CONFIG, str(tmp_path / "root"))
     with root.held("run"):
         return root

@@ -1,12 +1,12 @@
 """Releases of folders that only look like models."""
 
 from tidegate import files
-from tidegate.components.publishing.release import ReleaseRequest, release
 from tidegate.config import Config
 from tidegate.pipeline.result import Result
 from tidegate.pipeline.workspace import digests
 from tidegate.records.dataset import Column
 from tidegate.records.manifest import Manifest, Origin
+from tidegate.releases.release import ReleaseRequest, release
 
 CONFIG = Config.model_validate({"name": "job", "data": {"train": "x.csv", "label": "y"}})
 ORIGIN = Origin(model_files=digests.of_model_files(CONFIG), code="code")
@@ -14,7 +14,7 @@ ORIGIN = Origin(model_files=digests.of_model_files(CONFIG), code="code")
 
 def load(export):
     """Stands in for the C loader, which takes a second. The slow tests use the real one."""
-    from tidegate.components.publishing.smoke_test import BrokenExportError
+    from tidegate.releases.smoke_test import BrokenExportError
 
     Manifest.load(export)
     if files.read(f"{export}/saved_model.pb") == b"broken":

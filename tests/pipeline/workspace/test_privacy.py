@@ -10,10 +10,10 @@ import pytest
 
 from tests.pipeline.workspace.pushing import CONFIG, push, served
 from tidegate import files, hashing
-from tidegate.components.publishing.serving import lacks_private_part
 from tidegate.pipeline.workspace import releases, versions
 from tidegate.pipeline.workspace.root import Root
 from tidegate.records.manifest import SCHEMA_FILE, STATISTICS_FILE, Manifest
+from tidegate.releases.serving import lacks_private_part
 
 pytestmark = pytest.mark.usefixtures("root")
 

@@ -10,11 +10,11 @@ import pytest
 
 from tests.pipeline.workspace.pushing import CONFIG, ORIGIN, push, served
 from tidegate import files
-from tidegate.components.publishing import smoke_test
 from tidegate.errors import InputError, RootBusyError
 from tidegate.pipeline.workspace import releases
 from tidegate.pipeline.workspace.root import Marker, Root
 from tidegate.records.manifest import Manifest
+from tidegate.releases import smoke_test
 
 SEED = CONFIG.train.seed
 

@@ -10,12 +10,12 @@ from ml_metadata.proto import metadata_store_pb2 as proto
 
 from tests.pipeline.workspace.pushing import CONFIG, push, served, train
 from tidegate import files
-from tidegate.components.publishing.release import release
 from tidegate.errors import InputError
 from tidegate.pipeline.workspace import releases
 from tidegate.pipeline.workspace.history import History
 from tidegate.pipeline.workspace.root import Marker, Root
 from tidegate.records.manifest import Manifest
+from tidegate.releases.release import release
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from tests.pipeline.workspace.pushing import push
-from tidegate.components.data_checks import schema_file
+from tidegate.checks import schema_file
 from tidegate.pipeline.workspace import releases
 
 

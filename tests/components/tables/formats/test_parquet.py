@@ -13,8 +13,9 @@ import pytest
 from pyarrow import parquet
 
 from tests.components.tables.bench import check, to_score
-from tidegate.components.tables.inference import infer, sample
+from tidegate.components.tables.inference import sample
 from tidegate.config import Data
+from tidegate.defaults import column_roles
 
 ID = uuid.UUID(int=0xFFEE << 100)
 NOON = datetime.datetime(2024, 3, 9, 12)
@@ -81,7 +82,7 @@ def test_sparks_end_of_time_does_not_wrap_round(tmp_path):
 )
 def test_the_type_has_a_say_in_the_role(make, type_, reason, tmp_path):
     data = Data(train=str(stored(tmp_path, list(map(make, range(60))))))
-    role = infer.roles(sample.draw(data), data)["x"]
+    role = column_roles.roles(sample.draw(data), data)["x"]
     assert role.type == type_ and reason in role.reason
 
 

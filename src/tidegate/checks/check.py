@@ -1,0 +1,162 @@
+"""The data check, from statistics to findings."""
+
+import dataclasses
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from tensorflow_metadata.proto.v0.anomalies_pb2 import Anomalies, AnomalyInfo
+from tensorflow_metadata.proto.v0.schema_pb2 import Schema
+
+from tidegate.checks import drift, schema_check, schema_file
+from tidegate.checks.faults import columns, labels, rows
+from tidegate.checks.history import DataHistory, PastRun, outlines
+from tidegate.checks.review import Problem, Review, Rules
+from tidegate.components.statistics.profiles import Statistics, pooled, profiles
+from tidegate.errors import InputError, did_you_mean
+from tidegate.records.dataset import Dataset, Split
+from tidegate.records.findings import (
+    ACCEPT_COLUMN_FLAG,
+    ACCEPT_FLAG,
+    SERVED,
+    Comparison,
+    Findings,
+)
+from tidegate.wording import quote
+
+_MOST_COLUMNS_OFFERED = 4
+
+
+@dataclasses.dataclass(frozen=True)
+class Evidence:
+    dataset: Dataset
+    splits: Mapping[Split, Statistics]
+    inferred: Schema
+    served: Statistics | None = None
+    """Of the data that the served model was trained on."""
+    sampled: labels.Sampled = dataclasses.field(default_factory=labels.Sampled)
+
+
+def check(evidence: Evidence, rules: Rules) -> tuple[Findings, Anomalies]:
+    """Judges the data and, unless that leaves problems, updates the schema and the history."""
+    dataset, train = evidence.dataset, profiles(evidence.splits["train"])
+    pairs = _pairs(evidence, train)
+    persisted = schema_file.read(rules.schema_path)
+    history = DataHistory.recall(rules.history, dataset.label, evidence.served)
+    today = _as_past_run(evidence)
+    shifts = drift.measure(dataset, pairs, rules.drift)
+
+    review = _against_schema(persisted or Schema(), evidence, history, rules)
+    if rules.drift.shift == "stop":
+        drift.stop_on_shifts(review, shifts, pairs, rules)
+    columns.review(review, dataset, train, evidence.sampled, today, history, rules)
+    if rules.drift.shift == "warn":
+        drift.warn_of_shifts(review, shifts, pairs)
+    rows.review(review, dataset, history, rules)
+    labels.review(review, dataset.label, evidence.sampled, history)
+
+    accepted = [problem for problem in review.problems if rules.accepts(problem)]
+    problems = [problem for problem in review.problems if not rules.accepts(problem)]
+    changed = not problems and review.revised != persisted
+    if changed:
+        schema_file.write(rules.schema_path, review.revised)
+    if not problems and rules.history:
+        history.including(today, [problem.column for problem in accepted]).save(rules.history)
+
+    stopped = {problem.column for problem in problems}
+    findings = Findings(
+        problems=tuple(problem.sentence for problem in problems),
+        warnings=(
+            *(f"Accepted: {problem.sentence}" for problem in accepted),
+            *review.warnings,
+            *_unknown_columns(rules, train, accepted),
+        ),
+        accepted=bool(accepted),
+        accept_with=_ways_to_accept(problems),
+        shifts_warn=rules.drift.shift == "warn",
+        served=evidence.sampled.served_score(),
+        compared_with_service=SERVED in pairs,
+        schema_path=rules.schema_path,
+        schema_change=("created" if persisted is None else "updated") if changed else None,
+        columns=tuple(
+            drift.of_column(column, train[column.name], shifts, stopped, dataset, rules.drift)
+            for column in dataset.described_columns
+        ),
+    )
+    return findings, _with_problems(review.anomalies, review.problems)
+
+
+def _pairs(evidence: Evidence, train: drift.Profiles) -> drift.Pairs:
+    pairs: dict[Comparison, tuple[drift.Profiles, drift.Profiles]] = {}
+    if evidence.served:
+        pairs[SERVED] = profiles(evidence.served), train
+    if "eval" in evidence.splits:
+        pairs["eval"] = train, profiles(evidence.splits["eval"])
+    return pairs
+
+
+def _as_past_run(evidence: Evidence) -> PastRun:
+    return PastRun(
+        label=evidence.dataset.label,
+        splits=outlines(evidence.splits),
+        copied=rows.copied_share(evidence.dataset),
+        telling=dict(evidence.sampled.telling),
+        leaks=evidence.sampled.leaks,
+        auc_at_release=evidence.sampled.auc_at_release,
+    )
+
+
+def _against_schema(
+    persisted: Schema, evidence: Evidence, history: DataHistory, rules: Rules
+) -> Review:
+    sample = schema_check.TodaysData(
+        pooled(evidence.dataset, evidence.splits),
+        evidence.inferred,
+        evidence.dataset.label,
+        evidence.served,
+        evidence.splits.get("eval"),
+    )
+    # The history tells new values from recoded ones, which the schema's limit cannot.
+    judged_later = rules.drift.shift == "warn" and bool(history.runs)
+    names = (entry.name for entry in persisted.feature)
+    may_drift = {name for name in names if judged_later or not rules.drift.threshold(name)}
+    try:
+        return schema_check.review(persisted, sample, may_drift)
+    except schema_check.InvalidSchemaError as error:
+        raise InputError(f"{rules.schema_path}: {error}\n{schema_file.CURE}") from None
+
+
+def _ways_to_accept(problems: Sequence[Problem]) -> tuple[tuple[str, ...], ...]:
+    def by_name(chosen: Sequence[Problem]) -> tuple[str, ...]:
+        names = dict.fromkeys(problem.column for problem in chosen if problem.column)
+        return tuple(word for name in names for word in (ACCEPT_COLUMN_FLAG, name))
+
+    grave = [problem for problem in problems if problem.grave]
+    wide = (*by_name(grave), *([ACCEPT_FLAG] if len(grave) < len(problems) else []))
+    named = {problem.column for problem in problems}
+    if None in named or len(named) > _MOST_COLUMNS_OFFERED:
+        return (wide,)
+    return (by_name(problems),) if grave else (by_name(problems), wide)
+
+
+def _unknown_columns(
+    rules: Rules, known: Collection[str], accepted: Sequence[Problem]
+) -> Iterator[str]:
+    used = {problem.column for problem in accepted}
+    unused = [name for name in rules.accepted_columns if name not in used]
+    for place, names in {"drift.columns": rules.drift.columns, ACCEPT_COLUMN_FLAG: unused}.items():
+        for name in names:
+            if name not in known:
+                hint = did_you_mean(name, known)
+                yield f"{place}: the model reads no column {quote(name)}.{hint}"
+
+
+def _with_problems(anomalies: Anomalies, problems: Sequence[Problem]) -> Anomalies:
+    """TFDV's anomalies, and the problems in columns where it found none."""
+    noted = {info.path.step[0] for info in anomalies.anomaly_info.values()}
+    for problem in problems:
+        if problem.column and problem.column not in noted:
+            info = anomalies.anomaly_info[problem.column]
+            info.path.step[:] = [problem.column]
+            info.severity = AnomalyInfo.ERROR
+            info.short_description = "Changed data"
+            info.description = f"{info.description} {problem.sentence}".lstrip()
+    return anomalies

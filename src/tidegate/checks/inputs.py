@@ -1,0 +1,102 @@
+"""The data check for rows that a version is to score, in `predict` and `monitor`."""
+
+import dataclasses
+import os
+from collections.abc import Mapping
+
+import numpy as np
+
+from tidegate import files
+from tidegate.checks import drift
+from tidegate.checks.faults import columns
+from tidegate.checks.history import DataHistory, Outline
+from tidegate.components.data_checks import column_types
+from tidegate.components.statistics.profiles import Numbers, Profile, Statistics, profiles
+from tidegate.config import Drift
+from tidegate.records.dataset import Column, Dataset
+from tidegate.records.findings import SERVED, Findings
+from tidegate.records.manifest import STATISTICS_FILE, Manifest
+from tidegate.releases.serving import holder
+from tidegate.seams.feature_types import FEATURE_TYPES
+
+# One row may lack any value, or have any other.
+_LEAST_ROWS = 10
+
+
+def check_input(
+    served: str,
+    found: Mapping[str, Profile],
+    settings: Drift,
+    history: str | None = None,
+    label: str | None = None,
+) -> Findings:
+    """Its `problems` are the broken columns. A shift is never one, and the label only shifts.
+
+    `served` is the version's folder, and `history` that in which earlier runs are remembered.
+    """
+    if not (trained := _trained(served)):
+        return Findings()
+    now = {name: found[name] for name in trained if name in found and found[name].rows}
+    if label in now and (labels := now.pop(label)).present:
+        now[label] = dataclasses.replace(labels, rows=labels.present)
+    dataset = _as_trained(Manifest.load(served), now, label or "")
+    shifts = drift.measure(dataset, {SERVED: (trained, now)}, settings)
+
+    earlier = DataHistory.stored(history)
+    faults: dict[str | None, str] = {}
+    for column in dataset.columns:
+        name = column.name
+        if now[name].rows >= _LEAST_ROWS and settings.threshold(name):
+            exempt = bool(drift.exemption(trained[name], dataset, settings))
+            known = _known_to(Outline.of(trained[name]), earlier.column(name))
+            if fault := columns.input_fault(column, Outline.of(now[name]), known, exempt):
+                faults[name] = fault
+    return Findings(
+        problems=tuple(faults.values()),
+        shifts_warn=True,
+        compared_with_service=True,
+        columns=tuple(
+            drift.of_column(column, now[column.name], shifts, faults, dataset, settings)
+            for column in dataset.described_columns
+            if column.name in now
+        ),
+    )
+
+
+def usual_values(
+    served: str, size: int, random: np.random.Generator
+) -> dict[str, column_types.Values]:
+    """For each column, made-up values like those of the version's training data."""
+    trained, drawn = _trained(served), {}
+    for column in (each for each in Manifest.load(served).columns if each.name in trained):
+        past = Outline.of(trained[column.name])
+        values = column_types.of(column.type).usual_values(past, size, random)
+        missing = np.nan if FEATURE_TYPES[column.type].is_float else ""
+        drawn[column.name] = np.where(
+            random.random(size) * past.rows < past.present, values, missing
+        )
+    return drawn
+
+
+def _trained(served: str) -> dict[str, Profile]:
+    path = os.path.join(holder(served, STATISTICS_FILE), STATISTICS_FILE)
+    return profiles(Statistics.FromString(files.read(path))) if files.is_file(path) else {}
+
+
+def _as_trained(manifest: Manifest, found: Mapping[str, Profile], label: str) -> Dataset:
+    """A manifest lists no columns for images, whose size and format are checked."""
+    listed = {column.name: column for column in manifest.columns}
+    described = (
+        listed.get(name)
+        or Column(name=name, type="number" if isinstance(profile, Numbers) else "category")
+        for name, profile in found.items()
+        if name != label
+    )
+    return Dataset(
+        kind=manifest.kind, task=manifest.task, label=label, columns=tuple(described), counts={}
+    )
+
+
+def _known_to(trained: Outline, history: list[Outline]) -> list[Outline]:
+    """A change that was accepted after a version was trained is still a fault to that version."""
+    return history if trained in history else [trained]

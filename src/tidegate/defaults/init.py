@@ -1,0 +1,193 @@
+"""`tidegate init`: writes down the defaults of a user's data, each with its reason."""
+
+import contextlib
+import glob
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from tidegate import defaults, files
+from tidegate.components.tables import databases, names
+from tidegate.components.tables.splitting import identity
+from tidegate.config import Config, Data, database_urls, loading
+from tidegate.defaults import table_label
+from tidegate.defaults.inference import Inference
+from tidegate.errors import InputError, did_you_mean
+from tidegate.wording import quote
+
+UNNAMED = "init"
+"""Such a config takes the name of its file."""
+_FIRST = ("kind", "train", "eval", "columns", "image", "image_path", "label", "task", "name")
+
+
+@dataclass(frozen=True)
+class Draft:
+    text: str
+    warnings: tuple[str, ...]
+
+
+def draft_config(
+    source: str,
+    *,
+    label: str | None = None,
+    eval_source: str | None = None,
+    ignore: Sequence[str] = (),
+    columns: Sequence[str] | None = None,
+    out: Path,
+    max_bad_rows: int = 0,
+    split_by: str | None = None,
+    overrides: Sequence[str] = (),
+) -> Draft:
+    """Paths in the text are relative to the folder of `out`."""
+    flags: dict[str, Any] = {
+        "train": source,
+        "eval": eval_source,
+        "label": label,
+        "columns": columns,
+    }
+    flags |= {"ignore": ignore, "split_by": split_by, "max_bad_rows": max_bad_rows}
+    edits = [each for each in overrides if each.strip().startswith("features.")]
+    given = _given(flags, [each for each in overrides if each not in edits])
+    found = defaults.with_kind(given)
+    asked = found.config.data
+    with databases.fetched_for_now(asked) as readable:
+        found.config = found.config.model_copy(update={"data": readable})
+        if readable.kind == "table" or readable.image:
+            found.config = _as_the_file_spells(found.config)
+            if readable.label is None:  # A run never guesses what to predict.
+                found.open.add("data.label")
+        found.feature_edits = edits
+        with _no_config_yet():
+            defaults.infer(found)
+    assert found.survey
+    return Draft(_config_text(found, asked, out), (*found.warnings, *found.survey.warnings))
+
+
+def _given(flags: dict[str, Any], overrides: Sequence[str]) -> Config:
+    data = {key: value for key, value in flags.items() if value}
+    config = loading.from_tree({"name": UNNAMED, "data": data}, overrides)
+    # Files keep the names that the user gave them, for the sake of messages.
+    overridden = {each.partition("=")[0].strip() for each in overrides}
+    kept = {
+        key: path
+        for key in ("train", "eval")
+        if (path := flags[key]) and f"data.{key}" not in overridden
+        if not files.is_remote(path) and not database_urls.is_database(path)
+    }
+    return config.model_copy(update={"data": config.data.model_copy(update=kept)})
+
+
+def _as_the_file_spells(config: Config) -> Config:
+    """With the sheet too, so that one put before it later changes nothing."""
+    data = config.data
+    with _no_config_yet():
+        layout = identity.layouts(data, data.sources)[0]
+    named = [("--split-by", data.split_by), *(("--ignore", name) for name in data.ignore)]
+    for flag, name in named:
+        if name and not names.match([name], layout.names):
+            hint = did_you_mean(name, layout.names)
+            raise InputError(f"{flag}: {layout.path} has no column {quote(name)}.{hint}")
+    data = table_label.as_spelt(data, layout.names)
+    sheet = {"sheet": layout.sheet} if layout.sheet else {}
+    return config.model_copy(update={"data": data.model_copy(update=sheet)})
+
+
+@contextlib.contextmanager
+def _no_config_yet() -> Iterator[None]:
+    """The reader's errors name settings, which the user of `init` has nowhere to write."""
+    try:
+        yield
+    except InputError as error:
+        flags = "--set KEY=VALUE, or --label, --columns or --max-bad-rows"
+        raise InputError(f"{error}\nGive init a setting with {flags}.") from None
+
+
+def _config_text(found: Inference, asked: Data, out: Path) -> str:
+    """`asked` names the data as the user did, where `found` may have a database's fetched rows."""
+    tree = found.config.portable().as_dict()
+    for key, paths in (("train", asked.sources), ("eval", (asked.eval,) if asked.eval else ())):
+        if written := [_path_from(out, path) for path in paths]:
+            tree["data"][key] = written if written[1:] else written[0]
+    if found.settings.get("data.kind") == "table":
+        del tree["data"]["kind"]
+    if tree["name"] == UNNAMED:
+        del tree["name"]
+    sections = [_section(name, tree[name], found) for name in Config.model_fields if name in tree]
+    return f"# {_printable(found.summary)}\n" + "\n".join(
+        "".join(f"{line}\n" for line in section) for section in sections
+    )
+
+
+def _section(section: str, settings: Any, found: Inference) -> Iterator[str]:
+    if not settings or not isinstance(settings, dict):
+        yield f"{section}: {flow(settings)}"
+        return
+    yield f"{section}:"
+    first = () if section == "features" else [name for name in _FIRST if name in settings]
+    for name in dict.fromkeys([*first, *settings]):
+        key, value = f"{section}.{name}", settings[name]
+        if section == "features" and list(value) == ["type"]:
+            value = value["type"]
+        if value is not None or key not in found.settings:
+            yield f"  {scalar(name)}: {flow(value)}{_comment(found.reasons.get(key, ''))}"
+    yield from map(_comment, _hints(section, found))
+
+
+def _hints(section: str, found: Inference) -> Iterator[str]:
+    config = found.config
+    if section == "data" and not config.data.eval:
+        yield f"With no `eval`, {config.data.eval_share:.0%} of the data is held out for the gate."
+    aside = {name: why for name, why in found.set_aside.items() if name != config.data.key}
+    if section == "features" and aside:
+        yield "Set aside:"
+        yield from (f"{scalar(name)}: {reason}" for name, reason in aside.items())
+    if section == "gate" and not (config.gate.floors or config.gate.min_accuracy):
+        yield "With no floor, a model must beat a blind guess."
+        is_regression = found.survey and found.survey.spread
+        yield "floors: {r2: 0.5, coverage: 0.85}" if is_regression else "min_accuracy: 0.8"
+
+
+def _comment(text: str) -> str:
+    return f"  # {_printable(text)}" if text else ""
+
+
+def _printable(text: str) -> str:
+    return "".join(c if c.isprintable() else " " for c in text)
+
+
+def scalar(text: str) -> str:
+    """YAML that any parser reads back as exactly this text, as a key, a value or in a list."""
+    if re.fullmatch(r"[^\W\d][\w./ ()-]*(?<! )|\.\.?/[\w./-]+", text):
+        read_back: Any = yaml.safe_load(text)
+        if read_back == text:
+            return text
+    return yaml.safe_dump(text, default_style='"', allow_unicode=True, width=1 << 30).strip()
+
+
+def flow(value: Any) -> str:
+    """Any setting, on one line."""
+    if isinstance(value, dict):
+        pairs = (f"{scalar(key)}: {flow(each)}" for key, each in value.items())
+        return f"{{{', '.join(pairs)}}}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(flow, value))}]"
+    return scalar(value) if isinstance(value, str) else json.dumps(value)
+
+
+def _path_from(out: Path, source: str) -> str:
+    """Relative where the data lies near the config, so that the two can move together."""
+    if files.is_remote(source) or database_urls.is_database(source):
+        return database_urls.anchored(source, ".")
+    absolute, folder = os.path.abspath(source), os.path.abspath(out.parent)
+    relative = os.path.relpath(absolute, folder)
+    # The folder's own name would become part of a pattern.
+    is_safe = os.path.exists(source) or not glob.has_magic(folder)
+    if not is_safe or relative.startswith("../../"):
+        return absolute
+    return f"./{relative}" if relative.startswith("~") else relative

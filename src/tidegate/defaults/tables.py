@@ -1,0 +1,218 @@
+"""The defaults of a table, from a sample of its rows and then one pass over all of them."""
+
+import dataclasses
+import shlex
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tidegate.components.tables import names, survey
+from tidegate.components.tables.column_types.text import is_spelt
+from tidegate.components.tables.inference import leaks, quantity_leaks
+from tidegate.components.tables.inference.roles import Role, matching
+from tidegate.components.tables.inference.sample import TextSample
+from tidegate.components.tables.parsing import values
+from tidegate.components.tables.parsing.spelling import AmbiguityError
+from tidegate.config import Data, loading
+from tidegate.config.features import raw_columns
+from tidegate.defaults import column_roles, inference, table_label, table_split
+from tidegate.defaults.inference import Inference
+from tidegate.defaults.table_label import as_numbers
+from tidegate.defaults.table_split import Entity
+from tidegate.errors import InputError
+from tidegate.records.survey import Survey
+from tidegate.seams.feature_types import FEATURE_TYPES
+from tidegate.targets import TARGETS
+from tidegate.wording import quote, some
+
+_CHOICES = {"decimal": '"," or "."', "date_order": "dmy or mdy"}
+
+_LEAK = "alone all but decides the label"
+
+
+def choose(found: Inference) -> None:
+    drawn = table_label.draw(found)
+    table_label.choose(found, drawn)
+    data = table_label.as_spelt(found.config.data, drawn.layout.names)
+    roles = _roles(drawn, data)
+    _choose_key_and_missing(found, roles)
+    label = table_label.of_rows(drawn, found.config.data)
+    recurring = table_split.find_entities(drawn.columns, _usable(roles, data, drawn), label)
+    date = table_split.log_date(drawn, label, roles)
+    if "features" in found.open:
+        _set_ids_aside(found, roles, recurring, date)
+        if not any(role.type for role in roles.values()):
+            barred = {*data.ignore, data.split_by, found.config.data.key, *drawn.lacking}
+            barred |= {each.column for each in recurring}
+            roles |= _last_resort(drawn, roles, barred)
+        found.warnings += _set_leaks_aside(drawn, label, roles)
+        found.warnings += [r.warning for r in roles.values() if r.warning and not r.can_be_key]
+
+    surveyed = None
+    while surveyed is None:
+        # Only a pass over all rows shows which dates can be read.
+        trial = dataclasses.replace(found, settings={}, reasons={})
+        date = table_split.log_date(drawn, label, roles)
+        entity = table_split.by_entity(recurring, date)
+        table_split.choose(trial, entity, date)
+        surveyed = _rehearse(trial, roles, data.split_by)
+    found.warnings += table_split.choose(found, entity, date)
+    _choose_features(found, roles)
+    if names.match([found.config.data.split_by or ""], table_split.times(roles)):
+        found.choose("train.refit", True, "what is served has learnt from the newest rows too")
+    found.choose("model.name", "auto", "trees, a network and a linear model, blended")
+    inference.choose_positive(found, surveyed)
+    inference.choose_for_rare_class(found, surveyed)
+    inference.choose_checks(found, surveyed)
+    found.survey = surveyed
+    found.summary = f"{surveyed.rows['train']:,} rows; {inference.label_summary(surveyed)}."
+
+
+def _roles(drawn: TextSample, data: Data) -> dict[str, Role]:
+    roles = column_roles.roles(drawn, data)
+    for name in roles.keys() & set(data.ignore):
+        roles[name] = Role("other", "it is in data.ignore")
+    # A date tells a model the season. The groups that it is tested on are all new to it.
+    if data.split_by in roles.keys() - table_split.times(roles):
+        roles[data.split_by] = Role("other", "it is data.split_by")
+    for name, role in roles.items():
+        if name not in data.ignore and _names_images(drawn.columns[name], role):
+            warning = (
+                f"{quote(name)} names image files, which a table's model does not look at. To "
+                f"learn from the images instead, set data.image (init --image {shlex.quote(name)})."
+            )
+            can_be_key = len(drawn.columns[name].unique()) == len(drawn.columns[name])
+            roles[name] = Role("other", "it names image files", (), can_be_key, warning=warning)
+    return roles
+
+
+def _usable(roles: dict[str, Role], data: Data, drawn: TextSample) -> dict[str, Role]:
+    return {n: role for n, role in roles.items() if n not in {*data.ignore, *drawn.lacking}}
+
+
+def _names_images(text: pa.Array, role: Role) -> bool:
+    """A few files that come again and again, such as icons, are a category like any other."""
+    named = matching(text, r"(?i)\.(jpe?g|png|gif|bmp|webp|tiff?)$")
+    return role.type != "category" and len(named) > pc.sum(pc.not_equal(text, "")).as_py() * 0.9
+
+
+def _choose_key_and_missing(found: Inference, roles: dict[str, Role]) -> None:
+    read = set(names.match(list(raw_columns(found.config.features)), list(roles)).values())
+    keys = [name for name, role in roles.items() if role.can_be_key and name not in read]
+    if "features" in found.open:
+        found.warnings += [roles[name].warning for name in keys if roles[name].warning]
+    if keys and "data.key" in found.open:
+        found.choose("data.key", keys[0], "returned with each prediction, never a feature")
+    spellings = {text for n in read or roles for text in roles[n].placeholders}
+    if spellings and "data.missing" in found.open:
+        found.choose("data.missing", sorted(spellings), "among numbers and dates")
+        taken = " and ".join(map(quote, sorted(spellings)))
+        found.warnings.append(f"Took {taken} among numbers and dates to mean missing.")
+
+
+def _set_ids_aside(
+    found: Inference, roles: dict[str, Role], recurring: Sequence[Entity], date: str | None
+) -> None:
+    """The id of a shop or a product stays in a log, since the same ones come again."""
+    held_out = table_split.by_entity(recurring, date) if "data.split_by" in found.open else None
+    for each in recurring:
+        if (each.is_person or each.fixes_label or each == held_out) and roles[each.column].type:
+            cure = "to learn each one's own effect, list it as a category"
+            roles[each.column] = Role("identifier", f"it says whom a row is about; {cure}")
+
+
+def _last_resort(
+    drawn: TextSample, roles: dict[str, Role], barred: set[str | None]
+) -> dict[str, Role]:
+    """With nothing else to learn from, the spelling of an address or a name must be what counts."""
+    for role in roles.values():
+        if role.warning:
+            raise InputError(
+                f"{drawn.layout.path}: there is no column to learn from.\n{role.warning}"
+            )
+    return {
+        name: Role("text", "read by its spelling, since there is nothing else to learn from")
+        for name, role in roles.items()
+        if name not in barred and role.kind != "constant" and is_spelt(name, drawn.columns[name])
+    }
+
+
+def _choose_features(found: Inference, roles: dict[str, Role]) -> None:
+    if "features" not in found.open:
+        return
+    inferred = column_roles.features(found.config.data, roles)
+    tree = {"features": {name: feature.as_dict() for name, feature in inferred.items()}}
+    for edit in found.feature_edits:
+        loading.override(tree, edit)
+    found.choose("features", tree["features"])
+    for name, role in roles.items():
+        if role.type and found.config.features.get(name) == inferred[name]:
+            found.reasons[f"features.{name}"] = role.reason
+    read = raw_columns(found.config.features)
+    found.set_aside = {n: r.reason for n, r in roles.items() if not r.type and n not in read}
+
+
+def _rehearse(trial: Inference, roles: dict[str, Role], split_by: str | None) -> Survey | None:
+    """Reads all the data as a run will. None if that has changed `roles`, to be tried again."""
+    listed = names.match(list(raw_columns(trial.config.features)), list(roles)).values()
+    _choose_features(trial, roles)
+    if TARGETS[trial.config.data.task].has_classes:
+        trial.choose("gate.metric", "auc")  # So that nothing is said of accuracy.
+    try:
+        return survey.survey(trial.config)
+    except AmbiguityError as doubt:
+        name = names.match([doubt.column], list(roles)).get(doubt.column)
+        if name is None or not roles[name].type or name in (split_by, *listed):
+            raise
+        trial.warnings.append(f"{doubt} Until then the column is set aside.")
+        choice = f"set data.{doubt.setting} to {_CHOICES[doubt.setting]}"
+        roles[name] = Role("other", f"{choice}, then list it as a {roles[name].type}")
+    except InputError:
+        # The sample is of the training data, and eval may come from another program.
+        unfixed = {name: _without_spelling(role) for name, role in roles.items()}
+        if listed or unfixed == roles:
+            raise
+        roles.update(unfixed)
+    return None
+
+
+def _without_spelling(role: Role) -> Role:
+    """So that each file shows its own decimal mark and order of dates."""
+    settings = {key: value for key, value in role.settings.items() if key not in _CHOICES}
+    return dataclasses.replace(role, settings=settings)
+
+
+def _set_leaks_aside(
+    drawn: TextSample, label: npt.NDArray[Any], roles: dict[str, Role]
+) -> list[str]:
+    """Changes `roles`, and returns what to say."""
+    types = {name: role.type for name, role in roles.items() if role.type}
+    known = ~np.isnan(label)
+    columns = {
+        name: values.without_markers(drawn.columns[name]).filter(pa.array(known)) for name in types
+    }
+    numeric = [name for name in types if FEATURE_TYPES[types[name]].is_float]
+    columns |= {name: as_numbers(columns[name]) for name in numeric}
+    measured = {name: leaks.measure(column, label[known]) for name, column in columns.items()}
+
+    found = [name for name, leak in measured.items() if leak.gives_away]
+    if len(found) == len(types):
+        advice = "No feature would be left without such columns, so it stays one."
+    else:
+        advice = "It is set aside. If it is known before the outcome, list it under `features`."
+        for name in found:
+            roles[name] = Role("other", f"it {_LEAK}; if known in time, list it as a {types[name]}")
+    said = [f"{quote(name)} {_LEAK}. {advice}" for name in found]
+    if label.dtype.kind != "f":
+        return said
+
+    left = {n: columns[n].to_numpy(zero_copy_only=False) for n in numeric if n not in found}
+    cure = "Take out of `features` whatever is not known before the outcome."
+    if terms := quantity_leaks.terms(left, label[known]):
+        return [*said, f"The label is a weighted sum of {some(terms)}. {cure}"]
+    close = [n for n in types if n not in found and measured[n].strength >= quantity_leaks.SUSPECT]
+    return [*said, f"The label follows {some(close)} almost exactly. {cure}"] if close else said
