@@ -51,9 +51,9 @@ def rows(folder: Path) -> Iterator[Case]:
 
 def serving(export: Path, table: pd.DataFrame) -> str:
     """The export's size, its rate in batches, and the median time of one row."""
-    from tidegate.modules.saved_model.scoring import ExportedModel
+    from tidegate.scoring import Scorer
 
-    model = ExportedModel(str(export))
+    model = Scorer(str(export))
     columns = {
         name: np.array(cells, np.float32)
         if column.type == "number"

@@ -13,13 +13,13 @@ import numpy as np
 from predict import write_input
 from timing import TIDEGATE, measure
 
-from tidegate.components.explaining import asking, sample, shapley
-from tidegate.components.gate.rows import EvalSplit
 from tidegate.config import loading
-from tidegate.modules.saved_model.scoring import ExportedModel
+from tidegate.dataset.stored import StoredSplit
+from tidegate.evaluation.explain import asking, sample, shapley
 from tidegate.pipeline.predict.reasons import Explainer
 from tidegate.pipeline.runner.run import outputs_of
 from tidegate.pipeline.workspace.root import Root
+from tidegate.scoring import Scorer
 
 
 def in_a_run(root: Root) -> None:
@@ -37,9 +37,9 @@ def of_the_command(root: Root) -> None:
 
 
 def against_exact(root: Root, count: int) -> None:
-    model, explainer = ExportedModel(root.serving.path(1)), Explainer(root.serving.path(1))
+    model, explainer = Scorer(root.serving.path(1)), Explainer(root.serving.path(1))
     names = sorted(model.manifest.tensors)
-    split = EvalSplit.of(outputs_of(root, root.entries()[0]).folder("examples"))
+    split = StoredSplit.of(outputs_of(root, root.entries()[0]).folder("examples"))
     rows = asking.take(sample.draw(split, names, 1000).columns, slice(count))
 
     def effects() -> asking.Numbers:

@@ -16,8 +16,9 @@ from tidegate.records.monitoring import Monitoring
 
 
 def judge(job: Job, earlier_rows: Iterable[int]) -> Monitoring:
-    from tidegate.components.monitoring import inputs, watching
-    from tidegate.components.monitoring.settings import InputSettings, Standards
+    from tidegate.components.monitoring import inputs
+    from tidegate.evaluation.monitor import watching
+    from tidegate.evaluation.monitor.settings import InputSettings, Standards
 
     served = job.root.serving.path(job.root.serving.current())
     settings = InputSettings.model_validate_json(parameters.input_gen(job)["settings"])

@@ -69,10 +69,10 @@ def row(title: str, seconds: Sequence[float], total: float, *more: object) -> No
 
 
 def bare(serving: Serving, body: bytes) -> None:
-    from tidegate.modules.saved_model.scoring import ExportedModel
+    from tidegate.scoring import Scorer
 
     model, (example,) = (
-        ExportedModel(serving.path(max(serving.versions()))),
+        Scorer(serving.path(max(serving.versions()))),
         json.loads(body)["instances"],
     )
     inputs = {

@@ -44,9 +44,9 @@ def run(folder: Path, root: str, rows: pd.DataFrame, settings: Sequence[str]) ->
 
 def scores_on(export: str, rows: pd.DataFrame, label: str) -> dict[str, float]:
     """Through the export's serving signature, as a client would get its answers."""
-    from tidegate.modules.saved_model.scoring import ExportedModel
+    from tidegate.scoring import Scorer
 
-    model = ExportedModel(export)
+    model = Scorer(export)
     columns = {
         column.name: rows[column.name].to_numpy(np.float32)
         if column.type == "number"

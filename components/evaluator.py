@@ -18,10 +18,10 @@ from tfx.dsl.component.experimental.decorators import component
 from tfx.types.standard_artifacts import Examples, Model, ModelBlessing, ModelEvaluation
 
 from tidegate import files
-from tidegate.components.explaining import explaining
-from tidegate.components.gate import evaluating
 from tidegate.components.parallel import beam_jobs
 from tidegate.config import Gate
+from tidegate.evaluation.explain import explaining
+from tidegate.evaluation.gate import evaluating
 from tidegate.records.evaluation import Standing
 from tidegate.records.manifest import Manifest
 

@@ -12,8 +12,8 @@ from tfx.types import artifact_utils
 from tfx.types.standard_artifacts import Examples, Model
 
 from tidegate.components.monitoring import inputs
-from tidegate.components.monitoring.settings import InputSettings
 from tidegate.components.parallel import beam_jobs
+from tidegate.evaluation.monitor.settings import InputSettings
 
 
 @component(use_beam=True)

@@ -11,9 +11,9 @@ from tfx.dsl.component.experimental.decorators import component
 from tfx.types.standard_artifacts import Examples, ExampleStatistics, Model, ModelEvaluation
 
 from tidegate.components.baseline import VERSION
-from tidegate.components.monitoring import watching
-from tidegate.components.monitoring.settings import Standards
 from tidegate.components.parallel import beam_jobs
+from tidegate.evaluation.monitor import watching
+from tidegate.evaluation.monitor.settings import Standards
 
 
 @component(use_beam=True)

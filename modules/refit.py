@@ -18,10 +18,10 @@ from tidegate import files
 from tidegate.errors import InputError
 from tidegate.modules.learners import Fitted, Fitting
 from tidegate.modules.saved_model.export import export
-from tidegate.modules.saved_model.scoring import ExportedModel
 from tidegate.modules.task import Task
 from tidegate.records.dataset import Dataset, Split
 from tidegate.records.refit import REFIT_FOLDER, Refit
+from tidegate.scoring import Scorer
 
 MOST_DISTANCE = 0.15
 # The refit has learnt the added examples and the measured model has not, so it should do better.
@@ -129,7 +129,7 @@ def _answers(
     task: Task, folder: str, shared: list[list[bytes]], new: list[list[bytes]]
 ) -> tuple[list[Any], float]:
     """An export's scores for the first batches, and its mean loss on the second."""
-    with contextlib.closing(ExportedModel(folder)) as model:
+    with contextlib.closing(Scorer(folder)) as model:
         losses = [task.head.losses(model.score_examples(b), _labels(task, b)) for b in new]
         every = np.concatenate([np.zeros(0), *losses])
         return list(map(model.score_examples, shared)), every.sum() / max(1, len(every))

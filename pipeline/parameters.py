@@ -7,7 +7,7 @@ import json
 from typing import Any
 
 from tidegate import hashing
-from tidegate.components.monitoring.settings import InputSettings, Standards
+from tidegate.evaluation.monitor.settings import InputSettings, Standards
 from tidegate.pipeline.job import Job
 from tidegate.pipeline.workspace import digests, periods
 from tidegate.releases.release import ReleaseRequest
@@ -86,7 +86,7 @@ def input_gen(job: Job) -> Parameters:
 
 
 def monitor(job: Job) -> Parameters:
-    from tidegate.components.monitoring import reference
+    from tidegate.evaluation.monitor import reference
 
     root, released = job.root, periods.evaluation_of_older_release(job.root)
     standards = Standards(

@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tidegate.checks import inputs
-from tidegate.components.explaining import asking
-from tidegate.components.explaining.asking import Columns
 from tidegate.components.statistics.profiles import Profile
 from tidegate.config import Drift
 from tidegate.errors import InputError, did_you_mean
+from tidegate.evaluation.explain import asking
+from tidegate.evaluation.explain.asking import Columns
 from tidegate.records.findings import ACCEPT_COLUMN_FLAG
 from tidegate.records.manifest import Manifest
 from tidegate.releases.serving import lacks_private_part
 from tidegate.wording import first_lines, quote, some
 
 if TYPE_CHECKING:
-    from tidegate.modules.saved_model.scoring import ExportedModel
+    from tidegate.scoring import Scorer
 
 _MOST_SAID = 8
 _SAMPLED = 1000
@@ -70,9 +70,7 @@ class InputCheck:
             for name in self._names
         }
 
-    def warnings(
-        self, model: ExportedModel, found: Mapping[str, Profile], label: str | None
-    ) -> list[str]:
+    def warnings(self, model: Scorer, found: Mapping[str, Profile], label: str | None) -> list[str]:
         """Raises if a broken column matters, and was not accepted."""
         asked = self._standards
         findings = inputs.check_input(self._export, found, asked.drift, asked.history, label)
@@ -95,7 +93,7 @@ class InputCheck:
             *([f"The answers depend little on {some(doubted)}."] if doubted else []),
         ]
 
-    def _that_matter(self, model: ExportedModel, names: list[str]) -> list[str]:
+    def _that_matter(self, model: Scorer, names: list[str]) -> list[str]:
         """By the answers with the column as it is, against those with values as in training.
 
         Importances cannot say: old versions have none, and a column of little importance may

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tidegate.components.explaining import asking, shapley
-from tidegate.components.explaining.asking import Columns, Values
 from tidegate.errors import InputError
+from tidegate.evaluation.explain import asking, shapley
+from tidegate.evaluation.explain.asking import Columns, Values
 from tidegate.records.explanation import Background
 from tidegate.records.manifest import Manifest
 from tidegate.releases.serving import holder
@@ -17,7 +17,7 @@ from tidegate.seams.feature_types import FEATURE_TYPES
 from tidegate.targets import target_of
 
 if TYPE_CHECKING:
-    from tidegate.modules.saved_model.scoring import ExportedModel
+    from tidegate.scoring import Scorer
 
 
 class Explainer:
@@ -43,7 +43,7 @@ class Explainer:
             for column in manifest.columns
         }
 
-    def columns(self, model: ExportedModel, values: Columns, count: int) -> dict[str, Values]:
+    def columns(self, model: Scorer, values: Columns, count: int) -> dict[str, Values]:
         """`baseline`, then a reason and its effect for each of the `count` largest."""
         names, usual = asking.answers(model, self._background)
         outputs = _explained(model, values, names)
@@ -58,7 +58,7 @@ class Explainer:
         return columns
 
 
-def _explained(model: ExportedModel, values: Columns, names: list[str]) -> asking.Rows:
+def _explained(model: Scorer, values: Columns, names: list[str]) -> asking.Rows:
     """Which of the model's numbers is each row's answer: of many classes, the predicted one's."""
     if len(names) == 1:
         return np.zeros(asking.length(values), np.intp)

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from tidegate.components.monitoring.settings import as_configured
 from tidegate.components.tables import databases
 from tidegate.config import Data, Feature
 from tidegate.config.database_urls import is_database
 from tidegate.errors import InputError
+from tidegate.evaluation.monitor.settings import as_configured
 from tidegate.pipeline.predict import checking, predictions_file
 from tidegate.pipeline.predict.inputs import Input, InputCode
 from tidegate.pipeline.predict.reasons import Explainer
@@ -26,9 +26,9 @@ from tidegate.targets import Scores, target_of
 from tidegate.wording import count
 
 if TYPE_CHECKING:
-    from tidegate.modules.saved_model.scoring import ExportedModel
+    from tidegate.scoring import Scorer
 
-Models = Callable[[str], "ExportedModel"]
+Models = Callable[[str], "Scorer"]
 """Gives an export's model, which stays loaded for its owner."""
 
 
@@ -124,10 +124,10 @@ def _as_files(source: str, query: str | None) -> Iterator[str]:
         yield source
 
 
-def _loaded(export: str, models: Models | None) -> "AbstractContextManager[ExportedModel]":
+def _loaded(export: str, models: Models | None) -> "AbstractContextManager[Scorer]":
     # Only now that the input and the output have opened, since this takes seconds.
-    from tidegate.modules.saved_model.scoring import ExportedModel
+    from tidegate.scoring import Scorer
 
     if models:
         return contextlib.nullcontext(models(export))
-    return contextlib.closing(ExportedModel(export))
+    return contextlib.closing(Scorer(export))

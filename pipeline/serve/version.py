@@ -12,10 +12,10 @@ from google.protobuf import json_format
 from google.protobuf.message import DecodeError
 
 from tidegate.components.images import pictures
-from tidegate.modules.saved_model.scoring import ExportedModel
 from tidegate.pipeline.serve import protocol
 from tidegate.pipeline.serve.protocol import Question, RequestError, Tensors
 from tidegate.records.manifest import DEFAULT_SIGNATURE, EXAMPLES_SIGNATURE, Manifest
+from tidegate.scoring import Scorer
 from tidegate.seams.data_kinds import DATA_KINDS
 
 # Decoded, a batch of photos is hundreds of times the size of its request.
@@ -29,7 +29,7 @@ class Version:
     """Its session closes when the last request that holds it has ended."""
 
     def __init__(self, number: int, folder: str) -> None:
-        self.number, self._model = number, ExportedModel(folder)
+        self.number, self._model = number, Scorer(folder)
         self.signatures = {
             name: {
                 key: signature.inputs[key].dtype == tf.float32 for key in sorted(signature.inputs)

@@ -101,8 +101,8 @@ def test_the_import_is_light_and_declares_what_it_offers():
 
 def test_the_last_four_models_stay_loaded_and_a_remade_one_is_loaded_anew(monkeypatch):
     loaded, digests = mock.Mock(side_effect=lambda export: mock.Mock()), {}
-    scoring = "tidegate.modules.saved_model.scoring"
-    monkeypatch.setitem(sys.modules, scoring, mock.Mock(ExportedModel=loaded))
+    scoring = "tidegate.scoring"
+    monkeypatch.setitem(sys.modules, scoring, mock.Mock(Scorer=loaded))
     monkeypatch.setattr(Manifest, "load", lambda path: mock.Mock(model_digest=digests.get(path)))
     model = tasks._Tasks(Progress())._model
     a, b, *_ = map(model, "abcdae")

@@ -16,10 +16,10 @@ from tfx.components.util import model_utils
 from tfx.dsl.components.base.base_beam_executor import BaseBeamExecutor
 from tfx.types import standard_artifacts
 
-from tests.components.gate.exports import BEAM_ARGS, export, gate, images, table, yes_if
+from tests.evaluation.gate.exports import BEAM_ARGS, export, gate, images, table, yes_if
 from tidegate import files
+from tidegate.checks.served_sample import answer_sample
 from tidegate.components.evaluator import Evaluator
-from tidegate.components.gate.sampling import answer_sample
 from tidegate.errors import InputError
 from tidegate.records import seen_rows
 from tidegate.records.evaluation import Evaluation, Standing

@@ -13,7 +13,6 @@ import tensorflow_transform as tft
 
 from tests.modules.tables.made import serve
 from tidegate.config import Config
-from tidegate.modules.saved_model.scoring import ExportedModel
 from tidegate.modules.tables.row_cache import Rows
 from tidegate.modules.tables.task import TableTask
 from tidegate.pipeline.job import Job
@@ -22,6 +21,7 @@ from tidegate.pipeline.runner import local
 from tidegate.pipeline.runner.run import outputs_of
 from tidegate.pipeline.workspace.root import Root
 from tidegate.records.dataset import SPLITS, Dataset
+from tidegate.scoring import Scorer
 
 ROWS = 300
 NAMES = ["BMI>=30", "a/b", "a b", "größe", "价格", "x$values", "key", "examples", "1st", "%", "a:0"]
@@ -104,7 +104,7 @@ class Served:
         result = local.run(Job(self.config, root))
         assert result.status == "pushed", result.reasons
         self.export, self.outputs = result.export, outputs_of(root, root.history.entry(1))
-        self.model = ExportedModel(self.export)
+        self.model = Scorer(self.export)
 
     def write(self, ending, rows, labels=None):
         field = "text" if ending == "csv" else "typed"

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 from sklearn import metrics as sk
 
-from tests.components.gate.simulated import answers, classes_of, probabilities
+from tests.evaluation.gate.simulated import answers, classes_of, probabilities
 from tidegate import metrics
 from tidegate.metrics import METRICS
 from tidegate.targets.classification import Classes

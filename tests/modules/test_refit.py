@@ -11,9 +11,9 @@ from tidegate.errors import InputError
 from tidegate.modules import refit, trainer
 from tidegate.modules.estimator.distribution.devices import Devices
 from tidegate.modules.learners import estimator
-from tidegate.modules.saved_model.scoring import ExportedModel
 from tidegate.records.manifest import Manifest
 from tidegate.records.refit import REFIT_FOLDER, Refit
+from tidegate.scoring import Scorer
 
 BOTH = ["validation", "eval"]
 
@@ -45,7 +45,7 @@ def train(task, folder, on_eval=True, **settings):
 
 
 def chance_in_the_rare_shop(export):
-    model = ExportedModel(str(export))
+    model = Scorer(str(export))
     scores = model.score({"x": np.float32([-0.5]), "shop": np.array(["rare"], object)})
     model.close()
     return scores.probabilities[0, 1]

@@ -14,10 +14,10 @@ from tidegate.config import Model, Train
 from tidegate.modules import trainer
 from tidegate.modules.estimator import summaries
 from tidegate.modules.estimator.distribution.devices import Devices
-from tidegate.modules.saved_model.scoring import ExportedModel
 from tidegate.modules.task import WEIGHT, Task
 from tidegate.records.dataset import Column, Dataset
 from tidegate.records.training import Training
+from tidegate.scoring import Scorer
 
 # Optimising machine code is most of what XLA spends on a CPU, and tests run it for a few steps.
 os.environ.setdefault(
@@ -139,7 +139,7 @@ class Trained:
 
     def score(self, split="validation"):
         """The split's class indices, and what the export answers."""
-        data, model = self.task.data[split], ExportedModel(self.export)
+        data, model = self.task.data[split], Scorer(self.export)
         scores = model.score(data)
         model.close()
         return np.array([self.task.classes.index(label) for label in data["label"]]), scores

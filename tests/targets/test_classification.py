@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from sklearn import metrics as sk
 
-from tests.components.gate.simulated import answers, classes_of
+from tests.evaluation.gate.simulated import answers, classes_of
 from tidegate.records.manifest import Manifest
 from tidegate.targets import classification, target_of
 

@@ -6,7 +6,7 @@ from typing import Any, Protocol, cast
 
 import numpy as np
 
-from tidegate.components.explaining.asking import Numbers, Rows, Values
+from tidegate.evaluation.explain.asking import Numbers, Rows, Values
 from tidegate.records.explanation import Axis
 from tidegate.seams.feature_types import FEATURE_TYPES, ColumnType
 

@@ -8,7 +8,6 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from tidegate.components.explaining.asking import Numbers, Values
 from tidegate.components.explaining.column_types import (
     MOST_POINTS,
     TRIED_ON,
@@ -17,6 +16,7 @@ from tidegate.components.explaining.column_types import (
     evenly,
     if_often_missing,
 )
+from tidegate.evaluation.explain.asking import Numbers, Values
 
 _DAY, _HOUR = len("2024-03-31"), len("2024-03-31T23")
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from tidegate.components.explaining.asking import Numbers, Values
 from tidegate.components.explaining.column_types import (
     Sweep,
     evenly,
@@ -10,6 +9,7 @@ from tidegate.components.explaining.column_types import (
     landmarks,
     set_to,
 )
+from tidegate.evaluation.explain.asking import Numbers, Values
 
 typical = evenly
 

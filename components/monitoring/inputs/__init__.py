@@ -8,9 +8,9 @@ from collections import Counter
 from typing import Any, Protocol
 
 from tidegate.components.examples import repeats
-from tidegate.components.monitoring.settings import InputSettings, as_configured
 from tidegate.components.parallel.beam_jobs import Pipelines
 from tidegate.errors import InputError
+from tidegate.evaluation.monitor.settings import InputSettings, as_configured
 from tidegate.records.dataset import IMAGE_LABEL, NO_CLASS, Dataset
 from tidegate.records.manifest import Manifest
 from tidegate.records.monitoring import Labelled

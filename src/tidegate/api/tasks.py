@@ -33,7 +33,7 @@ from tidegate.records.survey import Survey
 from tidegate.records.training import PROGRESS
 
 if TYPE_CHECKING:
-    from tidegate.modules.saved_model.scoring import ExportedModel
+    from tidegate.scoring import Scorer
 
 Fields = dict[str, Any]
 Keys = Sequence[str]
@@ -85,7 +85,7 @@ def _answer(tasks: "_Tasks", request: Request) -> Reply:
 class _Tasks:
     def __init__(self, progress: Progress) -> None:
         self._progress = progress
-        self._models: dict[tuple[str, str | None], ExportedModel] = {}
+        self._models: dict[tuple[str, str | None], Scorer] = {}
 
     def init(
         self, source: str, out: Path, force: bool, held: Held, options: Fields
@@ -170,12 +170,12 @@ class _Tasks:
             classes = Manifest.load(place.serving.path(done.version)).classes
             return frames.Answer(files.read(out), done.version, classes, plainly(done.warnings))
 
-    def _model(self, export: str) -> "ExportedModel":
-        from tidegate.modules.saved_model.scoring import ExportedModel
+    def _model(self, export: str) -> "Scorer":
+        from tidegate.scoring import Scorer
 
         # A root may be deleted and made again, with another model under the same number.
         key = export, Manifest.load(export).model_digest
-        self._models[key] = self._models.pop(key) if key in self._models else ExportedModel(export)
+        self._models[key] = self._models.pop(key) if key in self._models else Scorer(export)
         if len(self._models) > _MOST_MODELS:
             self._models.pop(next(iter(self._models))).close()
         return self._models[key]

@@ -11,9 +11,9 @@ from tests.modules.tables.made import table_task
 from tidegate.config import Model, Train
 from tidegate.modules import trainer
 from tidegate.modules.estimator.distribution.devices import Devices
-from tidegate.modules.saved_model.scoring import ExportedModel
 from tidegate.records.manifest import Manifest
 from tidegate.records.refit import REFIT_FOLDER, Refit
+from tidegate.scoring import Scorer
 
 pytestmark = pytest.mark.slow
 
@@ -59,7 +59,7 @@ def train(task, folder, model, **settings):
 
 def score(export):
     columns = {name: np.float32(UNSEEN[name]) for name in ("size", "risk")}
-    return ExportedModel(str(export)).score({**columns, "town": np.array(UNSEEN["town"], object)})
+    return Scorer(str(export)).score({**columns, "town": np.array(UNSEEN["town"], object)})
 
 
 def rmse(scores):

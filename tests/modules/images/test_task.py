@@ -19,9 +19,9 @@ from tidegate.modules import trainer
 from tidegate.modules.estimator.distribution.devices import Devices
 from tidegate.modules.images import frozen, weights
 from tidegate.modules.images.task import ImageTask
-from tidegate.modules.saved_model.scoring import ExportedModel
 from tidegate.modules.task import Reading
 from tidegate.records.dataset import Dataset, pixels_folder
+from tidegate.scoring import Scorer
 
 CLASSES = ("red", "green", "blue")
 PREPROCESSING = {"input_size": [3, 32, 32], "crop_pct": 0.8, "mean": [0.5] * 3, "std": [0.25] * 3}
@@ -87,7 +87,7 @@ class Trained:
         )
 
     def probabilities(self, images):
-        model = ExportedModel(self.export)
+        model = Scorer(self.export)
         try:
             return model.score({"image": np.array(images, object)}).probabilities
         finally:

@@ -9,9 +9,9 @@ from tests.modules.tables.made import table_task, with_model
 from tidegate.config import Model, Train
 from tidegate.modules import trainer
 from tidegate.modules.estimator.distribution import devices
-from tidegate.modules.saved_model.scoring import ExportedModel
 from tidegate.modules.tables.blend import loading, members
 from tidegate.records.training import PROGRESS
+from tidegate.scoring import Scorer
 
 pytestmark = pytest.mark.slow
 
@@ -48,7 +48,7 @@ def train(task, folder, **settings):
     task = dataclasses.replace(task, train=Train(**settings))
     found = devices.find(task.train, 1, False)
     record = trainer.train(task, found, *(str(folder / name) for name in ("kept", "export", "run")))
-    model = ExportedModel(str(folder / "export"))
+    model = Scorer(str(folder / "export"))
     columns = {name: np.float32(UNSEEN[name]) for name in "ab"}
     return record, model.score({**columns, "shop": np.array(UNSEEN["shop"], object)})
 

@@ -17,9 +17,9 @@ from tidegate.modules.estimator.distribution.devices import Devices
 from tidegate.modules.images.auto import fine_tuning, linear, selection
 from tidegate.modules.images.auto.feature_file import FeatureFile
 from tidegate.modules.images.task import TASK
-from tidegate.modules.saved_model.scoring import ExportedModel
 from tidegate.modules.task import Reading
 from tidegate.records.probing import Review
+from tidegate.scoring import Scorer
 
 pytestmark = pytest.mark.slow
 
@@ -75,7 +75,7 @@ def trained(task):
     """The record, the review, and the export's answers for images that it has not seen."""
     export, run = f"{task.scratch}/export", f"{task.scratch}/run"
     record = trainer.train(task, Devices(), task.scratch, export, run)
-    with contextlib.closing(ExportedModel(export)) as model:
+    with contextlib.closing(Scorer(export)) as model:
         answers = model.score({"image": np.array(list(map(picture, UNSEEN)), object)})
     return record, Review.find(run), answers
 

@@ -18,10 +18,10 @@ from tidegate.config import Config, Train
 from tidegate.config.features import raw_columns
 from tidegate.modules import trainer
 from tidegate.modules.estimator.distribution import devices
-from tidegate.modules.saved_model.scoring import ExportedModel
 from tidegate.modules.tables.task import TableTask
 from tidegate.modules.transform import Settings
 from tidegate.records.dataset import NO_CLASS, Column, Dataset, Spread, split_folder
+from tidegate.scoring import Scorer
 
 
 def table_task(
@@ -63,7 +63,7 @@ def exported(task, folder, **train):
     task = dataclasses.replace(task, train=Train(**train))
     found = devices.find(task.train, 1, False)
     trainer.train(task, found, *(str(folder / name) for name in ("kept", "export", "run")))
-    return ExportedModel(str(folder / "export"))
+    return Scorer(str(folder / "export"))
 
 
 def serve(task, **columns):

@@ -9,9 +9,9 @@ from tests.modules.tables.made import serve, table_task, with_model
 from tidegate.config import Train
 from tidegate.modules import trainer
 from tidegate.modules.estimator.distribution import devices
-from tidegate.modules.saved_model.scoring import ExportedModel
 from tidegate.modules.tables.row_cache import Rows
 from tidegate.modules.task import Reading
+from tidegate.scoring import Scorer
 
 FEATURES = {"x": "number", "noise": "number", "colour": "category"}
 
@@ -49,7 +49,7 @@ def train(task, folder, in_service=None, cpus=1, **settings):
     found = dataclasses.replace(devices.find(task.train), cpus=cpus)
     export = str(folder / "export")
     trainer.train(task, found, str(folder / "work"), export, str(folder / "run"), in_service)
-    model = ExportedModel(export)
+    model = Scorer(export)
     scores = model.score(sent(FRESH, task.inputs()))
     model.close()
     return scores.probabilities[:, 1]

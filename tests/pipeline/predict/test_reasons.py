@@ -6,13 +6,13 @@ import pytest
 import tensorflow as tf
 from scipy.special import softmax
 
-from tests.components.gate.exports import export
-from tidegate.components.explaining import shapley
+from tests.evaluation.gate.exports import export
 from tidegate.errors import InputError
-from tidegate.modules.saved_model.scoring import ExportedModel
+from tidegate.evaluation.explain import shapley
 from tidegate.pipeline.predict.reasons import Explainer
 from tidegate.records.explanation import Background
 from tidegate.records.manifest import Manifest
+from tidegate.scoring import Scorer
 
 TYPES = {"x": "number", "y": "number", "town": "category", "unread": "number"}
 BACKGROUND = {"x": (0, 1, None), "y": (2, -1, 0), "town": ("Ås", None, "b"), "unread": (1, 2, 3)}
@@ -56,7 +56,7 @@ def test_reasons_are_the_exact_shapley_values(tmp_path, classes):
     count = len(classes)
     folder = export(tmp_path / "1", TYPES, classes, lambda raw: logits(raw)[:, :count])
     Background(columns=BACKGROUND).save(folder)
-    with closing(ExportedModel(folder)) as model:
+    with closing(Scorer(folder)) as model:
         written = Explainer(folder).columns(model, ROWS, 99)
 
     assert list(written)[-1] == "effect_4"

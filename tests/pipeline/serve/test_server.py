@@ -15,7 +15,7 @@ import pytest
 import tensorflow as tf
 from scipy.special import expit, logit
 
-from tests.components.gate.exports import export, yes_if
+from tests.evaluation.gate.exports import export, yes_if
 from tests.integration.harness import tidegate
 from tests.pipeline.report.browser import chromium
 from tests.pipeline.serve.running import ask, server

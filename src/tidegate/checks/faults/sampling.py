@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 from sklearn.metrics import roc_auc_score
 
+from tidegate.checks import served_sample
 from tidegate.checks.faults.labels import ClassAuc, Sampled
-from tidegate.components.gate import sampling
-from tidegate.components.gate.rows import EvalSplit, Values, distinct
 from tidegate.components.tables.inference import leaks
+from tidegate.dataset.stored import StoredSplit, Values, distinct
 from tidegate.records.base import DamagedError
 from tidegate.records.dataset import Dataset, Split
 from tidegate.records.manifest import Manifest
@@ -42,7 +42,7 @@ def look(examples: str, served: str) -> Sampled:
     if manifest is None:
         return Sampled(telling, tuple(leaking))
     splits, most = (_SPLITS[1:], _MOST_FILES) if kind.payload else (_SPLITS, _MOST_ROWS)
-    classes, answers = sampling.answer_sample(served, examples, splits, most)
+    classes, answers = served_sample.answer_sample(served, examples, splits, most)
     if not target_of(dataset).has_classes:
         halves = {split: list(_high_and_low(answered)) for split, answered in answers.items()}
         usual = _auc_of(manifest.metrics.get("r2"))
@@ -54,8 +54,8 @@ def look(examples: str, served: str) -> Sampled:
 def _leaks(dataset: Dataset, examples: str) -> Iterator[tuple[Split, str, leaks.Leak]]:
     names = [column.name for column in dataset.columns]
     for split in filter(dataset.size, _SPLITS):
-        rows = EvalSplit(dataset, tuple(dataset.shards(examples, split)))
-        batches = list(sampling.sample(rows, [dataset.label, *names], 1, _MOST_ROWS))
+        rows = StoredSplit(dataset, tuple(dataset.shards(examples, split)))
+        batches = list(served_sample.sample(rows, [dataset.label, *names], 1, _MOST_ROWS))
         label = np.concatenate([batch[dataset.label] for batch in batches])
         has_classes = target_of(dataset).has_classes
         label = distinct(label)[1].astype(np.int64) if has_classes else label.astype(float)

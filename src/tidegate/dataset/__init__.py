@@ -1,0 +1,1 @@
+"""The examples that a job reads, as stored: splits, row ids and shards."""

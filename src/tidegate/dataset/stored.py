@@ -1,0 +1,121 @@
+"""Eval examples as columns of raw values."""
+
+import dataclasses
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
+from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
+
+from tidegate.components.examples import shards
+from tidegate.components.examples.decoding import decode
+from tidegate.components.tables import names
+from tidegate.components.tables.parsing import numbers
+from tidegate.records.dataset import IMAGE_FILE, IMAGE_SHAPE, REMAINDER, Column, Dataset
+from tidegate.records.evaluation import SplitKind
+from tidegate.seams.data_kinds import DATA_KINDS
+from tidegate.seams.feature_types import ColumnType
+
+Values = npt.NDArray[Any]
+"""float32 with NaN for missing, or objects: bytes, with b"" for missing."""
+
+# Decoded, a batch of photos is hundreds of times the size of its records.
+_PAYLOADS_PER_BATCH = 32
+_MAX_OUTPUTS_PER_BATCH = 1 << 21
+
+
+@dataclasses.dataclass(frozen=True)
+class StoredSplit:
+    dataset: Dataset
+    shards: tuple[str, ...]
+
+    @classmethod
+    def of(cls, examples: str) -> "StoredSplit":
+        dataset = Dataset.load(examples)
+        return cls(dataset, tuple(dataset.shards(examples, "eval")))
+
+    @property
+    def payload(self) -> str | None:
+        return DATA_KINDS[self.dataset.kind].payload
+
+    @property
+    def kind(self) -> SplitKind:
+        return "date" if self.dataset.by_time else "group" if self.dataset.grouped else "random"
+
+    @property
+    def types(self) -> dict[str, ColumnType]:
+        """The columns that ExampleGen typed. Any other is text as the file spelt it."""
+        dataset = self.dataset
+        named = (dataset.key, self.payload, self.payload and IMAGE_FILE)
+        types: dict[str, ColumnType] = {name: "category" for name in named if name}
+        if dataset.weight:
+            types[dataset.weight] = "number"
+        return types | {
+            column.name: column.type for column in (dataset.label_column, *dataset.columns)
+        }
+
+    @property
+    def label_columns(self) -> tuple[str, ...]:
+        """What `actual` needs to have been read."""
+        return (self.dataset.label, REMAINDER) if self.dataset.spread else (self.dataset.label,)
+
+    def actual(self, columns: Mapping[str, Values]) -> Values:
+        """A batch's labels. A quantity is as exact as the file had it, not a float32."""
+        label = columns[self.dataset.label]
+        if REMAINDER in columns:
+            return label.astype(float) + np.nan_to_num(columns[REMAINDER])
+        return label
+
+    def columns(self, wanted: Collection[str]) -> list[str]:
+        """The columns that hold any value. Reads only until it has met all of `wanted`."""
+        found = set(self.types)
+        decoder, most = (
+            ExamplesToRecordBatchDecoder(),
+            _PAYLOADS_PER_BATCH if self.payload else 1024,
+        )
+        batches = (batch for shard in self.shards for batch in shards.read(shard, most))
+        while len(names.match(wanted, list(found))) < len(wanted):
+            if (records := next(batches, None)) is None:
+                break
+            batch = decoder.DecodeBatch(records)
+            for name, lists in zip(batch.schema.names, batch.columns, strict=True):
+                if not pa.types.is_null(lists.type) and len(lists.flatten()):
+                    found.add(name)
+        return sorted(found - {REMAINDER, IMAGE_SHAPE, self.payload})
+
+    def read(
+        self, shard: str, wanted: Collection[str], classes: int
+    ) -> Iterator[dict[str, Values]]:
+        """Batches of the named columns, small enough for a model with this many classes."""
+        types = self.types | {REMAINDER: "number"}
+        columns = [Column(name=name, type=types.get(name, "category")) for name in wanted]
+        most = _PAYLOADS_PER_BATCH if self.payload else 8192
+        most = max(1, min(most, _MAX_OUTPUTS_PER_BATCH // classes))
+        for batch in decode(shards.read(shard, max_records=most), columns):
+            yield dict(zip(batch.schema.names, map(values_of, batch.columns), strict=True))
+
+
+def distinct(values: Values) -> tuple[list[str], npt.NDArray[np.int32]]:
+    """A text column's distinct values, and each row's index among them."""
+    encoded = pc.dictionary_encode(pa.array(values, pa.large_binary()))
+    texts = [value.decode(errors="replace") for value in encoded.dictionary.to_pylist()]
+    return texts, encoded.indices.to_numpy()
+
+
+def as_numbers(text: Values | Sequence[str]) -> Values:
+    """Raises ValueError, with a clause that names a value that is not a number."""
+    parsed = numbers.from_text(pa.array(text, pa.binary()))
+    return np.array(parsed.to_numpy(zero_copy_only=False), np.float32)
+
+
+def values_of(lists: pa.Array) -> Values:
+    is_number = pa.types.is_floating(lists.type.value_type)
+    values: Values = (
+        np.full(len(lists), np.nan, np.float32) if is_number else np.full(len(lists), b"", object)
+    )
+    rows = pc.list_parent_indices(lists).to_numpy()
+    values[rows] = lists.flatten().to_numpy(zero_copy_only=False)
+    return values

@@ -1,0 +1,1 @@
+"""What is found out of an export by scoring it: the gate, `monitor` and explanations."""

@@ -1,0 +1,138 @@
+"""What a metric loses when a column is shuffled among the examples."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Collection, Sequence
+
+import numpy as np
+
+from tidegate.evaluation.explain import asking
+from tidegate.evaluation.explain.asking import CannotExplainError, Columns, Rows
+from tidegate.evaluation.explain.sample import Sample
+from tidegate.metrics import METRICS
+from tidegate.metrics.estimates import Estimate
+from tidegate.records.explanation import Importance, Loss
+from tidegate.scoring import Scorer
+from tidegate.targets import Answers, Labels
+
+# These bound the cost. They count rows, since a clock would make the result depend on the machine.
+_ROWS_TO_SCORE, _FEWEST_EXAMPLES, _MOST_EXAMPLES = 26_000, 1000, 5000
+MOST_ALONE = 50
+_ROWS_TO_SCREEN, _FEWEST_SCREENED, _MOST_SCREENED = 20_000, 4, 50
+_MOST_SHUFFLES = 10
+_ROWS_AT_ONCE = 2048
+
+
+def sample_size(columns: int) -> int:
+    return int(np.clip(_ROWS_TO_SCORE // columns, _FEWEST_EXAMPLES, _MOST_EXAMPLES))
+
+
+def measure(
+    model: Scorer, sample: Sample, label: str, labels: Labels, metric: str
+) -> tuple[Importance, list[str]]:
+    """Also gives the columns in the order in which they are worth a closer look."""
+
+    def mark(columns: Columns) -> Answers:
+        parts = [
+            labels.mark(scores, batch[label], model.manifest)
+            for batch, scores in asking.scores(model, columns)
+        ]
+        if not (answers := parts[0].join(parts)).finite.all():
+            raise CannotExplainError("the model's answers are not all finite")
+        return answers
+
+    moved = _movements(model, sample)
+    ranked = sorted(moved, key=lambda name: -moved[name])
+    alone, rest = ranked[:MOST_ALONE], {name: moved[name] for name in ranked[MOST_ALONE:]}
+    # A small eval split is shuffled several times over.
+    shuffles = int(np.clip(sample_size(len(moved)) // len(sample), 1, _MOST_SHUFFLES))
+    shuffler = _Shuffler(mark, sample, labels, metric, shuffles)
+    losses = {name: shuffler.loss([name]) for name in alone}
+    total = sum(rest.values()) or 1
+    found = Importance(
+        metric=metric,
+        rows=len(sample),
+        columns=dict(sorted(losses.items(), key=lambda item: -item[1].value)),
+        rest=shuffler.loss(rest) if rest else None,
+        shares={name: movement / total for name, movement in rest.items()},
+    )
+    # Accuracy on a rare class may hardly feel any column, and its order is then one of noise.
+    sure = [name for name, loss in found.columns.items() if loss.interval[0] > 0]
+    return found, list(dict.fromkeys([*sure, *ranked]))
+
+
+class _Shuffler:
+    def __init__(
+        self,
+        mark: Callable[[Columns], Answers],
+        sample: Sample,
+        labels: Labels,
+        metric: str,
+        shuffles: int,
+    ) -> None:
+        self._mark, self._sample, self._labels = mark, sample, labels
+        self._metric = METRICS[metric]
+        self._donors = [_donors(sample, seed) for seed in range(shuffles)]
+        self._answers = mark(sample.columns)
+        self._before = self._estimate([self._answers])
+
+    def loss(self, names: Collection[str]) -> Loss:
+        """Paired example by example, like the gate's comparison of two models."""
+        before = self._before
+        after = self._estimate([self._shuffled(names, donors) for donors in self._donors])
+        if after.value == before.value and (after.influence == before.influence).all():
+            return Loss(value=0, interval=(0, 0))
+        change = after.minus(before) if self._metric.less_is_better else before.minus(after)
+        return Loss(value=change.value, interval=change.interval)
+
+    def _shuffled(self, names: Collection[str], donors: Rows) -> Answers:
+        """Only the examples that the shuffle changes are scored again."""
+        columns, size = self._sample.columns, len(self._sample)
+        shuffled = {name: columns[name][donors] for name in names}
+        differences = [asking.differ(columns[name], shuffled[name]) for name in names]
+        if not len(changed := np.flatnonzero(np.any(differences, axis=0))):
+            return self._answers
+        anew = self._mark(asking.take({**columns, **shuffled}, changed))
+        rows = np.arange(size)
+        rows[changed] = size + np.arange(len(changed))
+        return anew.join([self._answers, anew]).take(rows)
+
+    def _estimate(self, each_shuffle: Sequence[Answers]) -> Estimate:
+        """Their mean, with one influence for an example however many times it counts."""
+        population, estimates = self._sample.population, []
+        for answers in each_shuffle:
+            if not (estimate := self._metric.estimate(answers.take(population), self._labels)):
+                raise CannotExplainError(f"{self._metric.title} is not defined on a sample")
+            estimates.append(estimate)
+        # From the first, so that equal estimates have exactly that as their mean.
+        first = estimates[0]
+        value = first.value + np.mean([each.value - first.value for each in estimates])
+        spread = np.mean([each.influence - first.influence for each in estimates], axis=0)
+        influence = np.bincount(population, first.influence + spread)
+        return dataclasses.replace(first, value=float(value), influence=influence)
+
+
+def _donors(sample: Sample, seed: int) -> Rows:
+    """For each example, the one whose value it gets."""
+    return np.random.default_rng(seed).permutation(sample.population)[: len(sample)]
+
+
+def _movements(model: Scorer, sample: Sample) -> dict[str, float]:
+    """How far each column's shuffle moves the answer. Unlike a metric, a few rows show that."""
+    names = list(model.manifest.tensors)
+    most = int(np.clip(_ROWS_TO_SCREEN // len(names), _FEWEST_SCREENED, _MOST_SCREENED))
+    columns, donors = sample.columns, _donors(sample, seed=0)
+    _, before = asking.answers(model, columns)
+    changed = {n: np.flatnonzero(asking.differ(columns[n], columns[n][donors])) for n in names}
+    moved, waiting = dict.fromkeys(names, 0.0), (name for name in names if len(changed[name]))
+    while group := list(itertools.islice(waiting, _ROWS_AT_ONCE // most)):
+        # The heads of these lists are rows that do change, so a rare flag is not overlooked.
+        rows = np.concatenate([np.resize(changed[name], most) for name in group])
+        batch = asking.take(columns, rows)
+        for start, name in zip(range(0, len(rows), most), group, strict=True):
+            own = slice(start, start + most)
+            batch[name][own] = columns[name][donors[rows[own]]]
+        distances = np.nan_to_num(abs(asking.answers(model, batch)[1] - before[rows])).sum(axis=1)
+        for name, distance in zip(group, distances.reshape(-1, most).mean(axis=1), strict=True):
+            moved[name] = float(distance) * len(changed[name])
+    return moved

@@ -1,0 +1,94 @@
+"""Shapley values: a row's answer, less the background's, shared out among its columns.
+
+A row is blended with each background row, taking some columns from the one and the rest from the
+other. The values are a weighted sum of the blends' answers. Which blends, and the weights, depend
+on the number of columns alone, so a row gets the same values in any batch.
+"""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Callable
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+
+from tidegate.evaluation.explain.asking import Columns, Numbers, Rows, length, take
+
+MOST_EXACT = 6
+_CELLS_AT_ONCE = 1 << 22
+
+Model = Callable[[Columns], Numbers]
+"""Gives a row of numbers for each row, such as the probabilities of the classes."""
+
+
+@dataclasses.dataclass(frozen=True)
+class _Plan:
+    own: npt.NDArray[np.bool_]
+    """For each blend and column, whether the value is the row's own."""
+    weights: Numbers
+    """For each blend and column, the blend's part in that column's Shapley value."""
+
+
+def values(model: Model, rows: Columns, background: Columns, outputs: Rows) -> Numbers:
+    """For each row and each of the background's columns. `outputs` says which of the model's
+    numbers is each row's answer."""
+    size, width = length(background), len(background)
+    totals = np.zeros((len(outputs), width))
+    for number in range(size):
+        plan = _every_subset(width) if width <= MOST_EXACT else _there_and_back(width, number)
+        other = take(background, slice(number, number + 1))
+        step = max(1, _CELLS_AT_ONCE // (len(plan.own) * max(width, outputs.max() + 1)))
+        for start in range(0, len(outputs), step):
+            some = slice(start, start + step)
+            totals[some] += _against(model, take(rows, some), other, outputs[some], plan)
+    return totals / size
+
+
+def _every_subset(width: int) -> _Plan:
+    """Shapley's own formula."""
+    own = np.array(list(itertools.product([False, True], repeat=width)))
+    # By how many of the other columns come before a column. None has all of them before it.
+    shares = np.array([*(1 / (width * math.comb(width - 1, n)) for n in range(width)), 0])
+    sizes = own.sum(axis=1, keepdims=True)
+    return _Plan(own, np.where(own, shares[sizes - 1], -shares[sizes]))
+
+
+def _there_and_back(width: int, seed: int) -> _Plan:
+    """The columns come in one by one in a random order, and again in its reverse.
+
+    That is exact for effects of single columns and of pairs, and the values always add up.
+    """
+    turns = np.random.default_rng(seed).permutation(width)
+    steps = np.arange(width + 1)[:, None]
+    orders = turns, width - 1 - turns
+    own = np.concatenate([order < steps for order in orders])
+    weights = np.concatenate([(order == steps - 1) * 1.0 - (order == steps) for order in orders])
+    return _Plan(own, weights / 2)
+
+
+def _against(model: Model, rows: Columns, other: Columns, outputs: Rows, plan: _Plan) -> Numbers:
+    """The values against one background row."""
+    # Each column's distinct values. The background's comes first, so its code is 0.
+    encoded = {
+        name: pa.array(np.concatenate([value, rows[name]])).dictionary_encode()
+        for name, value in other.items()
+    }
+    codes = np.column_stack([each.indices.to_numpy()[1:] for each in encoded.values()])
+    distinct, which = _distinct_rows((codes[:, None] * plan.own).reshape(-1, len(other)))
+    blends = {
+        name: each.dictionary.to_numpy(zero_copy_only=False)[column]
+        for (name, each), column in zip(encoded.items(), distinct.T, strict=True)
+    }
+    answers = model(blends)[which.reshape(len(outputs), -1), outputs[:, None]]
+    return np.asarray(answers @ plan.weights)
+
+
+def _distinct_rows(codes: npt.NDArray[np.int32]) -> tuple[npt.NDArray[np.int32], Rows]:
+    """Like `np.unique` by rows, but by hashing. Most blends of a table of categories are equal."""
+    row = pa.binary(codes.shape[1] * codes.itemsize)
+    found = pa.Array.from_buffers(row, len(codes), [None, pa.py_buffer(codes)]).dictionary_encode()
+    distinct = np.empty((len(found.dictionary), codes.shape[1]), codes.dtype)
+    distinct[which := found.indices.to_numpy()] = codes
+    return distinct, which

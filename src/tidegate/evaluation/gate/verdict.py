@@ -1,0 +1,267 @@
+"""The gate's rules: from both models' answers to checks, each with a sentence, and a verdict."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from tidegate import metrics
+from tidegate.config.gate import Gate, Slicing, limits
+from tidegate.errors import InputError
+from tidegate.evaluation.gate import comparison
+from tidegate.metrics import FIGURES, METRICS
+from tidegate.metrics.figures import apart, exceeds, extra_digits, figure, plain
+from tidegate.records.evaluation import Check, Evaluation, Slice, SliceTable, SplitKind, Standing
+from tidegate.targets import Answers, Labels
+from tidegate.wording import count, first_lines
+
+
+def require_decidable(gate: Gate, labels: Labels) -> None:
+    """Stops, before anything is scored, at a rule that this eval data cannot decide."""
+    for setting, metric in gate.metrics_named():
+        if why := FIGURES[metric].why_undefined(labels):
+            raise _undefined(setting, metric, why)
+
+
+def _undefined(setting: str, metric: str, why: str) -> InputError:
+    return InputError(
+        f"{setting}: {FIGURES[metric].title} is not defined here, because {why}. "
+        "Choose another metric, or other eval data."
+    )
+
+
+def decide(
+    gate: Gate,
+    labels: Labels,
+    candidate: Answers,
+    served: Answers | None = None,
+    obstacle: str | None = None,
+    slices: Sequence[SliceTable] = (),
+    fair: comparison.Mask | None = None,
+    standing: Standing | None = None,
+    split: SplitKind = "random",
+) -> Evaluation:
+    """`obstacle` says why a served model gave no answers, and `fair` on which examples to compare
+    it, if not on all."""
+    scores, intervals = {}, {}
+    for name, estimate in metrics.estimate_each(candidate, labels):
+        scores[name], intervals[name] = estimate.value, estimate.interval()
+    for setting, metric in gate.metrics_named():
+        if setting != "gate.slices" and metric not in scores:
+            raise _undefined(setting, metric, "all eval examples have the same label")
+    checks = check_size(gate, len(candidate)) + check_output(candidate)
+    checks += check_limits(gate, scores)
+    if not any(METRICS[metric].ranks_models for _, metric, _ in limits(gate)):
+        checks.append(check_blind_guess(gate.metric, scores[gate.metric], candidate, labels))
+
+    compared = comparison.Comparison()
+    if obstacle:
+        checks.append(cannot_compare(obstacle))
+    elif served:
+        compared = comparison.compare(gate, labels, candidate, served, fair, standing, split)
+    checks += compared.checks
+    warnings = [*compared.warnings, *labels.doubts(candidate)]
+    for slicing, table in zip(gate.slices, slices, strict=True):
+        for made, unchecked in (
+            check_slices(slicing, table),
+            check_gaps(gate, slicing, table),
+        ):
+            checks += made
+            warnings += unchecked
+
+    return Evaluation(
+        passed=all(check.passed for check in checks),
+        reasons=reasons(checks),
+        warnings=tuple(warnings),
+        checks=tuple(checks),
+        size=len(candidate),
+        split=split,
+        metric=gate.metric,
+        metrics=scores,
+        intervals=intervals,
+        compared=len(compared.answers or ()),
+        served=compared.scores or None,
+        differences=compared.differences,
+        shortfall=compared.shortfall,
+        slices=tuple(slices),
+        **labels.diagnose(candidate, compared.answers),
+    )
+
+
+SKIP_FLAG = "--skip-comparison"
+
+_MAX_SLICE_REASONS = 5
+
+
+def check_size(gate: Gate, size: int) -> list[Check]:
+    if size >= (gate.min_examples or 0):
+        return []
+    sentence = (
+        f"A verdict on {count(size, 'eval example')} would be a guess: gate.min_examples asks for "
+        f"{gate.min_examples:,}. See whether the data is whole, or raise data.eval_share."
+    )
+    return [Check(kind="size", passed=False, sentence=sentence)]
+
+
+def check_limits(gate: Gate, metrics: Mapping[str, float]) -> list[Check]:
+    return [
+        Check(
+            kind="floor",
+            passed=_meets(metric, metrics[metric], limit),
+            sentence=(
+                f"{METRICS[metric].title} is {_against(metric, metrics[metric], limit)} "
+                f"(gate.{setting})."
+            ),
+            metric=metric,
+            value=metrics[metric],
+            threshold=limit,
+        )
+        for setting, metric, limit in limits(gate)
+    ]
+
+
+def check_blind_guess(metric: str, value: float, answers: Answers, labels: Labels) -> Check:
+    """The limit where none is set: to beat a model that never looks at its input."""
+    entry = METRICS[metric]
+    bar, guessing = entry.blind_guess(answers, labels)
+    # Answers come as float32, whose rounding could make the guess itself a hair better.
+    passed = entry.drop(bar, value) > 1e-6 * (bar if entry.has_units else 1)
+    shown, bar_shown = apart(value, bar)
+    relation = ("below" if entry.less_is_better else "above") if passed else "no better than"
+    sentence = f"{entry.title} is {shown}, {relation} the {bar_shown} of {guessing}."
+    if not passed and entry.less_is_better:
+        sentence += " A ceiling of your own (gate.ceilings) replaces this check."
+    elif not passed:
+        sentence += " A floor of your own (gate.floors) replaces this check."
+    return Check(
+        kind="guess", passed=passed, sentence=sentence, metric=metric, value=value, threshold=bar
+    )
+
+
+def cannot_compare(obstacle: str) -> Check:
+    sentence = (
+        f"The version in service cannot score today's eval data: {obstacle}. "
+        f"To release on the floors alone, pass {SKIP_FLAG}."
+    )
+    return Check(kind="comparison", passed=False, sentence=sentence)
+
+
+def check_output(answers: Answers) -> list[Check]:
+    """A model that answers NaN is broken, however often its label is right."""
+    if not (broken := np.count_nonzero(~answers.finite)):
+        return []
+    sentence = (
+        f"The model's answers are not finite for {broken:,} of {len(answers):,} eval "
+        "examples. Look for extreme values in the data, or lower train.learning_rate."
+    )
+    return [Check(kind="output", passed=False, sentence=sentence)]
+
+
+def check_slices(slicing: Slicing, table: SliceTable) -> tuple[list[Check], list[str]]:
+    """For each limit, the slices that miss it, or else the weakest; and what went unchecked."""
+    checks, warnings = [], []
+    large = [part for part in table.slices if part.size >= slicing.min_size]
+    by = _by(table)
+    if not large:
+        warnings.append(
+            f"No slice by {by} has {slicing.min_size:,} eval examples, so none was checked. "
+            "Lower its min_size in gate.slices, or give `buckets` if the column holds numbers."
+        )
+    for _, metric, limit in limits(slicing):
+        scored = sorted(
+            (part for part in large if metric in part.metrics),
+            key=lambda part: -METRICS[metric].drop(part.metrics[metric], limit),
+        )
+        if unscored := len(large) - len(scored):
+            warnings.append(_undefined_on(unscored, len(large), metric, table))
+        weak = [part for part in scored if not _meets(metric, part.metrics[metric], limit)]
+        for part in weak or scored[:1]:
+            where = _where(table, part)
+            rank = "" if weak else f", the weakest of {len(scored):,} slices"
+            sentence = (
+                f"{METRICS[metric].title} where {where} ({part.size:,} examples{rank}) is "
+                f"{_against(metric, part.metrics[metric], limit)} (gate.slices)."
+            )
+            checks.append(
+                Check(
+                    kind="slice",
+                    passed=not weak,
+                    sentence=sentence,
+                    metric=metric,
+                    value=part.metrics[metric],
+                    threshold=limit,
+                    slice=table.key(part),
+                )
+            )
+    return checks, warnings
+
+
+def check_gaps(gate: Gate, slicing: Slicing, table: SliceTable) -> tuple[list[Check], list[str]]:
+    """For each `max_gap`, the highest slice against the lowest; and what went unchecked."""
+    checks, warnings = [], []
+    for name, most in gate.gaps(slicing).items():
+        ranked, title = table.ranked(name), FIGURES[name].title
+        if (gap := table.gap(name)) is None:
+            warnings.append(
+                f"max_gap was not checked for {title} by {_by(table)}: it takes two slices that "
+                f"define it and have {table.min_size:,} eval examples."
+            )
+            continue
+        if unscored := len(table.large) - len(ranked):
+            warnings.append(_undefined_on(unscored, len(table.large), name, table))
+        like = gap if FIGURES[name].has_units else 1
+        high, low = (
+            f"{figure(part.figures[name], like)} where {_where(table, part)} "
+            f"({count(part.size, 'example')})"
+            for part in (ranked[-1], ranked[0])
+        )
+        passed = not exceeds(gap, most)
+        sentence = (
+            f"{title} is {high} and {low}: a gap of "
+            f"{figure(gap, like, extra_digits(gap, most, like))}, "
+            f"{'within' if passed else 'more than'} the {plain(most)} allowed (max_gap)."
+        )
+        checks.append(
+            Check(
+                kind="gap",
+                passed=passed,
+                sentence=sentence,
+                metric=name,
+                value=gap,
+                threshold=most,
+                by=table.columns,
+            )
+        )
+    return checks, warnings
+
+
+def reasons(checks: Sequence[Check]) -> tuple[str, ...]:
+    """Why the model is refused, in a screenful. Empty if it passed."""
+    overall = [check.sentence for check in checks if not check.passed and check.kind != "slice"]
+    sliced = [check.sentence for check in checks if not check.passed and check.kind == "slice"]
+    rest = " like these; the report lists the slices"
+    return (*overall, *first_lines(sliced, _MAX_SLICE_REASONS, rest))
+
+
+def _by(table: SliceTable) -> str:
+    return " and ".join(f'"{column}"' for column in table.columns)
+
+
+def _where(table: SliceTable, part: Slice) -> str:
+    return " and ".join(f'{column} is "{value}"' for column, value in table.key(part))
+
+
+def _undefined_on(unscored: int, slices: int, name: str, table: SliceTable) -> str:
+    return (
+        f"{FIGURES[name].title} is not defined on {unscored:,} of {slices:,} slices by "
+        f"{_by(table)}, whose labels are too alike for it. They were not checked."
+    )
+
+
+def _meets(metric: str, value: float, limit: float) -> bool:
+    return METRICS[metric].drop(value, limit) <= 0
+
+
+def _against(metric: str, value: float, limit: float) -> str:
+    side, noun = ("above", "ceiling") if METRICS[metric].less_is_better else ("below", "floor")
+    relation = "which meets" if _meets(metric, value, limit) else side
+    return f"{apart(value, limit)[0]}, {relation} the {noun} of {plain(limit)}"

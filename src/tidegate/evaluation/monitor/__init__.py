@@ -1,0 +1,1 @@
+"""`tidegate monitor`: the served model, judged on new data."""

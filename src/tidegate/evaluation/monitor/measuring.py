@@ -1,0 +1,124 @@
+"""All that scoring an input shows of the served model, before any of it is judged."""
+
+import dataclasses
+import re
+from collections.abc import Iterator
+
+from tidegate.components.monitoring import targets
+from tidegate.components.parallel.beam_jobs import Pipelines
+from tidegate.config.gate import Gate, Slicing, limits
+from tidegate.dataset.stored import StoredSplit
+from tidegate.errors import InputError
+from tidegate.evaluation import slices
+from tidegate.evaluation.monitor import scoring
+from tidegate.evaluation.monitor.quality import Quality
+from tidegate.metrics.classification import MAX_RANKED_PROBABILITIES
+from tidegate.records import seen_rows
+from tidegate.records.evaluation import SliceTable
+from tidegate.records.manifest import Manifest
+from tidegate.records.monitoring import Histogram, Labelled, Reference
+from tidegate.wording import some
+
+# These keep memory flat. At such sizes the standard error of a share is about 0.001.
+MOST_MEASURED, _DRAWS = 500_000, 200_000
+# Drawing then adds a fortieth to the width of an interval.
+_DRAWS_A_ROW, _FEWEST_DRAWS = 20, 20_000
+_LOWER_END = re.compile(r"(-?[\d.]+) (?:to under -?[\d.]+|and over)")
+
+
+@dataclasses.dataclass(frozen=True)
+class Measures:
+    rows: int
+    labelled: int
+    measured: Quality | None = None
+    estimated: Quality | None = None
+    slices: tuple[tuple[Slicing, SliceTable], ...] = ()
+    predictions: Histogram | None = None
+    not_finite: int = 0
+    unknown_classes: dict[str, int] = dataclasses.field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+
+
+def measure(
+    examples: str, served: str, release: Reference, gate: Gate, scratch: str, pipelines: Pipelines
+) -> Measures:
+    split, manifest = StoredSplit.of(examples), Manifest.load(served)
+    target, counts = targets.of(manifest.task), Labelled.load(examples).counts
+    rows, labelled = split.dataset.size("eval"), sum(counts.values())
+    share, labels = min(1, MOST_MEASURED / max(labelled, 1)), None
+    if labelled:
+        sampled = {name: max(1, round(share * number)) for name, number in counts.items()}
+        with_labels = split.dataset.model_copy(update={"counts": {"eval": sampled}})
+        labels = target.labels_of(with_labels, manifest)
+    drawn_labels, draws = None, 0
+    if target.ESTIMATED and labelled < rows:
+        fitting = MAX_RANKED_PROBABILITIES // (2 * len(manifest.classes))
+        draws = max(min(_DRAWS, fitting, _DRAWS_A_ROW * rows), _FEWEST_DRAWS)
+        drawn_labels = target.labels_to_draw(manifest, draws)
+    sources = _slice_sources(gate, split) if labels else {}
+
+    sliced = tuple(set(sources.values()))
+    request = scoring.Request(
+        split, served, release, labels, share, sliced, drawn_labels, draws / rows
+    )
+    scored = scoring.score(request, scratch, pipelines())
+
+    found = Measures(rows, labelled, predictions=scored.predictions, not_finite=scored.not_finite)
+    if drawn_labels and scored.drawn:
+        names = dict.fromkeys([*target.ESTIMATED, gate.metric, *(m for _, m, _ in limits(gate))])
+        estimated = Quality.estimated(scored.drawn, drawn_labels, rows, names)
+        found = dataclasses.replace(found, estimated=estimated)
+    if not (labels and scored.measured):
+        return found
+    columns = {by: (scored.slice_columns[s], split.types.get(s)) for by, s in sources.items()}
+    slicings = [_as_released(each, release) for each in gate.slices if {*each.by} <= {*sources}]
+    return dataclasses.replace(
+        found,
+        measured=Quality.measured(scored.measured, labels),
+        slices=tuple(
+            (each, slices.tabulate(each, columns, scored.measured, None, labels))
+            for each in slicings
+        ),
+        unknown_classes={k: n for k, n in counts.items() if k and k not in manifest.classes},
+        warnings=tuple(_warnings(examples, served, gate, sources, labelled)),
+    )
+
+
+def _slice_sources(gate: Gate, split: StoredSplit) -> dict[str, str]:
+    """Of the slices whose columns the input has. A model needs none of them."""
+    found: dict[str, str] = {}
+    for slicing in gate.slices:
+        try:
+            found |= slices.sources([slicing], split)
+        except InputError:
+            continue
+    return found
+
+
+def _as_released(slicing: Slicing, release: Reference) -> Slicing:
+    """Cuts numbers where the gate did, since this input's own quartiles would be other slices."""
+    buckets = {}
+    for table in release.slices:
+        for place, column in enumerate(table.columns if table.columns == slicing.by else ()):
+            ends = (_LOWER_END.fullmatch(part.values[place]) for part in table.slices)
+            lowest = (part.values[place].startswith("under ") for part in table.slices)
+            if (edges := {float(end[1]) for end in ends if end}) and any(lowest):
+                buckets[column] = tuple(sorted(edges))
+    return slicing.model_copy(update={"buckets": buckets | slicing.buckets})
+
+
+def _warnings(
+    examples: str, served: str, gate: Gate, sources: dict[str, str], labelled: int
+) -> Iterator[str]:
+    if labelled > MOST_MEASURED:
+        yield f"The metrics are of a random {MOST_MEASURED:,} or so of the rows with a label."
+    if lost := [" and ".join(each.by) for each in gate.slices if not {*each.by} <= {*sources}]:
+        yield f"There are no slices by {some(lost)}, for which the input has no values."
+    seen = seen_rows.SeenRows.find(served)
+    shards = seen_rows.read_ids(examples, ["eval"]) if seen else ()
+    learnt = sum(int((~seen.lacks(ids)).sum()) for ids in shards if seen)
+    if seen and seen.highest_id == 2**64 - 1 and learnt > labelled / 2:
+        yield (
+            f"{learnt:,} of the rows are like ones that the model learnt from. If they are the "
+            "same rows, it looks better here than it is."
+        )

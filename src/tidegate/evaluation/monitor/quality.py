@@ -1,0 +1,143 @@
+"""The served model's quality, measured or estimated, against its limits and its release."""
+
+import dataclasses
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from statistics import NormalDist
+
+from tidegate import metrics
+from tidegate.config.gate import Gate, limits
+from tidegate.evaluation.gate import verdict
+from tidegate.metrics import METRICS
+from tidegate.metrics.estimates import Interval
+from tidegate.metrics.figures import apart, exceeds, figure
+from tidegate.records.evaluation import Check, Slice, SliceTable
+from tidegate.records.monitoring import Reference
+from tidegate.targets import Answers, Labels
+
+FEWEST_ROWS = 30
+"""With fewer, even an interval means little."""
+_ENOUGH_ROWS = 100
+# For each comparison. It is made again every day or week, so 5% would soon be ignored.
+_FALSE_ALARMS = 0.01
+
+
+@dataclasses.dataclass(frozen=True)
+class Quality:
+    values: dict[str, float]
+    intervals: dict[str, Interval]
+    """For the luck of these rows, at 95%."""
+    rows: int
+    is_estimate: bool = False
+
+    @classmethod
+    def measured(cls, answers: Answers, labels: Labels) -> "Quality":
+        found = cls({}, {}, len(answers))
+        for name, estimate in metrics.estimate_each(answers, labels):
+            found.values[name], found.intervals[name] = estimate.value, estimate.interval()
+        return found
+
+    @classmethod
+    def estimated(
+        cls, drawn: Answers, labels: Labels, rows: int, names: Iterable[str]
+    ) -> "Quality":
+        """From labels that were drawn for these rows. More draws than rows add no certainty."""
+        found, each = cls({}, {}, rows, is_estimate=True), max(1, len(drawn) / rows)
+        for name in names:
+            if estimate := METRICS[name].estimate(drawn, labels):
+                influence, support = (
+                    estimate.influence * each**0.5,
+                    math.ceil(estimate.support / each),
+                )
+                of_rows = dataclasses.replace(estimate, influence=influence, support=support)
+                found.values[name], found.intervals[name] = estimate.value, of_rows.interval()
+        return found
+
+    def is_enough(self, gate: Gate) -> bool:
+        return self.rows >= max(gate.min_examples or 0, _ENOUGH_ROWS)
+
+    def with_doubt_of(self, release: Reference) -> dict[str, Interval]:
+        """An estimate's intervals, widened: its calibration is as unsure as the release's score."""
+        widened = {}
+        for name, value in self.values.items():
+            (low, high), (least, most) = self.intervals[name], release.intervals.get(name, (0, 0))
+            doubt, top = (most - least) / 2, math.inf if METRICS[name].less_is_better else 1
+            widened[name] = (
+                max(0, value - math.hypot(value - low, doubt)),
+                min(top, value + math.hypot(high - value, doubt)),
+            )
+        return widened
+
+
+def against_limits(gate: Gate, quality: Quality) -> Iterator[Check]:
+    """On few rows, a limit counts as missed only if the whole interval misses it."""
+    known = dict.fromkeys((metric for _, metric, _ in limits(gate)), math.nan) | quality.values
+    for check in verdict.check_limits(gate, known):
+        assert check.metric and check.threshold is not None
+        if check.metric not in quality.values:
+            continue
+        low, high = quality.intervals[check.metric]
+        if check.passed or quality.is_enough(gate) or not low <= check.threshold <= high:
+            sentence = check.sentence.replace(" is ", _verb(quality), 1)
+            yield check.model_copy(update={"sentence": sentence})
+
+
+def against_release(
+    gate: Gate, quality: Quality, release: Reference, names: Iterable[str]
+) -> Iterator[Check]:
+    for name in names:
+        if name in quality.values and name in release.metrics:
+            now = quality.values[name], quality.intervals[name]
+            then = release.metrics[name], release.intervals.get(name)
+            yield _compared(gate, name, now, then, _verb(quality), _FALSE_ALARMS)
+
+
+def slices_against_release(
+    gate: Gate, tables: Sequence[SliceTable], release: Reference, metric: str
+) -> Iterator[Check]:
+    """Those that are worse, by the metric that has an interval on each slice."""
+
+    def large(tables: Sequence[SliceTable]) -> dict[tuple[tuple[str, str], ...], Slice]:
+        parts = ((table, part) for table in tables for part in table.slices)
+        return {t.key(part): part for t, part in parts if part.size >= max(t.min_size, FEWEST_ROWS)}
+
+    old = large(release.slices)
+    pairs = {key: (part, old[key]) for key, part in large(tables).items() if key in old}
+    for key, (part, before) in pairs.items():
+        where = " and ".join(f'{column} is "{value}"' for column, value in key)
+        now, then = ((side.metrics[metric], side.interval) for side in (part, before))
+        verb = f" where {where} ({part.size:,} rows) is "
+        check = _compared(gate, metric, now, then, verb, _FALSE_ALARMS / len(pairs))
+        if not check.passed:
+            yield check.model_copy(update={"kind": "slice", "slice": key})
+
+
+def _compared(
+    gate: Gate,
+    name: str,
+    now: tuple[float, Interval],
+    then: tuple[float, Interval | None],
+    verb: str,
+    false_alarms: float,
+) -> Check:
+    """Each score is on rows of its own, so chance moves both: by the side of each one's interval
+    that faces the other (Newcombe's method)."""
+    metric, (value, interval), (released, earlier) = METRICS[name], now, then
+    better, worse = (0, 1) if metric.less_is_better else (1, 0)
+    reach = abs(interval[better] - value)
+    reach = math.hypot(reach, abs(earlier[worse] - released) if earlier else reach)
+    chance = reach * NormalDist().inv_cdf(1 - false_alarms) / NormalDist().inv_cdf(0.975)
+    allowed = gate.max_regression * (released if metric.less_is_better else 1)
+    drop, (shown, released_shown) = metric.drop(value, released), apart(value, released)
+    passed = not exceeds(drop, max(chance, allowed))
+    sentence = f"{metric.title}{verb}{shown}, against {released_shown} at release"
+    if drop > 0:
+        excuse = "chance explains" if chance > allowed else "gate.max_regression allows"
+        most = f"the {figure(max(chance, allowed), released)} that {excuse}"
+        relation = "within" if passed else "more than"
+        sentence += f": worse by {figure(drop, released)}, {relation} {most}"
+    return Check(kind="comparison", passed=passed, sentence=f"{sentence}.", metric=name)
+
+
+def _verb(quality: Quality) -> str:
+    return " is estimated at " if quality.is_estimate else " is "
