@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from tidegate.config.gate import Gate, limits
 from tidegate.metrics import METRICS
-from tidegate.metrics.estimates import Interval
 from tidegate.pipeline.report.charts import COLOURS, Chart, svg
 from tidegate.pipeline.workspace.periods import Period
+from tidegate.records.evaluation import Interval
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

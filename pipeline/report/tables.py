@@ -7,9 +7,8 @@ from collections.abc import Collection, Iterable, Iterator
 
 from tidegate.config import Gate
 from tidegate.metrics import FIGURES, METRICS
-from tidegate.metrics.estimates import Difference
 from tidegate.records.dataset import Dataset
-from tidegate.records.evaluation import ClassScore, Evaluation, Slice, SliceTable
+from tidegate.records.evaluation import ClassScore, Difference, Evaluation, Slice, SliceTable
 from tidegate.records.tuning import Trial, Tuning
 from tidegate.targets import TARGETS, Target
 

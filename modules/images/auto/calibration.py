@@ -32,7 +32,7 @@ def calibrate(
 
     def cost(guess: Floats) -> tuple[float, Floats]:
         logits = Calibration(_SLOPE * guess[0], start + reach * guess[1:])(scores)
-        slopes = objective.slopes(logits, targets) * weights[:, np.newaxis]
+        slopes = objective.gradients(logits, targets) * weights[:, np.newaxis]
         gradient = np.r_[_SLOPE * np.vdot(slopes, scores), reach * slopes.sum(axis=0)]
         return weights @ objective.losses(logits, labels) + guess @ guess / 2, gradient + guess
 

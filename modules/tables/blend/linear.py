@@ -151,7 +151,7 @@ class _Fold:
             weights = scaled.reshape(scale.shape) * scale
             scores = _product(self._dense, self._ids, weights).astype(np.float64)
             loss = objective.losses(scores, rows.labels) @ rows.weights
-            misses = self._weighted(objective.slopes(scores, targets))
+            misses = self._weighted(objective.gradients(scores, targets))
             slope = np.vstack([self._dense.T @ misses, self._ids.T @ misses]) + column * weights
             return loss + (column * weights**2).sum() / 2, (slope * scale).ravel()
 

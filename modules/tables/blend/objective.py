@@ -49,7 +49,7 @@ class Objective(abc.ABC):
     @abc.abstractmethod
     def losses(self, scores: Floats, labels: Labels) -> Floats: ...
 
-    def slopes(self, scores: Floats, targets: Floats) -> Floats:
+    def gradients(self, scores: Floats, targets: Floats) -> Floats:
         """The derivative of the loss by each score."""
         return self.means(scores) - targets
 
@@ -148,7 +148,7 @@ class Gamma(_OfLogarithms):
     def losses(self, scores: Floats, labels: Labels) -> Floats:
         return labels * np.exp(-scores[:, 0]) + scores[:, 0]
 
-    def slopes(self, scores: Floats, targets: Floats) -> Floats:
+    def gradients(self, scores: Floats, targets: Floats) -> Floats:
         return 1 - targets * np.exp(-scores)
 
 

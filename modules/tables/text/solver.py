@@ -41,7 +41,7 @@ class Problem:
         least_gain = _LEAST_GAIN * self.loss(np.zeros_like(scores) + self.prior)
         for _ in range(_MOST_STEPS):
             pull = penalties * weights
-            slope = self.matrix.T @ self._weighted(objective.slopes(scores, targets)) + pull
+            slope = self.matrix.T @ self._weighted(objective.gradients(scores, targets)) + pull
             scaled = slope / (curvatures + penalties)
             if not (size := float(np.vdot(slope, scaled))):
                 break
@@ -67,7 +67,7 @@ class Problem:
         objective, length, before = self.objective, 0.0, self.loss(scores)
         for _ in range(3):
             there = scores + length * move
-            first = self._weighted(objective.slopes(there, targets) * move).sum()
+            first = self._weighted(objective.gradients(there, targets) * move).sum()
             second = self._weighted(objective.curvatures(there) * move**2).sum()
             length -= float((first + slope + length * curvature) / (second + curvature))
         # Newton's steps overshoot where the loss is flat, as it is for a rare class.

@@ -11,21 +11,12 @@ import dataclasses
 import math
 from typing import TYPE_CHECKING, Any
 
-from tidegate.records.base import Value
+from tidegate.records.evaluation import Difference, Interval
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-Interval = tuple[float, float]
-
 _Z = 1.959963984540054  # 95%, two-sided
-
-
-class Difference(Value):
-    """The candidate less the served model, on the same examples."""
-
-    value: float
-    interval: Interval
 
 
 @dataclasses.dataclass(frozen=True)

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 
 from pydantic import ConfigDict, Field
 
-from tidegate.metrics.estimates import Difference, Interval
 from tidegate.records.base import Record, Value
 
+Interval = tuple[float, float]
 SplitKind = Literal["random", "date", "group"]
 """How the eval examples were set apart from the others."""
 
@@ -27,6 +27,13 @@ class _OfBothModels(Value):
             if name.startswith("incumbent"):
                 return getattr(self, name.replace("incumbent", "served"))
             return super().__getattr__(name)
+
+
+class Difference(Value):
+    """The candidate less the served model, on the same examples."""
+
+    value: float
+    interval: Interval
 
 
 class Check(Value):

@@ -2,8 +2,8 @@
 
 from typing import ClassVar, Literal
 
-from tidegate.metrics.estimates import Interval
 from tidegate.records.base import Record, Value
+from tidegate.records.evaluation import Interval
 
 Axis = Literal["numbers", "dates", "values", "words"]
 

@@ -2,10 +2,9 @@
 
 from typing import ClassVar, Literal
 
-from tidegate.metrics.estimates import Interval
 from tidegate.records.base import Record, Value
 from tidegate.records.dataset import Task
-from tidegate.records.evaluation import SliceTable
+from tidegate.records.evaluation import Interval, SliceTable
 from tidegate.records.findings import ColumnFindings
 
 

@@ -9,9 +9,8 @@ from tidegate import metrics
 from tidegate.config.gate import Gate, limits
 from tidegate.evaluation.gate import verdict
 from tidegate.metrics import METRICS
-from tidegate.metrics.estimates import Interval
 from tidegate.metrics.figures import apart, exceeds, figure
-from tidegate.records.evaluation import Check, Slice, SliceTable
+from tidegate.records.evaluation import Check, Interval, Slice, SliceTable
 from tidegate.records.monitoring import Reference
 from tidegate.targets import Answers, Labels
 
