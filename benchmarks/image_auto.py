@@ -28,7 +28,7 @@ from tidegate.modules.images.auto import selection, suspects
 from tidegate.modules.images.auto.backbone import DEPTHS, Backbone, Part
 from tidegate.modules.images.auto.selection import Recipe, Trial
 from tidegate.modules.images.auto.stored import Labelled
-from tidegate.modules.tables.blend.objective import CrossEntropy
+from tidegate.targets.objectives import CrossEntropy
 
 VIEW, BATCH = pixels.View(224, interpolation="bicubic"), 16
 SWAPPED, SWAPS = 0.05, 3

@@ -10,7 +10,6 @@ from typing import Any, Final
 
 from tidegate.config import Config
 from tidegate.config.tune import to_paste
-from tidegate.metrics.figures import figure
 from tidegate.pipeline import own_steps, parameters
 from tidegate.pipeline.job import Job
 from tidegate.pipeline.result import Outputs
@@ -21,7 +20,7 @@ from tidegate.records.manifest import Manifest
 from tidegate.records.monitoring import Labelled
 from tidegate.records.training import Blend, Training
 from tidegate.records.tuning import Tuning
-from tidegate.wording import count
+from tidegate.wording import count, figure
 
 
 @dataclasses.dataclass(frozen=True)

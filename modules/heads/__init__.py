@@ -15,8 +15,8 @@ import tensorflow as tf
 if TYPE_CHECKING:
     from tidegate.metrics.held_out import Measured
     from tidegate.modules.learners import Fitted, Predictor
-    from tidegate.modules.tables.blend.objective import Objective
     from tidegate.targets import Scores
+    from tidegate.targets.objectives import Objective
 
 Array = npt.NDArray[Any]
 

@@ -17,9 +17,9 @@ from tidegate.metrics.held_out import QuantityTally
 from tidegate.modules import intervals
 from tidegate.modules.intervals.held_out import on_validation
 from tidegate.modules.learners import Fitted, Predictor
-from tidegate.modules.tables.blend.objective import Floats, SquaredError
 from tidegate.modules.task import Features, Task
 from tidegate.targets import HIGH, LOW, PREDICTION
+from tidegate.targets.objectives import Floats, SquaredError
 from tidegate.targets.regression import Scores
 
 _LARGEST = float(np.finfo(np.float32).max)

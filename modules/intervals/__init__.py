@@ -16,9 +16,9 @@ import tensorflow as tf
 from tidegate.modules.intervals import misses
 from tidegate.modules.intervals.misses import UsualMiss
 from tidegate.modules.learners import HeldOut
-from tidegate.modules.tables.blend.objective import Floats
 from tidegate.modules.task import Features
 from tidegate.targets import COVERAGE
+from tidegate.targets.objectives import Floats
 from tidegate.wording import count
 
 # With fewer, each end would rest on a handful of misses, so both ends share them all.

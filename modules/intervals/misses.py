@@ -9,12 +9,12 @@ import tensorflow as tf
 
 from tidegate.modules.learners import HeldOut
 from tidegate.modules.tables.blend.added_numbers import AddedNumbers
-from tidegate.modules.tables.blend.objective import Floats, Gamma
 from tidegate.modules.tables.blend.training_rows import TrainingRows
 from tidegate.modules.tables.trees.boosting import boost
 from tidegate.modules.tables.trees.columns import Columns
 from tidegate.modules.tables.trees.recipes import Recipe
 from tidegate.modules.task import Features
+from tidegate.targets.objectives import Floats, Gamma
 
 UsualMiss = Callable[[tf.Tensor, Features], tf.Tensor]
 """From predictions and their features. Both tensors have the shape `[batch, 1]`."""

@@ -17,7 +17,6 @@ from tidegate.modules.learners import Fitted, Fitting, HeldOut, Predictor
 from tidegate.modules.learners.board import Board
 from tidegate.modules.tables.blend import loading, members, weights
 from tidegate.modules.tables.blend.members import Member
-from tidegate.modules.tables.blend.objective import Floats
 from tidegate.modules.tables.blend.ratios import Ratios
 from tidegate.modules.tables.blend.training_rows import Progress, TrainingRows
 from tidegate.modules.tables.task import TableTask
@@ -28,6 +27,7 @@ from tidegate.modules.tables.trees.recipes import Recipe, for_ratios, own_recipe
 from tidegate.modules.tables.trees.screening import screen
 from tidegate.modules.task import Features
 from tidegate.records import training
+from tidegate.targets.objectives import Floats
 from tidegate.wording import some
 
 Maker = Callable[[Mapping[str, Member], Progress], Member]

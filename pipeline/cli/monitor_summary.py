@@ -1,11 +1,10 @@
 """What a person sees when `monitor` ends."""
 
 from tidegate.metrics import METRICS
-from tidegate.metrics.figures import figure
 from tidegate.pipeline.cli import summaries
 from tidegate.pipeline.cli.terminal import Terminal
 from tidegate.pipeline.result import MonitorResult
-from tidegate.wording import first_lines
+from tidegate.wording import figure, first_lines
 
 _MOST_WARNINGS = 5
 _HEADLINES = {

@@ -8,14 +8,13 @@ from rich.table import Table
 
 from tidegate import files
 from tidegate.metrics import METRICS
-from tidegate.metrics.figures import figure
 from tidegate.pipeline.cli.terminal import Terminal, plain
 from tidegate.pipeline.result import Outputs, Result
 from tidegate.pipeline.workspace.history import Entry
 from tidegate.records.evaluation import Evaluation
 from tidegate.records.refit import Refit
 from tidegate.records.survey import Survey
-from tidegate.wording import first_lines
+from tidegate.wording import figure, first_lines
 
 _MOST_WARNINGS = 8
 _MOST_CLASSES = 12

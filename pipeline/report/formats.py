@@ -6,9 +6,9 @@ from typing import Any
 
 import yaml
 
+from tidegate import wording
 from tidegate.config import Config
 from tidegate.config.tune import to_paste
-from tidegate.metrics import figures
 from tidegate.wording import percent
 
 _NOTHING = "–"
@@ -18,15 +18,15 @@ _SECRET_IN_TEXT = re.compile(rf"(?i)(://[^/:@\s]*:)[^/\s]+(?=@)|((?:{_SECRET})\w
 
 
 def score(value: float | None, like: float | None = None) -> str:
-    return _NOTHING if value is None else minus(figures.figure(value, like))
+    return _NOTHING if value is None else minus(wording.figure(value, like))
 
 
 def signed(value: float | None, like: float = 1) -> str:
-    return _NOTHING if value is None else minus(figures.signed(value, like))
+    return _NOTHING if value is None else minus(wording.signed(value, like))
 
 
 def rough(value: float, error: float) -> str:
-    return minus(figures.rough(value, error))
+    return minus(wording.rough(value, error))
 
 
 def minus(figure: str) -> str:

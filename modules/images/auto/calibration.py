@@ -7,7 +7,7 @@ import numpy as np
 from scipy import optimize
 
 from tidegate.modules.images.auto.ridge import Floats
-from tidegate.modules.tables.blend.objective import Labels, Objective
+from tidegate.targets.objectives import Labels, Objective
 
 # Prior deviations. They keep the slope finite where every held-out answer is right, and the
 # shifts near where they began for classes with few images.

@@ -19,9 +19,9 @@ from tidegate.modules.images.auto.selection import Trial
 from tidegate.modules.images.auto.stored import Labelled
 from tidegate.modules.images.task import AutoTask
 from tidegate.modules.learners import Fitting
-from tidegate.modules.tables.blend.objective import Objective
 from tidegate.modules.task import Features
 from tidegate.records.dataset import IMAGE
+from tidegate.targets.objectives import Objective
 
 # The recipe is chosen on this many images. Only its own backbones then see the rest.
 COMPARED = 2000

@@ -10,7 +10,7 @@ from tidegate.modules.images.auto.backbone import DEPTHS, Backbone, Part
 from tidegate.modules.images.auto.calibration import Calibration, calibrate
 from tidegate.modules.images.auto.ridge import Floats, Indices, Ridge
 from tidegate.modules.images.auto.stored import Labelled
-from tidegate.modules.tables.blend.objective import Objective
+from tidegate.targets.objectives import Objective
 
 PENALTIES = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
 

@@ -6,10 +6,10 @@ from typing import Final, NamedTuple
 import numpy as np
 from scipy import special
 
-from tidegate.metrics.figures import figure
 from tidegate.modules.images.auto.ridge import Floats, Indices
-from tidegate.modules.tables.blend.objective import Labels
 from tidegate.modules.task import Task
+from tidegate.targets.objectives import Labels
+from tidegate.wording import figure
 
 # How likely a label must be to be wrong, for its image to be listed.
 SURE = 0.7

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tidegate.modules.tables.blend.objective import Floats
 from tidegate.modules.tables.encoding import IDS, MISSING, NUMBERS, RANKS, Encoding, Slot
 from tidegate.modules.task import Features
+from tidegate.targets.objectives import Floats
 
 
 @dataclasses.dataclass(frozen=True)

@@ -15,11 +15,11 @@ import numpy as np
 import tensorflow as tf
 from scipy import optimize, sparse
 
-from tidegate.modules.tables.blend.objective import Floats, Indices
 from tidegate.modules.tables.blend.training_rows import Progress, TrainingRows
 from tidegate.modules.tables.encoding import IDS, MISSING, NUMBERS, RANKS
 from tidegate.modules.tables.row_cache import Rows
 from tidegate.modules.task import Features
+from tidegate.targets.objectives import Floats, Indices
 from tidegate.threads import CORES
 
 _CONSTANT, _SCALED, _GAP, _RAMP, _NUMBER_ID, _CATEGORY_ID = range(6)

@@ -10,7 +10,6 @@ import tensorflow as tf
 from tidegate.modules.learners import Fitting
 from tidegate.modules.tables.blend import linear
 from tidegate.modules.tables.blend.linear import Linear
-from tidegate.modules.tables.blend.objective import Floats
 from tidegate.modules.tables.blend.training_rows import Progress, TrainingRows
 from tidegate.modules.tables.tabm import folds
 from tidegate.modules.tables.trees.boosting import boost
@@ -18,6 +17,7 @@ from tidegate.modules.tables.trees.columns import Columns
 from tidegate.modules.tables.trees.forest import Forest
 from tidegate.modules.tables.trees.recipes import Recipe
 from tidegate.modules.task import Features
+from tidegate.targets.objectives import Floats
 
 Network = Callable[[Features, tf.compat.v1.Session], tf.Tensor]
 

@@ -14,10 +14,10 @@ from scipy import stats
 
 from tidegate.modules.tables.blend import members
 from tidegate.modules.tables.blend.members import Member
-from tidegate.modules.tables.blend.objective import Poisson
 from tidegate.modules.tables.blend.training_rows import TrainingRows
 from tidegate.modules.tables.trees.columns import Columns
 from tidegate.modules.task import Features
+from tidegate.targets.objectives import Poisson
 
 _LEAST_SKEW = 1.0
 

@@ -8,9 +8,9 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from tidegate.modules.tables.blend.objective import Floats, Indices, Objective
 from tidegate.modules.tables.encoding import Encoding
 from tidegate.modules.tables.row_cache import Rows
+from tidegate.targets.objectives import Floats, Indices, Objective
 from tidegate.wording import count
 
 Grouping = Literal["rows", "groups", "time"]

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import optimize
 
 from tidegate.modules.tables.blend.members import Member
-from tidegate.modules.tables.blend.objective import Floats
 from tidegate.modules.tables.blend.training_rows import TrainingRows
+from tidegate.targets.objectives import Floats
 
 _ROUNDS = 25
 # A member must take this share off the loss to be worth its place in the export.

@@ -9,11 +9,11 @@ import numpy as np
 import numpy.typing as npt
 from scipy import optimize, sparse
 
-from tidegate.modules.tables.blend.objective import Floats
 from tidegate.modules.tables.blend.training_rows import TrainingRows
 from tidegate.modules.tables.text.model import Inputs, Penalties, TextModel
 from tidegate.modules.tables.text.reading import without_terms
 from tidegate.modules.tables.text.solver import Problem
+from tidegate.targets.objectives import Floats
 from tidegate.threads import CORES
 
 _FIRST = Penalties(terms=1.0, columns=4.0)

@@ -11,7 +11,6 @@ import numpy as np
 import tensorflow as tf
 from scipy import sparse
 
-from tidegate.modules.tables.blend.objective import Floats, Indices
 from tidegate.modules.tables.blend.training_rows import TrainingRows
 from tidegate.modules.tables.encoding import IDS, NUMBERS, RANKS
 from tidegate.modules.tables.row_cache import Rows
@@ -19,6 +18,7 @@ from tidegate.modules.tables.text.solver import Problem
 from tidegate.modules.tables.text.terms import TERMS
 from tidegate.modules.tables.text.tfidf import Vocabulary
 from tidegate.modules.task import Features
+from tidegate.targets.objectives import Floats, Indices
 
 # These bound the export, at some 12 MB.
 _MOST_TERMS, _MOST_WEIGHTS, _MOST_ID_WEIGHTS = 300_000, 2_000_000, 400_000

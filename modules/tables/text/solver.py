@@ -9,8 +9,8 @@ import dataclasses
 import numpy as np
 from scipy import sparse
 
-from tidegate.modules.tables.blend.objective import Floats, Objective
 from tidegate.modules.tables.row_cache import Rows
+from tidegate.targets.objectives import Floats, Objective
 
 _MOST_STEPS, _HALVINGS = 60, 20
 # It stops once a step takes less than this off the mean loss of a row.

@@ -13,7 +13,6 @@ import numpy as np
 import tensorflow as tf
 
 from tidegate.modules.tables.blend.added_numbers import AddedNumbers
-from tidegate.modules.tables.blend.objective import Floats, Indices
 from tidegate.modules.tables.blend.training_rows import TrainingRows
 from tidegate.modules.tables.encoding import Encoding
 from tidegate.modules.tables.row_cache import Rows
@@ -21,6 +20,7 @@ from tidegate.modules.tables.text.folds import Folds
 from tidegate.modules.tables.text.model import TextModel
 from tidegate.modules.tables.text.reading import PLACE
 from tidegate.modules.task import Features
+from tidegate.targets.objectives import Floats, Indices
 
 SCORES = "text scores"
 """Among the features in the serving graph: the text model's own answer."""

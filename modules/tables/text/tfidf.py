@@ -10,9 +10,9 @@ import pandas as pd
 import tensorflow as tf
 from scipy import sparse
 
-from tidegate.modules.tables.blend.objective import Floats, Indices
 from tidegate.modules.tables.encoding import LEAST_ROWS
 from tidegate.modules.tables.text.terms import HASH_BITS
+from tidegate.targets.objectives import Floats, Indices
 
 _PAST_ALL_TERMS = np.iinfo(np.int64).max
 

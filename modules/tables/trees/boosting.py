@@ -13,11 +13,11 @@ import lightgbm
 import numpy as np
 
 from tidegate.modules.tables.blend.linear import Linear
-from tidegate.modules.tables.blend.objective import Floats, Indices
 from tidegate.modules.tables.blend.training_rows import Progress
 from tidegate.modules.tables.trees.columns import Columns, View
 from tidegate.modules.tables.trees.forest import Forest
 from tidegate.modules.tables.trees.recipes import Recipe
+from tidegate.targets.objectives import Floats, Indices
 from tidegate.threads import CORES
 
 _ROUNDS_A_TURN, _PATIENCE = 5, 20

@@ -10,10 +10,10 @@ import functools
 import numpy as np
 import tensorflow as tf
 
-from tidegate.modules.tables.blend.objective import Floats, Indices
 from tidegate.modules.tables.blend.training_rows import TrainingRows
 from tidegate.modules.tables.encoding import IDS, MISSING, RANKS
 from tidegate.modules.task import Features
+from tidegate.targets.objectives import Floats, Indices
 
 # A value's shares of the classes start from so many rows' worth of the whole table's.
 _PRIOR_ROWS = 10

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from tidegate.modules.tables.blend.objective import Floats
 from tidegate.modules.tables.blend.training_rows import TrainingRows
 from tidegate.modules.tables.encoding import FLOATS, IDS, Encoding
 from tidegate.modules.tables.trees.boosting import boost
 from tidegate.modules.tables.trees.columns import Columns
 from tidegate.modules.tables.trees.recipes import Recipe
+from tidegate.targets.objectives import Floats
 from tidegate.wording import some
 
 _QUICK = Recipe("screening", leaves=12, learning_rate=0.2, rounds=100, l2=10, column_share=0.5)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from tidegate.metrics.estimates import Estimate
-from tidegate.metrics.figures import figure
+from tidegate.wording import figure
 
 if TYPE_CHECKING:
     from tidegate.targets.regression import Answers, Quantity

@@ -9,11 +9,11 @@ import numpy as np
 import numpy.typing as npt
 
 from tidegate.metrics.estimates import Estimate
-from tidegate.metrics.figures import rough
 from tidegate.records.dataset import Dataset
 from tidegate.records.evaluation import Band, Mistake, Residuals
 from tidegate.records.manifest import Manifest
 from tidegate.targets import COVERAGE, HIGH, LOW, PREDICTION
+from tidegate.wording import rough
 
 Floats = npt.NDArray[np.floating[Any]]
 

@@ -10,9 +10,9 @@ import numpy.typing as npt
 from tidegate.config.gate import Gate
 from tidegate.metrics import METRICS, estimate_each
 from tidegate.metrics.estimates import Estimate
-from tidegate.metrics.figures import apart, exceeds, extra_digits, figure, plain, signed
 from tidegate.records.evaluation import Check, Difference, Shortfall, SplitKind, Standing
 from tidegate.targets import Answers, Labels
+from tidegate.wording import apart, exceeds, extra_digits, figure, plain, signed
 
 Mask = npt.NDArray[np.bool_]
 

@@ -9,10 +9,9 @@ from tidegate.config.gate import Gate, Slicing, limits
 from tidegate.errors import InputError
 from tidegate.evaluation.gate import comparison
 from tidegate.metrics import FIGURES, METRICS
-from tidegate.metrics.figures import apart, exceeds, extra_digits, figure, plain
 from tidegate.records.evaluation import Check, Evaluation, Slice, SliceTable, SplitKind, Standing
 from tidegate.targets import Answers, Labels
-from tidegate.wording import count, first_lines
+from tidegate.wording import apart, count, exceeds, extra_digits, figure, first_lines, plain
 
 
 def require_decidable(gate: Gate, labels: Labels) -> None:

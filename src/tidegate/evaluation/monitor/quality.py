@@ -9,10 +9,10 @@ from tidegate import metrics
 from tidegate.config.gate import Gate, limits
 from tidegate.evaluation.gate import verdict
 from tidegate.metrics import METRICS
-from tidegate.metrics.figures import apart, exceeds, figure
 from tidegate.records.evaluation import Check, Interval, Slice, SliceTable
 from tidegate.records.monitoring import Reference
 from tidegate.targets import Answers, Labels
+from tidegate.wording import apart, exceeds, figure
 
 FEWEST_ROWS = 30
 """With fewer, even an interval means little."""

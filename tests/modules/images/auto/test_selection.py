@@ -8,7 +8,7 @@ from tidegate.modules.images.auto import near_copies, selection, suspects
 from tidegate.modules.images.auto.backbone import DEPTHS
 from tidegate.modules.images.auto.calibration import calibrate
 from tidegate.modules.images.auto.stored import Labelled
-from tidegate.modules.tables.blend.objective import CrossEntropy
+from tidegate.targets.objectives import CrossEntropy
 
 LABELS = np.arange(300) % 3
 IMAGES = Labelled(LABELS, np.ones(300, "float32"), np.arange(300))

@@ -4,10 +4,10 @@ import numpy as np
 import tensorflow as tf
 from scipy import stats
 
-from tidegate.modules.tables.blend.objective import CrossEntropy
 from tidegate.modules.tables.blend.training_rows import TrainingRows
 from tidegate.modules.tables.encoding import Encoding, Slot
 from tidegate.modules.tables.row_cache import Rows
+from tidegate.targets.objectives import CrossEntropy
 
 
 def training_rows(labels, numbers=(), categories=(), *, groups=None, weights=None, **fields):

@@ -3,9 +3,9 @@ import pytest
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from tidegate.modules.tables.blend.objective import CrossEntropy, SquaredError
 from tidegate.modules.tables.row_cache import Rows
 from tidegate.modules.tables.text.solver import Problem
+from tidegate.targets.objectives import CrossEntropy, SquaredError
 
 RANDOM = np.random.default_rng(0)
 MATRIX = sparse.random(400, 60, 0.2, "csr", np.float32, RANDOM)

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from tidegate.modules.tables.blend.objective import CrossEntropy, SquaredError
 from tidegate.modules.tables.blend.training_rows import TrainingRows
 from tidegate.modules.tables.encoding import FLOATS, IDS, NUMBERS, Encoding, Slot
 from tidegate.modules.tables.row_cache import Rows
 from tidegate.modules.tables.text import folds, reading, stacking
 from tidegate.modules.tables.text.model import Penalties
 from tidegate.modules.tables.text.terms import HASH_BITS, TERMS
+from tidegate.targets.objectives import CrossEntropy, SquaredError
 
 ENCODING = Encoding(slots=(Slot(name="text", kind="category", has_words=True),))
 

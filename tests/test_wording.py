@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tidegate.metrics.figures import apart, figure, rough, signed
+from tidegate.wording import apart, figure, rough, signed
 
 
 @pytest.mark.parametrize(
