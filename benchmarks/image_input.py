@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from tidegate.components.examples import shards
-from tidegate.components.images import pictures
-from tidegate.components.images.ingest import add_pixels
+from tidegate.columns.image import pictures
+from tidegate.dataset import shards
+from tidegate.dataset.image_spills import add_pixels
 from tidegate.modules.images import crops
 from tidegate.modules.images.feeding import ImageSource, prefetched
 from tidegate.modules.images.pixels import View

@@ -14,14 +14,14 @@ import numpy as np
 from PIL import Image
 from sklearn.datasets import load_digits
 
-from tidegate.components.images import sources
 from tidegate.config.loading import PRESETS
+from tidegate.sources.images import folders
 
 Labelled = list[tuple[str, bytes]]
 
 
 def found_in(source: Path) -> Labelled:
-    return [(str(item.label), item.content) for item in sources.find(str(source)).items()]
+    return [(str(item.label), item.content) for item in folders.find(str(source)).items()]
 
 
 def digits() -> Labelled:

@@ -27,7 +27,7 @@ def judge(job: Job, earlier_rows: Iterable[int]) -> Monitoring:
     with (
         tempfile.TemporaryDirectory() as folder,
         mock.patch("tidegate.components.monitoring.inputs.tables.run_each", _in_a_loop),
-        mock.patch("tidegate.components.parallel.beam_jobs.run_each", _in_a_loop),
+        mock.patch("tidegate.beam_jobs.run_each", _in_a_loop),
     ):
         examples, statistics = f"{folder}/examples", f"{folder}/statistics"
         inputs.write(settings, served, examples, lambda: None)
@@ -48,12 +48,12 @@ def _in_a_loop(
 
 def _describe(examples: str, statistics: str) -> None:
     from tidegate.checks import internals, split_statistics
-    from tidegate.components.examples import decoding, shards
+    from tidegate.dataset import shards
 
     dataset = Dataset.load(examples)
     summarise = internals.Summarise(dataset.columns)
     partial = summarise.create_accumulator()
     for shard in dataset.shards(examples, "eval"):
-        for batch in decoding.decode(shards.read(shard), dataset.described_columns):
+        for batch in shards.decode(shards.read(shard), dataset.described_columns):
             partial = summarise.add_input(partial, batch)
     files.write(split_statistics.path(statistics, "eval"), summarise.extract_output(partial))

@@ -17,8 +17,7 @@ from tfx.dsl.component.experimental.annotations import (
 from tfx.dsl.component.experimental.decorators import component
 from tfx.types.standard_artifacts import Examples, Model, ModelBlessing, ModelEvaluation
 
-from tidegate import files
-from tidegate.components.parallel import beam_jobs
+from tidegate import beam_jobs, files
 from tidegate.config import Gate
 from tidegate.evaluation.explain import explaining
 from tidegate.evaluation.gate import evaluating

@@ -14,10 +14,10 @@ from tfx.dsl.component.experimental.decorators import component
 from tfx.types import artifact_utils
 from tfx.types.standard_artifacts import Examples
 
-from tidegate.components.examples import repeats
-from tidegate.components.examples.settings import ExampleSettings as ExampleSettings
-from tidegate.components.examples.settings import Ingest
-from tidegate.components.parallel import beam_jobs
+from tidegate import beam_jobs
+from tidegate.dataset import repeats
+from tidegate.dataset.writing import ExampleSettings as ExampleSettings
+from tidegate.dataset.writing import Ingest
 from tidegate.records.dataset import SPLITS
 from tidegate.seams.data_kinds import DATA_KINDS
 

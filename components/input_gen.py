@@ -11,8 +11,8 @@ from tfx.dsl.component.experimental.decorators import component
 from tfx.types import artifact_utils
 from tfx.types.standard_artifacts import Examples, Model
 
+from tidegate import beam_jobs
 from tidegate.components.monitoring import inputs
-from tidegate.components.parallel import beam_jobs
 from tidegate.evaluation.monitor.settings import InputSettings
 
 

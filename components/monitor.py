@@ -10,8 +10,8 @@ from tfx.dsl.component.experimental.annotations import (
 from tfx.dsl.component.experimental.decorators import component
 from tfx.types.standard_artifacts import Examples, ExampleStatistics, Model, ModelEvaluation
 
+from tidegate import beam_jobs
 from tidegate.components.baseline import VERSION
-from tidegate.components.parallel import beam_jobs
 from tidegate.evaluation.monitor import watching
 from tidegate.evaluation.monitor.settings import Standards
 

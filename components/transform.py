@@ -27,7 +27,7 @@ from tfx_bsl.tfxio.tensor_representation_util import GetTensorRepresentationsFro
 
 from tidegate import files
 from tidegate.checks import expectations
-from tidegate.components.examples import decoding, shards
+from tidegate.dataset import shards
 from tidegate.modules.tables.derived.functions import OwnFeatures
 from tidegate.modules.tables.encoding import input_name
 from tidegate.modules.task import Features
@@ -54,7 +54,7 @@ def analyse(
     columns = Dataset.load(examples).described_columns
     stored = GetTensorRepresentationsFromSchema(schema)
     tensors = TensorAdapterConfig(
-        decoding.arrow_schema(columns), {input_name(name): how for name, how in stored.items()}
+        shards.arrow_schema(columns), {input_name(name): how for name, how in stored.items()}
     )
     own = OwnFeatures()
 
@@ -87,4 +87,4 @@ def _Read(start: beam.Pipeline, examples: str, splits: list[Split], columns: lis
 
 
 def _decode(examples: list[bytes], columns: list[Column]) -> Iterator[pa.RecordBatch]:
-    return decoding.decode([examples], columns)
+    return shards.decode([examples], columns)

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from tidegate import defaults, hashing
-from tidegate.components.tables import databases
 from tidegate.config import Config, loading
 from tidegate.config.database_urls import is_database
 from tidegate.config.features import untyped
@@ -15,6 +14,7 @@ from tidegate.defaults.inference import Inference
 from tidegate.pipeline.workspace import digests
 from tidegate.pipeline.workspace.root import Root
 from tidegate.records.manifest import Origin
+from tidegate.sources import databases
 
 
 @dataclasses.dataclass(frozen=True)
@@ -98,17 +98,16 @@ class Job:
 
     def settled(self) -> "Job":
         """With all that takes a look at the data to decide."""
-        from tidegate.components.tables import named_columns
-        from tidegate.components.tables.splitting import identity
+        from tidegate.dataset import row_ids, survey
 
         job, serving = self._with_types()._with_defaults(), self.root.serving
-        named_columns.refuse_unknown(job.readable)
+        survey.refuse_unknown(job.readable)
         served = serving.path(version) if (version := serving.current()) else None
         left_out = tuple(sorted(self.config.left_out()))
         model_files = digests.of_model_files(job.config)
         return dataclasses.replace(
             job,
-            added_columns=identity.added_columns(job.readable.data, served),
+            added_columns=row_ids.added_columns(job.readable.data, served),
             model_files_digest=model_files,
             origin=digests.origin(serving, job.config, model_files, left_out),
         )

@@ -20,7 +20,7 @@ def baseline(job: Job) -> Parameters:
 
 
 def example_gen(job: Job) -> Parameters:
-    from tidegate.components.examples.settings import ExampleSettings
+    from tidegate.dataset.writing import ExampleSettings
 
     return {"source": ExampleSettings.of(job.readable, job.added_columns).as_json()}
 

@@ -4,7 +4,7 @@ import dataclasses
 
 import tensorflow as tf
 
-from tidegate.colours import GROUND, WHITES
+from tidegate.columns.image.pictures import GROUND, WHITES
 from tidegate.modules.images import headers
 from tidegate.modules.images.weights import Colour, Interpolation
 

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from tidegate import defaults, files
-from tidegate.components.tables import databases
 from tidegate.config import Config
 from tidegate.config.database_urls import is_database, without_password
 from tidegate.config.variables import VARIABLE
@@ -26,6 +25,7 @@ from tidegate.pipeline.runner.progress import Progress
 from tidegate.pipeline.workspace import digests, overwriting, releases
 from tidegate.pipeline.workspace.root import Root
 from tidegate.records.survey import Survey
+from tidegate.sources import databases
 
 
 def init(source: str, out: Path, *, force: bool, **options: Any) -> Sequence[str]:

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
-from tidegate.components.images import label_table, sources
 from tidegate.config import Data
 from tidegate.errors import InputError
 from tidegate.pipeline.predict.inputs import Batch, Input, started
 from tidegate.records.dataset import IMAGE, IMAGE_FILE
 from tidegate.records.manifest import Manifest
+from tidegate.sources.images import folders, label_table
 
 _IMAGES, _IMAGE_BYTES = 32, 16 << 20
 
@@ -27,11 +27,11 @@ def open_input(
             "leave it out."
         )
     warnings = []
-    if skipped := sources.find(source).skipped:
+    if skipped := folders.find(source).skipped:
         warnings.append(
             f"Skipped files that are not images: {len(skipped):,}, such as {skipped[0]}."
         )
-    return Input(IMAGE_FILE, started(source, _pictures(sources.stream(source))), warnings)
+    return Input(IMAGE_FILE, started(source, _pictures(folders.stream(source))), warnings)
 
 
 def _of_table(source: str, data: Data, key: str | None, keep: Sequence[str]) -> Input:
@@ -42,7 +42,7 @@ def _of_table(source: str, data: Data, key: str | None, keep: Sequence[str]) -> 
     heading = key or (data.key if data.key and listed.has(data.key) else None)
     names = listed.column(heading or data.image or "", "--key")
     kept = {name: listed.column(name, "--keep") for name in keep}
-    batches = _with_columns(_pictures(sources.proved(listed)), names, kept)
+    batches = _with_columns(_pictures(folders.proved(listed)), names, kept)
     return Input(heading or IMAGE_FILE, started(source, batches), list(listed.notes))
 
 

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from tidegate.components.tables import databases
 from tidegate.config import Data, Feature
 from tidegate.config.database_urls import is_database
 from tidegate.errors import InputError
@@ -22,6 +21,7 @@ from tidegate.pipeline.predict.reasons import Explainer
 from tidegate.records.manifest import Manifest
 from tidegate.releases.serving import lacks_private_part
 from tidegate.seams.data_kinds import DATA_KINDS
+from tidegate.sources import databases
 from tidegate.targets import Scores, target_of
 from tidegate.wording import count
 

@@ -6,12 +6,12 @@ import numpy as np
 import pyarrow as pa
 
 from tidegate.components.statistics.streaming import Profiler
-from tidegate.components.tables import reader
 from tidegate.config import Data
 from tidegate.errors import InputError
 from tidegate.pipeline.predict.inputs import Batch, Input, started
 from tidegate.records.manifest import Manifest
 from tidegate.seams.feature_types import FEATURE_TYPES
+from tidegate.sources import reader
 
 _ROWS = 4096
 

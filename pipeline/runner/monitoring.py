@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from tidegate import files
-from tidegate.components.tables import databases
 from tidegate.config.database_urls import is_database
 from tidegate.defaults import kept
 from tidegate.errors import InputError
@@ -21,6 +20,7 @@ from tidegate.pipeline.workspace import digests, overwriting, periods, versions
 from tidegate.pipeline.workspace.history import Entry
 from tidegate.pipeline.workspace.root import Root
 from tidegate.records.monitoring import Monitoring
+from tidegate.sources import databases
 
 if TYPE_CHECKING:
     from tfx.dsl.components.base.base_node import BaseNode
@@ -60,7 +60,7 @@ def _input_files(job: Job) -> dict[str, list[str]]:
     source, data = job.readable_input, job.readable.data
     found = {"INPUT": digests.existing("INPUT", source)}
     if data.image:
-        from tidegate.components.images import label_table
+        from tidegate.sources.images import label_table
 
         if label_table.is_table(source, data):
             found |= label_table.image_files(

@@ -5,7 +5,6 @@ import fnmatch
 from collections.abc import Iterator
 
 from tidegate import buckets, files
-from tidegate.components.tables import databases
 from tidegate.config.database_urls import is_database
 from tidegate.errors import InputError
 from tidegate.pipeline import steps
@@ -14,6 +13,7 @@ from tidegate.pipeline.runner import beam_args
 from tidegate.pipeline.workspace import digests
 from tidegate.pipeline.workspace.history import Entry
 from tidegate.pipeline.workspace.root import Marker, Root
+from tidegate.sources import databases
 
 
 @contextlib.contextmanager
@@ -66,11 +66,11 @@ def with_data(job: Job, listed: dict[str, list[str]] | None = None) -> Job:
     databases.fetched(job.config.data, job.queries)
     job = job.with_digests(listed)
     if job.config.data.max_age:
-        from tidegate.components.tables import freshness
+        from tidegate.dataset import window
 
         # The age is that of the newest row if the data is split by date.
         dated = job.settled() if "data.split_by" in job.config.left_out() else job
-        if reason := freshness.too_old(dated.readable):
+        if reason := window.too_old(dated.readable):
             raise InputError(reason)
     return job
 

@@ -49,7 +49,7 @@ def data_files(config: Config) -> dict[str, list[str]]:
     }
     found = {key: existing(key, source) for key, source in sources.items() if source}
     if config.data.image and "data.image" not in config.ignored():
-        from tidegate.components.images import label_table
+        from tidegate.sources.images import label_table
 
         found |= label_table.image_files(config.data)
     return found

@@ -82,10 +82,10 @@ def _clashes(out: str, reads: Iterable[Read], root: Root | None) -> Iterator[str
         if first in _IN_AN_EXPORT and os.path.isfile(folder / "saved_model.pb"):
             yield f"a part of the export {folder}"
     if exists:
-        from tidegate.components.images import sources
+        from tidegate.sources.images import folders
 
         # Any table may name it, and reading them all would take long.
-        if sources.looks_like_images(real):
+        if folders.looks_like_images(real):
             yield "an image"
 
 

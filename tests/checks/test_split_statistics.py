@@ -7,9 +7,9 @@ from tfx_bsl.public import tfxio
 
 from tests.components import made_up
 from tidegate.checks import expectations, split_statistics
-from tidegate.components.examples import shards
-from tidegate.components.examples.decoding import decode
 from tidegate.components.statistics.profiles import profiles
+from tidegate.dataset import shards
+from tidegate.dataset.shards import decode
 
 LOCAL = ["--runner=FnApiRunner", "--sdk_container_image=unused"]
 

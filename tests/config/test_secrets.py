@@ -9,7 +9,7 @@ import sqlalchemy
 from PIL import Image
 
 import tidegate
-from tests.components.tables.bench import as_csv, people, write
+from tests.sources.bench import as_csv, people, write
 from tidegate import files
 from tidegate.config import Data, database_urls, loading, without_secrets
 from tidegate.config.notify import Notify

@@ -8,15 +8,16 @@ import pyarrow as pa
 import pytest
 from sklearn import datasets
 
-from tests.components.tables.bench import check, inferred_features, write
-from tidegate.components.tables.formats import blocks
-from tidegate.components.tables.inference import leaks, sample
+from tests.sources.bench import check, inferred_features, write
+from tidegate.components.tables.inference import leaks
 from tidegate.components.tables.parsing.numbers import parse_either_way
 from tidegate.components.tables.parsing.values import without_markers
 from tidegate.config import Config, Data
+from tidegate.dataset import sample
 from tidegate.defaults import column_roles, table_label
 from tidegate.defaults.inference import Inference
 from tidegate.errors import InputError
+from tidegate.sources.formats import blocks
 
 ROWS = 200
 

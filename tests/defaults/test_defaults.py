@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.components.images import made
+from tests.sources.images import made
 from tidegate import files
 from tidegate.config import loading
 from tidegate.defaults import init

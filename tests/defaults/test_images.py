@@ -1,8 +1,8 @@
 import pytest
 
-from tests.components.images import made
-from tidegate.components.images.survey import survey
+from tests.sources.images import made
 from tidegate.config import loading
+from tidegate.dataset.image_survey import survey
 from tidegate.defaults import images
 from tidegate.defaults.init import draft_config
 from tidegate.errors import InputError

@@ -9,8 +9,8 @@ import pytest
 
 from tests.defaults.test_tables import init
 from tidegate.components.tables.inference import leaks
-from tidegate.components.tables.survey import survey
 from tidegate.config import loading
+from tidegate.dataset.survey import survey
 from tidegate.defaults import column_roles
 from tidegate.errors import InputError
 

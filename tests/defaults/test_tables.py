@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 import yaml
 
-from tests.components.tables.bench import as_csv, write
-from tidegate.components.tables.survey import survey
+from tests.sources.bench import as_csv, write
 from tidegate.config import loading
+from tidegate.dataset.survey import survey
 from tidegate.defaults.init import draft_config
 from tidegate.errors import InputError
 

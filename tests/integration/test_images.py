@@ -9,8 +9,8 @@ import pytest
 import tensorflow as tf
 
 from tests.integration.harness import forked, run
-from tidegate.components.examples import shards
 from tidegate.config.loading import PRESETS
+from tidegate.dataset import shards
 from tidegate.modules.images import weights
 from tidegate.records.manifest import Manifest
 from tidegate.releases import smoke_test

@@ -7,8 +7,8 @@ import dataclasses
 from collections import Counter
 from typing import Any, Protocol
 
-from tidegate.components.examples import repeats
-from tidegate.components.parallel.beam_jobs import Pipelines
+from tidegate.beam_jobs import Pipelines
+from tidegate.dataset import repeats
 from tidegate.errors import InputError
 from tidegate.evaluation.monitor.settings import InputSettings, as_configured
 from tidegate.records.dataset import IMAGE_LABEL, NO_CLASS, Dataset

@@ -11,19 +11,20 @@ import numpy as np
 import pyarrow as pa
 
 from tidegate import threads
-from tidegate.components.examples import shards
-from tidegate.components.images import ingest, label_table, pictures, sources
-from tidegate.components.images.classes import ClassNaming
-from tidegate.components.images.reading import Example, Role
-from tidegate.components.images.sources import ImageFiles, Item
-from tidegate.components.images.tally import ImageCounts
+from tidegate.beam_jobs import Pipelines, run_each
+from tidegate.columns.image import pictures
 from tidegate.components.monitoring import targets
 from tidegate.components.monitoring.inputs import Reading, Written
-from tidegate.components.parallel.beam_jobs import Pipelines, run_each
+from tidegate.dataset import image_spills, shards
+from tidegate.dataset.image_ingestion import Example, Role
+from tidegate.dataset.image_tally import ImageCounts
 from tidegate.errors import InputError
 from tidegate.records import seen_rows
 from tidegate.records.dataset import IMAGE_LABEL, NO_CLASS, Spread, pixels_folder, split_folder
 from tidegate.records.manifest import Manifest
+from tidegate.sources.images import folders, label_table
+from tidegate.sources.images.classes import ClassNaming
+from tidegate.sources.images.folders import ImageFiles, Item
 from tidegate.wording import count, some
 
 _UNSORTED = ("unlabelled", "unlabeled", "unknown", "unsorted")
@@ -71,12 +72,12 @@ def write(reading: Reading, pipelines: Pipelines) -> Written:
         source: ImageFiles = label_table.to_score(place, data)
         labelling = _Labelling(reading.manifest)
     else:
-        labelling = _Labelling.of_files(source := sources.find(place), reading.manifest)
+        labelling = _Labelling.of_files(source := folders.find(place), reading.manifest)
     work, tally = (
         functools.partial(_write_piece, reading, labelling),
         ImageCounts.starting([source]),
     )
-    parts = ingest.pieces({"eval": source})
+    parts = image_spills.pieces({"eval": source})
     pieces = list(run_each(pipelines(), "Read", work, parts, reading.examples))
     for piece in pieces:
         tally.add(piece.tally)
@@ -84,7 +85,7 @@ def write(reading: Reading, pipelines: Pipelines) -> Written:
     fields = {
         "label": IMAGE_LABEL,
         "spread": Spread.joined(piece.spread for piece in pieces),
-        "columns": ingest.COLUMNS,
+        "columns": image_spills.COLUMNS,
         "id_columns": (),
         "warnings": list(_warnings(source, labelling, tally)),
     }
@@ -113,14 +114,14 @@ def _write_piece(
             tally.count(result)
             if not isinstance(result, Example):
                 continue
-            record, quantity = ingest.record(result), result.features.get(IMAGE_LABEL)
+            record, quantity = image_spills.record(result), result.features.get(IMAGE_LABEL)
             if result.label or quantity is not None:
                 labelled[result.label] += 1
                 quantities += [] if quantity is None else [quantity]
             else:
                 del record.features.feature[IMAGE_LABEL]
             without_pixels.write(record.SerializeToString(deterministic=True))
-            ingest.add_pixels(record, result.picture.content)
+            image_spills.add_pixels(record, result.picture.content)
             with_pixels.write(record.SerializeToString(deterministic=True))
             ids += result.digest[:8]
     seen_rows.write_ids(reading.examples, "eval", name, np.frombuffer(ids, "<u8"))

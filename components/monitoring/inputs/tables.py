@@ -10,22 +10,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tidegate import hashing
-from tidegate.components.examples import encoding, shards
+from tidegate import hashing, names
+from tidegate.beam_jobs import Pipelines, run_each
 from tidegate.components.monitoring import targets
 from tidegate.components.monitoring.inputs import Reading, Written
-from tidegate.components.parallel.beam_jobs import Pipelines, run_each
-from tidegate.components.tables import names, reader
 from tidegate.components.tables import targets as label_code
-from tidegate.components.tables.formats import blocks
-from tidegate.components.tables.formats.blocks import BadRow
-from tidegate.components.tables.formats.layout import FileLayout, Span
 from tidegate.components.tables.inference import labels
 from tidegate.components.tables.parsing import values
-from tidegate.components.tables.reader import ColumnRequest, Rows, Table
-from tidegate.components.tables.splitting import bad_rows, fingerprints, identity
+from tidegate.dataset import row_ids, shards, tally
 from tidegate.records import seen_rows
 from tidegate.records.dataset import Spread, split_folder
+from tidegate.sources import reader
+from tidegate.sources.formats import blocks
+from tidegate.sources.formats.blocks import BadRow
+from tidegate.sources.formats.layout import FileLayout, Span
+from tidegate.sources.reader import ColumnRequest, Rows, Table
 from tidegate.wording import some
 
 _ENCODED_CELLS = 1 << 20
@@ -51,7 +50,7 @@ def write(reading: Reading, pipelines: Pipelines) -> Written:
     parts = list(run_each(pipelines(), "Read", work, paths, reading.examples, divide=divide))
     bad, limit = [row for part in parts for row in part.bad], reading.settings.data.max_bad_rows
     if len(bad) > limit:
-        raise bad_rows.too_many(bad, limit)
+        raise tally.too_many(bad, limit)
     with_rows = {part.path for part in parts if part.rows or part.bad}
     if empty := [part.path for part in parts if part.path not in with_rows]:
         raise reader.no_rows(empty[0])
@@ -81,7 +80,7 @@ def _parts(reading: Reading, path: str) -> Iterator[tuple[FileLayout, Span]]:
 def _write_part(reading: Reading, piece: tuple[FileLayout, Span]) -> _Part:
     (layout, span), data = piece, reading.settings.data
     table = Table(layout, data, _request(reading))
-    part = _Part(layout.path, set(identity.columns(layout, data).values()))
+    part = _Part(layout.path, set(row_ids.columns(layout, data).values()))
     # A runner that repeats a part must write over its own shard.
     name = hashing.of_text(layout.path, span)[:16] + ".tfrecord"
     ids, added = [np.empty(0, np.uint64)], _added(reading, part.columns)
@@ -95,10 +94,10 @@ def _write_part(reading: Reading, piece: tuple[FileLayout, Span]) -> _Part:
                 continue
             columns = pa.table(_sliced(reading, rows) | rows.typed | _labels(reading, rows, part))
             for batch in columns.to_batches(max(1, _ENCODED_CELLS // columns.num_columns)):
-                for record in encoding.encode(batch):
+                for record in shards.encode(batch):
                     shard.write(record)
-            content = fingerprints.of_rows(table, rows, added)
-            ids.append(fingerprints.with_label(content, rows.typed[reading.label]))
+            content = row_ids.of_rows(table, rows, added)
+            ids.append(row_ids.with_label(content, rows.typed[reading.label]))
     seen_rows.write_ids(reading.examples, "eval", name, np.concatenate(ids))
     return part
 
@@ -132,6 +131,6 @@ def _added(reading: Reading, columns: set[str]) -> list[str]:
 def _warnings(parts: Sequence[_Part], bad: Sequence[BadRow], added: list[str]) -> Iterator[str]:
     yield from dict.fromkeys(note for part in parts for note in part.notes)
     if bad:
-        yield bad_rows.set_aside_note(bad, "left out")
+        yield tally.set_aside_note(bad, "left out")
     if added:
         yield f"The input has columns that the model's training data lacked: {some(added)}."

@@ -6,12 +6,12 @@ from typing import Any, Protocol, cast
 
 import pyarrow as pa
 
-from tidegate.components.tables.formats.blocks import Integers
 from tidegate.components.tables.inference.roles import ColumnSample, Role
 from tidegate.components.tables.parsing.hashes import Hashes
 from tidegate.components.tables.parsing.spelling import Spelling
 from tidegate.records.dataset import Column
 from tidegate.seams.feature_types import FEATURE_TYPES, ColumnType
+from tidegate.sources.formats.blocks import Integers
 
 LABEL_CURE = "Fill it in (if it is not known yet, set data.unlabelled: skip)"
 

@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tidegate.components.tables import names
+from tidegate import names
 from tidegate.components.tables.column_types import Cells, category
 from tidegate.components.tables.inference.roles import FEW, ColumnSample, Role, matching
 from tidegate.components.tables.parsing import values, words

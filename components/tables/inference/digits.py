@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tidegate.components.tables.formats import typed
 from tidegate.components.tables.inference.roles import (
     FEW,
     VERSION_WORDS,
@@ -18,6 +17,7 @@ from tidegate.components.tables.inference.roles import (
     mostly,
 )
 from tidegate.components.tables.parsing import dates, numbers
+from tidegate.sources.formats import typed
 from tidegate.wording import quote, some
 
 _IDENTIFIER_WORDS = {"id", "uuid", "guid", "key"}

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 
-from tidegate.components.tables import names
+from tidegate import names
 from tidegate.components.tables.parsing import numbers
 from tidegate.errors import InputError, did_you_mean
 from tidegate.wording import quote, some

@@ -8,13 +8,13 @@ from typing import TypeVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tidegate.components.tables.formats import blocks
-from tidegate.components.tables.formats.blocks import Block, Integers
-from tidegate.components.tables.formats.layout import FileLayout, Span
 from tidegate.components.tables.parsing import dates, numbers, values
 from tidegate.config import Data
 from tidegate.errors import InputError
 from tidegate.records.dataset import DateOrder
+from tidegate.sources.formats import blocks
+from tidegate.sources.formats.blocks import Block, Integers
+from tidegate.sources.formats.layout import FileLayout, Span
 from tidegate.wording import quote
 
 T = TypeVar("T")

@@ -1,1 +1,1 @@
-"""The examples that a job reads, as stored: splits, row ids and shards."""
+"""A source's rows as a dataset: counted, given ids, split, and shuffled into shards."""

@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
 
-from tidegate.components.examples import shards
-from tidegate.components.examples.decoding import decode
-from tidegate.components.tables import names
+from tidegate import names
 from tidegate.components.tables.parsing import numbers
+from tidegate.dataset import shards
+from tidegate.dataset.shards import decode
 from tidegate.records.dataset import IMAGE_FILE, IMAGE_SHAPE, REMAINDER, Column, Dataset
 from tidegate.records.evaluation import SplitKind
 from tidegate.seams.data_kinds import DATA_KINDS

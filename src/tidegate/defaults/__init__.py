@@ -32,7 +32,7 @@ def infer(found: Inference) -> None:
 
 def survey(found: Inference) -> Survey:
     """`tidegate check`: the data as a first run would read it."""
-    from tidegate.components.images import survey as image_survey
+    from tidegate.dataset import image_survey
 
     infer(found)
     are_images = found.config.data.kind == "images"
@@ -43,6 +43,6 @@ def survey(found: Inference) -> Survey:
 
 
 def _are_images(source: str) -> bool:
-    from tidegate.components.images import sources
+    from tidegate.sources.images import folders
 
-    return not is_database(source) and sources.looks_like_images(source)
+    return not is_database(source) and folders.looks_like_images(source)

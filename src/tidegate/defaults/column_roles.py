@@ -5,14 +5,15 @@ from collections.abc import Collection, Mapping
 
 import pyarrow as pa
 
-from tidegate.components.tables import column_types, names
-from tidegate.components.tables.inference import sample
+from tidegate import names
+from tidegate.components.tables import column_types
 from tidegate.components.tables.inference.roles import ColumnSample, Role
-from tidegate.components.tables.inference.sample import TextSample
 from tidegate.components.tables.parsing import numbers, values
 from tidegate.config import Data, Feature
 from tidegate.config.dialect import Dialect
 from tidegate.config.features import untyped, with_types
+from tidegate.dataset import sample
+from tidegate.dataset.sample import TextSample
 from tidegate.errors import InputError
 from tidegate.seams.feature_types import FEATURE_TYPES
 from tidegate.wording import quote

@@ -8,17 +8,19 @@ import re
 import statistics
 from collections import Counter
 
-from tidegate import wording
-from tidegate.components.images import label_table, locating, pictures, reading, sources
-from tidegate.components.images.label_table import ListedImages
-from tidegate.components.images.sources import ImageFiles
-from tidegate.components.tables import names, targets
+from tidegate import names, wording
+from tidegate.columns.image import pictures
+from tidegate.components.tables import targets
 from tidegate.config import Data
+from tidegate.dataset import image_ingestion
 from tidegate.defaults import column_roles, inference, table_label, table_split
 from tidegate.defaults.inference import Inference
 from tidegate.errors import InputError, did_you_mean
 from tidegate.modules.images.weights import PRETRAINED
 from tidegate.records.survey import Survey
+from tidegate.sources.images import folders, label_table
+from tidegate.sources.images.folders import ImageFiles
+from tidegate.sources.images.label_table import ListedImages
 from tidegate.wording import quote
 
 _SAMPLED_IMAGES, _SAMPLED_SHARDS = 64, 4
@@ -40,9 +42,9 @@ def divide_folder(found: Inference) -> None:
     """Points `data.train` and `data.eval` at the splits that the folder holds, if it holds any."""
     data = found.config.data
     train, held_out, warnings = _train_and_eval(data.sources[0], data.eval is None)
-    if len(folders := reading.labelled(train).subfolders()) == 1:
+    if len(classes := image_ingestion.labelled(train).subfolders()) == 1:
         raise InputError(
-            f'{train}: every image is in the subfolder "{next(iter(folders))}".\n'
+            f'{train}: every image is in the subfolder "{next(iter(classes))}".\n'
             "A classifier needs two or more classes: name the folder that has a subfolder for each"
             ", or give a table of labels and data.image (init --image)."
         )
@@ -60,7 +62,7 @@ def choose(found: Inference) -> None:
         images: ImageFiles = listed
         spread, notes = targets.of(found.config.data.task).spread(listed.labels), [*listed.notes]
     else:
-        images = reading.labelled(found.config.data.sources[0])
+        images = image_ingestion.labelled(found.config.data.sources[0])
     data = found.config.data
     look, counts = _look(images, data.place), {} if spread else _class_counts(images)
     look = dataclasses.replace(look, count=sum(counts.values()) or look.count)
@@ -86,7 +88,9 @@ def choose(found: Inference) -> None:
 
 def _count(held_out: str, data: Data) -> int:
     """0 for shards, which would have to be read."""
-    found = label_table.to_score(held_out, data) if data.image else reading.labelled(held_out)
+    found = (
+        label_table.to_score(held_out, data) if data.image else image_ingestion.labelled(held_out)
+    )
     return 0 if found.sharded else len(found.paths)
 
 
@@ -141,17 +145,17 @@ def _choose_storage(found: Inference, look: _Look) -> None:
 
 def _train_and_eval(source: str, wants_eval: bool) -> tuple[str, str | None, list[str]]:
     """Divides a folder that holds `train/` and `val/`, or shards `train-*` and `test-*`."""
-    found = sources.find(source)
+    found = folders.find(source)
     if found.folder != source:
         return source, None, []
-    if len(folders := found.subfolders()) == 1 and found.relative(found.paths[0]).count("/") > 1:
+    if len(inside := found.subfolders()) == 1 and found.relative(found.paths[0]).count("/") > 1:
         # Archives tend to unpack into one more folder.
-        return _train_and_eval(os.path.join(source, *folders), wants_eval)
+        return _train_and_eval(os.path.join(source, *inside), wants_eval)
     splits = _shard_splits(found) if found.sharded else _folder_splits(found)
-    train = next((splits.pop(name) for name in reading.TRAIN_NAMES if name in splits), None)
+    train = next((splits.pop(name) for name in image_ingestion.TRAIN_NAMES if name in splits), None)
     if train is None:
         return source, None, []
-    usable = [splits[name] for name in reading.EVAL_NAMES if name in splits and wants_eval]
+    usable = [splits[name] for name in image_ingestion.EVAL_NAMES if name in splits and wants_eval]
     held_out = next((path for path in usable if _can_evaluate(path, train)), None)
     warnings = [f"{path} is not used." for path in splits.values() if path != held_out]
     if not found.sharded and "train" not in train.removeprefix(source).lower():
@@ -163,21 +167,24 @@ def _train_and_eval(source: str, wants_eval: bool) -> tuple[str, str | None, lis
 
 
 def _folder_splits(found: ImageFiles) -> dict[str, str]:
-    alike = reading.like_subfolders(found)
+    alike = image_ingestion.like_subfolders(found)
     paths = {name: os.path.join(found.folder, name) for name in found.subfolders()} | alike
-    if reading.training_subfolder(found):
+    if image_ingestion.training_subfolder(found):
         return {name.lower(): path for name, path in paths.items()}
     if len(alike) < 2:
         return {}
     train = next((name for name in alike if "train" in name.lower()), next(iter(alike)))
     held_out = next(name for name in alike if name != train)
-    chosen = {reading.TRAIN_NAMES[0]: paths.pop(train), reading.EVAL_NAMES[0]: paths.pop(held_out)}
+    chosen = {
+        image_ingestion.TRAIN_NAMES[0]: paths.pop(train),
+        image_ingestion.EVAL_NAMES[0]: paths.pop(held_out),
+    }
     return chosen | {path: path for path in paths.values()}
 
 
 def _shard_splits(found: ImageFiles) -> dict[str, str]:
     """A path or a glob for each split's name, if every shard is named for a split."""
-    names = "|".join((*reading.TRAIN_NAMES, *reading.EVAL_NAMES))
+    names = "|".join((*image_ingestion.TRAIN_NAMES, *image_ingestion.EVAL_NAMES))
     splits: dict[str, str] = {}
     for path in map(found.relative, found.paths):
         if not (named := re.search(rf"(?<![a-z])({names})(?![a-z])", path, re.I)):
@@ -191,10 +198,10 @@ def _shard_splits(found: ImageFiles) -> dict[str, str]:
 
 def _can_evaluate(path: str, train: str) -> bool:
     """A competition's test images come without their classes."""
-    found = sources.find(path)
+    found = folders.find(path)
     if found.sharded:
         return any(item.label not in (None, -1) for item in itertools.islice(found.items(), 1))
-    return bool(found.subfolders().keys() & sources.find(train).subfolders().keys())
+    return bool(found.subfolders().keys() & folders.find(train).subfolders().keys())
 
 
 def _look(found: ImageFiles, shown: str) -> _Look:
@@ -237,7 +244,7 @@ def _listed_images(found: Inference) -> ListedImages:
     # The names of the files say nothing of what the label is.
     table_label.choose(found, drawn, unlike=column)
     if "data.image_path" in found.open and (
-        pattern := locating.guess_pattern(path, drawn.columns[column].to_pylist())
+        pattern := label_table.guess_pattern(path, drawn.columns[column].to_pylist())
     ):
         found.choose("data.image_path", pattern, "{} is the cell")
 

@@ -12,13 +12,13 @@ from typing import Any
 
 import yaml
 
-from tidegate import defaults, files
-from tidegate.components.tables import databases, names
-from tidegate.components.tables.splitting import identity
+from tidegate import defaults, files, names
 from tidegate.config import Config, Data, database_urls, loading
+from tidegate.dataset import row_ids
 from tidegate.defaults import table_label
 from tidegate.defaults.inference import Inference
 from tidegate.errors import InputError, did_you_mean
+from tidegate.sources import databases
 from tidegate.wording import quote
 
 UNNAMED = "init"
@@ -87,7 +87,7 @@ def _as_the_file_spells(config: Config) -> Config:
     """With the sheet too, so that one put before it later changes nothing."""
     data = config.data
     with _no_config_yet():
-        layout = identity.layouts(data, data.sources)[0]
+        layout = row_ids.layouts(data, data.sources)[0]
     named = [("--split-by", data.split_by), *(("--ignore", name) for name in data.ignore)]
     for flag, name in named:
         if name and not names.match([name], layout.names):

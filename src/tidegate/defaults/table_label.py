@@ -7,13 +7,14 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tidegate.components.tables import names
+from tidegate import names
 from tidegate.components.tables.column_types import category
-from tidegate.components.tables.inference import digits, labels, sample
+from tidegate.components.tables.inference import digits, labels
 from tidegate.components.tables.inference.roles import ColumnSample
-from tidegate.components.tables.inference.sample import TextSample
 from tidegate.components.tables.parsing import numbers, values
 from tidegate.config import Data
+from tidegate.dataset import sample
+from tidegate.dataset.sample import TextSample
 from tidegate.defaults import column_roles, tasks
 from tidegate.defaults.inference import Inference
 from tidegate.errors import InputError

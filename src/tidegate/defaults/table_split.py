@@ -14,11 +14,11 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from tidegate.components.tables import column_types
-from tidegate.components.tables.formats.blocks import Integers
 from tidegate.components.tables.inference.roles import FEW, Role, words_of
-from tidegate.components.tables.inference.sample import TextSample
 from tidegate.components.tables.parsing import dates, numbers, values
+from tidegate.dataset.sample import TextSample
 from tidegate.defaults.inference import Inference
+from tidegate.sources.formats.blocks import Integers
 from tidegate.wording import quote
 
 _FEW_ENTITIES = 50

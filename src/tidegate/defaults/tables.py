@@ -10,15 +10,16 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tidegate.components.tables import names, survey
+from tidegate import names
 from tidegate.components.tables.column_types.text import is_spelt
 from tidegate.components.tables.inference import leaks, quantity_leaks
 from tidegate.components.tables.inference.roles import Role, matching
-from tidegate.components.tables.inference.sample import TextSample
 from tidegate.components.tables.parsing import values
 from tidegate.components.tables.parsing.spelling import AmbiguityError
 from tidegate.config import Data, loading
 from tidegate.config.features import raw_columns
+from tidegate.dataset import survey
+from tidegate.dataset.sample import TextSample
 from tidegate.defaults import column_roles, inference, table_label, table_split
 from tidegate.defaults.inference import Inference
 from tidegate.defaults.table_label import as_numbers

@@ -7,8 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import numpy.typing as npt
 
-from tidegate import metrics
-from tidegate.components.tables import names
+from tidegate import metrics, names
 from tidegate.config.gate import Slicing
 from tidegate.dataset import stored as rows
 from tidegate.dataset.stored import StoredSplit, Values

@@ -14,7 +14,7 @@ from google.protobuf.message import DecodeError
 from tensorflow.core.protobuf import saved_model_pb2
 
 from tidegate import files
-from tidegate.components.images import pictures
+from tidegate.columns.image import pictures
 from tidegate.records.manifest import DEFAULT_SIGNATURE, EXAMPLES_SIGNATURE, KEY, Manifest
 from tidegate.releases import c_loader
 from tidegate.seams.data_kinds import DATA_KINDS

@@ -9,8 +9,8 @@ import tensorflow as tf
 from apache_beam.options.pipeline_options import PipelineOptions
 from PIL import Image
 
-from tidegate.components.examples import shards
 from tidegate.config import Gate
+from tidegate.dataset import shards
 from tidegate.evaluation.gate.evaluating import evaluate
 from tidegate.records.dataset import Column, Dataset, pixels_folder, split_folder
 from tidegate.records.manifest import Manifest

@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 from PIL import ExifTags, Image, ImageOps
 
-from tidegate.components.images import pictures
+from tidegate.columns.image import pictures
 from tidegate.modules.images import crops, pixels
 from tidegate.modules.images.pixels import View
 

@@ -11,9 +11,9 @@ from PIL import ExifTags, Image
 from safetensors.numpy import save_file
 from tensorflow.core.protobuf import saved_model_pb2
 
-from tidegate.components.examples import shards
-from tidegate.components.images.ingest import add_pixels
 from tidegate.config import Model, Train
+from tidegate.dataset import shards
+from tidegate.dataset.image_spills import add_pixels
 from tidegate.errors import InputError
 from tidegate.modules import trainer
 from tidegate.modules.estimator.distribution.devices import Devices

@@ -8,10 +8,10 @@ import pytest
 import tensorflow as tf
 from PIL import Image
 
-from tests.components.images.test_ingest import pipeline
+from tests.dataset.test_image_writing import pipeline
 from tests.modules.images import made
-from tidegate.components.images.ingest import ingest
 from tidegate.config import Data, Model, Train
+from tidegate.dataset.image_spills import ingest
 from tidegate.modules import trainer
 from tidegate.modules.estimator.distribution.devices import Devices
 from tidegate.modules.images.auto import fine_tuning, linear, selection

@@ -12,10 +12,10 @@ import tensorflow_transform as tft
 from tfx_bsl.coders.example_coder import RecordBatchToExamplesEncoder
 
 from tidegate.checks.expectations import transform_schema
-from tidegate.components.examples import shards
 from tidegate.components.transform import analyse
 from tidegate.config import Config, Train
 from tidegate.config.features import raw_columns
+from tidegate.dataset import shards
 from tidegate.modules import trainer
 from tidegate.modules.estimator.distribution import devices
 from tidegate.modules.tables.task import TableTask

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 from PIL import Image, ImageOps
 
-from tidegate.components.images import pictures
+from tidegate.columns.image import pictures
 from tidegate.dataset.stored import StoredSplit
 from tidegate.evaluation.explain import asking
 from tidegate.evaluation.explain.asking import CannotExplainError, Numbers

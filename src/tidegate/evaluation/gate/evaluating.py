@@ -1,6 +1,6 @@
 """The gate's work from end to end: score both models, slice, decide, and save the result."""
 
-from tidegate.components.parallel.beam_jobs import Pipelines
+from tidegate.beam_jobs import Pipelines
 from tidegate.config import Gate
 from tidegate.dataset.stored import StoredSplit
 from tidegate.errors import InputError

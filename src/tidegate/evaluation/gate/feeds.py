@@ -12,8 +12,7 @@ from typing import Literal
 import numpy as np
 from tensorflow_metadata.proto.v0 import statistics_pb2
 
-from tidegate import files
-from tidegate.components.tables import names
+from tidegate import files, names
 from tidegate.dataset import stored
 from tidegate.dataset.stored import StoredSplit, Values
 from tidegate.records.dataset import Column

@@ -9,7 +9,7 @@ import tensorflow as tf
 from apache_beam.utils.shared import Shared
 from google.protobuf.message import DecodeError
 
-from tidegate.components.parallel import beam_jobs
+from tidegate import beam_jobs
 from tidegate.dataset.stored import StoredSplit, Values
 from tidegate.evaluation import slices
 from tidegate.evaluation.gate import mistakes

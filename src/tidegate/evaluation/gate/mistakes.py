@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from tidegate.components.images import pictures
+from tidegate.columns.image import pictures
 from tidegate.dataset.stored import Values
 from tidegate.records.dataset import IMAGE_FILE, Dataset
 from tidegate.records.evaluation import Mistake

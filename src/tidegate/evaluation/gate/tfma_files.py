@@ -8,7 +8,7 @@ from tensorflow_model_analysis import version
 from tensorflow_model_analysis.proto import config_pb2, metrics_for_slice_pb2, validation_result_pb2
 
 from tidegate import files
-from tidegate.components.examples import shards
+from tidegate.dataset import shards
 from tidegate.metrics import METRICS
 from tidegate.records.evaluation import Evaluation, Slice
 

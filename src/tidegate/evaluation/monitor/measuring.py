@@ -4,8 +4,8 @@ import dataclasses
 import re
 from collections.abc import Iterator
 
+from tidegate.beam_jobs import Pipelines
 from tidegate.components.monitoring import targets
-from tidegate.components.parallel.beam_jobs import Pipelines
 from tidegate.config.gate import Gate, Slicing, limits
 from tidegate.dataset.stored import StoredSplit
 from tidegate.errors import InputError

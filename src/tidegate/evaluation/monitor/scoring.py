@@ -13,9 +13,8 @@ import apache_beam as beam
 import numpy as np
 from apache_beam.utils.shared import Shared
 
-from tidegate import hashing
+from tidegate import beam_jobs, hashing
 from tidegate.components.monitoring import histograms, targets
-from tidegate.components.parallel import beam_jobs
 from tidegate.dataset.stored import StoredSplit, Values
 from tidegate.evaluation import slices
 from tidegate.records.monitoring import Histogram, Reference

@@ -1,9 +1,9 @@
 """The Monitor's work from end to end: check the columns, score the rows, and decide."""
 
+from tidegate.beam_jobs import Pipelines
 from tidegate.checks import split_statistics
 from tidegate.checks.inputs import check_input
 from tidegate.components.monitoring import targets
-from tidegate.components.parallel.beam_jobs import Pipelines
 from tidegate.components.statistics.profiles import profiles
 from tidegate.evaluation.monitor import judging, measuring, movement
 from tidegate.evaluation.monitor.settings import Standards

@@ -17,17 +17,7 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from tests.components.tables.bench import (
-    HEADER,
-    TYPES,
-    as_csv,
-    cell,
-    check,
-    people,
-    prepare,
-    to_score,
-    write,
-)
+from tests.sources.bench import HEADER, TYPES, as_csv, cell, check, people, prepare, to_score, write
 from tidegate.errors import InputError
 
 ROWS = people()

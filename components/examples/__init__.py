@@ -1,1 +1,0 @@
-"""Shards of tf.Example: writing them from Arrow, and reading them back."""

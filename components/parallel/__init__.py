@@ -1,1 +1,0 @@
-"""Spreading work over Beam workers."""

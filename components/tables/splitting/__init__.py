@@ -1,1 +1,0 @@
-"""Cutting rows into train, validation and eval, and shuffling them into shards."""

@@ -1,0 +1,119 @@
+"""Hashes of rows that depend on what they say, not on how a file spells it.
+
+A change to these functions moves rows between splits, so that the gate would compare a new
+model with the served one on rows which the latter was trained on. A test pins them.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pandas.util import hash_array
+
+from tidegate import names
+from tidegate.components.tables import column_types
+from tidegate.components.tables.parsing import dates, numbers, values
+from tidegate.components.tables.parsing.hashes import Hashes, of_dates, of_numbers, of_strings
+from tidegate.config import Data
+from tidegate.errors import InputError
+from tidegate.records.seen_rows import SeenRows
+from tidegate.releases.serving import holder
+from tidegate.sources import reader
+from tidegate.sources.formats.layout import FileLayout
+from tidegate.sources.reader import ColumnRequest, Rows, Table
+
+
+def layouts(data: Data, sources: str | Sequence[str]) -> list[FileLayout]:
+    request = ColumnRequest((), label=data.label)
+    return [Table.open(path, data, request).layout for path in reader.paths(sources)]
+
+
+def columns(layout: FileLayout, data: Data, added: Iterable[str] = ()) -> dict[str, str]:
+    """The folded name of each column of a file that a row's fingerprint covers.
+
+    It does not ask `features`, so that editing them moves no row.
+    """
+    label = names.match([data.label or ""], layout.names).values()
+    # Moving files among `key=value` folders must not move their rows, unless the cut is by these.
+    not_stored = set(layout.names) - {*layout.stored().names, data.split_by}
+    skipped = {*label, *layout.unnamed, *not_stored}
+    left_out = {*map(names.fold, data.ignore), *added}
+    folded = {name: names.fold(name) for name in layout.names if name not in skipped}
+    return {name: fold for name, fold in folded.items() if fold not in left_out}
+
+
+def added_columns(data: Data, served: str | None) -> tuple[str, ...]:
+    """Today's columns that the served model's rows were not known by.
+
+    Fingerprints leave them out, so each row keeps its split and its id. Once a column has gone
+    nothing can keep them, and all of today's are used.
+    """
+    seen = SeenRows.find(holder(served, SeenRows.FILE)) if served else None
+    if seen is None or not seen.columns or data.label is None:
+        return ()
+    try:
+        found = layouts(data, data.sources)
+    except InputError:
+        return ()  # ExampleGen will say what is wrong, as a step of the run.
+    today = {name for layout in found for name in columns(layout, data).values()}
+    return tuple(sorted(today - set(seen.columns))) if today >= set(seen.columns) else ()
+
+
+def of_rows(
+    table: Table, rows: Rows, added: Collection[str] = (), of_keys: Hashes | None = None
+) -> Hashes:
+    """The order of columns does not count, and a missing value counts as no column at all.
+
+    `of_keys` saves hashing the key again, which is the slowest column.
+    """
+    types = {table.spelt[column.name]: column for column in table.request.columns}
+    folded = columns(table.layout, table.data, added)
+    salts = dict(zip(folded, of_strings(pa.array(folded.values(), pa.string())), strict=True))
+    total = np.zeros(len(rows.lines), np.uint64)
+    for name in folded:
+        text = rows.text[name]
+        column = types.get(name)
+        hashes = column_types.of(column.type).hashes(rows.typed[column.name]) if column else None
+        if name == table.spelt.get(table.request.key or ""):
+            hashes = of_keys
+        if hashes is None:
+            mark = table.spelling.likely_mark(name, text) or "."
+            coded = text.dictionary_encode()
+            distinct = values.without_markers(coded.dictionary, table.data.missing)
+            hashes = of_text(distinct, mark)[coded.indices.to_numpy()]
+        total += np.where(hashes == 0, hashes, hash_array(hashes ^ salts[name]))
+    return total
+
+
+def with_label(of_row: Hashes, labels: pa.Array) -> Hashes:
+    """A row's id. Mixed anew, so that it says nothing of the row's position."""
+    of_labels = of_numbers(labels) if pa.types.is_floating(labels.type) else of_text(labels)
+    ids: Hashes = hash_array(of_row ^ of_labels)
+    return ids
+
+
+def of_text(text: pa.Array, mark: numbers.Mark = ".") -> Hashes:
+    """A value hashes as the number or date that it spells, if it does. Null is 0."""
+    coded = text.dictionary_encode()
+    distinct = values.composed(coded.dictionary)
+    hashes = _of_spelt(distinct, mark)
+    hashes |= of_strings(pc.utf8_lower(values.only(distinct, pa.array(hashes == 0))))
+    found: Hashes = np.append(hashes, np.uint64(0))[coded.indices.fill_null(-1).to_numpy()]
+    return found
+
+
+def _of_spelt(text: pa.Array, mark: numbers.Mark) -> Hashes:
+    """Of the values that spell a number or a date, and 0 for the others."""
+    has_digit = pc.match_substring_regex(text, "[0-9\uff10-\uff19]")
+    if not pc.any(has_digit).as_py():
+        return np.zeros(len(text), np.uint64)
+    # Float64 would round neighbouring identifiers of this length to one number.
+    is_long = pc.match_substring_regex(text, r"^\d{16,}$")
+    as_numbers = numbers.parse(values.only(text, pc.and_not(has_digit, is_long)), mark)
+    as_dates = dates.parse_either_way(values.only(text, as_numbers.is_null()))
+    return of_numbers(as_numbers) | of_dates(as_dates)
+
+
+def of_typed(column: pa.Array) -> Hashes:
+    return of_numbers(column) if pa.types.is_floating(column.type) else of_strings(column)

@@ -1,0 +1,94 @@
+"""A bounded sample of the training data as text, drawn evenly from all of it."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pandas.util import hash_array
+
+from tidegate import names
+from tidegate.components.tables import targets
+from tidegate.components.tables.inference import labels
+from tidegate.components.tables.parsing import values
+from tidegate.config import Data
+from tidegate.dataset import splits, tally
+from tidegate.sources import reader
+from tidegate.sources.formats import blocks, typed
+from tidegate.sources.formats.layout import FileLayout, Span
+from tidegate.sources.reader import ColumnRequest, Table
+
+_MAX_ROWS, _MAX_CELLS = 50_000, 2_000_000
+_DRAW = " draw"
+
+
+@dataclass(frozen=True)
+class TextSample:
+    layout: FileLayout
+    """Of the first file."""
+    columns: dict[str, pa.Array]
+    rows: int
+    """In all the training data."""
+    lacking: dict[str, str]
+    """For a column that some train or eval file lacks, the first such file."""
+    types: dict[str, pa.DataType] = field(default_factory=dict)
+    """Of the columns whose source has types."""
+
+
+def draw(data: Data) -> TextSample:
+    """The same rows give the same sample, however they are spelt or packed."""
+    request = ColumnRequest((), data.key, data.label)
+    train = [Table.open(path, data, request).layout for path in reader.paths(data.sources)]
+    held_out = reader.paths(data.eval) if data.eval else []
+    wanted: list[str] = []
+    for layout in train:
+        known = set(names.match(wanted, layout.names).values())
+        wanted += [name for name in layout.names if name not in known]
+    lacking: dict[str, str] = {}
+    for layout in [*train, *(Table.open(path, data, request).layout for path in held_out)]:
+        for name in set(wanted) - names.match(wanted, layout.names).keys():
+            lacking.setdefault(name, layout.path)
+
+    limit = min(_MAX_ROWS, _MAX_CELLS // len(wanted))
+    kept: list[pa.Table] = []
+    bad: list[blocks.BadRow] = []
+    types: dict[str, pa.DataType] = {}
+    rows, share = 0, 1.0
+    for layout in train:
+        spelt = names.match(wanted, layout.names)
+        for block in blocks.read(layout, Span()):
+            bad += block.bad
+            if len(bad) > data.max_bad_rows:
+                raise tally.too_many(bad, data.max_bad_rows)
+            for name, own in spelt.items():
+                # A block may happen to hold none of a column's numbers.
+                if own in block.typed and typed.is_text(types.get(name, pa.null())):
+                    types[name] = block.typed[own].type
+            table = pa.table({name: block.columns[own] for name, own in spelt.items()})
+            if data.label is not None:
+                table = _labelled(table, data, layout.path)
+            # A stride would fall in step with data that has a period.
+            draws = splits.spread(hash_array(np.arange(rows, rows + len(table))))
+            rows += len(table)
+            kept.append(table.append_column(_DRAW, pa.array(draws)).filter(draws < share))
+            while sum(map(len, kept)) > limit:
+                share /= 2
+                kept = [part.filter(pc.less(part[_DRAW], share)) for part in kept]
+    if not rows:
+        raise tally.too_many(bad, 0) if bad else reader.no_rows(train[0].path)
+    whole = pa.concat_tables(kept, promote=True)
+    # A column that only files without rows have is in no block.
+    held = [name for name in wanted if name in whole.column_names]
+    columns = {name: whole[name].combine_chunks().fill_null("") for name in held}
+    return TextSample(train[0], columns, rows, lacking, types)
+
+
+def _labelled(table: pa.Table, data: Data, path: str) -> pa.Table:
+    """Stops early at a label that is no set of classes, and leaves out what a run would skip."""
+    (label,) = names.match([data.label or ""], table.column_names).values()
+    # Whether NA is a class is not decided until the sample is drawn.
+    keep = ("NA",) if data.label_not_missing is None else data.label_not_missing
+    spellings = values.without_markers(table[label].combine_chunks(), keep=keep)
+    classes = targets.of(data.task).spellings(spellings).unique().drop_null()
+    labels.refuse_too_many(f'{path}, column "{label}"', classes.to_pylist())
+    return table.filter(spellings.is_valid()) if data.unlabelled == "skip" else table

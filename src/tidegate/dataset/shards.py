@@ -1,0 +1,163 @@
+"""TFRecord shards of tf.Example: from Arrow columns, and back to them.
+
+One worker reads or writes a whole shard. Beam's own TFRecord source and sink handle each record
+in Python, which costs more than the work that the steps do with them.
+"""
+
+import functools
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import tensorflow as tf
+from google.protobuf.wrappers_pb2 import BytesValue
+from tensorflow.core.example.feature_pb2 import Feature, Features
+
+from tidegate import files
+from tidegate.records.dataset import Column
+from tidegate.seams.feature_types import FEATURE_TYPES
+
+
+def read(path: str, max_records: int = 8192, max_bytes: int = 32 << 20) -> Iterator[list[bytes]]:
+    """A shard's records, in batches that are bounded in number and in size.
+
+    They are large because each column of a batch has a fixed cost, and a table may have hundreds.
+    """
+    batch: list[bytes] = []
+    size = 0
+    for record in tf.compat.v1.io.tf_record_iterator(path):
+        batch.append(record)
+        size += len(record)
+        if len(batch) >= max_records or size >= max_bytes:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def writer(path: str) -> tf.io.TFRecordWriter:
+    if not files.is_remote(path):
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+    return tf.io.TFRecordWriter(path)
+
+
+def write(path: str, records: Iterable[bytes]) -> None:
+    with writer(path) as shard:
+        for record in records:
+            shard.write(record)
+
+
+_MISSING = -1
+
+
+def encode(batch: pa.RecordBatch) -> list[bytes]:
+    """Numbers become one float, text one string, and a null a feature of no kind.
+
+    Transform gives such a feature its default, which it would not give to an empty list.
+
+    A serialized feature is its value behind a prefix that depends only on the column's name and
+    the value's length. So the library writes one prefix for each length, and Arrow joins the rest.
+    tfx_bsl's encoder gives the same examples, several times more slowly.
+    """
+    parts: list[pa.Array] = []
+    for name, column in zip(batch.schema.names, batch.columns, strict=True):
+        is_number = pa.types.is_floating(column.type)
+        values = _packed(column) if is_number else column.cast(pa.large_binary())
+        parts += [_prefixes(values, functools.partial(_feature_prefix, name, is_number)), values]
+    features = _joined(*parts)
+    examples: list[bytes] = _joined(_prefixes(features, _example_prefix), features).to_pylist()
+    return examples
+
+
+def _packed(numbers: pa.Array) -> pa.Array:
+    return numbers.cast(pa.float32(), safe=False).view(pa.binary(4)).cast(pa.large_binary())
+
+
+def _joined(*parts: pa.Array) -> pa.Array:
+    nothing = pa.scalar(b"", pa.large_binary())
+    return pc.binary_join_element_wise(*parts, nothing, null_handling="replace")
+
+
+def _prefixes(values: pa.Array, prefix: Callable[[int], bytes]) -> pa.Array:
+    lengths = pc.binary_length(values).fill_null(_MISSING).dictionary_encode()
+    prefixes = pa.array(map(prefix, lengths.dictionary.to_numpy().tolist()), pa.large_binary())
+    return prefixes.take(lengths.indices)
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def _feature_prefix(name: str, is_number: bool, length: int) -> bytes:
+    features = Features(feature={name: Feature()})
+    if length == _MISSING:
+        length = 0
+    elif is_number:
+        features.feature[name].float_list.value.append(0)
+    else:
+        features.feature[name].bytes_list.value.append(bytes(length))
+    serialized: bytes = features.SerializeToString()
+    return serialized[: len(serialized) - length]
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def _example_prefix(length: int) -> bytes:
+    """An example has its features where `BytesValue` has its bytes: in field 1."""
+    serialized: bytes = BytesValue(value=bytes(length)).SerializeToString()
+    return serialized[: len(serialized) - length]
+
+
+def arrow_schema(columns: Sequence[Column]) -> pa.Schema:
+    number, text = pa.large_list(pa.float32()), pa.large_list(pa.large_binary())
+    return pa.schema((c.name, number if FEATURE_TYPES[c.type].is_float else text) for c in columns)
+
+
+def decode(batches: Iterable[list[bytes]], columns: Sequence[Column]) -> Iterator[pa.RecordBatch]:
+    """What tfx_bsl's `ExamplesToRecordBatchDecoder` gives, with an empty feature as missing.
+
+    That decoder builds a protocol buffer of each record; TensorFlow's parser does not.
+    """
+    parse = _parser(tuple((column.name, FEATURE_TYPES[column.type].is_float) for column in columns))
+    schema = arrow_schema(columns)
+    for batch in batches:
+        numbers, joined, ends, offsets = parse(np.array(batch, dtype=object))
+        buffers = [None, pa.py_buffer(ends), pa.py_buffer(joined)]
+        text = pa.Array.from_buffers(pa.large_binary(), len(ends) - 1, buffers)
+        unread = {pa.float32(): pa.array(numbers), pa.large_binary(): text}
+        lists = []
+        for field, own in zip(schema, offsets, strict=True):
+            kind, missing = field.type.value_type, np.append(own[1:] == own[:-1], False)
+            values, unread[kind] = unread[kind][: own[-1]], unread[kind][own[-1] :]
+            lists.append(pa.LargeListArray.from_arrays(pa.array(own, mask=missing), values))
+        yield pa.RecordBatch.from_arrays(lists, schema=schema)
+
+
+@functools.lru_cache(maxsize=4)
+def _parser(columns: tuple[tuple[str, bool], ...]) -> Callable[..., Any]:
+    """Gives all numbers, and all text, end to end: a Python object for each value costs more."""
+    dtypes = [tf.float32 if is_float else tf.string for _, is_float in columns]
+    with tf.Graph().as_default() as graph:
+        records = tf.compat.v1.placeholder(tf.string, [None])
+        parsed = tf.raw_ops.ParseExampleV2(
+            serialized=records,
+            names=[],
+            sparse_keys=[],
+            num_sparse=0,
+            sparse_types=[],
+            dense_keys=[],
+            dense_defaults=[],
+            dense_shapes=[],
+            ragged_keys=[name for name, _ in columns],
+            ragged_value_types=dtypes,
+            ragged_split_types=[tf.int64] * len(columns),
+        )
+        numbers, text = (
+            tf.concat([tf.zeros([0], t), *(v for v in parsed.ragged_values if v.dtype == t)], 0)
+            for t in (tf.float32, tf.string)
+        )
+        ends = tf.cumsum(tf.pad(tf.cast(tf.strings.length(text), tf.int64), [[1, 0]]))
+        outputs = numbers, tf.strings.reduce_join(text), ends, tf.stack(parsed.ragged_row_splits)
+    config = tf.compat.v1.ConfigProto(device_count={"GPU": 0})
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    session = tf.compat.v1.Session(graph=graph, config=config)
+    return lambda batch: session.run(outputs, {records: batch})

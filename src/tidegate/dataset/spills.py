@@ -1,0 +1,145 @@
+"""Rows on their way from the files to the shards: shuffled and split.
+
+Classes and the cut are known only once every file has been read, so rows wait in Arrow files.
+Each spill is dealt into a few record batches, and a shard takes the same batches from
+spills all over the data. Memory stays flat, and a file sorted by label gives mixed shards.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tidegate import files, names
+from tidegate.components.tables.parsing import numbers, values
+from tidegate.dataset.ingestion import FileRole, Ingestion
+from tidegate.dataset.split_plan import SplitPlan
+from tidegate.dataset.tally import HashedRows
+from tidegate.records.base import Value
+from tidegate.records.dataset import GROUP, SPLITS, Split
+from tidegate.records.seen_rows import Ids
+
+BATCHES_PER_SPILL = 16
+SHARD_ROWS = 1 << 16
+SHARD_BYTES = 48 << 20
+
+# The names in a header are trimmed, so these are nobody's.
+_HASH, _POSITION, _ID = " hash", " position", " id"
+
+
+class Spill(Value):
+    path: str
+    source: FileRole
+    load: float
+    """How many shards its rows would fill."""
+
+
+class ShardPlan(NamedTuple):
+    name: str
+    source: FileRole
+    spills: tuple[str, ...]
+    batches: range
+    """Those to take from each spill."""
+
+
+def spill(ingestion: Ingestion, source: FileRole, hashed: HashedRows, stem: str) -> Iterator[Spill]:
+    columns = {
+        name: hashed.rows.typed[name] for name in _stored(ingestion) if name in hashed.rows.typed
+    }
+    if source == "eval" or not ingestion.data.eval:
+        taken = {hashed.table.spelt[name] for name in columns} | hashed.table.layout.unnamed
+        usual = {
+            own: name for name, own in names.match(ingestion.header, list(hashed.rows.text)).items()
+        }
+        for name, text in hashed.rows.text.items():
+            if name not in taken:
+                text = values.composed(values.without_markers(text))
+                if ingestion.data.weight and names.match([ingestion.data.weight], [name]):
+                    # An eval file need not have weights, but later steps read any as numbers.
+                    columns[ingestion.data.weight] = numbers.parse(
+                        text, numbers.evidence(text) or "."
+                    )
+                else:
+                    columns.setdefault(usual.get(name, name), text)
+    table = pa.RecordBatch.from_pydict(
+        {**columns, _HASH: hashed.hashes, _POSITION: hashed.positions, _ID: hashed.ids}
+    )
+    for start in range(0, len(table), SHARD_ROWS):
+        rows, path = table.slice(start, SHARD_ROWS), f"{stem}-{start}.arrow"
+        # Dealing in order of hash mixes the rows, and gives even batches however many are equal.
+        order = np.argsort(rows[_HASH].to_numpy(), kind="stable")
+        with files.open_write(path) as stream, pa.ipc.new_file(stream, rows.schema) as writer:
+            for first in range(BATCHES_PER_SPILL):
+                writer.write_batch(rows.take(order[first::BATCHES_PER_SPILL]))
+        load = max(len(rows) / SHARD_ROWS, table.nbytes * len(rows) / len(table) / SHARD_BYTES)
+        yield Spill(path=path, source=source, load=load)
+
+
+def _stored(ingestion: Ingestion) -> list[str]:
+    roles = [
+        name
+        for name in (ingestion.label, ingestion.data.key, ingestion.data.weight)
+        if name is not None
+    ]
+    return [*(column.name for column in ingestion.columns), *roles]
+
+
+def plan_shards(spills: Sequence[Spill]) -> Iterator[ShardPlan]:
+    for source in dict.fromkeys(each.source for each in spills):
+        own = [each for each in spills if each.source == source]
+        groups = math.ceil(sum(each.load for each in own) / BATCHES_PER_SPILL)
+        for group in range(groups):
+            members = own[group::groups]
+            load = sum(each.load for each in members)
+            count = min(BATCHES_PER_SPILL, 2 ** math.ceil(math.log2(max(load, 1))))
+            paths = tuple(each.path for each in members)
+            for first in range(count):
+                name = f"part-{group * BATCHES_PER_SPILL + first:05}"
+                yield ShardPlan(name, source, paths, range(first, BATCHES_PER_SPILL, count))
+
+
+def gather(
+    ingestion: Ingestion, plan: SplitPlan, shard: ShardPlan
+) -> Iterator[tuple[Split, pa.Table, Ids]]:
+    """A shard's rows for each split that has some, in an order that only their content decides."""
+    _, source, spills, batches = shard
+    table = pa.concat_tables([_read(path, batches) for path in spills], promote=True)
+    label = ingestion.target.stored(table[ingestion.label].combine_chunks(), plan.class_of)
+    table = table.set_column(table.column_names.index(ingestion.label), ingestion.label, label)
+
+    index = np.full(len(table), SPLITS.index("eval"))
+    if source == "train":
+        index = plan.cut.assign(table[_POSITION].to_numpy())
+        classes = ingestion.target.spellings(label)
+        kept = pc.is_in(classes, value_set=pa.array(plan.kept_for_training, pa.string()))
+        index[kept.to_numpy(zero_copy_only=False)] = SPLITS.index("train")
+    # Hash order alone would put equal rows side by side.
+    order = np.argsort(table[_HASH].to_numpy(), kind="stable")
+    order = np.random.RandomState(0).permutation(order)
+    for_eval = table.drop([_HASH, _POSITION, _ID])
+    for name, column in ingestion.target.for_gate(label).items():
+        for_eval = for_eval.append_column(name, column)
+    for number, split in enumerate(SPLITS):
+        if len(rows := order[index[order] == number]):
+            columns = for_eval if split == "eval" else _for_training(ingestion, table)
+            yield split, columns.take(rows), table[_ID].to_numpy()[rows]
+
+
+def _for_training(ingestion: Ingestion, table: pa.Table) -> pa.Table:
+    stored = table.select(_stored(ingestion))
+    return stored.append_column(GROUP, table[_POSITION]) if ingestion.cuts_by_group else stored
+
+
+def _read(path: str, batches: range) -> pa.Table:
+    with files.open_read(path) as stream:
+        stored = pa.ipc.open_file(stream)
+        return pa.Table.from_batches(map(stored.get_batch, batches)).combine_chunks()
+
+
+def class_counts(ingestion: Ingestion, table: pa.Table) -> Counter[str]:
+    found = pc.value_counts(ingestion.target.spellings(table[ingestion.label])).to_pylist()
+    return Counter({entry["values"]: entry["counts"] for entry in found})

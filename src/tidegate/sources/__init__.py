@@ -1,0 +1,1 @@
+"""Where rows come from: files of tables, databases and images. Nothing here imports TensorFlow."""

@@ -1,0 +1,102 @@
+"""How one file is laid out: its format, its columns' names, and where its rows begin."""
+
+import dataclasses
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from tidegate import names
+from tidegate.config import Data
+from tidegate.errors import InputError
+from tidegate.sources.formats import FORMATS, folders, text
+from tidegate.wording import quote
+
+MAX_COLUMNS = 10_000
+
+
+@dataclass(frozen=True)
+class FileLayout:
+    path: str
+    names: tuple[str, ...]
+    unnamed: frozenset[str] = frozenset()
+    """Those of `names` that stand in for a blank in the header, such as a row index."""
+    separator: str = ","
+    """Between the fields of a row, where it is written as text."""
+    encoding: str | None = None
+    first_line: int = 1
+    looks_headless: bool = False
+    notes: tuple[str, ...] = ()
+    format: str = "delimited"
+    constants: tuple[str | None, ...] = ()
+    """The value, in every row, of each of the last of `names`, which the file itself does not
+    hold: what a folder's name says, or None for an optional column."""
+
+    sheet: str | None = None
+    first_column: int = 0
+    """Of a sheet: how many empty columns lie before the table."""
+
+    def with_constants(self, values: Mapping[str, str | None]) -> "FileLayout":
+        return dataclasses.replace(
+            self, names=(*self.names, *values), constants=(*self.constants, *values.values())
+        )
+
+    @property
+    def absent(self) -> list[str]:
+        """The optional columns that the file lacks."""
+        added = zip(self.names[len(self.stored().names) :], self.constants, strict=True)
+        return [name for name, value in added if value is None]
+
+    def stored(self) -> "FileLayout":
+        """Without the constants."""
+        held = len(self.names) - len(self.constants)
+        return dataclasses.replace(self, names=self.names[:held], constants=())
+
+    def place(self, line: int, column: str | None = None) -> str:
+        where = f"{self.path}, {FORMATS[self.format].unit} {line}"
+        if self.sheet is not None:
+            cell = f"row {line}"
+            if column in self.stored().names:
+                cell = f"cell {_letters(self.first_column + self.names.index(column))}{line}"
+            where = f"{self.path}, sheet {quote(self.sheet)}, {cell}"
+        return where if column is None else f'{where}, column "{column}"'
+
+
+def _letters(column: int) -> str:
+    return (_letters(column // 26 - 1) if column >= 26 else "") + chr(ord("A") + column % 26)
+
+
+@dataclass(frozen=True)
+class Span:
+    """A part of a file that begins with a record, in its format's units: bytes, or row groups."""
+
+    start: int = 0
+    stop: int | None = None
+    line: int = 1
+
+
+def sniff(path: str, data: Data, expected: Collection[str]) -> FileLayout:
+    """`expected` are names that the header should have; they tell it from a title."""
+    head = text.head(path)
+    name = next(name for name, entry in FORMATS.items() if re.match(entry.signature, head))
+    found = dataclasses.replace(FORMATS[name].code.describe(path, data, expected), format=name)
+    around = folders.columns_of(path, [*data.sources, *filter(None, [data.eval])], expected)
+    held = names.match(around, found.names)
+    return found.with_constants({key: value for key, value in around.items() if key not in held})
+
+
+def column_names(place: str, cells: Sequence[str]) -> tuple[tuple[str, ...], frozenset[str]]:
+    """A header as `FileLayout.names` and `FileLayout.unnamed`."""
+    if len(cells) > MAX_COLUMNS:
+        raise InputError(
+            f"{place}: there are {len(cells):,} columns, and the limit is {MAX_COLUMNS:,}. "
+            "Export fewer."
+        )
+    first: dict[str, int] = {}
+    for number, cell in enumerate(cells, 1):
+        name = names.clean(cell) or f"column {number}"
+        if first.setdefault(name, number) != number:
+            raise InputError(
+                f'{place}: columns {first[name]} and {number} are both named "{name}". Rename '
+                "one. If the file has no header, name its columns in data.columns."
+            )
+    return tuple(first), frozenset(name for name, number in first.items() if not cells[number - 1])

@@ -1,0 +1,1 @@
+"""Images in folders, in TFRecords, or named by a table."""

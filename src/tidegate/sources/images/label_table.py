@@ -1,0 +1,281 @@
+"""Images that a table names, a row each. The reader of tables reads it, in any of its formats."""
+
+import dataclasses
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tidegate import files, names
+from tidegate.components.tables import targets
+from tidegate.components.tables.inference import labels
+from tidegate.components.tables.parsing import dates
+from tidegate.config import Data
+from tidegate.config.images import CELL
+from tidegate.dataset import row_ids, splits
+from tidegate.dataset.ingestion import FileRole, Ingestion
+from tidegate.dataset.tally import UNDATED
+from tidegate.errors import InputError, did_you_mean
+from tidegate.records.dataset import (
+    GROUP,
+    IMAGE,
+    IMAGE_FILE,
+    IMAGE_LABEL,
+    IMAGE_SHAPE,
+    SPLITS,
+    DateSpan,
+)
+from tidegate.sources import reader
+from tidegate.sources.formats.layout import Span
+from tidegate.sources.images import folders
+from tidegate.sources.images.folders import IMAGE_NAME, ImageFiles, Item
+from tidegate.sources.reader import ColumnRequest, Table
+from tidegate.wording import quote, some
+
+WEIGHT = "weight"
+# What every image's example has. A column of the same name is left out.
+_TAKEN = {IMAGE, IMAGE_FILE, IMAGE_LABEL, IMAGE_SHAPE, "height", "width", "format"}
+# The names in a header are trimmed, so these are nobody's.
+_WORKED_OUT = (" place", " path", " cell", " label", " class", " weight", " by", " split", GROUP)
+_PLACE, _PATH, _CELL, _LABEL, _CLASS, _WEIGHT, _SPLIT_BY, _SPLIT, _ = _WORKED_OUT
+_ROWS_AT_ONCE = 1024
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ListedImages(ImageFiles):
+    rows: pa.Table
+    """The table's own columns as text, and what has been worked out of them."""
+    data: Data
+
+    def part(self, chosen: slice) -> "ListedImages":
+        # A slice would take all the rows with it to a worker.
+        rows = self.rows.take(np.arange(len(self.paths))[chosen])
+        return dataclasses.replace(self, paths=self.paths[chosen], rows=rows, bad=())
+
+    def items(self) -> Iterator[Item]:
+        for batch in self.rows.to_batches(_ROWS_AT_ONCE):
+            for_gate: dict[str, pa.Array] = {}
+            if _LABEL in batch.schema.names:
+                for_gate = targets.of(self.data.task).for_gate(batch[_LABEL])
+            for number, row in enumerate(batch.to_pylist()):
+                row |= {name: each[number].as_py() for name, each in for_gate.items()}
+                yield _item(row, _TAKEN | {WEIGHT} if self.data.weight else _TAKEN)
+
+    def subfolders(self) -> Counter[str]:
+        return Counter(self.rows[_CLASS].drop_null().to_pylist())
+
+    def estimated_bytes(self) -> int:
+        sample = self.paths[:: len(self.paths) // 64 + 1]
+        return sum(map(files.size, filter(files.is_file, sample))) * len(self.paths) // len(sample)
+
+    @property
+    def labels(self) -> pa.Array:
+        """As the reader gave them."""
+        return self.rows[_LABEL].combine_chunks()
+
+    def has(self, column: str) -> bool:
+        return bool(names.match([column], self._own_columns))
+
+    def column(self, name: str, setting: str) -> pa.Array:
+        return self.rows[_spelt(self.folder, name, self._own_columns, setting)].combine_chunks()
+
+    @property
+    def _own_columns(self) -> list[str]:
+        return [name for name in self.rows.column_names if name not in _WORKED_OUT]
+
+
+def is_table(source: str, data: Data) -> bool:
+    """Whether the input of `predict` or `monitor` is like the training data, or is images."""
+    return data.image is not None and not folders.looks_like_images(source)
+
+
+def image_files(data: Data) -> dict[str, list[str]]:
+    """Those that the tables name and that exist, for the digest of the data."""
+    tables = [*data.sources, *filter(None, [data.eval])]
+    named = (path for table in tables for path in _read(table, data, ColumnRequest(())).paths)
+    found = list(filter(files.is_file, dict.fromkeys(named)))
+    return {"data.image": found} if found else {}
+
+
+def to_score(source: str, data: Data, labelled: bool = True) -> ListedImages:
+    """A row, or the whole table, may lack the label."""
+    request = ColumnRequest((), label=data.label if labelled else None, label_optional=True)
+    return _with_classes(_read(source, data, request), None)
+
+
+def to_learn(data: Data) -> dict[FileRole, ListedImages]:
+    if data.label is None:
+        raise InputError("data.label is missing. Name the column to predict.")
+    ingestion = Ingestion.settle(data.model_copy(update={"window": None}), ())
+    given: dict[FileRole, str | None] = {"train": data.sources[0], "eval": data.eval}
+    found = {
+        role: _read(source, data, ingestion.request(role))
+        for role, source in given.items()
+        if source
+    }
+    target = ingestion.target
+    spelt = {
+        role: Counter(target.spellings(each.labels).to_pylist()) for role, each in found.items()
+    }
+    class_of = labels.classes(spelt["train"], spelt.get("eval", ()))
+    found = {role: _with_classes(each, class_of) for role, each in found.items()}
+    train = found["train"]
+    place = f"{data.place}, column {quote(data.label)}"
+    target.refuse_unlearnable(place, train.subfolders(), target.spread(train.labels))
+    notes = [*train.notes, *labels.merge_notes(class_of)]
+    notes += target.notes(data, train.subfolders(), target.spread(train.labels))
+    train = dataclasses.replace(train, notes=tuple(notes))
+    if ingestion.split_by is not None:
+        train = _by_date(train) if ingestion.cuts_by_date else _by_group(train)
+    return {**found, "train": train}
+
+
+def _read(source: str, data: Data, request: ColumnRequest) -> ListedImages:
+    parts: list[pa.Table] = []
+    bad: list[str] = []
+    notes: list[str] = []
+    for path in reader.paths(source):
+        table = Table.open(path, data, request)
+        column = _spelt(path, data.image or "", table.layout.names, "data.image")
+        roles = {_LABEL: request.label, _WEIGHT: request.weight, _SPLIT_BY: data.split_by}
+        for rows in table.read(Span()):
+            cells = rows.text[column].fill_null("").to_pylist()
+            if cells and not parts:
+                _refuse_wrong_folder(path, cells, data)
+            own = {
+                _PLACE: [table.layout.place(line) for line in rows.lines.tolist()],
+                _PATH: [cell and path_of(path, cell, data.image_path) for cell in cells],
+                _CELL: cells,
+            }
+            typed = {role: rows.typed[name] for role, name in roles.items() if name in rows.typed}
+            parts += [pa.table(rows.text | own | typed)] if cells else []
+            bad += [f"{row.message} {row.cure}." for row in rows.bad]
+            notes += rows.notes
+    if not parts:
+        raise InputError(bad[0]) if bad else reader.no_rows(source)
+    whole = pa.concat_tables(parts, promote=True)
+    paths, said = whole[_PATH].to_pylist(), tuple(dict.fromkeys(notes))
+    return ListedImages(source, paths, False, bad=bad, notes=said, rows=whole, data=data)
+
+
+def _spelt(path: str, name: str, present: Sequence[str], setting: str) -> str:
+    if found := names.match([name], present):
+        return found[name]
+    hint = did_you_mean(name, present) or f" It has {some(present, 20)}."
+    raise InputError(
+        f"{path}: there is no column {quote(name)}.{hint}\nCorrect {setting}, or the file."
+    )
+
+
+def _refuse_wrong_folder(table: str, cells: list[str], data: Data) -> None:
+    """One message that has the cure, in place of one for each row."""
+    first = path_of(table, cells[0], data.image_path)
+    if files.is_file(first) or (guess := guess_pattern(table, cells)) is None:
+        return
+    if guess != data.image_path:
+        raise InputError(
+            f"{table}: there is no file {first}, but the images seem to be near.\n"
+            f"Set data.image_path to {quote(guess)}."
+        )
+
+
+def _with_classes(listed: ListedImages, class_of: dict[str, str] | None) -> ListedImages:
+    """Without `class_of`, each spelling is a class."""
+    classes: list[str | None] = [None] * len(listed.paths)
+    if _LABEL in listed.rows.column_names:
+        spellings = targets.of(listed.data.task).spellings(listed.labels)
+        classes = pc.if_else(listed.labels.is_valid(), spellings, None).to_pylist()
+    named = [(class_of or {}).get(each, each) if each else each for each in classes]
+    return _with(listed, {_CLASS: pa.array(named, pa.string())})
+
+
+def _by_group(listed: ListedImages) -> ListedImages:
+    """An image of no group is split by its content, as in a folder."""
+    hashes = row_ids.of_text(listed.rows[_SPLIT_BY].combine_chunks().cast(pa.string()))
+    positions, alone = splits.spread(hashes), hashes == 0
+    assigned = splits.Cut.by_share(listed.data).assign(positions)
+    columns = {_SPLIT: assigned, GROUP: positions}
+    return _with(listed, {name: pa.array(each, mask=alone) for name, each in columns.items()})
+
+
+def _by_date(listed: ListedImages) -> ListedImages:
+    seconds = pc.cast(dates.seconds(listed.rows[_SPLIT_BY].combine_chunks()), pa.float64())
+    positions = seconds.fill_null(UNDATED).to_numpy()
+    assigned = splits.Cut.by_rank(listed.data, splits.Sketch.of(positions)).assign(positions)
+    first, last = (splits.moment(end(seconds).as_py()).isoformat() for end in (pc.min, pc.max))
+    span = DateSpan(column=listed.data.split_by or "", first=first, last=last)
+    return dataclasses.replace(_with(listed, {_SPLIT: pa.array(assigned)}), dates=span)
+
+
+def _with(listed: ListedImages, columns: dict[str, pa.Array]) -> ListedImages:
+    rows = listed.rows
+    for name, column in columns.items():
+        rows = rows.append_column(name, column)
+    return dataclasses.replace(listed, rows=rows)
+
+
+def _item(row: dict[str, Any], taken: set[str]) -> Item:
+    content, problem = b"", None if row[_PATH] else "the cell that names the image is empty"
+    try:
+        content = files.read(row[_PATH]) if row[_PATH] else b""
+    except FileNotFoundError:
+        problem = f"there is no file {row[_PATH]}"
+    except (OSError, ValueError) as error:
+        problem = f"{row[_PATH]} cannot be read: {getattr(error, 'strerror', None) or error}"
+    numbers = {IMAGE_LABEL: row.get(_LABEL), WEIGHT: row.get(_WEIGHT), GROUP: row.get(GROUP)}
+    features = {name: value for name, value in numbers.items() if isinstance(value, float)}
+    left_out = {*taken, *_WORKED_OUT}
+    return Item(
+        place=row[_PLACE] if problem else f"{row[_PLACE]} ({row[_CELL]})",
+        name=row[_CELL],
+        content=content,
+        label=row[_CLASS],
+        problem=problem,
+        split=None if row.get(_SPLIT) is None else SPLITS[row[_SPLIT]],
+        features=features,
+        for_gate={k: v for k, v in row.items() if k not in left_out and v not in (None, "")},
+    )
+
+
+_TRIED_CELLS, _MOST_FOLDERS, _DEEPEST = 8, 64, 2
+_SUFFIXES = ("", ".jpg", ".png", ".jpeg", ".JPG", ".JPEG", ".PNG", ".tif", ".tiff", ".bmp", ".webp")
+
+
+def path_of(table: str, cell: str, pattern: str = CELL) -> str:
+    """A table that was written on Windows has backslashes."""
+    path = pattern.replace(CELL, cell).replace("\\", "/")
+    if files.is_remote(path):
+        return path
+    return os.path.join(os.path.dirname(table), path.removeprefix("./"))
+
+
+def guess_pattern(table: str, cells: Sequence[str]) -> str | None:
+    """The `data.image_path` that finds most of a few cells' images, near a local table."""
+    tried = [cell for cell in cells[:: len(cells) // _TRIED_CELLS + 1] if cell]
+    folders = [""] if files.is_remote(table) else _folders(os.path.dirname(table) or ".")
+    # `test.csv` means `test/1.jpg`, though there is a `train/1.jpg` too.
+    stem = os.path.basename(table).partition(".")[0].lower()
+    folders.sort(key=lambda folder: stem not in folder.lower())
+    suffixes = _SUFFIXES[:1] if all(map(IMAGE_NAME.search, tried)) else _SUFFIXES
+    found = Counter(
+        pattern
+        for pattern in (f"{folder}{CELL}{suffix}" for folder in folders for suffix in suffixes)
+        for path in (path_of(table, cell, pattern) for cell in tried)
+        if IMAGE_NAME.search(path) and files.is_file(path)
+    )
+    return next((pattern for pattern, n in found.most_common(1) if n > len(tried) / 2), None)
+
+
+def _folders(root: str) -> list[str]:
+    """The folder itself and the first few below it, each ending in a slash."""
+    found = [""]
+    for folder in found:
+        if folder.count("/") < _DEEPEST and os.access(os.path.join(root, folder), os.R_OK):
+            with os.scandir(os.path.join(root, folder)) as entries:
+                names = sorted(e.name for e in entries if e.is_dir() and e.name[0] != ".")
+            found += [f"{folder}{name}/" for name in names[: _MOST_FOLDERS - len(found)]]
+    return found

@@ -1,0 +1,283 @@
+"""The one reader of tables: typed columns under the config's names, a block at a time."""
+
+import dataclasses
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tidegate import names, threads
+from tidegate.components.tables import column_types, targets
+from tidegate.components.tables.column_types import Cells
+from tidegate.components.tables.parsing import dates, numbers, values
+from tidegate.components.tables.parsing.spelling import Spelling
+from tidegate.config import Data
+from tidegate.errors import InputError, did_you_mean
+from tidegate.records.dataset import Column
+from tidegate.seams.feature_types import FEATURE_TYPES, ColumnType
+from tidegate.sources.formats import blocks, folders, layout
+from tidegate.sources.formats.blocks import BadRow, Block, Integers, Mask
+from tidegate.sources.formats.layout import FileLayout, Span
+from tidegate.wording import quote, some
+
+
+@dataclass(frozen=True)
+class ColumnRequest:
+    """The columns to read."""
+
+    columns: tuple[Column, ...]
+    key: str | None = None
+    label: str | None = None
+    weight: str | None = None
+    label_optional: bool = False
+    """Whether these rows are to be scored, so that a row or the whole file may lack the label."""
+    label_column: Column | None = None
+    """How the training data spelt the label, where that is known."""
+    kept: tuple[str, ...] = ()
+    """Columns that are wanted only as text."""
+
+    @property
+    def is_scored(self) -> bool:
+        return self.label is None or self.label_optional
+
+    def names(self) -> list[str]:
+        roles = [name for name in (self.label, self.key, self.weight) if name is not None]
+        return list(dict.fromkeys([*roles, *(column.name for column in self.columns), *self.kept]))
+
+
+@dataclass(frozen=True)
+class Rows:
+    typed: dict[str, pa.Array]
+    """What was asked for, under the config's names: float64 or string, null where missing."""
+    text: dict[str, pa.Array]
+    """All the file's columns, trimmed, under the file's names."""
+    lines: Integers
+    bad: list[BadRow]
+    """In order of line. They are in neither `typed` nor `text`."""
+    notes: list[str]
+    gaps: Integers = field(default_factory=lambda: np.empty(0, np.int64))
+    """The lines of the rows that were left out because every cell is empty."""
+    unlabelled: int = 0
+    """How many rows were left out by `data.unlabelled: skip`."""
+
+
+def paths(source: str | Sequence[str]) -> list[str]:
+    """The tables in files, folders and globs, each once."""
+    sources = [source] if isinstance(source, str) else source
+    found = (path for each in sources for path in folders.tables_in(each))
+    return list({os.path.abspath(path): path for path in found}.values())
+
+
+def batches(
+    source: str,
+    data: Data,
+    columns: Sequence[Column],
+    key: str | None,
+    warn: Callable[[str], None] = lambda _: None,
+    numbered: bool = False,
+    label: str | None = None,
+    kept: Sequence[str] = (),
+) -> Iterator[pa.RecordBatch]:
+    """Every row of a file, folder or glob, in order, for scoring. A bad row is an InputError.
+
+    A batch has each of `columns` by name, then any `label`, null where it is not known, and then
+    those `kept` and the key as text, even if they are among `columns` too. `warn` hears once of
+    each line that was skipped and each thing that was assumed. If `numbered`, a last column
+    counts the rows from 1, with the empty ones that are left out.
+    """
+    request = ColumnRequest(tuple(columns), key, label, label_optional=True, kept=tuple(kept))
+    wanted = [*(column.name for column in columns), *filter(None, [label])]
+    said: set[str] = set()
+    before = 0
+    for path in paths(source):
+        table = Table.open(path, data, request)
+        gaps: list[int] = []
+        has_rows = False
+        for rows in table.read(Span()):
+            if rows.bad:
+                raise InputError(f"{rows.bad[0].message}\n{rows.bad[0].cure}.")
+            for note in sorted(set(rows.notes) - said):
+                said.add(note)
+                warn(note)
+            arrays = [(name, rows.typed[name]) for name in wanted]
+            arrays += [(name, rows.text[table.spelt[name]]) for name in kept]
+            arrays += [] if key is None else [(key, rows.text[table.spelt[key]])]
+            if numbered:
+                places = np.arange(len(rows.lines)) + np.searchsorted(rows.gaps, rows.lines)
+                arrays.append(("row", pa.array(before + 1 + places)))
+            if len(rows.lines):
+                has_rows = True
+                yield pa.record_batch([array for _, array in arrays], [name for name, _ in arrays])
+            before += len(rows.lines) + len(rows.gaps)
+            gaps += rows.gaps.tolist()
+        if not has_rows:
+            raise no_rows(path)
+        if gaps:
+            warn(
+                f"{table.layout.place(gaps[0])}: every cell is empty. Such rows get no prediction, "
+                f"and this file has {len(gaps):,}."
+            )
+
+
+def no_rows(path: str) -> InputError:
+    return InputError(f"{path}: there is a header, but no rows. Export the table again.")
+
+
+class Table:
+    """One file."""
+
+    def __init__(self, found: FileLayout, data: Data, request: ColumnRequest) -> None:
+        found = _with_optional_columns(found, request)
+        self.layout, self.data, self.request = found, data, request
+        self.spelt = names.match(request.names(), found.names)
+        """The file's name for each column that was asked for."""
+        if lost := [name for name in request.names() if name not in self.spelt]:
+            raise self._lost(lost)
+        self._columns = list(request.columns)
+        if request.weight is not None:
+            self._columns.append(Column(name=request.weight, type="number"))
+        if request.label is not None:
+            plain = targets.of(data.task).column(request.label, data)
+            self._columns.append(request.label_column or plain)
+        numeric = [self.spelt[c.name] for c in self._columns if FEATURE_TYPES[c.type].is_float]
+        self.spelling = Spelling(found, data, numeric)
+
+    @classmethod
+    def open(cls, path: str, data: Data, request: ColumnRequest) -> "Table":
+        return cls(layout.sniff(path, data, request.names()), data, request)
+
+    def settled(self, column: Column) -> Column:
+        """With the spelling of the training data, of which this is the first file."""
+
+        def tops() -> Iterator[Cells]:
+            yield self._cells(self.spelling.top, column, [])
+            for path in paths(self.data.sources)[1:]:
+                table = Table.open(path, self.data, self.request)
+                yield table._cells(table.spelling.top, column, [])
+
+        held = (cells for cells in tops() if cells.name not in cells.spelling.layout.absent)
+        first = next(held, None) or next(tops())
+        return column.model_copy(update=column_types.of(column.type).settled(first, held))
+
+    def type_to_split_by(self, name: str) -> ColumnType:
+        """For a column that no feature reads: whether it holds dates or groups."""
+        text = values.without_markers(self.spelling.top.columns[self.spelt[name]])
+        text = text.drop_null()[:1000]
+        return "date" if dates.parse_either_way(text).null_count < len(text) / 10 else "category"
+
+    def read(self, span: Span) -> Iterator[Rows]:
+        for index, block in enumerate(threads.ahead(blocks.read(self.layout, span))):
+            if index == 0 and span.start == 0:
+                self.spelling.top = block
+            yield self._typed(block)
+
+    def _cells(self, block: Block, column: Column, notes: list[str]) -> Cells:
+        name, label = self.spelt[column.name], self.request.label
+        return Cells(
+            column,
+            name,
+            block.columns[name],
+            block.typed.get(name),
+            block.lines,
+            self.spelling,
+            notes,
+            is_label=column.name == label,
+            is_scored=self.request.is_scored and column.name != label,
+        )
+
+    def _typed(self, block: Block) -> Rows:
+        typed: dict[str, pa.Array] = {}
+        bad: dict[int, BadRow] = {}
+        notes = [*self.layout.notes, *block.notes]
+        skipped = np.zeros(len(block.lines), bool)
+        # The label comes first, to say which rows do not count.
+        for column in sorted(self._columns, key=lambda each: each.name != self.request.label):
+            cells = self._cells(block, column, notes)
+            typed[column.name], is_wrong = column_types.of(column.type).read(cells)
+            wrong = _mask(is_wrong)
+            needs_label = cells.is_label and not self.request.label_optional
+            if needs_label and self.data.unlabelled == "skip":
+                skipped = _mask(typed[column.name].is_null()) & ~wrong
+            if needs_label or column.name == self.request.weight:
+                wrong |= _mask(typed[column.name].is_null())
+            if column.name == self.request.weight:
+                wrong |= _mask(pc.less(typed[column.name], 0))
+            # One more than may be set aside is enough to stop the run.
+            for row in np.flatnonzero(wrong & ~skipped)[: self.data.max_bad_rows + 1].tolist():
+                bad[row] = bad.get(row) or self._bad_row(block, row, cells)
+        if (key := self.request.key) is not None and key not in typed:
+            keys = block.columns[self.spelt[key]]
+            typed[key] = values.only(keys, pc.not_equal(keys, ""))
+
+        text, keep = block.columns, ~skipped
+        keep[list(bad)] = False
+        if not keep.all():
+            typed = {name: pc.filter(column, keep) for name, column in typed.items()}
+            text = {name: pc.filter(column, keep) for name, column in text.items()}
+        in_order = sorted([*block.bad, *bad.values()], key=lambda row: row.line)
+        return Rows(typed, text, block.lines[keep], in_order, notes, block.gaps, int(skipped.sum()))
+
+    def _bad_row(self, block: Block, row: int, cells: Cells) -> BadRow:
+        column, line, value = cells.column, int(block.lines[row]), cells.text[row].as_py()
+        of_weight = _weight_problem(value) if column.name == self.request.weight else None
+        problem, cure = of_weight or column_types.of(column.type).problem(value, cells)
+        fields = (block.columns[name][row].as_py() for name in self.layout.stored().names)
+        return BadRow(
+            path=self.layout.path,
+            line=line,
+            message=f"{self.layout.place(line, cells.name)}: {problem}.",
+            cure=cure,
+            text=self.layout.separator.join(fields),
+        )
+
+    def _lost(self, lost: list[str]) -> InputError:
+        name, request = lost[0], self.request
+        roles = {request.label: "label", self.data.split_by: "split_by", request.weight: "weight"}
+        if name in roles:
+            cure = f"Correct data.{roles[name]}, or the file."
+        elif name == request.key:
+            cure = "Add it to the file, or name another key."
+        elif name in request.kept and name not in {column.name for column in request.columns}:
+            cure = "Correct --keep."
+        elif request.is_scored:
+            cure = "The model reads it, so add it to the file."
+        else:
+            cure = (
+                "Put it back, remove it from `features`, or give it `optional: true` there. If the "
+                "config lists no features, --accept-data-changes infers them again."
+            )
+        if self.layout.looks_headless:
+            cure = "If the file has no header, name its columns in data.columns (init --columns)."
+        spare = [each for each in self.layout.names if each not in self.spelt.values()]
+        hint = did_you_mean(name, spare) or f" It has {some(self.layout.names, 20)}."
+        more = f" Also missing: {some(lost[1:], 10)}." if lost[1:] else ""
+        return InputError(f'{self.layout.path}: there is no column "{name}".{hint}{more}\n{cure}')
+
+
+def _with_optional_columns(found: FileLayout, request: ColumnRequest) -> FileLayout:
+    held = names.match(request.names(), found.names)
+    if request.label_optional and request.label is not None and request.label not in held:
+        found = found.with_constants({names.clean(request.label): None})
+    absent = [c.name for c in request.columns if c.optional and c.name not in held]
+    if not absent:
+        return found
+    # Not a note for each file, since a year of older ones may lack it.
+    note = f"Not every file has {some(absent)}. In those that do not, the values count as missing."
+    found = dataclasses.replace(found, notes=(*found.notes, note))
+    return found.with_constants(dict.fromkeys(map(names.clean, absent)))
+
+
+def _weight_problem(value: str) -> tuple[str, str] | None:
+    if values.without_markers(pa.array([value])).null_count:
+        return "the weight is missing", "Fill it in"
+    if (numbers.parse_either_way(pa.array([value]))[0].as_py() or 0) < 0:
+        return f"the weight {quote(value)} is negative", "Correct it"
+    return None
+
+
+def _mask(where: pa.Array) -> Mask:
+    mask: Mask = where.fill_null(False).to_numpy(zero_copy_only=False)
+    return mask

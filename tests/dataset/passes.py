@@ -1,0 +1,43 @@
+"""ExampleGen's two passes over a table, without Beam or TensorFlow."""
+
+import tempfile
+from collections import Counter
+
+from tidegate.dataset import repeats, spills, split_plan, tally
+from tidegate.dataset.ingestion import Ingestion
+from tidegate.records import seen_rows
+from tidegate.records.dataset import SPLITS, Column, Dataset
+
+
+def split_rows(data, types, examples=None, added=()):
+    """The rows of each split, in the order they would be written, and the plan.
+
+    The folder `examples` gets all but the examples themselves.
+    """
+    columns = types
+    if isinstance(types, dict):
+        columns = [Column(name=name, type=type_) for name, type_ in types.items()]
+    ingestion = Ingestion.settle(data, columns, added)
+    splits, spilt, counted = {split: [] for split in SPLITS}, [], []
+    with tempfile.TemporaryDirectory() as work:
+        for file in ingestion.files():
+
+            def spill(hashed, source=file[0]):
+                spilt.extend(spills.spill(ingestion, source, hashed, f"{work}/{len(spilt)}"))
+
+            counted += [tally.count_part(ingestion, p, spill) for p in ingestion.parts(file)]
+        plan = split_plan.decide(ingestion, counted)
+        for shard in spills.plan_shards(spilt):
+            for split, table, ids in spills.gather(ingestion, plan, shard):
+                splits[split] += table.to_pylist()
+                seen_rows.write_ids(examples or work, split, shard.name, ids)
+    if examples:
+        dataset = Dataset(
+            kind="table",
+            label=data.label,
+            columns=ingestion.columns,
+            counts={split: Counter(row[data.label] for row in splits[split]) for split in SPLITS},
+            id_columns=tally.id_columns(counted),
+        )
+        repeats.counted(dataset, examples, bool(data.eval)).save(examples)
+    return splits, plan

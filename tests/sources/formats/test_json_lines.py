@@ -1,0 +1,68 @@
+"""JSON lines keep their types, and a bad line is named."""
+
+import gzip
+import json
+import random
+
+import pytest
+
+from tests.sources.bench import check, inferred_features, to_score, write
+from tidegate.config import Data
+from tidegate.errors import InputError
+from tidegate.sources.formats import blocks
+
+
+def lines(rows):
+    return "".join(f"{json.dumps(row)}\n" for row in rows)
+
+
+def test_nested_objects_are_dotted_columns_and_a_key_may_come_late(tmp_path):
+    rows = [{"n": n, "user": None, "zip": f"1000{n % 3}"} for n in range(30)]
+    rows += [{"user": {"age": n / 2, "home": {"city": "ab"[n % 2]}}} for n in range(30)]
+    path = write(tmp_path, gzip.compress(lines(rows).encode()))
+    found = inferred_features(Data(train=path, key="n"))
+    assert {name: feature.type for name, feature in found.items()} == {
+        "zip": "category",
+        "user.age": "number",
+        "user.home.city": "category",
+    }
+
+
+NUMBERS = [(1.234, 1.234), (7, 7), ("1,5", 1.5), (None, None), (float("nan"), None), ("NA", None)]
+CATEGORIES = [(3.0, "3"), (2**63 + 1, str(2**63 + 1)), (True, "true"), ("é\n", "é"), ([1], "[1]")]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_cell_is_read_by_its_own_type_in_any_block(seed, tmp_path, monkeypatch):
+    rng = random.Random(seed)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", rng.choice([32, 100, 1 << 20]))
+    numbers, categories = rng.choices(NUMBERS, k=40), rng.choices(CATEGORIES, k=40)
+    rows = [{"x": x, "c": c} for (x, _), (c, _) in zip(numbers, categories, strict=True)]
+    found = to_score(write(tmp_path, lines(rows)), {"x": "number", "c": "category"}, decimal=",")
+    assert found == {"x": [x for _, x in numbers], "c": [c for _, c in categories]}
+
+
+@pytest.mark.parametrize(
+    ("line", "problem"),
+    [
+        ('{"x": 1, "churn": ', ": this is not JSON"),
+        ("[1, 2]", ": this is not an object"),
+        ('{"x": "forty", "churn": "a"}', ', column "x": "forty" is not a number'),
+        ('{"a": {"b": 1}, "a.b": 2}', ': it has "a.b" twice'),
+        ('{"x": 1, "churn": "\\ud83d"}', ": it has an escape that is no character"),
+        ('{"a":' * 40 + "1" + "}" * 40, ": objects are nested more than 32 deep"),
+        ("[" * 100_000, ": objects are nested more than 32 deep"),
+    ],
+    ids=range(7),
+)
+def test_a_bad_line_is_named_and_may_be_set_aside(line, problem, tmp_path):
+    good = lines({"x": n, "churn": "ab"[n % 2]} for n in range(50))
+    path = write(tmp_path, f"{good}\n{line}\n")
+    with pytest.raises(InputError, match=f"line 52{problem}"):
+        check(path, {"x": "number"})
+    assert check(path, {"x": "number"}, max_bad_rows=1).rows["train"] == 50
+
+
+def test_one_object_over_many_lines_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"(?s)line 1: .*one object on one line"):
+        check(write(tmp_path, json.dumps({"x": 1, "churn": "a"}, indent=1)))
