@@ -20,7 +20,7 @@ from tidegate.checks import expectations
 from tidegate.checks.check import Evidence, check
 from tidegate.checks.internals import Summarise
 from tidegate.checks.review import Rules
-from tidegate.components.statistics.profiles import Statistics
+from tidegate.columns.profiles import Statistics
 from tidegate.records.dataset import Column, Dataset, Split
 
 

@@ -20,8 +20,8 @@ from tidegate.checks.faults import columns
 from tidegate.checks.faults.labels import Sampled
 from tidegate.checks.history import DataHistory, Outline, PastRun
 from tidegate.checks.review import Review, Rules
-from tidegate.components.statistics.profiles import Profile
-from tidegate.components.statistics.streaming import Profiler
+from tidegate.columns.profiles import Profile
+from tidegate.columns.summary import Profiler
 from tidegate.config import Drift
 from tidegate.records.dataset import Column, Dataset, DateSpan, Split
 

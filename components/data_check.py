@@ -15,7 +15,7 @@ from tidegate import files
 from tidegate.checks import check as checks
 from tidegate.checks import expectations, review, split_statistics
 from tidegate.checks.faults import sampling
-from tidegate.components.statistics.profiles import Statistics
+from tidegate.columns.profiles import Statistics
 from tidegate.records.dataset import Dataset, split_folder
 from tidegate.records.findings import DataRejected
 from tidegate.records.manifest import STATISTICS_FILE

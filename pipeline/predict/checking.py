@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tidegate.checks import inputs
-from tidegate.components.statistics.profiles import Profile
+from tidegate.columns.profiles import Profile
 from tidegate.config import Drift
 from tidegate.errors import InputError, did_you_mean
 from tidegate.evaluation.explain import asking

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy.typing as npt
 import pyarrow as pa
 
-from tidegate.components.statistics.profiles import Profile
+from tidegate.columns.profiles import Profile
 from tidegate.config import Data
 from tidegate.errors import InputError
 from tidegate.records.manifest import Manifest

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from tidegate.components.statistics.streaming import Profiler
+from tidegate.columns.summary import Profiler
 from tidegate.config import Data
 from tidegate.errors import InputError
 from tidegate.pipeline.predict.inputs import Batch, Input, started

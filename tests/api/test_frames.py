@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 from tidegate.api import frames
+from tidegate.columns import typed
 from tidegate.errors import InputError
-from tidegate.sources.formats import typed
 
 
 def as_read(frame, image=None):

@@ -8,8 +8,8 @@ from tests.checks.job import Job, rows
 from tests.components import made_up
 from tests.components.made_up import people, reviews
 from tidegate.checks.inputs import check_input
-from tidegate.components.statistics.profiles import profiles
-from tidegate.components.statistics.streaming import Profiler
+from tidegate.columns.profiles import profiles
+from tidegate.columns.summary import Profiler
 from tidegate.config import Drift
 from tidegate.records.manifest import STATISTICS_FILE, Manifest
 

@@ -7,7 +7,7 @@ from tfx_bsl.public import tfxio
 
 from tests.components import made_up
 from tidegate.checks import expectations, split_statistics
-from tidegate.components.statistics.profiles import profiles
+from tidegate.columns.profiles import profiles
 from tidegate.dataset import shards
 from tidegate.dataset.shards import decode
 

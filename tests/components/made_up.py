@@ -7,7 +7,7 @@ import pyarrow as pa
 from tfx_bsl.coders.example_coder import RecordBatchToExamplesEncoder
 
 from tidegate.checks.internals import Summarise
-from tidegate.components.statistics.profiles import Statistics
+from tidegate.columns.profiles import Statistics
 from tidegate.dataset import shards
 from tidegate.records.dataset import Column, Dataset, split_folder
 

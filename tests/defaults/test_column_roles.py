@@ -9,9 +9,9 @@ import pytest
 from sklearn import datasets
 
 from tests.sources.bench import check, inferred_features, write
+from tidegate.columns.number.numbers import parse_either_way
+from tidegate.columns.values import without_markers
 from tidegate.components.tables.inference import leaks
-from tidegate.components.tables.parsing.numbers import parse_either_way
-from tidegate.components.tables.parsing.values import without_markers
 from tidegate.config import Config, Data
 from tidegate.dataset import sample
 from tidegate.defaults import column_roles, table_label

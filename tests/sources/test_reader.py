@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 from tests.sources.bench import HEADER, TYPES, as_csv, cell, people, prepare, to_score, write
-from tidegate.components.tables.parsing import numbers
+from tidegate.columns.number import numbers
 from tidegate.config import Data
 from tidegate.errors import InputError
 from tidegate.sources import reader

@@ -8,7 +8,7 @@ import numpy.typing as npt
 from tensorflow_metadata.proto.v0.schema_pb2 import Feature
 
 from tidegate.checks.history import Outline
-from tidegate.components.statistics import two_sample
+from tidegate.columns import two_sample
 from tidegate.records.findings import Aspect
 from tidegate.seams.feature_types import FEATURE_TYPES, ColumnType
 from tidegate.wording import percent
@@ -57,7 +57,7 @@ class ColumnChecks(Protocol):
 
 
 def of(type_: ColumnType) -> ColumnChecks:
-    code = FEATURE_TYPES[type_].load("tidegate.components.data_checks.column_types.{}")
+    code = FEATURE_TYPES[type_].load("tidegate.columns.{}.check")
     return cast(ColumnChecks, code)
 
 

@@ -12,11 +12,11 @@ import pyarrow.compute as pc
 
 from tidegate import hashing, names
 from tidegate.beam_jobs import Pipelines, run_each
+from tidegate.columns import values
 from tidegate.components.monitoring import targets
 from tidegate.components.monitoring.inputs import Reading, Written
 from tidegate.components.tables import targets as label_code
 from tidegate.components.tables.inference import labels
-from tidegate.components.tables.parsing import values
 from tidegate.dataset import row_ids, shards, tally
 from tidegate.records import seen_rows
 from tidegate.records.dataset import Spread, split_folder

@@ -13,9 +13,9 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
+from tidegate.columns import values
 from tidegate.components.monitoring import histograms
 from tidegate.components.tables.inference import labels as spellings
-from tidegate.components.tables.parsing import values
 from tidegate.records.dataset import Dataset
 from tidegate.records.manifest import Manifest
 from tidegate.records.monitoring import Calibration, Histogram, Reference

@@ -6,9 +6,9 @@ from typing import Any, Protocol, cast
 
 import pyarrow as pa
 
-from tidegate.components.tables.inference.roles import ColumnSample, Role
-from tidegate.components.tables.parsing.hashes import Hashes
-from tidegate.components.tables.parsing.spelling import Spelling
+from tidegate.columns.cells import Spelling
+from tidegate.columns.roles import ColumnSample, Role
+from tidegate.columns.values import Hashes
 from tidegate.records.dataset import Column
 from tidegate.seams.feature_types import FEATURE_TYPES, ColumnType
 from tidegate.sources.formats.blocks import Integers

@@ -6,9 +6,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tidegate.columns import values
+from tidegate.columns.roles import FEW, ColumnSample, Role, matching
 from tidegate.components.tables.column_types import LABEL_CURE, Cells
-from tidegate.components.tables.inference.roles import FEW, ColumnSample, Role, matching
-from tidegate.components.tables.parsing import values
 from tidegate.wording import quote
 
 HAS_LEVELS, IS_TIME = True, False

@@ -8,17 +8,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tidegate.columns import values
+from tidegate.columns.date import dates
+from tidegate.columns.roles import VERSION_WORDS, ColumnSample, Role, all_match, matching, mostly
+from tidegate.columns.values import of_dates
 from tidegate.components.tables.column_types import Cells
-from tidegate.components.tables.inference.roles import (
-    VERSION_WORDS,
-    ColumnSample,
-    Role,
-    all_match,
-    matching,
-    mostly,
-)
-from tidegate.components.tables.parsing import dates, values
-from tidegate.components.tables.parsing.hashes import of_dates
 from tidegate.records.dataset import DateOrder
 from tidegate.wording import quote, some
 

@@ -7,11 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tidegate.columns import typed, values
+from tidegate.columns.number import digits, numbers
+from tidegate.columns.values import of_numbers
 from tidegate.components.tables.column_types import LABEL_CURE, Cells
-from tidegate.components.tables.inference import digits
-from tidegate.components.tables.parsing import numbers, values
-from tidegate.components.tables.parsing.hashes import of_numbers
-from tidegate.sources.formats import typed
 from tidegate.wording import quote
 
 HAS_LEVELS, IS_TIME = False, False

@@ -8,9 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tidegate import names
+from tidegate.columns import values
+from tidegate.columns.roles import FEW, ColumnSample, Role, matching
 from tidegate.components.tables.column_types import Cells, category
-from tidegate.components.tables.inference.roles import FEW, ColumnSample, Role, matching
-from tidegate.components.tables.parsing import values, words
+from tidegate.components.tables.parsing import words
 
 HAS_LEVELS, IS_TIME = False, False
 

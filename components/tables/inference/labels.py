@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 
 from tidegate import names
-from tidegate.components.tables.parsing import numbers
+from tidegate.columns.number import numbers
 from tidegate.errors import InputError, did_you_mean
 from tidegate.wording import quote, some
 

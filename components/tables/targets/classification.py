@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 
 import pyarrow as pa
 
+from tidegate.columns import values
 from tidegate.components.tables.inference import labels
-from tidegate.components.tables.parsing import values
 from tidegate.config import Data
 from tidegate.records.dataset import Column, Spread
 from tidegate.wording import quote

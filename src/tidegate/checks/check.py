@@ -10,7 +10,7 @@ from tidegate.checks import drift, schema_check, schema_file
 from tidegate.checks.faults import columns, labels, rows
 from tidegate.checks.history import DataHistory, PastRun, outlines
 from tidegate.checks.review import Problem, Review, Rules
-from tidegate.components.statistics.profiles import Statistics, pooled, profiles
+from tidegate.columns.profiles import Statistics, pooled, profiles
 from tidegate.errors import InputError, did_you_mean
 from tidegate.records.dataset import Dataset, Split
 from tidegate.records.findings import (

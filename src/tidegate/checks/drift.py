@@ -3,9 +3,10 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from tidegate.checks.review import Problem, Review, Rules
+from tidegate.columns.category import check
+from tidegate.columns.profiles import Profile, Texts
 from tidegate.components.data_checks import column_types
-from tidegate.components.data_checks.column_types import Difference, category, compare_shares
-from tidegate.components.statistics.profiles import Profile, Texts
+from tidegate.components.data_checks.column_types import Difference, compare_shares
 from tidegate.config import Drift
 from tidegate.records.dataset import Column, Dataset
 from tidegate.records.findings import SERVED, Aspect, ColumnFindings, Comparison, Shift
@@ -129,7 +130,7 @@ def _tests(old: Profile, new: Profile, dataset: Dataset, settings: Drift) -> Ite
     if not comparable or exemption(old, dataset, settings):
         return
     if isinstance(old, Texts) and isinstance(new, Texts) and new.name == dataset.label:
-        yield from category.differences(old, new, is_label=True)
+        yield from check.differences(old, new, is_label=True)
     else:
         yield from _checks(new.name, dataset).differences(old, new)
 

@@ -12,8 +12,8 @@ from google.protobuf import text_format
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tidegate import files
+from tidegate.columns.profiles import Profile, Statistics, Texts, pooled, profiles
 from tidegate.components.data_checks import column_types
-from tidegate.components.statistics.profiles import Profile, Statistics, Texts, pooled, profiles
 from tidegate.records.dataset import Dataset, Split
 from tidegate.seams.feature_types import FEATURE_TYPES
 

@@ -7,14 +7,7 @@ from typing import ClassVar
 import numpy as np
 from typing_extensions import Self
 
-from tidegate.components.statistics.profiles import (
-    FreeTexts,
-    Numbers,
-    Profile,
-    Statistics,
-    Texts,
-    profiles,
-)
+from tidegate.columns.profiles import FreeTexts, Numbers, Profile, Statistics, Texts, profiles
 from tidegate.records.base import DamagedError, Record, Value
 from tidegate.records.dataset import Split
 

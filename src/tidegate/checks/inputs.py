@@ -10,8 +10,8 @@ from tidegate import files
 from tidegate.checks import drift
 from tidegate.checks.faults import columns
 from tidegate.checks.history import DataHistory, Outline
+from tidegate.columns.profiles import Numbers, Profile, Statistics, profiles
 from tidegate.components.data_checks import column_types
-from tidegate.components.statistics.profiles import Numbers, Profile, Statistics, profiles
 from tidegate.config import Drift
 from tidegate.records.dataset import Column, Dataset
 from tidegate.records.findings import SERVED, Findings

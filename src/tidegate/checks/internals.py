@@ -15,8 +15,8 @@ from tensorflow_data_validation.statistics.generators.top_k_uniques_sketch_stats
 from tensorflow_data_validation.types import PerFeatureStatsConfig
 from tfx_bsl.statistics import merge_util
 
+from tidegate.columns.profiles import COUNTED_VALUES
 from tidegate.components.statistics.histograms import NumberSketch
-from tidegate.components.statistics.profiles import COUNTED_VALUES
 from tidegate.components.statistics.text import TextSketch
 from tidegate.records.dataset import Column
 from tidegate.seams.feature_types import FEATURE_TYPES

@@ -10,9 +10,9 @@ from tensorflow_metadata.proto.v0.anomalies_pb2 import Anomalies, AnomalyInfo
 from tensorflow_metadata.proto.v0.schema_pb2 import Feature, Schema
 
 from tidegate.checks.review import Problem, Review
+from tidegate.columns.category.check import LISTED_SHARE
+from tidegate.columns.profiles import Profile, Statistics, Texts, profiles
 from tidegate.components.data_checks import column_types
-from tidegate.components.data_checks.column_types.category import LISTED_SHARE
-from tidegate.components.statistics.profiles import Profile, Statistics, Texts, profiles
 from tidegate.seams.feature_types import FEATURE_TYPES, ColumnType
 from tidegate.wording import percent, quote, some
 

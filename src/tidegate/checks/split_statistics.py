@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from tidegate import files
 from tidegate.checks.internals import Summarise
-from tidegate.components.statistics.profiles import Statistics
+from tidegate.columns.profiles import Statistics
 from tidegate.dataset import shards
 from tidegate.dataset.shards import decode
 from tidegate.records.dataset import SPLITS, Column, Dataset, Split, split_folder

@@ -12,9 +12,11 @@ import pyarrow.compute as pc
 from pandas.util import hash_array
 
 from tidegate import names
+from tidegate.columns import values
+from tidegate.columns.date import dates
+from tidegate.columns.number import numbers
+from tidegate.columns.values import Hashes, of_dates, of_numbers, of_strings
 from tidegate.components.tables import column_types
-from tidegate.components.tables.parsing import dates, numbers, values
-from tidegate.components.tables.parsing.hashes import Hashes, of_dates, of_numbers, of_strings
 from tidegate.config import Data
 from tidegate.errors import InputError
 from tidegate.records.seen_rows import SeenRows

@@ -8,13 +8,13 @@ import pyarrow.compute as pc
 from pandas.util import hash_array
 
 from tidegate import names
+from tidegate.columns import typed, values
 from tidegate.components.tables import targets
 from tidegate.components.tables.inference import labels
-from tidegate.components.tables.parsing import values
 from tidegate.config import Data
 from tidegate.dataset import splits, tally
 from tidegate.sources import reader
-from tidegate.sources.formats import blocks, typed
+from tidegate.sources.formats import blocks
 from tidegate.sources.formats.layout import FileLayout, Span
 from tidegate.sources.reader import ColumnRequest, Table
 

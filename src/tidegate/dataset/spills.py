@@ -15,7 +15,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tidegate import files, names
-from tidegate.components.tables.parsing import numbers, values
+from tidegate.columns import values
+from tidegate.columns.number import numbers
 from tidegate.dataset.ingestion import FileRole, Ingestion
 from tidegate.dataset.split_plan import SplitPlan
 from tidegate.dataset.tally import HashedRows

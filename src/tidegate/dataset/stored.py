@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
 
 from tidegate import names
-from tidegate.components.tables.parsing import numbers
+from tidegate.columns.number import numbers
 from tidegate.dataset import shards
 from tidegate.dataset.shards import decode
 from tidegate.records.dataset import IMAGE_FILE, IMAGE_SHAPE, REMAINDER, Column, Dataset

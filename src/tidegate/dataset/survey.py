@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tidegate import names
+from tidegate.columns.values import Hashes
 from tidegate.components.tables import column_types
 from tidegate.components.tables.inference import labels
-from tidegate.components.tables.parsing.hashes import Hashes
 from tidegate.config import Config
 from tidegate.config.features import columns as feature_columns
 from tidegate.config.features import raw_columns

@@ -9,9 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tidegate.columns import values
+from tidegate.columns.date import dates
+from tidegate.columns.values import Hashes
 from tidegate.components.tables.inference import labels
-from tidegate.components.tables.parsing import dates, values
-from tidegate.components.tables.parsing.hashes import Hashes
 from tidegate.dataset import row_ids
 from tidegate.dataset.ingestion import FilePart, FileRole, Ingestion
 from tidegate.dataset.splits import Positions, Sketch, spread

@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tidegate import files
+from tidegate.columns.date import dates
 from tidegate.components.tables import column_types
-from tidegate.components.tables.parsing import dates
 from tidegate.config import Config, Data
 from tidegate.config.data import seconds_in
 from tidegate.config.features import columns

@@ -6,9 +6,10 @@ from collections.abc import Collection, Mapping
 import pyarrow as pa
 
 from tidegate import names
+from tidegate.columns import values
+from tidegate.columns.number import numbers
+from tidegate.columns.roles import ColumnSample, Role
 from tidegate.components.tables import column_types
-from tidegate.components.tables.inference.roles import ColumnSample, Role
-from tidegate.components.tables.parsing import numbers, values
 from tidegate.config import Data, Feature
 from tidegate.config.dialect import Dialect
 from tidegate.config.features import untyped, with_types

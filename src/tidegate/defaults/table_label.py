@@ -8,10 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tidegate import names
+from tidegate.columns import values
+from tidegate.columns.number import digits, numbers
+from tidegate.columns.roles import ColumnSample
 from tidegate.components.tables.column_types import category
-from tidegate.components.tables.inference import digits, labels
-from tidegate.components.tables.inference.roles import ColumnSample
-from tidegate.components.tables.parsing import numbers, values
+from tidegate.components.tables.inference import labels
 from tidegate.config import Data
 from tidegate.dataset import sample
 from tidegate.dataset.sample import TextSample

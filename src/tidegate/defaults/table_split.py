@@ -13,9 +13,11 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
+from tidegate.columns import values
+from tidegate.columns.date import dates
+from tidegate.columns.number import numbers
+from tidegate.columns.roles import FEW, Role, words_of
 from tidegate.components.tables import column_types
-from tidegate.components.tables.inference.roles import FEW, Role, words_of
-from tidegate.components.tables.parsing import dates, numbers, values
 from tidegate.dataset.sample import TextSample
 from tidegate.defaults.inference import Inference
 from tidegate.sources.formats.blocks import Integers

@@ -11,11 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tidegate import names
+from tidegate.columns import values
+from tidegate.columns.cells import AmbiguityError
+from tidegate.columns.roles import Role, matching
 from tidegate.components.tables.column_types.text import is_spelt
 from tidegate.components.tables.inference import leaks, quantity_leaks
-from tidegate.components.tables.inference.roles import Role, matching
-from tidegate.components.tables.parsing import values
-from tidegate.components.tables.parsing.spelling import AmbiguityError
 from tidegate.config import Data, loading
 from tidegate.config.features import raw_columns
 from tidegate.dataset import survey

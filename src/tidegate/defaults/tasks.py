@@ -12,9 +12,9 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
-from tidegate.components.tables.inference import digits, labels
-from tidegate.components.tables.inference.roles import FEW, ColumnSample, matching, mostly
-from tidegate.components.tables.parsing import numbers
+from tidegate.columns.number import digits, numbers
+from tidegate.columns.roles import FEW, ColumnSample, matching, mostly
+from tidegate.components.tables.inference import labels
 from tidegate.records.dataset import Task
 from tidegate.wording import quote
 

@@ -10,10 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tidegate import names, threads
+from tidegate.columns import values
+from tidegate.columns.cells import Spelling
+from tidegate.columns.date import dates
+from tidegate.columns.number import numbers
 from tidegate.components.tables import column_types, targets
 from tidegate.components.tables.column_types import Cells
-from tidegate.components.tables.parsing import dates, numbers, values
-from tidegate.components.tables.parsing.spelling import Spelling
 from tidegate.config import Data
 from tidegate.errors import InputError, did_you_mean
 from tidegate.records.dataset import Column

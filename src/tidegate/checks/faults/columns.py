@@ -11,9 +11,9 @@ from tidegate.checks import drift
 from tidegate.checks.faults.labels import Sampled
 from tidegate.checks.history import DataHistory, Outline, PastRun
 from tidegate.checks.review import Problem, Review, Rules
+from tidegate.columns import two_sample
 from tidegate.components.data_checks import column_types
 from tidegate.components.data_checks.column_types import beyond_usual
-from tidegate.components.statistics import two_sample
 from tidegate.records.dataset import Column, Dataset, Split
 from tidegate.wording import percent, quote
 

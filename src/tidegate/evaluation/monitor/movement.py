@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from tidegate.checks.faults import rows as row_faults
-from tidegate.components.statistics import two_sample
+from tidegate.columns import two_sample
 from tidegate.config import Drift
 from tidegate.records.dataset import Dataset
 from tidegate.records.findings import SERVED, ColumnFindings

@@ -3,8 +3,8 @@
 from tidegate.beam_jobs import Pipelines
 from tidegate.checks import split_statistics
 from tidegate.checks.inputs import check_input
+from tidegate.columns.profiles import profiles
 from tidegate.components.monitoring import targets
-from tidegate.components.statistics.profiles import profiles
 from tidegate.evaluation.monitor import judging, measuring, movement
 from tidegate.evaluation.monitor.settings import Standards
 from tidegate.records.dataset import Dataset

@@ -8,9 +8,10 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tidegate.columns import typed
 from tidegate.errors import InputError
 from tidegate.records.base import Value
-from tidegate.sources.formats import FORMATS, typed
+from tidegate.sources.formats import FORMATS
 from tidegate.sources.formats.layout import FileLayout, Span
 
 MAX_FIELD = 1 << 20

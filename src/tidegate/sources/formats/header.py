@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from tidegate import names
-from tidegate.components.tables.parsing import numbers
+from tidegate.columns.number import numbers
 from tidegate.config import Data
 from tidegate.errors import InputError
 from tidegate.records.dataset import MISSING_MARKERS

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tidegate.sources.formats import typed
+from tidegate.columns import typed
 from tidegate.sources.formats.blocks import BadRow, Block
 
 # Python's values take that many times the room of Arrow's.

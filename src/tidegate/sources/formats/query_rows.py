@@ -8,8 +8,9 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, BinaryIO
 
 from tidegate import files
+from tidegate.columns import typed
 from tidegate.config import Data
-from tidegate.sources.formats import FORMATS, python_rows, typed
+from tidegate.sources.formats import FORMATS, python_rows
 from tidegate.sources.formats.blocks import Block
 from tidegate.sources.formats.layout import FileLayout, Span, column_names
 

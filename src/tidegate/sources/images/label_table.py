@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tidegate import files, names
+from tidegate.columns.date import dates
 from tidegate.components.tables import targets
 from tidegate.components.tables.inference import labels
-from tidegate.components.tables.parsing import dates
 from tidegate.config import Data
 from tidegate.config.images import CELL
 from tidegate.dataset import row_ids, splits

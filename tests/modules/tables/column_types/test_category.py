@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import tensorflow as tf
 
-from tidegate.components.tables.parsing import values
+from tidegate.columns import values
 from tidegate.modules.tables.column_types.category import cleaned
 
 

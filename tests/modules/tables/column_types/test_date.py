@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 import pytest
 import tensorflow as tf
 
-from tidegate.components.tables.parsing import dates as reader
+from tidegate.columns.date import dates as reader
 from tidegate.modules.tables.column_types import date as dates
 
 SPELLINGS = [

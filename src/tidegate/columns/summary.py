@@ -7,8 +7,8 @@ import pyarrow as pa
 from tensorflow_metadata.proto.v0.statistics_pb2 import FeatureNameStatistics
 from tfx_bsl import sketches
 
+from tidegate.columns.profiles import COUNTED_VALUES, Profile, Statistics, profiles
 from tidegate.components.statistics.histograms import NumberSketch
-from tidegate.components.statistics.profiles import COUNTED_VALUES, Profile, Statistics, profiles
 from tidegate.components.statistics.text import TextSketch
 from tidegate.records.dataset import Column, Spread
 from tidegate.seams.feature_types import FEATURE_TYPES

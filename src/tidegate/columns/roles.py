@@ -7,9 +7,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tidegate.columns import typed
 from tidegate.config.dialect import Dialect
 from tidegate.seams.feature_types import FEATURE_TYPES, ColumnType
-from tidegate.sources.formats import typed
 
 # With fewer values than this, it says little that they all differ.
 FEW = 20

@@ -8,7 +8,7 @@ from typing import Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tidegate.components.tables.parsing import values
+from tidegate.columns import values
 from tidegate.wording import quote
 
 Mark = Literal[".", ","]

@@ -3,7 +3,7 @@ import pytest
 
 from tests.components import made_up
 from tidegate.checks.internals import Summarise
-from tidegate.components.statistics.profiles import Statistics, profiles
+from tidegate.columns.profiles import Statistics, profiles
 
 
 def test_tfdvs_generators_still_count_merge_and_leave_the_histograms_to_us():

@@ -9,9 +9,9 @@ from typing import TypeAlias
 import numpy as np
 from tensorflow_metadata.proto.v0 import statistics_pb2
 
+from tidegate.columns.two_sample import Percentiles
 from tidegate.components.statistics import text
 from tidegate.components.statistics.histograms import PERCENTILES, SERIAL, Floats
-from tidegate.components.statistics.two_sample import Percentiles
 from tidegate.records.dataset import Dataset, Split
 
 Statistics: TypeAlias = statistics_pb2.DatasetFeatureStatisticsList

@@ -7,9 +7,9 @@ import numpy as np
 from tensorflow_metadata.proto.v0.schema_pb2 import Feature
 
 from tidegate.checks.history import Outline
+from tidegate.columns import two_sample
+from tidegate.columns.profiles import FreeTexts
 from tidegate.components.data_checks.column_types import Difference, Values, beyond_usual
-from tidegate.components.statistics import two_sample
-from tidegate.components.statistics.profiles import FreeTexts
 from tidegate.wording import percent, some
 
 # A word is known if this many texts have it, and it is among the commonest.

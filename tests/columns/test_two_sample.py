@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from tidegate.components.statistics import two_sample
+from tidegate.columns import two_sample
 
 
 @pytest.mark.parametrize(

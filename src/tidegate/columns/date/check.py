@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from tensorflow_metadata.proto.v0.schema_pb2 import Feature
 
 from tidegate.checks.history import Outline
-from tidegate.components.data_checks.column_types import category
-from tidegate.components.statistics.profiles import Texts
+from tidegate.columns.category import check
+from tidegate.columns.profiles import Texts
 
-differences, usual_values, figures = category.differences, category.usual_values, category.figures
+differences, usual_values, figures = check.differences, check.usual_values, check.figures
 
 
 def expect(feature: Feature, profile: Texts) -> None:

@@ -8,11 +8,11 @@ import numpy as np
 from tensorflow_metadata.proto.v0.schema_pb2 import Feature
 
 from tidegate.checks.history import Outline
+from tidegate.columns import two_sample
+from tidegate.columns.profiles import Texts
+from tidegate.columns.two_sample import Outcome
 from tidegate.components.data_checks.column_types import Difference, Values
-from tidegate.components.statistics import two_sample
 from tidegate.components.statistics.histograms import Floats
-from tidegate.components.statistics.profiles import Texts
-from tidegate.components.statistics.two_sample import Outcome
 from tidegate.wording import percent, quote, some
 
 # A category's values are listed if they are this few, and must then cover this share of rows.

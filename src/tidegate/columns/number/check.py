@@ -7,15 +7,15 @@ import numpy as np
 from tensorflow_metadata.proto.v0.schema_pb2 import FLOAT, INT, Feature
 
 from tidegate.checks.history import Outline
+from tidegate.columns import two_sample
+from tidegate.columns.profiles import Numbers
+from tidegate.columns.two_sample import Percentiles
 from tidegate.components.data_checks.column_types import (
     Difference,
     Values,
     beyond_usual,
     compare_shares,
 )
-from tidegate.components.statistics import two_sample
-from tidegate.components.statistics.profiles import Numbers
-from tidegate.components.statistics.two_sample import Percentiles
 from tidegate.wording import percent
 
 # The least change of scale to be taken for other units (a mile is 1.61 km), one that few seasons

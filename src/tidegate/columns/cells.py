@@ -8,7 +8,9 @@ from typing import TypeVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tidegate.components.tables.parsing import dates, numbers, values
+from tidegate.columns import values
+from tidegate.columns.date import dates
+from tidegate.columns.number import numbers
 from tidegate.config import Data
 from tidegate.errors import InputError
 from tidegate.records.dataset import DateOrder

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tidegate import spellings
-from tidegate.components.tables.parsing import values
+from tidegate.columns import values
 from tidegate.records.dataset import DateOrder
 
 _TIME = re.compile(spellings.TIME, re.ASCII)

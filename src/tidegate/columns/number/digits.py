@@ -7,7 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tidegate.components.tables.inference.roles import (
+from tidegate.columns import typed
+from tidegate.columns.date import dates
+from tidegate.columns.number import numbers
+from tidegate.columns.roles import (
     FEW,
     VERSION_WORDS,
     ColumnSample,
@@ -16,8 +19,6 @@ from tidegate.components.tables.inference.roles import (
     matching,
     mostly,
 )
-from tidegate.components.tables.parsing import dates, numbers
-from tidegate.sources.formats import typed
 from tidegate.wording import quote, some
 
 _IDENTIFIER_WORDS = {"id", "uuid", "guid", "key"}
