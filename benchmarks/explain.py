@@ -17,8 +17,8 @@ from tidegate.config import loading
 from tidegate.dataset.stored import StoredSplit
 from tidegate.evaluation.explain import asking, sample, shapley
 from tidegate.pipeline.predict.reasons import Explainer
+from tidegate.pipeline.root import Root
 from tidegate.pipeline.runner.run import outputs_of
-from tidegate.pipeline.workspace.root import Root
 from tidegate.scoring import Scorer
 
 

@@ -22,8 +22,8 @@ from weekly_cases import BREAKAGES, TABLES, Table, broken, periods
 from tidegate.config import loading
 from tidegate.defaults import init
 from tidegate.pipeline.job import Flags, Job
+from tidegate.pipeline.root import Root
 from tidegate.pipeline.runner import local
-from tidegate.pipeline.workspace.root import Root
 from tidegate.records.monitoring import Monitoring
 
 Line = dict[str, Any]

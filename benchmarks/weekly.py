@@ -24,11 +24,11 @@ from weekly_cases import BREAKAGES, TABLES, Table, broken, periods
 
 from tidegate.config import loading
 from tidegate.defaults import init
+from tidegate.pipeline import process
 from tidegate.pipeline.job import Job
-from tidegate.pipeline.operations import process
 from tidegate.pipeline.result import Result
+from tidegate.pipeline.root import Root
 from tidegate.pipeline.runner import local
-from tidegate.pipeline.workspace.root import Root
 
 WINDOW = 4
 

@@ -11,8 +11,7 @@ from tidegate.config.database_urls import is_database
 from tidegate.config.features import untyped
 from tidegate.defaults import kept
 from tidegate.defaults.inference import Inference
-from tidegate.pipeline.workspace import digests
-from tidegate.pipeline.workspace.root import Root
+from tidegate.pipeline.root import Root, digests
 from tidegate.records.manifest import Origin
 from tidegate.sources import databases
 

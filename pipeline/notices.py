@@ -5,10 +5,14 @@ import logging
 import re
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
 
 from tidegate.config.notify import Notify, expanded
 from tidegate.errors import InputError
+from tidegate.pipeline.result import Result
+from tidegate.pipeline.root import Root
+from tidegate.pipeline.runner.run import with_served
 from tidegate.wording import first_lines
 
 # Apprise colours a notice by these.
@@ -24,6 +28,7 @@ _SIGNS = re.compile(r"[][*`~|]|<(?=[^\s=\d])|(?<![^\W_])_|_(?![^\W_])")
 _LOOK_ALIKES = dict(zip("[]*`~|<_", "［］∗'∼∣‹＿", strict=True))
 _CUT_AFTER = re.compile(r"(?i)[@#](?=\S)|‹!|:(?=[^\s\d])|\bwww|\.(?=[a-z]+/)|^(?=[>#+=-])")
 _ZERO_WIDTH_SPACE = "\u200b"
+R = TypeVar("R", bound=Result)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -101,3 +106,27 @@ def _as_text(reason: str) -> str:
     printable = "".join(c if c.isprintable() else " " for c in shown)
     unmarked = _SIGNS.sub(lambda sign: _LOOK_ALIKES[sign[0]], printable)
     return _CUT_AFTER.sub(rf"\g<0>{_ZERO_WIDTH_SPACE}", unmarked)
+
+
+def with_notice(root: Root, command: str, work: Callable[[], R]) -> R:
+    try:
+        result = work()
+    except Exception as error:
+        told(root, command, with_served(root, Result.of_error(error)))
+        raise
+    return told(root, command, result)
+
+
+def told(root: Root, command: str, result: R) -> R:
+    """The result, with a warning for each notice that did not go."""
+    notice = Notice(
+        job=root.config.name,
+        command=command,
+        status=result.status,
+        version=result.version,
+        reasons=result.reasons,
+        report=result.report,
+        metrics=result.metrics or {},
+    )
+    unsent = send(root.config.notify, notice)
+    return result.model_copy(update={"warnings": (*result.warnings, *unsent)})

@@ -9,7 +9,7 @@ from typing import Any
 from tidegate import hashing
 from tidegate.evaluation.monitor.settings import InputSettings, Standards
 from tidegate.pipeline.job import Job
-from tidegate.pipeline.workspace import digests, periods
+from tidegate.pipeline.root import digests, periods
 from tidegate.releases.release import ReleaseRequest
 
 Parameters = dict[str, Any]

@@ -13,7 +13,7 @@ from tidegate.config.tune import to_paste
 from tidegate.pipeline import own_steps, parameters
 from tidegate.pipeline.job import Job
 from tidegate.pipeline.result import Outputs
-from tidegate.pipeline.workspace import digests
+from tidegate.pipeline.root import digests
 from tidegate.records.dataset import SPLITS, Dataset
 from tidegate.records.findings import Findings
 from tidegate.records.manifest import Manifest

@@ -10,13 +10,12 @@ from typer import Option
 
 from tidegate.config import Config, loading
 from tidegate.errors import Exit, InputError
-from tidegate.pipeline import steps
+from tidegate.pipeline import commands, steps
 from tidegate.pipeline.cli import exits
 from tidegate.pipeline.cli.options import ConfigName, Sets
-from tidegate.pipeline.cli.terminal import Terminal
-from tidegate.pipeline.kubeflow import environment
-from tidegate.pipeline.kubeflow.deployment import Deployment
-from tidegate.pipeline.workspace import overwriting
+from tidegate.pipeline.kubeflow.deployment import Deployment, secret_variables
+from tidegate.pipeline.root import overwriting
+from tidegate.pipeline.terminal import Terminal
 
 if TYPE_CHECKING:
     from tidegate.pipeline.kubeflow.submission import Server
@@ -68,7 +67,7 @@ def compile_definition(
     reads = [("CONFIG", config), ("--monitor", monitor), *overwriting.read_by(deployment.config)]
     overwriting.refuse(out, reads)
     definition.check_target(out)
-    with exits.writing(out):
+    with commands.writing(out):
         definition.write(deployment, out)
     # Only a warning, since whoever starts a run can give it other paths.
     for sentence in deployment.out_of_reach():
@@ -155,7 +154,7 @@ def _describe(deployment: Deployment, terminal: Terminal) -> None:
     for name, line in {**lines, "account": cluster.service_account}.items():
         terminal.say(f"  {name:<9}{line}")
     sources = (source for _, source in deployment.sources)
-    for variable, (secret, key) in environment.secrets(deployment.config, sources).items():
+    for variable, (secret, key) in secret_variables(deployment.config, sources).items():
         terminal.say(f"  {'secret':<9}{variable}, from the key {key} of {secret}")
 
 

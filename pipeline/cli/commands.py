@@ -17,14 +17,13 @@ from tidegate import files
 from tidegate.config import Config, loading
 from tidegate.defaults import kept
 from tidegate.errors import InputError
-from tidegate.pipeline import operations
+from tidegate.pipeline import commands, overrides, summaries
 from tidegate.pipeline.cli import (
     cluster_commands,
     exits,
     monitor_commands,
     release_commands,
     serve_command,
-    summaries,
 )
 from tidegate.pipeline.cli.options import (
     ConfigName,
@@ -38,12 +37,11 @@ from tidegate.pipeline.cli.options import (
     open_root,
     with_settings,
 )
-from tidegate.pipeline.cli.terminal import Terminal
 from tidegate.pipeline.job import Flags
-from tidegate.pipeline.operations import listing, overrides
 from tidegate.pipeline.result import Result
 from tidegate.pipeline.runner import workers
 from tidegate.pipeline.runner.run import result_of
+from tidegate.pipeline.terminal import Terminal
 from tidegate.targets import TARGETS
 
 _NOT_RECORDED = re.compile(r"^kubeflow|=(null)?$")
@@ -110,7 +108,7 @@ def init(
     ] = None,
 ) -> None:
     """Write a commented config from the data itself."""
-    warnings = operations.init(
+    warnings = commands.init(
         data,
         out,
         force=force,
@@ -133,7 +131,7 @@ def check(
     config: ConfigName, root: RootPath = None, sets: Sets = None, as_json: Json = False
 ) -> None:
     """Read the data as a run would, and say what is in it."""
-    found = operations.check(loading.load(config, sets or ()))
+    found = commands.check(loading.load(config, sets or ()))
     if as_json:
         exits.output(found.model_dump_json(indent=1))
     else:
@@ -167,7 +165,7 @@ def run(
     place = open_root("run", config, root, sets)
     terminal = Terminal(stderr=as_json, verbose=verbose)
     flags = Flags(not no_push, accept_data_changes, skip_comparison, tuple(accept or ()))
-    work = partial(operations.run, place, flags, terminal)
+    work = partial(commands.run, place, flags, terminal)
     if workers.is_assistant():
         terminal.say("Training beside the chief, which gives the verdict.")
         result = work()
@@ -185,7 +183,7 @@ def runs(
     """List each run's data digest, metrics, verdict and version."""
     place = open_root("runs", config, root, sets).used()
     if as_json:
-        exits.output(json.dumps({"runs": listing.runs(place)}, indent=1))
+        exits.output(json.dumps({"runs": commands.runs(place)}, indent=1))
     else:
         entries = place.entries()
         trained = (each.config for each in reversed(entries) if each.origin or each.result.metrics)

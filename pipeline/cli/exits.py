@@ -9,13 +9,11 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from tidegate.errors import Exit, InputError, RootBusyError
-from tidegate.pipeline.cli import summaries
-from tidegate.pipeline.cli.terminal import Terminal
-from tidegate.pipeline.operations import capture, process, writing  # noqa: F401
-from tidegate.pipeline.operations.capture import quietly  # noqa: F401
+from tidegate.pipeline import process, summaries
 from tidegate.pipeline.result import Outputs, Result
+from tidegate.pipeline.root import Root
 from tidegate.pipeline.runner.run import outputs_of, with_served
-from tidegate.pipeline.workspace.root import Root
+from tidegate.pipeline.terminal import Terminal
 
 
 class Ended(Exception):
@@ -102,7 +100,7 @@ def _explain(
     if root:
         result = with_served(root, result)
     if not isinstance(error, InputError | RootBusyError):
-        with contextlib.suppress(OSError), open(capture.spare_log(), "a", encoding="utf-8") as log:
+        with contextlib.suppress(OSError), open(process.spare_log(), "a", encoding="utf-8") as log:
             traceback.print_exception(error, file=log)
             result = result.model_copy(update={"log": log.name})
     terminal = Terminal(stderr=True)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from tidegate.pipeline import commands
 from tidegate.pipeline.cli import exits, monitor_summary
 from tidegate.pipeline.cli.options import (
     ConfigName,
@@ -18,9 +19,8 @@ from tidegate.pipeline.cli.options import (
     open_root,
     with_settings,
 )
-from tidegate.pipeline.cli.terminal import Terminal
-from tidegate.pipeline.operations import scoring
 from tidegate.pipeline.result import MonitorResult
+from tidegate.pipeline.terminal import Terminal
 
 app = typer.Typer()
 
@@ -59,7 +59,7 @@ def predict(
     """Score a file or folder with the version in service."""
     place = open_root("predict", config, root, with_settings(sets, sheet=sheet), version)
     terminal = Terminal()
-    done = scoring.predict(
+    done = commands.predict(
         place,
         source,
         out,
@@ -92,6 +92,6 @@ def monitor(
     """Judge the version in service on new data, with labels or without. It trains nothing."""
     place = open_root("monitor", config, root, with_settings(sets, sheet=sheet))
     terminal = Terminal(stderr=as_json, verbose=verbose)
-    work = partial(scoring.monitor, place, source, terminal, query=query)
+    work = partial(commands.monitor, place, source, terminal, query=query)
     show = partial(monitor_summary.show, terminal)
     exits.end_run(work, place, terminal, as_json, show=show, failure=MonitorResult)

@@ -1,9 +1,9 @@
 """What a person sees when `monitor` ends."""
 
 from tidegate.metrics import METRICS
-from tidegate.pipeline.cli import summaries
-from tidegate.pipeline.cli.terminal import Terminal
+from tidegate.pipeline import summaries
 from tidegate.pipeline.result import MonitorResult
+from tidegate.pipeline.terminal import Terminal
 from tidegate.wording import figure, first_lines
 
 _MOST_WARNINGS = 5

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from tidegate.config import loading
-from tidegate.pipeline.operations import overrides
-from tidegate.pipeline.workspace.root import Root
+from tidegate.pipeline import overrides
+from tidegate.pipeline.root import Root
 
 ConfigName = Annotated[
     str,

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from tidegate.pipeline import operations
+from tidegate.pipeline import commands
 from tidegate.pipeline.cli import exits
 from tidegate.pipeline.cli.options import (
     ConfigName,
@@ -17,9 +17,9 @@ from tidegate.pipeline.cli.options import (
     Verbose,
     open_root,
 )
-from tidegate.pipeline.cli.terminal import Terminal
 from tidegate.pipeline.job import Flags
-from tidegate.pipeline.workspace import releases
+from tidegate.pipeline.root import versions
+from tidegate.pipeline.terminal import Terminal
 
 app = typer.Typer()
 
@@ -34,7 +34,7 @@ def rollback(
     sets: Sets = None,
 ) -> None:
     """Put an earlier model back in service, as a new highest version."""
-    restored = operations.rollback(open_root("rollback", config, root, sets), to)
+    restored = commands.rollback(open_root("rollback", config, root, sets), to)
     terminal = Terminal()
     for warning in restored.warnings:
         terminal.warn(warning)
@@ -55,7 +55,7 @@ def promote(
     place = open_root("promote", config, root, sets, number)
     terminal = Terminal(stderr=as_json, verbose=verbose)
     flags = Flags(skip_comparison=skip_comparison)
-    work = partial(operations.promote, place, number, flags, terminal)
+    work = partial(commands.promote, place, number, flags, terminal)
     exits.end_run(work, place, terminal, as_json)
 
 
@@ -70,6 +70,6 @@ def clean(
     sets: Sets = None,
 ) -> None:
     """Free old artifacts, but never what is in service, held, or kept for rollback."""
-    freed = releases.clean(open_root("clean", config, root, sets), keep_versions)
-    versions = f" and versions {', '.join(map(str, freed.versions))}" if freed.versions else ""
-    Terminal().say(f"Freed {freed.size / 1e6:,.1f} MB: {freed.folders} artifacts{versions}.")
+    freed = versions.clean(open_root("clean", config, root, sets), keep_versions)
+    deleted = f" and versions {', '.join(map(str, freed.versions))}" if freed.versions else ""
+    Terminal().say(f"Freed {freed.size / 1e6:,.1f} MB: {freed.folders} artifacts{deleted}.")

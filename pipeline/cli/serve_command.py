@@ -7,17 +7,17 @@ from typing import Annotated
 import typer
 from typer import Option
 
+from tidegate.pipeline import process
 from tidegate.pipeline.cli.options import ConfigName, RootPath, Sets, open_root
-from tidegate.pipeline.cli.terminal import Terminal
-from tidegate.pipeline.operations import capture, process
+from tidegate.pipeline.root import versions
 from tidegate.pipeline.runner import preflight
-from tidegate.pipeline.workspace import versions
+from tidegate.pipeline.terminal import Terminal
 
 app = typer.Typer()
 
 
-@app.command()
-def serve(
+@app.command("serve")
+def serve_over_http(
     config: ConfigName,
     host: Annotated[str, Option(metavar="ADDRESS", help="Where to listen.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 takes a free one.")] = 8501,
@@ -28,15 +28,15 @@ def serve(
     sets: Sets = None,
 ) -> None:
     """Try the version in service over HTTP, on TensorFlow Serving's REST routes."""
-    from tidegate.pipeline.serve import server
+    from tidegate.pipeline.serve import listen, serve
 
     place, terminal = open_root("serve", config, root, sets), Terminal()
     preflight.check_root_path(place)
     process.isolate(place.config, place.path)
     number = versions.chosen(place)
-    with server.listen(host, port) as listener:
+    with listen(host, port) as listener:
         if not ipaddress.ip_address(listener.getsockname()[0]).is_loopback:
             terminal.warn("Whoever can reach this address can use the model: there is no login.")
-        with contextlib.suppress(KeyboardInterrupt), capture.quietly():
+        with contextlib.suppress(KeyboardInterrupt), process.quietly():
             name, most_bytes = place.config.name, max_request_mb << 20
-            server.serve(name, place.serving, number, listener, most_bytes, terminal.say)
+            serve(name, place.serving, number, listener, most_bytes, terminal.say)

@@ -19,8 +19,7 @@ from tidegate import files
 from tidegate.config import Config
 from tidegate.errors import InputError
 from tidegate.pipeline import steps
-from tidegate.pipeline.kubeflow import environment
-from tidegate.pipeline.kubeflow.deployment import Deployment
+from tidegate.pipeline.kubeflow.deployment import Deployment, plain_variables, secret_variables
 from tidegate.pipeline.kubeflow.packed_config import PackedConfig, data_parameters
 from tidegate.pipeline.result import Result, Status
 from tidegate.pipeline.steps import Step
@@ -222,7 +221,7 @@ def _equip(deployment: Deployment, task: Any, trains: bool) -> None:
 
 
 def _set_variables(config: Config, task: Any, sources: Sequence[str]) -> None:
-    for name, value in environment.plain(config).items():
+    for name, value in plain_variables(config).items():
         task.set_env_variable(name, value)
-    for name, (secret, key) in environment.secrets(config, sources).items():
+    for name, (secret, key) in secret_variables(config, sources).items():
         kubernetes.use_secret_as_env(task, secret, {key: name})

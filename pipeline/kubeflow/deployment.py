@@ -1,8 +1,13 @@
-"""What a config comes to on a cluster, with the defaults filled in and the impossible refused."""
+"""What a config comes to on a cluster: its image, root, GPUs and environment variables.
+
+Defaults are filled in and the impossible is refused. A secret is only named, never written down.
+"""
 
 import dataclasses
 import os
 import re
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import tidegate
 from tidegate import files, urls
@@ -11,8 +16,8 @@ from tidegate.config.database_urls import is_database, without_password
 from tidegate.config.variables import VARIABLE
 from tidegate.errors import InputError
 from tidegate.pipeline.kubeflow.packed_config import data_paths, on_cluster, spelt_for_steps
+from tidegate.pipeline.root import stores
 from tidegate.pipeline.runner import beam_args
-from tidegate.pipeline.workspace import stores
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,3 +92,41 @@ class Deployment:
             if path and not VARIABLE.fullmatch(path)
             if not on_cluster(config, re.sub("^sqlite:///(file:)?", "", path))
         ]
+
+
+class SecretKey(NamedTuple):
+    secret: str
+    key: str
+
+
+def plain_variables(config: Config) -> dict[str, str]:
+    cluster = config.kubeflow.without_secrets()
+    caches = {
+        # This TensorFlow compiles its kernels for an H100, or a later GPU, at each first start.
+        "CUDA_CACHE_PATH": os.path.join(cluster.mount, "cache/cuda"),
+        "CUDA_CACHE_MAXSIZE": str(4 << 30),
+        "HF_HUB_CACHE": os.path.join(cluster.mount, "cache/huggingface"),
+    }
+    given = (caches if cluster.volume else {}) | cluster.env
+    secret = {*cluster.secrets, *(name for name, value in given.items() if value == f"${{{name}}}")}
+    return {name: value for name, value in given.items() if name not in secret}
+
+
+def secret_variables(config: Config, sources: Iterable[str] = ()) -> dict[str, SecretKey]:
+    """By variable, for a step that reads these sources itself. `kubeflow` outranks each default."""
+    cluster, hidden = config.kubeflow, config.portable()
+    env = (value for name, value in hidden.kubeflow.env.items() if value == f"${{{name}}}")
+    defaults = {
+        **_named_in((*hidden.beam.args, *hidden.notify.urls, *env), cluster.default_secret),
+        **_named_in(filter(is_database, sources), cluster.database_secret),
+    }
+    if config.metadata.mysql:
+        defaults[stores.PASSWORD_VARIABLE] = SecretKey(cluster.mysql_secret, "password")
+    for name, place in cluster.secrets.items():
+        secret, _, key = place.partition("/")
+        defaults[name] = SecretKey(secret, key or name)
+    return {name: key for name, key in defaults.items() if name not in plain_variables(config)}
+
+
+def _named_in(texts: Iterable[str], secret: str) -> dict[str, SecretKey]:
+    return {name: SecretKey(secret, name) for name in VARIABLE.findall(" ".join(texts))}

@@ -15,8 +15,8 @@ import tidegate
 from tidegate import files, hashing
 from tidegate.config import Config, loading
 from tidegate.errors import InputError
+from tidegate.pipeline.root import digests
 from tidegate.pipeline.runner.beam_args import lies_in
-from tidegate.pipeline.workspace import digests
 from tidegate.records.base import Value
 
 PRESET = "preset:"

@@ -1,4 +1,7 @@
-"""What the pods execute: the local run, taken up by a new process for each node."""
+"""What the pods execute: the local run, taken up by a new process for each node.
+
+Each task hands the run's folder to the next, which finds a `RunRequest` there.
+"""
 
 import contextlib
 import dataclasses
@@ -6,23 +9,77 @@ import html
 import shlex
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from tidegate import files
 from tidegate.config.database_urls import without_password
 from tidegate.errors import InputError
-from tidegate.pipeline import steps
-from tidegate.pipeline.cli import monitor_summary, summaries
-from tidegate.pipeline.cli.terminal import Terminal
+from tidegate.pipeline import notices, process, steps, summaries
+from tidegate.pipeline.cli import monitor_summary
 from tidegate.pipeline.job import Flags, Job
-from tidegate.pipeline.kubeflow.handover import Handover, RunRequest
 from tidegate.pipeline.kubeflow.packed_config import PackedConfig, data_override, spelt_here
-from tidegate.pipeline.operations import process, telling
 from tidegate.pipeline.result import Outputs, Result
+from tidegate.pipeline.root import Root
 from tidegate.pipeline.runner import monitoring, preflight
-from tidegate.pipeline.runner.run import outputs_of, result_of, with_served
+from tidegate.pipeline.runner.monitoring import MonitorRun
+from tidegate.pipeline.runner.run import Run, outputs_of, result_of, with_served
 from tidegate.pipeline.steps import Step
-from tidegate.pipeline.workspace.root import Root
+from tidegate.pipeline.terminal import Terminal
+from tidegate.records.base import Record, Value
+
+
+class Handover(Value):
+    """A task's output."""
+
+    folder: str | None = None
+    """The run's folder, unless it was stopped before it had one."""
+    stopped: str | None = None
+    """The reason, once bad settings or data have ended the run."""
+
+
+class RunRequest(Record):
+    """What the first task worked out, so that the others need not read the data again."""
+
+    FILE: ClassVar[str] = "kubeflow.json"
+
+    packed: PackedConfig
+    overrides: tuple[str, ...]
+    root: str
+    number: int
+    started: float
+    flags: Flags = Flags()
+    model_files_digest: str = ""
+    inferred: dict[str, Any] = {}
+    warnings: tuple[str, ...] = ()
+    added_columns: tuple[str, ...] = ()
+    input: str | None = None
+    """What a monitor reads."""
+    query: str | None = None
+    done: tuple[str, ...] = ()
+
+    @property
+    def command(self) -> str:
+        return "monitor" if self.input else "run"
+
+    def open_root(self) -> Root:
+        config = self.packed.open(self.overrides)
+        process.set_environment(config, self.root, self.input or "")
+        return Root.of(config, self.root)
+
+    def take_up(self, root: Root) -> Run:
+        entry = root.history.entry(self.number)
+        if self.input:
+            return MonitorRun(Job(root.config, root, input=self.input, query=self.query), entry)
+        assert entry.data_digest, "A run begins with the digest of its data."
+        job = Job(
+            root.config,
+            root,
+            self.flags,
+            data_digest=entry.data_digest,
+            model_files_digest=self.model_files_digest,
+        )
+        settled = job.with_inferred(self.inferred, self.warnings)
+        return Run(job, entry, dataclasses.replace(settled, added_columns=self.added_columns))
 
 
 def begin(
@@ -176,7 +233,7 @@ def _up_to(node: str, remaining: list[Step]) -> list[Step]:
 
 def _tell(root: Root, command: str, result: Result) -> None:
     """From the pod in which the run ends, since after a fault no other starts."""
-    for warning in telling.told(root, command, result).warnings[len(result.warnings) :]:
+    for warning in notices.told(root, command, result).warnings[len(result.warnings) :]:
         Terminal().warn(warning)
 
 

@@ -13,7 +13,7 @@ from tidegate import files
 from tidegate.config import Config
 from tidegate.config.own_code import OwnCode
 from tidegate.errors import InputError, did_you_mean
-from tidegate.pipeline.workspace import digests
+from tidegate.pipeline.root import digests
 
 FACTS = ("run", "settings")
 """What a step may ask for besides outputs: the run's number, and its config as JSON."""

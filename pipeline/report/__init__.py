@@ -9,7 +9,7 @@ import jinja2
 import tidegate
 from tidegate.config import Config
 from tidegate.metrics import FIGURES, METRICS
-from tidegate.pipeline.report import charts, formats, residuals, tables
+from tidegate.pipeline.report import charts, formats, tables
 from tidegate.pipeline.report.explanations import Explained
 from tidegate.pipeline.result import Outputs, Result
 from tidegate.records.base import Record
@@ -54,7 +54,7 @@ def render(result: Result, outputs: Outputs, config: Config, data_digest: str | 
         roc=charts.roc(evaluation) if evaluation else None,
         calibration=charts.calibration(evaluation) if evaluation else None,
         precision_recall=charts.precision_recall(evaluation) if evaluation else None,
-        residual_charts=residuals,
+        residual_charts=charts,
         model=model,
         lineage=[
             (name, value)

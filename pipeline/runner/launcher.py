@@ -15,9 +15,9 @@ from tfx.types import Artifact
 
 from tidegate.pipeline import steps
 from tidegate.pipeline.job import Job
+from tidegate.pipeline.root import digests
+from tidegate.pipeline.root.history import History
 from tidegate.pipeline.runner import beam_args, preflight
-from tidegate.pipeline.workspace import digests
-from tidegate.pipeline.workspace.history import History
 
 
 @dataclasses.dataclass(frozen=True)

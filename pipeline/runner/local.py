@@ -1,6 +1,6 @@
 """Runs the pipeline in this process, as often as you like.
 
-It changes nothing of the process. pipeline/operations/process.py has what a command sets.
+It changes nothing of the process. process.py has what a command sets.
 """
 
 import dataclasses
@@ -9,12 +9,12 @@ import time
 from tidegate.defaults import kept
 from tidegate.pipeline import steps
 from tidegate.pipeline.job import Job
+from tidegate.pipeline.progress import Progress
 from tidegate.pipeline.result import Result
+from tidegate.pipeline.root import versions
+from tidegate.pipeline.root.history import Entry
 from tidegate.pipeline.runner import preflight
-from tidegate.pipeline.runner.progress import Progress
 from tidegate.pipeline.runner.run import Run, result_of
-from tidegate.pipeline.workspace import releases
-from tidegate.pipeline.workspace.history import Entry
 
 _SILENT = Progress()
 _AS_OF_TODAY = ("name", "gate", "steps", "beam", "metadata")
@@ -35,12 +35,12 @@ def promote(job: Job, number: int, progress: Progress = _SILENT) -> Result:
     preflight.check_places(job)
     with root.used().held("promote"):
         preflight.check_served_model(job)
-        held = releases.held_run(root, number)
+        held = versions.held_run(root, number)
         completed = kept.completed(job.config, held.config)
         today = {key: getattr(completed, key) for key in _AS_OF_TODAY}
         config = kept.trained_with(held.config or {}).model_copy(update=today)
         for step in steps.of(config, "promote"):
-            releases.require_outputs(root, held, step.makes if step.imports else ())
+            versions.require_outputs(root, held, step.makes if step.imports else ())
         job = dataclasses.replace(job, config=config, data_digest=held.data_digest or "")
         made = {k: v for k, v in held.outputs.items() if k not in ("evaluation", "pushed_model")}
         entry = root.history.begin(
@@ -64,7 +64,7 @@ def _same_run(job: Job) -> Entry | None:
     fingerprint = job.fingerprint()
     entries = reversed(job.root.history.entries())
     same = next((entry for entry in entries if entry.fingerprint == fingerprint), None)
-    if same and same.result.status == "held" and not releases.has_model(job.root, same):
+    if same and same.result.status == "held" and not versions.has_model(job.root, same):
         return None
     return same
 

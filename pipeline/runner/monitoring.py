@@ -12,13 +12,12 @@ from tidegate.defaults import kept
 from tidegate.errors import InputError
 from tidegate.pipeline import steps
 from tidegate.pipeline.job import Job
+from tidegate.pipeline.progress import Progress
 from tidegate.pipeline.result import MonitorResult, Result
+from tidegate.pipeline.root import Root, digests, overwriting, periods, versions
+from tidegate.pipeline.root.history import Entry
 from tidegate.pipeline.runner import preflight
 from tidegate.pipeline.runner import run as runs
-from tidegate.pipeline.runner.progress import Progress
-from tidegate.pipeline.workspace import digests, overwriting, periods, versions
-from tidegate.pipeline.workspace.history import Entry
-from tidegate.pipeline.workspace.root import Root
 from tidegate.records.monitoring import Monitoring
 from tidegate.sources import databases
 

@@ -9,10 +9,9 @@ from tidegate.config.database_urls import is_database
 from tidegate.errors import InputError
 from tidegate.pipeline import steps
 from tidegate.pipeline.job import Job
+from tidegate.pipeline.root import Marker, Root, digests
+from tidegate.pipeline.root.history import Entry
 from tidegate.pipeline.runner import beam_args
-from tidegate.pipeline.workspace import digests
-from tidegate.pipeline.workspace.history import Entry
-from tidegate.pipeline.workspace.root import Marker, Root
 from tidegate.sources import databases
 
 

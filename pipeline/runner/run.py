@@ -10,13 +10,12 @@ from typing import TYPE_CHECKING
 
 from tidegate import files
 from tidegate.pipeline.job import Job
+from tidegate.pipeline.progress import Progress
 from tidegate.pipeline.result import Outputs, Remark, Result, Status
+from tidegate.pipeline.root import Root, digests
+from tidegate.pipeline.root.history import Entry
 from tidegate.pipeline.runner import workers
-from tidegate.pipeline.runner.progress import Progress
 from tidegate.pipeline.steps import START, Step
-from tidegate.pipeline.workspace import digests
-from tidegate.pipeline.workspace.history import Entry
-from tidegate.pipeline.workspace.root import Root
 from tidegate.records.dataset import SPLITS, Dataset
 from tidegate.records.evaluation import Evaluation
 from tidegate.records.explanation import Importance

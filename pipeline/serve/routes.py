@@ -1,7 +1,9 @@
-"""TensorFlow Serving's routes for status, metadata and predict."""
+"""The HTTP side: TensorFlow Serving's routes, their time limits, and their OpenAPI document."""
 
 import asyncio
 import json
+import time
+from collections.abc import AsyncIterator
 from concurrent.futures import Executor
 from typing import Any
 
@@ -9,21 +11,25 @@ from fastapi import FastAPI, Request, Response
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from tidegate.pipeline.result import Result
-from tidegate.pipeline.serve import openapi, stalls
-from tidegate.pipeline.serve.following import Follower
 from tidegate.pipeline.serve.protocol import RequestError
-from tidegate.pipeline.serve.version import Version
+from tidegate.pipeline.serve.version import Follower, Version
+from tidegate.records.manifest import DEFAULT_SIGNATURE, TEXT_SIGNATURE
 
 _JSON = "application/json"
+# Limits on a request's way in. Uvicorn has one only between requests.
+STALL_SECONDS = 20.0
+_SLOWEST_BYTES_A_SECOND = 10_000
+_BYTES = {"type": "object", "properties": {"b64": {"type": "string"}}, "required": ["b64"]}
 
 
 def application(name: str, follower: Follower, workers: Executor, most_bytes: int) -> FastAPI:
     # FastAPI's own page would fetch its scripts from another host.
     page = {"docExpansion": "full", "tryItOutEnabled": True}
     app = FastAPIOffline(title=name, redoc_url=None, swagger_ui_parameters=page)
-    app.openapi = lambda: openapi.document(name, follower.version)  # type: ignore[method-assign]
+    app.openapi = lambda: _openapi(name, follower.version)  # type: ignore[method-assign]
 
     def asked(request: Request) -> Version:
         path, version = request.path_params, follower.version
@@ -74,7 +80,7 @@ async def _body(request: Request, most: int) -> bytes:
     body, declared = bytearray(), int(request.headers.get("content-length", 0))
     try:
         if declared <= most:
-            async for chunk in stalls.in_time(request.stream()):
+            async for chunk in in_time(request.stream()):
                 body += chunk
                 if len(body) > most:
                     break
@@ -94,3 +100,114 @@ async def _body(request: Request, most: int) -> bytes:
 def _response(content: dict[str, Any], status: int = 200) -> Response:
     headers = {"connection": "close"} if status == 408 else None
     return Response(json.dumps(content), status, headers, _JSON)
+
+
+async def in_time(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    """Raises asyncio's TimeoutError if the body pauses for `STALL_SECONDS`, or only trickles."""
+    deadline = time.monotonic() + STALL_SECONDS
+    while chunk := await asyncio.wait_for(anext(chunks, b""), deadline - time.monotonic()):
+        deadline = min(
+            deadline + len(chunk) / _SLOWEST_BYTES_A_SECOND, time.monotonic() + STALL_SECONDS
+        )
+        yield chunk
+
+
+class Protocol(H11Protocol):
+    """Drops a connection that stalls where no route sees it: in headers, or in a refused body."""
+
+    _timer: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._timer = self.loop.call_later(STALL_SECONDS, transport.abort)
+
+    def data_received(self, data: bytes) -> None:
+        super().data_received(data)
+        if self.cycle is None or self.cycle.response_complete:
+            self._timer = self._timer or self.loop.call_later(STALL_SECONDS, self.transport.abort)
+        elif self._timer:
+            self._timer.cancel()
+            self._timer = None
+
+
+def _openapi(name: str, version: Version) -> dict[str, Any]:
+    """It is made on request, since the inputs change with the version."""
+    path, found = f"/v1/models/{name}", {"200": {"description": "As TensorFlow Serving gives it"}}
+    predict = {
+        "summary": "Predict",
+        "requestBody": {
+            "required": True,
+            **_json(schema=_schema(version), examples=_examples(version)),
+        },
+        "responses": {
+            "200": {
+                "description": "An answer for each example",
+                **_json(example=version.example_answer),
+            },
+            "400": {"description": "`error` names the field that is wrong"},
+            "413": {"description": "The request is too large"},
+        },
+    }
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": name, "version": str(version.number)},
+        "paths": {
+            f"{path}:predict": {"post": predict},
+            path: {"get": {"summary": "Status", "responses": found}},
+            f"{path}/metadata": {"get": {"summary": "Signatures", "responses": found}},
+        },
+    }
+
+
+def _schema(version: Version) -> dict[str, Any]:
+    def of_signature(signature: str) -> dict[str, Any]:
+        values = {
+            name: {"type": "number"} if is_number else {"oneOf": [{"type": "string"}, _BYTES]}
+            for name, is_number in version.signatures[signature].items()
+        }
+        columns = _object({name: _list(value) for name, value in values.items()})
+        properties = {
+            "signature_name": {"const": signature},
+            "instances": _list(_object(values)),
+            "inputs": columns,
+        }
+        required = [] if signature == DEFAULT_SIGNATURE else ["signature_name"]
+        return {
+            "title": signature,
+            "type": "object",
+            "properties": properties,
+            "required": required,
+        }
+
+    return {"oneOf": list(map(of_signature, version.signatures))}
+
+
+def _examples(version: Version) -> dict[str, Any]:
+    row = version.example
+    bodies: dict[str, Any] = {
+        "By row": {"instances": [row]},
+        "By column": {"inputs": {name: [value] for name, value in row.items()}},
+    }
+    if TEXT_SIGNATURE in version.signatures:
+        texts = {
+            name: value if isinstance(value, dict) else str(value) for name, value in row.items()
+        }
+        bodies["As text"] = {"signature_name": TEXT_SIGNATURE, "instances": [texts]}
+    return {title: {"value": body} for title, body in bodies.items()}
+
+
+def _object(properties: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
+
+
+def _list(items: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "array", "items": items, "minItems": 1}
+
+
+def _json(**media: Any) -> dict[str, Any]:
+    return {"content": {"application/json": media}}

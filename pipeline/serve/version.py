@@ -1,9 +1,16 @@
-"""One version, loaded and warm, that turns a request's body into an answer's."""
+"""One version, loaded and warm, that answers requests, and the follower that replaces it.
+
+The highest version is kept loaded. A new one takes over only when it is whole and has answered.
+"""
 
 import base64
 import bisect
+import contextlib
+import gc
 import json
 import re
+import threading
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -12,9 +19,12 @@ from google.protobuf import json_format
 from google.protobuf.message import DecodeError
 
 from tidegate.columns.image import pictures
+from tidegate.errors import InputError
+from tidegate.pipeline.result import Result
 from tidegate.pipeline.serve import protocol
 from tidegate.pipeline.serve.protocol import Question, RequestError, Tensors
 from tidegate.records.manifest import DEFAULT_SIGNATURE, EXAMPLES_SIGNATURE, Manifest
+from tidegate.releases.serving import Serving
 from tidegate.scoring import Scorer
 from tidegate.seams.data_kinds import DATA_KINDS
 
@@ -23,6 +33,7 @@ _ROWS_AT_ONCE, _PAYLOADS_AT_ONCE = 4096, 16
 _MOST_NUMBERS_ANSWERED = 1_000_000
 # TensorFlow's message quotes the value, and Python fails to decode it if that is not UTF-8.
 _UNREADABLE = (tf.errors.InvalidArgumentError, UnicodeDecodeError)
+_SECONDS_BETWEEN_LOOKS, _SECONDS_AFTER_FAILURE = 1, 5
 
 
 class Version:
@@ -136,3 +147,67 @@ def _gist(error: tf.errors.OpError | UnicodeDecodeError) -> str:
     first = error.__context__ if isinstance(error.__context__, tf.errors.OpError) else error
     message = re.sub(r"\s*\[\[\{\{node.*", "", first.message, flags=re.DOTALL)
     return re.sub(r"^assertion failed: \[(.*)\]$", r"\1", message, flags=re.DOTALL)[:200]
+
+
+class Follower:
+    def __init__(self, serving: Serving, number: int, tell: Callable[[str], None]) -> None:
+        self._serving, self._tell = serving, tell
+        self._problem: str | None = None
+        self._has_retired = False
+        try:
+            self.version = self._load(number)
+        except Exception as error:
+            raise InputError(
+                f"Version {number} cannot be served. {_why(error)}\n"
+                "Restore it, or go back with `tidegate rollback`."
+            ) from error
+
+    @contextlib.contextmanager
+    def following(self) -> Iterator[None]:
+        stop = threading.Event()
+
+        def follow() -> None:
+            while not stop.wait(
+                _SECONDS_AFTER_FAILURE if self._problem else _SECONDS_BETWEEN_LOOKS
+            ):
+                self.look()
+
+        (thread := threading.Thread(target=follow)).start()
+        try:
+            yield
+        finally:
+            stop.set()
+            thread.join()
+
+    def look(self) -> None:
+        """Whatever goes wrong, the version that is loaded goes on answering."""
+        if self._has_retired:
+            # A graph is full of cycles, and so would outlast its last request by hours.
+            gc.collect()
+        before, problem = self.version, None
+        try:
+            if (number := self._serving.current()) and not self._is_loaded(number):
+                self.version = self._load(number)
+                self._tell(f"Version {number} is in service.")
+        except Exception as error:
+            problem = f"Still serving version {before.number}. {_why(error)}"
+            if problem != self._problem:
+                self._tell(problem)
+        self._problem, self._has_retired = problem, self.version is not before
+
+    def _is_loaded(self, number: int) -> bool:
+        """A root that was deleted and made again has other models under the same numbers."""
+        loaded = self.version
+        return number == loaded.number and self._serving.manifest(number) == loaded.manifest
+
+    def _load(self, number: int) -> Version:
+        folder = self._serving.path(number)
+        if not self._serving.manifest(number):
+            raise InputError(f"{folder} has no readable manifest.")
+        if path := self._serving.damaged_file(number):
+            raise InputError(f"{path} is incomplete, damaged or missing.")
+        return Version(number, folder)
+
+
+def _why(error: Exception) -> str:
+    return Result.of_error(error).reasons[0]

@@ -15,7 +15,7 @@ import tidegate
 from tests.integration import harness
 from tidegate.api import configs, display, tasks, worker
 from tidegate.api.display import Line
-from tidegate.pipeline.runner.progress import Progress
+from tidegate.pipeline.progress import Progress
 from tidegate.records.manifest import Manifest
 
 pytestmark = pytest.mark.filterwarnings("ignore::tidegate.DataWarning")

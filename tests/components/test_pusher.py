@@ -1,7 +1,7 @@
 import pytest
 from tfx.types import standard_artifacts as kinds
 
-from tests.pipeline.workspace.pushing import load
+from tests.pipeline.root.pushing import load
 from tidegate import files, hashing
 from tidegate.components import pusher
 from tidegate.records.evaluation import Evaluation

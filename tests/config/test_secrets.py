@@ -14,13 +14,12 @@ from tidegate import files
 from tidegate.config import Data, database_urls, loading, without_secrets
 from tidegate.config.notify import Notify
 from tidegate.errors import InputError
-from tidegate.pipeline import operations
-from tidegate.pipeline.cli import commands
-from tidegate.pipeline.kubeflow import environment
-from tidegate.pipeline.kubeflow.deployment import Deployment
+from tidegate.pipeline import commands
+from tidegate.pipeline.cli.commands import _promote_command
+from tidegate.pipeline.kubeflow.deployment import Deployment, plain_variables, secret_variables
 from tidegate.pipeline.kubeflow.packed_config import PackedConfig
 from tidegate.pipeline.result import Result
-from tidegate.pipeline.workspace.root import Root
+from tidegate.pipeline.root import Root
 
 NO_PATHS = [
     "https://bob:s3cret@127.0.0.1/a.csv",
@@ -117,7 +116,7 @@ def test_what_is_neither_a_path_nor_a_database_is_refused_and_not_repeated(url, 
         *(lambda key=key: loading.load("census", [f"{key}={url}"]) for key in settings),
         lambda: loading.load("census", [f"data.train=[a.csv, '{url}']"]),
         lambda: loading.load(url),
-        lambda: operations.init(url, tmp_path / "job.yaml", force=False),
+        lambda: commands.init(url, tmp_path / "job.yaml", force=False),
         lambda: Root.of(config, url),
         lambda: Deployment.of(config, None, url),
         lambda: Deployment.of(config, None, None).monitoring(url, None),
@@ -154,14 +153,14 @@ SETS = [
 def test_a_definition_a_record_and_the_promote_command_hold_no_secret():
     sets = [*SETS, 'data.train="mysql://h/a?api_key=s3cret"', "train.seed=3"]
     config = loading.load("census", sets)
-    packed, plain = PackedConfig.of(config), environment.plain(config)
-    command = commands._promote_command("census", None, sets, config, Result(status="held", run=2))
+    packed, plain = PackedConfig.of(config), plain_variables(config)
+    command = _promote_command("census", None, sets, config, Result(status="held", run=2))
     assert "s3cret" not in str([packed.config, plain, config.without_secrets(), command])
     assert "data.train=mysql://h/a?api_key=${DB_API_KEY}" in command and "train.seed=3" in command
     assert "googleapis" in packed.config and plain["AWS_ENDPOINT_URL"] == "http://h:9000/"
     needed = {"BEAM_ARG_1", "NOTIFY_URL_1", "HOOK", "DB_API_KEY"}
     for each in (config, packed.open()):
-        assert environment.secrets(each, each.data.sources).keys() == needed
+        assert secret_variables(each, each.data.sources).keys() == needed
 
 
 @pytest.mark.parametrize("kind", [[], ["data.image=photo"]])
@@ -175,7 +174,7 @@ def test_init_writes_variables_and_names_them(kind, tmp_path):
             f"'{tmp_path}/' || x || '.png' photo from n"
         )
     url, sets = "sqlite:///shop.db?api_key=s3cret", [*SETS, *kind, "data.query=select * from t"]
-    warnings = operations.init(url, tmp_path / "job.yaml", force=False, label="y", overrides=sets)
+    warnings = commands.init(url, tmp_path / "job.yaml", force=False, label="y", overrides=sets)
     assert b"s3cret" not in files.read("job.yaml")
     assert "Set DB_API_KEY, NOTIFY_URL_1, BEAM_ARG_1, HOOK in the environment" in warnings[-1]
 

@@ -3,12 +3,12 @@ import pytest
 from tests.sources.bench import as_csv, people, write
 from tidegate.config import Config
 from tidegate.errors import InputError
-from tidegate.pipeline import operations
+from tidegate.pipeline import commands
 
 
 def check(folder, **sections):
     data = {"train": write(folder, as_csv(people())), "label": "churn"}
-    return operations.check(Config(name="test", data=data, **sections))
+    return commands.check(Config(name="test", data=data, **sections))
 
 
 def test_a_slice_may_be_by_any_column_of_the_file_but_no_other(tmp_path):

@@ -11,7 +11,7 @@ from tidegate.config import Config
 from tidegate.dataset import window
 from tidegate.dataset.survey import survey
 from tidegate.errors import InputError
-from tidegate.pipeline import operations
+from tidegate.pipeline import commands
 
 START = datetime.datetime(2024, 3, 1)
 
@@ -83,11 +83,11 @@ def test_check_names_a_column_that_only_some_files_have(tmp_path):
 
 def test_an_ignored_column_is_not_inferred_and_a_misspelt_one_is_refused(tmp_path):
     data = {"train": week(tmp_path, 0, plan=lambda n: "abc"[n % 3]), "label": "churn"}
-    found = operations.check(Config(name="test", data={**data, "ignore": ["day", "gone"]}))
+    found = commands.check(Config(name="test", data={**data, "ignore": ["day", "gone"]}))
     assert [column.name for column in found.columns] == ["plan"]
     assert 'data.ignore names "gone", which no file has.' in found.warnings
     with pytest.raises(InputError, match=r'data\.ignore: .* "plann"\. Did you mean "plan"'):
-        operations.check(Config(name="test", data={**data, "ignore": ["plann"]}))
+        commands.check(Config(name="test", data={**data, "ignore": ["plann"]}))
 
 
 def test_age_is_that_of_the_newest_row_even_if_it_has_no_label(tmp_path):

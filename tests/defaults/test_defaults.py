@@ -9,10 +9,9 @@ from tidegate import files
 from tidegate.config import loading
 from tidegate.defaults import init
 from tidegate.errors import InputError
-from tidegate.pipeline import operations
+from tidegate.pipeline import commands
 from tidegate.pipeline.job import Flags, Job
-from tidegate.pipeline.workspace import digests
-from tidegate.pipeline.workspace.root import Root
+from tidegate.pipeline.root import Root, digests
 from tidegate.records.manifest import Manifest, Origin
 from tidegate.releases import identity
 
@@ -100,7 +99,7 @@ def test_a_leak_is_set_aside_and_said(tmp_path):
     job = settled(source := table(tmp_path, **TABLES["leak"]))
     assert list(job.config.features) == ["size"]
     assert '"handled_by" alone all but decides the label' in job.warnings[0]
-    assert [each.name for each in operations.check(job.root.config).columns] == ["size"]
+    assert [each.name for each in commands.check(job.root.config).columns] == ["size"]
     assert list(settled(source, "features.handled_by=category").config.features) == ["handled_by"]
 
 

@@ -17,9 +17,9 @@ from tidegate.modules.tables.row_cache import Rows
 from tidegate.modules.tables.task import TableTask
 from tidegate.pipeline.job import Job
 from tidegate.pipeline.predict.streaming import predict
+from tidegate.pipeline.root import Root
 from tidegate.pipeline.runner import local
 from tidegate.pipeline.runner.run import outputs_of
-from tidegate.pipeline.workspace.root import Root
 from tidegate.records.dataset import SPLITS, Dataset
 from tidegate.scoring import Scorer
 

@@ -1,7 +1,7 @@
 from tests.integration.small_job import write_job
 from tidegate.config import loading
 from tidegate.pipeline.job import Job
-from tidegate.pipeline.workspace.root import Root
+from tidegate.pipeline.root import Root
 
 
 def test_a_column_that_only_a_function_reads_takes_its_type_from_the_data(tmp_path):

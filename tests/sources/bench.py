@@ -12,7 +12,7 @@ from tidegate.config import Config, Data
 from tidegate.dataset import sample
 from tidegate.dataset.survey import survey
 from tidegate.defaults import column_roles
-from tidegate.pipeline import operations
+from tidegate.pipeline import commands
 from tidegate.records.dataset import Column
 from tidegate.sources import reader
 
@@ -66,7 +66,7 @@ def prepare(train, types=TYPES, **settings):
 def check(train, types=TYPES, **settings):
     data = {"train": str(train), "label": "churn", **settings}
     config = Config(name="test", data=data, features=types)
-    return survey(config) if types else operations.check(config)
+    return survey(config) if types else commands.check(config)
 
 
 def to_score(source, types=TYPES, key=None, trained_order=None, kept=(), **settings):

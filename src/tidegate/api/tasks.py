@@ -20,14 +20,13 @@ from tidegate.api.frames import Held
 from tidegate.api.worker import Reply, Request
 from tidegate.config import Config, database_urls
 from tidegate.errors import InputError, RootBusyError
-from tidegate.pipeline import operations, steps
+from tidegate.pipeline import commands, overrides, process, steps
 from tidegate.pipeline.job import Flags
-from tidegate.pipeline.operations import capture, listing, overrides, process, scoring
+from tidegate.pipeline.progress import Progress, StepLine
 from tidegate.pipeline.result import Result
+from tidegate.pipeline.root import Root
+from tidegate.pipeline.root.versions import FRAMES
 from tidegate.pipeline.runner import preflight
-from tidegate.pipeline.runner.progress import Progress, StepLine
-from tidegate.pipeline.workspace.releases import FRAMES
-from tidegate.pipeline.workspace.root import Root
 from tidegate.records.manifest import Manifest
 from tidegate.records.survey import Survey
 from tidegate.records.training import PROGRESS
@@ -76,7 +75,7 @@ def _answer(tasks: "_Tasks", request: Request) -> Reply:
         return Reply(error=RootBusyError(str(error)))
     except Exception as error:
         failure = results.Result(**dict(Result.of_error(error)))
-        with contextlib.suppress(OSError), open(capture.spare_log(), "a", encoding="utf-8") as log:
+        with contextlib.suppress(OSError), open(process.spare_log(), "a", encoding="utf-8") as log:
             traceback.print_exception(error, file=log)
             failure = failure.model_copy(update={"log": log.name})
         return Reply(error=results.FailedError(failure))
@@ -93,11 +92,11 @@ class _Tasks:
         folder = str(out.parent)
         new = [path for name in held if not os.path.exists(path := os.path.join(folder, name))]
         try:
-            with operations.writing(out):
+            with commands.writing(out):
                 place = _stored(held, folder)
             options["eval_source"] = options["eval_source"] and place(options["eval_source"])
             with _named_plainly(held, folder) as plainly:
-                found = operations.init(place(source), out, force=force, **options)
+                found = commands.init(place(source), out, force=force, **options)
         except BaseException:
             for path in filter(os.path.exists, new):
                 os.remove(path)
@@ -106,26 +105,26 @@ class _Tasks:
 
     def check(self, config: Config, held: Held) -> Survey:
         with _in_scratch(held) as (folder, plainly):
-            found = operations.check(_moved(config, held, folder))
+            found = commands.check(_moved(config, held, folder))
         return found.model_copy(update={"warnings": plainly(found.warnings)})
 
     def run(self, config: Config, root: str | None, held: Held, flags: Fields) -> Fields:
         place = Root.of(config, root)
         _keep(held, place)
         place = Root.of(_moved(config, held, place / FRAMES), root)
-        return dict(operations.run(place, Flags(**flags), self._progress))
+        return dict(commands.run(place, Flags(**flags), self._progress))
 
     def promote(
         self, config: Config, root: str | None, overridden: Keys, number: int, skip_comparison: bool
     ) -> Fields:
         flags = Flags(skip_comparison=skip_comparison)
         place = _opened("promote", config, root, overridden, number)
-        return dict(operations.promote(place, number, flags, self._progress))
+        return dict(commands.promote(place, number, flags, self._progress))
 
     def rollback(
         self, config: Config, root: str | None, overridden: Keys, to: int | None
     ) -> Fields:
-        restored = operations.rollback(place := _opened("rollback", config, root, overridden), to)
+        restored = commands.rollback(place := _opened("rollback", config, root, overridden), to)
         export = place.serving.path(restored.version)
         return dict(
             Result(
@@ -138,7 +137,7 @@ class _Tasks:
         )
 
     def runs(self, config: Config, root: str | None, overridden: Keys) -> list[Fields]:
-        return listing.runs(_opened("runs", config, root, overridden))
+        return commands.runs(_opened("runs", config, root, overridden))
 
     def monitor(
         self,
@@ -150,7 +149,9 @@ class _Tasks:
         query: str | None,
     ) -> Fields:
         place = _opened("monitor", config, root, overridden).used()
-        return dict(scoring.monitor(place, _keep(held, place)(source), self._progress, query=query))
+        return dict(
+            commands.monitor(place, _keep(held, place)(source), self._progress, query=query)
+        )
 
     def predict(
         self,
@@ -165,7 +166,7 @@ class _Tasks:
         with _in_scratch(held) as (folder, plainly):
             source = os.path.join(folder, source) if held else source
             out = os.path.join(folder, "predictions.parquet")
-            done = scoring.predict(place, source, out, models=self._model, **options)
+            done = commands.predict(place, source, out, models=self._model, **options)
             assert done.version
             classes = Manifest.load(place.serving.path(done.version)).classes
             return frames.Answer(files.read(out), done.version, classes, plainly(done.warnings))
@@ -244,7 +245,7 @@ class _Relay(Progress):
         self._send = send
 
     def running(self, name: str, run: int, log: str) -> contextlib.AbstractContextManager[None]:
-        return capture.capture_output(log)
+        return process.capture_output(log)
 
     def loading(self) -> contextlib.AbstractContextManager[None]:
         return process.heavy_imports()

@@ -20,7 +20,7 @@ from tests.integration.harness import command, run, tidegate
 from tests.integration.small_job import BETTER, write_job
 from tidegate import files
 from tidegate.errors import InputError
-from tidegate.pipeline.workspace import stores
+from tidegate.pipeline.root import stores
 from tidegate.releases import smoke_test
 
 pytestmark = pytest.mark.slow

@@ -21,7 +21,7 @@ from tests.integration.drills import forks
 from tests.integration.small_job import write_table
 from tidegate import files, hashing
 from tidegate.config import loading
-from tidegate.pipeline.workspace.root import Root
+from tidegate.pipeline.root import Root
 from tidegate.releases import smoke_test
 
 CONFIG = """\

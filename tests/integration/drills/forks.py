@@ -27,7 +27,7 @@ from tfx.orchestration.portable.launcher import Launcher
 import tidegate
 from tidegate.pipeline import dag
 from tidegate.pipeline.cli import commands
-from tidegate.pipeline.workspace import digests
+from tidegate.pipeline.root import digests
 from tidegate.releases import smoke_test
 
 FAULTS = ("full disk", "kill")

@@ -12,8 +12,8 @@ from tidegate.pipeline import steps
 from tidegate.pipeline.job import Flags, Job
 from tidegate.pipeline.kubeflow import pod
 from tidegate.pipeline.kubeflow.packed_config import PackedConfig
+from tidegate.pipeline.root import Root
 from tidegate.pipeline.runner import local
-from tidegate.pipeline.workspace.root import Root
 from tidegate.records.dataset import split_folder
 
 pytestmark = pytest.mark.slow

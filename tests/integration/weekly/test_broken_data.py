@@ -9,8 +9,8 @@ import pytest
 from tidegate.config import loading
 from tidegate.defaults import init
 from tidegate.pipeline.job import Flags, Job
+from tidegate.pipeline.root import Root
 from tidegate.pipeline.runner import local
-from tidegate.pipeline.workspace.root import Root
 
 pytestmark = pytest.mark.slow
 

@@ -17,11 +17,11 @@ from tests.pipeline.predict.test_predict import export
 from tidegate import files
 from tidegate.config import Config, loading
 from tidegate.errors import InputError
+from tidegate.pipeline import commands
 from tidegate.pipeline.job import Flags, Job
-from tidegate.pipeline.operations import listing, scoring
+from tidegate.pipeline.progress import Progress
+from tidegate.pipeline.root import Root
 from tidegate.pipeline.runner import local
-from tidegate.pipeline.runner.progress import Progress
-from tidegate.pipeline.workspace.root import Root
 
 pytestmark = pytest.mark.slow
 
@@ -74,11 +74,11 @@ def saved(root, rows):
 
 
 def monitor(root, rows):
-    return scoring.monitor(root, saved(root, rows), Progress())
+    return commands.monitor(root, saved(root, rows), Progress())
 
 
 def predict(root, rows, **options):
-    done = scoring.predict(root, saved(root, rows), out := f"{root.path}-out.csv", **options)
+    done = commands.predict(root, saved(root, rows), out := f"{root.path}-out.csv", **options)
     return pd.read_csv(out), done
 
 
@@ -144,7 +144,7 @@ def test_the_history_knows_a_short_input_and_the_report_draws_it(root):
         assert monitor(root, flights(1000, seed)).status == "healthy"
     result = monitor(root, flights(200, seed=9))
     assert result.status == "drifted" and "cut short: 200 rows" in result.reasons[0]
-    listed = [(run["command"], run.get("rows")) for run in listing.runs(root)]
+    listed = [(run["command"], run.get("rows")) for run in commands.runs(root)]
     assert listed == [("run", None), *[("monitor", 1000)] * 3, ("monitor", 200)]
     assert files.read(result.report).count(b"<svg") == 4
     assert local.run(Job(root.config, root)).status == "unchanged"
@@ -234,7 +234,7 @@ def shades(tmp_path):
 def test_images_take_their_labels_from_folders_or_from_a_table(shades, tmp_path):
     data = {"kind": "images", "train": "list.csv", "image": "path", "label": "shade"}
     root = Root.of(Config(name="shades", data=data), str(tmp_path / "root"))
-    result = scoring.monitor(root, str(tmp_path / "photos"), Progress())
+    result = commands.monitor(root, str(tmp_path / "photos"), Progress())
     # Greys of 80 to 95 are over 0.3 of 255, and lie in the wrong folder.
     assert (result.rows, result.labelled, result.metrics["accuracy"]) == (40, 36, 32 / 36)
 

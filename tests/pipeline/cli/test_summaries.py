@@ -1,8 +1,8 @@
 import pytest
 
-from tidegate.pipeline.cli import summaries
-from tidegate.pipeline.cli.terminal import Terminal
+from tidegate.pipeline import summaries
 from tidegate.pipeline.result import Outputs, Result
+from tidegate.pipeline.terminal import Terminal
 
 
 @pytest.mark.parametrize(

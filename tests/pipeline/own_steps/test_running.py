@@ -8,8 +8,8 @@ import pytest
 from tests.integration.small_job import write_job
 from tidegate.config import loading
 from tidegate.pipeline.job import Job
+from tidegate.pipeline.root import Root
 from tidegate.pipeline.runner import local
-from tidegate.pipeline.workspace.root import Root
 
 pytestmark = pytest.mark.slow
 

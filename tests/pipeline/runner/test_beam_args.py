@@ -5,7 +5,7 @@ import pytest
 
 from tidegate.config import loading
 from tidegate.errors import InputError
-from tidegate.pipeline.operations import process
+from tidegate.pipeline import process
 from tidegate.pipeline.runner import beam_args
 
 DATAFLOW = "beam={runner: dataflow, project: a-project, region: r, temp_location: 'gs://bkt/tmp'}"

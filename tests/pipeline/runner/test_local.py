@@ -10,10 +10,10 @@ import pytest
 from tests.integration.small_job import write_job
 from tidegate.config import loading
 from tidegate.pipeline.job import Flags, Job
+from tidegate.pipeline.progress import Progress
+from tidegate.pipeline.root import Root
+from tidegate.pipeline.root.history import History
 from tidegate.pipeline.runner import local
-from tidegate.pipeline.runner.progress import Progress
-from tidegate.pipeline.workspace.history import History
-from tidegate.pipeline.workspace.root import Root
 
 pytestmark = pytest.mark.slow
 

@@ -10,8 +10,8 @@ from tests.integration.small_job import write_job
 from tidegate.config import loading
 from tidegate.errors import InputError
 from tidegate.pipeline.job import Job
+from tidegate.pipeline.root import Root
 from tidegate.pipeline.runner import local, preflight
-from tidegate.pipeline.workspace.root import Root
 
 
 def job(folder, *sets, root="root"):

@@ -20,10 +20,9 @@ from tests.integration.harness import tidegate
 from tests.pipeline.report.browser import chromium
 from tests.pipeline.serve.running import ask, server
 from tidegate.errors import InputError
-from tidegate.pipeline.serve import stalls
-from tidegate.pipeline.serve.following import Follower
+from tidegate.pipeline.serve import routes
 from tidegate.pipeline.serve.protocol import RequestError
-from tidegate.pipeline.serve.version import Version
+from tidegate.pipeline.serve.version import Follower, Version
 from tidegate.records.explanation import Background
 from tidegate.releases import smoke_test
 from tidegate.releases.serving import Serving
@@ -165,9 +164,9 @@ def test_a_body_that_only_trickles_is_given_up(monkeypatch):
             yield await asyncio.sleep(0.01, b" ")
 
     async def read():
-        return [chunk async for chunk in stalls.in_time(trickle())]
+        return [chunk async for chunk in routes.in_time(trickle())]
 
-    monkeypatch.setattr(stalls, "SECONDS", 0.1)
+    monkeypatch.setattr(routes, "STALL_SECONDS", 0.1)
     with pytest.raises(asyncio.TimeoutError):
         asyncio.run(read())
 

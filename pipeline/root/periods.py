@@ -5,8 +5,8 @@ import dataclasses
 import datetime
 
 from tidegate.pipeline.result import Status
-from tidegate.pipeline.workspace.history import Entry
-from tidegate.pipeline.workspace.root import Root
+from tidegate.pipeline.root import Root
+from tidegate.pipeline.root.history import Entry
 from tidegate.records.base import DamagedError
 from tidegate.records.evaluation import Evaluation
 from tidegate.records.monitoring import Figures, Reference

@@ -14,9 +14,8 @@ from rich import progress as bars
 from rich.console import Console
 from rich.text import Text
 
-from tidegate.pipeline import steps
-from tidegate.pipeline.operations import capture, process
-from tidegate.pipeline.runner.progress import Progress, StepLine
+from tidegate.pipeline import process, steps
+from tidegate.pipeline.progress import Progress, StepLine
 from tidegate.records.training import PROGRESS
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -58,7 +57,7 @@ class Terminal(Progress):
 
     @contextlib.contextmanager
     def running(self, name: str, run: int, log: str) -> Iterator[None]:
-        with capture.capture_output(log, self.verbose):
+        with process.capture_output(log, self.verbose):
             self.begin(name, run)
             yield
 

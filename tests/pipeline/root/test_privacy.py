@@ -8,10 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.pipeline.workspace.pushing import CONFIG, push, served
+from tests.pipeline.root.pushing import CONFIG, push, served
 from tidegate import files, hashing
-from tidegate.pipeline.workspace import releases, versions
-from tidegate.pipeline.workspace.root import Root
+from tidegate.pipeline.root import Root, versions
 from tidegate.records.manifest import SCHEMA_FILE, STATISTICS_FILE, Manifest
 from tidegate.releases.serving import lacks_private_part
 
@@ -61,7 +60,7 @@ def test_an_earlier_root_becomes_private_once_it_is_written_to(root):
     as_an_earlier_release_left_it(root)
     assert {"metadata.db", f"serving/1/{STATISTICS_FILE}"} < open_to_others(root.path)
 
-    releases.clean(root)
+    versions.clean(root)
     exported = {"serving/1/saved_model.pb", f"serving/1/{Manifest.FILE}"}
     assert open_to_others(root.path) - {"lock"} == exported and mode(root.path) == 0o711
     assert files.read(root / f"private/1/{SCHEMA_FILE}") == b"# Ada"
@@ -73,7 +72,7 @@ def test_a_rollback_keeps_the_private_part_private(root, earlier):
     push(root, "one"), push(root, "two")
     if earlier:
         as_an_earlier_release_left_it(root)
-    releases.rollback(root)
+    versions.rollback(root)
     assert set(files.sizes(root / "serving/3")) == {"saved_model.pb", Manifest.FILE}
     digest = hashing.of_file(root / f"private/3/{STATISTICS_FILE}")
     assert Manifest.load(root / "serving/3").private == {STATISTICS_FILE: digest}
@@ -84,7 +83,7 @@ def test_a_private_file_is_checked_and_goes_with_its_version(root):
         push(root, weights)
     files.write(damaged := root / f"private/3/{STATISTICS_FILE}", "cut")
     assert root.serving.damaged_file(3) == damaged
-    releases.clean(root, keep_versions=1)
+    versions.clean(root, keep_versions=1)
     assert sorted(os.listdir(root / "private")) == ["2", "3"]
 
 

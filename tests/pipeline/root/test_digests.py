@@ -6,7 +6,7 @@ import pytest
 from tidegate import files
 from tidegate.config import Config
 from tidegate.errors import InputError
-from tidegate.pipeline.workspace import digests
+from tidegate.pipeline.root import digests
 
 
 def config(folder, **sections):
@@ -87,7 +87,7 @@ def test_a_step_is_keyed_on_the_code_that_it_imports_and_no_other(tmp_path, monk
     assert changed_by("modules/tables/wide_deep.py") == ["modules.trainer"]
     assert changed_by("src/tidegate/dataset/writing.py") == ["components.example_gen"]
     assert changed_by("files.py") == modules
-    assert changed_by("pipeline/cli/terminal.py") == []
+    assert changed_by("pipeline/terminal.py") == []
     assert changed_by("api/frames.py") == []
 
 

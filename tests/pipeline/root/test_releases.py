@@ -8,11 +8,10 @@ import sys
 
 import pytest
 
-from tests.pipeline.workspace.pushing import CONFIG, ORIGIN, push, served
+from tests.pipeline.root.pushing import CONFIG, ORIGIN, push, served
 from tidegate import files
 from tidegate.errors import InputError, RootBusyError
-from tidegate.pipeline.workspace import releases
-from tidegate.pipeline.workspace.root import Marker, Root
+from tidegate.pipeline.root import Marker, Root, versions
 from tidegate.records.manifest import Manifest
 from tidegate.releases import smoke_test
 
@@ -51,16 +50,16 @@ def test_a_version_that_no_run_made_is_not_replaced_unasked(root):
 def test_rollbacks_walk_back_and_never_return_to_a_withdrawn_model(root):
     for weights in "ABC":
         push(root, weights)
-    releases.rollback(root)
+    versions.rollback(root)
     assert served(root) == (4, "B")
-    releases.rollback(root)
+    versions.rollback(root)
     assert served(root) == (5, "A")
     with pytest.raises(InputError, match="no earlier model"):
-        releases.rollback(root)
+        versions.rollback(root)
 
     push(root, "D")
     assert [push(root, weights).status for weights in "BC"] == ["unchanged", "unchanged"]
-    releases.rollback(root, to=3)
+    versions.rollback(root, to=3)
     assert served(root) == (7, "C")
 
 
@@ -69,7 +68,7 @@ def test_a_rollback_to_nowhere(root, to, message):
     push(root, "A")
     push(root, "B")
     with pytest.raises(InputError, match=message):
-        releases.rollback(root, to)
+        versions.rollback(root, to)
 
 
 def test_clean_keeps_what_is_served_held_newest_or_the_way_back(root):
@@ -81,20 +80,20 @@ def test_clean_keeps_what_is_served_held_newest_or_the_way_back(root):
     files.write(root / "artifacts/Transform/transform_graph/99/half", "left by a killed step")
     files.write(root / "artifacts/notes.txt", "the user's own")
 
-    assert releases.clean(root).versions == []
+    assert versions.clean(root).versions == []
     assert sorted(os.listdir(root / "artifacts/Trainer/model")) == ["3", "4", "6"]
     assert not files.walk(root / "artifacts/Transform")
     assert files.is_file(root / "artifacts/notes.txt")
 
-    assert releases.clean(root, keep_versions=1).versions == [1]
-    releases.rollback(root)
+    assert versions.clean(root, keep_versions=1).versions == [1]
+    versions.rollback(root)
     assert served(root) == (4, "B")
 
 
 HOLD = """
 import sys
 from tidegate.config import loading
-from tidegate.pipeline.workspace.root import Root
+from tidegate.pipeline.root import Root
 with Root.of(loading.load("census"), sys.argv[1]).held("run"):
     print("held", flush=True)
     sys.stdin.read()
@@ -106,16 +105,16 @@ def test_the_holder_of_a_root_is_named_and_a_dead_one_blocks_nobody(root):
     with subprocess.Popen([sys.executable, "-c", HOLD, root.path], **pipes) as holder:
         assert holder.stdout.readline() == b"held\n"
         with pytest.raises(RootBusyError, match=f"`tidegate run`, process {holder.pid} on "):
-            releases.clean(root)
+            versions.clean(root)
         holder.kill()
-    assert releases.clean(root).folders == 0
+    assert versions.clean(root).folders == 0
 
 
 def test_cleaning_a_copy_leaves_the_original_alone(root, tmp_path):
     for weights in "AB":
         push(root, weights)
     copy = Root.of(CONFIG, str(shutil.copytree(root.path, tmp_path / "copy")))
-    assert releases.clean(copy).folders == 3
+    assert versions.clean(copy).folders == 3
     assert sorted(os.listdir(root / "artifacts/Trainer/model")) == ["1", "2"]
 
 
@@ -150,7 +149,7 @@ def test_a_model_made_from_anything_else_is_new(root, change):
 def test_a_withdrawn_model_stays_out_when_it_is_trained_again_even_by_other_code(root):
     push(root, "A")
     push(root, "B")
-    releases.rollback(root)
+    versions.rollback(root)
     for origin in (ORIGIN, ORIGIN.model_copy(update={"code": "upgraded"})):
         assert "rolled back" in push(root, "B2", data="B", origin=origin).reasons[0]
     assert push(root, "B2", data="C").version == 4
@@ -159,13 +158,13 @@ def test_a_withdrawn_model_stays_out_when_it_is_trained_again_even_by_other_code
 def test_a_model_that_an_earlier_release_withdrew_stays_out(root):
     for weights in "AB":
         push(root, weights, origin=None)
-    releases.rollback(root)
+    versions.rollback(root)
     as_released = {"withdrawn": (root.serving.manifest(2).model_digest,), "contents": {}}
     root.serving.manifest(3).model_copy(update=as_released).save(root.serving.path(3))
 
     assert push(root, "B2", data="B").status == "unchanged"
     push(root, "C")
-    releases.clean(root, keep_versions=1)
+    versions.clean(root, keep_versions=1)
     assert root.serving.versions() == [3, 4]
     assert push(root, "B2", data="B").status == "unchanged"
 

@@ -9,7 +9,7 @@ import pydantic
 
 from tidegate.config import Config
 from tidegate.errors import InputError
-from tidegate.pipeline.workspace.root import Root
+from tidegate.pipeline.root import Root
 
 
 def _in(section: str, names: str) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from tensorflow_metadata.proto.v0.schema_pb2 import Feature, Schema
 
 from tidegate import files
 from tidegate.checks import schema_file
-from tidegate.pipeline.workspace.root import Root
+from tidegate.pipeline.root import Root
 from tidegate.records.manifest import SCHEMA_FILE, Manifest
 from tidegate.releases.serving import holder
 

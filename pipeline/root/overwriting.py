@@ -9,8 +9,7 @@ from pathlib import Path
 from tidegate import files, urls
 from tidegate.config import Config, database_urls
 from tidegate.errors import InputError
-from tidegate.pipeline.workspace import digests
-from tidegate.pipeline.workspace.root import Root
+from tidegate.pipeline.root import Root, digests
 
 Read = tuple[str, str | None]
 """What a message calls it, and a file, folder, glob or database."""

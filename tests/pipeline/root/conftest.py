@@ -1,7 +1,7 @@
 import pytest
 
-from tests.pipeline.workspace.pushing import CONFIG, load
-from tidegate.pipeline.workspace.root import Root
+from tests.pipeline.root.pushing import CONFIG, load
+from tidegate.pipeline.root import Root
 
 
 @pytest.fixture

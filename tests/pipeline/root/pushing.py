@@ -3,7 +3,7 @@
 from tidegate import files
 from tidegate.config import Config
 from tidegate.pipeline.result import Result
-from tidegate.pipeline.workspace import digests
+from tidegate.pipeline.root import digests
 from tidegate.records.dataset import Column
 from tidegate.records.manifest import Manifest, Origin
 from tidegate.releases.release import ReleaseRequest, release

@@ -1,5 +1,5 @@
 from tidegate import files
-from tidegate.pipeline.workspace.imports import closure
+from tidegate.pipeline.root.digests import closure
 
 
 def reached(folder, sources, package=""):

@@ -8,9 +8,9 @@ from rich.table import Table
 
 from tidegate import files
 from tidegate.metrics import METRICS
-from tidegate.pipeline.cli.terminal import Terminal, plain
 from tidegate.pipeline.result import Outputs, Result
-from tidegate.pipeline.workspace.history import Entry
+from tidegate.pipeline.root.history import Entry
+from tidegate.pipeline.terminal import Terminal, plain
 from tidegate.records.evaluation import Evaluation
 from tidegate.records.refit import Refit
 from tidegate.records.survey import Survey

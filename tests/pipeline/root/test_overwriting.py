@@ -7,17 +7,15 @@ import pytest
 from PIL import Image
 
 from tests.integration.harness import tidegate
-from tests.pipeline.workspace.pushing import push
+from tests.pipeline.root.pushing import push
 from tidegate import files
 from tidegate.config import loading
 from tidegate.errors import InputError
-from tidegate.pipeline import operations
+from tidegate.pipeline import commands
 from tidegate.pipeline.cli import monitor_commands
 from tidegate.pipeline.job import Flags
-from tidegate.pipeline.operations import scoring
-from tidegate.pipeline.runner.progress import Progress
-from tidegate.pipeline.workspace import overwriting, releases
-from tidegate.pipeline.workspace.root import Root
+from tidegate.pipeline.progress import Progress
+from tidegate.pipeline.root import Root, overwriting, versions
 
 JOB = """
 data: {train: 'parts/*.csv', eval: 'sqlite:///held.db', label: y, schema: schema.txt}
@@ -101,7 +99,7 @@ def test_init_and_compile_spare_the_data(job):
 def test_a_run_keeps_its_own_files_out_of_the_data(job, setting):
     root, before = Root.of(loading.load("job.conf", [setting]), "."), contents(job)
     with pytest.raises(InputError, match=r"would overwrite|deletes files"):
-        operations.run(root, Flags(), Progress())
+        commands.run(root, Flags(), Progress())
     assert contents(job) == before
 
 
@@ -111,12 +109,12 @@ def test_a_monitor_keeps_its_history_out_of_its_input(job):
         contents(job),
     )
     with pytest.raises(InputError, match="read as INPUT"):
-        scoring.monitor(root, "sqlite:///shop.db", Progress(), query="select * from orders")
+        commands.monitor(root, "sqlite:///shop.db", Progress(), query="select * from orders")
     assert contents(job) == before
 
 
 def test_clean_spares_the_users_own_frames(job, root):
     for name in ("0001.png", "DataFrame-0123456789ab.parquet"):
         files.write(root / f"frames/{name}", "")
-    releases.clean(root)
+    versions.clean(root)
     assert os.listdir(root / "frames") == ["0001.png"]

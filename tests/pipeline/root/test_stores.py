@@ -10,8 +10,7 @@ from tests.cloud.mysql import PASSWORD, running
 from tidegate import files
 from tidegate.config import loading
 from tidegate.errors import InputError, RootBusyError
-from tidegate.pipeline.workspace import stores
-from tidegate.pipeline.workspace.root import Root
+from tidegate.pipeline.root import Root, stores
 
 
 def root_at(path, *sets):

@@ -8,12 +8,11 @@ import ml_metadata
 import pytest
 from ml_metadata.proto import metadata_store_pb2 as proto
 
-from tests.pipeline.workspace.pushing import CONFIG, push, served, train
+from tests.pipeline.root.pushing import CONFIG, push, served, train
 from tidegate import files
 from tidegate.errors import InputError
-from tidegate.pipeline.workspace import releases
-from tidegate.pipeline.workspace.history import History
-from tidegate.pipeline.workspace.root import Marker, Root
+from tidegate.pipeline.root import Marker, Root, versions
+from tidegate.pipeline.root.history import History
 from tidegate.records.manifest import Manifest
 from tidegate.releases.release import release
 
@@ -45,7 +44,7 @@ def test_a_damaged_version_is_not_rolled_back_to(used, name):
     cut(path := used / f"serving/1/{name}")
     for to in (None, 1):
         with pytest.raises(InputError, match=f"(?s){path} is damaged.*--to"):
-            releases.rollback(used, to)
+            versions.rollback(used, to)
     assert served(used) == (2, "BBBB")
 
 
@@ -53,7 +52,7 @@ def test_a_version_without_digests_is_loaded_before_it_is_rolled_back_to(used):
     used.serving.manifest(1).model_copy(update={"contents": {}}).save(used / "serving/1")
     Path(used / "serving/1/saved_model.pb").write_text("broken")
     with pytest.raises(InputError, match="serving/1 does not load"):
-        releases.rollback(used)
+        versions.rollback(used)
     assert served(used) == (2, "BBBB")
 
 
@@ -71,7 +70,7 @@ def test_a_damaged_version_in_service_is_named_and_each_cure_works(used, damage,
     assert path in push(used, "BBBB").reasons[0]
 
     if cure == "rollback":
-        releases.rollback(used)
+        versions.rollback(used)
         assert served(used) == (3, "AAAA")
     assert push(used, "BBBB", skip_comparison=cure == "replace").status == "pushed"
     used.serving.require_whole()
@@ -102,7 +101,7 @@ def test_rollbacks_succeed_without_the_history_which_catches_up(used, monkeypatc
     with monkeypatch.context() as patch:
         patch.setattr(History, "save", full)
         for to, version in [(None, 3), (2, 4)]:
-            restored = releases.rollback(used, to)
+            restored = versions.rollback(used, to)
             assert restored.version == version
             assert "No space left" in restored.warnings[0]
     push(used, "C")
@@ -117,7 +116,7 @@ def test_a_damaged_store_is_named_and_its_loss_overwrites_nothing(used):
     cut(store := used / "metadata.db")
     with pytest.raises(InputError, match=f"{store} is damaged.*delete it"):
         push(used, "C")
-    assert store in releases.rollback(used, to=1).warnings[0]
+    assert store in versions.rollback(used, to=1).warnings[0]
 
     os.remove(store)
     push(fresh := Root.of(CONFIG, used.path), "C")
@@ -133,7 +132,7 @@ def test_the_marker_is_rebuilt_even_in_a_copy(used, tmp_path, damage):
     copy = shutil.copytree(used.path, str(tmp_path / "copy"))
     damage(f"{copy}/{Marker.FILE}")
     root = Root.of(CONFIG, copy)
-    assert releases.rollback(root).warnings == ()
+    assert versions.rollback(root).warnings == ()
     assert Marker.load(copy).location == copy
     (artifact,) = ml_metadata.MetadataStore(root.history.connection).get_artifacts()
     assert artifact.uri == f"{copy}/artifacts/Trainer/model/2"
@@ -145,14 +144,14 @@ def test_a_damaged_artifact_leaves_the_cache_and_cannot_be_promoted(used, damage
     store = record_an_artifact(used, "artifacts/Trainer/model/3")
     Path(used / "artifacts/Trainer/model/3/notes.txt").write_text("An added file is no damage.")
     used.repair()
-    assert releases.held_run(used, 3).fingerprint
+    assert versions.held_run(used, 3).fingerprint
 
     damage(path := used / "artifacts/Trainer/model/3/saved_model.pb")
     used.repair()
     assert [artifact.state for artifact in store.get_artifacts()] == [proto.Artifact.DELETED]
     assert [entry.fingerprint for entry in used.history.entries()] == ["AAAA", "BBBB", None]
     with pytest.raises(InputError, match=f"{path}. Run the pipeline again"):
-        releases.held_run(used, 3)
+        versions.held_run(used, 3)
 
 
 def test_a_folder_of_checkpoints_is_not_taken_for_an_execution(used):

@@ -14,8 +14,8 @@ from typing import ClassVar
 from tidegate import files, urls
 from tidegate.config import Config
 from tidegate.errors import InputError, RootBusyError
-from tidegate.pipeline.workspace import cache, catching_up, stores
-from tidegate.pipeline.workspace.history import Entry, History
+from tidegate.pipeline.root import repair, stores
+from tidegate.pipeline.root.history import Entry, History
 from tidegate.records.base import DamagedError, Record
 from tidegate.releases.serving import Serving
 
@@ -100,13 +100,13 @@ class Root:
 
     def entries(self) -> list[Entry]:
         """The history, with every push and rollback that it has yet to hear of."""
-        entries = (*self.history.entries(), *catching_up.missing(self.history, self.serving))
+        entries = (*self.history.entries(), *repair.missing_entries(self.history, self.serving))
         return list({entry.number: entry for entry in entries}.values())
 
     def caught_up(self, entry: Entry) -> Entry:
         """A run that went wrong after its version went into service has still pushed it."""
         version = self.serving.current()
-        return catching_up.as_pushed(entry, version, self.serving.manifest(version)) or entry
+        return repair.as_pushed(entry, version, self.serving.manifest(version)) or entry
 
     @contextlib.contextmanager
     def held(self, command: str, wait: bool = False) -> Iterator[None]:
@@ -117,7 +117,7 @@ class Root:
                 yield
             finally:
                 try:
-                    cache.record(self.path)
+                    repair.record_sizes(self.path)
                 except Exception:  # The command's result stands.
                     _log.exception("The artifacts' sizes could not be recorded.")
 
@@ -172,9 +172,9 @@ class Root:
         self._settle()
         self.serving.remove_unfinished()
         self.serving.move_out_private_files()
-        for entry in catching_up.missing(self.history, self.serving):
+        for entry in repair.missing_entries(self.history, self.serving):
             self.history.save(entry)
-        cache.repair(self.path, self.history)
+        repair.forget_damaged(self.path, self.history)
 
     def _marker(self) -> Marker | None:
         """If it is lost from a root that has been used, one that knows no location."""

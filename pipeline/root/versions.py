@@ -1,4 +1,4 @@
-"""Going back to an earlier version, finding a held model, and freeing the disk."""
+"""A root's versions: which one to score with, rolling back, held models, and freeing the disk."""
 
 import dataclasses
 import os
@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from tidegate import files
 from tidegate.errors import InputError
 from tidegate.pipeline.result import Result
-from tidegate.pipeline.workspace.history import Entry
-from tidegate.pipeline.workspace.root import Root
+from tidegate.pipeline.root import Root
+from tidegate.pipeline.root.history import Entry
 from tidegate.records.base import DamagedError
 from tidegate.records.manifest import Manifest
 from tidegate.releases import identity
@@ -124,7 +124,7 @@ def _republish(serving: Serving, target: int, left: int) -> int:
 
 def _after_rollback(root: Root, left: int, version: int) -> Iterator[str]:
     """The version is in service, so whatever fails now is only a warning."""
-    from tidegate.pipeline.workspace import schemas
+    from tidegate.pipeline.root import schemas
 
     try:
         if kept := schemas.restore(root, left, version):
@@ -201,3 +201,25 @@ def _artifact_folders(root: Root) -> set[str]:
 def _surplus(serving: Serving, keep: int) -> list[int]:
     way_back = _way_back(serving)
     return [version for version in serving.versions()[:-keep] if version != way_back]
+
+
+def chosen(root: Root, asked: int | None = None) -> int:
+    """By default the one in service. Raises unless it is there, and whole."""
+    serving = root.serving
+    if not (versions := serving.versions()):
+        raise InputError(
+            f"Nothing is in service in {root.path}. "
+            "Push a model with `tidegate run`, or give the --root that you ran with."
+        )
+    if asked is None or asked == versions[-1]:
+        serving.require_whole()
+        return versions[-1]
+    if asked not in versions:
+        kept = ", ".join(map(str, versions))
+        raise InputError(f"There is no version {asked}. Versions kept: {kept}.")
+    if path := serving.damaged_file(asked):
+        raise DamagedError(
+            f"Version {asked} cannot be used: {path} is damaged or missing.\n"
+            "Restore that file, or choose another --version."
+        )
+    return asked

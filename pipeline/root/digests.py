@@ -1,14 +1,19 @@
 """Digests of the data, the code and the settings behind a run.
 
 TFX keys its cache on a file's size and time, and on the import path of code. A changed byte
-of either would go unnoticed.
+of either would go unnoticed. The code that a step may run is found by following its imports,
+without running it.
 """
 
+import ast
 import functools
 import importlib.metadata
+import itertools
 import json
 import os
+import re
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -17,8 +22,7 @@ from tidegate import files, hashing
 from tidegate.config import Config
 from tidegate.config.own_code import OwnCode
 from tidegate.errors import InputError, did_you_mean
-from tidegate.pipeline.workspace.cache import read_memo
-from tidegate.pipeline.workspace.imports import closure, files_of
+from tidegate.pipeline.root.repair import read_memo
 from tidegate.records.manifest import Origin
 from tidegate.releases import identity
 from tidegate.releases.serving import Serving
@@ -35,6 +39,10 @@ _PACKAGE = Path(tidegate.__file__).parent
 
 # A file that changed this recently could change again within one tick of its clock.
 _SETTLED_NS = 2_000_000_000
+# A module of tidegate that is named in a string, with `{}` where a seam's entry puts its name.
+_NAMED_MODULE = re.compile(r"(tidegate(?:\.(?:\w+|\{\}))+)(?::\w+)?")
+# No step runs this package, and it names every other.
+_NOT_RUN = "tidegate.api"
 
 
 def data_files(config: Config) -> dict[str, list[str]]:
@@ -165,3 +173,54 @@ def _of_sources(sources: list[Path]) -> str:
 @functools.cache
 def _versions() -> list[str]:
     return [importlib.metadata.version(name) for name in _LIBRARIES]
+
+
+def closure(start: Path, base: Path, package: str = "") -> list[Path]:
+    """A source file and all that it imports from the folder `base`, or from one package there."""
+    found, tried = [start], set()
+    for path in found:
+        for name in _imports(path.read_bytes(), path.relative_to(base).parent.parts):
+            if name.startswith(package) and not name.startswith(_NOT_RUN):
+                for module in _executed(name, base):
+                    if module not in tried:
+                        tried.add(module)
+                        found += [file for file in files_of(module, base) if file != start]
+    return found
+
+
+def files_of(module: str, base: Path) -> list[Path]:
+    """The source of a package or a module. Empty if the name is neither."""
+    stem = os.path.join(base, *module.split("."))
+    return [Path(path) for path in (f"{stem}/__init__.py", f"{stem}.py") if os.path.isfile(path)]
+
+
+def _executed(name: str, base: Path) -> Iterator[str]:
+    """The modules that importing a dotted name executes, for any value of a `{}` in it."""
+    if "{}" not in name:
+        yield from itertools.accumulate(name.split("."), "{}.{}".format)
+        return
+    stem = name.replace(".", "/").replace("{}", "*")
+    packages = (file.parent for file in base.glob(f"{stem}/__init__.py"))
+    for match in sorted([*base.glob(f"{stem}.py"), *packages]):
+        yield from _executed(".".join(match.relative_to(base).with_suffix("").parts), base)
+
+
+@functools.cache
+def _imports(source: bytes, folders: tuple[str, ...]) -> list[str]:
+    """`folders` lead from the base to the source, for its relative imports."""
+    try:
+        return [name for node in ast.walk(ast.parse(source)) for name in _names(node, folders)]
+    except SyntaxError:  # The Trainer will show the user the line.
+        return []
+
+
+def _names(node: ast.AST, folders: tuple[str, ...]) -> Iterator[str]:
+    match node:
+        case ast.Import():
+            yield from (alias.name for alias in node.names)
+        case ast.ImportFrom(level=level) if level <= len(folders) + 1:
+            parents = folders[: len(folders) + 1 - level] if level else ()
+            for alias in node.names:
+                yield ".".join(filter(None, [*parents, node.module, alias.name]))
+        case ast.Constant(value=str(text)) if named := _NAMED_MODULE.fullmatch(text):
+            yield named[1]

@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.pipeline.workspace.pushing import push
+from tests.pipeline.root.pushing import push
 from tidegate.checks import schema_file
-from tidegate.pipeline.workspace import releases
+from tidegate.pipeline.root import versions
 
 
 def write_schema(root, **shares):
@@ -28,7 +28,7 @@ def test_the_schema_goes_back_but_for_what_was_edited_since(root, carried, a):
     push(root, "B", columns="abc")
     write_schema(root, a=0.5, b=0.7, c=0.5)
 
-    (warning,) = releases.rollback(root).warnings
+    (warning,) = versions.rollback(root).warnings
     assert shares(root.schema) == {"a": a, "b": 0.7}
     assert "# Mine." in Path(root.schema).read_text()
     kept = root / "schema.before-version-3.pbtxt"
@@ -40,6 +40,6 @@ def test_a_schema_that_cannot_be_read_does_not_stop_a_rollback(root):
     push(root, "A")
     push(root, "B")
     Path(root.schema).write_text("feature {")
-    restored = releases.rollback(root)
+    restored = versions.rollback(root)
     assert restored.version == 3
     assert "could not go back" in restored.warnings[0]
