@@ -23,11 +23,12 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import StandardScaler
 
 from tidegate.config import Model
-from tidegate.modules.images import backbones, pixels
-from tidegate.modules.images.auto import selection, suspects
+from tidegate.modules.images import pixels
+from tidegate.modules.images.auto import review, selection
 from tidegate.modules.images.auto.backbone import DEPTHS, Backbone, Part
 from tidegate.modules.images.auto.selection import Recipe, Trial
 from tidegate.modules.images.auto.stored import Labelled
+from tidegate.modules.images.weights import PORTFOLIO, weights_of
 from tidegate.targets.objectives import CrossEntropy
 
 VIEW, BATCH = pixels.View(224, interpolation="bicubic"), 16
@@ -80,7 +81,7 @@ def named(folder: Path, sample: Path) -> float:
     with Image.open(sample) as image:
         is_tiny_and_grey, side = image.mode == "L" and min(image.size) <= 48, min(image.size)
     small = {"name": "cnn", "image_size": max(side, 16)}
-    pretrained = {"name": "resnet18", "weights": backbones.PORTFOLIO["quick"][0]}
+    pretrained = {"name": "resnet18", "weights": PORTFOLIO["quick"][0]}
     config = {
         "data": {"kind": "images", "train": str(folder / "train"), "eval": str(folder / "val")},
         "model": small if is_tiny_and_grey else pretrained,
@@ -98,7 +99,7 @@ def listed_when_swapped(kept: list[Kept], objective: CrossEntropy, labels: np.nd
             noisy[rows] + random.integers(1, objective.classes, len(rows))
         ) % objective.classes
         held_out = objective.predictions(auto(kept, objective, noisy)[0].logits)
-        is_listed = suspects.chances_of_a_slip(held_out, noisy) > suspects.SURE
+        is_listed = review.chances_of_a_slip(held_out, noisy) > review.SURE
         listed, right, swapped = (
             listed + is_listed.sum(),
             right + is_listed[rows].sum(),
@@ -114,7 +115,7 @@ def report(folder: Path, arguments: argparse.Namespace) -> None:
     )
     objective, learnt, tested = CrossEntropy(len(classes)), *np.split(labels, [len(train)])
     kept = []
-    for weights in backbones.weights_of(Model(name="auto", effort=arguments.effort)):
+    for weights in weights_of(Model(name="auto", effort=arguments.effort)):
         backbone = Backbone(weights, VIEW.size)
         file = arguments.features / f"{folder.name}-{backbone.name}.npy"
         kept.append(features(backbone, train + held_out, file))
@@ -129,8 +130,8 @@ def report(folder: Path, arguments: argparse.Namespace) -> None:
             f"  auto, of {len(among)}: {np.mean(chances.argmax(axis=1) == tested):.3f} at a mean "
             f"confidence of {chances.max(axis=1).mean():.3f} ({chosen.recipe.name})"
         )
-    slips = suspects.chances_of_a_slip(objective.predictions(chosen.logits), learnt)
-    print(f"  suspects among the labels as given: {np.sum(slips > suspects.SURE)}")
+    slips = review.chances_of_a_slip(objective.predictions(chosen.logits), learnt)
+    print(f"  suspects among the labels as given: {np.sum(slips > review.SURE)}")
     found = list(probes(kept, labels, len(train)))
     print("  probe that folds choose: {1:.3f} ({2})".format(*max(found, key=lambda p: p[0])))
     print("  best probe in hindsight: {1:.3f} ({2})".format(*max(found, key=lambda p: p[1])))
@@ -143,7 +144,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("sets", type=Path, nargs="+")
     parser.add_argument("--features", type=Path, required=True)
-    parser.add_argument("--effort", choices=backbones.PORTFOLIO, default="normal")
+    parser.add_argument("--effort", choices=PORTFOLIO, default="normal")
     parser.add_argument("--named", action="store_true")
     arguments = parser.parse_args()
     arguments.features.mkdir(parents=True, exist_ok=True)

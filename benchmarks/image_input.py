@@ -15,7 +15,7 @@ import tensorflow as tf
 from tidegate.columns.image import pictures
 from tidegate.dataset import shards
 from tidegate.dataset.image_spills import add_pixels
-from tidegate.modules.images import crops
+from tidegate.modules.images import feeding
 from tidegate.modules.images.feeding import ImageSource, prefetched
 from tidegate.modules.images.pixels import View
 from tidegate.modules.task import Reading
@@ -72,9 +72,9 @@ def cutting_alone(paths: list[str]) -> tf.data.Dataset:
     """The limit: decoding and resizing a crop, with no reading, shuffling or copy to a batch."""
     stored = in_memory(paths)
     places = tf.random.uniform([len(stored[IMAGE]), 2], seed=0)
-    planned = stored[IMAGE], crops.plan(VIEW, stored[IMAGE], stored[IMAGE_SHAPE], places)
+    planned = stored[IMAGE], feeding.plan_crops(VIEW, stored[IMAGE], stored[IMAGE_SHAPE], places)
     images = tf.data.Dataset.from_tensor_slices(planned).repeat()
-    return prefetched(images.map(lambda *each: crops.cut(VIEW, *each)[0, 0]).batch(BATCH))
+    return prefetched(images.map(lambda *each: feeding.cut_crop(VIEW, *each)[0, 0]).batch(BATCH))
 
 
 def huffman_alone(paths: list[str]) -> tf.data.Dataset:

@@ -28,7 +28,7 @@ from tfx_bsl.tfxio.tensor_representation_util import GetTensorRepresentationsFro
 from tidegate import files
 from tidegate.checks import expectations
 from tidegate.dataset import shards
-from tidegate.modules.tables.derived.functions import OwnFeatures
+from tidegate.modules.features.derived import OwnFeatures
 from tidegate.modules.tables.encoding import input_name
 from tidegate.modules.task import Features
 from tidegate.modules.transform import Settings, preprocessing_fn

@@ -15,8 +15,7 @@ from tfx.types.standard_artifacts import Examples, HyperParameters, TransformGra
 from tidegate import files, hashing
 from tidegate.config.tune import Tune, applied
 from tidegate.modules import trainer
-from tidegate.modules.tuning.search import search
-from tidegate.modules.tuning.space import validated
+from tidegate.modules.tuning import search, validated
 
 
 @component

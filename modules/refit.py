@@ -16,8 +16,8 @@ import tensorflow as tf
 
 from tidegate import files
 from tidegate.errors import InputError
-from tidegate.modules.learners import Fitted, Fitting
-from tidegate.modules.saved_model.export import export
+from tidegate.modules.export import export
+from tidegate.modules.fitting import Fitted, Fitting
 from tidegate.modules.task import Task
 from tidegate.records.dataset import Dataset, Split
 from tidegate.records.refit import REFIT_FOLDER, Refit

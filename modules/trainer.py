@@ -11,18 +11,17 @@ import tensorflow_transform as tft
 from tidegate import files, hashing
 from tidegate.config import Config, Model, Train
 from tidegate.errors import InputError
-from tidegate.modules.estimator.distribution import cluster, devices
-from tidegate.modules.estimator.distribution.devices import Devices
-from tidegate.modules.learners import Fitted, Fitting, Together
+from tidegate.modules.estimator import cluster, devices, loop
+from tidegate.modules.estimator.devices import Devices
+from tidegate.modules.export import export
+from tidegate.modules.fitting import Fitted, Fitting, Learner, Together
 from tidegate.modules.refit import refit
-from tidegate.modules.saved_model.export import export
 from tidegate.modules.task import Task
 from tidegate.records.base import Value
 from tidegate.records.dataset import Dataset, Split
 from tidegate.records.manifest import Manifest
 from tidegate.records.training import Training
 from tidegate.seams.data_kinds import DATA_KINDS
-from tidegate.seams.learners import learner_of
 
 if TYPE_CHECKING:
     from tfx.components.trainer.fn_args_utils import FnArgs
@@ -139,22 +138,45 @@ def train(
 
 
 def _fit(fitting: Fitting) -> Fitted:
-    fitted: Fitted = _learner(fitting.task).fit(fitting)
-    return fitted
+    return _learner(fitting.task).fit(fitting)
 
 
-def _learner(task: Task) -> Any:
-    return learner_of(task.model.name, task.dataset.kind).load("tidegate.modules.learners.{}")
+def _learner(task: Task) -> Learner:
+    """Imported on demand, so that no run pays for the libraries of another learner."""
+    match task.dataset.kind, task.model.name:
+        case "table", "trees" | "auto":
+            from tidegate.modules.learners import blend
+
+            return Learner(blend.fit)
+        case "table", "tabm":
+            from tidegate.modules.learners import tabm
+
+            return Learner(tabm.fit, tabm.follow)
+        case "images", "auto":
+            from tidegate.modules.images.auto import probe
+
+            return Learner(probe.fit)
+    return Learner(loop.fit, loop.follow)
+
+
+def _task_type(dataset: Dataset, model: Model) -> type[Task]:
+    if dataset.kind == "table":
+        from tidegate.modules.learners.task import TableTask
+
+        return TableTask
+    from tidegate.modules.images.task import AutoTask, ImageTask
+
+    return AutoTask if model.name == "auto" else ImageTask
 
 
 def _task(request: TrainingRequest, worker: str) -> Task:
     dataset = Dataset.load(request.examples)
-    kind: type[Task] = DATA_KINDS[dataset.kind].load("tidegate.modules.{}.task").TASK
-    return kind(
+    model = Model.model_validate_json(request.settings["model"])
+    return _task_type(dataset, model)(
         examples=request.examples,
         dataset=dataset,
         transform=tft.TFTransformOutput(request.transform),
-        model=Model.model_validate_json(request.settings["model"]),
+        model=model,
         train=Train.model_validate_json(request.settings["train"]),
         scratch=os.path.join(request.folder, worker),
     )

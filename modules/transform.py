@@ -12,13 +12,12 @@ import tensorflow_transform as tft
 
 from tidegate.config import Config, Feature
 from tidegate.config import features as configured
+from tidegate.modules.features import terms
+from tidegate.modules.features.analysis import KNOTS, Analysis, analyse
+from tidegate.modules.features.derived import OwnFeatures, computed
 from tidegate.modules.tables import column_types
-from tidegate.modules.tables.analysis import KNOTS, Analysis, analyse
 from tidegate.modules.tables.column_types import category
-from tidegate.modules.tables.derived.expressions import computed
-from tidegate.modules.tables.derived.functions import OwnFeatures
 from tidegate.modules.tables.encoding import CODE_BITS, IDS, MISSING, NUMBERS, RANKS, Slot
-from tidegate.modules.tables.text import terms
 from tidegate.modules.task import CLASS_VOCABULARY, Features
 from tidegate.records.base import Value
 from tidegate.records.dataset import IMAGE_LABEL, Column

@@ -1,25 +1,127 @@
-"""`train_and_evaluate`, on one device, several, or a cluster of workers."""
+"""The Estimator learner: `train_and_evaluate`, on one device, several, or a cluster of workers.
 
+It fits one of the task's networks, a canned Estimator, or the user's own model.
+"""
+
+from __future__ import annotations
+
+import contextlib
 import dataclasses
+import functools
 import math
 import os
 import re
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from tidegate.errors import InputError
-from tidegate.modules.estimator import checkpoints, internals, summaries, warm_start
-from tidegate.modules.estimator.checkpoints import Checkpoints
-from tidegate.modules.estimator.distribution import cluster
-from tidegate.modules.estimator.distribution.devices import Devices, precision
+from tidegate.metrics.held_out import Measured
+from tidegate.modules.estimator import (
+    checkpoints,
+    cluster,
+    devices,
+    internals,
+    model_fn,
+    plan,
+    summaries,
+    variables,
+    warm_start,
+)
+from tidegate.modules.estimator.checkpoints import Checkpoint, Checkpoints
+from tidegate.modules.estimator.devices import Devices, precision
 from tidegate.modules.estimator.internals import Review
 from tidegate.modules.estimator.model_fn import Classifier
-from tidegate.modules.estimator.validation import Validator
-from tidegate.modules.learners import Together
-from tidegate.modules.learners.board import Board
-from tidegate.modules.task import Reading
+from tidegate.modules.estimator.summaries import Board
+from tidegate.modules.fitting import Fitted, Fitting, Predictor, Together
+from tidegate.modules.own_code import OwnModel
+from tidegate.modules.task import Features, Reading
+from tidegate.records.training import Training
+
+
+def fit(fitting: Fitting) -> Fitted:
+    """Goes on from the checkpoints in the folder, if there are any."""
+    loop = _loop(fitting)
+    classifier, saved, planned = loop.classifier, loop.checkpoints, loop.classifier.plan
+    warnings, chosen = list(planned.warnings), Checkpoint(step=0)
+    board = Board(fitting.run_dir, saved.ledger.curves, fitting.progress)
+    with _blamed(classifier), board:
+        if planned.steps:
+            warnings += loop.lead(board, fitting.together or (lambda work: work()))
+            warnings += saved.warnings()
+            chosen = saved.best() if planned.settings.export == "best" else saved.latest(1)[0]
+    record = Training(
+        devices=str(fitting.devices),
+        first_step=loop.first_step,
+        last_step=saved.evaluated_step(),
+        planned_steps=planned.steps,
+        exported_step=chosen.step,
+        curves=board.curves,
+        warnings=tuple(warnings),
+    )
+
+    def at(checkpoint: Checkpoint) -> Predictor:
+        path = saved.path(checkpoint.step) if checkpoint.step else None
+        return predictor(classifier, path, checkpoint.threshold)
+
+    latest = {each.step: at(each) for each in saved.latest(planned.settings.export_latest)}
+    return Fitted(at(chosen), chosen.metrics, record, latest)
+
+
+def follow(fitting: Fitting) -> None:
+    """Trains beside the chief of a cluster."""
+    loop = _loop(fitting)
+    with _blamed(loop.classifier):
+        loop.follow()
+
+
+def predictor(classifier: Classifier, checkpoint: str | None, threshold: float | None) -> Predictor:
+    """With no checkpoint, it has the weights that training would have started from."""
+    rows = {key: tuple(names) for key, names in classifier.task.row_names().items()}
+    assets = (warm_start.RowNames(by_key=rows),) if rows else ()
+    return Predictor(functools.partial(_logits, classifier, checkpoint), threshold, assets)
+
+
+def _logits(
+    classifier: Classifier,
+    checkpoint: str | None,
+    features: Features,
+    session: tf.compat.v1.Session,
+) -> tf.Tensor:
+    v1 = tf.compat.v1
+    others = len(v1.global_variables())
+    # Variables are named after their scope, and must be named as in the checkpoint.
+    with _blamed(classifier), session.graph.name_scope(None):
+        spec = classifier.model_fn(features, None, tf.estimator.ModeKeys.PREDICT)
+        own = [v1.train.get_global_step(), *v1.global_variables()[others:]]
+        if checkpoint:
+            v1.train.Saver(own, name="restore").restore(session, checkpoint)
+        else:
+            session.run([variable.initializer for variable in own])
+            variables.assign(session, warm_start.pretrained(classifier.task))
+    return spec.predictions[model_fn.LOGITS_KEY]
+
+
+def _loop(fitting: Fitting) -> Loop:
+    task, found = fitting.task, fitting.devices
+    planned = plan.for_task(task, found.replicas)
+    if fitting.measured and planned.steps:
+        # As far along the same schedule as the checkpoint that was measured.
+        share = fitting.measured.exported_step / fitting.measured.planned_steps
+        planned = dataclasses.replace(planned, steps=math.ceil(share * planned.steps))
+    own = OwnModel(*task.model.own_code) if task.model.own_code else None
+    with cluster.visible(False):
+        classifier = Classifier(task, planned, own, task.canned())
+    # float16 has variables of its own, so a move to other GPUs may have to start again.
+    name = "checkpoints-scaled" if found.precision == "mixed_float16" else "checkpoints"
+    saved = Checkpoints(os.path.join(fitting.folder, name), planned)
+    return Loop(classifier, found, saved, saved.saved_step(), fitting.served)
+
+
+def _blamed(classifier: Classifier) -> contextlib.AbstractContextManager[None]:
+    return classifier.own.blamed() if classifier.own else contextlib.nullcontext()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -151,3 +253,81 @@ class _Stop(tf.estimator.SessionRunHook):
             self._votes, {self._vote: self._wanted()}
         ):
             run_context.request_stop()
+
+
+@dataclasses.dataclass(frozen=True)
+class _Graph:
+    session: tf.compat.v1.Session
+    saver: tf.compat.v1.train.Saver
+    restart: list[tf.Operation]
+    seen: dict[str, tf.Tensor]
+    own_values: dict[str, tf.Tensor]
+    own_updates: list[tf.Operation]
+
+
+@dataclasses.dataclass
+class Validator:
+    """Evaluates checkpoints on one graph. `Estimator.evaluate` would build a new one for each."""
+
+    classifier: Classifier
+    input_fn: Callable[[], tf.data.Dataset]
+    config: tf.compat.v1.ConfigProto
+
+    def __call__(self, checkpoint: str) -> Measured:
+        """The loss is weighted as in training, without penalties. The metrics are unweighted."""
+        task = self.classifier.task
+        if not task.dataset.size("validation"):
+            return Measured({})
+        graph = self._graph
+        with graph.session.graph.as_default():
+            graph.saver.restore(graph.session, checkpoint)
+        graph.session.run(graph.restart)
+        tally, loss, weight = task.head.tally(), 0.0, 0.0
+        while True:
+            try:
+                seen, _ = graph.session.run([graph.seen, graph.own_updates])
+            except tf.errors.OutOfRangeError:
+                break
+            tally.add(seen[model_fn.PROBABILITIES], seen[model_fn.LABELS])
+            weights = seen[model_fn.WEIGHTS].astype(np.float64)
+            loss, weight = loss + weights @ seen[model_fn.LOSSES], weight + weights.sum()
+        measured = tally.measure()
+        if not weight:
+            return measured
+        own = graph.session.run(graph.own_values) if graph.own_values else {}
+        scalars = {name: float(value) for name, value in own.items() if np.ndim(value) == 0}
+        values = {**scalars, **measured.values, "loss": float(loss / weight)}
+        return Measured(values, measured.threshold)
+
+    def close(self) -> None:
+        if "_graph" in vars(self):
+            self._graph.session.close()
+
+    @functools.cached_property
+    def _graph(self) -> _Graph:
+        v1 = tf.compat.v1
+        # In float32, as it is served.
+        with tf.Graph().as_default(), devices.precision("float32"):
+            v1.train.create_global_step()
+            with tf.device("/cpu:0"):
+                iterator = v1.data.make_initializable_iterator(self.input_fn())
+                features, labels = iterator.get_next()
+            spec = self.classifier.model_fn(features, labels, tf.estimator.ModeKeys.EVAL)
+            own = {name: _value_and_update(metric) for name, metric in spec.eval_metric_ops.items()}
+            graph = _Graph(
+                session=v1.Session(config=self.config),
+                saver=v1.train.Saver(),
+                restart=[iterator.initializer, v1.local_variables_initializer()],
+                seen=spec.predictions,
+                own_values={name: value for name, (value, _) in own.items()},
+                own_updates=[update for _, update in own.values()],
+            )
+            graph.session.run(v1.tables_initializer())
+            return graph
+
+
+def _value_and_update(metric: Any) -> tuple[tf.Tensor, Any]:
+    if isinstance(metric, tf.keras.metrics.Metric):
+        return metric.result(), metric.updates
+    value, update = metric
+    return value, update

@@ -6,10 +6,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from tidegate.modules.estimator import internals, optimizers, summaries, variables
-from tidegate.modules.estimator.distribution import devices
-from tidegate.modules.estimator.own_model import Functions, OwnModel
+from tidegate.modules.estimator import devices, internals, optimizers, summaries, variables
 from tidegate.modules.estimator.plan import TrainingPlan
+from tidegate.modules.own_code import Functions, OwnModel
 from tidegate.modules.task import WEIGHT, Features, Task
 
 Mode = tf.estimator.ModeKeys

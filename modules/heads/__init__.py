@@ -14,7 +14,7 @@ import tensorflow as tf
 
 if TYPE_CHECKING:
     from tidegate.metrics.held_out import Measured
-    from tidegate.modules.learners import Fitted, Predictor
+    from tidegate.modules.fitting import Fitted, Predictor
     from tidegate.targets import Scores
     from tidegate.targets.objectives import Objective
 

@@ -13,7 +13,7 @@ from tidegate import wording
 from tidegate.config.train import Goal
 from tidegate.errors import InputError, did_you_mean
 from tidegate.metrics.held_out import Tally, best_cut, cut_reaching
-from tidegate.modules.learners import Fitted, Predictor
+from tidegate.modules.fitting import Fitted, Predictor
 from tidegate.modules.task import Features, Task
 from tidegate.records.manifest import LABEL, PROBABILITIES
 from tidegate.targets.classification import Scores

@@ -15,8 +15,8 @@ import tensorflow as tf
 
 from tidegate.metrics.held_out import QuantityTally
 from tidegate.modules import intervals
-from tidegate.modules.intervals.held_out import on_validation
-from tidegate.modules.learners import Fitted, Predictor
+from tidegate.modules.fitting import Fitted, Predictor
+from tidegate.modules.intervals import on_validation
 from tidegate.modules.task import Features, Task
 from tidegate.targets import HIGH, LOW, PREDICTION
 from tidegate.targets.objectives import Floats, SquaredError

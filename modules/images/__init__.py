@@ -1,1 +1,1 @@
-"""Input and networks for images."""
+"""Image models: their input, their networks and pretrained weights."""

@@ -1,10 +1,15 @@
-"""The tf.data pipelines that feed an image network.
+"""The tf.data pipelines that feed an image network: with crops, or with a frozen body's features.
 
 Images leave here as uint8, a quarter of the bytes of float32. They are standardised and mirrored
 on the device.
+
+Each op costs a few microseconds, and placing a random crop takes dozens. So crops are planned many
+at a time, from the shapes that ExampleGen stored, and only the cutting is done image by image.
 """
 
+import contextlib
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -12,11 +17,17 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tidegate import files
-from tidegate.modules.images import crops
+from tidegate.modules.estimator import variables
+from tidegate.modules.images import networks
 from tidegate.modules.images.pixels import View, decode_stored
+from tidegate.modules.images.weights import Weights
 from tidegate.modules.task import WEIGHT, Features, Reading
 from tidegate.records.dataset import IMAGE, IMAGE_LABEL, IMAGE_SHAPE
 from tidegate.threads import CORES
+
+# The factors by which libjpeg can shrink a photo while decoding it, at a fraction of the cost.
+_JPEG_RATIOS = (1, 2, 4, 8)
+_JPEG_START = b"\xff\xd8\xff"
 
 MIRRORED = "mirrored"
 # ExampleGen has shuffled the examples already; the buffer only varies them between epochs.
@@ -25,13 +36,67 @@ _OPEN_SHARDS = 8
 # Passing single records between threads would cost a fifth as much as decoding them.
 _BLOCK_BYTES, _PLANNED_AT_ONCE = 1 << 20, 32
 
+_BATCH = 16
+
+
+class Crop(NamedTuple):
+    decoder: tf.Tensor
+    """An index into `_JPEG_RATIOS`, or past its end for any other format."""
+    window: tf.Tensor
+    """Top, left, height and width, in pixels of the image as that decoder gives it."""
+    fit: tf.Tensor
+    """0 if the window has the size that is wanted, 1 to resize it quickly, 2 smoothly."""
+
+
+def plan_crops(view: View, stored: tf.Tensor, shapes: tf.Tensor, positions: tf.Tensor) -> Crop:
+    """For a batch of encoded images. Each crop is placed by two numbers from 0 up to 1."""
+    shapes = tf.cast(shapes, tf.int32)
+    is_jpeg = tf.equal(tf.strings.substr(stored, 0, len(_JPEG_START)), _JPEG_START)
+    shorter = tf.reduce_min(shapes, axis=1, keepdims=True)
+    affordable = shorter >= [view.shorter_side * ratio for ratio in _JPEG_RATIOS[1:]]
+    decoder = tf.where(is_jpeg, tf.reduce_sum(tf.cast(affordable, tf.int32), 1), len(_JPEG_RATIOS))
+    ratio = tf.gather([*_JPEG_RATIOS, 1], decoder)[:, tf.newaxis]
+
+    side = tf.maximum(shorter // ratio * view.size // view.shorter_side, 1)
+    corner = tf.cast(positions * tf.cast(shapes // ratio - side + 1, tf.float32), tf.int32)
+    # Short of halving, plain bilinear still reads every pixel, so it needs no antialiasing.
+    is_quick = (side < 2 * view.size) & (view.interpolation == "bilinear")
+    fit = tf.where(tf.equal(side, view.size), 0, tf.where(is_quick, 1, 2))
+    return Crop(decoder, tf.concat([corner, side, side], axis=1), fit[:, 0])
+
+
+def cut_crop(view: View, stored: tf.Tensor, crop: Crop) -> tf.Tensor:
+    """One image's crop as uint8. Of a JPEG it decodes the crop alone."""
+
+    def jpeg(ratio: int) -> tf.Tensor:
+        return tf.io.decode_and_crop_jpeg(stored, crop.window, channels=3, ratio=ratio)
+
+    def other() -> tf.Tensor:
+        top, left, side, _ = tf.unstack(crop.window, 4)
+        image = tf.io.decode_image(stored, channels=3, expand_animations=False)
+        return tf.slice(image, [top, left, 0], [side, side, 3])
+
+    decoders = [*(functools.partial(jpeg, ratio) for ratio in _JPEG_RATIOS), other]
+    window = tf.ensure_shape(tf.switch_case(crop.decoder, decoders), [None, None, 3])
+
+    def quickly() -> tf.Tensor:
+        # From float32 the kernel is vectorised, which more than pays for the copy.
+        resized = tf.image.resize(tf.cast(window, tf.float32), [view.size, view.size])
+        return tf.cast(resized, tf.uint8)
+
+    def smoothly() -> tf.Tensor:
+        return view.resample(window, view.size / crop.window[2:], tf.zeros([2]))
+
+    square = tf.switch_case(crop.fit, [lambda: window, quickly, smoothly])
+    return tf.ensure_shape(square, [view.size, view.size, 3])
+
 
 class _PlannedImage(NamedTuple):
     """An encoded image, and what augmentation would make of it."""
 
     stored: tf.Tensor
     label: tf.Tensor
-    crop: crops.Crop
+    crop: Crop
     mirrored: tf.Tensor
     weight: Features
     """Empty where the data has none."""
@@ -63,7 +128,7 @@ class ImageSource:
             stored, labels = examples[IMAGE], encode(examples[IMAGE_LABEL])
             # A stateful op would hand out its numbers in whatever order the threads asked.
             chances = tf.random.stateless_uniform([tf.size(stored), 3], seeds)
-            crop = crops.plan(self.view, stored, examples[IMAGE_SHAPE], chances[:, :2])
+            crop = plan_crops(self.view, stored, examples[IMAGE_SHAPE], chances[:, :2])
             weight = {WEIGHT: examples[self.weight]} if self.weight else {}
             is_known = labels >= 0 if self.classes else tf.math.is_finite(labels)
             return is_known, _PlannedImage(stored, labels, crop, chances[:, 2] < 0.5, weight)
@@ -73,7 +138,7 @@ class ImageSource:
                 square = self.view.centre(decode_stored(order.stored))
                 return {IMAGE: square, **order.weight}, order.label
             mirrored = {MIRRORED: order.mirrored} if self.flip else {}
-            square = crops.cut(self.view, order.stored, order.crop)
+            square = cut_crop(self.view, order.stored, order.crop)
             return {IMAGE: square, **mirrored, **order.weight}, order.label
 
         examples = self._examples(reading).batch(_PLANNED_AT_ONCE)
@@ -156,3 +221,65 @@ def prefetched(batches: tf.data.Dataset) -> tf.data.Dataset:
     options.autotune.enabled = False
     options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
     return batches.prefetch(2).with_options(options)
+
+
+@dataclasses.dataclass(frozen=True)
+class FeatureSource:
+    """The features that a frozen body gives each image: computed once, then read from a file.
+
+    Each record of the file is float32: an image's features, its label, and its weight.
+    """
+
+    images: ImageSource
+    body: networks.Body
+    width: int
+    """How many features the body gives."""
+    weights: Weights
+    path: str
+
+    def batches(self, reading: Reading) -> tf.data.Dataset:
+        """(features, encoded label), and then the weight if the images have one."""
+        path = f"{self.path}-{reading.worker}-of-{reading.workers}"
+        if not tf.io.gfile.exists(path):
+            self._write(path, dataclasses.replace(reading, batch_size=_BATCH, training=False))
+        width = self.width + 2
+        records = tf.data.FixedLengthRecordDataset(path, record_bytes=4 * width)
+        if reading.training:
+            # The weight is not counted, so that a seed gives the order that it always has.
+            records = shuffled(records, reading, self.images.count, 4 * (width - 1))
+
+        def split(batch: tf.Tensor) -> tuple[tf.Tensor, ...]:
+            rows = tf.ensure_shape(tf.io.decode_raw(batch, tf.float32), [None, width])
+            labels = tf.cast(rows[:, -2], tf.int64) if self.images.classes else rows[:, -2]
+            return rows[:, :-2], labels, *([rows[:, -1]] if self.images.weight else [])
+
+        batches = records.batch(reading.batch_size, drop_remainder=reading.training)
+        return prefetched(batches.map(split))
+
+    def _write(self, path: str, reading: Reading) -> None:
+        # A run that is killed here must not leave a short file for the next one to trust.
+        draft = f"{path}.draft"
+        config = tf.compat.v1.ConfigProto(allow_soft_placement=True)
+        config.gpu_options.allow_growth = True
+        with (
+            tf.Graph().as_default(),
+            tf.compat.v1.Session(config=config) as session,
+            files.open_write(draft) as file,
+            contextlib.suppress(tf.errors.OutOfRangeError),
+        ):
+            rows = self._rows(session, reading)
+            while True:
+                file.write(session.run(rows).tobytes())
+        tf.io.gfile.rename(draft, path, overwrite=True)
+
+    def _rows(self, session: tf.compat.v1.Session, reading: Reading) -> tf.Tensor:
+        """Builds and initialises the graph that gives the next few records."""
+        iterator = tf.compat.v1.data.make_initializable_iterator(self.images.batches(reading))
+        images, labels = iterator.get_next()
+        features = networks.frozen(self.body, for_network(self.images.view, images))
+        pretrained = networks.pretrained_values(self.weights, tf.compat.v1.global_variables())
+        variables.assign(session, pretrained)
+        session.run(tf.compat.v1.tables_initializer())
+        session.run(iterator.initializer)
+        columns = features, labels[:, None], images.get(WEIGHT, tf.ones_like(labels))[:, None]
+        return tf.concat([tf.cast(each, tf.float32) for each in columns], axis=1)

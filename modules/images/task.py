@@ -5,7 +5,6 @@ import functools
 import math
 import os
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -13,10 +12,10 @@ import tensorflow as tf
 
 from tidegate import hashing, wording
 from tidegate.config import Train
+from tidegate.config.images import PRETRAINED
 from tidegate.errors import InputError
-from tidegate.modules.images import backbones, networks, pixels, transformer, weights
-from tidegate.modules.images.feeding import ImageSource, for_network
-from tidegate.modules.images.frozen import FeatureSource
+from tidegate.modules.images import networks, pixels, weights
+from tidegate.modules.images.feeding import FeatureSource, ImageSource, for_network
 from tidegate.modules.task import WEIGHT, Features, Reading, Task
 from tidegate.records.dataset import IMAGE
 
@@ -41,7 +40,7 @@ class ImageTask(Task):
         if self._weights is None:
             raise InputError(
                 f"train.epochs is 0, but {self._name} cannot start from model.weights.\n"
-                f"Set model.name to {' or '.join(weights.PRETRAINED)}, or train for an epoch."
+                f"Set model.name to {' or '.join(PRETRAINED)}, or train for an epoch."
             )
         if len(classes) != self._weights.classes:
             raise InputError(
@@ -180,7 +179,7 @@ class ImageTask(Task):
         """The user's own model takes the small network's settings."""
         network = networks.NETWORKS["cnn" if self.model.own_code else self._name]
         if self._weights and (shape := self._weights.transformer):
-            return dataclasses.replace(network, body=functools.partial(transformer.vit, shape))
+            return dataclasses.replace(network, body=functools.partial(networks.vit, shape))
         return network
 
     @property
@@ -195,13 +194,13 @@ class ImageTask(Task):
 
 @dataclasses.dataclass
 class AutoTask(ImageTask):
-    """All that `auto` tries sees one square of the image. modules/learners/probe.py fits it."""
+    """All that `auto` tries sees one square of the image. modules/images/auto/probe.py fits it."""
 
     def __post_init__(self) -> None:
         if self.train.epochs == 0:
             raise InputError(
                 "train.epochs is 0, but auto has a head to train.\n"
-                f"Set model.name to {' or '.join(weights.PRETRAINED)}, or remove train.epochs."
+                f"Set model.name to {' or '.join(PRETRAINED)}, or remove train.epochs."
             )
         self._given = self.train.model_fields_set
         # It learns from the validation images anyway, and from eval images never.
@@ -209,7 +208,7 @@ class AutoTask(ImageTask):
 
     @functools.cached_property
     def portfolio(self) -> list[weights.Weights]:
-        return backbones.weights_of(self.model)
+        return weights.weights_of(self.model)
 
     @functools.cached_property
     def view(self) -> pixels.View:
@@ -264,10 +263,3 @@ def _head_recipe(examples: int) -> Train:
         # validation images would rank the earlier checkpoints by chance.
         export="final",
     )
-
-
-def _for_model(**fields: Any) -> ImageTask:
-    return (AutoTask if fields["model"].name == backbones.AUTO else ImageTask)(**fields)
-
-
-TASK = _for_model

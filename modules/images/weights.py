@@ -15,23 +15,29 @@ import safetensors
 
 from tidegate import files, hashing
 from tidegate.config import Model
+from tidegate.config.images import DINOV2, PRETRAINED, VIT_BASE
 from tidegate.errors import InputError
-from tidegate.modules.images import hub, transformer_shape, weights_config
-from tidegate.modules.images.resnet_shape import RESNETS as RESNETS
-from tidegate.modules.images.resnet_shape import ResNetShape as ResNetShape
-from tidegate.modules.images.resnet_shape import Shape
-from tidegate.modules.images.transformer_shape import POSITIONS, TransformerShape
-from tidegate.modules.images.weights_config import Colour as Colour
-from tidegate.modules.images.weights_config import Interpolation as Interpolation
-from tidegate.modules.images.weights_config import Preprocessing as Preprocessing
+from tidegate.modules.images import hub
+from tidegate.modules.images.hub import Preprocessing
+from tidegate.modules.images.shapes import (
+    PATCHES,
+    POSITIONS,
+    RESNETS,
+    ResNetShape,
+    Shape,
+    TransformerShape,
+    own_names,
+)
 
 HEAD: Final = "fc"
 TRANSFORMER: Final = "vit"
-DINOV2, VIT_BASE = "facebook/dinov2-small", "google/vit-base-patch16-224"
-# The networks that can start from weights, each with a repository that has some.
-PRETRAINED: Final = {
-    **{name: shape.repository for name, shape in RESNETS.items()},
-    TRANSFORMER: DINOV2,
+
+AUTO: Final = "auto"
+# What `auto` tries for each `model.effort`.
+PORTFOLIO: Final = {
+    "quick": (PRETRAINED["resnet18"],),
+    "normal": (PRETRAINED["resnet18"], DINOV2),
+    "best": (PRETRAINED["resnet18"], DINOV2, PRETRAINED["resnet50"], VIT_BASE),
 }
 
 
@@ -139,15 +145,15 @@ def fetch(reference: str) -> Weights:
         pinned = hub.pinned(reference, path)
         hub.download(pinned, hub.CONFIG_FILE, needed=False)
     folder, stored = os.path.dirname(path), _shapes(path)
-    if not any(transformer_shape.PATCHES in name for name in stored):
-        return Weights(reference, path, stored, weights_config.preprocessing(folder, False), pinned)
+    if not any(PATCHES in name for name in stored):
+        return Weights(reference, path, stored, hub.read_preprocessing(folder, False), pinned)
 
     if pinned:
         hub.download(pinned, hub.PROCESSOR_FILE, needed=False)
-    names, config = transformer_shape.own_names(list(stored)), weights_config.transformer(folder)
+    names, config = own_names(list(stored)), hub.read_transformer_config(folder)
     shapes = {own: stored[name] for own, name in names.items()}
     shape = TransformerShape.of(shapes, config.num_attention_heads, config.layer_norm_eps)
-    preprocessing = weights_config.preprocessing(folder, True)
+    preprocessing = hub.read_preprocessing(folder, True)
     return Weights(reference, path, shapes, preprocessing, pinned, shape, names)
 
 
@@ -172,3 +178,16 @@ def _shapes(path: str) -> dict[str, Shape]:
             f"model.weights: {path} holds tensors of type {min(unusable)}. Save them as float32."
         )
     return shapes
+
+
+def weights_of(model: Model) -> list[Weights]:
+    if model.name not in (AUTO, None):
+        return list(filter(None, [for_model(model)]))
+    found = list(map(fetch, [model.weights] if model.weights else PORTFOLIO[model.effort]))
+    for each in found:
+        if each.network is None:
+            raise InputError(
+                f"model.weights: {each.reference} fits none of {', '.join(PRETRAINED)}.\n"
+                "Set model.name to the one that it is meant for, to see which tensor differs."
+            )
+    return found

@@ -13,18 +13,15 @@ import tensorflow as tf
 from threadpoolctl import threadpool_limits
 
 from tidegate import files
-from tidegate.modules.learners import Fitted, Fitting, HeldOut, Predictor
-from tidegate.modules.learners.board import Board
-from tidegate.modules.tables.blend import loading, members, weights
-from tidegate.modules.tables.blend.members import Member
-from tidegate.modules.tables.blend.ratios import Ratios
-from tidegate.modules.tables.blend.training_rows import Progress, TrainingRows
-from tidegate.modules.tables.task import TableTask
-from tidegate.modules.tables.text import stacking
-from tidegate.modules.tables.text.terms import TERMS
-from tidegate.modules.tables.trees.columns import Columns
-from tidegate.modules.tables.trees.recipes import Recipe, for_ratios, own_recipe, recipes
-from tidegate.modules.tables.trees.screening import screen
+from tidegate.modules.estimator.summaries import Board
+from tidegate.modules.features.terms import TERMS
+from tidegate.modules.fitting import Fitted, Fitting, HeldOut, Predictor
+from tidegate.modules.learners import members, stacking
+from tidegate.modules.learners.folds import Progress, TrainingRows
+from tidegate.modules.learners.members import Member, Ratios
+from tidegate.modules.learners.screening import screen
+from tidegate.modules.learners.task import TableTask, load_rows
+from tidegate.modules.learners.trees import Columns, Recipe, for_ratios, own_recipe, recipes
 from tidegate.modules.task import Features
 from tidegate.records import training
 from tidegate.targets.objectives import Floats
@@ -45,7 +42,7 @@ def fit(fitting: Fitting) -> Fitted:
     """Members that a killed run had finished are taken from the folder."""
     task = fitting.task
     assert isinstance(task, TableTask)
-    data, warnings = loading.load(task)
+    data, warnings = load_rows(task)
     # Folds run side by side. More threads would only wait, and make sums depend on their number.
     with threadpool_limits(1, "blas"):
         terms = data.rows.features.get(TERMS)
@@ -59,10 +56,10 @@ def fit(fitting: Fitting) -> Fitted:
         others, resumed = _fit_each(_makers(fitting, columns, ratios), fitting.folder)
         fitted = {**first, **others}
 
-    shares = weights.choose(data, list(fitted.values()))
+    shares = members.choose_weights(data, list(fitted.values()))
     chosen = [(each, share) for each, share in zip(fitted.values(), shares, strict=True) if share]
     scores = np.sum([share * each.held_out for each, share in chosen], axis=0)
-    temperature = weights.temperature(data, scores)
+    temperature = members.choose_temperature(data, scores)
     scores /= temperature
     tally = task.head.tally()
     tally.add(data.objective.predictions(scores), data.rows.labels[data.held_out])
@@ -108,7 +105,7 @@ def _sum(
         if ratios and each.is_of_ratios
     ]
     if plain := [(each, share) for each, share in chosen if not each.is_of_ratios]:
-        parts.append(members.logits(columns, plain, features, session))
+        parts.append(members.summed_logits(columns, plain, features, session))
     return tf.add_n(parts)
 
 

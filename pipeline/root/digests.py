@@ -98,9 +98,9 @@ def of_model_files(config: Config) -> str:
     """Covers the user's own model and features, and pretrained weights."""
     parts = _own_parts(config, ("model", "features"))
     if DATA_KINDS[config.data.kind].payload and (config.model.name or config.model.weights):
-        from tidegate.modules.images import backbones
+        from tidegate.modules.images import weights
 
-        parts += [each.digest for each in backbones.weights_of(config.model)]
+        parts += [each.digest for each in weights.weights_of(config.model)]
     return hashing.of_text(*parts)
 
 

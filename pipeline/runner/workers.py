@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from tidegate import files
 from tidegate.config import Config
-from tidegate.modules.estimator.distribution import cluster
+from tidegate.modules.estimator import cluster
 
 
 def is_assistant() -> bool:
@@ -48,6 +48,6 @@ def leading(root: str) -> Iterator[None]:
 def require_devices(config: Config) -> None:
     """Raises an InputError if the config demands a GPU and there is none."""
     if config.train.device == "gpu":
-        from tidegate.modules.estimator.distribution import devices
+        from tidegate.modules.estimator import devices
 
         devices.usable_gpus(config.train)

@@ -11,10 +11,10 @@ import pytest
 import tensorflow as tf
 import tensorflow_transform as tft
 
-from tests.modules.tables.made import serve
+from tests.modules.learners.made import serve
 from tidegate.config import Config
-from tidegate.modules.tables.row_cache import Rows
-from tidegate.modules.tables.task import TableTask
+from tidegate.modules.learners.task import TableTask
+from tidegate.modules.rows import Rows
 from tidegate.pipeline.job import Job
 from tidegate.pipeline.predict.streaming import predict
 from tidegate.pipeline.root import Root

@@ -9,6 +9,7 @@ import pytest
 import tensorflow as tf
 
 from tests.integration.harness import forked, run
+from tidegate.config.images import PRETRAINED
 from tidegate.config.loading import PRESETS
 from tidegate.dataset import shards
 from tidegate.modules.images import weights
@@ -112,7 +113,7 @@ def test_the_imagenet_preset_takes_each_layout(photos, tmp_path, layout, network
 
 
 def test_resnet18_as_published_knows_the_photos(photos, tmp_path):
-    reference = weights.RESNETS["resnet18"].repository
+    reference = PRETRAINED["resnet18"]
     config, root = tmp_path / "published.yaml", tmp_path / "root"
     config.write_text(
         f"data: {{kind: images, train: {photos}}}\n"

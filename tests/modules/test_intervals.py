@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from tests.modules.tables.blend.made import served, training_rows
+from tests.modules.learners.made import served, training_rows
 from tidegate.modules import intervals
-from tidegate.modules.learners import HeldOut
+from tidegate.modules.fitting import HeldOut
 
 
 def ends(interval, predictions, features=()):

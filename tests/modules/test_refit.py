@@ -5,12 +5,12 @@ import dataclasses
 import numpy as np
 import pytest
 
-from tests.modules.tables.made import table_task
+from tests.modules.learners.made import table_task
 from tidegate.config import Config, Train
 from tidegate.errors import InputError
 from tidegate.modules import refit, trainer
-from tidegate.modules.estimator.distribution.devices import Devices
-from tidegate.modules.learners import estimator
+from tidegate.modules.estimator import loop
+from tidegate.modules.estimator.devices import Devices
 from tidegate.records.manifest import Manifest
 from tidegate.records.refit import REFIT_FOLDER, Refit
 from tidegate.scoring import Scorer
@@ -75,7 +75,7 @@ def test_it_keeps_the_measured_threshold_and_inputs(model):
 def test_it_leaves_a_given_eval_file_alone_and_stops_where_the_measured_model_did(
     task, tmp_path, monkeypatch
 ):
-    fit, records = estimator.fit, []
+    fit, records = loop.fit, []
 
     def best_halfway(fitting):
         fitted = fit(fitting)
@@ -83,7 +83,7 @@ def test_it_leaves_a_given_eval_file_alone_and_stops_where_the_measured_model_di
         halfway = fitted.record.model_copy(update={"exported_step": fitted.record.last_step // 2})
         return dataclasses.replace(fitted, record=halfway)
 
-    monkeypatch.setattr(estimator, "fit", best_halfway)
+    monkeypatch.setattr(loop, "fit", best_halfway)
     train(task, tmp_path, on_eval=False, epochs=20, batch_size=100)
     assert [record.last_step for record in records] == [20 * 400 / 100, 10 * 460 / 100]
     assert not Refit.load(str(tmp_path / "model")).learnt_eval
@@ -94,7 +94,7 @@ def test_it_leaves_a_given_eval_file_alone_and_stops_where_the_measured_model_di
     ("factor", "problem"), [(-1.0, "differ from the measured"), (np.nan, "not all finite")]
 )
 def test_a_refit_that_answers_otherwise_is_dropped(task, tmp_path, monkeypatch, factor, problem):
-    fit, fits = estimator.fit, []
+    fit, fits = loop.fit, []
 
     def spoilt(fitting):
         if not fitting.measured:
@@ -104,7 +104,7 @@ def test_a_refit_that_answers_otherwise_is_dropped(task, tmp_path, monkeypatch, 
         bad = dataclasses.replace(good, logits=lambda *given: factor * good.logits(*given))
         return dataclasses.replace(fits[0], predictor=bad)
 
-    monkeypatch.setattr(estimator, "fit", spoilt)
+    monkeypatch.setattr(loop, "fit", spoilt)
     (warning,) = train(task, tmp_path, epochs=10).warnings
     assert problem in warning and "the measured model takes its place" in warning
     assert not (tmp_path / "model" / REFIT_FOLDER).exists()
@@ -112,14 +112,14 @@ def test_a_refit_that_answers_otherwise_is_dropped(task, tmp_path, monkeypatch, 
 
 
 def test_a_refit_that_cannot_be_trained_costs_the_run_nothing(task, tmp_path, monkeypatch):
-    fit = estimator.fit
+    fit = loop.fit
 
     def diverging(fitting):
         if fitting.measured:
             raise InputError("The loss is no longer finite.\nLower the rate.")
         return fit(fitting)
 
-    monkeypatch.setattr(estimator, "fit", diverging)
+    monkeypatch.setattr(loop, "fit", diverging)
     (warning,) = train(task, tmp_path, epochs=1).warnings
     assert "failed (The loss is no longer finite.)" in warning
 

@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 from scipy import stats
 
-from tests.modules.tables.made import serve, table_task
+from tests.modules.learners.made import serve, table_task
 from tidegate.config import Config
 from tidegate.modules import transform
 

@@ -1,23 +1,134 @@
-"""The images that a person should look at: doubtful labels, and near copies across splits."""
+"""The images that a person should look at: doubtful labels, and near copies across splits.
+
+A label is judged by models that had not learnt from its image. A near copy is an eval image that
+was learnt from in another form: resized, compressed again or brightened.
+"""
 
 import base64
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Final, NamedTuple
 
 import numpy as np
 import tensorflow as tf
+from scipy import special
 
 from tidegate.modules.images import pixels
-from tidegate.modules.images.auto import near_copies, stored
-from tidegate.modules.images.auto.ridge import Floats
-from tidegate.modules.images.auto.suspects import Doubt
+from tidegate.modules.images.auto import stored
+from tidegate.modules.images.auto.ridge import Floats, Indices
 from tidegate.modules.task import Features, Task
 from tidegate.records.dataset import IMAGE, IMAGE_FILE, Split
 from tidegate.records.probing import Review, Shown, Suspect
+from tidegate.targets.objectives import Labels
 from tidegate.threads import CORES
+from tidegate.wording import figure
+
+# How likely a label must be to be wrong, for its image to be listed.
+SURE = 0.7
+_SHARPNESSES, _SHARES = np.geomspace(1, 4, 15), np.geomspace(1e-6, 0.4, 50)[:, np.newaxis]
+# In log likelihood: a gap that comes by chance about one time in six.
+_TELLING = 1.0
+# A model cannot be expected to know a class from fewer.
+_LEAST_IN_A_CLASS = 5
+# In robust standard deviations.
+_WILD = 5
+
+_SIDE = 24
+# Distances are 1 less the correlation of two sketches.
+_SAME, _NEAR = 0.0005, 0.02
+# Where all images are alike, as scans of one part are, a copy must stand out from the rest:
+# it must be this many times nearer than the last of so many neighbours.
+_TIMES_NEARER, _NEIGHBOURS = 12, 6
 
 _SHOWN_SUSPECTS, _SHOWN_COPIES = 24, 6
 _MOST_COMPARED = 5000
 _SKETCHES_AT_ONCE, _THUMBNAIL = 256, 160
+
+
+class Doubt(NamedTuple):
+    row: int
+    given: str
+    predicted: str
+
+
+def doubtful_labels(task: Task, predictions: Floats, labels: Labels) -> list[Doubt]:
+    """The least believable first. `predictions` are held out, and as the head gives them."""
+    return _BY_TARGET[task.dataset.task](task, predictions, labels)
+
+
+def chances_of_a_slip(probabilities: Floats, labels: Indices) -> Floats:
+    """For each label, how likely it is to be a slip, rather than a hard image.
+
+    The labels are taken to be the truth, but for a share that went to another class at random.
+    That share is fitted, and so is how much surer the model is of the truth than of such labels.
+    """
+    logits, rows = np.log(np.maximum(probabilities, 1e-12)), np.arange(len(labels))
+
+    def best_fit(sharpness: float) -> tuple[float, Floats]:
+        true = special.softmax(sharpness * logits.astype(np.float64), axis=1)[rows, labels]
+        slipped = _SHARES * (1 - true) / (logits.shape[1] - 1)
+        either = (1 - _SHARES) * true + slipped
+        likelihoods = np.log(either).sum(axis=1)
+        return likelihoods.max(), (slipped / either)[likelihoods.argmax()]
+
+    # Where every image is easy, a timid model explains the slips as well as a sure one does. So
+    # the surest is taken that the labels do not speak against.
+    fits = list(map(best_fit, _SHARPNESSES))
+    least = max(likelihood for likelihood, _ in fits) - _TELLING
+    return next(chances for likelihood, chances in reversed(fits) if likelihood >= least)
+
+
+def _of_classes(task: Task, probabilities: Floats, labels: Labels) -> list[Doubt]:
+    chances, names = chances_of_a_slip(probabilities, labels), task.classes
+    chances[np.bincount(labels)[labels] < _LEAST_IN_A_CLASS] = 0
+    others = np.where(labels[:, np.newaxis] == np.arange(len(names)), -1, probabilities)
+    return [
+        Doubt(row, names[labels[row]], names[others[row].argmax()])
+        for row in _highest(chances, SURE)
+    ]
+
+
+def _of_quantities(task: Task, predictions: Floats, labels: Labels) -> list[Doubt]:
+    spread, misses = task.dataset.spread, abs(predictions[:, 0] - labels)
+    assert spread
+
+    def spelt(standardised: float) -> str:
+        return figure(spread.mean + spread.deviation * float(standardised))
+
+    usual = np.median(misses) / special.ndtri(0.75)
+    rows = _highest(misses, _WILD * usual)
+    return [Doubt(row, spelt(labels[row]), spelt(predictions[row, 0])) for row in rows]
+
+
+def _highest(values: Floats, above: float) -> list[int]:
+    return [int(row) for row in np.argsort(-values, kind="stable") if values[row] > above]
+
+
+_BY_TARGET: Final[Mapping[str, Callable[[Task, Floats, Labels], list[Doubt]]]] = {
+    "classification": _of_classes,
+    "regression": _of_quantities,
+}
+
+
+def sketch_of(image: tf.Tensor) -> tf.Tensor:
+    """A grey miniature of an RGB image, with a mean of 0 and a length of 1 unless it is flat."""
+    levels = tf.reduce_mean(tf.image.resize(image, [_SIDE, _SIDE], "area"), axis=2)
+    centred = tf.reshape(levels - tf.reduce_mean(levels), [-1])
+    return centred / tf.maximum(tf.norm(centred), _SIDE)
+
+
+def near_copies_of(held_out: Floats, learnt: Iterable[Floats]) -> list[tuple[int, int]]:
+    """The index of each near copy and of its original, the closest first. `learnt` is batches."""
+    nearest = np.ones((len(held_out), _NEIGHBOURS), np.float32)
+    originals, before = np.zeros(len(held_out), int), 0
+    for batch in learnt:
+        distances = 1 - held_out @ batch.T
+        is_nearer = distances.min(axis=1) < nearest[:, 0]
+        originals[is_nearer] = before + distances.argmin(axis=1)[is_nearer]
+        nearest = np.sort(np.hstack([nearest, distances]), axis=1)[:, :_NEIGHBOURS]
+        before += len(batch)
+    is_copy = nearest[:, 0] < np.clip(nearest[:, -1] / _TIMES_NEARER, _SAME, _NEAR)
+    rows = np.argsort(nearest[:, 0], kind="stable")
+    return [(int(row), int(originals[row])) for row in rows if is_copy[row]]
 
 
 class Reviewer:
@@ -30,7 +141,7 @@ class Reviewer:
     def review(self, doubts: Sequence[Doubt]) -> Review:
         held_out = list(self._sketches(stored.records(self._task, ["eval"]).take(_MOST_COMPARED)))
         learnt = self._sketches(stored.records(self._task))
-        copies = near_copies.pairs(np.concatenate(held_out), learnt) if held_out else []
+        copies = near_copies_of(np.concatenate(held_out), learnt) if held_out else []
         suspects, pairs = doubts[:_SHOWN_SUSPECTS], copies[:_SHOWN_COPIES]
         of_eval = self._shown(["eval"], {copy for copy, _ in pairs})
         shown = self._shown(stored.LEARNT, {each.row for each in suspects} | {n for _, n in pairs})
@@ -48,7 +159,7 @@ class Reviewer:
 
     def _sketches(self, records: tf.data.Dataset) -> Iterator[Floats]:
         def sketch(record: tf.Tensor) -> tf.Tensor:
-            return near_copies.sketch(self._decode(stored.texts(record, IMAGE)[IMAGE]))
+            return sketch_of(self._decode(stored.texts(record, IMAGE)[IMAGE]))
 
         yield from records.map(sketch, CORES).batch(_SKETCHES_AT_ONCE).as_numpy_iterator()
 

@@ -1,6 +1,6 @@
 """Ridge regression, whose held-out predictions follow from one fit (Allen, 1974).
 
-Classes are regressed as 0 and 1, and the calibration makes logits of the scores. One
+Classes are regressed as 0 and 1, and calibration makes logits of the scores (Platt, 1999). One
 decomposition then serves every penalty and every fold, for any number of classes. Rows are read
 a block at a time, so memory does not grow with their number.
 """
@@ -11,7 +11,9 @@ from typing import Any
 
 import numpy as np
 import numpy.typing as npt
-from scipy import linalg
+from scipy import linalg, optimize
+
+from tidegate.targets.objectives import Labels, Objective
 
 Floats = npt.NDArray[np.floating[Any]]
 Indices = npt.NDArray[np.integer[Any]]
@@ -23,6 +25,10 @@ _BLOCK = 512
 # A larger group is held out in parts, since the work grows with the cube of its size.
 _LARGEST_GROUP = 2000
 _NEGLIGIBLE = 1e-6
+
+# Prior deviations. They keep the slope finite where every held-out answer is right, and the
+# shifts near where they began for classes with few images.
+_SLOPE, _SHIFT = 10.0, 0.3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -133,3 +139,31 @@ def _held_out_together(groups: Indices) -> Iterator[tuple[Indices, bool]]:
 
 def _pieces(rows: Indices, size: int) -> Iterator[Indices]:
     return (rows[start : start + size] for start in range(0, len(rows), size))
+
+
+@dataclasses.dataclass(frozen=True)
+class Calibration:
+    slope: float
+    shifts: Floats
+
+    def __call__(self, scores: Any) -> Any:
+        """Takes an array or a tensor."""
+        return self.slope * scores + self.shifts
+
+
+def calibrate(
+    objective: Objective, scores: Floats, labels: Labels, weights: Floats, start: Floats
+) -> Calibration:
+    """From held-out scores. `start` is where the shifts would be with no evidence."""
+    targets, reach = objective.targets(labels), _SHIFT if len(start) > 1 else _SLOPE
+
+    def cost(guess: Floats) -> tuple[float, Floats]:
+        logits = Calibration(_SLOPE * guess[0], start + reach * guess[1:])(scores)
+        slopes = objective.gradients(logits, targets) * weights[:, np.newaxis]
+        gradient = np.r_[_SLOPE * np.vdot(slopes, scores), reach * slopes.sum(axis=0)]
+        return weights @ objective.losses(logits, labels) + guess @ guess / 2, gradient + guess
+
+    bounds = [(0, None), *[(None, None)] * len(start)]
+    first = np.r_[1 / _SLOPE, np.zeros(len(start))]
+    best = optimize.minimize(cost, first, jac=True, bounds=bounds, tol=1e-7).x
+    return Calibration(float(_SLOPE * best[0]), (start + reach * best[1:]).astype(np.float32))

@@ -1,12 +1,19 @@
 """The settings that only images use."""
 
-from typing import Annotated
+from typing import Annotated, Final
 
 from pydantic import Field, PositiveInt, field_validator
 
 from tidegate.config.section import Section
 
 CELL = "{}"
+DINOV2, VIT_BASE = "facebook/dinov2-small", "google/vit-base-patch16-224"
+# The networks that can start from pretrained weights, each with a repository that has some.
+PRETRAINED: Final = {
+    "resnet18": "timm/resnet18.a1_in1k",
+    "resnet50": "timm/resnet50.a1_in1k",
+    "vit": DINOV2,
+}
 
 
 class ImageData(Section):

@@ -12,11 +12,11 @@ from tidegate import names, wording
 from tidegate.columns.image import pictures
 from tidegate.components.tables import targets
 from tidegate.config import Data
+from tidegate.config.images import PRETRAINED
 from tidegate.dataset import image_ingestion
 from tidegate.defaults import column_roles, inference, table_label, table_split
 from tidegate.defaults.inference import Inference
 from tidegate.errors import InputError, did_you_mean
-from tidegate.modules.images.weights import PRETRAINED
 from tidegate.records.survey import Survey
 from tidegate.sources.images import folders, label_table
 from tidegate.sources.images.folders import ImageFiles

@@ -102,7 +102,7 @@ def test_a_change_reruns_the_steps_that_it_affects(tmp_path):
     assert cached() == set()
     assert cached("train.epochs=2") == DATA_STEPS
 
-    source = code / "modules/tables/wide_deep.py"
+    source = code / "modules/learners/wide_deep.py"
     source.write_text(source.read_text() + "EDITED = True\n")
     assert cached() == DATA_STEPS
 

@@ -10,8 +10,8 @@ from sklearn.metrics import log_loss
 
 from tests.modules.toy import COLOURS, Toy, rows, toy, tracing, train
 from tidegate.errors import InputError
-from tidegate.modules.estimator import summaries, validation
-from tidegate.modules.estimator.distribution.devices import Devices
+from tidegate.modules.estimator import loop, summaries
+from tidegate.modules.estimator.devices import Devices
 from tidegate.modules.task import WEIGHT
 from tidegate.records.training import PROGRESS, Training
 
@@ -71,7 +71,7 @@ def test_a_tie_goes_to_the_later_checkpoint(tmp_path):
 
 
 def test_a_run_cut_off_before_an_evaluation_resumes_with_whole_curves(tmp_path, monkeypatch):
-    evaluate = validation.Validator.__call__
+    evaluate = loop.Validator.__call__
 
     def interrupted(self, checkpoint):
         if checkpoint.endswith("-20"):
@@ -80,7 +80,7 @@ def test_a_run_cut_off_before_an_evaluation_resumes_with_whole_curves(tmp_path, 
 
     settings = {"max_steps": 35, "checkpoint_steps": 10}
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(validation.Validator, "__call__", interrupted)
+        patch.setattr(loop.Validator, "__call__", interrupted)
         train(toy(**settings), tmp_path / "first", resume=tmp_path)
     resumed = train(toy(**settings), tmp_path / "second", resume=tmp_path)
     assert (resumed.record.first_step, resumed.record.last_step) == (20, 35)

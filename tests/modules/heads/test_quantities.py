@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from sklearn.metrics import mean_squared_error
 
-from tests.modules.tables.made import table_task
+from tests.modules.learners.made import table_task
 from tidegate.config import Model, Train
 from tidegate.modules import trainer
-from tidegate.modules.estimator.distribution.devices import Devices
+from tidegate.modules.estimator.devices import Devices
 from tidegate.records.manifest import Manifest
 from tidegate.records.refit import REFIT_FOLDER, Refit
 from tidegate.scoring import Scorer

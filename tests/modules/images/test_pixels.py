@@ -9,7 +9,7 @@ import tensorflow as tf
 from PIL import ExifTags, Image, ImageOps
 
 from tidegate.columns.image import pictures
-from tidegate.modules.images import crops, pixels
+from tidegate.modules.images import feeding, pixels
 from tidegate.modules.images.pixels import View
 
 pytestmark = pytest.mark.filterwarnings("ignore:Corrupt EXIF")
@@ -152,8 +152,8 @@ def crop():
     view = View(32, 0.8)
 
     def planned_and_cut(stored, shape, position):
-        planned = crops.plan(view, stored[None], shape[None], position[None])
-        return crops.cut(view, stored, crops.Crop(*(part[0] for part in planned)))
+        planned = feeding.plan_crops(view, stored[None], shape[None], position[None])
+        return feeding.cut_crop(view, stored, feeding.Crop(*(part[0] for part in planned)))
 
     run = graph(planned_and_cut, tf.TensorSpec([2], tf.int64), tf.TensorSpec([2]))
     return lambda stored, position: run(stored, pictures.shape(stored), position)

@@ -16,8 +16,8 @@ from tidegate.dataset import shards
 from tidegate.dataset.image_spills import add_pixels
 from tidegate.errors import InputError
 from tidegate.modules import trainer
-from tidegate.modules.estimator.distribution.devices import Devices
-from tidegate.modules.images import frozen, weights
+from tidegate.modules.estimator.devices import Devices
+from tidegate.modules.images import feeding, weights
 from tidegate.modules.images.task import ImageTask
 from tidegate.modules.task import Reading
 from tidegate.records.dataset import Dataset, pixels_folder
@@ -162,7 +162,7 @@ def test_the_exported_graph_holds_no_weights_and_no_python(head_alone):
 
 @pytest.mark.slow
 def test_features_are_computed_once(head_alone, monkeypatch):
-    monkeypatch.setattr(frozen.FeatureSource, "_write", None)
+    monkeypatch.setattr(feeding.FeatureSource, "_write", None)
     batches = head_alone.task.read(Reading("train", 24, training=True)).take(3)
     assert [np.bincount(labels).tolist() for _, labels in batches] == [[8, 8, 8]] * 3
 

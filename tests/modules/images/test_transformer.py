@@ -5,15 +5,16 @@ from scipy import special
 
 from tests.modules.images import made
 from tidegate.config import Model
+from tidegate.config.images import DINOV2
 from tidegate.errors import InputError
 from tidegate.modules.estimator import variables
-from tidegate.modules.images import networks, transformer, weights
-from tidegate.modules.images.transformer_shape import resized_positions
+from tidegate.modules.images import networks, weights
+from tidegate.modules.images.shapes import resized_positions
 
 
 def class_token(found, images):
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
-        token = transformer.vit(found.transformer, tf.constant(images, tf.float32), False)
+        token = networks.vit(found.transformer, tf.constant(images, tf.float32), False)
         variables.assign(
             session, networks.pretrained_values(found, tf.compat.v1.global_variables())
         )
@@ -87,7 +88,7 @@ def test_what_does_not_fit_is_named(tmp_path):
 def test_dinov2_gives_what_transformers_does():
     """benchmarks/transformer_reference.py compares every feature, on photos."""
     image = np.sin(np.arange(56 * 56 * 3, dtype=np.float32) / 50).reshape(1, 56, 56, 3)
-    found = weights.fetch(weights.DINOV2)
+    found = weights.fetch(DINOV2)
     assert (found.preprocessing.interpolation, found.preprocessing.crop_pct) == ("bicubic", 0.875)
     np.testing.assert_allclose(
         class_token(found, image)[0, :6],

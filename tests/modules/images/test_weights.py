@@ -9,6 +9,7 @@ from huggingface_hub.utils import EntryNotFoundError, LocalEntryNotFoundError
 from safetensors.numpy import save_file
 
 from tidegate.config import Model
+from tidegate.config.images import PRETRAINED
 from tidegate.errors import InputError
 from tidegate.modules.images import weights
 
@@ -68,7 +69,7 @@ def test_a_missing_or_truncated_file_is_named(tmp_path):
     ("shapes", "said"),
     [
         (weights.RESNETS["resnet50"].shapes(), "weights of resnet50: set model.name"),
-        (weights.ResNetShape((3, 4, 6, 3), (3, 3), 1, "").shapes(), 'no place for "layer1.2.conv1'),
+        (weights.ResNetShape((3, 4, 6, 3), (3, 3), 1).shapes(), 'no place for "layer1.2.conv1'),
         ({"encoder.weight": (3, 3)}, r'(?s)no tensor "conv1.weight".*timm/resnet18'),
         ({**RESNET18.shapes(), "conv1.weight": (64, 1, 7, 7)}, r"has shape \(64, 1, 7, 7\)"),
     ],
@@ -131,7 +132,7 @@ def test_multiplications_are_those_that_torchvision_gives(name, published):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", weights.RESNETS)
 def test_published_weights_fit_and_are_then_found_without_the_network(name, monkeypatch):
-    model = Model(name=name, weights=weights.RESNETS[name].repository)
+    model = Model(name=name, weights=PRETRAINED[name])
     found = weights.for_model(model)
     assert found.classes == 1000
     assert (found.preprocessing.interpolation, found.preprocessing.crop_pct) == ("bicubic", 0.95)
@@ -141,5 +142,5 @@ def test_published_weights_fit_and_are_then_found_without_the_network(name, monk
 
 
 def test_tensorflow_is_not_imported():
-    script = "import sys, tidegate.modules.images.backbones; sys.exit('tensorflow' in sys.modules)"
+    script = "import sys, tidegate.modules.images.weights; sys.exit('tensorflow' in sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from tests.modules.tables.made import table_task, with_model
+from tests.modules.learners.made import table_task, with_model
 from tidegate.config import Model, Train
 from tidegate.modules import trainer
-from tidegate.modules.estimator.distribution import devices
-from tidegate.modules.tables.blend import loading, members
+from tidegate.modules.estimator import devices
+from tidegate.modules.learners import members
+from tidegate.modules.learners.task import load_rows
 from tidegate.records.training import PROGRESS
 from tidegate.scoring import Scorer
 
@@ -107,8 +108,8 @@ def test_own_trees_take_a_threshold_and_name_what_they_ignore(task, tmp_path):
 
 
 def test_past_its_memory_it_samples_both_splits_and_says_so(task):
-    whole, no_warnings = loading.load(task)
-    sample, (warning,) = loading.load(task, most_bytes=124 * 200)
+    whole, no_warnings = load_rows(task)
+    sample, (warning,) = load_rows(task, most_bytes=124 * 200)
     assert not no_warnings and "a sample of 200 of the 800 rows" in warning
     is_kept = np.isin(whole.rows.features["numbers"][:, 0], sample.rows.features["numbers"][:, 0])
     assert (is_kept[:600].sum(), is_kept[600:].sum()) == pytest.approx((150, 50), abs=3)

@@ -10,8 +10,8 @@ import pytest
 
 from tidegate.config import Config
 from tidegate.errors import InputError
-from tidegate.modules.estimator.distribution import cluster
-from tidegate.modules.estimator.distribution.cluster import Cluster, Member, WorkerLostError
+from tidegate.modules.estimator import cluster
+from tidegate.modules.estimator.cluster import Cluster, Member, WorkerLostError
 from tidegate.pipeline.runner import workers
 
 TWO = {"worker": ["127.0.0.1:1", "127.0.0.1:2"]}

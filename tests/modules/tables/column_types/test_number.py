@@ -3,14 +3,14 @@ import pytest
 import tensorflow as tf
 
 from tidegate.config import Feature
+from tidegate.modules.features import derived
 from tidegate.modules.tables.column_types import text
-from tidegate.modules.tables.derived import expressions
 
 SIZES = np.arange(1, 201)
 
 
 def log_of_a_column(sizes):
-    return expressions.computed("log(x)", {"x": tf.constant(sizes, tf.float32)}, {}).numpy()
+    return derived.computed("log(x)", {"x": tf.constant(sizes, tf.float32)}, {}).numpy()
 
 
 def length_of_a_text(sizes):

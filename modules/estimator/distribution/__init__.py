@@ -1,1 +1,0 @@
-"""The devices and the machines that training is spread over."""

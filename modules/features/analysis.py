@@ -1,0 +1,254 @@
+"""The one tf.Transform analyzer that learns every column's scale, quantiles and vocabulary.
+
+A stock analyzer per column costs a Beam stage and a trace each, and the stock vocabulary holds
+every distinct value in memory. This one keeps a sample of bounded size, chosen by the rows'
+fingerprints, so that the result depends on neither their order nor the runner's batches.
+"""
+
+import os
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import apache_beam as beam
+import numpy as np
+import numpy.typing as npt
+import pandas as pd
+import tensorflow as tf
+from tensorflow_transform.beam.experimental import PTransformAnalyzer
+
+from tidegate.modules.features import internals
+from tidegate.modules.tables.encoding import CODE_BITS, LEAST_ROWS, Encoding, Slot
+
+Array = npt.NDArray[Any]
+
+SAMPLE_ROWS, SAMPLE_CELLS = 500_000, 8_000_000
+KNOTS = 64
+MOST_CATEGORIES, MOST_NUMBERS = 50_000, 255
+# In a small table, weights for a number's exact values would learn mostly noise. A value must
+# occur this many times divided by the rows: 80 times in 1,000 rows, and 8 times in 10,000.
+NUMBER_EVIDENCE = 80_000
+# In deviations: how far a column's range may reach past its fifth row from either end.
+_END_REACH = 32
+
+_PAST_ALL_TOKENS = np.iinfo(np.int64).max
+
+
+class Analysis(NamedTuple):
+    """Arrays in the analyzer; in the graph, the tensors that stand for them."""
+
+    centre: Any
+    spread: Any
+    ever_missing: Any
+    knots: Any
+    """`[numbers, KNOTS]` ascending points that span a column. None is a rare value of it."""
+    knot_ranks: Any
+    vocabulary: Any
+    """Ascending tokens. Like `kept_markers` it ends with one that no value has."""
+    vocabulary_ids: Any
+    kept_markers: Any
+    """Tokens that look like a missing value, yet came as a value: `NA` among country codes."""
+    first_ids: Any
+
+
+class RowSample(NamedTuple):
+    """Rows, each standing for `counts` equal ones."""
+
+    fingerprints: Array
+    numbers: Array
+    tokens: Array
+    is_marker: Array
+    counts: Array
+
+
+def analyse(
+    slots: Sequence[Slot], numbers: tf.Tensor, tokens: tf.Tensor, is_marker: tf.Tensor
+) -> Analysis:
+    """Analyses the training split, and adds its `Encoding` to the graph's assets."""
+    width = numbers.shape[1]
+    cells = tf.concat([tokens, tf.cast(tf.bitcast(numbers, tf.int32), tf.int64)], axis=1)
+    fingerprints = tf.bitcast(tf.fingerprint(cells), tf.int64)
+    outputs = Analysis(
+        centre=tf.TensorSpec([width], tf.float32),
+        spread=tf.TensorSpec([width], tf.float32),
+        ever_missing=tf.TensorSpec([width], tf.float32),
+        knots=tf.TensorSpec([width, KNOTS], tf.float32),
+        knot_ranks=tf.TensorSpec([width, KNOTS], tf.float32),
+        vocabulary=tf.TensorSpec([None], tf.int64),
+        vocabulary_ids=tf.TensorSpec([None], tf.int64),
+        kept_markers=tf.TensorSpec([None], tf.int64),
+        first_ids=tf.TensorSpec([len(slots)], tf.int64),
+    )
+    with tf.name_scope("analysis"):
+        inputs = [fingerprints, numbers, tokens, is_marker]
+        return Analysis(*internals.analyzer_with_asset(inputs, _Analyse(slots), outputs))
+
+
+class _Analyse(PTransformAnalyzer):
+    def __init__(self, slots: Sequence[Slot]) -> None:
+        super().__init__()
+        self._slots = Encoding(slots=tuple(slots))
+
+    def expand(self, batches: beam.PCollection) -> Any:
+        limit = min(SAMPLE_ROWS, SAMPLE_CELLS // len(self._slots.slots))
+        outputs = (
+            batches
+            | "RowSample" >> beam.CombineGlobally(SampleRows(limit)).without_defaults()
+            | "Fit"
+            >> beam.FlatMap(_results, self._slots, self.base_temp_dir).with_outputs(
+                *Analysis._fields, Encoding.FILE
+            )
+        )
+        return tuple(outputs[tag] for tag in (*Analysis._fields, Encoding.FILE))
+
+
+class SampleRows(beam.CombineFn):
+    """Keeps the `limit` distinct rows with the least fingerprints, and counts their copies."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+
+    def create_accumulator(self) -> list[RowSample]:
+        return []
+
+    def add_input(self, parts: list[RowSample], batch: Sequence[Array]) -> list[RowSample]:
+        fingerprints, numbers, tokens, is_marker = batch
+        counts = np.ones(len(fingerprints), np.int64)
+        return self._bounded([*parts, RowSample(fingerprints, numbers, tokens, is_marker, counts)])
+
+    def merge_accumulators(self, accumulators: Iterable[list[RowSample]]) -> list[RowSample]:
+        merged: list[RowSample] = []
+        for parts in accumulators:
+            merged = self._bounded(merged + parts)
+        return merged
+
+    def compact(self, parts: list[RowSample]) -> list[RowSample]:
+        return [self.extract_output(parts)] if parts else []
+
+    def extract_output(self, parts: list[RowSample]) -> RowSample:
+        rows = RowSample(*map(np.concatenate, zip(*parts, strict=True)))
+        _, first, copy_of = np.unique(rows.fingerprints, return_index=True, return_inverse=True)
+        counts = np.bincount(copy_of, rows.counts).astype(np.int64)
+        kept = RowSample(*(field[first[: self._limit]] for field in rows))
+        return kept._replace(counts=counts[: self._limit])
+
+    def _bounded(self, parts: list[RowSample]) -> list[RowSample]:
+        rows = sum(len(part.counts) for part in parts)
+        return self.compact(parts) if rows > 1.5 * self._limit else parts
+
+
+def _results(sample: RowSample, blank: Encoding, temp: str) -> Iterator[beam.TaggedOutput]:
+    analysis, encoding = fit(sample, blank.slots)
+    for tag, array in analysis._asdict().items():
+        yield beam.TaggedOutput(tag, array)
+    folder = os.path.join(temp, uuid.uuid4().hex)
+    encoding.save(folder)
+    yield beam.TaggedOutput(Encoding.FILE, os.path.join(folder, Encoding.FILE))
+
+
+def fit(sample: RowSample, slots: Sequence[Slot]) -> tuple[Analysis, Encoding]:
+    encoding = Encoding(
+        slots=tuple(
+            slot if slot.fixed_size else _with_vocabulary(slot, sample.tokens[:, i], sample.counts)
+            for i, slot in enumerate(slots)
+        )
+    )
+    tokens: list[int] = []
+    ids: list[int] = []
+    for index, (slot, first) in enumerate(zip(encoding.slots, encoding.first_ids, strict=True)):
+        tokens += [index << CODE_BITS | code for code in slot.vocabulary]
+        ids += range(first + 1, first + 1 + len(slot.vocabulary))
+
+    columns = [_distribution(column, sample.counts) for column in sample.numbers.T]
+    moments = np.array([_moments(*column) for column in columns], np.float32).reshape(-1, 2)
+    knots = np.array([_knots(*column) for column in columns], np.float32).reshape(-1, 2, KNOTS)
+    analysis = Analysis(
+        centre=moments[:, 0],
+        spread=moments[:, 1],
+        ever_missing=np.isnan(sample.numbers).any(axis=0).astype(np.float32),
+        knots=knots[:, 0],
+        knot_ranks=knots[:, 1],
+        vocabulary=np.array([*tokens, _PAST_ALL_TOKENS]),
+        vocabulary_ids=np.array([*ids, 0]),
+        kept_markers=np.append(np.unique(sample.tokens[sample.is_marker]), _PAST_ALL_TOKENS),
+        first_ids=np.array(encoding.first_ids),
+    )
+    return analysis, encoding
+
+
+def _tally(column: Array, counts: Array) -> tuple[Array, Array]:
+    """Distinct values in order, and their rows. Unlike `np.unique`, this sorts only those."""
+    value_of_row, values = pd.factorize(column, sort=True)
+    return values, np.bincount(value_of_row, counts)
+
+
+def _with_vocabulary(slot: Slot, tokens: Array, counts: Array) -> Slot:
+    # Rarer values share the id of unknown ones, which is how that id comes to be trained.
+    least, most = LEAST_ROWS, MOST_CATEGORIES
+    if slot.is_number:
+        least, most = max(LEAST_ROWS, NUMBER_EVIDENCE // counts.sum()), MOST_NUMBERS
+    codes, counts = _tally(tokens & ((1 << CODE_BITS) - 1), counts)
+    codes, counts = codes[counts >= least], counts[counts >= least]
+    frequent = codes[np.argsort(-counts, kind="stable")[:most]]
+    return slot.model_copy(update={"vocabulary": tuple(sorted(frequent.tolist()))})
+
+
+def _distribution(column: Array, counts: Array) -> tuple[Array, Array]:
+    """A column's distinct values and their counts.
+
+    One that few rows have, or vary in, is a constant: its mean would give their values away.
+    """
+    present = ~np.isnan(column)
+    if counts[present].sum() < LEAST_ROWS:
+        return np.zeros(1), np.ones(1)
+    values, counts = _tally(column[present].astype(np.float64), counts[present])
+    if counts.max() >= LEAST_ROWS > counts.sum() - counts.max():
+        return values[[counts.argmax()]], np.ones(1)
+    return values, counts
+
+
+def _moments(values: Array, counts: Array) -> tuple[float, float]:
+    """Mean and deviation, with the outer hundredths pulled in so that no outlier sets them."""
+    # At least one row at each end, or a small table would have no protection.
+    tail = max(1, counts.sum() // 100)
+    ends = np.searchsorted(np.cumsum(counts), [tail + 1, counts.sum() - tail])
+    low, high = values[np.minimum(ends, len(values) - 1)]
+    if low < high:
+        values = np.clip(values, low, high)
+    mean = float(np.average(values, weights=counts))
+    return mean, float(np.sqrt(np.average((values - mean) ** 2, weights=counts)))
+
+
+def _knots(values: Array, counts: Array) -> tuple[Array, Array]:
+    """Points on the curve from value to rank, spaced evenly in rank."""
+    if len(values) == 1:
+        return np.full(KNOTS, values[0]), np.full(KNOTS, 0.5)
+    # With plain counts, a column that is nine tenths zeros would leave a tenth for the rest.
+    weights = np.sqrt(counts)
+    ranks = np.cumsum(weights) - weights / 2
+    ranks = (ranks - ranks[0]) / (ranks[-1] - ranks[0])
+    points = _without_rare_values(values, counts)
+    ranks = np.r_[0, np.interp(points[1:-1], values, ranks), 1]
+    if len(points) <= KNOTS:
+        chosen = np.minimum(np.arange(KNOTS), len(points) - 1)
+    else:
+        chosen = np.searchsorted(ranks, np.linspace(0, 1, KNOTS))
+    return points[chosen], ranks[chosen]
+
+
+def _without_rare_values(values: Array, counts: Array) -> Array:
+    """Ascending: the common values, means of groups of rare ones, and a rough bound at each end."""
+    is_rare, rows = counts < LEAST_ROWS, np.cumsum(counts)
+    low, high = values[np.searchsorted(rows, [LEAST_ROWS, rows[-1] - LEAST_ROWS + 1])]
+    # An outlier would show through its group's mean.
+    grouped = np.flatnonzero(is_rare & (low <= values) & (values <= high))
+    groups = (np.cumsum(counts[grouped]).astype(np.intp) - 1) // LEAST_ROWS
+    sizes, sums = (np.bincount(groups, each[grouped]) for each in (counts, counts * values))
+    means = sums[sizes >= LEAST_ROWS] / sizes[sizes >= LEAST_ROWS]
+
+    centre, spread = _moments(values, counts)
+    reach = _END_REACH * spread
+    scores = (np.clip(values[[0, -1]], low - reach, high + reach) - centre) / spread
+    # Rounded outwards, to a power of the square root of two.
+    ends = centre + spread * np.sign(scores) * 2 ** (np.ceil(2 * np.log2(abs(scores))) / 2)
+    return np.unique(np.concatenate([values[~is_rare], means, ends[is_rare[[0, -1]]]]))

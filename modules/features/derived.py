@@ -1,0 +1,148 @@
+"""Features that are computed from columns: by an `expression`, or by the user's own `function`.
+
+Whatever an expression makes of a missing value is missing. A function is traced into the Transform
+graph: only its ops go on to Beam's workers and into the export, so neither needs the user's file.
+"""
+
+import contextlib
+import dataclasses
+import functools
+import math
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from tidegate.config import Feature, expression
+from tidegate.modules.own_code import OwnFile
+from tidegate.modules.tables.column_types import category, date, number
+from tidegate.modules.task import Features
+from tidegate.records.dataset import Column
+from tidegate.seams.feature_types import FEATURE_TYPES
+
+_SCOPE = "own_feature"
+_CALLS_PYTHON = "this runs Python, which an export cannot. Use TensorFlow's own ops."
+_HOLDS_WEIGHTS = "nothing trains the variables of a feature. Put them in a model of your own."
+_REFUSED = {
+    **dict.fromkeys(("PyFunc", "PyFuncStateless", "EagerPyFunc"), _CALLS_PYTHON),
+    **dict.fromkeys(("VarHandleOp", "VariableV2"), _HOLDS_WEIGHTS),
+}
+# How TensorFlow's messages name the op that failed, after what went wrong.
+_FAILED_OP = re.compile(rf"([^\n]*)\n\s*\[\[(?:\{{\{{)?node [^\s}}]*?({_SCOPE}[^\s}}]*)")
+
+
+def computed(text: str, inputs: Features, columns: Mapping[str, Column]) -> tf.Tensor:
+    return expression.evaluate(text, inputs.__getitem__, tf.constant, _InGraph(inputs, columns))
+
+
+@dataclasses.dataclass(frozen=True)
+class _InGraph:
+    inputs: Features
+    columns: Mapping[str, Column]
+
+    def apply(self, function: str, *values: tf.Tensor) -> tf.Tensor:
+        result = number.exactly(getattr(tf.math, function), *values)
+        are_finite = functools.reduce(tf.logical_and, map(tf.math.is_finite, values))
+        return tf.where(are_finite, result, math.nan)
+
+    def day(self, column: str) -> tf.Tensor:
+        return date.calendar(self.inputs[column])[..., -1]
+
+    def holds(self, column: str, value: str) -> tf.Tensor:
+        found, wanted = (
+            category.tidy(values, self.columns[column])
+            for values in (self.inputs[column], tf.constant(value))
+        )
+        # To compare with "" is to ask whether it is missing, and that is always known.
+        is_unknown = tf.equal(found, "") & tf.not_equal(wanted, "")
+        return tf.where(is_unknown, math.nan, tf.cast(tf.equal(found, wanted), tf.float32))
+
+
+class OwnFeatures:
+    """Traces functions, and remembers the line that made each op."""
+
+    def __init__(self) -> None:
+        self._origins: dict[str, tuple[OwnFile, int]] = {}
+
+    @property
+    def were_traced(self) -> bool:
+        return bool(self._origins)
+
+    def traced(self, name: str, feature: Feature, columns: Features) -> tf.Tensor:
+        """From `[batch]` values of each column to `[batch, 1]` values of the feature."""
+        assert feature.own_code
+        (path, called), setting = feature.own_code, f"features.{name}.function"
+        file = OwnFile(path, setting, f"Correct the code of {setting}.")
+        arguments = [re.sub(r"\W+", "_", column) for column in columns]
+        graph = tf.compat.v1.get_default_graph()
+        before = len(graph.get_operations())
+        with file.blamed(), tf.name_scope(_SCOPE):
+            function = file.checked(file.run(called, arguments)[called], arguments)
+            values = _suited(function(*columns.values()), feature, file, function)
+            rows = tf.size(next(iter(columns.values())))
+            values = tf.reshape(values, [rows, 1], name="one_value_a_row")
+        for op in graph.get_operations()[before:]:
+            lines = [frame.lineno for frame in op.traceback if frame.filename == path]
+            line = lines[-1] if lines else file.first_line(function) or 1
+            self._origins[op.name] = file, line
+            if problem := next(filter(None, map(_REFUSED.get, _kinds(op))), None):
+                raise file.at(line, problem)
+        return values
+
+    @contextlib.contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Turns the failure of one of those ops, on whichever worker, into the user's line."""
+        try:
+            yield
+        except Exception as error:
+            for problem, op in _FAILED_OP.findall(str(error)):
+                if callers := [each for each in self._origins if _comes_from(op, each)]:
+                    file, line = self._origins[callers[-1]]
+                    raise file.at(
+                        line,
+                        f"it fails on the data: {problem.strip()[:500]}\n"
+                        'It must give one value for every row, even a missing one (NaN or "").',
+                    ) from error
+            raise
+
+
+def _comes_from(op: str, traced: str) -> bool:
+    """An op in a loop is named after its caller, and one that Grappler rewrote ends in its name."""
+    scope, _, name = traced.rpartition("/")
+    was_rewritten = op.startswith(f"{scope}/") and op.endswith(f"_{name}")
+    return was_rewritten or f"{op}/".startswith(f"{traced}/")
+
+
+def _suited(
+    result: Any, feature: Feature, file: OwnFile, function: Callable[..., Any]
+) -> tf.Tensor:
+    """What a function returned, as a column of the feature's type is stored."""
+    name = getattr(function, "__name__", "it")
+    if not isinstance(result, tf.Tensor) or not _has_a_value_a_row(result.shape):
+        got = f"shape {result.shape}" if isinstance(result, tf.Tensor) else type(result).__name__
+        raise file.mistake(function, f"{name} returns {got}. Return a tensor of shape [batch].")
+    if FEATURE_TYPES[feature.type].is_float:
+        if result.dtype != tf.string:
+            return tf.cast(result, tf.float32)
+        cure = "Return numbers, or give the feature `type: category`."
+    elif result.dtype == tf.string:
+        return result
+    elif result.dtype.is_integer or result.dtype.is_bool:
+        return tf.strings.as_string(result)
+    else:
+        cure = "Return strings or whole numbers, or give the feature `type: number`."
+    problem = f"{name} returns {result.dtype.name}, and the feature is a {feature.type}."
+    raise file.mistake(function, f"{problem} {cure}")
+
+
+def _has_a_value_a_row(shape: tf.TensorShape) -> bool:
+    return bool(shape.is_compatible_with([None]) or shape.is_compatible_with([None, 1]))
+
+
+def _kinds(op: tf.Operation) -> Iterator[str]:
+    """Of an op, and of all that the graph's functions hold if it calls one."""
+    yield op.type
+    if any(attribute.HasField("func") for attribute in op.node_def.attr.values()):
+        for function in op.graph.as_graph_def().library.function:
+            yield from (node.op for node in function.node_def)

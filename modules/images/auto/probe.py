@@ -1,0 +1,202 @@
+"""Fits `auto` for images: a linear probe, or a fine-tuned network if that is clearly better."""
+
+import contextlib
+import dataclasses
+import functools
+import os
+from collections.abc import Callable
+
+import numpy as np
+import tensorflow as tf
+
+from tidegate.metrics.held_out import Measured
+from tidegate.modules.estimator import loop
+from tidegate.modules.fitting import Fitted, Fitting, HeldOut, Predictor
+from tidegate.modules.images import pixels
+from tidegate.modules.images.auto import review, selection, stored
+from tidegate.modules.images.auto.backbone import Backbone
+from tidegate.modules.images.auto.ridge import Floats, calibrate
+from tidegate.modules.images.auto.selection import LinearModel
+from tidegate.modules.images.auto.stored import Labelled
+from tidegate.modules.images.task import AUGMENTED_SHARE, AutoTask, ImageTask
+from tidegate.modules.task import Features, Task
+from tidegate.records.dataset import IMAGE
+from tidegate.records.probing import Candidate, Probe
+from tidegate.records.training import Training
+from tidegate.targets import target_of
+
+# Fewer cannot show a gain.
+_LEAST_VALIDATION = 20
+# Ten epochs cost each image some thirty forward passes.
+_MOST_ON_A_CPU = 2000
+_BATCH = 8
+
+
+@dataclasses.dataclass(frozen=True)
+class FineTuned:
+    backbone: Backbone
+    calibrated: Callable[[Features, tf.compat.v1.Session], tf.Tensor]
+    """As a predictor's `logits`."""
+    record: Training
+    logits: Floats
+    """Of the validation images, as the objective takes them."""
+    losses: Floats
+    rival_losses: Floats
+    """The linear model's, on the same images."""
+
+
+class _WholeNetwork(ImageTask):
+    """Is served the square that `auto` cuts out, and trains on random crops of it."""
+
+    @functools.cached_property
+    def view(self) -> pixels.View:
+        return dataclasses.replace(super().view, crop_share=1.0, interpolation="bicubic")
+
+    @property
+    def training_view(self) -> pixels.View:
+        return dataclasses.replace(self.view, crop_share=AUGMENTED_SHARE if self.augments else 1.0)
+
+
+def is_worth_trying(task: ImageTask, gpus: int) -> bool:
+    model, size = task.model, task.dataset.size
+    if model.freeze is not None:
+        return not model.freeze
+    if model.effort == "quick" or size("validation") < _LEAST_VALIDATION:
+        return False
+    return gpus > 0 or (model.effort == "best" and size("train") <= _MOST_ON_A_CPU)
+
+
+def _fine_tune(
+    fitting: Fitting, task: ImageTask, model: LinearModel, images: Labelled
+) -> FineTuned | None:
+    """On a GPU, of the backbone whose features did best. On a CPU, of the cheapest."""
+    if not is_worth_trying(task, fitting.devices.gpus):
+        return None
+    alone = [each for each in model.tried if len(each.recipe.sources) == 1]
+    best = min(alone, key=lambda each: each.loss if fitting.devices.gpus else each.recipe.gigaflops)
+    backbone = dataclasses.replace(best.recipe.sources[0][0].backbone, size=task.view.size)
+    held_out = images.first(task.dataset.size("validation"))
+    settings = {
+        "name": backbone.weights.network,
+        "weights": backbone.weights.path,
+        "image_size": backbone.size,
+        "freeze": False,
+    }
+    model_settings = task.model.model_copy(update=settings)
+    whole = _WholeNetwork(
+        task.examples, task.dataset, task.transform, model_settings, task.train, task.scratch
+    )
+    devices = dataclasses.replace(fitting.devices, workers=1)
+    folder = os.path.join(fitting.folder, "fine-tuning")
+    fitted = loop.fit(Fitting(whole, devices, folder, fitting.run_dir, progress=fitting.progress))
+
+    objective = task.head.objective()
+    scores = objective.from_logits(_on_validation(whole, fitted.predictor))
+    start = np.zeros(objective.outputs)
+    calibration = calibrate(objective, scores, held_out.labels, held_out.weights, start)
+
+    def calibrated(features: Features, session: tf.compat.v1.Session) -> tf.Tensor:
+        logits = objective.from_logits(fitted.predictor.logits(features, session))
+        with tf.name_scope("calibration"):
+            return objective.to_logits(calibration(logits))
+
+    losses = objective.losses(calibration(scores), held_out.labels) * held_out.weights
+    rival = model.final.losses[: len(losses)]
+    return FineTuned(backbone, calibrated, fitted.record, calibration(scores), losses, rival)
+
+
+def _on_validation(task: ImageTask, predictor: Predictor) -> Floats:
+    """In the order in which the images are stored."""
+    v1, found = tf.compat.v1, []
+    with (
+        tf.Graph().as_default(),
+        v1.Session(config=v1.ConfigProto(device_count={"GPU": 0})) as session,
+    ):
+        v1.train.create_global_step()
+        squares = stored.squares(task.view, stored.records(task, ["validation"]), _BATCH)
+        logits = predictor.logits({IMAGE: squares}, session)
+        with contextlib.suppress(tf.errors.OutOfRangeError):
+            while True:
+                found.append(session.run(logits))
+    return np.concatenate(found)
+
+
+def fit(fitting: Fitting) -> Fitted:
+    """Features that a killed run had computed are taken from the folder."""
+    task = fitting.task
+    assert isinstance(task, AutoTask)
+    images = Labelled.of(task)
+    model = selection.fit_linear(fitting, task, images)
+    tuned = _fine_tune(fitting, task, model, images)
+    is_tuned = tuned and selection.clearly_beats(tuned.losses, tuned.rival_losses)
+    winner = tuned if is_tuned else None
+
+    predictions = model.objective.predictions(model.final.logits)
+    doubts = review.doubtful_labels(task, predictions, images.labels[: len(predictions)])
+    reviewed = review.Reviewer(task).review(doubts)
+    reviewed.save(fitting.run_dir)
+
+    untrained = Training(
+        devices=str(fitting.devices), last_step=0, planned_steps=0, exported_step=0
+    )
+    record = tuned.record if tuned else untrained
+    update = {
+        "probe": _probe(task, images, model, tuned, winner),
+        "warnings": (*record.warnings, *task.ignored(bool(tuned)), *review.warnings(reviewed)),
+    }
+    answers = winner or model.final
+    measured, labels = _measure(task, answers.logits, images), images.labels[: len(answers.logits)]
+    predictor = Predictor(
+        winner.calibrated if winner else model.logits,
+        measured.threshold,
+        held_out=HeldOut.of(answers.logits[:, 0], labels),
+    )
+    metrics = {**measured.values, "loss": float(answers.losses.mean())}
+    return Fitted(predictor, metrics, record.model_copy(update=update))
+
+
+def _measure(task: Task, logits: Floats, images: Labelled) -> Measured:
+    """`logits` are of the first images."""
+    tally = task.head.tally()
+    tally.add(task.head.objective().predictions(logits), images.labels[: len(logits)])
+    return tally.measure()
+
+
+def _probe(
+    task: Task,
+    images: Labelled,
+    model: LinearModel,
+    tuned: FineTuned | None,
+    winner: FineTuned | None,
+) -> Probe:
+    metric = target_of(task.dataset).default_metric
+    candidates = [
+        Candidate(
+            name=each.recipe.name,
+            loss=each.loss,
+            score=_measure(task, each.logits, images).values[metric],
+            gigaflops=each.recipe.gigaflops,
+            penalty=model.final.penalty if each is model.chosen else each.penalty,
+            chosen=each is model.chosen and not winner,
+        )
+        for each in model.tried
+    ]
+    if tuned:
+        candidates.append(
+            Candidate(
+                name=f"{tuned.backbone.name}, fine-tuned",
+                loss=tuned.losses.mean(),
+                score=_measure(task, tuned.logits, images).values[metric],
+                gigaflops=tuned.backbone.gigaflops,
+                chosen=bool(winner),
+            )
+        )
+    served = [winner.backbone] if winner else [e.backbone for e, _ in model.chosen.recipe.sources]
+    left_out = "each group" if task.dataset.grouped else "each"
+    return Probe(
+        candidates=tuple(candidates),
+        metric=metric,
+        held_out=f"{len(model.chosen.logits):,} images, {left_out} left out in turn",
+        milliseconds=1000 * model.seconds_a_gigaflop * sum(each.gigaflops for each in served),
+        megabytes=sum(each.megabytes for each in served),
+    )

@@ -1,0 +1,150 @@
+"""Prediction intervals for a regression, from the residuals of held-out examples.
+
+They are conformal and locally weighted. Small trees, on a row's features and its prediction, say
+how large a residual to expect. Divided by that, the held-out residuals are on one scale, and their
+quantiles say how far the interval must reach to either side.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tidegate.modules.fitting import HeldOut, Predictor
+from tidegate.modules.learners.folds import TrainingRows
+from tidegate.modules.learners.trees import Columns, Recipe, boost
+from tidegate.modules.rows import AddedNumbers, Rows
+from tidegate.modules.tables.encoding import FLOATS, IDS
+from tidegate.modules.task import Features, Reading, Task
+from tidegate.records.dataset import GROUP, Split
+from tidegate.targets import COVERAGE
+from tidegate.targets.objectives import Floats, Gamma
+from tidegate.wording import count
+
+# With fewer, each end would rest on a handful of misses, so both ends share them all.
+_ROWS_FOR_TWO_ENDS = 100
+_TELLING_ROWS = 30
+
+UsualMiss = Callable[[tf.Tensor, Features], tf.Tensor]
+"""From predictions and their features. Both tensors have the shape `[batch, 1]`."""
+
+_RECIPE = Recipe("misses", 6, 0.1, rounds=200, min_rows=25, l2=5, column_share=0.7, row_share=0.8)
+_FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 100, 20_000, 2_000_000
+# Of the typical miss. Without it, rows that are predicted exactly would get no interval at all.
+_FLOOR = 0.02
+
+# For a table, and for images: the examples in a batch, and the most batches.
+_LIGHT, _HEAVY = (1000, 20), (16, 250)
+
+
+@dataclasses.dataclass(frozen=True)
+class Interval:
+    usual_miss: UsualMiss
+    below: float
+    above: float
+    """How far it reaches from the prediction, in usual misses."""
+    warnings: tuple[str, ...] = ()
+
+    def ends(self, predictions: tf.Tensor, features: Features) -> tuple[tf.Tensor, tf.Tensor]:
+        """All are standardised, and of shape `[batch, 1]`."""
+        usual = self.usual_miss(predictions, features)
+        return predictions - self.below * usual, predictions + self.above * usual
+
+
+def fit(held_out: HeldOut, seed: int = 0) -> Interval:
+    usual_miss, scaled = _fit_scale(held_out, seed)
+    return Interval(usual_miss, *reach(scaled), _warnings(held_out))
+
+
+def reach(scaled: Floats) -> tuple[float, float]:
+    """How far below and above 0 a fresh one of these misses will lie, `COVERAGE` of the time.
+
+    A fresh value is below the k-th of n with chance k / (n + 1), which is Weibull's quantile.
+    """
+    if len(scaled) < _ROWS_FOR_TWO_ENDS:
+        either_way = float(np.quantile(abs(scaled), COVERAGE, method="weibull"))
+        return either_way, either_way
+    tail = (1 - COVERAGE) / 2
+    low, high = np.quantile(scaled, [tail, 1 - tail], method="weibull")
+    # An interval must hold its own prediction. Where nearly all misses fall on one side of it,
+    # the other side's share goes to that one.
+    if low > 0:
+        low, high = 0, np.quantile(scaled, COVERAGE + np.mean(scaled < 0), method="weibull")
+    elif high < 0:
+        low, high = np.quantile(scaled, np.mean(scaled <= 0) - COVERAGE, method="weibull"), 0
+    return float(-low), float(high)
+
+
+def _warnings(held_out: HeldOut) -> tuple[str, ...]:
+    if held_out.were_learnt:
+        return (
+            "The validation split is empty, so the intervals come from examples that the model "
+            "learnt from, and are too narrow. Add examples.",
+        )
+    if len(held_out.rows) < _TELLING_ROWS:
+        return (
+            f"The intervals rest on {count(len(held_out.rows), 'held-out example')}, so they may "
+            f"hold far more or less than {COVERAGE:.0%} of the actual values. Add examples.",
+        )
+    return ()
+
+
+def _fit_scale(held_out: HeldOut, seed: int) -> tuple[UsualMiss, Floats]:
+    """The model, and the held-out misses, each divided by what the other rows would expect."""
+    most = min(_MOST_ROWS, _MOST_CELLS // (1 + len(held_out.encoding.slots)))
+    index = np.random.default_rng(seed).permutation(len(held_out.rows))[:most]
+    rows, predictions = held_out.rows.take(index), held_out.predictions[index]
+    missed = rows.labels.astype(np.float64) - predictions
+    if len(rows) < _FEWEST_ROWS or not missed.any():
+        return lambda predictions, features: tf.ones_like(predictions), missed
+
+    sizes = abs(missed) + _FLOOR * max(np.median(abs(missed)), _FLOOR * abs(missed).mean())
+    unit = float(sizes.mean())
+    added = AddedNumbers(held_out.encoding, ("prediction",))
+    to_learn = dataclasses.replace(
+        rows,
+        features=added.features(rows.features, predictions[:, np.newaxis]),
+        # The gate counts every row the same.
+        weights=np.ones(len(rows), np.float32),
+        labels=(sizes / unit).astype(np.float32),
+    )
+    data = TrainingRows(to_learn, added.encoding, Gamma(), "groups", seed)
+    columns = Columns(data)
+    boosted = boost(columns, _RECIPE, (), lambda share, loss: None)
+
+    def usual_miss(predictions: tf.Tensor, features: Any) -> tf.Tensor:
+        matrix = columns.matrix(added.tensors(held_out.read(features), predictions))
+        return unit * tf.exp(boosted.forest.scores(matrix))
+
+    return usual_miss, missed[data.held_out] / (unit * np.exp(boosted.held_out[:, 0]))
+
+
+def on_validation(task: Task, predictor: Predictor) -> HeldOut:
+    """Where that split is empty, the training split stands in for it."""
+    split: Split = "validation" if task.dataset.size("validation") else "train"
+    size, most = _HEAVY if task.is_heavy else _LIGHT
+    v1, predictions, batches = tf.compat.v1, [], []
+    config = v1.ConfigProto(device_count={"GPU": 0})
+    config.graph_options.rewrite_options.disable_meta_optimizer = not task.is_heavy
+    with tf.Graph().as_default(), v1.Session(config=config) as session:
+        v1.train.create_global_step()
+        examples = task.read(Reading(split, size, training=False)).take(most)
+        iterator = v1.data.make_initializable_iterator(examples)
+        features, labels = iterator.get_next()
+        logits = predictor.logits(features, session)
+        matrices = {name: features[name] for name in (*FLOATS, IDS) if task.encoding.slots}
+        wanted = logits, matrices, tf.ones_like(labels), labels, features.get(GROUP, 0 * labels)
+        session.run(v1.tables_initializer())
+        session.run(iterator.initializer)
+        with contextlib.suppress(tf.errors.OutOfRangeError):
+            while True:
+                predicted, *parts = session.run(wanted)
+                predictions.append(predicted[:, 0])
+                batches.append(Rows(*parts))
+    rows = Rows.concat(batches)
+    return HeldOut(np.concatenate(predictions), rows, task.encoding, were_learnt=split == "train")

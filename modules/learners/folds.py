@@ -1,0 +1,137 @@
+"""The rows that a blend learns from, and the folds that its members are judged on."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from tidegate.modules.rows import Rows
+from tidegate.modules.tables.encoding import Encoding
+from tidegate.targets.objectives import Floats, Indices, Objective
+from tidegate.wording import count
+
+Grouping = Literal["rows", "groups", "time"]
+Progress = Callable[[float, float], None]
+"""Takes the share of a member's work that is done, and its loss."""
+
+_FOLDS, _PARTS_OF_A_LARGE_TABLE = 5, 10
+# Past these, five fits cost minutes, and their mean is hardly better than one.
+_ALWAYS_BAGGED_ROWS, _MOST_BAGGED_ROWS, _MOST_BAGGED_CELLS = 20_000, 100_000, 3_000_000
+_CELLS_IN_A_BATCH = 2_000_000
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainingRows:
+    rows: Rows
+    """Their weights include the class weights, and average 1."""
+    encoding: Encoding
+    objective: Objective
+    grouping: Grouping = "rows"
+    """What must not be on both sides of a fold: equal `rows.groups`, or a stretch of them."""
+    seed: int = 0
+    single_fold: bool = False
+    """Holds out the first of five parts alone, whatever the size of the table."""
+    by_fold: tuple[Rows, ...] = ()
+    """The rows as each fold sees them, where some of their columns are a fitted model's scores."""
+    was_large: bool | None = None
+    """`is_large` before those columns were added, since they were made for the same folds."""
+
+    def seen_by(self, fold: int) -> Rows:
+        return self.by_fold[fold] if self.by_fold else self.rows
+
+    def relabelled(self, labels: Floats, objective: Objective) -> "TrainingRows":
+        """In the same folds, which other labels might have dealt otherwise."""
+        rows, *by_fold = (dataclasses.replace(r, labels=labels) for r in (self.rows, *self.by_fold))
+        other = dataclasses.replace(self, rows=rows, by_fold=tuple(by_fold), objective=objective)
+        vars(other)["parts"] = self.parts
+        return other
+
+    @property
+    def is_large(self) -> bool:
+        if self.was_large is not None:
+            return self.was_large
+        cells = len(self.rows) * len(self.encoding.slots) * self.objective.outputs
+        if len(self.rows) <= _ALWAYS_BAGGED_ROWS:
+            return False
+        return len(self.rows) > _MOST_BAGGED_ROWS or cells > _MOST_BAGGED_CELLS
+
+    @functools.cached_property
+    def parts(self) -> Indices:
+        """The part that each row is in. Fold `n` is fitted without part `n`."""
+        wanted = _PARTS_OF_A_LARGE_TABLE if self.is_large and not self.single_fold else _FOLDS
+        group_of_row, groups = pd.factorize(self.rows.groups, sort=True)
+        if self.grouping == "rows" or len(groups) < 2:
+            parts = _dealt(np.arange(len(self.rows)), self.rows.labels, wanted, self.seed)
+        elif self.grouping == "time":
+            parts = _stretches(group_of_row, wanted)
+        else:
+            parts = _dealt(group_of_row, self.rows.labels, wanted, self.seed)
+        return parts.astype(np.int8)
+
+    @functools.cached_property
+    def folds(self) -> range:
+        return range(1 if self.is_large or self.single_fold else int(self.parts.max()) + 1)
+
+    @functools.cached_property
+    def held_out(self) -> Indices:
+        """The rows that some fold is fitted without, fold by fold."""
+        return np.concatenate([self.outside(fold) for fold in self.folds])
+
+    @functools.cached_property
+    def prior(self) -> Floats:
+        return self.objective.prior(self.rows.labels, self.rows.weights)
+
+    def inside(self, fold: int) -> Indices:
+        return np.flatnonzero(self.parts != fold)
+
+    def outside(self, fold: int) -> Indices:
+        return np.flatnonzero(self.parts == fold)
+
+    def losses(self, scores: Floats) -> Floats:
+        """Weighted, of each of the rows in `held_out`."""
+        labels, weights = self._answers
+        return self.objective.losses(scores, labels) * weights
+
+    def loss(self, scores: Floats) -> float:
+        return float(self.losses(scores).sum() / (self._answers[1].sum() or 1))
+
+    @functools.cached_property
+    def _answers(self) -> tuple[Indices, Floats]:
+        return self.rows.labels[self.held_out], self.rows.weights[self.held_out].astype(np.float64)
+
+    def batches(self, index: Indices) -> Iterator[Indices]:
+        for start in range(0, len(index), self.batch_rows):
+            yield index[start : start + self.batch_rows]
+
+    @property
+    def batch_rows(self) -> int:
+        return _CELLS_IN_A_BATCH // len(self.encoding.slots) + 1
+
+    def sample(self, index: Indices, most: int) -> Indices:
+        if len(index) <= most:
+            return index
+        return np.sort(np.random.default_rng(self.seed).choice(index, most, replace=False))
+
+    def in_words(self) -> str:
+        if self.is_large:
+            return f"{len(self.held_out):,} held-out rows of {len(self.rows):,}"
+        return f"{len(self.folds)} folds of {count(len(self.rows), 'row')}"
+
+
+def _dealt(group_of_row: Indices, labels: Indices, parts: int, seed: int) -> Indices:
+    """Deals out the groups class by class, a group counting as the class of its first row."""
+    _, first_rows = np.unique(group_of_row, return_index=True)
+    order = np.lexsort((np.random.default_rng(seed).random(len(first_rows)), labels[first_rows]))
+    return (np.argsort(order) % parts)[group_of_row]
+
+
+def _stretches(group_of_row: Indices, parts: int) -> Indices:
+    """Cuts time into stretches of about as many rows."""
+    sizes = np.bincount(group_of_row)
+    stretch = (np.cumsum(sizes) - sizes / 2) * parts // sizes.sum()
+    found, stretch = np.unique(stretch, return_inverse=True)
+    # A large table holds out part 0 alone: a late stretch, but not the latest, which tells most.
+    return ((stretch + 2) % len(found))[group_of_row]

@@ -1,0 +1,207 @@
+"""The linear member: a curve for each number, and a weight for each value of each column.
+
+One penalty is chosen on the held-out rows. Each column then gets its own, by MacKay's evidence
+updates (Neural Computation, 1992), which hold columns of noise near 0 and let strong ones go.
+"""
+
+import copy
+import dataclasses
+import math
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
+
+import numpy as np
+import tensorflow as tf
+from scipy import optimize, sparse
+
+from tidegate.modules.learners.folds import Progress, TrainingRows
+from tidegate.modules.rows import Rows
+from tidegate.modules.tables.encoding import IDS, MISSING, NUMBERS, RANKS
+from tidegate.modules.task import Features
+from tidegate.targets.objectives import Floats, Indices
+from tidegate.threads import CORES
+
+_CONSTANT, _SCALED, _GAP, _RAMP, _NUMBER_ID, _CATEGORY_ID = range(6)
+# For each kind of input: how much of the penalty its weights bear, to begin with.
+_BURDENS = np.array([1e-6, 1, 1, 2, 4, 0.25])
+_PENALTIES, _UPDATES = 300 / 4.0 ** np.arange(8), 3
+_MOST_RAMPS, _RAMPS_IN_ALL = 8, 400
+_MOST_ID_WEIGHTS, _MOST_CELLS = 400_000, 12_000_000
+
+
+class Inputs:
+    """A constant; each number scaled, as a gap, and as ramps between quantiles; and the ids."""
+
+    def __init__(self, data: TrainingRows) -> None:
+        encoding = data.encoding
+        self._ramps = int(np.clip(_RAMPS_IN_ALL // max(1, encoding.numbers), 2, _MOST_RAMPS))
+        kinds = np.repeat([_SCALED, _GAP, *[_RAMP] * self._ramps], encoding.numbers)
+        cells = len(kinds) + len(encoding.slots) + data.objective.outputs
+        self.sample = data.sample(np.arange(len(data.rows)), _MOST_CELLS // cells)
+        """The rows to learn from. So few weights need no more."""
+        rows = data.rows.take(self.sample)
+
+        plain = self._plain(rows)
+        # The ramps of a column with two values would be so many copies of it.
+        ranks = rows.features[RANKS]
+        has_between = ((ranks > ranks.min(axis=0)) & (ranks < ranks.max(axis=0))).any(axis=0)
+        is_copy = (kinds == _RAMP) & ~np.tile(has_between, 2 + self._ramps)
+        self._used = np.flatnonzero((np.ptp(plain, axis=0) > 0) & ~is_copy)
+        self._centre = plain.mean(axis=0)[self._used]
+
+        sizes = np.array([slot.size for slot in encoding.slots])
+        self._slots = np.flatnonzero(sizes > 1)
+        slot_of_id = np.repeat(np.arange(len(sizes)), sizes)
+        ids, self._place_of_id = _common_ids(data, rows, slot_of_id)
+        id_kinds = np.where(slot_of_id[ids] < encoding.numbers, _NUMBER_ID, _CATEGORY_ID)
+        self._dense = 1 + len(self._used)
+        self.kinds: Indices = np.r_[_CONSTANT, kinds[self._used], id_kinds]
+        slots = np.r_[0, self._used % max(1, encoding.numbers), slot_of_id[ids]]
+        self.groups: Indices = np.unique(self.kinds * len(sizes) + slots, return_inverse=True)[1]
+        """Inputs of one kind and one column share a penalty."""
+
+    def matrices(self, rows: Rows) -> tuple[Floats, sparse.csr_matrix]:
+        dense = np.insert(self._plain(rows)[:, self._used] - self._centre, 0, 1, axis=1)
+        places = self._place_of_id[rows.features[IDS][:, self._slots]]
+        starts = np.arange(len(rows) + 1) * len(self._slots)
+        shape = len(rows), len(self.kinds) - self._dense
+        ones = np.ones(places.size, np.float32)
+        return dense, sparse.csr_matrix((ones, places.ravel(), starts), shape)
+
+    def times(self, features: Features, weights: Floats) -> tf.Tensor:
+        """The product of `matrices` and the weights, in the serving graph."""
+        ramps = [
+            tf.clip_by_value(features[RANKS] * self._ramps - start, 0, 1)
+            for start in range(self._ramps)
+        ]
+        plain = tf.concat([features[NUMBERS], features[MISSING], *ramps], axis=1)
+        dense = tf.gather(plain, self._used, axis=1) - self._centre
+        places = tf.gather(self._place_of_id, tf.gather(features[IDS], self._slots, axis=1))
+        of_ids = tf.reduce_sum(tf.gather(weights[self._dense :], places), axis=1)
+        return tf.matmul(dense, weights[1 : self._dense]) + of_ids + weights[0]
+
+    def _plain(self, rows: Rows) -> Floats:
+        ranks = rows.features[RANKS] * self._ramps
+        ramps = (np.clip(ranks - start, 0, 1) for start in range(self._ramps))
+        return np.hstack([rows.features[NUMBERS], rows.features[MISSING], *ramps])
+
+
+@dataclasses.dataclass(frozen=True)
+class Linear:
+    inputs: Inputs
+    weights: Floats
+    fold: int = 0
+
+    @classmethod
+    def sum(cls, weighted: Sequence[tuple["Linear", float]]) -> "Linear":
+        weights = np.sum([model.weights * weight for model, weight in weighted], axis=0)
+        return cls(weighted[0][0].inputs, weights.astype(np.float32))
+
+    def of_rows(self, data: TrainingRows, index: Indices) -> Floats:
+        rows = data.seen_by(self.fold)
+        batches = (self.inputs.matrices(rows.take(batch)) for batch in data.batches(index))
+        return np.concatenate([_product(*matrices, self.weights) for matrices in batches])
+
+    def scores(self, features: Features) -> tf.Tensor:
+        return self.inputs.times(features, self.weights)
+
+
+def fit(data: TrainingRows, progress: Progress) -> tuple[list[Linear], Floats]:
+    """A model for each fold, and the held-out rows' scores."""
+    inputs = Inputs(data)
+    folds = [_Fold(data, inputs, fold) for fold in data.folds]
+    best_loss, turns = math.inf, len(_PENALTIES) + _UPDATES
+    with ThreadPoolExecutor(CORES) as pool:
+        for turn, penalty in enumerate(_PENALTIES, 1):
+            tried = list(pool.map(_Fold.solved, folds, repeat(penalty * _BURDENS[inputs.kinds])))
+            loss = sum(fold.held_out_loss() for fold in tried) / len(folds)
+            if loss >= best_loss:
+                break
+            folds, best_loss = tried, loss
+            progress(turn / turns, loss)
+        for _ in range(_UPDATES):
+            noise = data.objective.noise(best_loss)
+            own = (fold.own_penalties(noise) for fold in folds)
+            folds = list(pool.map(_Fold.solved, folds, own))
+    models = [Linear(inputs, fold.weights.astype(np.float32), n) for n, fold in enumerate(folds)]
+    scores = (models[fold].of_rows(data, data.outside(fold)) for fold in data.folds)
+    return models, np.concatenate(list(scores))
+
+
+class _Fold:
+    def __init__(self, data: TrainingRows, inputs: Inputs, fold: int) -> None:
+        self._objective, self._inputs = data.objective, inputs
+        is_inside = data.parts[inputs.sample] != fold
+        self._rows = data.seen_by(fold).take(inputs.sample[is_inside])
+        self._held_out = data.seen_by(fold).take(inputs.sample[~is_inside])
+        self._dense, self._ids = inputs.matrices(self._rows)
+        self.weights = np.zeros((len(inputs.kinds), data.objective.outputs))
+        self.weights[0] = data.prior
+        self._penalties = _BURDENS[inputs.kinds]
+
+    def solved(self, penalties: Floats) -> "_Fold":
+        """A copy with the best weights under these penalties, found from the present ones."""
+        objective, rows = self._objective, self._rows
+        targets, column = objective.targets(rows.labels), penalties[:, np.newaxis]
+        # With every direction curved about alike, L-BFGS takes a fraction of the steps.
+        scale = (self._curvatures() + column + 1e-3) ** -0.5
+
+        def loss_and_slope(scaled: Floats) -> tuple[float, Floats]:
+            weights = scaled.reshape(scale.shape) * scale
+            scores = _product(self._dense, self._ids, weights).astype(np.float64)
+            loss = objective.losses(scores, rows.labels) @ rows.weights
+            misses = self._weighted(objective.gradients(scores, targets))
+            slope = np.vstack([self._dense.T @ misses, self._ids.T @ misses]) + column * weights
+            return loss + (column * weights**2).sum() / 2, (slope * scale).ravel()
+
+        start, limits = (self.weights / scale).ravel(), {"maxiter": 60, "ftol": 1e-5}
+        found = optimize.minimize(
+            loss_and_slope, start, jac=True, method="L-BFGS-B", options=limits
+        )
+        fold = copy.copy(self)
+        fold.weights, fold._penalties = found.x.reshape(scale.shape) * scale, penalties
+        return fold
+
+    def own_penalties(self, noise: float) -> Floats:
+        """How many of a group's weights the rows determine, over their sum of squares."""
+        kinds, groups, curvatures = self._inputs.kinds, self._inputs.groups, self._curvatures()
+        determined = (curvatures / (curvatures + self._penalties[:, np.newaxis])).sum(axis=1)
+        squares = (self.weights**2).sum(axis=1) / noise
+        # Each group gets one more weight, of the size that is usual for its kind.
+        usual = (np.bincount(kinds, squares)[kinds] + 2 / self._penalties) / (
+            np.bincount(kinds, determined)[kinds] + 2
+        )
+        own = (np.bincount(groups, determined)[groups] + 1) / (
+            np.bincount(groups, squares)[groups] + usual
+        )
+        return np.where(kinds == _CONSTANT, self._penalties, own)
+
+    def held_out_loss(self) -> float:
+        rows = self._held_out
+        scores = _product(*self._inputs.matrices(rows), self.weights)
+        losses = self._objective.losses(scores, rows.labels)
+        return float(losses @ rows.weights / (rows.weights.sum() or 1))
+
+    def _curvatures(self) -> Floats:
+        scores = _product(self._dense, self._ids, self.weights)
+        of_rows = self._weighted(self._objective.curvatures(scores) + 1e-3)
+        return np.vstack([np.square(self._dense).T @ of_rows, self._ids.T @ of_rows])
+
+    def _weighted(self, values: Floats) -> Floats:
+        return (values * self._rows.weights[:, np.newaxis]).astype(np.float32)
+
+
+def _product(dense: Floats, ids: sparse.csr_matrix, weights: Floats) -> Floats:
+    of_dense, of_ids = np.split(weights.astype(np.float32), [dense.shape[1]])
+    return dense @ of_dense + ids @ of_ids
+
+
+def _common_ids(data: TrainingRows, rows: Rows, slot_of_id: Indices) -> tuple[Indices, Indices]:
+    """The ids that get weights, and each id's place among them. The rest count as unknown."""
+    counts = np.bincount(rows.features[IDS].ravel(), minlength=len(slot_of_id))
+    common = np.argsort(-counts, kind="stable")[: _MOST_ID_WEIGHTS // data.objective.outputs]
+    standing_in = np.array(data.encoding.first_ids)[slot_of_id]
+    standing_in[common] = common
+    ids, places = np.unique(standing_in, return_inverse=True)
+    return ids, places.astype(np.int32)

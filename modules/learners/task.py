@@ -1,0 +1,349 @@
+"""The Trainer's task for tables: streams the transformed rows, or loads them into memory."""
+
+import dataclasses
+import functools
+import itertools
+import os
+import pickle
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import pandas as pd
+import tensorflow as tf
+
+from tidegate import files
+from tidegate.config import Train
+from tidegate.errors import InputError
+from tidegate.modules.features import terms
+from tidegate.modules.learners import feature_columns, stacking, text, wide_deep
+from tidegate.modules.learners.feature_columns import FeatureColumns, for_own_model
+from tidegate.modules.learners.folds import Grouping, TrainingRows
+from tidegate.modules.learners.wide_deep import CANNED
+from tidegate.modules.own_code import OwnModel
+from tidegate.modules.rows import RowCache, Rows
+from tidegate.modules.tables import column_types
+from tidegate.modules.tables.encoding import FLOATS, IDS, RANKS, Encoding, input_name
+from tidegate.modules.task import WEIGHT, Features, Reading, Task
+from tidegate.records.dataset import GROUP, Split
+from tidegate.seams.feature_types import FEATURE_TYPES
+
+ID_COUNT = "id_count"
+# A warm start remaps the rows of any variable of the user's that has this in its name.
+OWN_ID_TABLE = "embedding"
+
+_CELLS_IN_A_BATCH, _TEXTS_IN_A_BATCH = 250_000, 500
+_BLENDS = ("trees", "auto")
+_DEEP_SETTINGS = ("hidden_units", "dropout", "batch_norm")
+_BLEND_SETTINGS = ("effort", "trees")
+_BEYOND_CANNED = ("schedule", "warmup_epochs", "l2", "clip_norm")
+_OF_AN_OPTIMIZER = ("optimizer", "learning_rate", "momentum")
+
+MOST_BYTES = 800 << 20
+_SPLITS: tuple[Split, ...] = ("train", "validation")
+# For each row, and for each score of a row: what LightGBM and the members keep beside it.
+_BYTES_A_ROW, _BYTES_A_SCORE = 40, 48
+_TELLING_COPIES = 0.05
+
+
+class TableTask(Task):
+    @property
+    def encoding(self) -> Encoding:
+        """Of the features that the model is given."""
+        return self._text.columns.encoding if self._text else self.of_transform
+
+    @functools.cached_property
+    def of_transform(self) -> Encoding:
+        asset = self.transform.vocabulary_file_by_name(Encoding.FILE)
+        assert asset is not None
+        return Encoding.model_validate_json(files.read(asset))
+
+    def defaults(self) -> Train:
+        return wide_deep.default_settings(self.measured_on or self.dataset, self.model, self.train)
+
+    def read(self, reading: Reading) -> tf.data.Dataset:
+        cache = self._cache(reading.split, reading.worker, reading.workers)
+        if reading.training:
+            batches = cache.shuffled(reading.batch_size, reading.seed)
+        else:
+            batches = cache.once(reading.batch_size)
+        return _untuned(batches.map(self._from_rows).prefetch(4))
+
+    def rows(self, split: Split) -> Iterator[Rows]:
+        """A split in batches, in the same order every time. An empty one gives an empty batch."""
+        label_type = self.head.encode(np.empty(0)).dtype
+        for matrix in self._cache(split, 0, 1).matrices():
+            *floats, ids, rest = np.split(matrix, np.cumsum(self._widths[:-3]), axis=1)
+            features = {n: part.view(np.float32) for n, part in zip(FLOATS, floats, strict=True)}
+            weights, _, groups = rest.view(np.float32).T
+            yield Rows({**features, IDS: ids}, weights, rest[:, 1].view(label_type), groups)
+
+    def inputs(self) -> Mapping[str, tf.DType]:
+        return {
+            column.name: tf.float32 if FEATURE_TYPES[column.type].is_float else tf.string
+            for column in self.dataset.columns
+        }
+
+    def serve(self, raw: Features) -> Features:
+        axis = tf.constant(1)
+        matrices = {
+            each.name: tf.expand_dims(column_types.of(each.type).serve(raw[each.name], each), axis)
+            for each in self.dataset.columns
+        }
+        features = self._transformed(matrices)
+        return self._for_the_model(self._text.columns.tensors(features) if self._text else features)
+
+    def prepare(self, features: Features) -> Features:
+        """The four matrices that encoding.py describes, and more for the user's own model."""
+        return {
+            **{name: features[name] for name in (*FLOATS, IDS)},
+            ID_COUNT: self.encoding.id_count,
+            **(for_own_model(features, self.encoding) if self.model.own_code else {}),
+        }
+
+    def inference(self, inputs: Features, classes: int, training: bool) -> tf.Tensor:
+        return wide_deep.NETWORKS[self._name](inputs, self._shape, classes, training)
+
+    def row_names(self) -> Mapping[str, Sequence[str]]:
+        if self._name == CANNED:
+            return feature_columns.canned_row_names(self.encoding)
+        if self.model.own_code:
+            by_column = FeatureColumns(self.encoding).row_names()
+            return {OWN_ID_TABLE: self.encoding.id_names(), **by_column}
+        return wide_deep.row_names(self._shape)
+
+    def canned(self) -> tf.estimator.Estimator | None:
+        if self._name != CANNED:
+            return self._own_estimator
+        kind = self.head.canned()
+        return feature_columns.canned_estimator(
+            kind, self._shape, self._weight, self.train, self.scratch
+        )
+
+    def warnings(self) -> list[str]:
+        ignored = []
+        if self._name == "linear" or self.model.own_code:
+            given = (key for key in _DEEP_SETTINGS if getattr(self.model, key) is not None)
+            ignored += [f"model.{key}" for key in given]
+        if self._name == "tabm" and self.model.batch_norm is not None:
+            ignored.append("model.batch_norm")
+        if self._name not in _BLENDS:
+            ignored += [f"model.{k}" for k in _BLEND_SETTINGS if k in self.model.model_fields_set]
+        if self._name == "dnn":
+            cut = (slot for slot in self.encoding.slots if slot.kind == "buckets")
+            crossed = {name for cross in self.model.crosses for name in cross}
+            ignored += [f"features.{slot.name}.buckets" for slot in cut if slot.name not in crossed]
+        if self._name == CANNED or self._own_estimator:
+            beyond = (*_BEYOND_CANNED, *(_OF_AN_OPTIMIZER if self._own_estimator else ()))
+            ignored += [f"train.{key}" for key in beyond if getattr(self.train, key)]
+        warnings = [f"The model {self._name} ignores {', '.join(ignored)}."] if ignored else []
+        if "cross_buckets" in self.model.model_fields_set and not self.model.crosses:
+            warnings.append("model.cross_buckets is ignored, since there are no model.crosses.")
+        if self._name == CANNED and self.model.batch_norm:
+            warnings.append(
+                "The canned batch norm needs several thousand steps to learn its statistics. "
+                "A shorter run scores better without model.batch_norm."
+            )
+        return warnings
+
+    @property
+    def _name(self) -> str:
+        assert self.model.name, "The config is settled before a step runs."
+        return self.model.name
+
+    @property
+    def _shape(self) -> wide_deep.Shape:
+        return wide_deep.default_shape(self.measured_on or self.dataset, self.model, self.encoding)
+
+    @property
+    def _weight(self) -> str | None:
+        return WEIGHT if self.dataset.weight or self.train.class_weights else None
+
+    @functools.cached_property
+    def _own_estimator(self) -> tf.estimator.Estimator | None:
+        if not self.model.own_code:
+            return None
+        given = {"model_dir": self.scratch, "weight_column": self._weight}
+        given |= getattr(self.head.canned(), "keywords", {})
+        return OwnModel(*self.model.own_code).estimator(FeatureColumns(self.encoding), given)
+
+    @functools.cached_property
+    def _text(self) -> stacking.ForStreaming | None:
+        """A blend fits its own, fold by fold. This one is kept for the task's copies."""
+        if self._name in _BLENDS or not self.of_transform.texts:
+            return None
+        if not files.is_file(file := os.path.join(self.scratch, "text")):
+            data, _ = load_rows(self, splits=("train",))
+            files.write(file, pickle.dumps(stacking.for_streaming(data, self.output_names)))
+        fitted: stacking.ForStreaming = pickle.loads(files.read(file))
+        return fitted
+
+    @property
+    def output_names(self) -> Sequence[str]:
+        """For each of the objective's scores."""
+        return self.classes[-self.head.objective().outputs :] if self.head.width > 1 else ["value"]
+
+    def _transformed(self, raw: Features) -> Features:
+        raw = {input_name(column): values for column, values in raw.items()}
+        # Finding the unused features takes longer than all the rest, and there are none.
+        features = dict(self.transform.transform_raw_features(raw, drop_unused_features=False))
+        ids = tf.cast(features[IDS], tf.int32)
+        # tf.Transform has no schema for a matrix without columns.
+        absent = tf.zeros([tf.shape(ids)[0], 0])
+        packed = {IDS: ids, **{name: features.get(name, absent) for name in FLOATS}}
+        if texts := self.of_transform.texts:
+            packed[terms.TERMS] = terms.counted(features, texts)
+        return packed
+
+    def _for_the_model(self, features: Features) -> Features:
+        if self._name == CANNED:
+            return {**features, **feature_columns.canned_features(features, self.encoding)}
+        if self._own_estimator:
+            return {**features, **FeatureColumns(self.encoding).unpack(features)}
+        return features
+
+    @functools.cached_property
+    def _caches(self) -> dict[str, RowCache]:
+        return {}
+
+    def _cache(self, split: Split, worker: int, workers: int) -> RowCache:
+        folder = os.path.join(self.scratch, f"rows-{split}-{worker}-of-{workers}")
+        if folder not in self._caches:
+            batches, rows = self._rows(split, worker, workers), self.dataset.size(split) // workers
+            self._caches[folder] = RowCache.write(folder, batches, rows, sum(self._widths))
+        return self._caches[folder]
+
+    @property
+    def _widths(self) -> list[int]:
+        """Of the parts of a cached row: the float matrices, ids, weight, label and group."""
+        return [*(self.encoding.numbers for _ in FLOATS), len(self.encoding.slots), 1, 1, 1]
+
+    def _rows(self, split: Split, worker: int, workers: int) -> Iterator[npt.NDArray[np.int32]]:
+        if not self._text:
+            return map(Rows.packed, self.transformed(split, worker, workers))
+        # The text model knows a row by its place in the whole split.
+        scored = self._text.scored(self.transformed(split), split == "train")
+        return (rows.take(slice(worker, None, workers)).packed() for rows in scored)
+
+    def transformed(self, split: Split, worker: int = 0, workers: int = 1) -> Iterator[Rows]:
+        """Runs the Transform graph in a session of its own, so that no other graph holds it."""
+        size = max(64, _CELLS_IN_A_BATCH // len(self.of_transform.slots))
+        if texts := self.of_transform.texts:
+            size = min(size, _TEXTS_IN_A_BATCH // texts + 1)
+        with tf.Graph().as_default() as graph:
+            records = tf.data.TFRecordDataset(
+                tf.constant(self.dataset.shards(self.examples, split), tf.string)
+            )
+            batches = records.shard(workers, worker).batch(size)
+            iterator = tf.compat.v1.data.make_initializable_iterator(_untuned(batches.prefetch(1)))
+            raw = tf.io.parse_example(iterator.get_next(), self._feature_spec())
+            features = self._transformed({name: raw[name] for name in self.inputs()})
+            labels = raw[self.dataset.label]
+            weights = raw[self.dataset.weight] if self.dataset.weight else tf.ones(tf.shape(labels))
+            groups = raw[GROUP] if self.dataset.grouped else tf.zeros_like(weights)
+
+        config = tf.compat.v1.ConfigProto(device_count={"GPU": 0})
+        config.graph_options.rewrite_options.disable_meta_optimizer = True
+        with tf.compat.v1.Session(graph=graph, config=config) as session:
+            session.run(iterator.initializer)
+            while True:
+                try:
+                    batch, *columns = session.run([features, weights, labels, groups])
+                except tf.errors.OutOfRangeError:
+                    return
+                own_weights, own_labels, own_groups = (column[:, 0] for column in columns)
+                encoded = self.head.encode(own_labels)
+                if texts:
+                    batch[terms.TERMS] = terms.as_matrix(batch[terms.TERMS])
+                yield Rows(batch, own_weights, encoded, own_groups).take(
+                    self.head.is_known(encoded)
+                )
+
+    def _feature_spec(self) -> dict[str, Any]:
+        dtypes = {**self.inputs(), self.dataset.label: self.head.label_type}
+        missing = {tf.float32: tf.constant([np.nan]), tf.string: tf.constant([""])}
+        spec = {name: tf.io.FixedLenFeature([1], t, missing[t]) for name, t in dtypes.items()}
+        if self.dataset.weight:
+            spec[self.dataset.weight] = tf.io.FixedLenFeature([1], tf.float32, [1.0])
+        if self.dataset.grouped:
+            spec[GROUP] = tf.io.FixedLenFeature([1], tf.float32, [0.0])
+        return spec
+
+    def _from_rows(self, rows: tf.Tensor) -> tuple[Features, tf.Tensor]:
+        *floats, ids, weights, labels, groups = tf.split(rows, self._widths, axis=1)
+        features = {
+            name: tf.bitcast(part, tf.float32) for name, part in zip(FLOATS, floats, strict=True)
+        }
+        if self.dataset.weight:
+            features[WEIGHT] = tf.bitcast(weights[:, 0], tf.float32)
+        if self.dataset.grouped:
+            features[GROUP] = tf.bitcast(groups[:, 0], tf.float32)
+        return self._for_the_model({**features, IDS: ids}), self.head.from_bits(labels[:, 0])
+
+
+def _untuned(dataset: tf.data.Dataset) -> tf.data.Dataset:
+    """There is nothing to tune here, and closing an iterator waits for its tuning thread."""
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return dataset.with_options(options)
+
+
+def load_rows(
+    task: TableTask, most_bytes: int = MOST_BYTES, splits: Sequence[Split] = _SPLITS
+) -> tuple[TrainingRows, list[str]]:
+    """The rows, and what the user should hear of them."""
+    encoding, objective = task.of_transform, task.head.objective()
+    cells = 3 * encoding.numbers + len(encoding.slots)
+    most = most_bytes // (4 * cells + _BYTES_A_ROW + _BYTES_A_SCORE * objective.outputs)
+    offered = sum(map(task.dataset.size, splits))
+    if encoding.texts:
+        batches = itertools.chain.from_iterable(map(task.transformed, splits))
+        rows, share = text.read_with_terms(batches, most / offered)
+        most = round(share * offered)
+    else:
+        rows = _read(task, splits, offered, min(offered, most))
+    if len(rows) < 2:
+        raise InputError("There is only one row to learn from, so none can be held out. Add rows.")
+    if task.head.class_weights:
+        rows.weights[:] *= np.array(task.head.class_weights, np.float32)[rows.labels]
+    rows.weights[:] /= rows.weights.mean(dtype=np.float64) or 1
+
+    grouping: Grouping = "rows"
+    repeats = task.dataset.repeats
+    if task.dataset.grouped:
+        grouping = "time" if task.dataset.by_time else "groups"
+    elif repeats and repeats.copies > _TELLING_COPIES * repeats.rows:
+        # A row and its copy on two sides of a fold would reward whatever memorises.
+        grouping, rows = "groups", dataclasses.replace(rows, groups=_hashes(rows))
+    sampled = (
+        f"The model {task.model.name} learnt from a sample of {len(rows):,} of the {offered:,} "
+        f"rows, which is what {most_bytes >> 20:,} MB holds. "
+        "Read fewer columns, or set model.name to tabm, which streams them all."
+    )
+    data = TrainingRows(rows, encoding, objective, grouping, task.train.seed)
+    return data, [sampled] if most < offered else []
+
+
+def _read(task: TableTask, splits: Sequence[Split], offered: int, wanted: int) -> Rows:
+    """Fills one set of matrices, since joining the batches would need the memory twice."""
+    batches = itertools.chain.from_iterable(map(task.rows, splits))
+    first = next(batch for batch in batches if len(batch))
+    rows, seen, filled = first.take(np.zeros(wanted, np.intp)), 0, 0
+    for batch in itertools.chain([first], batches):
+        seen += len(batch)
+        # A batch is in random order, so its first rows are a fair sample of it.
+        kept = batch.take(slice(seen * wanted // offered - filled))
+        for target, source in zip(_arrays(rows), _arrays(kept), strict=True):
+            target[filled : filled + len(kept)] = source
+        filled += len(kept)
+    return rows.take(slice(filled))
+
+
+def _arrays(rows: Rows) -> list[npt.NDArray[Any]]:
+    return [*rows.features.values(), rows.weights, rows.labels, rows.groups]
+
+
+def _hashes(rows: Rows) -> npt.NDArray[Any]:
+    frames = (pd.DataFrame(rows.features[name]) for name in (RANKS, IDS))
+    return pd.util.hash_pandas_object(pd.concat(frames, axis=1), index=False).to_numpy()

@@ -1,0 +1,330 @@
+"""The text model: a linear model on TF-IDF, with its reading, its penalties and its serving graph.
+
+It reads the other columns too. Otherwise the words would spend their weights on saying again what
+those already say, and whatever those explain would be noise to them.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Collection, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+import pandas as pd
+import tensorflow as tf
+from scipy import optimize, sparse
+
+from tidegate.modules.features.terms import HASH_BITS, KINDS, TERMS, WORDS
+from tidegate.modules.learners.folds import TrainingRows
+from tidegate.modules.learners.solver import Problem
+from tidegate.modules.rows import Rows
+from tidegate.modules.tables.encoding import IDS, LEAST_ROWS, NUMBERS, RANKS
+from tidegate.modules.task import Features
+from tidegate.targets.objectives import Floats, Indices
+from tidegate.threads import CORES
+
+_PAST_ALL_TERMS = np.iinfo(np.int64).max
+
+# These bound the export, at some 12 MB.
+_MOST_TERMS, _MOST_WEIGHTS, _MOST_ID_WEIGHTS = 300_000, 2_000_000, 400_000
+_FOR_THE_CONSTANT, _FOR_A_NUMBER = 1e-3, 4.0
+# A term's mean label starts from so many rows' worth of the table's.
+_PRIOR_ROWS = 2
+# The relevance of a term that says nothing of the label, as a share of the mean.
+_LEAST_RELEVANCE = 0.3
+
+_MOST_MOVES, _LEAST_GAIN = 5, 0.001
+_STRETCHES = (0.5, 3.0)
+# Each fit that runs holds a copy of most of the matrix.
+_MOST_AT_ONCE = 4
+_ROWS_AT_ONCE = 2000
+
+PLACE = "place"
+"""Among the features: how many rows came before this one."""
+
+MOST_ENTRIES = 30_000_000
+_ENTRIES_A_SLOT = 3
+_THINNING = 0.8
+
+
+@dataclasses.dataclass(frozen=True)
+class Vocabulary:
+    """TF-IDF: a term counts by the log of how often a text has it, and by how few texts have it.
+
+    Each bag of a row is then scaled to length 1. No label plays a part, so all folds share this.
+    """
+
+    terms: Indices
+    """Ascending. The last is one that no text has, so that every search ends somewhere."""
+    rarities: Floats
+    bags: int
+
+    @classmethod
+    def of(cls, counts: sparse.csr_matrix, most: int) -> "Vocabulary":
+        """The terms that most rows have."""
+        terms, texts = np.unique(counts.indices, return_counts=True)
+        common = np.flatnonzero(texts >= LEAST_ROWS)
+        kept = np.sort(common[np.argsort(-texts[common], kind="stable")[:most]])
+        rarities = 1 + np.log((1 + counts.shape[0]) / (1 + texts[kept]))
+        return cls(
+            np.append(terms[kept].astype(np.int64), _PAST_ALL_TERMS),
+            np.append(rarities, 0).astype(np.float32),
+            counts.shape[1] >> HASH_BITS,
+        )
+
+    def __len__(self) -> int:
+        return len(self.terms)
+
+    def matrix(self, counts: sparse.csr_matrix) -> sparse.csr_matrix:
+        """A column for each of `terms`."""
+        places = pd.Index(self.terms).get_indexer(counts.indices)
+        known = np.flatnonzero(places >= 0)
+        places, starts = places[known], np.searchsorted(known, counts.indptr)
+        values = (1 + np.log(counts.data[known], dtype=np.float32)) * self.rarities[places]
+        rows = np.repeat(np.arange(counts.shape[0]), np.diff(starts))
+        bags = rows * self.bags + (self.terms[places] >> HASH_BITS)
+        values /= np.sqrt(np.bincount(bags, values**2))[bags]
+        return sparse.csr_matrix((values, places, starts), (counts.shape[0], len(self)))
+
+    def times(self, counts: tf.SparseTensor, weights: Floats) -> tf.Tensor:
+        """The product of `matrix` and the weights, in the serving graph."""
+        terms, vocabulary = counts.indices[:, 1], tf.constant(self.terms)
+        places = tf.searchsorted(vocabulary[tf.newaxis], terms[tf.newaxis], out_type=tf.int64)[0]
+        known = tf.where(tf.equal(tf.gather(vocabulary, places), terms))[:, 0]
+        rows, terms, places, times = (
+            tf.gather(each, known) for each in (counts.indices[:, 0], terms, places, counts.values)
+        )
+        values = (1 + tf.math.log(tf.cast(times, tf.float32))) * tf.gather(self.rarities, places)
+        bags, size = rows * self.bags + terms // (1 << HASH_BITS), counts.dense_shape[0]
+        lengths = tf.sqrt(tf.math.unsorted_segment_sum(values**2, bags, size * self.bags))
+        values /= tf.gather(lengths, bags)
+        matrix = tf.SparseTensor(tf.stack([rows, places], axis=1), values, [size, len(self)])
+        product = tf.sparse.sparse_dense_matmul(matrix, weights)
+        return tf.ensure_shape(product, [None, weights.shape[1]])
+
+
+class Penalties(NamedTuple):
+    terms: float
+    columns: float
+
+
+class Inputs:
+    """The terms; then a constant, each number scaled and as a rank, and the common ids."""
+
+    def __init__(self, data: TrainingRows) -> None:
+        features, outputs = data.rows.features, data.objective.outputs
+        self.vocabulary = Vocabulary.of(features[TERMS], min(_MOST_TERMS, _MOST_WEIGHTS // outputs))
+        self.terms, self._numbers = len(self.vocabulary), 2 * data.encoding.numbers
+        counts = np.bincount(features[IDS].ravel(), minlength=data.encoding.id_count)
+        # An id that every row has would be one more constant.
+        counts[counts == len(data.rows)] = 0
+        most = min(np.count_nonzero(counts), _MOST_ID_WEIGHTS // outputs)
+        self._ids: Indices = np.sort(np.argsort(-counts, kind="stable")[:most])
+        self._id_count = data.encoding.id_count
+
+    def matrix(self, rows: Rows) -> sparse.csr_matrix:
+        ids = rows.features[IDS]
+        starts, ones = np.arange(len(rows) + 1) * ids.shape[1], np.ones(ids.size, np.float32)
+        one_hot = sparse.csr_matrix((ones, ids.ravel(), starts), (len(rows), self._id_count))
+        parts = [
+            self.vocabulary.matrix(rows.features[TERMS]),
+            np.ones((len(rows), 1), np.float32),
+            rows.features[NUMBERS],
+            _centred(rows.features[RANKS]),
+            one_hot[:, self._ids],
+        ]
+        return sparse.hstack(list(map(sparse.csr_matrix, parts)), "csr")
+
+    def times(self, features: Features, weights: Floats) -> tuple[tf.Tensor, tf.Tensor]:
+        """The product of `matrix` and the weights in the serving graph: the terms', the rest's."""
+        ends = np.cumsum([self.terms, 1, self._numbers])
+        of_terms, constant, of_numbers, of_common = np.split(weights, ends)
+        place_of_id = np.zeros(self._id_count, np.int32)
+        place_of_id[self._ids] = 1 + np.arange(len(self._ids))
+        of_ids = tf.gather(
+            np.pad(of_common, [(1, 0), (0, 0)]), tf.gather(place_of_id, features[IDS])
+        )
+        numbers = tf.concat([features[NUMBERS], _centred(features[RANKS])], axis=1)
+        rest = constant + tf.matmul(numbers, of_numbers) + tf.reduce_sum(of_ids, axis=1)
+        return self.vocabulary.times(features[TERMS], of_terms), rest
+
+    def penalties(self, chosen: Penalties, relevance: Floats) -> Floats:
+        of_numbers = np.full(self._numbers, _FOR_A_NUMBER * chosen.columns)
+        of_ids = np.full(len(self._ids), chosen.columns)
+        return np.r_[chosen.terms / relevance, _FOR_THE_CONSTANT, of_numbers, of_ids]
+
+    def relevance(self, problem: Problem) -> Floats:
+        """How far the labels of the rows that have each term are from those of all rows.
+
+        The penalty holds a term back the less, the more it says by itself. The idea is that of
+        naive Bayes features (Wang and Manning, 2012), and it serves for quantities too.
+        """
+        objective, entries = problem.objective, problem.matrix.data
+        targets = np.insert(objective.targets(problem.rows.labels), 0, 1, axis=1)
+        sums = problem.sums(np.ones_like(entries), targets)[: self.terms]
+        usual = objective.means(problem.prior[np.newaxis])
+        means = (sums[:, 1:] + _PRIOR_ROWS * usual) / (sums[:, :1] + _PRIOR_ROWS)
+        shifts = objective.scores(means) - problem.prior
+        distances = shifts.std(axis=1) if objective.outputs > 1 else abs(shifts[:, 0])
+        relevance = distances + _LEAST_RELEVANCE * (distances.mean() or 1)
+        # Scaled so that a penalty means about the same for any table.
+        squares = problem.sums(entries**2, targets[:, :1])[: self.terms, 0]
+        return np.asarray(relevance * (1 + len(targets)) / (1 + squares @ relevance))
+
+
+@dataclasses.dataclass(frozen=True)
+class TextModel:
+    inputs: Inputs
+    weights: Floats
+    prior: Floats
+    mean_terms: Floats
+    """The mean row of TF-IDF. Taking it off keeps the terms' part alike from fit to fit."""
+
+    def of_matrix(self, matrix: sparse.csr_matrix) -> tuple[Floats, Floats]:
+        """The scores, and the part of them that the terms make."""
+        of_terms = self.weights * (np.arange(len(self.weights)) < self.inputs.terms)[:, np.newaxis]
+        return self.prior + matrix @ self.weights, matrix @ of_terms - self._usual
+
+    def of_features(self, features: Features) -> tuple[tf.Tensor, tf.Tensor]:
+        """The same, in the serving graph."""
+        of_terms, rest = self.inputs.times(features, self.weights)
+        return of_terms + rest + self.prior, of_terms - self._usual
+
+    @property
+    def _usual(self) -> Floats:
+        return self.mean_terms @ self.weights[: self.inputs.terms]
+
+
+def _centred(ranks: Floats) -> Floats:
+    """With about the spread of a scaled number."""
+    return (ranks - 0.5) * 3.5
+
+
+_FIRST = Penalties(terms=1.0, columns=4.0)
+_FACTORS = Penalties(terms=3.0, columns=5.0)
+
+
+class Fitter:
+    """Chooses the penalties, and fits the model again and again without some parts of the rows."""
+
+    def __init__(self, data: TrainingRows) -> None:
+        self.data, self.inputs = data, Inputs(data)
+        self._rows = without_terms(data.rows)
+        starts = range(0, len(data.rows), _ROWS_AT_ONCE)
+        batches = (data.rows.take(slice(start, start + _ROWS_AT_ONCE)) for start in starts)
+        self.matrix = sparse.vstack(list(map(self.inputs.matrix, batches)), "csr")
+        mean_row = self.matrix.T @ np.full(len(data.rows), 1 / len(data.rows), np.float32)
+        zeros = np.zeros((self.matrix.shape[1], data.objective.outputs), np.float32)
+        prior = data.prior.astype(np.float32)
+        self._blank = TextModel(self.inputs, zeros, prior, mean_row[: self.inputs.terms])
+        self._penalties, self._stretch = self._search()
+
+    def without(self, parts: Collection[int], near: Sequence[TextModel] = ()) -> TextModel:
+        """`near` are models to start from. They must not have seen these parts either."""
+        problem = self._problem(~np.isin(self.data.parts, list(parts)))
+        penalties = self.inputs.penalties(self._penalties, self.inputs.relevance(problem))
+        start = np.mean([model.weights for model in near or [self._blank]], axis=0) / self._stretch
+        weights = problem.solve(penalties, start) * self._stretch
+        return dataclasses.replace(self._blank, weights=weights)
+
+    def each_without(
+        self, parts: Iterable[Collection[int]], near: Iterable[Sequence[TextModel]]
+    ) -> list[TextModel]:
+        with ThreadPoolExecutor(min(CORES, _MOST_AT_ONCE)) as pool:
+            return list(pool.map(self.without, parts, near))
+
+    def _problem(self, is_chosen: npt.NDArray[np.bool_]) -> Problem:
+        (chosen,) = np.nonzero(is_chosen)
+        rows, objective = self._rows.take(chosen), self.data.objective
+        return Problem(self.matrix[chosen], rows, objective, self._blank.prior)
+
+    def _search(self) -> tuple[Penalties, float]:
+        """Moves one penalty, and then the other, for as long as held-out rows gain by it.
+
+        The penalty that ranks best leaves a model too unsure, so each is judged with the factor
+        on its weights that suits it, which is the second result.
+        """
+        is_held_out = self.data.parts < max(1, 0.4 * (self.data.parts.max() + 1))
+        problem, judge = self._problem(~is_held_out), self._problem(is_held_out)
+        relevance, latest = self.inputs.relevance(problem), [self._blank.weights]
+
+        @functools.cache
+        def judged(moves: tuple[int, ...]) -> tuple[float, float]:
+            latest[0] = problem.solve(self.inputs.penalties(_after(moves), relevance), latest[0])
+            return _best_stretch(judge, judge.matrix @ latest[0])
+
+        best = (0, 0)
+        for move in ((-1, 0), (1, 0), (0, 1), (0, -1)):
+            for _ in range(_MOST_MOVES):
+                tried = (best[0] + move[0], best[1] + move[1])
+                if judged(best)[0] * (1 - _LEAST_GAIN) <= judged(tried)[0]:
+                    break
+                best = tried
+        return _after(best), judged(best)[1]
+
+
+def _after(moves: Sequence[int]) -> Penalties:
+    steps = zip(_FIRST, _FACTORS, moves, strict=True)
+    return Penalties(*(first * factor**count for first, factor, count in steps))
+
+
+def _best_stretch(judge: Problem, product: Floats) -> tuple[float, float]:
+    """The least loss, and the factor that gives it."""
+    found = optimize.minimize_scalar(
+        lambda stretch: judge.loss(judge.prior + stretch * product),
+        bounds=_STRETCHES,
+        method="bounded",
+        options={"xatol": 0.01},
+    )
+    return float(found.fun), float(found.x)
+
+
+def read_with_terms(
+    batches: Iterable[Rows], share: float, most: int = MOST_ENTRIES
+) -> tuple[Rows, float]:
+    """At most `share` of the rows, and the share that it came to.
+
+    Past `most` entries the runs of characters go first, since more rows teach more than they do.
+    """
+    kept: list[Rows] = []
+    has_runs, seen, entries = True, 0, 0
+    for batch in batches:
+        places = np.arange(seen, seen := seen + len(batch))
+        placed = dataclasses.replace(batch, features={**batch.features, PLACE: places})
+        kept.append(_thinned(placed, share, has_runs))
+        entries += _entries(kept[-1])
+        while entries > most:
+            has_runs, share = False, share if has_runs else share * _THINNING
+            for index, rows in enumerate(kept):
+                kept[index] = _thinned(rows, share, has_runs)
+            entries = sum(map(_entries, kept))
+    return _joined(kept), share
+
+
+def _entries(rows: Rows) -> int:
+    terms: sparse.csr_matrix = rows.features[TERMS]
+    return int(terms.nnz + _ENTRIES_A_SLOT * rows.features[IDS].size)
+
+
+def _thinned(rows: Rows, share: float, has_runs: bool) -> Rows:
+    """The rows of a smaller share are among those of a larger one."""
+    # Multiples of the golden ratio spread evenly, and follow no period that the data may have.
+    rows = rows.take(rows.features[PLACE] * (5**0.5 - 1) / 2 % 1 < share)
+    if not has_runs:
+        terms: sparse.csr_matrix = rows.features[TERMS]
+        terms.data[(terms.indices >> HASH_BITS) % len(KINDS) != KINDS.index(WORDS)] = 0
+        terms.eliminate_zeros()
+    return rows
+
+
+def _joined(batches: Sequence[Rows]) -> Rows:
+    terms = sparse.vstack([rows.features[TERMS] for rows in batches], "csr")
+    rows = Rows.concat(map(without_terms, batches))
+    return dataclasses.replace(rows, features={**rows.features, TERMS: terms})
+
+
+def without_terms(rows: Rows) -> Rows:
+    features = {name: matrix for name, matrix in rows.features.items() if name != TERMS}
+    return dataclasses.replace(rows, features=features)

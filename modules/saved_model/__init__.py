@@ -1,1 +1,0 @@
-"""Writing an export, and running one."""

@@ -1,1 +1,0 @@
-"""Boosted trees: the columns that they read, their fitting, and their form as standard ops."""

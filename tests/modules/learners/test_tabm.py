@@ -1,0 +1,104 @@
+"""The ensemble of networks, alone and as a member of a blend, through the real loop."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from scipy import special
+
+from tests.modules.learners.made import table_task
+from tests.modules.learners.test_task import FEATURES, FRESH, TRAIN, VALIDATION, accuracy, train
+from tidegate.config import Train
+from tidegate.modules.estimator.devices import Devices
+from tidegate.modules.fitting import Fitting
+from tidegate.modules.learners import tabm
+from tidegate.modules.rows import Rows
+from tidegate.modules.tables.encoding import Encoding, Slot
+
+
+@pytest.fixture(scope="module")
+def task(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tabm")
+    return table_task(folder, TRAIN, FEATURES, validation=VALIDATION, weight="w", name="tabm")
+
+
+@pytest.fixture(scope="module")
+def trained(task, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trained")
+    return folder, train(task, folder)
+
+
+def test_the_defaults_learn_an_interaction_from_a_small_table(trained):
+    assert accuracy(trained[1]) > 0.95
+
+
+@pytest.mark.slow
+def test_a_warm_start_survives_new_values_and_reordered_features_and_classes(trained, tmp_path):
+    grown = {**TRAIN, "colour": ["teal"] * 2 + ["pink"] * 2 + TRAIN["colour"][4:]}
+    later = table_task(tmp_path, grown, dict(reversed(FEATURES.items())), name="tabm")
+    later.dataset = later.dataset.model_copy(update={"classes": ("yes", "no")})
+    folder, wanted = trained
+    found = train(later, tmp_path, str(folder / "export"), max_steps=1, learning_rate=1e-9)
+    np.testing.assert_allclose(1 - found, wanted, atol=1e-4)
+
+
+@pytest.mark.slow
+def test_class_weights_move_the_answers(task, trained, tmp_path):
+    heavier = train(task, tmp_path, class_weights={"yes": 30}, export="final")
+    is_no = np.array(FRESH["y"]) == "no"
+    assert heavier[is_no].mean() > 1.5 * trained[1][is_no].mean()
+
+
+@pytest.mark.slow
+def test_two_devices_in_mixed_precision_learn_it_too(task, tmp_path):
+    assert accuracy(train(task, tmp_path, cpus=2, precision="mixed_bfloat16")) > 0.93
+
+
+def out_of_fold(task, folder, rows, parts, **settings):
+    task = dataclasses.replace(task, train=Train(**settings))
+    fitting, shares = Fitting(task, Devices(), str(folder), str(folder / "unused")), []
+    logits, _ = tabm.fit_folds(
+        fitting, rows, parts, task.encoding, progress=lambda share, loss: shares.append(share)
+    )
+    assert shares[-1] == 1 and not (folder / "unused").exists()
+    return special.softmax(logits, axis=1)
+
+
+def test_a_rows_own_label_has_no_part_in_its_out_of_fold_answer(task, tmp_path):
+    rows = Rows.concat(task.rows("train"))
+    parts = np.arange(len(rows)) % 3
+    flipped = dataclasses.replace(rows, labels=np.int32(rows.labels ^ (parts == 0)))
+    before, after = (
+        out_of_fold(task, tmp_path / str(number), each, parts, export="final")
+        for number, each in enumerate((rows, flipped))
+    )
+    assert np.mean(before.argmax(axis=1) == rows.labels) > 0.9
+    np.testing.assert_allclose(after[parts == 0], before[parts == 0], atol=1e-4)
+    assert np.abs(after - before)[parts != 0].mean() > 0.2
+
+
+@pytest.mark.slow
+def test_rows_without_weight_teach_nothing_and_one_part_may_be_held_out(task, tmp_path):
+    rows = Rows.concat(task.rows("train"))
+    place = np.arange(len(rows)) % 4
+    wrong = dataclasses.replace(
+        rows, labels=np.int32(rows.labels ^ (place > 1)), weights=np.float32(place <= 1)
+    )
+    chances = out_of_fold(task, tmp_path, wrong, np.where(place == 0, 0, -1))
+    assert np.mean((chances.argmax(axis=1) == rows.labels)[place == 0]) > 0.8
+    assert (chances[place != 0] == 0.5).all()
+
+
+@pytest.mark.parametrize(
+    ("numbers", "sizes", "classes"), [(300, (), 2), (0, (100_000, 50_000), 2), (5, (2000,), 500)]
+)
+def test_no_kind_of_table_makes_the_network_large(numbers, sizes, classes):
+    slots = [Slot(name=f"n{n}", kind="number") for n in range(numbers)]
+    slots += [Slot(name=f"h{size}", kind="hash", fixed_size=size) for size in sizes]
+    shape = tabm.Shape(Encoding(slots=slots), 6, (128, 128), 0.0)
+    with tf.Graph().as_default():
+        features = {name: tf.zeros([7, numbers]) for name in ("numbers", "ranks", "missing")}
+        features["ids"] = tf.zeros([7, len(slots)], tf.int32)
+        assert tabm.member_logits(features, shape, classes, False).shape == (6, 7, classes)
+        assert sum(v.shape.num_elements() for v in tf.compat.v1.global_variables()) < 2_000_000
