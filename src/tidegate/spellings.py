@@ -1,9 +1,11 @@
-"""How dates, categories and words may be spelt. The reader and the exported graph both follow this.
+"""How dates, categories, words and numbers may be spelt.
 
-Each pattern means the same to Python, to Arrow and to TensorFlow; the last two use RE2.
+The reader and the exported graph both follow this, but for numbers, which a client sends as floats.
+Each public pattern means the same to Python, to Arrow and to TensorFlow; the last two use RE2.
 """
 
-from typing import Final, NamedTuple
+import re
+from typing import Final, Literal, NamedTuple
 
 PADDING: Final = r"^[\s\v\x1c-\x1f\x85\p{Z}]+|[\s\v\x1c-\x1f\x85\p{Z}]+$"
 """What Arrow's `utf8_trim_whitespace` takes off a value. For RE2 alone."""
@@ -71,3 +73,40 @@ def day_spellings(order: str | None) -> list[DaySpelling]:
     patterns = [*_IN_ANY_ORDER, _IN_ORDER[order]] if order else _IN_ANY_ORDER
     unordered = [] if order in ("dmy", "mdy") else [DaySpelling(DAY_FIRST, needs_equal_parts=True)]
     return [*map(DaySpelling, patterns), *unordered]
+
+
+Mark = Literal[".", ","]
+MARKS: tuple[Mark, ...] = (".", ",")
+"""The decimal marks."""
+
+_UNIT = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺%]|USD|EUR|GBP|CHF|JPY)"
+_DRESSED = re.compile(
+    rf"(?P<bracket>\()?(?P<sign>[-+]?) ?(?:{_UNIT} ?(?P<inner>-?))?"
+    r"(?P<digits>[.,]?\d[\d.,' ]{0,400}?)(?P<exponent>[eE][-+]?\d+)?"
+    rf" ?{_UNIT}?(?P<trailing>-?)(?(bracket)\))"
+)
+_DIGITS = {
+    # Thousands, or the Indian groups of two above the first thousand.
+    mark: re.compile(
+        rf"(\d*|[1-9]\d{{0,2}}([{group}' ]\d{{3}})+|[1-9]\d?(,\d\d)+,\d{{3}})(?:[{mark}](\d*))?"
+    )
+    for mark, group in ((".", ","), (",", "."))
+}
+_LOOK_ALIKES = str.maketrans("\u2212\u2013\uff0d\uff0e\uff0c\u2019\xa0\u202f\u2009", "---.,'   ")
+
+
+def read_number(text: str, mark: Mark) -> float | None:
+    """A currency or percent sign is dropped: 12% is 12."""
+    dressed = _DRESSED.fullmatch(text.translate(_LOOK_ALIKES))
+    if not dressed or not (digits := _DIGITS[mark].fullmatch(dressed["digits"])):
+        return None
+    signs = [dressed[name] for name in ("bracket", "sign", "inner", "trailing") if dressed[name]]
+    if len(signs) > 1:
+        return None
+    whole = re.sub(r"\D", "", digits[1])
+    size = float(f"{whole}.{digits[4] or 0}{dressed['exponent'] or ''}")
+    return size if signs in ([], ["+"]) else -size
+
+
+def is_number(text: str) -> bool:
+    return any(read_number(text, mark) is not None for mark in MARKS)

@@ -11,6 +11,7 @@ from tidegate.columns import typed, values
 from tidegate.columns.number import digits, numbers
 from tidegate.columns.values import of_numbers
 from tidegate.components.tables.column_types import LABEL_CURE, Cells
+from tidegate.spellings import MARKS, Mark, read_number
 from tidegate.wording import quote
 
 HAS_LEVELS, IS_TIME = False, False
@@ -61,9 +62,9 @@ def _parse(cells: Cells, text: pa.Array) -> pa.Array:
     return pc.multiply(numbers.parse(bare, _mark(cells, bare)), factors)
 
 
-def _mark(cells: Cells, text: pa.Array) -> numbers.Mark:
+def _mark(cells: Cells, text: pa.Array) -> Mark:
     column, spelling = cells.column, cells.spelling
-    setting: numbers.Mark | None = cells.setting("decimal")[0]
+    setting: Mark | None = cells.setting("decimal")[0]
     if setting:
         return setting
     # A file with another separator comes from another program, which may have another mark.
@@ -84,7 +85,7 @@ def problem(value: str, cells: Cells) -> tuple[str, str]:
     shown = quote(value)
     if cells.is_label and _is_missing(value, cells):
         return f"the label is missing{f' ({shown})' * bool(value)}", LABEL_CURE
-    readings = [size for mark in numbers.MARKS if (size := numbers.read(value, mark)) is not None]
+    readings = [size for mark in MARKS if (size := read_number(value, mark)) is not None]
     if value.lower().lstrip("+-") in ("inf", "infinity", "∞"):
         return f"{shown} is infinite", "Give a finite number or leave it empty"
     if readings and abs(readings[0]) > _FLOAT32_MAX:

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 
 from tidegate import names
-from tidegate.columns.number import numbers
 from tidegate.errors import InputError, did_you_mean
+from tidegate.spellings import is_number
 from tidegate.wording import quote, some
 
 MAX_NUMERIC_CLASSES = 1000
@@ -85,7 +85,7 @@ def refuse_too_many(place: str, spellings: Collection[str], rows: int | None = N
     """Without `rows`, applies only the limits that more rows could not lift."""
     count = len(spellings)
     is_sparse = rows is not None and count > _FEW_CLASSES
-    if are_too_many_numbers(count, rows) and all(map(_is_number, spellings)):
+    if are_too_many_numbers(count, rows) and all(map(is_number, spellings)):
         raise InputError(
             f"{place}: the label has {count:,} distinct numbers{'' if rows else ' or more'}. This "
             "is a classifier, and cannot predict a quantity.\n"
@@ -104,11 +104,7 @@ def are_too_many_numbers(count: int, rows: int | None) -> bool:
 
 
 def are_many_numbers(spellings: Collection[str]) -> bool:
-    return len(spellings) > _FEW_CLASSES and all(map(_is_number, spellings))
-
-
-def _is_number(spelling: str) -> bool:
-    return any(numbers.read(spelling, mark) is not None for mark in numbers.MARKS)
+    return len(spellings) > _FEW_CLASSES and all(map(is_number, spellings))
 
 
 def positive(chosen: str | None, counts: Mapping[str, int]) -> str | None:

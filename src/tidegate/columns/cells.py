@@ -17,11 +17,12 @@ from tidegate.records.dataset import DateOrder
 from tidegate.sources.formats import blocks
 from tidegate.sources.formats.blocks import Block, Integers
 from tidegate.sources.formats.layout import FileLayout, Span
+from tidegate.spellings import MARKS, Mark, read_number
 from tidegate.wording import quote
 
 T = TypeVar("T")
 
-_POINT: numbers.Mark = "."
+_POINT: Mark = "."
 _SET_DECIMAL = 'Set data.decimal to "." or ",", whichever is the decimal mark.'
 
 
@@ -41,8 +42,8 @@ class Spelling:
 
     def __init__(self, layout: FileLayout, data: Data, number_columns: Collection[str]) -> None:
         self.layout, self.data, self._number_columns = layout, data, number_columns
-        self._top_marks: dict[str, numbers.Mark | None] = {}
-        self._marks: dict[str, numbers.Mark | None] = {}
+        self._top_marks: dict[str, Mark | None] = {}
+        self._marks: dict[str, Mark | None] = {}
         self._assumed_marks: set[str] = set()
         self._orders: dict[str, DateOrder | None] = {}
         self._country_codes: dict[str, bool | None] = {}
@@ -59,21 +60,21 @@ class Spelling:
         answers = (tell(block.columns[column]) for block in everything())
         return next((answer for answer in answers if answer is not None), None)
 
-    def _top_mark(self, column: str) -> numbers.Mark | None:
+    def _top_mark(self, column: str) -> Mark | None:
         if column not in self._top_marks:
             self._top_marks[column] = numbers.evidence(self.top.columns[column])
         return self._top_marks[column]
 
     @functools.cached_property
-    def _file_mark(self) -> numbers.Mark | None:
+    def _file_mark(self) -> Mark | None:
         shown = {self._top_mark(column) for column in self._number_columns} - {None}
         return shown.pop() if len(shown) == 1 else None
 
-    def shown_mark(self, column: str) -> numbers.Mark | None:
+    def shown_mark(self, column: str) -> Mark | None:
         """By the top of this column, or else of the file's other numbers."""
         return self._top_mark(column) or self._file_mark
 
-    def likely_mark(self, column: str, text: pa.Array) -> numbers.Mark | None:
+    def likely_mark(self, column: str, text: pa.Array) -> Mark | None:
         """For hashing a column that no feature reads, where a wrong guess does no harm."""
         own = self._top_mark(column) or numbers.evidence(text)
         return own or self._file_mark or self.data.decimal
@@ -88,11 +89,11 @@ class Spelling:
         return pc.invert(pc.match_substring(text, ","))
 
     def decimal_mark(
-        self, column: str, text: pa.Array, lines: Integers, last_resort: numbers.Mark | None = None
-    ) -> numbers.Mark:
+        self, column: str, text: pa.Array, lines: Integers, last_resort: Mark | None = None
+    ) -> Mark:
         """One for the whole column, which the first block that needs it decides."""
 
-        def decide(block: pa.Array) -> numbers.Mark | None:
+        def decide(block: pa.Array) -> Mark | None:
             if shown := numbers.evidence(block):
                 return shown
             if not len(doubtful := block.filter(numbers.ambiguous(block))):
@@ -124,7 +125,7 @@ class Spelling:
     ) -> None:
         if (row := pc.index(numbers.ambiguous(text), True).as_py()) >= 0:
             value = text[row].as_py()
-            readings = (numbers.read(value, mark) for mark in numbers.MARKS)
+            readings = (read_number(value, mark) for mark in MARKS)
             if len(sizes := [f"{size:g}" for size in readings if size is not None]) == 2:
                 raise AmbiguityError(
                     f"{self.layout.place(lines[row], column)}: {quote(value)} could be "

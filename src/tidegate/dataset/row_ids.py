@@ -24,6 +24,7 @@ from tidegate.releases.serving import holder
 from tidegate.sources import reader
 from tidegate.sources.formats.layout import FileLayout
 from tidegate.sources.reader import ColumnRequest, Rows, Table
+from tidegate.spellings import Mark
 
 
 def layouts(data: Data, sources: str | Sequence[str]) -> list[FileLayout]:
@@ -95,7 +96,7 @@ def with_label(of_row: Hashes, labels: pa.Array) -> Hashes:
     return ids
 
 
-def of_text(text: pa.Array, mark: numbers.Mark = ".") -> Hashes:
+def of_text(text: pa.Array, mark: Mark = ".") -> Hashes:
     """A value hashes as the number or date that it spells, if it does. Null is 0."""
     coded = text.dictionary_encode()
     distinct = values.composed(coded.dictionary)
@@ -105,7 +106,7 @@ def of_text(text: pa.Array, mark: numbers.Mark = ".") -> Hashes:
     return found
 
 
-def _of_spelt(text: pa.Array, mark: numbers.Mark) -> Hashes:
+def _of_spelt(text: pa.Array, mark: Mark) -> Hashes:
     """Of the values that spell a number or a date, and 0 for the others."""
     has_digit = pc.match_substring_regex(text, "[0-9\uff10-\uff19]")
     if not pc.any(has_digit).as_py():

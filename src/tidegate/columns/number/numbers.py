@@ -3,48 +3,18 @@
 import re
 from collections import Counter
 from collections.abc import Mapping
-from typing import Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tidegate.columns import values
+from tidegate.spellings import MARKS, Mark, read_number
 from tidegate.wording import quote
-
-Mark = Literal[".", ","]
-MARKS: tuple[Mark, ...] = (".", ",")
 
 _PLAIN = r"^-?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 _MAY_BE_NUMBER = "^.{0,6}[0-9\uff10-\uff19]"
 _EITHER_WAY = r"^[^\d.,]*[1-9]\d{0,2}[.,]\d{3}[^\d.,eE]*(EUR)?$"
 TIME_SPAN = r"^(?:(?P<days>-?\d+) days?,? \+?)?(?P<h>\d\d?):(?P<m>\d\d):(?P<s>\d\d(?:\.\d+)?)$"
-_UNIT = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺%]|USD|EUR|GBP|CHF|JPY)"
-_DRESSED = re.compile(
-    rf"(?P<bracket>\()?(?P<sign>[-+]?) ?(?:{_UNIT} ?(?P<inner>-?))?"
-    r"(?P<digits>[.,]?\d[\d.,' ]{0,400}?)(?P<exponent>[eE][-+]?\d+)?"
-    rf" ?{_UNIT}?(?P<trailing>-?)(?(bracket)\))"
-)
-_DIGITS = {
-    # Thousands, or the Indian groups of two above the first thousand.
-    mark: re.compile(
-        rf"(\d*|[1-9]\d{{0,2}}([{group}' ]\d{{3}})+|[1-9]\d?(,\d\d)+,\d{{3}})(?:[{mark}](\d*))?"
-    )
-    for mark, group in ((".", ","), (",", "."))
-}
-_LOOK_ALIKES = str.maketrans("\u2212\u2013\uff0d\uff0e\uff0c\u2019\xa0\u202f\u2009", "---.,'   ")
-
-
-def read(text: str, mark: Mark) -> float | None:
-    """A currency or percent sign is dropped: 12% is 12."""
-    dressed = _DRESSED.fullmatch(text.translate(_LOOK_ALIKES))
-    if not dressed or not (digits := _DIGITS[mark].fullmatch(dressed["digits"])):
-        return None
-    signs = [dressed[name] for name in ("bracket", "sign", "inner", "trailing") if dressed[name]]
-    if len(signs) > 1:
-        return None
-    whole = re.sub(r"\D", "", digits[1])
-    size = float(f"{whole}.{digits[4] or 0}{dressed['exponent'] or ''}")
-    return size if signs in ([], ["+"]) else -size
 
 
 def parse(text: pa.Array, mark: Mark) -> pa.Array:
@@ -61,7 +31,9 @@ def parse(text: pa.Array, mark: Mark) -> pa.Array:
         is_plain = pc.match_substring_regex(pointed, _PLAIN)
     plain = values.only(pointed, is_plain).cast(pa.float64())
     is_dressed = pc.and_not(pc.match_substring_regex(text, _MAY_BE_NUMBER), is_plain)
-    dressed = values.each(values.only(text, is_dressed), lambda t: read(t, mark), pa.float64())
+    dressed = values.each(
+        values.only(text, is_dressed), lambda t: read_number(t, mark), pa.float64()
+    )
     return pc.coalesce(plain, dressed)
 
 
@@ -89,7 +61,7 @@ def evidence(text: pa.Array) -> Mark | None:
         telling = part.filter(pc.invert(pc.match_substring_regex(part, _EITHER_WAY)))
         votes: Counter[Mark] = Counter()
         for value in telling[:200].to_pylist():
-            fitting = [mark for mark in MARKS if read(value, mark) is not None]
+            fitting = [mark for mark in MARKS if read_number(value, mark) is not None]
             votes.update(fitting if len(fitting) == 1 else ())
         if votes:
             return votes.most_common(1)[0][0]

@@ -10,12 +10,12 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from tidegate import names
-from tidegate.columns.number import numbers
 from tidegate.config import Data
 from tidegate.errors import InputError
 from tidegate.records.dataset import MISSING_MARKERS
 from tidegate.sources.formats import text
 from tidegate.sources.formats.layout import FileLayout, Span, column_names
+from tidegate.spellings import is_number
 from tidegate.wording import some
 
 SPACES = " "
@@ -213,20 +213,16 @@ def _more_headers(rows: list[Record]) -> Iterator[Record]:
             for cell, others in zip(row.cells, seen, strict=False)
             if cell.lower() not in MISSING_MARKERS
         ]
-        if any(cell in others or _is_number(cell) for cell, others in written):
+        if any(cell in others or is_number(cell) for cell, others in written):
             return
         # A column of free text says nothing, since each of its values is new.
         telling = sum(
-            len(others) <= len(below) / 10 or sum(map(_is_number, others)) > len(others) / 2
+            len(others) <= len(below) / 10 or sum(map(is_number, others)) > len(others) / 2
             for _, others in written
         )
         if len(row.cells) != width or telling < 2:
             return
         yield row
-
-
-def _is_number(cell: str) -> bool:
-    return any(numbers.read(cell, mark) is not None for mark in numbers.MARKS)
 
 
 def _resembles(header: list[str], rows: list[Record]) -> bool:
@@ -236,7 +232,7 @@ def _resembles(header: list[str], rows: list[Record]) -> bool:
         return False
     below = zip(*(row.cells for row in rows if len(row.cells) == len(header)), strict=True)
     alike = [
-        _is_number(cell) or cell in column
+        is_number(cell) or cell in column
         for cell, column in zip(header, below, strict=False)
         if cell
     ]
