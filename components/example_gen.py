@@ -15,11 +15,10 @@ from tfx.types import artifact_utils
 from tfx.types.standard_artifacts import Examples
 
 from tidegate import beam_jobs
-from tidegate.dataset import repeats
+from tidegate.dataset import image_spills, repeats, writing
 from tidegate.dataset.writing import ExampleSettings as ExampleSettings
 from tidegate.dataset.writing import Ingest
 from tidegate.records.dataset import SPLITS
-from tidegate.seams.data_kinds import DATA_KINDS
 
 
 @component(use_beam=True)
@@ -29,7 +28,7 @@ def ExampleGen(
     pipeline: BeamComponentParameter[beam.Pipeline] = None,
 ) -> None:
     settings = ExampleSettings.model_validate_json(source)
-    ingest: Ingest = DATA_KINDS[settings.data.kind].load("tidegate.components.{}.ingest")
+    ingest: Ingest = image_spills if settings.data.has_images else writing
     dataset = ingest.write_examples(settings, examples.uri, beam_jobs.factory(pipeline))
     repeats.counted(dataset, examples.uri, bool(settings.data.eval)).save(examples.uri)
     examples.split_names = artifact_utils.encode_split_names(list(SPLITS))

@@ -22,6 +22,7 @@ from tidegate import files
 from tidegate.modules.fitting import Predictor
 from tidegate.modules.tables.column_types import category
 from tidegate.modules.task import Features, Task
+from tidegate.records.dataset import IMAGE
 from tidegate.records.manifest import (
     DEFAULT_SIGNATURE,
     EXAMPLES_SIGNATURE,
@@ -30,7 +31,6 @@ from tidegate.records.manifest import (
     TEXT_SIGNATURE,
     Manifest,
 )
-from tidegate.seams.data_kinds import DATA_KINDS
 
 v1 = tf.compat.v1
 
@@ -64,7 +64,7 @@ def _as_argument(name: str) -> str:
 
 
 def export(task: Task, predictor: Predictor, folder: str) -> None:
-    has_features = DATA_KINDS[task.dataset.kind].has_features
+    has_features = not task.dataset.has_images
     manifest = Manifest(
         kind=task.dataset.kind,
         columns=task.dataset.columns if has_features else (),
@@ -92,7 +92,7 @@ def export(task: Task, predictor: Predictor, folder: str) -> None:
         builder.save()
     for record in (manifest, *predictor.assets):
         record.save(folder)
-    _write_warm_up(folder, signatures, DATA_KINDS[task.dataset.kind].payload)
+    _write_warm_up(folder, signatures, IMAGE if task.dataset.has_images else None)
 
 
 def _signatures(
@@ -114,7 +114,7 @@ def _signatures(
         DEFAULT_SIGNATURE: signature({names[column]: raw[column] for column in raw}, outputs),
         EXAMPLES_SIGNATURE: signature({EXAMPLES_SIGNATURE: serialized}, outputs),
     }
-    if DATA_KINDS[manifest.kind].has_features:
+    if not manifest.has_images:
         strings = {names[column]: texts.get(column, raw[column]) for column in raw}
         signatures[TEXT_SIGNATURE] = signature(strings, outputs)
     return signatures

@@ -20,7 +20,6 @@ import tensorflow_transform as tft
 from tidegate.config import Model, Train
 from tidegate.modules.tables.encoding import Encoding
 from tidegate.records.dataset import Dataset, Split
-from tidegate.seams.data_kinds import DATA_KINDS
 from tidegate.targets import target_of
 
 if TYPE_CHECKING:
@@ -81,7 +80,7 @@ class Task(abc.ABC):
     @property
     def is_heavy(self) -> bool:
         """Whether examples are large, and so are the networks that read them."""
-        return DATA_KINDS[self.dataset.kind].payload is not None
+        return self.dataset.has_images
 
     @abc.abstractmethod
     def defaults(self) -> Train:

@@ -21,7 +21,6 @@ from tidegate.records.base import Value
 from tidegate.records.dataset import Dataset, Split
 from tidegate.records.manifest import Manifest
 from tidegate.records.training import Training
-from tidegate.seams.data_kinds import DATA_KINDS
 
 if TYPE_CHECKING:
     from tfx.components.trainer.fn_args_utils import FnArgs
@@ -68,7 +67,7 @@ def settings(config: Config) -> dict[str, Any]:
     """The Trainer's `custom_config`, and so its cache key."""
     sections = {"model": config.model.as_json(), "train": config.train.as_json()}
     # Eval images are stored as a client would send them, which training cannot read.
-    is_cut = not (config.data.eval or DATA_KINDS[config.data.kind].payload)
+    is_cut = not (config.data.eval or config.data.has_images)
     return {**sections, _REFIT_ON_EVAL: True} if config.train.refit and is_cut else sections
 
 

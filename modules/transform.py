@@ -21,7 +21,6 @@ from tidegate.modules.tables.encoding import CODE_BITS, IDS, MISSING, NUMBERS, R
 from tidegate.modules.task import CLASS_VOCABULARY, Features
 from tidegate.records.base import Value
 from tidegate.records.dataset import IMAGE_LABEL, Column
-from tidegate.seams.data_kinds import DATA_KINDS
 from tidegate.seams.feature_types import FEATURE_TYPES
 
 _MOST_CLASSES = 200_000
@@ -41,7 +40,7 @@ class Settings(Value):
 
     @classmethod
     def of(cls, config: Config) -> "Settings":
-        if not DATA_KINDS[config.data.kind].has_features:
+        if config.data.has_images:
             return cls(label=IMAGE_LABEL)
         assert config.data.label is not None
         return cls(

@@ -132,7 +132,7 @@ class Job:
 
     def _with_types(self) -> "Job":
         """For the columns that only the user's functions read."""
-        if not untyped(self.config.features) or self.config.data.kind != "table":
+        if not untyped(self.config.features) or self.config.data.has_images:
             return self
         from tidegate.defaults.column_roles import infer_types
 

@@ -12,7 +12,6 @@ from tidegate.evaluation.explain.asking import Columns, Values
 from tidegate.records.explanation import Background
 from tidegate.records.manifest import Manifest
 from tidegate.releases.serving import holder
-from tidegate.seams.data_kinds import DATA_KINDS
 from tidegate.seams.feature_types import FEATURE_TYPES
 from tidegate.targets import target_of
 
@@ -25,9 +24,9 @@ class Explainer:
 
     def __init__(self, export: str) -> None:
         manifest = Manifest.load(export)
-        if not (kind := DATA_KINDS[manifest.kind]).has_features:
+        if manifest.has_images:
             raise InputError(
-                f"--explain names a table's columns, and this model reads {kind.noun}.\n"
+                "--explain names a table's columns, and this model reads images.\n"
                 "The run's report shows where the network looked in its worst mistakes."
             )
         if not (stored := Background.find(holder(export, Background.FILE))):

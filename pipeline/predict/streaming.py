@@ -15,12 +15,11 @@ from tidegate.config import Data, Feature
 from tidegate.config.database_urls import is_database
 from tidegate.errors import InputError
 from tidegate.evaluation.monitor.settings import as_configured
-from tidegate.pipeline.predict import checking, predictions_file
+from tidegate.pipeline.predict import checking, images, predictions_file, tables
 from tidegate.pipeline.predict.inputs import Input, InputCode
 from tidegate.pipeline.predict.reasons import Explainer
 from tidegate.records.manifest import Manifest
 from tidegate.releases.serving import lacks_private_part
-from tidegate.seams.data_kinds import DATA_KINDS
 from tidegate.sources import databases
 from tidegate.targets import Scores, target_of
 from tidegate.wording import count
@@ -62,7 +61,7 @@ def predict(
     manifest = as_configured(Manifest.load(export), features or {})
     explainer = Explainer(export) if explain else None
     predictions_file.check_target(out)
-    kind: InputCode = DATA_KINDS[manifest.kind].load("tidegate.pipeline.predict.{}")
+    kind: InputCode = images if manifest.has_images else tables
     check, rows = checking.InputCheck(export, manifest, standards or checking.Standards()), 0
 
     def lines(found: Input) -> Iterator[pa.RecordBatch]:

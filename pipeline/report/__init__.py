@@ -21,7 +21,6 @@ from tidegate.records.probing import Review
 from tidegate.records.refit import Refit
 from tidegate.records.training import Training
 from tidegate.records.tuning import Tuning
-from tidegate.seams.data_kinds import DATA_KINDS
 from tidegate.targets import COVERAGE, target_of
 
 R = TypeVar("R", bound=Record)
@@ -40,7 +39,6 @@ def render(result: Result, outputs: Outputs, config: Config, data_digest: str | 
         config=config,
         dataset=dataset,
         target=dataset and target_of(dataset),
-        kind=DATA_KINDS[config.data.kind],
         findings=_find(Findings, outputs.anomalies),
         tuning=tuning,
         trials_chart=tuning and charts.trials(tuning),

@@ -26,7 +26,6 @@ from tidegate.pipeline.root.repair import read_memo
 from tidegate.records.manifest import Origin
 from tidegate.releases import identity
 from tidegate.releases.serving import Serving
-from tidegate.seams.data_kinds import DATA_KINDS
 
 # Those whose upgrade can change what a step writes.
 _LIBRARIES = (
@@ -97,7 +96,7 @@ def of_data(sources: dict[str, list[str]], memo_file: str) -> str:
 def of_model_files(config: Config) -> str:
     """Covers the user's own model and features, and pretrained weights."""
     parts = _own_parts(config, ("model", "features"))
-    if DATA_KINDS[config.data.kind].payload and (config.model.name or config.model.weights):
+    if config.data.has_images and (config.model.name or config.model.weights):
         from tidegate.modules.images import weights
 
         parts += [each.digest for each in weights.weights_of(config.model)]

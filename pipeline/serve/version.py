@@ -23,13 +23,13 @@ from tidegate.errors import InputError
 from tidegate.pipeline.result import Result
 from tidegate.pipeline.serve import protocol
 from tidegate.pipeline.serve.protocol import Question, RequestError, Tensors
+from tidegate.records.dataset import IMAGE
 from tidegate.records.manifest import DEFAULT_SIGNATURE, EXAMPLES_SIGNATURE, Manifest
 from tidegate.releases.serving import Serving
 from tidegate.scoring import Scorer
-from tidegate.seams.data_kinds import DATA_KINDS
 
 # Decoded, a batch of photos is hundreds of times the size of its request.
-_ROWS_AT_ONCE, _PAYLOADS_AT_ONCE = 4096, 16
+_ROWS_AT_ONCE, _IMAGES_AT_ONCE = 4096, 16
 _MOST_NUMBERS_ANSWERED = 1_000_000
 # TensorFlow's message quotes the value, and Python fails to decode it if that is not UTF-8.
 _UNREADABLE = (tf.errors.InvalidArgumentError, UnicodeDecodeError)
@@ -47,7 +47,6 @@ class Version:
             }
             for name, signature in sorted(self._model.signatures.items())
         }
-        self._payload = DATA_KINDS[self.manifest.kind].payload
         self.example = self._blank_row()
         self.example_answer = json.loads(
             self.answer(json.dumps({"instances": [self.example]}).encode())
@@ -70,9 +69,9 @@ class Version:
         # A small request to a model of many classes can ask for a huge answer.
         if len(question) > (most := _MOST_NUMBERS_ANSWERED // max(10, len(self.manifest.classes))):
             raise RequestError(f"This model takes at most {most:,} examples in a request.", 413)
-        if not self._payload:
+        if not self.manifest.has_images:
             _require_utf8(question)
-        step = _PAYLOADS_AT_ONCE if self._payload else _ROWS_AT_ONCE
+        step = _IMAGES_AT_ONCE if self.manifest.has_images else _ROWS_AT_ONCE
         starts = range(0, len(question), step)
         parts = [
             self._run(question, range(len(question))[start : start + step]) for start in starts
@@ -116,8 +115,8 @@ class Version:
         """Without NaN, which a browser cannot send, and without any value of the data."""
         inputs, tensors = self.signatures[DEFAULT_SIGNATURE], self.manifest.tensors
         row: dict[str, Any] = {name: 0 if is_number else "" for name, is_number in inputs.items()}
-        if self._payload:
-            row[tensors[self._payload]] = {"b64": base64.b64encode(pictures.blank()).decode()}
+        if self.manifest.has_images:
+            row[tensors[IMAGE]] = {"b64": base64.b64encode(pictures.blank()).decode()}
         return row
 
 

@@ -8,7 +8,6 @@ import numpy.typing as npt
 import tensorflow as tf
 
 from tidegate.records.manifest import DEFAULT_SIGNATURE, EXAMPLES_SIGNATURE, KEY, Manifest
-from tidegate.seams.data_kinds import DATA_KINDS
 from tidegate.seams.feature_types import FEATURE_TYPES
 from tidegate.targets import Scores, target_of
 
@@ -26,8 +25,7 @@ class Scorer:
         config = tf.compat.v1.ConfigProto(allow_soft_placement=True)
         config.gpu_options.allow_growth = True
         # Rewriting a wide table's graph takes longer than scoring with it, and gains nothing.
-        has_features = DATA_KINDS[self.manifest.kind].has_features
-        config.graph_options.rewrite_options.disable_meta_optimizer = has_features
+        config.graph_options.rewrite_options.disable_meta_optimizer = not self.manifest.has_images
         self._session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
         graph = tf.compat.v1.saved_model.load(self._session, [tf.saved_model.SERVING], folder)
         self.signatures = graph.signature_def

@@ -11,11 +11,10 @@ from tidegate.beam_jobs import Pipelines
 from tidegate.dataset import repeats
 from tidegate.errors import InputError
 from tidegate.evaluation.monitor.settings import InputSettings, as_configured
-from tidegate.records.dataset import IMAGE_LABEL, NO_CLASS, Dataset
+from tidegate.records.dataset import IMAGE_LABEL, KIND_NOUNS, NO_CLASS, Dataset
 from tidegate.records.manifest import Manifest
 from tidegate.records.monitoring import Labelled
 from tidegate.records.seen_rows import SeenRows
-from tidegate.seams.data_kinds import DATA_KINDS
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,13 +46,14 @@ class InputCode(Protocol):
 
 def write(settings: InputSettings, served: str, examples: str, pipelines: Pipelines) -> None:
     manifest, seen = as_configured(Manifest.load(served), settings.features), SeenRows.find(served)
-    kind = DATA_KINDS[manifest.kind]
     if manifest.kind != settings.data.kind:
         raise InputError(
-            f"The version in service reads {kind.noun}, and data.kind is {settings.data.kind}.\n"
-            "Give the config that it was trained with."
+            f"The version in service reads {KIND_NOUNS[manifest.kind]}, and data.kind is "
+            f"{settings.data.kind}.\nGive the config that it was trained with."
         )
-    code: InputCode = kind.load("tidegate.components.monitoring.inputs.{}")
+    from tidegate.components.monitoring.inputs import images, tables
+
+    code: InputCode = images if manifest.has_images else tables
     data = settings.data.model_copy(update={"task": manifest.task})
     settings = settings.model_copy(update={"data": data})
     reading = Reading(settings, manifest, seen.columns if seen else (), examples)

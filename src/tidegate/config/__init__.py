@@ -20,14 +20,17 @@ from tidegate.config.train import Train
 from tidegate.config.tune import Tune
 from tidegate.errors import did_you_mean
 from tidegate.records.dataset import Task
-from tidegate.seams.data_kinds import DATA_KINDS
 from tidegate.targets import TARGETS
 from tidegate.wording import quote
 
 __all__ = ["Config", "Data", "Drift", "Feature", "Gate", "Model", "Train"]
 
 TASKS: tuple[Task, ...] = get_args(Task)
-MODELS = {name: kind.models for name, kind in DATA_KINDS.items()}
+MODELS = {
+    "table": ("wide_deep", "linear", "dnn", "canned_wide_deep", "tabm", "trees", "auto"),
+    "images": ("cnn", "alexnet", "darknet53", "resnet18", "resnet50", "vit", "auto"),
+}
+"""The values of `model.name` for each `data.kind`."""
 
 
 class Model(TableModel, ImageModel):
@@ -108,13 +111,9 @@ class Config(Section):
         hidden = {name: getattr(self, name).without_secrets() for name in names}
         return self.model_copy(update={k: v for k, v in hidden.items() if v != getattr(self, k)})
 
-    @property
-    def _has_features(self) -> bool:
-        return DATA_KINDS[self.data.kind].has_features
-
     def ignored(self) -> list[str]:
         """The keys that were set but belong to the other kind of data."""
-        table = self._has_features
+        table = not self.data.has_images
         data, model = (ImageData, ImageModel) if table else (TableData, TableModel)
         keys = [f"data.{key}" for key in data.model_fields if key in self.data.model_fields_set]
         keys += [f"model.{key}" for key in model.model_fields if key in self.model.model_fields_set]
@@ -173,7 +172,7 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _columns_have_one_role(self) -> Self:
-        if not self._has_features:
+        if self.data.has_images:
             return self
         if self.data.label is None and self.features:
             raise ValueError("data.label is missing. Name the column to predict.")

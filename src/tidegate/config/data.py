@@ -8,8 +8,7 @@ from typing_extensions import Self
 
 from tidegate.config.dialect import Dialect
 from tidegate.config.images import ImageData
-from tidegate.records.dataset import Task
-from tidegate.seams.data_kinds import DATA_KINDS, Kind
+from tidegate.records.dataset import Kind, Task
 from tidegate.wording import quote, some
 
 _SECONDS = {"h": 3600, "d": 86_400, "w": 604_800}
@@ -100,6 +99,10 @@ class Data(TableData, ImageData):
     """The TFDV schema that later data is checked against. By default it is in the run root."""
 
     @property
+    def has_images(self) -> bool:
+        return self.kind == "images"
+
+    @property
     def sources(self) -> tuple[str, ...]:
         return (self.train,) if isinstance(self.train, str) else self.train
 
@@ -118,7 +121,7 @@ class Data(TableData, ImageData):
 
     @model_validator(mode="after")
     def _list_is_of_tables(self) -> Self:
-        if not isinstance(self.train, str) and not DATA_KINDS[self.kind].has_features:
+        if not isinstance(self.train, str) and self.has_images:
             raise ValueError(f"train cannot be a list for {self.kind}. Give one folder or glob")
         return self
 

@@ -14,9 +14,8 @@ from tidegate import names
 from tidegate.columns.number import numbers
 from tidegate.dataset import shards
 from tidegate.dataset.shards import decode
-from tidegate.records.dataset import IMAGE_FILE, IMAGE_SHAPE, REMAINDER, Column, Dataset
+from tidegate.records.dataset import IMAGE, IMAGE_FILE, IMAGE_SHAPE, REMAINDER, Column, Dataset
 from tidegate.records.evaluation import SplitKind
-from tidegate.seams.data_kinds import DATA_KINDS
 from tidegate.seams.feature_types import ColumnType
 
 Values = npt.NDArray[Any]
@@ -39,7 +38,7 @@ class StoredSplit:
 
     @property
     def payload(self) -> str | None:
-        return DATA_KINDS[self.dataset.kind].payload
+        return IMAGE if self.dataset.has_images else None
 
     @property
     def kind(self) -> SplitKind:

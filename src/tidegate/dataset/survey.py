@@ -22,7 +22,6 @@ from tidegate.dataset.tally import HashedRows, PartCounts
 from tidegate.errors import InputError, did_you_mean
 from tidegate.records.dataset import NO_CLASS, Column
 from tidegate.records.survey import ColumnSurvey, Survey
-from tidegate.seams.data_kinds import DATA_KINDS
 from tidegate.seams.feature_types import FEATURE_TYPES
 from tidegate.wording import quote, some
 
@@ -147,7 +146,7 @@ _OF_AN_IMAGE = ("height", "width", "format")
 def refuse_unknown(config: Config) -> None:
     """`config.features` must be settled."""
     data = config.data
-    if not (DATA_KINDS[data.kind].has_features or data.image):
+    if data.has_images and not data.image:
         return
     for name in (name for cross in config.model.crosses for name in cross):
         if name not in config.features:

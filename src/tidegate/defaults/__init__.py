@@ -27,7 +27,7 @@ def infer(found: Inference) -> None:
     """Decides the open settings of a config whose kind is known, and whose rows are in files."""
     from tidegate.defaults import images, tables
 
-    (images if found.config.data.kind == "images" else tables).choose(found)
+    (images if found.config.data.has_images else tables).choose(found)
 
 
 def survey(found: Inference) -> Survey:
@@ -35,7 +35,7 @@ def survey(found: Inference) -> Survey:
     from tidegate.dataset import image_survey
 
     infer(found)
-    are_images = found.config.data.kind == "images"
+    are_images = found.config.data.has_images
     surveyed = image_survey.survey(found.config) if are_images else found.survey
     assert surveyed
     aside = [f'"{name}" is set aside: {reason}.' for name, reason in found.set_aside.items()]

@@ -58,7 +58,7 @@ def draft_config(
     asked = found.config.data
     with databases.fetched_for_now(asked) as readable:
         found.config = found.config.model_copy(update={"data": readable})
-        if readable.kind == "table" or readable.image:
+        if not readable.has_images or readable.image:
             found.config = _as_the_file_spells(found.config)
             if readable.label is None:  # A run never guesses what to predict.
                 found.open.add("data.label")

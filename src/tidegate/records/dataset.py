@@ -26,14 +26,15 @@ from typing_extensions import Self
 
 from tidegate import files
 from tidegate.records.base import Record, Value
-from tidegate.seams.data_kinds import DATA_KINDS
-from tidegate.seams.data_kinds import Kind as Kind
 from tidegate.seams.feature_types import ColumnType as ColumnType
 
+Kind = Literal["table", "images"]
 Split = Literal["train", "validation", "eval"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 Task = Literal["classification", "regression"]
 
+KIND_NOUNS: Final = {"table": "a table", "images": "images"}
+"""As in "the model reads a table"."""
 SPLITS: Final[tuple[Split, ...]] = ("train", "validation", "eval")
 IMAGE, IMAGE_SHAPE, IMAGE_LABEL, IMAGE_FILE = "image", "stored_shape", "label", "file"
 GROUP = " group"
@@ -160,6 +161,10 @@ class Dataset(Record):
     repeats: Repeats | None = None
 
     @property
+    def has_images(self) -> bool:
+        return self.kind == "images"
+
+    @property
     def by_time(self) -> bool:
         return self.dates is not None
 
@@ -179,7 +184,7 @@ class Dataset(Record):
 
     def shards(self, examples: str, split: Split) -> list[str]:
         """The files that hold all that a model needs of a split."""
-        folder = pixels_folder if DATA_KINDS[self.kind].payload else split_folder
+        folder = pixels_folder if self.has_images else split_folder
         return files.walk(folder(examples, split))
 
 

@@ -72,5 +72,9 @@ class Manifest(Record):
     private: dict[str, str] = {}
     """The same of the files that are kept in the root's `private/N`."""
 
+    @property
+    def has_images(self) -> bool:
+        return self.kind == "images"
+
     def was_pushed_by(self, run: int, data_digest: str | None) -> bool:
         return (self.run, self.data_digest, self.restores) == (run, data_digest, None)

@@ -15,9 +15,9 @@ from tensorflow.core.protobuf import saved_model_pb2
 
 from tidegate import files
 from tidegate.columns.image import pictures
+from tidegate.records.dataset import IMAGE
 from tidegate.records.manifest import DEFAULT_SIGNATURE, EXAMPLES_SIGNATURE, KEY, Manifest
 from tidegate.releases import c_loader
-from tidegate.seams.data_kinds import DATA_KINDS
 from tidegate.seams.feature_types import FEATURE_TYPES
 from tidegate.targets import target_of
 
@@ -40,8 +40,8 @@ def check(export: str, row: Row | None = None) -> Answer:
 
 
 def _blank(manifest: Manifest) -> Row:
-    if payload := DATA_KINDS[manifest.kind].payload:
-        return {payload: pictures.blank()}
+    if manifest.has_images:
+        return {IMAGE: pictures.blank()}
     return {c.name: math.nan if FEATURE_TYPES[c.type].is_float else b"" for c in manifest.columns}
 
 

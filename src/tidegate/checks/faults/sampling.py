@@ -15,7 +15,6 @@ from tidegate.dataset.stored import StoredSplit, Values, distinct
 from tidegate.records.base import DamagedError
 from tidegate.records.dataset import Dataset, Split
 from tidegate.records.manifest import Manifest
-from tidegate.seams.data_kinds import DATA_KINDS
 from tidegate.targets import regression, target_of
 from tidegate.targets.classification import Answers, Classes
 
@@ -27,11 +26,10 @@ _MOST_ROWS, _MOST_FILES = 5000, 200
 def look(examples: str, served: str) -> Sampled:
     """`served` is the served model's folder, which is empty on a first run."""
     dataset, manifest = Dataset.load(examples), None
-    kind = DATA_KINDS[dataset.kind]
     telling: dict[str, float] = {}
     leaking: dict[str, None] = {}
     most_telling: dict[Split, float] = {}
-    for split, name, leak in _leaks(dataset, examples) if kind.has_features else ():
+    for split, name, leak in () if dataset.has_images else _leaks(dataset, examples):
         telling[name] = max(leak.strength, telling.get(name, 0))
         most_telling[split] = max(leak.strength, most_telling.get(split, 0))
         leaking |= {name: None} if leak.gives_away else {}
@@ -41,7 +39,7 @@ def look(examples: str, served: str) -> Sampled:
         manifest = Manifest.find(served)
     if manifest is None:
         return Sampled(telling, tuple(leaking))
-    splits, most = (_SPLITS[1:], _MOST_FILES) if kind.payload else (_SPLITS, _MOST_ROWS)
+    splits, most = (_SPLITS[1:], _MOST_FILES) if dataset.has_images else (_SPLITS, _MOST_ROWS)
     classes, answers = served_sample.answer_sample(served, examples, splits, most)
     if not target_of(dataset).has_classes:
         halves = {split: list(_high_and_low(answered)) for split, answered in answers.items()}

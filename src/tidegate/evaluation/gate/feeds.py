@@ -15,9 +15,8 @@ from tensorflow_metadata.proto.v0 import statistics_pb2
 from tidegate import files, names
 from tidegate.dataset import stored
 from tidegate.dataset.stored import StoredSplit, Values
-from tidegate.records.dataset import Column
+from tidegate.records.dataset import KIND_NOUNS, Column
 from tidegate.records.manifest import STATISTICS_FILE, Manifest
-from tidegate.seams.data_kinds import DATA_KINDS
 from tidegate.seams.feature_types import FEATURE_TYPES, ColumnType
 from tidegate.targets import target_of
 from tidegate.wording import some
@@ -69,7 +68,7 @@ def for_candidate(manifest: Manifest) -> tuple[Feed, ...]:
 def for_served(folder: str, manifest: Manifest, split: StoredSplit) -> tuple[Feed, ...]:
     dataset = split.dataset
     if manifest.kind != dataset.kind:
-        was, now = DATA_KINDS[manifest.kind].noun, DATA_KINDS[dataset.kind].noun
+        was, now = KIND_NOUNS[manifest.kind], KIND_NOUNS[dataset.kind]
         raise CannotScoreError(f"it reads {was}, not {now}")
     if manifest.task != dataset.task:
         raise CannotScoreError(

@@ -6,9 +6,8 @@ import numpy as np
 
 from tidegate.columns.image import pictures
 from tidegate.dataset.stored import Values
-from tidegate.records.dataset import IMAGE_FILE, Dataset
+from tidegate.records.dataset import IMAGE, IMAGE_FILE, Dataset
 from tidegate.records.evaluation import Mistake
-from tidegate.seams.data_kinds import DATA_KINDS
 from tidegate.targets import Answers, Labels
 
 KEPT = 12
@@ -16,8 +15,8 @@ _MAX_COLUMNS, _MAX_CHARACTERS = 40, 120
 
 
 def shown_columns(dataset: Dataset) -> list[str]:
-    if payload := DATA_KINDS[dataset.kind].payload:
-        return [IMAGE_FILE, payload]
+    if dataset.has_images:
+        return [IMAGE_FILE, IMAGE]
     key = [dataset.key] if dataset.key else []
     return [*key, *(column.name for column in dataset.columns)][:_MAX_COLUMNS]
 
@@ -35,12 +34,12 @@ def with_batch(
 ) -> list[Mistake]:
     """`kept`, with those of a batch's mistakes that deserve a place."""
     bar = kept[-1].severity if len(kept) == KEPT else -1
-    severity, payload = answers.severity, DATA_KINDS[dataset.kind].payload
+    severity = answers.severity
     (wrong,) = np.nonzero(severity > bar)
     found = []
     for row in wrong[np.argsort(-severity[wrong], kind="stable")[:KEPT]]:
         values = {name: columns[name][row] for name in shown_columns(dataset)}
-        image = values.pop(payload) if payload else None
+        image = values.pop(IMAGE) if dataset.has_images else None
         example = {
             "payload": image,
             "thumbnail": image and pictures.thumbnail(image),
