@@ -29,10 +29,10 @@ from tidegate import files
 from tidegate.checks import expectations
 from tidegate.dataset import shards
 from tidegate.modules.features.derived import OwnFeatures
-from tidegate.modules.tables.encoding import input_name
 from tidegate.modules.task import Features
 from tidegate.modules.transform import Settings, preprocessing_fn
 from tidegate.records.dataset import Column, Dataset, Split, split_folder
+from tidegate.records.encoding import input_name
 
 
 @component(use_beam=True)

@@ -14,9 +14,9 @@ import tensorflow as tf
 
 from tidegate.modules.estimator.devices import Devices
 from tidegate.modules.rows import Rows
-from tidegate.modules.tables.encoding import Encoding
 from tidegate.modules.task import Features, Task
 from tidegate.records.base import Record
+from tidegate.records.encoding import Encoding
 from tidegate.records.training import Training, report_progress
 
 if TYPE_CHECKING:

@@ -19,9 +19,9 @@ from tidegate.modules.fitting import HeldOut, Predictor
 from tidegate.modules.learners.folds import TrainingRows
 from tidegate.modules.learners.trees import Columns, Recipe, boost
 from tidegate.modules.rows import AddedNumbers, Rows
-from tidegate.modules.tables.encoding import FLOATS, IDS
 from tidegate.modules.task import Features, Reading, Task
 from tidegate.records.dataset import GROUP, Split
+from tidegate.records.encoding import FLOATS, IDS
 from tidegate.targets import COVERAGE
 from tidegate.targets.objectives import Floats, Gamma
 from tidegate.wording import count

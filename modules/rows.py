@@ -16,8 +16,8 @@ import numpy.typing as npt
 import tensorflow as tf
 
 from tidegate import files
-from tidegate.modules.tables.encoding import FLOATS, IDS, MISSING, NUMBERS, RANKS, Encoding, Slot
 from tidegate.modules.task import Features
+from tidegate.records.encoding import FLOATS, IDS, MISSING, NUMBERS, RANKS, Encoding, Slot
 from tidegate.targets.objectives import Floats
 
 CHUNK_BYTES = 16 << 20

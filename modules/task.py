@@ -18,8 +18,8 @@ import tensorflow as tf
 import tensorflow_transform as tft
 
 from tidegate.config import Model, Train
-from tidegate.modules.tables.encoding import Encoding
 from tidegate.records.dataset import Dataset, Split
+from tidegate.records.encoding import Encoding
 from tidegate.targets import target_of
 
 if TYPE_CHECKING:

@@ -17,10 +17,10 @@ from tidegate.modules.features.analysis import KNOTS, Analysis, analyse
 from tidegate.modules.features.derived import OwnFeatures, computed
 from tidegate.modules.tables import column_types
 from tidegate.modules.tables.column_types import category
-from tidegate.modules.tables.encoding import CODE_BITS, IDS, MISSING, NUMBERS, RANKS, Slot
 from tidegate.modules.task import CLASS_VOCABULARY, Features
 from tidegate.records.base import Value
 from tidegate.records.dataset import IMAGE_LABEL, Column
+from tidegate.records.encoding import CODE_BITS, IDS, MISSING, NUMBERS, RANKS, Slot
 from tidegate.seams.feature_types import FEATURE_TYPES
 
 _MOST_CLASSES = 200_000

@@ -18,7 +18,7 @@ import tensorflow as tf
 from tensorflow_transform.beam.experimental import PTransformAnalyzer
 
 from tidegate.modules.features import internals
-from tidegate.modules.tables.encoding import CODE_BITS, LEAST_ROWS, Encoding, Slot
+from tidegate.records.encoding import CODE_BITS, LEAST_ROWS, Encoding, Slot
 
 Array = npt.NDArray[Any]
 

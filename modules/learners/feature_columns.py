@@ -16,8 +16,8 @@ import tensorflow as tf
 from tidegate import hashing
 from tidegate.config import Train
 from tidegate.modules.learners.wide_deep import Shape
-from tidegate.modules.tables.encoding import FLOATS, IDS, MISSING, NUMBERS, Encoding, Slot
 from tidegate.modules.task import WEIGHT, Features
+from tidegate.records.encoding import FLOATS, IDS, MISSING, NUMBERS, Encoding, Slot
 
 _WIDEST_ONE_HOT = 100
 _WIDEST_EMBEDDING = 32

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tidegate.modules.rows import Rows
-from tidegate.modules.tables.encoding import Encoding
+from tidegate.records.encoding import Encoding
 from tidegate.targets.objectives import Floats, Indices, Objective
 from tidegate.wording import count
 

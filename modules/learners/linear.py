@@ -17,8 +17,8 @@ from scipy import optimize, sparse
 
 from tidegate.modules.learners.folds import Progress, TrainingRows
 from tidegate.modules.rows import Rows
-from tidegate.modules.tables.encoding import IDS, MISSING, NUMBERS, RANKS
 from tidegate.modules.task import Features
+from tidegate.records.encoding import IDS, MISSING, NUMBERS, RANKS
 from tidegate.targets.objectives import Floats, Indices
 from tidegate.threads import CORES
 

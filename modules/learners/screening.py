@@ -11,7 +11,7 @@ import numpy as np
 
 from tidegate.modules.learners.folds import TrainingRows
 from tidegate.modules.learners.trees import Columns, Recipe, boost
-from tidegate.modules.tables.encoding import FLOATS, IDS, Encoding
+from tidegate.records.encoding import FLOATS, IDS, Encoding
 from tidegate.targets.objectives import Floats
 from tidegate.wording import some
 

@@ -18,8 +18,8 @@ import tensorflow as tf
 from tidegate.modules.learners.folds import TrainingRows
 from tidegate.modules.learners.text import PLACE, Fitter, TextModel
 from tidegate.modules.rows import AddedNumbers, Rows
-from tidegate.modules.tables.encoding import Encoding
 from tidegate.modules.task import Features
+from tidegate.records.encoding import Encoding
 from tidegate.targets.objectives import Floats, Indices
 
 SCORES = "text scores"

@@ -25,9 +25,9 @@ from tidegate.modules.fitting import Fitted, Fitting, Predictor
 from tidegate.modules.learners import wide_deep
 from tidegate.modules.learners.task import TableTask
 from tidegate.modules.rows import Rows
-from tidegate.modules.tables.encoding import IDS, MISSING, NUMBERS, RANKS, Encoding
 from tidegate.modules.task import WEIGHT, Features, Reading
 from tidegate.records.dataset import GROUP, Split
+from tidegate.records.encoding import IDS, MISSING, NUMBERS, RANKS, Encoding
 
 # No one strength of L2 suits both noisy and sharp tables, so each member has its own. One penalty
 # serves them all, and each member's loss is multiplied by its trust in the data.

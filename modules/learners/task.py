@@ -24,9 +24,9 @@ from tidegate.modules.learners.wide_deep import CANNED
 from tidegate.modules.own_code import OwnModel
 from tidegate.modules.rows import RowCache, Rows
 from tidegate.modules.tables import column_types
-from tidegate.modules.tables.encoding import FLOATS, IDS, RANKS, Encoding, input_name
 from tidegate.modules.task import WEIGHT, Features, Reading, Task
 from tidegate.records.dataset import GROUP, Split
+from tidegate.records.encoding import FLOATS, IDS, RANKS, Encoding, input_name
 from tidegate.seams.feature_types import FEATURE_TYPES
 
 ID_COUNT = "id_count"

@@ -20,8 +20,8 @@ from tidegate.modules.features.terms import HASH_BITS, KINDS, TERMS, WORDS
 from tidegate.modules.learners.folds import TrainingRows
 from tidegate.modules.learners.solver import Problem
 from tidegate.modules.rows import Rows
-from tidegate.modules.tables.encoding import IDS, LEAST_ROWS, NUMBERS, RANKS
 from tidegate.modules.task import Features
+from tidegate.records.encoding import IDS, LEAST_ROWS, NUMBERS, RANKS
 from tidegate.targets.objectives import Floats, Indices
 from tidegate.threads import CORES
 

@@ -19,8 +19,8 @@ from tidegate.config.table_model import Effort, Trees
 from tidegate.modules.learners.folds import Progress, TrainingRows
 from tidegate.modules.learners.forest import Forest
 from tidegate.modules.learners.linear import Linear
-from tidegate.modules.tables.encoding import IDS, MISSING, RANKS
 from tidegate.modules.task import Features
+from tidegate.records.encoding import IDS, MISSING, RANKS
 from tidegate.targets.objectives import Floats, Indices
 from tidegate.threads import CORES
 

@@ -12,9 +12,9 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from tidegate.config import Model, Train
-from tidegate.modules.tables.encoding import IDS, MISSING, NUMBERS, RANKS, Encoding
 from tidegate.modules.task import Features
 from tidegate.records.dataset import Dataset
+from tidegate.records.encoding import IDS, MISSING, NUMBERS, RANKS, Encoding
 
 _ID_GAIN, _MISSING_GAIN = 2.0, 2.0
 _WIDE_RAMP_GAIN, _DEEP_RAMP_GAIN = 0.2, 0.7

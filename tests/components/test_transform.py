@@ -9,9 +9,9 @@ from tfx.types import artifact_utils, standard_artifacts
 from tests.components import made_up
 from tidegate.checks import expectations
 from tidegate.components.transform import analyse
-from tidegate.modules.tables.encoding import Encoding
 from tidegate.modules.task import CLASS_VOCABULARY
 from tidegate.modules.transform import Settings, preprocessing_fn
+from tidegate.records.encoding import Encoding
 
 LOCAL = ["--runner=FnApiRunner", "--sdk_container_image=unused"]
 

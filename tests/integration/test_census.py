@@ -17,7 +17,7 @@ from sklearn.metrics import roc_auc_score
 from tests.integration.harness import run, tidegate, without_heavy_imports
 from tests.pipeline.report.browser import chromium
 from tidegate.config import loading
-from tidegate.modules.tables.encoding import CODE_BITS
+from tidegate.records.encoding import CODE_BITS
 from tidegate.releases import smoke_test
 
 CONFIG = loading.load("census")

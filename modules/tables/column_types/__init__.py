@@ -6,8 +6,8 @@ from typing import Protocol
 import tensorflow as tf
 
 from tidegate.config import Feature
-from tidegate.modules.tables.encoding import Slot
 from tidegate.records.dataset import Column
+from tidegate.records.encoding import Slot
 from tidegate.seams.feature_types import FEATURE_TYPES
 
 

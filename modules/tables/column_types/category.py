@@ -6,8 +6,8 @@ import tensorflow as tf
 
 from tidegate import spellings
 from tidegate.config import Feature
-from tidegate.modules.tables.encoding import Slot
 from tidegate.records.dataset import MISSING_MARKERS, Column
+from tidegate.records.encoding import Slot
 
 
 def serve(raw: tf.Tensor, column: Column) -> tf.Tensor:

@@ -8,8 +8,8 @@ import tensorflow as tf
 
 from tidegate import spellings
 from tidegate.config import Feature
-from tidegate.modules.tables.encoding import Slot
 from tidegate.records.dataset import Column, DateOrder
+from tidegate.records.encoding import Slot
 
 CALENDAR = ("month", "day", "weekday", "hour", "days since 1970")
 

@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping
 import tensorflow as tf
 
 from tidegate.config import Feature
-from tidegate.modules.tables.encoding import Slot
 from tidegate.records.dataset import Column
+from tidegate.records.encoding import Slot
 
 _PLAIN = r"[-+]?\d+(\.\d*)?([eE][-+]?\d+)?"
 

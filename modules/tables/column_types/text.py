@@ -11,8 +11,8 @@ import tensorflow as tf
 from tidegate import spellings
 from tidegate.config import Feature
 from tidegate.modules.tables.column_types import category, number
-from tidegate.modules.tables.encoding import Slot
 from tidegate.records.dataset import Column
+from tidegate.records.encoding import Slot
 
 _SHARES = {"capitals": r"\p{Lu}", "digits": r"\p{N}", "signs": r"[\p{P}\p{S}]"}
 _MEASURES = ("length", "word length", *_SHARES)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tidegate.modules.features import analysis
-from tidegate.modules.tables.encoding import Slot
+from tidegate.records.encoding import Slot
 
 
 def batch(values):

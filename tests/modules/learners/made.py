@@ -22,9 +22,9 @@ from tidegate.modules.estimator import devices
 from tidegate.modules.learners.folds import TrainingRows
 from tidegate.modules.learners.task import TableTask
 from tidegate.modules.rows import Rows
-from tidegate.modules.tables.encoding import Encoding, Slot
 from tidegate.modules.transform import Settings
 from tidegate.records.dataset import NO_CLASS, Column, Dataset, Spread, split_folder
+from tidegate.records.encoding import Encoding, Slot
 from tidegate.scoring import Scorer
 from tidegate.targets.objectives import CrossEntropy
 

@@ -11,7 +11,7 @@ from tidegate.modules.learners import stacking, text
 from tidegate.modules.learners.folds import TrainingRows
 from tidegate.modules.learners.text import Penalties
 from tidegate.modules.rows import Rows
-from tidegate.modules.tables.encoding import FLOATS, IDS, NUMBERS, Encoding, Slot
+from tidegate.records.encoding import FLOATS, IDS, NUMBERS, Encoding, Slot
 from tidegate.targets.objectives import CrossEntropy, SquaredError
 
 ENCODING = Encoding(slots=(Slot(name="text", kind="category", has_words=True),))

@@ -14,7 +14,7 @@ from tidegate.modules.estimator.devices import Devices
 from tidegate.modules.fitting import Fitting
 from tidegate.modules.learners import tabm
 from tidegate.modules.rows import Rows
-from tidegate.modules.tables.encoding import Encoding, Slot
+from tidegate.records.encoding import Encoding, Slot
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ from sklearn.metrics import roc_auc_score
 
 from tests.modules.learners.made import exported, serve, table_task, with_model
 from tidegate.modules.rows import Rows
-from tidegate.modules.tables.encoding import FLOATS, IDS
+from tidegate.records.encoding import FLOATS, IDS
 
 pytestmark = pytest.mark.slow
 

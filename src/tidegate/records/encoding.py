@@ -8,7 +8,7 @@ However many features there are, they leave the graph packed in four matrices:
     ids       int32   [batch, slots]     one id for each number, category and cross
 
 Slots share one range of ids, so one variable can hold the weights of them all.
-Free text adds two sparse matrices, which text/terms.py describes.
+Free text adds two sparse matrices, which modules/features/terms.py describes.
 """
 
 import itertools
