@@ -10,7 +10,7 @@ import pytest
 from tests.sources.bench import as_csv, check, people, prepare, write
 from tidegate.dataset import row_ids, spills
 from tidegate.errors import InputError
-from tidegate.sources.formats import blocks
+from tidegate.sources import table_files
 
 X = {"x": "number"}
 
@@ -117,7 +117,7 @@ def test_a_class_that_the_cut_would_hold_out_whole_is_trained_on(tmp_path):
 
 def test_a_file_sorted_by_label_gives_bounded_mixed_shards(tmp_path, monkeypatch):
     monkeypatch.setattr(spills, "SHARD_ROWS", 250)
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", 2500)
+    monkeypatch.setattr(table_files, "BLOCK_BYTES", 2500)
     sizes, gather = [], spills.gather
 
     def measured(*arguments):

@@ -6,12 +6,12 @@ import pytest
 from tests.sources.bench import TYPES, as_csv, check, people, write
 from tidegate.config import loading
 from tidegate.dataset import survey
-from tidegate.sources.formats import blocks
+from tidegate.sources import table_files
 
 
 @pytest.mark.parametrize("types", [TYPES, {}])
 def test_the_figures_are_those_of_pandas(types, tmp_path, monkeypatch):
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", 1000)
+    monkeypatch.setattr(table_files, "BLOCK_BYTES", 1000)
     frame = pd.DataFrame(people(200))
     held_out = write(tmp_path, as_csv(people(7)), "eval.csv")
     found = check(write(tmp_path, as_csv(people(200))), types, eval=held_out)
@@ -33,7 +33,7 @@ def test_census_has_its_published_counts():
 
 def test_very_many_distinct_values_are_estimated(tmp_path, monkeypatch):
     monkeypatch.setattr(survey, "_KEPT_HASHES", 0)
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", 50_000)
+    monkeypatch.setattr(table_files, "BLOCK_BYTES", 50_000)
     rows = "".join(f"{n // 2},{n % 2}\n" for n in range(30_000))
     found = check(write(tmp_path, f"x,churn\n{rows}"), {"x": "number"})
     assert found.columns[0].distinct == pytest.approx(15_000, rel=0.07)

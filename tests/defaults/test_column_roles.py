@@ -17,7 +17,7 @@ from tidegate.dataset import sample
 from tidegate.defaults import column_roles, table_label
 from tidegate.defaults.inference import Inference
 from tidegate.errors import InputError
-from tidegate.sources.formats import blocks
+from tidegate.sources import table_files
 
 ROWS = 200
 
@@ -166,7 +166,7 @@ def test_the_sample_is_bounded_even_and_blind_to_blocks(tmp_path, monkeypatch):
     assert drawn.rows == 10_000
     assert 250 <= len(chosen) <= 500
     assert chosen.mean() == pytest.approx(5000, rel=0.1)
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", 3000)
+    monkeypatch.setattr(table_files, "BLOCK_BYTES", 3000)
     assert sample.draw(Data(train=path)).columns == drawn.columns
 
 

@@ -12,8 +12,7 @@ from tests.sources.bench import HEADER, TYPES, as_csv, cell, people, prepare, to
 from tidegate.columns.number import numbers
 from tidegate.config import Data
 from tidegate.errors import InputError
-from tidegate.sources import reader
-from tidegate.sources.formats import blocks
+from tidegate.sources import reader, table_files
 from tidegate.sources.reader import ColumnRequest, Table
 
 WORDS = ["a", "Zoë", "x y", "a,b", "a;b", "a|b", 'q"q', '"', "l\nm", "l\n\nm,", "007", "t\tb", "€"]
@@ -68,7 +67,7 @@ def random_dialect(rng, types, rows):
 def test_random_tables_in_random_dialects_read_back(seed, tmp_path, monkeypatch):
     rng = random.Random(seed)
     for _ in range(25):
-        monkeypatch.setattr(blocks, "BLOCK_BYTES", rng.choice([150, 700, 1 << 20]))
+        monkeypatch.setattr(table_files, "BLOCK_BYTES", rng.choice([150, 700, 1 << 20]))
         types, rows = random_table(rng)
         content, columns = random_dialect(rng, types, rows)
         found = to_score(write(tmp_path, content), types, columns=columns)
@@ -82,11 +81,11 @@ def numbered(count, quoted_at=None):
 
 @pytest.mark.parametrize("quoted_at", [None, 200])
 def test_spans_cover_each_row_once_with_its_line(quoted_at, tmp_path, monkeypatch):
-    monkeypatch.setattr(blocks, "SPAN_BYTES", 300)
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", 110)
+    monkeypatch.setattr(table_files, "SPAN_BYTES", 300)
+    monkeypatch.setattr(table_files, "BLOCK_BYTES", 110)
     path = write(tmp_path, numbered(400, quoted_at))
     table = Table.open(path, Data(train=path), ColumnRequest((), key="line"))
-    spans = list(blocks.spans(table.layout))
+    spans = list(table_files.spans(table.layout))
     read = [rows for span in spans for rows in table.read(span)]
     assert len(spans) > 3
     assert (spans[-1].line <= 200) == bool(quoted_at)
@@ -95,7 +94,7 @@ def test_spans_cover_each_row_once_with_its_line(quoted_at, tmp_path, monkeypatc
 
 
 def test_evidence_far_down_a_file_settles_its_top(tmp_path, monkeypatch):
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", 100)
+    monkeypatch.setattr(table_files, "BLOCK_BYTES", 100)
     content = "x;day;land\n" + "1.234;1/2/2024;NA\n" * 50 + "0,5;13/2/2024;DE\n"
     found = to_score(
         write(tmp_path, content), {"x": "number", "day": "date", "land": "category"}, kept=None
@@ -106,7 +105,7 @@ def test_evidence_far_down_a_file_settles_its_top(tmp_path, monkeypatch):
 def test_small_blocks_give_the_same_examples(tmp_path, monkeypatch):
     path = write(tmp_path, as_csv(people()))
     whole, _ = prepare(path)
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", 100)
+    monkeypatch.setattr(table_files, "BLOCK_BYTES", 100)
     assert prepare(path)[0] == whole
 
 
@@ -155,7 +154,7 @@ def test_a_sparse_first_row_is_not_a_title(tmp_path):
 
 
 def test_what_was_skipped_is_said_once(tmp_path, monkeypatch):
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", 110)
+    monkeypatch.setattr(table_files, "BLOCK_BYTES", 110)
     path, said = write(tmp_path, numbered(100)), []
     assert len(list(reader.batches(path, Data(train=path), (), "line", said.append))) > 1
     assert said == [f'{path}: skipped line 1 above the table ("Title").']

@@ -11,8 +11,7 @@ from tidegate.config import Data, Feature
 from tidegate.config.features import columns
 from tidegate.errors import InputError
 from tidegate.records.dataset import Column
-from tidegate.sources import reader
-from tidegate.sources.formats import blocks
+from tidegate.sources import reader, table_files
 from tidegate.sources.reader import ColumnRequest, Table
 
 
@@ -98,14 +97,14 @@ def test_the_date_setting_outranks_the_column(tmp_path):
 
 @pytest.mark.parametrize("separator", ["\t", ","])
 def test_a_late_decimal_mark_never_gives_a_column_two_readings(separator, tmp_path, monkeypatch):
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", 100)
+    monkeypatch.setattr(table_files, "BLOCK_BYTES", 100)
     path = table(tmp_path, ["1.250"] * 50 + ["1.234,5"], separator)
     with pytest.raises(InputError, match=r'(?s)line 52.*"1.234,5".*data\.decimal'):
         check(path, {"x": "number"}, max_bad_rows=5)
 
 
 def test_marks_that_first_turn_up_late_are_read_one_way(tmp_path, monkeypatch):
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", 100)
+    monkeypatch.setattr(table_files, "BLOCK_BYTES", 100)
     cells = ["7"] * 50 + ["0,5"] + ["7"] * 50 + ["1.250"]
     assert own_values(tmp_path, cells, "number", ";")[-1] == 1250
 
@@ -182,13 +181,13 @@ def test_an_optional_column_is_missing_where_a_file_lacks_it(tmp_path):
     found = check(tmp_path, {"x": feature})
     assert (found.columns[0].missing, found.columns[0].mean) == (30, 20)
     assert any('Not every file has "x"' in warning for warning in found.warnings)
-    assert reader.paths([new, old, new]) == [new, old]
+    assert table_files.paths([new, old, new]) == [new, old]
     with pytest.raises(InputError, match=r"(?s)1\.csv: there is no column.*optional: true"):
         check(tmp_path, {"x": "number"})
 
 
 def test_rows_keep_their_numbers_past_an_empty_one(tmp_path, monkeypatch):
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", 12)
+    monkeypatch.setattr(table_files, "BLOCK_BYTES", 12)
     write(tmp_path, "x,y\n1,a\n,\n\n3,a\n,\n", "a.csv")
     write(tmp_path, "x,y\n\n5,a\n\n6,a\n", "b.csv")
     said, column = [], Column(name="x", type="number")

@@ -20,10 +20,8 @@ from tidegate.components.tables.inference import labels
 from tidegate.dataset import row_ids, shards, tally
 from tidegate.records import seen_rows
 from tidegate.records.dataset import Spread, split_folder
-from tidegate.sources import reader
-from tidegate.sources.formats import blocks
-from tidegate.sources.formats.blocks import BadRow
-from tidegate.sources.formats.layout import FileLayout, Span
+from tidegate.sources import reader, table_files
+from tidegate.sources.formats.layout import BadRow, FileLayout, Span
 from tidegate.sources.reader import ColumnRequest, Rows, Table
 from tidegate.wording import some
 
@@ -46,7 +44,7 @@ class _Part:
 
 def write(reading: Reading, pipelines: Pipelines) -> Written:
     work, divide = functools.partial(_write_part, reading), functools.partial(_parts, reading)
-    paths = reader.paths(reading.settings.source)
+    paths = table_files.paths(reading.settings.source)
     parts = list(run_each(pipelines(), "Read", work, paths, reading.examples, divide=divide))
     bad, limit = [row for part in parts for row in part.bad], reading.settings.data.max_bad_rows
     if len(bad) > limit:
@@ -74,7 +72,7 @@ def _request(reading: Reading) -> ColumnRequest:
 
 def _parts(reading: Reading, path: str) -> Iterator[tuple[FileLayout, Span]]:
     layout = Table.open(path, reading.settings.data, _request(reading)).layout
-    return ((layout, span) for span in blocks.spans(layout))
+    return ((layout, span) for span in table_files.spans(layout))
 
 
 def _write_part(reading: Reading, piece: tuple[FileLayout, Span]) -> _Part:

@@ -11,7 +11,7 @@ from tidegate.columns.roles import ColumnSample, Role
 from tidegate.columns.values import Hashes
 from tidegate.records.dataset import Column
 from tidegate.seams.feature_types import FEATURE_TYPES, ColumnType
-from tidegate.sources.formats.blocks import Integers
+from tidegate.sources.formats.layout import Integers
 
 LABEL_CURE = "Fill it in (if it is not known yet, set data.unlabelled: skip)"
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 from sklearn.tree import DecisionTreeClassifier
 
 from tidegate.components.tables.inference import quantity_leaks
-from tidegate.sources.formats.blocks import Integers
+from tidegate.sources.formats.layout import Integers
 
 # The label itself with 2% of noise has a mean recall of 0.98.
 _NEAR_COPY = 0.967

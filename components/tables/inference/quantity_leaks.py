@@ -10,7 +10,7 @@ import numpy as np
 import numpy.typing as npt
 import pandas as pd
 
-from tidegate.sources.formats.blocks import Integers
+from tidegate.sources.formats.layout import Integers
 
 Floats = npt.NDArray[np.float64]
 

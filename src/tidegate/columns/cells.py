@@ -14,9 +14,8 @@ from tidegate.columns.number import numbers
 from tidegate.config import Data
 from tidegate.errors import InputError
 from tidegate.records.dataset import DateOrder
-from tidegate.sources.formats import blocks
-from tidegate.sources.formats.blocks import Block, Integers
-from tidegate.sources.formats.layout import FileLayout, Span
+from tidegate.sources import table_files
+from tidegate.sources.formats.layout import Block, FileLayout, Integers, Span
 from tidegate.spellings import MARKS, Mark, read_number
 from tidegate.wording import quote
 
@@ -50,12 +49,12 @@ class Spelling:
 
     @functools.cached_property
     def top(self) -> Block:
-        return next(blocks.read(self.layout, Span()), None) or blocks.empty(self.layout)
+        return next(table_files.read(self.layout, Span()), None) or table_files.empty(self.layout)
 
     def _search(self, column: str, tell: Callable[[pa.Array], T | None]) -> T | None:
         def everything() -> Iterator[Block]:
             yield self.top
-            yield from itertools.islice(blocks.read(self.layout, Span()), 1, None)
+            yield from itertools.islice(table_files.read(self.layout, Span()), 1, None)
 
         answers = (tell(block.columns[column]) for block in everything())
         return next((answer for answer in answers if answer is not None), None)

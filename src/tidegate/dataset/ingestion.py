@@ -11,8 +11,7 @@ from tidegate.dataset.splits import spell_date
 from tidegate.dataset.window import Map, Window, find_window, split_column
 from tidegate.records.dataset import Column
 from tidegate.seams.feature_types import FEATURE_TYPES, ColumnType
-from tidegate.sources import reader
-from tidegate.sources.formats import blocks
+from tidegate.sources import table_files
 from tidegate.sources.formats.layout import FileLayout, Span
 from tidegate.sources.reader import ColumnRequest, Table
 
@@ -107,14 +106,14 @@ class Ingestion:
         return dataclasses.replace(request, columns=tuple(read.values()), weight=self.data.weight)
 
     def training_paths(self) -> tuple[str, ...]:
-        return self.window.paths if self.window else tuple(reader.paths(self.data.sources))
+        return self.window.paths if self.window else tuple(table_files.paths(self.data.sources))
 
     def files(self) -> list[tuple[FileRole, str]]:
-        held_out = reader.paths(self.data.eval) if self.data.eval else []
+        held_out = table_files.paths(self.data.eval) if self.data.eval else []
         paths: dict[FileRole, Sequence[str]] = {"train": self.training_paths(), "eval": held_out}
         return [(source, path) for source in paths for path in paths[source]]
 
     def parts(self, file: tuple[FileRole, str]) -> Iterator[FilePart]:
         source, path = file
         layout = Table.open(path, self.data, self.request(source)).layout
-        return (FilePart(source, layout, span) for span in blocks.spans(layout))
+        return (FilePart(source, layout, span) for span in table_files.spans(layout))

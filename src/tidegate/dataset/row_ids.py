@@ -21,7 +21,7 @@ from tidegate.config import Data
 from tidegate.errors import InputError
 from tidegate.records.seen_rows import SeenRows
 from tidegate.releases.serving import holder
-from tidegate.sources import reader
+from tidegate.sources import table_files
 from tidegate.sources.formats.layout import FileLayout
 from tidegate.sources.reader import ColumnRequest, Rows, Table
 from tidegate.spellings import Mark
@@ -29,7 +29,7 @@ from tidegate.spellings import Mark
 
 def layouts(data: Data, sources: str | Sequence[str]) -> list[FileLayout]:
     request = ColumnRequest((), label=data.label)
-    return [Table.open(path, data, request).layout for path in reader.paths(sources)]
+    return [Table.open(path, data, request).layout for path in table_files.paths(sources)]
 
 
 def columns(layout: FileLayout, data: Data, added: Iterable[str] = ()) -> dict[str, str]:

@@ -13,9 +13,8 @@ from tidegate.components.tables import targets
 from tidegate.components.tables.inference import labels
 from tidegate.config import Data
 from tidegate.dataset import splits, tally
-from tidegate.sources import reader
-from tidegate.sources.formats import blocks
-from tidegate.sources.formats.layout import FileLayout, Span
+from tidegate.sources import reader, table_files
+from tidegate.sources.formats.layout import BadRow, FileLayout, Span
 from tidegate.sources.reader import ColumnRequest, Table
 
 _MAX_ROWS, _MAX_CELLS = 50_000, 2_000_000
@@ -38,8 +37,8 @@ class TextSample:
 def draw(data: Data) -> TextSample:
     """The same rows give the same sample, however they are spelt or packed."""
     request = ColumnRequest((), data.key, data.label)
-    train = [Table.open(path, data, request).layout for path in reader.paths(data.sources)]
-    held_out = reader.paths(data.eval) if data.eval else []
+    train = [Table.open(path, data, request).layout for path in table_files.paths(data.sources)]
+    held_out = table_files.paths(data.eval) if data.eval else []
     wanted: list[str] = []
     for layout in train:
         known = set(names.match(wanted, layout.names).values())
@@ -51,12 +50,12 @@ def draw(data: Data) -> TextSample:
 
     limit = min(_MAX_ROWS, _MAX_CELLS // len(wanted))
     kept: list[pa.Table] = []
-    bad: list[blocks.BadRow] = []
+    bad: list[BadRow] = []
     types: dict[str, pa.DataType] = {}
     rows, share = 0, 1.0
     for layout in train:
         spelt = names.match(wanted, layout.names)
-        for block in blocks.read(layout, Span()):
+        for block in table_files.read(layout, Span()):
             bad += block.bad
             if len(bad) > data.max_bad_rows:
                 raise tally.too_many(bad, data.max_bad_rows)

@@ -15,7 +15,7 @@ from tidegate.dataset.tally import UNDATED, PartCounts
 from tidegate.errors import InputError, did_you_mean
 from tidegate.records.dataset import Split, Spread
 from tidegate.sources import reader
-from tidegate.sources.formats.blocks import BadRow
+from tidegate.sources.formats.layout import BadRow
 from tidegate.wording import count, first_lines, quote, some
 
 

@@ -19,7 +19,7 @@ from tidegate.dataset.splits import Positions, Sketch, spread
 from tidegate.errors import InputError
 from tidegate.records.base import Value
 from tidegate.records.dataset import Spread
-from tidegate.sources.formats.blocks import BadRow
+from tidegate.sources.formats.layout import BadRow
 from tidegate.sources.reader import Rows, Table
 from tidegate.wording import count
 

@@ -21,7 +21,7 @@ from tidegate.config.features import columns
 from tidegate.dataset import splits
 from tidegate.errors import InputError
 from tidegate.records.dataset import Column
-from tidegate.sources import reader
+from tidegate.sources import table_files
 from tidegate.sources.formats.layout import Span
 from tidegate.sources.reader import ColumnRequest, Table
 from tidegate.wording import quote, some
@@ -46,7 +46,7 @@ def find_window(data: Data, features: Sequence[Column], each_file: Map = map) ->
     """Reads the dates of all the training data, if there is a window."""
     if data.window is None:
         return None
-    column, paths = _clock(data, features), reader.paths(data.sources)
+    column, paths = _clock(data, features), table_files.paths(data.sources)
     # With the label, so that the window ends at the last row that can be learnt from.
     newest = list(each_file(partial(newest_in, data, column, data.label), paths))
     if not (ends := [end for end in newest if end is not None]):
@@ -71,7 +71,7 @@ def split_date(data: Data, features: Sequence[Column]) -> Column | None:
     if data.split_by is None:
         return None
     untyped = Column(name=data.split_by, type="category")
-    table = Table.open(reader.paths(data.sources)[0], data, ColumnRequest((untyped,)))
+    table = Table.open(table_files.paths(data.sources)[0], data, ColumnRequest((untyped,)))
     column = table.settled(split_column(table, data.split_by, features))
     return column if column_types.of(column.type).IS_TIME else None
 
@@ -91,7 +91,7 @@ def _clock(data: Data, features: Sequence[Column]) -> Column:
         raise InputError(
             f"data.window needs one column of dates, and {found}.\nName it in data.split_by."
         )
-    table = Table.open(reader.paths(data.sources)[0], data, ColumnRequest((times[0],)))
+    table = Table.open(table_files.paths(data.sources)[0], data, ColumnRequest((times[0],)))
     return table.settled(times[0])
 
 
@@ -115,7 +115,7 @@ def too_old(config: Config, now: datetime.datetime | None = None) -> str | None:
         age, newest = now - written, f"the newest file was written on {written:%Y-%m-%d at %H:%M}"
     else:
         # Without the label: rows that wait for theirs show that the source is alive.
-        ends = (newest_in(data, column, None, path) for path in reader.paths(data.sources))
+        ends = (newest_in(data, column, None, path) for path in table_files.paths(data.sources))
         if (end := max((end for end in ends if end is not None), default=None)) is None:
             return f"{data.place}: {quote(column.name)} has no date to judge data.max_age by."
         # A date without a time stands for the whole of its day.

@@ -20,7 +20,7 @@ from tidegate.columns.roles import FEW, Role, words_of
 from tidegate.components.tables import column_types
 from tidegate.dataset.sample import TextSample
 from tidegate.defaults.inference import Inference
-from tidegate.sources.formats.blocks import Integers
+from tidegate.sources.formats.layout import Integers
 from tidegate.wording import quote
 
 _FEW_ENTITIES = 50

@@ -55,7 +55,7 @@ def fetch(url: str, query: str | None, setting: str, path: str) -> None:
     import sqlalchemy  # Slow to import, and most tables are files.
 
     from tidegate.sources import read_only
-    from tidegate.sources.formats import query_rows
+    from tidegate.sources.formats import python_rows
 
     url = database_urls.without_password(url)
     if not query:
@@ -88,7 +88,7 @@ def fetch(url: str, query: str | None, setting: str, path: str) -> None:
             if not result.returns_rows:
                 raise InputError(f"{setting} gives no rows. Make it a SELECT.")
             with files.open_write(path) as stream:
-                query_rows.write(stream, list(result.keys()), result.partitions(_BATCH_ROWS))
+                python_rows.write_query(stream, list(result.keys()), result.partitions(_BATCH_ROWS))
         except sqlalchemy.exc.SQLAlchemyError as error:
             said = _said(error, secrets or [])
             raise InputError(f"{url}: {said}\nCorrect {setting}. It may only read.") from None

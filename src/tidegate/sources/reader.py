@@ -1,7 +1,6 @@
 """The one reader of tables: typed columns under the config's names, a block at a time."""
 
 import dataclasses
-import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -20,9 +19,8 @@ from tidegate.config import Data
 from tidegate.errors import InputError, did_you_mean
 from tidegate.records.dataset import Column
 from tidegate.seams.feature_types import FEATURE_TYPES, ColumnType
-from tidegate.sources.formats import blocks, folders, layout
-from tidegate.sources.formats.blocks import BadRow, Block, Integers, Mask
-from tidegate.sources.formats.layout import FileLayout, Span
+from tidegate.sources import table_files
+from tidegate.sources.formats.layout import BadRow, Block, FileLayout, Integers, Mask, Span
 from tidegate.wording import quote, some
 
 
@@ -66,13 +64,6 @@ class Rows:
     """How many rows were left out by `data.unlabelled: skip`."""
 
 
-def paths(source: str | Sequence[str]) -> list[str]:
-    """The tables in files, folders and globs, each once."""
-    sources = [source] if isinstance(source, str) else source
-    found = (path for each in sources for path in folders.tables_in(each))
-    return list({os.path.abspath(path): path for path in found}.values())
-
-
 def batches(
     source: str,
     data: Data,
@@ -94,7 +85,7 @@ def batches(
     wanted = [*(column.name for column in columns), *filter(None, [label])]
     said: set[str] = set()
     before = 0
-    for path in paths(source):
+    for path in table_files.paths(source):
         table = Table.open(path, data, request)
         gaps: list[int] = []
         has_rows = False
@@ -149,14 +140,14 @@ class Table:
 
     @classmethod
     def open(cls, path: str, data: Data, request: ColumnRequest) -> "Table":
-        return cls(layout.sniff(path, data, request.names()), data, request)
+        return cls(table_files.sniff(path, data, request.names()), data, request)
 
     def settled(self, column: Column) -> Column:
         """With the spelling of the training data, of which this is the first file."""
 
         def tops() -> Iterator[Cells]:
             yield self._cells(self.spelling.top, column, [])
-            for path in paths(self.data.sources)[1:]:
+            for path in table_files.paths(self.data.sources)[1:]:
                 table = Table.open(path, self.data, self.request)
                 yield table._cells(table.spelling.top, column, [])
 
@@ -171,7 +162,7 @@ class Table:
         return "date" if dates.parse_either_way(text).null_count < len(text) / 10 else "category"
 
     def read(self, span: Span) -> Iterator[Rows]:
-        for index, block in enumerate(threads.ahead(blocks.read(self.layout, span))):
+        for index, block in enumerate(threads.ahead(table_files.read(self.layout, span))):
             if index == 0 and span.start == 0:
                 self.spelling.top = block
             yield self._typed(block)

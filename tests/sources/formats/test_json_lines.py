@@ -9,7 +9,7 @@ import pytest
 from tests.sources.bench import check, inferred_features, to_score, write
 from tidegate.config import Data
 from tidegate.errors import InputError
-from tidegate.sources.formats import blocks
+from tidegate.sources import table_files
 
 
 def lines(rows):
@@ -35,7 +35,7 @@ CATEGORIES = [(3.0, "3"), (2**63 + 1, str(2**63 + 1)), (True, "true"), ("é\n", 
 @pytest.mark.parametrize("seed", range(5))
 def test_a_cell_is_read_by_its_own_type_in_any_block(seed, tmp_path, monkeypatch):
     rng = random.Random(seed)
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", rng.choice([32, 100, 1 << 20]))
+    monkeypatch.setattr(table_files, "BLOCK_BYTES", rng.choice([32, 100, 1 << 20]))
     numbers, categories = rng.choices(NUMBERS, k=40), rng.choices(CATEGORIES, k=40)
     rows = [{"x": x, "c": c} for (x, _), (c, _) in zip(numbers, categories, strict=True)]
     found = to_score(write(tmp_path, lines(rows)), {"x": "number", "c": "category"}, decimal=",")

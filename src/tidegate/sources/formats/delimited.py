@@ -10,10 +10,9 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from tidegate import files
-from tidegate.sources.formats import header, text
-from tidegate.sources.formats.blocks import MAX_FIELD, BadRow, Block, Integers
+from tidegate.sources.formats import text
 from tidegate.sources.formats.header import SPACES
-from tidegate.sources.formats.layout import FileLayout, Span
+from tidegate.sources.formats.layout import MAX_FIELD, BadRow, Block, FileLayout, Integers, Span
 from tidegate.wording import count
 
 _QUOTED = rb'"[^"]*(?:""[^"]*)*"'
@@ -24,8 +23,6 @@ _UNIT_SEPARATOR = "\x1f"
 # this made. Beside TensorFlow the search takes longer than the parsing, and a block is soon read.
 pa.enable_signal_handlers(False)
 pa.lib.have_signal_refcycle = False
-
-describe = header.describe
 
 
 def divide(layout: FileLayout, size: int) -> Iterator[Span]:

@@ -9,8 +9,14 @@ from tidegate.config import Data
 from tidegate.errors import InputError
 from tidegate.names import clean
 from tidegate.sources.formats import python_rows, text
-from tidegate.sources.formats.blocks import BadRow, Block
-from tidegate.sources.formats.layout import MAX_COLUMNS, FileLayout, Span, column_names
+from tidegate.sources.formats.layout import (
+    MAX_COLUMNS,
+    BadRow,
+    Block,
+    FileLayout,
+    Span,
+    column_names,
+)
 
 MAX_DEPTH = 32
 

@@ -1,17 +1,23 @@
-"""How one file is laid out: its format, its columns' names, and where its rows begin."""
+"""What every format gives: how a file is laid out, and its rows in blocks."""
 
 import dataclasses
-import re
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
 
 from tidegate import names
-from tidegate.config import Data
 from tidegate.errors import InputError
-from tidegate.sources.formats import FORMATS, folders, text
+from tidegate.records.base import Value
 from tidegate.wording import quote
 
 MAX_COLUMNS = 10_000
+MAX_FIELD = 1 << 20
+
+Integers = npt.NDArray[np.int64]
+Mask = npt.NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,8 @@ class FileLayout:
     looks_headless: bool = False
     notes: tuple[str, ...] = ()
     format: str = "delimited"
+    unit: str = "line"
+    """What a message counts to say where a value is."""
     constants: tuple[str | None, ...] = ()
     """The value, in every row, of each of the last of `names`, which the file itself does not
     hold: what a folder's name says, or None for an optional column."""
@@ -52,7 +60,7 @@ class FileLayout:
         return dataclasses.replace(self, names=self.names[:held], constants=())
 
     def place(self, line: int, column: str | None = None) -> str:
-        where = f"{self.path}, {FORMATS[self.format].unit} {line}"
+        where = f"{self.path}, {self.unit} {line}"
         if self.sheet is not None:
             cell = f"row {line}"
             if column in self.stored().names:
@@ -74,14 +82,27 @@ class Span:
     line: int = 1
 
 
-def sniff(path: str, data: Data, expected: Collection[str]) -> FileLayout:
-    """`expected` are names that the header should have; they tell it from a title."""
-    head = text.head(path)
-    name = next(name for name, entry in FORMATS.items() if re.match(entry.signature, head))
-    found = dataclasses.replace(FORMATS[name].code.describe(path, data, expected), format=name)
-    around = folders.columns_of(path, [*data.sources, *filter(None, [data.eval])], expected)
-    held = names.match(around, found.names)
-    return found.with_constants({key: value for key, value in around.items() if key not in held})
+class BadRow(Value):
+    path: str
+    line: int
+    message: str
+    """Place and problem."""
+    cure: str = "Correct it"
+    text: str = ""
+
+
+@dataclass
+class Block:
+    columns: dict[str, pa.Array]
+    """Every column, under the file's name for it. From `read`, it is trimmed text with no null."""
+    lines: Integers
+    bad: list[BadRow] = field(default_factory=list)
+    """Rows that could not be cut into these columns."""
+    notes: list[str] = field(default_factory=list)
+    typed: dict[str, pa.Array] = field(default_factory=dict)
+    """The columns as the source holds them, if it has types."""
+    gaps: Integers = field(default_factory=lambda: np.empty(0, np.int64))
+    """The lines of the rows that were left out because every cell is empty."""
 
 
 def column_names(place: str, cells: Sequence[str]) -> tuple[tuple[str, ...], frozenset[str]]:

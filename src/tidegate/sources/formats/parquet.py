@@ -11,8 +11,7 @@ from pyarrow import parquet
 from tidegate import files
 from tidegate.config import Data
 from tidegate.errors import InputError
-from tidegate.sources.formats.blocks import Block
-from tidegate.sources.formats.layout import FileLayout, Span, column_names
+from tidegate.sources.formats.layout import Block, FileLayout, Span, column_names
 
 _CELL_BYTES = 4
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")

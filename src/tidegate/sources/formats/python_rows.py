@@ -1,16 +1,22 @@
-"""Blocks from a source that gives each cell as a Python value."""
+"""Blocks from a source that gives each cell as a Python value, and the file of a query's rows."""
 
+import datetime
+import decimal
 import itertools
 import json
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tidegate import files
 from tidegate.columns import typed
-from tidegate.sources.formats.blocks import BadRow, Block
+from tidegate.config import Data
+from tidegate.sources.formats.layout import BadRow, Block, FileLayout, Span, column_names
+
+QUERY_MARK = b"\0tidegate rows "
 
 # Python's values take that many times the room of Arrow's.
 _CELL_BYTES = 32
@@ -50,3 +56,33 @@ def spell(cell: Any) -> str:
     if isinstance(cell, bool | list | dict):
         return json.dumps(cell, ensure_ascii=False, default=str)
     return typed.spell(cell)
+
+
+def write_query(
+    stream: BinaryIO, names: list[str], batches: Iterable[Sequence[Sequence[Any]]]
+) -> None:
+    """The mark, then the names and each row as JSON arrays."""
+    encode = json.JSONEncoder(default=_as_json).encode
+    stream.write(QUERY_MARK + f"{encode(names)}\n".encode())
+    for rows in batches:
+        stream.write("".join(f"{encode(tuple(row))}\n" for row in rows).encode())
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, decimal.Decimal):
+        return int(value) if value.is_finite() and value == int(value) else float(value)
+    if isinstance(value, datetime.timedelta):
+        return value.total_seconds()
+    return typed.spell(bytes(value) if isinstance(value, memoryview) else value)
+
+
+def describe_query(path: str, data: Data, expected: Collection[str]) -> FileLayout:
+    with files.open_read(path) as stream:
+        header = stream.readline().removeprefix(QUERY_MARK)
+    return FileLayout(path, *column_names(path, json.loads(header)))
+
+
+def read_query(layout: FileLayout, span: Span, size: int) -> Iterator[Block]:
+    with files.open_read(layout.path) as stream:
+        rows = enumerate(map(json.loads, itertools.islice(stream, 1, None)), 1)
+        yield from blocks(layout.names, rows, size)

@@ -8,7 +8,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import IO, TYPE_CHECKING, Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from charset_normalizer import from_bytes
 from charset_normalizer.utils import identify_sig_or_bom
@@ -16,9 +16,7 @@ from xopen import xopen
 
 from tidegate import files
 from tidegate.errors import InputError
-
-if TYPE_CHECKING:
-    from tidegate.sources.formats.layout import Span
+from tidegate.sources.formats.layout import Span
 
 MAX_LINE = 16 << 20
 
@@ -118,7 +116,7 @@ def detect_encoding(path: str, configured: str | None) -> str | None:
     return None
 
 
-def chunks(path: str, encoding: str | None, span: "Span", size: int) -> Iterator[Chunk]:
+def chunks(path: str, encoding: str | None, span: Span, size: int) -> Iterator[Chunk]:
     """Whole lines, about `size` bytes at a time. Each ends with LF, the last one too."""
     line = span.line
     with content(path) as stream:

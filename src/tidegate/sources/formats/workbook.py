@@ -17,8 +17,7 @@ from tidegate import files
 from tidegate.config import Data
 from tidegate.errors import InputError, did_you_mean
 from tidegate.sources.formats import header, python_rows, text, workbook_trial
-from tidegate.sources.formats.blocks import Block
-from tidegate.sources.formats.layout import FileLayout, Span
+from tidegate.sources.formats.layout import Block, FileLayout, Span
 from tidegate.wording import quote, some
 
 # A sheet is loaded whole, at 32 bytes for each cell up to its last row and column.

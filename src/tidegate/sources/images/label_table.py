@@ -29,7 +29,7 @@ from tidegate.records.dataset import (
     SPLITS,
     DateSpan,
 )
-from tidegate.sources import reader
+from tidegate.sources import reader, table_files
 from tidegate.sources.formats.layout import Span
 from tidegate.sources.images import folders
 from tidegate.sources.images.folders import IMAGE_NAME, ImageFiles, Item
@@ -138,7 +138,7 @@ def _read(source: str, data: Data, request: ColumnRequest) -> ListedImages:
     parts: list[pa.Table] = []
     bad: list[str] = []
     notes: list[str] = []
-    for path in reader.paths(source):
+    for path in table_files.paths(source):
         table = Table.open(path, data, request)
         column = _spelt(path, data.image or "", table.layout.names, "data.image")
         roles = {_LABEL: request.label, _WEIGHT: request.weight, _SPLIT_BY: data.split_by}

@@ -1,0 +1,190 @@
+"""A table's files, whatever their format: finding them, and reading them a block at a time.
+
+They may lie in folders as Spark, Hive and pandas write them.
+"""
+
+import dataclasses
+import os
+import re
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
+from typing import Final
+from urllib.parse import unquote
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tidegate import files, names
+from tidegate.columns import typed
+from tidegate.config import Data
+from tidegate.errors import InputError
+from tidegate.sources.formats import (
+    delimited,
+    header,
+    json_lines,
+    parquet,
+    python_rows,
+    text,
+    workbook,
+)
+from tidegate.sources.formats.layout import MAX_FIELD, Block, FileLayout, Mask, Span
+
+BLOCK_BYTES = 4 << 20
+SPAN_BYTES = 32 << 20
+
+
+# Spark and Hadoop leave markers beside their tables, Excel a lock, and people notes.
+_NOT_TABLES = (
+    "_success",
+    "_metadata",
+    "_common_metadata",
+    "_committed",
+    "_started",
+    "readme",
+    "~$",
+)
+_WORK_FOLDERS = {"_temporary", "_spark_metadata"}
+_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+
+
+@dataclasses.dataclass(frozen=True)
+class TableFormat:
+    signature: bytes
+    """A pattern for how the content begins."""
+    describe: Callable[[str, Data, Collection[str]], FileLayout]
+    read: Callable[[FileLayout, Span, int], Iterator[Block]]
+    """Blocks of about that many bytes. A column keeps whatever Arrow type the source gives it."""
+    divide: Callable[[FileLayout, int], Iterator[Span]] | None = None
+    """Spans of about that many bytes, if workers can share the reading of one file."""
+    unit: str = "row"
+    is_typed: bool = True
+    """Whether the source tells numbers from text, so that a column of text is meant as text."""
+
+
+# A file has the first format whose signature it fits.
+FORMATS: Final = {
+    "parquet": TableFormat(rb"PAR1[\x00-\x1f]", parquet.describe, parquet.read, parquet.divide),
+    "json_lines": TableFormat(
+        rb'(\xef\xbb\xbf)?\s*\{\s*"(\\.|[^"\\])*"\s*:',
+        json_lines.describe,
+        json_lines.read,
+        unit="line",
+    ),
+    "workbook": TableFormat(rb"PK\x03\x04", workbook.describe, workbook.read),
+    "query_rows": TableFormat(
+        python_rows.QUERY_MARK, python_rows.describe_query, python_rows.read_query
+    ),
+    "delimited": TableFormat(
+        rb"", header.describe, delimited.read, delimited.divide, unit="line", is_typed=False
+    ),
+}
+
+
+def paths(source: str | Sequence[str]) -> list[str]:
+    """The tables in files, folders and globs, each once."""
+    sources = [source] if isinstance(source, str) else source
+    found = (path for each in sources for path in _tables_in(each))
+    return list({os.path.abspath(path): path for path in found}.values())
+
+
+def _tables_in(source: str) -> list[str]:
+    found = files.expand(source)
+    if found != [source]:
+        unfinished = _WORK_FOLDERS - set(source.split("/"))
+        found = [
+            path
+            for path in found
+            if not os.path.basename(path).lower().startswith(_NOT_TABLES)
+            and unfinished.isdisjoint(path.split("/"))
+        ]
+    if not found:
+        raise InputError(f"{source}: no such file, and no file in such a folder. Check the path.")
+    return found
+
+
+def sniff(path: str, data: Data, expected: Collection[str]) -> FileLayout:
+    """`expected` are names that the header should have; they tell it from a title."""
+    head = text.head(path)
+    name, entry = next((name, f) for name, f in FORMATS.items() if re.match(f.signature, head))
+    found = dataclasses.replace(entry.describe(path, data, expected), format=name, unit=entry.unit)
+    around = _folder_columns(path, [*data.sources, *filter(None, [data.eval])], expected)
+    held = names.match(around, found.names)
+    return found.with_constants({key: value for key, value in around.items() if key not in held})
+
+
+def _folder_columns(
+    path: str, sources: Collection[str], expected: Collection[str]
+) -> dict[str, str]:
+    """What the `key=value` folders around a file say of all its rows.
+
+    One that a source spells out only says where the table lies, unless its column is `expected`.
+    """
+    spelt_out = [os.path.abspath(source) + "/" for source in sources]
+    wanted = set(map(names.fold, expected))
+    found: dict[str, str] = {}
+    folder = os.path.dirname(os.path.abspath(path))
+    while "=" in os.path.basename(folder)[1:]:
+        key, _, value = (unquote(part) for part in os.path.basename(folder).partition("="))
+        if names.fold(key) in wanted or not any(s.startswith(f"{folder}/") for s in spelt_out):
+            found = {names.clean(key): "" if value == _NO_VALUE else value.strip(), **found}
+        folder = os.path.dirname(folder)
+    return found
+
+
+def empty(layout: FileLayout) -> Block:
+    return Block(dict.fromkeys(layout.names, pa.array([], pa.string())), np.empty(0, np.int64))
+
+
+def spans(layout: FileLayout) -> Iterator[Span]:
+    """Parts of a file that workers can read apart from each other."""
+    divide = FORMATS[layout.format].divide
+    return divide(layout.stored(), SPAN_BYTES) if divide else iter([Span()])
+
+
+def read(layout: FileLayout, span: Span) -> Generator[Block, None, None]:
+    """Empty rows, and headers that come again where files were joined, are left out."""
+    stored, entry = layout.stored(), FORMATS[layout.format]
+    for block in entry.read(stored, span, BLOCK_BYTES):
+        plain = {name: typed.plain(column) for name, column in block.columns.items()}
+        block.typed = {**plain, **block.typed} if entry.is_typed else {}
+        block.columns = {name: typed.as_text(column) for name, column in plain.items()}
+        _refuse_long_fields(layout, block)
+        block.columns = {
+            name: pc.utf8_trim_whitespace(column) for name, column in block.columns.items()
+        }
+        _keep_rows(stored, block)
+        for name, value in zip(layout.names[len(stored.names) :], layout.constants, strict=True):
+            block.columns[name] = pa.repeat(value or "", len(block.lines))
+        yield block
+
+
+def _keep_rows(layout: FileLayout, block: Block) -> None:
+    is_header = _rows_equal_to(block, ["" if n in layout.unnamed else n for n in layout.names])
+    is_header &= len(layout.names) > 1
+    if is_header.any():
+        block.notes.append(f"{layout.path}: skipped lines that repeat the header.")
+    is_empty = _rows_equal_to(block, [""] * len(layout.names))
+    if not (keep := ~(is_header | is_empty)).all():
+        block.columns = {name: pc.filter(column, keep) for name, column in block.columns.items()}
+        block.typed = {name: pc.filter(column, keep) for name, column in block.typed.items()}
+        block.lines, block.gaps = block.lines[keep], block.lines[is_empty]
+
+
+def _rows_equal_to(block: Block, cells: list[str]) -> Mask:
+    equal = np.ones(len(block.lines), bool)
+    for column, cell in zip(block.columns.values(), cells, strict=True):
+        equal &= pc.equal(column, cell).to_numpy(zero_copy_only=False)
+        if not equal.any():
+            break
+    return equal
+
+
+def _refuse_long_fields(layout: FileLayout, block: Block) -> None:
+    for name, column in block.columns.items():
+        if column.nbytes > MAX_FIELD:
+            too_long = pc.binary_length(column).to_numpy() > MAX_FIELD
+            if too_long.any():
+                raise InputError(
+                    f"{layout.place(block.lines[too_long][0], name)}: the field is over 1 MB, "
+                    "which is the limit. Shorten it, or export the table without this column."
+                )
