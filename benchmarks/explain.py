@@ -15,11 +15,11 @@ from timing import TIDEGATE, measure
 
 from tidegate.config import loading
 from tidegate.dataset.stored import StoredSplit
-from tidegate.evaluation.explain import asking, sample, shapley
+from tidegate.evaluation.explain import sample, shapley
 from tidegate.pipeline.predict.reasons import Explainer
 from tidegate.pipeline.root import Root
 from tidegate.pipeline.runner.run import outputs_of
-from tidegate.scoring import Scorer
+from tidegate.scoring import Numbers, Scorer, take
 
 
 def in_a_run(root: Root) -> None:
@@ -37,13 +37,13 @@ def of_the_command(root: Root) -> None:
 
 
 def against_exact(root: Root, count: int) -> None:
-    model, explainer = Scorer(root.serving.path(1)), Explainer(root.serving.path(1))
+    explainer = Explainer(model := Scorer(root.serving.path(1)))
     names = sorted(model.manifest.tensors)
     split = StoredSplit.of(outputs_of(root, root.entries()[0]).folder("examples"))
-    rows = asking.take(sample.draw(split, names, 1000).columns, slice(count))
+    rows = take(sample.draw(split, names, 1000).columns, slice(count))
 
-    def effects() -> asking.Numbers:
-        written, ranks = explainer.columns(model, rows, len(names)), range(1, len(names) + 1)
+    def effects() -> Numbers:
+        written, ranks = explainer.columns(rows, len(names)), range(1, len(names) + 1)
         reasons = np.column_stack([written[f"reason_{rank}"] for rank in ranks])
         values = np.column_stack([written[f"effect_{rank}"] for rank in ranks])
         return np.take_along_axis(values, reasons.argsort(axis=1), axis=1)

@@ -10,6 +10,7 @@ from tidegate import hashing
 from tidegate.evaluation.monitor.settings import InputSettings, Standards
 from tidegate.pipeline.job import Job
 from tidegate.pipeline.root import digests, periods
+from tidegate.records.monitoring import Reference
 from tidegate.releases.release import ReleaseRequest
 
 Parameters = dict[str, Any]
@@ -86,15 +87,13 @@ def input_gen(job: Job) -> Parameters:
 
 
 def monitor(job: Job) -> Parameters:
-    from tidegate.evaluation.monitor import reference
-
     root, released = job.root, periods.evaluation_of_older_release(job.root)
     standards = Standards(
         gate=job.config.gate,
         drift=job.config.drift,
         history=root.data_history,
         earlier_rows=periods.recent_rows(root.history.entries(), job.data_digest),
-        older_release=reference.of_evaluation(released) if released else None,
+        older_release=Reference.of(released) if released else None,
     )
     return {"standards": standards.as_json()}
 

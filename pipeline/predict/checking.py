@@ -1,11 +1,8 @@
 """Whether the input of `predict` is broken, and whether that changes the model's answers."""
 
-from __future__ import annotations
-
 import dataclasses
 import shlex
 from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,15 +10,10 @@ from tidegate.checks import inputs
 from tidegate.columns.profiles import Profile
 from tidegate.config import Drift
 from tidegate.errors import InputError, did_you_mean
-from tidegate.evaluation.explain import asking
-from tidegate.evaluation.explain.asking import Columns
 from tidegate.records.findings import ACCEPT_COLUMN_FLAG
-from tidegate.records.manifest import Manifest
 from tidegate.releases.serving import lacks_private_part
+from tidegate.scoring import Columns, Scorer, length, take
 from tidegate.wording import first_lines, quote, some
-
-if TYPE_CHECKING:
-    from tidegate.scoring import Scorer
 
 _MOST_SAID = 8
 _SAMPLED = 1000
@@ -43,16 +35,16 @@ class Standards:
 class InputCheck:
     """Keeps an even sample of the rows that go by, to try a fault's effect on."""
 
-    def __init__(self, export: str, manifest: Manifest, standards: Standards) -> None:
-        self._export, self._standards = export, standards
-        self._names = [column.name for column in manifest.columns]
+    def __init__(self, model: Scorer, standards: Standards) -> None:
+        self._model, self._standards = model, standards
+        self._names = [column.name for column in model.manifest.columns]
         for name in standards.accept:
             if name not in self._names:
                 raise InputError(
                     f"{ACCEPT_COLUMN_FLAG}: the model reads no column {quote(name)}."
                     f"{did_you_mean(name, self._names) or ' Leave it out.'}"
                 )
-        if standards.strict and lacks_private_part(export):
+        if standards.strict and lacks_private_part(model.folder):
             raise InputError(
                 "--strict cannot check the input: the root's private/ folder is missing, or is "
                 "another account's. Restore it, or predict as the root's owner."
@@ -62,7 +54,7 @@ class InputCheck:
         self._sample: Columns = {}
 
     def add(self, values: Columns) -> None:
-        lots = np.append(self._lots, self._random.random(asking.length(values)))
+        lots = np.append(self._lots, self._random.random(length(values)))
         kept = np.argsort(lots)[:_SAMPLED]
         self._lots = lots[kept]
         self._sample = {
@@ -70,14 +62,14 @@ class InputCheck:
             for name in self._names
         }
 
-    def warnings(self, model: Scorer, found: Mapping[str, Profile], label: str | None) -> list[str]:
+    def warnings(self, found: Mapping[str, Profile], label: str | None) -> list[str]:
         """Raises if a broken column matters, and was not accepted."""
         asked = self._standards
-        findings = inputs.check_input(self._export, found, asked.drift, asked.history, label)
+        findings = inputs.check_input(self._model.folder, found, asked.drift, asked.history, label)
         broken = [column.name for column in findings.columns if column.stopped]
         said = dict(zip(broken, findings.problems, strict=True))
         doubted = [name for name in broken if name not in asked.accept]
-        stops = self._that_matter(model, doubted) if doubted and not asked.strict else doubted
+        stops = self._that_matter(doubted) if doubted and not asked.strict else doubted
         if stops:
             why = "With --strict" if asked.strict else "That changes the answers, so"
             flags = shlex.join(word for name in stops for word in (ACCEPT_COLUMN_FLAG, name))
@@ -93,23 +85,23 @@ class InputCheck:
             *([f"The answers depend little on {some(doubted)}."] if doubted else []),
         ]
 
-    def _that_matter(self, model: Scorer, names: list[str]) -> list[str]:
+    def _that_matter(self, names: list[str]) -> list[str]:
         """By the answers with the column as it is, against those with values as in training.
 
         Importances cannot say: old versions have none, and a column of little importance may
         still upset a linear model once it is a thousand times larger.
         """
         size = max(len(self._lots), _SAMPLED // 4)
-        given = asking.take(self._sample, np.arange(size) % len(self._lots))
-        drawn = inputs.usual_values(self._export, size, self._random)
+        given = take(self._sample, np.arange(size) % len(self._lots))
+        drawn = inputs.usual_values(self._model.folder, size, self._random)
         usual = {name: drawn.get(name, own).astype(own.dtype) for name, own in given.items()}
         mended = given | {name: usual[name] for name in names}
-        sound, varied = (asking.answers(model, rows)[1] for rows in (mended, usual))
+        sound, varied = (self._model.numbers(rows)[1] for rows in (mended, usual))
         # Those of one period may be nearly all alike.
         variance = max(sound.var(axis=0).sum(), varied.var(axis=0).sum())
 
         def matters(rows: Columns) -> bool:
-            change = np.square(asking.answers(model, rows)[1] - sound).mean(axis=0).sum()
+            change = np.square(self._model.numbers(rows)[1] - sound).mean(axis=0).sum()
             return not change <= _MATTERS**2 * variance  # Or is not finite.
 
         if not matters(given):

@@ -1,30 +1,22 @@
 """`predict --explain`: the columns that moved each row's answer most, and by how much."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from tidegate.errors import InputError
-from tidegate.evaluation.explain import asking, shapley
-from tidegate.evaluation.explain.asking import Columns, Values
+from tidegate.evaluation.explain import shapley
 from tidegate.records.explanation import Background
-from tidegate.records.manifest import Manifest
 from tidegate.releases.serving import holder
+from tidegate.scoring import Columns, Rows, Scorer, Values, length
 from tidegate.seams.feature_types import FEATURE_TYPES
 from tidegate.targets import target_of
-
-if TYPE_CHECKING:
-    from tidegate.scoring import Scorer
 
 
 class Explainer:
     """Made before the model is loaded, so that one which cannot be explained is refused at once."""
 
-    def __init__(self, export: str) -> None:
-        manifest = Manifest.load(export)
-        if manifest.has_images:
+    def __init__(self, model: Scorer) -> None:
+        self._model, export = model, model.folder
+        if model.manifest.has_images:
             raise InputError(
                 "--explain names a table's columns, and this model reads images.\n"
                 "The run's report shows where the network looked in its worst mistakes."
@@ -39,15 +31,15 @@ class Explainer:
             column.name: np.array(stored.columns[column.name], np.float32)
             if FEATURE_TYPES[column.type].is_float
             else np.array([value or "" for value in stored.columns[column.name]], object)
-            for column in manifest.columns
+            for column in model.manifest.columns
         }
 
-    def columns(self, model: Scorer, values: Columns, count: int) -> dict[str, Values]:
+    def columns(self, values: Columns, count: int) -> dict[str, Values]:
         """`baseline`, then a reason and its effect for each of the `count` largest."""
-        names, usual = asking.answers(model, self._background)
-        outputs = _explained(model, values, names)
+        names, usual = self._model.numbers(self._background)
+        outputs = _explained(self._model, values, names)
         effects = shapley.values(
-            lambda blends: asking.answers(model, blends)[1], values, self._background, outputs
+            lambda blends: self._model.numbers(blends)[1], values, self._background, outputs
         )
         reasons, rows = np.array(list(self._background), object), np.arange(len(outputs))
         columns = {"baseline": usual.mean(axis=0)[outputs].astype(np.float32)}
@@ -57,10 +49,10 @@ class Explainer:
         return columns
 
 
-def _explained(model: Scorer, values: Columns, names: list[str]) -> asking.Rows:
+def _explained(model: Scorer, values: Columns, names: list[str]) -> Rows:
     """Which of the model's numbers is each row's answer: of many classes, the predicted one's."""
     if len(names) == 1:
-        return np.zeros(asking.length(values), np.intp)
+        return np.zeros(length(values), np.intp)
     written = target_of(model.manifest).code.prediction_columns(model.score(values), model.manifest)
     numbers = {name: number for number, name in enumerate(names)}
     return np.array([numbers[name] for name in written["prediction"]])

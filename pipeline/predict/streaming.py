@@ -6,8 +6,7 @@ import itertools
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 
@@ -20,14 +19,12 @@ from tidegate.pipeline.predict.inputs import Input, InputCode
 from tidegate.pipeline.predict.reasons import Explainer
 from tidegate.records.manifest import Manifest
 from tidegate.releases.serving import lacks_private_part
+from tidegate.scoring import Scorer
 from tidegate.sources import databases
 from tidegate.targets import Scores, target_of
 from tidegate.wording import count
 
-if TYPE_CHECKING:
-    from tidegate.scoring import Scorer
-
-Models = Callable[[str], "Scorer"]
+Models = Callable[[str], Scorer]
 """Gives an export's model, which stays loaded for its owner."""
 
 
@@ -58,25 +55,26 @@ def predict(
     Columns are read as the model recorded, but for the settings that today's `features` give.
     With a `query`, `source` is a database.
     """
-    manifest = as_configured(Manifest.load(export), features or {})
-    explainer = Explainer(export) if explain else None
+    model = models(export) if models else Scorer(export)
+    manifest = as_configured(model.manifest, features or {})
+    explainer = Explainer(model) if explain else None
     predictions_file.check_target(out)
     kind: InputCode = images if manifest.has_images else tables
-    check, rows = checking.InputCheck(export, manifest, standards or checking.Standards()), 0
+    check, rows = checking.InputCheck(model, standards or checking.Standards()), 0
 
     def lines(found: Input) -> Iterator[pa.RecordBatch]:
         nonlocal rows
-        with _loaded(export, models) as model:
-            for batch in found.batches:
-                rows += len(batch.names)
-                check.add(batch.values)
-                scores = model.score(batch.values)
-                reasons = explainer.columns(model, batch.values, explain) if explainer else {}
-                yield tabulate(found.heading, batch.names, scores, manifest, batch.kept, reasons)
-            # Before the last line is in, so that an error leaves no file.
-            found.warnings.extend(check.warnings(model, found.profiles(), data.label))
+        for batch in found.batches:
+            rows += len(batch.names)
+            check.add(batch.values)
+            scores = model.score(batch.values)
+            reasons = explainer.columns(batch.values, explain) if explainer else {}
+            yield tabulate(found.heading, batch.names, scores, manifest, batch.kept, reasons)
+        # Before the last line is in, so that an error leaves no file.
+        found.warnings.extend(check.warnings(found.profiles(), data.label))
 
-    with _as_files(source, query) as readable:
+    lifetime = contextlib.nullcontext() if models else contextlib.closing(model)
+    with lifetime, _as_files(source, query) as readable:
         found = kind.open_input(readable, data, manifest, key, keep)
         neutralised = predictions_file.write(out, lines(found), verbatim)
     if lacks_private_part(export):
@@ -121,12 +119,3 @@ def _as_files(source: str, query: str | None) -> Iterator[str]:
         raise InputError(f"--query needs a database URL as INPUT, and {source} is none.")
     else:
         yield source
-
-
-def _loaded(export: str, models: Models | None) -> "AbstractContextManager[Scorer]":
-    # Only now that the input and the output have opened, since this takes seconds.
-    from tidegate.scoring import Scorer
-
-    if models:
-        return contextlib.nullcontext(models(export))
-    return contextlib.closing(Scorer(export))

@@ -1,50 +1,119 @@
-"""Runs an exported model the way a server does: through its signatures, on raw values."""
+"""Scores rows with an export the way a server does: through its signatures, on raw values.
 
-from collections.abc import Mapping
-from typing import Any
+TensorFlow is imported only when an export is first used. That takes seconds, and `predict` should
+refuse a bad input before them.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import os
+import re
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import numpy.typing as npt
-import tensorflow as tf
+import pyarrow as pa
+from google.protobuf.message import DecodeError
+from tensorflow_metadata.proto.v0 import statistics_pb2
 
-from tidegate.records.manifest import DEFAULT_SIGNATURE, EXAMPLES_SIGNATURE, KEY, Manifest
-from tidegate.seams.feature_types import FEATURE_TYPES
+from tidegate import files, names, threads
+from tidegate.columns.number import numbers
+from tidegate.records.dataset import Column
+from tidegate.records.manifest import (
+    DEFAULT_SIGNATURE,
+    EXAMPLES_SIGNATURE,
+    KEY,
+    STATISTICS_FILE,
+    Manifest,
+)
+from tidegate.seams.feature_types import FEATURE_TYPES, ColumnType
 from tidegate.targets import Scores, target_of
+from tidegate.wording import some
 
-Arrays = Mapping[str, npt.NDArray[Any]]
+if TYPE_CHECKING:
+    from tidegate.dataset.stored import StoredSplit
 
+Values = npt.NDArray[Any]
+"""float32 with NaN for missing, or objects: text, which is empty for missing."""
+Columns = Mapping[str, Values]
+Rows = npt.NDArray[np.intp]
+Numbers = npt.NDArray[np.float64]
+
+_ROWS_A_THREAD = 512
 # Each character of a text takes some 200 bytes on its way through the graph.
 _CHARACTERS_AT_ONCE = 1_000_000
+# From here up, float32 no longer holds every whole number.
+_EXACT_IN_FLOAT32 = 1 << 24
+# Not a scorer's own, since a lock cannot be pickled.
+_LOADING = threading.Lock()
+
+
+class CannotScoreError(Exception):
+    """Its message completes "The version in service cannot score today's eval data: "."""
 
 
 class Scorer:
-    def __init__(self, folder: str) -> None:
-        self.manifest = Manifest.load(folder)
-        self._target = target_of(self.manifest)
-        # A session loads an Estimator's export several times faster than tf.saved_model.load.
-        config = tf.compat.v1.ConfigProto(allow_soft_placement=True)
-        config.gpu_options.allow_growth = True
-        # Rewriting a wide table's graph takes longer than scoring with it, and gains nothing.
-        config.graph_options.rewrite_options.disable_meta_optimizer = not self.manifest.has_images
-        self._session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
-        graph = tf.compat.v1.saved_model.load(self._session, [tf.saved_model.SERVING], folder)
-        self.signatures = graph.signature_def
+    """An export. It loads at its first use, and until then can be pickled and sent to a worker.
 
-    def score(self, columns: Arrays) -> Scores:
-        """Takes float32 (NaN if missing) or object arrays ("" if missing), by column name."""
+    Threads may share it.
+    """
+
+    def __init__(self, folder: str) -> None:
+        self.folder, self.manifest = folder, Manifest.load(folder)
+        self._session: Any = None
+        self._signatures: Any = None
+
+    @classmethod
+    def of_served(cls, folder: str) -> Scorer:
+        with contextlib.suppress(ValueError):
+            if files.is_file(os.path.join(folder, Manifest.FILE)):
+                return cls(folder)
+        raise CannotScoreError(f"its {Manifest.FILE} is missing or damaged")
+
+    @property
+    def signatures(self) -> Any:
+        self.load()
+        return self._signatures
+
+    def load(self) -> None:
+        if self._session is None:
+            with _LOADING:
+                if self._session is None:
+                    self._signatures, self._session = self._loaded()
+
+    def close(self) -> None:
+        if self._session is not None:
+            self._session.close()
+
+    def score(self, columns: Columns) -> Scores:
+        """One batch, by column name. Columns that the model does not read are ignored."""
         inputs = {tensor: columns[name] for name, tensor in self.manifest.tensors.items()}
         if self.manifest.key:
-            inputs[KEY] = np.full(len(next(iter(inputs.values()))), b"", dtype=object)
+            inputs[KEY] = np.full(length(inputs), b"", dtype=object)
         return self._scores(DEFAULT_SIGNATURE, inputs)
 
     def score_examples(self, serialized: list[bytes]) -> Scores:
         (name,) = self.signatures[EXAMPLES_SIGNATURE].inputs
         return self._scores(EXAMPLES_SIGNATURE, {name: np.array(serialized, dtype=object)})
 
-    def close(self) -> None:
-        self._session.close()
+    def score_in_batches(self, columns: Columns) -> Iterator[tuple[Columns, Scores]]:
+        """Many rows, on several cores: one batch alone leaves most of them idle."""
+        starts = range(0, length(columns), _ROWS_A_THREAD)
+        batches = (take(columns, slice(start, start + _ROWS_A_THREAD)) for start in starts)
+        return threads.in_order(lambda batch: (batch, self.score(batch)), batches, _bytes)
 
-    def run(self, signature_name: str, inputs: Arrays) -> Arrays:
+    def numbers(self, columns: Columns) -> tuple[list[str], Numbers]:
+        """The outputs that explanations are about: their names, and a column for each."""
+        explained = target_of(self.manifest).code.explained
+        parts = [explained(scores, self.manifest) for _, scores in self.score_in_batches(columns)]
+        stacked = [np.column_stack(list(part.values())) for part in parts]
+        return list(parts[0]), np.concatenate(stacked, dtype=np.float64)
+
+    def run(self, signature_name: str, inputs: Columns) -> Columns:
         """All of a signature's outputs, for inputs by its own names."""
         signature = self.signatures[signature_name]
         fetches = {name: tensor.name for name, tensor in signature.outputs.items()}
@@ -54,11 +123,42 @@ class Scorer:
         parts = [self._session.run(fetches, part) for part in _in_parts(feeds)]
         return {name: np.concatenate([part[name] for part in parts]) for name in fetches}
 
-    def _scores(self, signature_name: str, inputs: Arrays) -> Scores:
-        return self._target.code.read_scores(self.run(signature_name, inputs), self.manifest)
+    def _scores(self, signature_name: str, inputs: Columns) -> Scores:
+        outputs = self.run(signature_name, inputs)
+        return target_of(self.manifest).code.read_scores(outputs, self.manifest)
+
+    def _loaded(self) -> tuple[Any, Any]:
+        import tensorflow as tf
+
+        # A session loads an Estimator's export several times faster than tf.saved_model.load.
+        config = tf.compat.v1.ConfigProto(allow_soft_placement=True)
+        config.gpu_options.allow_growth = True
+        # Rewriting a wide table's graph takes longer than scoring with it, and gains nothing.
+        config.graph_options.rewrite_options.disable_meta_optimizer = not self.manifest.has_images
+        session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
+        graph = tf.compat.v1.saved_model.load(session, [tf.saved_model.SERVING], self.folder)
+        return graph.signature_def, session
 
 
-def _in_parts(feeds: Arrays) -> list[Arrays]:
+def length(columns: Columns) -> int:
+    return len(next(iter(columns.values())))
+
+
+def take(columns: Columns, rows: Rows | slice) -> dict[str, Values]:
+    return {name: values[rows] for name, values in columns.items()}
+
+
+def as_numbers(text: Values | Sequence[str]) -> Values:
+    """Raises ValueError, with a clause that names a value that is not a number."""
+    parsed = numbers.from_text(pa.array(text, pa.binary()))
+    return np.array(parsed.to_numpy(zero_copy_only=False), np.float32)
+
+
+def _bytes(batch: Columns) -> int:
+    return sum(values.nbytes for values in batch.values())
+
+
+def _in_parts(feeds: Columns) -> list[Columns]:
     """Runs of rows, each with about `_CHARACTERS_AT_ONCE` in its strings."""
     strings = [values for values in feeds.values() if values.dtype.kind in "OSU"]
     if not strings or len({len(values) for values in feeds.values()}) > 1:
@@ -67,3 +167,134 @@ def _in_parts(feeds: Arrays) -> list[Arrays]:
     starts = 1 + np.flatnonzero(np.diff(np.cumsum(lengths) // _CHARACTERS_AT_ONCE))
     columns = (np.split(values, starts) for values in feeds.values())
     return [dict(zip(feeds, part, strict=True)) for part in zip(*columns, strict=True)]
+
+
+@contextlib.contextmanager
+def blaming_the_export(clause: str = "it fails on them") -> Iterator[None]:
+    """Turns the faults of a served export into a `CannotScoreError`.
+
+    A fault of the machine, such as a lack of memory, must fail the run: a refusal would be cached,
+    and would invite the user to skip the comparison.
+    """
+    import tensorflow as tf
+
+    try:
+        yield
+    except (
+        tf.errors.DataLossError,
+        tf.errors.FailedPreconditionError,
+        tf.errors.InvalidArgumentError,
+        tf.errors.NotFoundError,
+        tf.errors.OutOfRangeError,
+        tf.errors.UnimplementedError,
+        DecodeError,
+        OSError,
+        KeyError,
+        RuntimeError,
+        ValueError,
+    ) as error:
+        raise CannotScoreError(f"{clause} ({_gist(error)})") from error
+
+
+def _gist(error: Exception) -> str:
+    """TensorFlow's messages run to pages; the cause is on the first line that is not a heading."""
+    lines = [line.strip() for line in str(getattr(error, "message", error)).splitlines()]
+    skipped = ("Graph execution error", "Detected at node", "Node:")
+    gist = next((line for line in lines if line and not line.startswith(skipped)), repr(error))
+    return gist[:200].rstrip(".")
+
+
+@dataclasses.dataclass(frozen=True)
+class Feed:
+    """How one of today's columns reaches a model that may have been trained on others.
+
+    A conversion that handicapped the served model would let a worse candidate through, so a column
+    is converted only where the model gets what its own clients send.
+    """
+
+    name: str
+    """As the model knows the column."""
+    source: str
+    """As today's examples name it."""
+    conversion: Literal["to_number", "to_code"] | None = None
+
+    def convert(self, values: Values) -> Values:
+        if self.conversion == "to_number":
+            return self._numbers(values)
+        return self._codes(values) if self.conversion == "to_code" else values
+
+    def _numbers(self, values: Values) -> Values:
+        try:
+            return as_numbers(values)
+        except ValueError as error:
+            raise CannotScoreError(f'it reads "{self.name}" as a number, and {error}') from None
+
+    def _codes(self, values: Values) -> Values:
+        present = ~np.isnan(values)
+        given = values[present]
+        if len(odd := given[(given != np.round(given)) | (abs(given) >= _EXACT_IN_FLOAT32)]):
+            raise CannotScoreError(
+                f'it reads "{self.name}" as a category, which is now read as a number, and how '
+                f"the file spelt {odd[0]:g} is lost"
+            )
+        codes = np.full(len(values), b"", object)
+        codes[present] = given.astype(np.int64).astype(bytes).tolist()
+        return codes
+
+
+def converted(feeds: Sequence[Feed], columns: Columns) -> dict[str, Values]:
+    """Today's columns, as the model names and types them."""
+    return {feed.name: feed.convert(columns[feed.source]) for feed in feeds}
+
+
+def feeds_of(served: Scorer, split: StoredSplit) -> tuple[Feed, ...]:
+    dataset, manifest = split.dataset, served.manifest
+    if manifest.kind != dataset.kind:
+        was, now = ("images", "a table") if manifest.has_images else ("a table", "images")
+        raise CannotScoreError(f"it reads {was}, not {now}")
+    if manifest.task != dataset.task:
+        raise CannotScoreError(
+            f"it predicts {target_of(manifest).noun}, not {target_of(dataset).noun}"
+        )
+    if why := target_of(dataset).code.why_incomparable(dataset, manifest):
+        raise CannotScoreError(why)
+    if split.payload:
+        return tuple(Feed(name, name) for name in manifest.tensors)
+
+    sources = names.match(manifest.tensors, split.columns(manifest.tensors))
+    if lost := [name for name in manifest.tensors if name not in sources]:
+        raise CannotScoreError(f"it reads {some(lost)}, for which the eval data has no values")
+    if dataset.label in sources.values():
+        raise CannotScoreError(f'it reads "{dataset.label}", which is now the label')
+    types = split.types
+    read = ((column, sources[column.name]) for column in manifest.columns)
+    return tuple(_feed(served.folder, column, source, types.get(source)) for column, source in read)
+
+
+def _feed(folder: str, column: Column, source: str, today: ColumnType | None) -> Feed:
+    was, now = FEATURE_TYPES[column.type], FEATURE_TYPES[today] if today else None
+    if now is was:
+        return Feed(column.name, source)
+    if now is None or now.spelling is None:
+        return Feed(column.name, source, "to_number" if was.is_float else None)
+    if was.spelling is None and _was_spelt(now.spelling, folder, column.name):
+        return Feed(column.name, source, "to_code" if now.is_float else None)
+    raise CannotScoreError(
+        f'it reads "{column.name}" as a {column.type}, which cannot be recovered from the '
+        f"{today} that today's config makes of it"
+    )
+
+
+def _was_spelt(pattern: str, folder: str, name: str) -> bool:
+    """Whether the categories that a version was trained on are known, and all look like this."""
+    if not files.is_file(path := os.path.join(folder, STATISTICS_FILE)):
+        return False
+    statistics = statistics_pb2.DatasetFeatureStatisticsList.FromString(files.read(path))
+    values = [
+        bucket.label
+        for dataset in statistics.datasets
+        for feature in dataset.features
+        if name in (feature.name, *feature.path.step)
+        for bucket in feature.string_stats.rank_histogram.buckets
+    ]
+    return bool(values) and all(re.fullmatch(pattern, value) for value in values)

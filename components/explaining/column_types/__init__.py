@@ -6,8 +6,8 @@ from typing import Any, Protocol, cast
 
 import numpy as np
 
-from tidegate.evaluation.explain.asking import Numbers, Rows, Values
 from tidegate.records.explanation import Axis
+from tidegate.scoring import Numbers, Rows, Values
 from tidegate.seams.feature_types import FEATURE_TYPES, ColumnType
 
 MOST_POINTS = 12

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from tidegate.components.explaining.column_types import MOST_POINTS, Sweep, evenly, set_to
-from tidegate.evaluation.explain.asking import Numbers, Values
+from tidegate.scoring import Numbers, Values
 
 typical = evenly
 

@@ -16,7 +16,7 @@ from tidegate.components.explaining.column_types import (
     evenly,
     if_often_missing,
 )
-from tidegate.evaluation.explain.asking import Numbers, Values
+from tidegate.scoring import Numbers, Values
 
 _DAY, _HOUR = len("2024-03-31"), len("2024-03-31T23")
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")

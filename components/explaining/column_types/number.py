@@ -9,7 +9,7 @@ from tidegate.components.explaining.column_types import (
     landmarks,
     set_to,
 )
-from tidegate.evaluation.explain.asking import Numbers, Values
+from tidegate.scoring import Numbers, Values
 
 typical = evenly
 

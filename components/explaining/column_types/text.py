@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tidegate.components.explaining.column_types import Sweep, Trial
-from tidegate.evaluation.explain.asking import Numbers, Values
+from tidegate.scoring import Numbers, Values
 
 # Chinese and Japanese are written without spaces, so each of their characters stands alone.
 _UNSPACED = r"\u3040-\u30ff\u3400-\u9fff"

@@ -2,19 +2,16 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from typing import Any
 
-from tidegate.dataset.stored import StoredSplit, Values
-from tidegate.evaluation.gate import measuring
-from tidegate.evaluation.gate.feeds import CannotScoreError
+from tidegate import scoring
+from tidegate.dataset.stored import StoredSplit
 from tidegate.records.dataset import Dataset, Split
 from tidegate.records.manifest import Manifest
-from tidegate.scoring import Scorer
+from tidegate.scoring import CannotScoreError, Scorer
 from tidegate.targets import target_of
-
-_MOST_SHARDS = 8
 
 
 def answer_sample(
@@ -26,18 +23,18 @@ def answer_sample(
     there are no labels either.
     """
     dataset, labels, answers = Dataset.load(examples), None, {}
-    with suppress(*measuring.BROKEN_EXPORT), closing(Scorer(folder)) as model:
+    with suppress(CannotScoreError), scoring.blaming_the_export(), closing(Scorer(folder)) as model:
         labels = _labels(dataset, splits, most, model.manifest)
         for name in splits:
             split = StoredSplit(dataset, tuple(dataset.shards(examples, name)))
             # Only eval carries columns that no feature reads. To look for one elsewhere would
             # read the whole split.
             searched = split if name == "eval" else StoredSplit(dataset, ())
-            with suppress(CannotScoreError, *measuring.BROKEN_EXPORT):
-                feeds = measuring.open_served(folder, searched)[0].feeds
+            with suppress(CannotScoreError), scoring.blaming_the_export():
+                feeds = scoring.feeds_of(model, searched)
                 wanted, parts = {dataset.label, *(feed.source for feed in feeds)}, []
-                for batch in sample(split, wanted, labels.width, most):
-                    scores = model.score({f.name: f.convert(batch[f.source]) for f in feeds})
+                for batch in split.sample(wanted, labels.width, most):
+                    scores = model.score(scoring.converted(feeds, batch))
                     parts.append(labels.mark(scores, batch[dataset.label], model.manifest))
                 if parts:
                     answers[name] = parts[0].join(parts)
@@ -51,17 +48,3 @@ def _labels(dataset: Dataset, splits: Sequence[Split], most: int, manifest: Mani
     sampled = {name: math.ceil(share * count) for name, count in counts.items()}
     as_eval = dataset.model_copy(update={"counts": {"eval": sampled}})
     return target_of(dataset).code.labels_of(as_eval, manifest, None)
-
-
-def sample(
-    split: StoredSplit, wanted: Collection[str], width: int, most: int
-) -> Iterator[dict[str, Values]]:
-    """The first examples of a few shards, evenly spaced."""
-    shards = split.shards[:: len(split.shards) // (_MOST_SHARDS + 1) + 1]
-    for done, shard in enumerate(shards):
-        quota = math.ceil(most / (len(shards) - done))
-        for batch in split.read(shard, wanted, width):
-            if not (taken := min(quota, len(batch[split.dataset.label]))):
-                break
-            quota, most = quota - taken, most - taken
-            yield {name: values[:taken] for name, values in batch.items()}

@@ -1,7 +1,8 @@
-"""Eval examples as columns of raw values."""
+"""A stored split's examples, read back as columns of raw values."""
 
 import dataclasses
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import math
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,17 @@ import pyarrow.compute as pc
 from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
 
 from tidegate import names
-from tidegate.columns.number import numbers
 from tidegate.dataset import shards
 from tidegate.dataset.shards import decode
-from tidegate.records.dataset import IMAGE, IMAGE_FILE, IMAGE_SHAPE, REMAINDER, Column, Dataset
+from tidegate.records.dataset import (
+    IMAGE,
+    IMAGE_FILE,
+    IMAGE_SHAPE,
+    REMAINDER,
+    Column,
+    Dataset,
+    Split,
+)
 from tidegate.records.evaluation import SplitKind
 from tidegate.seams.feature_types import ColumnType
 
@@ -24,6 +32,7 @@ Values = npt.NDArray[Any]
 # Decoded, a batch of photos is hundreds of times the size of its records.
 _PAYLOADS_PER_BATCH = 32
 _MAX_OUTPUTS_PER_BATCH = 1 << 21
+_MOST_SHARDS_SAMPLED = 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,12 +41,13 @@ class StoredSplit:
     shards: tuple[str, ...]
 
     @classmethod
-    def of(cls, examples: str) -> "StoredSplit":
+    def of(cls, examples: str, split: Split = "eval") -> "StoredSplit":
         dataset = Dataset.load(examples)
-        return cls(dataset, tuple(dataset.shards(examples, "eval")))
+        return cls(dataset, tuple(dataset.shards(examples, split)))
 
     @property
     def payload(self) -> str | None:
+        """The column that holds an encoded image, if the examples are images."""
         return IMAGE if self.dataset.has_images else None
 
     @property
@@ -62,7 +72,7 @@ class StoredSplit:
         return (self.dataset.label, REMAINDER) if self.dataset.spread else (self.dataset.label,)
 
     def actual(self, columns: Mapping[str, Values]) -> Values:
-        """A batch's labels. A quantity is as exact as the file had it, not a float32."""
+        """A batch's labels. A regression's are as exact as the file had them, not float32."""
         label = columns[self.dataset.label]
         if REMAINDER in columns:
             return label.astype(float) + np.nan_to_num(columns[REMAINDER])
@@ -85,16 +95,25 @@ class StoredSplit:
                     found.add(name)
         return sorted(found - {REMAINDER, IMAGE_SHAPE, self.payload})
 
-    def read(
-        self, shard: str, wanted: Collection[str], classes: int
-    ) -> Iterator[dict[str, Values]]:
-        """Batches of the named columns, small enough for a model with this many classes."""
+    def read(self, shard: str, wanted: Collection[str], width: int) -> Iterator[dict[str, Values]]:
+        """Batches of the named columns, small enough to hold `width` numbers for each row."""
         types = self.types | {REMAINDER: "number"}
         columns = [Column(name=name, type=types.get(name, "category")) for name in wanted]
         most = _PAYLOADS_PER_BATCH if self.payload else 8192
-        most = max(1, min(most, _MAX_OUTPUTS_PER_BATCH // classes))
+        most = max(1, min(most, _MAX_OUTPUTS_PER_BATCH // width))
         for batch in decode(shards.read(shard, max_records=most), columns):
-            yield dict(zip(batch.schema.names, map(values_of, batch.columns), strict=True))
+            yield dict(zip(batch.schema.names, map(_values_of, batch.columns), strict=True))
+
+    def sample(self, wanted: Collection[str], width: int, most: int) -> Iterator[dict[str, Values]]:
+        """The first examples of a few shards, evenly spaced. `wanted` includes the label."""
+        paths = self.shards[:: len(self.shards) // (_MOST_SHARDS_SAMPLED + 1) + 1]
+        for done, shard in enumerate(paths):
+            quota = math.ceil(most / (len(paths) - done))
+            for batch in self.read(shard, wanted, width):
+                if not (taken := min(quota, len(batch[self.dataset.label]))):
+                    break
+                quota, most = quota - taken, most - taken
+                yield {name: values[:taken] for name, values in batch.items()}
 
 
 def distinct(values: Values) -> tuple[list[str], npt.NDArray[np.int32]]:
@@ -104,13 +123,7 @@ def distinct(values: Values) -> tuple[list[str], npt.NDArray[np.int32]]:
     return texts, encoded.indices.to_numpy()
 
 
-def as_numbers(text: Values | Sequence[str]) -> Values:
-    """Raises ValueError, with a clause that names a value that is not a number."""
-    parsed = numbers.from_text(pa.array(text, pa.binary()))
-    return np.array(parsed.to_numpy(zero_copy_only=False), np.float32)
-
-
-def values_of(lists: pa.Array) -> Values:
+def _values_of(lists: pa.Array) -> Values:
     is_number = pa.types.is_floating(lists.type.value_type)
     values: Values = (
         np.full(len(lists), np.nan, np.float32) if is_number else np.full(len(lists), b"", object)

@@ -9,13 +9,15 @@ import numpy.typing as npt
 
 from tidegate import metrics, names
 from tidegate.config.gate import Slicing
-from tidegate.dataset import stored as rows
-from tidegate.dataset.stored import StoredSplit, Values
+from tidegate.dataset.stored import StoredSplit, Values, distinct
 from tidegate.errors import InputError, did_you_mean
 from tidegate.records.dataset import MISSING_MARKERS
 from tidegate.records.evaluation import Slice, SliceTable
+from tidegate.scoring import as_numbers
 from tidegate.seams.feature_types import FEATURE_TYPES, ColumnType
 from tidegate.targets import Answers, Labels
+
+Mask = npt.NDArray[np.bool_]
 
 CLASS = "class"
 MISSING = "(missing)"
@@ -46,7 +48,7 @@ Kept = Values | Groups
 
 
 def keep(values: Values) -> Kept:
-    return Groups(*rows.distinct(values)) if values.dtype == object else values
+    return Groups(*distinct(values)) if values.dtype == object else values
 
 
 def join(parts: Sequence[Kept]) -> Kept:
@@ -78,7 +80,7 @@ def tabulate(
     candidate: Answers,
     served: Answers | None,
     labels: Labels,
-    fair: npt.NDArray[np.bool_] | None = None,
+    fair: Mask | None = None,
 ) -> SliceTable:
     """`fair` says on which examples to compare the two models, if not on all."""
     groups = [_group(name, *columns[name], slicing.buckets.get(name)) for name in slicing.by]
@@ -126,7 +128,7 @@ def _group(
         return _bucket(column, edges)
     if edges:
         try:
-            numbers = rows.as_numbers(column.labels)
+            numbers = as_numbers(column.labels)
         except ValueError as error:
             raise InputError(
                 f'gate.slices: "{name}" has buckets, but {error}. Remove them.'

@@ -4,7 +4,7 @@ from typing import ClassVar, Literal
 
 from tidegate.records.base import Record, Value
 from tidegate.records.dataset import Task
-from tidegate.records.evaluation import Interval, SliceTable
+from tidegate.records.evaluation import Evaluation, Interval, SliceTable
 from tidegate.records.findings import ColumnFindings
 
 
@@ -36,6 +36,20 @@ class Reference(Record):
     slices: tuple[SliceTable, ...] = ()
     predictions: Histogram | None = None
     calibration: Calibration | None = None
+
+    @classmethod
+    def of(cls, evaluation: Evaluation) -> "Reference":
+        """As much as the gate's own record tells, which is all that an older version has."""
+        calibration = None
+        if evaluation.curves.calibration:
+            said, seen, _ = zip(*evaluation.curves.calibration, strict=True)
+            calibration = Calibration(about=evaluation.curves_class, said=said, seen=seen)
+        return cls(
+            metrics=evaluation.metrics,
+            intervals=evaluation.intervals,
+            slices=evaluation.slices,
+            calibration=calibration,
+        )
 
 
 class Labelled(Record):

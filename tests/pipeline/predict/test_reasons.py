@@ -57,7 +57,7 @@ def test_reasons_are_the_exact_shapley_values(tmp_path, classes):
     folder = export(tmp_path / "1", TYPES, classes, lambda raw: logits(raw)[:, :count])
     Background(columns=BACKGROUND).save(folder)
     with closing(Scorer(folder)) as model:
-        written = Explainer(folder).columns(model, ROWS, 99)
+        written = Explainer(model).columns(ROWS, 99)
 
     assert list(written)[-1] == "effect_4"
     for row, found in zip(rows_of(ROWS), rows_of(written), strict=True):
@@ -97,4 +97,4 @@ def test_many_columns_add_up_are_exact_for_pairs_and_ignore_the_batch():
 def test_a_model_that_cannot_be_explained_says_why(tmp_path, kind, why):
     Manifest(kind=kind, tensors={}).save(str(tmp_path))
     with pytest.raises(InputError, match=why):
-        Explainer(str(tmp_path))
+        Explainer(Scorer(str(tmp_path)))

@@ -53,7 +53,7 @@ def _leaks(dataset: Dataset, examples: str) -> Iterator[tuple[Split, str, leaks.
     names = [column.name for column in dataset.columns]
     for split in filter(dataset.size, _SPLITS):
         rows = StoredSplit(dataset, tuple(dataset.shards(examples, split)))
-        batches = list(served_sample.sample(rows, [dataset.label, *names], 1, _MOST_ROWS))
+        batches = list(rows.sample([dataset.label, *names], 1, _MOST_ROWS))
         label = np.concatenate([batch[dataset.label] for batch in batches])
         has_classes = target_of(dataset).has_classes
         label = distinct(label)[1].astype(np.int64) if has_classes else label.astype(float)

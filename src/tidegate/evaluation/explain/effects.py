@@ -6,11 +6,9 @@ import numpy as np
 
 from tidegate.components.explaining import column_types
 from tidegate.components.explaining.column_types import MOST_POINTS, Sweep
-from tidegate.evaluation.explain import asking
-from tidegate.evaluation.explain.asking import Numbers
 from tidegate.evaluation.explain.sample import Sample
 from tidegate.records.explanation import Effect
-from tidegate.scoring import Scorer
+from tidegate.scoring import Numbers, Scorer, take
 
 _MOST_CLASSES = 3
 # Of a date's parts, one is left out if it moves the answer less than this share of another.
@@ -18,7 +16,7 @@ _WORTH_SHOWING = 0.25
 
 
 def measure(model: Scorer, sample: Sample, names: Sequence[str]) -> Iterator[Effect]:
-    outputs, answers = asking.answers(model, sample.columns)
+    outputs, answers = model.numbers(sample.columns)
     types = {column.name: column.type for column in model.manifest.columns}
     # A row's place in its batch changes the last digits of its answer.
     rounding = np.finfo(np.float32).eps * abs(answers).max()
@@ -36,7 +34,7 @@ def _means(model: Scorer, sample: Sample, name: str, sweep: Sweep, answers: Numb
     """A row for each trial, a column for each of the model's numbers."""
     rows = np.concatenate([trial.rows for trial in sweep.trials])
     values = np.concatenate([trial.values for trial in sweep.trials])
-    _, after = asking.answers(model, asking.take(sample.columns, rows) | {name: values})
+    _, after = model.numbers(take(sample.columns, rows) | {name: values})
     each = answers[rows] - after if sweep.removes else after
     starts = np.cumsum([0, *(len(trial.rows) for trial in sweep.trials[:-1])])
     weights = sample.weights[rows, None]

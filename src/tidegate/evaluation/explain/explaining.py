@@ -1,28 +1,104 @@
-"""The Evaluator's second task."""
+"""The Evaluator's second task: what the candidate's answers rest on.
 
-from contextlib import closing
+For a table that is a background, each column's importance, and the effects of the top columns. For
+images it is where the network looked in its worst mistakes.
+"""
 
+import dataclasses
+from collections.abc import Iterator
+from contextlib import closing, suppress
+
+import numpy as np
 import tensorflow as tf
 
+from tidegate import scoring
+from tidegate.components.explaining import column_types
 from tidegate.dataset.stored import StoredSplit
-from tidegate.evaluation.explain import images, tables
-from tidegate.evaluation.explain.asking import CannotExplainError
+from tidegate.evaluation.explain import CannotExplainError, effects, importance, occlusion, sample
+from tidegate.evaluation.explain.sample import Sample
+from tidegate.records.base import Record
 from tidegate.records.evaluation import Evaluation
-from tidegate.records.explanation import Explanation
-from tidegate.scoring import Scorer
+from tidegate.records.explanation import Background, Explanation, Importance
+from tidegate.records.manifest import Manifest
+from tidegate.scoring import CannotScoreError, Scorer, Values
+from tidegate.targets import target_of
+
+_BACKGROUND_ROWS = 16
+_TOP_COLUMNS = 6
 
 
 def explain(
     examples: str, candidate: str, served: str | None, evaluation: Evaluation, folder: str
 ) -> None:
     """Saves what it finds in `folder`. The verdict stands, whatever the model makes of this."""
-    split = StoredSplit.of(examples)
-    explained = images.explain if split.dataset.has_images else tables.explain
     with closing(Scorer(candidate)) as model:
         try:
-            for record in explained(model, split, served, evaluation):
-                record.save(folder)
+            if model.manifest.has_images:
+                occlusion.explain(model, evaluation.mistakes).save(folder)
+            else:
+                for record in _of_table(model, StoredSplit.of(examples), served, evaluation.metric):
+                    record.save(folder)
         except CannotExplainError as error:
             Explanation(problem=str(error)).save(folder)
         except tf.errors.InvalidArgumentError:
             Explanation(problem="the model refuses examples that were altered").save(folder)
+
+
+def _of_table(
+    model: Scorer, split: StoredSplit, served: str | None, metric: str
+) -> Iterator[Record]:
+    names = list(model.manifest.tensors)
+    drawn = sample.draw(split, names, importance.sample_size(len(names)))
+    yield _background(drawn, model.manifest)
+    found, ranked = _importance(model, split, drawn, metric)
+    yield found
+    before, at_release = _of_served(served, split, metric) if served else (None, False)
+    yield Explanation(
+        served=before,
+        served_at_release=at_release,
+        effects=tuple(effects.measure(model, drawn, ranked[:_TOP_COLUMNS])),
+    )
+
+
+def _background(drawn: Sample, manifest: Manifest) -> Background:
+    """Each column is chosen and ordered apart from the others, so no row is anybody's."""
+    random = np.random.default_rng(0)
+    rows = random.permutation(drawn.population)[: len(drawn)]
+    columns = {}
+    for column in manifest.columns:
+        values = drawn.columns[column.name][rows]
+        typical = column_types.of(column.type).typical(values, _BACKGROUND_ROWS)
+        columns[column.name] = _stored(random.permutation(typical))
+    return Background(columns=columns)
+
+
+def _stored(values: Values) -> tuple[float | str | None, ...]:
+    if values.dtype == object:
+        return tuple(value.decode(errors="replace") or None for value in values)
+    return tuple(None if np.isnan(value) else float(str(value)) for value in values)
+
+
+def _importance(
+    model: Scorer, split: StoredSplit, drawn: Sample, metric: str
+) -> tuple[Importance, list[str]]:
+    dataset = split.dataset
+    labels = target_of(dataset).code.labels_of(dataset, model.manifest, None)
+    return importance.measure(model, drawn, dataset.label, labels, metric)
+
+
+def _of_served(folder: str, split: StoredSplit, metric: str) -> tuple[Importance | None, bool]:
+    """What it carries from its release, if that is of this metric. Otherwise it is measured now.
+
+    The gate has already said why a served model cannot be scored.
+    """
+    with suppress(CannotScoreError, CannotExplainError), scoring.blaming_the_export():
+        if (stored := Importance.find(folder)) and stored.metric == metric:
+            return stored, True
+        with closing(Scorer.of_served(folder)) as model:
+            feeds, label = scoring.feeds_of(model, split), split.dataset.label
+            sources = [feed.source for feed in feeds]
+            drawn = sample.draw(split, sources, importance.sample_size(len(feeds)))
+            columns = scoring.converted(feeds, drawn.columns) | {label: drawn.columns[label]}
+            drawn = dataclasses.replace(drawn, columns=columns)
+            return _importance(model, split, drawn, metric)[0], False
+    return None, False

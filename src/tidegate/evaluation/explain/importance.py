@@ -5,14 +5,14 @@ import itertools
 from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
+import numpy.typing as npt
 
-from tidegate.evaluation.explain import asking
-from tidegate.evaluation.explain.asking import CannotExplainError, Columns, Rows
+from tidegate.evaluation.explain import CannotExplainError
 from tidegate.evaluation.explain.sample import Sample
 from tidegate.metrics import METRICS
 from tidegate.metrics.estimates import Estimate
 from tidegate.records.explanation import Importance, Loss
-from tidegate.scoring import Scorer
+from tidegate.scoring import Columns, Rows, Scorer, Values, take
 from tidegate.targets import Answers, Labels
 
 # These bound the cost. They count rows, since a clock would make the result depend on the machine.
@@ -35,7 +35,7 @@ def measure(
     def mark(columns: Columns) -> Answers:
         parts = [
             labels.mark(scores, batch[label], model.manifest)
-            for batch, scores in asking.scores(model, columns)
+            for batch, scores in model.score_in_batches(columns)
         ]
         if not (answers := parts[0].join(parts)).finite.all():
             raise CannotExplainError("the model's answers are not all finite")
@@ -89,10 +89,10 @@ class _Shuffler:
         """Only the examples that the shuffle changes are scored again."""
         columns, size = self._sample.columns, len(self._sample)
         shuffled = {name: columns[name][donors] for name in names}
-        differences = [asking.differ(columns[name], shuffled[name]) for name in names]
+        differences = [_differ(columns[name], shuffled[name]) for name in names]
         if not len(changed := np.flatnonzero(np.any(differences, axis=0))):
             return self._answers
-        anew = self._mark(asking.take({**columns, **shuffled}, changed))
+        anew = self._mark(take({**columns, **shuffled}, changed))
         rows = np.arange(size)
         rows[changed] = size + np.arange(len(changed))
         return anew.join([self._answers, anew]).take(rows)
@@ -122,17 +122,22 @@ def _movements(model: Scorer, sample: Sample) -> dict[str, float]:
     names = list(model.manifest.tensors)
     most = int(np.clip(_ROWS_TO_SCREEN // len(names), _FEWEST_SCREENED, _MOST_SCREENED))
     columns, donors = sample.columns, _donors(sample, seed=0)
-    _, before = asking.answers(model, columns)
-    changed = {n: np.flatnonzero(asking.differ(columns[n], columns[n][donors])) for n in names}
+    _, before = model.numbers(columns)
+    changed = {n: np.flatnonzero(_differ(columns[n], columns[n][donors])) for n in names}
     moved, waiting = dict.fromkeys(names, 0.0), (name for name in names if len(changed[name]))
     while group := list(itertools.islice(waiting, _ROWS_AT_ONCE // most)):
         # The heads of these lists are rows that do change, so a rare flag is not overlooked.
         rows = np.concatenate([np.resize(changed[name], most) for name in group])
-        batch = asking.take(columns, rows)
+        batch = take(columns, rows)
         for start, name in zip(range(0, len(rows), most), group, strict=True):
             own = slice(start, start + most)
             batch[name][own] = columns[name][donors[rows[own]]]
-        distances = np.nan_to_num(abs(asking.answers(model, batch)[1] - before[rows])).sum(axis=1)
+        distances = np.nan_to_num(abs(model.numbers(batch)[1] - before[rows])).sum(axis=1)
         for name, distance in zip(group, distances.reshape(-1, most).mean(axis=1), strict=True):
             moved[name] = float(distance) * len(changed[name])
     return moved
+
+
+def _differ(one: Values, other: Values) -> npt.NDArray[np.bool_]:
+    """For each row. Two missing numbers are the same."""
+    return np.asarray((one != other) & ((one == one) | (other == other)))

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 import numpy as np
 
 from tidegate.dataset.stored import StoredSplit
-from tidegate.evaluation.explain.asking import Columns, Rows, Values, length, take
+from tidegate.scoring import Columns, Rows, Values, length, take
 from tidegate.targets import target_of
 
 # Of a larger split, only some shards are read.

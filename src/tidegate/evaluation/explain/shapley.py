@@ -14,7 +14,7 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
-from tidegate.evaluation.explain.asking import Columns, Numbers, Rows, length, take
+from tidegate.scoring import Columns, Numbers, Rows, length, take
 
 MOST_EXACT = 6
 _CELLS_AT_ONCE = 1 << 22

@@ -5,16 +5,14 @@ import math
 from statistics import NormalDist
 
 import numpy as np
-import numpy.typing as npt
 
 from tidegate.config.gate import Gate
+from tidegate.evaluation.slices import Mask
 from tidegate.metrics import METRICS, estimate_each
 from tidegate.metrics.estimates import Estimate
 from tidegate.records.evaluation import Check, Difference, Shortfall, SplitKind, Standing
 from tidegate.targets import Answers, Labels
 from tidegate.wording import apart, exceeds, extra_digits, figure, plain, signed
-
-Mask = npt.NDArray[np.bool_]
 
 _FEWEST_COMPARED = 30
 # With more of the eval examples new than this, the served model has not learnt their days.

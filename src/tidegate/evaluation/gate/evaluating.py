@@ -1,17 +1,19 @@
 """The gate's work from end to end: score both models, slice, decide, and save the result."""
 
+from tidegate import scoring
 from tidegate.beam_jobs import Pipelines
+from tidegate.components.monitoring import targets
 from tidegate.config import Gate
 from tidegate.dataset.stored import StoredSplit
 from tidegate.errors import InputError
 from tidegate.evaluation import slices
-from tidegate.evaluation.gate import comparison, feeds, measuring, tfma_files, verdict
-from tidegate.evaluation.gate.verdict import SKIP_FLAG
-from tidegate.evaluation.monitor import reference
+from tidegate.evaluation.gate import comparison, tfma_files, verdict
+from tidegate.evaluation.gate.measuring import BothAnswers, GatePass
 from tidegate.records import seen_rows
 from tidegate.records.evaluation import Evaluation, Standing
-from tidegate.records.manifest import Manifest
-from tidegate.targets import target_of
+from tidegate.records.monitoring import Reference
+from tidegate.scoring import CannotScoreError, Feed, Scorer
+from tidegate.targets import Answers, Labels, target_of
 
 
 def evaluate(
@@ -24,49 +26,67 @@ def evaluate(
     pipelines: Pipelines,
 ) -> Evaluation:
     """Judges one SavedModel against another, and saves the result in `folder`."""
-    split, manifest = StoredSplit.of(examples), Manifest.load(candidate)
-    target = target_of(manifest)
+    split, new = StoredSplit.of(examples), Scorer(candidate)
+    target = target_of(new.manifest)
     gate = gate.for_target(target)
     if not (size := split.dataset.size("eval")):
         raise InputError("There are no eval examples. Give data.eval, or raise data.eval_share.")
 
-    old, old_manifest, obstacle = None, None, None
-    if served and not skip_comparison:
-        try:
-            old, old_manifest = measuring.open_served(served, split)
-        except feeds.CannotScoreError as error:
-            obstacle = str(error)
-    labels = target.code.labels_of(split.dataset, manifest, old_manifest)
+    old, feeds, obstacle = _open_served(None if skip_comparison else served, split)
+    labels = target.code.labels_of(split.dataset, new.manifest, old.manifest if old else None)
     verdict.require_decidable(gate, labels)
-    sources = slices.sources(gate.slices, split)
-
-    new = measuring.Contender(candidate, feeds.for_candidate(manifest))
-    request = measuring.ScoringRequest(split, labels, new, old, tuple(sources.values()))
-    scored = measuring.score_split(request, folder, pipelines())
-    if len(scored.candidate) != size:
-        raise RuntimeError(f"{examples} holds {len(scored.candidate)} eval examples, not {size}.")
+    job = GatePass(split, new, slices.sources(gate.slices, split), labels, old, feeds, obstacle)
+    scored = BothAnswers.join(job.run(folder, pipelines()))
+    if len(answers := scored.candidate.answers) != size:
+        raise RuntimeError(f"{examples} holds {len(answers)} eval examples, not {size}.")
 
     warnings: list[str] = []
     fair, standing = None, None
-    if served and old_manifest and scored.served:
-        unseen, standing = seen_rows.unseen(examples, served), Standing.find(served)
+    if old and scored.served:
+        unseen, standing = seen_rows.unseen(examples, old.folder), Standing.find(old.folder)
         if unseen.mask is not None:
-            fair = comparison.fair_rows(gate, labels, scored.candidate, unseen.mask)
+            fair = comparison.fair_rows(gate, labels, answers, unseen.mask)
         warnings += filter(None, [unseen.doubt])
-        warnings += labels.warnings("The version in service", old_manifest)
-
-    columns = {by: (scored.slice_columns[s], split.types.get(s)) for by, s in sources.items()}
-    answers, obstacle = (scored.candidate, scored.served), obstacle or scored.obstacle
-    tables = [slices.tabulate(each, columns, *answers, labels, fair) for each in gate.slices]
-    result = verdict.decide(gate, labels, *answers, obstacle, tables, fair, standing, split.kind)
-
-    warnings = [*labels.warnings("The model", manifest), *result.warnings, *warnings]
+        warnings += labels.warnings("The version in service", old.manifest)
     if served and skip_comparison:
-        warnings.append(f"The model was not compared with the version in service ({SKIP_FLAG}).")
+        warnings.append(
+            f"The model was not compared with the version in service ({verdict.SKIP_FLAG})."
+        )
+
+    tables = [job.tabulate(by, labels, scored.candidate, scored.served, fair) for by in gate.slices]
+    result = verdict.decide(
+        gate, labels, answers, scored.served, scored.obstacle, tables, fair, standing, split.kind
+    )
+    warnings = [*labels.warnings("The model", new.manifest), *result.warnings, *warnings]
     result = result.model_copy(
         update={"warnings": tuple(warnings), "mistakes": tuple(scored.mistakes)}
     )
     tfma_files.save(result, folder, examples, candidate, served)
-    reference.of(result, labels, scored.candidate).save(folder)
+    _reference(result, labels, answers).save(folder)
     result.save(folder)
     return result
+
+
+def _open_served(
+    folder: str | None, split: StoredSplit
+) -> tuple[Scorer | None, tuple[Feed, ...], str | None]:
+    """The served model and its feeds, or else why it cannot score the split."""
+    if not folder:
+        return None, (), None
+    try:
+        served = Scorer.of_served(folder)
+        return served, scoring.feeds_of(served, split), None
+    except CannotScoreError as error:
+        return None, (), str(error)
+
+
+def _reference(evaluation: Evaluation, labels: Labels, answers: Answers) -> Reference:
+    """What the gate leaves in a version, for `monitor` to compare new data with."""
+    if not answers.finite.all():  # The gate has refused it.
+        return Reference.of(evaluation)
+    code = targets.of(labels.target)
+    finer = {
+        "predictions": code.predictions_at_release(answers, labels),
+        "calibration": code.calibration(answers, labels),
+    }
+    return Reference.of(evaluation).model_copy(update=finer)

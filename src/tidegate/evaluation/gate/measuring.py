@@ -1,168 +1,118 @@
-"""Scores the candidate and the served model on the eval shards, in one pass on Beam."""
+"""Scores the candidate and the served model on the eval split, and keeps the worst mistakes."""
 
 import dataclasses
-import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
-import apache_beam as beam
-import tensorflow as tf
-from apache_beam.utils.shared import Shared
-from google.protobuf.message import DecodeError
+import numpy as np
 
-from tidegate import beam_jobs
-from tidegate.dataset.stored import StoredSplit, Values
-from tidegate.evaluation import slices
-from tidegate.evaluation.gate import mistakes
-from tidegate.evaluation.gate.feeds import CannotScoreError, Feed, for_served
+from tidegate import scoring
+from tidegate.columns.image import pictures
+from tidegate.evaluation.scoring_pass import Marked, ScoringPass
+from tidegate.records.dataset import IMAGE_FILE
 from tidegate.records.evaluation import Mistake
-from tidegate.records.manifest import Manifest
-from tidegate.scoring import Scorer
+from tidegate.scoring import CannotScoreError, Columns, Feed, Scorer
 from tidegate.targets import Answers, Labels, Scores
 
-# Faults of the export itself. One of the machine, such as a lack of memory, must fail the run:
-# a refusal would be cached, and would invite the user to skip the comparison.
-BROKEN_EXPORT = (
-    tf.errors.DataLossError,
-    tf.errors.FailedPreconditionError,
-    tf.errors.InvalidArgumentError,
-    tf.errors.NotFoundError,
-    tf.errors.OutOfRangeError,
-    tf.errors.UnimplementedError,
-    DecodeError,
-    OSError,
-    KeyError,
-    RuntimeError,
-    ValueError,
-)
+_MISTAKES_KEPT = 12
+_MAX_COLUMNS, _MAX_CHARACTERS = 40, 120
 
 
 @dataclasses.dataclass(frozen=True)
-class Contender:
-    folder: str
-    feeds: tuple[Feed, ...]
-
-
-@dataclasses.dataclass(frozen=True)
-class ScoringRequest:
-    split: StoredSplit
-    labels: Labels
-    candidate: Contender
-    served: Contender | None
-    slice_columns: tuple[str, ...]
-    _shared: Shared = dataclasses.field(default_factory=Shared)
-
-    def scorer(self) -> "ShardScorer":
-        """Loads the models once in each process, whose threads share them."""
-        scorer: ShardScorer = self._shared.acquire(lambda: ShardScorer(self))
-        return scorer
-
-
-@dataclasses.dataclass(frozen=True)
-class ScoredRows:
+class BothAnswers:
     """The outcome of a batch, a shard or the whole split."""
 
-    candidate: Answers
+    candidate: Marked
     served: Answers | None
     obstacle: str | None
     """Why the served model gave no answers."""
-    slice_columns: dict[str, slices.Kept]
     mistakes: list[Mistake]
 
     @classmethod
-    def join(cls, parts: Sequence["ScoredRows"]) -> "ScoredRows":
+    def join(cls, parts: Sequence["BothAnswers"]) -> "BothAnswers":
         served = [part.served for part in parts if part.served]
-        join = parts[0].candidate.join
         return cls(
-            join([part.candidate for part in parts]),
-            join(served) if len(served) == len(parts) else None,
+            Marked.join([part.candidate for part in parts]),
+            served[0].join(served) if len(served) == len(parts) else None,
             next((part.obstacle for part in parts if part.obstacle), None),
-            {
-                name: slices.join([part.slice_columns[name] for part in parts])
-                for name in parts[0].slice_columns
-            },
-            mistakes.surest(mistake for part in parts for mistake in part.mistakes),
+            _worst(mistake for part in parts for mistake in part.mistakes),
         )
 
 
-def open_served(folder: str, split: StoredSplit) -> tuple[Contender, Manifest]:
-    try:
-        manifest = Manifest.find(folder)
-    except ValueError:
-        manifest = None
-    if manifest is None:
-        raise CannotScoreError(f"its {Manifest.FILE} is missing or damaged")
-    return Contender(folder, for_served(folder, manifest, split)), manifest
+@dataclasses.dataclass
+class GatePass(ScoringPass[BothAnswers]):
+    """Its `scorer` is the candidate."""
 
+    labels: Labels
+    served: Scorer | None
+    served_feeds: Sequence[Feed]
+    obstacle: str | None
+    """Why the served model cannot score. Once a worker has met one, it asks that model no more."""
 
-def score_split(request: ScoringRequest, scratch: str, pipeline: beam.Pipeline) -> ScoredRows:
-    work = functools.partial(_score_shard, request)
-    parts = beam_jobs.run_each(pipeline, "Score", work, request.split.shards, scratch)
-    return ScoredRows.join([part for part in parts if part])
+    @property
+    def width(self) -> int:
+        return self.labels.width
 
+    @property
+    def other_columns(self) -> Collection[str]:
+        return {*self._shown_columns, *(feed.source for feed in self.served_feeds)}
 
-def _score_shard(request: ScoringRequest, shard: str) -> ScoredRows | None:
-    return request.scorer().score(shard)
+    def summarise(
+        self, shard: str, batches: Iterator[tuple[Columns, Scores]]
+    ) -> BothAnswers | None:
+        parts: list[BothAnswers] = []
+        worst: list[Mistake] = []
+        for columns, scores in batches:
+            candidate, served = self.mark(self.labels, columns, scores), self._ask_served(columns)
+            bar = worst[-1].severity if len(worst) == _MISTAKES_KEPT else -1
+            worst = _worst([*worst, *self._mistakes(candidate.answers, columns, bar)])
+            parts.append(BothAnswers(candidate, served, self.obstacle, []))
+        return dataclasses.replace(BothAnswers.join(parts), mistakes=worst) if parts else None
 
-
-class ShardScorer:
-    def __init__(self, request: ScoringRequest) -> None:
-        self._request = request
-        self.candidate = LoadedModel(request.candidate, request.split, request.labels)
-        self.served: LoadedModel | None = None
-        self._obstacle: str | None = None
+    def _ask_served(self, columns: Columns) -> Answers | None:
+        if self.served is None or self.obstacle:
+            return None
         try:
-            if request.served:
-                self.served = LoadedModel(request.served, request.split, request.labels)
-        except BROKEN_EXPORT as error:
-            self._obstacle = f"it will not load ({_gist(error)})"
-
-    def score(self, shard: str) -> ScoredRows | None:
-        """None for a shard that is empty."""
-        request, dataset = self._request, self._request.split.dataset
-        feeds = request.candidate.feeds + (request.served.feeds if request.served else ())
-        wanted = {*request.split.label_columns, *(feed.source for feed in feeds)}
-        wanted |= {*request.slice_columns, *mistakes.shown_columns(dataset)}
-
-        parts: list[ScoredRows] = []
-        surest: list[Mistake] = []
-        for columns in request.split.read(shard, wanted, request.labels.width):
-            candidate, served = self.candidate.answer(columns), self._ask_served(columns)
-            surest = mistakes.with_batch(surest, candidate, columns, request.labels, dataset)
-            kept = {name: slices.keep(columns[name]) for name in request.slice_columns}
-            parts.append(ScoredRows(candidate, served, self._obstacle, kept, []))
-        return dataclasses.replace(ScoredRows.join(parts), mistakes=surest) if parts else None
-
-    def _ask_served(self, columns: Mapping[str, Values]) -> Answers | None:
-        if self.served and not self._obstacle:
-            try:
-                return self.served.answer(columns)
-            except CannotScoreError as obstacle:
-                self._obstacle = str(obstacle)
-            except BROKEN_EXPORT as error:
-                self._obstacle = f"it fails on them ({_gist(error)})"
-        return None
-
-
-class LoadedModel:
-    """An export that takes columns as today's examples name and type them."""
-
-    def __init__(self, contender: Contender, split: StoredSplit, labels: Labels) -> None:
-        self.exported, self.feeds = Scorer(contender.folder), contender.feeds
-        self._split, self._labels = split, labels
-
-    def score(self, columns: Mapping[str, Values]) -> Scores:
-        return self.exported.score({f.name: f.convert(columns[f.source]) for f in self.feeds})
-
-    def answer(self, columns: Mapping[str, Values]) -> Answers:
-        """The columns include the split's `label_columns`."""
-        actual, manifest = self._split.actual(columns), self.exported.manifest
-        answers: Answers = self._labels.mark(self.score(columns), actual, manifest)
+            with scoring.blaming_the_export("it will not load"):
+                self.served.load()
+            with scoring.blaming_the_export():
+                scores = self.served.score(scoring.converted(self.served_feeds, columns))
+                actual = self.split.actual(columns)
+                answers: Answers = self.labels.mark(scores, actual, self.served.manifest)
+        except CannotScoreError as error:
+            self.obstacle = str(error)
+            return None
         return answers
 
+    @property
+    def _shown_columns(self) -> list[str]:
+        if self.split.payload:
+            return [IMAGE_FILE, self.split.payload]
+        dataset = self.split.dataset
+        key = [dataset.key] if dataset.key else []
+        return [*key, *(column.name for column in dataset.columns)][:_MAX_COLUMNS]
 
-def _gist(error: Exception) -> str:
-    """TensorFlow's messages run to pages; the cause is on the first line that is not a heading."""
-    lines = [line.strip() for line in str(getattr(error, "message", error)).splitlines()]
-    skipped = ("Graph execution error", "Detected at node", "Node:")
-    gist = next((line for line in lines if line and not line.startswith(skipped)), repr(error))
-    return gist[:200].rstrip(".")
+    def _mistakes(self, answers: Answers, columns: Columns, bar: float) -> Iterator[Mistake]:
+        """A batch's worst that are more severe than `bar`, in a form that a person can look at."""
+        severity = answers.severity
+        (wrong,) = np.nonzero(severity > bar)
+        for row in wrong[np.argsort(-severity[wrong], kind="stable")[:_MISTAKES_KEPT]]:
+            values = {name: columns[name][row] for name in self._shown_columns}
+            image = values.pop(self.split.payload) if self.split.payload else None
+            example = {
+                "payload": image,
+                "thumbnail": image and pictures.thumbnail(image),
+                "values": {name: _text(value) for name, value in values.items()},
+            }
+            yield self.labels.mistake(answers, row).model_copy(update=example)
+
+
+def _worst(mistakes: Iterable[Mistake]) -> list[Mistake]:
+    return sorted(mistakes, key=lambda mistake: -mistake.severity)[:_MISTAKES_KEPT]
+
+
+def _text(value: bytes | np.float32) -> str:
+    if not isinstance(value, bytes):
+        return "" if np.isnan(value) else np.format_float_positional(value, trim="-")
+    text = value.decode(errors="replace")
+    half = _MAX_CHARACTERS // 2
+    return text if len(text) <= _MAX_CHARACTERS else f"{text[:half]}…{text[-half:]}"

@@ -8,10 +8,15 @@ from tidegate import metrics
 from tidegate.config.gate import Gate, Slicing, limits
 from tidegate.errors import InputError
 from tidegate.evaluation.gate import comparison
+from tidegate.evaluation.slices import Mask
 from tidegate.metrics import FIGURES, METRICS
 from tidegate.records.evaluation import Check, Evaluation, Slice, SliceTable, SplitKind, Standing
 from tidegate.targets import Answers, Labels
 from tidegate.wording import apart, count, exceeds, extra_digits, figure, first_lines, plain
+
+SKIP_FLAG = "--skip-comparison"
+
+_MAX_SLICE_REASONS = 5
 
 
 def require_decidable(gate: Gate, labels: Labels) -> None:
@@ -35,7 +40,7 @@ def decide(
     served: Answers | None = None,
     obstacle: str | None = None,
     slices: Sequence[SliceTable] = (),
-    fair: comparison.Mask | None = None,
+    fair: Mask | None = None,
     standing: Standing | None = None,
     split: SplitKind = "random",
 ) -> Evaluation:
@@ -84,11 +89,6 @@ def decide(
         slices=tuple(slices),
         **labels.diagnose(candidate, compared.answers),
     )
-
-
-SKIP_FLAG = "--skip-comparison"
-
-_MAX_SLICE_REASONS = 5
 
 
 def check_size(gate: Gate, size: int) -> list[Check]:

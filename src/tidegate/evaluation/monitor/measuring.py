@@ -1,22 +1,30 @@
-"""All that scoring an input shows of the served model, before any of it is judged."""
+"""All that scoring an input shows of the served model, before any of it is judged.
+
+Every row is scored and counted. What the metrics need is kept for a bounded number of them.
+"""
 
 import dataclasses
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+import numpy as np
+
+from tidegate import hashing
 from tidegate.beam_jobs import Pipelines
-from tidegate.components.monitoring import targets
+from tidegate.components.monitoring import histograms, targets
 from tidegate.config.gate import Gate, Slicing, limits
 from tidegate.dataset.stored import StoredSplit
 from tidegate.errors import InputError
 from tidegate.evaluation import slices
-from tidegate.evaluation.monitor import scoring
 from tidegate.evaluation.monitor.quality import Quality
+from tidegate.evaluation.scoring_pass import Marked, ScoringPass
 from tidegate.metrics.classification import MAX_RANKED_PROBABILITIES
 from tidegate.records import seen_rows
 from tidegate.records.evaluation import SliceTable
-from tidegate.records.manifest import Manifest
 from tidegate.records.monitoring import Histogram, Labelled, Reference
+from tidegate.scoring import Columns, Rows, Scorer, take
+from tidegate.targets import Answers, Labels, Scores
 from tidegate.wording import some
 
 # These keep memory flat. At such sizes the standard error of a share is about 0.001.
@@ -42,7 +50,8 @@ class Measures:
 def measure(
     examples: str, served: str, release: Reference, gate: Gate, scratch: str, pipelines: Pipelines
 ) -> Measures:
-    split, manifest = StoredSplit.of(examples), Manifest.load(served)
+    split, scorer = StoredSplit.of(examples), Scorer(served)
+    manifest = scorer.manifest
     target, counts = targets.of(manifest.task), Labelled.load(examples).counts
     rows, labelled = split.dataset.size("eval"), sum(counts.values())
     share, labels = min(1, MOST_MEASURED / max(labelled, 1)), None
@@ -57,11 +66,8 @@ def measure(
         drawn_labels = target.labels_to_draw(manifest, draws)
     sources = _slice_sources(gate, split) if labels else {}
 
-    sliced = tuple(set(sources.values()))
-    request = scoring.Request(
-        split, served, release, labels, share, sliced, drawn_labels, draws / rows
-    )
-    scored = scoring.score(request, scratch, pipelines())
+    job = _MonitorPass(split, scorer, sources, release, labels, share, drawn_labels, draws / rows)
+    scored = _Scored.join(job.run(scratch, pipelines()))
 
     found = Measures(rows, labelled, predictions=scored.predictions, not_finite=scored.not_finite)
     if drawn_labels and scored.drawn:
@@ -70,18 +76,88 @@ def measure(
         found = dataclasses.replace(found, estimated=estimated)
     if not (labels and scored.measured):
         return found
-    columns = {by: (scored.slice_columns[s], split.types.get(s)) for by, s in sources.items()}
     slicings = [_as_released(each, release) for each in gate.slices if {*each.by} <= {*sources}]
     return dataclasses.replace(
         found,
-        measured=Quality.measured(scored.measured, labels),
-        slices=tuple(
-            (each, slices.tabulate(each, columns, scored.measured, None, labels))
-            for each in slicings
-        ),
+        measured=Quality.measured(scored.measured.answers, labels),
+        slices=tuple((each, job.tabulate(each, labels, scored.measured)) for each in slicings),
         unknown_classes={k: n for k, n in counts.items() if k and k not in manifest.classes},
         warnings=tuple(_warnings(examples, served, gate, sources, labelled)),
     )
+
+
+@dataclasses.dataclass(frozen=True)
+class _Scored:
+    """The outcome of a batch, a shard or the whole input."""
+
+    measured: Marked | None
+    drawn: Answers | None
+    """Marked against labels that were drawn for them."""
+    predictions: Histogram | None
+    not_finite: int
+
+    @classmethod
+    def join(cls, parts: Sequence["_Scored"]) -> "_Scored":
+        measured = [part.measured for part in parts if part.measured]
+        drawn = [part.drawn for part in parts if part.drawn]
+        counted = [part.predictions for part in parts if part.predictions]
+        return cls(
+            Marked.join(measured) if measured else None,
+            drawn[0].join(drawn) if drawn else None,
+            histograms.joined(counted) if counted else None,
+            sum(part.not_finite for part in parts),
+        )
+
+
+@dataclasses.dataclass
+class _MonitorPass(ScoringPass[_Scored]):
+    release: Reference
+    labels: Labels | None
+    """None if no row has one."""
+    measured_share: float
+    """Of the rows with a label."""
+    drawn_labels: Labels | None
+    """None if nothing is to be estimated."""
+    draws_per_row: float
+
+    @property
+    def width(self) -> int:
+        return max(len(self.scorer.manifest.classes), 1) * int(self.draws_per_row + 1)
+
+    def summarise(self, shard: str, batches: Iterator[tuple[Columns, Scores]]) -> _Scored:
+        random = np.random.default_rng(int(hashing.of_text(os.path.basename(shard)), 16))
+        return _Scored.join([self._of_batch(*batch, random) for batch in batches])
+
+    def _of_batch(self, columns: Columns, scores: Scores, random: np.random.Generator) -> _Scored:
+        manifest, release = self.scorer.manifest, self.release
+        target, actual = targets.of(manifest.task), self.split.actual(columns)
+
+        measured = None
+        has_label = actual != b"" if actual.dtype == object else ~np.isnan(actual)
+        rows = np.flatnonzero(has_label & (random.random(len(actual)) < self.measured_share))
+        if self.labels and len(rows):
+            measured = self.mark(self.labels, columns, _taken(scores, rows), rows)
+
+        drawn = None
+        times = (self.draws_per_row + random.random(len(actual))).astype(int)
+        if self.drawn_labels and len(rows := np.arange(len(actual)).repeat(times)):
+            again = _taken(scores, rows)
+            drawn = self.drawn_labels.mark(
+                again, target.drawn(again, manifest, release, random), manifest
+            )
+
+        predictions = release.predictions and histograms.counted(
+            target.summed_up(scores, manifest, release), release.predictions.edges
+        )
+        return _Scored(measured, drawn, predictions, _not_finite(scores))
+
+
+def _taken(scores: Scores, rows: Rows) -> Scores:
+    return type(scores)(**take(vars(scores), rows))
+
+
+def _not_finite(scores: Scores) -> int:
+    return int((~np.isfinite(np.column_stack(list(vars(scores).values())))).any(axis=1).sum())
 
 
 def _slice_sources(gate: Gate, split: StoredSplit) -> dict[str, str]:

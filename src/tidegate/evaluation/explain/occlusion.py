@@ -3,19 +3,16 @@
 import base64
 import io
 import itertools
-from collections.abc import Iterator
+from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image, ImageOps
 
 from tidegate.columns.image import pictures
-from tidegate.dataset.stored import StoredSplit
-from tidegate.evaluation.explain import asking
-from tidegate.evaluation.explain.asking import CannotExplainError, Numbers
-from tidegate.records.base import Record
-from tidegate.records.evaluation import Evaluation, Mistake
+from tidegate.evaluation.explain import CannotExplainError
+from tidegate.records.evaluation import Mistake
 from tidegate.records.explanation import Attention, Explanation
-from tidegate.scoring import Scorer
+from tidegate.scoring import Numbers, Scorer, Values
 
 # A large network takes half a second for each image that it is asked about.
 _MISTAKES = 4
@@ -26,14 +23,12 @@ _LONGEST_SIDE, _SHOWN = 640, 224
 _COLOUR, _OPACITY = (255, 96, 0), 0.7
 
 
-def explain(
-    model: Scorer, split: StoredSplit, served: str | None, evaluation: Evaluation
-) -> Iterator[Record]:
-    found = (_attention(model, mistake) for mistake in evaluation.mistakes[:_MISTAKES])
-    yield Explanation(attention=tuple(filter(None, found)))
+def explain(model: Scorer, mistakes: Sequence[Mistake]) -> Explanation:
+    found = (_attention(model, mistake) for mistake in mistakes[:_MISTAKES])
+    return Explanation(attention=tuple(filter(None, found)))
 
 
-def occlude(model: Scorer, image: Image.Image) -> tuple[Numbers, float]:
+def _occlude(model: Scorer, image: Image.Image) -> tuple[Numbers, float]:
     """For each cell the mean change in the answer while it is covered, and the largest of all."""
     pixels = np.asarray(image)
     rows, columns = (
@@ -46,7 +41,7 @@ def occlude(model: Scorer, image: Image.Image) -> tuple[Numbers, float]:
         covered[rows[row] : rows[row + _PATCH], columns[column] : columns[column + _PATCH]] = cover
         variants.append(_png(covered))
     (name,) = model.manifest.tensors
-    _, answers = asking.answers(model, {name: np.array(variants, object)})
+    _, answers = model.numbers({name: np.array(variants, object)})
     if not np.isfinite(answers).all():
         raise CannotExplainError("the model's answers are not all finite")
 
@@ -63,7 +58,7 @@ def _attention(model: Scorer, mistake: Mistake) -> Attention | None:
     upright = pictures.for_training(mistake.payload, shrink=_LONGEST_SIDE).content
     image = Image.open(io.BytesIO(upright)).convert("RGB")
     image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
-    heat, change = occlude(model, image)
+    heat, change = _occlude(model, image)
     return Attention(
         actual=mistake.actual,
         predicted=mistake.predicted,
@@ -83,6 +78,6 @@ def _painted(image: Image.Image, heat: Numbers) -> str:
     return base64.b64encode(jpeg.getvalue()).decode()
 
 
-def _png(pixels: asking.Values) -> bytes:
+def _png(pixels: Values) -> bytes:
     Image.fromarray(pixels).save(png := io.BytesIO(), "PNG", compress_level=0)
     return png.getvalue()
