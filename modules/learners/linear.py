@@ -13,9 +13,10 @@ from itertools import repeat
 
 import numpy as np
 import tensorflow as tf
-from scipy import optimize, sparse
+from scipy import sparse
 
 from tidegate.modules.learners.folds import Progress, TrainingRows
+from tidegate.modules.learners.solver import DesignMatrix, Problem
 from tidegate.modules.rows import Rows
 from tidegate.modules.task import Features
 from tidegate.records.encoding import IDS, MISSING, NUMBERS, RANKS
@@ -26,6 +27,7 @@ _CONSTANT, _SCALED, _GAP, _RAMP, _NUMBER_ID, _CATEGORY_ID = range(6)
 # For each kind of input: how much of the penalty its weights bear, to begin with.
 _BURDENS = np.array([1e-6, 1, 1, 2, 4, 0.25])
 _PENALTIES, _UPDATES = 300 / 4.0 ** np.arange(8), 3
+_TOLERANCE = 1e-5
 _MOST_RAMPS, _RAMPS_IN_ALL = 8, 400
 _MOST_ID_WEIGHTS, _MOST_CELLS = 400_000, 12_000_000
 
@@ -61,16 +63,16 @@ class Inputs:
         self.groups: Indices = np.unique(self.kinds * len(sizes) + slots, return_inverse=True)[1]
         """Inputs of one kind and one column share a penalty."""
 
-    def matrices(self, rows: Rows) -> tuple[Floats, sparse.csr_matrix]:
+    def matrix(self, rows: Rows) -> DesignMatrix:
         dense = np.insert(self._plain(rows)[:, self._used] - self._centre, 0, 1, axis=1)
         places = self._place_of_id[rows.features[IDS][:, self._slots]]
         starts = np.arange(len(rows) + 1) * len(self._slots)
         shape = len(rows), len(self.kinds) - self._dense
         ones = np.ones(places.size, np.float32)
-        return dense, sparse.csr_matrix((ones, places.ravel(), starts), shape)
+        return DesignMatrix(dense, sparse.csr_matrix((ones, places.ravel(), starts), shape))
 
     def times(self, features: Features, weights: Floats) -> tf.Tensor:
-        """The product of `matrices` and the weights, in the serving graph."""
+        """The product of `matrix` and the weights, in the serving graph."""
         ramps = [
             tf.clip_by_value(features[RANKS] * self._ramps - start, 0, 1)
             for start in range(self._ramps)
@@ -100,8 +102,8 @@ class Linear:
 
     def of_rows(self, data: TrainingRows, index: Indices) -> Floats:
         rows = data.seen_by(self.fold)
-        batches = (self.inputs.matrices(rows.take(batch)) for batch in data.batches(index))
-        return np.concatenate([_product(*matrices, self.weights) for matrices in batches])
+        matrices = (self.inputs.matrix(rows.take(batch)) for batch in data.batches(index))
+        return np.concatenate([matrix @ self.weights for matrix in matrices])
 
     def scores(self, features: Features) -> tf.Tensor:
         return self.inputs.times(features, self.weights)
@@ -124,50 +126,41 @@ def fit(data: TrainingRows, progress: Progress) -> tuple[list[Linear], Floats]:
             noise = data.objective.noise(best_loss)
             own = (fold.own_penalties(noise) for fold in folds)
             folds = list(pool.map(_Fold.solved, folds, own))
-    models = [Linear(inputs, fold.weights.astype(np.float32), n) for n, fold in enumerate(folds)]
+    models = [Linear(inputs, fold.weights, n) for n, fold in enumerate(folds)]
     scores = (models[fold].of_rows(data, data.outside(fold)) for fold in data.folds)
     return models, np.concatenate(list(scores))
 
 
 class _Fold:
     def __init__(self, data: TrainingRows, inputs: Inputs, fold: int) -> None:
-        self._objective, self._inputs = data.objective, inputs
+        def problem(index: Indices) -> Problem:
+            rows = data.seen_by(fold).take(index)
+            return Problem(inputs.matrix(rows), rows, data.objective, data.prior.astype(np.float32))
+
         is_inside = data.parts[inputs.sample] != fold
-        self._rows = data.seen_by(fold).take(inputs.sample[is_inside])
-        self._held_out = data.seen_by(fold).take(inputs.sample[~is_inside])
-        self._dense, self._ids = inputs.matrices(self._rows)
-        self.weights = np.zeros((len(inputs.kinds), data.objective.outputs))
-        self.weights[0] = data.prior
-        self._penalties = _BURDENS[inputs.kinds]
+        self._inputs, self._penalties = inputs, _BURDENS[inputs.kinds]
+        self._problem = problem(inputs.sample[is_inside])
+        self._held_out = problem(inputs.sample[~is_inside])
+        self._weights = np.zeros((len(inputs.kinds), data.objective.outputs), np.float32)
+
+    @property
+    def weights(self) -> Floats:
+        """With the prior in the constant's."""
+        return np.vstack([self._weights[0] + self._problem.prior, self._weights[1:]])
 
     def solved(self, penalties: Floats) -> "_Fold":
         """A copy with the best weights under these penalties, found from the present ones."""
-        objective, rows = self._objective, self._rows
-        targets, column = objective.targets(rows.labels), penalties[:, np.newaxis]
-        # With every direction curved about alike, L-BFGS takes a fraction of the steps.
-        scale = (self._curvatures() + column + 1e-3) ** -0.5
-
-        def loss_and_slope(scaled: Floats) -> tuple[float, Floats]:
-            weights = scaled.reshape(scale.shape) * scale
-            scores = _product(self._dense, self._ids, weights).astype(np.float64)
-            loss = objective.losses(scores, rows.labels) @ rows.weights
-            misses = self._weighted(objective.gradients(scores, targets))
-            slope = np.vstack([self._dense.T @ misses, self._ids.T @ misses]) + column * weights
-            return loss + (column * weights**2).sum() / 2, (slope * scale).ravel()
-
-        start, limits = (self.weights / scale).ravel(), {"maxiter": 60, "ftol": 1e-5}
-        found = optimize.minimize(
-            loss_and_slope, start, jac=True, method="L-BFGS-B", options=limits
-        )
         fold = copy.copy(self)
-        fold.weights, fold._penalties = found.x.reshape(scale.shape) * scale, penalties
+        fold._weights = self._problem.solve(penalties, self._weights, _TOLERANCE)
+        fold._penalties = penalties
         return fold
 
     def own_penalties(self, noise: float) -> Floats:
         """How many of a group's weights the rows determine, over their sum of squares."""
-        kinds, groups, curvatures = self._inputs.kinds, self._inputs.groups, self._curvatures()
+        kinds, groups = self._inputs.kinds, self._inputs.groups
+        curvatures = self._problem.curvatures(self._problem.scores(self._weights))
         determined = (curvatures / (curvatures + self._penalties[:, np.newaxis])).sum(axis=1)
-        squares = (self.weights**2).sum(axis=1) / noise
+        squares = (self._weights**2).sum(axis=1) / noise
         # Each group gets one more weight, of the size that is usual for its kind.
         usual = (np.bincount(kinds, squares)[kinds] + 2 / self._penalties) / (
             np.bincount(kinds, determined)[kinds] + 2
@@ -178,23 +171,8 @@ class _Fold:
         return np.where(kinds == _CONSTANT, self._penalties, own)
 
     def held_out_loss(self) -> float:
-        rows = self._held_out
-        scores = _product(*self._inputs.matrices(rows), self.weights)
-        losses = self._objective.losses(scores, rows.labels)
-        return float(losses @ rows.weights / (rows.weights.sum() or 1))
-
-    def _curvatures(self) -> Floats:
-        scores = _product(self._dense, self._ids, self.weights)
-        of_rows = self._weighted(self._objective.curvatures(scores) + 1e-3)
-        return np.vstack([np.square(self._dense).T @ of_rows, self._ids.T @ of_rows])
-
-    def _weighted(self, values: Floats) -> Floats:
-        return (values * self._rows.weights[:, np.newaxis]).astype(np.float32)
-
-
-def _product(dense: Floats, ids: sparse.csr_matrix, weights: Floats) -> Floats:
-    of_dense, of_ids = np.split(weights.astype(np.float32), [dense.shape[1]])
-    return dense @ of_dense + ids @ of_ids
+        loss = self._held_out.loss(self._held_out.scores(self._weights))
+        return loss / float(self._held_out.rows.weights.sum() or 1)
 
 
 def _common_ids(data: TrainingRows, rows: Rows, slot_of_id: Indices) -> tuple[Indices, Indices]:

@@ -1,7 +1,7 @@
-"""Fits a linear model with a penalty for each input, by conjugate gradients.
+"""The linear solver: preconditioned conjugate gradients, with an L2 penalty for each input.
 
-scikit-learn has one penalty for all inputs, and with this many weights SciPy's L-BFGS spends more
-time on its own history than on the data.
+scikit-learn has one penalty for all inputs, and with a text model's many weights SciPy's L-BFGS
+spends more time on its own history than on the data.
 """
 
 import dataclasses
@@ -13,44 +13,68 @@ from tidegate.modules.rows import Rows
 from tidegate.targets.objectives import Floats, Objective
 
 _MOST_STEPS, _HALVINGS = 60, 20
-# It stops once a step takes less than this off the mean loss of a row.
-_LEAST_GAIN = 1e-4
+
+
+class DesignMatrix:
+    """Blocks of columns side by side, each dense or sparse as suits it."""
+
+    def __init__(self, *blocks: Floats | sparse.csr_matrix) -> None:
+        self._blocks = blocks
+        self._starts = np.cumsum([block.shape[1] for block in blocks[:-1]], dtype=int)
+
+    def __matmul__(self, weights: Floats) -> Floats:
+        parts = np.split(weights, self._starts)
+        first, *others = (block @ part for block, part in zip(self._blocks, parts, strict=True))
+        return np.asarray(sum(others, first))
+
+    def column_sums(self, of_rows: Floats, power: int = 1) -> Floats:
+        """For each column: its stored entries to this power, times their rows' values."""
+        return np.vstack([_raised(block, power).T @ of_rows for block in self._blocks])
 
 
 @dataclasses.dataclass(frozen=True)
 class Problem:
-    matrix: sparse.csr_matrix
+    matrix: DesignMatrix
     rows: Rows
     objective: Objective
     prior: Floats
     """The scores that the product of the matrix and the weights is added to."""
 
-    def sums(self, entries: Floats, of_rows: Floats) -> Floats:
-        """For each column: these, in place of its entries, times their rows' values and weights."""
-        matrix = self.matrix
-        other = sparse.csr_matrix((entries, matrix.indices, matrix.indptr), matrix.shape)
-        return np.asarray(other.T @ self._weighted(of_rows))
+    def scores(self, weights: Floats) -> Floats:
+        return self.prior + self.matrix @ weights
 
-    def solve(self, penalties: Floats, start: Floats) -> Floats:
-        """The `[inputs, outputs]` weights with the least loss plus `penalties * weights**2 / 2`."""
+    def sums(self, of_rows: Floats, power: int = 1) -> Floats:
+        """`DesignMatrix.column_sums`, with each row counted by its weight."""
+        return self.matrix.column_sums(self._weighted(of_rows), power)
+
+    def curvatures(self, scores: Floats) -> Floats:
+        """The diagonal of the loss's Hessian, kept above 0."""
+        return self.sums(self.objective.curvatures(scores) + 1e-3, power=2)
+
+    def solve(self, penalties: Floats, start: Floats, tolerance: float = 1e-4) -> Floats:
+        """The `[inputs, outputs]` weights with the least loss plus `penalties * weights**2 / 2`.
+
+        It stops once a step gains less than `tolerance` times the loss of the prior.
+        """
         objective, targets = self.objective, self.objective.targets(self.rows.labels)
         weights, penalties = start.copy(), penalties.astype(np.float32)[:, np.newaxis]
-        scores = self.prior + self.matrix @ weights
-        curvatures = self.sums(self.matrix.data**2, objective.curvatures(scores) + 1e-3)
-        direction, last_slope, last_size = np.zeros_like(weights), np.zeros_like(weights), np.inf
-        least_gain = _LEAST_GAIN * self.loss(np.zeros_like(scores) + self.prior)
+        scores = self.scores(weights)
+        # With every direction curved about alike, it takes a fraction of the steps.
+        preconditioner = self.curvatures(scores) + penalties
+        direction = last_gradient = np.zeros_like(weights)
+        last_size, least_gain = np.inf, tolerance * self.loss(np.zeros_like(scores) + self.prior)
         for _ in range(_MOST_STEPS):
             pull = penalties * weights
-            slope = self.matrix.T @ self._weighted(objective.gradients(scores, targets)) + pull
-            scaled = slope / (curvatures + penalties)
-            if not (size := float(np.vdot(slope, scaled))):
+            gradient = self.sums(objective.gradients(scores, targets)) + pull
+            scaled = gradient / preconditioner
+            if not (size := float(np.vdot(gradient, scaled))):
                 break
             # Polak and Ribière's share of the last direction.
-            kept = max(0.0, (size - float(np.vdot(last_slope, scaled))) / last_size)
-            direction, last_slope, last_size = kept * direction - scaled, slope, size
+            kept = max(0.0, (size - float(np.vdot(last_gradient, scaled))) / last_size)
+            direction, last_gradient, last_size = kept * direction - scaled, gradient, size
             move = self.matrix @ direction
             of_penalty = np.vdot(pull, direction), np.vdot(penalties * direction, direction)
-            length, gain = self._step(scores, move, targets, *map(float, of_penalty))
+            length, gain = self._line_search(scores, move, targets, *map(float, of_penalty))
             weights += length * direction
             scores = scores + length * move
             if gain < least_gain:
@@ -60,7 +84,7 @@ class Problem:
     def loss(self, scores: Floats) -> float:
         return float(self.objective.losses(scores, self.rows.labels) @ self.rows.weights)
 
-    def _step(
+    def _line_search(
         self, scores: Floats, move: Floats, targets: Floats, slope: float, curvature: float
     ) -> tuple[float, float]:
         """How far to go along a line, given the penalty's derivatives there, and what it gains."""
@@ -80,3 +104,11 @@ class Problem:
 
     def _weighted(self, values: Floats) -> Floats:
         return (values * self.rows.weights[:, np.newaxis]).astype(np.float32)
+
+
+def _raised(block: Floats | sparse.csr_matrix, power: int) -> Floats | sparse.csr_matrix:
+    if power == 1:
+        return block
+    if isinstance(block, np.ndarray):
+        return block**power
+    return sparse.csr_matrix((block.data**power, block.indices, block.indptr), block.shape)

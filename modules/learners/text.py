@@ -18,7 +18,7 @@ from scipy import optimize, sparse
 
 from tidegate.modules.features.terms import HASH_BITS, KINDS, TERMS, WORDS
 from tidegate.modules.learners.folds import TrainingRows
-from tidegate.modules.learners.solver import Problem
+from tidegate.modules.learners.solver import DesignMatrix, Problem
 from tidegate.modules.rows import Rows
 from tidegate.modules.task import Features
 from tidegate.records.encoding import IDS, LEAST_ROWS, NUMBERS, RANKS
@@ -161,16 +161,16 @@ class Inputs:
         The penalty holds a term back the less, the more it says by itself. The idea is that of
         naive Bayes features (Wang and Manning, 2012), and it serves for quantities too.
         """
-        objective, entries = problem.objective, problem.matrix.data
+        objective = problem.objective
         targets = np.insert(objective.targets(problem.rows.labels), 0, 1, axis=1)
-        sums = problem.sums(np.ones_like(entries), targets)[: self.terms]
+        sums = problem.sums(targets, power=0)[: self.terms]
         usual = objective.means(problem.prior[np.newaxis])
         means = (sums[:, 1:] + _PRIOR_ROWS * usual) / (sums[:, :1] + _PRIOR_ROWS)
         shifts = objective.scores(means) - problem.prior
         distances = shifts.std(axis=1) if objective.outputs > 1 else abs(shifts[:, 0])
         relevance = distances + _LEAST_RELEVANCE * (distances.mean() or 1)
         # Scaled so that a penalty means about the same for any table.
-        squares = problem.sums(entries**2, targets[:, :1])[: self.terms, 0]
+        squares = problem.sums(targets[:, :1], power=2)[: self.terms, 0]
         return np.asarray(relevance * (1 + len(targets)) / (1 + squares @ relevance))
 
 
@@ -238,7 +238,7 @@ class Fitter:
     def _problem(self, is_chosen: npt.NDArray[np.bool_]) -> Problem:
         (chosen,) = np.nonzero(is_chosen)
         rows, objective = self._rows.take(chosen), self.data.objective
-        return Problem(self.matrix[chosen], rows, objective, self._blank.prior)
+        return Problem(DesignMatrix(self.matrix[chosen]), rows, objective, self._blank.prior)
 
     def _search(self) -> tuple[Penalties, float]:
         """Moves one penalty, and then the other, for as long as held-out rows gain by it.

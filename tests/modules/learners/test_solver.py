@@ -3,7 +3,7 @@ import pytest
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from tidegate.modules.learners.solver import Problem
+from tidegate.modules.learners.solver import DesignMatrix, Problem
 from tidegate.modules.rows import Rows
 from tidegate.targets.objectives import CrossEntropy, SquaredError
 
@@ -22,9 +22,11 @@ PENALTIES = RANDOM.uniform(0.5, 4, 60)
         (CrossEntropy(3), SCORES.argmax(axis=1), LogisticRegression(fit_intercept=False)),
     ],
 )
-def test_it_finds_scikit_learn_s_weights(objective, labels, peer):
+@pytest.mark.parametrize("dense", [0, 20])
+def test_it_finds_scikit_learn_s_weights(objective, labels, peer, dense):
     prior = np.zeros(objective.outputs, np.float32)
-    problem = Problem(MATRIX, Rows({}, WEIGHTS, labels, WEIGHTS), objective, prior)
+    matrix = DesignMatrix(MATRIX[:, :dense].toarray(), MATRIX[:, dense:])
+    problem = Problem(matrix, Rows({}, WEIGHTS, labels, WEIGHTS), objective, prior)
     found = problem.solve(PENALTIES, np.zeros((60, objective.outputs), np.float32))
     # A penalty of its own for each input is one for all, on inputs that are scaled.
     scale = PENALTIES**-0.5
