@@ -99,7 +99,7 @@ def listed_when_swapped(kept: list[Kept], objective: CrossEntropy, labels: np.nd
             noisy[rows] + random.integers(1, objective.classes, len(rows))
         ) % objective.classes
         held_out = objective.predictions(auto(kept, objective, noisy)[0].logits)
-        is_listed = review.chances_of_a_slip(held_out, noisy) > review.SURE
+        is_listed = review.label_error_probabilities(held_out, noisy) > review.SURE
         listed, right, swapped = (
             listed + is_listed.sum(),
             right + is_listed[rows].sum(),
@@ -130,7 +130,7 @@ def report(folder: Path, arguments: argparse.Namespace) -> None:
             f"  auto, of {len(among)}: {np.mean(chances.argmax(axis=1) == tested):.3f} at a mean "
             f"confidence of {chances.max(axis=1).mean():.3f} ({chosen.recipe.name})"
         )
-    slips = review.chances_of_a_slip(objective.predictions(chosen.logits), learnt)
+    slips = review.label_error_probabilities(objective.predictions(chosen.logits), learnt)
     print(f"  suspects among the labels as given: {np.sum(slips > review.SURE)}")
     found = list(probes(kept, labels, len(train)))
     print("  probe that folds choose: {1:.3f} ({2})".format(*max(found, key=lambda p: p[0])))

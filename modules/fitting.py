@@ -45,7 +45,7 @@ class Fitting:
 
 @dataclasses.dataclass(frozen=True)
 class HeldOut:
-    """Standardised predictions of a quantity, each by a model that had not learnt from its row."""
+    """A regression's standardised predictions, each by a model that had not learnt from its row."""
 
     predictions: npt.NDArray[Any]
     rows: Rows
@@ -76,7 +76,7 @@ class Predictor:
     held_out: HeldOut | None = None
     """From a learner with folds. For any other, the head scores the validation split itself."""
     interval: "Interval | None" = None
-    """Added by the head of a quantity."""
+    """Of a regression, once it is calibrated."""
 
 
 @dataclasses.dataclass(frozen=True)

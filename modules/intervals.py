@@ -26,16 +26,18 @@ from tidegate.targets import COVERAGE
 from tidegate.targets.objectives import Floats, Gamma
 from tidegate.wording import count
 
-# With fewer, each end would rest on a handful of misses, so both ends share them all.
+# With fewer, each end would rest on a handful of residuals, so both ends share them all.
 _ROWS_FOR_TWO_ENDS = 100
-_TELLING_ROWS = 30
+_RELIABLE_ROWS = 30
 
-UsualMiss = Callable[[tf.Tensor, Features], tf.Tensor]
-"""From predictions and their features. Both tensors have the shape `[batch, 1]`."""
+Scale = Callable[[tf.Tensor, Features], tf.Tensor]
+"""The size of residual to expect, from predictions and their features, as `[batch, 1]`."""
 
-_RECIPE = Recipe("misses", 6, 0.1, rounds=200, min_rows=25, l2=5, column_share=0.7, row_share=0.8)
+_RECIPE = Recipe(
+    "residuals", 6, 0.1, rounds=200, min_rows=25, l2=5, column_share=0.7, row_share=0.8
+)
 _FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 100, 20_000, 2_000_000
-# Of the typical miss. Without it, rows that are predicted exactly would get no interval at all.
+# Of the typical residual. Without it, rows that are predicted exactly would get no interval at all.
 _FLOOR = 0.02
 
 # For a table, and for images: the examples in a batch, and the most batches.
@@ -44,25 +46,25 @@ _LIGHT, _HEAVY = (1000, 20), (16, 250)
 
 @dataclasses.dataclass(frozen=True)
 class Interval:
-    usual_miss: UsualMiss
+    scale_of: Scale
     below: float
     above: float
-    """How far it reaches from the prediction, in usual misses."""
+    """How far it reaches from the prediction, in expected residuals."""
     warnings: tuple[str, ...] = ()
 
     def ends(self, predictions: tf.Tensor, features: Features) -> tuple[tf.Tensor, tf.Tensor]:
         """All are standardised, and of shape `[batch, 1]`."""
-        usual = self.usual_miss(predictions, features)
-        return predictions - self.below * usual, predictions + self.above * usual
+        scale = self.scale_of(predictions, features)
+        return predictions - self.below * scale, predictions + self.above * scale
 
 
 def fit(held_out: HeldOut, seed: int = 0) -> Interval:
-    usual_miss, scaled = _fit_scale(held_out, seed)
-    return Interval(usual_miss, *reach(scaled), _warnings(held_out))
+    scale_of, scaled = _fit_scale(held_out, seed)
+    return Interval(scale_of, *reach(scaled), _warnings(held_out))
 
 
 def reach(scaled: Floats) -> tuple[float, float]:
-    """How far below and above 0 a fresh one of these misses will lie, `COVERAGE` of the time.
+    """How far below and above 0 a fresh one of these residuals will lie, `COVERAGE` of the time.
 
     A fresh value is below the k-th of n with chance k / (n + 1), which is Weibull's quantile.
     """
@@ -71,7 +73,7 @@ def reach(scaled: Floats) -> tuple[float, float]:
         return either_way, either_way
     tail = (1 - COVERAGE) / 2
     low, high = np.quantile(scaled, [tail, 1 - tail], method="weibull")
-    # An interval must hold its own prediction. Where nearly all misses fall on one side of it,
+    # An interval must hold its own prediction. Where nearly all residuals are on one side of it,
     # the other side's share goes to that one.
     if low > 0:
         low, high = 0, np.quantile(scaled, COVERAGE + np.mean(scaled < 0), method="weibull")
@@ -86,7 +88,7 @@ def _warnings(held_out: HeldOut) -> tuple[str, ...]:
             "The validation split is empty, so the intervals come from examples that the model "
             "learnt from, and are too narrow. Add examples.",
         )
-    if len(held_out.rows) < _TELLING_ROWS:
+    if len(held_out.rows) < _RELIABLE_ROWS:
         return (
             f"The intervals rest on {count(len(held_out.rows), 'held-out example')}, so they may "
             f"hold far more or less than {COVERAGE:.0%} of the actual values. Add examples.",
@@ -94,16 +96,16 @@ def _warnings(held_out: HeldOut) -> tuple[str, ...]:
     return ()
 
 
-def _fit_scale(held_out: HeldOut, seed: int) -> tuple[UsualMiss, Floats]:
-    """The model, and the held-out misses, each divided by what the other rows would expect."""
+def _fit_scale(held_out: HeldOut, seed: int) -> tuple[Scale, Floats]:
+    """Its model, and the held-out residuals, each divided by what the other rows expect."""
     most = min(_MOST_ROWS, _MOST_CELLS // (1 + len(held_out.encoding.slots)))
     index = np.random.default_rng(seed).permutation(len(held_out.rows))[:most]
     rows, predictions = held_out.rows.take(index), held_out.predictions[index]
-    missed = rows.labels.astype(np.float64) - predictions
-    if len(rows) < _FEWEST_ROWS or not missed.any():
-        return lambda predictions, features: tf.ones_like(predictions), missed
+    residuals = rows.labels.astype(np.float64) - predictions
+    if len(rows) < _FEWEST_ROWS or not residuals.any():
+        return lambda predictions, features: tf.ones_like(predictions), residuals
 
-    sizes = abs(missed) + _FLOOR * max(np.median(abs(missed)), _FLOOR * abs(missed).mean())
+    sizes = abs(residuals) + _FLOOR * max(np.median(abs(residuals)), _FLOOR * abs(residuals).mean())
     unit = float(sizes.mean())
     added = AddedNumbers(held_out.encoding, ("prediction",))
     to_learn = dataclasses.replace(
@@ -117,11 +119,11 @@ def _fit_scale(held_out: HeldOut, seed: int) -> tuple[UsualMiss, Floats]:
     columns = Columns(data)
     boosted = boost(columns, _RECIPE, (), lambda share, loss: None)
 
-    def usual_miss(predictions: tf.Tensor, features: Any) -> tf.Tensor:
+    def scale_of(predictions: tf.Tensor, features: Any) -> tf.Tensor:
         matrix = columns.matrix(added.tensors(held_out.read(features), predictions))
         return unit * tf.exp(boosted.forest.scores(matrix))
 
-    return usual_miss, missed[data.held_out] / (unit * np.exp(boosted.held_out[:, 0]))
+    return scale_of, residuals[data.held_out] / (unit * np.exp(boosted.held_out[:, 0]))
 
 
 def on_validation(task: Task, predictor: Predictor) -> HeldOut:

@@ -104,7 +104,7 @@ class Task(abc.ABC):
 
     @abc.abstractmethod
     def inference(self, inputs: Features | tf.Tensor, classes: int, training: bool) -> tf.Tensor:
-        """Logits of shape `[batch, classes]`. A quantity has one column, which is standardised.
+        """Logits of shape `[batch, classes]`. A regression has one column, which is standardised.
 
         The Trainer collects the updates and losses of every Keras layer that is called here,
         and sets the precision policy beforehand.

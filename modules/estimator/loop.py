@@ -33,7 +33,7 @@ from tidegate.modules.estimator import (
 from tidegate.modules.estimator.checkpoints import Checkpoint, Checkpoints
 from tidegate.modules.estimator.devices import Devices, precision
 from tidegate.modules.estimator.internals import Review
-from tidegate.modules.estimator.model_fn import Classifier
+from tidegate.modules.estimator.model_fn import EstimatorModel
 from tidegate.modules.estimator.summaries import Board
 from tidegate.modules.fitting import Fitted, Fitting, Predictor, Together
 from tidegate.modules.own_code import OwnModel
@@ -44,10 +44,10 @@ from tidegate.records.training import Training
 def fit(fitting: Fitting) -> Fitted:
     """Goes on from the checkpoints in the folder, if there are any."""
     loop = _loop(fitting)
-    classifier, saved, planned = loop.classifier, loop.checkpoints, loop.classifier.plan
+    model, saved, planned = loop.model, loop.checkpoints, loop.model.plan
     warnings, chosen = list(planned.warnings), Checkpoint(step=0)
     board = Board(fitting.run_dir, saved.ledger.curves, fitting.progress)
-    with _blamed(classifier), board:
+    with _blamed(model), board:
         if planned.steps:
             warnings += loop.lead(board, fitting.together or (lambda work: work()))
             warnings += saved.warnings()
@@ -64,7 +64,7 @@ def fit(fitting: Fitting) -> Fitted:
 
     def at(checkpoint: Checkpoint) -> Predictor:
         path = saved.path(checkpoint.step) if checkpoint.step else None
-        return predictor(classifier, path, checkpoint.threshold)
+        return predictor(model, path, checkpoint.threshold)
 
     latest = {each.step: at(each) for each in saved.latest(planned.settings.export_latest)}
     return Fitted(at(chosen), chosen.metrics, record, latest)
@@ -73,19 +73,19 @@ def fit(fitting: Fitting) -> Fitted:
 def follow(fitting: Fitting) -> None:
     """Trains beside the chief of a cluster."""
     loop = _loop(fitting)
-    with _blamed(loop.classifier):
+    with _blamed(loop.model):
         loop.follow()
 
 
-def predictor(classifier: Classifier, checkpoint: str | None, threshold: float | None) -> Predictor:
+def predictor(model: EstimatorModel, checkpoint: str | None, threshold: float | None) -> Predictor:
     """With no checkpoint, it has the weights that training would have started from."""
-    rows = {key: tuple(names) for key, names in classifier.task.row_names().items()}
+    rows = {key: tuple(names) for key, names in model.task.row_names().items()}
     assets = (warm_start.RowNames(by_key=rows),) if rows else ()
-    return Predictor(functools.partial(_logits, classifier, checkpoint), threshold, assets)
+    return Predictor(functools.partial(_logits, model, checkpoint), threshold, assets)
 
 
 def _logits(
-    classifier: Classifier,
+    model: EstimatorModel,
     checkpoint: str | None,
     features: Features,
     session: tf.compat.v1.Session,
@@ -93,14 +93,14 @@ def _logits(
     v1 = tf.compat.v1
     others = len(v1.global_variables())
     # Variables are named after their scope, and must be named as in the checkpoint.
-    with _blamed(classifier), session.graph.name_scope(None):
-        spec = classifier.model_fn(features, None, tf.estimator.ModeKeys.PREDICT)
+    with _blamed(model), session.graph.name_scope(None):
+        spec = model.model_fn(features, None, tf.estimator.ModeKeys.PREDICT)
         own = [v1.train.get_global_step(), *v1.global_variables()[others:]]
         if checkpoint:
             v1.train.Saver(own, name="restore").restore(session, checkpoint)
         else:
             session.run([variable.initializer for variable in own])
-            variables.assign(session, warm_start.pretrained(classifier.task))
+            variables.assign(session, warm_start.pretrained(model.task))
     return spec.predictions[model_fn.LOGITS_KEY]
 
 
@@ -113,20 +113,20 @@ def _loop(fitting: Fitting) -> Loop:
         planned = dataclasses.replace(planned, steps=math.ceil(share * planned.steps))
     own = OwnModel(*task.model.own_code) if task.model.own_code else None
     with cluster.visible(False):
-        classifier = Classifier(task, planned, own, task.canned())
+        model = EstimatorModel(task, planned, own, task.canned())
     # float16 has variables of its own, so a move to other GPUs may have to start again.
     name = "checkpoints-scaled" if found.precision == "mixed_float16" else "checkpoints"
     saved = Checkpoints(os.path.join(fitting.folder, name), planned)
-    return Loop(classifier, found, saved, saved.saved_step(), fitting.served)
+    return Loop(model, found, saved, saved.saved_step(), fitting.served)
 
 
-def _blamed(classifier: Classifier) -> contextlib.AbstractContextManager[None]:
-    return classifier.own.blamed() if classifier.own else contextlib.nullcontext()
+def _blamed(model: EstimatorModel) -> contextlib.AbstractContextManager[None]:
+    return model.own.blamed() if model.own else contextlib.nullcontext()
 
 
 @dataclasses.dataclass(frozen=True)
 class Loop:
-    classifier: Classifier
+    model: EstimatorModel
     devices: Devices
     checkpoints: Checkpoints
     first_step: int
@@ -136,8 +136,8 @@ class Loop:
     def lead(self, board: Board, together: Together) -> list[str]:
         """Trains, and evaluates every checkpoint. Returns warnings for the user."""
         config = self.devices.session_config(training=False)
-        validator = Validator(self.classifier, self._validation_input, config)
-        start = warm_start.Start(self.classifier.task, self.in_service)
+        validator = Validator(self.model, self._validation_input, config)
+        start = warm_start.Start(self.model.task, self.in_service)
 
         def review(checkpoint: str) -> dict[str, Any]:
             step = checkpoints.step_of(checkpoint)
@@ -153,14 +153,14 @@ class Loop:
         try:
             # A run may have been killed between saving a checkpoint and evaluating it.
             review(self.checkpoints.path(self.first_step))
-            if self.first_step < self.classifier.plan.steps and not self.checkpoints.is_stalled():
+            if self.first_step < self.model.plan.steps and not self.checkpoints.is_stalled():
                 together(lambda: self._run(start, board, review))
         except tf.errors.ResourceExhaustedError as error:
             # A full disk raises the same.
             if not re.search("OOM|Out of memory", error.message):
                 raise
             raise InputError(
-                f"Training on batches of {self.classifier.plan.batch_size:,} ran out of memory.\n"
+                f"Training on batches of {self.model.plan.batch_size:,} ran out of memory.\n"
                 "Lower train.batch_size, or choose a smaller model."
             ) from error
         finally:
@@ -169,13 +169,13 @@ class Loop:
 
     def follow(self) -> None:
         """The part of a worker that is not the chief."""
-        self._run(warm_start.Start(self.classifier.task, self.in_service), None, None)
+        self._run(warm_start.Start(self.model.task, self.in_service), None, None)
 
     def _run(self, start: warm_start.Start, board: Board | None, review: Review | None) -> None:
-        plan, alone = self.classifier.plan, self.devices.workers == 1
+        plan, alone = self.model.plan, self.devices.workers == 1
         watch = summaries.Watch(plan.steps, board)
         # Saving batch-norm statistics averages them over all workers, so each has to save.
-        spare = os.path.join(self.classifier.task.scratch, "checkpoints")
+        spare = os.path.join(self.model.task.scratch, "checkpoints")
         saver = internals.Saver(
             self.checkpoints.folder if review else spare,
             plan.checkpoint_steps,
@@ -199,13 +199,13 @@ class Loop:
                 keep_checkpoint_max=0 if review else 1,
             )
             tf.estimator.train_and_evaluate(
-                internals.estimator(self.classifier.model_fn, config, review),
+                internals.estimator(self.model.model_fn, config, review),
                 tf.estimator.TrainSpec(self._train_input, plan.steps, [start, watch, saver, stop]),
                 tf.estimator.EvalSpec(self._validation_input, steps=None, throttle_secs=0),
             )
 
     def _train_input(self, input_context: tf.distribute.InputContext | None = None) -> Any:
-        plan, context = self.classifier.plan, input_context or tf.distribute.InputContext()
+        plan, context = self.model.plan, input_context or tf.distribute.InputContext()
         reading = Reading(
             "train",
             context.get_per_replica_batch_size(plan.batch_size),
@@ -216,11 +216,11 @@ class Loop:
             workers=context.num_input_pipelines,
         )
         with tf.name_scope("input"), precision("float32"):
-            return self.classifier.task.read(reading)
+            return self.model.task.read(reading)
 
     def _validation_input(self) -> tf.data.Dataset:
-        task = self.classifier.task
-        batch_size = self.classifier.plan.batch_size // self.devices.replicas
+        task = self.model.task
+        batch_size = self.model.plan.batch_size // self.devices.replicas
         if not task.is_heavy:
             batch_size = max(batch_size, 1024)
         return task.read(Reading("validation", batch_size, training=False))
@@ -269,13 +269,13 @@ class _Graph:
 class Validator:
     """Evaluates checkpoints on one graph. `Estimator.evaluate` would build a new one for each."""
 
-    classifier: Classifier
+    model: EstimatorModel
     input_fn: Callable[[], tf.data.Dataset]
     config: tf.compat.v1.ConfigProto
 
     def __call__(self, checkpoint: str) -> Measured:
         """The loss is weighted as in training, without penalties. The metrics are unweighted."""
-        task = self.classifier.task
+        task = self.model.task
         if not task.dataset.size("validation"):
             return Measured({})
         graph = self._graph
@@ -312,7 +312,7 @@ class Validator:
             with tf.device("/cpu:0"):
                 iterator = v1.data.make_initializable_iterator(self.input_fn())
                 features, labels = iterator.get_next()
-            spec = self.classifier.model_fn(features, labels, tf.estimator.ModeKeys.EVAL)
+            spec = self.model.model_fn(features, labels, tf.estimator.ModeKeys.EVAL)
             own = {name: _value_and_update(metric) for name, metric in spec.eval_metric_ops.items()}
             graph = _Graph(
                 session=v1.Session(config=self.config),

@@ -21,7 +21,7 @@ LOGITS = ("tidegate", "logits")
 
 
 @dataclasses.dataclass(frozen=True)
-class Classifier:
+class EstimatorModel:
     task: Task
     plan: TrainingPlan
     own: OwnModel | None = None

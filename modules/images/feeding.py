@@ -109,7 +109,7 @@ class ImageSource:
     shards: Sequence[str]
     count: int
     classes: Sequence[str]
-    """Empty for a quantity."""
+    """Empty for a regression."""
     view: View
     augment: bool = False
     """Whether training sees a random crop instead of the centre."""
@@ -118,7 +118,7 @@ class ImageSource:
     weight: str | None = None
     """The feature that holds each example's weight."""
     standardised: Callable[[tf.Tensor], tf.Tensor] = tf.identity
-    """Encodes a quantity."""
+    """Encodes a regression's label."""
 
     def batches(self, reading: Reading) -> tf.data.Dataset:
         """(features for `for_network`, encoded labels). A seed gives the same batches."""

@@ -194,7 +194,7 @@ class ImageTask(Task):
 
 @dataclasses.dataclass
 class AutoTask(ImageTask):
-    """All that `auto` tries sees one square of the image. modules/images/auto/probe.py fits it."""
+    """All that `auto` tries sees one square of the image. auto/probe.py fits it."""
 
     def __post_init__(self) -> None:
         if self.train.epochs == 0:

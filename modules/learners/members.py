@@ -32,7 +32,7 @@ _LEAST_GAIN = 0.0005
 _MOST_LEAVES = 800_000
 _TEMPERATURES = (0.5, 2.0)
 # Twice this gain in log likelihood comes by chance once in twenty.
-_TELLING_GAIN = 1.92
+_SIGNIFICANT_GAIN = 1.92
 
 
 @dataclasses.dataclass(frozen=True)
@@ -122,7 +122,7 @@ class Ratios:
 
     @classmethod
     def of(cls, data: TrainingRows) -> "Ratios | None":
-        """None unless the label is a quantity that is never below 0, and has a long tail."""
+        """None but for a regression whose label is never below 0, and has a long tail."""
         zero, labels = data.objective.zero, data.rows.labels.astype(np.float64)
         if not (zero and np.ptp(labels) and stats.skew(labels) > _LEAST_SKEW):
             return None
@@ -176,7 +176,7 @@ def choose_temperature(data: TrainingRows, scores: Floats) -> float:
         lambda divisor: data.loss(scores / divisor), bounds=_TEMPERATURES, method="bounded"
     )
     gain = (data.loss(scores) - found.fun) * len(scores) / data.objective.noise(found.fun)
-    return float(found.x) if gain > _TELLING_GAIN else 1.0
+    return float(found.x) if gain > _SIGNIFICANT_GAIN else 1.0
 
 
 def _greedy(

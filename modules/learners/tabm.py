@@ -34,7 +34,7 @@ from tidegate.records.encoding import IDS, MISSING, NUMBERS, RANKS, Encoding
 _TRUST = tuple(np.geomspace(0.35, 4, 6))
 _PRIOR = 4.0
 _USUAL_STEPS, _MOST_STEPS = 600, 3000
-_FEWEST_TELLING_ROWS = 50
+_RELIABLE_ROWS = 50
 
 Folds = npt.NDArray[np.integer[Any]]
 
@@ -93,7 +93,7 @@ class TabmTask(TableTask):
             warmup_epochs=min(20 / epoch, 1),
             # The loss is a mean over rows and members, relative to the mean trust.
             l2=_PRIOR / rows / sum(self.trust),
-            export="best" if dataset.size("validation") >= _FEWEST_TELLING_ROWS else "final",
+            export="best" if dataset.size("validation") >= _RELIABLE_ROWS else "final",
         )
 
     def read(self, reading: Reading) -> tf.data.Dataset:

@@ -44,7 +44,7 @@ MOST_BYTES = 800 << 20
 _SPLITS: tuple[Split, ...] = ("train", "validation")
 # For each row, and for each score of a row: what LightGBM and the members keep beside it.
 _BYTES_A_ROW, _BYTES_A_SCORE = 40, 48
-_TELLING_COPIES = 0.05
+_MOST_COPIES = 0.05
 
 
 class TableTask(Task):
@@ -313,7 +313,7 @@ def load_rows(
     repeats = task.dataset.repeats
     if task.dataset.grouped:
         grouping = "time" if task.dataset.by_time else "groups"
-    elif repeats and repeats.copies > _TELLING_COPIES * repeats.rows:
+    elif repeats and repeats.copies > _MOST_COPIES * repeats.rows:
         # A row and its copy on two sides of a fold would reward whatever memorises.
         grouping, rows = "groups", dataclasses.replace(rows, groups=_hashes(rows))
     sampled = (

@@ -159,7 +159,7 @@ class Inputs:
         """How far the labels of the rows that have each term are from those of all rows.
 
         The penalty holds a term back the less, the more it says by itself. The idea is that of
-        naive Bayes features (Wang and Manning, 2012), and it serves for quantities too.
+        naive Bayes features (Wang and Manning, 2012), and it serves for regression too.
         """
         objective = problem.objective
         targets = np.insert(objective.targets(problem.rows.labels), 0, 1, axis=1)

@@ -54,7 +54,7 @@ class Recipe:
     most_values: int = 8
     """A category with more values is seen through its statistics."""
     on_linear: bool = False
-    """Starts from the linear member's scores, where there is one, and learns what it missed."""
+    """Starts from the linear member's scores, where there is one, and learns its residuals."""
 
     @property
     def for_lightgbm(self) -> dict[str, Any]:
@@ -96,7 +96,7 @@ def recipes(data: TrainingRows, effort: Effort) -> list[Recipe]:
 
 
 def for_ratios(data: TrainingRows, effort: Effort) -> Recipe:
-    """The booster that a skewed quantity gets besides."""
+    """The booster that a skewed regression label gets besides."""
     named = dataclasses.replace(_RECIPES[1], name="trees of ratios")
     return _scaled(named, data, 2 if effort == "best" else 1)
 

@@ -26,7 +26,7 @@ CANNED = "canned_wide_deep"
 # L2 is a fixed prior on the weights, so that its share of the mean loss falls as rows are added.
 _PRIOR = 6.0
 # Below this, which checkpoint scores best on validation is mostly chance.
-_TELLING_VALIDATION_ROWS = 1000
+_RELIABLE_ROWS = 1000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -192,7 +192,7 @@ def default_settings(dataset: Dataset, model: Model, chosen: Train) -> Train:
 
     # The penalty keeps the default run from overfitting. A run of the user's design may well.
     designed = chosen.model_fields_set & {"epochs", "max_steps", "l2", "monitor", "patience"}
-    trust_validation = designed or dataset.size("validation") >= _TELLING_VALIDATION_ROWS
+    trust_validation = designed or dataset.size("validation") >= _RELIABLE_ROWS
     return Train(
         epochs=epochs,
         batch_size=size,

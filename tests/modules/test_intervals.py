@@ -13,8 +13,8 @@ def ends(interval, predictions, features=()):
 
 
 @pytest.mark.parametrize("size", [12, 60, 150])
-def test_the_reach_covers_nine_in_ten_on_average_however_few_the_misses(size):
-    """Misses that are even from -0.3 to 0.7 make an interval's coverage its length there."""
+def test_the_reach_covers_nine_in_ten_on_average_however_few_the_residuals(size):
+    """With residuals uniform from -0.3 to 0.7, an interval's coverage is its length there."""
     random = np.random.default_rng(0)
     reaches = np.array([intervals.reach(random.random(size) - 0.3) for _ in range(500)])
     assert np.minimum(reaches, [0.3, 0.7]).sum(axis=1).mean() == pytest.approx(0.9, abs=0.01)
@@ -26,7 +26,7 @@ def test_a_biased_model_has_its_interval_on_one_side(sign):
     assert reach[::sign] == pytest.approx((0, 0.9), abs=0.005)
 
 
-def test_skewed_misses_that_grow_with_the_prediction():
+def test_skewed_residuals_that_grow_with_the_prediction():
     random = np.random.default_rng(0)
     means = np.exp(random.normal(size=9000))
     actual = means * random.exponential(size=9000)
@@ -37,12 +37,12 @@ def test_skewed_misses_that_grow_with_the_prediction():
     assert (high - means).mean() > 1.5 * (means - low).mean()
 
 
-def test_it_is_wider_where_a_feature_makes_the_misses_larger():
+def test_it_is_wider_where_a_feature_makes_the_residuals_larger():
     random = np.random.default_rng(0)
     x, shop = random.normal(size=6000), random.integers(1, 5, 6000)
     data = training_rows(np.zeros(6000), [x], [shop])
     rows, predictions = data.rows, np.where(shop == 2, 5, 1) * random.normal(size=6000)
-    # Shifted alike, so that the prediction does not tell its own miss.
+    # Shifted alike, so that the prediction does not tell its own residual.
     shift = 100 * random.normal(size=6000)
     rows = type(rows)(rows.features, rows.weights, np.float32(shift), rows.groups)
     first, rest = slice(2000), slice(2000, None)

@@ -26,11 +26,11 @@ from tidegate.wording import figure
 SURE = 0.7
 _SHARPNESSES, _SHARES = np.geomspace(1, 4, 15), np.geomspace(1e-6, 0.4, 50)[:, np.newaxis]
 # In log likelihood: a gap that comes by chance about one time in six.
-_TELLING = 1.0
+_SIGNIFICANT = 1.0
 # A model cannot be expected to know a class from fewer.
 _LEAST_IN_A_CLASS = 5
 # In robust standard deviations.
-_WILD = 5
+_OUTLIER = 5
 
 _SIDE = 24
 # Distances are 1 less the correlation of two sketches.
@@ -55,8 +55,8 @@ def doubtful_labels(task: Task, predictions: Floats, labels: Labels) -> list[Dou
     return _BY_TARGET[task.dataset.task](task, predictions, labels)
 
 
-def chances_of_a_slip(probabilities: Floats, labels: Indices) -> Floats:
-    """For each label, how likely it is to be a slip, rather than a hard image.
+def label_error_probabilities(probabilities: Floats, labels: Indices) -> Floats:
+    """For each label, how likely it is to be wrong, rather than that of a hard image.
 
     The labels are taken to be the truth, but for a share that went to another class at random.
     That share is fitted, and so is how much surer the model is of the truth than of such labels.
@@ -65,20 +65,20 @@ def chances_of_a_slip(probabilities: Floats, labels: Indices) -> Floats:
 
     def best_fit(sharpness: float) -> tuple[float, Floats]:
         true = special.softmax(sharpness * logits.astype(np.float64), axis=1)[rows, labels]
-        slipped = _SHARES * (1 - true) / (logits.shape[1] - 1)
-        either = (1 - _SHARES) * true + slipped
+        flipped = _SHARES * (1 - true) / (logits.shape[1] - 1)
+        either = (1 - _SHARES) * true + flipped
         likelihoods = np.log(either).sum(axis=1)
-        return likelihoods.max(), (slipped / either)[likelihoods.argmax()]
+        return likelihoods.max(), (flipped / either)[likelihoods.argmax()]
 
-    # Where every image is easy, a timid model explains the slips as well as a sure one does. So
+    # Where every image is easy, a timid model explains wrong labels as well as a sure one does. So
     # the surest is taken that the labels do not speak against.
     fits = list(map(best_fit, _SHARPNESSES))
-    least = max(likelihood for likelihood, _ in fits) - _TELLING
+    least = max(likelihood for likelihood, _ in fits) - _SIGNIFICANT
     return next(chances for likelihood, chances in reversed(fits) if likelihood >= least)
 
 
-def _of_classes(task: Task, probabilities: Floats, labels: Labels) -> list[Doubt]:
-    chances, names = chances_of_a_slip(probabilities, labels), task.classes
+def _of_classification(task: Task, probabilities: Floats, labels: Labels) -> list[Doubt]:
+    chances, names = label_error_probabilities(probabilities, labels), task.classes
     chances[np.bincount(labels)[labels] < _LEAST_IN_A_CLASS] = 0
     others = np.where(labels[:, np.newaxis] == np.arange(len(names)), -1, probabilities)
     return [
@@ -87,15 +87,15 @@ def _of_classes(task: Task, probabilities: Floats, labels: Labels) -> list[Doubt
     ]
 
 
-def _of_quantities(task: Task, predictions: Floats, labels: Labels) -> list[Doubt]:
-    spread, misses = task.dataset.spread, abs(predictions[:, 0] - labels)
+def _of_regression(task: Task, predictions: Floats, labels: Labels) -> list[Doubt]:
+    spread, residuals = task.dataset.spread, abs(predictions[:, 0] - labels)
     assert spread
 
     def spelt(standardised: float) -> str:
         return figure(spread.mean + spread.deviation * float(standardised))
 
-    usual = np.median(misses) / special.ndtri(0.75)
-    rows = _highest(misses, _WILD * usual)
+    usual = np.median(residuals) / special.ndtri(0.75)
+    rows = _highest(residuals, _OUTLIER * usual)
     return [Doubt(row, spelt(labels[row]), spelt(predictions[row, 0])) for row in rows]
 
 
@@ -104,8 +104,8 @@ def _highest(values: Floats, above: float) -> list[int]:
 
 
 _BY_TARGET: Final[Mapping[str, Callable[[Task, Floats, Labels], list[Doubt]]]] = {
-    "classification": _of_classes,
-    "regression": _of_quantities,
+    "classification": _of_classification,
+    "regression": _of_regression,
 }
 
 
@@ -116,7 +116,7 @@ def sketch_of(image: tf.Tensor) -> tf.Tensor:
     return centred / tf.maximum(tf.norm(centred), _SIDE)
 
 
-def near_copies_of(held_out: Floats, learnt: Iterable[Floats]) -> list[tuple[int, int]]:
+def find_near_copies(held_out: Floats, learnt: Iterable[Floats]) -> list[tuple[int, int]]:
     """The index of each near copy and of its original, the closest first. `learnt` is batches."""
     nearest = np.ones((len(held_out), _NEIGHBOURS), np.float32)
     originals, before = np.zeros(len(held_out), int), 0
@@ -141,7 +141,7 @@ class Reviewer:
     def review(self, doubts: Sequence[Doubt]) -> Review:
         held_out = list(self._sketches(stored.records(self._task, ["eval"]).take(_MOST_COMPARED)))
         learnt = self._sketches(stored.records(self._task))
-        copies = near_copies_of(np.concatenate(held_out), learnt) if held_out else []
+        copies = find_near_copies(np.concatenate(held_out), learnt) if held_out else []
         suspects, pairs = doubts[:_SHOWN_SUSPECTS], copies[:_SHOWN_COPIES]
         of_eval = self._shown(["eval"], {copy for copy, _ in pairs})
         shown = self._shown(stored.LEARNT, {each.row for each in suspects} | {n for _, n in pairs})

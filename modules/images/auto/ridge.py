@@ -68,14 +68,14 @@ class Ridge:
             along, weights = self._standardised(rows) @ self._axes, self._weights[rows]
             targets = self._targets(rows) - self._usual
             for penalty, scores in zip(penalties, found, strict=True):
-                misses = targets - along @ self._along_axes(penalty)
+                residuals = targets - along @ self._along_axes(penalty)
                 shrunk = along / (self._strengths + np.float32(penalty))
                 if is_one_group:
                     pull = (shrunk @ along.T + 1 / self._total) * weights
-                    scores[rows] = targets - np.linalg.solve(np.eye(len(rows)) - pull, misses)
+                    scores[rows] = targets - np.linalg.solve(np.eye(len(rows)) - pull, residuals)
                 else:
                     own = (np.einsum("ra,ra->r", shrunk, along) + 1 / self._total) * weights
-                    scores[rows] = targets - misses / np.maximum(1 - own, 1e-6)[:, np.newaxis]
+                    scores[rows] = targets - residuals / np.maximum(1 - own, 1e-6)[:, np.newaxis]
         return found
 
     def _along_axes(self, penalty: float) -> Floats:
@@ -159,8 +159,8 @@ def calibrate(
 
     def cost(guess: Floats) -> tuple[float, Floats]:
         logits = Calibration(_SLOPE * guess[0], start + reach * guess[1:])(scores)
-        slopes = objective.gradients(logits, targets) * weights[:, np.newaxis]
-        gradient = np.r_[_SLOPE * np.vdot(slopes, scores), reach * slopes.sum(axis=0)]
+        by_logit = objective.gradients(logits, targets) * weights[:, np.newaxis]
+        gradient = np.r_[_SLOPE * np.vdot(by_logit, scores), reach * by_logit.sum(axis=0)]
         return weights @ objective.losses(logits, labels) + guess @ guess / 2, gradient + guess
 
     bounds = [(0, None), *[(None, None)] * len(start)]

@@ -72,9 +72,9 @@ def test_swapped_labels_are_suspected_and_hard_images_are_not():
     logits, labels = drawn(8)
     probabilities = special.softmax(logits, 1)
     assert (probabilities.argmax(axis=1) != labels).sum() > 300
-    assert (review.chances_of_a_slip(probabilities, labels) > review.SURE).sum() < 3
+    assert (review.label_error_probabilities(probabilities, labels) > review.SURE).sum() < 3
     labels[:200] = (labels[:200] + np.arange(200) % 4 + 1) % 5
-    (listed,) = np.nonzero(review.chances_of_a_slip(probabilities, labels) > review.SURE)
+    (listed,) = np.nonzero(review.label_error_probabilities(probabilities, labels) > review.SURE)
     assert len(listed) > 120
     assert np.mean(listed < 200) > 0.9
 
@@ -88,4 +88,4 @@ def test_a_near_copy_stands_out(shared):
     images[27] = np.round(images[13] * 0.8 + 30)
     images[28] = images[5] = 7
     sketches = np.array([review.sketch_of(np.tile(image, 3)) for image in images])
-    assert review.near_copies_of(sketches[20:], [sketches[:10], sketches[10:20]]) == [(7, 13)]
+    assert review.find_near_copies(sketches[20:], [sketches[:10], sketches[10:20]]) == [(7, 13)]
