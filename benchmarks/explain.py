@@ -18,7 +18,6 @@ from tidegate.dataset.stored import StoredSplit
 from tidegate.evaluation.explain import sample, shapley
 from tidegate.pipeline.predict.reasons import Explainer
 from tidegate.pipeline.root import Root
-from tidegate.pipeline.runner.run import outputs_of
 from tidegate.scoring import Numbers, Scorer, take
 
 
@@ -39,7 +38,7 @@ def of_the_command(root: Root) -> None:
 def against_exact(root: Root, count: int) -> None:
     explainer = Explainer(model := Scorer(root.serving.path(1)))
     names = sorted(model.manifest.tensors)
-    split = StoredSplit.of(outputs_of(root, root.entries()[0]).folder("examples"))
+    split = StoredSplit.of(root.outputs_of(root.entries()[0]).folder("examples"))
     rows = take(sample.draw(split, names, 1000).columns, slice(count))
 
     def effects() -> Numbers:

@@ -1,13 +1,13 @@
 """What each command does, with no word to a terminal.
 
-The command line and the Python API both call these, so they give the same answers. Each
-operation has a process to itself, and sets it up.
+The command line and the Python API's worker both call these, so they give the same answers. A
+command has its process to itself, and sets it up.
 """
 
 import contextlib
-import dataclasses
 import os
-from collections.abc import Iterator, Sequence
+import traceback
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,20 +18,45 @@ from tidegate.config.database_urls import is_database, without_password
 from tidegate.config.variables import VARIABLE
 from tidegate.defaults import kept
 from tidegate.defaults.init import draft_config
-from tidegate.errors import InputError
-from tidegate.pipeline import notices, process, steps
+from tidegate.errors import InputError, RootBusyError, writing_out
+from tidegate.pipeline import notices, overrides, process, steps
 from tidegate.pipeline.job import Flags, Job
 from tidegate.pipeline.progress import Progress
-from tidegate.pipeline.result import MonitorResult, Result
+from tidegate.pipeline.result import MonitorResult, Predictions, Result, RollbackResult
 from tidegate.pipeline.root import Root, digests, overwriting, versions
-from tidegate.pipeline.root.history import Entry
-from tidegate.pipeline.runner import local, monitoring, preflight, workers
-from tidegate.pipeline.runner.run import result_of
+from tidegate.pipeline.runner import local, monitoring, workers
+from tidegate.records.manifest import Manifest
 from tidegate.records.survey import Survey
 from tidegate.sources import databases
 
 if TYPE_CHECKING:
-    from tidegate.pipeline.predict.streaming import Models, Predicted
+    from tidegate.pipeline.predict.streaming import Models
+    from tidegate.scoring import Scorer
+
+_MOST_LOADED_MODELS = 4
+
+
+def open_root(
+    command: str,
+    config: Config,
+    path: str | None,
+    overridden: Iterable[str],
+    number: int | None = None,
+) -> Root:
+    """`overridden` are dotted keys. `number` is the run or version that the command is about."""
+    root = Root.of(config, path)
+    overrides.refuse_ignored(command, root, overridden, number)
+    return root
+
+
+def failure(error: Exception, kind: type[Result] = Result) -> Result:
+    """The result of a command that has raised. A fault's traceback goes to a log."""
+    result = kind.of_error(error)
+    if not isinstance(error, InputError | RootBusyError):
+        with contextlib.suppress(OSError), open(process.spare_log(), "a", encoding="utf-8") as log:
+            traceback.print_exception(error, file=log)
+            result = result.model_copy(update={"log": log.name})
+    return result
 
 
 def init(source: str, out: Path, *, force: bool, **options: Any) -> Sequence[str]:
@@ -49,7 +74,7 @@ def init(source: str, out: Path, *, force: bool, **options: Any) -> Sequence[str
     reads += [(key, value) for key, _, value in settings if os.path.isfile(value)]
     overwriting.refuse(str(out), reads)
     draft = draft_config(source, out=out, **options)
-    with writing(out):
+    with writing_out(out):
         files.write(str(out), draft.text)
     named = dict.fromkeys(VARIABLE.findall(draft.text))
     if unset := ", ".join(name for name in named if name not in os.environ):
@@ -66,7 +91,8 @@ def check(config: Config) -> Survey:
         return defaults.survey(found)
 
 
-def run(root: Root, flags: Flags, progress: Progress) -> Result:
+def run(root: Root, progress: Progress, **flags: Any) -> Result:
+    """The keywords are the fields of `Flags`."""
     process.set_environment(root.config, root.path)
     if workers.is_assistant():
         with process.quietly():
@@ -77,31 +103,45 @@ def run(root: Root, flags: Flags, progress: Progress) -> Result:
     def lead() -> Result:
         overwriting.refuse_root(root)
         with workers.leading(root.path):
-            return local.run(Job(root.config, root, flags), progress)
+            return local.run(Job(root.config, root, Flags(**flags)), progress)
 
     return notices.with_notice(root, "run", lead)
 
 
-def promote(root: Root, number: int, flags: Flags, progress: Progress) -> Result:
+def promote(root: Root, number: int, progress: Progress, *, skip_comparison: bool) -> Result:
     process.isolate(root.config, root.path)
-    return local.promote(Job(root.config, root, flags), number, progress)
+    job = Job(root.config, root, Flags(skip_comparison=skip_comparison))
+    return local.promote(job, number, progress)
 
 
-def rollback(root: Root, to: int | None) -> versions.Restored:
-    preflight.check_root_path(root)
+def rollback(root: Root, to: int | None) -> RollbackResult:
+    root.check_path()
     process.isolate(root.config, root.path)
     with process.quietly():
         return versions.rollback(root, to)
 
 
-@contextlib.contextmanager
-def writing(out: object) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(
-            f"--out {out} cannot be written: {error.strerror}. Choose another place."
-        ) from None
+def runs(root: Root) -> list[dict[str, Any]]:
+    """The history, as `runs --json` gives it."""
+    own_fields = {"command", "started", "data_digest", "source"}
+    return [
+        {
+            **root.result_of(entry).model_dump(mode="json"),
+            **entry.figures,
+            **entry.model_dump(mode="json", include=own_fields),
+            # The first release stored its settings whole.
+            "settings": without_secrets(entry.config),
+        }
+        for entry in root.used().entries()
+    ]
+
+
+def report(root: Root, number: int | None) -> str:
+    """The path of a run's report. By default the newest that there is."""
+    for entry in reversed(root.used().entries()):
+        if number in (None, entry.number) and (path := root.result_of(entry).report):
+            return path
+    raise InputError("There is no such report. `tidegate runs` lists the runs.")
 
 
 def monitor(
@@ -127,14 +167,14 @@ def predict(
     explain: int = 0,
     config_file: str | None = None,
     models: "Models | None" = None,
-) -> "Predicted":
+) -> Predictions:
     """`models` gives an export's loaded model, for a caller that keeps it between calls."""
     from tidegate.pipeline.predict import checking, streaming
 
     version = versions.chosen(root, version)
     manifest = root.serving.manifest(version)
     config = kept.completed(root.config, manifest.config if manifest else None)
-    preflight.check_root_path(root)
+    root.check_path()
     if not is_database(source := without_password(source)):
         digests.existing("INPUT", source)
     reads = [("INPUT", source), ("CONFIG", config_file), *overwriting.read_by(config)]
@@ -156,18 +196,21 @@ def predict(
             standards=checking.Standards(config.drift, history, strict, accept),
             models=models,
         )
-    return dataclasses.replace(done, version=version)
+    return Predictions(done.rows, version, manifest.classes if manifest else (), done.warnings)
 
 
-def runs(root: Root) -> list[dict[str, Any]]:
-    return [_described(root, entry) for entry in root.used().entries()]
+class LoadedModels:
+    """The models that were used last, for a process that calls `predict` again and again."""
 
+    def __init__(self) -> None:
+        self._models: dict[tuple[str, str | None], Scorer] = {}
 
-def _described(root: Root, entry: Entry) -> dict[str, Any]:
-    return {
-        **result_of(root, entry).model_dump(mode="json"),
-        **entry.figures,
-        **entry.model_dump(mode="json", include={"command", "started", "data_digest", "source"}),
-        # The first release stored its settings whole.
-        "settings": without_secrets(entry.config),
-    }
+    def get(self, export: str) -> "Scorer":
+        from tidegate.scoring import Scorer
+
+        # A root may be deleted and made again, with another model under the same number.
+        key = export, Manifest.load(export).model_digest
+        self._models[key] = self._models.pop(key) if key in self._models else Scorer(export)
+        if len(self._models) > _MOST_LOADED_MODELS:
+            self._models.pop(next(iter(self._models))).close()
+        return self._models[key]

@@ -1,4 +1,4 @@
-"""Tells someone how a run or a `monitor` ended, through Apprise."""
+"""Sends a notice of how a run or a `monitor` ended, through Apprise."""
 
 import dataclasses
 import logging
@@ -12,7 +12,6 @@ from tidegate.config.notify import Notify, expanded
 from tidegate.errors import InputError
 from tidegate.pipeline.result import Result
 from tidegate.pipeline.root import Root
-from tidegate.pipeline.runner.run import with_served
 from tidegate.wording import first_lines
 
 # Apprise colours a notice by these.
@@ -58,6 +57,31 @@ class Notice:
             f"Report: {self.report}" if self.report else "",
         ]
         return "\n".join(filter(None, lines))
+
+
+def with_notice(root: Root, command: str, work: Callable[[], R]) -> R:
+    """Sends it however the work ends, even before a run has begun."""
+    try:
+        result = work()
+    except Exception as error:
+        send_result(root, command, root.with_served(Result.of_error(error)))
+        raise
+    unsent = send_result(root, command, result)
+    return result.model_copy(update={"warnings": (*result.warnings, *unsent)})
+
+
+def send_result(root: Root, command: str, result: Result) -> list[str]:
+    """Returns a warning for each notice that did not go."""
+    notice = Notice(
+        job=root.config.name,
+        command=command,
+        status=result.status,
+        version=result.version,
+        reasons=result.reasons,
+        report=result.report,
+        metrics=result.metrics or {},
+    )
+    return send(root.config.notify, notice)
 
 
 def send(settings: Notify, notice: Notice) -> list[str]:
@@ -106,27 +130,3 @@ def _as_text(reason: str) -> str:
     printable = "".join(c if c.isprintable() else " " for c in shown)
     unmarked = _SIGNS.sub(lambda sign: _LOOK_ALIKES[sign[0]], printable)
     return _CUT_AFTER.sub(rf"\g<0>{_ZERO_WIDTH_SPACE}", unmarked)
-
-
-def with_notice(root: Root, command: str, work: Callable[[], R]) -> R:
-    try:
-        result = work()
-    except Exception as error:
-        told(root, command, with_served(root, Result.of_error(error)))
-        raise
-    return told(root, command, result)
-
-
-def told(root: Root, command: str, result: R) -> R:
-    """The result, with a warning for each notice that did not go."""
-    notice = Notice(
-        job=root.config.name,
-        command=command,
-        status=result.status,
-        version=result.version,
-        reasons=result.reasons,
-        report=result.report,
-        metrics=result.metrics or {},
-    )
-    unsent = send(root.config.notify, notice)
-    return result.model_copy(update={"warnings": (*result.warnings, *unsent)})

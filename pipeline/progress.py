@@ -1,34 +1,49 @@
-"""Whom the runner tells of its progress."""
+"""How the runner reports its progress: a `Line` whenever a step starts, advances or ends."""
 
 import contextlib
 import dataclasses
+import logging
+import time
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
+from typing import Literal
 
-from tidegate.pipeline import steps
-from tidegate.pipeline.result import Outputs, Remark
+from tidegate.pipeline import process
+from tidegate.records.training import PROGRESS
+
+_SECONDS_BETWEEN_LINES = 0.25
+
+
+@dataclasses.dataclass(frozen=True)
+class Line:
+    """The latest state of one step."""
+
+    step: str
+    state: Literal["running", "passed", "failed"]
+    text: str = ""
+    """What it is doing, or what it has made. Further lines are details."""
+    took: str = ""
+    share: float | None = None
+    """How far a running step has come, if it can tell."""
+
+
+Show = Callable[[Line], None]
 
 
 @dataclasses.dataclass
-class StepLine:
+class Outcome:
     """Filled in by the runner, before the step's context ends."""
 
+    passed: bool = True
     cached: bool = False
-    remark: Remark | None = None
-    """What it said, if it is one of the user's own."""
-    outputs: Outputs = dataclasses.field(default_factory=Outputs)
-
-    @property
-    def passed(self) -> bool:
-        return not (self.remark and (self.remark.refuses or self.remark.failed))
-
-    def gist(self, name: str) -> str:
-        if self.remark:
-            return self.remark.summary
-        return steps.named(name).gist(self.outputs) if self.outputs.model_fields_set else ""
+    summary: str = ""
 
 
 class Progress:
-    """This one does nothing. The command line has its own."""
+    """By default it shows nothing. It leaves the process as it is."""
+
+    def __init__(self, show: Show = lambda line: None) -> None:
+        self._show = show
 
     def running(self, name: str, run: int, log: str) -> AbstractContextManager[None]:
         """Around a run that has its number. Whatever is written to `log` stays with the run."""
@@ -38,5 +53,43 @@ class Progress:
         """Around the import of TFX."""
         return contextlib.nullcontext()
 
-    def step(self, name: str) -> AbstractContextManager[StepLine]:
-        return contextlib.nullcontext(StepLine())
+    @contextlib.contextmanager
+    def step(self, name: str, title: str) -> Iterator[Outcome]:
+        outcome, start = Outcome(), time.monotonic()
+        PROGRESS.addHandler(handler := _TrainingSteps(name, self._show))
+        try:
+            self._show(Line(name, "running", title))
+            yield outcome
+        except BaseException:
+            outcome = Outcome(passed=False)
+            raise
+        finally:
+            PROGRESS.removeHandler(handler)
+            took = "cached" if outcome.cached else f"{time.monotonic() - start:.1f} s"
+            self._show(Line(name, "passed" if outcome.passed else "failed", outcome.summary, took))
+
+
+class CommandProgress(Progress):
+    """For a command, which has its process to itself. All other output goes to the run's log."""
+
+    verbose = False
+
+    def running(self, name: str, run: int, log: str) -> AbstractContextManager[None]:
+        return process.capture_output(log, self.verbose)
+
+    def loading(self) -> AbstractContextManager[None]:
+        return process.heavy_imports()
+
+
+class _TrainingSteps(logging.Handler):
+    """A learner logs its steps, since it is called through TFX and can be handed no callback."""
+
+    def __init__(self, step: str, show: Show) -> None:
+        super().__init__()
+        self._step, self._show, self._due = step, show, 0.0
+
+    def emit(self, record: logging.LogRecord) -> None:
+        match record.args:
+            case (int(done), int(total), _) if total and record.created > self._due:
+                self._due = record.created + _SECONDS_BETWEEN_LINES
+                self._show(Line(self._step, "running", record.getMessage(), share=done / total))

@@ -1,7 +1,12 @@
-"""How a run ended: what `run --json` prints, and what the history keeps."""
+"""How a command ended: what `--json` prints, what the API returns or raises, and what is kept."""
 
+import dataclasses
+import html
 from typing import Any, Literal
 
+from pydantic import Field
+
+from tidegate import files
 from tidegate.errors import Exit, InputError, RootBusyError
 from tidegate.records.base import Value
 from tidegate.records.monitoring import Figures
@@ -35,6 +40,8 @@ class Remark(Value):
 
 
 class Result(Value):
+    """How a run ended. A notebook shows it as its report."""
+
     status: Status
     run: int | None = None
     version: int | None = None
@@ -82,10 +89,58 @@ class Result(Value):
     def exit_code(self) -> Exit:
         return _EXITS.get(self.status, Exit.OK)
 
+    def _repr_html_(self) -> str | None:
+        if not (self.report and files.is_file(self.report)):
+            return None
+        # Without a base, a link to one of its sections would load the notebook into the frame.
+        base = '<head>\n<base href="about:srcdoc">'
+        page = files.read(self.report).decode().replace("<head>", base, 1)
+        return (
+            f"<p><b>{self.status}</b>, with version {self.version or 'none'} in service</p>"
+            f'<iframe title="Report of run {self.run}" sandbox srcdoc="{html.escape(page)}" '
+            'style="width: 100%; height: 720px; border: 0"></iframe>'
+        )
+
 
 class MonitorResult(Figures, Result):
+    """How the version in service did on new data."""
+
     metrics: dict[str, float] | None = None  # type: ignore[assignment]
     """Measured on the rows that have a label. None if no row has one."""
+
+
+class RollbackResult(Result):
+    copy_of: int = Field(default=0, exclude=True)
+    """The version whose model is in service again."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Predictions:
+    """What `predict` has written."""
+
+    rows: int
+    version: int
+    classes: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+
+class _EndedError(Exception):
+    def __init__(self, result: Result) -> None:
+        super().__init__(result)
+        self.result = result
+
+    def __str__(self) -> str:
+        paths = {"report": self.result.report, "log": self.result.log}
+        places = (f"The {name} is {path}" for name, path in paths.items() if path)
+        return "\n".join([*self.result.reasons, *places])
+
+
+class StoppedError(_EndedError, InputError):
+    """Bad input has ended a run that had begun. `result` has its reasons and its report."""
+
+
+class FailedError(_EndedError, RuntimeError):
+    """A fault in tidegate or its environment. `result` has its reasons and its log."""
 
 
 class Outputs(Value):

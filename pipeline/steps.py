@@ -1,4 +1,4 @@
-"""What there is to know of each step, short of loading TFX.
+"""Describes each step without importing TFX.
 
 The launcher, Kubeflow and the terminal all ask this table. A new step takes its component, an
 entry here and a line in dag.py.
@@ -39,7 +39,7 @@ class Step:
     """What its cache key covers besides code, inputs and parameters."""
     trains: bool = False
     """Whether it needs the Trainer's cores, memory and GPUs."""
-    gist: Callable[[Outputs], str] = lambda outputs: ""
+    summary: Callable[[Outputs], str] = lambda outputs: ""
     """A few words on what it has made. Further lines are details."""
     makes: tuple[str, ...] = ()
     """The outputs that the user's own steps may read."""
@@ -85,25 +85,25 @@ def _training(outputs: Outputs) -> str:
         return training.probe.in_words()
     if training.blend:
         return _blend(training.blend, resumed=bool(training.first_step))
-    gist = f"{training.last_step:,} steps on {training.devices}"
+    summary = f"{training.last_step:,} steps on {training.devices}"
     if training.first_step:
-        gist += f", resumed at {training.first_step:,}"
+        summary += f", resumed at {training.first_step:,}"
     if training.last_step < training.planned_steps:
-        gist += f", stopped before {training.planned_steps:,}"
+        summary += f", stopped before {training.planned_steps:,}"
     if training.exported_step != training.last_step:
-        gist += f", best at {training.exported_step:,}"
-    return gist
+        summary += f", best at {training.exported_step:,}"
+    return summary
 
 
 def _blend(blend: Blend, resumed: bool) -> str:
     kept = sum(member.weight > 0 for member in blend.members)
-    gist = f"{kept} of {count(len(blend.members), 'member')}, by {blend.held_out}"
+    summary = f"{kept} of {count(len(blend.members), 'member')}, by {blend.held_out}"
     lines = [
         f"{each.name:<22} {blend.measure} {figure(each.loss, blend.loss)}  "
         f"weight {each.weight:.2f}  {each.seconds:5.1f} s"
         for each in blend.members
     ]
-    return "\n".join([f"{gist}, resumed" if resumed else gist, *lines])
+    return "\n".join([f"{summary}, resumed" if resumed else summary, *lines])
 
 
 def importer_id(output: str) -> str:
@@ -134,7 +134,7 @@ _STEPS = (
         parameters.baseline,
         commands=("run", "promote", "monitor"),
         content=Job.in_service,
-        gist=_served,
+        summary=_served,
         makes=("baseline",),
     ),
     *map(_importer, ("examples", "statistics", "model")),
@@ -145,7 +145,7 @@ _STEPS = (
         "reading the data",
         parameters.example_gen,
         content=lambda job: job.data_digest,
-        gist=_sizes,
+        summary=_sizes,
         makes=("examples",),
     ),
     Step(
@@ -154,7 +154,7 @@ _STEPS = (
         parameters.input_gen,
         commands=("monitor",),
         content=lambda job: job.data_digest,
-        gist=_input_size,
+        summary=_input_size,
     ),
     Step(
         "StatisticsGen", "describing the data", commands=("run", "monitor"), makes=("statistics",)
@@ -165,7 +165,7 @@ _STEPS = (
         "checking the data",
         parameters.data_check,
         cached=False,
-        gist=_anomalies,
+        summary=_anomalies,
         makes=("anomalies",),
     ),
     Step(
@@ -182,7 +182,7 @@ _STEPS = (
         wanted=lambda config: config.tune is not None,
         code_in_parameters=True,
         trains=True,
-        gist=_trials,
+        summary=_trials,
         makes=("tuning", "hyperparameters"),
     ),
     Step(
@@ -191,7 +191,7 @@ _STEPS = (
         parameters.trainer,
         code_in_parameters=True,
         trains=True,
-        gist=_training,
+        summary=_training,
         makes=("model", "model_run"),
     ),
     Step(

@@ -1,30 +1,34 @@
-"""What a person sees when a command ends: a run's verdict, the data's survey, the history."""
+"""What a person sees when a command ends: a verdict, the data's survey, or the history."""
 
 import os
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from rich.table import Table
 
 from tidegate import files
 from tidegate.metrics import METRICS
-from tidegate.pipeline.result import Outputs, Result
+from tidegate.pipeline.display import Terminal, plain
+from tidegate.pipeline.result import MonitorResult, Outputs, Result
 from tidegate.pipeline.root.history import Entry
-from tidegate.pipeline.terminal import Terminal, plain
 from tidegate.records.evaluation import Evaluation
 from tidegate.records.refit import Refit
 from tidegate.records.survey import Survey
 from tidegate.wording import figure, first_lines
 
-_MOST_WARNINGS = 8
+_MOST_WARNINGS, _MOST_MONITOR_WARNINGS = 8, 5
 _MOST_CLASSES = 12
-_COLOURS = {"pushed": "green", "held": "yellow", "unchanged": "green"}
-
-
-def shown_path(path: str) -> str:
-    """Relative, if it lies below the working directory."""
-    relative = path if files.is_remote(path) else os.path.relpath(path)
-    return path if relative.startswith("..") else relative
+_COLOURS = {
+    **dict.fromkeys(("pushed", "unchanged", "healthy"), "green"),
+    **dict.fromkeys(("held", "drifted"), "yellow"),
+}
+_MONITOR_HEADLINES = {
+    "healthy": "Healthy. Nothing has moved enough to matter to {}.",
+    "drifted": "Drifted. The input differs from what {} was made on.",
+    "degraded": "Degraded. Nothing has been changed, and {} stays in service.",
+    "stopped": "Stopped. On this input {} cannot be judged.",
+    "failed": "Failed before {} was judged.",
+}
 
 
 def show_result(terminal: Terminal, result: Result, outputs: Outputs, promote: str) -> None:
@@ -33,22 +37,29 @@ def show_result(terminal: Terminal, result: Result, outputs: Outputs, promote: s
         _show_metrics(terminal, result, outputs)
     if outputs.model and (refit := Refit.find(outputs.model)) and not refit.problem:
         terminal.say(refit.summary)
-    if result.warnings:
-        terminal.say()
-        for warning in first_lines(result.warnings, _MOST_WARNINGS, " in the report"):
-            terminal.warn(warning)
-    terminal.say()
-    terminal.say(_headline(result), f"bold {_COLOURS.get(result.status, 'red')}")
-    for reason in result.reasons:
-        terminal.say(reason)
+    _show_verdict(terminal, result, _headline(result), _MOST_WARNINGS)
     paths = {"serving": result.export, "report": result.report, "log": result.log}
-    lines = {name: shown_path(path) for name, path in paths.items() if path}
+    lines = {name: _shown_path(path) for name, path in paths.items() if path}
     if outputs.model_run and any(".tfevents." in path for path in files.walk(outputs.model_run)):
-        lines["curves"] = shlex.join(["tensorboard", "--logdir", shown_path(outputs.model_run)])
+        lines["curves"] = shlex.join(["tensorboard", "--logdir", _shown_path(outputs.model_run)])
     if result.status == "held":
         lines["next"] = promote
-    for name, line in lines.items():
-        terminal.say(f"  {name:<9}{line}")
+    show_fields(terminal, lines)
+
+
+def show_monitor_result(terminal: Terminal, result: MonitorResult) -> None:
+    if result.metrics or result.estimated:
+        terminal.say()
+        _show_quality(terminal, result)
+    headline = _MONITOR_HEADLINES[result.status].format(f"version {result.version}")
+    _show_verdict(terminal, result, headline, _MOST_MONITOR_WARNINGS)
+    paths = {"report": result.report, "log": result.log}
+    show_fields(terminal, {name: _shown_path(path) for name, path in paths.items() if path})
+
+
+def show_fields(terminal: Terminal, fields: Mapping[str, str]) -> None:
+    for name, value in fields.items():
+        terminal.say(f"  {name:<9}{value}")
 
 
 def show_survey(terminal: Terminal, survey: Survey) -> None:
@@ -58,9 +69,9 @@ def show_survey(terminal: Terminal, survey: Survey) -> None:
     rows = [(name, f"{n:,}", f"{n / total:.1%}") for name, n in classes[:_MOST_CLASSES]]
     rows += [(more, "", "") for more in first_lines(survey.labels, _MOST_CLASSES)[_MOST_CLASSES:]]
     terminal.say()
-    table(terminal, ("class", "examples>", "share>"), rows)
+    _table(terminal, ("class", "examples>", "share>"), rows)
     terminal.say()
-    table(
+    _table(
         terminal,
         ("column", "type", "missing>", "distinct>", "mean>"),
         (
@@ -70,8 +81,7 @@ def show_survey(terminal: Terminal, survey: Survey) -> None:
     )
     if survey.warnings:
         terminal.say()
-    for warning in survey.warnings:
-        terminal.warn(warning)
+    terminal.warn(*survey.warnings)
 
 
 def show_history(
@@ -92,7 +102,17 @@ def show_history(
         )
 
     headers = ("run>", "started", "data", *(f"{name}>" for name in metrics), "verdict", "version>")
-    table(terminal, headers, map(row, entries))
+    _table(terminal, headers, map(row, entries))
+
+
+def _show_verdict(terminal: Terminal, result: Result, headline: str, most_warnings: int) -> None:
+    if result.warnings:
+        terminal.say()
+    terminal.warn(*first_lines(result.warnings, most_warnings, " in the report"))
+    terminal.say()
+    terminal.say(headline, f"bold {_COLOURS.get(result.status, 'red')}")
+    for reason in result.reasons:
+        terminal.say(reason)
 
 
 def _headline(result: Result) -> str:
@@ -124,10 +144,30 @@ def _show_metrics(terminal: Terminal, result: Result, outputs: Outputs) -> None:
     if served:
         fewer = 0 < result.compared < result.examples["eval"]
         headers.append(f"served, on {result.compared:,}>" if fewer else "served>")
-    table(terminal, headers, rows)
+    _table(terminal, headers, rows)
 
 
-def table(terminal: Terminal, headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+def _show_quality(terminal: Terminal, result: MonitorResult) -> None:
+    measured, estimated = result.metrics or {}, result.estimated or {}
+    columns = {"measured>": measured, "estimated>": estimated}
+    columns = {header: values for header, values in columns.items() if values}
+    intervals = result.intervals if measured else result.estimated_intervals
+    first, *others = columns
+    rows = [
+        [
+            metric.title,
+            _figure(value := columns[first].get(name)),
+            " to ".join(figure(end, like=value) for end in intervals.get(name, ())),
+            *(_figure(columns[header].get(name)) for header in others),
+            _figure(result.at_release.get(name)),
+        ]
+        for name, metric in METRICS.items()
+        if name in measured or name in estimated
+    ]
+    _table(terminal, ["", first, "95% interval>", *others, "at release>"], rows)
+
+
+def _table(terminal: Terminal, headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """A header that ends in ">" aligns its column to the right."""
     drawn = Table(box=None, pad_edge=False, header_style="dim")
     for header in headers:
@@ -144,3 +184,9 @@ def _figure(value: float | None, like: float | None = None) -> str:
 
 def _number(value: float | None, form: str) -> str:
     return "" if value is None else format(value, form)
+
+
+def _shown_path(path: str) -> str:
+    """Relative, if it lies below the working directory."""
+    relative = path if files.is_remote(path) else os.path.relpath(path)
+    return path if relative.startswith("..") else relative

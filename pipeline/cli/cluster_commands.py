@@ -9,13 +9,14 @@ import typer
 from typer import Option
 
 from tidegate.config import Config, loading
-from tidegate.errors import Exit, InputError
-from tidegate.pipeline import commands, steps
+from tidegate.errors import Exit, InputError, writing_out
+from tidegate.pipeline import steps
 from tidegate.pipeline.cli import exits
 from tidegate.pipeline.cli.options import ConfigName, Sets
+from tidegate.pipeline.display import Terminal
 from tidegate.pipeline.kubeflow.deployment import Deployment, secret_variables
 from tidegate.pipeline.root import overwriting
-from tidegate.pipeline.terminal import Terminal
+from tidegate.pipeline.summaries import show_fields
 
 if TYPE_CHECKING:
     from tidegate.pipeline.kubeflow.submission import Server
@@ -67,11 +68,10 @@ def compile_definition(
     reads = [("CONFIG", config), ("--monitor", monitor), *overwriting.read_by(deployment.config)]
     overwriting.refuse(out, reads)
     definition.check_target(out)
-    with commands.writing(out):
+    with writing_out(out):
         definition.write(deployment, out)
     # Only a warning, since whoever starts a run can give it other paths.
-    for sentence in deployment.out_of_reach():
-        terminal.warn(sentence)
+    terminal.warn(*deployment.out_of_reach())
     terminal.say(f"Wrote {out}.")
     _describe(deployment, terminal)
 
@@ -110,7 +110,9 @@ def submit(
                 schedule, replaced = server.schedule(file, name, account, when)
                 instead = " The earlier schedule is disabled." if replaced else ""
                 terminal.say(f"Scheduled: {server.host}/#/recurringrun/details/{schedule}{instead}")
-                terminal.say(f"  {'when':<9}{cron}, in UTC unless the server is set otherwise")
+                show_fields(
+                    terminal, {"when": f"{cron}, in UTC unless the server is set otherwise"}
+                )
             else:
                 run = server.start(file, f"{name} {time.strftime('%Y-%m-%d %H:%M')}", account)
                 terminal.say(f"Started: {server.host}/#/runs/details/{run}")
@@ -151,11 +153,10 @@ def _describe(deployment: Deployment, terminal: Terminal) -> None:
     gpus = f"{deployment.gpus} (kubeflow.gpus)"
     volume = f"{cluster.volume}, at {cluster.mount}" if cluster.volume else "none"
     lines = {"image": deployment.image, "root": deployment.root, "volume": volume, "GPUs": gpus}
-    for name, line in {**lines, "account": cluster.service_account}.items():
-        terminal.say(f"  {name:<9}{line}")
+    show_fields(terminal, lines | {"account": cluster.service_account})
     sources = (source for _, source in deployment.sources)
     for variable, (secret, key) in secret_variables(deployment.config, sources).items():
-        terminal.say(f"  {'secret':<9}{variable}, from the key {key} of {secret}")
+        show_fields(terminal, {"secret": f"{variable}, from the key {key} of {secret}"})
 
 
 def _with_seconds(cron: str) -> str:

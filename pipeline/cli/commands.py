@@ -1,5 +1,10 @@
-"""The `tidegate` command. Each command imports what it needs, so that the light ones stay quick."""
+"""The `tidegate` command: each command's flags, and what it prints.
 
+The work is done in pipeline/commands.py. Heavy imports wait, so that light commands stay quick.
+"""
+
+import contextlib
+import ipaddress
 import json
 import re
 import shlex
@@ -16,17 +21,11 @@ import tidegate
 from tidegate import files
 from tidegate.config import Config, loading
 from tidegate.defaults import kept
-from tidegate.errors import InputError
-from tidegate.pipeline import commands, overrides, summaries
-from tidegate.pipeline.cli import (
-    cluster_commands,
-    exits,
-    monitor_commands,
-    release_commands,
-    serve_command,
-)
+from tidegate.pipeline import commands, overrides, process, summaries
+from tidegate.pipeline.cli import cluster_commands, exits
 from tidegate.pipeline.cli.options import (
     ConfigName,
+    Input,
     Json,
     Query,
     RootPath,
@@ -37,19 +36,15 @@ from tidegate.pipeline.cli.options import (
     open_root,
     with_settings,
 )
-from tidegate.pipeline.job import Flags
-from tidegate.pipeline.result import Result
+from tidegate.pipeline.display import Terminal
+from tidegate.pipeline.result import MonitorResult, Outputs, Result
+from tidegate.pipeline.root import Root, versions
 from tidegate.pipeline.runner import workers
-from tidegate.pipeline.runner.run import result_of
-from tidegate.pipeline.terminal import Terminal
 from tidegate.targets import TARGETS
 
 _NOT_RECORDED = re.compile(r"^kubeflow|=(null)?$")
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-app.add_typer(monitor_commands.app)
-app.add_typer(release_commands.app)
-app.add_typer(serve_command.app)
 app.add_typer(cluster_commands.app)
 
 
@@ -121,8 +116,7 @@ def init(
         overrides=with_settings(sets, query=query, sheet=sheet, task=task, image=image),
     )
     terminal = Terminal()
-    for warning in warnings:
-        terminal.warn(warning)
+    terminal.warn(*warnings)
     terminal.say(f"Wrote {out}. Read it, then: {shlex.join(['tidegate', 'run', str(out)])}")
 
 
@@ -164,16 +158,27 @@ def run(
     """Check the data, train, compare with the version in service, and push if it passes."""
     place = open_root("run", config, root, sets)
     terminal = Terminal(stderr=as_json, verbose=verbose)
-    flags = Flags(not no_push, accept_data_changes, skip_comparison, tuple(accept or ()))
-    work = partial(commands.run, place, flags, terminal)
+    work = partial(
+        commands.run,
+        place,
+        terminal,
+        push=not no_push,
+        accept_data_changes=accept_data_changes,
+        skip_comparison=skip_comparison,
+        accept=tuple(accept or ()),
+    )
     if workers.is_assistant():
         terminal.say("Training beside the chief, which gives the verdict.")
         result = work()
         if as_json:
             exits.output(result.model_dump_json(indent=1))
         return
-    promote = partial(_promote_command, config, root, sets, place.config)
-    exits.end_run(work, place, terminal, as_json, promote)
+
+    def show(result: Result) -> None:
+        promote = _promote_command(config, root, sets, place.config, result)
+        _show_run(terminal, place, result, promote)
+
+    exits.end_run(work, show, place, as_json)
 
 
 @app.command()
@@ -203,14 +208,162 @@ def report(
     sets: Sets = None,
 ) -> None:
     """Print the path of a run's HTML report, or open it."""
-    place = open_root("report", config, root, sets).used()
-    entries = [entry for entry in place.entries() if number in (None, entry.number)]
-    path = next(filter(None, (result_of(place, entry).report for entry in entries[::-1])), None)
-    if path is None:
-        raise InputError("There is no such report. `tidegate runs` lists the runs.")
+    path = commands.report(open_root("report", config, root, sets), number)
     exits.output(path)
     if show and not files.is_remote(path):
         webbrowser.open(Path(path).as_uri())
+
+
+@app.command()
+def predict(
+    config: ConfigName,
+    source: Input,
+    out: Annotated[str, Option(metavar="FILE", help="A .csv or .parquet file to write.")],
+    key: Annotated[str | None, Option(metavar="COL", help="The column that names rows.")] = None,
+    verbatim: Annotated[
+        bool, Option("--verbatim", help="Keep text that a spreadsheet would run as a formula.")
+    ] = False,
+    root: RootPath = None,
+    sets: Sets = None,
+    query: Query = None,
+    sheet: Sheet = None,
+    keep: Annotated[
+        list[str] | None, Option(metavar="COL", help="A column to carry into the output.")
+    ] = None,
+    explain: Annotated[
+        int, Option(min=0, metavar="N", help="Add the N columns that moved each answer most.")
+    ] = 0,
+    version: Annotated[
+        int | None, Option(min=1, metavar="N", help="By default the version in service.")
+    ] = None,
+    strict: Annotated[
+        bool, Option("--strict", help="Stop on any broken column, even one that matters little.")
+    ] = False,
+    accept: Annotated[
+        list[str] | None, Option(metavar="COL", help="Score even if this column looks broken.")
+    ] = None,
+) -> None:
+    """Score a file or folder with the version in service."""
+    place = open_root("predict", config, root, with_settings(sets, sheet=sheet), version)
+    terminal = Terminal()
+    done = commands.predict(
+        place,
+        source,
+        out,
+        key=key,
+        verbatim=verbatim,
+        query=query,
+        version=version,
+        strict=strict,
+        accept=accept or (),
+        keep=keep or (),
+        explain=explain,
+        config_file=config,
+    )
+    terminal.warn(*done.warnings)
+    terminal.say(f"Wrote {done.rows:,} predictions of version {done.version} to {out}.")
+
+
+@app.command()
+def monitor(
+    config: ConfigName,
+    source: Input,
+    root: RootPath = None,
+    sets: Sets = None,
+    as_json: Json = False,
+    verbose: Verbose = False,
+    query: Query = None,
+    sheet: Sheet = None,
+) -> None:
+    """Judge the version in service on new data, with labels or without. It trains nothing."""
+    place = open_root("monitor", config, root, with_settings(sets, sheet=sheet))
+    terminal = Terminal(stderr=as_json, verbose=verbose)
+    work = partial(commands.monitor, place, source, terminal, query=query)
+    show = partial(summaries.show_monitor_result, terminal)
+    exits.end_run(work, show, place, as_json, MonitorResult)
+
+
+@app.command()
+def rollback(
+    config: ConfigName,
+    to: Annotated[
+        int | None, Option(metavar="VERSION", help="By default the model before this one.")
+    ] = None,
+    root: RootPath = None,
+    sets: Sets = None,
+) -> None:
+    """Put an earlier model back in service, as a new highest version."""
+    restored = commands.rollback(open_root("rollback", config, root, sets), to)
+    terminal = Terminal()
+    terminal.warn(*restored.warnings)
+    terminal.say(f"Version {restored.version} is in service: a copy of {restored.copy_of}.")
+
+
+@app.command()
+def promote(
+    config: ConfigName,
+    number: Annotated[int, Argument(metavar="RUN", help="The run whose model is held.")],
+    root: RootPath = None,
+    sets: Sets = None,
+    as_json: Json = False,
+    verbose: Verbose = False,
+    skip_comparison: SkipComparison = False,
+) -> None:
+    """Release a held model, if it still passes against what is in service now."""
+    place = open_root("promote", config, root, sets, number)
+    terminal = Terminal(stderr=as_json, verbose=verbose)
+    work = partial(commands.promote, place, number, terminal, skip_comparison=skip_comparison)
+    exits.end_run(work, partial(_show_run, terminal, place), place, as_json)
+
+
+@app.command()
+def clean(
+    config: ConfigName,
+    keep_versions: Annotated[
+        int | None,
+        Option(min=1, metavar="N", help="Also delete served versions but the newest N."),
+    ] = None,
+    root: RootPath = None,
+    sets: Sets = None,
+) -> None:
+    """Free old artifacts, but never what is in service, held, or kept for rollback."""
+    freed = versions.clean(open_root("clean", config, root, sets), keep_versions)
+    deleted = f" and versions {', '.join(map(str, freed.versions))}" if freed.versions else ""
+    Terminal().say(f"Freed {freed.size / 1e6:,.1f} MB: {freed.folders} artifacts{deleted}.")
+
+
+@app.command("serve")
+def serve_over_http(
+    config: ConfigName,
+    host: Annotated[str, Option(metavar="ADDRESS", help="Where to listen.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 takes a free one.")] = 8501,
+    max_request_mb: Annotated[
+        int, Option(min=1, metavar="N", help="Refuse a larger request.")
+    ] = 16,
+    root: RootPath = None,
+    sets: Sets = None,
+) -> None:
+    """Try the version in service over HTTP, on TensorFlow Serving's REST routes."""
+    from tidegate.pipeline.serve import listen, serve
+
+    place, terminal = open_root("serve", config, root, sets), Terminal()
+    place.check_path()
+    process.isolate(place.config, place.path)
+    number = versions.chosen(place)
+    with listen(host, port) as listener:
+        if not ipaddress.ip_address(listener.getsockname()[0]).is_loopback:
+            terminal.warn("Whoever can reach this address can use the model: there is no login.")
+        with contextlib.suppress(KeyboardInterrupt), process.quietly():
+            name, most_bytes = place.config.name, max_request_mb << 20
+            serve(name, place.serving, number, listener, most_bytes, terminal.say)
+
+
+def _show_run(terminal: Terminal, root: Root, result: Result, promote: str = "") -> None:
+    try:
+        outputs = root.outputs_of(root.history.entry(result.run))
+        summaries.show_result(terminal, result, outputs, promote)
+    except Exception:  # The history or a record cannot be read, and the verdict stands.
+        summaries.show_result(terminal, result, Outputs(), promote)
 
 
 def _promote_command(

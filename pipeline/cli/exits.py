@@ -4,16 +4,16 @@ import contextlib
 import io
 import os
 import sys
-import traceback
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import NoReturn, TypeVar
 
-from tidegate.errors import Exit, InputError, RootBusyError
-from tidegate.pipeline import process, summaries
-from tidegate.pipeline.result import Outputs, Result
+from tidegate.errors import Exit, InputError
+from tidegate.pipeline import commands, process
+from tidegate.pipeline.display import Terminal
+from tidegate.pipeline.result import Result
 from tidegate.pipeline.root import Root
-from tidegate.pipeline.runner.run import outputs_of, with_served
-from tidegate.pipeline.terminal import Terminal
+
+R = TypeVar("R", bound=Result)
 
 
 class Ended(Exception):
@@ -39,31 +39,23 @@ def conclude(command: Callable[[], object], as_json: bool) -> NoReturn:
             _print_result(Result.of_error(error))
         raise
     except Exception as error:
-        sys.exit(_explain(error, as_json))
+        sys.exit(_explain(commands.failure(error), as_json))
     sys.exit(Exit.OK)
 
 
 def end_run(
-    work: Callable[[], Result],
+    work: Callable[[], R],
+    show: Callable[[R], None],
     root: Root,
-    terminal: Terminal,
     as_json: bool,
-    promote: Callable[[Result], str] = lambda result: "",
-    show: Callable[[Any], None] | None = None,
-    failure: type[Result] = Result,
+    kind: type[Result] = Result,
 ) -> NoReturn:
-    """Whatever goes wrong, says what is in service.
-
-    A command whose result is not a run's gives its own `show`, and its type as `failure`.
-    """
+    """Whatever goes wrong, says what is in service. `kind` is the type of the work's result."""
     try:
         result = work()
     except Exception as error:
-        raise Ended(_explain(error, as_json, root, failure)) from None
-    if show:
-        show(result)
-    else:
-        _show_run(terminal, root, result, promote(result))
+        raise Ended(_explain(root.with_served(commands.failure(error, kind)), as_json)) from None
+    show(result)
     if as_json:
         _print_result(result)
     raise Ended(result.exit_code)
@@ -80,29 +72,12 @@ def output(text: str) -> None:
             raise
 
 
-def _show_run(terminal: Terminal, root: Root, result: Result, promote: str) -> None:
-    try:
-        outputs = outputs_of(root, root.history.entry(result.run))
-        summaries.show_result(terminal, result, outputs, promote)
-    except Exception:  # The history or a record cannot be read, and the verdict stands.
-        summaries.show_result(terminal, result, Outputs(), promote)
-
-
 def _print_result(result: Result) -> None:
     with contextlib.suppress(OSError):  # The exit code must still be the verdict's.
         output(result.model_dump_json(indent=1))
 
 
-def _explain(
-    error: Exception, as_json: bool, root: Root | None = None, failure: type[Result] = Result
-) -> Exit:
-    result = failure.of_error(error)
-    if root:
-        result = with_served(root, result)
-    if not isinstance(error, InputError | RootBusyError):
-        with contextlib.suppress(OSError), open(process.spare_log(), "a", encoding="utf-8") as log:
-            traceback.print_exception(error, file=log)
-            result = result.model_copy(update={"log": log.name})
+def _explain(result: Result, as_json: bool) -> Exit:
     terminal = Terminal(stderr=True)
     terminal.say(result.reasons[0], "red")
     if result.log:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from tidegate.config import loading
-from tidegate.pipeline import overrides
+from tidegate.pipeline import commands
 from tidegate.pipeline.root import Root
 
 ConfigName = Annotated[
@@ -17,6 +17,7 @@ ConfigName = Annotated[
         show_default=False,
     ),
 ]
+Input = Annotated[str, typer.Argument(metavar="INPUT", help="A file, folder, glob or database.")]
 RootPath = Annotated[
     str | None,
     typer.Option("--root", metavar="DIR", help="The run root.", show_default="runs/<name>"),
@@ -52,7 +53,5 @@ def open_root(
     command: str, config: str, root: str | None, sets: list[str] | None, number: int | None = None
 ) -> Root:
     """`number` is the run or the version that the command is about."""
-    place = Root.of(loading.load(config, sets or ()), root)
     keys = (setting.partition("=")[0].strip() for setting in sets or ())
-    overrides.refuse_ignored(command, place, keys, number)
-    return place
+    return commands.open_root(command, loading.load(config, sets or ()), root, keys, number)

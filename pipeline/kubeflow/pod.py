@@ -15,16 +15,15 @@ from tidegate import files
 from tidegate.config.database_urls import without_password
 from tidegate.errors import InputError
 from tidegate.pipeline import notices, process, steps, summaries
-from tidegate.pipeline.cli import monitor_summary
+from tidegate.pipeline.display import Terminal
 from tidegate.pipeline.job import Flags, Job
 from tidegate.pipeline.kubeflow.packed_config import PackedConfig, data_override, spelt_here
 from tidegate.pipeline.result import Outputs, Result
 from tidegate.pipeline.root import Root
 from tidegate.pipeline.runner import monitoring, preflight
 from tidegate.pipeline.runner.monitoring import MonitorRun
-from tidegate.pipeline.runner.run import Run, outputs_of, result_of, with_served
+from tidegate.pipeline.runner.run import Run
 from tidegate.pipeline.steps import Step
-from tidegate.pipeline.terminal import Terminal
 from tidegate.records.base import Record, Value
 
 
@@ -137,7 +136,7 @@ def step(node: str, handed: str, last: bool = False) -> str:
             with contextlib.suppress(OSError):  # A step that is launched twice is found done.
                 request.model_copy(update={"done": done}).save(run.folder)
     if ending:
-        _tell(root, request.command, ending)
+        _notify(root, request.command, ending)
     if goes_on or not ending:
         return handed
     terminal.say(ending.reasons[0], "red")
@@ -169,11 +168,11 @@ def _shown_result(handover: Handover) -> Result:
     root = request.open_root()
     (entry,) = (entry for entry in root.entries() if entry.number == request.number)
     if request.input:
-        monitor_summary.show(Terminal(), judged := monitoring.result_of(root, entry))
+        summaries.show_monitor_result(Terminal(), judged := monitoring.result_of(root, entry))
         return judged
     promote = f"tidegate promote CONFIG {entry.number} --root {shlex.quote(root.path)}"
-    result = result_of(root, entry)
-    summaries.show_result(Terminal(), result, outputs_of(root, entry), promote)
+    result = root.result_of(entry)
+    summaries.show_result(Terminal(), result, root.outputs_of(entry), promote)
     return result
 
 
@@ -183,7 +182,7 @@ def _begin(opening: Callable[[], RunRequest], packed: PackedConfig, root: str, c
     except Exception as error:
         with contextlib.suppress(InputError):  # Without a config, there is no one to tell.
             place = Root(root, packed.open())
-            _tell(place, command, with_served(place, Result.of_error(error)))
+            _notify(place, command, place.with_served(Result.of_error(error)))
         if not isinstance(error, InputError):
             raise
         Terminal().say(error, "red")
@@ -231,10 +230,9 @@ def _up_to(node: str, remaining: list[Step]) -> list[Step]:
     return remaining[: names.index(node) + 1] if node in names else []
 
 
-def _tell(root: Root, command: str, result: Result) -> None:
+def _notify(root: Root, command: str, result: Result) -> None:
     """From the pod in which the run ends, since after a fault no other starts."""
-    for warning in notices.told(root, command, result).warnings[len(result.warnings) :]:
-        Terminal().warn(warning)
+    Terminal().warn(*notices.send_result(root, command, result))
 
 
 def _split(parameter: str, words: str) -> list[str]:

@@ -2,24 +2,27 @@
 
 import contextlib
 import dataclasses
+import fnmatch
 import functools
 import logging
 import os
 import re
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import ClassVar
 
 from tidegate import files, urls
 from tidegate.config import Config
 from tidegate.errors import InputError, RootBusyError
+from tidegate.pipeline.result import Outputs, Result
 from tidegate.pipeline.root import repair, stores
 from tidegate.pipeline.root.history import Entry, History
 from tidegate.records.base import DamagedError, Record
 from tidegate.releases.serving import Serving
 
 FORMAT = 1
+REPORT, LOG = "report.html", "run.log"
 
 # All that tidegate keeps in a root but `serving`. The folder may hold the user's files too.
 _PRIVATE = re.compile(
@@ -73,6 +76,11 @@ class Root:
         return self / "data_history"
 
     @property
+    def frames(self) -> str:
+        """The folder for the DataFrames that the Python API was given."""
+        return self / "frames"
+
+    @property
     def schema(self) -> str:
         return self.config.data.schema_file or self / "schema.pbtxt"
 
@@ -86,6 +94,15 @@ class Root:
 
     def run_folder(self, number: int) -> str:
         return self / f"runs/{number}"
+
+    def check_path(self) -> None:
+        """TensorFlow takes the path of a model's weights for a pattern, which must match itself."""
+        if "\\" in self.path or not fnmatch.fnmatchcase(self.path, self.path):
+            raise InputError(
+                f"{self.path} cannot be a run root: TensorFlow cannot load a model from a path "
+                "with [square brackets] or a backslash.\n"
+                "Rename the folder, or give a --root elsewhere. The data and the config may stay."
+            )
 
     def used(self) -> "Root":
         """The root, for a command that makes no sense before the first run."""
@@ -107,6 +124,43 @@ class Root:
         """A run that went wrong after its version went into service has still pushed it."""
         version = self.serving.current()
         return repair.as_pushed(entry, version, self.serving.manifest(version)) or entry
+
+    def outputs_of(self, entry: Entry) -> Outputs:
+        folders = {key: self / relative for key, relative in entry.outputs.items()}
+        return Outputs.model_validate({"inferred_schema": folders.get("schema"), **folders})
+
+    def result_of(self, entry: Entry) -> Result:
+        """An entry's result, with its paths as they are where the root lies now."""
+
+        def path(name: str) -> str | None:
+            runs = (number for number in (entry.number, entry.source) if number)
+            candidates = (os.path.join(self.run_folder(number), name) for number in runs)
+            return next(filter(files.is_file, candidates), None)
+
+        version = entry.result.version
+        export = self.serving.path(version) if version else None
+        paths = {"run": entry.number, "export": export, "report": path(REPORT), "log": path(LOG)}
+        return entry.result.model_copy(update=paths)
+
+    def with_served(self, result: Result) -> Result:
+        """For an error that no run recorded: adds what is still in service."""
+        with contextlib.suppress(Exception):  # The fault may be that the root cannot be reached.
+            if version := self.serving.current():
+                served = {"version": version, "export": self.serving.path(version)}
+                return result.model_copy(update=served)
+        return result
+
+    def store_frames(self, contents: Mapping[str, bytes]) -> str:
+        """Returns their folder. Cache keys hold the path, and Beam's workers must reach it."""
+        self.check_path()
+        try:
+            with self.privately():
+                files.write_missing(self.frames, contents)
+        except OSError as error:
+            raise InputError(
+                f"{self.path} cannot be a run root: {error.strerror}. Choose another root."
+            ) from None
+        return self.frames
 
     @contextlib.contextmanager
     def held(self, command: str, wait: bool = False) -> Iterator[None]:

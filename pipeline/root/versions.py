@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from tidegate import files
 from tidegate.errors import InputError
-from tidegate.pipeline.result import Result
+from tidegate.pipeline.result import Result, RollbackResult
 from tidegate.pipeline.root import Root
 from tidegate.pipeline.root.history import Entry
 from tidegate.records.base import DamagedError
@@ -15,16 +15,6 @@ from tidegate.records.manifest import Manifest
 from tidegate.releases import identity
 from tidegate.releases.serving import Serving
 from tidegate.wording import some
-
-FRAMES = "frames"
-"""The root's folder for the DataFrames that the Python API was given."""
-
-
-@dataclasses.dataclass(frozen=True)
-class Restored:
-    version: int
-    copy_of: int
-    warnings: tuple[str, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,7 +24,7 @@ class Cleaned:
     size: int
 
 
-def rollback(root: Root, to: int | None = None) -> Restored:
+def rollback(root: Root, to: int | None = None) -> RollbackResult:
     """Serves an earlier model as a new highest version, which is what a server will pick up."""
     # It does not need the history, so that a damaged store cannot keep a bad model in service.
     with root.used().locked("rollback"):
@@ -42,7 +32,15 @@ def rollback(root: Root, to: int | None = None) -> Restored:
         target = _previous(serving) if to is None else _chosen(serving, to)
         left = max(serving.versions())
         version = _republish(serving, target, left)
-        return Restored(version, target, tuple(_after_rollback(root, left, version)))
+        manifest = serving.manifest(version)
+        return RollbackResult(
+            status="pushed",
+            version=version,
+            copy_of=target,
+            export=serving.path(version),
+            metrics=manifest.metrics if manifest else {},
+            warnings=tuple(_after_rollback(root, left, version)),
+        )
 
 
 def held_run(root: Root, number: int) -> Entry:
@@ -81,7 +79,7 @@ def clean(root: Root, keep_versions: int | None = None) -> Cleaned:
             folders = {folder for folder in folders if not folder.endswith("/resume")}
         named = str([run.config.get("data") for run in kept])
         # A root may be a folder that the user works in, with frames of their own.
-        stored = (path for path in files.walk(root / FRAMES) if "/DataFrame-" in path)
+        stored = (path for path in files.walk(root.frames) if "/DataFrame-" in path)
         frames = [path for path in stored if os.path.basename(path) not in named]
         versions = _surplus(root.serving, keep_versions) if keep_versions else []
         doomed = [*folders, *map(root.serving.path, versions), *map(root.serving.private, versions)]

@@ -14,7 +14,7 @@ from tidegate.pipeline.result import Result
 from tidegate.pipeline.root import versions
 from tidegate.pipeline.root.history import Entry
 from tidegate.pipeline.runner import preflight
-from tidegate.pipeline.runner.run import Run, result_of
+from tidegate.pipeline.runner.run import Run
 
 _SILENT = Progress()
 _AS_OF_TODAY = ("name", "gate", "steps", "beam", "metadata")
@@ -84,4 +84,4 @@ def _repeat(job: Job, earlier: Entry, started: float) -> Result:
         source=earlier.number,
         **earlier.model_dump(include={"config", "data_digest", "outputs", "origin"}),
     )
-    return result_of(job.root, entry)
+    return job.root.result_of(entry)

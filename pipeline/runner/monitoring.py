@@ -14,10 +14,10 @@ from tidegate.pipeline import steps
 from tidegate.pipeline.job import Job
 from tidegate.pipeline.progress import Progress
 from tidegate.pipeline.result import MonitorResult, Result
-from tidegate.pipeline.root import Root, digests, overwriting, periods, versions
+from tidegate.pipeline.root import REPORT, Root, digests, overwriting, periods, versions
 from tidegate.pipeline.root.history import Entry
 from tidegate.pipeline.runner import preflight
-from tidegate.pipeline.runner import run as runs
+from tidegate.pipeline.runner.run import Run
 from tidegate.records.monitoring import Monitoring
 from tidegate.sources import databases
 
@@ -69,12 +69,12 @@ def _input_files(job: Job) -> dict[str, list[str]]:
 
 
 def result_of(root: Root, entry: Entry) -> MonitorResult:
-    result = runs.result_of(root, entry)
+    result = root.result_of(entry)
     fields = {**dict(result), **entry.figures, "metrics": result.metrics or None}
     return MonitorResult.model_validate(fields)
 
 
-class MonitorRun(runs.Run):
+class MonitorRun(Run):
     def __init__(self, job: Job, entry: Entry) -> None:
         served = job.root.serving.manifest(job.root.serving.current())
         config = kept.completed(job.config, served.config if served else None)
@@ -116,4 +116,4 @@ class MonitorRun(runs.Run):
             periods.periods([*earlier, self.entry]),
             self.job.config,
         )
-        files.write(os.path.join(self.folder, runs.REPORT), page)
+        files.write(os.path.join(self.folder, REPORT), page)

@@ -1,7 +1,6 @@
 """What comes before a run's first step, on this machine and on Kubeflow alike."""
 
 import contextlib
-import fnmatch
 from collections.abc import Iterator
 
 from tidegate import buckets, files
@@ -28,18 +27,8 @@ def prepared(job: Job, wait: bool = False) -> Iterator[Job]:
         yield with_data(job, listed or check_data_paths(job))
 
 
-def check_root_path(root: Root) -> None:
-    """TensorFlow takes the path of a model's weights for a pattern, which must match itself."""
-    if "\\" in root.path or not fnmatch.fnmatchcase(root.path, root.path):
-        raise InputError(
-            f"{root.path} cannot be a run root: TensorFlow cannot load a model from a path with "
-            "[square brackets] or a backslash.\n"
-            "Rename the folder, or give a --root elsewhere. The data and the config may stay."
-        )
-
-
 def check_places(job: Job) -> None:
-    check_root_path(job.root)
+    job.root.check_path()
     beam_args.check(job.config, job.root.path)
 
 

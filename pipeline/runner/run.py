@@ -12,7 +12,7 @@ from tidegate import files
 from tidegate.pipeline.job import Job
 from tidegate.pipeline.progress import Progress
 from tidegate.pipeline.result import Outputs, Remark, Result, Status
-from tidegate.pipeline.root import Root, digests
+from tidegate.pipeline.root import LOG, REPORT, digests
 from tidegate.pipeline.root.history import Entry
 from tidegate.pipeline.runner import workers
 from tidegate.pipeline.steps import START, Step
@@ -30,7 +30,6 @@ if TYPE_CHECKING:
 
     from tidegate.pipeline.runner.launcher import CompiledDag, Launched
 
-REPORT, LOG = "report.html", "run.log"
 
 _log = logging.getLogger(__name__)
 
@@ -46,7 +45,7 @@ class Run:
 
     @property
     def outputs(self) -> Outputs:
-        return outputs_of(self.job.root, self.entry)
+        return self.job.root.outputs_of(self.entry)
 
     @property
     def settled(self) -> Job:
@@ -56,16 +55,18 @@ class Run:
     def attempt(self, steps: Sequence[Step], progress: Progress) -> BaseException | None:
         """Launches the steps in turn. Returns what ended them early, if anything did."""
         try:
-            with progress.step(START.id), self._timed(START.id), progress.loading():
+            with progress.step(START.id, START.title), self._timed(START.id), progress.loading():
                 compiled = self._compile(steps)
             for step in steps:
-                with progress.step(step.id) as line:
+                remark = None
+                with progress.step(step.id, step.title) as outcome:
                     if step.own:
-                        line.remark = self._launch_own(compiled, step)
+                        remark = self._launch_own(compiled, step)
+                        outcome.passed = not (remark.refuses or remark.failed)
                     else:
-                        line.cached = self.launch(compiled, step.id).cached
-                    line.outputs = self.outputs
-                if line.remark and line.remark.refuses and step != steps[-1]:
+                        outcome.cached = self.launch(compiled, step.id).cached
+                    outcome.summary = remark.summary if remark else step.summary(self.outputs)
+                if remark and remark.refuses and step != steps[-1]:
                     compiled = self._compile(steps)  # The Pusher is told in its parameters.
         except (Exception, KeyboardInterrupt) as error:
             _log.exception("The run ended early.")
@@ -132,7 +133,7 @@ class Run:
         self.note_seconds("total", time.time() - started)
         with self._afterwards("The result could not be written to the history"):
             root.history.save(self.entry)
-        return result_of(root, self.entry)
+        return root.result_of(self.entry)
 
     def note_version(self) -> None:
         self.note(version=self.job.root.serving.current())
@@ -241,37 +242,9 @@ class Run:
     def write_report(self) -> None:
         from tidegate.pipeline import report
 
-        result = result_of(self.job.root, self.entry)
+        result = self.job.root.result_of(self.entry)
         page = report.render(result, self.outputs, self.settled.config, self.job.data_digest)
         files.write(os.path.join(self.folder, REPORT), page)
-
-
-def outputs_of(root: Root, entry: Entry) -> Outputs:
-    folders = {key: root / relative for key, relative in entry.outputs.items()}
-    return Outputs.model_validate({"inferred_schema": folders.get("schema"), **folders})
-
-
-def result_of(root: Root, entry: Entry) -> Result:
-    """An entry's result, with its paths as they are where the root lies now."""
-
-    def path(name: str) -> str | None:
-        runs = (number for number in (entry.number, entry.source) if number)
-        candidates = (os.path.join(root.run_folder(number), name) for number in runs)
-        return next(filter(files.is_file, candidates), None)
-
-    version = entry.result.version
-    export = root.serving.path(version) if version else None
-    paths = {"run": entry.number, "export": export, "report": path(REPORT), "log": path(LOG)}
-    return entry.result.model_copy(update=paths)
-
-
-def with_served(root: Root, result: Result) -> Result:
-    """For an error that no run recorded: adds what is still in service."""
-    with contextlib.suppress(Exception):  # The fault may be that the root cannot be reached.
-        if version := root.serving.current():
-            served = {"version": version, "export": root.serving.path(version)}
-            return result.model_copy(update=served)
-    return result
 
 
 def _verdict(

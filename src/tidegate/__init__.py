@@ -7,10 +7,9 @@
 `__all__` is the public API.
 """
 
-import importlib
 from typing import TYPE_CHECKING
 
-from tidegate.errors import InputError, RootBusyError
+from tidegate.errors import DataWarning, InputError, RootBusyError
 
 __version__ = "0.2.0"
 
@@ -37,7 +36,6 @@ __all__ = [
 if TYPE_CHECKING:
     from tidegate.api import (
         Config,
-        DataWarning,
         FailedError,
         MonitorResult,
         Result,
@@ -57,7 +55,9 @@ else:
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(f"{__name__}.api"), name)
+        from tidegate import api
+
+        return getattr(api, name)
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})

@@ -1,7 +1,8 @@
 """The errors that a user can mend, and the exit codes that scripts can rely on."""
 
+import contextlib
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from enum import IntEnum
 
 
@@ -18,6 +19,21 @@ class InputError(Exception):
 
 class RootBusyError(Exception):
     """Another process is working in the run root."""
+
+
+class DataWarning(UserWarning):
+    """What a command would print as a warning about the data."""
+
+
+@contextlib.contextmanager
+def writing_out(out: object) -> Iterator[None]:
+    """Around the writing of a command's `--out`."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"--out {out} cannot be written: {error.strerror}. Choose another place."
+        ) from None
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import BinaryIO
 
@@ -61,6 +61,13 @@ def write(path: str, content: bytes | str) -> None:
         os.replace(draft, path)
     finally:
         Path(draft).unlink(missing_ok=True)
+
+
+def write_missing(folder: str, contents: Mapping[str, bytes]) -> None:
+    """For files that are named by their content. One that is there keeps its modification time."""
+    for name, content in contents.items():
+        if not is_file(path := os.path.join(folder, name)):
+            write(path, content)
 
 
 def copy(source: str, target: str) -> None:

@@ -13,9 +13,9 @@ import pytest
 
 import tidegate
 from tests.integration import harness
-from tidegate.api import configs, display, tasks, worker
-from tidegate.api.display import Line
-from tidegate.pipeline.progress import Progress
+from tidegate.api import configs, worker
+from tidegate.pipeline import commands, display
+from tidegate.pipeline.progress import Line
 from tidegate.records.manifest import Manifest
 
 pytestmark = pytest.mark.filterwarnings("ignore::tidegate.DataWarning")
@@ -88,7 +88,7 @@ def test_a_worker_that_is_killed_is_a_failure_that_says_so():
 
 
 def test_a_notebook_shows_the_users_text_as_text():
-    assert "<script>" not in display._row(Line("Audit", "passed", "<script>"))
+    assert "<script>" not in display._as_html(Line("Audit", "passed", "<script>"))
 
 
 def test_the_import_is_light_and_declares_what_it_offers():
@@ -104,7 +104,7 @@ def test_the_last_four_models_stay_loaded_and_a_remade_one_is_loaded_anew(monkey
     scoring = "tidegate.scoring"
     monkeypatch.setitem(sys.modules, scoring, mock.Mock(Scorer=loaded))
     monkeypatch.setattr(Manifest, "load", lambda path: mock.Mock(model_digest=digests.get(path)))
-    model = tasks._Tasks(Progress())._model
+    model = commands.LoadedModels().get
     a, b, *_ = map(model, "abcdae")
     assert [call.args[0] for call in loaded.call_args_list] == list("abcde")
     assert (a.close.called, b.close.called) == (False, True)

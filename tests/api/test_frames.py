@@ -78,7 +78,7 @@ def test_images_are_found_from_the_working_directory(tmp_path, monkeypatch):
 )
 def test_what_is_no_table_is_refused(data, message):
     with pytest.raises(InputError, match=message):
-        frames.Shelf().name(data)
+        frames.FrameStore().name(data)
 
 
 @pytest.mark.parametrize("labels", [[0, 1], [False, True], ["01", "1"], ["no", "yes"]])
@@ -86,6 +86,6 @@ def test_answers_line_up_with_the_frame_and_have_its_types(labels):
     data = pd.DataFrame({"y": labels[::-1]}, index=pd.Index([70, 30], name="id"))
     classes = tuple(as_read(pd.DataFrame({"y": labels}))["y"])
     written = frames.as_parquet(pd.DataFrame({"id": ["70", "30"], "prediction": classes[::-1]}))
-    scores = frames.Answer(written, 3, classes, ()).as_frame(data)
+    scores = frames.predictions(written, classes, data)
     assert (scores.prediction == data.y).all()
     assert scores.sort_values("id").id.tolist() == [30, 70]

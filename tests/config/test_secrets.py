@@ -179,7 +179,7 @@ def test_init_writes_variables_and_names_them(kind, tmp_path):
     assert "Set DB_API_KEY, NOTIFY_URL_1, BEAM_ARG_1, HOOK in the environment" in warnings[-1]
 
 
-@pytest.mark.filterwarnings("ignore::tidegate.api.results.DataWarning")
+@pytest.mark.filterwarnings("ignore::tidegate.DataWarning")
 def test_a_config_that_is_never_written_keeps_its_notices(tmp_path):
     overrides = {"notify.urls": ["slack://s3cret/b/c"]}
     config = tidegate.init(write(tmp_path, as_csv(people())), "churn", overrides=overrides)

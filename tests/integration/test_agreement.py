@@ -19,7 +19,6 @@ from tidegate.pipeline.job import Job
 from tidegate.pipeline.predict.streaming import predict
 from tidegate.pipeline.root import Root
 from tidegate.pipeline.runner import local
-from tidegate.pipeline.runner.run import outputs_of
 from tidegate.records.dataset import SPLITS, Dataset
 from tidegate.scoring import Scorer
 
@@ -103,7 +102,7 @@ class Served:
         root = Root.of(self.config, str(folder / "root"))
         result = local.run(Job(self.config, root))
         assert result.status == "pushed", result.reasons
-        self.export, self.outputs = result.export, outputs_of(root, root.history.entry(1))
+        self.export, self.outputs = result.export, root.outputs_of(root.history.entry(1))
         self.model = Scorer(self.export)
 
     def write(self, ending, rows, labels=None):

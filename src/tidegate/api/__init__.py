@@ -1,4 +1,4 @@
-"""The Python API: the operations of the command line, with DataFrames in and out.
+"""The Python API: the commands, with DataFrames in and out.
 
 TensorFlow, Beam and ML Metadata take over the logging, the streams and the environment of any
 process that loads them. So each call does its work in a process of its own: see worker.py.
@@ -7,29 +7,24 @@ process that loads them. So each call does its work in a process of its own: see
 import os
 import tempfile
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 import pandas as pd
 
-from tidegate.api import configs, display, frames, worker
+from tidegate.api import configs, frames, worker
 from tidegate.api.configs import ConfigLike, Overrides
-from tidegate.api.frames import Data, PathLike
-from tidegate.api.results import (
-    DataWarning,
-    FailedError,
-    MonitorResult,
-    Result,
-    StoppedError,
-    concluded,
-)
+from tidegate.api.frames import Data, Files, PathLike
+from tidegate.api.worker import RootRequest
 from tidegate.config import Config
+from tidegate.errors import DataWarning, writing_out
+from tidegate.pipeline import display
+from tidegate.pipeline.result import FailedError, MonitorResult, Predictions, Result, StoppedError
 from tidegate.records.survey import Survey
 
 __all__ = [
     "Config",
-    "DataWarning",
     "FailedError",
     "MonitorResult",
     "Result",
@@ -88,24 +83,28 @@ def init(
     # A draft holds no secret, and a config that is never written may.
     private = [key for key in settings if key.partition(".")[0] in ("notify", "beam", "kubeflow")]
     later = {} if out else {key: settings.pop(key) for key in private}
-    shelf = frames.Shelf(image)
-    source = shelf.name(data)
-    options = {
-        "label": None if label is None else str(label),
-        "eval_source": None if eval is None else shelf.name(eval),
-        "ignore": _names(ignore),
-        "columns": None if columns is None else _names(columns),
-        "max_bad_rows": max_bad_rows,
-        "split_by": split_by,
-        "overrides": configs.as_flags(settings, shelf),
-    }
+    store = frames.FrameStore(image)
+    source, held_out = store.name(data), None if eval is None else store.name(eval)
+    flags = configs.as_flags(settings, store)
     with tempfile.TemporaryDirectory(prefix="tidegate-") as scratch:
         target = Path(out).expanduser() if out else Path(scratch, "tidegate.yaml")
-        found = worker.call(
-            "init", source=source, out=target, force=force, held=shelf.held, options=options
-        )
-        config = configs.load(target) if out else configs.detached(target, shelf, later)
-    _warn(found)
+        folder = str(target.parent)
+        with writing_out(target), frames.stored(store.files, folder):
+            found = worker.call(
+                "init",
+                source=frames.located(source, store.files, folder),
+                out=target,
+                force=force,
+                label=None if label is None else str(label),
+                eval_source=held_out and frames.located(held_out, store.files, folder),
+                ignore=_names(ignore),
+                columns=None if columns is None else _names(columns),
+                max_bad_rows=max_bad_rows,
+                split_by=split_by,
+                overrides=flags,
+            )
+        config = configs.load(target) if out else configs.detached(target, store, later)
+    _warn(frames.without_paths(found, store.files, folder))
     return config
 
 
@@ -120,9 +119,11 @@ def check(
 
     It takes the arguments of `run`, and writes nothing to `root`.
     """
-    settled, held = configs.resolved(config, overrides, train=data)
-    found: Survey = worker.call("check", config=settled, held=held)
-    return found
+    settled, contents = configs.resolved(config, overrides, train=data)
+    with tempfile.TemporaryDirectory(prefix="tidegate-") as folder, frames.stored(contents, folder):
+        found: Survey = worker.call("check", config=frames.moved(settled, contents, folder))
+    messages = tuple(frames.without_paths(found.warnings, contents, folder))
+    return found.model_copy(update={"warnings": messages})
 
 
 def run(
@@ -160,14 +161,16 @@ def run(
         RootBusyError: Another process is working in the root.
         FailedError: Something else went wrong. The version in service is intact.
     """
-    settled, held = configs.resolved(config, overrides, train=data, eval=eval)
-    flags = {
-        "push": push,
-        "accept_data_changes": accept_data_changes,
-        "accept": _names(accept),
-        "skip_comparison": skip_comparison,
-    }
-    return concluded(Result, _shown("run", settled, root, progress, held=held, flags=flags))
+    settled, contents = configs.resolved(config, overrides, train=data, eval=eval)
+    return _followed(
+        "run",
+        progress,
+        root=_root(settled, root, overrides, files=contents),
+        push=push,
+        accept_data_changes=accept_data_changes,
+        accept=_names(accept),
+        skip_comparison=skip_comparison,
+    )
 
 
 def predict(
@@ -205,19 +208,27 @@ def predict(
         InputError: A column that the answers depend on looks broken, or an override cannot apply.
     """
     settled, _ = configs.resolved(config, overrides)
-    shelf = frames.Shelf(settled.data.image)
-    options = {"key": key, "keep": _names(keep), "explain": explain, "version": version}
-    answer: frames.Answer = worker.call_kept(
-        "predict",
-        config=settled,
-        root=_path(root),
-        overridden=tuple(overrides or ()),
-        source=shelf.name(data),
-        held=shelf.held,
-        options={**options, "strict": strict, "accept": _names(accept), "query": query},
-    )
-    _warn(answer.warnings)
-    return answer.as_frame(data)
+    store = frames.FrameStore(settled.data.image)
+    source, contents = store.name(data), store.files
+    with tempfile.TemporaryDirectory(prefix="tidegate-") as folder, frames.stored(contents, folder):
+        out = Path(folder, "predictions.parquet")
+        done: Predictions = worker.call_kept(
+            "predict",
+            root=_root(settled, root, overrides, version),
+            source=frames.located(source, contents, folder),
+            out=str(out),
+            key=key,
+            keep=_names(keep),
+            explain=explain,
+            version=version,
+            strict=strict,
+            accept=_names(accept),
+            query=query,
+        )
+        scores = frames.predictions(out.read_bytes(), done.classes, data)
+    _warn(frames.without_paths(done.warnings, contents, folder))
+    scores.attrs["version"] = done.version
+    return scores
 
 
 def monitor(
@@ -237,10 +248,10 @@ def monitor(
         The fields of `monitor --json`. Its status is `healthy`, `drifted` or `degraded`.
     """
     settled, _ = configs.resolved(config, overrides)
-    shelf = frames.Shelf(settled.data.image)
-    asked: dict[str, Any] = {"source": shelf.name(data), "held": shelf.held, "query": query}
-    asked["overridden"] = tuple(overrides or ())
-    return concluded(MonitorResult, _shown("monitor", settled, root, progress, **asked))
+    store = frames.FrameStore(settled.data.image)
+    source = store.name(data)
+    asked = _root(settled, root, overrides, files=store.files)
+    return _followed("monitor", progress, root=asked, source=source, query=query)
 
 
 def runs(
@@ -248,8 +259,7 @@ def runs(
 ) -> pd.DataFrame:
     """A row for each run, oldest first: the fields of `runs --json`, and each metric."""
     settled, _ = configs.resolved(config, overrides)
-    asked = {"config": settled, "root": _path(root), "overridden": tuple(overrides or ())}
-    return frames.history(worker.call("runs", **asked))
+    return frames.history(worker.call("runs", root=_root(settled, root, overrides)))
 
 
 def promote(
@@ -263,12 +273,8 @@ def promote(
 ) -> Result:
     """Releases the model that a run has held, if it still passes against what is in service."""
     settled, _ = configs.resolved(config, overrides)
-    asked = {
-        "number": run,
-        "skip_comparison": skip_comparison,
-        "overridden": tuple(overrides or ()),
-    }
-    return concluded(Result, _shown("promote", settled, root, progress, **asked))
+    asked = _root(settled, root, overrides, run)
+    return _followed("promote", progress, root=asked, number=run, skip_comparison=skip_comparison)
 
 
 def rollback(
@@ -283,22 +289,27 @@ def rollback(
     `to` is its version. By default it is the model before the one in service.
     """
     settled, _ = configs.resolved(config, overrides)
-    asked = {"config": settled, "root": _path(root), "overridden": tuple(overrides or ())}
-    return concluded(Result, worker.call("rollback", to=to, **asked))
+    return worker.call("rollback", root=_root(settled, root, overrides), to=to)
 
 
-def _shown(
-    task: str, config: Config, root: PathLike | None, progress: bool | None, **asked: Any
-) -> Mapping[str, Any]:
-    with display.chosen(progress) as show:
-        fields: Mapping[str, Any] = worker.call(
-            task, show, config=config, root=_path(root), **asked
-        )
-    return fields
+def _root(
+    config: Config,
+    path: PathLike | None,
+    overrides: Overrides | None,
+    number: int | None = None,
+    files: Files | None = None,
+) -> RootRequest:
+    expanded = None if path is None else os.path.expanduser(path)
+    return RootRequest(config, expanded, tuple(overrides or ()), number, files or {})
 
 
-def _path(path: PathLike | None) -> str | None:
-    return None if path is None else os.path.expanduser(path)
+def _followed(command: str, progress: bool | None, **arguments: Any) -> Any:
+    """A verdict is returned. A run that has none raises, so that a scheduler's task fails."""
+    with display.in_python(progress) as show:
+        result = worker.call(command, show, **arguments)
+    if error := {"stopped": StoppedError, "failed": FailedError}.get(result.status):
+        raise error(result)
+    return result
 
 
 def _names(columns: str | Iterable[object]) -> tuple[str, ...]:

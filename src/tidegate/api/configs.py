@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import pydantic
 
 from tidegate.api import frames
-from tidegate.api.frames import Data, Held, PathLike
+from tidegate.api.frames import Data, Files, PathLike
 from tidegate.config import Config, loading
 from tidegate.errors import InputError
 
@@ -21,54 +21,55 @@ Overrides: TypeAlias = Mapping[str, object]
 class ConfigWithData(Config):
     """A config that carries the DataFrames that it names, also when it is copied or pickled."""
 
-    _held: Held = pydantic.PrivateAttr(default_factory=dict)
+    _held: Files = pydantic.PrivateAttr(default_factory=dict)
 
 
 def load(path: PathLike) -> Config:
     return loading.load(os.fspath(path))
 
 
-def detached(draft: Path, shelf: frames.Shelf, overrides: Overrides) -> Config:
+def detached(draft: Path, store: frames.FrameStore, overrides: Overrides) -> Config:
     """The config of a draft that is about to be deleted, named for what it predicts."""
-    config = _with_flags(draft, overrides, shelf)
+    config = _with_flags(draft, overrides, store)
     tree = config.as_dict()
     if tree["name"] == draft.stem:
         subject = config.data.label or Path(config.data.sources[0]).stem
         tree["name"] = re.sub(r"[^\w.-]+|^\W", "_", subject) or draft.stem
-    if not shelf.held:
-        return Config.model_validate(tree)
-    carrying = ConfigWithData.model_validate(frames.moved(tree, shelf.held, ""))
-    carrying._held.update(shelf.held)
+    config = frames.moved(Config.model_validate(tree), store.files, "")
+    if not store.files:
+        return config
+    carrying = ConfigWithData.model_validate(config.as_dict())
+    carrying._held.update(store.files)
     return carrying
 
 
 def resolved(
     config: ConfigLike, overrides: Overrides | None, **data: Data | None
-) -> tuple[Config, Held]:
+) -> tuple[Config, Files]:
     """The config, and the DataFrames that it names. `data` are keys of its `data` section."""
-    shelf = frames.Shelf(config.data.image if isinstance(config, Config) else None)
+    store = frames.FrameStore(config.data.image if isinstance(config, Config) else None)
     given = {f"data.{key}": value for key, value in data.items() if value is not None}
-    settled = _with_flags(config, {**(overrides or {}), **given}, shelf)
-    if settled.data.image != shelf.image:  # Only now is it known which column holds paths.
-        shelf = frames.Shelf(settled.data.image)
-        settled = _with_flags(config, {**(overrides or {}), **given}, shelf)
-    held = shelf.held | (config._held if isinstance(config, ConfigWithData) else {})
+    settled = _with_flags(config, {**(overrides or {}), **given}, store)
+    if settled.data.image != store.image:  # Only now is it known which column holds paths.
+        store = frames.FrameStore(settled.data.image)
+        settled = _with_flags(config, {**(overrides or {}), **given}, store)
+    given_files = store.files | (config._held if isinstance(config, ConfigWithData) else {})
     named = set(map(os.path.basename, (*settled.data.sources, settled.data.eval or "")))
-    return settled, {name: content for name, content in held.items() if name in named}
+    return settled, {name: content for name, content in given_files.items() if name in named}
 
 
-def as_flags(overrides: Overrides, shelf: frames.Shelf) -> list[str]:
+def as_flags(overrides: Overrides, store: frames.FrameStore) -> list[str]:
     """Each as `--set` would take it."""
-    return [f"{key}={_as_json(key, value, shelf)}" for key, value in overrides.items()]
+    return [f"{key}={_as_json(key, value, store)}" for key, value in overrides.items()]
 
 
-def _with_flags(config: ConfigLike, overrides: Overrides, shelf: frames.Shelf) -> Config:
-    flags = as_flags(overrides, shelf)
+def _with_flags(config: ConfigLike, overrides: Overrides, store: frames.FrameStore) -> Config:
+    flags = as_flags(overrides, store)
     try:
         if isinstance(config, Config):
             return loading.from_tree(config.as_dict(), flags, source="config")
         if isinstance(config, Mapping):
-            tree = {"name": "tidegate", **json.loads(_as_json("config", config, shelf))}
+            tree = {"name": "tidegate", **json.loads(_as_json("config", config, store))}
             return loading.from_tree(tree, flags, source="config")
         if isinstance(config, str | os.PathLike):
             return loading.load(os.path.expanduser(config), flags)
@@ -80,10 +81,10 @@ def _with_flags(config: ConfigLike, overrides: Overrides, shelf: frames.Shelf) -
     )
 
 
-def _as_json(key: str, value: object, shelf: frames.Shelf) -> str:
+def _as_json(key: str, value: object, store: frames.FrameStore) -> str:
     def plain(odd: Any) -> object:
         if isinstance(odd, os.PathLike) or frames.is_frame(odd):
-            return shelf.name(odd)
+            return store.name(odd)
         if isinstance(odd, Mapping):
             return dict(odd)
         if hasattr(odd, "tolist"):  # NumPy's numbers and arrays, and an Index of pandas.

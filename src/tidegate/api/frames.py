@@ -1,11 +1,11 @@
-"""DataFrames on their way in, as Parquet files, and answers on their way out."""
+"""DataFrames on their way in, as Parquet files, and predictions and runs on their way out."""
 
-import dataclasses
+import contextlib
 import hashlib
 import io
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import pandas as pd
@@ -13,13 +13,14 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from tidegate import files
+from tidegate.config import Config
 from tidegate.config.database_urls import without_password
 from tidegate.errors import InputError
 from tidegate.wording import quote
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Data: TypeAlias = pd.DataFrame | PathLike
-Held: TypeAlias = dict[str, bytes]
+Files: TypeAlias = dict[str, bytes]
 """Parquet files, each by a name that tells its content."""
 
 _TRUTHS = {"true": True, "false": False}
@@ -27,13 +28,13 @@ _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _FIRST_IN_HISTORY = ("run", "command", "started", "status", "version")
 
 
-class Shelf:
+class FrameStore:
     """Holds the DataFrames of one call."""
 
     def __init__(self, image: str | None = None) -> None:
         """`image` is the column of image files, whose paths must outlive the table's move."""
         self.image = image
-        self.held: Held = {}
+        self.files: Files = {}
 
     def name(self, data: Data) -> str:
         """What a config or a command would call the data."""
@@ -45,7 +46,7 @@ class Shelf:
             )
         content = as_parquet(_as_pandas(data), self.image)
         name = f"DataFrame-{hashlib.sha256(content).hexdigest()[:12]}.parquet"
-        self.held[name] = content
+        self.files[name] = content
         return name
 
 
@@ -66,43 +67,61 @@ def as_parquet(frame: pd.DataFrame, image: str | None = None) -> bytes:
     return sink.getvalue()
 
 
-def moved(tree: dict[str, Any], held: Held, folder: str) -> dict[str, Any]:
-    """A config's tree, with the held files that it names taken from this folder."""
-
-    def place(path: Any) -> Any:
-        if isinstance(path, list):
-            return list(map(place, path))
-        name = os.path.basename(path or "")
-        return os.path.join(folder, name) if name in held else path
-
-    sources = {key: place(tree["data"][key]) for key in ("train", "eval") if key in tree["data"]}
-    return {**tree, "data": {**tree["data"], **sources}}
+def located(source: str, contents: Files, folder: str) -> str:
+    """A source's path, once the DataFrames lie in this folder."""
+    name = os.path.basename(source)
+    return os.path.join(folder, name) if name in contents else source
 
 
-@dataclasses.dataclass(frozen=True)
-class Answer:
-    predictions: bytes
-    """The Parquet file that `predict` wrote."""
-    version: int
-    classes: tuple[str, ...]
-    warnings: tuple[str, ...]
+def moved(config: Config, contents: Files, folder: str) -> Config:
+    """The config, with the DataFrames that it names taken from this folder."""
+    tree = config.as_dict()
+    for key in tree["data"].keys() & {"train", "eval"}:
+        if isinstance(source := tree["data"][key], list):
+            tree["data"][key] = [located(each, contents, folder) for each in source]
+        elif source:
+            tree["data"][key] = located(source, contents, folder)
+    return Config.model_validate(tree)
 
-    def as_frame(self, data: Data) -> pd.DataFrame:
-        """Files spell keys and classes as text. Here they get their types back."""
-        scores: pd.DataFrame = parquet.read_table(io.BytesIO(self.predictions)).to_pandas()
-        if classes := _typed(self.classes):
-            scores["prediction"] = scores["prediction"].map(classes)
-        if is_frame(data) and len(given := _as_pandas(data)) == len(scores):
-            own = _columns(given)
-            copied = scores.columns[: scores.columns.get_loc("prediction")]
-            # Rows are numbered under this name, unless the data has a key.
-            for name in (name for name in copied if name in own and name != "row"):
-                scores[name] = own[name].array
-            # A name that is both a level and a column would make every sort and merge ambiguous.
-            names = [None if name in scores else name for name in given.index.names]
-            scores.index = given.index.set_names(names)
-        scores.attrs["version"] = self.version
-        return scores
+
+@contextlib.contextmanager
+def stored(contents: Files, folder: str) -> Iterator[None]:
+    """Writes them for a command. If that fails, they are removed, and its error has no path."""
+    new = [path for name in contents if not os.path.exists(path := os.path.join(folder, name))]
+    try:
+        files.write_missing(folder, contents)
+        yield
+    except BaseException as error:
+        for path in filter(os.path.exists, new):
+            os.remove(path)
+        if isinstance(error, InputError):
+            raise InputError(*without_paths([str(error)], contents, folder)) from None
+        raise
+
+
+def without_paths(messages: Iterable[str], contents: Files, folder: str) -> Iterator[str]:
+    """The user has never seen these files."""
+    for message in messages:
+        for name in contents:
+            message = message.replace(os.path.abspath(os.path.join(folder, name)), "DataFrame")
+        yield message
+
+
+def predictions(content: bytes, classes: Sequence[str], data: Data) -> pd.DataFrame:
+    """Of the Parquet file that `predict` wrote. Keys and classes get their types back."""
+    scores: pd.DataFrame = parquet.read_table(io.BytesIO(content)).to_pandas()
+    if typed := _typed(classes):
+        scores["prediction"] = scores["prediction"].map(typed)
+    if is_frame(data) and len(given := _as_pandas(data)) == len(scores):
+        own = _columns(given)
+        copied = scores.columns[: scores.columns.get_loc("prediction")]
+        # Rows are numbered under this name, unless the data has a key.
+        for name in (name for name in copied if name in own and name != "row"):
+            scores[name] = own[name].array
+        # A name that is both a level and a column would make every sort and merge ambiguous.
+        names = [None if name in scores else name for name in given.index.names]
+        scores.index = given.index.set_names(names)
+    return scores
 
 
 def history(runs: Sequence[Mapping[str, Any]]) -> pd.DataFrame:

@@ -1,36 +1,56 @@
-"""The process in which a call does its work, as the caller sees it. tasks.py is its other side."""
+"""The child process in which a call runs its command: first the caller's side, then its own."""
 
 import contextlib
 import dataclasses
 import json
 import multiprocessing
 import os
+import signal
 import subprocess
 import sys
 import tempfile
 import threading
 import weakref
 from collections.abc import Callable
+from functools import partial
+from multiprocessing.connection import Connection
 from typing import Any
 
-from tidegate.api.display import Line
-from tidegate.api.results import FailedError, Result
-from tidegate.config import database_urls
+from tidegate.api import frames
+from tidegate.api.frames import Files
+from tidegate.config import Config, database_urls
+from tidegate.errors import InputError, RootBusyError
+from tidegate.pipeline import process
+from tidegate.pipeline.progress import CommandProgress, Line, Show
+from tidegate.pipeline.result import FailedError, Result
 
 # Not multiprocessing's own start, which would run the caller's script again, and which the
 # workers of Celery and Airflow may not use.
-_PROGRAM = """\
+_PROGRAM = f"""\
 import json, sys
 sys.path[:] = json.loads(sys.argv[1])
-from tidegate.api import tasks
-tasks.serve(int(sys.argv[2]))
+from {__name__} import serve
+serve(int(sys.argv[2]))
 """
 _SECONDS_TO_END = 60
 
 
 @dataclasses.dataclass(frozen=True)
+class RootRequest:
+    """Stands for a command's `root`. The worker opens it, since that loads ML Metadata."""
+
+    config: Config
+    path: str | None
+    overridden: tuple[str, ...]
+    number: int | None = None
+    """The run or the version that the command is about."""
+    files: Files = dataclasses.field(default_factory=dict)
+    """The DataFrames to store in it."""
+
+
+@dataclasses.dataclass(frozen=True)
 class Request:
-    task: str
+    command: str
     arguments: dict[str, Any]
     folder: str = dataclasses.field(default_factory=os.getcwd)
     environment: dict[str, str] = dataclasses.field(default_factory=lambda: dict(os.environ))
@@ -42,6 +62,21 @@ class Request:
 class Reply:
     value: Any = None
     error: Exception | None = None
+
+
+def call(command: str, show: Show = lambda line: None, /, **arguments: Any) -> Any:
+    """Runs a function of pipeline/commands.py in a new process."""
+    with contextlib.closing(Worker()) as worker:
+        return worker.ask(Request(command, arguments), show)
+
+
+def call_kept(command: str, /, **arguments: Any) -> Any:
+    """The same, in a process that stays, and that threads take turns at."""
+    kept = _KEPT.setdefault(os.getpid(), _Kept())
+    with kept.turn:
+        if kept.worker is None or not kept.worker.is_alive:
+            kept.worker = Worker()
+        return kept.worker.ask(Request(command, arguments), lambda line: None)
 
 
 class Worker:
@@ -65,44 +100,34 @@ class Worker:
     def is_alive(self) -> bool:
         return self._process.poll() is None
 
-    def ask(self, request: Request, show: Callable[[Line], None]) -> Any:
+    def ask(self, request: Request, show: Show) -> Any:
         try:
-            reply = self._exchange(request, show)
+            with contextlib.suppress(ConnectionError):  # If it has died, the next line says so.
+                self._connection.send(request)
+            while isinstance(message := self._receive(), Line):
+                show(message)
         except BaseException:
             self._process.terminate()
             self.close()
             raise
-        if reply.error:
-            raise reply.error
-        return reply.value
-
-    def _exchange(self, request: Request, show: Callable[[Line], None]) -> Reply:
-        with contextlib.suppress(ConnectionError):  # If it has died, the next line says so.
-            self._connection.send(request)
-        while isinstance(message := self._receive(), Line):
-            show(message)
-        return message
+        if message.error:
+            raise message.error
+        return message.value
 
     def _receive(self) -> Line | Reply:
         try:
             message: Line | Reply = self._connection.recv()
         except (EOFError, OSError):
-            raise FailedError(Result(status="failed", reasons=self._last_words())) from None
+            raise FailedError(Result(status="failed", reasons=self._cause_of_death())) from None
         return message
 
-    def _last_words(self) -> tuple[str, ...]:
+    def _cause_of_death(self) -> tuple[str, ...]:
         code = self._process.wait()
         how = f"was killed by signal {-code}" if code < 0 else f"ended with exit code {code}"
         cause = ", as happens when memory runs out" if code == -9 else ""
         self._output.seek(0)
         printed = self._output.read().decode(errors="replace").splitlines()
         return (f"tidegate's process {how}{cause}.", *printed[-10:])
-
-
-def call(task: str, show: Callable[[Line], None] = lambda line: None, /, **arguments: Any) -> Any:
-    """Runs a function of tasks.py in a new process."""
-    with contextlib.closing(Worker()) as worker:
-        return worker.ask(Request(task, arguments), show)
 
 
 @dataclasses.dataclass
@@ -115,33 +140,94 @@ class _Kept:
 _KEPT: dict[int, _Kept] = {}
 
 
-def call_kept(task: str, /, **arguments: Any) -> Any:
-    """The same, in a process that stays, and that threads take turns at."""
-    kept = _KEPT.setdefault(os.getpid(), _Kept())
-    with kept.turn:
-        if kept.worker is None or not kept.worker.is_alive:
-            kept.worker = Worker()
-        return kept.worker.ask(Request(task, arguments), lambda line: None)
-
-
 def _search_path() -> list[str]:
     """The caller's own folder goes last, where a `random.py` in it shadows nothing."""
     first, *others = map(os.path.abspath, sys.path)
     return sorted([*others, first], key=lambda path: path == os.getcwd())
 
 
-def _end(process: "subprocess.Popen[bytes]", connection: Any, output: Any, owner: int) -> None:
+def _end(child: "subprocess.Popen[bytes]", connection: Any, output: Any, owner: int) -> None:
     if os.getpid() != owner:
         return
-    assert process.stdin
-    with output, process.stdin:
+    assert child.stdin
+    with output, child.stdin:
         with contextlib.suppress(OSError):
             connection.send(None)  # A fork may hold the pipe open.
         connection.close()
         try:
-            process.wait(_SECONDS_TO_END)
+            child.wait(_SECONDS_TO_END)
         except subprocess.TimeoutExpired:
             pass
         finally:  # Also on a second Ctrl-C.
-            process.kill()
-            process.wait()
+            child.kill()
+            child.wait()
+
+
+def serve(descriptor: int) -> None:
+    """The worker's main function. Only from here on is the pipeline imported."""
+    from tidegate.pipeline import commands
+
+    process.end_gently()
+    threading.Thread(target=_end_with_the_caller, daemon=True).start()
+    connection, turn = Connection(descriptor), threading.Lock()
+
+    def send(message: Line | Reply) -> None:
+        with turn, contextlib.suppress(OSError):  # The run must record its end, heard or not.
+            connection.send(message)
+
+    progress = CommandProgress(send)
+    offered: dict[str, Callable[..., object]] = {
+        "init": commands.init,
+        "check": commands.check,
+        "run": partial(commands.run, progress=progress),
+        "promote": partial(commands.promote, progress=progress),
+        "monitor": partial(commands.monitor, progress=progress),
+        "predict": partial(commands.predict, models=commands.LoadedModels().get),
+        "rollback": commands.rollback,
+        "runs": commands.runs,
+    }
+    with contextlib.suppress(EOFError, OSError, KeyboardInterrupt):
+        while request := connection.recv():
+            try:
+                _adopt_callers_state(request)
+                reply = Reply(offered[request.command](**_with_open_root(request)))
+            # As their base classes, since the caller would have to import a subclass's module.
+            except InputError as error:
+                reply = Reply(error=InputError(str(error)))
+            except RootBusyError as error:
+                reply = Reply(error=RootBusyError(str(error)))
+            except Exception as error:
+                reply = Reply(error=FailedError(commands.failure(error)))
+            send(reply)
+
+
+def _end_with_the_caller() -> None:
+    os.read(0, 1)
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+def _adopt_callers_state(request: Request) -> None:
+    os.chdir(request.folder)
+    for name in os.environ.keys() - request.environment.keys():
+        del os.environ[name]
+    os.environ.update(request.environment)
+    database_urls.WRITTEN.update(request.passwords)
+
+
+def _with_open_root(request: Request) -> dict[str, Any]:
+    """The command's arguments, with its root opened and its DataFrames stored there."""
+    from tidegate.pipeline import commands
+
+    arguments = dict(request.arguments)
+    if (asked := arguments.get("root")) is None:
+        return arguments
+    root = commands.open_root(
+        request.command, asked.config, asked.path, asked.overridden, asked.number
+    )
+    if asked.files and request.command == "monitor":
+        folder = root.used().store_frames(asked.files)
+        arguments["source"] = os.path.join(folder, arguments["source"])
+    elif asked.files:
+        folder = root.store_frames(asked.files)
+        root = dataclasses.replace(root, config=frames.moved(root.config, asked.files, folder))
+    return arguments | {"root": root}

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from tests.integration.harness import command, tidegate, without_heavy_imports
-from tidegate.pipeline.terminal import plain
+from tidegate.pipeline.display import plain
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,8 @@
 import pytest
 
 from tidegate.pipeline import summaries
+from tidegate.pipeline.display import Terminal
 from tidegate.pipeline.result import Outputs, Result
-from tidegate.pipeline.terminal import Terminal
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,7 @@ from tidegate import files
 from tidegate.config import loading
 from tidegate.errors import InputError
 from tidegate.pipeline import commands
-from tidegate.pipeline.cli import monitor_commands
-from tidegate.pipeline.job import Flags
+from tidegate.pipeline.cli.commands import app
 from tidegate.pipeline.progress import Progress
 from tidegate.pipeline.root import Root, overwriting, versions
 
@@ -63,7 +62,7 @@ def test_predict_spares_all_that_the_job_reads(job, source, out):
     before = contents(job)
     arguments = ["predict", "job.conf", source, "--out", out, "--root", "root"]
     with pytest.raises(InputError, match=f"--out {out} would overwrite"):
-        monitor_commands.app(arguments)
+        app(arguments)
     assert contents(job) == before
 
 
@@ -99,7 +98,7 @@ def test_init_and_compile_spare_the_data(job):
 def test_a_run_keeps_its_own_files_out_of_the_data(job, setting):
     root, before = Root.of(loading.load("job.conf", [setting]), "."), contents(job)
     with pytest.raises(InputError, match=r"would overwrite|deletes files"):
-        commands.run(root, Flags(), Progress())
+        commands.run(root, Progress())
     assert contents(job) == before
 
 

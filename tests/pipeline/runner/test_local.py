@@ -24,11 +24,11 @@ def process_state():
 
 class Listener(Progress):
     def __init__(self):
+        super().__init__(self.note)
         self.states = {}
 
-    def step(self, name):
-        self.states[name] = process_state()
-        return super().step(name)
+    def note(self, line):
+        self.states[line.step] = process_state()
 
 
 def test_it_runs_many_times_and_leaves_the_process_as_it_is(tmp_path, monkeypatch):

@@ -34,7 +34,7 @@ def test_other_awkward_names_are_let_through(tmp_path, name):
     import tensorflow as tf
 
     (tmp_path / name).mkdir()
-    preflight.check_root_path(job(tmp_path, root=name).root)
+    job(tmp_path, root=name).root.check_path()
     assert tf.io.gfile.glob(str(tmp_path / name)) == [str(tmp_path / name)]
 
 
