@@ -18,7 +18,7 @@ from weekly_cases import BREAKAGES, TABLES, Table, periods
 
 from tidegate.checks.faults import columns
 from tidegate.checks.faults.labels import Sampled
-from tidegate.checks.history import DataHistory, Outline, PastRun
+from tidegate.checks.history import DataHistory, PastRun
 from tidegate.checks.review import Review, Rules
 from tidegate.columns.profiles import Profile
 from tidegate.columns.summary import Profiler
@@ -53,7 +53,7 @@ class Replay:
             "eval": ordered[second:],
         }
         splits = {
-            split: {name: Outline.of(found) for name, found in self.profiles(part, only).items()}
+            split: {name: found.outline() for name, found in self.profiles(part, only).items()}
             for split, part in cuts.items()
         }
         return PastRun(label=self.table.label, splits=splits)
@@ -66,7 +66,7 @@ class Replay:
     def in_input(self, rows: pd.DataFrame, past: PastRun, only: str | None = None) -> list[str]:
         history, found = DataHistory(runs=(past,)), self.profiles(rows, only)
         faults = (
-            columns.input_fault(c, Outline.of(found[c.name]), history.column(c.name), exempt=False)
+            columns.input_fault(c, found[c.name].outline(), history.column(c.name), exempt=False)
             for c in self.columns
             if c.name in found
         )

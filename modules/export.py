@@ -19,8 +19,8 @@ from PIL import Image
 from tensorflow_serving.apis import prediction_log_pb2
 
 from tidegate import files
+from tidegate.columns.graph import is_marker, trimmed
 from tidegate.modules.fitting import Predictor
-from tidegate.modules.tables.column_types import category
 from tidegate.modules.task import Features, Task
 from tidegate.records.dataset import IMAGE
 from tidegate.records.manifest import (
@@ -184,8 +184,8 @@ def numbers_from_text(texts: Features, missing: Mapping[str, Collection[str]]) -
     """
     if not texts:
         return {}
-    cells = category.trimmed(tf.stack(list(texts.values())))
-    is_missing = category.is_marker(cells)
+    cells = trimmed(tf.stack(list(texts.values())))
+    is_missing = is_marker(cells)
     own = [[each.lower() for each in missing.get(name, ())] for name in texts]
     if longest := max(map(len, own)):
         padded = [[each + [""] * (longest - len(each))] for each in own]

@@ -10,18 +10,18 @@ from collections.abc import Sequence
 import tensorflow as tf
 import tensorflow_transform as tft
 
+from tidegate.columns import COLUMN_TYPES
+from tidegate.columns.category.graph import cleaned_categories
+from tidegate.columns.graph import is_marker, trimmed
 from tidegate.config import Config, Feature
 from tidegate.config import features as configured
 from tidegate.modules.features import terms
 from tidegate.modules.features.analysis import KNOTS, Analysis, analyse
 from tidegate.modules.features.derived import OwnFeatures, computed
-from tidegate.modules.tables import column_types
-from tidegate.modules.tables.column_types import category
 from tidegate.modules.task import CLASS_VOCABULARY, Features
 from tidegate.records.base import Value
 from tidegate.records.dataset import IMAGE_LABEL, Column
 from tidegate.records.encoding import CODE_BITS, IDS, MISSING, NUMBERS, RANKS, Slot
-from tidegate.seams.feature_types import FEATURE_TYPES
 
 _MOST_CLASSES = 200_000
 # So that the difference of two numbers is finite in float32.
@@ -76,13 +76,13 @@ def preprocessing_fn(
     numbers = _finite(floats)
     features = [table.features[slot.feature] for slot in slots if slot.feature]
     cuts = [feature.buckets or () for feature in features[: numbers.shape[1]]]
-    categories, is_marker = _categories(texts, [bool(f.verbatim) for f in features[len(cuts) :]])
+    categories, marked = _categories(texts, [bool(f.verbatim) for f in features[len(cuts) :]])
     codes = tf.concat([_number_codes(numbers, cuts), categories], axis=1)
-    is_marker = tf.pad(is_marker, [[0, 0], [numbers.shape[1], 0]])
+    marked = tf.pad(marked, [[0, 0], [numbers.shape[1], 0]])
 
-    analysis = analyse(slots, numbers, _tokens(codes), is_marker)
+    analysis = analyse(slots, numbers, _tokens(codes), marked)
 
-    is_blank = is_marker & ~_search(analysis.kept_markers, _tokens(codes))[0]
+    is_blank = marked & ~_search(analysis.kept_markers, _tokens(codes))[0]
     codes = tf.where(is_blank, _fingerprint(""), codes)
     outputs = _scaled(numbers, analysis) if numbers.shape[1] else {}
     if table.crosses:
@@ -97,7 +97,7 @@ def _made(inputs: Features, table: Settings, read: Sequence[Column], own: OwnFea
     columns = {column.name: column for column in read}
 
     def tidy(name: str) -> tf.Tensor:
-        return column_types.of(columns[name].type).tidy(inputs[name][:, 0], columns[name])
+        return COLUMN_TYPES[columns[name].type].graph.tidy(inputs[name][:, 0], columns[name])
 
     def values(name: str, feature: Feature) -> tf.Tensor:
         if feature.function:
@@ -113,9 +113,9 @@ def _slots(table: Settings) -> list[Slot]:
     """Numbers come first, and crosses last."""
     owned = [
         slot.model_copy(update={"feature": name})
-        for column_type in FEATURE_TYPES
+        for column_type in COLUMN_TYPES
         for name, feature in table.of_type(column_type).items()
-        for slot in column_types.of(column_type).slots(name, feature)
+        for slot in COLUMN_TYPES[column_type].graph.slots(name, feature)
     ]
     owned.sort(key=lambda slot: not slot.is_number)
     crosses = [
@@ -129,9 +129,11 @@ def _values(inputs: Features, table: Settings) -> list[tf.Tensor]:
     """All floats and all strings, in the order of their slots. Either may have no columns."""
     parts = [
         part
-        for column_type in FEATURE_TYPES
+        for column_type in COLUMN_TYPES
         if (features := table.of_type(column_type))
-        for part in column_types.of(column_type).values(inputs, features)
+        for part in COLUMN_TYPES[column_type].graph.values(
+            tf.concat([inputs[name] for name in features], axis=1)
+        )
     ]
     rows = tf.shape(parts[0])[0]
     return [
@@ -167,12 +169,12 @@ def _categories(texts: tf.Tensor, verbatim: Sequence[bool]) -> tuple[tf.Tensor, 
     # Work on strings is slow, and a batch has few distinct ones.
     distinct, places = tf.unique(tf.reshape(texts, [-1]))
     places = tf.reshape(places, [tf.shape(texts)[0], texts.shape[1]])
-    values = category.cleaned(distinct)
+    values = cleaned_categories(distinct)
     codes = tf.gather(_fingerprint(values), places)
     if any(verbatim):
-        as_given = tf.gather(_fingerprint(category.trimmed(distinct)), places)
+        as_given = tf.gather(_fingerprint(trimmed(distinct)), places)
         codes = tf.where(verbatim, as_given, codes)
-    return codes, tf.gather(category.is_marker(values), places)
+    return codes, tf.gather(is_marker(values), places)
 
 
 def _scaled(numbers: tf.Tensor, analysis: Analysis) -> Features:
@@ -206,7 +208,7 @@ def _cross_codes(
 
     def member(name: str) -> tf.Tensor:
         feature = table.features[name]
-        first = column_types.of(feature.type).slots(name, feature)[0]
+        first = COLUMN_TYPES[feature.type].graph.slots(name, feature)[0]
         place = slots.index(first.model_copy(update={"feature": name}))
         if first != Slot(name=name, kind="number"):
             return codes[:, place]

@@ -14,12 +14,14 @@ from typing import Any
 
 import tensorflow as tf
 
+from tidegate.columns import COLUMN_TYPES
+from tidegate.columns.category.graph import CategoryGraph
+from tidegate.columns.date.graph import calendar
+from tidegate.columns.graph import exactly
 from tidegate.config import Feature, expression
 from tidegate.modules.own_code import OwnFile
-from tidegate.modules.tables.column_types import category, date, number
 from tidegate.modules.task import Features
 from tidegate.records.dataset import Column
-from tidegate.seams.feature_types import FEATURE_TYPES
 
 _SCOPE = "own_feature"
 _CALLS_PYTHON = "this runs Python, which an export cannot. Use TensorFlow's own ops."
@@ -42,16 +44,16 @@ class _InGraph:
     columns: Mapping[str, Column]
 
     def apply(self, function: str, *values: tf.Tensor) -> tf.Tensor:
-        result = number.exactly(getattr(tf.math, function), *values)
+        result = exactly(getattr(tf.math, function), *values)
         are_finite = functools.reduce(tf.logical_and, map(tf.math.is_finite, values))
         return tf.where(are_finite, result, math.nan)
 
     def day(self, column: str) -> tf.Tensor:
-        return date.calendar(self.inputs[column])[..., -1]
+        return calendar(self.inputs[column])[..., -1]
 
     def holds(self, column: str, value: str) -> tf.Tensor:
         found, wanted = (
-            category.tidy(values, self.columns[column])
+            CategoryGraph().tidy(values, self.columns[column])
             for values in (self.inputs[column], tf.constant(value))
         )
         # To compare with "" is to ask whether it is missing, and that is always known.
@@ -122,7 +124,7 @@ def _suited(
     if not isinstance(result, tf.Tensor) or not _has_a_value_a_row(result.shape):
         got = f"shape {result.shape}" if isinstance(result, tf.Tensor) else type(result).__name__
         raise file.mistake(function, f"{name} returns {got}. Return a tensor of shape [batch].")
-    if FEATURE_TYPES[feature.type].is_float:
+    if COLUMN_TYPES[feature.type].is_numeric:
         if result.dtype != tf.string:
             return tf.cast(result, tf.float32)
         cure = "Return numbers, or give the feature `type: category`."

@@ -14,6 +14,7 @@ import pandas as pd
 import tensorflow as tf
 
 from tidegate import files
+from tidegate.columns import COLUMN_TYPES
 from tidegate.config import Train
 from tidegate.errors import InputError
 from tidegate.modules.features import terms
@@ -23,11 +24,9 @@ from tidegate.modules.learners.folds import Grouping, TrainingRows
 from tidegate.modules.learners.wide_deep import CANNED
 from tidegate.modules.own_code import OwnModel
 from tidegate.modules.rows import RowCache, Rows
-from tidegate.modules.tables import column_types
 from tidegate.modules.task import WEIGHT, Features, Reading, Task
 from tidegate.records.dataset import GROUP, Split
 from tidegate.records.encoding import FLOATS, IDS, RANKS, Encoding, input_name
-from tidegate.seams.feature_types import FEATURE_TYPES
 
 ID_COUNT = "id_count"
 # A warm start remaps the rows of any variable of the user's that has this in its name.
@@ -81,16 +80,17 @@ class TableTask(Task):
 
     def inputs(self) -> Mapping[str, tf.DType]:
         return {
-            column.name: tf.float32 if FEATURE_TYPES[column.type].is_float else tf.string
+            column.name: tf.as_dtype(COLUMN_TYPES[column.type].dtype)
             for column in self.dataset.columns
         }
 
     def serve(self, raw: Features) -> Features:
         axis = tf.constant(1)
-        matrices = {
-            each.name: tf.expand_dims(column_types.of(each.type).serve(raw[each.name], each), axis)
+        served = {
+            each.name: COLUMN_TYPES[each.type].graph.serve(raw[each.name], each)
             for each in self.dataset.columns
         }
+        matrices = {name: tf.expand_dims(values, axis) for name, values in served.items()}
         features = self._transformed(matrices)
         return self._for_the_model(self._text.columns.tensors(features) if self._text else features)
 

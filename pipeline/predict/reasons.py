@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from tidegate.columns import COLUMN_TYPES
 from tidegate.errors import InputError
 from tidegate.evaluation.explain import shapley
 from tidegate.records.explanation import Background
 from tidegate.releases.serving import holder
 from tidegate.scoring import Columns, Rows, Scorer, Values, length
-from tidegate.seams.feature_types import FEATURE_TYPES
 from tidegate.targets import target_of
 
 
@@ -29,7 +29,7 @@ class Explainer:
             )
         self._background = {
             column.name: np.array(stored.columns[column.name], np.float32)
-            if FEATURE_TYPES[column.type].is_float
+            if COLUMN_TYPES[column.type].is_numeric
             else np.array([value or "" for value in stored.columns[column.name]], object)
             for column in model.manifest.columns
         }

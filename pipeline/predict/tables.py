@@ -2,15 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-import numpy as np
 import pyarrow as pa
 
+from tidegate.columns import COLUMN_TYPES
 from tidegate.columns.summary import Profiler
 from tidegate.config import Data
 from tidegate.errors import InputError
 from tidegate.pipeline.predict.inputs import Batch, Input, started
 from tidegate.records.manifest import Manifest
-from tidegate.seams.feature_types import FEATURE_TYPES
 from tidegate.sources import reader
 
 _ROWS = 4096
@@ -45,9 +44,7 @@ def _rows(
         for start in range(0, len(block), _ROWS):
             *arrays, names = block.slice(start, _ROWS).columns
             values = {
-                column.name: array.to_numpy(zero_copy_only=False).astype(np.float32)
-                if FEATURE_TYPES[column.type].is_float
-                else array.fill_null("").to_numpy(zero_copy_only=False)
+                column.name: COLUMN_TYPES[column.type].to_numpy(array)
                 for column, array in zip(manifest.columns, arrays, strict=False)
             }
             yield Batch(names, values, dict(zip(kept, arrays[len(values) :], strict=True)))

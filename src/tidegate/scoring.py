@@ -21,8 +21,9 @@ from google.protobuf.message import DecodeError
 from tensorflow_metadata.proto.v0 import statistics_pb2
 
 from tidegate import files, names, threads
+from tidegate.columns import COLUMN_TYPES
 from tidegate.columns.number import numbers
-from tidegate.records.dataset import Column
+from tidegate.records.dataset import Column, TypeName
 from tidegate.records.manifest import (
     DEFAULT_SIGNATURE,
     EXAMPLES_SIGNATURE,
@@ -30,7 +31,6 @@ from tidegate.records.manifest import (
     STATISTICS_FILE,
     Manifest,
 )
-from tidegate.seams.feature_types import FEATURE_TYPES, ColumnType
 from tidegate.targets import Scores, target_of
 from tidegate.wording import some
 
@@ -118,7 +118,7 @@ class Scorer:
         signature = self.signatures[signature_name]
         fetches = {name: tensor.name for name, tensor in signature.outputs.items()}
         feeds = {signature.inputs[name].name: values for name, values in inputs.items()}
-        if not any(FEATURE_TYPES[column.type].has_words for column in self.manifest.columns):
+        if not any(COLUMN_TYPES[column.type].has_words for column in self.manifest.columns):
             return dict(self._session.run(fetches, feeds))
         parts = [self._session.run(fetches, part) for part in _in_parts(feeds)]
         return {name: np.concatenate([part[name] for part in parts]) for name in fetches}
@@ -271,14 +271,14 @@ def feeds_of(served: Scorer, split: StoredSplit) -> tuple[Feed, ...]:
     return tuple(_feed(served.folder, column, source, types.get(source)) for column, source in read)
 
 
-def _feed(folder: str, column: Column, source: str, today: ColumnType | None) -> Feed:
-    was, now = FEATURE_TYPES[column.type], FEATURE_TYPES[today] if today else None
+def _feed(folder: str, column: Column, source: str, today: TypeName | None) -> Feed:
+    was, now = COLUMN_TYPES[column.type], COLUMN_TYPES[today] if today else None
     if now is was:
         return Feed(column.name, source)
-    if now is None or now.spelling is None:
-        return Feed(column.name, source, "to_number" if was.is_float else None)
-    if was.spelling is None and _was_spelt(now.spelling, folder, column.name):
-        return Feed(column.name, source, "to_code" if now.is_float else None)
+    if now is None or now.lossless is None:
+        return Feed(column.name, source, "to_number" if was.is_numeric else None)
+    if was.lossless is None and _was_spelt(now.lossless, folder, column.name):
+        return Feed(column.name, source, "to_code" if now.is_numeric else None)
     raise CannotScoreError(
         f'it reads "{column.name}" as a {column.type}, which cannot be recovered from the '
         f"{today} that today's config makes of it"

@@ -3,10 +3,11 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from tidegate.checks.review import Problem, Review, Rules
+from tidegate.columns import COLUMN_TYPES
+from tidegate.columns.base import ColumnType
 from tidegate.columns.category import check
-from tidegate.columns.profiles import Profile, Texts
-from tidegate.components.data_checks import column_types
-from tidegate.components.data_checks.column_types import Difference, compare_shares
+from tidegate.columns.profiles import CategoryProfile, Profile
+from tidegate.columns.two_sample import Difference, compare_shares
 from tidegate.config import Drift
 from tidegate.records.dataset import Column, Dataset
 from tidegate.records.findings import SERVED, Aspect, ColumnFindings, Comparison, Shift
@@ -56,7 +57,7 @@ def exemption(reference: Profile, dataset: Dataset, settings: Drift) -> str | No
         return "switched off"
     if reference.name in settings.columns or reference.name == dataset.label:
         return None
-    return _checks(reference.name, dataset).exemption(reference)
+    return _type_of(reference.name, dataset).exemption(reference)
 
 
 def sentence(shift: Shift, column: Profile) -> str:
@@ -129,14 +130,15 @@ def _tests(old: Profile, new: Profile, dataset: Dataset, settings: Drift) -> Ite
     comparable = old.present and new.present and type(old) is type(new)
     if not comparable or exemption(old, dataset, settings):
         return
-    if isinstance(old, Texts) and isinstance(new, Texts) and new.name == dataset.label:
+    if isinstance(old, CategoryProfile) and new.name == dataset.label:
+        assert isinstance(new, CategoryProfile)
         yield from check.differences(old, new, is_label=True)
     else:
-        yield from _checks(new.name, dataset).differences(old, new)
+        yield from _type_of(new.name, dataset).differences(old, new)
 
 
-def _checks(name: str, dataset: Dataset) -> column_types.ColumnChecks:
-    return column_types.of(next(c.type for c in dataset.described_columns if c.name == name))
+def _type_of(name: str, dataset: Dataset) -> ColumnType:
+    return COLUMN_TYPES[next(c.type for c in dataset.described_columns if c.name == name)]
 
 
 def of_column(
@@ -158,6 +160,6 @@ def of_column(
             "exempt": exemption(profile, dataset, settings),
             "shifts": shifts.get(column.name, ()),
             "stopped": column.name in stopped,
-            **column_types.of(column.type).figures(profile),
+            **COLUMN_TYPES[column.type].figures(profile),
         }
     )

@@ -12,10 +12,9 @@ from google.protobuf import text_format
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tidegate import files
-from tidegate.columns.profiles import Profile, Statistics, Texts, pooled, profiles
-from tidegate.components.data_checks import column_types
+from tidegate.columns import COLUMN_TYPES
+from tidegate.columns.profiles import CategoryProfile, Profile, Statistics, pooled, profiles
 from tidegate.records.dataset import Dataset, Split
-from tidegate.seams.feature_types import FEATURE_TYPES
 
 FILE = "schema.pbtxt"
 
@@ -36,12 +35,7 @@ def transform_schema(dataset: Dataset) -> schema_pb2.Schema:
         dense = tensors[column.name].dense_tensor
         dense.column_name = column.name
         dense.shape.dim.add(size=1)
-        if FEATURE_TYPES[column.type].is_float:
-            schema.feature.add(name=column.name, type=schema_pb2.FLOAT)
-            dense.default_value.float_value = math.nan
-        else:
-            schema.feature.add(name=column.name, type=schema_pb2.BYTES)
-            dense.default_value.bytes_value = b""
+        COLUMN_TYPES[column.type].declare(schema.feature.add(name=column.name), dense.default_value)
     return schema
 
 
@@ -52,10 +46,10 @@ def infer(dataset: Dataset, splits: Mapping[Split, Statistics]) -> schema_pb2.Sc
     for column, feature in zip(dataset.described_columns, schema.feature, strict=True):
         profile = found[column.name]
         _expect_presence(feature, profile)
-        if isinstance(profile, Texts) and column.name == dataset.label:
+        if isinstance(profile, CategoryProfile) and column.name == dataset.label:
             feature.string_domain.value.extend(sorted({*profile.counts, *(dataset.classes or ())}))
         else:
-            column_types.of(column.type).expect(feature, profile)
+            COLUMN_TYPES[column.type].expect(feature, profile)
     return schema
 
 

@@ -7,70 +7,13 @@ from typing import ClassVar
 import numpy as np
 from typing_extensions import Self
 
-from tidegate.columns.profiles import FreeTexts, Numbers, Profile, Statistics, Texts, profiles
+from tidegate.columns.profiles import Outline, Statistics, profiles
 from tidegate.records.base import DamagedError, Record, Value
 from tidegate.records.dataset import Split
 
 RUNS_KEPT = 12
-# The middle of each twentieth of the rows.
-_RANKS = np.arange(0.025, 1, 0.05)
-_VALUES_KEPT = 200
 
 _log = logging.getLogger(__name__)
-
-
-class Outline(Value):
-    """A column of one split, in a few hundred bytes."""
-
-    rows: int
-    present: int
-    others: int
-    """The values that are not the commonest one."""
-    zeros: int = 0
-    quantiles: tuple[float, ...] = ()
-    """For numbers other than zero, or the lengths of texts: each stands for a twentieth."""
-    span: tuple[float, float] | None = None
-    shares: dict[str, float] = {}
-    """For strings: of the commonest values."""
-    words: dict[str, int] = {}
-    word_total: int = 0
-    """For free text: as in its profile."""
-
-    @property
-    def nonzero(self) -> int:
-        return self.present - self.zeros
-
-    @classmethod
-    def of(cls, profile: Profile) -> Self:
-        figures: dict[str, object] = {}
-        commonest = 0
-        if isinstance(profile, Texts):
-            kept = list(profile.counts)[:_VALUES_KEPT]
-            figures["shares"] = {value: round(profile.share(value), 6) for value in kept}
-            commonest = max(map(profile.count, kept), default=0)
-        elif isinstance(profile, FreeTexts) and profile.present:
-            lengths = profile.lengths
-            shares = {text: count / lengths.size for text, count in profile.repeated.items()}
-            figures = {
-                "shares": shares,
-                "quantiles": tuple(map(lengths.value_at, _RANKS)),
-                "span": (lengths.values[0], lengths.values[-1]),
-                "words": dict(list(profile.words.items())[:_VALUES_KEPT]),
-                "word_total": profile.word_total,
-            }
-            commonest = round(max(shares.values(), default=0) * profile.present)
-        elif isinstance(profile, Numbers) and profile.present:
-            stats = profile.stats
-            figures = {"zeros": stats.num_zeros, "span": (stats.min, stats.max)}
-            commonest = stats.num_zeros
-            if len(profile.shares):
-                figures["quantiles"] = tuple(
-                    profile.percentiles[profile.shares.searchsorted(_RANKS)].tolist()
-                )
-                heaviest = np.diff(profile.shares, prepend=0).max()
-                commonest = max(commonest, round(heaviest * profile.nonzero))
-        counts = {"rows": profile.rows, "present": profile.present}
-        return cls.model_validate({**counts, "others": profile.present - commonest, **figures})
 
 
 class PastRun(Value):
@@ -92,7 +35,7 @@ class PastRun(Value):
 
 def outlines(splits: Mapping[Split, Statistics]) -> dict[Split, dict[str, Outline]]:
     return {
-        split: {name: Outline.of(profile) for name, profile in profiles(statistics).items()}
+        split: {name: profile.outline() for name, profile in profiles(statistics).items()}
         for split, statistics in splits.items()
     }
 

@@ -9,15 +9,15 @@ import numpy as np
 from tidegate import files
 from tidegate.checks import drift
 from tidegate.checks.faults import columns
-from tidegate.checks.history import DataHistory, Outline
-from tidegate.columns.profiles import Numbers, Profile, Statistics, profiles
-from tidegate.components.data_checks import column_types
+from tidegate.checks.history import DataHistory
+from tidegate.columns import COLUMN_TYPES
+from tidegate.columns.profiles import NumberProfile, Outline, Profile, Statistics, profiles
+from tidegate.columns.values import Values
 from tidegate.config import Drift
 from tidegate.records.dataset import Column, Dataset
 from tidegate.records.findings import SERVED, Findings
 from tidegate.records.manifest import STATISTICS_FILE, Manifest
 from tidegate.releases.serving import holder
-from tidegate.seams.feature_types import FEATURE_TYPES
 
 # One row may lack any value, or have any other.
 _LEAST_ROWS = 10
@@ -48,8 +48,8 @@ def check_input(
         name = column.name
         if now[name].rows >= _LEAST_ROWS and settings.threshold(name):
             exempt = bool(drift.exemption(trained[name], dataset, settings))
-            known = _known_to(Outline.of(trained[name]), earlier.column(name))
-            if fault := columns.input_fault(column, Outline.of(now[name]), known, exempt):
+            known = _known_to(trained[name].outline(), earlier.column(name))
+            if fault := columns.input_fault(column, now[name].outline(), known, exempt):
                 faults[name] = fault
     return Findings(
         problems=tuple(faults.values()),
@@ -63,18 +63,14 @@ def check_input(
     )
 
 
-def usual_values(
-    served: str, size: int, random: np.random.Generator
-) -> dict[str, column_types.Values]:
+def usual_values(served: str, size: int, random: np.random.Generator) -> dict[str, Values]:
     """For each column, made-up values like those of the version's training data."""
     trained, drawn = _trained(served), {}
     for column in (each for each in Manifest.load(served).columns if each.name in trained):
-        past = Outline.of(trained[column.name])
-        values = column_types.of(column.type).usual_values(past, size, random)
-        missing = np.nan if FEATURE_TYPES[column.type].is_float else ""
-        drawn[column.name] = np.where(
-            random.random(size) * past.rows < past.present, values, missing
-        )
+        past, column_type = trained[column.name].outline(), COLUMN_TYPES[column.type]
+        values = column_type.usual_values(past, size, random)
+        is_present = random.random(size) * past.rows < past.present
+        drawn[column.name] = np.where(is_present, values, column_type.missing)
     return drawn
 
 
@@ -88,7 +84,7 @@ def _as_trained(manifest: Manifest, found: Mapping[str, Profile], label: str) ->
     listed = {column.name: column for column in manifest.columns}
     described = (
         listed.get(name)
-        or Column(name=name, type="number" if isinstance(profile, Numbers) else "category")
+        or Column(name=name, type="number" if isinstance(profile, NumberProfile) else "category")
         for name, profile in found.items()
         if name != label
     )

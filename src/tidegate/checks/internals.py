@@ -15,11 +15,11 @@ from tensorflow_data_validation.statistics.generators.top_k_uniques_sketch_stats
 from tensorflow_data_validation.types import PerFeatureStatsConfig
 from tfx_bsl.statistics import merge_util
 
+from tidegate.columns import COLUMN_TYPES
+from tidegate.columns.number.check import HistogramSketch
 from tidegate.columns.profiles import COUNTED_VALUES
-from tidegate.components.statistics.histograms import NumberSketch
-from tidegate.components.statistics.text import TextSketch
+from tidegate.columns.text.check import TextSketch
 from tidegate.records.dataset import Column
-from tidegate.seams.feature_types import FEATURE_TYPES
 
 
 @dataclasses.dataclass
@@ -36,7 +36,7 @@ class Summarise(beam.CombineFn):
     def __init__(self, columns: Iterable[Column] = ()) -> None:
         """Any column of strings that is not given is counted as a category."""
         super().__init__()
-        self._free_text = {c.name for c in columns if FEATURE_TYPES[c.type].has_words}
+        self._free_text = {c.name for c in columns if COLUMN_TYPES[c.type].has_words}
         without_histograms = PerFeatureStatsConfig([], PerFeatureStatsConfig.INCLUDE)
         self._generators = [
             BasicStatsGenerator(feature_config=without_histograms),
@@ -60,7 +60,7 @@ class Summarise(beam.CombineFn):
         for field, column in zip(batch.schema, batch.columns, strict=True):
             if pa.types.is_floating(field.type.value_type):
                 if field.name not in partial.sketches:
-                    partial.sketches[field.name] = NumberSketch()
+                    partial.sketches[field.name] = HistogramSketch()
                 partial.sketches[field.name].add(column.flatten().to_numpy())
             elif field.name in self._free_text:
                 partial.sketches.setdefault(field.name, TextSketch()).add(column.flatten())

@@ -10,10 +10,10 @@ from tensorflow_metadata.proto.v0.anomalies_pb2 import Anomalies, AnomalyInfo
 from tensorflow_metadata.proto.v0.schema_pb2 import Feature, Schema
 
 from tidegate.checks.review import Problem, Review
+from tidegate.columns import COLUMN_TYPES
 from tidegate.columns.category.check import LISTED_SHARE
-from tidegate.columns.profiles import Profile, Statistics, Texts, profiles
-from tidegate.components.data_checks import column_types
-from tidegate.seams.feature_types import FEATURE_TYPES, ColumnType
+from tidegate.columns.profiles import CategoryProfile, Profile, Statistics, profiles
+from tidegate.records.dataset import TypeName
 from tidegate.wording import percent, quote, some
 
 _TOO_FEW_VALUES = (
@@ -54,7 +54,7 @@ def review(persisted: Schema, sample: TodaysData, may_drift: Container[str]) -> 
         if any(reason in broken for reason in _TOO_FEW_VALUES):
             result.problems.append(_too_few_values(feature, profile))
             feature.presence.CopyFrom(today[feature.name].presence)
-        if isinstance(profile, Texts):
+        if isinstance(profile, CategoryProfile):
             waived = feature.name in may_drift and _has_default_limit(feature)
             too_many = AnomalyInfo.ENUM_TYPE_UNEXPECTED_STRING_VALUES in broken and not waived
             _admit_values(result, feature, profile, too_many, feature.name == sample.label)
@@ -62,8 +62,8 @@ def review(persisted: Schema, sample: TodaysData, may_drift: Container[str]) -> 
     return result
 
 
-def column_type(feature: Feature) -> ColumnType:
-    return next(name for name in FEATURE_TYPES if column_types.of(name).describes(feature))
+def column_type(feature: Feature) -> TypeName:
+    return next(name for name, each in COLUMN_TYPES.items() if each.describes(feature))
 
 
 def _match_columns(result: Review, sample: TodaysData) -> None:
@@ -102,7 +102,7 @@ def _too_few_values(feature: Feature, profile: Profile) -> Problem:
 
 
 def _admit_values(
-    result: Review, feature: Feature, profile: Texts, too_many: bool, is_label: bool
+    result: Review, feature: Feature, profile: CategoryProfile, too_many: bool, is_label: bool
 ) -> None:
     shared = {domain.name: domain for domain in result.revised.string_domain}
     domain = (

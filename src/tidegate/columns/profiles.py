@@ -1,17 +1,23 @@
-"""TFDV's statistics of a column, as the few plain values that the data check works with."""
+"""What is known of a column's values, in three sizes.
+
+A `Sketch` takes the values in, and writes TFDV's statistics. A `Profile` is those statistics as
+the few plain values that the drift tests use. An `Outline` is what later runs remember of it.
+"""
 
 import dataclasses
 import re
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping
-from typing import TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
+import pyarrow as pa
 from tensorflow_metadata.proto.v0 import statistics_pb2
 
 from tidegate.columns.two_sample import Percentiles
-from tidegate.components.statistics import text
-from tidegate.components.statistics.histograms import PERCENTILES, SERIAL, Floats
+from tidegate.columns.values import Floats
+from tidegate.records.base import Value
 from tidegate.records.dataset import Dataset, Split
 
 Statistics: TypeAlias = statistics_pb2.DatasetFeatureStatisticsList
@@ -19,11 +25,50 @@ Statistics: TypeAlias = statistics_pb2.DatasetFeatureStatisticsList
 COUNTED_VALUES = 2048
 """Counts are exact for a column with up to this many distinct values."""
 
+# The names of custom statistics: of numbers, and of free text.
+PERCENTILES, SERIAL = "nonzero_percentiles", "serial_number"
+LENGTHS, WORDS, WORD_TOTAL, REPEATED = "lengths", "words", "word_total", "repeated_texts"
+
+# The middle of each twentieth of the rows.
+_RANKS = np.arange(0.025, 1, 0.05)
+_VALUES_KEPT = 200
 _NAMED_AS_ID = re.compile(r"(^|[\W_])(?i:id|uuid|guid)$|[a-z](Id|ID)$")
 
 
+class Sketch(Protocol):
+    """Its size is bounded, however many values it is given."""
+
+    def add(self, values: pa.Array) -> None:
+        """With no nulls."""
+
+    def complete(self, feature: statistics_pb2.FeatureNameStatistics) -> None:
+        """Adds to the counts that a column of any type has."""
+
+
+class Outline(Value):
+    """A column of one split, in a few hundred bytes."""
+
+    rows: int
+    present: int
+    others: int
+    """The values that are not the commonest one."""
+    zeros: int = 0
+    quantiles: tuple[float, ...] = ()
+    """For numbers other than zero, or the lengths of texts: each stands for a twentieth."""
+    span: tuple[float, float] | None = None
+    shares: dict[str, float] = {}
+    """For strings: of the commonest values."""
+    words: dict[str, int] = {}
+    word_total: int = 0
+    """For free text: as in its profile."""
+
+    @property
+    def nonzero(self) -> int:
+        return self.present - self.zeros
+
+
 @dataclasses.dataclass(frozen=True)
-class Profile:
+class Profile(ABC):
     name: str
     rows: int
     present: int
@@ -33,13 +78,20 @@ class Profile:
         return self.rows - self.present
 
     @property
+    @abstractmethod
     def identifier(self) -> bool:
         """Whether the values name things, so that fresh data is bound to bring others."""
-        raise NotImplementedError
+
+    @abstractmethod
+    def outline(self) -> Outline: ...
+
+    def _outline(self, commonest: int = 0, **figures: Any) -> Outline:
+        others = self.present - commonest
+        return Outline(rows=self.rows, present=self.present, others=others, **figures)
 
 
 @dataclasses.dataclass(frozen=True)
-class Texts(Profile):
+class CategoryProfile(Profile):
     distinct: int
     counts: Mapping[str, int]
     """Commonest first. Estimates, and only of the commoner values, unless `complete`."""
@@ -61,9 +113,14 @@ class Texts(Profile):
         named = self.distinct > 100 and _NAMED_AS_ID.search(self.name)
         return bool(named) or self.distinct > self.present / 4
 
+    def outline(self) -> Outline:
+        kept = list(self.counts)[:_VALUES_KEPT]
+        shares = {value: round(self.share(value), 6) for value in kept}
+        return self._outline(max(map(self.count, kept), default=0), shares=shares)
+
 
 @dataclasses.dataclass(frozen=True)
-class Numbers(Profile):
+class NumberProfile(Profile):
     stats: statistics_pb2.NumericStatistics
     serial: bool
     percentiles: Floats
@@ -80,9 +137,19 @@ class Numbers(Profile):
         many_whole = len(self.percentiles) > 50 and not np.any(self.percentiles % 1)
         return self.serial or bool(many_whole and _NAMED_AS_ID.search(self.name))
 
+    def outline(self) -> Outline:
+        if not self.present:
+            return self._outline()
+        zeros, span = self.stats.num_zeros, (self.stats.min, self.stats.max)
+        if not len(self.shares):
+            return self._outline(zeros, zeros=zeros, span=span)
+        quantiles = tuple(self.percentiles[self.shares.searchsorted(_RANKS)].tolist())
+        heaviest = round(np.diff(self.shares, prepend=0).max() * self.nonzero)
+        return self._outline(max(zeros, heaviest), zeros=zeros, span=span, quantiles=quantiles)
+
 
 @dataclasses.dataclass(frozen=True)
-class FreeTexts(Profile):
+class TextProfile(Profile):
     """Beyond `rows` and `present`, the figures are of a sample of `lengths.size` texts."""
 
     lengths: Percentiles
@@ -98,10 +165,23 @@ class FreeTexts(Profile):
     def identifier(self) -> bool:
         return False
 
+    def outline(self) -> Outline:
+        if not self.present:
+            return self._outline()
+        shares = {text: count / self.lengths.size for text, count in self.repeated.items()}
+        return self._outline(
+            round(max(shares.values(), default=0) * self.present),
+            shares=shares,
+            quantiles=tuple(map(self.lengths.value_at, _RANKS)),
+            span=(self.lengths.values[0], self.lengths.values[-1]),
+            words=dict(list(self.words.items())[:_VALUES_KEPT]),
+            word_total=self.word_total,
+        )
+
 
 def profiles(statistics: Statistics) -> dict[str, Profile]:
     (split,) = statistics.datasets
-    found = (_profile(feature, split.num_examples) for feature in split.features)
+    found = (profile_of(feature, split.num_examples) for feature in split.features)
     return {profile.name: profile for profile in found}
 
 
@@ -127,24 +207,26 @@ def pooled(dataset: Dataset, splits: Mapping[Split, Statistics]) -> Statistics:
     return whole
 
 
-def _profile(feature: statistics_pb2.FeatureNameStatistics, rows: int) -> Profile:
+def profile_of(feature: statistics_pb2.FeatureNameStatistics, rows: int) -> Profile:
     name = feature.path.step[0]
     custom = {statistic.name: statistic for statistic in feature.custom_stats}
     texts = feature.string_stats
-    if text.LENGTHS in custom:
-        return FreeTexts(
+    if LENGTHS in custom:
+        return TextProfile(
             name,
             rows,
             present=texts.common_stats.num_non_missing,
-            lengths=_percentiles(custom[text.LENGTHS]),
-            words=_counts(custom[text.WORDS]),
-            word_total=round(custom[text.WORD_TOTAL].num),
-            repeated=_counts(custom[text.REPEATED]),
+            lengths=_percentiles(custom[LENGTHS]),
+            words=_counts(custom[WORDS]),
+            word_total=round(custom[WORD_TOTAL].num),
+            repeated=_counts(custom[REPEATED]),
         )
     if not feature.HasField("num_stats"):
-        return Texts(name, rows, texts.common_stats.num_non_missing, texts.unique, _counts(texts))
+        return CategoryProfile(
+            name, rows, texts.common_stats.num_non_missing, texts.unique, _counts(texts)
+        )
     nonzero = _percentiles(custom.get(PERCENTILES, statistics_pb2.CustomStatistic()))
-    return Numbers(
+    return NumberProfile(
         name,
         rows,
         present=feature.num_stats.common_stats.num_non_missing,

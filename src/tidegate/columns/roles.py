@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from tidegate.columns import typed
 from tidegate.config.dialect import Dialect
-from tidegate.seams.feature_types import FEATURE_TYPES, ColumnType
+from tidegate.records.dataset import TYPE_NAMES, TypeName
 
 # With fewer values than this, it says little that they all differ.
 FEW = 20
@@ -22,7 +22,7 @@ _PLACEHOLDERS = {"-", "--", "---", ".", "none", "nil", "unknown", "missing", "<n
 @dataclass(frozen=True)
 class Role:
     kind: str
-    """A feature type, "code" for a category of digits, or what sort of column is set aside."""
+    """A type of column, "code" for a category of digits, or what sort of column is set aside."""
     reason: str = ""
     """Why the column is set aside, or read in a way that may surprise."""
     placeholders: tuple[str, ...] = ()
@@ -34,10 +34,10 @@ class Role:
     """For a decision that the user should look at."""
 
     @property
-    def type(self) -> ColumnType | None:
+    def type(self) -> TypeName | None:
         """None for a column that is set aside."""
         kind = "category" if self.kind == "code" else self.kind
-        return kind if kind in FEATURE_TYPES else None
+        return kind if kind in TYPE_NAMES else None
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,15 @@ A distance is the share of rows that would have to move for the samples to agree
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
-from scipy import stats
 
-from tidegate.components.statistics.histograms import Floats
+from tidegate.columns.values import Floats
+from tidegate.records.findings import Aspect
+from tidegate.wording import percent
 
 # Percentiles place a value within a hundredth of the rows, and the sketch behind them likewise.
 _PERCENTILE_ERROR = 0.02
@@ -22,6 +24,15 @@ _LEAST_LOG_SPREAD = 0.5
 class Outcome(NamedTuple):
     distance: float
     p_value: float
+
+
+class Difference(NamedTuple):
+    """One test of one aspect of a column, with each side in words."""
+
+    aspect: Aspect
+    old: str
+    new: str
+    outcome: Outcome
 
 
 class Percentiles(NamedTuple):
@@ -62,14 +73,14 @@ def rescaled(old: Percentiles, new: Percentiles) -> float | None:
     freedom = old.size + new.size - 2
     spread = max(math.sqrt(squares / freedom), _LEAST_LOG_SPREAD)
     statistic = gap / spread / math.sqrt(1 / old.size + 1 / new.size)
-    return 2 * float(stats.t.sf(statistic, freedom))
+    return 2 * float(_stats().t.sf(statistic, freedom))
 
 
 def fisher(old: int, old_size: int, new: int, new_size: int) -> Outcome:
     """Fisher's exact test of two shares, as twice the nearer tail."""
     change = new / new_size - old / old_size
     table = [[old, old_size - old], [new, new_size - new]]
-    tail = stats.fisher_exact(table, "less" if change > 0 else "greater").pvalue
+    tail = _stats().fisher_exact(table, "less" if change > 0 else "greater").pvalue
     return Outcome(abs(change), min(1, 2 * float(tail)))
 
 
@@ -90,7 +101,33 @@ def chi_squared(old: Floats, new: Floats) -> Outcome | None:
     scale = 1 / old_size + 1 / new_size
     by_chance = np.sqrt(2 / math.pi * scale * shares * (1 - shares))
     distance = max(float(gaps.sum() - by_chance.sum()) / 2, 0)
-    return Outcome(distance, float(stats.chi2_contingency([old, new], correction=False).pvalue))
+    return Outcome(distance, float(_stats().chi2_contingency([old, new], correction=False).pvalue))
+
+
+def beyond_usual(today: float, earlier: Sequence[float], slack: float) -> float:
+    """How far a figure lies above its earlier range, or below it if negative.
+
+    The range is first widened on each side by `slack` times itself: what has moved will again.
+    """
+    low, high = min(earlier), max(earlier)
+    room = slack * (high - low)
+    return max(today - high - room, 0) + min(today - low + room, 0)
+
+
+def compare_shares(aspect: Aspect, old: int, old_size: int, new: int, new_size: int) -> Difference:
+    outcome = fisher(old, old_size, new, new_size)
+    if (old == old_size) != (new == new_size):
+        # However few the other values were, losing them all leaves a model nothing to read.
+        outcome = outcome._replace(distance=1)
+    before, after = percent(old / old_size), percent(new / new_size)
+    return Difference(aspect, f"{before} {aspect}", f"{after} {aspect}", outcome)
+
+
+def _stats() -> Any:
+    """It takes a third of a second to load, and `init` and `check` test nothing."""
+    from scipy import stats
+
+    return stats
 
 
 def _cells(counts: Floats, least: float) -> npt.NDArray[np.intp]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Final, Literal
 
 from pydantic import Field, field_validator, model_validator
 from typing_extensions import Self
@@ -10,15 +10,22 @@ from typing_extensions import Self
 from tidegate.config import expression
 from tidegate.config.dialect import Spellings
 from tidegate.config.section import Section
-from tidegate.records.dataset import Column, DateOrder
-from tidegate.seams.feature_types import FEATURE_TYPES, ColumnType
+from tidegate.records.dataset import TYPE_NAMES, Column, DateOrder, TypeName
 
 # Every bucket has weights of its own, which every training step updates.
 BucketCount = Annotated[int, Field(ge=2, le=1_000_000)]
 
+TYPE_SETTINGS: Final[dict[TypeName, set[str]]] = {
+    "number": {"buckets", "expression", "missing", "decimal", "suffixes"},
+    "date": {"missing", "date_order"},
+    "text": set(),
+    "category": {"hash", "not_missing", "verbatim"},
+}
+"""The keys of `features.NAME` that suit each type and not every type."""
+
 
 class Feature(Section):
-    type: ColumnType
+    type: TypeName
     """How the column is read. `age: number` is short for `age: {type: number}`. With an
     `expression` or a `function` it is `number` by default."""
     buckets: tuple[float, ...] | None = None
@@ -32,7 +39,7 @@ class Feature(Section):
     function: str | None = None
     """Your own TensorFlow code that makes the feature, as `file.py:function`. `type` is then that
     of its result."""
-    columns: tuple[str, ...] | dict[str, ColumnType] | None = None
+    columns: tuple[str, ...] | dict[str, TypeName] | None = None
     """What `function` is called with: `[a, b]`, or with their types, `{a: number, b: text}`. By
     default the column of the feature's name and type."""
     optional: bool = False
@@ -86,10 +93,10 @@ class Feature(Section):
         """One message, where pydantic would give one for each form."""
         types = given.values() if isinstance(given, dict) else ()
         are_names = isinstance(given, list | tuple | dict) and {*map(type, given)} == {str}
-        if given is not None and not (are_names and all(t in list(FEATURE_TYPES) for t in types)):
+        if given is not None and not (are_names and all(t in TYPE_NAMES for t in types)):
             raise ValueError(
                 "list the columns, as [a, b], or give each its type, as {a: number, b: category}. "
-                f"The types are {', '.join(FEATURE_TYPES)}"
+                f"The types are {', '.join(TYPE_NAMES)}"
             )
         if given and len(set(given)) < len(given):
             raise ValueError("name each column once")
@@ -105,8 +112,8 @@ class Feature(Section):
 
     @model_validator(mode="after")
     def _settings_suit_the_type(self) -> Self:
-        for suits, entry in FEATURE_TYPES.items():
-            for setting in set(entry.settings) - set(FEATURE_TYPES[self.type].settings):
+        for suits, settings in TYPE_SETTINGS.items():
+            for setting in settings - TYPE_SETTINGS[self.type]:
                 if getattr(self, setting) is not None:
                     raise ValueError(
                         f"`{setting}` is for a {suits}, and this is a {self.type}. "
@@ -120,7 +127,7 @@ class Feature(Section):
         file, _, function = (self.function or "").rpartition(":")
         return (file, function) if file else None
 
-    def reads(self, name: str) -> Mapping[str, ColumnType | None]:
+    def reads(self, name: str) -> Mapping[str, TypeName | None]:
         """The columns that the feature of this name is made of, and their types if it says."""
         if self.expression:
             return expression.column_types(self.expression)
@@ -130,7 +137,7 @@ class Feature(Section):
 
     def applied_to(self, column: Column) -> Column:
         """With those of these settings that say how such a column is read."""
-        suited = {"optional", *FEATURE_TYPES[column.type].settings} & set(Column.model_fields)
+        suited = {"optional", *TYPE_SETTINGS[column.type]} & set(Column.model_fields)
         given = self.model_dump(include=suited, exclude_defaults=True)
         if given.keys() & {"decimal", "date_order", "not_missing"}:
             given["is_fixed"] = True
@@ -150,7 +157,7 @@ def columns(features: Mapping[str, Feature]) -> tuple[Column, ...]:
     return tuple(found.values())
 
 
-def raw_columns(features: Mapping[str, Feature]) -> dict[str, ColumnType]:
+def raw_columns(features: Mapping[str, Feature]) -> dict[str, TypeName]:
     """The columns of the file that these features read, each with its type.
 
     One that is still `untyped` counts as a category, which any value can be.
@@ -164,7 +171,7 @@ def untyped(features: Mapping[str, Feature]) -> list[str]:
 
 
 def with_types(
-    features: Mapping[str, Feature], inferred: Mapping[str, ColumnType]
+    features: Mapping[str, Feature], inferred: Mapping[str, TypeName]
 ) -> dict[str, Feature]:
     """With the types of the `untyped` columns written in."""
     types = {**raw_columns(features), **inferred}
@@ -176,8 +183,8 @@ def with_types(
     return {**features, **typed}
 
 
-def _stated_types(features: Mapping[str, Feature]) -> dict[str, ColumnType | None]:
-    types: dict[str, ColumnType | None] = {}
+def _stated_types(features: Mapping[str, Feature]) -> dict[str, TypeName | None]:
+    types: dict[str, TypeName | None] = {}
     stated_by: dict[str, str] = {}
     for name, feature in features.items():
         for column, wanted in feature.reads(name).items():

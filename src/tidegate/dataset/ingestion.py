@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from tidegate.components.tables import column_types, targets
+from tidegate.columns import COLUMN_TYPES
+from tidegate.components.tables import targets
 from tidegate.config import Data
 from tidegate.dataset.splits import spell_date
 from tidegate.dataset.window import Map, Window, find_window, split_column
-from tidegate.records.dataset import Column
-from tidegate.seams.feature_types import FEATURE_TYPES, ColumnType
+from tidegate.records.dataset import Column, TypeName
 from tidegate.sources import table_files
 from tidegate.sources.formats.layout import FileLayout, Span
 from tidegate.sources.reader import ColumnRequest, Table
@@ -45,7 +45,7 @@ class Ingestion:
     """With the decimal mark of the training data, if the label is a number."""
 
     @classmethod
-    def of(cls, data: Data, columns: Mapping[str, ColumnType]) -> "Ingestion":
+    def of(cls, data: Data, columns: Mapping[str, TypeName]) -> "Ingestion":
         """For columns of which only the type is known."""
         return cls.settle(data, [Column(name=name, type=type_) for name, type_ in columns.items()])
 
@@ -64,7 +64,7 @@ class Ingestion:
         label = asked.target.column(asked.label, data)
         return dataclasses.replace(
             asked,
-            label_column=table.settled(label) if FEATURE_TYPES[label.type].is_float else None,
+            label_column=table.settled(label) if COLUMN_TYPES[label.type].is_numeric else None,
             columns=tuple(map(table.settled, columns)),
             split_by=untyped and table.settled(split_column(table, untyped.name, columns)),
             header=table.layout.names,
@@ -87,7 +87,7 @@ class Ingestion:
 
     @property
     def cuts_by_date(self) -> bool:
-        return self.split_by is not None and column_types.of(self.split_by.type).IS_TIME
+        return self.split_by is not None and COLUMN_TYPES[self.split_by.type].is_time
 
     @property
     def cuts_by_group(self) -> bool:

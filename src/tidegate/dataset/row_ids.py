@@ -12,11 +12,11 @@ import pyarrow.compute as pc
 from pandas.util import hash_array
 
 from tidegate import names
-from tidegate.columns import values
+from tidegate.columns import COLUMN_TYPES, values
 from tidegate.columns.date import dates
 from tidegate.columns.number import numbers
-from tidegate.columns.values import Hashes, of_dates, of_numbers, of_strings
-from tidegate.components.tables import column_types
+from tidegate.columns.number.read import likely_mark
+from tidegate.columns.values import Hashes, hash_numbers, hash_strings
 from tidegate.config import Data
 from tidegate.errors import InputError
 from tidegate.records.seen_rows import SeenRows
@@ -72,16 +72,16 @@ def of_rows(
     """
     types = {table.spelt[column.name]: column for column in table.request.columns}
     folded = columns(table.layout, table.data, added)
-    salts = dict(zip(folded, of_strings(pa.array(folded.values(), pa.string())), strict=True))
+    salts = dict(zip(folded, hash_strings(pa.array(folded.values(), pa.string())), strict=True))
     total = np.zeros(len(rows.lines), np.uint64)
     for name in folded:
         text = rows.text[name]
         column = types.get(name)
-        hashes = column_types.of(column.type).hashes(rows.typed[column.name]) if column else None
+        hashes = COLUMN_TYPES[column.type].hashes(rows.typed[column.name]) if column else None
         if name == table.spelt.get(table.request.key or ""):
             hashes = of_keys
         if hashes is None:
-            mark = table.spelling.likely_mark(name, text) or "."
+            mark = likely_mark(table.file, name, text)
             coded = text.dictionary_encode()
             distinct = values.without_markers(coded.dictionary, table.data.missing)
             hashes = of_text(distinct, mark)[coded.indices.to_numpy()]
@@ -91,7 +91,7 @@ def of_rows(
 
 def with_label(of_row: Hashes, labels: pa.Array) -> Hashes:
     """A row's id. Mixed anew, so that it says nothing of the row's position."""
-    of_labels = of_numbers(labels) if pa.types.is_floating(labels.type) else of_text(labels)
+    of_labels = hash_numbers(labels) if pa.types.is_floating(labels.type) else of_text(labels)
     ids: Hashes = hash_array(of_row ^ of_labels)
     return ids
 
@@ -101,7 +101,7 @@ def of_text(text: pa.Array, mark: Mark = ".") -> Hashes:
     coded = text.dictionary_encode()
     distinct = values.composed(coded.dictionary)
     hashes = _of_spelt(distinct, mark)
-    hashes |= of_strings(pc.utf8_lower(values.only(distinct, pa.array(hashes == 0))))
+    hashes |= hash_strings(pc.utf8_lower(values.only(distinct, pa.array(hashes == 0))))
     found: Hashes = np.append(hashes, np.uint64(0))[coded.indices.fill_null(-1).to_numpy()]
     return found
 
@@ -115,8 +115,4 @@ def _of_spelt(text: pa.Array, mark: Mark) -> Hashes:
     is_long = pc.match_substring_regex(text, r"^\d{16,}$")
     as_numbers = numbers.parse(values.only(text, pc.and_not(has_digit, is_long)), mark)
     as_dates = dates.parse_either_way(values.only(text, as_numbers.is_null()))
-    return of_numbers(as_numbers) | of_dates(as_dates)
-
-
-def of_typed(column: pa.Array) -> Hashes:
-    return of_numbers(column) if pa.types.is_floating(column.type) else of_strings(column)
+    return hash_numbers(as_numbers) | dates.hash_dates(as_dates)

@@ -17,8 +17,8 @@ from google.protobuf.wrappers_pb2 import BytesValue
 from tensorflow.core.example.feature_pb2 import Feature, Features
 
 from tidegate import files
+from tidegate.columns import COLUMN_TYPES
 from tidegate.records.dataset import Column
-from tidegate.seams.feature_types import FEATURE_TYPES
 
 
 def read(path: str, max_records: int = 8192, max_bytes: int = 32 << 20) -> Iterator[list[bytes]]:
@@ -109,7 +109,7 @@ def _example_prefix(length: int) -> bytes:
 
 def arrow_schema(columns: Sequence[Column]) -> pa.Schema:
     number, text = pa.large_list(pa.float32()), pa.large_list(pa.large_binary())
-    return pa.schema((c.name, number if FEATURE_TYPES[c.type].is_float else text) for c in columns)
+    return pa.schema((c.name, number if COLUMN_TYPES[c.type].is_numeric else text) for c in columns)
 
 
 def decode(batches: Iterable[list[bytes]], columns: Sequence[Column]) -> Iterator[pa.RecordBatch]:
@@ -117,7 +117,9 @@ def decode(batches: Iterable[list[bytes]], columns: Sequence[Column]) -> Iterato
 
     That decoder builds a protocol buffer of each record; TensorFlow's parser does not.
     """
-    parse = _parser(tuple((column.name, FEATURE_TYPES[column.type].is_float) for column in columns))
+    parse = _parser(
+        tuple((column.name, COLUMN_TYPES[column.type].is_numeric) for column in columns)
+    )
     schema = arrow_schema(columns)
     for batch in batches:
         numbers, joined, ends, offsets = parse(np.array(batch, dtype=object))

@@ -22,9 +22,9 @@ from tidegate.records.dataset import (
     Column,
     Dataset,
     Split,
+    TypeName,
 )
 from tidegate.records.evaluation import SplitKind
-from tidegate.seams.feature_types import ColumnType
 
 Values = npt.NDArray[Any]
 """float32 with NaN for missing, or objects: bytes, with b"" for missing."""
@@ -55,11 +55,11 @@ class StoredSplit:
         return "date" if self.dataset.by_time else "group" if self.dataset.grouped else "random"
 
     @property
-    def types(self) -> dict[str, ColumnType]:
+    def types(self) -> dict[str, TypeName]:
         """The columns that ExampleGen typed. Any other is text as the file spelt it."""
         dataset = self.dataset
         named = (dataset.key, self.payload, self.payload and IMAGE_FILE)
-        types: dict[str, ColumnType] = {name: "category" for name in named if name}
+        types: dict[str, TypeName] = {name: "category" for name in named if name}
         if dataset.weight:
             types[dataset.weight] = "number"
         return types | {

@@ -3,15 +3,10 @@
 import itertools
 import unicodedata
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from tidegate import names
-from tidegate.columns.values import Hashes
-from tidegate.components.tables import column_types
+from tidegate.columns import COLUMN_TYPES
+from tidegate.columns.summary import ColumnSummary
 from tidegate.components.tables.inference import labels
 from tidegate.config import Config
 from tidegate.config.features import columns as feature_columns
@@ -20,55 +15,11 @@ from tidegate.dataset import row_ids, split_plan, tally, window
 from tidegate.dataset.ingestion import Ingestion
 from tidegate.dataset.tally import HashedRows, PartCounts
 from tidegate.errors import InputError, did_you_mean
-from tidegate.records.dataset import NO_CLASS, Column
+from tidegate.records.dataset import NO_CLASS
 from tidegate.records.survey import ColumnSurvey, Survey
-from tidegate.seams.feature_types import FEATURE_TYPES
 from tidegate.wording import quote, some
 
 _KEPT_HASHES, _LEAST_KEPT = 4_000_000, 2048
-_KEPT_SPELLINGS = 500
-
-
-@dataclass
-class _Summary:
-    column: Column
-    capacity: int
-    missing: int = 0
-    total: float = 0.0
-    smallest: Hashes = field(default_factory=lambda: np.empty(0, np.uint64))
-    """The smallest hashes of distinct values: all of them, or enough to estimate how many."""
-    spellings: set[str] = field(default_factory=set)
-    """The first values of a category."""
-
-    def add(self, values: pa.Array) -> None:
-        self.missing += values.null_count
-        if FEATURE_TYPES[self.column.type].is_float:
-            self.total += pc.sum(values, min_count=0).as_py()
-        distinct = values.unique().drop_null()
-        if column_types.of(self.column.type).HAS_LEVELS and len(self.spellings) < _KEPT_SPELLINGS:
-            self.spellings.update(distinct[:_KEPT_SPELLINGS].to_pylist())
-        hashes = row_ids.of_typed(distinct)
-        if self.is_estimate:
-            hashes = hashes[hashes < self.smallest[-1]]
-        self.smallest = np.union1d(self.smallest, hashes)[: self.capacity]
-
-    @property
-    def is_estimate(self) -> bool:
-        return len(self.smallest) == self.capacity
-
-    def result(self, rows: int) -> ColumnSurvey:
-        present, distinct = rows - self.missing, len(self.smallest)
-        if self.is_estimate:
-            distinct = min(present, round((distinct - 1) * 2.0**64 / float(self.smallest[-1])))
-        has_mean = FEATURE_TYPES[self.column.type].is_float and present
-        return ColumnSurvey(
-            name=self.column.name,
-            type=self.column.type,
-            missing=self.missing,
-            distinct=distinct,
-            # The last digits of a sum depend on the order of the rows.
-            mean=float(f"{self.total / present:.12g}") if has_mean else None,
-        )
 
 
 def survey(config: Config) -> Survey:
@@ -76,7 +27,7 @@ def survey(config: Config) -> Survey:
     refuse_unknown(config)
     ingestion = Ingestion.settle(config.data, feature_columns(config.features))
     capacity = max(_LEAST_KEPT, _KEPT_HASHES // len(ingestion.columns))
-    summaries = [_Summary(column, capacity) for column in ingestion.columns]
+    summaries = [ColumnSummary(column, capacity) for column in ingestion.columns]
 
     def summarise(hashed: HashedRows) -> None:
         for summary in summaries:
@@ -92,7 +43,7 @@ def survey(config: Config) -> Survey:
     plan = split_plan.decide(ingestion, counted)
 
     train, held_out = plan.counts["train"], plan.counts["eval"]
-    columns = tuple(summary.result(train.total()) for summary in summaries)
+    columns = tuple(summary.survey() for summary in summaries)
     classes = {name: rows for name, rows in sorted(train.items()) if name != NO_CLASS}
     warnings = list(plan.warnings)
     warnings += labels.warnings(train, held_out, config.gate.metric) if classes else ()
@@ -122,13 +73,13 @@ def _about_columns(columns: tuple[ColumnSurvey, ...], rows: int) -> Iterator[str
             yield f'"{column.name}" has the same value in every row.'
         elif column.missing > rows / 2:
             yield f'"{column.name}" is missing in {column.missing / rows:.0%} of the rows.'
-        elif column_types.of(column.type).HAS_LEVELS and column.distinct > max(20, 0.9 * present):
+        elif COLUMN_TYPES[column.type].has_levels and column.distinct > max(20, 0.9 * present):
             yield f'"{column.name}" differs in nearly every row, so it can teach a model little.'
 
 
-def _about_spellings(summary: _Summary) -> str | None:
+def _about_spellings(summary: ColumnSummary) -> str | None:
     first: dict[str, str] = {}
-    for value in sorted(summary.spellings):
+    for value in sorted(summary.levels):
         plain = " ".join(unicodedata.normalize("NFKC", value).casefold().rstrip(".").split())
         if len(plain) > 2 and first.setdefault(plain, value) != value:
             return (

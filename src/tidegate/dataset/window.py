@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tidegate import files
+from tidegate.columns import COLUMN_TYPES
 from tidegate.columns.date import dates
-from tidegate.components.tables import column_types
 from tidegate.config import Config, Data
 from tidegate.config.data import seconds_in
 from tidegate.config.features import columns
@@ -73,7 +73,7 @@ def split_date(data: Data, features: Sequence[Column]) -> Column | None:
     untyped = Column(name=data.split_by, type="category")
     table = Table.open(table_files.paths(data.sources)[0], data, ColumnRequest((untyped,)))
     column = table.settled(split_column(table, data.split_by, features))
-    return column if column_types.of(column.type).IS_TIME else None
+    return column if COLUMN_TYPES[column.type].is_time else None
 
 
 def split_column(table: Table, name: str, features: Sequence[Column]) -> Column:
@@ -85,7 +85,7 @@ def split_column(table: Table, name: str, features: Sequence[Column]) -> Column:
 def _clock(data: Data, features: Sequence[Column]) -> Column:
     if column := split_date(data, features):
         return column
-    times = [column for column in features if column_types.of(column.type).IS_TIME]
+    times = [column for column in features if COLUMN_TYPES[column.type].is_time]
     if len(times) != 1:
         found = f"the features have {some(c.name for c in times)}" if times else "no feature is one"
         raise InputError(

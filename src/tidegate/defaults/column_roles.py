@@ -6,17 +6,15 @@ from collections.abc import Collection, Mapping
 import pyarrow as pa
 
 from tidegate import names
-from tidegate.columns import values
+from tidegate.columns import COLUMN_TYPES, values
 from tidegate.columns.number import numbers
 from tidegate.columns.roles import ColumnSample, Role
-from tidegate.components.tables import column_types
 from tidegate.config import Data, Feature
 from tidegate.config.dialect import Dialect
 from tidegate.config.features import untyped, with_types
 from tidegate.dataset import sample
 from tidegate.dataset.sample import TextSample
 from tidegate.errors import InputError
-from tidegate.seams.feature_types import FEATURE_TYPES
 from tidegate.wording import quote
 
 # What pandas calls its index once it has read it back from a file.
@@ -94,4 +92,4 @@ def role_of(
     column = ColumnSample(
         name, text, present, rows, len(distinct) == len(text), source_type, dialect or Dialect()
     )
-    return next(filter(None, (column_types.of(each).recognise(column) for each in FEATURE_TYPES)))
+    return next(filter(None, (each.recognise(column) for each in COLUMN_TYPES.values())))

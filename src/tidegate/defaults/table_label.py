@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 
 from tidegate import names
 from tidegate.columns import values
+from tidegate.columns.category.read import na_seems_a_value
 from tidegate.columns.number import digits, numbers
 from tidegate.columns.roles import ColumnSample
-from tidegate.components.tables.column_types import category
 from tidegate.components.tables.inference import labels
 from tidegate.config import Data
 from tidegate.dataset import sample
@@ -108,7 +108,7 @@ def _other_columns(drawn: TextSample, label: str) -> Iterator[pa.Array]:
 
 def _choose_classes(found: Inference, label: ColumnSample) -> None:
     # A class made of missing labels does more harm than a level made of missing values.
-    if "data.label_not_missing" in found.open and category.na_seems_a_value(label.text, share=1):
+    if "data.label_not_missing" in found.open and na_seems_a_value(label.text, share=1):
         found.choose("data.label_not_missing", ["NA"])
         found.warnings.append(
             f'Took NA for a class of {quote(label.name)}. If it means "missing", set '

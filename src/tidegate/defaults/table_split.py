@@ -13,11 +13,10 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
-from tidegate.columns import values
+from tidegate.columns import COLUMN_TYPES, values
 from tidegate.columns.date import dates
 from tidegate.columns.number import numbers
 from tidegate.columns.roles import FEW, Role, words_of
-from tidegate.components.tables import column_types
 from tidegate.dataset.sample import TextSample
 from tidegate.defaults.inference import Inference
 from tidegate.sources.formats.layout import Integers
@@ -63,7 +62,7 @@ class Entity:
 
 
 def times(roles: Mapping[str, Role]) -> list[str]:
-    return [name for name, r in roles.items() if r.type and column_types.of(r.type).IS_TIME]
+    return [name for name, r in roles.items() if r.type and COLUMN_TYPES[r.type].is_time]
 
 
 def log_date(drawn: TextSample, label: npt.NDArray[Any], roles: Mapping[str, Role]) -> str | None:

@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tidegate import names
-from tidegate.columns import values
+from tidegate.columns import COLUMN_TYPES, values
 from tidegate.columns.cells import AmbiguityError
 from tidegate.columns.roles import Role, matching
-from tidegate.components.tables.column_types.text import is_spelt
+from tidegate.columns.text.read import is_spelt
 from tidegate.components.tables.inference import leaks, quantity_leaks
 from tidegate.config import Data, loading
 from tidegate.config.features import raw_columns
@@ -26,7 +26,6 @@ from tidegate.defaults.table_label import as_numbers
 from tidegate.defaults.table_split import Entity
 from tidegate.errors import InputError
 from tidegate.records.survey import Survey
-from tidegate.seams.feature_types import FEATURE_TYPES
 from tidegate.targets import TARGETS
 from tidegate.wording import quote, some
 
@@ -196,7 +195,7 @@ def _set_leaks_aside(
     columns = {
         name: values.without_markers(drawn.columns[name]).filter(pa.array(known)) for name in types
     }
-    numeric = [name for name in types if FEATURE_TYPES[types[name]].is_float]
+    numeric = [name for name in types if COLUMN_TYPES[types[name]].is_numeric]
     columns |= {name: as_numbers(columns[name]) for name in numeric}
     measured = {name: leaks.measure(column, label[known]) for name, column in columns.items()}
 

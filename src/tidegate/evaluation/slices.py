@@ -8,13 +8,13 @@ import numpy as np
 import numpy.typing as npt
 
 from tidegate import metrics, names
+from tidegate.columns import COLUMN_TYPES
 from tidegate.config.gate import Slicing
 from tidegate.dataset.stored import StoredSplit, Values, distinct
 from tidegate.errors import InputError, did_you_mean
-from tidegate.records.dataset import MISSING_MARKERS
+from tidegate.records.dataset import MISSING_MARKERS, TypeName
 from tidegate.records.evaluation import Slice, SliceTable
 from tidegate.scoring import as_numbers
-from tidegate.seams.feature_types import FEATURE_TYPES, ColumnType
 from tidegate.targets import Answers, Labels
 
 Mask = npt.NDArray[np.bool_]
@@ -76,7 +76,7 @@ def sources(slicings: Sequence[Slicing], split: StoredSplit) -> dict[str, str]:
 
 def tabulate(
     slicing: Slicing,
-    columns: Mapping[str, tuple[Kept, ColumnType | None]],
+    columns: Mapping[str, tuple[Kept, TypeName | None]],
     candidate: Answers,
     served: Answers | None,
     labels: Labels,
@@ -122,7 +122,7 @@ def tabulate(
 
 
 def _group(
-    name: str, column: Kept, stored: ColumnType | None, edges: Sequence[float] | None
+    name: str, column: Kept, stored: TypeName | None, edges: Sequence[float] | None
 ) -> Groups:
     if not isinstance(column, Groups):
         return _bucket(column, edges)
@@ -135,7 +135,7 @@ def _group(
             ) from None
         return _bucket(numbers[column.index], edges)
     if stored:
-        labels = [text[: FEATURE_TYPES[stored].slice_length] for text in column.labels]
+        labels = list(map(COLUMN_TYPES[stored].slice_of, column.labels))
     else:
         trimmed = (text.strip() for text in column.labels)
         labels = ["" if text.lower() in MISSING_MARKERS else text for text in trimmed]

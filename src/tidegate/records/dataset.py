@@ -20,13 +20,12 @@ Eval images are stored as the user gave them, so that the gate sees what a clien
 import math
 import os
 from collections.abc import Iterable
-from typing import Any, ClassVar, Final, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Final, Literal
 
 from typing_extensions import Self
 
 from tidegate import files
 from tidegate.records.base import Record, Value
-from tidegate.seams.feature_types import ColumnType as ColumnType
 
 Kind = Literal["table", "images"]
 Split = Literal["train", "validation", "eval"]
@@ -35,6 +34,13 @@ Task = Literal["classification", "regression"]
 
 KIND_NOUNS: Final = {"table": "a table", "images": "images"}
 """As in "the model reads a table"."""
+TYPE_NAMES: Final = ("number", "date", "text", "category")
+"""The keys of `COLUMN_TYPES`, which records and the config lie too low to import."""
+if TYPE_CHECKING:
+    TypeName = str
+else:
+    TypeName = Literal[TYPE_NAMES]
+
 SPLITS: Final[tuple[Split, ...]] = ("train", "validation", "eval")
 IMAGE, IMAGE_SHAPE, IMAGE_LABEL, IMAGE_FILE = "image", "stored_shape", "label", "file"
 GROUP = " group"
@@ -50,7 +56,7 @@ MISSING_MARKERS: Final = ("", "na", "n/a", "null", "nan", "?", "#n/a")
 
 class Column(Value):
     name: str
-    type: ColumnType
+    type: TypeName
     date_order: DateOrder | None = None
     """How the training data spelt its dates, where that is known."""
     missing: tuple[str, ...] = ()

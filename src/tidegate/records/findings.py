@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field
 
 from tidegate.errors import InputError
 from tidegate.records.base import Record, Value
-from tidegate.seams.feature_types import ColumnType
+from tidegate.records.dataset import TypeName
 from tidegate.wording import first_lines
 
 ACCEPT_FLAG, ACCEPT_COLUMN_FLAG = "--accept-data-changes", "--accept"
@@ -44,7 +44,7 @@ class ColumnFindings(Value):
     """A column of the training split."""
 
     name: str
-    type: ColumnType
+    type: TypeName
     role: Literal["feature", "label", "weight"] = "feature"
     rows: int
     missing: int

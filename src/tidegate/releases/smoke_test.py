@@ -14,11 +14,11 @@ from google.protobuf.message import DecodeError
 from tensorflow.core.protobuf import saved_model_pb2
 
 from tidegate import files
+from tidegate.columns import COLUMN_TYPES
 from tidegate.columns.image import pictures
 from tidegate.records.dataset import IMAGE
 from tidegate.records.manifest import DEFAULT_SIGNATURE, EXAMPLES_SIGNATURE, KEY, Manifest
 from tidegate.releases import c_loader
-from tidegate.seams.feature_types import FEATURE_TYPES
 from tidegate.targets import target_of
 
 Row = Mapping[str, float | bytes]
@@ -42,7 +42,7 @@ def check(export: str, row: Row | None = None) -> Answer:
 def _blank(manifest: Manifest) -> Row:
     if manifest.has_images:
         return {IMAGE: pictures.blank()}
-    return {c.name: math.nan if FEATURE_TYPES[c.type].is_float else b"" for c in manifest.columns}
+    return {c.name: math.nan if COLUMN_TYPES[c.type].is_numeric else b"" for c in manifest.columns}
 
 
 def _ask(export: str, manifest: Manifest, row: Row) -> list[Answer]:

@@ -9,16 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tidegate import names, threads
-from tidegate.columns import values
-from tidegate.columns.cells import Spelling
+from tidegate.columns import COLUMN_TYPES, values
+from tidegate.columns.cells import Cells, SourceFile
 from tidegate.columns.date import dates
 from tidegate.columns.number import numbers
-from tidegate.components.tables import column_types, targets
-from tidegate.components.tables.column_types import Cells
+from tidegate.components.tables import targets
 from tidegate.config import Data
 from tidegate.errors import InputError, did_you_mean
-from tidegate.records.dataset import Column
-from tidegate.seams.feature_types import FEATURE_TYPES, ColumnType
+from tidegate.records.dataset import Column, TypeName
 from tidegate.sources import table_files
 from tidegate.sources.formats.layout import BadRow, Block, FileLayout, Integers, Mask, Span
 from tidegate.wording import quote, some
@@ -135,8 +133,9 @@ class Table:
         if request.label is not None:
             plain = targets.of(data.task).column(request.label, data)
             self._columns.append(request.label_column or plain)
-        numeric = [self.spelt[c.name] for c in self._columns if FEATURE_TYPES[c.type].is_float]
-        self.spelling = Spelling(found, data, numeric)
+        numeric = [self.spelt[c.name] for c in self._columns if COLUMN_TYPES[c.type].is_numeric]
+        self._blocks = table_files.FromTop(found)
+        self.file = SourceFile(found, self._blocks, data, numeric)
 
     @classmethod
     def open(cls, path: str, data: Data, request: ColumnRequest) -> "Table":
@@ -145,26 +144,26 @@ class Table:
     def settled(self, column: Column) -> Column:
         """With the spelling of the training data, of which this is the first file."""
 
-        def tops() -> Iterator[Cells]:
-            yield self._cells(self.spelling.top, column, [])
+        def tables() -> Iterator[Table]:
+            yield self
             for path in table_files.paths(self.data.sources)[1:]:
-                table = Table.open(path, self.data, self.request)
-                yield table._cells(table.spelling.top, column, [])
+                yield Table.open(path, self.data, self.request)
 
-        held = (cells for cells in tops() if cells.name not in cells.spelling.layout.absent)
-        first = next(held, None) or next(tops())
-        return column.model_copy(update=column_types.of(column.type).settled(first, held))
+        having = (each for each in tables() if each.spelt[column.name] not in each.layout.absent)
+        held = (table._cells(table._blocks.top, column, []) for table in having)
+        first = next(held, None) or self._cells(self._blocks.top, column, [])
+        return column.model_copy(update=COLUMN_TYPES[column.type].settle(first, held))
 
-    def type_to_split_by(self, name: str) -> ColumnType:
+    def type_to_split_by(self, name: str) -> TypeName:
         """For a column that no feature reads: whether it holds dates or groups."""
-        text = values.without_markers(self.spelling.top.columns[self.spelt[name]])
+        text = values.without_markers(self._blocks.top.columns[self.spelt[name]])
         text = text.drop_null()[:1000]
         return "date" if dates.parse_either_way(text).null_count < len(text) / 10 else "category"
 
     def read(self, span: Span) -> Iterator[Rows]:
         for index, block in enumerate(threads.ahead(table_files.read(self.layout, span))):
             if index == 0 and span.start == 0:
-                self.spelling.top = block
+                self._blocks.top = block
             yield self._typed(block)
 
     def _cells(self, block: Block, column: Column, notes: list[str]) -> Cells:
@@ -175,7 +174,7 @@ class Table:
             block.columns[name],
             block.typed.get(name),
             block.lines,
-            self.spelling,
+            self.file,
             notes,
             is_label=column.name == label,
             is_scored=self.request.is_scored and column.name != label,
@@ -189,7 +188,7 @@ class Table:
         # The label comes first, to say which rows do not count.
         for column in sorted(self._columns, key=lambda each: each.name != self.request.label):
             cells = self._cells(block, column, notes)
-            typed[column.name], is_wrong = column_types.of(column.type).read(cells)
+            typed[column.name], is_wrong = COLUMN_TYPES[column.type].parse(cells)
             wrong = _mask(is_wrong)
             needs_label = cells.is_label and not self.request.label_optional
             if needs_label and self.data.unlabelled == "skip":
@@ -216,7 +215,7 @@ class Table:
     def _bad_row(self, block: Block, row: int, cells: Cells) -> BadRow:
         column, line, value = cells.column, int(block.lines[row]), cells.text[row].as_py()
         of_weight = _weight_problem(value) if column.name == self.request.weight else None
-        problem, cure = of_weight or column_types.of(column.type).problem(value, cells)
+        problem, cure = of_weight or COLUMN_TYPES[column.type].problem(value, cells)
         fields = (block.columns[name][row].as_py() for name in self.layout.stored().names)
         return BadRow(
             path=self.layout.path,

@@ -4,6 +4,8 @@ They may lie in folders as Spark, Hive and pandas write them.
 """
 
 import dataclasses
+import functools
+import itertools
 import os
 import re
 from collections.abc import Callable, Collection, Generator, Iterator, Sequence
@@ -131,8 +133,21 @@ def _folder_columns(
     return found
 
 
-def empty(layout: FileLayout) -> Block:
-    return Block(dict.fromkeys(layout.names, pa.array([], pa.string())), np.empty(0, np.int64))
+class FromTop:
+    """The columns of each block of a file, as often as they are wanted. The first is read once."""
+
+    def __init__(self, layout: FileLayout) -> None:
+        self._layout = layout
+
+    @functools.cached_property
+    def top(self) -> Block:
+        empty = dict.fromkeys(self._layout.names, pa.array([], pa.string()))
+        return next(read(self._layout, Span()), None) or Block(empty, np.empty(0, np.int64))
+
+    def __iter__(self) -> Iterator[dict[str, pa.Array]]:
+        yield self.top.columns
+        for block in itertools.islice(read(self._layout, Span()), 1, None):
+            yield block.columns
 
 
 def spans(layout: FileLayout) -> Iterator[Span]:

@@ -7,7 +7,6 @@ from scipy.special import expit
 from sklearn import metrics
 
 from tests.evaluation.gate.exports import export, table, yes_if
-from tidegate.components.explaining.column_types import date, text
 from tidegate.evaluation.explain import importance, sample
 from tidegate.evaluation.explain.explaining import explain
 from tidegate.records.evaluation import Evaluation
@@ -133,23 +132,3 @@ def test_a_rare_class_gets_more_rows_and_less_weight():
     rows, weights = sample.choose(classes, 2000)
     assert len(set(rows)) == len(rows) and classes[rows].sum() > 300
     assert np.average(classes[rows], weights=weights) == pytest.approx(0.01, rel=0.01)
-
-
-def test_a_date_is_moved_through_calendar_week_and_day_apart():
-    values = np.array([b"2024-03-05T07:30:00", b"", b"2021-08-01T22:00:00"], object)
-    by_date, by_weekday, by_hour = date.sweeps(values, np.zeros((3, 1)))
-
-    assert [trial.point for trial in by_date.trials] == ["2021-08-01", "2024-03-05", ""]
-    assert by_date.trials[1].values[1] == b"2024-03-03T22:00:00"  # Still a Sunday.
-    assert by_weekday.trials[0].values.tolist() == [b"2024-03-04T07:30:00", b"2021-08-02T22:00:00"]
-    assert by_hour.trials[1].values[0] == b"2024-03-05T22:30:00"
-
-
-def test_only_common_words_of_a_text_are_tried_or_stored():
-    texts = [f"{mood}, says customer{n}" for n in range(6) for mood in ("Awful", "fine")]
-    values = np.array([each.encode() for each in texts], object)
-    (sweep,) = text.sweeps(values, np.array([[1.0], [0.0]] * 6))
-
-    assert [trial.point for trial in sweep.trials] == ["awful", "fine", "says"]
-    assert sweep.trials[0].values[0] == b", says customer0"
-    assert text.typical(values, 2).tolist() == [b"Awful, says ", b"fine, says "]

@@ -8,14 +8,14 @@ import pytest
 import tensorflow as tf
 from sklearn.feature_extraction.text import TfidfVectorizer
 
+from tidegate.columns.text.graph import TextGraph, cleaned_texts
 from tidegate.modules.features import terms
 from tidegate.modules.learners.text import Vocabulary
-from tidegate.modules.tables.column_types import text
 from tidegate.spellings import TEXT_LIMIT
 
 
 def counted(*columns):
-    cleaned = text.cleaned(tf.transpose(tf.constant(columns, tf.string)))
+    cleaned = cleaned_texts(tf.transpose(tf.constant(columns, tf.string)))
     return terms.counted(terms.of(cleaned), len(columns))
 
 
@@ -65,7 +65,7 @@ def test_blanks_and_bad_bytes_change_nothing_else():
 def test_a_missing_text_has_no_terms_and_no_measures():
     missing = ["", "  ", "N/A", "null"]
     assert matrix(missing).nnz == 0
-    measures, _ = text.values({"a": tf.constant([*missing, "Ab 1!"])[:, None]}, {"a": None})
+    measures, _ = TextGraph().values(tf.constant([*missing, "Ab 1!"])[:, None])
     assert np.isnan(measures[:4]).all()
     np.testing.assert_allclose(measures[4], [np.log(5), 3, 0.2, 0.2, 0.2], rtol=1e-6)
 

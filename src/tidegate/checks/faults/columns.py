@@ -9,11 +9,11 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Se
 
 from tidegate.checks import drift
 from tidegate.checks.faults.labels import Sampled
-from tidegate.checks.history import DataHistory, Outline, PastRun
+from tidegate.checks.history import DataHistory, PastRun
 from tidegate.checks.review import Problem, Review, Rules
-from tidegate.columns import two_sample
-from tidegate.components.data_checks import column_types
-from tidegate.components.data_checks.column_types import beyond_usual
+from tidegate.columns import COLUMN_TYPES, two_sample
+from tidegate.columns.profiles import Outline
+from tidegate.columns.two_sample import beyond_usual
 from tidegate.records.dataset import Column, Dataset, Split
 from tidegate.wording import percent, quote
 
@@ -67,14 +67,14 @@ def input_fault(
     column: Column, now: Outline, earlier: Sequence[Outline], exempt: bool
 ) -> str | None:
     """Of rows that are to be scored."""
-    breakage = column_types.of(column.type).input_breakage
+    breakage = COLUMN_TYPES[column.type].input_breakage
     return _sentence(column, _period_faults(column, breakage, now, earlier, exempt))
 
 
 def _in_newest_rows(column: Column, today: PastRun, exempt: bool) -> str | None:
     """With no history, the older rows of today's data stand for one."""
     splits = {split: outlines[column.name] for split, outlines in today.splits.items()}
-    breakage, earlier = column_types.of(column.type).gross_breakage, [splits["train"]]
+    breakage, earlier = COLUMN_TYPES[column.type].gross_breakage, [splits["train"]]
     middle = splits.get("validation")
     if middle and not any(_period_faults(column, breakage, middle, earlier, exempt)):
         earlier.append(middle)
@@ -122,7 +122,7 @@ def _first_fault(
             # A flag such as a holiday's may be off for weeks.
             if not dated or min(p.others / p.present for p in _alike(now, filled)) >= _RARE[split]:
                 found += _constant(split, now, filled)
-            found += column_types.of(column.type).breakage(now, filled)
+            found += COLUMN_TYPES[column.type].breakage(now, filled)
             found += _exchanged(now, filled) if split in harmed else ()
         if found:
             return _sentence(column, found, _WHERE[split])

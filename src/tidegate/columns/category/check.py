@@ -1,18 +1,20 @@
-"""Categories, and the label's classes: compared by the count of each value."""
+"""Categories and classes in the data check: compared by the count of each value."""
 
 import heapq
 import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import pyarrow as pa
 from tensorflow_metadata.proto.v0.schema_pb2 import Feature
+from tensorflow_metadata.proto.v0.statistics_pb2 import FeatureNameStatistics
+from tfx_bsl import sketches
 
-from tidegate.checks.history import Outline
 from tidegate.columns import two_sample
-from tidegate.columns.profiles import Texts
-from tidegate.columns.two_sample import Outcome
-from tidegate.components.data_checks.column_types import Difference, Values
-from tidegate.components.statistics.histograms import Floats
+from tidegate.columns.base import Faults
+from tidegate.columns.profiles import COUNTED_VALUES, CategoryProfile, Outline
+from tidegate.columns.two_sample import Difference, Outcome
+from tidegate.columns.values import Floats, Values
 from tidegate.wording import percent, quote, some
 
 # A category's values are listed if they are this few, and must then cover this share of rows.
@@ -26,7 +28,25 @@ _MANY_VALUES, _MOSTLY_NEW = 20, 0.6
 _LEAST_ROWS = 10
 
 
-def expect(feature: Feature, profile: Texts) -> None:
+class CategorySketch:
+    """Counts as TFDV would, where it does not run."""
+
+    def __init__(self) -> None:
+        self._counts = sketches.MisraGriesSketch(COUNTED_VALUES)
+        self._distinct = sketches.KmvSketch(2 * COUNTED_VALUES)
+
+    def add(self, values: pa.Array) -> None:
+        self._counts.AddValues(values)
+        self._distinct.AddValues(values)
+
+    def complete(self, feature: FeatureNameStatistics) -> None:
+        stats = feature.string_stats
+        stats.unique = self._distinct.Estimate()
+        for each in self._counts.Estimate().to_pylist():
+            stats.rank_histogram.buckets.add(label=each["values"], sample_count=each["counts"])
+
+
+def expect(feature: Feature, profile: CategoryProfile) -> None:
     # The share of values seen once estimates the share of fresh rows that bring a new one.
     seen_once = sum(count == 1 for count in profile.counts.values())
     well_covered = seen_once + 1 <= 0.05 * profile.present
@@ -35,15 +55,9 @@ def expect(feature: Feature, profile: Texts) -> None:
         feature.distribution_constraints.min_domain_mass = LISTED_SHARE
 
 
-def describes(feature: Feature) -> bool:
-    return True
-
-
-def exemption(profile: Texts) -> str | None:
-    return "identifier" if profile.identifier else None
-
-
-def differences(old: Texts, new: Texts, is_label: bool = False) -> Iterator[Difference]:
+def differences(
+    old: CategoryProfile, new: CategoryProfile, is_label: bool = False
+) -> Iterator[Difference]:
     """One test of all values together, and one of the value that moved most, however rare."""
     values = seen = sorted({*old.counts, *new.counts})
     if not (old.complete and new.complete):
@@ -75,9 +89,7 @@ def differences(old: Texts, new: Texts, is_label: bool = False) -> Iterator[Diff
         yield Difference("values", before, after, together)
 
 
-def breakage(
-    now: Outline, earlier: Sequence[Outline], least: float = _RECODED
-) -> Iterator[tuple[str, str]]:
+def breakage(now: Outline, earlier: Sequence[Outline], least: float = _RECODED) -> Faults:
     """New values are growth. They are a recoding where they stand in for old ones."""
     known, usual = dict.fromkeys(v for past in earlier for v in past.shares), _novelty(earlier)
     new = {value: share for value, share in now.shares.items() if value not in known}
@@ -97,7 +109,7 @@ def breakage(
         yield "looks recoded", f"{share:.0%} of its rows have {values}"
 
 
-def input_breakage(now: Outline, earlier: Sequence[Outline]) -> Iterator[tuple[str, str]]:
+def input_breakage(now: Outline, earlier: Sequence[Outline]) -> Faults:
     """A run would learn new values. To a model that is already trained they mean nothing."""
     known = {value for past in earlier for value in past.shares}
     least = _MOSTLY_NEW if len(known) >= _MANY_VALUES else _RECODED
@@ -108,7 +120,7 @@ def input_breakage(now: Outline, earlier: Sequence[Outline]) -> Iterator[tuple[s
         yield "has values that the model never saw", f"{some(new, 3)}, in {share:.0%} of its rows"
 
 
-def gross_breakage(now: Outline, earlier: Sequence[Outline]) -> Iterator[tuple[str, str]]:
+def gross_breakage(now: Outline, earlier: Sequence[Outline]) -> Faults:
     """A new season or campaign takes the place of a few values, and a recoding that of most."""
     known = {value for past in earlier for value in past.shares}
     most = len(now.shares.keys() - known) >= max(2, len(known) / 2)
@@ -120,7 +132,7 @@ def usual_values(past: Outline, size: int, random: np.random.Generator) -> Value
     return random.choice(np.array(values, object), size, p=np.divide(shares, sum(shares)))
 
 
-def figures(profile: Texts) -> dict[str, object]:
+def figures(profile: CategoryProfile) -> dict[str, object]:
     return {"distinct": profile.distinct, "top": list(profile.counts.items())[:10]}
 
 
@@ -140,7 +152,7 @@ def _letters(value: str) -> str:
     return "".join(filter(str.isalnum, value.casefold())).lstrip("0")
 
 
-def _tally(column: Texts, values: list[str]) -> Floats:
+def _tally(column: CategoryProfile, values: list[str]) -> Floats:
     """The count of each of these values, and then that of all others."""
     counts = [column.count(value) for value in values]
     return np.array([*counts, max(column.present - sum(counts), 0)], float)

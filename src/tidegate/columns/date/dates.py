@@ -101,3 +101,12 @@ def evidence(text: pa.Array) -> DateOrder | None:
 def seconds(iso: pa.Array) -> pa.Array:
     """Since 1970, by each date's own clock."""
     return pc.utf8_slice_codeunits(iso, 0, 19).cast(pa.timestamp("s")).cast(pa.int64())
+
+
+def hash_dates(iso: pa.Array) -> values.Hashes:
+    """Blind to a swap of day and month, which a column that no feature reads may leave open."""
+    year, month, day, time = (
+        pc.utf8_slice_codeunits(iso, *part) for part in ((0, 4), (5, 7), (8, 10), (10, 30))
+    )
+    low, high = (pick(month, day) for pick in (pc.min_element_wise, pc.max_element_wise))
+    return values.hash_strings(pc.binary_join_element_wise(year, low, high, time, ""))

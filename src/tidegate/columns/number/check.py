@@ -1,21 +1,19 @@
-"""Numbers: compared by their percentiles."""
+"""Numbers in the data check: summarised and compared by their percentiles."""
 
 import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from tensorflow_metadata.proto.v0.schema_pb2 import FLOAT, INT, Feature
+import pyarrow as pa
+from tensorflow_metadata.proto.v0 import statistics_pb2
+from tfx_bsl import sketches
 
-from tidegate.checks.history import Outline
 from tidegate.columns import two_sample
-from tidegate.columns.profiles import Numbers
-from tidegate.columns.two_sample import Percentiles
-from tidegate.components.data_checks.column_types import (
-    Difference,
-    Values,
-    beyond_usual,
-    compare_shares,
-)
+from tidegate.columns.base import Faults
+from tidegate.columns.profiles import PERCENTILES, SERIAL, NumberProfile, Outline
+from tidegate.columns.two_sample import Difference, Percentiles, beyond_usual, compare_shares
+from tidegate.columns.values import Floats, Values
+from tidegate.records.dataset import Spread
 from tidegate.wording import percent
 
 # The least change of scale to be taken for other units (a mile is 1.61 km), one that few seasons
@@ -35,20 +33,111 @@ _HIGHEST_CODE = 53
 _LEAST_VALUES = 10
 _IN_OTHER_UNITS = "looks to be in other units"
 
-
-def expect(feature: Feature, profile: Numbers) -> None:
-    """No range: a fresh sample may always reach further."""
+_BUCKETS, _RANK_ERROR, _POINTS_PER_BATCH = 10, 0.01, 1024
 
 
-def describes(feature: Feature) -> bool:
-    return feature.type in (FLOAT, INT)
+class HistogramSketch:
+    """A mergeable summary, of bounded size, of the values other than zero.
+
+    TFDV builds its histograms bucket by bucket in Python, which is most of its time on a wide
+    table. They are too coarse to test for drift: in a column of mostly zeros, every decile is zero.
+    """
+
+    def __init__(self) -> None:
+        self._quantiles = sketches.QuantilesSketch(_RANK_ERROR, 1 << 32, 1)
+        self._whole_and_distinct = True
+
+    def add(self, numbers: Values) -> None:
+        values, counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
+        self._whole_and_distinct = bool(
+            self._whole_and_distinct and np.all(counts == 1) and np.all(values == np.rint(values))
+        )
+        values, counts = values[values != 0], counts[values != 0]
+        if len(values) > _POINTS_PER_BATCH:
+            # The sketch costs several times more per value than sorting does.
+            values, cumulative = _thin(values, np.cumsum(counts), _POINTS_PER_BATCH)
+            counts = np.diff(cumulative, prepend=0)
+        if len(values):
+            self._quantiles.AddValues(pa.array(values), pa.array(counts.astype(np.float64)))
+
+    def merge(self, other: "HistogramSketch") -> None:
+        self._quantiles.Merge(other._quantiles)
+        self._whole_and_distinct &= other._whole_and_distinct
+
+    def complete(self, feature: statistics_pb2.FeatureNameStatistics) -> None:
+        """Adds the median and the histograms to the rest of a column's statistics."""
+        stats = feature.num_stats
+        values, cumulative = self._nonzero()
+        if len(values):
+            percentiles = feature.custom_stats.add(name=PERCENTILES).histogram
+            percentiles.type = statistics_pb2.Histogram.QUANTILES
+            knots, below = _thin(values, cumulative, 100)
+            _fill(percentiles, np.append(knots[0], knots), np.diff(below, prepend=0))
+        if stats.num_zeros:
+            at = int(np.searchsorted(values, 0))
+            counts = np.insert(np.diff(cumulative, prepend=0), at, stats.num_zeros)
+            values, cumulative = np.insert(values, at, 0), np.cumsum(counts)
+        if not len(values):
+            return
+        total = cumulative[-1]
+        stats.median = values[np.searchsorted(cumulative, total / 2)]
+
+        edges = np.linspace(values[0], values[-1], _BUCKETS + 1 if len(values) > 1 else 2)
+        below = cumulative[np.searchsorted(values, edges[1:], side="right") - 1]
+        standard = stats.histograms.add(type=statistics_pb2.Histogram.STANDARD)
+        _fill(standard, edges, np.diff(below, prepend=0))
+
+        ranks = np.searchsorted(cumulative, np.linspace(0, total, _BUCKETS + 1))
+        deciles = stats.histograms.add(type=statistics_pb2.Histogram.QUANTILES)
+        _fill(deciles, values[ranks], np.full(_BUCKETS, total / _BUCKETS))
+
+        # Measurements packed this closely would repeat a value by chance.
+        if self._whole_and_distinct and values[-1] - values[0] < min(10, total / 20) * total:
+            feature.custom_stats.add(name=SERIAL, num=1)
+
+    def _nonzero(self) -> tuple[Floats, Floats]:
+        """Distinct values in order, and the number of rows up to and including each."""
+        values, cumulative = (
+            array.flatten().to_numpy(zero_copy_only=False)
+            for array in self._quantiles.GetQuantilesAndCumulativeWeights(1000)
+        )
+        last = np.append(values[1:] != values[:-1], True) & (values != 0) & (cumulative > 0)
+        return values[last], cumulative[last]
 
 
-def exemption(profile: Numbers) -> str | None:
-    return "identifier" if profile.identifier else None
+def _thin(values: Values, cumulative: Values, points: int) -> tuple[Floats, Floats]:
+    """The values at evenly spaced ranks, the least and the greatest among them."""
+    kept = np.unique(np.searchsorted(cumulative, np.linspace(0, cumulative[-1], points + 1)))
+    return values[kept], cumulative[kept]
 
 
-def differences(old: Numbers, new: Numbers) -> Iterator[Difference]:
+def _fill(histogram: statistics_pb2.Histogram, edges: Floats, counts: Floats) -> None:
+    for low, high, count in zip(edges.tolist(), edges[1:].tolist(), counts.tolist(), strict=False):
+        histogram.buckets.add(low_value=low, high_value=high, sample_count=count)
+
+
+class NumberSketch:
+    """Adds the figures that TFDV would, where it does not run."""
+
+    def __init__(self) -> None:
+        self._histograms, self._zeros = HistogramSketch(), 0
+        self._spread: Spread | None = None
+
+    def add(self, values: pa.Array) -> None:
+        stored = values.to_numpy().astype(np.float32)
+        self._histograms.add(stored)
+        self._zeros += int((stored == 0).sum())
+        self._spread = Spread.joined([self._spread, Spread.of(stored.astype(float))])
+
+    def complete(self, feature: statistics_pb2.FeatureNameStatistics) -> None:
+        stats = feature.num_stats
+        if spread := self._spread:
+            stats.min, stats.max = spread.minimum, spread.maximum
+            stats.mean, stats.std_dev, stats.num_zeros = spread.mean, spread.deviation, self._zeros
+        self._histograms.complete(feature)
+
+
+def differences(old: NumberProfile, new: NumberProfile) -> Iterator[Difference]:
     """Zeros are tested apart, or they would hide any change in a column that is mostly zeros."""
     zeros = old.stats.num_zeros, new.stats.num_zeros
     if any(zeros):
@@ -71,9 +160,7 @@ def differences(old: Numbers, new: Numbers) -> Iterator[Difference]:
         yield test._replace(outcome=outcome._replace(p_value=p_value))
 
 
-def breakage(
-    now: Outline, earlier: Sequence[Outline], gross: bool = False
-) -> Iterator[tuple[str, str]]:
+def breakage(now: Outline, earlier: Sequence[Outline], gross: bool = False) -> Faults:
     zeros = max(past.zeros / past.present for past in earlier)
     if zeros < 0.01 and now.zeros >= max(_MORE_ZEROS * now.present, _LEAST_VALUES):
         share = percent(now.zeros / now.present)
@@ -91,18 +178,18 @@ def breakage(
         yield "has values far outside its range", evidence
 
 
-def input_breakage(now: Outline, earlier: Sequence[Outline]) -> Iterator[tuple[str, str]]:
+def input_breakage(now: Outline, earlier: Sequence[Outline]) -> Faults:
     found = breakage(now, earlier)
     yield from (each for each in found if each[0] != _IN_OTHER_UNITS or not _is_part(now, earlier))
     yield from _always_zero(now, earlier)
 
 
-def gross_breakage(now: Outline, earlier: Sequence[Outline]) -> Iterator[tuple[str, str]]:
+def gross_breakage(now: Outline, earlier: Sequence[Outline]) -> Faults:
     yield from breakage(now, earlier, gross=True)
     yield from _always_zero(now, earlier)
 
 
-def _always_zero(now: Outline, earlier: Sequence[Outline]) -> Iterator[tuple[str, str]]:
+def _always_zero(now: Outline, earlier: Sequence[Outline]) -> Faults:
     zeros = max(past.zeros / past.present for past in earlier)
     # Zero is the commonest default. In a code, such as a weekday or an hour, it is one value.
     if now.zeros == now.present >= _LEAST_VALUES and zeros < _MORE_ZEROS:
@@ -225,7 +312,7 @@ def _spread(side: Outline) -> str:
     return f"median {middle}, mostly {low} to {high}"
 
 
-def figures(profile: Numbers) -> dict[str, object]:
+def figures(profile: NumberProfile) -> dict[str, object]:
     if not profile.present:
         return {}
     stats = profile.stats

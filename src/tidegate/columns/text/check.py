@@ -1,15 +1,25 @@
-"""Free text: compared by its length, and by the share of its words that were not known."""
+"""Free text in the data check: compared by its length, and by its share of unknown words.
+
+Its statistics are of an even sample. TFDV would count whole texts as it does categories, which
+says nothing, and would put users' messages into every version.
+"""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
-from tensorflow_metadata.proto.v0.schema_pb2 import Feature
+import pyarrow as pa
+import pyarrow.compute as pc
+from pandas.util import hash_array
+from tensorflow_metadata.proto.v0.statistics_pb2 import FeatureNameStatistics
 
-from tidegate.checks.history import Outline
 from tidegate.columns import two_sample
-from tidegate.columns.profiles import FreeTexts
-from tidegate.components.data_checks.column_types import Difference, Values, beyond_usual
+from tidegate.columns.base import Faults
+from tidegate.columns.profiles import LENGTHS, REPEATED, WORD_TOTAL, WORDS, Outline, TextProfile
+from tidegate.columns.text.read import split_words
+from tidegate.columns.two_sample import Difference, beyond_usual
+from tidegate.columns.values import Values
 from tidegate.wording import percent, some
 
 # A word is known if this many texts have it, and it is among the commonest.
@@ -19,20 +29,66 @@ _LEAST_KNOWN_SHARE = 0.15
 _OTHER_LENGTH = math.log(3)
 _LEAST_VALUES = 10
 
-
-def expect(feature: Feature, profile: FreeTexts) -> None:
-    feature.natural_language_domain.SetInParent()
-
-
-def describes(feature: Feature) -> bool:
-    return bool(feature.HasField("natural_language_domain"))
+_SAMPLED, _START, _WORDS_KEPT, _LONGEST_WORD = 2000, 1000, 4000, 40
+# A text that comes this often is a stand-in, such as "no comment", and nobody's message.
+_REPEATED_SHARE, _LEAST_REPEATS, _SHOWN = 0.02, 5, 100
 
 
-def exemption(profile: FreeTexts) -> None:
-    return None
+class TextSketch:
+    """A mergeable sample, of bounded size: the texts with the lowest draws."""
+
+    def __init__(self) -> None:
+        self._sample: list[tuple[int, int, str]] = []
+        """Each one's draw, its length, and its start."""
+
+    def add(self, texts: pa.Array) -> None:
+        """Of strings or their bytes, with no nulls."""
+        texts = texts.cast(pa.large_string())
+        starts = pc.utf8_slice_codeunits(texts, 0, _START).to_numpy(zero_copy_only=False)
+        # With the place, so that equal texts are not all in or all out.
+        places = np.arange(len(texts), dtype=np.uint64)
+        draws = hash_array(hash_array(starts, categorize=False) + places)
+        kept = np.argsort(draws)[:_SAMPLED]
+        lengths = pc.utf8_length(texts).to_numpy()
+        self._keep(
+            list(zip(draws[kept].tolist(), lengths[kept].tolist(), starts[kept], strict=True))
+        )
+
+    def merge(self, other: "TextSketch") -> None:
+        self._keep(other._sample)
+
+    def _keep(self, more: list[tuple[int, int, str]]) -> None:
+        self._sample = sorted(self._sample + more)[:_SAMPLED]
+
+    def complete(self, feature: FeatureNameStatistics) -> None:
+        lengths = feature.custom_stats.add(name=LENGTHS).histogram
+        for length, count in sorted(Counter(length for _, length, _ in self._sample).items()):
+            lengths.buckets.add(low_value=length, high_value=length, sample_count=count)
+
+        starts = [start for *_, start in self._sample]
+        # Once for each text, so that one long text cannot make a word common.
+        listed = split_words(pa.array(starts, pa.string())).to_pylist()
+        counts = Counter(
+            word[:_LONGEST_WORD]
+            for text in listed
+            for word in dict.fromkeys(text)
+            if word.isalpha() or not any(map(str.isdigit, word))
+        )
+        feature.custom_stats.add(name=WORD_TOTAL, num=counts.total())
+        _rank(feature, WORDS, counts.most_common(_WORDS_KEPT))
+
+        least = min(len(starts), max(_LEAST_REPEATS, _REPEATED_SHARE * len(starts)))
+        common = Counter(starts).most_common()
+        _rank(feature, REPEATED, [(text[:_SHOWN], n) for text, n in common if n >= max(least, 2)])
 
 
-def differences(old: FreeTexts, new: FreeTexts) -> Iterator[Difference]:
+def _rank(feature: FeatureNameStatistics, name: str, counts: list[tuple[str, int]]) -> None:
+    histogram = feature.custom_stats.add(name=name).rank_histogram
+    for rank, (label, count) in enumerate(counts):
+        histogram.buckets.add(low_rank=rank, high_rank=rank, label=label, sample_count=count)
+
+
+def differences(old: TextProfile, new: TextProfile) -> Iterator[Difference]:
     before, after = (
         _lengths(*map(side.lengths.value_at, (0.05, 0.5, 0.95))) for side in (old, new)
     )
@@ -48,7 +104,7 @@ def differences(old: FreeTexts, new: FreeTexts) -> Iterator[Difference]:
     yield Difference("words", before, after, outcome)
 
 
-def breakage(now: Outline, earlier: Sequence[Outline]) -> Iterator[tuple[str, str]]:
+def breakage(now: Outline, earlier: Sequence[Outline]) -> Faults:
     measured = [past for past in earlier if past.quantiles and past.present >= _LEAST_VALUES]
     if now.present < _LEAST_VALUES or not (measured and now.span):
         return
@@ -73,9 +129,6 @@ def breakage(now: Outline, earlier: Sequence[Outline]) -> Iterator[tuple[str, st
         )
 
 
-input_breakage = gross_breakage = breakage
-
-
 def usual_values(past: Outline, size: int, random: np.random.Generator) -> Values:
     """Its common words at random, to about the usual lengths."""
     words, counts = zip(*(past.words or {"": 1}).items(), strict=True)
@@ -84,7 +137,7 @@ def usual_values(past: Outline, size: int, random: np.random.Generator) -> Value
     return np.array([" ".join(random.choice(words, int(n), p=shares)) for n in lengths], object)
 
 
-def figures(profile: FreeTexts) -> dict[str, object]:
+def figures(profile: TextProfile) -> dict[str, object]:
     if not profile.present:
         return {}
     scale = profile.present / profile.lengths.size

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from tidegate.components.explaining import column_types
-from tidegate.components.explaining.column_types import MOST_POINTS, Sweep
+from tidegate.columns import COLUMN_TYPES
+from tidegate.columns.sweeps import MOST_POINTS, Sweep
 from tidegate.evaluation.explain.sample import Sample
 from tidegate.records.explanation import Effect
 from tidegate.scoring import Numbers, Scorer, take
@@ -21,7 +21,7 @@ def measure(model: Scorer, sample: Sample, names: Sequence[str]) -> Iterator[Eff
     # A row's place in its batch changes the last digits of its answer.
     rounding = np.finfo(np.float32).eps * abs(answers).max()
     for name in names:
-        sweeps = column_types.of(types[name]).sweeps(sample.columns[name], answers)
+        sweeps = COLUMN_TYPES[types[name]].sweeps(sample.columns[name], answers)
         means = [(s, _means(model, sample, name, s, answers)) for s in sweeps if len(s.trials) > 1]
         means = [(sweep, each) for sweep, each in means if np.isfinite(each).all()]
         most = max((np.ptp(each, axis=0).max() for _, each in means), default=0)

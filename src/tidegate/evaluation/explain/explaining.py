@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from tidegate import scoring
-from tidegate.components.explaining import column_types
+from tidegate.columns import COLUMN_TYPES
 from tidegate.dataset.stored import StoredSplit
 from tidegate.evaluation.explain import CannotExplainError, effects, importance, occlusion, sample
 from tidegate.evaluation.explain.sample import Sample
@@ -67,7 +67,7 @@ def _background(drawn: Sample, manifest: Manifest) -> Background:
     columns = {}
     for column in manifest.columns:
         values = drawn.columns[column.name][rows]
-        typical = column_types.of(column.type).typical(values, _BACKGROUND_ROWS)
+        typical = COLUMN_TYPES[column.type].typical(values, _BACKGROUND_ROWS)
         columns[column.name] = _stored(random.permutation(typical))
     return Background(columns=columns)
 

@@ -1,16 +1,15 @@
 """Free text in the graph: its length and make-up as numbers, and the whole of it as a category.
 
-Its words take another way to the model, which ../text describes.
+Its words take another way to the model, as terms.
 """
 
 import math
-from collections.abc import Mapping
 
 import tensorflow as tf
 
 from tidegate import spellings
+from tidegate.columns.graph import Graph, exactly, is_marker, trimmed
 from tidegate.config import Feature
-from tidegate.modules.tables.column_types import category, number
 from tidegate.records.dataset import Column
 from tidegate.records.encoding import Slot
 
@@ -18,30 +17,25 @@ _SHARES = {"capitals": r"\p{Lu}", "digits": r"\p{N}", "signs": r"[\p{P}\p{S}]"}
 _MEASURES = ("length", "word length", *_SHARES)
 
 
-def serve(raw: tf.Tensor, column: Column) -> tf.Tensor:
-    return raw
+class TextGraph(Graph):
+    def tidy(self, values: tf.Tensor, column: Column) -> tf.Tensor:
+        return cleaned_texts(values)
+
+    def slots(self, name: str, feature: Feature) -> list[Slot]:
+        measures = [Slot(name=f"{name} ({measure})", kind="number") for measure in _MEASURES]
+        return [Slot(name=name, kind="category", has_words=True), *measures]
+
+    def values(self, inputs: tf.Tensor) -> list[tf.Tensor]:
+        texts = cleaned_texts(inputs)
+        return [tf.reshape(_measures(texts), [-1, inputs.shape[1] * len(_MEASURES)]), texts]
 
 
-def tidy(values: tf.Tensor, column: Column) -> tf.Tensor:
-    return cleaned(values)
-
-
-def slots(name: str, feature: Feature) -> list[Slot]:
-    measures = [Slot(name=f"{name} ({measure})", kind="number") for measure in _MEASURES]
-    return [Slot(name=name, kind="category", has_words=True), *measures]
-
-
-def values(inputs: Mapping[str, tf.Tensor], features: Mapping[str, Feature]) -> list[tf.Tensor]:
-    texts = cleaned(tf.concat([inputs[name] for name in features], axis=1))
-    return [tf.reshape(_measures(texts), [-1, len(features) * len(_MEASURES)]), texts]
-
-
-def cleaned(texts: tf.Tensor) -> tf.Tensor:
+def cleaned_texts(texts: tf.Tensor) -> tf.Tensor:
     """Valid UTF-8 of bounded length, with one space between words. "" if it is missing."""
-    valid = tf.strings.unicode_transcode(category.trimmed(texts), "UTF-8", "UTF-8")
+    valid = tf.strings.unicode_transcode(trimmed(texts), "UTF-8", "UTF-8")
     start = tf.strings.substr(valid, 0, spellings.TEXT_LIMIT, unit="UTF8_CHAR")
     spaced = tf.strings.strip(tf.strings.regex_replace(start, spellings.BLANKS, " "))
-    return tf.where(category.is_marker(spaced), "", spaced)
+    return tf.where(is_marker(spaced), "", spaced)
 
 
 def _measures(texts: tf.Tensor) -> tf.Tensor:
@@ -56,6 +50,6 @@ def _measures(texts: tf.Tensor) -> tf.Tensor:
     whole = length(texts)
     shares = [count(pattern) / whole for pattern in _SHARES.values()]
     measures = tf.stack(
-        [number.exactly(tf.math.log, whole), (whole + 1) / (count(" ") + 1), *shares], axis=-1
+        [exactly(tf.math.log, whole), (whole + 1) / (count(" ") + 1), *shares], axis=-1
     )
     return tf.where(whole[..., tf.newaxis] > 0, measures, math.nan)

@@ -1,21 +1,19 @@
-"""Free text, which is stored as it was written. The graph makes its words."""
+"""Recognises and parses a column of free text, and parts it into words."""
 
 import re
-from collections.abc import Iterator
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tidegate import names
 from tidegate.columns import values
+from tidegate.columns.cells import Cells
 from tidegate.columns.roles import FEW, ColumnSample, Role, matching
-from tidegate.components.tables.column_types import Cells, category
-from tidegate.components.tables.parsing import words
+from tidegate.spellings import LONE
 
-HAS_LEVELS, IS_TIME = False, False
-
-problem, hashes = category.problem, category.hashes
+_OTHER_THAN_WORDS = r"[^\p{L}\p{M}\p{N}]+"
+# Scripts that put no space between words, and that `LONE` does not cover.
+_RUN_ON = r"[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]\p{M}*"
 
 _MOST_JUDGED, _START = 2000, 500
 # The mean number of words in a name or a query, in a phrase, and in a sentence.
@@ -36,7 +34,7 @@ def recognise(sample: ColumnSample) -> Role | None:
     judged = pc.utf8_slice_codeunits(distinct[:: len(distinct) // _MOST_JUDGED + 1], 0, _START)
     if len(matching(judged, _IN_PARTS)) < len(judged) / 3:
         return None
-    spoken = matching(words.split(judged).flatten(), r"^\PN+$")
+    spoken = matching(split_words(judged).flatten(), r"^\PN+$")
     length = _worth(spoken) / len(judged)
     seen_once = (counts == 1).sum() / len(sample.present)
     if length < _SHORT or _is_a_form(judged):
@@ -75,9 +73,16 @@ def _is_a_form(distinct: pa.Array) -> bool:
     return len(forms) <= min(3, len(distinct) / 4)
 
 
-def settled(first: Cells, others: Iterator[Cells]) -> dict[str, Any]:
-    return {}
-
-
-def read(cells: Cells) -> tuple[pa.Array, pa.Array]:
+def parse(cells: Cells) -> tuple[pa.Array, pa.Array]:
     return values.composed(values.without_markers(cells.text)), pa.repeat(False, len(cells.text))
+
+
+def split_words(texts: pa.Array) -> pa.Array:
+    """A list for each text, parted as the exported graph parts it, but without its signs.
+
+    In a script without spaces, each character counts as a word.
+    """
+    plain = pc.replace_substring_regex(pc.utf8_lower(texts), _OTHER_THAN_WORDS, " ")
+    spaced = pc.replace_substring_regex(plain, f"({LONE}|{_RUN_ON})", r" \1 ")
+    trimmed = pc.ascii_trim_whitespace(spaced)
+    return pc.ascii_split_whitespace(trimmed.filter(pc.not_equal(trimmed, "")))

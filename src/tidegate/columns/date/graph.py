@@ -2,11 +2,11 @@
 
 import math
 import re
-from collections.abc import Mapping
 
 import tensorflow as tf
 
 from tidegate import spellings
+from tidegate.columns.graph import Graph, trimmed
 from tidegate.config import Feature
 from tidegate.records.dataset import Column, DateOrder
 from tidegate.records.encoding import Slot
@@ -17,34 +17,32 @@ _DAY_LENGTH = len("2024-03-09")
 _ISO = r"(?s)^(\d{4})-(\d\d)-(\d\d)(?:T(\d\d).*)?$"
 
 
-def serve(raw: tf.Tensor, column: Column) -> tf.Tensor:
-    iso = to_iso(raw, column.date_order)
-    if not column.missing:
-        return iso
-    # A day that stands for none, such as 9999-12-31, does so however it is spelt.
-    days = tf.strings.substr(to_iso(tf.constant(column.missing), column.date_order), 0, _DAY_LENGTH)
-    is_missing = tf.equal(tf.strings.substr(iso, 0, _DAY_LENGTH)[:, tf.newaxis], days)
-    return tf.where(tf.reduce_any(is_missing, axis=1), "", iso)
+class DateGraph(Graph):
+    def serve(self, raw: tf.Tensor, column: Column) -> tf.Tensor:
+        iso = to_iso(raw, column.date_order)
+        if not column.missing:
+            return iso
+        # A day that stands for none, such as 9999-12-31, does so however it is spelt.
+        listed = to_iso(tf.constant(column.missing), column.date_order)
+        days = tf.strings.substr(listed, 0, _DAY_LENGTH)
+        is_missing = tf.equal(tf.strings.substr(iso, 0, _DAY_LENGTH)[:, tf.newaxis], days)
+        return tf.where(tf.reduce_any(is_missing, axis=1), "", iso)
 
+    def tidy(self, values: tf.Tensor, column: Column) -> tf.Tensor:
+        """As 2024-03-09T17, whether an example holds it or `serve` has made it."""
+        to_the_hour = tf.strings.substr(values + "T00", 0, _DAY_LENGTH + len("T00"))
+        return tf.where(tf.math.is_nan(calendar(values)[:, 0]), "", to_the_hour)
 
-def tidy(values: tf.Tensor, column: Column) -> tf.Tensor:
-    """As 2024-03-09T17, whether an example holds it or `serve` has made it."""
-    to_the_hour = tf.strings.substr(values + "T00", 0, _DAY_LENGTH + len("T00"))
-    return tf.where(tf.math.is_nan(calendar(values)[:, 0]), "", to_the_hour)
+    def slots(self, name: str, feature: Feature) -> list[Slot]:
+        return [Slot(name=f"{name} ({part})", kind="number") for part in CALENDAR]
 
-
-def slots(name: str, feature: Feature) -> list[Slot]:
-    return [Slot(name=f"{name} ({part})", kind="number") for part in CALENDAR]
-
-
-def values(inputs: Mapping[str, tf.Tensor], features: Mapping[str, Feature]) -> list[tf.Tensor]:
-    calendars = calendar(tf.concat([inputs[name] for name in features], axis=1))
-    return [tf.reshape(calendars, [-1, len(features) * len(CALENDAR)])]
+    def values(self, inputs: tf.Tensor) -> list[tf.Tensor]:
+        return [tf.reshape(calendar(inputs), [-1, inputs.shape[1] * len(CALENDAR)])]
 
 
 def to_iso(text: tf.Tensor, order: DateOrder | None) -> tf.Tensor:
     """As 2024-03-09T17, or "" if it is no date. Without an order, 3/9/2024 is none."""
-    text = tf.strings.lower(tf.strings.regex_replace(text, spellings.PADDING, ""))
+    text = tf.strings.lower(trimmed(text))
     fields = tf.strings.regex_replace(text, spellings.TIME, "")
     for spelling in spellings.day_spellings(order):
         # In capitals, the mark of a match cannot come from the text.

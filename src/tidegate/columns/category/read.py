@@ -1,4 +1,4 @@
-"""Categories: any text that repeats. Classes are read as one too."""
+"""Recognises and parses a column of categories, and works out whether NA is one of them."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,11 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tidegate.columns import values
+from tidegate.columns.cells import LABEL_CURE, Cells, first_answer
 from tidegate.columns.roles import FEW, ColumnSample, Role, matching
-from tidegate.components.tables.column_types import LABEL_CURE, Cells
 from tidegate.wording import quote
-
-HAS_LEVELS, IS_TIME = True, False
 
 
 def recognise(sample: ColumnSample) -> Role:
@@ -48,14 +46,14 @@ def _with_na(name: str) -> Role:
     )
 
 
-def settled(first: Cells, others: Iterator[Cells]) -> dict[str, Any]:
+def settle(first: Cells, others: Iterator[Cells]) -> dict[str, Any]:
     if first.column.not_missing is not None:
         return {}
-    among_codes = first.spelling.has_country_codes(first.name)
+    among_codes = _has_country_codes(first)
     return {} if among_codes is None else {"not_missing": ("NA",) if among_codes else ()}
 
 
-def read(cells: Cells) -> tuple[pa.Array, pa.Array]:
+def parse(cells: Cells) -> tuple[pa.Array, pa.Array]:
     coded = cells.text.dictionary_encode()
     present = values.without_markers(coded.dictionary, keep=_kept(cells, coded.dictionary))
     is_verbatim = cells.is_label or cells.column.verbatim
@@ -72,7 +70,7 @@ def _kept(cells: Cells, distinct: pa.Array) -> tuple[str, ...]:
     if cells.column.is_fixed or not pc.any(pc.equal(distinct, "NA")).as_py():
         return kept or ()
     if kept is None:
-        kept = ("NA",) if cells.spelling.has_country_codes(cells.name) else ()
+        kept = ("NA",) if _has_country_codes(cells) else ()
     if kept:
         cells.notes.append(f'"{cells.name}" holds two-letter codes, so NA is read as one of them.')
     elif na_seems_a_value(distinct):
@@ -80,6 +78,10 @@ def _kept(cells: Cells, distinct: pa.Array) -> tuple[str, ...]:
             f'NA in "{cells.name}" is read as missing. If it is a value, set {_key(cells)}: [NA].'
         )
     return kept
+
+
+def _has_country_codes(cells: Cells) -> bool | None:
+    return first_answer(cells.file, cells.name, values.are_country_codes)
 
 
 def _key(cells: Cells) -> str:
@@ -94,7 +96,3 @@ def problem(value: str, cells: Cells) -> tuple[str, str]:
         return "the label is missing", LABEL_CURE
     cure = f"Fill it in (if it is a class, list it in {_key(cells)})"
     return f"the label is missing ({quote(value)})", cure
-
-
-def hashes(typed: pa.Array) -> None:
-    """A row keeps its fingerprint whether or not a feature reads this column."""

@@ -1,4 +1,4 @@
-"""Dates, with or without a time, which are stored as ISO 8601."""
+"""Recognises and parses a column of dates, and works out its order of day and month."""
 
 import dataclasses
 import itertools
@@ -9,20 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tidegate.columns import values
+from tidegate.columns.cells import Cells, first_answer
 from tidegate.columns.date import dates
 from tidegate.columns.roles import VERSION_WORDS, ColumnSample, Role, all_match, matching, mostly
-from tidegate.columns.values import of_dates
-from tidegate.components.tables.column_types import Cells
 from tidegate.records.dataset import DateOrder
 from tidegate.wording import quote, some
-
-HAS_LEVELS, IS_TIME = False, True
 
 # MySQL writes the first for "no date". The others are dates, which databases use for "never".
 _ZERO = r"^0+[-/.]0+[-/.]0+([T ][0:.]+)?$"
 _END_OF_TIME = r"^(0001-01-01|1753-01-01|9999-12-31)"
-
-hashes = of_dates
 
 
 def recognise(sample: ColumnSample) -> Role | None:
@@ -58,16 +53,16 @@ def _are_versions(sample: ColumnSample) -> bool:
     return is_terse and not sample.dialect.date_order and dates.evidence(distinct) != "dmy"
 
 
-def settled(first: Cells, others: Iterator[Cells]) -> dict[str, Any]:
+def settle(first: Cells, others: Iterator[Cells]) -> dict[str, Any]:
     order, _ = first.setting("date_order")
     if not order and dates.needs_order(first.text):
         # The first file that shows the order speaks for those that do not.
         files = itertools.chain([first], others)
-        order = next(filter(None, (f.spelling.shown_date_order(f.name) for f in files)), None)
+        order = next(filter(None, map(_shown_order, files)), None)
     return {"date_order": order, "missing": first.missing}
 
 
-def read(cells: Cells) -> tuple[pa.Array, pa.Array]:
+def parse(cells: Cells) -> tuple[pa.Array, pa.Array]:
     text = values.without_markers(cells.text, cells.missing)
     parsed = dates.parse(text, _order(cells, text))
     is_wrong = pc.and_(text.is_valid(), parsed.is_null())
@@ -78,28 +73,6 @@ def read(cells: Cells) -> tuple[pa.Array, pa.Array]:
     return parsed, is_wrong
 
 
-def _days(iso: pa.Array) -> pa.Array:
-    return pc.utf8_slice_codeunits(iso, 0, len("2024-03-09"))
-
-
-def _order(cells: Cells, text: pa.Array) -> DateOrder | None:
-    name, spelling, recorded = cells.name, cells.spelling, cells.column.date_order
-    setting, _ = cells.setting("date_order")
-    order = spelling.date_order(name, text, cells.lines, recorded, setting)
-    if order is None or order == setting:
-        return order
-    if not spelling.shown_date_order(name):
-        cells.notes.append(
-            f'{spelling.layout.path}: no date in "{name}" shows the order of day and month, '
-            f"so it is taken to be {order}, as in the training data."
-        )
-    elif cells.is_scored and recorded not in (None, order):
-        # Alone, such a row would be read the model's way. It must not get another answer here.
-        why = f"the training data was {recorded} while other dates of this file are {order}"
-        spelling.refuse_ambiguous_dates(name, text, cells.lines, why)
-    return order
-
-
 def problem(value: str, cells: Cells) -> tuple[str, str]:
     if not (dates.read(value, "dmy") or dates.read(value, "mdy")):
         return f"{quote(value)} is not a date", "Write it like 2024-03-09"
@@ -108,3 +81,50 @@ def problem(value: str, cells: Cells) -> tuple[str, str]:
         (f"{key} ({setting})", f"Correct it or {key}") if setting else ("the rest", "Correct it")
     )
     return f"{quote(value)} has day and month in another order than {than}", cure
+
+
+def _days(iso: pa.Array) -> pa.Array:
+    return pc.utf8_slice_codeunits(iso, 0, len("2024-03-09"))
+
+
+def _order(cells: Cells, text: pa.Array) -> DateOrder | None:
+    """That of a setting, or else of the file, or else of the training data."""
+
+    def applies(order: DateOrder | None) -> bool:
+        # A year that comes first says nothing of 3/9/2024.
+        return order is not None and (order != "ymd" or dates.has_short_years(text))
+
+    if not dates.needs_order(text):
+        return None
+    setting: DateOrder | None = cells.setting("date_order")[0]
+    if applies(setting):
+        return setting
+    shown, recorded = _shown_order(cells), cells.column.date_order
+    if not applies(order := shown or recorded):
+        _refuse_ambiguous(cells, text, "no date in the column settles it")
+        return None
+    if not shown:
+        cells.notes.append(
+            f'{cells.file.layout.path}: no date in "{cells.name}" shows the order of day and '
+            f"month, so it is taken to be {order}, as in the training data."
+        )
+    elif cells.is_scored and recorded not in (None, order):
+        # Alone, such a row would be read the model's way. It must not get another answer here.
+        why = f"the training data was {recorded} while other dates of this file are {order}"
+        _refuse_ambiguous(cells, text, why)
+    return order
+
+
+def _shown_order(cells: Cells) -> DateOrder | None:
+    return first_answer(cells.file, cells.name, dates.evidence)
+
+
+def _refuse_ambiguous(cells: Cells, text: pa.Array, why: str) -> None:
+    doubtful = pc.not_equal(dates.parse(text, "dmy"), dates.parse(text, "mdy"))
+    if (row := pc.index(doubtful, True).as_py()) >= 0:
+        value = text[row].as_py()
+        problem = (
+            f"{quote(value)} could be {dates.read(value, 'dmy')} or {dates.read(value, 'mdy')}, "
+            f"and {why}.\nSet data.date_order to dmy (day first) or mdy (month first)."
+        )
+        raise cells.ambiguity(row, problem, "date_order")

@@ -1,1 +1,0 @@
-"""A column's statistics, and tests of whether two samples differ."""

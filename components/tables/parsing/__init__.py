@@ -1,1 +1,0 @@
-"""From the text of a column to numbers, dates and categories."""

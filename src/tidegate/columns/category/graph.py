@@ -1,0 +1,28 @@
+"""Categories in the graph: text that is looked up in a vocabulary, or hashed."""
+
+import tensorflow as tf
+
+from tidegate import spellings
+from tidegate.columns.graph import Graph, is_marker, trimmed
+from tidegate.config import Feature
+from tidegate.records.dataset import Column
+from tidegate.records.encoding import Slot
+
+
+class CategoryGraph(Graph):
+    def tidy(self, values: tf.Tensor, column: Column) -> tf.Tensor:
+        values = trimmed(values) if column.verbatim else cleaned_categories(values)
+        return tf.where(is_marker(values, but=column.not_missing or ()), "", values)
+
+    def slots(self, name: str, feature: Feature) -> list[Slot]:
+        if feature.hash:
+            return [Slot(name=name, kind="hash", fixed_size=feature.hash)]
+        return [Slot(name=name, kind="category")]
+
+
+def cleaned_categories(categories: tf.Tensor) -> tf.Tensor:
+    """As the reader has them."""
+    categories = trimmed(categories)
+    for pattern, rewrite in spellings.CATEGORY_REWRITES:
+        categories = tf.strings.regex_replace(categories, pattern, rewrite)
+    return categories
