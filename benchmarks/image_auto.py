@@ -24,11 +24,12 @@ from sklearn.preprocessing import StandardScaler
 
 from tidegate.config import Model
 from tidegate.modules.images import pixels
-from tidegate.modules.images.auto import review, selection
+from tidegate.modules.images.auto import selection
 from tidegate.modules.images.auto.backbone import DEPTHS, Backbone, Part
 from tidegate.modules.images.auto.selection import Recipe, Trial
 from tidegate.modules.images.auto.stored import Labelled
 from tidegate.modules.images.weights import PORTFOLIO, weights_of
+from tidegate.targets.classification.graph import SURE, label_error_probabilities
 from tidegate.targets.objectives import CrossEntropy
 
 VIEW, BATCH = pixels.View(224, interpolation="bicubic"), 16
@@ -99,7 +100,7 @@ def listed_when_swapped(kept: list[Kept], objective: CrossEntropy, labels: np.nd
             noisy[rows] + random.integers(1, objective.classes, len(rows))
         ) % objective.classes
         held_out = objective.predictions(auto(kept, objective, noisy)[0].logits)
-        is_listed = review.label_error_probabilities(held_out, noisy) > review.SURE
+        is_listed = label_error_probabilities(held_out, noisy) > SURE
         listed, right, swapped = (
             listed + is_listed.sum(),
             right + is_listed[rows].sum(),
@@ -130,8 +131,8 @@ def report(folder: Path, arguments: argparse.Namespace) -> None:
             f"  auto, of {len(among)}: {np.mean(chances.argmax(axis=1) == tested):.3f} at a mean "
             f"confidence of {chances.max(axis=1).mean():.3f} ({chosen.recipe.name})"
         )
-    slips = review.label_error_probabilities(objective.predictions(chosen.logits), learnt)
-    print(f"  suspects among the labels as given: {np.sum(slips > review.SURE)}")
+    slips = label_error_probabilities(objective.predictions(chosen.logits), learnt)
+    print(f"  suspects among the labels as given: {np.sum(slips > SURE)}")
     found = list(probes(kept, labels, len(train)))
     print("  probe that folds choose: {1:.3f} ({2})".format(*max(found, key=lambda p: p[0])))
     print("  best probe in hindsight: {1:.3f} ({2})".format(*max(found, key=lambda p: p[1])))

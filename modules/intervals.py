@@ -22,7 +22,7 @@ from tidegate.modules.rows import AddedNumbers, Rows
 from tidegate.modules.task import Features, Reading, Task
 from tidegate.records.dataset import GROUP, Split
 from tidegate.records.encoding import FLOATS, IDS
-from tidegate.targets import COVERAGE
+from tidegate.records.manifest import COVERAGE
 from tidegate.targets.objectives import Floats, Gamma
 from tidegate.wording import count
 
@@ -56,6 +56,28 @@ class Interval:
         """All are standardised, and of shape `[batch, 1]`."""
         scale = self.scale_of(predictions, features)
         return predictions - self.below * scale, predictions + self.above * scale
+
+
+def calibrated(task: Task, predictor: Predictor, measured: Predictor | None = None) -> Predictor:
+    """Ready to export: where the head has an interval, the logits gain its two ends.
+
+    A refit that held nothing out takes the threshold and the interval of the `measured` model.
+    """
+    if measured and predictor.threshold is None:
+        predictor = dataclasses.replace(predictor, threshold=measured.threshold)
+    if not task.head.has_interval:
+        return predictor
+    if measured and measured.interval and not predictor.held_out:
+        interval = measured.interval
+    else:
+        interval = fit(predictor.held_out or on_validation(task, predictor), task.train.seed)
+
+    def with_ends(features: Features, session: tf.compat.v1.Session) -> tf.Tensor:
+        logits = predictor.logits(features, session)
+        with tf.name_scope("interval"):
+            return tf.concat([logits, *interval.ends(logits, features)], axis=1)
+
+    return dataclasses.replace(predictor, logits=with_ends, interval=interval)
 
 
 def fit(held_out: HeldOut, seed: int = 0) -> Interval:

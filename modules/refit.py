@@ -18,6 +18,7 @@ from tidegate import files
 from tidegate.errors import InputError
 from tidegate.modules.export import export
 from tidegate.modules.fitting import Fitted, Fitting
+from tidegate.modules.intervals import calibrated
 from tidegate.modules.task import Task
 from tidegate.records.dataset import Dataset, Split
 from tidegate.records.refit import REFIT_FOLDER, Refit
@@ -55,7 +56,7 @@ def refit(
     except InputError as error:
         distance, problem = None, f"training on all rows failed ({str(error).splitlines()[0]})"
     else:
-        export(task, task.head.calibrated(predictor, measured.predictor), folder)
+        export(task, calibrated(task, predictor, measured.predictor), folder)
         distance, problem = compare(task, measured_export, folder, added)
     if problem:
         files.remove(folder)

@@ -10,7 +10,6 @@ import dataclasses
 import functools
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import numpy.typing as npt
@@ -21,9 +20,7 @@ from tidegate.config import Model, Train
 from tidegate.records.dataset import Dataset, Split
 from tidegate.records.encoding import Encoding
 from tidegate.targets import target_of
-
-if TYPE_CHECKING:
-    from tidegate.modules.heads import Head
+from tidegate.targets.graph import Head
 
 Features = dict[str, tf.Tensor]
 
@@ -68,9 +65,8 @@ class Task(abc.ABC):
         return tuple(sorted(names, key=_natural))
 
     @functools.cached_property
-    def head(self) -> "Head":
-        head: Head = target_of(self.dataset).load("tidegate.modules.heads.{}").Head(self)
-        return head
+    def head(self) -> Head:
+        return target_of(self.dataset).head(self.dataset, self.train, self.classes)
 
     @functools.cached_property
     def encoding(self) -> Encoding:

@@ -15,6 +15,7 @@ from tidegate.modules.estimator import cluster, devices, loop
 from tidegate.modules.estimator.devices import Devices
 from tidegate.modules.export import export
 from tidegate.modules.fitting import Fitted, Fitting, Learner, Together
+from tidegate.modules.intervals import calibrated
 from tidegate.modules.refit import refit
 from tidegate.modules.task import Task
 from tidegate.records.base import Value
@@ -121,12 +122,14 @@ def train(
     """Goes on from what is in `folder`, if anything, and writes the export and the record."""
     fitting = Fitting(task, found, folder, run_dir, in_service, together)
     fitted = _fit(fitting)
-    fitted = dataclasses.replace(fitted, predictor=task.head.calibrated(fitted.predictor))
+    fitted = dataclasses.replace(fitted, predictor=calibrated(task, fitted.predictor))
     export(task, fitted.predictor, serving_dir)
     for step, predictor in fitted.latest.items():
-        export(task, task.head.calibrated(predictor), os.path.join(run_dir, LATEST, str(step)))
-    of_head = task.head.warnings(fitted)
+        export(task, calibrated(task, predictor), os.path.join(run_dir, LATEST, str(step)))
+    interval = fitted.predictor.interval
+    of_head = task.head.warnings(fitted.predictor.threshold, fitted.metrics)
     warnings = (*task.warnings(), *fitted.record.warnings, *of_head)
+    warnings += interval.warnings if interval else ()
     if task.train.refit:
         added: list[Split] = ["validation", "eval"] if refit_on_eval else ["validation"]
         if (refitted := refit(_fit, fitting, fitted, serving_dir, added)).problem:

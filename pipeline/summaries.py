@@ -7,11 +7,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from rich.table import Table
 
 from tidegate import files
-from tidegate.metrics import METRICS
 from tidegate.pipeline.display import Terminal, plain
 from tidegate.pipeline.result import MonitorResult, Outputs, Result
 from tidegate.pipeline.root.history import Entry
 from tidegate.records.evaluation import Evaluation
+from tidegate.records.metrics import METRICS
 from tidegate.records.refit import Refit
 from tidegate.records.survey import Survey
 from tidegate.wording import figure, first_lines

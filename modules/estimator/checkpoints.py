@@ -5,10 +5,10 @@ from typing import ClassVar
 
 import tensorflow as tf
 
-from tidegate.metrics import METRICS
-from tidegate.metrics.held_out import Measured
 from tidegate.modules.estimator.plan import TrainingPlan
 from tidegate.records.base import Record, Value
+from tidegate.records.metrics import METRICS
+from tidegate.targets.answers import Measured
 
 BASENAME = "model.ckpt"
 

@@ -18,7 +18,6 @@ import numpy as np
 import tensorflow as tf
 
 from tidegate.errors import InputError
-from tidegate.metrics.held_out import Measured
 from tidegate.modules.estimator import (
     checkpoints,
     cluster,
@@ -39,6 +38,7 @@ from tidegate.modules.fitting import Fitted, Fitting, Predictor, Together
 from tidegate.modules.own_code import OwnModel
 from tidegate.modules.task import Features, Reading
 from tidegate.records.training import Training
+from tidegate.targets.answers import Measured
 
 
 def fit(fitting: Fitting) -> Fitted:

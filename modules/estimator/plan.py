@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 from tidegate.config import Train
 from tidegate.config.train import Schedule
-from tidegate.metrics import MetricName
 from tidegate.modules.task import Task
+from tidegate.records.metrics import MetricName
 
 _FALLBACKS: dict[str, Any] = {
     "batch_size": 128,

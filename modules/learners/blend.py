@@ -24,6 +24,7 @@ from tidegate.modules.learners.task import TableTask, load_rows
 from tidegate.modules.learners.trees import Columns, Recipe, for_ratios, own_recipe, recipes
 from tidegate.modules.task import Features
 from tidegate.records import training
+from tidegate.targets.graph import to_logits
 from tidegate.targets.objectives import Floats
 from tidegate.wording import some
 
@@ -118,7 +119,7 @@ def _with_text(
     data, text, held_out = stacking.for_folds(dataclasses.replace(data, rows=rows), outputs)
 
     def logits(features: Features, session: tf.compat.v1.Session) -> tf.Tensor:
-        return objective.to_logits(features[stacking.SCORES])
+        return to_logits(objective, features[stacking.SCORES])
 
     return data, text, Member(held_out, network=logits, seconds=time.monotonic() - start)
 

@@ -19,6 +19,7 @@ from tidegate.modules.learners.forest import Forest
 from tidegate.modules.learners.linear import Linear
 from tidegate.modules.learners.trees import Columns, Recipe, boost
 from tidegate.modules.task import Features
+from tidegate.targets.graph import to_logits
 from tidegate.targets.objectives import Floats, Poisson
 
 Network = Callable[[Features, tf.compat.v1.Session], tf.Tensor]
@@ -101,7 +102,7 @@ def summed_logits(
     for each, weight in weighted:
         if each.network:
             parts.append(weight * objective.from_logits(each.network(features, session)))
-    return objective.to_logits(tf.add_n(parts))
+    return to_logits(objective, tf.add_n(parts))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -40,7 +40,7 @@ from tidegate.pipeline.display import Terminal
 from tidegate.pipeline.result import MonitorResult, Outputs, Result
 from tidegate.pipeline.root import Root, versions
 from tidegate.pipeline.runner import workers
-from tidegate.targets import TARGETS
+from tidegate.records.metrics import default_metric
 
 _NOT_RECORDED = re.compile(r"^kubeflow|=(null)?$")
 
@@ -193,7 +193,7 @@ def runs(
         entries = place.entries()
         trained = (each.config for each in reversed(entries) if each.origin or each.result.metrics)
         job = kept.completed(place.config, next(trained, None))
-        first = TARGETS[job.data.task].default_metric
+        first = default_metric(job.data.task)
         summaries.show_history(Terminal(), entries, job.gate.metric, first)
 
 

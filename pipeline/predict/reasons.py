@@ -53,6 +53,6 @@ def _explained(model: Scorer, values: Columns, names: list[str]) -> Rows:
     """Which of the model's numbers is each row's answer: of many classes, the predicted one's."""
     if len(names) == 1:
         return np.zeros(length(values), np.intp)
-    written = target_of(model.manifest).code.prediction_columns(model.score(values), model.manifest)
+    written = target_of(model.manifest).prediction_columns(model.score(values), model.manifest)
     numbers = {name: number for number, name in enumerate(names)}
     return np.array([numbers[name] for name in written["prediction"]])

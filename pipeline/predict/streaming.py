@@ -21,7 +21,8 @@ from tidegate.records.manifest import Manifest
 from tidegate.releases.serving import lacks_private_part
 from tidegate.scoring import Scorer
 from tidegate.sources import databases
-from tidegate.targets import Scores, target_of
+from tidegate.targets import target_of
+from tidegate.targets.answers import Scores
 from tidegate.wording import count
 
 Models = Callable[[str], Scorer]
@@ -99,7 +100,7 @@ def tabulate(
     reasons: Mapping[str, Any] | None = None,
 ) -> pa.RecordBatch:
     """The user's columns come first, and give way to the model's where their names are alike."""
-    answers = {**target_of(manifest).code.prediction_columns(scores, manifest), **(reasons or {})}
+    answers = {**target_of(manifest).prediction_columns(scores, manifest), **(reasons or {})}
     own = [("key_", heading, names), *(("kept_", *column) for column in (kept or {}).items())]
     columns: dict[str, pa.Array] = {}
     for prefix, name, values in own:

@@ -8,7 +8,6 @@ import jinja2
 
 import tidegate
 from tidegate.config import Config
-from tidegate.metrics import FIGURES, METRICS
 from tidegate.pipeline.report import charts, formats, tables
 from tidegate.pipeline.report.explanations import Explained
 from tidegate.pipeline.result import Outputs, Result
@@ -16,12 +15,13 @@ from tidegate.records.base import Record
 from tidegate.records.dataset import SPLITS, Dataset
 from tidegate.records.evaluation import Evaluation
 from tidegate.records.findings import Findings
-from tidegate.records.manifest import Manifest
+from tidegate.records.manifest import COVERAGE, Manifest
+from tidegate.records.metrics import FIGURES, METRICS
 from tidegate.records.probing import Review
 from tidegate.records.refit import Refit
 from tidegate.records.training import Training
 from tidegate.records.tuning import Tuning
-from tidegate.targets import COVERAGE, target_of
+from tidegate.targets import target_of
 
 R = TypeVar("R", bound=Record)
 

@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any
 
 from markupsafe import Markup
 
-from tidegate.metrics import METRICS
 from tidegate.records.evaluation import Curves, Evaluation, Residuals
+from tidegate.records.metrics import METRICS
 from tidegate.records.training import Training
 from tidegate.records.tuning import Tuning
 

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tidegate.config import Config
 from tidegate.config.gate import Gate, limits
-from tidegate.metrics import METRICS
 from tidegate.pipeline import report
 from tidegate.pipeline.report.charts import COLOURS, Chart, svg
 from tidegate.pipeline.result import MonitorResult
 from tidegate.pipeline.root.periods import Period
 from tidegate.records.evaluation import Interval, Slice, SliceTable
 from tidegate.records.findings import ColumnFindings
+from tidegate.records.metrics import METRICS
 from tidegate.records.monitoring import Monitoring
 from tidegate.targets import TARGETS
 
@@ -42,7 +42,7 @@ def render(
 ) -> str:
     """`found` is None if the input could not be judged."""
     target, periods = TARGETS[found.task if found else config.data.task], periods[-_MOST_PERIODS:]
-    gate = config.gate.for_target(target)
+    gate = config.gate.for_task(target.task)
     page = report.environment().get_template("monitor.html")
     return page.render(
         result=result,

@@ -6,11 +6,11 @@ import math
 from collections.abc import Collection, Iterable, Iterator
 
 from tidegate.config import Gate
-from tidegate.metrics import FIGURES, METRICS
 from tidegate.records.dataset import Dataset
 from tidegate.records.evaluation import ClassScore, Difference, Evaluation, Slice, SliceTable
+from tidegate.records.metrics import FIGURES, METRICS, default_metric
 from tidegate.records.tuning import Trial, Tuning
-from tidegate.targets import TARGETS, Target
+from tidegate.targets.base import Target
 
 # A longer table puts the rows that need attention first, and folds the rest away.
 UNFOLDED = 16
@@ -131,7 +131,7 @@ def slice_rows(evaluation: Evaluation, table: SliceTable) -> list[SliceRow]:
         for part in table.slices
     ]
     if len(rows) > UNFOLDED:
-        first = TARGETS[METRICS[evaluation.metric].target].default_metric
+        first = default_metric(METRICS[evaluation.metric].task)
         sign = -1 if METRICS[first].less_is_better else 1
         rows.sort(key=lambda row: (not row.missed, row.small, sign * row.slice.metrics[first]))
     return rows

@@ -31,7 +31,8 @@ from tidegate.records.manifest import (
     STATISTICS_FILE,
     Manifest,
 )
-from tidegate.targets import Scores, target_of
+from tidegate.targets import target_of
+from tidegate.targets.answers import Scores
 from tidegate.wording import some
 
 if TYPE_CHECKING:
@@ -108,7 +109,7 @@ class Scorer:
 
     def numbers(self, columns: Columns) -> tuple[list[str], Numbers]:
         """The outputs that explanations are about: their names, and a column for each."""
-        explained = target_of(self.manifest).code.explained
+        explained = target_of(self.manifest).explained
         parts = [explained(scores, self.manifest) for _, scores in self.score_in_batches(columns)]
         stacked = [np.column_stack(list(part.values())) for part in parts]
         return list(parts[0]), np.concatenate(stacked, dtype=np.float64)
@@ -125,7 +126,7 @@ class Scorer:
 
     def _scores(self, signature_name: str, inputs: Columns) -> Scores:
         outputs = self.run(signature_name, inputs)
-        return target_of(self.manifest).code.read_scores(outputs, self.manifest)
+        return target_of(self.manifest).read_scores(outputs, self.manifest)
 
     def _loaded(self) -> tuple[Any, Any]:
         import tensorflow as tf
@@ -256,7 +257,7 @@ def feeds_of(served: Scorer, split: StoredSplit) -> tuple[Feed, ...]:
         raise CannotScoreError(
             f"it predicts {target_of(manifest).noun}, not {target_of(dataset).noun}"
         )
-    if why := target_of(dataset).code.why_incomparable(dataset, manifest):
+    if why := target_of(dataset).why_incomparable(dataset, manifest):
         raise CannotScoreError(why)
     if split.payload:
         return tuple(Feed(name, name) for name in manifest.tensors)

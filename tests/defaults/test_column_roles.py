@@ -11,13 +11,13 @@ from sklearn import datasets
 from tests.sources.bench import check, inferred_features, write
 from tidegate.columns.number.numbers import parse_either_way
 from tidegate.columns.values import without_markers
-from tidegate.components.tables.inference import leaks
 from tidegate.config import Config, Data
 from tidegate.dataset import sample
 from tidegate.defaults import column_roles, table_label
 from tidegate.defaults.inference import Inference
 from tidegate.errors import InputError
 from tidegate.sources import table_files
+from tidegate.targets.classification.leaks import class_leak
 
 ROWS = 200
 
@@ -177,9 +177,7 @@ def test_leaks(share):
 
     def leak(values, type_):
         text = without_markers(pa.array(map(str, values)))
-        return leaks.measure(
-            parse_either_way(text) if type_ == "number" else text, classes
-        ).gives_away
+        return class_leak(parse_either_way(text) if type_ == "number" else text, classes).gives_away
 
     assert leak(np.where(classes, "closed", "open"), "category")
     assert leak(classes * 10 + rng.random(1000), "number")
@@ -191,4 +189,4 @@ def test_leaks(share):
 
 def test_a_strong_honest_feature_is_no_leak():
     measures, species = datasets.load_iris(return_X_y=True)
-    assert not any(leaks.measure(pa.array(m), species).gives_away for m in measures.T)
+    assert not any(class_leak(pa.array(m), species).gives_away for m in measures.T)

@@ -8,11 +8,11 @@ import pyarrow as pa
 import pytest
 
 from tests.defaults.test_tables import init
-from tidegate.components.tables.inference import leaks
 from tidegate.config import loading
 from tidegate.dataset.survey import survey
 from tidegate.defaults import column_roles
 from tidegate.errors import InputError
+from tidegate.targets.regression.leaks import regression_leak
 
 ROWS = 2000
 RANDOM = np.random.default_rng(0)
@@ -115,12 +115,12 @@ def test_a_total_beside_its_parts_is_remarked_on(tmp_path):
 
 def test_honest_causes_of_a_quantity_are_no_leaks():
     plan, is_open = levels(3), NOISE > -1
-    assert not leaks.measure(pa.array(plan.astype(str)), 100.0 * plan + NOISE).gives_away
-    assert not leaks.measure(pa.array(is_open * 1.0), is_open * np.exp(SIZE)).gives_away
+    assert not regression_leak(pa.array(plan.astype(str)), 100.0 * plan + NOISE).gives_away
+    assert not regression_leak(pa.array(is_open * 1.0), is_open * np.exp(SIZE)).gives_away
     claim = np.where(SIZE > 1, np.exp(NOISE), 0)
-    assert not leaks.measure(pa.array(CAUSE), claim).gives_away
-    assert leaks.measure(pa.array((claim > 0) * 1.0), claim).gives_away
-    assert leaks.measure(pa.array(NOISE), SIZE).strength < 0.1
+    assert not regression_leak(pa.array(CAUSE), claim).gives_away
+    assert regression_leak(pa.array((claim > 0) * 1.0), claim).gives_away
+    assert regression_leak(pa.array(NOISE), SIZE).strength < 0.1
 
 
 def phrases(words, least, most, between=" "):

@@ -13,7 +13,6 @@ import pyarrow as pa
 from tidegate import threads
 from tidegate.beam_jobs import Pipelines, run_each
 from tidegate.columns.image import pictures
-from tidegate.components.monitoring import targets
 from tidegate.components.monitoring.inputs import Reading, Written
 from tidegate.dataset import image_spills, shards
 from tidegate.dataset.image_ingestion import Example, Role
@@ -25,6 +24,7 @@ from tidegate.records.manifest import Manifest
 from tidegate.sources.images import folders, label_table
 from tidegate.sources.images.classes import ClassNaming
 from tidegate.sources.images.folders import ImageFiles, Item
+from tidegate.targets import target_of
 from tidegate.wording import count, some
 
 _UNSORTED = ("unlabelled", "unlabeled", "unknown", "unsorted")
@@ -51,7 +51,7 @@ class _Labelling:
         if item.label is None or item.label in self.no_class or not self.manifest.classes:
             return NO_CLASS
         if self.naming is None:
-            known = targets.of(self.manifest.task).as_known(pa.array([item.label]), self.manifest)
+            known = target_of(self.manifest).as_known(pa.array([item.label]), self.manifest)
             return str(known[0])
         try:
             return self.naming.of(item) or NO_CLASS

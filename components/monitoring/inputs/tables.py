@@ -13,16 +13,15 @@ import pyarrow.compute as pc
 from tidegate import hashing, names
 from tidegate.beam_jobs import Pipelines, run_each
 from tidegate.columns import values
-from tidegate.components.monitoring import targets
 from tidegate.components.monitoring.inputs import Reading, Written
-from tidegate.components.tables import targets as label_code
-from tidegate.components.tables.inference import labels
 from tidegate.dataset import row_ids, shards, tally
 from tidegate.records import seen_rows
 from tidegate.records.dataset import Spread, split_folder
 from tidegate.sources import reader, table_files
 from tidegate.sources.formats.layout import BadRow, FileLayout, Span
 from tidegate.sources.reader import ColumnRequest, Rows, Table
+from tidegate.targets import TARGETS
+from tidegate.targets.classification import labels
 from tidegate.wording import some
 
 _ENCODED_CELLS = 1 << 20
@@ -103,7 +102,7 @@ def _write_part(reading: Reading, piece: tuple[FileLayout, Span]) -> _Part:
 def _labels(reading: Reading, rows: Rows, part: _Part) -> dict[str, pa.Array]:
     """As examples hold them. Counts the rows into `part`."""
     task, read = reading.settings.data.task, rows.typed[reading.label]
-    code, known = label_code.of(task), targets.of(task).as_known(read, reading.manifest)
+    code, known = TARGETS[task], TARGETS[task].as_known(read, reading.manifest)
     part.rows += len(known)
     if len(given := known.drop_null()):
         found = pc.value_counts(code.spellings(given)).to_pylist()

@@ -9,7 +9,6 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
-from tidegate.metrics.held_out import Measured
 from tidegate.modules.estimator import loop
 from tidegate.modules.fitting import Fitted, Fitting, HeldOut, Predictor
 from tidegate.modules.images import pixels
@@ -24,6 +23,8 @@ from tidegate.records.dataset import IMAGE
 from tidegate.records.probing import Candidate, Probe
 from tidegate.records.training import Training
 from tidegate.targets import target_of
+from tidegate.targets.answers import Measured
+from tidegate.targets.graph import to_logits
 
 # Fewer cannot show a gain.
 _LEAST_VALIDATION = 20
@@ -98,7 +99,7 @@ def _fine_tune(
     def calibrated(features: Features, session: tf.compat.v1.Session) -> tf.Tensor:
         logits = objective.from_logits(fitted.predictor.logits(features, session))
         with tf.name_scope("calibration"):
-            return objective.to_logits(calibration(logits))
+            return to_logits(objective, calibration(logits))
 
     losses = objective.losses(calibration(scores), held_out.labels) * held_out.weights
     rival = model.final.losses[: len(losses)]
@@ -132,7 +133,7 @@ def fit(fitting: Fitting) -> Fitted:
     winner = tuned if is_tuned else None
 
     predictions = model.objective.predictions(model.final.logits)
-    doubts = review.doubtful_labels(task, predictions, images.labels[: len(predictions)])
+    doubts = task.head.suspect_labels(predictions, images.labels[: len(predictions)])
     reviewed = review.Reviewer(task).review(doubts)
     reviewed.save(fitting.run_dir)
 

@@ -5,32 +5,19 @@ was learnt from in another form: resized, compressed again or brightened.
 """
 
 import base64
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from typing import Final, NamedTuple
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 import tensorflow as tf
-from scipy import special
 
 from tidegate.modules.images import pixels
 from tidegate.modules.images.auto import stored
-from tidegate.modules.images.auto.ridge import Floats, Indices
+from tidegate.modules.images.auto.ridge import Floats
 from tidegate.modules.task import Features, Task
 from tidegate.records.dataset import IMAGE, IMAGE_FILE, Split
 from tidegate.records.probing import Review, Shown, Suspect
-from tidegate.targets.objectives import Labels
+from tidegate.targets.graph import SuspectLabel
 from tidegate.threads import CORES
-from tidegate.wording import figure
-
-# How likely a label must be to be wrong, for its image to be listed.
-SURE = 0.7
-_SHARPNESSES, _SHARES = np.geomspace(1, 4, 15), np.geomspace(1e-6, 0.4, 50)[:, np.newaxis]
-# In log likelihood: a gap that comes by chance about one time in six.
-_SIGNIFICANT = 1.0
-# A model cannot be expected to know a class from fewer.
-_LEAST_IN_A_CLASS = 5
-# In robust standard deviations.
-_OUTLIER = 5
 
 _SIDE = 24
 # Distances are 1 less the correlation of two sketches.
@@ -42,71 +29,6 @@ _TIMES_NEARER, _NEIGHBOURS = 12, 6
 _SHOWN_SUSPECTS, _SHOWN_COPIES = 24, 6
 _MOST_COMPARED = 5000
 _SKETCHES_AT_ONCE, _THUMBNAIL = 256, 160
-
-
-class Doubt(NamedTuple):
-    row: int
-    given: str
-    predicted: str
-
-
-def doubtful_labels(task: Task, predictions: Floats, labels: Labels) -> list[Doubt]:
-    """The least believable first. `predictions` are held out, and as the head gives them."""
-    return _BY_TARGET[task.dataset.task](task, predictions, labels)
-
-
-def label_error_probabilities(probabilities: Floats, labels: Indices) -> Floats:
-    """For each label, how likely it is to be wrong, rather than that of a hard image.
-
-    The labels are taken to be the truth, but for a share that went to another class at random.
-    That share is fitted, and so is how much surer the model is of the truth than of such labels.
-    """
-    logits, rows = np.log(np.maximum(probabilities, 1e-12)), np.arange(len(labels))
-
-    def best_fit(sharpness: float) -> tuple[float, Floats]:
-        true = special.softmax(sharpness * logits.astype(np.float64), axis=1)[rows, labels]
-        flipped = _SHARES * (1 - true) / (logits.shape[1] - 1)
-        either = (1 - _SHARES) * true + flipped
-        likelihoods = np.log(either).sum(axis=1)
-        return likelihoods.max(), (flipped / either)[likelihoods.argmax()]
-
-    # Where every image is easy, a timid model explains wrong labels as well as a sure one does. So
-    # the surest is taken that the labels do not speak against.
-    fits = list(map(best_fit, _SHARPNESSES))
-    least = max(likelihood for likelihood, _ in fits) - _SIGNIFICANT
-    return next(chances for likelihood, chances in reversed(fits) if likelihood >= least)
-
-
-def _of_classification(task: Task, probabilities: Floats, labels: Labels) -> list[Doubt]:
-    chances, names = label_error_probabilities(probabilities, labels), task.classes
-    chances[np.bincount(labels)[labels] < _LEAST_IN_A_CLASS] = 0
-    others = np.where(labels[:, np.newaxis] == np.arange(len(names)), -1, probabilities)
-    return [
-        Doubt(row, names[labels[row]], names[others[row].argmax()])
-        for row in _highest(chances, SURE)
-    ]
-
-
-def _of_regression(task: Task, predictions: Floats, labels: Labels) -> list[Doubt]:
-    spread, residuals = task.dataset.spread, abs(predictions[:, 0] - labels)
-    assert spread
-
-    def spelt(standardised: float) -> str:
-        return figure(spread.mean + spread.deviation * float(standardised))
-
-    usual = np.median(residuals) / special.ndtri(0.75)
-    rows = _highest(residuals, _OUTLIER * usual)
-    return [Doubt(row, spelt(labels[row]), spelt(predictions[row, 0])) for row in rows]
-
-
-def _highest(values: Floats, above: float) -> list[int]:
-    return [int(row) for row in np.argsort(-values, kind="stable") if values[row] > above]
-
-
-_BY_TARGET: Final[Mapping[str, Callable[[Task, Floats, Labels], list[Doubt]]]] = {
-    "classification": _of_classification,
-    "regression": _of_regression,
-}
 
 
 def sketch_of(image: tf.Tensor) -> tf.Tensor:
@@ -138,7 +60,7 @@ class Reviewer:
         self._task = task
         self._decode = tf.function(pixels.decode, [tf.TensorSpec([], tf.string)], autograph=False)
 
-    def review(self, doubts: Sequence[Doubt]) -> Review:
+    def review(self, doubts: Sequence[SuspectLabel]) -> Review:
         held_out = list(self._sketches(stored.records(self._task, ["eval"]).take(_MOST_COMPARED)))
         learnt = self._sketches(stored.records(self._task))
         copies = find_near_copies(np.concatenate(held_out), learnt) if held_out else []

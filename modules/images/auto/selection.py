@@ -29,6 +29,7 @@ from tidegate.modules.images.auto.stored import Labelled
 from tidegate.modules.images.task import AutoTask
 from tidegate.modules.task import Features
 from tidegate.records.dataset import IMAGE
+from tidegate.targets.graph import to_logits
 from tidegate.targets.objectives import Objective
 
 PENALTIES = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
@@ -156,7 +157,7 @@ class LinearModel:
         with tf.name_scope("head"):
             centred = tf.concat(read, axis=1) - self.weights.mean
             scores = tf.matmul(centred, self.weights.kernel)
-            return self.objective.to_logits(self.final.calibration(scores))
+            return to_logits(self.objective, self.final.calibration(scores))
 
 
 def backbones_for(task: AutoTask, images: int) -> list[Backbone]:

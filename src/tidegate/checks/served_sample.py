@@ -47,4 +47,4 @@ def _labels(dataset: Dataset, splits: Sequence[Split], most: int, manifest: Mani
     share = min(1, most / max(1, counts.total()))
     sampled = {name: math.ceil(share * count) for name, count in counts.items()}
     as_eval = dataset.model_copy(update={"counts": {"eval": sampled}})
-    return target_of(dataset).code.labels_of(as_eval, manifest, None)
+    return target_of(dataset).labels_of(as_eval, manifest, None)

@@ -20,7 +20,7 @@ from tidegate.config.train import Train
 from tidegate.config.tune import Tune
 from tidegate.errors import did_you_mean
 from tidegate.records.dataset import Task
-from tidegate.targets import TARGETS
+from tidegate.records.metrics import require_metric_of
 from tidegate.wording import quote
 
 __all__ = ["Config", "Data", "Drift", "Feature", "Gate", "Model", "Train"]
@@ -92,8 +92,8 @@ class Config(Section):
     def _require_suited_to(self, task: Task) -> None:
         self.data.require_suited_to(task)
         tuned = [("tune.metric", self.tune.metric)] if self.tune else []
-        for setting, metric in [*self.gate.for_target(TARGETS[task]).metrics_named(), *tuned]:
-            TARGETS[task].require_metric(setting, metric or "")
+        for setting, metric in [*self.gate.for_task(task).metrics_named(), *tuned]:
+            require_metric_of(task, setting, metric)
         self.train.require_suited_to(task)
 
     @property
@@ -129,7 +129,7 @@ class Config(Section):
     def _gate_of_the_task(cls, gate: Gate, info: ValidationInfo) -> Gate:
         data = info.data.get("data")
         is_known = data and "task" in data.model_fields_set
-        return gate.for_target(TARGETS[info.data["data"].task]) if is_known else gate
+        return gate.for_task(info.data["data"].task) if is_known else gate
 
     @field_validator("steps", mode="before")
     @classmethod

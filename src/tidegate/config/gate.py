@@ -14,8 +14,8 @@ from pydantic import (
 from typing_extensions import Self
 
 from tidegate.config.section import Section, Share
-from tidegate.metrics import FIGURES, METRICS, FigureName, MetricName
-from tidegate.targets import Target
+from tidegate.records.dataset import Task
+from tidegate.records.metrics import FIGURES, METRICS, FigureName, MetricName, default_metric
 
 
 def _are_floors(limits: dict[str, float]) -> dict[str, float]:
@@ -113,9 +113,9 @@ class Gate(Section):
             )
         return metric
 
-    def for_target(self, target: Target) -> "Gate":
-        """Where no metric is set, as in what release 0.1 stored, with the target's first one."""
-        metric = self.metric if "metric" in self.model_fields_set else target.default_metric
+    def for_task(self, task: Task) -> "Gate":
+        """Where no metric is set, as in what release 0.1 stored, with the task's first one."""
+        metric = self.metric if "metric" in self.model_fields_set else default_metric(task)
         gate = Gate.model_construct(self.model_fields_set, **{**dict(self), "metric": metric})
         # Only now is it known what a bare number is about.
         for name, gap in (each for part in gate.slices for each in gate.gaps(part).items()):

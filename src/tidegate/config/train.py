@@ -14,8 +14,8 @@ from pydantic import (
 from typing_extensions import Self
 
 from tidegate.config.section import Section
-from tidegate.metrics import MetricName
-from tidegate.targets import TARGETS
+from tidegate.records.dataset import Task
+from tidegate.records.metrics import MetricName, require_metric_of
 
 Probability = Annotated[float, Field(gt=0, lt=1)]
 Schedule = Literal["constant", "piecewise", "exponential", "cosine"]
@@ -129,9 +129,9 @@ class Train(Section):
             raise ValueError("decay_at must rise. List the epochs in order, each once.")
         return self
 
-    def require_suited_to(self, task: str) -> None:
+    def require_suited_to(self, task: Task) -> None:
         """Raises ValueError, for a config's validator, at a setting of another task."""
-        TARGETS[task].require_metric("train.monitor", self.monitor or "")
-        for key in () if TARGETS[task].has_classes else _FOR_CLASSES:
+        require_metric_of(task, "train.monitor", self.monitor)
+        for key in () if task == "classification" else _FOR_CLASSES:
             if getattr(self, key) is not None:
                 raise ValueError(f"train.{key} is for classes, and data.task is {task}. Remove it.")

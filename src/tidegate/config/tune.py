@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from typing_extensions import Self
 
 from tidegate.config.section import Section
-from tidegate.metrics import MetricName
+from tidegate.records.metrics import MetricName
 
 MOST_TRIALS = 1000
 

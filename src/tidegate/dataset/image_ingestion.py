@@ -9,13 +9,13 @@ from typing import Literal
 
 from tidegate import threads, wording
 from tidegate.columns.image import pictures
-from tidegate.components.tables.inference import labels
 from tidegate.config import Data
 from tidegate.errors import InputError
 from tidegate.records.dataset import GROUP, Split
 from tidegate.sources.images import classes, folders, label_table
 from tidegate.sources.images.folders import Cells, ImageFiles, Item
 from tidegate.targets import TARGETS
+from tidegate.targets.classification import labels
 
 Role = Literal["train", "eval"]
 """The setting that named a source: `data.train` or `data.eval`."""

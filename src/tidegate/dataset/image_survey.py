@@ -5,7 +5,6 @@ import statistics
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from tidegate.components.tables import targets
 from tidegate.config import Config
 from tidegate.dataset import image_ingestion
 from tidegate.dataset.image_ingestion import Example, Reader, Role
@@ -14,6 +13,7 @@ from tidegate.records.dataset import NO_CLASS
 from tidegate.records.survey import ColumnSurvey, Survey
 from tidegate.sources.images.folders import ImageFiles, Item
 from tidegate.sources.images.label_table import ListedImages
+from tidegate.targets import TARGETS
 
 # Each is some seconds of work.
 _DECODED_BYTES, _DECODED_FILES, _SCANNED_BYTES = 256 << 20, 20_000, 2 << 30
@@ -47,7 +47,7 @@ def survey(config: Config) -> Survey:
     rows: dict[str, int] = {role: sample.labels.total() for role, sample in samples.items()}
     train, spread = sources["train"], None
     if isinstance(train, ListedImages):
-        spread = targets.of(data.task).spread(train.labels)
+        spread = TARGETS[data.task].spread(train.labels)
     counts = samples["train"].labels
     return Survey(
         task=data.task,

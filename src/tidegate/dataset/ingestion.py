@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tidegate.columns import COLUMN_TYPES
-from tidegate.components.tables import targets
 from tidegate.config import Data
 from tidegate.dataset.splits import spell_date
 from tidegate.dataset.window import Map, Window, find_window, split_column
@@ -14,6 +13,8 @@ from tidegate.records.dataset import Column, TypeName
 from tidegate.sources import table_files
 from tidegate.sources.formats.layout import FileLayout, Span
 from tidegate.sources.reader import ColumnRequest, Table
+from tidegate.targets import TARGETS
+from tidegate.targets.base import Target
 
 FileRole = Literal["train", "eval"]
 """The setting that names a file: `data.train` or `data.eval`."""
@@ -82,8 +83,8 @@ class Ingestion:
         return self.data.label
 
     @property
-    def target(self) -> targets.LabelCode:
-        return targets.of(self.data.task)
+    def target(self) -> Target:
+        return TARGETS[self.data.task]
 
     @property
     def cuts_by_date(self) -> bool:

@@ -9,13 +9,13 @@ from pandas.util import hash_array
 
 from tidegate import names
 from tidegate.columns import typed, values
-from tidegate.components.tables import targets
-from tidegate.components.tables.inference import labels
 from tidegate.config import Data
 from tidegate.dataset import splits, tally
 from tidegate.sources import reader, table_files
 from tidegate.sources.formats.layout import BadRow, FileLayout, Span
 from tidegate.sources.reader import ColumnRequest, Table
+from tidegate.targets import TARGETS
+from tidegate.targets.classification import labels
 
 _MAX_ROWS, _MAX_CELLS = 50_000, 2_000_000
 _DRAW = " draw"
@@ -88,6 +88,6 @@ def _labelled(table: pa.Table, data: Data, path: str) -> pa.Table:
     # Whether NA is a class is not decided until the sample is drawn.
     keep = ("NA",) if data.label_not_missing is None else data.label_not_missing
     spellings = values.without_markers(table[label].combine_chunks(), keep=keep)
-    classes = targets.of(data.task).spellings(spellings).unique().drop_null()
+    classes = TARGETS[data.task].spellings(spellings).unique().drop_null()
     labels.refuse_too_many(f'{path}, column "{label}"', classes.to_pylist())
     return table.filter(spellings.is_valid()) if data.unlabelled == "skip" else table

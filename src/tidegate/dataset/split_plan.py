@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from tidegate import names
-from tidegate.components.tables.inference import labels
 from tidegate.dataset import tally
 from tidegate.dataset.ingestion import FileRole, Ingestion
 from tidegate.dataset.splits import Cut, Sketch, spell_date
@@ -16,6 +15,7 @@ from tidegate.errors import InputError, did_you_mean
 from tidegate.records.dataset import Split, Spread
 from tidegate.sources import reader
 from tidegate.sources.formats.layout import BadRow
+from tidegate.targets.classification import labels
 from tidegate.wording import count, first_lines, quote, some
 
 

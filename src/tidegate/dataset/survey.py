@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 from tidegate import names
 from tidegate.columns import COLUMN_TYPES
 from tidegate.columns.summary import ColumnSummary
-from tidegate.components.tables.inference import labels
 from tidegate.config import Config
 from tidegate.config.features import columns as feature_columns
 from tidegate.config.features import raw_columns
@@ -17,6 +16,7 @@ from tidegate.dataset.tally import HashedRows, PartCounts
 from tidegate.errors import InputError, did_you_mean
 from tidegate.records.dataset import NO_CLASS
 from tidegate.records.survey import ColumnSurvey, Survey
+from tidegate.targets.classification import labels
 from tidegate.wording import quote, some
 
 _KEPT_HASHES, _LEAST_KEPT = 4_000_000, 2048

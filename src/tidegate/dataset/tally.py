@@ -12,7 +12,6 @@ import pyarrow.compute as pc
 from tidegate.columns import values
 from tidegate.columns.date import dates
 from tidegate.columns.values import Hashes
-from tidegate.components.tables.inference import labels
 from tidegate.dataset import row_ids
 from tidegate.dataset.ingestion import FilePart, FileRole, Ingestion
 from tidegate.dataset.splits import Positions, Sketch, spread
@@ -21,6 +20,7 @@ from tidegate.records.base import Value
 from tidegate.records.dataset import Spread
 from tidegate.sources.formats.layout import BadRow
 from tidegate.sources.reader import Rows, Table
+from tidegate.targets.classification import labels
 from tidegate.wording import count
 
 # Before any date, so that rows without one are trained on.

@@ -10,7 +10,6 @@ from collections import Counter
 
 from tidegate import names, wording
 from tidegate.columns.image import pictures
-from tidegate.components.tables import targets
 from tidegate.config import Data
 from tidegate.config.images import PRETRAINED
 from tidegate.dataset import image_ingestion
@@ -21,6 +20,7 @@ from tidegate.records.survey import Survey
 from tidegate.sources.images import folders, label_table
 from tidegate.sources.images.folders import ImageFiles
 from tidegate.sources.images.label_table import ListedImages
+from tidegate.targets import TARGETS
 from tidegate.wording import quote
 
 _SAMPLED_IMAGES, _SAMPLED_SHARDS = 64, 4
@@ -60,7 +60,7 @@ def choose(found: Inference) -> None:
     if found.config.data.image:
         listed = _listed_images(found)
         images: ImageFiles = listed
-        spread, notes = targets.of(found.config.data.task).spread(listed.labels), [*listed.notes]
+        spread, notes = TARGETS[found.config.data.task].spread(listed.labels), [*listed.notes]
     else:
         images = image_ingestion.labelled(found.config.data.sources[0])
     data = found.config.data

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from tidegate.components.tables.inference import labels
 from tidegate.config import Config, loading
 from tidegate.records.survey import Survey
+from tidegate.targets.classification import labels
 from tidegate.wording import quote
 
 _MIN_EXAMPLES, _LEAST_MIN_EXAMPLES = 100, 10

@@ -12,7 +12,6 @@ from tidegate.columns import values
 from tidegate.columns.category.read import na_seems_a_value
 from tidegate.columns.number import digits, numbers
 from tidegate.columns.roles import ColumnSample
-from tidegate.components.tables.inference import labels
 from tidegate.config import Data
 from tidegate.dataset import sample
 from tidegate.dataset.sample import TextSample
@@ -20,6 +19,7 @@ from tidegate.defaults import column_roles, tasks
 from tidegate.defaults.inference import Inference
 from tidegate.errors import InputError
 from tidegate.targets import TARGETS
+from tidegate.targets.classification import labels
 from tidegate.wording import quote, some
 
 _LABEL_NAMES = ("label", "target", "class", "y", "outcome")

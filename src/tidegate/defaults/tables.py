@@ -15,7 +15,6 @@ from tidegate.columns import COLUMN_TYPES, values
 from tidegate.columns.cells import AmbiguityError
 from tidegate.columns.roles import Role, matching
 from tidegate.columns.text.read import is_spelt
-from tidegate.components.tables.inference import leaks, quantity_leaks
 from tidegate.config import Data, loading
 from tidegate.config.features import raw_columns
 from tidegate.dataset import survey
@@ -27,7 +26,8 @@ from tidegate.defaults.table_split import Entity
 from tidegate.errors import InputError
 from tidegate.records.survey import Survey
 from tidegate.targets import TARGETS
-from tidegate.wording import quote, some
+from tidegate.targets.base import Target
+from tidegate.wording import quote
 
 _CHOICES = {"decimal": '"," or "."', "date_order": "dmy or mdy"}
 
@@ -49,7 +49,7 @@ def choose(found: Inference) -> None:
             barred = {*data.ignore, data.split_by, found.config.data.key, *drawn.lacking}
             barred |= {each.column for each in recurring}
             roles |= _last_resort(drawn, roles, barred)
-        found.warnings += _set_leaks_aside(drawn, label, roles)
+        found.warnings += _set_leaks_aside(TARGETS[found.config.data.task], drawn, label, roles)
         found.warnings += [r.warning for r in roles.values() if r.warning and not r.can_be_key]
 
     surveyed = None
@@ -187,7 +187,7 @@ def _without_spelling(role: Role) -> Role:
 
 
 def _set_leaks_aside(
-    drawn: TextSample, label: npt.NDArray[Any], roles: dict[str, Role]
+    target: Target, drawn: TextSample, label: npt.NDArray[Any], roles: dict[str, Role]
 ) -> list[str]:
     """Changes `roles`, and returns what to say."""
     types = {name: role.type for name, role in roles.items() if role.type}
@@ -197,7 +197,7 @@ def _set_leaks_aside(
     }
     numeric = [name for name in types if COLUMN_TYPES[types[name]].is_numeric]
     columns |= {name: as_numbers(columns[name]) for name in numeric}
-    measured = {name: leaks.measure(column, label[known]) for name, column in columns.items()}
+    measured = target.leaks(columns, label[known])
 
     found = [name for name, leak in measured.items() if leak.gives_away]
     if len(found) == len(types):
@@ -207,12 +207,6 @@ def _set_leaks_aside(
         for name in found:
             roles[name] = Role("other", f"it {_LEAK}; if known in time, list it as a {types[name]}")
     said = [f"{quote(name)} {_LEAK}. {advice}" for name in found]
-    if label.dtype.kind != "f":
-        return said
-
-    left = {n: columns[n].to_numpy(zero_copy_only=False) for n in numeric if n not in found}
-    cure = "Take out of `features` whatever is not known before the outcome."
-    if terms := quantity_leaks.terms(left, label[known]):
-        return [*said, f"The label is a weighted sum of {some(terms)}. {cure}"]
-    close = [n for n in types if n not in found and measured[n].strength >= quantity_leaks.SUSPECT]
-    return [*said, f"The label follows {some(close)} almost exactly. {cure}"] if close else said
+    if possible := target.possible_leak(columns, label[known], measured):
+        said.append(f"{possible} Take out of `features` whatever is not known before the outcome.")
+    return said

@@ -14,8 +14,8 @@ import pyarrow as pa
 
 from tidegate.columns.number import digits, numbers
 from tidegate.columns.roles import FEW, ColumnSample, matching, mostly
-from tidegate.components.tables.inference import labels
 from tidegate.records.dataset import Task
+from tidegate.targets.classification import labels
 from tidegate.wording import quote
 
 Floats = npt.NDArray[np.float64]

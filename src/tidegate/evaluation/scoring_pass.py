@@ -18,7 +18,7 @@ from tidegate.dataset.stored import StoredSplit
 from tidegate.evaluation import slices
 from tidegate.records.evaluation import SliceTable
 from tidegate.scoring import Columns, Rows, Scorer
-from tidegate.targets import Answers, Labels, Scores
+from tidegate.targets.answers import Answers, Labels, Scores
 
 Summary = TypeVar("Summary")
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import numpy.typing as npt
 
-from tidegate import metrics, names
+from tidegate import names
 from tidegate.columns import COLUMN_TYPES
 from tidegate.config.gate import Slicing
 from tidegate.dataset.stored import StoredSplit, Values, distinct
@@ -15,7 +15,7 @@ from tidegate.errors import InputError, did_you_mean
 from tidegate.records.dataset import MISSING_MARKERS, TypeName
 from tidegate.records.evaluation import Slice, SliceTable
 from tidegate.scoring import as_numbers
-from tidegate.targets import Answers, Labels
+from tidegate.targets.answers import Answers, Labels
 
 Mask = npt.NDArray[np.bool_]
 
@@ -94,12 +94,12 @@ def tabulate(
     for cell, start, size in zip(filled[listed], starts[listed], sizes[listed], strict=True):
         members = order[start : start + size]
         answers = candidate.take(members)
-        _, first = next(metrics.estimate_each(answers, labels))
-        new = scores = metrics.measure(answers, labels)
+        _, first = next(labels.estimate_each(answers))
+        new = scores = labels.measure(answers)
         compared = members if fair is None else members[fair[members]]
-        old = metrics.measure(served.take(compared), labels) if served and len(compared) else {}
+        old = labels.measure(served.take(compared)) if served and len(compared) else {}
         if old and len(compared) < size:
-            new = metrics.measure(candidate.take(compared), labels)
+            new = labels.measure(candidate.take(compared))
         places = zip(groups, np.unravel_index(cell, shape), strict=True)
         slices.append(
             Slice(
@@ -110,7 +110,7 @@ def tabulate(
                 compared=len(compared) if old else 0,
                 served=old or None,
                 differences={name: new[name] - old[name] for name in old if name in new},
-                tendencies=metrics.tendencies(answers, labels),
+                tendencies=labels.tendencies(answers),
             )
         )
     return SliceTable(

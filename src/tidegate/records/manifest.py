@@ -7,6 +7,9 @@ from tidegate.records.dataset import Column, Kind, Task
 
 DEFAULT_SIGNATURE, EXAMPLES_SIGNATURE, TEXT_SIGNATURE = "serving_default", "examples", "text"
 KEY, LABEL, PROBABILITIES = "key", "label", "probabilities"
+PREDICTION, LOW, HIGH = "prediction", "low", "high"
+COVERAGE = 0.9
+"""The share of actual values that should lie between `LOW` and `HIGH`."""
 
 EXTRAS_FOLDER = "assets.extra"
 """What the Evaluator saves in a folder of this name, the Pusher puts in the version's own."""

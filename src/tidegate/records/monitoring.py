@@ -1,6 +1,9 @@
 """What `monitor` needs of a release, and what it finds in an input."""
 
-from typing import ClassVar, Literal
+from collections.abc import Sequence
+from typing import Any, ClassVar, Literal
+
+from typing_extensions import Self
 
 from tidegate.records.base import Record, Value
 from tidegate.records.dataset import Task
@@ -15,6 +18,28 @@ class Histogram(Value):
     counts: tuple[int, ...]
     """One more than `edges`, since the first and the last range are open."""
     mean: float
+
+    @classmethod
+    def of(cls, values: Any, edges: Sequence[float]) -> Self:
+        """Of a NumPy array. Only making a record loads NumPy, and never reading one."""
+        import numpy as np
+
+        counts = np.bincount(np.searchsorted(edges, values, "right"), minlength=len(edges) + 1)
+        mean = float(np.nan_to_num(values).mean(dtype=float))
+        return cls(edges=tuple(edges), counts=tuple(counts.tolist()), mean=mean)
+
+    @classmethod
+    def by_tenths(cls, values: Any) -> Self:
+        import numpy as np
+
+        deciles = np.quantile(values, np.arange(1, 10) / 10, method="higher")
+        return cls.of(values, np.unique(deciles).tolist())
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        counts = tuple(map(sum, zip(*(part.counts for part in parts), strict=True)))
+        mean = sum(part.mean * sum(part.counts) for part in parts) / sum(counts)
+        return cls(edges=parts[0].edges, counts=counts, mean=mean)
 
 
 class Calibration(Value):

@@ -2,8 +2,8 @@
 
 from typing import Any, ClassVar
 
-from tidegate.metrics import METRICS
 from tidegate.records.base import Record, Value
+from tidegate.records.metrics import METRICS
 
 
 class Trial(Value):

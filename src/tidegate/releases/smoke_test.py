@@ -34,7 +34,7 @@ def check(export: str, row: Row | None = None) -> Answer:
     """Sends one example, by default a blank one, and returns the answer if it is sound."""
     manifest = Manifest.load(export)
     plain, serialized = _ask(export, manifest, row or _blank(manifest))
-    if fault := target_of(manifest).code.smoke_test_fault(plain, serialized, manifest):
+    if fault := target_of(manifest).smoke_test_fault(plain, serialized, manifest):
         raise BrokenExportError(fault)
     return plain
 

@@ -13,12 +13,12 @@ from tidegate.columns import COLUMN_TYPES, values
 from tidegate.columns.cells import Cells, SourceFile
 from tidegate.columns.date import dates
 from tidegate.columns.number import numbers
-from tidegate.components.tables import targets
 from tidegate.config import Data
 from tidegate.errors import InputError, did_you_mean
 from tidegate.records.dataset import Column, TypeName
 from tidegate.sources import table_files
 from tidegate.sources.formats.layout import BadRow, Block, FileLayout, Integers, Mask, Span
+from tidegate.targets import TARGETS
 from tidegate.wording import quote, some
 
 
@@ -131,7 +131,7 @@ class Table:
         if request.weight is not None:
             self._columns.append(Column(name=request.weight, type="number"))
         if request.label is not None:
-            plain = targets.of(data.task).column(request.label, data)
+            plain = TARGETS[data.task].column(request.label, data)
             self._columns.append(request.label_column or plain)
         numeric = [self.spelt[c.name] for c in self._columns if COLUMN_TYPES[c.type].is_numeric]
         self._blocks = table_files.FromTop(found)

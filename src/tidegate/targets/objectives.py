@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import numpy.typing as npt
-import tensorflow as tf
 from scipy import special
 
 Floats = npt.NDArray[np.floating[Any]]
@@ -29,6 +28,11 @@ class Objective(abc.ABC):
 
     @property
     def outputs(self) -> int:
+        return 1
+
+    @property
+    def width(self) -> int:
+        """Of the head's logits."""
         return 1
 
     @property
@@ -76,9 +80,6 @@ class Objective(abc.ABC):
     def from_logits(self, logits: Any) -> Any:
         """Takes an array or a tensor with a column for each of the head's outputs."""
         return logits
-
-    def to_logits(self, scores: tf.Tensor) -> tf.Tensor:
-        return scores
 
 
 @dataclasses.dataclass(frozen=True)
@@ -163,6 +164,10 @@ class CrossEntropy(Objective):
         return 1 if self.classes == 2 else self.classes
 
     @property
+    def width(self) -> int:
+        return self.classes
+
+    @property
     def for_lightgbm(self) -> dict[str, Any]:
         name = "binary" if self.classes == 2 else "multiclass"
         return {"objective": name, "num_class": self.outputs}
@@ -198,6 +203,3 @@ class CrossEntropy(Objective):
 
     def from_logits(self, logits: Any) -> Any:
         return logits[:, 1:] - logits[:, :1] if self.classes == 2 else logits
-
-    def to_logits(self, scores: tf.Tensor) -> tf.Tensor:
-        return tf.pad(scores, [[0, 0], [self.classes - self.outputs, 0]])

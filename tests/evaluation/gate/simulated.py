@@ -6,8 +6,9 @@ import numpy as np
 from scipy.special import softmax
 
 from tidegate.evaluation import slices
-from tidegate.targets import regression
-from tidegate.targets.classification import Answers, Classes
+from tidegate.targets.classification.answers import ClassAnswers
+from tidegate.targets.classification.marking import ClassLabels
+from tidegate.targets.regression.metrics import RegressionLabels, Scores
 
 
 def probabilities(actual, width, skill, seed=0):
@@ -18,18 +19,20 @@ def probabilities(actual, width, skill, seed=0):
 
 
 def classes_of(actual, names, positive=None):
-    return Classes.of(collections.Counter(names[i] for i in actual), positive, names)
+    return ClassLabels.of(collections.Counter(names[i] for i in actual), positive, names)
 
 
 def answers(classes, actual, table):
     known = np.arange(table.shape[1], dtype=np.int32)
-    return Answers.of(classes, known, np.asarray(actual, np.int32), table.argmax(axis=1), table)
+    return ClassAnswers.of(
+        classes, known, np.asarray(actual, np.int32), table.argmax(axis=1), table
+    )
 
 
 def quantities(actual, predicted, reach):
     """The labels and the answers of a model whose intervals reach this far to each side."""
-    labels = regression.Quantity(float(np.mean(actual)))
-    scores = regression.Scores(*np.float32([predicted, predicted - reach, predicted + reach]))
+    labels = RegressionLabels(float(np.mean(actual)))
+    scores = Scores(*np.float32([predicted, predicted - reach, predicted + reach]))
     return labels, labels.mark(scores, actual, None)
 
 

@@ -6,7 +6,6 @@ from scipy import stats
 from tests.evaluation.gate.simulated import answers, classes_of, probabilities
 from tidegate.config.gate import Gate
 from tidegate.evaluation.gate import comparison, verdict
-from tidegate.metrics import METRICS
 from tidegate.records.evaluation import Standing
 
 ACTUAL = np.arange(1000) % 2
@@ -120,7 +119,7 @@ def test_drops_that_each_pass_for_chance_do_not_add_up():
 def test_equal_models_are_seldom_refused_over_many_weeks():
     def auc(*seed):
         given = answers(CLASSES, ACTUAL, probabilities(ACTUAL, 2, 1, seed))
-        return METRICS["auc"].estimate(given, CLASSES)
+        return CLASSES.estimate("auc", given)
 
     standing, refused, refused_without = None, 0, 0
     for week in range(1000):

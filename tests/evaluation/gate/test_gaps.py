@@ -6,7 +6,7 @@ from tests.evaluation.gate.simulated import answers, classes_of, probabilities, 
 from tidegate.config.gate import Gate
 from tidegate.errors import InputError
 from tidegate.evaluation.gate import verdict
-from tidegate.targets import TARGETS
+from tidegate.targets.classification.marking import ClassLabels
 
 GROUPS = np.repeat(["east", "north", "south", "tiny"], [500, 500, 500, 20])
 ACTUAL = np.random.default_rng(1).integers(2, size=len(GROUPS))
@@ -23,7 +23,7 @@ FORMULAS = {
 def judge(max_gap, groups=GROUPS, labels=CLASSES, given=None, **more):
     given = given or answers(CLASSES, ACTUAL, CHANCES)
     gate = Gate(slices=[{"by": "region", "max_gap": max_gap, **more}])
-    gate = gate.for_target(TARGETS[labels.target])
+    gate = gate.for_task("classification" if isinstance(labels, ClassLabels) else "regression")
     verdict.require_decidable(gate, labels)
     return verdict.decide(gate, labels, given, slices=sliced(gate, groups, labels, given))
 

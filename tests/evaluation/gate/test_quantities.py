@@ -7,7 +7,6 @@ from tests.evaluation.gate.simulated import quantities
 from tidegate.config.gate import Gate
 from tidegate.errors import InputError
 from tidegate.evaluation.gate import verdict
-from tidegate.targets import TARGETS
 
 ACTUAL = np.random.default_rng(0).gamma(3, size=2000)
 NOISE = np.random.default_rng(1).normal(0, 0.5, len(ACTUAL))
@@ -17,7 +16,7 @@ REACH = np.quantile(abs(NOISE), 0.9)
 def judge(predicted, served=None, scale=1.0, reach=REACH, actual=ACTUAL, **settings):
     labels, new = quantities(scale * actual, scale * predicted, scale * reach)
     old = None if served is None else quantities(scale * actual, scale * served, scale * reach)[1]
-    return verdict.decide(Gate(**settings).for_target(TARGETS["regression"]), labels, new, old)
+    return verdict.decide(Gate(**settings).for_task("regression"), labels, new, old)
 
 
 @pytest.mark.parametrize("scale", [1e-9, 1, 1e15])

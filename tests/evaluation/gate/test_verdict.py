@@ -7,7 +7,7 @@ from tidegate.config.gate import Gate, Slicing
 from tidegate.errors import InputError
 from tidegate.evaluation.gate import comparison, verdict
 from tidegate.records.evaluation import Slice, SliceTable
-from tidegate.targets.classification import Classes
+from tidegate.targets.classification.marking import ClassLabels
 
 TWO = np.repeat([0, 1], [950, 50])
 SEVEN = np.repeat(np.arange(7), [400, 200, 100, 100, 100, 50, 50])
@@ -109,7 +109,7 @@ def test_a_refusal_that_may_be_chance_says_so(spoilt, doubtful):
 )
 def test_a_rule_on_an_undefined_metric_is_bad_input(settings, message):
     with pytest.raises(InputError, match=message):
-        verdict.require_decidable(Gate(**settings), Classes.of({"a": 9}, "b", "ab"))
+        verdict.require_decidable(Gate(**settings), ClassLabels.of({"a": 9}, "b", "ab"))
 
 
 def slice_table(count, size=50):

@@ -6,15 +6,16 @@ from scipy.special import expit, softmax
 from sklearn.metrics import roc_auc_score
 
 from tests.evaluation.gate.simulated import answers, classes_of
-from tidegate.components.monitoring.targets import classification
 from tidegate.config import Gate
 from tidegate.evaluation.monitor import quality
 from tidegate.evaluation.monitor.quality import Quality
 from tidegate.records.manifest import Manifest
 from tidegate.records.monitoring import Reference
-from tidegate.targets.classification import Scores
+from tidegate.targets import TARGETS
+from tidegate.targets.classification.answers import Scores
 
 NAMES = ("no", "yes")
+TARGET = TARGETS["classification"]
 
 
 def marked(actual, table, names=NAMES):
@@ -31,17 +32,17 @@ def sample(rows, random, spread=2.0, skill=1.0):
 
 
 def released(actual, table, names=NAMES):
-    found = Quality.measured(*(both := marked(actual, table, names)))
-    curve = classification.calibration(*both)
+    given, labels = marked(actual, table, names)
+    found, curve = Quality.measured(given, labels), labels.calibration(given)
     return Reference(metrics=found.values, intervals=found.intervals, calibration=curve)
 
 
 def estimate(table, release, random, names=NAMES):
     manifest = Manifest(kind="table", classes=names, tensors={})
     again = table.repeat(5, axis=0)
-    scores, labels = Scores(again.argmax(axis=1), again), classification.labels_to_draw(manifest, 1)
-    drawn = labels.mark(scores, classification.drawn(scores, manifest, release, random), manifest)
-    return Quality.estimated(drawn, labels, len(table), classification.ESTIMATED)
+    scores, labels = Scores(again.argmax(axis=1), again), TARGET.labels_to_draw(manifest, 1)
+    drawn = labels.mark(scores, TARGET.drawn(scores, manifest, release, random), manifest)
+    return Quality.estimated(drawn, labels, len(table), TARGET.estimated)
 
 
 def test_the_estimate_follows_a_harder_mix_although_the_model_is_overconfident():

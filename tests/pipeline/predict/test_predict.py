@@ -18,7 +18,7 @@ from tidegate.errors import InputError
 from tidegate.pipeline.predict.streaming import predict, tabulate
 from tidegate.records.dataset import Column
 from tidegate.records.manifest import DEFAULT_SIGNATURE, KEY, LABEL, PROBABILITIES, Manifest
-from tidegate.targets.classification import Scores
+from tidegate.targets.classification.answers import Scores
 
 DATA = Data(train="nowhere.csv", label="label")
 COLUMNS = (Column(name="size (m)", type="number"), Column(name="colour", type="category"))

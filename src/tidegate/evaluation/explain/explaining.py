@@ -82,7 +82,7 @@ def _importance(
     model: Scorer, split: StoredSplit, drawn: Sample, metric: str
 ) -> tuple[Importance, list[str]]:
     dataset = split.dataset
-    labels = target_of(dataset).code.labels_of(dataset, model.manifest, None)
+    labels = target_of(dataset).labels_of(dataset, model.manifest, None)
     return importance.measure(model, drawn, dataset.label, labels, metric)
 
 

@@ -9,11 +9,11 @@ import numpy.typing as npt
 
 from tidegate.evaluation.explain import CannotExplainError
 from tidegate.evaluation.explain.sample import Sample
-from tidegate.metrics import METRICS
-from tidegate.metrics.estimates import Estimate
 from tidegate.records.explanation import Importance, Loss
+from tidegate.records.metrics import METRICS
 from tidegate.scoring import Columns, Rows, Scorer, Values, take
-from tidegate.targets import Answers, Labels
+from tidegate.targets.answers import Answers, Labels
+from tidegate.targets.estimates import Estimate
 
 # These bound the cost. They count rows, since a clock would make the result depend on the machine.
 _ROWS_TO_SCORE, _FEWEST_EXAMPLES, _MOST_EXAMPLES = 26_000, 1000, 5000
@@ -71,7 +71,7 @@ class _Shuffler:
         shuffles: int,
     ) -> None:
         self._mark, self._sample, self._labels = mark, sample, labels
-        self._metric = METRICS[metric]
+        self._metric_name, self._metric = metric, METRICS[metric]
         self._donors = [_donors(sample, seed) for seed in range(shuffles)]
         self._answers = mark(sample.columns)
         self._before = self._estimate([self._answers])
@@ -101,7 +101,7 @@ class _Shuffler:
         """Their mean, with one influence for an example however many times it counts."""
         population, estimates = self._sample.population, []
         for answers in each_shuffle:
-            if not (estimate := self._metric.estimate(answers.take(population), self._labels)):
+            if not (estimate := self._labels.estimate(self._metric_name, answers.take(population))):
                 raise CannotExplainError(f"{self._metric.title} is not defined on a sample")
             estimates.append(estimate)
         # From the first, so that equal estimates have exactly that as their mean.

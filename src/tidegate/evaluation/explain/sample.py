@@ -41,8 +41,7 @@ def draw(split: StoredSplit, wanted: Collection[str], size: int) -> Sample:
         return (batch for path in paths for batch in split.read(path, names, 1))
 
     labels = np.concatenate([batch[label] for batch in batches([label])])
-    has_classes = target_of(split.dataset).has_classes
-    rows, weights = choose(labels if has_classes else np.zeros(len(labels)), size)
+    rows, weights = choose(target_of(split.dataset).strata(labels), size)
 
     parts, start = [], 0
     for batch in batches({*split.label_columns, *wanted}):

@@ -8,10 +8,10 @@ import numpy as np
 
 from tidegate.config.gate import Gate
 from tidegate.evaluation.slices import Mask
-from tidegate.metrics import METRICS, estimate_each
-from tidegate.metrics.estimates import Estimate
 from tidegate.records.evaluation import Check, Difference, Shortfall, SplitKind, Standing
-from tidegate.targets import Answers, Labels
+from tidegate.records.metrics import METRICS
+from tidegate.targets.answers import Answers, Labels
+from tidegate.targets.estimates import Estimate
 from tidegate.wording import apart, exceeds, extra_digits, figure, plain, signed
 
 _FEWEST_COMPARED = 30
@@ -40,7 +40,7 @@ def fair_rows(gate: Gate, labels: Labels, candidate: Answers, unseen: Mask) -> M
     """The examples that are new to both models, or none if those are too few to judge by."""
     fewest = min(gate.min_examples or _FEWEST_COMPARED, len(candidate) / 2)
     rows = np.flatnonzero(unseen)
-    if len(rows) >= fewest and METRICS[gate.metric].estimate(candidate.take(rows), labels):
+    if len(rows) >= fewest and labels.estimate(gate.metric, candidate.take(rows)):
         return unseen
     return np.zeros_like(unseen)
 
@@ -60,8 +60,8 @@ def compare(
         where = f" on the {len(served):,} eval examples that neither learnt from"
 
     scores, differences = {}, {}
-    for name, new in estimate_each(candidate, labels):
-        if old := METRICS[name].estimate(served, labels):
+    for name, new in labels.estimate_each(candidate):
+        if old := labels.estimate(name, served):
             scores[name], differences[name] = old.value, new.minus(old)
             if name == gate.metric:
                 decisive = new, old
@@ -79,7 +79,7 @@ def compare(
 
     is_split_anew = standing and split not in ("random", standing.split)
     if is_split_anew and fair is not None and fair.mean() < _MOSTLY_NEW:
-        blind, _ = METRICS[gate.metric].blind_guess(candidate, labels)
+        blind, _ = labels.blind_guess(gate.metric, candidate)
         check = _check_lead(gate, decisive[0].value, decisive[1].value, blind, split)
         return dataclasses.replace(found, checks=(check,), shortfall=None)
     low, high = differences[gate.metric].interval

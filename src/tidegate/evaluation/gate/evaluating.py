@@ -2,7 +2,6 @@
 
 from tidegate import scoring
 from tidegate.beam_jobs import Pipelines
-from tidegate.components.monitoring import targets
 from tidegate.config import Gate
 from tidegate.dataset.stored import StoredSplit
 from tidegate.errors import InputError
@@ -13,7 +12,8 @@ from tidegate.records import seen_rows
 from tidegate.records.evaluation import Evaluation, Standing
 from tidegate.records.monitoring import Reference
 from tidegate.scoring import CannotScoreError, Feed, Scorer
-from tidegate.targets import Answers, Labels, target_of
+from tidegate.targets import target_of
+from tidegate.targets.answers import Answers, Labels
 
 
 def evaluate(
@@ -28,12 +28,12 @@ def evaluate(
     """Judges one SavedModel against another, and saves the result in `folder`."""
     split, new = StoredSplit.of(examples), Scorer(candidate)
     target = target_of(new.manifest)
-    gate = gate.for_target(target)
+    gate = gate.for_task(target.task)
     if not (size := split.dataset.size("eval")):
         raise InputError("There are no eval examples. Give data.eval, or raise data.eval_share.")
 
     old, feeds, obstacle = _open_served(None if skip_comparison else served, split)
-    labels = target.code.labels_of(split.dataset, new.manifest, old.manifest if old else None)
+    labels = target.labels_of(split.dataset, new.manifest, old.manifest if old else None)
     verdict.require_decidable(gate, labels)
     job = GatePass(split, new, slices.sources(gate.slices, split), labels, old, feeds, obstacle)
     scored = BothAnswers.join(job.run(folder, pipelines()))
@@ -84,9 +84,8 @@ def _reference(evaluation: Evaluation, labels: Labels, answers: Answers) -> Refe
     """What the gate leaves in a version, for `monitor` to compare new data with."""
     if not answers.finite.all():  # The gate has refused it.
         return Reference.of(evaluation)
-    code = targets.of(labels.target)
     finer = {
-        "predictions": code.predictions_at_release(answers, labels),
-        "calibration": code.calibration(answers, labels),
+        "predictions": labels.histogram(answers),
+        "calibration": labels.calibration(answers),
     }
     return Reference.of(evaluation).model_copy(update=finer)

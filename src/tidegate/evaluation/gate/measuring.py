@@ -11,7 +11,7 @@ from tidegate.evaluation.scoring_pass import Marked, ScoringPass
 from tidegate.records.dataset import IMAGE_FILE
 from tidegate.records.evaluation import Mistake
 from tidegate.scoring import CannotScoreError, Columns, Feed, Scorer
-from tidegate.targets import Answers, Labels, Scores
+from tidegate.targets.answers import Answers, Labels, Scores
 
 _MISTAKES_KEPT = 12
 _MAX_COLUMNS, _MAX_CHARACTERS = 40, 120

@@ -9,8 +9,8 @@ from tensorflow_model_analysis.proto import config_pb2, metrics_for_slice_pb2, v
 
 from tidegate import files
 from tidegate.dataset import shards
-from tidegate.metrics import METRICS
 from tidegate.records.evaluation import Evaluation, Slice
+from tidegate.records.metrics import METRICS
 
 # The stock Evaluator's names for two models. A model alone has none.
 _CANDIDATE, _BASELINE = "candidate", "baseline"

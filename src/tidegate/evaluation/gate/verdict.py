@@ -4,14 +4,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from tidegate import metrics
 from tidegate.config.gate import Gate, Slicing, limits
 from tidegate.errors import InputError
 from tidegate.evaluation.gate import comparison
 from tidegate.evaluation.slices import Mask
-from tidegate.metrics import FIGURES, METRICS
 from tidegate.records.evaluation import Check, Evaluation, Slice, SliceTable, SplitKind, Standing
-from tidegate.targets import Answers, Labels
+from tidegate.records.metrics import FIGURES, METRICS
+from tidegate.targets.answers import Answers, Labels
 from tidegate.wording import apart, count, exceeds, extra_digits, figure, first_lines, plain
 
 SKIP_FLAG = "--skip-comparison"
@@ -22,7 +21,7 @@ _MAX_SLICE_REASONS = 5
 def require_decidable(gate: Gate, labels: Labels) -> None:
     """Stops, before anything is scored, at a rule that this eval data cannot decide."""
     for setting, metric in gate.metrics_named():
-        if why := FIGURES[metric].why_undefined(labels):
+        if why := labels.why_undefined(metric):
             raise _undefined(setting, metric, why)
 
 
@@ -47,7 +46,7 @@ def decide(
     """`obstacle` says why a served model gave no answers, and `fair` on which examples to compare
     it, if not on all."""
     scores, intervals = {}, {}
-    for name, estimate in metrics.estimate_each(candidate, labels):
+    for name, estimate in labels.estimate_each(candidate):
         scores[name], intervals[name] = estimate.value, estimate.interval()
     for setting, metric in gate.metrics_named():
         if setting != "gate.slices" and metric not in scores:
@@ -121,7 +120,7 @@ def check_limits(gate: Gate, metrics: Mapping[str, float]) -> list[Check]:
 def check_blind_guess(metric: str, value: float, answers: Answers, labels: Labels) -> Check:
     """The limit where none is set: to beat a model that never looks at its input."""
     entry = METRICS[metric]
-    bar, guessing = entry.blind_guess(answers, labels)
+    bar, guessing = labels.blind_guess(metric, answers)
     # Answers come as float32, whose rounding could make the guess itself a hair better.
     passed = entry.drop(bar, value) > 1e-6 * (bar if entry.has_units else 1)
     shown, bar_shown = apart(value, bar)

@@ -2,16 +2,15 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from tidegate.components.monitoring import targets
 from tidegate.config.gate import Gate, limits
 from tidegate.evaluation.gate import verdict
 from tidegate.evaluation.monitor import movement, quality
 from tidegate.evaluation.monitor.measuring import Measures
 from tidegate.evaluation.monitor.quality import FEWEST_ROWS, Quality
-from tidegate.metrics import METRICS
 from tidegate.records.evaluation import Check
 from tidegate.records.findings import Findings
 from tidegate.records.manifest import Manifest
+from tidegate.records.metrics import METRICS
 from tidegate.records.monitoring import Figures, Monitoring, Reference
 from tidegate.targets import target_of
 from tidegate.wording import count, first_lines, some
@@ -123,7 +122,7 @@ def _relied_on_little(columns: Sequence[str]) -> str:
 
 
 def _checks(gate: Gate, manifest: Manifest, release: Reference, found: Quality) -> Iterator[Check]:
-    compared = dict.fromkeys([gate.metric, *targets.of(manifest.task).ALSO_COMPARED])
+    compared = dict.fromkeys([gate.metric, *target_of(manifest).also_compared])
     yield from quality.against_limits(gate, found)
     yield from quality.against_release(gate, found, release, compared)
 
@@ -177,7 +176,7 @@ def _warnings(
     elif 0 < measures.labelled < FEWEST_ROWS:
         few = count(measures.labelled, "label")
         yield f"The metrics are not judged on {few}: it takes {FEWEST_ROWS}."
-    elif not measures.labelled and not targets.of(manifest.task).ESTIMATED:
+    elif not measures.labelled and not target_of(manifest).estimated:
         yield "No row has a label, so only drift was checked. A quantity's error is not estimated."
     elif measures.measured:
         asked = dict.fromkeys([gate.metric, *(metric for _, metric, _ in limits(gate))])

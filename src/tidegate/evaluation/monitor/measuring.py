@@ -12,19 +12,19 @@ import numpy as np
 
 from tidegate import hashing
 from tidegate.beam_jobs import Pipelines
-from tidegate.components.monitoring import histograms, targets
 from tidegate.config.gate import Gate, Slicing, limits
 from tidegate.dataset.stored import StoredSplit
 from tidegate.errors import InputError
 from tidegate.evaluation import slices
 from tidegate.evaluation.monitor.quality import Quality
 from tidegate.evaluation.scoring_pass import Marked, ScoringPass
-from tidegate.metrics.classification import MAX_RANKED_PROBABILITIES
 from tidegate.records import seen_rows
 from tidegate.records.evaluation import SliceTable
 from tidegate.records.monitoring import Histogram, Labelled, Reference
 from tidegate.scoring import Columns, Rows, Scorer, take
-from tidegate.targets import Answers, Labels, Scores
+from tidegate.targets import target_of
+from tidegate.targets.answers import Answers, Labels, Scores
+from tidegate.targets.classification.answers import MAX_RANKED_PROBABILITIES
 from tidegate.wording import some
 
 # These keep memory flat. At such sizes the standard error of a share is about 0.001.
@@ -52,15 +52,15 @@ def measure(
 ) -> Measures:
     split, scorer = StoredSplit.of(examples), Scorer(served)
     manifest = scorer.manifest
-    target, counts = targets.of(manifest.task), Labelled.load(examples).counts
+    target, counts = target_of(manifest), Labelled.load(examples).counts
     rows, labelled = split.dataset.size("eval"), sum(counts.values())
     share, labels = min(1, MOST_MEASURED / max(labelled, 1)), None
     if labelled:
         sampled = {name: max(1, round(share * number)) for name, number in counts.items()}
         with_labels = split.dataset.model_copy(update={"counts": {"eval": sampled}})
-        labels = target.labels_of(with_labels, manifest)
+        labels = target.monitored_labels(with_labels, manifest)
     drawn_labels, draws = None, 0
-    if target.ESTIMATED and labelled < rows:
+    if target.estimated and labelled < rows:
         fitting = MAX_RANKED_PROBABILITIES // (2 * len(manifest.classes))
         draws = max(min(_DRAWS, fitting, _DRAWS_A_ROW * rows), _FEWEST_DRAWS)
         drawn_labels = target.labels_to_draw(manifest, draws)
@@ -71,7 +71,7 @@ def measure(
 
     found = Measures(rows, labelled, predictions=scored.predictions, not_finite=scored.not_finite)
     if drawn_labels and scored.drawn:
-        names = dict.fromkeys([*target.ESTIMATED, gate.metric, *(m for _, m, _ in limits(gate))])
+        names = dict.fromkeys([*target.estimated, gate.metric, *(m for _, m, _ in limits(gate))])
         estimated = Quality.estimated(scored.drawn, drawn_labels, rows, names)
         found = dataclasses.replace(found, estimated=estimated)
     if not (labels and scored.measured):
@@ -104,7 +104,7 @@ class _Scored:
         return cls(
             Marked.join(measured) if measured else None,
             drawn[0].join(drawn) if drawn else None,
-            histograms.joined(counted) if counted else None,
+            Histogram.joined(counted) if counted else None,
             sum(part.not_finite for part in parts),
         )
 
@@ -130,7 +130,7 @@ class _MonitorPass(ScoringPass[_Scored]):
 
     def _of_batch(self, columns: Columns, scores: Scores, random: np.random.Generator) -> _Scored:
         manifest, release = self.scorer.manifest, self.release
-        target, actual = targets.of(manifest.task), self.split.actual(columns)
+        target, actual = target_of(manifest), self.split.actual(columns)
 
         measured = None
         has_label = actual != b"" if actual.dtype == object else ~np.isnan(actual)
@@ -146,7 +146,7 @@ class _MonitorPass(ScoringPass[_Scored]):
                 again, target.drawn(again, manifest, release, random), manifest
             )
 
-        predictions = release.predictions and histograms.counted(
+        predictions = release.predictions and Histogram.of(
             target.summed_up(scores, manifest, release), release.predictions.edges
         )
         return _Scored(measured, drawn, predictions, _not_finite(scores))

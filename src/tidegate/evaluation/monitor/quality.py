@@ -5,13 +5,12 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from statistics import NormalDist
 
-from tidegate import metrics
 from tidegate.config.gate import Gate, limits
 from tidegate.evaluation.gate import verdict
-from tidegate.metrics import METRICS
 from tidegate.records.evaluation import Check, Interval, Slice, SliceTable
+from tidegate.records.metrics import METRICS
 from tidegate.records.monitoring import Reference
-from tidegate.targets import Answers, Labels
+from tidegate.targets.answers import Answers, Labels
 from tidegate.wording import apart, exceeds, figure
 
 FEWEST_ROWS = 30
@@ -32,7 +31,7 @@ class Quality:
     @classmethod
     def measured(cls, answers: Answers, labels: Labels) -> "Quality":
         found = cls({}, {}, len(answers))
-        for name, estimate in metrics.estimate_each(answers, labels):
+        for name, estimate in labels.estimate_each(answers):
             found.values[name], found.intervals[name] = estimate.value, estimate.interval()
         return found
 
@@ -43,7 +42,7 @@ class Quality:
         """From labels that were drawn for these rows. More draws than rows add no certainty."""
         found, each = cls({}, {}, rows, is_estimate=True), max(1, len(drawn) / rows)
         for name in names:
-            if estimate := METRICS[name].estimate(drawn, labels):
+            if estimate := labels.estimate(name, drawn):
                 influence, support = (
                     estimate.influence * each**0.5,
                     math.ceil(estimate.support / each),

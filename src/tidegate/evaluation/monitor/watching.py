@@ -4,7 +4,6 @@ from tidegate.beam_jobs import Pipelines
 from tidegate.checks import split_statistics
 from tidegate.checks.inputs import check_input
 from tidegate.columns.profiles import profiles
-from tidegate.components.monitoring import targets
 from tidegate.evaluation.monitor import judging, measuring, movement
 from tidegate.evaluation.monitor.settings import Standards
 from tidegate.records.dataset import Dataset
@@ -33,7 +32,7 @@ def watch(
     pipelines: Pipelines,
 ) -> Monitoring:
     dataset, manifest = Dataset.load(examples), Manifest.load(served)
-    gate, own = standards.gate.for_target(target_of(manifest)), Reference.find(served)
+    gate, own = standards.gate.for_task(manifest.task), Reference.find(served)
     release = own or standards.older_release or Reference(metrics=manifest.metrics)
     measures = measuring.measure(examples, served, release, gate, scratch, pipelines)
 
@@ -43,7 +42,7 @@ def watch(
     if (now := measures.predictions) and release.predictions:
         distance, counts = movement.of_predictions(now, release.predictions, standards.drift)
         if counts:
-            change = targets.of(manifest.task).change(now, manifest, release)
+            change = target_of(manifest).change(now, manifest, release)
             moved.append(f"The model's answers have moved: {change} (distance {distance:.2f}).")
 
     importance = Importance.find(served)

@@ -12,8 +12,6 @@ import pyarrow.compute as pc
 
 from tidegate import files, names
 from tidegate.columns.date import dates
-from tidegate.components.tables import targets
-from tidegate.components.tables.inference import labels
 from tidegate.config import Data
 from tidegate.config.images import CELL
 from tidegate.dataset import row_ids, splits
@@ -34,6 +32,8 @@ from tidegate.sources.formats.layout import Span
 from tidegate.sources.images import folders
 from tidegate.sources.images.folders import IMAGE_NAME, ImageFiles, Item
 from tidegate.sources.reader import ColumnRequest, Table
+from tidegate.targets import TARGETS
+from tidegate.targets.classification import labels
 from tidegate.wording import quote, some
 
 WEIGHT = "weight"
@@ -60,7 +60,7 @@ class ListedImages(ImageFiles):
         for batch in self.rows.to_batches(_ROWS_AT_ONCE):
             for_gate: dict[str, pa.Array] = {}
             if _LABEL in batch.schema.names:
-                for_gate = targets.of(self.data.task).for_gate(batch[_LABEL])
+                for_gate = TARGETS[self.data.task].for_gate(batch[_LABEL])
             for number, row in enumerate(batch.to_pylist()):
                 row |= {name: each[number].as_py() for name, each in for_gate.items()}
                 yield _item(row, _TAKEN | {WEIGHT} if self.data.weight else _TAKEN)
@@ -187,7 +187,7 @@ def _with_classes(listed: ListedImages, class_of: dict[str, str] | None) -> List
     """Without `class_of`, each spelling is a class."""
     classes: list[str | None] = [None] * len(listed.paths)
     if _LABEL in listed.rows.column_names:
-        spellings = targets.of(listed.data.task).spellings(listed.labels)
+        spellings = TARGETS[listed.data.task].spellings(listed.labels)
         classes = pc.if_else(listed.labels.is_valid(), spellings, None).to_pylist()
     named = [(class_of or {}).get(each, each) if each else each for each in classes]
     return _with(listed, {_CLASS: pa.array(named, pa.string())})

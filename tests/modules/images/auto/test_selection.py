@@ -8,6 +8,7 @@ from tidegate.modules.images.auto import review, selection
 from tidegate.modules.images.auto.backbone import DEPTHS
 from tidegate.modules.images.auto.ridge import calibrate
 from tidegate.modules.images.auto.stored import Labelled
+from tidegate.targets.classification.graph import SURE, label_error_probabilities
 from tidegate.targets.objectives import CrossEntropy
 
 LABELS = np.arange(300) % 3
@@ -72,9 +73,9 @@ def test_swapped_labels_are_suspected_and_hard_images_are_not():
     logits, labels = drawn(8)
     probabilities = special.softmax(logits, 1)
     assert (probabilities.argmax(axis=1) != labels).sum() > 300
-    assert (review.label_error_probabilities(probabilities, labels) > review.SURE).sum() < 3
+    assert (label_error_probabilities(probabilities, labels) > SURE).sum() < 3
     labels[:200] = (labels[:200] + np.arange(200) % 4 + 1) % 5
-    (listed,) = np.nonzero(review.label_error_probabilities(probabilities, labels) > review.SURE)
+    (listed,) = np.nonzero(label_error_probabilities(probabilities, labels) > SURE)
     assert len(listed) > 120
     assert np.mean(listed < 200) > 0.9
 

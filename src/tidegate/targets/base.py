@@ -1,0 +1,169 @@
+"""What may be asked of any target, from reading its label to monitoring a model of it.
+
+A target has no state. For one eval split it gives `Labels`, which measure a model's answers, and
+for one training run a `Head`, which is its part of the graph. Only that loads TensorFlow.
+"""
+
+import abc
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+
+from tidegate.config import Data, Train
+from tidegate.records import metrics
+from tidegate.records.dataset import Column, Dataset, Spread, Task
+from tidegate.records.manifest import Manifest
+from tidegate.records.monitoring import Histogram, Reference
+from tidegate.targets.answers import Labels, Scores
+
+if TYPE_CHECKING:
+    from tidegate.targets.graph import Head
+
+Array = npt.NDArray[Any]
+
+
+class Leak(NamedTuple):
+    """How far one column alone gives the label away, as one filled in after the outcome does."""
+
+    strength: float
+    """The mean recall of the classes from this column alone, scaled so that chance is 0. In
+    regression, a correlation."""
+    gives_away: bool
+    """An honest column can be this strong too. What marks a leak is that it is new."""
+
+
+class Target(abc.ABC):
+    task: ClassVar[Task]
+    noun: ClassVar[str]
+    """Completes "It predicts"."""
+    has_classes: ClassVar[bool]
+    """Otherwise the label is a number: one float in an example."""
+    outputs: ClassVar[tuple[str, ...]]
+    """The tensors that an export answers with."""
+    report_sections: ClassVar[Mapping[str, str]]
+    """The template and the title of each section that draws its diagnostics."""
+    slice_figures: ClassVar[tuple[str, ...]]
+    """What the report shows of every slice, after the first metric."""
+    also_compared: ClassVar[tuple[str, ...]] = ()
+    """The metrics that `monitor` holds to the release's, besides the gate's."""
+    estimated: ClassVar[tuple[str, ...]] = ()
+    """Those that `monitor` always estimates without labels. Empty if it cannot."""
+
+    @property
+    def default_metric(self) -> str:
+        return metrics.default_metric(self.task)
+
+    # Reading the label. A `label` is a column as the reader gives it.
+
+    @abc.abstractmethod
+    def column(self, name: str, data: Data) -> Column:
+        """How the label is to be read."""
+
+    @abc.abstractmethod
+    def spellings(self, label: pa.Array) -> pa.Array:
+        """What each row is counted under."""
+
+    def spread(self, label: pa.Array) -> Spread | None:
+        return None
+
+    def stored(self, label: pa.Array, class_of: Mapping[str, str]) -> pa.Array:
+        """As examples hold it."""
+        return label
+
+    def for_gate(self, label: pa.Array) -> dict[str, pa.Array]:
+        """What eval examples hold beside it."""
+        return {}
+
+    def as_known(self, label: pa.Array, manifest: Manifest) -> pa.Array:
+        """Spelt as a model's training data spelt it."""
+        return label
+
+    @abc.abstractmethod
+    def refuse_unlearnable(self, place: str, counts: Counter[str], spread: Spread | None) -> None:
+        """Given all the training data."""
+
+    @abc.abstractmethod
+    def notes(self, data: Data, counts: Counter[str], spread: Spread | None) -> Iterator[str]:
+        """What `check` and a run say of a label that can be learnt."""
+
+    # Sampling, and leaks. A `label` has a class or a number for every row.
+
+    @abc.abstractmethod
+    def strata(self, label: Array) -> Array:
+        """Groups of rows, each of which a sample needs enough of."""
+
+    @abc.abstractmethod
+    def leaks(self, columns: Mapping[str, pa.Array], label: Array) -> dict[str, Leak]:
+        """The columns hold numbers or strings, and null where a value is missing."""
+
+    def possible_leak(
+        self, columns: Mapping[str, pa.Array], label: Array, leaks: Mapping[str, Leak]
+    ) -> str | None:
+        """A sentence on columns that are worth a second look, though none gives the label away."""
+        return None
+
+    @abc.abstractmethod
+    def usual_auc(self, released: Mapping[str, float]) -> float | None:
+        """What the AUC of `Labels.rankings` should be, given a release's metrics."""
+
+    # Training.
+
+    @abc.abstractmethod
+    def head(self, dataset: Dataset, train: Train, classes: tuple[str, ...]) -> "Head":
+        """`classes` are in the order of the outputs."""
+
+    # An export's outputs.
+
+    @abc.abstractmethod
+    def read_scores(self, outputs: Mapping[str, Array], manifest: Manifest) -> Scores: ...
+
+    @abc.abstractmethod
+    def prediction_columns(self, scores: Scores, manifest: Manifest) -> dict[str, Array]:
+        """What `predict` writes after the key."""
+
+    @abc.abstractmethod
+    def explained(self, scores: Scores, manifest: Manifest) -> dict[str, Array]:
+        """The numbers that explanations are about, by name."""
+
+    @abc.abstractmethod
+    def smoke_test_fault(
+        self, plain: Mapping[str, Any], serialized: Mapping[str, Any], manifest: Manifest
+    ) -> str | None:
+        """What is wrong with the two signatures' outputs for one example."""
+
+    # The gate.
+
+    def why_incomparable(self, dataset: Dataset, served: Manifest) -> str | None:
+        return None
+
+    @abc.abstractmethod
+    def labels_of(self, dataset: Dataset, candidate: Manifest, served: Manifest | None) -> Labels:
+        """Of the eval split."""
+
+    # Monitoring.
+
+    def monitored_labels(self, dataset: Dataset, manifest: Manifest) -> Labels:
+        """For an input whose counts are those of its labelled rows."""
+        return self.labels_of(dataset, manifest, None)
+
+    @abc.abstractmethod
+    def summed_up(self, scores: Scores, manifest: Manifest, release: Reference) -> Array:
+        """The number of each answer that `Reference.predictions` counts."""
+
+    @abc.abstractmethod
+    def change(self, now: Histogram, manifest: Manifest, release: Reference) -> str:
+        """How the answers differ from those at release, as a clause."""
+
+    def labels_to_draw(self, manifest: Manifest, draws: int) -> Labels:
+        """Only if anything is `estimated`, as is `drawn`."""
+        raise NotImplementedError
+
+    def drawn(
+        self, scores: Scores, manifest: Manifest, release: Reference, random: np.random.Generator
+    ) -> Array:
+        """A label for each answer, with the chances that the release showed such an answer has."""
+        raise NotImplementedError

@@ -1,0 +1,195 @@
+"""A classifier's head: how labels become indices, what a mistake costs, and the outputs."""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import tensorflow as tf
+from scipy import special
+
+from tidegate.config.train import Goal, Train
+from tidegate.errors import InputError, did_you_mean
+from tidegate.records.dataset import Dataset
+from tidegate.records.manifest import LABEL, PROBABILITIES
+from tidegate.targets.answers import Floats, Mask
+from tidegate.targets.classification.answers import Scores
+from tidegate.targets.classification.marking import ClassTally
+from tidegate.targets.classification.thresholds import best_cut, cut_reaching
+from tidegate.targets.graph import Head, SuspectLabel, highest, to_logits
+from tidegate.targets.objectives import CrossEntropy, Indices
+from tidegate.wording import some
+
+# How likely a label must be to be wrong, for it to be a suspect.
+SURE = 0.7
+_SHARPNESSES, _SHARES = np.geomspace(1, 4, 15), np.geomspace(1e-6, 0.4, 50)[:, np.newaxis]
+# In log likelihood: a gap that comes by chance about one time in six.
+_SIGNIFICANT = 1.0
+# A model cannot be expected to know a class from fewer.
+_LEAST_IN_A_CLASS = 5
+
+
+class ClassificationHead(Head):
+    label_type, encoded_type = tf.string, tf.int64
+    steady_metric = "accuracy"
+
+    def __init__(self, dataset: Dataset, train: Train, classes: tuple[str, ...]) -> None:
+        self.classes = classes
+        self.width = len(self.classes)
+        self._indices = {name.encode(): index for index, name in enumerate(self.classes)}
+        self.class_weights = _class_weights(dataset, train, classes)
+        self.positive = _positive(dataset, train, classes)
+        self.threshold = train.threshold
+
+    def encode(self, labels: npt.NDArray[Any]) -> npt.NDArray[np.int32]:
+        """The index of each label, or -1 for a class that training lacks."""
+        return np.array([self._indices.get(label, -1) for label in labels], np.int32)
+
+    def is_known(self, encoded: npt.NDArray[np.int32]) -> Mask:
+        return encoded >= 0
+
+    def from_bits(self, bits: tf.Tensor) -> tf.Tensor:
+        return tf.cast(bits, tf.int64)
+
+    def loss(self, logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+        return tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits, name="cross_entropy")
+
+    def objective(self) -> CrossEntropy:
+        return CrossEntropy(self.width)
+
+    def canned(self) -> Callable[..., tf.estimator.Estimator]:
+        return functools.partial(tf.estimator.DNNLinearCombinedClassifier, n_classes=self.width)
+
+    def from_canned(self, predictions: Mapping[str, tf.Tensor]) -> tf.Tensor:
+        """It has one logit for two classes."""
+        return to_logits(self.objective(), predictions["logits"])
+
+    def predictions(self, logits: tf.Tensor) -> tf.Tensor:
+        return tf.nn.softmax(logits, name=PROBABILITIES)
+
+    def mean(self, members: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_logsumexp(tf.nn.log_softmax(members), axis=0)
+
+    def batch_metrics(self, logits: tf.Tensor, labels: tf.Tensor) -> dict[str, tf.Tensor]:
+        right = tf.equal(tf.argmax(logits, axis=1), labels)
+        return {"accuracy": tf.reduce_mean(tf.cast(right, tf.float32))}
+
+    def tally(self) -> ClassTally:
+        return ClassTally(self.width, self.positive, self._cut)
+
+    def suspect_labels(self, predictions: Floats, labels: Indices) -> list[SuspectLabel]:
+        chances = label_error_probabilities(predictions, labels)
+        chances[np.bincount(labels)[labels] < _LEAST_IN_A_CLASS] = 0
+        others = np.where(labels[:, np.newaxis] == np.arange(self.width), -1, predictions)
+        return [
+            SuspectLabel(row, self.classes[labels[row]], self.classes[others[row].argmax()])
+            for row in highest(chances, SURE)
+        ]
+
+    def outputs(self, logits: tf.Tensor, best_threshold: float | None) -> dict[str, tf.Tensor]:
+        probabilities, threshold = self.predictions(logits), self._threshold(best_threshold)
+        if threshold is None:
+            chosen = tf.argmax(probabilities, axis=1)
+        else:
+            others = tf.argmax(probabilities - 2 * tf.one_hot(self.positive, self.width), axis=1)
+            reached = probabilities[:, self.positive] >= threshold
+            chosen = tf.where(reached, tf.constant(self.positive, tf.int64), others)
+        return {LABEL: tf.gather(self.classes, chosen, name=LABEL), PROBABILITIES: probabilities}
+
+    def manifest_fields(self, best_threshold: float | None) -> dict[str, Any]:
+        return {
+            "classes": self.classes,
+            "positive": None if self.positive is None else self.classes[self.positive],
+            "threshold": self._threshold(best_threshold),
+        }
+
+    def warnings(self, best_threshold: float | None, metrics: Mapping[str, float]) -> list[str]:
+        wanted = self.threshold
+        if wanted and self._threshold(best_threshold) is None:
+            named = f"min_{wanted.metric}" if isinstance(wanted, Goal) else wanted
+            return [
+                f"train.threshold: {named} needs validation examples of the positive class and of "
+                "another. The likeliest class is predicted instead."
+            ]
+        if not isinstance(wanted, Goal):
+            return []
+        if (reached := metrics.get(wanted.metric, 0)) >= wanted.least:
+            return []
+        return [
+            f"train.threshold: no threshold reliably gives a {wanted.metric} of {wanted.least:g} "
+            f"on held-out examples, so the best is used, with {reached:.3f}. "
+            f"To refuse such a model, set gate.floors.{wanted.metric}."
+        ]
+
+    def distances(self, one: Scores, other: Scores) -> npt.NDArray[np.float32]:
+        """The share of probability that two exports place differently."""
+        return np.asarray(np.abs(one.probabilities - other.probabilities).sum(axis=1) / 2)
+
+    def losses(self, scores: Scores, labels: npt.NDArray[np.int32]) -> npt.NDArray[np.float32]:
+        (rows,) = np.nonzero(self.is_known(labels))
+        chances = np.maximum(scores.probabilities[rows, labels[rows]], 1e-7)
+        weights = np.asarray(self.class_weights or np.ones(self.width), np.float32)
+        return np.asarray(-np.log(chances) * weights[labels[rows]])
+
+    def _cut(self, chances: Floats, is_positive: Mask) -> float | None:
+        wanted = self.threshold
+        if isinstance(wanted, Goal):
+            return cut_reaching(wanted.metric, wanted.least, chances, is_positive)
+        return best_cut(chances, is_positive) if wanted == "auto" else wanted
+
+    def _threshold(self, best: float | None) -> float | None:
+        wanted = self.threshold
+        return wanted if wanted is None or isinstance(wanted, float) else best
+
+
+def _class_weights(
+    dataset: Dataset, train: Train, classes: tuple[str, ...]
+) -> tuple[float, ...] | None:
+    weights = train.class_weights
+    if weights is None:
+        return None
+    if weights == "balanced":
+        counts = [dataset.counts["train"].get(name, 0) for name in classes]
+        even_share = sum(counts) / sum(map(bool, counts))
+        return tuple(even_share / count if count else 1.0 for count in counts)
+    for name in weights:
+        if name not in classes:
+            raise InputError(
+                f'train.class_weights: "{name}" is not a class.{did_you_mean(name, classes)}\n'
+                f"Spell it as the data does: {some(classes, 20, str)}."
+            )
+    return tuple(weights.get(name, 1.0) for name in classes)
+
+
+def _positive(dataset: Dataset, train: Train, classes: tuple[str, ...]) -> int | None:
+    if dataset.positive in classes:
+        return classes.index(dataset.positive)
+    if train.threshold is not None:
+        raise InputError(
+            "train.threshold is set, but no class of the training data is the positive one.\n"
+            "Name it in data.positive, or remove the threshold."
+        )
+    return None
+
+
+def label_error_probabilities(probabilities: Floats, labels: Indices) -> Floats:
+    """For each label, how likely it is to be wrong, rather than that of a hard example.
+
+    The labels are taken to be the truth, but for a share that went to another class at random.
+    That share is fitted, and so is how much surer the model is of the truth than of such labels.
+    """
+    logits, rows = np.log(np.maximum(probabilities, 1e-12)), np.arange(len(labels))
+
+    def best_fit(sharpness: float) -> tuple[float, Floats]:
+        true = special.softmax(sharpness * logits.astype(np.float64), axis=1)[rows, labels]
+        flipped = _SHARES * (1 - true) / (logits.shape[1] - 1)
+        either = (1 - _SHARES) * true + flipped
+        likelihoods = np.log(either).sum(axis=1)
+        return likelihoods.max(), (flipped / either)[likelihoods.argmax()]
+
+    # Where every example is easy, a timid model explains wrong labels as well as a sure one does.
+    # So the surest is taken that the labels do not speak against.
+    fits = list(map(best_fit, _SHARPNESSES))
+    least = max(likelihood for likelihood, _ in fits) - _SIGNIFICANT
+    return next(chances for likelihood, chances in reversed(fits) if likelihood >= least)

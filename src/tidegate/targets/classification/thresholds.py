@@ -1,0 +1,126 @@
+"""Thresholds on the positive class's probability: choosing one, and what others would select."""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from tidegate.records.evaluation import OperatingPoint
+from tidegate.targets.answers import Floats, Mask
+from tidegate.targets.estimates import Estimate
+
+Array = npt.NDArray[Any]
+
+# Thresholds follow from recalls, since a rare class may have no probability above 0.1.
+_TABLE_RECALLS = np.array([*range(10, 100, 10), 95, 99]) / 100
+_CURVE_RECALLS = np.arange(1, 101) / 100
+# Near 1, float32 tells no finer than this.
+_LEAST_DOUBT = 1e-5
+
+
+def best_cut(scores: Floats, is_positive: Mask) -> float | None:
+    """The threshold with the best F1. None without both classes."""
+    cuts = _Cuts.of(scores, is_positive)
+    return cuts.threshold(cuts.best_f1()) if cuts else None
+
+
+def cut_reaching(metric: str, least: float, scores: Floats, is_positive: Mask) -> float | None:
+    """Of the thresholds with this much precision or recall, that with the most of the other."""
+    cuts = _Cuts.of(scores, is_positive)
+    return cuts.threshold(cuts.reaching(metric, least)) if cuts else None
+
+
+@dataclasses.dataclass(frozen=True)
+class _Cuts:
+    """Each distinct score, rising, and what a threshold there would select."""
+
+    scores: Array
+    found: Array
+    claimed: Array
+
+    @classmethod
+    def of(cls, scores: Array, is_positive: Mask) -> "_Cuts | None":
+        if is_positive.all() or not is_positive.any():
+            return None
+        distinct, group = np.unique(scores, return_inverse=True)
+        found = np.bincount(group, is_positive)[::-1].cumsum()[::-1]
+        return cls(distinct, found, np.bincount(group)[::-1].cumsum()[::-1])
+
+    def best_f1(self) -> int:
+        return int(np.argmax(self.found / (self.claimed + self.found[0])))
+
+    def reaching(self, metric: str, least: float) -> int:
+        """With a standard error to spare, or fresh examples would miss the goal half of the time.
+
+        Where no cut has that much, it is the one that comes nearest.
+        """
+        precision, recall = (self.found, self.claimed), (self.found, self.found[0])
+        sought, other = (precision, recall) if metric == "precision" else (recall, precision)
+        surely = _lower_bound(*sought)
+        allowed = np.flatnonzero(surely >= min(least, surely.max()))[::-1]
+        return int(allowed[np.argmax(np.divide(*other)[allowed])])
+
+    def threshold(self, cut: int) -> float:
+        """Halfway to the next score."""
+        lowest_in, highest_out = self.scores[cut], self.scores[cut - 1] if cut else 0
+        halfway = np.float32((lowest_in + highest_out) / 2)
+        return float(halfway if halfway > highest_out else lowest_in)
+
+
+def _lower_bound(hits: Array, trials: Array) -> Array:
+    """Wilson's, at one standard error."""
+    bound: Array = (hits + 0.5 - np.sqrt(hits * (1 - hits / trials) + 0.25)) / (trials + 1)
+    return bound
+
+
+def operating_points(chances: Floats, is_class: Mask, selected: Mask) -> tuple[OperatingPoint, ...]:
+    """The model's own choice, `selected`, among those of other thresholds. Strictest first."""
+    own = _point(None, selected, is_class)
+    by_size = {}
+    for threshold in map(_rounded_down, _reaching(_TABLE_RECALLS, chances, is_class).tolist()):
+        point = _point(threshold, chances >= np.float32(threshold), is_class)
+        if threshold and (point.selected, point.recall) != (own.selected, own.recall):
+            by_size[point.selected] = point
+    return tuple(sorted([own, *by_size.values()], key=lambda point: point.selected))
+
+
+def precision_recall_curve(chances: Floats, is_class: Mask) -> tuple[tuple[float, float], ...]:
+    """(recall, precision) at up to a hundred thresholds."""
+    thresholds = np.unique(_reaching(_CURVE_RECALLS, chances, is_class))[::-1]
+    found, selected = (
+        len(values) - np.sort(values).searchsorted(thresholds)
+        for values in (chances[is_class], chances)
+    )
+    points = np.column_stack([found / is_class.sum(), found / selected]).round(5)
+    return tuple(map(tuple, points.tolist()))
+
+
+def _reaching(recalls: Floats, chances: Floats, is_class: Mask) -> Floats:
+    """For each recall, the highest threshold that reaches it."""
+    highest_first = np.sort(chances[is_class])[::-1]
+    needed = np.ceil((recalls * len(highest_first)).round(6)).astype(int)
+    thresholds: Floats = highest_first[needed - 1]
+    return thresholds
+
+
+def _rounded_down(threshold: float) -> float:
+    """To a figure that can be written in a config: 0.413, 0.00127 or 0.9987."""
+    if threshold <= 0:
+        return 0
+    threshold = min(threshold, 1 - _LEAST_DOUBT)
+    decimals = max(2 - math.floor(math.log10(threshold)), 1 - math.floor(math.log10(1 - threshold)))
+    # As a float32, 0.7 is a hair under 0.7.
+    return round(math.floor(threshold * (1 + 1e-7) * 10**decimals) / 10**decimals, decimals)
+
+
+def _point(threshold: float | None, selected: Mask, is_class: Mask) -> OperatingPoint:
+    precision = Estimate.mean(is_class[selected]) if selected.any() else None
+    return OperatingPoint(
+        threshold=threshold,
+        selected=int(selected.sum()),
+        recall=selected[is_class].mean(),
+        precision=precision.value if precision else None,
+        interval=precision.interval() if precision else None,
+    )

@@ -1,0 +1,124 @@
+"""A target's part of the graph. A model gives logits of shape `[batch, width]`, and the head does
+the rest: the loss in training, and the outputs of an export.
+"""
+
+import abc
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+import tensorflow as tf
+
+from tidegate.targets.answers import Floats, Mask, Scores, Tally
+from tidegate.targets.objectives import Objective
+
+Array = npt.NDArray[Any]
+
+
+class SuspectLabel(NamedTuple):
+    row: int
+    given: str
+    predicted: str
+
+
+class Head(abc.ABC):
+    label_type: tf.DType
+    """Of the label in an example."""
+    encoded_type: tf.DType
+    """Of the labels that a model learns from."""
+    width: int
+    class_weights: tuple[float, ...] | None = None
+    steady_metric: str
+    """Ranks the checkpoints of a large network, whose loss may rise while it still improves."""
+    has_interval: bool = False
+    """Whether `outputs` takes the two ends of an interval, in columns after the logits."""
+
+    # From labels to a loss.
+
+    @abc.abstractmethod
+    def encode(self, labels: Array) -> Array:
+        """Four bytes for each label."""
+
+    @abc.abstractmethod
+    def is_known(self, encoded: Array) -> Mask:
+        """Whether a model has an output for each label."""
+
+    @abc.abstractmethod
+    def from_bits(self, bits: tf.Tensor) -> tf.Tensor:
+        """Encoded labels that were stored as int32, as `encoded_type`."""
+
+    @abc.abstractmethod
+    def loss(self, logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+        """Of each example."""
+
+    def weights(self, labels: tf.Tensor) -> tf.Tensor | None:
+        """What each example's loss is multiplied by on account of its label."""
+        return tf.gather(self.class_weights, labels) if self.class_weights else None
+
+    @abc.abstractmethod
+    def objective(self) -> Objective:
+        """The same loss, for the members of a blend."""
+
+    def for_own_code(self, logits: tf.Tensor) -> tf.Tensor:
+        """As the user's `loss` and `metrics` receive them."""
+        return logits
+
+    @abc.abstractmethod
+    def canned(self) -> Callable[..., tf.estimator.Estimator]:
+        """The canned wide-and-deep Estimator."""
+
+    @abc.abstractmethod
+    def from_canned(self, predictions: Mapping[str, tf.Tensor]) -> tf.Tensor:
+        """Its logits."""
+
+    # From logits to answers.
+
+    @abc.abstractmethod
+    def predictions(self, logits: tf.Tensor) -> tf.Tensor:
+        """What a `Tally` takes."""
+
+    @abc.abstractmethod
+    def mean(self, members: tf.Tensor) -> tf.Tensor:
+        """The logits of the mean of several models' predictions, along the first axis."""
+
+    @abc.abstractmethod
+    def batch_metrics(self, logits: tf.Tensor, labels: tf.Tensor) -> dict[str, tf.Tensor]: ...
+
+    @abc.abstractmethod
+    def tally(self) -> Tally: ...
+
+    @abc.abstractmethod
+    def suspect_labels(self, predictions: Floats, labels: Array) -> list[SuspectLabel]:
+        """Those that held-out `predictions` show to be probably wrong, the least credible first."""
+
+    def warnings(self, best_threshold: float | None, metrics: Mapping[str, float]) -> list[str]:
+        """Of a fitted model, given what held-out examples showed."""
+        return []
+
+    @abc.abstractmethod
+    def outputs(self, logits: tf.Tensor, best_threshold: float | None) -> dict[str, tf.Tensor]:
+        """The tensors that an export answers with."""
+
+    @abc.abstractmethod
+    def manifest_fields(self, best_threshold: float | None) -> dict[str, Any]: ...
+
+    # For the check of a refit.
+
+    @abc.abstractmethod
+    def distances(self, one: Scores, other: Scores) -> Array:
+        """How differently two exports answer each example. 1 is wholly."""
+
+    @abc.abstractmethod
+    def losses(self, scores: Scores, labels: Array) -> Array:
+        """`loss` times `weights` for an export's answers, less those of unknown labels."""
+
+
+def to_logits(objective: Objective, scores: tf.Tensor) -> tf.Tensor:
+    """The inverse of `objective.from_logits`."""
+    return tf.pad(scores, [[0, 0], [objective.width - objective.outputs, 0]])
+
+
+def highest(values: Floats, above: float) -> list[int]:
+    """The rows whose values exceed a bound, the highest first."""
+    return [int(row) for row in np.argsort(-values, kind="stable") if values[row] > above]

@@ -1,0 +1,53 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import metrics as sk
+
+from tests.evaluation.gate.simulated import answers, classes_of
+from tidegate.records.manifest import Manifest
+from tidegate.targets import target_of
+from tidegate.targets.classification import diagnostics
+
+
+def test_the_curves_equal_scikit_learn():
+    actual = np.random.default_rng(3).integers(2, size=2000)
+    yes = np.random.default_rng(4).beta(1 + actual, 2 - actual).astype(np.float32)
+    classes = classes_of(actual, "ab", "b")
+    curves = diagnostics.curves(answers(classes, actual, np.stack([1 - yes, yes], 1)), classes)
+
+    assert sk.auc(*zip(*curves.roc, strict=True)) == pytest.approx(
+        sk.roc_auc_score(actual, yes), abs=1e-3
+    )
+    tenths = pd.DataFrame({"said": yes, "seen": actual}).groupby(yes // 0.1)
+    expected = tenths.mean().assign(size=tenths.size())
+    assert np.array(curves.calibration) == pytest.approx(expected.to_numpy())
+
+
+def test_a_large_confusion_matrix_shows_the_classes_most_often_confused():
+    names = [f"class {number}" for number in range(100)]
+    actual = np.repeat(np.arange(100), 5)
+    predicted = actual.copy()
+    predicted[np.flatnonzero(actual == 70)[:3]], predicted[0] = 30, 1
+    classes = classes_of(actual, names)
+    given = answers(classes, actual, np.eye(100, dtype=np.float32)[predicted])
+
+    confusion = diagnostics.confusion(given, classes)
+    assert confusion.classes == ("class 70", "class 30", "class 0", "class 1")
+    assert confusion.counts[0] == (2, 3, 0, 0) and not confusion.complete
+    assert confusion.commonest == (("class 70", "class 30", 3), ("class 0", "class 1", 1))
+
+
+@pytest.mark.parametrize(
+    ("label", "plain", "serialized", "fault"),
+    [
+        ("b", [0.25, 0.75], [0.25, 0.75], None),
+        ("c", [0.25, 0.75], [0.25, 0.75], "not about its classes"),
+        ("b", [0.25, 0.25], [0.25, 0.25], "do not add up to 1"),
+        ("b", [0.25, 0.75], [0.5, 0.5], "signatures disagree"),
+    ],
+)
+def test_the_smoke_test_names_what_is_wrong_with_an_answer(label, plain, serialized, fault):
+    manifest = Manifest(kind="table", classes=("a", "b"), tensors={})
+    given = ({"label": label, "probabilities": each} for each in (plain, serialized))
+    found = target_of(manifest).smoke_test_fault(*given, manifest)
+    assert fault in found if fault else found is None
