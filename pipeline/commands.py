@@ -24,7 +24,7 @@ from tidegate.pipeline.job import Flags, Job
 from tidegate.pipeline.progress import Progress
 from tidegate.pipeline.result import MonitorResult, Predictions, Result, RollbackResult
 from tidegate.pipeline.root import Root, digests, overwriting, versions
-from tidegate.pipeline.runner import local, monitoring, workers
+from tidegate.pipeline.runner import local, workers
 from tidegate.records.manifest import Manifest
 from tidegate.records.survey import Survey
 from tidegate.sources import databases
@@ -149,7 +149,7 @@ def monitor(
 ) -> MonitorResult:
     process.set_environment(root.config, root.path)
     job = Job(root.config, root, input=without_password(source), query=query)
-    return notices.with_notice(root, "monitor", partial(monitoring.run, job, progress))
+    return notices.with_notice(root, "monitor", partial(local.monitor, job, progress))
 
 
 def predict(

@@ -9,7 +9,8 @@ from typing import Any
 from tidegate import hashing
 from tidegate.evaluation.monitor.settings import InputSettings, Standards
 from tidegate.pipeline.job import Job
-from tidegate.pipeline.root import digests, periods
+from tidegate.pipeline.root import digests, versions
+from tidegate.pipeline.root.history import recent_rows
 from tidegate.records.monitoring import Reference
 from tidegate.releases.release import ReleaseRequest
 
@@ -41,25 +42,27 @@ def transform(job: Job) -> Parameters:
 
 
 def tuner(job: Job) -> Parameters:
+    from tidegate.components.tuner import Tuner
+
     config = job.config
     assert config.tune
     return {
         "tune": config.tune.as_json(),
         "settings": json.dumps({"model": config.model.as_dict(), "train": config.train.as_dict()}),
-        "digest": _code_of_training(job, "tidegate.components.tuner"),
+        "digest": _code_of_training(job, Tuner.__module__),
     }
 
 
 def trainer(job: Job) -> Parameters:
     from tfx.proto.trainer_pb2 import EvalArgs
 
-    from tidegate.modules import trainer as module
+    from tidegate.modules.trainer import run_fn, settings
 
-    digest = _code_of_training(job, module.__name__)
+    digest = _code_of_training(job, run_fn.__module__)
     return {
-        "run_fn": f"{module.__name__}.run_fn",
+        "run_fn": f"{run_fn.__module__}.{run_fn.__name__}",
         "eval_args": EvalArgs(splits=["validation"]),
-        "custom_config": {**module.settings(job.config), "digest": digest},
+        "custom_config": {**settings(job.config), "digest": digest},
     }
 
 
@@ -87,12 +90,12 @@ def input_gen(job: Job) -> Parameters:
 
 
 def monitor(job: Job) -> Parameters:
-    root, released = job.root, periods.evaluation_of_older_release(job.root)
+    root, released = job.root, versions.evaluation_of_older_release(job.root)
     standards = Standards(
         gate=job.config.gate,
         drift=job.config.drift,
         history=root.data_history,
-        earlier_rows=periods.recent_rows(root.history.entries(), job.data_digest),
+        earlier_rows=recent_rows(root.history.entries(), job.data_digest),
         older_release=Reference.of(released) if released else None,
     )
     return {"standards": standards.as_json()}

@@ -13,7 +13,7 @@ from tidegate.config.gate import Gate, limits
 from tidegate.pipeline import report
 from tidegate.pipeline.report.charts import COLOURS, Chart, svg
 from tidegate.pipeline.result import MonitorResult
-from tidegate.pipeline.root.periods import Period
+from tidegate.pipeline.root.history import Period
 from tidegate.records.evaluation import Interval, Slice, SliceTable
 from tidegate.records.findings import ColumnFindings
 from tidegate.records.metrics import METRICS

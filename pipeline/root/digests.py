@@ -40,8 +40,6 @@ _PACKAGE = Path(tidegate.__file__).parent
 _SETTLED_NS = 2_000_000_000
 # A module of tidegate that is named in a string, with `{}` where a seam's entry puts its name.
 _NAMED_MODULE = re.compile(r"(tidegate(?:\.(?:\w+|\{\}))+)(?::\w+)?")
-# No step runs this package, and it names every other.
-_NOT_RUN = "tidegate.api"
 
 
 def data_files(config: Config) -> dict[str, list[str]]:
@@ -178,8 +176,10 @@ def closure(start: Path, base: Path, package: str = "") -> list[Path]:
     """A source file and all that it imports from the folder `base`, or from one package there."""
     found, tried = [start], set()
     for path in found:
+        if package and path == base / package / "__init__.py":
+            continue  # It offers the API, which no step runs and which imports all the rest.
         for name in _imports(path.read_bytes(), path.relative_to(base).parent.parts):
-            if name.startswith(package) and not name.startswith(_NOT_RUN):
+            if name.startswith(package):
                 for module in _executed(name, base):
                     if module not in tried:
                         tried.add(module)

@@ -1,5 +1,9 @@
-"""The runs of a root, kept in ML Metadata beside the lineage that TFX records there."""
+"""The runs of a root, kept in ML Metadata beside the lineage that TFX records there.
 
+Those of `monitor` also form a series of periods, which its report plots.
+"""
+
+import dataclasses
 import datetime
 import functools
 import uuid
@@ -10,14 +14,16 @@ import ml_metadata
 from ml_metadata.proto import metadata_store_pb2 as proto
 
 from tidegate.errors import InputError
-from tidegate.pipeline.result import Result
+from tidegate.pipeline.result import Result, Status
 from tidegate.records.base import Value
 from tidegate.records.manifest import Origin
+from tidegate.records.monitoring import Figures
 
 Command = Literal["run", "promote", "rollback", "monitor"]
 
 _CONTEXT_TYPE, _IDENTITY_TYPE = "tidegate_run", "tidegate_store"
 _LOST_EXECUTION_TYPE = "tidegate_lost"
+_RECENT_INPUTS = 8
 _UNFINISHED = Result(status="failed", reasons=("It is still running, or it was killed.",))
 
 
@@ -137,3 +143,42 @@ class History:
         for artifact in gone:
             artifact.state = proto.Artifact.DELETED
         self._store.put_artifacts(gone)
+
+
+@dataclasses.dataclass(frozen=True)
+class Period:
+    """One input of `monitor`, as one version did on it."""
+
+    run: int
+    started: datetime.datetime
+    version: int | None
+    status: Status
+    metrics: dict[str, float]
+    figures: Figures
+
+
+def periods(entries: list[Entry]) -> list[Period]:
+    """Oldest first. An input that one version was judged on twice counts once, as it last did."""
+    latest = {(entry.data_digest, entry.result.version): entry for entry in _judged(entries)}
+    return [
+        Period(
+            entry.number,
+            entry.started,
+            entry.result.version,
+            entry.result.status,
+            entry.result.metrics,
+            Figures.model_validate(entry.figures),
+        )
+        for entry in latest.values()
+    ]
+
+
+def recent_rows(entries: list[Entry], other_than: str) -> tuple[int, ...]:
+    """The sizes of the latest inputs, but for the one with this digest."""
+    rows = {entry.data_digest: entry.figures["rows"] for entry in _judged(entries)}
+    rows.pop(other_than, None)
+    return tuple(rows.values())[-_RECENT_INPUTS:]
+
+
+def _judged(entries: list[Entry]) -> list[Entry]:
+    return [entry for entry in entries if entry.command == "monitor" and entry.figures.get("rows")]

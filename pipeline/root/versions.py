@@ -1,9 +1,12 @@
 """A root's versions: which one to score with, rolling back, held models, and freeing the disk."""
 
+import contextlib
+import copy
 import dataclasses
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from typing import TYPE_CHECKING
 
 from tidegate import files
 from tidegate.errors import InputError
@@ -11,10 +14,15 @@ from tidegate.pipeline.result import Result, RollbackResult
 from tidegate.pipeline.root import Root
 from tidegate.pipeline.root.history import Entry
 from tidegate.records.base import DamagedError
-from tidegate.records.manifest import Manifest
+from tidegate.records.evaluation import Evaluation
+from tidegate.records.manifest import SCHEMA_FILE, Manifest
+from tidegate.records.monitoring import Reference
 from tidegate.releases import identity
-from tidegate.releases.serving import Serving
+from tidegate.releases.serving import Serving, holder
 from tidegate.wording import some
+
+if TYPE_CHECKING:
+    from tensorflow_metadata.proto.v0.schema_pb2 import Feature, Schema
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,12 +32,47 @@ class Cleaned:
     size: int
 
 
+def chosen(root: Root, asked: int | None = None) -> int:
+    """By default the one in service. Raises unless it is there, and whole."""
+    serving = root.serving
+    if not (versions := serving.versions()):
+        raise InputError(
+            f"Nothing is in service in {root.path}. "
+            "Push a model with `tidegate run`, or give the --root that you ran with."
+        )
+    if asked is None or asked == versions[-1]:
+        serving.require_whole()
+        return versions[-1]
+    if asked not in versions:
+        kept = ", ".join(map(str, versions))
+        raise InputError(f"There is no version {asked}. Versions kept: {kept}.")
+    if path := serving.damaged_file(asked):
+        raise DamagedError(
+            f"Version {asked} cannot be used: {path} is damaged or missing.\n"
+            "Restore that file, or choose another --version."
+        )
+    return asked
+
+
+def evaluation_of_older_release(root: Root) -> Evaluation | None:
+    """What the gate found of the served version, if that is too old to carry a `Reference`."""
+    version = root.serving.current()
+    if version is None or Reference.find(holder(root.serving.path(version), Reference.FILE)):
+        return None
+    served = root.serving.manifest(version)
+    for entry in root.history.entries():
+        if served and entry.number == served.run and (folder := entry.outputs.get("evaluation")):
+            with contextlib.suppress(DamagedError):
+                return Evaluation.find(root / folder)
+    return None
+
+
 def rollback(root: Root, to: int | None = None) -> RollbackResult:
     """Serves an earlier model as a new highest version, which is what a server will pick up."""
     # It does not need the history, so that a damaged store cannot keep a bad model in service.
     with root.used().locked("rollback"):
         serving = root.serving
-        target = _previous(serving) if to is None else _chosen(serving, to)
+        target = _default_target(serving) if to is None else _named_target(serving, to)
         left = max(serving.versions())
         version = _republish(serving, target, left)
         manifest = serving.manifest(version)
@@ -122,10 +165,8 @@ def _republish(serving: Serving, target: int, left: int) -> int:
 
 def _after_rollback(root: Root, left: int, version: int) -> Iterator[str]:
     """The version is in service, so whatever fails now is only a warning."""
-    from tidegate.pipeline.root import schemas
-
     try:
-        if kept := schemas.restore(root, left, version):
+        if kept := _restore_schema(root, left, version):
             yield f"The schema went back with the model. The one before is kept as {kept}."
     except (Exception, KeyboardInterrupt) as error:
         yield f"{root.schema} could not go back with the model. {_gist(error)}"
@@ -135,11 +176,59 @@ def _after_rollback(root: Root, left: int, version: int) -> Iterator[str]:
         yield f"The history will catch up with this rollback once it can be written. {_gist(error)}"
 
 
+def _restore_schema(root: Root, left: int, restored: int) -> str | None:
+    """Takes it back with the model. If it has changed, returns where the one before is kept."""
+    from tidegate.checks import schema_file
+
+    serving = root.serving
+    if (today := schema_file.read(root.schema)) is None:
+        return None
+
+    def carried_by(version: int) -> "Schema | None":
+        path = os.path.join(holder(serving.path(version), SCHEMA_FILE), SCHEMA_FILE)
+        return None if serving.damaged_file(version) else schema_file.read(path)
+
+    added = _columns(serving.manifest(left)) - _columns(serving.manifest(restored))
+    revised = _undo_changes(today, carried_by(left) or today, carried_by(restored), added)
+    if revised == today:
+        return None
+    files.copy(root.schema, kept := root / f"schema.before-version-{restored}.pbtxt")
+    schema_file.write(root.schema, revised)
+    return kept
+
+
+def _undo_changes(
+    today: "Schema", left: "Schema", restored: "Schema | None", added: Collection[str]
+) -> "Schema":
+    """Undoes what changed between two versions, but for columns that have been edited since.
+
+    Versions of earlier releases carry no schema. For them only the `added` columns go.
+    """
+    now, was, wanted = map(_by_name, (today, left, restored or left))
+    chosen = (
+        wanted.get(name) if now.get(name) == was.get(name) else now.get(name)
+        for name in now | wanted
+        if name not in added
+    )
+    revised = copy.deepcopy(today)
+    del revised.feature[:]
+    revised.feature.extend(feature for feature in chosen if feature is not None)
+    return revised
+
+
+def _by_name(schema: "Schema") -> "dict[str, Feature]":
+    return {feature.name: feature for feature in schema.feature}
+
+
+def _columns(manifest: Manifest | None) -> set[str]:
+    return {column.name for column in manifest.columns} if manifest else set()
+
+
 def _gist(error: BaseException) -> str:
     return Result.of_error(error).reasons[0]
 
 
-def _previous(serving: Serving) -> int:
+def _default_target(serving: Serving) -> int:
     if (version := _way_back(serving)) is None:
         have = ", ".join(map(str, serving.versions())) or "none"
         raise InputError(
@@ -162,7 +251,7 @@ def _way_back(serving: Serving) -> int | None:
     return None
 
 
-def _chosen(serving: Serving, version: int) -> int:
+def _named_target(serving: Serving, version: int) -> int:
     if version not in serving.versions():
         have = ", ".join(map(str, serving.versions())) or "none"
         raise InputError(f"There is no version {version}. Versions kept: {have}.")
@@ -199,25 +288,3 @@ def _artifact_folders(root: Root) -> set[str]:
 def _surplus(serving: Serving, keep: int) -> list[int]:
     way_back = _way_back(serving)
     return [version for version in serving.versions()[:-keep] if version != way_back]
-
-
-def chosen(root: Root, asked: int | None = None) -> int:
-    """By default the one in service. Raises unless it is there, and whole."""
-    serving = root.serving
-    if not (versions := serving.versions()):
-        raise InputError(
-            f"Nothing is in service in {root.path}. "
-            "Push a model with `tidegate run`, or give the --root that you ran with."
-        )
-    if asked is None or asked == versions[-1]:
-        serving.require_whole()
-        return versions[-1]
-    if asked not in versions:
-        kept = ", ".join(map(str, versions))
-        raise InputError(f"There is no version {asked}. Versions kept: {kept}.")
-    if path := serving.damaged_file(asked):
-        raise DamagedError(
-            f"Version {asked} cannot be used: {path} is damaged or missing.\n"
-            "Restore that file, or choose another --version."
-        )
-    return asked

@@ -32,7 +32,7 @@ def beam_args(config: Config, root: str = "") -> list[str]:
     # Unless there is an image, TFX builds an sdist of itself in every step.
     options["sdk_container_image"] = (beam.runner != "local" and beam.image) or "unused"
     if beam.runner != "local" and buckets.scheme(root) == "s3":
-        options["beam_plugins"] = s3.PLUGIN
+        options["beam_plugins"] = s3.BEAM_PLUGIN
     given = [f"--{name}={value}" for name, value in options.items() if value is not None]
     return [*given, *_STAGE_NOTHING, *(expand(each, "beam.args") for each in beam.args)]
 

@@ -5,15 +5,16 @@ It changes nothing of the process. process.py has what a command sets.
 
 import dataclasses
 import time
+from typing import cast
 
 from tidegate.defaults import kept
 from tidegate.pipeline import steps
 from tidegate.pipeline.job import Job
 from tidegate.pipeline.progress import Progress
-from tidegate.pipeline.result import Result
-from tidegate.pipeline.root import versions
+from tidegate.pipeline.result import MonitorResult, Result
+from tidegate.pipeline.root import overwriting, versions
 from tidegate.pipeline.root.history import Entry
-from tidegate.pipeline.runner import preflight
+from tidegate.pipeline.runner import monitoring, preflight
 from tidegate.pipeline.runner.run import Run
 
 _SILENT = Progress()
@@ -52,6 +53,14 @@ def promote(job: Job, number: int, progress: Progress = _SILENT) -> Result:
             source=number,
         )
         return _execute(Run(job, entry), progress, started)
+
+
+def monitor(job: Job, progress: Progress = _SILENT) -> MonitorResult:
+    """Raises only what keeps it from beginning. If the root is in use, it waits its turn."""
+    started, root = time.time(), job.root
+    overwriting.refuse_root(root, job.input)
+    with root.used().held("monitor", wait=True):
+        return cast(MonitorResult, _execute(monitoring.begin(job), progress, started))
 
 
 def _execute(run: Run, progress: Progress, started: float) -> Result:

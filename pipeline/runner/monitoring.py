@@ -1,8 +1,7 @@
-"""One `monitor`: the version in service, judged on an input. It changes only the history."""
+"""One run of `monitor`: the version in service, judged on an input. It changes only the history."""
 
 import dataclasses
 import os
-import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -12,10 +11,9 @@ from tidegate.defaults import kept
 from tidegate.errors import InputError
 from tidegate.pipeline import steps
 from tidegate.pipeline.job import Job
-from tidegate.pipeline.progress import Progress
 from tidegate.pipeline.result import MonitorResult, Result
-from tidegate.pipeline.root import REPORT, Root, digests, overwriting, periods, versions
-from tidegate.pipeline.root.history import Entry
+from tidegate.pipeline.root import REPORT, Root, digests, versions
+from tidegate.pipeline.root.history import Entry, periods
 from tidegate.pipeline.runner import preflight
 from tidegate.pipeline.runner.run import Run
 from tidegate.records.monitoring import Monitoring
@@ -23,18 +21,6 @@ from tidegate.sources import databases
 
 if TYPE_CHECKING:
     from tfx.dsl.components.base.base_node import BaseNode
-
-_SILENT = Progress()
-
-
-def run(job: Job, progress: Progress = _SILENT) -> MonitorResult:
-    """Raises only what keeps it from beginning. If the root is in use, it waits its turn."""
-    started, root = time.time(), job.root
-    overwriting.refuse_root(root, job.input)
-    with root.used().held("monitor", wait=True):
-        begun = begin(job)
-        with progress.running(job.config.name, begun.entry.number, begun.log):
-            return begun.finish(begun.attempt(steps.of(job.config, "monitor"), progress), started)
 
 
 def begin(job: Job) -> "MonitorRun":
@@ -113,7 +99,7 @@ class MonitorRun(Run):
         page = monitor.render(
             result_of(root, self.entry),
             Monitoring.load(folder) if folder else None,
-            periods.periods([*earlier, self.entry]),
+            periods([*earlier, self.entry]),
             self.job.config,
         )
         files.write(os.path.join(self.folder, REPORT), page)

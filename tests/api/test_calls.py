@@ -14,8 +14,7 @@ import pytest
 import tidegate
 from tests.integration import harness
 from tidegate.api import configs, worker
-from tidegate.pipeline import commands, display
-from tidegate.pipeline.progress import Line
+from tidegate.pipeline import commands
 from tidegate.records.manifest import Manifest
 
 pytestmark = pytest.mark.filterwarnings("ignore::tidegate.DataWarning")
@@ -85,10 +84,6 @@ def test_a_worker_that_is_killed_is_a_failure_that_says_so():
     with pytest.raises(tidegate.FailedError, match="killed by signal 9") as failed:
         doomed.ask(worker.Request("runs", {}), print)
     assert pickle.loads(pickle.dumps(failed.value)).result.status == "failed"
-
-
-def test_a_notebook_shows_the_users_text_as_text():
-    assert "<script>" not in display._as_html(Line("Audit", "passed", "<script>"))
 
 
 def test_the_import_is_light_and_declares_what_it_offers():

@@ -5,16 +5,13 @@ Their libraries are slow to import, so each is loaded only when a path of its sc
 
 import contextlib
 import errno
-import importlib
 import os
 from collections.abc import Iterator
-from typing import BinaryIO, Protocol, cast
+from typing import BinaryIO, Protocol
 
 from tidegate import urls
+from tidegate.buckets import google, s3
 from tidegate.errors import InputError
-
-# TensorFlow reads and writes the same folders, and it knows no other store.
-_MODULES = {"gs": "google", "s3": "s3"}
 
 
 class Store(Protocol):
@@ -39,6 +36,10 @@ class Store(Protocol):
     def http_status(self, error: BaseException) -> int | None: ...
 
 
+# TensorFlow reads and writes the same folders, and it knows no other store.
+_STORES: dict[str, Store] = {"gs": google, "s3": s3}
+
+
 def scheme(path: str) -> str:
     return path.partition("://")[0]
 
@@ -46,10 +47,9 @@ def scheme(path: str) -> str:
 @contextlib.contextmanager
 def of(path: str) -> Iterator[Store]:
     """The store of a path, with the errors that a user can mend put in plain words."""
-    if scheme(path) not in _MODULES:
+    if (store := _STORES.get(scheme(path))) is None:
         shown = urls.shown(path)
         raise InputError(f"{shown}: only local, gs:// and s3:// paths can be used. Copy it to one.")
-    store = cast(Store, importlib.import_module(f"{__name__}.{_MODULES[scheme(path)]}"))
     try:
         yield store
     except Exception as error:

@@ -4,14 +4,12 @@ Beam's file system would open a session for each call, cannot write an empty obj
 raise when a copy fails.
 """
 
+import ctypes
 import functools
-import importlib
 import importlib.util
 import io
 import os
 from typing import Any, BinaryIO, cast
-
-import wrapt
 
 from tidegate.errors import InputError
 
@@ -23,8 +21,8 @@ TENSORFLOW_SIGN_IN = (
     "It takes keys from AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, the bucket's region from "
     "AWS_REGION, and the server from S3_ENDPOINT if that is set. Check these."
 )
-PLUGIN = f"{__package__}.s3_plugin"
-"""The module that gives TensorFlow `s3://`."""
+BEAM_PLUGIN = f"{__package__}.s3_plugin"
+"""Beam takes a plug-in only by its name, and to import this one would load TensorFlow."""
 
 _ENDPOINTS = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "S3_ENDPOINT")
 _MOST_DELETED_AT_ONCE = 1000
@@ -89,7 +87,19 @@ def http_status(error: BaseException) -> int | None:
     return http_status(error.__cause__) if error.__cause__ else None
 
 
-def share_settings() -> None:
+@functools.cache
+def load_tensorflow_plugin() -> None:
+    """Gives TensorFlow `s3://`."""
+    _share_settings()
+    import tensorflow_io  # noqa: F401
+
+    # The plug-in aborts in a static destructor, which would turn every exit code into 134
+    # (github.com/tensorflow/io/issues/1912). So once Python has finished, the process ends at once.
+    libc = ctypes.CDLL(None)
+    libc.on_exit(libc["_exit"], None)
+
+
+def _share_settings() -> None:
     """Tells boto3 and TensorFlow's client alike what either was told, each in its own variable."""
     if endpoint := next(filter(None, map(os.environ.get, _ENDPOINTS)), None):
         if not endpoint.startswith(("http://", "https://")):
@@ -104,7 +114,7 @@ def share_settings() -> None:
 
 
 def _client() -> Any:
-    share_settings()
+    _share_settings()
     return _client_for(*sorted(pair for pair in os.environ.items() if pair[0].startswith("AWS_")))
 
 
@@ -113,10 +123,11 @@ def _client_for(*settings: tuple[str, str]) -> Any:
     if not all(map(importlib.util.find_spec, ("boto3", "smart_open", "tensorflow_io"))):
         raise InputError("s3:// paths need an extra. In the checkout: pip install '.[s3]'")
     import boto3
+    import wrapt
     from botocore.config import Config
 
     # At once if TensorFlow is loaded. Otherwise when it is, since most commands never need it.
-    wrapt.register_post_import_hook(lambda _: importlib.import_module(PLUGIN), "tensorflow")
+    wrapt.register_post_import_hook(lambda _: load_tensorflow_plugin(), "tensorflow")
     # Many servers other than Amazon's know nothing of its newer checksums.
     config = Config(max_pool_connections=32, request_checksum_calculation="when_required")
     return boto3.Session().client("s3", config=config)

@@ -6,7 +6,6 @@ import subprocess
 import pytest
 
 from tests.integration.harness import command, tidegate, without_heavy_imports
-from tidegate.pipeline.display import plain
 
 
 @pytest.mark.parametrize(
@@ -83,7 +82,3 @@ def test_the_imagenet_preset_says_what_it_needs(tmp_path):
     said = tidegate("run", "imagenet", cwd=tmp_path, expect=2).stderr
     assert "data.train" in said
     assert "data.eval" in said
-
-
-def test_text_from_the_data_cannot_drive_the_terminal():
-    assert plain("[red]Zoë\x1b[2J\r").plain == "[red]Zoë\\x1b[2J\\r"

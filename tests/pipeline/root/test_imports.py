@@ -15,7 +15,8 @@ def test_a_pattern_covers_every_file_that_a_seam_may_load(tmp_path):
         "tidegate/kinds/tables/__init__.py": "",
         "tidegate/kinds/tables/ingest.py": "from tidegate import shared",
         "tidegate/kinds/images/ingest/__init__.py": "",
-        "tidegate/shared.py": "import tidegate.api.frames",
+        "tidegate/shared.py": "",
+        "tidegate/__init__.py": "from tidegate.api import frames",
     }
     others = {
         "tidegate/kinds/tables/survey.py": "",
