@@ -29,6 +29,7 @@ _OUTSIDE = 0.25
 # rows. Those _OFF_SCALE times larger or smaller than the earlier ones count in twice that share.
 _FAR_OUT, _OFF_SCALE, _FAR_OUT_SHARE = 3, 5, 0.045
 _MORE_ZEROS = 0.2
+_DEGREES_APART = 25
 _HIGHEST_CODE = 53
 _LEAST_VALUES = 10
 _IN_OTHER_UNITS = "looks to be in other units"
@@ -262,11 +263,11 @@ def _in_other_degrees(now: Outline, earlier: Sequence[Outline]) -> bool:
     """Celsius for Fahrenheit, or the reverse: the one common change of unit that is no factor."""
     values, usual = np.array(now.quantiles), np.array([past.quantiles for past in earlier])
     low, high = usual.min(), usual.max()
-    if abs(values[10] - np.median(usual)) < 25 or np.mean((values < low) | (values > high)) < 0.75:
+    if low <= values[10] <= high or abs(values[10] - np.median(usual)) < _DEGREES_APART:
         return False
     widest = np.ptp(usual, axis=1).max()
-    # Each way back, with the earlier values that such a temperature may have.
-    ways = ((values * 1.8 + 32, -60, 250), ((values - 32) / 1.8, -50, 120))
+    # Each way back, with the bounds of the weather. Beyond them, a price could fit by chance.
+    ways = ((values * 1.8 + 32, -60, 120), ((values - 32) / 1.8, -50, 50))
     return any(
         least <= low <= high <= most
         and usual[:, 3].min() <= back[10] <= usual[:, -4].max()
