@@ -35,14 +35,14 @@ _PENALTIES = [0.01, 0.1, 1, 10, 100]
 
 def lightgbm(table: Table, rows: pd.DataFrame, labels: pd.Series, _: str) -> Predict:
     """It reads no text, so it gets the matrix of the linear model where there is any."""
-    model = (LGBMRegressor if table.is_quantity else LGBMClassifier)(verbose=-1)
+    model = (LGBMRegressor if table.is_regression else LGBMClassifier)(verbose=-1)
     if table.text:
         model = make_pipeline(_encoder(table, rows), model)
     return _answers(table, model.fit(rows, labels))
 
 
 def catboost(table: Table, rows: pd.DataFrame, labels: pd.Series, _: str) -> Predict:
-    kind = CatBoostRegressor if table.is_quantity else CatBoostClassifier
+    kind = CatBoostRegressor if table.is_regression else CatBoostClassifier
     model = kind(verbose=0, allow_writing_files=False)
     model.fit(rows, labels, cat_features=_categories(rows), text_features=list(table.text))
     return _answers(table, model)
@@ -50,7 +50,7 @@ def catboost(table: Table, rows: pd.DataFrame, labels: pd.Series, _: str) -> Pre
 
 def linear(table: Table, rows: pd.DataFrame, labels: pd.Series, _: str) -> Predict:
     """The default penalty is far too strong for TF-IDF, so there it is chosen in folds."""
-    if table.is_quantity:
+    if table.is_regression:
         model = RidgeCV(_PENALTIES, cv=3)
     elif table.text:
         model = LogisticRegressionCV(Cs=_PENALTIES, cv=3, scoring="neg_log_loss", max_iter=1000)
@@ -64,11 +64,11 @@ def autogluon(table: Table, rows: pd.DataFrame, labels: pd.Series, scratch: str)
     from autogluon.tabular import TabularPredictor  # Large, and the others run without it.
 
     of_classes = "roc_auc" if labels.nunique() == 2 else "log_loss"
-    problem, measure = ("regression", "rmse") if table.is_quantity else (None, of_classes)
+    problem, measure = ("regression", "rmse") if table.is_regression else (None, of_classes)
     predictor = TabularPredictor(LABEL, problem, measure, path=scratch, verbosity=1)
     predictor.fit(rows.assign(**{LABEL: labels}))
     print("AutoGluon fitted", ", ".join(predictor.model_names()))
-    if table.is_quantity:
+    if table.is_regression:
         return lambda unseen: predictor.predict(unseen).to_numpy()
     return lambda unseen: predictor.predict_proba(unseen)[sorted(labels.unique())].to_numpy()
 
@@ -80,7 +80,7 @@ def measure(table: Table, folder: Path, peers: list[str]) -> None:
     """Adds to peers.json each peer's error on eval.csv, and the CPU seconds of its fit."""
     both = pd.concat({name: pd.read_csv(folder / f"{name}.csv") for name in ("train", "eval")})
     labels = both.pop(LABEL)
-    if not table.is_quantity:
+    if not table.is_regression:
         labels = labels.astype("category").cat.codes
     for name in both.select_dtypes(exclude="number"):
         strings = both[name].fillna("").astype(str)
@@ -108,7 +108,7 @@ def _encoder(table: Table, rows: pd.DataFrame) -> ColumnTransformer:
 
 
 def _answers(table: Table, model: Any) -> Predict:
-    return model.predict if table.is_quantity else model.predict_proba
+    return model.predict if table.is_regression else model.predict_proba
 
 
 def _error(labels: pd.Series, answers: np.ndarray) -> float:

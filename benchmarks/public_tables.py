@@ -28,10 +28,10 @@ class Table:
     """Categories that the source stores as numbers."""
     text: tuple[str, ...] = ()
     """Columns of free text. Only the other tools are told."""
-    is_quantity: bool = False
+    is_regression: bool = False
 
 
-Quantity = functools.partial(Table, is_quantity=True)
+Regression = functools.partial(Table, is_regression=True)
 
 
 KINDS = {
@@ -69,37 +69,37 @@ KINDS = {
         "spam": Table("DAAG/spam7", "yesno"),
         "wa_churn": Table("modeldata/wa_churn", "churn"),
     },
-    "skewed quantities": {
-        "ames": Quantity("modeldata/ames", "Sale_Price"),
-        "check_times": Quantity("modeldata/check_times", "check_time", ("package",)),
-        "diamonds": Quantity("ggplot2/diamonds", "price"),
-        "flights": Quantity(
+    "skewed regression": {
+        "ames": Regression("modeldata/ames", "Sale_Price"),
+        "check_times": Regression("modeldata/check_times", "check_time", ("package",)),
+        "diamonds": Regression("ggplot2/diamonds", "price"),
+        "flights": Regression(
             "nycflights13/flights", "arr_delay", ("arr_time", "air_time", "time_hour", "year")
         ),
-        "medical": Quantity("Ecdat/MedExp", "med"),
-        "texas": Quantity("ggplot2/txhousing", "volume", ("sales", "median")),
-        "visits": Quantity("AER/NMES1988", "visits"),
-        "wages": Quantity("AER/CPS1988", "wage"),
-        "wealth": Quantity("wooldridge/k401ksubs", "nettfa"),
+        "medical": Regression("Ecdat/MedExp", "med"),
+        "texas": Regression("ggplot2/txhousing", "volume", ("sales", "median")),
+        "visits": Regression("AER/NMES1988", "visits"),
+        "wages": Regression("AER/CPS1988", "wage"),
+        "wealth": Regression("wooldridge/k401ksubs", "nettfa"),
     },
-    "other quantities": {
-        "computers": Quantity("Ecdat/Computers", "price"),
-        "concrete": Quantity("modeldata/concrete", "compressive_strength"),
-        "deliveries": Quantity("modeldata/deliveries", "time_to_delivery"),
-        "exam": Quantity("mlmRev/Exam", "normexam", ("student",), ("school",)),
-        "hotel": Quantity("modeldata/hotel_rates", "avg_price_per_room", ("arrival_date",)),
-        "houses": Quantity("mosaicData/SaratogaHouses", "price"),
+    "other regression": {
+        "computers": Regression("Ecdat/Computers", "price"),
+        "concrete": Regression("modeldata/concrete", "compressive_strength"),
+        "deliveries": Regression("modeldata/deliveries", "time_to_delivery"),
+        "exam": Regression("mlmRev/Exam", "normexam", ("student",), ("school",)),
+        "hotel": Regression("modeldata/hotel_rates", "avg_price_per_room", ("arrival_date",)),
+        "houses": Regression("mosaicData/SaratogaHouses", "price"),
     },
     "text": {
-        "art": Quantity("modeldata/tate_text", "year", ("id",), text=("title", "medium")),
-        "courses": Quantity(
+        "art": Regression("modeldata/tate_text", "year", ("id",), text=("title", "medium")),
+        "courses": Regression(
             "openintro/ucla_f18", "course_numeric", ("course_num", "year", "term"), text=("course",)
         ),
         "foods": Table("modeldata/training_data", "score", ("product",), text=("review",)),
         "strikes": Table(
             "openintro/birds", "phase_of_flt", ("date", "height", "speed"), text=("remarks",)
         ),
-        "tweets": Quantity(
+        "tweets": Regression(
             "dslabs/trump_tweets",
             "retweet_count",
             ("id_str", "created_at", "in_reply_to_user_id_str", "favorite_count"),
@@ -118,10 +118,10 @@ def write(table: Table, folder: Path) -> None:
     for name in table.codes:
         rows[name] = name + rows[name].astype(str)
     rows = rows.sample(min(len(rows), _MOST_ROWS), random_state=0)
-    if not table.is_quantity:
+    if not table.is_regression:
         # A class of a handful of rows could not be on both sides of every cut.
         rows = rows[rows.groupby(LABEL)[LABEL].transform("size") >= 20]
-    classes = None if table.is_quantity else rows[LABEL]
+    classes = None if table.is_regression else rows[LABEL]
     parts = train_test_split(rows, test_size=_EVAL_SHARE, stratify=classes, random_state=0)
     folder.mkdir(parents=True, exist_ok=True)
     for name, part in zip(("train", "eval"), parts, strict=True):

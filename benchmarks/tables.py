@@ -4,7 +4,7 @@
     python benchmarks/tables.py FOLDER [TABLE ...] [--models auto tabm]
 
 peers.py writes the tables and scores the other tools. All get the same training file. The error
-is RMSE for a quantity, 1 - AUC for two classes, and log loss for more. A result that is in FOLDER
+is RMSE for regression, 1 - AUC for two classes, and log loss for more. A result that is in FOLDER
 is not measured again.
 """
 
@@ -21,7 +21,7 @@ SINGLE_PEERS = ["LightGBM", "CatBoost", "Linear"]
 
 
 def tidegate(folder: Path, model: str, classes: int) -> dict[str, float]:
-    """The error on eval.csv, and the CPU seconds of the whole run. A quantity has no classes."""
+    """The error on eval.csv, and the CPU seconds of the whole run. A regression has no classes."""
     config, root, file = folder / f"{model}.yaml", folder / model, folder / f"{model}.json"
     if not file.exists():
         config.unlink(missing_ok=True)
@@ -55,7 +55,7 @@ def main() -> None:
     for name in arguments.tables or REPORT:
         folder = arguments.folder.resolve() / name
         train = pd.read_csv(folder / "train.csv")
-        classes = 0 if (REPORT | TUNING)[name].is_quantity else train[LABEL].nunique()
+        classes = 0 if (REPORT | TUNING)[name].is_regression else train[LABEL].nunique()
         shapes[name] = {"Rows": len(train), "Columns": train.shape[1] - 1, "Classes": classes}
         ours = {model: tidegate(folder, model, classes) for model in arguments.models}
         results[name] = pd.DataFrame({**json.loads((folder / "peers.json").read_text()), **ours})

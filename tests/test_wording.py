@@ -54,5 +54,5 @@ def test_two_scores_that_differ_look_different_and_near_their_values(size, dista
         (7.25, 0, "7.25"),
     ],
 )
-def test_a_quantity_is_spelt_as_finely_as_its_error(value, error, spelt):
+def test_a_value_is_spelt_as_finely_as_its_error(value, error, spelt):
     assert rough(value, error) == spelt

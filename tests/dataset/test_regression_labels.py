@@ -1,4 +1,4 @@
-"""A label that is a quantity, from the file to the rows of each split."""
+"""The label of a regression, from the file to the rows of each split."""
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,7 @@ from tidegate.errors import InputError
 from tidegate.records.dataset import REMAINDER, Column, Spread
 from tidegate.sources import reader
 
-QUANTITY = {"task": "regression"}
+REGRESSION = {"task": "regression"}
 
 
 def priced(folder, labels, name="people.csv", **dialect):
@@ -36,32 +36,32 @@ def labels_of(splits):
 def test_it_is_read_as_any_number_is(tmp_path, spell, dialect, more):
     prices = [900 + 37.25 * n for n in range(80)]
     path = priced(tmp_path, list(map(spell, prices)), **dialect)
-    assert labels_of(prepare(path, **QUANTITY, **more)[0]) == prices
+    assert labels_of(prepare(path, **REGRESSION, **more)[0]) == prices
 
 
 def test_the_training_data_settles_the_decimal_mark_of_an_eval_file(tmp_path):
     train = priced(tmp_path, [f"{n},5" for n in range(60)])
     held_out = priced(tmp_path, ["1,250"] * 3, "eval.csv")
-    splits, _ = prepare(train, {"age": "number"}, eval=held_out, **QUANTITY)
+    splits, _ = prepare(train, {"age": "number"}, eval=held_out, **REGRESSION)
     assert [row["churn"] for row in splits["eval"]] == [1.25] * 3
 
 
 def test_rows_keep_their_splits_whichever_the_task(tmp_path):
     path = priced(tmp_path, [str(n % 4) for n in range(200)])
-    as_classes, as_quantity = (prepare(path, **task)[0] for task in ({}, QUANTITY))
+    as_classes, as_regression = (prepare(path, **task)[0] for task in ({}, REGRESSION))
     for split, rows in as_classes.items():
-        assert [row["pay"] for row in rows] == [row["pay"] for row in as_quantity[split]]
+        assert [row["pay"] for row in rows] == [row["pay"] for row in as_regression[split]]
 
 
 def test_a_huge_label_keeps_its_spread_and_the_gate_gets_all_its_digits(tmp_path):
     times = 1.7e9 + np.random.default_rng(0).normal(0, 500, 300).round(1)
     path = priced(tmp_path, times.tolist())
-    found = check(path, **QUANTITY)
+    found = check(path, **REGRESSION)
     assert (found.task, found.labels) == ("regression", {})
     assert found.spread.mean == pytest.approx(times.mean(), abs=1e-4)
     assert found.spread.deviation == pytest.approx(times.std())
     assert "steps of 128" in found.warnings[0]
-    for row in prepare(path, **QUANTITY)[0]["eval"]:
+    for row in prepare(path, **REGRESSION)[0]["eval"]:
         as_stored = float(np.float32(row["churn"])) + float(np.float32(row[REMAINDER]))
         assert as_stored == pytest.approx(row["churn"], abs=1e-4)
 
@@ -89,12 +89,12 @@ def test_the_spread_of_parts_is_that_of_the_whole(parts, offset):
 def test_a_bad_label_is_named_with_its_place(tmp_path, cell, more, said):
     path = write(tmp_path, "x,churn\n" + "".join(f"{n},{n}.5\n" for n in range(50)) + f"1,{cell}\n")
     with pytest.raises(InputError, match=f'line 52, column "churn": {said}'):
-        check(path, {"x": "number"}, **QUANTITY, **more)
+        check(path, {"x": "number"}, **REGRESSION, **more)
 
 
 def test_rows_without_a_label_may_be_skipped(tmp_path):
     path = priced(tmp_path, [str(n) if n % 4 else "" for n in range(80)])
-    splits, _ = prepare(path, unlabelled="skip", **QUANTITY)
+    splits, _ = prepare(path, unlabelled="skip", **REGRESSION)
     assert labels_of(splits) == [n for n in range(80) if n % 4]
 
 
@@ -104,7 +104,7 @@ def test_rows_without_a_label_may_be_skipped(tmp_path):
 )
 def test_a_label_that_no_model_could_follow_is_refused(tmp_path, labels, said):
     with pytest.raises(InputError, match=said):
-        check(priced(tmp_path, labels), **QUANTITY)
+        check(priced(tmp_path, labels), **REGRESSION)
 
 
 def test_a_config_without_a_task_means_classes_and_is_told_of_regression(tmp_path):

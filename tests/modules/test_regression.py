@@ -1,4 +1,4 @@
-"""Every table model, through the Trainer and the export, on a quantity whose truth is known."""
+"""Every table model, through the Trainer and the export, on a regression whose truth is known."""
 
 import dataclasses
 import types
@@ -46,7 +46,7 @@ BEST_RMSE = BILLION * np.sqrt((2.5**2 + 0.5**2) / 2)
 
 @pytest.fixture(scope="module")
 def task(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("quantity")
+    folder = tmp_path_factory.mktemp("regression")
     return table_task(folder, table(0, 1500), FEATURES, validation=table(1, 2000))
 
 

@@ -25,7 +25,7 @@ def test_a_goal_is_one_of_the_two(goal):
 
 
 @pytest.mark.parametrize("train", [{"threshold": 0.3}, {"class_weights": "balanced"}])
-def test_a_quantity_has_no_use_for_them(train):
+def test_a_regression_has_no_use_for_them(train):
     data = {"train": "rows.csv", "label": "y", "task": "regression"}
     with pytest.raises(pydantic.ValidationError, match="is for classes"):
         Config(name="job", data=data, train=train)

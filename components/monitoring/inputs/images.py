@@ -104,7 +104,7 @@ def _write_piece(
     reading: Reading, labelling: _Labelling, piece: tuple[str, Role, ImageFiles]
 ) -> _Piece:
     name, tally, ids = f"{piece[0]}.tfrecord", ImageCounts(), bytearray()
-    labelled, quantities = Counter[str](), []
+    labelled, values = Counter[str](), []
     example = functools.partial(_example, labelling)
     with (
         shards.writer(os.path.join(split_folder(reading.examples, "eval"), name)) as without_pixels,
@@ -114,10 +114,10 @@ def _write_piece(
             tally.count(result)
             if not isinstance(result, Example):
                 continue
-            record, quantity = image_spills.record(result), result.features.get(IMAGE_LABEL)
-            if result.label or quantity is not None:
+            record, value = image_spills.record(result), result.features.get(IMAGE_LABEL)
+            if result.label or value is not None:
                 labelled[result.label] += 1
-                quantities += [] if quantity is None else [quantity]
+                values += [] if value is None else [value]
             else:
                 del record.features.feature[IMAGE_LABEL]
             without_pixels.write(record.SerializeToString(deterministic=True))
@@ -125,7 +125,7 @@ def _write_piece(
             with_pixels.write(record.SerializeToString(deterministic=True))
             ids += result.digest[:8]
     seen_rows.write_ids(reading.examples, "eval", name, np.frombuffer(ids, "<u8"))
-    return _Piece(tally, labelled, Spread.of(np.array(quantities)) if quantities else None)
+    return _Piece(tally, labelled, Spread.of(np.array(values)) if values else None)
 
 
 def _example(labelling: _Labelling, item: Item) -> Example | str:

@@ -78,7 +78,7 @@ class Data(TableData, ImageData):
     kind: Kind = "table"
     """What the data is. Left out, a folder of images may hold `train/` and `val/`."""
     task: Task = "classification"
-    """Whether the label is one of some classes, or a quantity such as a price."""
+    """Whether the label is one of some classes, or a number such as a price."""
     train: str | tuple[str, ...]
     """The training data: a file, folder or glob, local, `gs://` or `s3://`. For tables, also a
     list, or a database's URL."""

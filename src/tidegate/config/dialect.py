@@ -41,7 +41,7 @@ class Dialect(Section):
     label_not_missing: Spellings | None = None
     """Classes that are spelt like a missing value, such as `[NA]`."""
     label_suffixes: dict[Annotated[str, Field(min_length=1)], float] = {}
-    """For a quantity: what may follow it, and what each multiplies it by, such as `{K: 1000}`."""
+    """For regression: what may follow the label, and the factor of each, such as `{K: 1000}`."""
 
     @model_validator(mode="before")
     @classmethod

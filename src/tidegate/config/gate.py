@@ -56,7 +56,7 @@ class Slicing(Section):
     max_gap: NonNegativeFloat | dict[FigureName, NonNegativeFloat] | None = None
     """How far the highest slice may lie above the lowest, in each figure's own units:
     `{recall: 0.1, selected: 0.2}`. Any metric will do, or `selected`, the share predicted
-    positive, or a quantity's `bias`. A bare number is about `gate.metric`."""
+    positive, or a regression's `bias`. A bare number is about `gate.metric`."""
     min_size: PositiveInt = 30
     """A slice with fewer eval examples than this is too noisy to refuse a model."""
     buckets: dict[str, tuple[float, ...]] = {}

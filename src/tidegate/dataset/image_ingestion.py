@@ -36,7 +36,7 @@ class Example:
     name: str
     picture: pictures.Picture
     features: Cells = dataclasses.field(default_factory=dict)
-    """From a table's row. A quantity is among them, and `label` is then `NO_CLASS`."""
+    """From a table's row. A numeric label is among them, and `label` is then `NO_CLASS`."""
 
     def outline(self) -> "Example":
         """The same without its pixels, to be kept in memory."""

@@ -212,7 +212,7 @@ def record(example: Example) -> tf.train.Example:
     feature["height"].float_list.value.append(example.picture.height)
     feature["width"].float_list.value.append(example.picture.width)
     for name, value in example.features.items():
-        # The two kinds of list share one field, so a quantity takes the place of the class.
+        # The two kinds of list share one field, so a numeric label takes the place of the class.
         if isinstance(value, str):
             feature[name].bytes_list.value.append(value.encode())
         else:
@@ -240,7 +240,7 @@ def _describe(
         task=reader.data.task,
         key=table.key,
         weight=table.weight and label_table.WEIGHT,
-        spread=Spread.of(np.sort(tally.quantities)) if tally.quantities else None,
+        spread=Spread.of(np.sort(tally.label_values)) if tally.label_values else None,
         dates=train.dates,
         grouped=bool(table.split_by) and not train.dates,
         label=IMAGE_LABEL,

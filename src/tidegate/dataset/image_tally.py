@@ -24,7 +24,7 @@ class ImageCounts:
     bad: list[str] = dataclasses.field(default_factory=list)
     flat: list[str] = dataclasses.field(default_factory=list)
     """The names of the images that are all one colour."""
-    quantities: list[float] = dataclasses.field(default_factory=list)
+    label_values: list[float] = dataclasses.field(default_factory=list)
     """The labels of the training split, where they are not classes."""
 
     @classmethod
@@ -37,7 +37,7 @@ class ImageCounts:
             return
         self.counts[result.split][result.label] += 1
         if result.split == "train" and IMAGE_LABEL in result.features:
-            self.quantities.append(float(result.features[IMAGE_LABEL]))
+            self.label_values.append(float(result.features[IMAGE_LABEL]))
         if not result.picture.servable:
             self.converted[result.picture.format] += 1
         if result.picture.flat:
@@ -49,7 +49,7 @@ class ImageCounts:
         self.converted.update(other.converted)
         self.bad += other.bad
         self.flat += other.flat
-        self.quantities += other.quantities
+        self.label_values += other.label_values
 
     def refuse_bad_images(self, allowed: int) -> None:
         if (count := len(self.bad)) <= allowed:

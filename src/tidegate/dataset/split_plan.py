@@ -32,7 +32,7 @@ class SplitPlan:
     bad: tuple[BadRow, ...]
     warnings: tuple[str, ...]
     spread: Spread | None = None
-    """Of a quantity in `data.train`."""
+    """Of a regression's label in `data.train`."""
 
 
 def decide(ingestion: Ingestion, counted: Sequence[PartCounts]) -> SplitPlan:
@@ -95,7 +95,7 @@ def _refuse_no_rows(
 
 
 def _refuse_totals(ingestion: Ingestion, counted: Sequence[PartCounts]) -> None:
-    """A spreadsheet's last row has no class, but it does have a quantity, and a ruinous one."""
+    """A spreadsheet's last row has no class, but it may have a total, which ruins a regression."""
     for path, parts in itertools.groupby(counted, key=lambda part: part.path):
         if (spread := Spread.joined(part.spread for part in parts)) is None:
             continue

@@ -158,7 +158,7 @@ def _read_part(
 def _write_shard(
     ingestion: Ingestion, plan: SplitPlan, examples: str, shard: ShardPlan
 ) -> tuple[dict[Split, Counter[str]], Spread | None]:
-    """Returns what each split got, and the spread of a quantity in what train got."""
+    """Returns what each split got, and the spread of a numeric label in what train got."""
     counts, spread = {}, None
     for split, table, ids in spills.gather(ingestion, plan, shard):
         batches = table.to_batches(max(1, _ENCODED_CELLS // table.num_columns))

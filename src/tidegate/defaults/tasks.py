@@ -1,4 +1,4 @@
-"""Whether a label is a quantity or a set of classes.
+"""Whether a label calls for regression or classification.
 
 Whole numbers can be either: minutes and counts, or the numbers of classes. What tells them apart
 is the name, how the values are spread, and whether rows with neighbouring values are alike.
@@ -24,7 +24,7 @@ _NAMES_A_CLASS = re.compile(
     r"\b(id|code|zip|zipcode|postcode|plz|sku|class|category|type|kind|status|cluster|segment|group"
     r"|species|digit|topic|intent|version)$"
 )
-_NAMES_A_QUANTITY = re.compile(
+_NAMES_AN_AMOUNT = re.compile(
     r"^(n|num|no of|number of) |\b(count|cnt|qty|quantity|amount|total|price|cost|fee|salary|wage"
     r"|income|revenue|sales|units|demand|age|years?|months|weeks|days|nights|hours|minutes|mins"
     r"|seconds|duration|delay|length|weight|height|distance|temperature|visits|percent|pct)\b"
@@ -66,14 +66,14 @@ def guess(label: ColumnSample, features: Iterable[pa.Array]) -> Guess:
         return Guess("classification", f"codes such as {quote(padded[0].as_py())}")
     if _NAMES_A_CLASS.search(name := " ".join(label.words)):
         return Guess("classification", f"{found}, and is named like a code")
-    if not are_whole or _NAMES_A_QUANTITY.search(name):
+    if not are_whole or _NAMES_AN_AMOUNT.search(name):
         return Guess("regression", found)
     every_row = numbers.parse_either_way(label.text).to_numpy(zero_copy_only=False)
-    is_quantity = _is_quantity(sizes, counts, _roughness(every_row, sizes, counts, features))
-    return Guess("regression" if is_quantity else "classification", found)
+    are_amounts = _are_amounts(sizes, counts, _roughness(every_row, sizes, counts, features))
+    return Guess("regression" if are_amounts else "classification", found)
 
 
-def _is_quantity(sizes: Floats, counts: npt.NDArray[np.intp], roughness: float | None) -> bool:
+def _are_amounts(sizes: Floats, counts: npt.NDArray[np.intp], roughness: float | None) -> bool:
     """For whole numbers that could each be learnt as a class."""
     are_alike = roughness is not None and roughness <= _ALIKE
     are_unrelated = roughness is not None and roughness >= _UNRELATED

@@ -6,10 +6,10 @@
     <examples>/Ids-<split>/*      for each shard, the ids of its rows (see seen_rows.py)
 
 A table's example has one feature per column, named as in the config: one float for a
-number, the weight or a label that is a quantity, and one UTF-8 string for a category, a text, a
+number, the weight or the label of a regression, and one UTF-8 string for a category, a text, a
 date (ISO 8601), a class or the key. A missing value is a feature that is absent or empty. The
 eval split also carries the file's other columns as text, for slices and for a served model that
-reads them, and with a quantity its `REMAINDER`. Where whole groups are held out, the other two
+reads them, and in a regression its `REMAINDER`. Where whole groups are held out, the other two
 splits carry `GROUP`.
 
 An image's example has `label`, `file`, `format` (strings), `height` and `width` (floats).
@@ -46,9 +46,9 @@ IMAGE, IMAGE_SHAPE, IMAGE_LABEL, IMAGE_FILE = "image", "stored_shape", "label", 
 GROUP = " group"
 """A float that is equal within a group. No column has the name, since headers are trimmed."""
 REMAINDER = " remainder"
-"""A float: what a quantity lost in becoming a float32. Near 1.7e9 that is up to 64."""
+"""A float: what a numeric label lost in becoming a float32. Near 1.7e9 that is up to 64."""
 NO_CLASS = ""
-"""What the examples of a quantity are counted under."""
+"""What the examples of a regression are counted under."""
 
 # Compared with trimmed, lower-case text. The reader and the exported graph share this list.
 MISSING_MARKERS: Final = ("", "na", "n/a", "null", "nan", "?", "#n/a")
@@ -102,7 +102,7 @@ class DateSpan(Value):
 
 
 class Spread(Value):
-    """Where the values of a quantity lie, from before they were rounded to float32."""
+    """Where the labels of a regression lie, from before they were rounded to float32."""
 
     size: int
     mean: float
@@ -150,9 +150,9 @@ class Dataset(Record):
     columns: tuple[Column, ...]
     """A table's raw columns that features read; for images, their size and format."""
     counts: dict[Split, dict[str, int]]
-    """Examples of each class in each split. Those of a quantity are all of `NO_CLASS`."""
+    """Examples of each class in each split. Those of a regression are all of `NO_CLASS`."""
     spread: Spread | None = None
-    """Of the label in the training split, if it is a quantity."""
+    """Of the label in the training split, in a regression."""
     classes: tuple[str, ...] | None = None
     """All classes in output order, where the config declares them."""
     positive: str | None = None

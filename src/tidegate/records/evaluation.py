@@ -145,7 +145,7 @@ class OperatingPoint(Value):
 
 
 class Band(Value):
-    """Examples whose predicted quantities are neighbours, from `least` to `most`."""
+    """Examples whose predictions are neighbours, from `least` to `most`."""
 
     least: float
     most: float
@@ -176,9 +176,9 @@ class Mistake(Value):
     confidence: float = 0
     """Of a predicted class."""
     miss: float = 0
-    """A predicted quantity less the actual one."""
+    """In a regression, the prediction less the actual value."""
     interval: Interval | None = None
-    """What the model gave for a quantity."""
+    """A regression's prediction interval."""
     values: dict[str, str] = {}
     """The example's columns, or an image's file."""
     thumbnail: str | None = None

@@ -57,7 +57,7 @@ class Effect(Value):
     points: tuple[str, ...]
     """What the column was set to, or the word that was taken out. A missing value is empty."""
     answers: dict[str, tuple[float, ...]]
-    """For a class, or the quantity: the mean answer at each point, or what the word adds to it."""
+    """For a class, or a regression: the mean answer at each point, or what the word adds to it."""
 
 
 class Attention(Value):

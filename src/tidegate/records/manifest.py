@@ -41,7 +41,7 @@ class Manifest(Record):
     kind: Kind
     task: Task = "classification"
     classes: tuple[str, ...] = ()
-    """In the order of `probabilities`. A quantity has none."""
+    """In the order of `probabilities`. A regression has none."""
     columns: tuple[Column, ...] = ()
     """The raw columns that a table's model reads."""
     tensors: dict[str, str]

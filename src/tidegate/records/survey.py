@@ -17,8 +17,8 @@ class Survey(Value):
     """Under "train" and "eval": the files as given, before any cut."""
     task: Task = "classification"
     labels: dict[str, int]
-    """The rows of each class. A quantity has none."""
+    """The rows of each class. A regression has none."""
     spread: Spread | None = None
-    """Of a label that is a quantity."""
+    """Of the label of a regression."""
     columns: tuple[ColumnSurvey, ...]
     warnings: tuple[str, ...] = ()

@@ -30,7 +30,7 @@ class Blend(Value):
     loss: float
     """Of the weighted members, on the rows that chose the weights."""
     measure: str = "loss"
-    """What the losses here are: the log loss, or for a quantity "rmse"."""
+    """What the losses here are: the log loss, or for a regression "rmse"."""
     held_out: str
     """In words: "5 folds of 4,096 rows", "the 512 validation rows"."""
     temperature: float = 1.0

@@ -24,7 +24,7 @@ class Objective(abc.ABC):
     measure = "loss"
     """The name of what `shown` gives."""
     zero: float | None = None
-    """How 0 is encoded, if the labels are quantities that are never below it."""
+    """How 0 is encoded, in a regression whose labels are never below it."""
 
     @property
     def outputs(self) -> int:
@@ -84,7 +84,7 @@ class Objective(abc.ABC):
 
 @dataclasses.dataclass(frozen=True)
 class SquaredError(Objective):
-    """Half of it, for a standardised quantity."""
+    """Half of it, for standardised labels."""
 
     measure = "rmse"
     deviation: float = 1.0

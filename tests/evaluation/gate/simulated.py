@@ -29,7 +29,7 @@ def answers(classes, actual, table):
     )
 
 
-def quantities(actual, predicted, reach):
+def regression_answers(actual, predicted, reach):
     """The labels and the answers of a model whose intervals reach this far to each side."""
     labels = RegressionLabels(float(np.mean(actual)))
     scores = Scores(*np.float32([predicted, predicted - reach, predicted + reach]))

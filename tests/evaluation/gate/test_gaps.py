@@ -2,7 +2,13 @@ import numpy as np
 import pytest
 from sklearn import metrics as sklearn
 
-from tests.evaluation.gate.simulated import answers, classes_of, probabilities, quantities, sliced
+from tests.evaluation.gate.simulated import (
+    answers,
+    classes_of,
+    probabilities,
+    regression_answers,
+    sliced,
+)
 from tidegate.config.gate import Gate
 from tidegate.errors import InputError
 from tidegate.evaluation.gate import verdict
@@ -67,9 +73,9 @@ def test_a_percentage_is_not_taken_for_a_share(max_gap):
         judge(max_gap)
 
 
-def test_a_quantity_that_is_too_high_for_one_group_is_refused_on_its_bias():
+def test_a_regression_that_is_too_high_for_one_group_is_refused_on_its_bias():
     actual = np.random.default_rng(0).integers(1000, 9000, len(GROUPS)).astype(float)
-    labels, given = quantities(actual, actual + np.where(GROUPS == "east", 200, -200), 300)
+    labels, given = regression_answers(actual, actual + np.where(GROUPS == "east", 200, -200), 300)
 
     assert judge(5, labels=labels, given=given).passed
     (reason,) = judge({"bias": 250}, labels=labels, given=given).reasons

@@ -1,6 +1,6 @@
 """One job that uses all that it can, from compiled definitions, under current KFP's local runner.
 
-It predicts a quantity with a tuned `auto`, from a database, with a feature and steps of the user's
+It fits a regression with a tuned `auto`, from a database, with a feature and steps of the user's
 own. Then a second definition monitors the model, and both send notices.
 """
 

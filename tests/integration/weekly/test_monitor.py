@@ -32,7 +32,7 @@ features: {temp: number, load: number, noise: number, carrier: category}
 model: {name: trees, effort: quick}
 gate: {slices: [carrier, <b>depot</b>]}
 """
-QUANTITY = ["data.task=regression", "data.label=delay"]
+REGRESSION = ["data.task=regression", "data.label=delay"]
 
 
 def flights(rows, seed, spread=1.0):
@@ -180,8 +180,8 @@ def test_kept_columns_and_reasons_join_the_answer_of_a_chosen_version(root):
         predict(root, rows, version=7)
 
 
-def test_a_quantity_is_measured_with_labels_and_not_estimated_without(tmp_path):
-    root, rows = released(tmp_path, QUANTITY, rows=5000), flights(1500, seed=12)
+def test_a_regression_is_measured_with_labels_and_not_estimated_without(tmp_path):
+    root, rows = released(tmp_path, REGRESSION, rows=5000), flights(1500, seed=12)
     result, (scores, _) = monitor(root, rows), predict(root, rows)
     assert result.status == "healthy"
     assert result.metrics["mae"] == pytest.approx(

@@ -8,7 +8,13 @@ import pytest
 import yaml
 from PIL import Image
 
-from tests.evaluation.gate.simulated import answers, classes_of, probabilities, quantities, sliced
+from tests.evaluation.gate.simulated import (
+    answers,
+    classes_of,
+    probabilities,
+    regression_answers,
+    sliced,
+)
 from tests.pipeline.report.browser import chromium
 from tidegate.config import Config
 from tidegate.evaluation.gate import verdict
@@ -229,13 +235,13 @@ def test_slices_show_who_is_selected_and_the_gap_that_refused(browser, tmp_path,
 @pytest.mark.parametrize(
     ("scale", "offset", "width"), [(1e5, 0, 1280), (1e-7, 0, 360), (-1e20, 0, 360), (9, 1e6, 1280)]
 )
-def test_a_quantity_is_legible_at_any_scale(browser, tmp_path, scale, offset, width):
+def test_a_regression_is_legible_at_any_scale(browser, tmp_path, scale, offset, width):
     random = np.random.default_rng(0)
     expected = random.lognormal(size=2000)
     actual = expected * random.lognormal(0, 0.2, 2000) * scale + offset
     predicted, reach = expected * scale + offset, abs(expected * scale) / 3
-    labels, new = quantities(actual, predicted, reach)
-    _, old = quantities(actual, predicted + reach, reach)
+    labels, new = regression_answers(actual, predicted, reach)
+    _, old = regression_answers(actual, predicted + reach, reach)
     more = {"counts": {"eval": {"": 2000}}, "spread": Spread.of(actual), "task": "regression"}
     dataset = Dataset(kind="table", label=COLUMN, columns=(), **more)
     groups = np.where(expected > 1, VALUE, "small")

@@ -50,7 +50,7 @@ def test_a_table_gives_the_examples_that_folders_do(ingest, pets):  # noqa: F811
     assert "patient" not in listed.read("train")[0]
 
 
-def test_groups_stay_whole_and_rows_keep_their_weights_and_quantities(ingest, pets):  # noqa: F811
+def test_groups_stay_whole_and_rows_keep_their_weights_and_numeric_labels(ingest, pets):  # noqa: F811
     settings = {"label": "price", "task": "regression", "split_by": "patient", "weight": "trust"}
     listed = ingest(pets / "all.csv", image="path", validation_share=0.2, **settings)
     patients = [{n % 20 for n in numbers(listed, split)} for split in SPLITS]

@@ -50,7 +50,7 @@ class Sampled:
     auc_at_release: float | None = None
     most_telling: Mapping[Split, float] = dataclasses.field(default_factory=dict)
 
-    is_quantity: bool = False
+    is_regression: bool = False
     """The AUC is then of the rows above the mean against the rest, and `auc_at_release` rough."""
 
     def served_auc(self, split: Split) -> float | None:
@@ -70,7 +70,7 @@ class Sampled:
     def served_score(self) -> ServedScore | None:
         train, held_out = self.served_auc("train"), self.served_auc("eval")
         score = ServedScore(train=train, eval=held_out, at_release=self.auc_at_release)
-        return score if self.served and not self.is_quantity else None
+        return score if self.served and not self.is_regression else None
 
 
 def review(review: Review, label: str, sampled: Sampled, history: DataHistory) -> None:
@@ -91,7 +91,7 @@ def _inverted(label: str, sampled: Sampled) -> Iterator[str]:
     for split, scores in sampled.served.items():
         for score in sorted(scores, key=lambda score: score.value)[:1]:
             if score.value <= min(_CLEARLY_BELOW_CHANCE, 0.5 - score.margin):
-                about = _HIGH_AND_LOW if sampled.is_quantity else f"for class {quote(score.name)}"
+                about = _HIGH_AND_LOW if sampled.is_regression else f"for class {quote(score.name)}"
                 yield (
                     f"Column {quote(label)} looks inverted or recoded: on {_WHERE[split]} the "
                     f"served model has AUC {score.value:.2f} {about}, and a blind guess has 0.50."
@@ -110,7 +110,7 @@ def _unrelated(label: str, sampled: Sampled, history: DataHistory) -> Iterator[s
         nothing_tells = sampled.most_telling.get(split, 0) <= _TELLING_BY_CHANCE * margin
         if auc <= 0.5 + margin and (nothing_tells or usual - auc > 2 * margin):
             against = f", where {usual:.2f} is usual"
-            about, against = (f" {_HIGH_AND_LOW}", "") if sampled.is_quantity else ("", against)
+            about, against = (f" {_HIGH_AND_LOW}", "") if sampled.is_regression else ("", against)
             yield (
                 f"Column {quote(label)} no longer follows from the other columns: on "
                 f"{_WHERE[split]} the served model has AUC {auc:.2f}{about}, no better than a "

@@ -177,7 +177,7 @@ def _warnings(
         few = count(measures.labelled, "label")
         yield f"The metrics are not judged on {few}: it takes {FEWEST_ROWS}."
     elif not measures.labelled and not target_of(manifest).estimated:
-        yield "No row has a label, so only drift was checked. A quantity's error is not estimated."
+        yield "No row has a label, so only drift was checked. Regression error is not estimated."
     elif measures.measured:
         asked = dict.fromkeys([gate.metric, *(metric for _, metric, _ in limits(gate))])
         if undefined := [METRICS[m].title for m in asked if m not in measures.measured.values]:

@@ -57,7 +57,7 @@ class Item:
     split: Split | None = None
     """Where a table's `split_by` has decided it."""
     features: Cells = dataclasses.field(default_factory=dict)
-    """What else a table's row gives its example: a quantity, a weight, a group."""
+    """What else a table's row gives its example: a numeric label, a weight, a group."""
     for_gate: Cells = dataclasses.field(default_factory=dict)
     """The row's other columns, which only eval examples keep."""
 

@@ -69,7 +69,7 @@ class Classification(Target):
         if "task" not in data.model_fields_set and labels.are_many_numbers(counts):
             yield (
                 f"The {len(counts):,} numbers in {quote(data.label or '')} are taken for classes. "
-                "If they are a quantity, set data.task: regression."
+                "To predict a number, set data.task: regression."
             )
 
     def strata(self, label: Array) -> Array:

@@ -92,7 +92,7 @@ def refuse_too_many(place: str, spellings: Collection[str], rows: int | None = N
     if are_too_many_numbers(count, rows) and all(map(is_number, spellings)):
         raise InputError(
             f"{place}: the label has {count:,} distinct numbers{'' if rows else ' or more'}. This "
-            "is a classifier, and cannot predict a quantity.\n"
+            "is a classifier, and cannot predict a number.\n"
             "Set data.task: regression to predict one, or choose another data.label."
         )
     if count > MAX_CLASSES or (is_sparse and rows and count > rows / 2):

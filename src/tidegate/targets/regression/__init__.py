@@ -34,7 +34,7 @@ _SUSPECT = 0.99
 
 class Regression(Target):
     task = "regression"
-    noun = "a quantity"
+    noun = "a number"
     has_classes = False
     outputs = (PREDICTION, LOW, HIGH)
     report_sections: ClassVar = {"residuals": "Errors", "slices": "Slices"}

@@ -70,6 +70,7 @@ def _is_banding(codes: Integers, label: Floats) -> bool:
 
     Groups that lie far apart, as the prices of plans do, are no such thing.
     """
+    # Only `init` and the data check measure leaks, so nothing else should wait for this import.
     import pandas as pd
 
     ranges = pd.Series(label).groupby(codes).agg(["min", "max", "size"]).sort_values("min")

@@ -95,7 +95,7 @@ def test_auto_learns_from_a_sample_then_from_all_and_reviews_the_images(job, mon
 
 
 @pytest.mark.parametrize("freeze", [True, False])
-def test_a_named_network_reads_standardised_quantities_and_weights(job, freeze):
+def test_a_named_network_reads_standardised_labels_and_weights(job, freeze):
     task = job("glow", {"name": "vit", "freeze": freeze})
     ((features, labels),) = task.read(Reading("train", 200, training=False))
     assert (np.mean(labels), np.std(labels)) == pytest.approx((0, 1), abs=1e-4)
@@ -106,7 +106,7 @@ def test_a_named_network_reads_standardised_quantities_and_weights(job, freeze):
     np.testing.assert_array_equal(features["weight"], 1 + glows % 2)
 
 
-def test_a_quantity_is_learnt_in_its_own_units(job):
+def test_a_regression_is_learnt_in_its_own_units(job):
     _, _, answers = trained(job("glow", {"name": "auto"}))
     actual = 1000 * glow(UNSEEN)
     assert np.sqrt(np.mean((answers.prediction - actual) ** 2)) < 0.6 * actual.std()

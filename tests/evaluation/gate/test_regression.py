@@ -1,9 +1,9 @@
-"""The gate's rules, for a model that predicts a quantity."""
+"""The gate's rules, for a regression."""
 
 import numpy as np
 import pytest
 
-from tests.evaluation.gate.simulated import quantities
+from tests.evaluation.gate.simulated import regression_answers
 from tidegate.config.gate import Gate
 from tidegate.errors import InputError
 from tidegate.evaluation.gate import verdict
@@ -14,8 +14,12 @@ REACH = np.quantile(abs(NOISE), 0.9)
 
 
 def judge(predicted, served=None, scale=1.0, reach=REACH, actual=ACTUAL, **settings):
-    labels, new = quantities(scale * actual, scale * predicted, scale * reach)
-    old = None if served is None else quantities(scale * actual, scale * served, scale * reach)[1]
+    labels, new = regression_answers(scale * actual, scale * predicted, scale * reach)
+    old = (
+        None
+        if served is None
+        else regression_answers(scale * actual, scale * served, scale * reach)[1]
+    )
     return verdict.decide(Gate(**settings).for_task("regression"), labels, new, old)
 
 

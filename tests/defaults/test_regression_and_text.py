@@ -1,4 +1,4 @@
-"""`init` tells a quantity from classes, and free text from categories and identifiers."""
+"""`init` tells regression from classification, and free text from categories and identifiers."""
 
 from pathlib import Path
 
@@ -34,7 +34,7 @@ def drafted(folder, name, label, overrides=(), **columns):
     return init(folder, table.to_csv(index=False), label=name, overrides=overrides)
 
 
-QUANTITIES = {
+REGRESSIONS = {
     "measurement": ("y", SIZE),
     "whole minutes": ("y", np.round(20 * np.exp(SIZE) - 15).astype(int)),
     "money": ("y", [f"${1e5 * np.exp(size):,.0f}" for size in SIZE]),
@@ -66,12 +66,12 @@ CLASSES = {
 }
 
 
-@pytest.mark.parametrize("case", QUANTITIES)
-def test_a_quantity_is_taken_for_one(tmp_path, case):
-    draft, config = drafted(tmp_path, *QUANTITIES[case])
+@pytest.mark.parametrize("case", REGRESSIONS)
+def test_amounts_are_taken_for_a_regression(tmp_path, case):
+    draft, config = drafted(tmp_path, *REGRESSIONS[case])
     assert (config.data.task, config.gate.metric) == ("regression", "rmse")
     assert list(config.features) == ["cause", "noise"]
-    assert "for a quantity" in draft.warnings[0] and "--task classification" in draft.warnings[0]
+    assert "for a number" in draft.warnings[0] and "--task classification" in draft.warnings[0]
 
 
 @pytest.mark.parametrize("case", CLASSES)
@@ -97,7 +97,7 @@ def test_a_setting_outranks_the_guess(tmp_path, label, setting, task):
     assert not any("--task" in warning for warning in draft.warnings)
 
 
-def test_what_was_made_from_a_quantity_is_set_aside(tmp_path):
+def test_what_was_made_from_a_regression_label_is_set_aside(tmp_path):
     price = np.round(100 * np.exp(SIZE), 2)
     made = {"with_tax": np.round(price * 1.2, 2), "band": pd.qcut(price, 4, list("abcd"))}
     yesterday = price * np.exp(0.05 * RANDOM.normal(size=ROWS))
@@ -113,7 +113,7 @@ def test_a_total_beside_its_parts_is_remarked_on(tmp_path):
     assert any('sum of "casual", "registered".' in warning for warning in draft.warnings)
 
 
-def test_honest_causes_of_a_quantity_are_no_leaks():
+def test_honest_causes_of_a_regression_label_are_no_leaks():
     plan, is_open = levels(3), NOISE > -1
     assert not regression_leak(pa.array(plan.astype(str)), 100.0 * plan + NOISE).gives_away
     assert not regression_leak(pa.array(is_open * 1.0), is_open * np.exp(SIZE)).gives_away

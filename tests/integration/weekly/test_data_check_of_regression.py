@@ -1,4 +1,4 @@
-"""A quantity and free text, from `init` to a broken week that somebody is told of."""
+"""Regression and free text, from `init` to a broken week that somebody is told of."""
 
 import numpy as np
 import pandas as pd
