@@ -4,11 +4,11 @@ import json
 import os
 import re
 import subprocess
-import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from tests.cloud import warm_python
 from tests.cloud.programs import installed
 
 RUNNER = Path(__file__).with_name("kfp_runner.py")
@@ -43,8 +43,11 @@ class Execution:
         return artifact
 
 
-def execute(definition, python=sys.executable, **parameters):
-    """`python` stands in for the image."""
+def execute(definition, python=None, **parameters):
+    """`python` stands in for the image. By default each task is a fork of one that is warm."""
+    if python is None:
+        with warm_python.running() as warm:
+            return execute(definition, warm, **parameters)
     outputs = Path(tempfile.mkdtemp(prefix="kfp-", dir=definition.parent))
     kfp = installed(".venv-kfp", "python")
     done = subprocess.run(

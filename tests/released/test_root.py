@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.integration.harness import run, tidegate
+from tests.integration.harness import forked, run
 
 SECOND = ["features.b=number"]
 
@@ -24,7 +24,7 @@ def test_every_command_works_on_a_released_root(release, tmp_path):
     config, root = folder / "job.yaml", folder / "root"
 
     def command(name, *arguments):
-        return tidegate(name, config, *arguments, "--root", root)
+        return forked(name, config, *arguments, "--root", root)
 
     def history():
         return [(r["status"], r["version"]) for r in command("runs", "--json").json["runs"]]

@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -29,7 +30,8 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def first(folder):
-    return execute(folder / "census.yaml", root=str(folder / "root"))
+    """Here alone each task starts afresh, as in a pod."""
+    return execute(folder / "census.yaml", sys.executable, root=str(folder / "root"))
 
 
 def test_it_pushes_what_a_local_run_does(first, folder, tmp_path_factory):
