@@ -15,8 +15,8 @@ from timing import TIDEGATE, measure
 
 from tidegate.config import loading
 from tidegate.dataset.stored import StoredSplit
-from tidegate.evaluation.explain import sample, shapley
-from tidegate.pipeline.predict.reasons import Explainer
+from tidegate.evaluation.explain import importance, reasons
+from tidegate.evaluation.explain.reasons import Explainer
 from tidegate.pipeline.root import Root
 from tidegate.scoring import Numbers, Scorer, take
 
@@ -39,16 +39,16 @@ def against_exact(root: Root, count: int) -> None:
     explainer = Explainer(model := Scorer(root.serving.path(1)))
     names = sorted(model.manifest.tensors)
     split = StoredSplit.of(root.outputs_of(root.entries()[0]).folder("examples"))
-    rows = take(sample.draw(split, names, 1000).columns, slice(count))
+    rows = take(importance.draw_sample(split, names, 1000).columns, slice(count))
 
     def effects() -> Numbers:
         written, ranks = explainer.columns(rows, len(names)), range(1, len(names) + 1)
-        reasons = np.column_stack([written[f"reason_{rank}"] for rank in ranks])
+        chosen = np.column_stack([written[f"reason_{rank}"] for rank in ranks])
         values = np.column_stack([written[f"effect_{rank}"] for rank in ranks])
-        return np.take_along_axis(values, reasons.argsort(axis=1), axis=1)
+        return np.take_along_axis(values, chosen.argsort(axis=1), axis=1)
 
     given = effects()
-    with mock.patch.object(shapley, "MOST_EXACT", len(names)):
+    with mock.patch.object(reasons, "MOST_EXACT", len(names)):
         exact = effects()
     errors, same = abs(given - exact), abs(given).argmax(axis=1) == abs(exact).argmax(axis=1)
     print(

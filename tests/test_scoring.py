@@ -33,7 +33,7 @@ def test_a_scorer_travels_unloaded_and_its_threads_load_it_once(folder):
 
 def test_many_rows_come_back_in_their_order(folder):
     with closing(Scorer(folder)) as scorer:
-        names, numbers = scorer.numbers({"x": X, "unread": np.zeros((len(X), 4))})
+        names, numbers = scorer.explained_outputs({"x": X, "unread": np.zeros((len(X), 4))})
     assert names == ["yes"] and numbers[:, 0] == pytest.approx(expit(X), abs=1e-6)
 
 

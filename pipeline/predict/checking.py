@@ -11,7 +11,7 @@ from tidegate.columns.profiles import Profile
 from tidegate.config import Drift
 from tidegate.errors import InputError, did_you_mean
 from tidegate.records.findings import ACCEPT_COLUMN_FLAG
-from tidegate.releases.serving import lacks_private_part
+from tidegate.records.manifest import lacks_private_part
 from tidegate.scoring import Columns, Scorer, length, take
 from tidegate.wording import first_lines, quote, some
 
@@ -96,12 +96,12 @@ class InputCheck:
         drawn = inputs.usual_values(self._model.folder, size, self._random)
         usual = {name: drawn.get(name, own).astype(own.dtype) for name, own in given.items()}
         mended = given | {name: usual[name] for name in names}
-        sound, varied = (self._model.numbers(rows)[1] for rows in (mended, usual))
+        sound, varied = (self._model.explained_outputs(rows)[1] for rows in (mended, usual))
         # Those of one period may be nearly all alike.
         variance = max(sound.var(axis=0).sum(), varied.var(axis=0).sum())
 
         def matters(rows: Columns) -> bool:
-            change = np.square(self._model.numbers(rows)[1] - sound).mean(axis=0).sum()
+            change = np.square(self._model.explained_outputs(rows)[1] - sound).mean(axis=0).sum()
             return not change <= _MATTERS**2 * variance  # Or is not finite.
 
         if not matters(given):

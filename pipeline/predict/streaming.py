@@ -13,12 +13,11 @@ import pyarrow as pa
 from tidegate.config import Data, Feature
 from tidegate.config.database_urls import is_database
 from tidegate.errors import InputError
+from tidegate.evaluation.explain.reasons import Explainer
 from tidegate.evaluation.monitor.settings import as_configured
 from tidegate.pipeline.predict import checking, images, predictions_file, tables
 from tidegate.pipeline.predict.inputs import Input, InputCode
-from tidegate.pipeline.predict.reasons import Explainer
-from tidegate.records.manifest import Manifest
-from tidegate.releases.serving import lacks_private_part
+from tidegate.records.manifest import Manifest, lacks_private_part
 from tidegate.scoring import Scorer
 from tidegate.sources import databases
 from tidegate.targets import target_of

@@ -15,10 +15,10 @@ from tidegate.pipeline.root import Root
 from tidegate.pipeline.root.history import Entry
 from tidegate.records.base import DamagedError
 from tidegate.records.evaluation import Evaluation
-from tidegate.records.manifest import SCHEMA_FILE, Manifest
+from tidegate.records.manifest import SCHEMA_FILE, Manifest, holder
 from tidegate.records.monitoring import Reference
 from tidegate.releases import identity
-from tidegate.releases.serving import Serving, holder
+from tidegate.releases.serving import Serving
 from tidegate.wording import some
 
 if TYPE_CHECKING:

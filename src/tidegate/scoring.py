@@ -107,7 +107,7 @@ class Scorer:
         batches = (take(columns, slice(start, start + _ROWS_A_THREAD)) for start in starts)
         return threads.in_order(lambda batch: (batch, self.score(batch)), batches, _bytes)
 
-    def numbers(self, columns: Columns) -> tuple[list[str], Numbers]:
+    def explained_outputs(self, columns: Columns) -> tuple[list[str], Numbers]:
         """The outputs that explanations are about: their names, and a column for each."""
         explained = target_of(self.manifest).explained
         parts = [explained(scores, self.manifest) for _, scores in self.score_in_batches(columns)]

@@ -16,8 +16,7 @@ from tidegate.columns.values import Values
 from tidegate.config import Drift
 from tidegate.records.dataset import Column, Dataset
 from tidegate.records.findings import SERVED, Findings
-from tidegate.records.manifest import STATISTICS_FILE, Manifest
-from tidegate.releases.serving import holder
+from tidegate.records.manifest import STATISTICS_FILE, Manifest, holder
 
 # One row may lack any value, or have any other.
 _LEAST_ROWS = 10

@@ -19,8 +19,8 @@ from tidegate.columns.number.read import likely_mark
 from tidegate.columns.values import Hashes, hash_numbers, hash_strings
 from tidegate.config import Data
 from tidegate.errors import InputError
+from tidegate.records.manifest import holder
 from tidegate.records.seen_rows import SeenRows
-from tidegate.releases.serving import holder
 from tidegate.sources import table_files
 from tidegate.sources.formats.layout import FileLayout
 from tidegate.sources.reader import ColumnRequest, Rows, Table

@@ -1,7 +1,9 @@
 """`assets.extra/tidegate.json`: what a client, or a later run, needs to know of an export."""
 
+import os
 from typing import Any, ClassVar
 
+from tidegate import files
 from tidegate.records.base import Record, Value
 from tidegate.records.dataset import Column, Kind, Task
 
@@ -17,6 +19,7 @@ EXTRAS_FOLDER = "assets.extra"
 STATISTICS_FILE = "assets.extra/statistics.pb"
 # So does the user's schema as it was at the push, for a rollback to restore.
 SCHEMA_FILE = "assets.extra/schema.pbtxt"
+_PRIVATE_FOLDER = "private"
 
 
 class Origin(Value):
@@ -81,3 +84,19 @@ class Manifest(Record):
 
     def was_pushed_by(self, run: int, data_digest: str | None) -> bool:
         return (self.run, self.data_digest, self.restores) == (run, data_digest, None)
+
+
+def holder(export: str, name: str) -> str:
+    """The folder that has a version's file: its private part, unless the export has it."""
+    return export if files.is_file(os.path.join(export, name)) else private_part(export)
+
+
+def lacks_private_part(export: str) -> bool:
+    """As in a copy of `serving/` alone, or to an account that does not own the root."""
+    names = Manifest.load(export).private
+    return not all(files.is_file(os.path.join(holder(export, name), name)) for name in names)
+
+
+def private_part(export: str) -> str:
+    serving, version = os.path.split(export)
+    return os.path.join(os.path.dirname(serving), _PRIVATE_FOLDER, version)

@@ -13,10 +13,8 @@ from collections.abc import Iterable, Iterator
 
 from tidegate import files, hashing
 from tidegate.records.base import DamagedError
-from tidegate.records.manifest import EXTRAS_FOLDER, Manifest
+from tidegate.records.manifest import EXTRAS_FOLDER, Manifest, private_part
 from tidegate.releases import identity
-
-PRIVATE_FOLDER = "private"
 
 _GRAPH = "saved_model.pb"
 # The extras that hold no value of the data. Any other is private.
@@ -45,7 +43,7 @@ class Serving:
         return os.path.join(self.folder, str(version))
 
     def private(self, version: int) -> str:
-        return _private_part(self.path(version))
+        return private_part(self.path(version))
 
     def copy(self, version: int, target: str) -> None:
         """Puts a version's export and its private part in one folder."""
@@ -203,22 +201,6 @@ class Serving:
         names = (os.path.relpath(path, self.folder) for path in files.walk(self.folder))
         matches = (re.fullmatch(r"([1-9][0-9]*)/(.+)", name) for name in names)
         return [(int(match[1]), match[2]) for match in matches if match]
-
-
-def holder(export: str, name: str) -> str:
-    """The folder that has a version's file: its private part, unless the export has it."""
-    return export if files.is_file(os.path.join(export, name)) else _private_part(export)
-
-
-def lacks_private_part(export: str) -> bool:
-    """As in a copy of `serving/` alone, or to an account that does not own the root."""
-    names = Manifest.load(export).private
-    return not all(files.is_file(os.path.join(holder(export, name), name)) for name in names)
-
-
-def _private_part(export: str) -> str:
-    serving, version = os.path.split(export)
-    return os.path.join(os.path.dirname(serving), PRIVATE_FOLDER, version)
 
 
 def _is_private(name: str) -> bool:

@@ -11,8 +11,7 @@ import pytest
 from tests.pipeline.root.pushing import CONFIG, push, served
 from tidegate import files, hashing
 from tidegate.pipeline.root import Root, versions
-from tidegate.records.manifest import SCHEMA_FILE, STATISTICS_FILE, Manifest
-from tidegate.releases.serving import lacks_private_part
+from tidegate.records.manifest import SCHEMA_FILE, STATISTICS_FILE, Manifest, lacks_private_part
 
 pytestmark = pytest.mark.usefixtures("root")
 

@@ -1,11 +1,11 @@
 """The Evaluator's second task: what the candidate's answers rest on.
 
-For a table that is a background, each column's importance, and the effects of the top columns. For
-images it is where the network looked in its worst mistakes.
+For a table that is a background, each column's importance, and the top columns' effects (partial
+dependence). For images it is where the network looked in its worst mistakes.
 """
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 
 import numpy as np
@@ -13,18 +13,22 @@ import tensorflow as tf
 
 from tidegate import scoring
 from tidegate.columns import COLUMN_TYPES
+from tidegate.columns.sweeps import MOST_POINTS, Sweep
 from tidegate.dataset.stored import StoredSplit
-from tidegate.evaluation.explain import CannotExplainError, effects, importance, occlusion, sample
-from tidegate.evaluation.explain.sample import Sample
+from tidegate.evaluation.explain import CannotExplainError, importance, occlusion
+from tidegate.evaluation.explain.importance import Sample
 from tidegate.records.base import Record
 from tidegate.records.evaluation import Evaluation
-from tidegate.records.explanation import Background, Explanation, Importance
+from tidegate.records.explanation import Background, Effect, Explanation, Importance
 from tidegate.records.manifest import Manifest
-from tidegate.scoring import CannotScoreError, Scorer, Values
+from tidegate.scoring import CannotScoreError, Numbers, Scorer, Values, take
 from tidegate.targets import target_of
 
 _BACKGROUND_ROWS = 16
 _TOP_COLUMNS = 6
+_MOST_CLASSES = 3
+# Of a date's parts, one is left out if it moves the answer less than this share of another.
+_WORTH_SHOWING = 0.25
 
 
 def explain(
@@ -48,7 +52,7 @@ def _of_table(
     model: Scorer, split: StoredSplit, served: str | None, metric: str
 ) -> Iterator[Record]:
     names = list(model.manifest.tensors)
-    drawn = sample.draw(split, names, importance.sample_size(len(names)))
+    drawn = importance.draw_sample(split, names, importance.sample_size(len(names)))
     yield _background(drawn, model.manifest)
     found, ranked = _importance(model, split, drawn, metric)
     yield found
@@ -56,7 +60,7 @@ def _of_table(
     yield Explanation(
         served=before,
         served_at_release=at_release,
-        effects=tuple(effects.measure(model, drawn, ranked[:_TOP_COLUMNS])),
+        effects=tuple(_effects(model, drawn, ranked[:_TOP_COLUMNS])),
     )
 
 
@@ -97,8 +101,50 @@ def _of_served(folder: str, split: StoredSplit, metric: str) -> tuple[Importance
         with closing(Scorer.of_served(folder)) as model:
             feeds, label = scoring.feeds_of(model, split), split.dataset.label
             sources = [feed.source for feed in feeds]
-            drawn = sample.draw(split, sources, importance.sample_size(len(feeds)))
+            drawn = importance.draw_sample(split, sources, importance.sample_size(len(feeds)))
             columns = scoring.converted(feeds, drawn.columns) | {label: drawn.columns[label]}
             drawn = dataclasses.replace(drawn, columns=columns)
             return _importance(model, split, drawn, metric)[0], False
     return None, False
+
+
+def _effects(model: Scorer, sample: Sample, names: Sequence[str]) -> Iterator[Effect]:
+    """How the mean answer moves as one column changes and the others stay."""
+    outputs, answers = model.explained_outputs(sample.columns)
+    types = {column.name: column.type for column in model.manifest.columns}
+    # A row's place in its batch changes the last digits of its answer.
+    rounding = np.finfo(np.float32).eps * abs(answers).max()
+    for name in names:
+        sweeps = COLUMN_TYPES[types[name]].sweeps(sample.columns[name], answers)
+        means = [(s, _means(model, sample, name, s, answers)) for s in sweeps if len(s.trials) > 1]
+        means = [(sweep, each) for sweep, each in means if np.isfinite(each).all()]
+        most = max((np.ptp(each, axis=0).max() for _, each in means), default=0)
+        for sweep, each in means:
+            if np.ptp(each, axis=0).max() > max(_WORTH_SHOWING * most, rounding):
+                yield _effect(name, sweep, outputs, each)
+
+
+def _means(model: Scorer, sample: Sample, name: str, sweep: Sweep, answers: Numbers) -> Numbers:
+    """A row for each trial, a column for each of the model's numbers."""
+    rows = np.concatenate([trial.rows for trial in sweep.trials])
+    values = np.concatenate([trial.values for trial in sweep.trials])
+    _, after = model.explained_outputs(take(sample.columns, rows) | {name: values})
+    each = answers[rows] - after if sweep.removes else after
+    starts = np.cumsum([0, *(len(trial.rows) for trial in sweep.trials[:-1])])
+    weights = sample.weights[rows, None]
+    return np.asarray(np.add.reduceat(weights * each, starts) / np.add.reduceat(weights, starts))
+
+
+def _effect(name: str, sweep: Sweep, outputs: Sequence[str], means: Numbers) -> Effect:
+    """Of the classes that move most."""
+    classes = np.sort(np.argsort(-np.ptp(means, axis=0), kind="stable")[:_MOST_CLASSES])
+    points = np.arange(len(means))
+    if sweep.removes:
+        points = np.argsort(-abs(means[:, classes]).max(axis=1), kind="stable")[:MOST_POINTS]
+    return Effect(
+        column=name,
+        axis=sweep.axis,
+        part=sweep.part,
+        points=tuple(sweep.trials[point].point for point in points),
+        answers={outputs[each]: tuple(means[points, each].tolist()) for each in classes},
+    )

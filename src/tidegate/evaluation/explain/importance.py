@@ -1,26 +1,85 @@
-"""What a metric loses when a column is shuffled among the examples."""
+"""Permutation importance: what a metric loses when a column is shuffled in a sample of eval."""
 
 import dataclasses
+import functools
 import itertools
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 import numpy as np
 import numpy.typing as npt
 
+from tidegate.dataset.stored import StoredSplit
 from tidegate.evaluation.explain import CannotExplainError
-from tidegate.evaluation.explain.sample import Sample
 from tidegate.records.explanation import Importance, Loss
 from tidegate.records.metrics import METRICS
-from tidegate.scoring import Columns, Rows, Scorer, Values, take
+from tidegate.scoring import Columns, Rows, Scorer, Values, length, take
+from tidegate.targets import target_of
 from tidegate.targets.answers import Answers, Labels
 from tidegate.targets.estimates import Estimate
 
+# Of a larger split, only some shards are read.
+_ENOUGH_TO_READ, _FEWEST_SHARDS = 100_000, 8
+_MOST_BOOST = 32
 # These bound the cost. They count rows, since a clock would make the result depend on the machine.
 _ROWS_TO_SCORE, _FEWEST_EXAMPLES, _MOST_EXAMPLES = 26_000, 1000, 5000
 MOST_ALONE = 50
 _ROWS_TO_SCREEN, _FEWEST_SCREENED, _MOST_SCREENED = 20_000, 4, 50
 _MOST_SHUFFLES = 10
 _ROWS_AT_ONCE = 2048
+
+
+@dataclasses.dataclass(frozen=True)
+class Sample:
+    """In random order, and with more than their share of any rare class."""
+
+    columns: Columns
+    weights: Rows
+    """How many times each example counts, which gives the classes their shares back."""
+
+    @functools.cached_property
+    def population(self) -> Rows:
+        """Each example's index, as many times as it counts."""
+        return np.repeat(np.arange(len(self)), self.weights)
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+
+def draw_sample(split: StoredSplit, wanted: Collection[str], size: int) -> Sample:
+    """About `size` examples, the same ones each time."""
+    step = min(split.dataset.size("eval") // _ENOUGH_TO_READ, len(split.shards) // _FEWEST_SHARDS)
+    paths, label = split.shards[:: max(1, step)], split.dataset.label
+
+    def batches(names: Collection[str]) -> Iterator[Columns]:
+        return (batch for path in paths for batch in split.read(path, names, 1))
+
+    labels = np.concatenate([batch[label] for batch in batches([label])])
+    rows, weights = stratified_rows(target_of(split.dataset).strata(labels), size)
+
+    parts, start = [], 0
+    for batch in batches({*split.label_columns, *wanted}):
+        end = start + length(batch)
+        parts.append(take(batch, np.sort(rows[(start <= rows) & (rows < end)]) - start))
+        start = end
+    places = np.argsort(np.argsort(rows))
+    columns = {name: np.concatenate([part[name] for part in parts])[places] for name in parts[0]}
+    return Sample(columns | {label: split.actual(columns)}, weights)
+
+
+def stratified_rows(classes: Values, size: int) -> tuple[Rows, Rows]:
+    """Rows, and their weights. A class's rate is doubled until it has enough to measure by."""
+    _, numbers, counts = np.unique(classes, return_inverse=True, return_counts=True)
+    rate, enough = min(1, size / len(classes)), size / (2 * len(counts))
+    wished = np.minimum(enough / (counts * rate), 1 / rate).clip(1, _MOST_BOOST)
+    boosts = 2 ** np.log2(wished).astype(np.intp)
+
+    random = np.random.default_rng(0)
+    order = random.permutation(len(classes))
+    by_class = np.split(order[np.argsort(numbers[order], kind="stable")], counts.cumsum()[:-1])
+    quotas = np.ceil(counts * rate * boosts).astype(np.intp)
+    taken = [rows[:quota] for rows, quota in zip(by_class, quotas, strict=True)]
+    rows = random.permutation(np.concatenate(taken))
+    return rows, boosts.max() // boosts[numbers[rows]]
 
 
 def sample_size(columns: int) -> int:
@@ -122,7 +181,7 @@ def _movements(model: Scorer, sample: Sample) -> dict[str, float]:
     names = list(model.manifest.tensors)
     most = int(np.clip(_ROWS_TO_SCREEN // len(names), _FEWEST_SCREENED, _MOST_SCREENED))
     columns, donors = sample.columns, _donors(sample, seed=0)
-    _, before = model.numbers(columns)
+    _, before = model.explained_outputs(columns)
     changed = {n: np.flatnonzero(_differ(columns[n], columns[n][donors])) for n in names}
     moved, waiting = dict.fromkeys(names, 0.0), (name for name in names if len(changed[name]))
     while group := list(itertools.islice(waiting, _ROWS_AT_ONCE // most)):
@@ -132,7 +191,7 @@ def _movements(model: Scorer, sample: Sample) -> dict[str, float]:
         for start, name in zip(range(0, len(rows), most), group, strict=True):
             own = slice(start, start + most)
             batch[name][own] = columns[name][donors[rows[own]]]
-        distances = np.nan_to_num(abs(model.numbers(batch)[1] - before[rows])).sum(axis=1)
+        distances = np.nan_to_num(abs(model.explained_outputs(batch)[1] - before[rows])).sum(axis=1)
         for name, distance in zip(group, distances.reshape(-1, most).mean(axis=1), strict=True):
             moved[name] = float(distance) * len(changed[name])
     return moved

@@ -41,7 +41,7 @@ def _occlude(model: Scorer, image: Image.Image) -> tuple[Numbers, float]:
         covered[rows[row] : rows[row + _PATCH], columns[column] : columns[column + _PATCH]] = cover
         variants.append(_png(covered))
     (name,) = model.manifest.tensors
-    _, answers = model.numbers({name: np.array(variants, object)})
+    _, answers = model.explained_outputs({name: np.array(variants, object)})
     if not np.isfinite(answers).all():
         raise CannotExplainError("the model's answers are not all finite")
 

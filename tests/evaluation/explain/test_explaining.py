@@ -7,7 +7,7 @@ from scipy.special import expit
 from sklearn import metrics
 
 from tests.evaluation.gate.exports import export, table, yes_if
-from tidegate.evaluation.explain import importance, sample
+from tidegate.evaluation.explain import importance
 from tidegate.evaluation.explain.explaining import explain
 from tidegate.records.evaluation import Evaluation
 from tidegate.records.explanation import Background, Explanation, Importance
@@ -129,6 +129,6 @@ def test_the_background_is_typical_and_holds_nobodys_row(examples, model, tmp_pa
 
 def test_a_rare_class_gets_more_rows_and_less_weight():
     classes = np.repeat([0, 1], [99_000, 1000])
-    rows, weights = sample.choose(classes, 2000)
+    rows, weights = importance.stratified_rows(classes, 2000)
     assert len(set(rows)) == len(rows) and classes[rows].sum() > 300
     assert np.average(classes[rows], weights=weights) == pytest.approx(0.01, rel=0.01)

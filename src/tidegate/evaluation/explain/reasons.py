@@ -1,5 +1,6 @@
-"""Shapley values: a row's answer, less the background's, shared out among its columns.
+"""`predict --explain`: the columns that moved each row's answer most, and by how much.
 
+The effects are Shapley values: a row's answer, less the background's, shared out among its columns.
 A row is blended with each background row, taking some columns from the one and the rest from the
 other. The values are a weighted sum of the blends' answers. Which blends, and the weights, depend
 on the number of columns alone, so a row gets the same values in any batch.
@@ -14,13 +15,68 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
-from tidegate.scoring import Columns, Numbers, Rows, length, take
+from tidegate.columns import COLUMN_TYPES
+from tidegate.errors import InputError
+from tidegate.records.explanation import Background
+from tidegate.records.manifest import holder
+from tidegate.scoring import Columns, Numbers, Rows, Scorer, Values, length, take
+from tidegate.targets import target_of
 
 MOST_EXACT = 6
 _CELLS_AT_ONCE = 1 << 22
 
 Model = Callable[[Columns], Numbers]
 """Gives a row of numbers for each row, such as the probabilities of the classes."""
+
+
+class Explainer:
+    """Made before the model is loaded, so that one which cannot be explained is refused at once."""
+
+    def __init__(self, model: Scorer) -> None:
+        self._model, export = model, model.folder
+        if model.manifest.has_images:
+            raise InputError(
+                "--explain names a table's columns, and this model reads images.\n"
+                "The run's report shows where the network looked in its worst mistakes."
+            )
+        if not (stored := Background.find(holder(export, Background.FILE))):
+            raise InputError(
+                f"{export} has no background for --explain: an earlier tidegate made it, "
+                "or the root's private/ folder is missing or is another account's.\n"
+                "`tidegate run` releases a version that has one."
+            )
+        self._background = {
+            column.name: np.array(stored.columns[column.name], np.float32)
+            if COLUMN_TYPES[column.type].is_numeric
+            else np.array([value or "" for value in stored.columns[column.name]], object)
+            for column in model.manifest.columns
+        }
+
+    def columns(self, values: Columns, count: int) -> dict[str, Values]:
+        """`baseline`, then a reason and its effect for each of the `count` largest."""
+        names, usual = self._model.explained_outputs(self._background)
+        outputs = _explained(self._model, values, names)
+        effects = shapley_values(
+            lambda blends: self._model.explained_outputs(blends)[1],
+            values,
+            self._background,
+            outputs,
+        )
+        reasons, rows = np.array(list(self._background), object), np.arange(len(outputs))
+        columns = {"baseline": usual.mean(axis=0)[outputs].astype(np.float32)}
+        for rank, chosen in enumerate(np.argsort(-abs(effects), kind="stable").T[:count], 1):
+            columns[f"reason_{rank}"] = reasons[chosen]
+            columns[f"effect_{rank}"] = effects[rows, chosen].astype(np.float32)
+        return columns
+
+
+def _explained(model: Scorer, values: Columns, names: list[str]) -> Rows:
+    """Which of the model's numbers is each row's answer: of many classes, the predicted one's."""
+    if len(names) == 1:
+        return np.zeros(length(values), np.intp)
+    written = target_of(model.manifest).prediction_columns(model.score(values), model.manifest)
+    numbers = {name: number for number, name in enumerate(names)}
+    return np.array([numbers[name] for name in written["prediction"]])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,7 +87,7 @@ class _Plan:
     """For each blend and column, the blend's part in that column's Shapley value."""
 
 
-def values(model: Model, rows: Columns, background: Columns, outputs: Rows) -> Numbers:
+def shapley_values(model: Model, rows: Columns, background: Columns, outputs: Rows) -> Numbers:
     """For each row and each of the background's columns. `outputs` says which of the model's
     numbers is each row's answer."""
     size, width = length(background), len(background)

@@ -8,8 +8,8 @@ from scipy.special import softmax
 
 from tests.evaluation.gate.exports import export
 from tidegate.errors import InputError
-from tidegate.evaluation.explain import shapley
-from tidegate.pipeline.predict.reasons import Explainer
+from tidegate.evaluation.explain import reasons
+from tidegate.evaluation.explain.reasons import Explainer
 from tidegate.records.explanation import Background
 from tidegate.records.manifest import Manifest
 from tidegate.scoring import Scorer
@@ -82,7 +82,7 @@ def test_many_columns_add_up_are_exact_for_pairs_and_ignore_the_batch():
     def model(c):
         return np.column_stack([pairs(c), np.tanh(sum(c.values()))])
 
-    found = shapley.values(model, rows, background, np.array([0, 1, 1, 1, 1]))
+    found = reasons.shapley_values(model, rows, background, np.array([0, 1, 1, 1, 1]))
     first = {name: rows[name][0] for name in ("c3", "c7", "c20")}
     exact = by_every_order(pairs, first, rows_of(background))
     assert found[0] == pytest.approx([exact.get(name, 0) for name in rows], abs=1e-12)
@@ -90,7 +90,9 @@ def test_many_columns_add_up_are_exact_for_pairs_and_ignore_the_batch():
         model(rows)[1:, 1] - model(background)[:, 1].mean()
     )
     last = {name: values[-1:] for name, values in rows.items()}
-    assert shapley.values(model, last, background, np.array([1]))[0] == pytest.approx(found[-1])
+    assert reasons.shapley_values(model, last, background, np.array([1]))[0] == pytest.approx(
+        found[-1]
+    )
 
 
 @pytest.mark.parametrize(("kind", "why"), [("images", "reads images"), ("table", "no background")])
