@@ -16,9 +16,10 @@ from tidegate.records.monitoring import Monitoring
 
 
 def judge(job: Job, earlier_rows: Iterable[int]) -> Monitoring:
-    from tidegate.components.monitoring import inputs
+    from tidegate.dataset import writing
+    from tidegate.dataset.new_data import InputSettings
     from tidegate.evaluation.monitor import watching
-    from tidegate.evaluation.monitor.settings import InputSettings, Standards
+    from tidegate.evaluation.monitor.settings import Standards
 
     served = job.root.serving.path(job.root.serving.current())
     settings = InputSettings.model_validate_json(parameters.input_gen(job)["settings"])
@@ -26,11 +27,11 @@ def judge(job: Job, earlier_rows: Iterable[int]) -> Monitoring:
     standards = standards.model_copy(update={"earlier_rows": tuple(earlier_rows)})
     with (
         tempfile.TemporaryDirectory() as folder,
-        mock.patch("tidegate.components.monitoring.inputs.tables.run_each", _in_a_loop),
+        mock.patch("tidegate.dataset.writing.run_each", _in_a_loop),
         mock.patch("tidegate.beam_jobs.run_each", _in_a_loop),
     ):
         examples, statistics = f"{folder}/examples", f"{folder}/statistics"
-        inputs.write(settings, served, examples, lambda: None)
+        writing.write_input(settings, served, examples, lambda: None)
         _describe(examples, statistics)
         return watching.watch(examples, statistics, served, standards, folder, lambda: None)
 

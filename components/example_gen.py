@@ -15,9 +15,8 @@ from tfx.types import artifact_utils
 from tfx.types.standard_artifacts import Examples
 
 from tidegate import beam_jobs
-from tidegate.dataset import image_spills, repeats, writing
-from tidegate.dataset.writing import ExampleSettings as ExampleSettings
-from tidegate.dataset.writing import Ingest
+from tidegate.dataset import writing
+from tidegate.dataset.writing import ExampleSettings
 from tidegate.records.dataset import SPLITS
 
 
@@ -28,8 +27,6 @@ def ExampleGen(
     pipeline: BeamComponentParameter[beam.Pipeline] = None,
 ) -> None:
     settings = ExampleSettings.model_validate_json(source)
-    ingest: Ingest = image_spills if settings.data.has_images else writing
-    dataset = ingest.write_examples(settings, examples.uri, beam_jobs.factory(pipeline))
-    repeats.counted(dataset, examples.uri, bool(settings.data.eval)).save(examples.uri)
+    writing.write_examples(settings, examples.uri, beam_jobs.factory(pipeline))
     examples.split_names = artifact_utils.encode_split_names(list(SPLITS))
     examples.set_string_custom_property("payload_format", "FORMAT_TF_EXAMPLE")

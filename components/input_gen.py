@@ -12,8 +12,8 @@ from tfx.types import artifact_utils
 from tfx.types.standard_artifacts import Examples, Model
 
 from tidegate import beam_jobs
-from tidegate.components.monitoring import inputs
-from tidegate.evaluation.monitor.settings import InputSettings
+from tidegate.dataset import writing
+from tidegate.dataset.new_data import InputSettings
 
 
 @component(use_beam=True)
@@ -24,6 +24,6 @@ def InputGen(
     pipeline: BeamComponentParameter[beam.Pipeline] = None,
 ) -> None:
     asked = InputSettings.model_validate_json(settings)
-    inputs.write(asked, baseline.uri, examples.uri, beam_jobs.factory(pipeline))
+    writing.write_input(asked, baseline.uri, examples.uri, beam_jobs.factory(pipeline))
     examples.split_names = artifact_utils.encode_split_names(["eval"])
     examples.set_string_custom_property("payload_format", "FORMAT_TF_EXAMPLE")

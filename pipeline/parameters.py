@@ -7,7 +7,7 @@ import json
 from typing import Any
 
 from tidegate import hashing
-from tidegate.evaluation.monitor.settings import InputSettings, Standards
+from tidegate.evaluation.monitor.settings import Standards
 from tidegate.pipeline.job import Job
 from tidegate.pipeline.root import digests, versions
 from tidegate.pipeline.root.history import recent_rows
@@ -86,6 +86,8 @@ def pusher(job: Job) -> Parameters:
 
 
 def input_gen(job: Job) -> Parameters:
+    from tidegate.dataset.new_data import InputSettings
+
     return {"settings": InputSettings.of(job.readable, job.readable_input).as_json()}
 
 

@@ -12,11 +12,11 @@ import pyarrow as pa
 
 from tidegate.config import Data, Feature
 from tidegate.config.database_urls import is_database
+from tidegate.dataset import new_data
+from tidegate.dataset.new_data import Input, as_configured
 from tidegate.errors import InputError
 from tidegate.evaluation.explain.reasons import Explainer
-from tidegate.evaluation.monitor.settings import as_configured
-from tidegate.pipeline.predict import checking, images, predictions_file, tables
-from tidegate.pipeline.predict.inputs import Input, InputCode
+from tidegate.pipeline.predict import checking, predictions_file
 from tidegate.records.manifest import Manifest, lacks_private_part
 from tidegate.scoring import Scorer
 from tidegate.sources import databases
@@ -59,7 +59,6 @@ def predict(
     manifest = as_configured(model.manifest, features or {})
     explainer = Explainer(model) if explain else None
     predictions_file.check_target(out)
-    kind: InputCode = images if manifest.has_images else tables
     check, rows = checking.InputCheck(model, standards or checking.Standards()), 0
 
     def lines(found: Input) -> Iterator[pa.RecordBatch]:
@@ -75,7 +74,7 @@ def predict(
 
     lifetime = contextlib.nullcontext() if models else contextlib.closing(model)
     with lifetime, _as_files(source, query) as readable:
-        found = kind.open_input(readable, data, manifest, key, keep)
+        found = new_data.open_input(readable, data, manifest, key, keep)
         neutralised = predictions_file.write(out, lines(found), verbatim)
     if lacks_private_part(export):
         found.warnings.append(

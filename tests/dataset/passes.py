@@ -22,10 +22,10 @@ def split_rows(data, types, examples=None, added=()):
     with tempfile.TemporaryDirectory() as work:
         for file in ingestion.files():
 
-            def spill(hashed, source=file[0]):
-                spilt.extend(spills.spill(ingestion, source, hashed, f"{work}/{len(spilt)}"))
+            def spill(hashed, role=file.role):
+                spilt.extend(spills.spill(ingestion, role, hashed, f"{work}/{len(spilt)}"))
 
-            counted += [tally.count_part(ingestion, p, spill) for p in ingestion.parts(file)]
+            counted += [tally.count_part(ingestion, p, spill) for p in file.parts()]
         plan = split_plan.decide(ingestion, counted)
         for shard in spills.plan_shards(spilt):
             for split, table, ids in spills.gather(ingestion, plan, shard):

@@ -4,7 +4,7 @@ import pytest
 
 from tests.sources.images import made
 from tidegate.config import Config
-from tidegate.dataset import image_survey as surveying
+from tidegate.dataset import survey as surveying
 from tidegate.errors import InputError
 
 SYNSETS = "n01 tench, Tinca\nn02 crane\nn03 crane\n"

@@ -11,9 +11,11 @@ from tests.sources.images import made
 from tidegate import files
 from tidegate.config import Data
 from tidegate.config.loading import PRESETS
-from tidegate.dataset import image_spills as ingesting
+from tidegate.dataset import image_spills
+from tidegate.dataset.writing import ExampleSettings, write_examples
 from tidegate.errors import InputError
 from tidegate.records.dataset import SPLITS, Dataset
+from tidegate.sources.images import rows
 
 JPEG = made.encode(made.picture())
 
@@ -47,7 +49,8 @@ def ingest(tmp_path_factory):
     def run(train, classes=None, validation=True, **settings):
         root = tmp_path_factory.mktemp("examples")
         data = Data(kind="images", train=str(train), **{k: str(v) for k, v in settings.items()})
-        return Ingested(ingesting.ingest(data, classes, validation, str(root), pipeline), root)
+        asked = ExampleSettings(data=data, columns=(), classes=classes, validation=validation)
+        return Ingested(write_examples(asked, str(root), pipeline), root)
 
     return run
 
@@ -92,9 +95,10 @@ def test_input_sorted_by_class_comes_out_shuffled(whole):
 
 
 def test_the_order_does_not_depend_on_how_the_work_is_divided(whole, ingest, photos, monkeypatch):
-    monkeypatch.setattr(ingesting, "_FILES_PER_PIECE", 70)
-    monkeypatch.setattr(ingesting, "_BUCKET_BYTES", 250_000)
-    monkeypatch.setattr(ingesting, "_IMAGES_PER_SHARD", 20)
+    monkeypatch.setattr(rows, "_FILES_PER_PART", 70)
+    monkeypatch.setattr(rows, "_BLOCK_IMAGES", 9)
+    monkeypatch.setattr(image_spills, "_BUCKET_BYTES", 250_000)
+    monkeypatch.setattr(image_spills, "_IMAGES_PER_SHARD", 20)
     divided = ingest(photos)
     assert len(divided.dataset.shards(str(divided.root), "eval")) > 3
     assert divided.dataset == whole.dataset

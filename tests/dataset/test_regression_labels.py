@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.sources import bench
 from tests.sources.bench import as_csv, check, people, prepare, write
 from tidegate.config import Data
 from tidegate.errors import InputError
 from tidegate.records.dataset import REMAINDER, Column, Spread
-from tidegate.sources import reader
 
 REGRESSION = {"task": "regression"}
 
@@ -127,5 +127,5 @@ def test_a_config_without_a_task_means_classes_and_is_told_of_regression(tmp_pat
 )
 def test_rows_to_score_may_have_some_labels_or_none(tmp_path, task, text, expected):
     data, columns = Data(train="unread", label="y", task=task), [Column(name="x", type="number")]
-    read = reader.batches(write(tmp_path, text), data, columns, None, label="y")
+    read = bench.batches(write(tmp_path, text), data, columns, None, label="y")
     assert pa.Table.from_batches(read).to_pydict() == {"x": [1, 2], "y": expected}

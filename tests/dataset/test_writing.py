@@ -12,7 +12,7 @@ from tests.sources.bench import TYPES, as_csv, people, write
 from tidegate.config import Data, loading
 from tidegate.config.features import raw_columns
 from tidegate.dataset import shards
-from tidegate.dataset.writing import SET_ASIDE_FILE, ExampleSettings, write_examples
+from tidegate.dataset.writing import SET_ASIDE_ROWS, ExampleSettings, write_examples
 from tidegate.errors import InputError
 from tidegate.records import seen_rows
 from tidegate.records.dataset import GROUP, SPLITS
@@ -79,7 +79,7 @@ def test_bad_rows_are_set_aside_in_a_file(tmp_path):
     path = write(tmp_path, "x,churn\nforty,0\n" + "".join(f"{n},{n % 2}\n" for n in range(50)))
     data = Data(train=path, label="churn", max_bad_rows=1)
     dataset = ingest(data, {"x": "number"}, str(tmp_path / "out"))
-    row = json.loads((tmp_path / "out" / SET_ASIDE_FILE).read_text())
+    row = json.loads((tmp_path / "out" / SET_ASIDE_ROWS).read_text())
     assert (row["path"], row["line"], row["text"]) == (path, 2, "forty,0")
     assert sum(map(dataset.size, SPLITS)) == 50
     assert dataset.warnings[-1].startswith("1 bad row set aside in")

@@ -2,7 +2,7 @@ import pytest
 
 from tests.sources.images import made
 from tidegate.config import loading
-from tidegate.dataset.image_survey import survey
+from tidegate.dataset.survey import survey
 from tidegate.defaults import images
 from tidegate.defaults.init import draft_config
 from tidegate.errors import InputError

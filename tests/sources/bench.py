@@ -14,7 +14,8 @@ from tidegate.dataset.survey import survey
 from tidegate.defaults import column_roles
 from tidegate.pipeline import commands
 from tidegate.records.dataset import Column
-from tidegate.sources import reader
+from tidegate.sources import stream
+from tidegate.sources.reader import ColumnRequest
 
 TYPES = {"name": "category", "age": "number", "pay": "number", "zip": "category", "day": "date"}
 HEADER = [*TYPES, "churn"]
@@ -69,12 +70,19 @@ def check(train, types=TYPES, **settings):
     return survey(config) if types else commands.check(config)
 
 
+def batches(source, data, columns, key, warn=lambda _: None, numbered=False, label=None):
+    request = ColumnRequest(tuple(columns), key, label, label_optional=True)
+    typed = [*(column.name for column in columns), *filter(None, [label])]
+    files = stream.tables(source, data, request)
+    return stream.batches(files, typed, [key] if key else [], warn, numbered)
+
+
 def to_score(source, types=TYPES, key=None, trained_order=None, kept=(), **settings):
     columns = [
         Column(name=n, type=t, date_order=trained_order, not_missing=kept) for n, t in types.items()
     ]
     data = Data(train="unread", **{"label": "churn", **settings})
-    return pa.Table.from_batches(reader.batches(str(source), data, columns, key)).to_pydict()
+    return pa.Table.from_batches(batches(str(source), data, columns, key)).to_pydict()
 
 
 def inferred_features(data):

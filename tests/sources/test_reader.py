@@ -8,11 +8,12 @@ import random
 import pyarrow as pa
 import pytest
 
+from tests.sources import bench
 from tests.sources.bench import HEADER, TYPES, as_csv, cell, people, prepare, to_score, write
 from tidegate.columns.number import numbers
 from tidegate.config import Data
 from tidegate.errors import InputError
-from tidegate.sources import reader, table_files
+from tidegate.sources import table_files
 from tidegate.sources.reader import ColumnRequest, Table
 
 WORDS = ["a", "Zoë", "x y", "a,b", "a;b", "a|b", 'q"q', '"', "l\nm", "l\n\nm,", "007", "t\tb", "€"]
@@ -156,5 +157,5 @@ def test_a_sparse_first_row_is_not_a_title(tmp_path):
 def test_what_was_skipped_is_said_once(tmp_path, monkeypatch):
     monkeypatch.setattr(table_files, "BLOCK_BYTES", 110)
     path, said = write(tmp_path, numbered(100)), []
-    assert len(list(reader.batches(path, Data(train=path), (), "line", said.append))) > 1
+    assert len(list(bench.batches(path, Data(train=path), (), "line", said.append))) > 1
     assert said == [f'{path}: skipped line 1 above the table ("Title").']

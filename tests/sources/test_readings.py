@@ -6,6 +6,7 @@ import pyarrow as pa
 import pytest
 from pydantic import ValidationError
 
+from tests.sources import bench
 from tests.sources.bench import check, write
 from tidegate.config import Data, Feature
 from tidegate.config.features import columns
@@ -28,7 +29,7 @@ def recorded(path, feature, **settings):
 
 
 def scored(path, column, **settings):
-    found = reader.batches(path, Data(train="unread", label="churn", **settings), [column], None)
+    found = bench.batches(path, Data(train="unread", label="churn", **settings), [column], None)
     return pa.Table.from_batches(found)["x"].to_pylist()
 
 
@@ -191,7 +192,7 @@ def test_rows_keep_their_numbers_past_an_empty_one(tmp_path, monkeypatch):
     write(tmp_path, "x,y\n1,a\n,\n\n3,a\n,\n", "a.csv")
     write(tmp_path, "x,y\n\n5,a\n\n6,a\n", "b.csv")
     said, column = [], Column(name="x", type="number")
-    batches = reader.batches(str(tmp_path), Data(train="x"), [column], None, said.append, True)
+    batches = bench.batches(str(tmp_path), Data(train="x"), [column], None, said.append, True)
     found = pa.Table.from_batches(batches).to_pydict()
     assert found["row"] == found["x"] == [1, 3, 5, 6]
     (note,) = said

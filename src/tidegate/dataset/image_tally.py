@@ -1,84 +1,89 @@
-"""What reading found, added up over workers, and the refusals and warnings that follow."""
+"""What images add to a tally, and the refusals and warnings that follow from it."""
 
 import collections
 import dataclasses
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+
+from typing_extensions import Self
 
 from tidegate import wording
-from tidegate.dataset.image_ingestion import Example, Reader
+from tidegate.dataset.image_ingestion import ImageIngestion
+from tidegate.dataset.tally import Tally
 from tidegate.errors import InputError, did_you_mean
 from tidegate.records.dataset import IMAGE_LABEL, NO_CLASS, SPLITS, Split
 from tidegate.sources.images.folders import ImageFiles
-
-_SHOWN = 10
+from tidegate.sources.images.rows import ImageRows, Outline
 
 
 @dataclasses.dataclass
-class ImageCounts:
-    counts: dict[Split, Counter[str]] = dataclasses.field(
+class ImageTally(Tally):
+    by_split: dict[Split, Counter[str]] = dataclasses.field(
         default_factory=lambda: {split: Counter() for split in SPLITS}
     )
     converted: Counter[str] = dataclasses.field(default_factory=Counter)
     """By format, the images that an exported model could not read as they were."""
-    bad: list[str] = dataclasses.field(default_factory=list)
     flat: list[str] = dataclasses.field(default_factory=list)
     """The names of the images that are all one colour."""
-    label_values: list[float] = dataclasses.field(default_factory=list)
-    """The labels of the training split, where they are not classes."""
+    trained_values: list[float] = dataclasses.field(default_factory=list)
+    """The labels of a regression's training split."""
 
     @classmethod
-    def starting(cls, sources: Iterable[ImageFiles]) -> "ImageCounts":
+    def starting(cls, sources: Iterable[ImageFiles]) -> Self:
         return cls(bad=[row for source in sources for row in source.bad])
 
-    def count(self, result: Example | str) -> None:
-        if isinstance(result, str):
-            self.bad.append(result)
-            return
-        self.counts[result.split][result.label] += 1
-        if result.split == "train" and IMAGE_LABEL in result.features:
-            self.label_values.append(float(result.features[IMAGE_LABEL]))
-        if not result.picture.servable:
-            self.converted[result.picture.format] += 1
-        if result.picture.flat:
-            self.flat.append(result.name)
+    def count(self, read: Iterable[ImageRows]) -> Iterator[ImageRows]:
+        """Reads on past any number of bad images, so that one message can name them all."""
+        for rows in self.good_rows(read):
+            given = rows.typed[IMAGE_LABEL].to_pylist()
+            for (_, outline, picture), label in zip(rows.images, given, strict=True):
+                self.labels[outline.label] += 1
+                self.by_split[outline.split][outline.label] += 1
+                if outline.split == "train" and isinstance(label, float):
+                    self.trained_values.append(label)
+                if not picture.servable:
+                    self.converted[picture.format] += 1
+                if picture.flat:
+                    self.flat.append(outline.name)
+            yield rows
 
-    def add(self, other: "ImageCounts") -> None:
+    def add(self, other: Self) -> None:
+        super().add(other)
         for split in SPLITS:
-            self.counts[split].update(other.counts[split])
+            self.by_split[split].update(other.by_split[split])
         self.converted.update(other.converted)
-        self.bad += other.bad
         self.flat += other.flat
-        self.label_values += other.label_values
+        self.trained_values += other.trained_values
 
-    def refuse_bad_images(self, allowed: int) -> None:
-        if (count := len(self.bad)) <= allowed:
-            return
-        lines = wording.first_lines(self.bad, _SHOWN)
-        them = "it" if count == 1 else "them"
-        cure = f"Replace or remove {them}, or set data.max_bad_rows to {count} to put {them} aside."
-        raise InputError("\n".join([*lines, cure]))
+    def classes(self, ingestion: ImageIngestion) -> tuple[str, ...] | None:
+        """In the order of the outputs, unless Transform's vocabulary can give them."""
+        given = self.given_for_training(ingestion)
+        trained = self.by_split["eval" if ingestion.eval_stands_in else "train"]
+        if ingestion.classes.declared is None and given.keys() - trained.keys():
+            # The vocabulary would lack a class whose images were all held out.
+            return tuple(sorted(given, key=lambda name: (len(name) * name.isdigit(), name)))
+        return ingestion.classes.declared
 
-    def refuse_unusable_splits(self, reader: Reader) -> None:
-        data = reader.data
-        given = self.given_for_training(reader)
-        if not given or (data.eval and not self.counts["eval"]):
+    def refuse_unusable_splits(self, ingestion: ImageIngestion) -> None:
+        data = ingestion.data
+        given = self.given_for_training(ingestion)
+        if not given or (data.eval and not self.by_split["eval"]):
             empty = data.eval if given else data.train
             raise InputError(f"{empty}: there is no usable image here.\nCheck the path.")
-        if reader.trains:
-            self._refuse_unfit_for_training(reader, given)
+        if ingestion.trains:
+            self._refuse_unfit_for_training(ingestion, given)
         if data.positive is not None:
-            known = reader.classes.declared or given
+            known = ingestion.classes.declared or given
             if data.positive not in known:
                 raise InputError(
                     f'data.positive: "{data.positive}" is not a class.'
                     f"{did_you_mean(data.positive, known)}\nThe classes are {_some(known)}."
                 )
 
-    def given_for_training(self, reader: Reader) -> Counter[str]:
+    def given_for_training(self, ingestion: ImageIngestion) -> Counter[str]:
         """The classes of `data.train`, before any cut."""
-        given = self.counts["train"] + self.counts["validation"]
-        return given if reader.data.eval else given + self.counts["eval"]
+        given = self.by_split["train"] + self.by_split["validation"]
+        return given if ingestion.data.eval else given + self.by_split["eval"]
 
     def warnings(self) -> list[str]:
         found = []
@@ -94,25 +99,26 @@ class ImageCounts:
                 f"such as {min(self.flat)}."
             )
         if self.bad:
-            found.append(f"Bad images set aside: {len(self.bad):,}. The first: {self.bad[0]}")
+            first = self.bad[0].message
+            found.append(f"Bad images set aside: {len(self.bad):,}. The first: {first}")
         return found
 
-    def class_warnings(self, reader: Reader) -> list[str]:
-        if not reader.trains:
+    def class_warnings(self, ingestion: ImageIngestion) -> list[str]:
+        if not ingestion.trains:
             return []
-        given = self.given_for_training(reader)
+        given = self.given_for_training(ingestion)
         missing = {
             "Classes of data.eval that data.train lacks cannot be learnt": (
-                self.counts["eval"].keys() - given.keys()
+                self.by_split["eval"].keys() - given.keys()
             ),
             "Classes whose few images were all held out cannot be learnt": (
-                given.keys() - self.counts["train"].keys()
+                given.keys() - self.by_split["train"].keys()
             ),
         }
         return [f"{text}: {_some(names)}." for text, names in missing.items() if names]
 
-    def _refuse_unfit_for_training(self, reader: Reader, given: Counter[str]) -> None:
-        data = reader.data
+    def _refuse_unfit_for_training(self, ingestion: ImageIngestion, given: Counter[str]) -> None:
+        data = ingestion.data
         if len(given) == 1 and NO_CLASS not in given:
             raise InputError(
                 f"{data.train}: every image is of the class {_some(given)}.\n"
@@ -125,14 +131,14 @@ class ImageCounts:
         }
         more = f"values of {wording.quote(data.split_by)}" if data.split_by else "images"
         for split in SPLITS:
-            if not self.counts[split]:
+            if not self.by_split[split]:
                 raise InputError(
                     f"{data.train}: of its {given.total():,} images, none falls in the {split} "
                     f"split.\nAdd more {more}, or {cures[split]}."
                 )
-        if data.eval and not self.counts["eval"].keys() & given.keys():
+        if data.eval and not self.by_split["eval"].keys() & given.keys():
             raise InputError(
-                f"{data.eval}: its classes ({_some(self.counts['eval'])}) are none of those in "
+                f"{data.eval}: its classes ({_some(self.by_split['eval'])}) are none of those in "
                 f"data.train ({_some(given)}).\nSpell them alike in both. If one has numbers "
                 "and the other names, list the names in a file and set model.classes to it."
             )
@@ -145,26 +151,28 @@ class Copies:
     leaked: list[str] = dataclasses.field(default_factory=list)
     contradictory: list[str] = dataclasses.field(default_factory=list)
 
-    def note(self, examples: Iterable[Example]) -> None:
+    @classmethod
+    def among(cls, images: Iterable[Outline]) -> Self:
         """All the copies of an image must come in one call."""
-        by_content = collections.defaultdict(list)
-        for example in examples:
-            by_content[example.digest].append(example)
+        found, by_content = cls(), collections.defaultdict(list)
+        for image in images:
+            by_content[image.digest].append(image)
         for copies in by_content.values():
             held_out = [copy.name for copy in copies if copy.split == "eval"]
             if len(held_out) < len(copies):
-                self.leaked += held_out
+                found.leaked += held_out
             if len({copy.label for copy in copies}) > 1:
-                self.contradictory.append(min(copy.name for copy in copies))
+                found.contradictory.append(min(copy.name for copy in copies))
+        return found
 
     def add(self, other: "Copies") -> None:
         self.leaked += other.leaked
         self.contradictory += other.contradictory
 
-    def warnings(self, reader: Reader) -> list[str]:
+    def warnings(self, ingestion: ImageIngestion) -> list[str]:
         found = {
             "Images of data.eval that are also in data.train flatter the metrics": (
-                self.leaked if reader.trains else []
+                self.leaked if ingestion.trains else []
             ),
             "Images that occur under more than one class": self.contradictory,
         }

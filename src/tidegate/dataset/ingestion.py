@@ -1,32 +1,19 @@
 """The files of a table, and how they are to be read."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 from tidegate.columns import COLUMN_TYPES
 from tidegate.config import Data
 from tidegate.dataset.splits import spell_date
 from tidegate.dataset.window import Map, Window, find_window, split_column
-from tidegate.records.dataset import Column, TypeName
-from tidegate.sources import table_files
-from tidegate.sources.formats.layout import FileLayout, Span
-from tidegate.sources.reader import ColumnRequest, Table
+from tidegate.records.dataset import Column
+from tidegate.sources import stream, table_files
+from tidegate.sources.reader import ColumnRequest, Role, Table
+from tidegate.sources.stream import TableFile
 from tidegate.targets import TARGETS
 from tidegate.targets.base import Target
-
-FileRole = Literal["train", "eval"]
-"""The setting that names a file: `data.train` or `data.eval`."""
-
-
-@dataclass(frozen=True)
-class FilePart:
-    """As much of a file as one worker reads."""
-
-    source: FileRole
-    layout: FileLayout
-    span: Span
 
 
 @dataclass(frozen=True)
@@ -44,11 +31,6 @@ class Ingestion:
     """Columns that are newer than the served model's record of its rows."""
     label_column: Column | None = None
     """With the decimal mark of the training data, if the label is a number."""
-
-    @classmethod
-    def of(cls, data: Data, columns: Mapping[str, TypeName]) -> "Ingestion":
-        """For columns of which only the type is known."""
-        return cls.settle(data, [Column(name=name, type=type_) for name, type_ in columns.items()])
 
     @classmethod
     def settle(
@@ -94,12 +76,12 @@ class Ingestion:
     def cuts_by_group(self) -> bool:
         return self.split_by is not None and not self.cuts_by_date
 
-    def request(self, source: FileRole) -> ColumnRequest:
+    def request(self, role: Role) -> ColumnRequest:
         request = ColumnRequest(
             self.columns, self.data.key, self.label, label_column=self.label_column
         )
         # Metrics are unweighted and eval data is never cut, so it needs neither column.
-        if source == "eval":
+        if role == "eval":
             return request
         read = {column.name: column for column in self.columns}
         for column in filter(None, (self.split_by, self.window.column if self.window else None)):
@@ -109,12 +91,9 @@ class Ingestion:
     def training_paths(self) -> tuple[str, ...]:
         return self.window.paths if self.window else tuple(table_files.paths(self.data.sources))
 
-    def files(self) -> list[tuple[FileRole, str]]:
-        held_out = table_files.paths(self.data.eval) if self.data.eval else []
-        paths: dict[FileRole, Sequence[str]] = {"train": self.training_paths(), "eval": held_out}
-        return [(source, path) for source in paths for path in paths[source]]
-
-    def parts(self, file: tuple[FileRole, str]) -> Iterator[FilePart]:
-        source, path = file
-        layout = Table.open(path, self.data, self.request(source)).layout
-        return (FilePart(source, layout, span) for span in table_files.spans(layout))
+    def files(self) -> list[TableFile]:
+        request = self.request("train")
+        train = [TableFile("train", path, self.data, request) for path in self.training_paths()]
+        if not self.data.eval:
+            return train
+        return train + stream.tables(self.data.eval, self.data, self.request("eval"))

@@ -4,7 +4,9 @@ One worker reads or writes a whole shard. Beam's own TFRecord source and sink ha
 in Python, which costs more than the work that the steps do with them.
 """
 
+import contextlib
 import functools
+import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -16,9 +18,13 @@ import tensorflow as tf
 from google.protobuf.wrappers_pb2 import BytesValue
 from tensorflow.core.example.feature_pb2 import Feature, Features
 
-from tidegate import files
+from tidegate import files, threads
 from tidegate.columns import COLUMN_TYPES
-from tidegate.records.dataset import Column
+from tidegate.columns.image import pictures
+from tidegate.records.dataset import IMAGE, IMAGE_SHAPE, Column, Split, pixels_folder, split_folder
+
+_MISSING = -1
+_ENCODED_CELLS = 1 << 20
 
 
 def read(path: str, max_records: int = 8192, max_bytes: int = 32 << 20) -> Iterator[list[bytes]]:
@@ -50,7 +56,47 @@ def write(path: str, records: Iterable[bytes]) -> None:
             shard.write(record)
 
 
-_MISSING = -1
+class ShardWriter(contextlib.ExitStack):
+    """One shard of a split. Images are stored twice: without their pixels, and with them."""
+
+    def __init__(self, examples: str, split: Split, name: str, has_images: bool = False) -> None:
+        super().__init__()
+        folders = (split_folder, pixels_folder) if has_images else (split_folder,)
+        self._plain, *self._with_pixels = (
+            self.enter_context(writer(os.path.join(folder(examples, split), name)))
+            for folder in folders
+        )
+
+    def write(self, table: pa.Table) -> None:
+        if self._with_pixels:
+            for record, image in zip(without_pixels(table), table[IMAGE], strict=True):
+                self.write_image(record, image.as_py())
+        else:
+            for record in _encoded(table):
+                self._plain.write(record)
+
+    def write_image(self, record: bytes, content: bytes) -> None:
+        example = tf.train.Example.FromString(record)
+        features = example.features.feature
+        for name in [name for name in features if not features[name].WhichOneof("kind")]:
+            del features[name]  # An image's example leaves out what is missing.
+        self._plain.write(example.SerializeToString(deterministic=True))
+        add_pixels(example, content)
+        self._with_pixels[0].write(example.SerializeToString(deterministic=True))
+
+
+def without_pixels(table: pa.Table) -> Iterator[bytes]:
+    return _encoded(table.drop([IMAGE]))
+
+
+def add_pixels(example: tf.train.Example, content: bytes) -> None:
+    example.features.feature[IMAGE].bytes_list.value.append(content)
+    example.features.feature[IMAGE_SHAPE].int64_list.value.extend(pictures.shape(content))
+
+
+def _encoded(table: pa.Table) -> Iterator[bytes]:
+    batches = table.to_batches(max(1, _ENCODED_CELLS // table.num_columns))
+    return itertools.chain.from_iterable(threads.in_order(encode, batches, lambda b: b.nbytes))
 
 
 def encode(batch: pa.RecordBatch) -> list[bytes]:

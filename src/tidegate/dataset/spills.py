@@ -6,7 +6,6 @@ spills all over the data. Memory stays flat, and a file sorted by label gives mi
 """
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -17,12 +16,13 @@ import pyarrow.compute as pc
 from tidegate import files, names
 from tidegate.columns import values
 from tidegate.columns.number import numbers
-from tidegate.dataset.ingestion import FileRole, Ingestion
+from tidegate.dataset.ingestion import Ingestion
 from tidegate.dataset.split_plan import SplitPlan
 from tidegate.dataset.tally import HashedRows
 from tidegate.records.base import Value
 from tidegate.records.dataset import GROUP, SPLITS, Split
 from tidegate.records.seen_rows import Ids
+from tidegate.sources.reader import Role
 
 BATCHES_PER_SPILL = 16
 SHARD_ROWS = 1 << 16
@@ -34,24 +34,24 @@ _HASH, _POSITION, _ID = " hash", " position", " id"
 
 class Spill(Value):
     path: str
-    source: FileRole
+    role: Role
     load: float
     """How many shards its rows would fill."""
 
 
 class ShardPlan(NamedTuple):
     name: str
-    source: FileRole
+    role: Role
     spills: tuple[str, ...]
     batches: range
     """Those to take from each spill."""
 
 
-def spill(ingestion: Ingestion, source: FileRole, hashed: HashedRows, stem: str) -> Iterator[Spill]:
+def spill(ingestion: Ingestion, role: Role, hashed: HashedRows, stem: str) -> Iterator[Spill]:
     columns = {
         name: hashed.rows.typed[name] for name in _stored(ingestion) if name in hashed.rows.typed
     }
-    if source == "eval" or not ingestion.data.eval:
+    if role == "eval" or not ingestion.data.eval:
         taken = {hashed.table.spelt[name] for name in columns} | hashed.table.layout.unnamed
         usual = {
             own: name for name, own in names.match(ingestion.header, list(hashed.rows.text)).items()
@@ -77,7 +77,7 @@ def spill(ingestion: Ingestion, source: FileRole, hashed: HashedRows, stem: str)
             for first in range(BATCHES_PER_SPILL):
                 writer.write_batch(rows.take(order[first::BATCHES_PER_SPILL]))
         load = max(len(rows) / SHARD_ROWS, table.nbytes * len(rows) / len(table) / SHARD_BYTES)
-        yield Spill(path=path, source=source, load=load)
+        yield Spill(path=path, role=role, load=load)
 
 
 def _stored(ingestion: Ingestion) -> list[str]:
@@ -90,8 +90,8 @@ def _stored(ingestion: Ingestion) -> list[str]:
 
 
 def plan_shards(spills: Sequence[Spill]) -> Iterator[ShardPlan]:
-    for source in dict.fromkeys(each.source for each in spills):
-        own = [each for each in spills if each.source == source]
+    for role in dict.fromkeys(each.role for each in spills):
+        own = [each for each in spills if each.role == role]
         groups = math.ceil(sum(each.load for each in own) / BATCHES_PER_SPILL)
         for group in range(groups):
             members = own[group::groups]
@@ -100,20 +100,20 @@ def plan_shards(spills: Sequence[Spill]) -> Iterator[ShardPlan]:
             paths = tuple(each.path for each in members)
             for first in range(count):
                 name = f"part-{group * BATCHES_PER_SPILL + first:05}"
-                yield ShardPlan(name, source, paths, range(first, BATCHES_PER_SPILL, count))
+                yield ShardPlan(name, role, paths, range(first, BATCHES_PER_SPILL, count))
 
 
 def gather(
     ingestion: Ingestion, plan: SplitPlan, shard: ShardPlan
 ) -> Iterator[tuple[Split, pa.Table, Ids]]:
     """A shard's rows for each split that has some, in an order that only their content decides."""
-    _, source, spills, batches = shard
+    _, role, spills, batches = shard
     table = pa.concat_tables([_read(path, batches) for path in spills], promote=True)
     label = ingestion.target.stored(table[ingestion.label].combine_chunks(), plan.class_of)
     table = table.set_column(table.column_names.index(ingestion.label), ingestion.label, label)
 
     index = np.full(len(table), SPLITS.index("eval"))
-    if source == "train":
+    if role == "train":
         index = plan.cut.assign(table[_POSITION].to_numpy())
         classes = ingestion.target.spellings(label)
         kept = pc.is_in(classes, value_set=pa.array(plan.kept_for_training, pa.string()))
@@ -139,8 +139,3 @@ def _read(path: str, batches: range) -> pa.Table:
     with files.open_read(path) as stream:
         stored = pa.ipc.open_file(stream)
         return pa.Table.from_batches(map(stored.get_batch, batches)).combine_chunks()
-
-
-def class_counts(ingestion: Ingestion, table: pa.Table) -> Counter[str]:
-    found = pc.value_counts(ingestion.target.spellings(table[ingestion.label])).to_pylist()
-    return Counter({entry["values"]: entry["counts"] for entry in found})

@@ -8,22 +8,25 @@ from dataclasses import dataclass
 
 from tidegate import names
 from tidegate.dataset import tally
-from tidegate.dataset.ingestion import FileRole, Ingestion
-from tidegate.dataset.splits import Cut, Sketch, spell_date
-from tidegate.dataset.tally import UNDATED, PartCounts
+from tidegate.dataset.ingestion import Ingestion
+from tidegate.dataset.splits import UNDATED, Cut, Sketch, spell_date
+from tidegate.dataset.tally import TableTally
 from tidegate.errors import InputError, did_you_mean
 from tidegate.records.dataset import Split, Spread
 from tidegate.sources import reader
 from tidegate.sources.formats.layout import BadRow
+from tidegate.sources.reader import Role
 from tidegate.targets.classification import labels
 from tidegate.wording import count, first_lines, quote, some
+
+_MAX_NOTES = 10
 
 
 @dataclass(frozen=True)
 class SplitPlan:
     class_of: dict[str, str]
     """For each spelling of the label."""
-    counts: dict[FileRole, Counter[str]]
+    counts: dict[Role, Counter[str]]
     """Rows of each class in the files as given."""
     positive: str | None
     cut: Cut
@@ -35,17 +38,17 @@ class SplitPlan:
     """Of a regression's label in `data.train`."""
 
 
-def decide(ingestion: Ingestion, counted: Sequence[PartCounts]) -> SplitPlan:
+def decide(ingestion: Ingestion, counted: Sequence[TableTally]) -> SplitPlan:
     """Raises the first problem in the data. The parts are in the order of files and lines."""
-    bad = tally.within_limit(ingestion, counted)
-    spelt: dict[FileRole, Counter[str]] = {"train": Counter(), "eval": Counter()}
+    bad = tuple(tally.within_limit(ingestion.data, tally.bad_rows(counted)))
+    spelt: dict[Role, Counter[str]] = {"train": Counter(), "eval": Counter()}
     for part in counted:
-        spelt[part.source].update(part.labels)
+        spelt[part.role].update(part.labels)
     class_of = labels.classes(spelt["train"], spelt["eval"])
-    counts = {source: labels.merged(found, class_of) for source, found in spelt.items()}
+    counts = {role: labels.merged(found, class_of) for role, found in spelt.items()}
     _refuse_no_rows(ingestion, counted, counts)
     _refuse_totals(ingestion, counted)
-    spread = Spread.joined(part.spread for part in counted if part.source == "train")
+    spread = Spread.joined(part.spread for part in counted if part.role == "train")
     place = f'{ingestion.place}, column "{ingestion.label}"'
     ingestion.target.refuse_unlearnable(place, counts["train"], spread)
 
@@ -59,15 +62,15 @@ def decide(ingestion: Ingestion, counted: Sequence[PartCounts]) -> SplitPlan:
     trained = {
         class_of[spelling]
         for part in counted
-        if part.source == "train"
+        if part.role == "train"
         for spelling, position in part.lowest.items()
         if position < cut.validation_from
     }
     kept = frozenset(counts["train"].keys() - trained)
 
-    warnings = [*on_files(ingestion, counted), *labels.merge_notes(class_of)]
+    warnings = [*_on_files(ingestion, counted), *labels.merge_notes(class_of)]
     warnings += ingestion.target.notes(ingestion.data, counts["train"], spread)
-    warnings += on_cut(ingestion, cut, sketch)
+    warnings += _on_cut(ingestion, cut, sketch)
     if kept:
         warnings.append(
             f"The cut would leave no row of {labels.listed_classes(kept)} to train on, so all such "
@@ -78,23 +81,23 @@ def decide(ingestion: Ingestion, counted: Sequence[PartCounts]) -> SplitPlan:
 
 
 def _refuse_no_rows(
-    ingestion: Ingestion, counted: Sequence[PartCounts], counts: Mapping[FileRole, Counter[str]]
+    ingestion: Ingestion, counted: Sequence[TableTally], counts: Mapping[Role, Counter[str]]
 ) -> None:
     with_rows = {p.path for p in counted if p.labels or p.bad or p.unlabelled or p.outside_window}
     for part in counted:
         if part.path not in with_rows:
             raise reader.no_rows(part.path)
-        if not counts[part.source]:
-            first = next((row for p in counted if p.source == part.source for row in p.bad), None)
+        if not counts[part.role]:
+            first = next((row for p in counted if p.role == part.role for row in p.bad), None)
             if first is None:
                 raise InputError(
                     f'{part.path}, column "{ingestion.label}": no row has a label yet.\n'
-                    f"Add older rows to data.{part.source}."
+                    f"Add older rows to data.{part.role}."
                 )
             raise InputError(f"{first.message}\nEvery row is bad. {first.cure}.")
 
 
-def _refuse_totals(ingestion: Ingestion, counted: Sequence[PartCounts]) -> None:
+def _refuse_totals(ingestion: Ingestion, counted: Sequence[TableTally]) -> None:
     """A spreadsheet's last row has no class, but it may have a total, which ruins a regression."""
     for path, parts in itertools.groupby(counted, key=lambda part: part.path):
         if (spread := Spread.joined(part.spread for part in parts)) is None:
@@ -135,24 +138,21 @@ def refuse_empty_split(ingestion: Ingestion, sizes: Mapping[Split, float], sketc
     )
 
 
-_MAX_NOTES = 10
-
-
-def on_files(ingestion: Ingestion, counted: Sequence[PartCounts]) -> Iterator[str]:
+def _on_files(ingestion: Ingestion, counted: Sequence[TableTally]) -> Iterator[str]:
     of_reader = dict.fromkeys(note for part in counted for note in part.notes)
     yield from first_lines(of_reader, _MAX_NOTES, " notes like these")
     yield from first_lines(_on_headers(ingestion, counted), _MAX_NOTES, " such columns")
     if skipped := sum(part.unlabelled for part in counted):
         yield f"Skipped {count(skipped, 'row')} with no label."
     if window := ingestion.window:
-        rows = sum(sum(part.labels.values()) for part in counted if part.source == "train")
+        rows = sum(sum(part.labels.values()) for part in counted if part.role == "train")
         yield (
             f"data.window keeps the {count(rows, 'row')} whose {quote(window.column.name)} is "
             f"after {spell_date(window.after)}."
         )
 
 
-def _on_headers(ingestion: Ingestion, counted: Sequence[PartCounts]) -> Iterator[str]:
+def _on_headers(ingestion: Ingestion, counted: Sequence[TableTally]) -> Iterator[str]:
     data = ingestion.data
     headers = {part.path: set(map(names.fold, part.header)) for part in counted}
     spelt = {names.fold(name): name for part in reversed(counted) for name in part.header}
@@ -172,7 +172,7 @@ def _on_headers(ingestion: Ingestion, counted: Sequence[PartCounts]) -> Iterator
             yield f"data.ignore names {quote(name)}, which no file has."
 
 
-def on_cut(ingestion: Ingestion, cut: Cut, sketch: Sketch) -> list[str]:
+def _on_cut(ingestion: Ingestion, cut: Cut, sketch: Sketch) -> list[str]:
     notes = []
     if ingestion.split_by is not None and ingestion.cuts_by_date:
         held_out = f"validation from {spell_date(cut.validation_from)}"

@@ -1,7 +1,8 @@
-"""Cuts a table's rows into train, validation and eval.
+"""Cuts rows into train, validation and eval.
 
 Every row has a position: a hash spread over [0, 1), or its date. Train takes the lowest
-positions and eval the highest, so one pair of bounds describes any cut.
+positions and eval the highest, so one pair of bounds describes any cut. Only an image that is
+split by its own content has another rule, in `of_image`.
 """
 
 import datetime
@@ -10,18 +11,50 @@ from dataclasses import dataclass
 
 import numpy as np
 import numpy.typing as npt
+import pyarrow as pa
 
+from tidegate.columns.date import dates
 from tidegate.config import Data
+from tidegate.dataset import row_ids
 from tidegate.records.base import Value
-from tidegate.records.dataset import SPLITS, Split
+from tidegate.records.dataset import SPLITS, DateSpan, Split
 
 Positions = npt.NDArray[np.float64]
+
+# Before any date, so that rows without one are trained on.
+UNDATED = -1e12
 
 _SKETCH_POINTS = 512
 
 
 def spread(hashes: npt.NDArray[np.uint64]) -> Positions:
     return (hashes >> np.uint64(11)) / float(1 << 53)
+
+
+def of_dates(iso: pa.Array) -> Positions:
+    positions: Positions = dates.seconds(iso).cast(pa.float64()).fill_null(UNDATED).to_numpy()
+    return positions
+
+
+def of_groups(groups: pa.Array) -> Positions:
+    """NaN for a row of no group."""
+    hashes = row_ids.of_text(groups.cast(pa.string()))
+    return np.where(hashes == 0, np.nan, spread(hashes))
+
+
+def of_image(digest: bytes, data: Data) -> Split:
+    # The digest's first bytes order the shuffle. The two cuts start from opposite ends, so
+    # that changing one leaves the other as it is.
+    position = int.from_bytes(digest[-6:], "big") / 2**48
+    if position < data.validation_share:
+        return "validation"
+    return "eval" if data.eval is None and position >= 1 - data.eval_share else "train"
+
+
+def date_span(column: str, positions: Positions) -> DateSpan:
+    dated = positions[positions != UNDATED]
+    first, last = (moment(float(end)).isoformat() for end in (dated.min(), dated.max()))
+    return DateSpan(column=column, first=first, last=last)
 
 
 def moment(seconds: float) -> datetime.datetime:

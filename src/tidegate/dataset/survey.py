@@ -1,67 +1,161 @@
-"""`tidegate check` for tables: the first pass of a run, with a summary of each column."""
+"""`tidegate check`: the first pass of a run, with a summary of each column."""
 
-import itertools
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from tidegate import names
 from tidegate.columns import COLUMN_TYPES
+from tidegate.columns.image import pictures
 from tidegate.columns.summary import ColumnSummary
-from tidegate.config import Config
-from tidegate.config.features import columns as feature_columns
+from tidegate.config import Config, features
 from tidegate.config.features import raw_columns
-from tidegate.dataset import row_ids, split_plan, tally, window
+from tidegate.dataset import image_ingestion, row_ids, split_plan, tally, window
+from tidegate.dataset.image_ingestion import ImageIngestion
+from tidegate.dataset.image_tally import Copies, ImageTally
 from tidegate.dataset.ingestion import Ingestion
-from tidegate.dataset.tally import HashedRows, PartCounts
+from tidegate.dataset.tally import HashedRows, TableTally
 from tidegate.errors import InputError, did_you_mean
-from tidegate.records.dataset import NO_CLASS
+from tidegate.records.dataset import NO_CLASS, Spread
 from tidegate.records.survey import ColumnSurvey, Survey
+from tidegate.sources.images.folders import ImageFiles, Item
+from tidegate.sources.images.label_table import ListedImages
+from tidegate.sources.images.rows import Outline
+from tidegate.sources.reader import Role, Rows
+from tidegate.targets import TARGETS
 from tidegate.targets.classification import labels
 from tidegate.wording import quote, some
 
 _KEPT_HASHES, _LEAST_KEPT = 4_000_000, 2048
 
 
+# Each is some seconds of work on images.
+_DECODED_BYTES, _DECODED_FILES, _SCANNED_BYTES = 256 << 20, 20_000, 2 << 30
+# The slice that every model has.
+_CLASS = "class"
+
+
+class _Found(NamedTuple):
+    counts: Mapping[Role, Counter[str]]
+    """Rows of each class in the files as given."""
+    spread: Spread | None
+    warnings: list[str]
+
+
 def survey(config: Config) -> Survey:
     """`config.features` must be settled."""
+    columns = pictures.COLUMNS if config.data.has_images else features.columns(config.features)
+    capacity = max(_LEAST_KEPT, _KEPT_HASHES // len(columns))
+    summaries = [ColumnSummary(column, capacity) for column in columns]
+    found = (_read_images if config.data.has_images else _read_table)(config, summaries)
+    if any(summary.is_estimate for summary in summaries):
+        found.warnings.append(f"Counts of distinct values above {capacity:,} are estimates.")
+    train = found.counts["train"]
+    return Survey(
+        rows={role: counts.total() for role, counts in found.counts.items()},
+        task=config.data.task,
+        labels={name: rows for name, rows in sorted(train.items()) if name != NO_CLASS},
+        spread=found.spread,
+        columns=tuple(summary.survey() for summary in summaries),
+        warnings=tuple(found.warnings),
+    )
+
+
+def _summarise(summaries: Sequence[ColumnSummary], rows: Rows) -> None:
+    for summary in summaries:
+        summary.add(rows.typed[summary.column.name])
+
+
+def _read_table(config: Config, summaries: Sequence[ColumnSummary]) -> _Found:
     refuse_unknown(config)
-    ingestion = Ingestion.settle(config.data, feature_columns(config.features))
-    capacity = max(_LEAST_KEPT, _KEPT_HASHES // len(ingestion.columns))
-    summaries = [ColumnSummary(column, capacity) for column in ingestion.columns]
+    ingestion = Ingestion.settle(config.data, features.columns(config.features))
 
     def summarise(hashed: HashedRows) -> None:
-        for summary in summaries:
-            summary.add(hashed.rows.typed[summary.column.name])
+        _summarise(summaries, hashed.rows)
 
-    counted: list[PartCounts] = []
-    for part in itertools.chain.from_iterable(map(ingestion.parts, ingestion.files())):
-        counted.append(
-            tally.count_part(ingestion, part, summarise if part.source == "train" else None)
-        )
+    counted: list[TableTally] = []
+    for part in (part for file in ingestion.files() for part in file.parts()):
+        visit = summarise if part.role == "train" else None
+        counted.append(tally.count_part(ingestion, part, visit))
         if counted[-1].bad:
-            tally.within_limit(ingestion, counted)
+            tally.within_limit(config.data, tally.bad_rows(counted))
     plan = split_plan.decide(ingestion, counted)
 
-    train, held_out = plan.counts["train"], plan.counts["eval"]
-    columns = tuple(summary.survey() for summary in summaries)
-    classes = {name: rows for name, rows in sorted(train.items()) if name != NO_CLASS}
-    warnings = list(plan.warnings)
-    warnings += labels.warnings(train, held_out, config.gate.metric) if classes else ()
-    warnings += _about_columns(columns, train.total())
+    train, warnings = plan.counts["train"], list(plan.warnings)
+    if NO_CLASS not in train:
+        warnings += labels.warnings(train, plan.counts["eval"], config.gate.metric)
+    warnings += _about_columns(tuple(summary.survey() for summary in summaries), train.total())
     warnings += filter(None, map(_about_spellings, summaries))
     warnings += filter(None, [window.too_old(config)])
     if plan.bad:
         warnings.insert(0, tally.set_aside_note(plan.bad, "will be set aside"))
-    if any(summary.is_estimate for summary in summaries):
-        warnings.append(f"Counts of distinct values above {capacity:,} are estimates.")
-    return Survey(
-        rows={"train": train.total(), "eval": held_out.total()},
-        task=config.data.task,
-        labels=classes,
-        spread=plan.spread,
-        columns=columns,
-        warnings=tuple(warnings),
+    return _Found(plan.counts, plan.spread, warnings)
+
+
+def _read_images(config: Config, summaries: Sequence[ColumnSummary]) -> _Found:
+    """What `run` would read, or an even sample of it if there is a lot."""
+    # Shrinking shows nothing more about an image.
+    data = config.data.model_copy(update={"shrink": None})
+    ingestion, sources, warnings = image_ingestion.prepare(
+        data, config.model.classes, trains=config.train.epochs != 0
     )
+    whole = ImageTally.starting(sources.values())
+    counts: dict[Role, Counter[str]] = {"train": Counter(), "eval": Counter()}
+    outlines: list[Outline] = []
+    shortcuts: list[str] = []
+    for role, source in sources.items():
+        sample = _sample(ingestion, source, role, counts[role], shortcuts)
+        for rows in whole.count(ingestion.rows(*sample, role)):
+            counts[role].update(image.outline.label for image in rows.images)
+            outlines += (image.outline for image in rows.images)
+            _summarise(summaries if role == "train" else (), rows)
+    tally.within_limit(data, whole.bad)
+    if not shortcuts:
+        whole.refuse_unusable_splits(ingestion)
+    warnings += [*whole.warnings(), *(shortcuts or whole.class_warnings(ingestion))]
+    warnings += Copies.among(outlines).warnings(ingestion)
+    train = sources["train"]
+    spread = TARGETS[data.task].spread(train.labels) if isinstance(train, ListedImages) else None
+    return _Found(counts, spread, warnings)
+
+
+def _sample(
+    ingestion: ImageIngestion,
+    source: ImageFiles,
+    role: Role,
+    others: Counter[str],
+    shortcuts: list[str],
+) -> tuple[ImageFiles, Iterator[Item]]:
+    """The images to decode. It counts the classes of the `others`, and notes its `shortcuts`."""
+    size = source.estimated_bytes()
+
+    def some_records(chosen: ImageFiles) -> Iterator[Item]:
+        for number, item in enumerate(chosen.items()):
+            if number % stride == 0:
+                yield item
+            else:
+                others[str(ingestion.classes.of(item))] += 1
+
+    if source.sharded:
+        chosen = source.part(slice(None, None, size // _SCANNED_BYTES + 1))
+        stride = chosen.estimated_bytes() // _DECODED_BYTES + 1
+        if len(chosen.paths) < len(source.paths):
+            shortcuts.append(
+                f"The counts of data.{role} cover only {len(chosen.paths):,} of its "
+                f"{len(source.paths):,} shards. `tidegate run` reads them all."
+            )
+    else:
+        stride = max(size // _DECODED_BYTES, len(source.paths) // _DECODED_FILES) + 1
+        chosen = source.part(slice(None, None, stride))
+        for name, count in (source.subfolders() - chosen.subfolders()).items():
+            others[ingestion.classes.named(name, source.folder)] += count
+    if stride > 1:
+        shortcuts.append(
+            f"Only one image in {stride:,} of data.{role} was decoded, so a bad image or an empty "
+            "split may have been missed. `tidegate run` decodes them all."
+        )
+    return chosen, some_records(chosen) if source.sharded else chosen.items()
 
 
 def _about_columns(columns: tuple[ColumnSurvey, ...], rows: int) -> Iterator[str]:
@@ -89,11 +183,6 @@ def _about_spellings(summary: ColumnSummary) -> str | None:
     return None
 
 
-# The slice that every model has.
-_CLASS = "class"
-_OF_AN_IMAGE = ("height", "width", "format")
-
-
 def refuse_unknown(config: Config) -> None:
     """`config.features` must be settled."""
     data = config.data
@@ -107,7 +196,7 @@ def refuse_unknown(config: Config) -> None:
         layouts = row_ids.layouts(data, data.eval or data.sources)
         present = [name for layout in layouts for name in layout.names]
         known = list(dict.fromkeys([_CLASS, *raw_columns(config.features), *present]))
-        known += _OF_AN_IMAGE if data.image else ()
+        known += [column.name for column in pictures.COLUMNS if data.image]
         for name in sliced:
             if names.fold(name) not in map(names.fold, known):
                 raise _unknown("gate.slices", name, "a column of the eval data", known)

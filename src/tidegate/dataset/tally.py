@@ -1,30 +1,135 @@
-"""The pass over the files that `check` and `run` share: a part read, hashed and counted."""
+"""What a part of a source held: the pass over the rows that `check`, `run` and `monitor` share.
+
+Rows that cannot be read are set aside up to `data.max_bad_rows`, and refused beyond it.
+"""
 
 import dataclasses
+import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
+from typing_extensions import Self
 
 from tidegate.columns import values
-from tidegate.columns.date import dates
 from tidegate.columns.values import Hashes
-from tidegate.dataset import row_ids
-from tidegate.dataset.ingestion import FilePart, FileRole, Ingestion
-from tidegate.dataset.splits import Positions, Sketch, spread
+from tidegate.config import Data
+from tidegate.dataset import row_ids, splits
+from tidegate.dataset.ingestion import Ingestion
+from tidegate.dataset.splits import Positions, Sketch
 from tidegate.errors import InputError
-from tidegate.records.base import Value
 from tidegate.records.dataset import Spread
 from tidegate.sources.formats.layout import BadRow
-from tidegate.sources.reader import Rows, Table
+from tidegate.sources.reader import Role, Rows, Table
+from tidegate.sources.stream import TablePart
+from tidegate.targets.base import Target
 from tidegate.targets.classification import labels
-from tidegate.wording import count
+from tidegate.wording import count, first_lines
 
-# Before any date, so that rows without one are trained on.
-UNDATED = -1e12
+AnyRows = TypeVar("AnyRows", bound=Rows)
+
+_BAD_IMAGES_SHOWN = 10
+
+
+@dataclass
+class Tally:
+    path: str = ""
+    rows: int = 0
+    labels: Counter[str] = field(default_factory=Counter)
+    """Rows for each spelling. A row with no label is not among them."""
+    spreads: list[Spread | None] = field(default_factory=list)
+    bad: list[BadRow] = field(default_factory=list)
+    notes: dict[str, None] = field(default_factory=dict)
+    unlabelled: int = 0
+    """How many rows were left out by `data.unlabelled: skip`."""
+    id_columns: set[str] = field(default_factory=set)
+    """What the rows' ids are hashes of."""
+
+    @property
+    def spread(self) -> Spread | None:
+        return Spread.joined(self.spreads)
+
+    def good_rows(self, read: Iterable[AnyRows], most_bad: float = math.inf) -> Iterator[AnyRows]:
+        """Notes what was left out, and stops as soon as it is clear that the command will."""
+        for rows in read:
+            self.bad += rows.bad
+            self.notes |= dict.fromkeys(rows.notes)
+            self.unlabelled += rows.unlabelled
+            if len(self.bad) > most_bad:
+                del self.bad[int(most_bad) + 1 :]
+                return
+            if len(rows.lines):
+                yield rows
+
+    def count_labels(self, label: pa.Array, target: Target) -> None:
+        self.rows += len(label)
+        if len(given := label.drop_null()):
+            found = target.spellings(given).value_counts().to_pylist()
+            self.labels.update({entry["values"]: entry["counts"] for entry in found})
+            self.spreads.append(target.spread(given))
+
+    def add(self, other: Self) -> None:
+        self.rows += other.rows
+        self.labels.update(other.labels)
+        self.spreads += other.spreads
+        self.bad += other.bad
+        self.notes |= other.notes
+        self.unlabelled += other.unlabelled
+        self.id_columns |= other.id_columns
+
+
+def within_limit(data: Data, bad: Sequence[BadRow]) -> Sequence[BadRow]:
+    """The rows to set aside. Raises if there are too many."""
+    if len(bad) <= data.max_bad_rows:
+        return bad
+    if not data.has_images:
+        raise too_many(bad, data.max_bad_rows)
+    lines = first_lines([row.message for row in bad], _BAD_IMAGES_SHOWN)
+    them = "it" if len(bad) == 1 else "them"
+    cure = f"Replace or remove {them}, or set data.max_bad_rows to {len(bad)} to put {them} aside."
+    raise InputError("\n".join([*lines, cure]))
+
+
+def too_many(bad: Sequence[BadRow], limit: int) -> InputError:
+    row = bad[limit]
+    if not limit:
+        cure = f"{row.cure}, or set data.max_bad_rows to put such rows aside."
+        return InputError(f"{row.message}\n{cure}")
+    return InputError(
+        f"{row.message}\nThat makes {limit + 1:,} bad rows, and data.max_bad_rows is "
+        f"{limit:,}. {row.cure}, or raise the limit."
+    )
+
+
+def bad_rows(counted: Iterable[Tally]) -> list[BadRow]:
+    return [row for part in counted for row in part.bad]
+
+
+def set_aside_note(bad: Sequence[BadRow], fate: str, noun: str = "bad row") -> str:
+    return f"{count(len(bad), noun)} {fate}. The first: {bad[0].message}"
+
+
+@dataclass
+class TableTally(Tally):
+    """With what it takes to cut a table's rows into splits."""
+
+    role: Role = "train"
+    header: tuple[str, ...] = ()
+    lowest: dict[str, float] = field(default_factory=dict)
+    """The lowest position of each spelling of the label."""
+    sketches: list[Sketch] = field(default_factory=list)
+    outside_window: int = 0
+
+    def count_positions(self, spellings: pa.Array, positions: Positions) -> None:
+        coded = spellings.dictionary_encode()
+        lowest = np.full(len(coded.dictionary), np.inf)
+        np.minimum.at(lowest, coded.indices.to_numpy(), positions)
+        for spelling, position in zip(coded.dictionary.to_pylist(), lowest, strict=True):
+            self.lowest[spelling] = min(position, self.lowest.get(spelling, position))
+        self.sketches.append(Sketch.of(positions))
 
 
 @dataclass(frozen=True)
@@ -38,72 +143,37 @@ class HashedRows:
     ids: Hashes
 
 
-class PartCounts(Value):
-    """What a part of a file held."""
-
-    source: FileRole
-    path: str
-    labels: dict[str, int] = {}
-    """Rows for each spelling."""
-    lowest: dict[str, float] = {}
-    """The lowest position of each spelling."""
-    spread: Spread | None = None
-    sketch: Sketch = Sketch()
-    bad: tuple[BadRow, ...] = ()
-    notes: tuple[str, ...] = ()
-    header: tuple[str, ...] = ()
-    id_columns: tuple[str, ...] = ()
-    unlabelled: int = 0
-    outside_window: int = 0
-
-
 def count_part(
-    ingestion: Ingestion, part: FilePart, visit: Callable[[HashedRows], None] | None
-) -> PartCounts:
-    """Stops as soon as it is clear that the run will."""
-    counts: Counter[str] = Counter()
-    lowest: dict[str, float] = {}
-    sketches: list[Sketch] = []
-    spreads: list[Spread | None] = []
-    bad: list[BadRow] = []
-    notes: dict[str, None] = {}
-    path, unlabelled, outside_window = part.layout.path, 0, 0
-    table = Table(part.layout, ingestion.data, ingestion.request(part.source))
-    for read in table.read(part.span):
-        rows = _in_window(ingestion, read) if part.source == "train" else read
-        unlabelled += rows.unlabelled
-        outside_window += len(read.lines) - len(rows.lines)
-        bad += rows.bad
-        notes.update(dict.fromkeys(rows.notes))
-        if len(bad) > ingestion.data.max_bad_rows:
-            break
+    ingestion: Ingestion, part: TablePart, visit: Callable[[HashedRows], None] | None
+) -> TableTally:
+    not_its_own = {*part.layout.unnamed, *part.layout.absent}
+    tally = TableTally(
+        part.path,
+        role=part.role,
+        header=tuple(name for name in part.layout.names if name not in not_its_own),
+        id_columns=set(row_ids.columns(part.layout, part.data, ingestion.added).values()),
+    )
+    for read in tally.good_rows(part.rows(), part.data.max_bad_rows):
+        rows = _in_window(ingestion, read) if part.role == "train" else read
+        tally.outside_window += len(read.lines) - len(rows.lines)
         if not len(rows.lines):
             continue
-        hashed = _hashed(ingestion, part.source, table, rows)
-        label = rows.typed[ingestion.label]
-        spreads.append(ingestion.target.spread(label))
-        for spelling, rows_spelt, position in _by_label(ingestion.target.spellings(label), hashed):
-            counts[spelling] += rows_spelt
-            lowest[spelling] = min(position, lowest.get(spelling, position))
-        labels.refuse_too_many(f'{path}, column "{ingestion.label}"', counts)
-        sketches.append(Sketch.of(hashed.positions))
+        hashed, label = _hashed(ingestion, part, rows), rows.typed[ingestion.label]
+        tally.count_labels(label, ingestion.target)
+        labels.refuse_too_many(f'{part.path}, column "{ingestion.label}"', tally.labels)
+        tally.count_positions(ingestion.target.spellings(label), hashed.positions)
         if visit:
             visit(hashed)
-    not_its_own = {*part.layout.unnamed, *part.layout.absent}
-    return PartCounts(
-        source=part.source,
-        path=path,
-        labels=counts,
-        lowest=lowest,
-        spread=Spread.joined(spreads),
-        sketch=Sketch.joined(sketches),
-        bad=tuple(bad[: ingestion.data.max_bad_rows + 1]),
-        notes=tuple(notes),
-        header=tuple(name for name in part.layout.names if name not in not_its_own),
-        id_columns=tuple(row_ids.columns(part.layout, table.data, ingestion.added).values()),
-        unlabelled=unlabelled,
-        outside_window=outside_window,
-    )
+    return tally
+
+
+def training_positions(counted: Sequence[TableTally]) -> Sketch:
+    return Sketch.joined([each for p in counted if p.role == "train" for each in p.sketches])
+
+
+def id_columns(counted: Sequence[TableTally]) -> tuple[str, ...]:
+    found = {name for part in counted if part.role == "train" for name in part.id_columns}
+    return tuple(sorted(found))
 
 
 def _in_window(ingestion: Ingestion, rows: Rows) -> Rows:
@@ -118,59 +188,19 @@ def _in_window(ingestion: Ingestion, rows: Rows) -> Rows:
     )
 
 
-def training_positions(counted: Sequence[PartCounts]) -> Sketch:
-    return Sketch.joined([part.sketch for part in counted if part.source == "train"])
-
-
-def id_columns(counted: Sequence[PartCounts]) -> tuple[str, ...]:
-    found = {name for part in counted if part.source == "train" for name in part.id_columns}
-    return tuple(sorted(found))
-
-
-def _by_label(spellings: pa.Array, hashed: HashedRows) -> Iterator[tuple[str, int, float]]:
-    coded = spellings.dictionary_encode()
-    index = coded.indices.to_numpy()
-    lowest = np.full(len(coded.dictionary), np.inf)
-    np.minimum.at(lowest, index, hashed.positions)
-    return zip(coded.dictionary.to_pylist(), np.bincount(index).tolist(), lowest, strict=True)
-
-
-def _hashed(ingestion: Ingestion, source: FileRole, table: Table, rows: Rows) -> HashedRows:
+def _hashed(ingestion: Ingestion, part: TablePart, rows: Rows) -> HashedRows:
     key = ingestion.data.key
     of_keys = None if key is None else row_ids.of_text(values.without_markers(rows.typed[key]))
-    content = row_ids.of_rows(table, rows, ingestion.added, of_keys)
+    content = row_ids.of_rows(part.table, rows, ingestion.added, of_keys)
     hashes = content if of_keys is None else np.where(of_keys == 0, content, of_keys)
-    positions = spread(hashes)
-    if ingestion.split_by is not None and source == "train":
+    positions = splits.spread(hashes)
+    if ingestion.split_by is not None and part.role == "train":
         column = rows.typed[ingestion.split_by.name]
         if ingestion.cuts_by_date:
-            positions = pc.cast(dates.seconds(column), pa.float64()).fill_null(UNDATED).to_numpy()
+            positions = splits.of_dates(column)
         else:
-            of_groups = row_ids.of_text(column.cast(pa.string()))
-            positions = np.where(of_groups == 0, positions, spread(of_groups))
+            of_groups = splits.of_groups(column)
+            positions = np.where(np.isnan(of_groups), positions, of_groups)
     # Not the key alone, which may come again next week with other values.
     ids = row_ids.with_label(content, rows.typed[ingestion.label])
-    return HashedRows(table, rows, hashes, positions, ids)
-
-
-def within_limit(ingestion: Ingestion, counted: Sequence[PartCounts]) -> tuple[BadRow, ...]:
-    """The rows to set aside. Raises if there are too many."""
-    bad = tuple(row for part in counted for row in part.bad)
-    if len(bad) > ingestion.data.max_bad_rows:
-        raise too_many(bad, ingestion.data.max_bad_rows)
-    return bad
-
-
-def too_many(bad: Sequence[BadRow], limit: int) -> InputError:
-    row = bad[limit]
-    if not limit:
-        cure = f"{row.cure}, or set data.max_bad_rows to put such rows aside."
-        return InputError(f"{row.message}\n{cure}")
-    return InputError(
-        f"{row.message}\nThat makes {limit + 1:,} bad rows, and data.max_bad_rows is "
-        f"{limit:,}. {row.cure}, or raise the limit."
-    )
-
-
-def set_aside_note(bad: Sequence[BadRow], fate: str) -> str:
-    return f"{count(len(bad), 'bad row')} {fate}. The first: {bad[0].message}"
+    return HashedRows(part.table, rows, hashes, positions, ids)

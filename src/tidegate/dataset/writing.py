@@ -1,32 +1,73 @@
-"""A table's files as three splits of tf.Example, in two Beam jobs.
+"""A source's rows as an Examples artifact: three splits for a run, and one for `monitor`.
 
-The first reads and counts. Once the driver has checked the counts and fixed the classes and the
-cut, the second writes the shards. With `data.window`, one more comes first, to find the dates.
+A run takes two Beam jobs. The first reads and counts. Once the driver has checked the counts,
+the second writes the shards. With `data.window`, one more comes first, to find the dates.
 """
 
-import itertools
+import dataclasses
+import operator
 import os
 import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
+import numpy as np
+import pyarrow as pa
 from pydantic import field_validator
 
-from tidegate import beam_jobs, files, threads
-from tidegate.beam_jobs import Pipelines
+from tidegate import files, names
+from tidegate.beam_jobs import Pipelines, run_each
+from tidegate.columns import values
+from tidegate.columns.image import pictures
 from tidegate.config import Config, Data, features
 from tidegate.config.section import Section
-from tidegate.dataset import shards, spills, split_plan, tally
-from tidegate.dataset.ingestion import FilePart, Ingestion
+from tidegate.dataset import (
+    image_ingestion,
+    image_spills,
+    new_data,
+    repeats,
+    row_ids,
+    shards,
+    spills,
+    split_plan,
+    splits,
+    tally,
+)
+from tidegate.dataset.image_tally import Copies, ImageTally
+from tidegate.dataset.ingestion import Ingestion
+from tidegate.dataset.new_data import InputSettings
 from tidegate.dataset.spills import ShardPlan, Spill
 from tidegate.dataset.split_plan import SplitPlan
-from tidegate.dataset.splits import Sketch, moment
-from tidegate.dataset.tally import UNDATED, PartCounts
+from tidegate.dataset.tally import HashedRows, TableTally, Tally
 from tidegate.errors import InputError
 from tidegate.records import seen_rows
-from tidegate.records.dataset import SPLITS, Column, Dataset, DateSpan, Split, Spread, split_folder
+from tidegate.records.dataset import (
+    IMAGE_LABEL,
+    KIND_NOUNS,
+    NO_CLASS,
+    SPLITS,
+    Column,
+    Dataset,
+    Split,
+    Spread,
+)
+from tidegate.records.manifest import Manifest
+from tidegate.records.monitoring import Labelled
+from tidegate.records.seen_rows import Ids, SeenRows
+from tidegate.sources import reader
+from tidegate.sources.images import label_table
+from tidegate.sources.images.rows import ImagePart
+from tidegate.sources.reader import ColumnRequest
+from tidegate.sources.stream import Part, TablePart
+from tidegate.targets import target_of
+from tidegate.targets.classification import labels
+from tidegate.wording import some
+
+SET_ASIDE_ROWS, SET_ASIDE_IMAGES = "set_aside.jsonl", "set_aside.txt"
+
+_PARTS = operator.methodcaller("parts")
 
 
 class ExampleSettings(Section):
@@ -58,47 +99,44 @@ class ExampleSettings(Section):
         )
 
 
-class Ingest(Protocol):
-    """What the ingest.py of a kind of data has."""
-
-    def write_examples(
-        self, settings: ExampleSettings, examples: str, pipelines: Pipelines
-    ) -> Dataset:
-        """Writes the three splits into the folder `examples`."""
-
-
-SET_ASIDE_FILE = "set_aside.jsonl"
-
-_ENCODED_CELLS = 1 << 20
-
-
-def write_examples(
-    settings: ExampleSettings, examples: str, pipelines: beam_jobs.Pipelines
-) -> Dataset:
-    data, scratch = settings.data, os.path.join(examples, "work")
-
-    def each_file(work: Callable[[str], float | None], paths: list[str]) -> Iterator[float | None]:
-        return beam_jobs.run_each(pipelines(), "Dates", work, paths, scratch)
-
-    counts: dict[Split, Counter[str]] = {split: Counter() for split in SPLITS}
-    spreads: list[Spread | None] = []
+def write_examples(settings: ExampleSettings, examples: str, pipelines: Pipelines) -> Dataset:
+    """Writes the three splits and their `Dataset` into the folder `examples`."""
+    write = _write_images if settings.data.has_images else _write_table
+    scratch = os.path.join(examples, "scratch")
     try:
-        ingestion = Ingestion.settle(data, settings.columns, settings.added_columns, each_file)
-        counted, spilt = _read_all(ingestion, scratch, pipelines)
-        plan = split_plan.decide(ingestion, counted)
-        write = partial(_write_shard, ingestion, plan, examples)
-        for written, spread in beam_jobs.run_each(
-            pipelines(), "Write", write, spills.plan_shards(spilt), scratch
-        ):
-            spreads.append(spread)
-            for split, classes in written.items():
-                counts[split] += classes
+        dataset = write(settings, examples, scratch, pipelines)
     finally:
         files.remove(scratch)
+    dataset = repeats.counted(dataset, examples, bool(settings.data.eval))
+    dataset.save(examples)
+    return dataset
 
-    sizes = {split: counts[split].total() for split in SPLITS}
-    positions = tally.training_positions(counted)
-    split_plan.refuse_empty_split(ingestion, sizes, positions)
+
+def _write_table(
+    settings: ExampleSettings, examples: str, scratch: str, pipelines: Pipelines
+) -> Dataset:
+    def each_file(work: Callable[[str], float | None], paths: list[str]) -> Iterator[float | None]:
+        return run_each(pipelines(), "Dates", work, paths, scratch)
+
+    data = settings.data
+    ingestion = Ingestion.settle(data, settings.columns, settings.added_columns, each_file)
+    counted, spilt = _spill_all(ingestion, scratch, pipelines)
+    plan = split_plan.decide(ingestion, counted)
+    write = partial(_write_shard, ingestion, plan, examples)
+    written = {split: Tally() for split in SPLITS}
+    for shard in run_each(pipelines(), "Write", write, spills.plan_shards(spilt), scratch):
+        for split, got in shard.items():
+            written[split].add(got)
+
+    sketch, dates = tally.training_positions(counted), None
+    split_plan.refuse_empty_split(ingestion, {s: written[s].rows for s in SPLITS}, sketch)
+    if ingestion.split_by and ingestion.cuts_by_date:
+        dates = splits.date_span(ingestion.split_by.name, np.array(sketch.positions))
+    warnings = list(plan.warnings)
+    if plan.bad:
+        path = os.path.join(examples, SET_ASIDE_ROWS)
+        files.write(path, "".join(f"{row.model_dump_json(exclude={'cure'})}\n" for row in plan.bad))
+        warnings.append(tally.set_aside_note(plan.bad, f"set aside in {path}"))
     return Dataset(
         kind=data.kind,
         task=data.task,
@@ -106,76 +144,191 @@ def write_examples(
         key=data.key,
         weight=data.weight,
         columns=ingestion.columns,
-        counts={split: dict(sorted(classes.items())) for split, classes in counts.items()},
-        spread=Spread.joined(spreads),
+        counts={split: dict(sorted(got.labels.items())) for split, got in written.items()},
+        spread=written["train"].spread,
         positive=plan.positive,
-        warnings=(*plan.warnings, *_set_aside(plan, examples)),
-        dates=_date_span(ingestion, positions),
+        warnings=tuple(warnings),
+        dates=dates,
         grouped=ingestion.cuts_by_group,
         id_columns=tally.id_columns(counted),
     )
 
 
-def _date_span(ingestion: Ingestion, positions: Sketch) -> DateSpan | None:
-    if ingestion.split_by is None or not ingestion.cuts_by_date:
-        return None
-    dated = set(positions.positions) - {UNDATED}
-    first, last = (moment(end(dated)).isoformat() for end in (min, max))
-    return DateSpan(column=ingestion.split_by.name, first=first, last=last)
-
-
-def _read_all(
-    ingestion: Ingestion, scratch: str, pipelines: beam_jobs.Pipelines
-) -> tuple[list[PartCounts], list[Spill]]:
-    read, divide = partial(_read_part, ingestion, scratch), ingestion.parts
-    results = beam_jobs.run_each(
-        pipelines(), "Read", read, ingestion.files(), scratch, divide=divide
-    )
-    counted: list[PartCounts] = []
+def _spill_all(
+    ingestion: Ingestion, scratch: str, pipelines: Pipelines
+) -> tuple[list[TableTally], list[Spill]]:
+    read = partial(_spill_part, ingestion, scratch)
+    results = run_each(pipelines(), "Read", read, ingestion.files(), scratch, divide=_PARTS)
+    counted: list[TableTally] = []
     spilt: list[Spill] = []
     try:
         for counts, part_spilt in results:
             counted.append(counts)
             spilt += part_spilt
     except InputError:
-        tally.within_limit(ingestion, counted)  # They come earlier in the data.
+        tally.within_limit(ingestion.data, tally.bad_rows(counted))  # They come earlier.
         raise
     return counted, spilt
 
 
-def _read_part(
-    ingestion: Ingestion, scratch: str, part: FilePart
-) -> tuple[PartCounts, list[Spill]]:
+def _spill_part(
+    ingestion: Ingestion, scratch: str, part: TablePart
+) -> tuple[TableTally, list[Spill]]:
     spilt: list[Spill] = []
 
-    def spill(rows: tally.HashedRows) -> None:
+    def spill(rows: HashedRows) -> None:
         stem = os.path.join(scratch, "spills", uuid.uuid4().hex)
-        spilt.extend(spills.spill(ingestion, part.source, rows, stem))
+        spilt.extend(spills.spill(ingestion, part.role, rows, stem))
 
     return tally.count_part(ingestion, part, spill), spilt
 
 
 def _write_shard(
     ingestion: Ingestion, plan: SplitPlan, examples: str, shard: ShardPlan
-) -> tuple[dict[Split, Counter[str]], Spread | None]:
-    """Returns what each split got, and the spread of a numeric label in what train got."""
-    counts, spread = {}, None
+) -> dict[Split, Tally]:
+    name, written = f"{shard.name}.tfrecord", {}
     for split, table, ids in spills.gather(ingestion, plan, shard):
-        batches = table.to_batches(max(1, _ENCODED_CELLS // table.num_columns))
-        encoded = threads.in_order(shards.encode, batches, lambda batch: batch.nbytes)
-        name = f"{shard.name}.tfrecord"
-        path = os.path.join(split_folder(examples, split), name)
-        shards.write(path, itertools.chain.from_iterable(encoded))
+        with shards.ShardWriter(examples, split, name) as writer:
+            writer.write(table)
         seen_rows.write_ids(examples, split, name, ids)
-        counts[split] = spills.class_counts(ingestion, table)
-        if split == "train":
-            spread = ingestion.target.spread(table[ingestion.label].combine_chunks())
-    return counts, spread
+        written[split] = Tally()
+        written[split].count_labels(table[ingestion.label].combine_chunks(), ingestion.target)
+    return written
 
 
-def _set_aside(plan: SplitPlan, examples: str) -> list[str]:
-    if not plan.bad:
-        return []
-    path = os.path.join(examples, SET_ASIDE_FILE)
-    files.write(path, "".join(f"{row.model_dump_json(exclude={'cure'})}\n" for row in plan.bad))
-    return [tally.set_aside_note(plan.bad, f"set aside in {path}")]
+def _write_images(
+    settings: ExampleSettings, examples: str, scratch: str, pipelines: Pipelines
+) -> Dataset:
+    ingestion, sources, warnings = image_ingestion.prepare(
+        settings.data, settings.classes, trains=settings.validation
+    )
+    buckets = image_spills.buckets_for(sources.values())
+    shuffle = image_spills.Shuffle(ingestion, examples, scratch, buckets)
+    parts = [part for role, source in sources.items() for part in ingestion.parts(source, role)]
+    whole, copies = ImageTally.starting(sources.values()), Copies()
+    for dealt in run_each(pipelines(), "Deal", shuffle.deal, parts, scratch):
+        whole.add(dealt)
+    tally.within_limit(settings.data, whole.bad)
+    whole.refuse_unusable_splits(ingestion)
+    for found in run_each(
+        pipelines(), "Sort", shuffle.sort, range(buckets), scratch, when_done=shuffle.free
+    ):
+        copies.add(found)
+
+    warnings += [*whole.class_warnings(ingestion), *copies.warnings(ingestion), *whole.warnings()]
+    if whole.bad:
+        path = os.path.join(examples, SET_ASIDE_IMAGES)
+        files.write(path, "".join(f"{row.message}\n" for row in whole.bad))
+        warnings.append(f"The images set aside are listed in {path}.")
+    counts = {split: dict(sorted(whole.by_split[split].items())) for split in SPLITS}
+    if ingestion.eval_stands_in:
+        counts["train"] = counts["eval"]
+    data, dates, classes = ingestion.data, sources["train"].dates, whole.classes(ingestion)
+    given = whole.given_for_training(ingestion)
+    is_listed = bool(data.image)  # Without a table, its settings are ignored.
+    return Dataset(
+        kind=data.kind,
+        task=data.task,
+        label=IMAGE_LABEL,
+        key=data.key if is_listed else None,
+        weight=label_table.WEIGHT if is_listed and data.weight else None,
+        columns=pictures.COLUMNS,
+        counts=counts,
+        spread=Spread.of(np.sort(whole.trained_values)) if whole.trained_values else None,
+        classes=classes,
+        positive=data.positive or labels.positive(None, {n: given[n] for n in classes or given}),
+        warnings=tuple(warnings),
+        dates=dates,
+        grouped=is_listed and bool(data.split_by) and not dates,
+        id_columns=() if ingestion.trains else None,
+    )
+
+
+def write_input(settings: InputSettings, served: str, examples: str, pipelines: Pipelines) -> None:
+    """Writes `monitor`'s input as an eval split, with a label where a row has one."""
+    manifest = new_data.as_configured(Manifest.load(served), settings.features)
+    if manifest.kind != settings.data.kind:
+        raise InputError(
+            f"The version in service reads {KIND_NOUNS[manifest.kind]}, and data.kind is "
+            f"{settings.data.kind}.\nGive the config that it was trained with."
+        )
+    data, seen = settings.data.model_copy(update={"task": manifest.task}), SeenRows.find(served)
+    label = IMAGE_LABEL if manifest.has_images else data.label or IMAGE_LABEL
+    request = ColumnRequest(manifest.columns, label=label, label_optional=True)
+    source = new_data.open_source(settings.source, data, manifest, request)
+    job = _InputWriter(manifest, label, settings.sliced, seen.columns if seen else (), examples)
+    parts = list(run_each(pipelines(), "Read", job.write, source.files, examples, divide=_PARTS))
+
+    whole = Tally(bad=list(source.images.bad if source.images else ()))
+    for part in parts:
+        whole.add(part)
+    tally.within_limit(data, whole.bad)
+    with_rows = {part.path for part in parts if part.rows or part.bad}
+    if not source.images and (empty := [p.path for p in parts if p.path not in with_rows]):
+        raise reader.no_rows(empty[0])
+    if not whole.rows:
+        raise InputError(f"{settings.source}: there is nothing here that can be read. Correct it.")
+
+    warnings = [*source.notes, *whole.notes]
+    if whole.bad:
+        noun = "bad image" if source.images else "bad row"
+        warnings.append(tally.set_aside_note(whole.bad, "left out", noun))
+    if added := job.added(whole.id_columns):
+        warnings.append(
+            f"The input has columns that the model's training data lacked: {some(added)}."
+        )
+    dataset = Dataset(
+        kind=manifest.kind,
+        task=manifest.task,
+        label=label,
+        columns=pictures.COLUMNS if source.images else manifest.columns,
+        counts={"eval": whole.labels + Counter({NO_CLASS: whole.rows - whole.labels.total()})},
+        spread=whole.spread,
+        positive=manifest.positive,
+        warnings=tuple(warnings),
+        id_columns=tuple(sorted(whole.id_columns - set(added))),
+    )
+    repeats.counted(dataset, examples, has_own_eval=False).save(examples)
+    Labelled(counts=whole.labels).save(examples)
+
+
+@dataclasses.dataclass(frozen=True)
+class _InputWriter:
+    manifest: Manifest
+    label: str
+    sliced: tuple[str, ...]
+    known_by: tuple[str, ...]
+    """The columns that the served model's rows were known by, if it recorded any."""
+    examples: str
+
+    def added(self, columns: set[str]) -> list[str]:
+        return sorted(columns - set(self.known_by)) if self.known_by else []
+
+    def write(self, part: Part) -> Tally:
+        name, counted, ids = f"{part.name}.tfrecord", Tally(part.path), [np.empty(0, np.uint64)]
+        with shards.ShardWriter(self.examples, "eval", name, self.manifest.has_images) as shard:
+            for table, own_ids in self._stored(part, counted):
+                counted.count_labels(table[self.label].combine_chunks(), target_of(self.manifest))
+                shard.write(table)
+                ids.append(own_ids)
+        seen_rows.write_ids(self.examples, "eval", name, np.concatenate(ids))
+        return counted
+
+    def _stored(self, part: Part, counted: Tally) -> Iterator[tuple[pa.Table, Ids]]:
+        if isinstance(part, ImagePart):
+            yield from ((images.stored(), images.ids) for images in counted.good_rows(part.rows()))
+            return
+        target = target_of(self.manifest)
+        counted.id_columns = set(row_ids.columns(part.layout, part.data).values())
+        for rows in counted.good_rows(part.rows(), part.data.max_bad_rows):
+            # The columns that only slices need are stored as text.
+            wanted = [name for name in self.sliced if not names.match([name], list(rows.typed))]
+            sliced = {
+                name: values.composed(values.without_markers(rows.text[own]))
+                for name, own in names.match(wanted, list(rows.text)).items()
+            }
+            known = target.as_known(rows.typed[self.label], self.manifest)
+            table = pa.table(sliced | rows.typed | {self.label: known} | target.for_gate(known))
+            content = row_ids.of_rows(part.table, rows, self.added(counted.id_columns))
+            yield table, row_ids.with_label(content, rows.typed[self.label])
+            labels.refuse_too_many(f'{part.path}, column "{self.label}"', counted.labels)

@@ -32,11 +32,12 @@ def infer(found: Inference) -> None:
 
 def survey(found: Inference) -> Survey:
     """`tidegate check`: the data as a first run would read it."""
-    from tidegate.dataset import image_survey
+    import tidegate.dataset.survey
 
     infer(found)
-    are_images = found.config.data.has_images
-    surveyed = image_survey.survey(found.config) if are_images else found.survey
+    # Inference has surveyed a table already, and has only sampled images.
+    has_images = found.config.data.has_images
+    surveyed = tidegate.dataset.survey.survey(found.config) if has_images else found.survey
     assert surveyed
     aside = [f'"{name}" is set aside: {reason}.' for name, reason in found.set_aside.items()]
     return surveyed.model_copy(update={"warnings": (*surveyed.warnings, *found.warnings, *aside)})

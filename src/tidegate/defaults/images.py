@@ -9,7 +9,6 @@ import statistics
 from collections import Counter
 
 from tidegate import names, wording
-from tidegate.columns.image import pictures
 from tidegate.config import Data
 from tidegate.config.images import PRETRAINED
 from tidegate.dataset import image_ingestion
@@ -17,9 +16,11 @@ from tidegate.defaults import column_roles, inference, table_label, table_split
 from tidegate.defaults.inference import Inference
 from tidegate.errors import InputError, did_you_mean
 from tidegate.records.survey import Survey
+from tidegate.sources.formats.layout import BadRow
 from tidegate.sources.images import folders, label_table
 from tidegate.sources.images.folders import ImageFiles
 from tidegate.sources.images.label_table import ListedImages
+from tidegate.sources.images.rows import ImageReader
 from tidegate.targets import TARGETS
 from tidegate.wording import quote
 
@@ -42,7 +43,7 @@ def divide_folder(found: Inference) -> None:
     """Points `data.train` and `data.eval` at the splits that the folder holds, if it holds any."""
     data = found.config.data
     train, held_out, warnings = _train_and_eval(data.sources[0], data.eval is None)
-    if len(classes := image_ingestion.labelled(train).subfolders()) == 1:
+    if len(classes := folders.labelled(train).subfolders()) == 1:
         raise InputError(
             f'{train}: every image is in the subfolder "{next(iter(classes))}".\n'
             "A classifier needs two or more classes: name the folder that has a subfolder for each"
@@ -62,7 +63,7 @@ def choose(found: Inference) -> None:
         images: ImageFiles = listed
         spread, notes = TARGETS[found.config.data.task].spread(listed.labels), [*listed.notes]
     else:
-        images = image_ingestion.labelled(found.config.data.sources[0])
+        images = folders.labelled(found.config.data.sources[0])
     data = found.config.data
     look, counts = _look(images, data.place), {} if spread else _class_counts(images)
     look = dataclasses.replace(look, count=sum(counts.values()) or look.count)
@@ -88,9 +89,7 @@ def choose(found: Inference) -> None:
 
 def _count(held_out: str, data: Data) -> int:
     """0 for shards, which would have to be read."""
-    found = (
-        label_table.to_score(held_out, data) if data.image else image_ingestion.labelled(held_out)
-    )
+    found = label_table.to_score(held_out, data) if data.image else folders.labelled(held_out)
     return 0 if found.sharded else len(found.paths)
 
 
@@ -152,10 +151,10 @@ def _train_and_eval(source: str, wants_eval: bool) -> tuple[str, str | None, lis
         # Archives tend to unpack into one more folder.
         return _train_and_eval(os.path.join(source, *inside), wants_eval)
     splits = _shard_splits(found) if found.sharded else _folder_splits(found)
-    train = next((splits.pop(name) for name in image_ingestion.TRAIN_NAMES if name in splits), None)
+    train = next((splits.pop(name) for name in folders.TRAIN_NAMES if name in splits), None)
     if train is None:
         return source, None, []
-    usable = [splits[name] for name in image_ingestion.EVAL_NAMES if name in splits and wants_eval]
+    usable = [splits[name] for name in folders.EVAL_NAMES if name in splits and wants_eval]
     held_out = next((path for path in usable if _can_evaluate(path, train)), None)
     warnings = [f"{path} is not used." for path in splits.values() if path != held_out]
     if not found.sharded and "train" not in train.removeprefix(source).lower():
@@ -167,24 +166,24 @@ def _train_and_eval(source: str, wants_eval: bool) -> tuple[str, str | None, lis
 
 
 def _folder_splits(found: ImageFiles) -> dict[str, str]:
-    alike = image_ingestion.like_subfolders(found)
+    alike = folders.like_subfolders(found)
     paths = {name: os.path.join(found.folder, name) for name in found.subfolders()} | alike
-    if image_ingestion.training_subfolder(found):
+    if folders.training_subfolder(found):
         return {name.lower(): path for name, path in paths.items()}
     if len(alike) < 2:
         return {}
     train = next((name for name in alike if "train" in name.lower()), next(iter(alike)))
     held_out = next(name for name in alike if name != train)
     chosen = {
-        image_ingestion.TRAIN_NAMES[0]: paths.pop(train),
-        image_ingestion.EVAL_NAMES[0]: paths.pop(held_out),
+        folders.TRAIN_NAMES[0]: paths.pop(train),
+        folders.EVAL_NAMES[0]: paths.pop(held_out),
     }
     return chosen | {path: path for path in paths.values()}
 
 
 def _shard_splits(found: ImageFiles) -> dict[str, str]:
     """A path or a glob for each split's name, if every shard is named for a split."""
-    names = "|".join((*image_ingestion.TRAIN_NAMES, *image_ingestion.EVAL_NAMES))
+    names = "|".join((*folders.TRAIN_NAMES, *folders.EVAL_NAMES))
     splits: dict[str, str] = {}
     for path in map(found.relative, found.paths):
         if not (named := re.search(rf"(?<![a-z])({names})(?![a-z])", path, re.I)):
@@ -213,17 +212,12 @@ def _look(found: ImageFiles, shown: str) -> _Look:
     sides, sizes, greys, bad = [], [], [], []
     for start in range(0, len(found.paths), -(-len(found.paths) // parts)):
         for item in itertools.islice(found.part(slice(start, start + 1)).items(), each):
-            if item.problem:
-                bad.append(f"{item.place}: {item.problem}.")
+            if isinstance(image := ImageReader().decode(item), BadRow):
+                bad.append(image.message)
                 continue
-            try:
-                picture = pictures.for_serving(item.content)
-            except pictures.BadImageError as error:
-                bad.append(f"{item.place}: {error}.")
-                continue
-            sides.append(min(picture.height, picture.width))
+            sides.append(min(image.picture.height, image.picture.width))
             sizes.append(len(item.content))
-            greys.append(picture.grey)
+            greys.append(image.picture.grey)
     if not sides:
         problem = bad[0] if bad else f"{shown}: there is no image here."
         cure = "Give encoded images, such as JPEG or PNG"
@@ -256,4 +250,4 @@ def _listed_images(found: Inference) -> ListedImages:
     # Among a table's other columns, a finer class, such as a breed, would pass for an entity.
     people = [each for each in recurring if each.is_person]
     found.warnings += table_split.choose(found, table_split.by_entity(people, None), None)
-    return label_table.to_learn(found.config.data)["train"]
+    return image_ingestion.listed(found.config.data)["train"]

@@ -1,8 +1,9 @@
 """The one reader of tables: typed columns under the config's names, a block at a time."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +21,9 @@ from tidegate.sources import table_files
 from tidegate.sources.formats.layout import BadRow, Block, FileLayout, Integers, Mask, Span
 from tidegate.targets import TARGETS
 from tidegate.wording import quote, some
+
+Role = Literal["train", "eval"]
+"""The setting that names a source: `data.train` or `data.eval`. New data counts as the latter."""
 
 
 @dataclass(frozen=True)
@@ -60,57 +64,8 @@ class Rows:
     """The lines of the rows that were left out because every cell is empty."""
     unlabelled: int = 0
     """How many rows were left out by `data.unlabelled: skip`."""
-
-
-def batches(
-    source: str,
-    data: Data,
-    columns: Sequence[Column],
-    key: str | None,
-    warn: Callable[[str], None] = lambda _: None,
-    numbered: bool = False,
-    label: str | None = None,
-    kept: Sequence[str] = (),
-) -> Iterator[pa.RecordBatch]:
-    """Every row of a file, folder or glob, in order, for scoring. A bad row is an InputError.
-
-    A batch has each of `columns` by name, then any `label`, null where it is not known, and then
-    those `kept` and the key as text, even if they are among `columns` too. `warn` hears once of
-    each line that was skipped and each thing that was assumed. If `numbered`, a last column
-    counts the rows from 1, with the empty ones that are left out.
-    """
-    request = ColumnRequest(tuple(columns), key, label, label_optional=True, kept=tuple(kept))
-    wanted = [*(column.name for column in columns), *filter(None, [label])]
-    said: set[str] = set()
-    before = 0
-    for path in table_files.paths(source):
-        table = Table.open(path, data, request)
-        gaps: list[int] = []
-        has_rows = False
-        for rows in table.read(Span()):
-            if rows.bad:
-                raise InputError(f"{rows.bad[0].message}\n{rows.bad[0].cure}.")
-            for note in sorted(set(rows.notes) - said):
-                said.add(note)
-                warn(note)
-            arrays = [(name, rows.typed[name]) for name in wanted]
-            arrays += [(name, rows.text[table.spelt[name]]) for name in kept]
-            arrays += [] if key is None else [(key, rows.text[table.spelt[key]])]
-            if numbered:
-                places = np.arange(len(rows.lines)) + np.searchsorted(rows.gaps, rows.lines)
-                arrays.append(("row", pa.array(before + 1 + places)))
-            if len(rows.lines):
-                has_rows = True
-                yield pa.record_batch([array for _, array in arrays], [name for name, _ in arrays])
-            before += len(rows.lines) + len(rows.gaps)
-            gaps += rows.gaps.tolist()
-        if not has_rows:
-            raise no_rows(path)
-        if gaps:
-            warn(
-                f"{table.layout.place(gaps[0])}: every cell is empty. Such rows get no prediction, "
-                f"and this file has {len(gaps):,}."
-            )
+    spelt: dict[str, str] = field(default_factory=dict)
+    """The file's name for each column that was asked for."""
 
 
 def no_rows(path: str) -> InputError:
@@ -210,7 +165,8 @@ class Table:
             typed = {name: pc.filter(column, keep) for name, column in typed.items()}
             text = {name: pc.filter(column, keep) for name, column in text.items()}
         in_order = sorted([*block.bad, *bad.values()], key=lambda row: row.line)
-        return Rows(typed, text, block.lines[keep], in_order, notes, block.gaps, int(skipped.sum()))
+        lines, unlabelled = block.lines[keep], int(skipped.sum())
+        return Rows(typed, text, lines, in_order, notes, block.gaps, unlabelled, self.spelt)
 
     def _bad_row(self, block: Block, row: int, cells: Cells) -> BadRow:
         column, line, value = cells.column, int(block.lines[row]), cells.text[row].as_py()

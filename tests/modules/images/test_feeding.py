@@ -8,7 +8,7 @@ import tensorflow as tf
 from PIL import Image
 
 from tidegate.dataset import shards
-from tidegate.dataset.image_spills import add_pixels
+from tidegate.dataset.shards import add_pixels
 from tidegate.modules.images import feeding
 from tidegate.modules.images.feeding import ImageSource
 from tidegate.modules.images.pixels import View

@@ -13,7 +13,7 @@ from tensorflow.core.protobuf import saved_model_pb2
 
 from tidegate.config import Model, Train
 from tidegate.dataset import shards
-from tidegate.dataset.image_spills import add_pixels
+from tidegate.dataset.shards import add_pixels
 from tidegate.errors import InputError
 from tidegate.modules import trainer
 from tidegate.modules.estimator.devices import Devices

@@ -3,11 +3,14 @@ import os
 import subprocess
 import sys
 
+import pyarrow as pa
 import pytest
 
 from tests.sources.images import made
 from tidegate.errors import InputError
-from tidegate.sources.images import folders, tfrecords
+from tidegate.sources import stream
+from tidegate.sources.images import folders, rows, tfrecords
+from tidegate.sources.images.rows import ImageReader
 
 JPEG = made.encode(made.picture())
 
@@ -116,30 +119,45 @@ def test_tables_are_told_from_images(tmp_path):
     assert {path: folders.looks_like_images(str(path)) for path in expected} == expected
 
 
+def streamed(place):
+    parts = ImageReader().parts(folders.find(place))
+    read = pa.Table.from_batches(stream.batches(parts, ["image"], ["file"])).to_pydict()
+    return list(zip(read["file"], read["image"], strict=True))
+
+
 def test_stream_keeps_the_input_order_and_needs_no_labels(tmp_path):
     # Large and small in turn, so that threads finish out of order.
     given = [made.encode(made.picture(n, *[20 + n % 3 * 200] * 2), "BMP") for n in range(30)]
     paths = [str(made.put(tmp_path / f"loose/{n:02}.bmp", bmp)) for n, bmp in enumerate(given)]
-    assert list(folders.stream(str(tmp_path / "loose"))) == list(zip(paths, given, strict=True))
-    assert list(folders.stream(paths[3])) == [(paths[3], given[3])]
+    assert streamed(str(tmp_path / "loose")) == list(zip(paths, given, strict=True))
+    assert streamed(paths[3]) == [(paths[3], given[3])]
 
     named = made.example({"image/encoded": JPEG, "image/filename": b"a.jpg"})
     shard = made.shard(tmp_path / "shard", [named, made.example({"image": JPEG})])
-    assert list(folders.stream(str(shard))) == [("a.jpg", JPEG), ("shard#2", JPEG)]
+    assert streamed(str(shard)) == [("a.jpg", JPEG), ("shard#2", JPEG)]
+
+
+def test_stream_holds_only_a_few_large_images_at_a_time(tmp_path, monkeypatch):
+    monkeypatch.setattr(rows, "_BLOCK_BYTES", 3 * len(JPEG))
+    for n in range(10):
+        made.put(tmp_path / f"{n}.jpg", JPEG)
+    parts = ImageReader().parts(folders.find(str(tmp_path)))
+    assert [len(batch) for batch in stream.batches(parts, ["image"])] == [3, 3, 3, 1]
 
 
 def test_stream_names_a_bad_image(tmp_path):
     made.put(tmp_path / "cut.jpg", JPEG[:-40])
     with pytest.raises(InputError, match=r"cut\.jpg: the image is cut short"):
-        list(folders.stream(str(tmp_path)))
+        streamed(str(tmp_path))
 
 
 def test_reading_needs_neither_tensorflow_nor_beam(tmp_path):
     shard = made.shard(tmp_path / "shard", made.records([0]))
     script = (
-        "import sys; from tidegate.dataset import image_survey;"
-        "from tidegate.sources.images import folders;"
-        "assert len(list(folders.stream(sys.argv[1]))) == 1;"
+        "import sys; from tidegate.dataset import new_data, survey;"
+        "from tidegate.sources.images import folders, rows;"
+        "(part,) = rows.ImageReader().parts(folders.find(sys.argv[1]));"
+        "assert len(next(part.rows()).images) == 1;"
         "assert not {'tensorflow', 'apache_beam'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", script, shard], check=True)

@@ -6,10 +6,12 @@ import pytest
 from tests.dataset.test_image_writing import ingest  # noqa: F401
 from tests.sources.images import made
 from tidegate.config import Config, Data
-from tidegate.dataset.image_survey import survey
+from tidegate.dataset import image_ingestion
+from tidegate.dataset.new_data import open_input
+from tidegate.dataset.survey import survey
 from tidegate.errors import InputError
-from tidegate.pipeline.predict.images import open_input
 from tidegate.records.dataset import GROUP, REMAINDER, SPLITS
+from tidegate.records.manifest import Manifest
 from tidegate.sources.images import label_table
 
 COLUMNS = {"image": "path", "label": "animal"}
@@ -104,7 +106,7 @@ def test_wrong_settings_are_named(pets, settings, said):
 def test_bare_ids_lead_to_their_folder(pets):
     data = table(pets, "ids.csv", "0000,cat", "0001,dog")
     with pytest.raises(InputError, match=r'Set data.image_path to "pictures/cat/{}.png"'):
-        label_table.to_learn(data)
+        image_ingestion.listed(data)
     found = label_table.image_files(data.model_copy(update={"image_path": "pictures/cat/{}.png"}))
     assert found == {"data.image": [f"{pets}/pictures/cat/000{n}.png" for n in (0, 1)]}
 
@@ -117,9 +119,10 @@ def test_a_table_means_the_folder_of_its_own_name(tmp_path):
 
 def test_predict_takes_a_table_or_a_folder(pets):
     data = Data(kind="images", train="unread.csv", key="id", **COLUMNS)
-    opened = open_input(str(pets / "all.csv"), data, None, None, ["patient"])
+    model = Manifest(kind="images", tensors={})
+    opened = open_input(str(pets / "all.csv"), data, model, None, ["patient"])
     _, last = opened.batches
     assert (opened.heading, last.names[-1].as_py()) == ("id", "id0")
     assert last.kept["patient"].to_pylist() == [f"p{n % 20}" for n in range(27, -1, -1)]
     assert last.values["image"][-1] == (pets / "pictures/cat/0000.png").read_bytes()
-    assert open_input(str(pets), data, None, None).heading == "file"
+    assert open_input(str(pets), data, model, None).heading == "file"

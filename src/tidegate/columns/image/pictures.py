@@ -9,11 +9,15 @@ import io
 import re
 import struct
 import warnings
+from collections.abc import Sequence
 from typing import Final
 
 import numpy as np
 import numpy.typing as npt
+import pyarrow as pa
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from tidegate.records.dataset import Column
 
 GROUND: Final = 128
 """The grey behind whatever is transparent. Both black and white drawings show on it."""
@@ -22,6 +26,13 @@ WHITES: Final = (255, 1023, 4095, 16383, 65535)
 """A 16-bit file often holds a sensor's 10, 12 or 14 bits. White is the first of these levels that
 no pixel of the image exceeds."""
 
+
+COLUMNS: Final = (
+    Column(name="height", type="number"),
+    Column(name="width", type="number"),
+    Column(name="format", type="category"),
+)
+"""What statistics, the schema and slices see of an image."""
 
 MAX_PIXELS = 100_000_000
 MAX_SIDE = 65_500
@@ -79,6 +90,15 @@ def for_serving(content: bytes) -> Picture:
 def for_training(content: bytes, shrink: int | None = None) -> Picture:
     """An upright RGB or greyscale JPEG or PNG, its shorter side at most `shrink`."""
     return _decode(content, training=True, shrink=shrink)
+
+
+def described(pictures: Sequence[Picture]) -> dict[str, pa.Array]:
+    """The values of `COLUMNS`."""
+    return {
+        "height": pa.array([each.height for each in pictures], pa.float64()),
+        "width": pa.array([each.width for each in pictures], pa.float64()),
+        "format": pa.array([each.format for each in pictures], pa.string()),
+    }
 
 
 def shape(content: bytes) -> tuple[int, int]:

@@ -6,16 +6,20 @@ import glob
 import itertools
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Literal
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
 
-from tidegate import files, threads
-from tidegate.columns.image import pictures
+import pyarrow as pa
+
+from tidegate import files
 from tidegate.errors import InputError
-from tidegate.records.dataset import DateSpan, Split
+from tidegate.records.dataset import IMAGE_FILE, DateSpan, Split
+from tidegate.sources.formats.layout import BadRow
 from tidegate.sources.images import tfrecords
 
-Cells = Mapping[str, str | float]
+TRAIN_NAMES = ("train", "training")
+EVAL_NAMES = ("val", "valid", "validation", "eval", "test", "testing")
+
 _Kind = Literal["image", "shard", "clutter", "other"]
 
 # A file with such a name is an image, so that an empty or corrupt one is not passed over.
@@ -56,10 +60,17 @@ class Item:
     """Why a table's row has no content."""
     split: Split | None = None
     """Where a table's `split_by` has decided it."""
-    features: Cells = dataclasses.field(default_factory=dict)
-    """What else a table's row gives its example: a numeric label, a weight, a group."""
-    for_gate: Cells = dataclasses.field(default_factory=dict)
-    """The row's other columns, which only eval examples keep."""
+    row: int = 0
+    """Its index in the table that names it."""
+
+
+class Listing(NamedTuple):
+    """What a source says of some of its images, beside their content and their classes."""
+
+    text: dict[str, pa.Array]
+    numbers: dict[str, pa.Array]
+    """A regression's label, a weight, a group."""
+    for_gate: dict[str, pa.Array]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,8 +83,8 @@ class ImageFiles:
     sharded: bool
     skipped: Sequence[str] = ()
     """Files that are neither images nor the usual clutter."""
-    bad: Sequence[str] = ()
-    """What is wrong with each row of a table that could not be read."""
+    bad: Sequence[BadRow] = ()
+    """The rows of a table that could not be read."""
     notes: Sequence[str] = ()
     """What was assumed in reading a table."""
     dates: DateSpan | None = None
@@ -88,6 +99,10 @@ class ImageFiles:
                 yield from _records(path)
             else:
                 yield self._file(path)
+
+    def listing(self, items: Sequence[Item]) -> Listing:
+        shown = [item.name if item.layout else item.place for item in items]
+        return Listing({IMAGE_FILE: pa.array(shown, pa.string())}, {}, {})
 
     def relative(self, path: str) -> str:
         return _printable(path[len(self.folder) :].lstrip("/"))
@@ -146,22 +161,58 @@ def looks_like_images(source: str) -> bool:
     return kinds["shard"] > 0 or kinds["image"] > 4 * kinds["other"]
 
 
-def stream(source: str) -> Iterator[tuple[str, bytes]]:
-    """The name of each image, in input order, and bytes that an exported model can read."""
-    return proved(find(source))
+def labelled(path: str) -> ImageFiles:
+    source = find(path)
+    if source.sharded:
+        return source
+    subfolders = source.subfolders()
+    if not subfolders:
+        raise InputError(
+            f"{path}: these images have no classes.\n"
+            "Put them in one subfolder per class, and name the folder that holds the subfolders. "
+            "Or give a table of their names and labels, with data.image (init --image)."
+        )
+    if train := training_subfolder(source):
+        raise InputError(
+            f"{path}: the subfolders {', '.join(subfolders)} are splits, not classes.\n"
+            f"Set data.train to {os.path.join(source.folder, train)}, and data.eval to the "
+            "held-out one."
+        )
+    return source
 
 
-def proved(found: ImageFiles) -> Iterator[tuple[str, bytes]]:
-    def prove(item: Item) -> tuple[str, bytes]:
-        if item.problem:
-            raise InputError(f"{item.place}: {item.problem}.\nCorrect or remove the row.")
-        try:
-            picture = pictures.for_serving(item.content)
-        except pictures.BadImageError as error:
-            raise InputError(f"{item.place}: {error}.\nReplace or remove it.") from None
-        return item.name if item.layout else item.place, picture.content
+def training_subfolder(source: ImageFiles) -> str | None:
+    """The name of `train/`, if it stands beside `val/` or alone and holds the class folders."""
+    names = source.subfolders()
+    train = next((name for name in names if name.lower() in TRAIN_NAMES), None)
+    if train is None or not (len(names) == 1 or any(n.lower() in EVAL_NAMES for n in names)):
+        return None
+    inside = (source.relative(path) for path in source.paths if source.subfolder(path) == train)
+    return train if any(path.count("/") > 1 for path in inside) else None
 
-    return threads.in_order(prove, found.items(), lambda item: len(item.content))
+
+def like_subfolders(source: ImageFiles) -> dict[str, str]:
+    """The subfolders that all hold the same class folders, largest first, each with their path.
+
+    Splits look like that, whatever their names. An archive may have put its own folder between.
+    """
+    inside: dict[str, list[list[str]]] = collections.defaultdict(list)
+    for path in () if source.sharded else source.paths:
+        *folders, _ = source.relative(path).split("/")
+        inside["".join(folders[:1])].append(folders)
+    held: dict[str, tuple[str, set[str]]] = {}
+    for name, each in sorted(inside.items(), key=lambda item: -len(item[1])):
+        shared = os.path.commonprefix(each)  # noqa: RUF071 (These are lists of folders.)
+        names = {"".join(folders[len(shared) :][:1]) for folders in each}
+        # A split of images without classes, as a competition's test set is, holds no names.
+        if name and names != {""}:
+            held[name] = os.path.join(source.folder, *shared), names
+    known = next((names for _, names in held.values()), set())
+    are_classes = "" not in known and not {name.lower() for name in known} & set(TRAIN_NAMES)
+    is_alike = all(len(names & known) > len(names | known) / 2 for _, names in held.values())
+    if len(held) <= len(inside) / 2 or not (are_classes and is_alike):
+        return {}
+    return {name: path for name, (path, _) in held.items()}
 
 
 def _by_kind(paths: Sequence[str]) -> dict[_Kind, list[str]]:

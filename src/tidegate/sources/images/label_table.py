@@ -3,7 +3,7 @@
 import dataclasses
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tidegate import files, names
-from tidegate.columns.date import dates
 from tidegate.config import Data
 from tidegate.config.images import CELL
-from tidegate.dataset import row_ids, splits
-from tidegate.dataset.ingestion import FileRole, Ingestion
-from tidegate.dataset.tally import UNDATED
 from tidegate.errors import InputError, did_you_mean
 from tidegate.records.dataset import (
     GROUP,
@@ -25,15 +21,13 @@ from tidegate.records.dataset import (
     IMAGE_LABEL,
     IMAGE_SHAPE,
     SPLITS,
-    DateSpan,
 )
 from tidegate.sources import reader, table_files
-from tidegate.sources.formats.layout import Span
+from tidegate.sources.formats.layout import BadRow, Span
 from tidegate.sources.images import folders
-from tidegate.sources.images.folders import IMAGE_NAME, ImageFiles, Item
+from tidegate.sources.images.folders import IMAGE_NAME, ImageFiles, Item, Listing
 from tidegate.sources.reader import ColumnRequest, Table
 from tidegate.targets import TARGETS
-from tidegate.targets.classification import labels
 from tidegate.wording import quote, some
 
 WEIGHT = "weight"
@@ -43,6 +37,8 @@ _TAKEN = {IMAGE, IMAGE_FILE, IMAGE_LABEL, IMAGE_SHAPE, "height", "width", "forma
 _WORKED_OUT = (" place", " path", " cell", " label", " class", " weight", " by", " split", GROUP)
 _PLACE, _PATH, _CELL, _LABEL, _CLASS, _WEIGHT, _SPLIT_BY, _SPLIT, _ = _WORKED_OUT
 _ROWS_AT_ONCE = 1024
+_TRIED_CELLS, _MOST_FOLDERS, _DEEPEST = 8, 64, 2
+_SUFFIXES = ("", ".jpg", ".png", ".jpeg", ".JPG", ".JPEG", ".PNG", ".tif", ".tiff", ".bmp", ".webp")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -57,13 +53,28 @@ class ListedImages(ImageFiles):
         return dataclasses.replace(self, paths=self.paths[chosen], rows=rows, bad=())
 
     def items(self) -> Iterator[Item]:
-        for batch in self.rows.to_batches(_ROWS_AT_ONCE):
-            for_gate: dict[str, pa.Array] = {}
-            if _LABEL in batch.schema.names:
-                for_gate = TARGETS[self.data.task].for_gate(batch[_LABEL])
-            for number, row in enumerate(batch.to_pylist()):
-                row |= {name: each[number].as_py() for name, each in for_gate.items()}
-                yield _item(row, _TAKEN | {WEIGHT} if self.data.weight else _TAKEN)
+        rows = self.rows.drop(self._own_columns).to_batches(_ROWS_AT_ONCE)
+        for number, row in enumerate(row for batch in rows for row in batch.to_pylist()):
+            yield _item(number, row)
+
+    def listing(self, items: Sequence[Item]) -> Listing:
+        rows = self.rows.take(pa.array([item.row for item in items], pa.int64()))
+        held = {name: rows[name].combine_chunks() for name in rows.column_names}
+        text = {name: held[name] for name in self._own_columns}
+        taken = _TAKEN | {WEIGHT} if self.data.weight else _TAKEN
+        for_gate = {
+            name: pc.if_else(pc.equal(cells, ""), None, cells)
+            for name, cells in text.items()
+            if name not in taken
+        }
+        if _LABEL in held:
+            for_gate |= TARGETS[self.data.task].for_gate(held[_LABEL])
+        numbers = {
+            stored: held[name]
+            for stored, name in ((IMAGE_LABEL, _LABEL), (WEIGHT, _WEIGHT), (GROUP, GROUP))
+            if name in held and pa.types.is_floating(held[name].type)
+        }
+        return Listing(text, numbers, for_gate)
 
     def subfolders(self) -> Counter[str]:
         return Counter(self.rows[_CLASS].drop_null().to_pylist())
@@ -77,11 +88,30 @@ class ListedImages(ImageFiles):
         """As the reader gave them."""
         return self.rows[_LABEL].combine_chunks()
 
+    @property
+    def split_by(self) -> pa.Array:
+        return self.rows[_SPLIT_BY].combine_chunks()
+
     def has(self, column: str) -> bool:
         return bool(names.match([column], self._own_columns))
 
-    def column(self, name: str, setting: str) -> pa.Array:
-        return self.rows[_spelt(self.folder, name, self._own_columns, setting)].combine_chunks()
+    def spelt(self, column: str, setting: str) -> str:
+        return _spelt(self.folder, column, self._own_columns, setting)
+
+    def with_classes(self, class_of: Mapping[str, str]) -> "ListedImages":
+        """A spelling that `class_of` lacks is a class of its own."""
+        classes: list[str | None] = [None] * len(self.paths)
+        if _LABEL in self.rows.column_names:
+            spellings = TARGETS[self.data.task].spellings(self.labels)
+            classes = pc.if_else(self.labels.is_valid(), spellings, None).to_pylist()
+        named = pa.array([each and class_of.get(each, each) for each in classes], pa.string())
+        return dataclasses.replace(self, rows=self.rows.append_column(_CLASS, named))
+
+    def with_splits(self, splits: pa.Array, groups: pa.Array | None = None) -> "ListedImages":
+        """Each is an index into `SPLITS`, or null where the image's content is to decide."""
+        rows = self.rows.append_column(_SPLIT, splits)
+        rows = rows if groups is None else rows.append_column(GROUP, groups)
+        return dataclasses.replace(self, rows=rows)
 
     @property
     def _own_columns(self) -> list[str]:
@@ -96,7 +126,7 @@ def is_table(source: str, data: Data) -> bool:
 def image_files(data: Data) -> dict[str, list[str]]:
     """Those that the tables name and that exist, for the digest of the data."""
     tables = [*data.sources, *filter(None, [data.eval])]
-    named = (path for table in tables for path in _read(table, data, ColumnRequest(())).paths)
+    named = (path for table in tables for path in read(table, data, ColumnRequest(())).paths)
     found = list(filter(files.is_file, dict.fromkeys(named)))
     return {"data.image": found} if found else {}
 
@@ -104,39 +134,12 @@ def image_files(data: Data) -> dict[str, list[str]]:
 def to_score(source: str, data: Data, labelled: bool = True) -> ListedImages:
     """A row, or the whole table, may lack the label."""
     request = ColumnRequest((), label=data.label if labelled else None, label_optional=True)
-    return _with_classes(_read(source, data, request), None)
+    return read(source, data, request).with_classes({})
 
 
-def to_learn(data: Data) -> dict[FileRole, ListedImages]:
-    if data.label is None:
-        raise InputError("data.label is missing. Name the column to predict.")
-    ingestion = Ingestion.settle(data.model_copy(update={"window": None}), ())
-    given: dict[FileRole, str | None] = {"train": data.sources[0], "eval": data.eval}
-    found = {
-        role: _read(source, data, ingestion.request(role))
-        for role, source in given.items()
-        if source
-    }
-    target = ingestion.target
-    spelt = {
-        role: Counter(target.spellings(each.labels).to_pylist()) for role, each in found.items()
-    }
-    class_of = labels.classes(spelt["train"], spelt.get("eval", ()))
-    found = {role: _with_classes(each, class_of) for role, each in found.items()}
-    train = found["train"]
-    place = f"{data.place}, column {quote(data.label)}"
-    target.refuse_unlearnable(place, train.subfolders(), target.spread(train.labels))
-    notes = [*train.notes, *labels.merge_notes(class_of)]
-    notes += target.notes(data, train.subfolders(), target.spread(train.labels))
-    train = dataclasses.replace(train, notes=tuple(notes))
-    if ingestion.split_by is not None:
-        train = _by_date(train) if ingestion.cuts_by_date else _by_group(train)
-    return {**found, "train": train}
-
-
-def _read(source: str, data: Data, request: ColumnRequest) -> ListedImages:
+def read(source: str, data: Data, request: ColumnRequest) -> ListedImages:
     parts: list[pa.Table] = []
-    bad: list[str] = []
+    bad: list[BadRow] = []
     notes: list[str] = []
     for path in table_files.paths(source):
         table = Table.open(path, data, request)
@@ -153,11 +156,11 @@ def _read(source: str, data: Data, request: ColumnRequest) -> ListedImages:
             }
             typed = {role: rows.typed[name] for role, name in roles.items() if name in rows.typed}
             parts += [pa.table(rows.text | own | typed)] if cells else []
-            bad += [f"{row.message} {row.cure}." for row in rows.bad]
+            bad += [r.model_copy(update={"message": f"{r.message} {r.cure}."}) for r in rows.bad]
             notes += rows.notes
     if not parts:
-        raise InputError(bad[0]) if bad else reader.no_rows(source)
-    whole = pa.concat_tables(parts, promote=True)
+        raise InputError(bad[0].message) if bad else reader.no_rows(source)
+    whole = pa.concat_tables(parts, promote=True).combine_chunks()
     paths, said = whole[_PATH].to_pylist(), tuple(dict.fromkeys(notes))
     return ListedImages(source, paths, False, bad=bad, notes=said, rows=whole, data=data)
 
@@ -183,42 +186,7 @@ def _refuse_wrong_folder(table: str, cells: list[str], data: Data) -> None:
         )
 
 
-def _with_classes(listed: ListedImages, class_of: dict[str, str] | None) -> ListedImages:
-    """Without `class_of`, each spelling is a class."""
-    classes: list[str | None] = [None] * len(listed.paths)
-    if _LABEL in listed.rows.column_names:
-        spellings = TARGETS[listed.data.task].spellings(listed.labels)
-        classes = pc.if_else(listed.labels.is_valid(), spellings, None).to_pylist()
-    named = [(class_of or {}).get(each, each) if each else each for each in classes]
-    return _with(listed, {_CLASS: pa.array(named, pa.string())})
-
-
-def _by_group(listed: ListedImages) -> ListedImages:
-    """An image of no group is split by its content, as in a folder."""
-    hashes = row_ids.of_text(listed.rows[_SPLIT_BY].combine_chunks().cast(pa.string()))
-    positions, alone = splits.spread(hashes), hashes == 0
-    assigned = splits.Cut.by_share(listed.data).assign(positions)
-    columns = {_SPLIT: assigned, GROUP: positions}
-    return _with(listed, {name: pa.array(each, mask=alone) for name, each in columns.items()})
-
-
-def _by_date(listed: ListedImages) -> ListedImages:
-    seconds = pc.cast(dates.seconds(listed.rows[_SPLIT_BY].combine_chunks()), pa.float64())
-    positions = seconds.fill_null(UNDATED).to_numpy()
-    assigned = splits.Cut.by_rank(listed.data, splits.Sketch.of(positions)).assign(positions)
-    first, last = (splits.moment(end(seconds).as_py()).isoformat() for end in (pc.min, pc.max))
-    span = DateSpan(column=listed.data.split_by or "", first=first, last=last)
-    return dataclasses.replace(_with(listed, {_SPLIT: pa.array(assigned)}), dates=span)
-
-
-def _with(listed: ListedImages, columns: dict[str, pa.Array]) -> ListedImages:
-    rows = listed.rows
-    for name, column in columns.items():
-        rows = rows.append_column(name, column)
-    return dataclasses.replace(listed, rows=rows)
-
-
-def _item(row: dict[str, Any], taken: set[str]) -> Item:
+def _item(number: int, row: dict[str, Any]) -> Item:
     content, problem = b"", None if row[_PATH] else "the cell that names the image is empty"
     try:
         content = files.read(row[_PATH]) if row[_PATH] else b""
@@ -226,9 +194,6 @@ def _item(row: dict[str, Any], taken: set[str]) -> Item:
         problem = f"there is no file {row[_PATH]}"
     except (OSError, ValueError) as error:
         problem = f"{row[_PATH]} cannot be read: {getattr(error, 'strerror', None) or error}"
-    numbers = {IMAGE_LABEL: row.get(_LABEL), WEIGHT: row.get(_WEIGHT), GROUP: row.get(GROUP)}
-    features = {name: value for name, value in numbers.items() if isinstance(value, float)}
-    left_out = {*taken, *_WORKED_OUT}
     return Item(
         place=row[_PLACE] if problem else f"{row[_PLACE]} ({row[_CELL]})",
         name=row[_CELL],
@@ -236,13 +201,8 @@ def _item(row: dict[str, Any], taken: set[str]) -> Item:
         label=row[_CLASS],
         problem=problem,
         split=None if row.get(_SPLIT) is None else SPLITS[row[_SPLIT]],
-        features=features,
-        for_gate={k: v for k, v in row.items() if k not in left_out and v not in (None, "")},
+        row=number,
     )
-
-
-_TRIED_CELLS, _MOST_FOLDERS, _DEEPEST = 8, 64, 2
-_SUFFIXES = ("", ".jpg", ".png", ".jpeg", ".JPG", ".JPEG", ".PNG", ".tif", ".tiff", ".bmp", ".webp")
 
 
 def path_of(table: str, cell: str, pattern: str = CELL) -> str:

@@ -11,7 +11,7 @@ from PIL import Image
 from tests.dataset.test_image_writing import pipeline
 from tests.modules.images import made
 from tidegate.config import Data, Model, Train
-from tidegate.dataset.image_spills import ingest
+from tidegate.dataset.writing import ExampleSettings, write_examples
 from tidegate.modules import trainer
 from tidegate.modules.estimator.devices import Devices
 from tidegate.modules.images.auto import probe, selection
@@ -55,7 +55,8 @@ def job(tmp_path_factory):
     datasets = {}
     for label, task in {"colour": "classification", "glow": "regression"}.items():
         data = Data(kind="images", label=label, task=task, weight="trust", **paths)
-        datasets[label] = ingest(data, None, True, str(root / label), pipeline)
+        settings = ExampleSettings(data=data, columns=())
+        datasets[label] = write_examples(settings, str(root / label), pipeline)
     datasets["colour"] = datasets["colour"].model_copy(update={"classes": COLOURS})
 
     def make(label, model, **train):

@@ -1,1 +1,0 @@
-"""`tidegate monitor`: the served model, judged on new data."""
