@@ -190,6 +190,6 @@ def test_a_row_of_totals_is_refused(tmp_path):
 
 @pytest.mark.parametrize("name", ["regression", "text"])
 def test_the_examples_read_their_data(name):
-    found = survey(loading.load(str(Path(__file__).parents[3] / "examples" / f"{name}.yaml")))
+    found = survey(loading.load(str(Path(__file__).parents[2] / "examples" / f"{name}.yaml")))
     ranges = {"regression": (32_561, 17, 90), "text": (4284, 1990, 2012)}
     assert (found.spread.size, found.spread.minimum, found.spread.maximum) == ranges[name]
