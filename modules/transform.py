@@ -50,8 +50,8 @@ class Settings(Value):
             cross_buckets=config.model.cross_buckets if config.model.crosses else 0,
         )
 
-    def of_type(self, column_type: str) -> dict[str, Feature]:
-        return {name: each for name, each in self.features.items() if each.type == column_type}
+    def of_type(self, type_name: str) -> dict[str, Feature]:
+        return {name: each for name, each in self.features.items() if each.type == type_name}
 
 
 def preprocessing_fn(
@@ -76,13 +76,13 @@ def preprocessing_fn(
     numbers = _finite(floats)
     features = [table.features[slot.feature] for slot in slots if slot.feature]
     cuts = [feature.buckets or () for feature in features[: numbers.shape[1]]]
-    categories, marked = _categories(texts, [bool(f.verbatim) for f in features[len(cuts) :]])
+    categories, are_markers = _categories(texts, [bool(f.verbatim) for f in features[len(cuts) :]])
     codes = tf.concat([_number_codes(numbers, cuts), categories], axis=1)
-    marked = tf.pad(marked, [[0, 0], [numbers.shape[1], 0]])
+    are_markers = tf.pad(are_markers, [[0, 0], [numbers.shape[1], 0]])
 
-    analysis = analyse(slots, numbers, _tokens(codes), marked)
+    analysis = analyse(slots, numbers, _tokens(codes), are_markers)
 
-    is_blank = marked & ~_search(analysis.kept_markers, _tokens(codes))[0]
+    is_blank = are_markers & ~_search(analysis.kept_markers, _tokens(codes))[0]
     codes = tf.where(is_blank, _fingerprint(""), codes)
     outputs = _scaled(numbers, analysis) if numbers.shape[1] else {}
     if table.crosses:
@@ -113,9 +113,9 @@ def _slots(table: Settings) -> list[Slot]:
     """Numbers come first, and crosses last."""
     owned = [
         slot.model_copy(update={"feature": name})
-        for column_type in COLUMN_TYPES
-        for name, feature in table.of_type(column_type).items()
-        for slot in COLUMN_TYPES[column_type].graph.slots(name, feature)
+        for type_name, column_type in COLUMN_TYPES.items()
+        for name, feature in table.of_type(type_name).items()
+        for slot in column_type.graph.slots(name, feature)
     ]
     owned.sort(key=lambda slot: not slot.is_number)
     crosses = [
@@ -127,14 +127,10 @@ def _slots(table: Settings) -> list[Slot]:
 
 def _values(inputs: Features, table: Settings) -> list[tf.Tensor]:
     """All floats and all strings, in the order of their slots. Either may have no columns."""
-    parts = [
-        part
-        for column_type in COLUMN_TYPES
-        if (features := table.of_type(column_type))
-        for part in COLUMN_TYPES[column_type].graph.values(
-            tf.concat([inputs[name] for name in features], axis=1)
-        )
-    ]
+    parts = []
+    for type_name, column_type in COLUMN_TYPES.items():
+        if columns := [inputs[name] for name in table.of_type(type_name)]:
+            parts += column_type.graph.values(tf.concat(columns, axis=1))
     rows = tf.shape(parts[0])[0]
     return [
         tf.concat([p for p in parts if p.dtype == dtype] or [tf.zeros([rows, 0], dtype)], axis=1)

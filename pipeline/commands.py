@@ -17,7 +17,6 @@ from tidegate.config import Config, without_secrets
 from tidegate.config.database_urls import is_database, without_password
 from tidegate.config.variables import VARIABLE
 from tidegate.defaults import kept
-from tidegate.defaults.init import draft_config
 from tidegate.errors import InputError, RootBusyError, writing_out
 from tidegate.pipeline import notices, overrides, process, steps
 from tidegate.pipeline.job import Flags, Job
@@ -73,6 +72,9 @@ def init(source: str, out: Path, *, force: bool, **options: Any) -> Sequence[str
     settings = (setting.partition("=") for setting in options.get("overrides", ()))
     reads += [(key, value) for key, _, value in settings if os.path.isfile(value)]
     overwriting.refuse(str(out), reads)
+    # It loads the reader and every type of column, which `--help` and `runs` do not need.
+    from tidegate.defaults.init import draft_config
+
     draft = draft_config(source, out=out, **options)
     with writing_out(out):
         files.write(str(out), draft.text)

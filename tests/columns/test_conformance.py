@@ -133,7 +133,7 @@ def test_the_config_and_the_records_know_the_same_types():
     assert set().union(*TYPE_SETTINGS.values()) <= Feature.model_fields.keys()
 
 
-def test_the_types_load_nothing_that_init_and_check_do_not_need():
+def test_the_types_load_no_heavy_library_until_they_need_it():
     heavy = {"tensorflow", "apache_beam", "tfx", "scipy.stats"}
     script = f"import sys, tidegate.columns.summary; sys.exit(bool({heavy} & set(sys.modules)))"
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -62,7 +62,7 @@ class ColumnType(ABC):
     def problem(self, value: str, cells: Cells) -> tuple[str, str]:
         """What is wrong with such a cell, and the cure."""
 
-    def hashes(self, parsed: pa.Array) -> Hashes | None:
+    def hashes(self, parsed: pa.Array, /) -> Hashes | None:
         """For the fingerprints of rows. None has the file's text hashed instead, so that a row
         keeps its fingerprint whether or not a feature reads this column."""
         return None

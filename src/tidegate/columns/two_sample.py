@@ -124,7 +124,7 @@ def compare_shares(aspect: Aspect, old: int, old_size: int, new: int, new_size: 
 
 
 def _stats() -> Any:
-    """It takes a third of a second to load, and `init` and `check` test nothing."""
+    """It takes a third of a second to load, and most that import a column type test nothing."""
     from scipy import stats
 
     return stats
