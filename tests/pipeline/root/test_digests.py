@@ -85,7 +85,7 @@ def test_a_step_is_keyed_on_the_code_that_it_imports_and_no_other(tmp_path, monk
         return [module for module, a, b in zip(modules, before, after, strict=True) if a != b]
 
     assert changed_by("modules/learners/wide_deep.py") == ["modules.trainer"]
-    assert changed_by("src/tidegate/dataset/writing.py") == ["components.example_gen"]
+    assert changed_by("dataset/writing.py") == ["components.example_gen"]
     assert changed_by("files.py") == modules
     assert changed_by("pipeline/terminal.py") == []
     assert changed_by("api/frames.py") == []
