@@ -5,6 +5,7 @@ command has its process to itself, and sets it up.
 """
 
 import contextlib
+import dataclasses
 import os
 import traceback
 from collections.abc import Iterable, Sequence
@@ -198,7 +199,7 @@ def predict(
             standards=checking.Standards(config.drift, history, strict, accept),
             models=models,
         )
-    return Predictions(done.rows, version, manifest.classes if manifest else (), done.warnings)
+    return dataclasses.replace(done, version=version)
 
 
 class LoadedModels:

@@ -119,9 +119,9 @@ class Predictions:
     """What `predict` has written."""
 
     rows: int
-    version: int
     classes: tuple[str, ...]
     warnings: tuple[str, ...]
+    version: int | None = None
 
 
 class _EndedError(Exception):

@@ -1,7 +1,6 @@
 """`tidegate predict`: streams a table or images through an exported model."""
 
 import contextlib
-import dataclasses
 import itertools
 import os
 import tempfile
@@ -17,6 +16,7 @@ from tidegate.dataset.new_data import Input, as_configured
 from tidegate.errors import InputError
 from tidegate.evaluation.explain.reasons import Explainer
 from tidegate.pipeline.predict import checking, predictions_file
+from tidegate.pipeline.result import Predictions
 from tidegate.records.manifest import Manifest, lacks_private_part
 from tidegate.scoring import Scorer
 from tidegate.sources import databases
@@ -26,13 +26,6 @@ from tidegate.wording import count
 
 Models = Callable[[str], Scorer]
 """Gives an export's model, which stays loaded for its owner."""
-
-
-@dataclasses.dataclass(frozen=True)
-class Predicted:
-    rows: int
-    warnings: tuple[str, ...]
-    version: int | None = None
 
 
 def predict(
@@ -49,7 +42,7 @@ def predict(
     explain: int = 0,
     standards: checking.Standards | None = None,
     models: Models | None = None,
-) -> Predicted:
+) -> Predictions:
     """Writes a line to `out` for each row or image in `source`, in order.
 
     Columns are read as the model recorded, but for the settings that today's `features` give.
@@ -86,7 +79,7 @@ def predict(
             f"Neutralised {count(neutralised, 'cell')} that a spreadsheet would run as a formula, "
             "with a leading '. --verbatim, or a .parquet output, keeps text exact."
         )
-    return Predicted(rows, tuple(found.warnings))
+    return Predictions(rows, manifest.classes, tuple(found.warnings))
 
 
 def tabulate(

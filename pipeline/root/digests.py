@@ -2,7 +2,7 @@
 
 TFX keys its cache on a file's size and time, and on the import path of code. A changed byte
 of either would go unnoticed. The code that a step may run is found by following its imports,
-without running it.
+those inside functions too. So no module of tidegate may be imported by a name in a string.
 """
 
 import ast
@@ -11,7 +11,6 @@ import importlib.metadata
 import itertools
 import json
 import os
-import re
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -38,8 +37,6 @@ _PACKAGE = Path(tidegate.__file__).parent
 
 # A file that changed this recently could change again within one tick of its clock.
 _SETTLED_NS = 2_000_000_000
-# A module of tidegate that is named in a string, with `{}` where a seam's entry puts its name.
-_NAMED_MODULE = re.compile(r"(tidegate(?:\.(?:\w+|\{\}))+)(?::\w+)?")
 
 
 def data_files(config: Config) -> dict[str, list[str]]:
@@ -135,7 +132,7 @@ def origin(serving: Serving, config: Config, model_files: str, inferred: tuple[s
 
 def of_code(module: str) -> str:
     """Covers a module of tidegate, those that it imports, and the libraries' versions."""
-    return _of_sources(closure(files_of(module, _PACKAGE.parent)[-1], _PACKAGE.parent, "tidegate"))
+    return _of_sources(closure(_files_of(module, _PACKAGE.parent)[-1], _PACKAGE.parent, "tidegate"))
 
 
 def of_all_code() -> str:
@@ -179,29 +176,18 @@ def closure(start: Path, base: Path, package: str = "") -> list[Path]:
         if package and path == base / package / "__init__.py":
             continue  # It offers the API, which no step runs and which imports all the rest.
         for name in _imports(path.read_bytes(), path.relative_to(base).parent.parts):
-            if name.startswith(package):
-                for module in _executed(name, base):
-                    if module not in tried:
-                        tried.add(module)
-                        found += [file for file in files_of(module, base) if file != start]
+            # An import also executes each package on the way to the module.
+            for module in itertools.accumulate(name.split("."), "{}.{}".format):
+                if module.startswith(package) and module not in tried:
+                    tried.add(module)
+                    found += [file for file in _files_of(module, base) if file != start]
     return found
 
 
-def files_of(module: str, base: Path) -> list[Path]:
+def _files_of(module: str, base: Path) -> list[Path]:
     """The source of a package or a module. Empty if the name is neither."""
     stem = os.path.join(base, *module.split("."))
     return [Path(path) for path in (f"{stem}/__init__.py", f"{stem}.py") if os.path.isfile(path)]
-
-
-def _executed(name: str, base: Path) -> Iterator[str]:
-    """The modules that importing a dotted name executes, for any value of a `{}` in it."""
-    if "{}" not in name:
-        yield from itertools.accumulate(name.split("."), "{}.{}".format)
-        return
-    stem = name.replace(".", "/").replace("{}", "*")
-    packages = (file.parent for file in base.glob(f"{stem}/__init__.py"))
-    for match in sorted([*base.glob(f"{stem}.py"), *packages]):
-        yield from _executed(".".join(match.relative_to(base).with_suffix("").parts), base)
 
 
 @functools.cache
@@ -221,5 +207,3 @@ def _names(node: ast.AST, folders: tuple[str, ...]) -> Iterator[str]:
             parents = folders[: len(folders) + 1 - level] if level else ()
             for alias in node.names:
                 yield ".".join(filter(None, [*parents, node.module, alias.name]))
-        case ast.Constant(value=str(text)) if named := _NAMED_MODULE.fullmatch(text):
-            yield named[1]

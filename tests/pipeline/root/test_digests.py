@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 
 import pytest
@@ -87,7 +88,7 @@ def test_a_step_is_keyed_on_the_code_that_it_imports_and_no_other(tmp_path, monk
     assert changed_by("modules/learners/wide_deep.py") == ["modules.trainer"]
     assert changed_by("dataset/writing.py") == ["components.example_gen"]
     assert changed_by("files.py") == modules
-    assert changed_by("pipeline/terminal.py") == []
+    assert changed_by("pipeline/display.py") == []
     assert changed_by("api/frames.py") == []
 
 
@@ -120,3 +121,43 @@ def test_each_entry_of_a_list_counts_and_a_missing_one_is_named(folder):
     assert digest([a, b]) != both
     with pytest.raises(InputError, match=r"data\.train, entry 2: there is no file"):
         digest([a, f"{b}x"])
+
+
+def reached(folder, sources, package=""):
+    """Writes the sources, and names those that the first one leads to."""
+    for name, text in sources.items():
+        files.write(str(folder / name), text)
+    found = digests.closure(folder / next(iter(sources)), folder, package)
+    return {str(path.relative_to(folder)) for path in found[1:]}
+
+
+def test_relative_imports_are_followed(tmp_path):
+    imported = {
+        "blocks/__init__.py": "from . import dense",
+        "blocks/dense.py": "from .parts.norm import layer",
+        "blocks/parts/norm.py": "from ..sizes import WIDTH\nfrom .... import nothing",
+        "blocks/sizes.py": "",
+    }
+    others = {"dense.py": "", "blocks/unused.py": ""}
+    assert reached(tmp_path, {"net.py": "from . import blocks"} | imported | others) == set(
+        imported
+    )
+
+
+def test_imports_inside_functions_are_followed_but_for_that_of_the_api(tmp_path):
+    step = {"shop/step.py": "def run():\n    from shop.kinds.tables import ingest"}
+    loaded = {
+        "shop/__init__.py": "def __getattr__(name):\n    from shop import api",
+        "shop/kinds/tables/__init__.py": "",
+        "shop/kinds/tables/ingest.py": "from shop import shared",
+        "shop/shared.py": "",
+    }
+    others = {"shop/kinds/tables/survey.py": "", "shop/api/__init__.py": ""}
+    assert reached(tmp_path, step | loaded | others, "shop") == set(loaded)
+
+
+def test_no_module_hides_from_the_digests_behind_a_name_in_a_string():
+    sources = (path for path in files.walk(str(digests._PACKAGE)) if path.endswith(".py"))
+    assert [
+        path for path in sources if re.search(b"import_module|__import__", files.read(path))
+    ] == []
