@@ -13,12 +13,13 @@ import numpy as np
 from predict import write_input
 from timing import TIDEGATE, measure
 
+from tidegate.columns.values import Floats
 from tidegate.config import loading
 from tidegate.dataset.stored import StoredSplit
 from tidegate.evaluation.explain import importance, reasons
 from tidegate.evaluation.explain.reasons import Explainer
 from tidegate.pipeline.root import Root
-from tidegate.scoring import Numbers, Scorer, take
+from tidegate.scoring import Scorer, take
 
 
 def in_a_run(root: Root) -> None:
@@ -41,7 +42,7 @@ def against_exact(root: Root, count: int) -> None:
     split = StoredSplit.of(root.outputs_of(root.entries()[0]).folder("examples"))
     rows = take(importance.draw_sample(split, names, 1000).columns, slice(count))
 
-    def effects() -> Numbers:
+    def effects() -> Floats:
         written, ranks = explainer.columns(rows, len(names)), range(1, len(names) + 1)
         chosen = np.column_stack([written[f"reason_{rank}"] for rank in ranks])
         values = np.column_stack([written[f"effect_{rank}"] for rank in ranks])

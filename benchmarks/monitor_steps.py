@@ -18,8 +18,7 @@ from tidegate.records.monitoring import Monitoring
 def judge(job: Job, earlier_rows: Iterable[int]) -> Monitoring:
     from tidegate.dataset import writing
     from tidegate.dataset.new_data import InputSettings
-    from tidegate.evaluation.monitor import watching
-    from tidegate.evaluation.monitor.settings import Standards
+    from tidegate.evaluation.monitor import Standards, watching
 
     served = job.root.serving.path(job.root.serving.current())
     settings = InputSettings.model_validate_json(parameters.input_gen(job)["settings"])

@@ -12,8 +12,7 @@ from tfx.types.standard_artifacts import Examples, ExampleStatistics, Model, Mod
 
 from tidegate import beam_jobs
 from tidegate.components.baseline import VERSION
-from tidegate.evaluation.monitor import watching
-from tidegate.evaluation.monitor.settings import Standards
+from tidegate.evaluation.monitor import Standards, watching
 
 
 @component(use_beam=True)

@@ -7,7 +7,7 @@ import json
 from typing import Any
 
 from tidegate import hashing
-from tidegate.evaluation.monitor.settings import Standards
+from tidegate.evaluation.monitor import Standards
 from tidegate.pipeline.job import Job
 from tidegate.pipeline.root import digests, versions
 from tidegate.pipeline.root.history import recent_rows

@@ -23,7 +23,8 @@ from tensorflow_metadata.proto.v0 import statistics_pb2
 from tidegate import files, names, threads
 from tidegate.columns import COLUMN_TYPES
 from tidegate.columns.number import numbers
-from tidegate.records.dataset import Column, TypeName
+from tidegate.columns.values import Floats, Values
+from tidegate.records.dataset import KIND_NOUNS, Column, TypeName
 from tidegate.records.manifest import (
     DEFAULT_SIGNATURE,
     EXAMPLES_SIGNATURE,
@@ -38,11 +39,9 @@ from tidegate.wording import some
 if TYPE_CHECKING:
     from tidegate.dataset.stored import StoredSplit
 
-Values = npt.NDArray[Any]
-"""float32 with NaN for missing, or objects: text, which is empty for missing."""
 Columns = Mapping[str, Values]
+"""Each is float32 with NaN for missing, or objects: text, which is empty for missing."""
 Rows = npt.NDArray[np.intp]
-Numbers = npt.NDArray[np.float64]
 
 _ROWS_A_THREAD = 512
 # Each character of a text takes some 200 bytes on its way through the graph.
@@ -107,7 +106,7 @@ class Scorer:
         batches = (take(columns, slice(start, start + _ROWS_A_THREAD)) for start in starts)
         return threads.in_order(lambda batch: (batch, self.score(batch)), batches, _bytes)
 
-    def explained_outputs(self, columns: Columns) -> tuple[list[str], Numbers]:
+    def explained_outputs(self, columns: Columns) -> tuple[list[str], Floats]:
         """The outputs that explanations are about: their names, and a column for each."""
         explained = target_of(self.manifest).explained
         parts = [explained(scores, self.manifest) for _, scores in self.score_in_batches(columns)]
@@ -251,7 +250,7 @@ def converted(feeds: Sequence[Feed], columns: Columns) -> dict[str, Values]:
 def feeds_of(served: Scorer, split: StoredSplit) -> tuple[Feed, ...]:
     dataset, manifest = split.dataset, served.manifest
     if manifest.kind != dataset.kind:
-        was, now = ("images", "a table") if manifest.has_images else ("a table", "images")
+        was, now = KIND_NOUNS[manifest.kind], KIND_NOUNS[dataset.kind]
         raise CannotScoreError(f"it reads {was}, not {now}")
     if manifest.task != dataset.task:
         raise CannotScoreError(
@@ -259,7 +258,7 @@ def feeds_of(served: Scorer, split: StoredSplit) -> tuple[Feed, ...]:
         )
     if why := target_of(dataset).why_incomparable(dataset, manifest):
         raise CannotScoreError(why)
-    if split.payload:
+    if dataset.has_images:
         return tuple(Feed(name, name) for name in manifest.tensors)
 
     sources = names.match(manifest.tensors, split.columns(manifest.tensors))

@@ -1,9 +1,11 @@
-"""A stored split's examples, read back as columns of raw values."""
+"""A stored split's examples, read back as columns of raw values.
+
+A column is float32 with NaN for missing, or objects: bytes, with b"" for missing.
+"""
 
 import dataclasses
 import math
 from collections.abc import Collection, Iterator, Mapping
-from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -12,6 +14,7 @@ import pyarrow.compute as pc
 from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
 
 from tidegate import names
+from tidegate.columns.values import Values
 from tidegate.dataset import shards
 from tidegate.dataset.shards import decode
 from tidegate.records.dataset import (
@@ -26,11 +29,8 @@ from tidegate.records.dataset import (
 )
 from tidegate.records.evaluation import SplitKind
 
-Values = npt.NDArray[Any]
-"""float32 with NaN for missing, or objects: bytes, with b"" for missing."""
-
 # Decoded, a batch of photos is hundreds of times the size of its records.
-_PAYLOADS_PER_BATCH = 32
+_IMAGES_PER_BATCH = 32
 _MAX_OUTPUTS_PER_BATCH = 1 << 21
 _MOST_SHARDS_SAMPLED = 8
 
@@ -46,11 +46,6 @@ class StoredSplit:
         return cls(dataset, tuple(dataset.shards(examples, split)))
 
     @property
-    def payload(self) -> str | None:
-        """The column that holds an encoded image, if the examples are images."""
-        return IMAGE if self.dataset.has_images else None
-
-    @property
     def kind(self) -> SplitKind:
         return "date" if self.dataset.by_time else "group" if self.dataset.grouped else "random"
 
@@ -58,7 +53,7 @@ class StoredSplit:
     def types(self) -> dict[str, TypeName]:
         """The columns that ExampleGen typed. Any other is text as the file spelt it."""
         dataset = self.dataset
-        named = (dataset.key, self.payload, self.payload and IMAGE_FILE)
+        named = (dataset.key, IMAGE, IMAGE_FILE) if dataset.has_images else (dataset.key,)
         types: dict[str, TypeName] = {name: "category" for name in named if name}
         if dataset.weight:
             types[dataset.weight] = "number"
@@ -81,10 +76,8 @@ class StoredSplit:
     def columns(self, wanted: Collection[str]) -> list[str]:
         """The columns that hold any value. Reads only until it has met all of `wanted`."""
         found = set(self.types)
-        decoder, most = (
-            ExamplesToRecordBatchDecoder(),
-            _PAYLOADS_PER_BATCH if self.payload else 1024,
-        )
+        decoder = ExamplesToRecordBatchDecoder()
+        most = _IMAGES_PER_BATCH if self.dataset.has_images else 1024
         batches = (batch for shard in self.shards for batch in shards.read(shard, most))
         while len(names.match(wanted, list(found))) < len(wanted):
             if (records := next(batches, None)) is None:
@@ -93,13 +86,13 @@ class StoredSplit:
             for name, lists in zip(batch.schema.names, batch.columns, strict=True):
                 if not pa.types.is_null(lists.type) and len(lists.flatten()):
                     found.add(name)
-        return sorted(found - {REMAINDER, IMAGE_SHAPE, self.payload})
+        return sorted(found - {REMAINDER, IMAGE_SHAPE, IMAGE if self.dataset.has_images else None})
 
     def read(self, shard: str, wanted: Collection[str], width: int) -> Iterator[dict[str, Values]]:
         """Batches of the named columns, small enough to hold `width` numbers for each row."""
         types = self.types | {REMAINDER: "number"}
         columns = [Column(name=name, type=types.get(name, "category")) for name in wanted]
-        most = _PAYLOADS_PER_BATCH if self.payload else 8192
+        most = _IMAGES_PER_BATCH if self.dataset.has_images else 8192
         most = max(1, min(most, _MAX_OUTPUTS_PER_BATCH // width))
         for batch in decode(shards.read(shard, max_records=most), columns):
             yield dict(zip(batch.schema.names, map(_values_of, batch.columns), strict=True))

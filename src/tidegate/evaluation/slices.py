@@ -9,8 +9,9 @@ import numpy.typing as npt
 
 from tidegate import names
 from tidegate.columns import COLUMN_TYPES
+from tidegate.columns.values import Values
 from tidegate.config.gate import Slicing
-from tidegate.dataset.stored import StoredSplit, Values, distinct
+from tidegate.dataset.stored import StoredSplit, distinct
 from tidegate.errors import InputError, did_you_mean
 from tidegate.records.dataset import MISSING_MARKERS, TypeName
 from tidegate.records.evaluation import Slice, SliceTable

@@ -13,7 +13,8 @@ from sklearn.metrics import roc_auc_score
 
 from tidegate import scoring
 from tidegate.checks.faults.labels import ClassAuc, Sampled
-from tidegate.dataset.stored import StoredSplit, Values
+from tidegate.columns.values import Values
+from tidegate.dataset.stored import StoredSplit
 from tidegate.records.base import DamagedError
 from tidegate.records.dataset import Dataset, Split
 from tidegate.records.manifest import Manifest

@@ -14,6 +14,7 @@ import tensorflow as tf
 from tidegate import scoring
 from tidegate.columns import COLUMN_TYPES
 from tidegate.columns.sweeps import MOST_POINTS, Sweep
+from tidegate.columns.values import Floats, Values
 from tidegate.dataset.stored import StoredSplit
 from tidegate.evaluation.explain import CannotExplainError, importance, occlusion
 from tidegate.evaluation.explain.importance import Sample
@@ -21,7 +22,7 @@ from tidegate.records.base import Record
 from tidegate.records.evaluation import Evaluation
 from tidegate.records.explanation import Background, Effect, Explanation, Importance
 from tidegate.records.manifest import Manifest
-from tidegate.scoring import CannotScoreError, Numbers, Scorer, Values, take
+from tidegate.scoring import CannotScoreError, Scorer, take
 from tidegate.targets import target_of
 
 _BACKGROUND_ROWS = 16
@@ -124,7 +125,7 @@ def _effects(model: Scorer, sample: Sample, names: Sequence[str]) -> Iterator[Ef
                 yield _effect(name, sweep, outputs, each)
 
 
-def _means(model: Scorer, sample: Sample, name: str, sweep: Sweep, answers: Numbers) -> Numbers:
+def _means(model: Scorer, sample: Sample, name: str, sweep: Sweep, answers: Floats) -> Floats:
     """A row for each trial, a column for each of the model's numbers."""
     rows = np.concatenate([trial.rows for trial in sweep.trials])
     values = np.concatenate([trial.values for trial in sweep.trials])
@@ -135,7 +136,7 @@ def _means(model: Scorer, sample: Sample, name: str, sweep: Sweep, answers: Numb
     return np.asarray(np.add.reduceat(weights * each, starts) / np.add.reduceat(weights, starts))
 
 
-def _effect(name: str, sweep: Sweep, outputs: Sequence[str], means: Numbers) -> Effect:
+def _effect(name: str, sweep: Sweep, outputs: Sequence[str], means: Floats) -> Effect:
     """Of the classes that move most."""
     classes = np.sort(np.argsort(-np.ptp(means, axis=0), kind="stable")[:_MOST_CLASSES])
     points = np.arange(len(means))

@@ -8,11 +8,12 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 import numpy as np
 import numpy.typing as npt
 
+from tidegate.columns.values import Values
 from tidegate.dataset.stored import StoredSplit
 from tidegate.evaluation.explain import CannotExplainError
 from tidegate.records.explanation import Importance, Loss
 from tidegate.records.metrics import METRICS
-from tidegate.scoring import Columns, Rows, Scorer, Values, length, take
+from tidegate.scoring import Columns, Rows, Scorer, length, take
 from tidegate.targets import target_of
 from tidegate.targets.answers import Answers, Labels
 from tidegate.targets.estimates import Estimate

@@ -9,10 +9,11 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from tidegate.columns.image import pictures
+from tidegate.columns.values import Floats, Values
 from tidegate.evaluation.explain import CannotExplainError
 from tidegate.records.evaluation import Mistake
 from tidegate.records.explanation import Attention, Explanation
-from tidegate.scoring import Numbers, Scorer, Values
+from tidegate.scoring import Scorer
 
 # A large network takes half a second for each image that it is asked about.
 _MISTAKES = 4
@@ -28,7 +29,7 @@ def explain(model: Scorer, mistakes: Sequence[Mistake]) -> Explanation:
     return Explanation(attention=tuple(filter(None, found)))
 
 
-def _occlude(model: Scorer, image: Image.Image) -> tuple[Numbers, float]:
+def _occlude(model: Scorer, image: Image.Image) -> tuple[Floats, float]:
     """For each cell the mean change in the answer while it is covered, and the largest of all."""
     pixels = np.asarray(image)
     rows, columns = (
@@ -67,7 +68,7 @@ def _attention(model: Scorer, mistake: Mistake) -> Attention | None:
     )
 
 
-def _painted(image: Image.Image, heat: Numbers) -> str:
+def _painted(image: Image.Image, heat: Floats) -> str:
     scale = _SHOWN / max(image.size)
     size = max(1, round(image.width * scale)), max(1, round(image.height * scale))
     grey = ImageOps.grayscale(image).resize(size).convert("RGB")

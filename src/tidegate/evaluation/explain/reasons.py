@@ -16,16 +16,17 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from tidegate.columns import COLUMN_TYPES
+from tidegate.columns.values import Floats, Values
 from tidegate.errors import InputError
 from tidegate.records.explanation import Background
 from tidegate.records.manifest import holder
-from tidegate.scoring import Columns, Numbers, Rows, Scorer, Values, length, take
+from tidegate.scoring import Columns, Rows, Scorer, length, take
 from tidegate.targets import target_of
 
 MOST_EXACT = 6
 _CELLS_AT_ONCE = 1 << 22
 
-Model = Callable[[Columns], Numbers]
+Model = Callable[[Columns], Floats]
 """Gives a row of numbers for each row, such as the probabilities of the classes."""
 
 
@@ -83,11 +84,11 @@ def _explained(model: Scorer, values: Columns, names: list[str]) -> Rows:
 class _Plan:
     own: npt.NDArray[np.bool_]
     """For each blend and column, whether the value is the row's own."""
-    weights: Numbers
+    weights: Floats
     """For each blend and column, the blend's part in that column's Shapley value."""
 
 
-def shapley_values(model: Model, rows: Columns, background: Columns, outputs: Rows) -> Numbers:
+def shapley_values(model: Model, rows: Columns, background: Columns, outputs: Rows) -> Floats:
     """For each row and each of the background's columns. `outputs` says which of the model's
     numbers is each row's answer."""
     size, width = length(background), len(background)
@@ -124,7 +125,7 @@ def _there_and_back(width: int, seed: int) -> _Plan:
     return _Plan(own, weights / 2)
 
 
-def _against(model: Model, rows: Columns, other: Columns, outputs: Rows, plan: _Plan) -> Numbers:
+def _against(model: Model, rows: Columns, other: Columns, outputs: Rows, plan: _Plan) -> Floats:
     """The values against one background row."""
     # Each column's distinct values. The background's comes first, so its code is 0.
     encoded = {

@@ -8,7 +8,7 @@ import numpy as np
 from tidegate import scoring
 from tidegate.columns.image import pictures
 from tidegate.evaluation.scoring_pass import Marked, ScoringPass
-from tidegate.records.dataset import IMAGE_FILE
+from tidegate.records.dataset import IMAGE, IMAGE_FILE
 from tidegate.records.evaluation import Mistake
 from tidegate.scoring import CannotScoreError, Columns, Feed, Scorer
 from tidegate.targets.answers import Answers, Labels, Scores
@@ -85,9 +85,8 @@ class GatePass(ScoringPass[BothAnswers]):
 
     @property
     def _shown_columns(self) -> list[str]:
-        if self.split.payload:
-            return [IMAGE_FILE, self.split.payload]
-        dataset = self.split.dataset
+        if (dataset := self.split.dataset).has_images:
+            return [IMAGE_FILE, IMAGE]
         key = [dataset.key] if dataset.key else []
         return [*key, *(column.name for column in dataset.columns)][:_MAX_COLUMNS]
 
@@ -97,7 +96,7 @@ class GatePass(ScoringPass[BothAnswers]):
         (wrong,) = np.nonzero(severity > bar)
         for row in wrong[np.argsort(-severity[wrong], kind="stable")[:_MISTAKES_KEPT]]:
             values = {name: columns[name][row] for name in self._shown_columns}
-            image = values.pop(self.split.payload) if self.split.payload else None
+            image = values.pop(IMAGE) if self.split.dataset.has_images else None
             example = {
                 "payload": image,
                 "thumbnail": image and pictures.thumbnail(image),

@@ -18,10 +18,9 @@ from tidegate.columns.profiles import profiles
 from tidegate.config import Drift
 from tidegate.config.gate import Gate, limits
 from tidegate.evaluation.gate import verdict
-from tidegate.evaluation.monitor import measuring, quality
+from tidegate.evaluation.monitor import Standards, measuring, quality
 from tidegate.evaluation.monitor.measuring import Measures
 from tidegate.evaluation.monitor.quality import FEWEST_ROWS, Quality
-from tidegate.evaluation.monitor.settings import Standards
 from tidegate.records.dataset import Dataset
 from tidegate.records.evaluation import Check
 from tidegate.records.explanation import Importance
