@@ -58,7 +58,7 @@ def test_predict_on_the_eval_file_gives_what_the_gate_reported(job, first):
 
     page = Path(first["report"]).read_text(encoding="utf-8")
     worst = (predicted - actual).abs().idxmax()
-    assert f"{actual[worst]:,.0f}" in page.partition("Worst misses")[2]
+    assert f"{actual[worst]:,.0f}" in page.partition("Largest residuals")[2]
 
 
 def test_a_model_that_has_lost_a_column_is_refused(job, first):
