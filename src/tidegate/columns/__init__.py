@@ -1,7 +1,7 @@
 """The types of column. Each is one object, a `ColumnType`, with a package of its own:
 
     __init__.py   the class
-    read.py       recognises such a column and parses it (numbers are recognised in digits.py)
+    read.py       recognises such a column and parses it
     check.py      summarises it, and tests it for drift and breakage
     graph.py      makes its features in TensorFlow, which no other file here imports
 

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tidegate import names
-from tidegate.columns import values
+from tidegate.columns import COLUMN_TYPES, values
 from tidegate.columns.category.read import na_seems_a_value
-from tidegate.columns.number import digits, numbers
+from tidegate.columns.number import numbers
 from tidegate.columns.roles import ColumnSample
 from tidegate.config import Data
 from tidegate.dataset import sample
@@ -117,7 +117,7 @@ def _choose_classes(found: Inference, label: ColumnSample) -> None:
 
 
 def _choose_suffixes(found: Inference, label: ColumnSample) -> None:
-    role = digits.role_of(label) if len(label.present) else None
+    role = COLUMN_TYPES["number"].recognise(label) if len(label.present) else None
     settings = role.settings if role else {}
     if "suffixes" in settings:
         reason = "what may follow the label, and what each multiplies it by"

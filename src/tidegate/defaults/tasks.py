@@ -12,7 +12,8 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
-from tidegate.columns.number import digits, numbers
+from tidegate.columns import COLUMN_TYPES
+from tidegate.columns.number import numbers
 from tidegate.columns.roles import FEW, ColumnSample, matching, mostly
 from tidegate.records.dataset import Task
 from tidegate.targets.classification import labels
@@ -51,7 +52,7 @@ def guess(label: ColumnSample, features: Iterable[pa.Array]) -> Guess:
     parsed = numbers.parse_either_way(label.present)
     sizes, counts = np.unique(parsed.drop_null().to_numpy(), return_counts=True)
     if not mostly("number", label.present, parsed, may_be_levels=len(sizes) <= FEW):
-        role = digits.role_of(label)
+        role = COLUMN_TYPES["number"].recognise(label)
         is_amount = role is not None and role.type == "number"
         return Guess("regression", role.reason) if role and is_amount else Guess("classification")
     if len(sizes) <= 2:

@@ -9,7 +9,7 @@ import numpy as np
 from tensorflow_metadata.proto.v0.schema_pb2 import FLOAT, INT, Feature
 
 from tidegate.columns.base import ColumnType
-from tidegate.columns.number import check, digits, read
+from tidegate.columns.number import check, read
 from tidegate.columns.profiles import NumberProfile
 from tidegate.columns.sweeps import MOST_POINTS, Sweep, evenly, if_often_missing, set_to
 from tidegate.columns.values import Floats, Values, hash_numbers
@@ -22,7 +22,7 @@ class Number(ColumnType):
     dtype, missing = np.dtype(np.float32), math.nan
     lossless = r"0|-?[1-9][0-9]*"
 
-    recognise = staticmethod(digits.role_of)
+    recognise = staticmethod(read.recognise)
     settle = staticmethod(read.settle)
     parse = staticmethod(read.parse)
     problem = staticmethod(read.problem)
