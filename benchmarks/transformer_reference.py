@@ -17,7 +17,7 @@ import numpy as np
 import tensorflow as tf
 
 from tidegate.config import Model, Train
-from tidegate.config.images import DINOV2, VIT_BASE
+from tidegate.config.model import DINOV2, VIT_BASE
 from tidegate.modules.estimator import loop, plan
 from tidegate.modules.estimator.model_fn import EstimatorModel
 from tidegate.modules.export import export

@@ -24,7 +24,7 @@ from tidegate.records import seen_rows
 from tidegate.records.dataset import split_folder
 from tidegate.records.evaluation import Evaluation, Standing
 from tidegate.records.manifest import EXTRAS_FOLDER
-from tidegate.records.refit import REFIT_FOLDER, Refit
+from tidegate.records.training import REFIT_FOLDER, Refit
 from tidegate.releases.release import Release, ReleaseRequest, release
 from tidegate.releases.serving import Serving
 

@@ -21,7 +21,7 @@ from tidegate.modules.fitting import Fitted, Fitting
 from tidegate.modules.intervals import calibrated
 from tidegate.modules.task import Task
 from tidegate.records.dataset import Dataset, Split
-from tidegate.records.refit import REFIT_FOLDER, Refit
+from tidegate.records.training import REFIT_FOLDER, Refit
 from tidegate.scoring import Scorer
 
 MOST_DISTANCE = 0.15

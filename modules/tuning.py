@@ -26,7 +26,7 @@ from tidegate.config import Model, Train
 from tidegate.config.tune import Range, Tune, applied
 from tidegate.errors import InputError
 from tidegate.records.base import DamagedError
-from tidegate.records.tuning import Trial, Tuning
+from tidegate.records.training import Trial, Tuning
 from tidegate.wording import count
 
 Validate = Callable[[dict[str, Any], str], Mapping[str, float]]

@@ -25,8 +25,8 @@ from tidegate.pipeline.progress import Progress
 from tidegate.pipeline.result import MonitorResult, Predictions, Result, RollbackResult
 from tidegate.pipeline.root import Root, digests, overwriting, versions
 from tidegate.pipeline.runner import local, workers
+from tidegate.records.dataset import Survey
 from tidegate.records.manifest import Manifest
-from tidegate.records.survey import Survey
 from tidegate.sources import databases
 
 if TYPE_CHECKING:

@@ -18,8 +18,7 @@ from tidegate.records.dataset import SPLITS, Dataset
 from tidegate.records.findings import Findings
 from tidegate.records.manifest import Manifest
 from tidegate.records.monitoring import Labelled
-from tidegate.records.training import Blend, Training
-from tidegate.records.tuning import Tuning
+from tidegate.records.training import Blend, Training, Tuning
 from tidegate.wording import count, figure
 
 

@@ -10,10 +10,10 @@ from tidegate import files
 from tidegate.pipeline.display import Terminal, plain
 from tidegate.pipeline.result import MonitorResult, Outputs, Result
 from tidegate.pipeline.root.history import Entry
+from tidegate.records.dataset import Survey
 from tidegate.records.evaluation import Evaluation
 from tidegate.records.metrics import METRICS
-from tidegate.records.refit import Refit
-from tidegate.records.survey import Survey
+from tidegate.records.training import Refit
 from tidegate.wording import figure, first_lines
 
 _MOST_WARNINGS, _MOST_MONITOR_WARNINGS = 8, 5

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from tidegate import hashing, wording
 from tidegate.config import Train
-from tidegate.config.images import PRETRAINED
+from tidegate.config.model import PRETRAINED
 from tidegate.errors import InputError
 from tidegate.modules.images import networks, pixels, weights
 from tidegate.modules.images.feeding import FeatureSource, ImageSource, for_network

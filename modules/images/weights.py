@@ -15,7 +15,7 @@ import safetensors
 
 from tidegate import files, hashing
 from tidegate.config import Model
-from tidegate.config.images import DINOV2, PRETRAINED, VIT_BASE
+from tidegate.config.model import DINOV2, PRETRAINED, VIT_BASE
 from tidegate.errors import InputError
 from tidegate.modules.images import hub
 from tidegate.modules.images.hub import Preprocessing

@@ -15,7 +15,7 @@ import lightgbm
 import numpy as np
 import tensorflow as tf
 
-from tidegate.config.table_model import Effort, Trees
+from tidegate.config.model import Effort, Trees
 from tidegate.modules.learners.folds import Progress, TrainingRows
 from tidegate.modules.learners.forest import Forest
 from tidegate.modules.learners.linear import Linear

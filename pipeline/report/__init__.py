@@ -17,10 +17,7 @@ from tidegate.records.evaluation import Evaluation
 from tidegate.records.findings import Findings
 from tidegate.records.manifest import COVERAGE, Manifest
 from tidegate.records.metrics import FIGURES, METRICS
-from tidegate.records.probing import Review
-from tidegate.records.refit import Refit
-from tidegate.records.training import Training
-from tidegate.records.tuning import Tuning
+from tidegate.records.training import Refit, Review, Training, Tuning
 from tidegate.targets import target_of
 
 R = TypeVar("R", bound=Record)

@@ -17,8 +17,7 @@ from markupsafe import Markup
 
 from tidegate.records.evaluation import Curves, Evaluation, Residuals
 from tidegate.records.metrics import METRICS
-from tidegate.records.training import Training
-from tidegate.records.tuning import Tuning
+from tidegate.records.training import Training, Tuning
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -9,7 +9,7 @@ from tidegate.config import Gate
 from tidegate.records.dataset import Dataset
 from tidegate.records.evaluation import ClassScore, Difference, Evaluation, Slice, SliceTable
 from tidegate.records.metrics import FIGURES, METRICS, default_metric
-from tidegate.records.tuning import Trial, Tuning
+from tidegate.records.training import Trial, Tuning
 from tidegate.targets.base import Target
 
 # A longer table puts the rows that need attention first, and folds the rest away.

@@ -16,6 +16,7 @@ from tidegate.pipeline.root import overwriting, versions
 from tidegate.pipeline.root.history import Entry
 from tidegate.pipeline.runner import monitoring, preflight
 from tidegate.pipeline.runner.run import Run
+from tidegate.releases.earlier import trained_with
 
 _SILENT = Progress()
 _AS_OF_TODAY = ("name", "gate", "steps", "beam", "metadata")
@@ -39,7 +40,7 @@ def promote(job: Job, number: int, progress: Progress = _SILENT) -> Result:
         held = versions.held_run(root, number)
         completed = kept.completed(job.config, held.config)
         today = {key: getattr(completed, key) for key in _AS_OF_TODAY}
-        config = kept.trained_with(held.config or {}).model_copy(update=today)
+        config = trained_with(held.config or {}).model_copy(update=today)
         for step in steps.of(config, "promote"):
             versions.require_outputs(root, held, step.makes if step.imports else ())
         job = dataclasses.replace(job, config=config, data_digest=held.data_digest or "")

@@ -21,8 +21,7 @@ from tidegate.records.evaluation import Evaluation
 from tidegate.records.explanation import Importance
 from tidegate.records.findings import DataRejected, Findings
 from tidegate.records.manifest import Manifest
-from tidegate.records.training import Training
-from tidegate.records.tuning import Tuning
+from tidegate.records.training import Training, Tuning
 from tidegate.releases.release import Release
 
 if TYPE_CHECKING:

@@ -21,7 +21,7 @@ from tidegate.columns.cells import Cells, SourceFile
 from tidegate.columns.roles import ColumnSample
 from tidegate.columns.summary import ColumnSummary
 from tidegate.config import Data, Feature
-from tidegate.config.dialect import Dialect
+from tidegate.config.data import Dialect
 from tidegate.config.features import TYPE_SETTINGS
 from tidegate.records.dataset import MISSING_MARKERS, TYPE_NAMES, Column
 from tidegate.records.findings import ColumnFindings

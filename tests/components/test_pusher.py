@@ -7,7 +7,7 @@ from tidegate.components import pusher
 from tidegate.records.evaluation import Evaluation
 from tidegate.records.explanation import Background
 from tidegate.records.manifest import Manifest
-from tidegate.records.refit import REFIT_FOLDER, Refit
+from tidegate.records.training import REFIT_FOLDER, Refit
 from tidegate.releases.release import ReleaseRequest
 
 

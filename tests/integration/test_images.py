@@ -9,8 +9,8 @@ import pytest
 import tensorflow as tf
 
 from tests.integration.harness import forked, run
-from tidegate.config.images import PRETRAINED
 from tidegate.config.loading import PRESETS
+from tidegate.config.model import PRETRAINED
 from tidegate.dataset import shards
 from tidegate.modules.images import weights
 from tidegate.records.manifest import Manifest

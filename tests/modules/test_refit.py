@@ -12,7 +12,7 @@ from tidegate.modules import refit, trainer
 from tidegate.modules.estimator import loop
 from tidegate.modules.estimator.devices import Devices
 from tidegate.records.manifest import Manifest
-from tidegate.records.refit import REFIT_FOLDER, Refit
+from tidegate.records.training import REFIT_FOLDER, Refit
 from tidegate.scoring import Scorer
 
 BOTH = ["validation", "eval"]

@@ -12,7 +12,7 @@ from tidegate.config import Model, Train
 from tidegate.modules import trainer
 from tidegate.modules.estimator.devices import Devices
 from tidegate.records.manifest import Manifest
-from tidegate.records.refit import REFIT_FOLDER, Refit
+from tidegate.records.training import REFIT_FOLDER, Refit
 from tidegate.scoring import Scorer
 
 pytestmark = pytest.mark.slow

@@ -20,8 +20,7 @@ from tidegate.modules.images.auto.stored import Labelled
 from tidegate.modules.images.task import AUGMENTED_SHARE, AutoTask, ImageTask
 from tidegate.modules.task import Features, Task
 from tidegate.records.dataset import IMAGE
-from tidegate.records.probing import Candidate, Probe
-from tidegate.records.training import Training
+from tidegate.records.training import Candidate, Probe, Training
 from tidegate.targets import target_of
 from tidegate.targets.answers import Measured
 from tidegate.targets.graph import to_logits

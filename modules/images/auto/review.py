@@ -15,7 +15,7 @@ from tidegate.modules.images.auto import stored
 from tidegate.modules.images.auto.ridge import Floats
 from tidegate.modules.task import Features, Task
 from tidegate.records.dataset import IMAGE, IMAGE_FILE, Split
-from tidegate.records.probing import Review, Shown, Suspect
+from tidegate.records.training import Review, Shown, Suspect
 from tidegate.targets.graph import SuspectLabel
 from tidegate.threads import CORES
 

@@ -21,7 +21,7 @@ from tidegate.config import Config
 from tidegate.errors import DataWarning, writing_out
 from tidegate.pipeline import display
 from tidegate.pipeline.result import FailedError, MonitorResult, Predictions, Result, StoppedError
-from tidegate.records.survey import Survey
+from tidegate.records.dataset import Survey
 
 __all__ = [
     "Config",

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tidegate.columns import typed
-from tidegate.config.dialect import Dialect
+from tidegate.config.data import Dialect
 from tidegate.records.dataset import TYPE_NAMES, TypeName
 
 # With fewer values than this, it says little that they all differ.

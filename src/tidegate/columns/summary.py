@@ -10,8 +10,7 @@ from tensorflow_metadata.proto.v0.statistics_pb2 import FeatureNameStatistics
 from tidegate.columns import COLUMN_TYPES
 from tidegate.columns.profiles import Profile, profile_of
 from tidegate.columns.values import Hashes, hash_numbers, hash_strings
-from tidegate.records.dataset import Column
-from tidegate.records.survey import ColumnSurvey
+from tidegate.records.dataset import Column, ColumnSurvey
 
 _LEVELS_KEPT = 500
 

@@ -7,15 +7,14 @@ from typing_extensions import Self
 
 from tidegate.config import database_urls, inferred
 from tidegate.config.cloud import Beam, Kubeflow, Metadata
-from tidegate.config.data import Data, TableData
+from tidegate.config.data import Data, ImageData, TableData
 from tidegate.config.drift import Drift
 from tidegate.config.features import Feature, raw_columns
 from tidegate.config.gate import Gate
-from tidegate.config.images import ImageData, ImageModel
+from tidegate.config.model import MODELS, ImageModel, Model, TableModel
 from tidegate.config.notify import Notify
 from tidegate.config.own_code import OwnCode, named_in, split
 from tidegate.config.section import Section
-from tidegate.config.table_model import TableModel
 from tidegate.config.train import Train
 from tidegate.config.tune import Tune
 from tidegate.errors import did_you_mean
@@ -26,27 +25,6 @@ from tidegate.wording import quote
 __all__ = ["Config", "Data", "Drift", "Feature", "Gate", "Model", "Train"]
 
 TASKS: tuple[Task, ...] = get_args(Task)
-MODELS = {
-    "table": ("wide_deep", "linear", "dnn", "canned_wide_deep", "tabm", "trees", "auto"),
-    "images": ("cnn", "alexnet", "darknet53", "resnet18", "resnet50", "vit", "auto"),
-}
-"""The values of `model.name` for each `data.kind`."""
-
-
-class Model(TableModel, ImageModel):
-    name: str | None = None
-    """For tables `auto`, `trees`, `tabm`, `wide_deep`, `linear`, `dnn` or
-    `canned_wide_deep`; for images `auto`, `cnn`, `alexnet`, `darknet53`, `resnet18`,
-    `resnet50` or `vit`; or your own, as `file.py:function`."""
-    dropout: Annotated[float, Field(ge=0, lt=1)] | None = None
-    """The dropout rate. By default the model's own."""
-    batch_norm: bool | None = None
-    """Normalise the deep layers of a table's model. Off by default."""
-
-    @property
-    def own_code(self) -> tuple[str, str] | None:
-        """The file and the function, if the model is the user's own."""
-        return split(self.name)
 
 
 class Config(Section):

@@ -8,7 +8,7 @@ from pydantic import Field, field_validator, model_validator
 from typing_extensions import Self
 
 from tidegate.config import expression
-from tidegate.config.dialect import Spellings
+from tidegate.config.data import Spellings
 from tidegate.config.section import Section
 from tidegate.records.dataset import TYPE_NAMES, Column, DateOrder, TypeName
 

@@ -17,8 +17,7 @@ from tidegate.dataset.image_tally import Copies, ImageTally
 from tidegate.dataset.ingestion import Ingestion
 from tidegate.dataset.tally import HashedRows, TableTally
 from tidegate.errors import InputError, did_you_mean
-from tidegate.records.dataset import NO_CLASS, Spread
-from tidegate.records.survey import ColumnSurvey, Survey
+from tidegate.records.dataset import NO_CLASS, ColumnSurvey, Spread, Survey
 from tidegate.sources.images.folders import ImageFiles, Item
 from tidegate.sources.images.label_table import ListedImages
 from tidegate.sources.images.rows import Outline

@@ -6,7 +6,7 @@
 from tidegate.config import Config
 from tidegate.config.database_urls import is_database
 from tidegate.defaults.inference import Inference
-from tidegate.records.survey import Survey
+from tidegate.records.dataset import Survey
 
 
 def with_kind(config: Config) -> Inference:

@@ -10,7 +10,7 @@ from tidegate.columns import COLUMN_TYPES, values
 from tidegate.columns.number import numbers
 from tidegate.columns.roles import ColumnSample, Role
 from tidegate.config import Data, Feature
-from tidegate.config.dialect import Dialect
+from tidegate.config.data import Dialect
 from tidegate.config.features import untyped, with_types
 from tidegate.dataset import sample
 from tidegate.dataset.sample import TextSample

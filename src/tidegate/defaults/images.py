@@ -10,12 +10,12 @@ from collections import Counter
 
 from tidegate import names, wording
 from tidegate.config import Data
-from tidegate.config.images import PRETRAINED
+from tidegate.config.model import PRETRAINED
 from tidegate.dataset import image_ingestion
 from tidegate.defaults import column_roles, inference, table_label, table_split
 from tidegate.defaults.inference import Inference
 from tidegate.errors import InputError, did_you_mean
-from tidegate.records.survey import Survey
+from tidegate.records.dataset import Survey
 from tidegate.sources.formats.layout import BadRow
 from tidegate.sources.images import folders, label_table
 from tidegate.sources.images.folders import ImageFiles

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tidegate.config import Config, loading
-from tidegate.records.survey import Survey
+from tidegate.records.dataset import Survey
 from tidegate.targets.classification import labels
 from tidegate.wording import quote
 

@@ -6,34 +6,24 @@ Otherwise one odd week could change the task, the split or the features of a job
 from collections.abc import Collection
 from typing import Any
 
+import pydantic
+
 from tidegate.config import Config, inferred, loading
 from tidegate.config.features import raw_columns
-from tidegate.records.manifest import Manifest, Origin
-
-_MODELS_OF_0_1 = {"table": "wide_deep", "images": "cnn"}
-
-
-def trained_with(stored: dict[str, Any]) -> Config:
-    """The config of a version or a run. Release 0.1 stored no name for its default models."""
-    config = Config.model_validate(stored)
-    said = {
-        "data.kind": config.data.kind,
-        "data.task": config.data.task,
-        "model.name": config.model.name or _MODELS_OF_0_1[config.data.kind],
-    }
-    return loading.with_settings(config, said)
+from tidegate.records.manifest import Manifest
+from tidegate.releases.earlier import inferred_keys, trained_with
 
 
 def for_training(config: Config, served: Manifest | None) -> dict[str, Any]:
     """What the config leaves out and the served version's left out too. None stands for none."""
-    if served is None or served.config is None:
+    if served is None or (trained := _opened(served.config)) is None:
         return {}
-    return _kept(config, trained_with(served.config), _inferred(served.config, served.origin))
+    return _kept(config, trained, inferred_keys(served))
 
 
 def completed(config: Config, stored: dict[str, Any] | None) -> Config:
     """For a command that does not train: all that is left out is as a version or a run had it."""
-    kept = _kept(config, trained_with(stored), inferred.KEYS) if stored else {}
+    kept = _kept(config, trained, inferred.KEYS) if (trained := _opened(stored)) else {}
     return loading.with_settings(config, stated(kept))
 
 
@@ -41,11 +31,12 @@ def stated(kept: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in kept.items() if value is not None}
 
 
-def _inferred(stored: dict[str, Any], origin: Origin | None) -> Collection[str]:
-    if origin and origin.inferred is not None:
-        return origin.inferred
-    # Release 0.1 stored the features that it chose as if the user had listed them.
-    return {"features", *Config.model_validate(stored).left_out()}
+def _opened(stored: dict[str, Any] | None) -> Config | None:
+    """A version still scores if today's rules refuse its config, say for a password in a path."""
+    try:
+        return trained_with(stored) if stored else None
+    except pydantic.ValidationError:
+        return None
 
 
 def _kept(config: Config, earlier: Config, keys: Collection[str]) -> dict[str, Any]:

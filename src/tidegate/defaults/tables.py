@@ -24,7 +24,7 @@ from tidegate.defaults.inference import Inference
 from tidegate.defaults.table_label import as_numbers
 from tidegate.defaults.table_split import Entity
 from tidegate.errors import InputError
-from tidegate.records.survey import Survey
+from tidegate.records.dataset import Survey
 from tidegate.targets import TARGETS
 from tidegate.targets.base import Target
 from tidegate.wording import quote

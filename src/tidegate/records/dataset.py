@@ -200,3 +200,25 @@ def split_folder(examples: str, split: Split) -> str:
 
 def pixels_folder(examples: str, split: Split) -> str:
     return os.path.join(examples, f"Pixels-{split}")
+
+
+class ColumnSurvey(Value):
+    name: str
+    type: str
+    missing: int
+    distinct: int
+    mean: float | None = None
+
+
+class Survey(Value):
+    """What `tidegate check` found, as its JSON spells it."""
+
+    rows: dict[str, int]
+    """Under "train" and "eval": the files as given, before any cut."""
+    task: Task = "classification"
+    labels: dict[str, int]
+    """The rows of each class. A regression has none."""
+    spread: Spread | None = None
+    """Of the label of a regression."""
+    columns: tuple[ColumnSurvey, ...]
+    warnings: tuple[str, ...] = ()

@@ -9,8 +9,8 @@ import pydantic
 
 from tidegate import hashing
 from tidegate.config import Config
-from tidegate.config.tune import applied
 from tidegate.records.manifest import Manifest
+from tidegate.releases import earlier
 
 WHERE_IT_RUNS = dict.fromkeys(("beam", "kubeflow", "metadata", "notify", "monitor"), True)
 _HOW_IT_IS_JUDGED = dict.fromkeys(("name", "drift", "gate", "steps"), True)
@@ -34,11 +34,7 @@ def is_same(one: Manifest, other: Manifest) -> bool:
 
 def digests(manifest: Manifest) -> set[str]:
     """All that a rollback withdraws. The recipe is there, so an upgrade brings nothing back."""
-    recipes = [_recipe(manifest)]
-    if manifest.origin and "model.name" in (manifest.origin.inferred or ()):
-        # Release 0.1 stored no name for its default model, and knew it by that recipe.
-        unnamed = applied(manifest.config or {}, {"model.name": None})
-        recipes.append(_recipe(manifest.model_copy(update={"config": unnamed})))
+    recipes = (_recipe(manifest), _recipe(earlier.as_it_was_stored(manifest)))
     return _training_digests(manifest) | set(filter(None, recipes))
 
 
@@ -54,12 +50,8 @@ def _recipe(manifest: Manifest) -> str | None:
         config = Config.model_validate(manifest.config)
     except pydantic.ValidationError:
         return None
-    if manifest.origin:
-        model_files = manifest.origin.model_files
-    elif config.model.own_code:
+    if (model_files := earlier.model_files(manifest, config)) is None:
         return None
-    else:  # A version from before `origin` was recorded.
-        model_files = hashing.of_text(*filter(None, [manifest.weights_digest]))
     left_out = path_settings(config) | WHERE_IT_RUNS | _HOW_IT_IS_JUDGED
     settings = config.model_dump(mode="json", exclude_defaults=True, exclude=left_out)
     return hashing.of_text(manifest.data_digest, model_files, _sorted(settings))

@@ -5,7 +5,7 @@ from scipy import special
 
 from tests.modules.images import made
 from tidegate.config import Model
-from tidegate.config.images import DINOV2
+from tidegate.config.model import DINOV2
 from tidegate.errors import InputError
 from tidegate.modules.estimator import variables
 from tidegate.modules.images import networks, weights

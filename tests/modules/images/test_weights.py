@@ -9,7 +9,7 @@ from huggingface_hub.utils import EntryNotFoundError, LocalEntryNotFoundError
 from safetensors.numpy import save_file
 
 from tidegate.config import Model
-from tidegate.config.images import PRETRAINED
+from tidegate.config.model import PRETRAINED
 from tidegate.errors import InputError
 from tidegate.modules.images import weights
 

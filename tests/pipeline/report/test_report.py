@@ -23,9 +23,7 @@ from tidegate.pipeline.result import Outputs, Remark, Result
 from tidegate.records.dataset import SPLITS, Dataset, Spread
 from tidegate.records.evaluation import Mistake, Slice, SliceTable
 from tidegate.records.findings import ColumnFindings, Findings, Shift
-from tidegate.records.refit import Refit
-from tidegate.records.training import Blend, Member, Training
-from tidegate.records.tuning import Trial, Tuning
+from tidegate.records.training import Blend, Member, Refit, Training, Trial, Tuning
 
 COLUMN = '<script>alert("column")</script>'
 VALUE = '"><img src=x onerror=alert(1)><script>alert(2)</script>'

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from tidegate import files, names
 from tidegate.config import Data
-from tidegate.config.images import CELL
+from tidegate.config.data import CELL
 from tidegate.errors import InputError, did_you_mean
 from tidegate.records.dataset import (
     GROUP,

@@ -18,7 +18,7 @@ from tidegate.modules.images.auto import probe, selection
 from tidegate.modules.images.auto.backbone import FeatureFile
 from tidegate.modules.images.task import AutoTask, ImageTask
 from tidegate.modules.task import Reading
-from tidegate.records.probing import Review
+from tidegate.records.training import Review
 from tidegate.scoring import Scorer
 
 pytestmark = pytest.mark.slow

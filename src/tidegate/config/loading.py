@@ -14,8 +14,7 @@ from pydantic_core import ErrorDetails
 
 import tidegate.data
 from tidegate import files, urls
-from tidegate.config import Config, database_urls, inferred, own_code
-from tidegate.config.loading import yaml_text
+from tidegate.config import Config, database_urls, inferred, own_code, yaml_text
 from tidegate.config.own_code import Key
 from tidegate.config.tune import Range, applied
 from tidegate.errors import InputError, did_you_mean

@@ -1,14 +1,28 @@
-"""The model settings that only tables use."""
+"""The `model` section."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Final, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveInt, field_validator
 
 from tidegate.config.features import BucketCount
+from tidegate.config.own_code import split
 from tidegate.config.section import Section
 
 Effort = Literal["quick", "normal", "best"]
 Portion = Annotated[float, Field(gt=0, le=1)]
+
+DINOV2, VIT_BASE = "facebook/dinov2-small", "google/vit-base-patch16-224"
+# The networks that can start from pretrained weights, each with a repository that has some.
+PRETRAINED: Final = {
+    "resnet18": "timm/resnet18.a1_in1k",
+    "resnet50": "timm/resnet50.a1_in1k",
+    "vit": DINOV2,
+}
+MODELS = {
+    "table": ("wide_deep", "linear", "dnn", "canned_wide_deep", "tabm", "trees", "auto"),
+    "images": ("cnn", "alexnet", "darknet53", "resnet18", "resnet50", "vit", "auto"),
+}
+"""The values of `model.name` for each `data.kind`."""
 
 
 class Trees(Section):
@@ -57,3 +71,38 @@ class TableModel(Section):
         if units == ():
             raise ValueError("give at least one width, or set model.name to linear")
         return units
+
+
+class ImageModel(Section):
+    image_size: Annotated[int, Field(ge=8, le=1024)] | None = None
+    """The side of the square that the network sees. By default 32 for `cnn` and your own model,
+    what the weights were trained at if there are any, and otherwise 224."""
+    augment: bool | None = None
+    """Train on random crops instead of the centre. On by default, except for `cnn`, your own
+    model and a frozen body."""
+    flip: bool = True
+    """Let augmentation mirror half of the images. Turn it off where left and right matter."""
+    classes: Annotated[PositiveInt | str, Field(union_mode="left_to_right")] | None = None
+    """How many classes there are, or a file that lists them. By default, those in the data."""
+    weights: str | None = None
+    """Pretrained weights: a safetensors file, or a Hugging Face repository as `owner/name` or
+    `owner/name@revision`. For `resnet18`, `resnet50` and `vit`; `auto` then tries no others."""
+    freeze: bool | None = None
+    """Train the head alone, on features that are computed once. The default with `weights`. For
+    `auto`, true never fine-tunes and false always tries it."""
+
+
+class Model(TableModel, ImageModel):
+    name: str | None = None
+    """For tables `auto`, `trees`, `tabm`, `wide_deep`, `linear`, `dnn` or
+    `canned_wide_deep`; for images `auto`, `cnn`, `alexnet`, `darknet53`, `resnet18`,
+    `resnet50` or `vit`; or your own, as `file.py:function`."""
+    dropout: Annotated[float, Field(ge=0, lt=1)] | None = None
+    """The dropout rate. By default the model's own."""
+    batch_norm: bool | None = None
+    """Normalise the deep layers of a table's model. Off by default."""
+
+    @property
+    def own_code(self) -> tuple[str, str] | None:
+        """The file and the function, if the model is the user's own."""
+        return split(self.name)

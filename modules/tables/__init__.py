@@ -1,1 +1,0 @@
-"""Features and models for tables."""
