@@ -26,7 +26,7 @@ from tidegate.config import Model
 from tidegate.modules.images import pixels
 from tidegate.modules.images.auto import selection
 from tidegate.modules.images.auto.backbone import DEPTHS, Backbone, Part
-from tidegate.modules.images.auto.selection import Recipe, Trial
+from tidegate.modules.images.auto.selection import FeatureSet, ScoredProbe
 from tidegate.modules.images.auto.stored import Labelled
 from tidegate.modules.images.weights import PORTFOLIO, weights_of
 from tidegate.targets.classification.graph import SURE, label_error_probabilities
@@ -60,7 +60,9 @@ def features(backbone: Backbone, images: list[Path], file: Path) -> Kept:
     return Kept(backbone, dict(zip(backbone.all_parts, parts, strict=True)))
 
 
-def auto(kept: list[Kept], objective: CrossEntropy, labels: np.ndarray) -> tuple[Trial, Labelled]:
+def auto(
+    kept: list[Kept], objective: CrossEntropy, labels: np.ndarray
+) -> tuple[ScoredProbe, Labelled]:
     images = Labelled(labels, np.ones(len(labels), np.float32), np.arange(len(labels)))
     return selection.choose(selection.trials(kept, objective, images)), images
 
@@ -68,14 +70,14 @@ def auto(kept: list[Kept], objective: CrossEntropy, labels: np.ndarray) -> tuple
 def probes(kept: list[Kept], labels: np.ndarray, train: int) -> Iterator[tuple[float, float, str]]:
     """For each backbone, and all together, at each depth: accuracy in 5 folds, and on val."""
     for together, depths in itertools.product([*([each] for each in kept), kept], DEPTHS):
-        recipe = Recipe(tuple((each, depths) for each in together))
-        scaler = StandardScaler().fit(recipe.read(np.arange(train)))
-        rows = scaler.transform(recipe.read(np.arange(len(labels))))
+        feature_set = FeatureSet(tuple((each, depths) for each in together))
+        scaler = StandardScaler().fit(feature_set.read(np.arange(train)))
+        rows = scaler.transform(feature_set.read(np.arange(len(labels))))
         # The same model, faster: the weights lie in the span of the training rows.
         rows = rows @ np.linalg.qr(rows[:train].T)[0]
         search = GridSearchCV(LogisticRegression(max_iter=500), {"C": [0.001, 0.01, 0.1, 1]})
         search.fit(rows[:train], labels[:train])
-        yield search.best_score_, search.score(rows[train:], labels[train:]), recipe.name
+        yield search.best_score_, search.score(rows[train:], labels[train:]), feature_set.name
 
 
 def named(folder: Path, sample: Path) -> float:
@@ -124,12 +126,12 @@ def report(folder: Path, arguments: argparse.Namespace) -> None:
     print(f"{folder.name}: {len(train)} images to learn from, {len(held_out)} to test on")
     for among in (kept[:count] for count in sorted({1, min(2, len(kept)), len(kept)})):
         chosen, images = auto(among, objective, learnt)
-        linear = chosen.recipe.ridge(objective, images).fitted(chosen.penalty)
-        rows = chosen.recipe.read(np.arange(len(train), len(labels)))
+        linear = chosen.feature_set.ridge(objective, images).fitted(chosen.penalty)
+        rows = chosen.feature_set.read(np.arange(len(train), len(labels)))
         chances = objective.predictions(chosen.calibration((rows - linear.mean) @ linear.kernel))
         print(
             f"  auto, of {len(among)}: {np.mean(chances.argmax(axis=1) == tested):.3f} at a mean "
-            f"confidence of {chances.max(axis=1).mean():.3f} ({chosen.recipe.name})"
+            f"confidence of {chances.max(axis=1).mean():.3f} ({chosen.feature_set.name})"
         )
     slips = label_error_probabilities(objective.predictions(chosen.logits), learnt)
     print(f"  suspects among the labels as given: {np.sum(slips > SURE)}")

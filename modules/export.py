@@ -20,6 +20,7 @@ from tensorflow_serving.apis import prediction_log_pb2
 
 from tidegate import files
 from tidegate.columns.graph import is_marker, trimmed
+from tidegate.modules import sessions
 from tidegate.modules.fitting import Predictor
 from tidegate.modules.task import Features, Task
 from tidegate.records.dataset import IMAGE
@@ -74,10 +75,8 @@ def export(task: Task, predictor: Predictor, folder: str) -> None:
         weights=task.pinned_weights(),
         **task.head.manifest_fields(predictor.threshold),
     )
-    config = v1.ConfigProto(device_count={"GPU": 0})
-    config.graph_options.rewrite_options.disable_meta_optimizer = True
     files.remove(folder)
-    with tf.Graph().as_default(), v1.Session(config=config) as session:
+    with sessions.on_cpu() as session:
         session.run(v1.train.create_global_step().initializer)
         signatures = _signatures(task, predictor, manifest, session)
         builder = v1.saved_model.Builder(folder)

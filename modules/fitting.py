@@ -6,7 +6,7 @@ function `fit(fitting: Fitting) -> Fitted`, and a case of `_learner` in trainer.
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -19,10 +19,9 @@ from tidegate.records.base import Record
 from tidegate.records.encoding import Encoding
 from tidegate.records.training import Training, report_progress
 
-if TYPE_CHECKING:
-    from tidegate.modules.intervals import Interval
-
 Together = Callable[[Callable[[], None]], None]
+Scale = Callable[[tf.Tensor, Features], tf.Tensor]
+"""The size of residual to expect, from predictions and their features, as `[batch, 1]`."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,6 +63,22 @@ class HeldOut:
 
 
 @dataclasses.dataclass(frozen=True)
+class Interval:
+    """The range around a regression's prediction. intervals.py fits it."""
+
+    scale_of: Scale
+    below: float
+    above: float
+    """How far it reaches from the prediction, in expected residuals."""
+    warnings: tuple[str, ...] = ()
+
+    def ends(self, predictions: tf.Tensor, features: Features) -> tuple[tf.Tensor, tf.Tensor]:
+        """All are standardised, and of shape `[batch, 1]`."""
+        scale = self.scale_of(predictions, features)
+        return predictions - self.below * scale, predictions + self.above * scale
+
+
+@dataclasses.dataclass(frozen=True)
 class Predictor:
     """What an export needs of a fitted model."""
 
@@ -75,7 +90,7 @@ class Predictor:
     """What a later run needs in order to start from this model."""
     held_out: HeldOut | None = None
     """From a learner with folds. For any other, the head scores the validation split itself."""
-    interval: "Interval | None" = None
+    interval: Interval | None = None
     """Of a regression, once it is calibrated."""
 
 

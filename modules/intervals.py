@@ -5,19 +5,15 @@ how large a residual to expect. Divided by that, the held-out residuals are on o
 quantiles say how far the interval must reach to either side.
 """
 
-from __future__ import annotations
-
-import contextlib
 import dataclasses
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tidegate.modules.fitting import HeldOut, Predictor
+from tidegate.modules import sessions
+from tidegate.modules.fitting import HeldOut, Interval, Predictor, Scale
 from tidegate.modules.learners.folds import TrainingRows
-from tidegate.modules.learners.trees import Columns, Recipe, boost
 from tidegate.modules.rows import AddedNumbers, Rows
 from tidegate.modules.task import Features, Reading, Task
 from tidegate.records.dataset import GROUP, Split
@@ -30,32 +26,13 @@ from tidegate.wording import count
 _ROWS_FOR_TWO_ENDS = 100
 _RELIABLE_ROWS = 30
 
-Scale = Callable[[tf.Tensor, Features], tf.Tensor]
-"""The size of residual to expect, from predictions and their features, as `[batch, 1]`."""
 
-_RECIPE = Recipe(
-    "residuals", 6, 0.1, rounds=200, min_rows=25, l2=5, column_share=0.7, row_share=0.8
-)
 _FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 100, 20_000, 2_000_000
 # Of the typical residual. Without it, rows that are predicted exactly would get no interval at all.
 _FLOOR = 0.02
 
 # For a table, and for images: the examples in a batch, and the most batches.
 _LIGHT, _HEAVY = (1000, 20), (16, 250)
-
-
-@dataclasses.dataclass(frozen=True)
-class Interval:
-    scale_of: Scale
-    below: float
-    above: float
-    """How far it reaches from the prediction, in expected residuals."""
-    warnings: tuple[str, ...] = ()
-
-    def ends(self, predictions: tf.Tensor, features: Features) -> tuple[tf.Tensor, tf.Tensor]:
-        """All are standardised, and of shape `[batch, 1]`."""
-        scale = self.scale_of(predictions, features)
-        return predictions - self.below * scale, predictions + self.above * scale
 
 
 def calibrated(task: Task, predictor: Predictor, measured: Predictor | None = None) -> Predictor:
@@ -120,6 +97,9 @@ def _warnings(held_out: HeldOut) -> tuple[str, ...]:
 
 def _fit_scale(held_out: HeldOut, seed: int) -> tuple[Scale, Floats]:
     """Its model, and the held-out residuals, each divided by what the other rows expect."""
+    # Here, so that a network that classifies does not wait for LightGBM to load.
+    from tidegate.modules.learners.trees import Columns, Recipe, boost
+
     most = min(_MOST_ROWS, _MOST_CELLS // (1 + len(held_out.encoding.slots)))
     index = np.random.default_rng(seed).permutation(len(held_out.rows))[:most]
     rows, predictions = held_out.rows.take(index), held_out.predictions[index]
@@ -139,7 +119,8 @@ def _fit_scale(held_out: HeldOut, seed: int) -> tuple[Scale, Floats]:
     )
     data = TrainingRows(to_learn, added.encoding, Gamma(), "groups", seed)
     columns = Columns(data)
-    boosted = boost(columns, _RECIPE, (), lambda share, loss: None)
+    recipe = Recipe("residuals", 6, rounds=200, min_rows=25, l2=5, column_share=0.7, row_share=0.8)
+    boosted = boost(columns, recipe, (), lambda share, loss: None)
 
     def scale_of(predictions: tf.Tensor, features: Any) -> tf.Tensor:
         matrix = columns.matrix(added.tensors(held_out.read(features), predictions))
@@ -153,9 +134,7 @@ def on_validation(task: Task, predictor: Predictor) -> HeldOut:
     split: Split = "validation" if task.dataset.size("validation") else "train"
     size, most = _HEAVY if task.is_heavy else _LIGHT
     v1, predictions, batches = tf.compat.v1, [], []
-    config = v1.ConfigProto(device_count={"GPU": 0})
-    config.graph_options.rewrite_options.disable_meta_optimizer = not task.is_heavy
-    with tf.Graph().as_default(), v1.Session(config=config) as session:
+    with sessions.on_cpu(optimise=task.is_heavy) as session:
         v1.train.create_global_step()
         examples = task.read(Reading(split, size, training=False)).take(most)
         iterator = v1.data.make_initializable_iterator(examples)
@@ -165,10 +144,8 @@ def on_validation(task: Task, predictor: Predictor) -> HeldOut:
         wanted = logits, matrices, tf.ones_like(labels), labels, features.get(GROUP, 0 * labels)
         session.run(v1.tables_initializer())
         session.run(iterator.initializer)
-        with contextlib.suppress(tf.errors.OutOfRangeError):
-            while True:
-                predicted, *parts = session.run(wanted)
-                predictions.append(predicted[:, 0])
-                batches.append(Rows(*parts))
+        for predicted, *parts in sessions.batches(session, wanted):
+            predictions.append(predicted[:, 0])
+            batches.append(Rows(*parts))
     rows = Rows.concat(batches)
     return HeldOut(np.concatenate(predictions), rows, task.encoding, were_learnt=split == "train")

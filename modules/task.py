@@ -9,7 +9,7 @@ import abc
 import dataclasses
 import functools
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import numpy.typing as npt
@@ -117,13 +117,6 @@ class Task(abc.ABC):
     def penalised(self, variable: tf.Variable) -> bool:
         """Whether `train.l2` applies to a variable."""
         return "kernel" in variable.name
-
-    def own_optimizers(self) -> Mapping[str, Callable[[], tf.compat.v1.train.Optimizer]]:
-        """Variables whose name contains one of these keys are trained by its optimizer.
-
-        It keeps its own rate: `train.learning_rate` and the schedule do not reach it.
-        """
-        return {}
 
     def row_names(self) -> Mapping[str, Sequence[str]]:
         """For variables indexed by a vocabulary (by part of their name), what each row means.

@@ -13,7 +13,8 @@ from keras.src.engine import base_layer_utils
 from keras.src.legacy_tf_layers.base import Layer as CollectionLayer
 from keras.src.utils.tf_utils import get_reachable_from_inputs
 
-from tidegate.modules.estimator import checkpoints, variables
+from tidegate.modules import sessions
+from tidegate.modules.estimator import checkpoints
 
 Review = Callable[[str], dict[str, Any]]
 
@@ -116,7 +117,7 @@ class Saver(tf.estimator.CheckpointSaverHook):
 
     def after_create_session(self, session: tf.compat.v1.Session, coord: Any) -> None:
         """Unlike the stock hook, saves neither the graph nor weights that have not moved."""
-        step = variables.steps_done(session)
+        step = sessions.steps_done(session)
         self._timer.update_last_triggered_step(step)
         # Listeners expect a first save here, and skip it.
         for listener in self._listeners:

@@ -18,6 +18,7 @@ import numpy as np
 import tensorflow as tf
 
 from tidegate.errors import InputError
+from tidegate.modules import sessions
 from tidegate.modules.estimator import (
     checkpoints,
     cluster,
@@ -26,7 +27,6 @@ from tidegate.modules.estimator import (
     model_fn,
     plan,
     summaries,
-    variables,
     warm_start,
 )
 from tidegate.modules.estimator.checkpoints import Checkpoint, Checkpoints
@@ -100,7 +100,7 @@ def _logits(
             v1.train.Saver(own, name="restore").restore(session, checkpoint)
         else:
             session.run([variable.initializer for variable in own])
-            variables.assign(session, warm_start.pretrained(model.task))
+            sessions.assign(session, warm_start.pretrained(model.task))
     return spec.predictions[model_fn.LOGITS_KEY]
 
 
@@ -283,11 +283,7 @@ class Validator:
             graph.saver.restore(graph.session, checkpoint)
         graph.session.run(graph.restart)
         tally, loss, weight = task.head.tally(), 0.0, 0.0
-        while True:
-            try:
-                seen, _ = graph.session.run([graph.seen, graph.own_updates])
-            except tf.errors.OutOfRangeError:
-                break
+        for seen, _ in sessions.batches(graph.session, [graph.seen, graph.own_updates]):
             tally.add(seen[model_fn.PROBABILITIES], seen[model_fn.LABELS])
             weights = seen[model_fn.WEIGHTS].astype(np.float64)
             loss, weight = loss + weights @ seen[model_fn.LOSSES], weight + weights.sum()

@@ -1,12 +1,14 @@
 """The one `model_fn`. It joins a model's inference, loss and train, whoever wrote them."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
-from tidegate.modules.estimator import devices, internals, optimizers, summaries, variables
+from tidegate.modules import sessions
+from tidegate.modules.estimator import devices, internals, optimizers, summaries
 from tidegate.modules.estimator.plan import TrainingPlan
 from tidegate.modules.own_code import Functions, OwnModel
 from tidegate.modules.task import WEIGHT, Features, Task
@@ -120,13 +122,12 @@ class EstimatorModel:
             if not (isinstance(update, tf.Operation) or tf.is_tensor(update)):
                 raise self._mistake(functions.train, update, "the op that updates the weights")
         else:
-            own = {} if self.own else self.task.own_optimizers()
-            together = optimizers.Optimizers(optimizers.optimizer(settings, rate), own)
+            optimizer = optimizers.optimizer(settings, rate)
             # float16 is so narrow that small gradients would round to zero.
             narrow = tf.keras.mixed_precision.global_policy().compute_dtype == "float16"
-            update, norm = optimizers.minimise(loss, together, settings.clip_norm, narrow)
+            update, norm = optimizers.minimise(loss, optimizer, settings.clip_norm, narrow)
             summaries.show("gradient_norm", norm)
-            hooks.append(_AtStepZero(together.adopt_weights))
+            hooks.append(_AtStepZero(functools.partial(optimizers.adopt_weights, optimizer)))
         # Set rather than raised, so that it is right whether or not the update counted too.
         with tf.control_dependencies([update, *updates]):
             return tf.group(counter.assign(tf.identity(step) + 1), name="step"), hooks
@@ -187,7 +188,7 @@ class _AtStepZero(tf.estimator.SessionRunHook):
         self._action = action
 
     def after_create_session(self, session: tf.compat.v1.Session, coord: Any) -> None:
-        if variables.steps_done(session) == 0:
+        if sessions.steps_done(session) == 0:
             self._action(session)
 
 

@@ -1,14 +1,15 @@
 """Learning-rate schedules, and the step from a loss to new weights."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
 from tensorflow.compat.v1 import train as v1
 
 from tidegate.config import Train
-from tidegate.modules.estimator import devices, variables
+from tidegate.modules import sessions
+from tidegate.modules.estimator import devices
 from tidegate.modules.estimator.internals import ScheduledFtrl, ftrl_scale
 from tidegate.modules.estimator.plan import Rates
 
@@ -38,56 +39,42 @@ def optimizer(settings: Train, rate: tf.Tensor) -> v1.Optimizer:
     """One of tf.compat.v1's, since Keras's do not work in an Estimator under a strategy."""
     if settings.optimizer == "sgd":
         return v1.MomentumOptimizer(rate, settings.momentum)
-    classes = {"adam": v1.AdamOptimizer, "adagrad": v1.AdagradOptimizer, "ftrl": ScheduledFtrl}
+    classes = {"adam": _DenseAdam, "adagrad": v1.AdagradOptimizer, "ftrl": ScheduledFtrl}
     return classes[str(settings.optimizer)](rate)
 
 
-class Optimizers(v1.Optimizer):
-    """Hands each variable to the optimizer whose key is in its name, or else to the main one."""
-
-    def __init__(self, main: v1.Optimizer, own: Mapping[str, Callable[[], v1.Optimizer]]) -> None:
-        super().__init__(use_locking=False, name="apply")
-        self._by_key = {**{key: make() for key, make in own.items()}, "": main}
+class _DenseAdam(v1.AdamOptimizer):
+    """Adam moves every row in any case, and its dense form is one op instead of twenty."""
 
     def apply_gradients(self, gradients: Gradients, *_: Any) -> tf.Operation:
-        groups: dict[v1.Optimizer, list[Any]] = {}
-        for gradient, variable in gradients:
-            owner = self._owner(variable)
-            if isinstance(owner, v1.AdamOptimizer):
-                # Adam moves every row in any case, and its dense form is one op instead of twenty.
-                gradient = tf.convert_to_tensor(gradient)
-            groups.setdefault(owner, []).append((gradient, variable))
-        return tf.group([owner.apply_gradients(group) for owner, group in groups.items()])
+        return super().apply_gradients([(tf.convert_to_tensor(g), v) for g, v in gradients])
 
-    def adopt_weights(self, session: tf.compat.v1.Session) -> None:
-        """Makes Ftrl go on from the present weights, which its first step would otherwise erase.
 
-        It computes each weight afresh from two sums, so the sums are set to give these weights.
-        """
-        sums = {}
-        for variable in tf.compat.v1.trainable_variables():
-            ftrl = self._owner(variable)
-            if not isinstance(ftrl, v1.FtrlOptimizer):
-                continue
-            if (linear := ftrl.get_slot(variable, "linear")) is not None:
-                weights = variables.read(session, variable)
-                sums[linear] = -weights * ftrl_scale(ftrl, session)
-        variables.assign(session, sums)
+def adopt_weights(ftrl: v1.Optimizer, session: tf.compat.v1.Session) -> None:
+    """Makes Ftrl go on from the present weights, which its first step would otherwise erase.
 
-    def _owner(self, variable: tf.Variable) -> v1.Optimizer:
-        return next(owner for key, owner in self._by_key.items() if key in variable.name)
+    It computes each weight afresh from two sums, so the sums are set to give these weights.
+    """
+    if not isinstance(ftrl, v1.FtrlOptimizer):
+        return
+    sums = {
+        linear: -sessions.read(session, variable) * ftrl_scale(ftrl, session)
+        for variable in tf.compat.v1.trainable_variables()
+        if (linear := ftrl.get_slot(variable, "linear")) is not None
+    }
+    sessions.assign(session, sums)
 
 
 def minimise(
-    loss: tf.Tensor, optimizers: v1.Optimizer, clip_norm: float | None, scale_loss: bool
+    loss: tf.Tensor, optimizer: v1.Optimizer, clip_norm: float | None, scale_loss: bool
 ) -> tuple[tf.Operation, tf.Tensor]:
     """The update, and the norm of the global batch's gradient before clipping."""
     if scale_loss:
-        optimizers = tf.compat.v1.mixed_precision.MixedPrecisionLossScaleOptimizer(
-            optimizers, "dynamic"
+        optimizer = tf.compat.v1.mixed_precision.MixedPrecisionLossScaleOptimizer(
+            optimizer, "dynamic"
         )
     # This divides by the number of replicas, and applying sums over them.
-    found = optimizers.compute_gradients(loss, gate_gradients=v1.Optimizer.GATE_OP)
+    found = optimizer.compute_gradients(loss, gate_gradients=v1.Optimizer.GATE_OP)
     gradients = [(gradient, variable) for gradient, variable in found if gradient is not None]
     with tf.name_scope("gradient_norm"):
         dense = [tf.convert_to_tensor(gradient) for gradient, _ in gradients]
@@ -96,4 +83,4 @@ def minimise(
         with tf.name_scope("clip"):
             clipped, _ = tf.clip_by_global_norm([g for g, _ in gradients], clip_norm, norm)
             gradients = [(g, v) for g, (_, v) in zip(clipped, gradients, strict=True)]
-    return optimizers.apply_gradients(gradients), norm
+    return optimizer.apply_gradients(gradients), norm

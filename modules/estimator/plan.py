@@ -52,8 +52,6 @@ class TrainingPlan:
     steps: int
     batch_size: int
     rates: Rates
-    class_weights: tuple[float, ...] | None
-    """In the order of the task's classes."""
     checkpoint_steps: int
     monitor: Literal["loss"] | MetricName
     warnings: tuple[str, ...]
@@ -83,7 +81,6 @@ def for_task(task: Task, replicas: int = 1) -> TrainingPlan:
         steps=steps,
         batch_size=batch_size,
         rates=_rates(values, steps, epoch),
-        class_weights=task.head.class_weights,
         checkpoint_steps=settings.checkpoint_steps
         or _checkpoint_steps(steps, epoch, task.dataset.size("validation") / batch_size),
         # A table's validation split may be a few dozen rows, where only the loss moves smoothly.

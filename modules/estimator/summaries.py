@@ -9,7 +9,7 @@ from typing import Any
 import tensorflow as tf
 
 from tidegate.errors import InputError
-from tidegate.modules.estimator import variables
+from tidegate.modules import sessions
 from tidegate.records.training import report_progress
 
 Curves = dict[str, list[tuple[int, float]]]
@@ -73,7 +73,7 @@ def show(name: str, scalar: tf.Tensor) -> None:
 def of_variables() -> None:
     with tf.name_scope("variables"):
         for variable in tf.compat.v1.trainable_variables():
-            with tf.name_scope(variables.name(variable).removeprefix("model/")):
+            with tf.name_scope(sessions.variable_name(variable).removeprefix("model/")):
                 value = tf.convert_to_tensor(variable)
                 # Names are compared without case, and "Mean" would push the tag to "mean_1".
                 tf.compat.v1.summary.scalar("mean", tf.reduce_mean(value, name="average"))
@@ -113,7 +113,7 @@ class Watch(tf.estimator.SessionRunHook):
         self._others = [summary for summary in collected if "/" in summary.op.name]
 
     def after_create_session(self, session: tf.compat.v1.Session, coord: Any) -> None:
-        self.step = variables.steps_done(session)
+        self.step = sessions.steps_done(session)
         if self._board:
             self._board.writer("train").add_graph(session.graph)
 

@@ -12,7 +12,8 @@ import numpy.typing as npt
 import tensorflow as tf
 
 from tidegate import wording
-from tidegate.modules.estimator import model_fn, variables
+from tidegate.modules import sessions
+from tidegate.modules.estimator import model_fn
 from tidegate.modules.task import Task
 from tidegate.records.base import Record
 from tidegate.records.manifest import Manifest
@@ -26,7 +27,7 @@ class RowNames(Record):
     by_key: dict[str, tuple[str, ...]] = {}
 
 
-def pretrained(task: Task) -> variables.Values:
+def pretrained(task: Task) -> sessions.Values:
     found = ((v, task.initial_value(v)) for v in tf.compat.v1.global_variables())
     return {variable: value for variable, value in found if value is not None}
 
@@ -39,9 +40,9 @@ class Start(tf.estimator.SessionRunHook):
         self.warnings: list[str] = []
 
     def after_create_session(self, session: tf.compat.v1.Session, coord: Any) -> None:
-        if variables.steps_done(session):
+        if sessions.steps_done(session):
             return
-        variables.assign(session, pretrained(self._task))
+        sessions.assign(session, pretrained(self._task))
         if self._in_service:
             self._inherit(session, _Earlier(self._in_service, self._task))
 
@@ -49,18 +50,20 @@ class Start(tf.estimator.SessionRunHook):
         values, per_class = {}, _per_class(session.graph)
         for variable in tf.compat.v1.global_variables():
             if earlier.has(variable) and self._task.inherits(variable):
-                name = variables.name(variable)
-                value = earlier.fit(name, variables.read(session, variable), name in per_class)
+                name = sessions.variable_name(variable)
+                value = earlier.fit(name, sessions.read(session, variable), name in per_class)
                 if value is not None:
                     values[variable] = value
         trainable = tf.compat.v1.trainable_variables()
-        fresh = [variables.name(variable) for variable in trainable if variable not in values]
+        fresh = [
+            sessions.variable_name(variable) for variable in trainable if variable not in values
+        ]
         if len(fresh) == len(trainable):
             self.warnings.append(
                 "train.warm_start had no effect: the served model is of another kind."
             )
             return
-        variables.assign(session, values)
+        sessions.assign(session, values)
         if fresh:
             self.warnings.append(
                 f"train.warm_start: {len(fresh)} of {len(trainable)} variables are new or changed "
@@ -78,7 +81,7 @@ class _Earlier:
         self._new_rows = task.row_names()
 
     def has(self, variable: tf.Variable) -> bool:
-        name = variables.name(variable)
+        name = sessions.variable_name(variable)
         return name != tf.compat.v1.GraphKeys.GLOBAL_STEP and self._reader.has_tensor(name)
 
     def fit(self, name: str, fresh: npt.NDArray[Any], per_class: bool) -> npt.NDArray[Any] | None:

@@ -7,7 +7,6 @@ Each op costs a few microseconds, and placing a random crop takes dozens. So cro
 at a time, from the shapes that ExampleGen stored, and only the cutting is done image by image.
 """
 
-import contextlib
 import dataclasses
 import functools
 import math
@@ -17,7 +16,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tidegate import files
-from tidegate.modules.estimator import variables
+from tidegate.modules import sessions
 from tidegate.modules.images import networks
 from tidegate.modules.images.pixels import View, decode_stored
 from tidegate.modules.images.weights import Weights
@@ -265,11 +264,9 @@ class FeatureSource:
             tf.Graph().as_default(),
             tf.compat.v1.Session(config=config) as session,
             files.open_write(draft) as file,
-            contextlib.suppress(tf.errors.OutOfRangeError),
         ):
-            rows = self._rows(session, reading)
-            while True:
-                file.write(session.run(rows).tobytes())
+            for rows in sessions.batches(session, self._rows(session, reading)):
+                file.write(rows.tobytes())
         tf.io.gfile.rename(draft, path, overwrite=True)
 
     def _rows(self, session: tf.compat.v1.Session, reading: Reading) -> tf.Tensor:
@@ -278,7 +275,7 @@ class FeatureSource:
         images, labels = iterator.get_next()
         features = networks.frozen(self.body, for_network(self.images.view, images))
         pretrained = networks.pretrained_values(self.weights, tf.compat.v1.global_variables())
-        variables.assign(session, pretrained)
+        sessions.assign(session, pretrained)
         session.run(tf.compat.v1.tables_initializer())
         session.run(iterator.initializer)
         columns = features, labels[:, None], images.get(WEIGHT, tf.ones_like(labels))[:, None]

@@ -15,7 +15,7 @@ import tensorflow as tf
 
 from tidegate.config import Train
 from tidegate.errors import InputError
-from tidegate.modules.estimator import variables
+from tidegate.modules import sessions
 from tidegate.modules.images.shapes import (
     CLASS_TOKEN,
     PATCHES,
@@ -247,7 +247,7 @@ def pretrained_name(variable: tf.Variable) -> str | None:
     return None
 
 
-def pretrained_values(weights: Weights, wanted: Iterable[tf.Variable]) -> variables.Values:
+def pretrained_values(weights: Weights, wanted: Iterable[tf.Variable]) -> sessions.Values:
     found = ((variable, pretrained_value(weights, variable)) for variable in wanted)
     return {variable: value for variable, value in found if value is not None}
 

@@ -20,6 +20,7 @@ import numpy.typing as npt
 import tensorflow as tf
 
 from tidegate.config import Train
+from tidegate.modules import sessions
 from tidegate.modules.estimator import loop
 from tidegate.modules.fitting import Fitted, Fitting, Predictor
 from tidegate.modules.learners import wide_deep
@@ -109,9 +110,9 @@ class TabmTask(TableTask):
         return _row_names(self.encoding)
 
     @property
-    def _ensemble(self) -> Shape:
+    def _ensemble(self) -> Ensemble:
         units = (128, 128) if wide_deep.is_rich(self.measured_on or self.dataset) else (64, 64)
-        return Shape(
+        return Ensemble(
             self.encoding,
             len(self.trust),
             self.model.hidden_units or units,
@@ -239,9 +240,7 @@ def _out_of_fold(task: _FoldsTask, predictor: Predictor) -> npt.NDArray[np.float
     v1, rows = tf.compat.v1, task.given
     columns = {**rows.features, GROUP: rows.groups}
     found = np.zeros((len(rows), task.head.width), np.float32)
-    config = v1.ConfigProto(device_count={"GPU": 0})
-    config.graph_options.rewrite_options.disable_meta_optimizer = True
-    with tf.Graph().as_default(), v1.Session(config=config) as session:
+    with sessions.on_cpu() as session:
         v1.train.create_global_step()
         fed = {name: v1.placeholder(c.dtype, (None, *c.shape[1:])) for name, c in columns.items()}
         logits = predictor.logits(fed, session)
@@ -251,7 +250,7 @@ def _out_of_fold(task: _FoldsTask, predictor: Predictor) -> npt.NDArray[np.float
 
 
 @dataclasses.dataclass(frozen=True)
-class Shape:
+class Ensemble:
     encoding: Encoding
     members: int
     hidden_units: tuple[int, ...]
@@ -272,7 +271,7 @@ class Shape:
         return weights <= _MOST_ID_WEIGHTS and len(self.encoding.slots) * width <= _MOST_WIDE_TERMS
 
 
-def member_logits(features: Features, shape: Shape, width: int, training: bool) -> tf.Tensor:
+def member_logits(features: Features, shape: Ensemble, width: int, training: bool) -> tf.Tensor:
     """Logits of shape `[members, batch, width]`."""
     with tf.name_scope("tabm"):
         x = _GatedDense(shape, shape.hidden_units[0], name="hidden_1")(_embedded(features, shape))
@@ -299,7 +298,7 @@ def _row_names(encoding: Encoding) -> dict[str, Sequence[str]]:
     }
 
 
-def _embedded(features: Features, shape: Shape) -> tf.Tensor:
+def _embedded(features: Features, shape: Ensemble) -> tf.Tensor:
     """`[members, batch, slots * size]`: each member's own few numbers for each feature."""
     numbers, each = shape.encoding.numbers, [shape.members, shape.embedding_size]
     parts = []
@@ -324,7 +323,7 @@ def _views(features: Features) -> tf.Tensor:
     return tf.concat([scaled, _MISSING_GAIN * missing, _RAMP_GAIN * ramps], axis=2)
 
 
-def _activated(x: tf.Tensor, shape: Shape, training: bool) -> tf.Tensor:
+def _activated(x: tf.Tensor, shape: Ensemble, training: bool) -> tf.Tensor:
     x = tf.nn.relu(x)
     return tf.nn.dropout(x, shape.dropout) if training and shape.dropout else x
 
@@ -359,7 +358,7 @@ class _Dense(tf.keras.layers.Layer):
 class _GatedDense(tf.keras.layers.Layer):
     """The first layer, with a factor for each feature. Under L2 it shuts out the useless ones."""
 
-    def __init__(self, shape: Shape, units: int, name: str) -> None:
+    def __init__(self, shape: Ensemble, units: int, name: str) -> None:
         super().__init__(name=name)
         # Features come first, so that a warm start can match them by name.
         self._size = (len(shape.encoding.slots), shape.members, shape.embedding_size, units)

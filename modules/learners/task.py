@@ -17,6 +17,7 @@ from tidegate import files
 from tidegate.columns import COLUMN_TYPES
 from tidegate.config import Train
 from tidegate.errors import InputError
+from tidegate.modules import sessions
 from tidegate.modules.features import terms
 from tidegate.modules.learners import feature_columns, stacking, text, wide_deep
 from tidegate.modules.learners.feature_columns import FeatureColumns, for_own_model
@@ -231,7 +232,7 @@ class TableTask(Task):
         size = max(64, _CELLS_IN_A_BATCH // len(self.of_transform.slots))
         if texts := self.of_transform.texts:
             size = min(size, _TEXTS_IN_A_BATCH // texts + 1)
-        with tf.Graph().as_default() as graph:
+        with sessions.on_cpu() as session:
             records = tf.data.TFRecordDataset(
                 tf.constant(self.dataset.shards(self.examples, split), tf.string)
             )
@@ -243,15 +244,8 @@ class TableTask(Task):
             weights = raw[self.dataset.weight] if self.dataset.weight else tf.ones(tf.shape(labels))
             groups = raw[GROUP] if self.dataset.grouped else tf.zeros_like(weights)
 
-        config = tf.compat.v1.ConfigProto(device_count={"GPU": 0})
-        config.graph_options.rewrite_options.disable_meta_optimizer = True
-        with tf.compat.v1.Session(graph=graph, config=config) as session:
             session.run(iterator.initializer)
-            while True:
-                try:
-                    batch, *columns = session.run([features, weights, labels, groups])
-                except tf.errors.OutOfRangeError:
-                    return
+            for batch, *columns in sessions.batches(session, [features, weights, labels, groups]):
                 own_weights, own_labels, own_groups = (column[:, 0] for column in columns)
                 encoded = self.head.encode(own_labels)
                 if texts:

@@ -110,7 +110,7 @@ class Penalties(NamedTuple):
     columns: float
 
 
-class Inputs:
+class TextInputs:
     """The terms; then a constant, each number scaled and as a rank, and the common ids."""
 
     def __init__(self, data: TrainingRows) -> None:
@@ -176,7 +176,7 @@ class Inputs:
 
 @dataclasses.dataclass(frozen=True)
 class TextModel:
-    inputs: Inputs
+    inputs: TextInputs
     weights: Floats
     prior: Floats
     mean_terms: Floats
@@ -210,7 +210,7 @@ class Fitter:
     """Chooses the penalties, and fits the model again and again without some parts of the rows."""
 
     def __init__(self, data: TrainingRows) -> None:
-        self.data, self.inputs = data, Inputs(data)
+        self.data, self.inputs = data, TextInputs(data)
         self._rows = without_terms(data.rows)
         starts = range(0, len(data.rows), _ROWS_AT_ONCE)
         batches = (data.rows.take(slice(start, start + _ROWS_AT_ONCE)) for start in starts)

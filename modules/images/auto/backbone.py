@@ -4,14 +4,13 @@ The last layer knows what ImageNet's objects are. Earlier ones know textures and
 matter more the less the images resemble ImageNet (Evci and others, 2022).
 """
 
-import contextlib
 import dataclasses
 import functools
 import itertools
 import math
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Final, NamedTuple
 
 import numpy as np
@@ -19,7 +18,7 @@ import numpy.typing as npt
 import tensorflow as tf
 
 from tidegate import threads
-from tidegate.modules.estimator import variables
+from tidegate.modules import sessions
 from tidegate.modules.images import networks
 from tidegate.modules.images.auto import stored
 from tidegate.modules.images.auto.ridge import Floats, Indices
@@ -93,7 +92,7 @@ class Backbone:
             made = [last if p.stage is None else _pooled(maps[p.stage], p.grid) for p in parts]
             features = tf.concat(made, axis=1, name="features")
         own = tf.compat.v1.global_variables()[others:]
-        variables.assign(session, networks.pretrained_values(self.weights, own))
+        sessions.assign(session, networks.pretrained_values(self.weights, own))
         return features
 
     @functools.cached_property
@@ -171,7 +170,7 @@ class FeatureFile:
                 rows: Floats = session.run(features, {squares: batch})
                 return rows
 
-            batches = _until_the_end(session, squares)
+            batches = sessions.batches(session, squares)
             batches = itertools.chain([first := next(batches)], batches)
             # One pass leaves cores idle between its large ops, so on a CPU several run at once.
             overlapping = threads.in_order(compute, batches, np.size)
@@ -181,9 +180,3 @@ class FeatureFile:
             start = time.process_time()
             compute(first)
             self.seconds_each = (time.process_time() - start) / len(first)
-
-
-def _until_the_end(session: tf.compat.v1.Session, squares: tf.Tensor) -> Iterator[Squares]:
-    with contextlib.suppress(tf.errors.OutOfRangeError):
-        while True:
-            yield session.run(squares)

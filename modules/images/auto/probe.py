@@ -1,6 +1,5 @@
 """Fits `auto` for images: a linear probe, or a fine-tuned network if that is clearly better."""
 
-import contextlib
 import dataclasses
 import functools
 import os
@@ -9,13 +8,14 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
+from tidegate.modules import sessions
 from tidegate.modules.estimator import loop
 from tidegate.modules.fitting import Fitted, Fitting, HeldOut, Predictor
 from tidegate.modules.images import pixels
 from tidegate.modules.images.auto import review, selection, stored
 from tidegate.modules.images.auto.backbone import Backbone
 from tidegate.modules.images.auto.ridge import Floats, calibrate
-from tidegate.modules.images.auto.selection import LinearModel
+from tidegate.modules.images.auto.selection import LinearProbe
 from tidegate.modules.images.auto.stored import Labelled
 from tidegate.modules.images.task import AUGMENTED_SHARE, AutoTask, ImageTask
 from tidegate.modules.task import Features, Task
@@ -67,14 +67,16 @@ def is_worth_trying(task: ImageTask, gpus: int) -> bool:
 
 
 def _fine_tune(
-    fitting: Fitting, task: ImageTask, model: LinearModel, images: Labelled
+    fitting: Fitting, task: ImageTask, model: LinearProbe, images: Labelled
 ) -> FineTuned | None:
     """On a GPU, of the backbone whose features did best. On a CPU, of the cheapest."""
     if not is_worth_trying(task, fitting.devices.gpus):
         return None
-    alone = [each for each in model.tried if len(each.recipe.sources) == 1]
-    best = min(alone, key=lambda each: each.loss if fitting.devices.gpus else each.recipe.gigaflops)
-    backbone = dataclasses.replace(best.recipe.sources[0][0].backbone, size=task.view.size)
+    alone = [each for each in model.tried if len(each.feature_set.sources) == 1]
+    best = min(
+        alone, key=lambda each: each.loss if fitting.devices.gpus else each.feature_set.gigaflops
+    )
+    backbone = dataclasses.replace(best.feature_set.sources[0][0].backbone, size=task.view.size)
     held_out = images.first(task.dataset.size("validation"))
     settings = {
         "name": backbone.weights.network,
@@ -107,18 +109,11 @@ def _fine_tune(
 
 def _on_validation(task: ImageTask, predictor: Predictor) -> Floats:
     """In the order in which the images are stored."""
-    v1, found = tf.compat.v1, []
-    with (
-        tf.Graph().as_default(),
-        v1.Session(config=v1.ConfigProto(device_count={"GPU": 0})) as session,
-    ):
-        v1.train.create_global_step()
+    with sessions.on_cpu(optimise=True) as session:
+        tf.compat.v1.train.create_global_step()
         squares = stored.squares(task.view, stored.records(task, ["validation"]), _BATCH)
         logits = predictor.logits({IMAGE: squares}, session)
-        with contextlib.suppress(tf.errors.OutOfRangeError):
-            while True:
-                found.append(session.run(logits))
-    return np.concatenate(found)
+        return np.concatenate(list(sessions.batches(session, logits)))
 
 
 def fit(fitting: Fitting) -> Fitted:
@@ -165,17 +160,17 @@ def _measure(task: Task, logits: Floats, images: Labelled) -> Measured:
 def _probe(
     task: Task,
     images: Labelled,
-    model: LinearModel,
+    model: LinearProbe,
     tuned: FineTuned | None,
     winner: FineTuned | None,
 ) -> Probe:
     metric = target_of(task.dataset).default_metric
     candidates = [
         Candidate(
-            name=each.recipe.name,
+            name=each.feature_set.name,
             loss=each.loss,
             score=_measure(task, each.logits, images).values[metric],
-            gigaflops=each.recipe.gigaflops,
+            gigaflops=each.feature_set.gigaflops,
             penalty=model.final.penalty if each is model.chosen else each.penalty,
             chosen=each is model.chosen and not winner,
         )
@@ -191,7 +186,9 @@ def _probe(
                 chosen=bool(winner),
             )
         )
-    served = [winner.backbone] if winner else [e.backbone for e, _ in model.chosen.recipe.sources]
+    served = (
+        [winner.backbone] if winner else [e.backbone for e, _ in model.chosen.feature_set.sources]
+    )
     left_out = "each group" if task.dataset.grouped else "each"
     return Probe(
         candidates=tuple(candidates),

@@ -32,7 +32,7 @@ _SLOPE, _SHIFT = 10.0, 0.3
 
 
 @dataclasses.dataclass(frozen=True)
-class Linear:
+class RidgeWeights:
     """Scores are `(features - mean) @ kernel`. They leave out the mean target."""
 
     mean: Floats
@@ -54,9 +54,9 @@ class Ridge:
         moments = self._sum(lambda rows: self._weighted(rows, 1).T @ (targets(rows) - self._usual))
         self._moments = self._axes.T @ moments.astype(np.float32)
 
-    def fitted(self, penalty: float) -> Linear:
+    def fitted(self, penalty: float) -> RidgeWeights:
         kernel = self._scale[:, np.newaxis] * (self._axes @ self._along_axes(penalty))
-        return Linear(self._mean, kernel)
+        return RidgeWeights(self._mean, kernel)
 
     def held_out(self, penalties: Sequence[float], groups: Indices) -> list[Floats]:
         """For each penalty, what a fit without each row's group predicts, less the mean target.

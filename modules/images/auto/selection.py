@@ -21,8 +21,8 @@ from tidegate.modules.images.auto.ridge import (
     Calibration,
     Floats,
     Indices,
-    Linear,
     Ridge,
+    RidgeWeights,
     calibrate,
 )
 from tidegate.modules.images.auto.stored import Labelled
@@ -34,7 +34,7 @@ from tidegate.targets.objectives import Objective
 
 PENALTIES = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
 
-# The recipe is chosen on this many images. Only its own backbones then see the rest.
+# The feature_set is chosen on this many images. Only its own backbones then see the rest.
 COMPARED = 2000
 _MOST_HELD_OUT_SCORES = 5_000_000
 # Past so many images, a transformer sees them at this size at most, for under half the cost.
@@ -50,7 +50,7 @@ class Computed(Protocol):
 
 
 @dataclasses.dataclass(frozen=True)
-class Recipe:
+class FeatureSet:
     """The features that a linear model reads: of each backbone, one of `DEPTHS`."""
 
     sources: tuple[tuple[Computed, str], ...]
@@ -76,8 +76,8 @@ class Recipe:
 
 
 @dataclasses.dataclass(frozen=True)
-class Trial:
-    recipe: Recipe
+class ScoredProbe:
+    feature_set: FeatureSet
     penalty: float
     calibration: Calibration
     logits: Floats
@@ -90,27 +90,31 @@ class Trial:
         return float(self.losses.mean())
 
 
-def trials(computed: Sequence[Computed], objective: Objective, images: Labelled) -> list[Trial]:
+def trials(
+    computed: Sequence[Computed], objective: Objective, images: Labelled
+) -> list[ScoredProbe]:
     """Each backbone at each of `DEPTHS`, then the best two backbones together."""
 
-    def tried(*sources: tuple[Computed, str]) -> Trial:
-        recipe = Recipe(sources)
-        return trial(recipe, recipe.ridge(objective, images), objective, images)
+    def tried(*sources: tuple[Computed, str]) -> ScoredProbe:
+        feature_set = FeatureSet(sources)
+        return trial(feature_set, feature_set.ridge(objective, images), objective, images)
 
     alone = [[tried((each, depths)) for depths in DEPTHS] for each in computed]
     best = sorted((min(each, key=_loss) for each in alone), key=_loss)
-    pair = sorted((each.recipe for each in best[:2]), key=lambda recipe: recipe.gigaflops)
+    pair = sorted(
+        (each.feature_set for each in best[:2]), key=lambda feature_set: feature_set.gigaflops
+    )
     together = [tried(*pair[0].sources, *pair[1].sources)] if len(pair) == 2 else []
     return [*(each for group in alone for each in group), *together]
 
 
 def trial(
-    recipe: Recipe,
+    feature_set: FeatureSet,
     ridge: Ridge,
     objective: Objective,
     held_out: Labelled,
     penalties: Sequence[float] = PENALTIES,
-) -> Trial:
+) -> ScoredProbe:
     """With the best of the penalties."""
     labels, weights = held_out.labels, held_out.weights
     prior, found = objective.prior(labels, weights), []
@@ -118,15 +122,15 @@ def trial(
         calibration = calibrate(objective, scores, labels, weights, prior)
         logits = calibration(scores).astype(np.float32)
         losses = objective.losses(logits, labels) * weights
-        found.append(Trial(recipe, penalty, calibration, logits, losses))
+        found.append(ScoredProbe(feature_set, penalty, calibration, logits, losses))
     return min(found, key=_loss)
 
 
-def choose(tried: Sequence[Trial]) -> Trial:
+def choose(tried: Sequence[ScoredProbe]) -> ScoredProbe:
     """The cheapest of those that the best does not clearly beat."""
     best = min(tried, key=_loss)
     close = [each for each in tried if not clearly_beats(best.losses, each.losses)]
-    return min(close, key=lambda each: (each.recipe.gigaflops, each.loss))
+    return min(close, key=lambda each: (each.feature_set.gigaflops, each.loss))
 
 
 def clearly_beats(losses: Floats, others: Floats) -> bool:
@@ -135,24 +139,24 @@ def clearly_beats(losses: Floats, others: Floats) -> bool:
     return bool(gains.mean() > max(gains.std() / np.sqrt(len(gains)), others.mean() / 100))
 
 
-def _loss(tried: Trial) -> float:
+def _loss(tried: ScoredProbe) -> float:
     return tried.loss
 
 
 @dataclasses.dataclass(frozen=True)
-class LinearModel:
-    tried: Sequence[Trial]
-    chosen: Trial
-    final: Trial
-    """The chosen recipe on all images, of which the first have held-out answers."""
-    weights: Linear
+class LinearProbe:
+    tried: Sequence[ScoredProbe]
+    chosen: ScoredProbe
+    final: ScoredProbe
+    """The chosen feature_set on all images, of which the first have held-out answers."""
+    weights: RidgeWeights
     objective: Objective
     seconds_a_gigaflop: float
 
     def logits(self, features: Features, session: tf.compat.v1.Session) -> tf.Tensor:
         read = [
             each.backbone.features(features[IMAGE], each.backbone.parts(depths), session)
-            for each, depths in self.final.recipe.sources
+            for each, depths in self.final.feature_set.sources
         ]
         with tf.name_scope("head"):
             centred = tf.concat(read, axis=1) - self.weights.mean
@@ -171,7 +175,7 @@ def backbones_for(task: AutoTask, images: int) -> list[Backbone]:
     return found
 
 
-def fit_linear(fitting: Fitting, task: AutoTask, images: Labelled) -> LinearModel:
+def fit_linear(fitting: Fitting, task: AutoTask, images: Labelled) -> LinearProbe:
     objective, sample = task.head.objective(), images.first(COMPARED)
     with _local_folder(task.scratch) as folder:
         computed = [
@@ -184,17 +188,17 @@ def fit_linear(fitting: Fitting, task: AutoTask, images: Labelled) -> LinearMode
         with threadpool_limits(1, "blas"):
             tried = trials(computed, objective, sample)
         final = chosen = choose(tried)
-        used = [each for each in computed if each in dict(chosen.recipe.sources)]
+        used = [each for each in computed if each in dict(chosen.feature_set.sources)]
         if len(sample) < len(images):
             _extend(fitting, task, used, len(images), chosen.loss)
-        ridge = chosen.recipe.ridge(objective, images)
+        ridge = chosen.feature_set.ridge(objective, images)
         if len(sample) < len(images):
             most = _MOST_HELD_OUT_SCORES // objective.outputs
             held_out = images.first(max(most, COMPARED, task.dataset.size("validation")))
             penalties = [each for each in PENALTIES if 0.2 < each / chosen.penalty < 5]
-            final = trial(chosen.recipe, ridge, objective, held_out, penalties)
-    pace = sum(each.seconds_each for each in used) / chosen.recipe.gigaflops
-    return LinearModel(tried, chosen, final, ridge.fitted(final.penalty), objective, pace)
+            final = trial(chosen.feature_set, ridge, objective, held_out, penalties)
+    pace = sum(each.seconds_each for each in used) / chosen.feature_set.gigaflops
+    return LinearProbe(tried, chosen, final, ridge.fitted(final.penalty), objective, pace)
 
 
 def _extend(

@@ -26,8 +26,8 @@ class Linear(Toy):
         return START if "kernel:" in variable.name else None
 
 
-def linear(folder, data=DATA, kind=Linear, **settings):
-    trained = train(toy(data, kind=kind, **{"batch_size": 64, **settings}), folder)
+def linear(folder, data=DATA, **settings):
+    trained = train(toy(data, kind=Linear, **{"batch_size": 64, **settings}), folder)
     return trained, trained.weights()["model/dense/kernel"]
 
 
@@ -92,15 +92,6 @@ def test_each_optimizer_takes_its_own_steps_at_the_scheduled_rate(tmp_path, name
     for step, rate in enumerate([0.3, 0.3, 0.03, 0.003], 1):
         expected -= rate * direction(slots, gradient(expected), step)
     np.testing.assert_allclose(kernel, expected, atol=1e-5)
-
-
-def test_a_task_may_give_some_variables_an_optimizer_of_their_own(tmp_path):
-    class Split(Linear):
-        def own_optimizers(self):
-            return {"kernel": lambda: tf.compat.v1.train.FtrlOptimizer(0.7)}
-
-    _, kernel = linear(tmp_path, kind=Split, max_steps=1)
-    np.testing.assert_allclose(kernel, START - 0.7 * adagrad({}, gradient(START), 1), atol=1e-5)
 
 
 def test_clipping_bounds_the_update(tmp_path):

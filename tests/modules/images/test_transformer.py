@@ -7,7 +7,7 @@ from tests.modules.images import made
 from tidegate.config import Model
 from tidegate.config.model import DINOV2
 from tidegate.errors import InputError
-from tidegate.modules.estimator import variables
+from tidegate.modules import sessions
 from tidegate.modules.images import networks, weights
 from tidegate.modules.images.shapes import resized_positions
 
@@ -15,9 +15,7 @@ from tidegate.modules.images.shapes import resized_positions
 def class_token(found, images):
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
         token = networks.vit(found.transformer, tf.constant(images, tf.float32), False)
-        variables.assign(
-            session, networks.pretrained_values(found, tf.compat.v1.global_variables())
-        )
+        sessions.assign(session, networks.pretrained_values(found, tf.compat.v1.global_variables()))
         return session.run(token)
 
 

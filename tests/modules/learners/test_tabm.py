@@ -96,7 +96,7 @@ def test_rows_without_weight_teach_nothing_and_one_part_may_be_held_out(task, tm
 def test_no_kind_of_table_makes_the_network_large(numbers, sizes, classes):
     slots = [Slot(name=f"n{n}", kind="number") for n in range(numbers)]
     slots += [Slot(name=f"h{size}", kind="hash", fixed_size=size) for size in sizes]
-    shape = tabm.Shape(Encoding(slots=slots), 6, (128, 128), 0.0)
+    shape = tabm.Ensemble(Encoding(slots=slots), 6, (128, 128), 0.0)
     with tf.Graph().as_default():
         features = {name: tf.zeros([7, numbers]) for name in ("numbers", "ranks", "missing")}
         features["ids"] = tf.zeros([7, len(slots)], tf.int32)

@@ -52,7 +52,7 @@ def test_a_dearer_model_must_earn_its_cost(cheap, dear, expected):
     tried = selection.trials(
         [Made("dear", 9, dear), Made("cheap", 1, cheap)], CrossEntropy(3), IMAGES
     )
-    assert selection.choose(tried).recipe.name == expected
+    assert selection.choose(tried).feature_set.name == expected
 
 
 def drawn(sharpness, classes=5, rows=4000):
