@@ -34,7 +34,7 @@ from tidegate.targets.objectives import Objective
 
 PENALTIES = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
 
-# The feature_set is chosen on this many images. Only its own backbones then see the rest.
+# The feature set is chosen on this many images. Only its own backbones then see the rest.
 COMPARED = 2000
 _MOST_HELD_OUT_SCORES = 5_000_000
 # Past so many images, a transformer sees them at this size at most, for under half the cost.
@@ -148,7 +148,7 @@ class LinearProbe:
     tried: Sequence[ScoredProbe]
     chosen: ScoredProbe
     final: ScoredProbe
-    """The chosen feature_set on all images, of which the first have held-out answers."""
+    """The chosen feature set on all images, of which the first have held-out answers."""
     weights: RidgeWeights
     objective: Objective
     seconds_a_gigaflop: float

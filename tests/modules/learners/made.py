@@ -3,6 +3,8 @@
 import collections
 import dataclasses
 import math
+import types
+from unittest import mock
 
 import apache_beam as beam
 import numpy as np
@@ -64,11 +66,22 @@ def with_model(task, **model):
     return dataclasses.replace(task, model=task.model.model_copy(update=model))
 
 
-def exported(task, folder, **train):
-    task = dataclasses.replace(task, train=Train(**train))
-    found = devices.find(task.train, 1, False)
-    trainer.train(task, found, *(str(folder / name) for name in ("kept", "export", "run")))
-    return Scorer(str(folder / "export"))
+def trained(task, folder, in_service=None, cpus=1, **train):
+    """Through the real Trainer. `metrics` are those that the learner measured."""
+    task, export = dataclasses.replace(task, train=Train(**train)), str(folder / "export")
+    found, fits = dataclasses.replace(devices.find(task.train), cpus=cpus), []
+
+    def noted(fitting, fit=trainer._fit):
+        fits.append(fit(fitting))
+        return fits[-1]
+
+    with mock.patch.object(trainer, "_fit", noted):
+        record = trainer.train(
+            task, found, str(folder / "kept"), export, str(folder / "run"), in_service
+        )
+    return types.SimpleNamespace(
+        task=task, record=record, metrics=fits[0].metrics, export=export, scorer=Scorer(export)
+    )
 
 
 def serve(task, **columns):

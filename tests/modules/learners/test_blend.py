@@ -5,14 +5,11 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from tests.modules.learners.made import table_task, with_model
-from tidegate.config import Model, Train
-from tidegate.modules import trainer
-from tidegate.modules.estimator import devices
+from tests.modules.learners.made import table_task, trained, with_model
+from tidegate.config import Model
 from tidegate.modules.learners import members
 from tidegate.modules.learners.task import load_rows
 from tidegate.records.training import PROGRESS
-from tidegate.scoring import Scorer
 
 pytestmark = pytest.mark.slow
 
@@ -46,12 +43,9 @@ def task(tmp_path_factory):
 
 def train(task, folder, **settings):
     """The record, and the export's answers to unseen rows."""
-    task = dataclasses.replace(task, train=Train(**settings))
-    found = devices.find(task.train, 1, False)
-    record = trainer.train(task, found, *(str(folder / name) for name in ("kept", "export", "run")))
-    model = Scorer(str(folder / "export"))
+    fit = trained(task, folder, **settings)
     columns = {name: np.float32(UNSEEN[name]) for name in "ab"}
-    return record, model.score({**columns, "shop": np.array(UNSEEN["shop"], object)})
+    return fit.record, fit.scorer.score({**columns, "shop": np.array(UNSEEN["shop"], object)})
 
 
 def auc(scores):

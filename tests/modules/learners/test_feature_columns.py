@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 from sklearn.metrics import roc_auc_score
 
-from tests.modules.learners.made import exported, serve, table_task, with_model
+from tests.modules.learners.made import serve, table_task, trained, with_model
 from tidegate.errors import InputError
 from tidegate.modules.learners.feature_columns import FeatureColumns, for_own_model
 
@@ -80,7 +80,7 @@ def test_the_examples_learn_whatever_the_columns_are_called(task, tmp_path, name
     own = with_model(task, name=f"{EXAMPLES}/{name}")
     unseen = table(1, 300)
     sent = {c: np.array(unseen[c], t.as_numpy_dtype) for c, t in own.inputs().items()}
-    chances = exported(own, tmp_path, max_steps=150).score(sent).probabilities[:, 1]
+    chances = trained(own, tmp_path, max_steps=150).scorer.score(sent).probabilities[:, 1]
     assert roc_auc_score(unseen["y"], chances) > 0.97
 
     # A warm start must find the variables whose rows follow a vocabulary.

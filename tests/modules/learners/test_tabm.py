@@ -1,4 +1,4 @@
-"""The ensemble of networks, alone and as a member of a blend, through the real loop."""
+"""The ensemble of networks as a member of a blend, through the real loop."""
 
 import dataclasses
 
@@ -7,8 +7,7 @@ import pytest
 import tensorflow as tf
 from scipy import special
 
-from tests.modules.learners.made import table_task
-from tests.modules.learners.test_task import FEATURES, FRESH, TRAIN, VALIDATION, accuracy, train
+from tests.modules.learners.made import with_model
 from tidegate.config import Train
 from tidegate.modules.estimator.devices import Devices
 from tidegate.modules.fitting import Fitting
@@ -18,41 +17,8 @@ from tidegate.records.encoding import Encoding, Slot
 
 
 @pytest.fixture(scope="module")
-def task(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("tabm")
-    return table_task(folder, TRAIN, FEATURES, validation=VALIDATION, weight="w", name="tabm")
-
-
-@pytest.fixture(scope="module")
-def trained(task, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("trained")
-    return folder, train(task, folder)
-
-
-def test_the_defaults_learn_an_interaction_from_a_small_table(trained):
-    assert accuracy(trained[1]) > 0.95
-
-
-@pytest.mark.slow
-def test_a_warm_start_survives_new_values_and_reordered_features_and_classes(trained, tmp_path):
-    grown = {**TRAIN, "colour": ["teal"] * 2 + ["pink"] * 2 + TRAIN["colour"][4:]}
-    later = table_task(tmp_path, grown, dict(reversed(FEATURES.items())), name="tabm")
-    later.dataset = later.dataset.model_copy(update={"classes": ("yes", "no")})
-    folder, wanted = trained
-    found = train(later, tmp_path, str(folder / "export"), max_steps=1, learning_rate=1e-9)
-    np.testing.assert_allclose(1 - found, wanted, atol=1e-4)
-
-
-@pytest.mark.slow
-def test_class_weights_move_the_answers(task, trained, tmp_path):
-    heavier = train(task, tmp_path, class_weights={"yes": 30}, export="final")
-    is_no = np.array(FRESH["y"]) == "no"
-    assert heavier[is_no].mean() > 1.5 * trained[1][is_no].mean()
-
-
-@pytest.mark.slow
-def test_two_devices_in_mixed_precision_learn_it_too(task, tmp_path):
-    assert accuracy(train(task, tmp_path, cpus=2, precision="mixed_bfloat16")) > 0.93
+def task(xor):
+    return with_model(xor.task, name="tabm")
 
 
 def out_of_fold(task, folder, rows, parts, **settings):
@@ -70,7 +36,7 @@ def test_a_rows_own_label_has_no_part_in_its_out_of_fold_answer(task, tmp_path):
     parts = np.arange(len(rows)) % 3
     flipped = dataclasses.replace(rows, labels=np.int32(rows.labels ^ (parts == 0)))
     before, after = (
-        out_of_fold(task, tmp_path / str(number), each, parts, export="final")
+        out_of_fold(task, tmp_path / str(number), each, parts, export="final", max_steps=150)
         for number, each in enumerate((rows, flipped))
     )
     assert np.mean(before.argmax(axis=1) == rows.labels) > 0.9

@@ -1,15 +1,14 @@
 """`auto` for images, and the transformer, from ExampleGen to the export, with tiny weights."""
 
 import contextlib
-import io
 
 import numpy as np
 import pytest
 import tensorflow as tf
-from PIL import Image
 
 from tests.dataset.test_image_writing import pipeline
 from tests.modules.images import made
+from tests.modules.problems import COLOURS, glow, picture
 from tidegate.config import Data, Model, Train
 from tidegate.dataset.writing import ExampleSettings, write_examples
 from tidegate.modules import trainer
@@ -23,21 +22,8 @@ from tidegate.scoring import Scorer
 
 pytestmark = pytest.mark.slow
 
-COLOURS, SWAPPED = ("red", "green", "blue"), (4, 11)
+SWAPPED = (4, 11)
 UNSEEN = np.arange(200, 230)
-
-
-def picture(number, side=16):
-    """Noise, tinted with the colour of its class by as much as its `glow`."""
-    pixels = np.random.default_rng(number).integers(0, 60, (16, 16, 3), np.uint8)
-    pixels[..., number % 3] += glow(number)
-    image = Image.fromarray(pixels).resize((side, side), Image.Resampling.NEAREST)
-    image.save(png := io.BytesIO(), "PNG", compress_level=0)
-    return png.getvalue()
-
-
-def glow(number):
-    return 90 + number * 37 % 100
 
 
 @pytest.fixture(scope="module")
@@ -105,13 +91,6 @@ def test_a_named_network_reads_standardised_labels_and_weights(job, freeze):
     )
     # An odd image has an odd glow, and the weight 2.
     np.testing.assert_array_equal(features["weight"], 1 + glows % 2)
-
-
-def test_a_regression_is_learnt_in_its_own_units(job):
-    _, _, answers = trained(job("glow", {"name": "auto"}))
-    actual = 1000 * glow(UNSEEN)
-    assert np.sqrt(np.mean((answers.prediction - actual) ** 2)) < 0.6 * actual.std()
-    assert np.mean((answers.low <= actual) & (actual <= answers.high)) >= 0.7
 
 
 def test_a_fine_tuned_network_is_served_if_it_wins(job, monkeypatch):
