@@ -1,1 +1,1 @@
-"""The TFX components, and the plain functions that they call."""
+"""The TFX components. Each says what goes in and what comes out, and calls plain functions."""

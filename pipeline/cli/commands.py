@@ -17,7 +17,6 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-import tidegate
 from tidegate import files
 from tidegate.config import Config, loading
 from tidegate.defaults import kept
@@ -41,6 +40,7 @@ from tidegate.pipeline.result import MonitorResult, Outputs, Result
 from tidegate.pipeline.root import Root, versions
 from tidegate.pipeline.runner import workers
 from tidegate.records.metrics import default_metric
+from tidegate.version import VERSION
 
 _NOT_RECORDED = re.compile(r"^kubeflow|=(null)?$")
 
@@ -54,7 +54,7 @@ def main() -> None:
 
 def _print_version(asked: bool) -> None:
     if asked:
-        print(f"tidegate {tidegate.__version__}")
+        print(f"tidegate {VERSION}")
         raise typer.Exit
 
 

@@ -9,7 +9,6 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-import tidegate
 from tidegate import files, urls
 from tidegate.config import Config
 from tidegate.config.database_urls import is_database, without_password
@@ -18,6 +17,7 @@ from tidegate.errors import InputError
 from tidegate.pipeline.kubeflow.packed_config import data_paths, on_cluster, spelt_for_steps
 from tidegate.pipeline.root import stores
 from tidegate.pipeline.runner import beam_args
+from tidegate.version import VERSION
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Deployment:
     @classmethod
     def of(cls, config: Config, image: str | None, root: str | None) -> "Deployment":
         cluster = config.kubeflow
-        image = image or cluster.image or f"tidegate:{tidegate.__version__}"
+        image = image or cluster.image or f"tidegate:{VERSION}"
         if config.beam.runner != "local" and not config.beam.image:
             beam = config.beam.model_copy(update={"image": image})
             config = config.model_copy(update={"beam": beam})

@@ -11,13 +11,13 @@ from pathlib import Path
 
 import yaml
 
-import tidegate
 from tidegate import files, hashing
 from tidegate.config import Config, loading
 from tidegate.errors import InputError
 from tidegate.pipeline.root import digests
 from tidegate.pipeline.runner.beam_args import lies_in
 from tidegate.records.base import Value
+from tidegate.version import VERSION
 
 PRESET = "preset:"
 """Stands for the package's data folder, which lies elsewhere in the image than here."""
@@ -58,7 +58,7 @@ class PackedConfig(Value):
         text = yaml.safe_dump(tree, sort_keys=False, allow_unicode=True)
         if _size_in_a_template(text) > _MOST_READABLE_BYTES or "{{" in text:
             contents[_CONFIG], text = text.encode(), ""
-        packed = cls(version=tidegate.__version__, config=text, attachments=_encode(contents))
+        packed = cls(version=VERSION, config=text, attachments=_encode(contents))
         if (size := _size_in_a_template(packed.config + packed.attachments)) > _MOST_BYTES:
             raise InputError(
                 f"The config and the files that it names come to {size:,} bytes, and a Kubeflow "
@@ -68,10 +68,10 @@ class PackedConfig(Value):
         return packed
 
     def open(self, overrides: Sequence[str] = ()) -> Config:
-        if self.version != tidegate.__version__:
+        if self.version != VERSION:
             raise InputError(
                 f"The definition was compiled by tidegate {self.version}, and the image holds "
-                f"{tidegate.__version__}. Compile it again, or build the image again."
+                f"{VERSION}. Compile it again, or build the image again."
             )
         # Named by content: paths are part of cache keys, so they must be the same in every pod.
         name = f"tidegate-{hashing.of_text(self.attachments)[:16]}"

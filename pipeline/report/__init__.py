@@ -6,7 +6,6 @@ from typing import TypeVar
 
 import jinja2
 
-import tidegate
 from tidegate.config import Config
 from tidegate.pipeline.report import charts, formats, tables
 from tidegate.pipeline.report.explanations import Explained
@@ -19,6 +18,7 @@ from tidegate.records.manifest import COVERAGE, Manifest
 from tidegate.records.metrics import FIGURES, METRICS
 from tidegate.records.training import Refit, Review, Training, Tuning
 from tidegate.targets import target_of
+from tidegate.version import VERSION
 
 R = TypeVar("R", bound=Record)
 
@@ -93,7 +93,7 @@ def _lineage(
     served: Manifest | None,
     model: Manifest | None,
 ) -> Iterator[tuple[str, object]]:
-    yield "tidegate", tidegate.__version__
+    yield "tidegate", VERSION
     yield "Data digest", data_digest
     yield "Pretrained weights", model and model.weights_digest
     yield "Their revisions", model and ", ".join(model.weights)

@@ -16,7 +16,6 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import tidegate
 from tidegate import files, hashing
 from tidegate.config import Config
 from tidegate.config.own_code import OwnCode
@@ -33,7 +32,7 @@ _LIBRARIES = (
     *("numpy", "scipy", "scikit-learn", "lightgbm", "optuna"),
     *("pyarrow", "pandas", "pillow", "charset-normalizer"),
 )
-_PACKAGE = Path(tidegate.__file__).parent
+_PACKAGE = Path(files.__file__).parent
 
 # A file that changed this recently could change again within one tick of its clock.
 _SETTLED_NS = 2_000_000_000

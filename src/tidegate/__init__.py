@@ -10,8 +10,9 @@
 from typing import TYPE_CHECKING
 
 from tidegate.errors import DataWarning, InputError, RootBusyError
+from tidegate.version import VERSION
 
-__version__ = "0.2.0"
+__version__ = VERSION
 
 __all__ = [
     "Config",
