@@ -12,7 +12,7 @@ from tidegate.config.features import untyped
 from tidegate.defaults import kept
 from tidegate.defaults.inference import Inference
 from tidegate.pipeline.root import Root, digests
-from tidegate.records.manifest import Origin, holder
+from tidegate.records.manifest import Origin
 from tidegate.sources import databases
 
 
@@ -98,17 +98,15 @@ class Job:
     def settled(self) -> "Job":
         """With all that takes a look at the data to decide."""
         from tidegate.dataset import row_ids, survey
-        from tidegate.records.seen_rows import SeenRows
 
         job, serving = self._with_types()._with_defaults(), self.root.serving
         survey.refuse_unknown(job.readable)
-        version = serving.current()
-        seen = holder(serving.path(version), SeenRows.FILE) if version else None
+        served = serving.path(version) if (version := serving.current()) else None
         left_out = tuple(sorted(self.config.left_out()))
         model_files = digests.of_model_files(job.config)
         return dataclasses.replace(
             job,
-            added_columns=row_ids.added_columns(job.readable.data, seen),
+            added_columns=row_ids.added_columns(job.readable.data, served),
             model_files_digest=model_files,
             origin=digests.origin(serving, job.config, model_files, left_out),
         )

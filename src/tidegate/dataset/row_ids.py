@@ -19,6 +19,7 @@ from tidegate.columns.number.read import likely_mark
 from tidegate.columns.values import Hashes, hash_numbers, hash_strings
 from tidegate.config import Data
 from tidegate.errors import InputError
+from tidegate.records.manifest import holder
 from tidegate.records.seen_rows import SeenRows
 from tidegate.sources import table_files
 from tidegate.sources.formats.layout import FileLayout
@@ -45,14 +46,13 @@ def columns(layout: FileLayout, data: Data, added: Iterable[str] = ()) -> dict[s
     return {name: fold for name, fold in folded.items() if fold not in left_out}
 
 
-def added_columns(data: Data, folder: str | None) -> tuple[str, ...]:
+def added_columns(data: Data, served: str | None) -> tuple[str, ...]:
     """Today's columns that the served model's rows were not known by.
 
-    `folder` holds its `SeenRows`.
-    Fingerprints leave these columns out, so each row keeps its split and its id. Once a
-    column has gone nothing can keep them, and all of today's are used.
+    Fingerprints leave them out, so each row keeps its split and its id. Once a column has gone
+    nothing can keep them, and all of today's are used.
     """
-    seen = SeenRows.find(folder) if folder else None
+    seen = SeenRows.find(holder(served, SeenRows.FILE)) if served else None
     if seen is None or not seen.columns or data.label is None:
         return ()
     try:
