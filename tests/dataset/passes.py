@@ -4,7 +4,7 @@ import tempfile
 from collections import Counter
 
 from tidegate.dataset import repeats, spills, split_plan, tally
-from tidegate.dataset.ingestion import Ingestion
+from tidegate.dataset.ingestion import TableIngestion
 from tidegate.records import seen_rows
 from tidegate.records.dataset import SPLITS, Column, Dataset
 
@@ -17,7 +17,7 @@ def split_rows(data, types, examples=None, added=()):
     columns = types
     if isinstance(types, dict):
         columns = [Column(name=name, type=type_) for name, type_ in types.items()]
-    ingestion = Ingestion.settle(data, columns, added)
+    ingestion = TableIngestion.settle(data, columns, added)
     splits, spilt, counted = {split: [] for split in SPLITS}, [], []
     with tempfile.TemporaryDirectory() as work:
         for file in ingestion.files():

@@ -11,15 +11,15 @@ from tidegate import wording
 from tidegate.columns.image import pictures
 from tidegate.config import Data
 from tidegate.dataset import splits
-from tidegate.dataset.ingestion import Ingestion
-from tidegate.dataset.splits import Cut, Sketch
+from tidegate.dataset.ingestion import TableIngestion
+from tidegate.dataset.splits import Cut, Quantiles
 from tidegate.errors import InputError
 from tidegate.records.dataset import Split
 from tidegate.sources.images import classes, folders, label_table
 from tidegate.sources.images.folders import ImageFiles, Item
 from tidegate.sources.images.label_table import ListedImages
 from tidegate.sources.images.rows import ImageReader
-from tidegate.sources.reader import Role
+from tidegate.sources.reader import FileRole
 from tidegate.targets import TARGETS
 from tidegate.targets.classification import labels
 
@@ -46,7 +46,7 @@ class ImageIngestion(ImageReader):
             raise pictures.BadImageError("the image is in no class's subfolder")
         return label
 
-    def split(self, item: Item, digest: bytes, role: Role) -> Split:
+    def split(self, item: Item, digest: bytes, role: FileRole) -> Split:
         if role == "eval" or self.eval_stands_in:
             return "eval"
         if not self.trains:
@@ -61,7 +61,7 @@ class ImageIngestion(ImageReader):
 
 def prepare(
     data: Data, declared: int | str | None, trains: bool
-) -> tuple[ImageIngestion, dict[Role, ImageFiles], list[str]]:
+) -> tuple[ImageIngestion, dict[FileRole, ImageFiles], list[str]]:
     """Finds the sources and warnings about them, and refuses what their names show to be wrong."""
     declared = declared or (None if trains else _PRETRAINED_CLASSES)
     found = _sources(data, declared)
@@ -100,7 +100,7 @@ def prepare(
     return ImageIngestion(data, naming, trains), found, warnings
 
 
-def _sources(data: Data, declared: int | str | None) -> dict[Role, ImageFiles]:
+def _sources(data: Data, declared: int | str | None) -> dict[FileRole, ImageFiles]:
     if not TARGETS[data.task].has_classes and (declared or not data.image):
         raise InputError(
             f"data.task is {data.task}, so each image needs a number and there are no classes.\n"
@@ -112,15 +112,15 @@ def _sources(data: Data, declared: int | str | None) -> dict[Role, ImageFiles]:
     return {role: folders.labelled(place) for role, place in _places(data).items()}
 
 
-def _places(data: Data) -> dict[Role, str]:
+def _places(data: Data) -> dict[FileRole, str]:
     return {"train": data.sources[0], **({"eval": data.eval} if data.eval else {})}
 
 
-def listed(data: Data) -> dict[Role, ListedImages]:
+def listed(data: Data) -> dict[FileRole, ListedImages]:
     """Images that tables name. Their labels, dates and groups are read as any table's are."""
     if data.label is None:
         raise InputError("data.label is missing. Name the column to predict.")
-    ingestion = Ingestion.settle(data.model_copy(update={"window": None}), ())
+    ingestion = TableIngestion.settle(data.model_copy(update={"window": None}), ())
     found = {
         role: label_table.read(place, data, ingestion.request(role))
         for role, place in _places(data).items()
@@ -150,6 +150,6 @@ def _by_group(images: ListedImages) -> ListedImages:
 
 def _by_date(images: ListedImages) -> ListedImages:
     positions = splits.of_dates(images.split_by)
-    assigned = Cut.by_rank(images.data, Sketch.of(positions)).assign(positions)
+    assigned = Cut.by_rank(images.data, Quantiles.of(positions)).assign(positions)
     span = splits.date_span(images.data.split_by or "", positions)
     return dataclasses.replace(images.with_splits(pa.array(assigned)), dates=span)

@@ -28,14 +28,14 @@ from tidegate.dataset.image_tally import Copies, ImageTally
 from tidegate.records import seen_rows
 from tidegate.records.dataset import SPLITS, Split
 from tidegate.sources.images.folders import ImageFiles
-from tidegate.sources.images.rows import ImagePart, Outline
+from tidegate.sources.images.rows import ImageEntry, ImagePart
 
 _IMAGES_PER_SHARD = 1024
 # A worker keeps one bucket on its disk while it sorts, and has a file open for each as it deals.
 _BUCKET_BYTES, _MAX_BUCKETS = 512 << 20, 256
 
-# An outline, the serialized example without its pixels, and the encoded image.
-_Dealt = tuple[Outline, bytes, bytes]
+# The entry, the serialized example without its pixels, and the encoded image.
+_Dealt = tuple[ImageEntry, bytes, bytes]
 
 
 def buckets_for(sources: Iterable[ImageFiles]) -> int:
@@ -59,9 +59,9 @@ class Shuffle:
             ]
             for rows in tally.count(part.rows()):
                 records = shards.without_pixels(rows.stored())
-                for (_, outline, picture), record in zip(rows.images, records, strict=True):
-                    bucket = int.from_bytes(outline.digest[:4], "big") * self.buckets >> 32
-                    buckets[bucket].write(pickle.dumps((outline, record, picture.content)))
+                for (_, entry, picture), record in zip(rows.images, records, strict=True):
+                    bucket = int.from_bytes(entry.digest[:4], "big") * self.buckets >> 32
+                    buckets[bucket].write(pickle.dumps((entry, record, picture.content)))
         return tally
 
     def sort(self, bucket: int) -> Copies:
@@ -72,7 +72,7 @@ class Shuffle:
             for split in SPLITS:
                 drawn_from = "eval" if split == "train" and self.ingestion.eval_stands_in else split
                 self._write(split, bucket, held.in_order(drawn_from))
-        return Copies.among(held.outlines())
+        return Copies.among(held.entries())
 
     def free(self, bucket: int) -> None:
         """Once a bucket is sorted, so that the images are never on disk twice over."""
@@ -87,9 +87,9 @@ class Shuffle:
         for number, group in numbered:
             name, ids = f"part-{bucket:03}-{number:05}.tfrecord", bytearray()
             with shards.ShardWriter(self.examples, split, name, has_images=True) as shard:
-                for _, (outline, record, content) in group:
-                    ids += outline.digest[:8]
-                    if split != outline.split:  # An eval image stands in for training data.
+                for _, (entry, record, content) in group:
+                    ids += entry.digest[:8]
+                    if split != entry.split:  # An eval image stands in for training data.
                         content = pictures.for_training(content, shrink).content
                     shard.write_image(record, content)
             if self.ingestion.trains:
@@ -101,19 +101,19 @@ class _Spool:
 
     def __init__(self, disk: IO[bytes], parts: list[str]) -> None:
         self._disk = disk
-        self._index: list[tuple[Outline, bytes, int, int]] = []
+        self._index: list[tuple[ImageEntry, bytes, int, int]] = []
         for part in parts:
             for dealt in itertools.chain.from_iterable(shards.read(part, max_bytes=1 << 20)):
-                outline, record, content = pickle.loads(dealt)
-                self._index.append((outline, record, disk.tell(), len(content)))
+                entry, record, content = pickle.loads(dealt)
+                self._index.append((entry, record, disk.tell(), len(content)))
                 disk.write(content)
-        self._index.sort(key=lambda entry: entry[0])
+        self._index.sort(key=lambda held: held[0])
 
-    def outlines(self) -> Iterator[Outline]:
-        return (outline for outline, *_ in self._index)
+    def entries(self) -> Iterator[ImageEntry]:
+        return (entry for entry, *_ in self._index)
 
     def in_order(self, split: Split) -> Iterator[_Dealt]:
-        for outline, record, offset, size in self._index:
-            if outline.split == split:
+        for entry, record, offset, size in self._index:
+            if entry.split == split:
                 self._disk.seek(offset)
-                yield outline, record, self._disk.read(size)
+                yield entry, record, self._disk.read(size)

@@ -13,7 +13,7 @@ from tidegate.dataset.tally import Tally
 from tidegate.errors import InputError, did_you_mean
 from tidegate.records.dataset import IMAGE_LABEL, NO_CLASS, SPLITS, Split
 from tidegate.sources.images.folders import ImageFiles
-from tidegate.sources.images.rows import ImageRows, Outline
+from tidegate.sources.images.rows import ImageEntry, ImageRows
 
 
 @dataclasses.dataclass
@@ -36,15 +36,14 @@ class ImageTally(Tally):
         """Reads on past any number of bad images, so that one message can name them all."""
         for rows in self.good_rows(read):
             given = rows.typed[IMAGE_LABEL].to_pylist()
-            for (_, outline, picture), label in zip(rows.images, given, strict=True):
-                self.labels[outline.label] += 1
-                self.by_split[outline.split][outline.label] += 1
-                if outline.split == "train" and isinstance(label, float):
+            for (_, entry, picture), label in zip(rows.images, given, strict=True):
+                self.by_split[entry.split][entry.label] += 1
+                if entry.split == "train" and isinstance(label, float):
                     self.trained_values.append(label)
                 if not picture.servable:
                     self.converted[picture.format] += 1
                 if picture.flat:
-                    self.flat.append(outline.name)
+                    self.flat.append(entry.name)
             yield rows
 
     def add(self, other: Self) -> None:
@@ -152,7 +151,7 @@ class Copies:
     contradictory: list[str] = dataclasses.field(default_factory=list)
 
     @classmethod
-    def among(cls, images: Iterable[Outline]) -> Self:
+    def among(cls, images: Iterable[ImageEntry]) -> Self:
         """All the copies of an image must come in one call."""
         found, by_content = cls(), collections.defaultdict(list)
         for image in images:

@@ -10,14 +10,14 @@ from tidegate.dataset.splits import spell_date
 from tidegate.dataset.window import Map, Window, find_window, split_column
 from tidegate.records.dataset import Column
 from tidegate.sources import stream, table_files
-from tidegate.sources.reader import ColumnRequest, Role, Table
+from tidegate.sources.reader import ColumnRequest, FileRole, Table
 from tidegate.sources.stream import TableFile
 from tidegate.targets import TARGETS
 from tidegate.targets.base import Target
 
 
 @dataclass(frozen=True)
-class Ingestion:
+class TableIngestion:
     """How a table is to be read: what all workers must agree on."""
 
     data: Data
@@ -35,7 +35,7 @@ class Ingestion:
     @classmethod
     def settle(
         cls, data: Data, columns: Sequence[Column], added: Sequence[str] = (), each_file: Map = map
-    ) -> "Ingestion":
+    ) -> "TableIngestion":
         """From the top of the training data, and from its dates if there is a window."""
         window = find_window(data, columns, each_file)
         untyped = None if data.split_by is None else Column(name=data.split_by, type="category")
@@ -76,7 +76,7 @@ class Ingestion:
     def cuts_by_group(self) -> bool:
         return self.split_by is not None and not self.cuts_by_date
 
-    def request(self, role: Role) -> ColumnRequest:
+    def request(self, role: FileRole) -> ColumnRequest:
         request = ColumnRequest(
             self.columns, self.data.key, self.label, label_column=self.label_column
         )

@@ -67,7 +67,7 @@ def draw(data: Data) -> TextSample:
             if data.label is not None:
                 table = _labelled(table, data, layout.path)
             # A stride would fall in step with data that has a period.
-            draws = splits.spread(hash_array(np.arange(rows, rows + len(table))))
+            draws = splits.of_hashes(hash_array(np.arange(rows, rows + len(table))))
             rows += len(table)
             kept.append(table.append_column(_DRAW, pa.array(draws)).filter(draws < share))
             while sum(map(len, kept)) > limit:

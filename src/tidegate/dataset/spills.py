@@ -16,13 +16,13 @@ import pyarrow.compute as pc
 from tidegate import files, names
 from tidegate.columns import values
 from tidegate.columns.number import numbers
-from tidegate.dataset.ingestion import Ingestion
+from tidegate.dataset.ingestion import TableIngestion
 from tidegate.dataset.split_plan import SplitPlan
 from tidegate.dataset.tally import HashedRows
 from tidegate.records.base import Value
 from tidegate.records.dataset import GROUP, SPLITS, Split
 from tidegate.records.seen_rows import Ids
-from tidegate.sources.reader import Role
+from tidegate.sources.reader import FileRole
 
 BATCHES_PER_SPILL = 16
 SHARD_ROWS = 1 << 16
@@ -34,20 +34,22 @@ _HASH, _POSITION, _ID = " hash", " position", " id"
 
 class Spill(Value):
     path: str
-    role: Role
+    role: FileRole
     load: float
     """How many shards its rows would fill."""
 
 
 class ShardPlan(NamedTuple):
     name: str
-    role: Role
+    role: FileRole
     spills: tuple[str, ...]
     batches: range
     """Those to take from each spill."""
 
 
-def spill(ingestion: Ingestion, role: Role, hashed: HashedRows, stem: str) -> Iterator[Spill]:
+def spill(
+    ingestion: TableIngestion, role: FileRole, hashed: HashedRows, stem: str
+) -> Iterator[Spill]:
     columns = {
         name: hashed.rows.typed[name] for name in _stored(ingestion) if name in hashed.rows.typed
     }
@@ -80,7 +82,7 @@ def spill(ingestion: Ingestion, role: Role, hashed: HashedRows, stem: str) -> It
         yield Spill(path=path, role=role, load=load)
 
 
-def _stored(ingestion: Ingestion) -> list[str]:
+def _stored(ingestion: TableIngestion) -> list[str]:
     roles = [
         name
         for name in (ingestion.label, ingestion.data.key, ingestion.data.weight)
@@ -104,7 +106,7 @@ def plan_shards(spills: Sequence[Spill]) -> Iterator[ShardPlan]:
 
 
 def gather(
-    ingestion: Ingestion, plan: SplitPlan, shard: ShardPlan
+    ingestion: TableIngestion, plan: SplitPlan, shard: ShardPlan
 ) -> Iterator[tuple[Split, pa.Table, Ids]]:
     """A shard's rows for each split that has some, in an order that only their content decides."""
     _, role, spills, batches = shard
@@ -130,7 +132,7 @@ def gather(
             yield split, columns.take(rows), table[_ID].to_numpy()[rows]
 
 
-def _for_training(ingestion: Ingestion, table: pa.Table) -> pa.Table:
+def _for_training(ingestion: TableIngestion, table: pa.Table) -> pa.Table:
     stored = table.select(_stored(ingestion))
     return stored.append_column(GROUP, table[_POSITION]) if ingestion.cuts_by_group else stored
 

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 
 from tidegate import names
 from tidegate.dataset import tally
-from tidegate.dataset.ingestion import Ingestion
-from tidegate.dataset.splits import UNDATED, Cut, Sketch, spell_date
+from tidegate.dataset.ingestion import TableIngestion
+from tidegate.dataset.splits import UNDATED, Cut, Quantiles, spell_date
 from tidegate.dataset.tally import TableTally
 from tidegate.errors import InputError, did_you_mean
 from tidegate.records.dataset import Split, Spread
 from tidegate.sources import reader
 from tidegate.sources.formats.layout import BadRow
-from tidegate.sources.reader import Role
+from tidegate.sources.reader import FileRole
 from tidegate.targets.classification import labels
 from tidegate.wording import count, first_lines, quote, some
 
@@ -26,7 +26,7 @@ _MAX_NOTES = 10
 class SplitPlan:
     class_of: dict[str, str]
     """For each spelling of the label."""
-    counts: dict[Role, Counter[str]]
+    counts: dict[FileRole, Counter[str]]
     """Rows of each class in the files as given."""
     positive: str | None
     cut: Cut
@@ -38,10 +38,10 @@ class SplitPlan:
     """Of a regression's label in `data.train`."""
 
 
-def decide(ingestion: Ingestion, counted: Sequence[TableTally]) -> SplitPlan:
+def decide(ingestion: TableIngestion, counted: Sequence[TableTally]) -> SplitPlan:
     """Raises the first problem in the data. The parts are in the order of files and lines."""
     bad = tuple(tally.within_limit(ingestion.data, tally.bad_rows(counted)))
-    spelt: dict[Role, Counter[str]] = {"train": Counter(), "eval": Counter()}
+    spelt: dict[FileRole, Counter[str]] = {"train": Counter(), "eval": Counter()}
     for part in counted:
         spelt[part.role].update(part.labels)
     class_of = labels.classes(spelt["train"], spelt["eval"])
@@ -52,13 +52,13 @@ def decide(ingestion: Ingestion, counted: Sequence[TableTally]) -> SplitPlan:
     place = f'{ingestion.place}, column "{ingestion.label}"'
     ingestion.target.refuse_unlearnable(place, counts["train"], spread)
 
-    sketch = tally.training_positions(counted)
+    quantiles = tally.training_positions(counted)
     cut = (
-        Cut.by_rank(ingestion.data, sketch)
+        Cut.by_rank(ingestion.data, quantiles)
         if ingestion.cuts_by_date
         else Cut.by_share(ingestion.data)
     )
-    refuse_empty_split(ingestion, cut.sizes(sketch), sketch)
+    refuse_empty_split(ingestion, cut.sizes(quantiles), quantiles)
     trained = {
         class_of[spelling]
         for part in counted
@@ -70,7 +70,7 @@ def decide(ingestion: Ingestion, counted: Sequence[TableTally]) -> SplitPlan:
 
     warnings = [*_on_files(ingestion, counted), *labels.merge_notes(class_of)]
     warnings += ingestion.target.notes(ingestion.data, counts["train"], spread)
-    warnings += _on_cut(ingestion, cut, sketch)
+    warnings += _on_cut(ingestion, cut, quantiles)
     if kept:
         warnings.append(
             f"The cut would leave no row of {labels.listed_classes(kept)} to train on, so all such "
@@ -81,7 +81,9 @@ def decide(ingestion: Ingestion, counted: Sequence[TableTally]) -> SplitPlan:
 
 
 def _refuse_no_rows(
-    ingestion: Ingestion, counted: Sequence[TableTally], counts: Mapping[Role, Counter[str]]
+    ingestion: TableIngestion,
+    counted: Sequence[TableTally],
+    counts: Mapping[FileRole, Counter[str]],
 ) -> None:
     with_rows = {p.path for p in counted if p.labels or p.bad or p.unlabelled or p.outside_window}
     for part in counted:
@@ -97,7 +99,7 @@ def _refuse_no_rows(
             raise InputError(f"{first.message}\nEvery row is bad. {first.cure}.")
 
 
-def _refuse_totals(ingestion: Ingestion, counted: Sequence[TableTally]) -> None:
+def _refuse_totals(ingestion: TableIngestion, counted: Sequence[TableTally]) -> None:
     """A spreadsheet's last row has no class, but it may have a total, which ruins a regression."""
     for path, parts in itertools.groupby(counted, key=lambda part: part.path):
         if (spread := Spread.joined(part.spread for part in parts)) is None:
@@ -113,11 +115,13 @@ def _refuse_totals(ingestion: Ingestion, counted: Sequence[TableTally]) -> None:
             )
 
 
-def refuse_empty_split(ingestion: Ingestion, sizes: Mapping[Split, float], sketch: Sketch) -> None:
+def refuse_empty_split(
+    ingestion: TableIngestion, sizes: Mapping[Split, float], quantiles: Quantiles
+) -> None:
     needed = [split for split in sizes if split != "eval" or not ingestion.data.eval]
     if (empty := next((split for split in needed if not sizes[split]), None)) is None:
         return
-    rows, distinct = round(sum(sketch.rows)), len(set(sketch.positions))
+    rows, distinct = round(sum(quantiles.rows)), len(set(quantiles.positions))
     if ingestion.split_by is not None:
         reason = f'"{ingestion.split_by.name}" has too few distinct values ({distinct:,})'
         cure = "Choose a data.split_by with more"
@@ -138,7 +142,7 @@ def refuse_empty_split(ingestion: Ingestion, sizes: Mapping[Split, float], sketc
     )
 
 
-def _on_files(ingestion: Ingestion, counted: Sequence[TableTally]) -> Iterator[str]:
+def _on_files(ingestion: TableIngestion, counted: Sequence[TableTally]) -> Iterator[str]:
     of_reader = dict.fromkeys(note for part in counted for note in part.notes)
     yield from first_lines(of_reader, _MAX_NOTES, " notes like these")
     yield from first_lines(_on_headers(ingestion, counted), _MAX_NOTES, " such columns")
@@ -152,7 +156,7 @@ def _on_files(ingestion: Ingestion, counted: Sequence[TableTally]) -> Iterator[s
         )
 
 
-def _on_headers(ingestion: Ingestion, counted: Sequence[TableTally]) -> Iterator[str]:
+def _on_headers(ingestion: TableIngestion, counted: Sequence[TableTally]) -> Iterator[str]:
     data = ingestion.data
     headers = {part.path: set(map(names.fold, part.header)) for part in counted}
     spelt = {names.fold(name): name for part in reversed(counted) for name in part.header}
@@ -172,16 +176,16 @@ def _on_headers(ingestion: Ingestion, counted: Sequence[TableTally]) -> Iterator
             yield f"data.ignore names {quote(name)}, which no file has."
 
 
-def _on_cut(ingestion: Ingestion, cut: Cut, sketch: Sketch) -> list[str]:
+def _on_cut(ingestion: TableIngestion, cut: Cut, quantiles: Quantiles) -> list[str]:
     notes = []
     if ingestion.split_by is not None and ingestion.cuts_by_date:
         held_out = f"validation from {spell_date(cut.validation_from)}"
         held_out += "" if ingestion.data.eval else f", eval from {spell_date(cut.eval_from)}"
-        undated = " Rows without a date are trained on." if UNDATED in sketch.positions else ""
+        undated = " Rows without a date are trained on." if UNDATED in quantiles.positions else ""
         notes.append(
             f'The newest rows by "{ingestion.split_by.name}" are held out: {held_out}.{undated}'
         )
-    sizes, rows = cut.sizes(sketch), sum(sketch.rows)
+    sizes, rows = cut.sizes(quantiles), sum(quantiles.rows)
     wanted = Cut.by_share(ingestion.data).validation_from
     # Chance alone rarely moves the share of 200 rows this far.
     if rows >= 200 and abs(sizes["train"] / rows - wanted) > 0.15:

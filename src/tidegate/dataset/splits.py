@@ -24,10 +24,10 @@ Positions = npt.NDArray[np.float64]
 # Before any date, so that rows without one are trained on.
 UNDATED = -1e12
 
-_SKETCH_POINTS = 512
+_QUANTILES = 512
 
 
-def spread(hashes: npt.NDArray[np.uint64]) -> Positions:
+def of_hashes(hashes: npt.NDArray[np.uint64]) -> Positions:
     return (hashes >> np.uint64(11)) / float(1 << 53)
 
 
@@ -39,7 +39,7 @@ def of_dates(iso: pa.Array) -> Positions:
 def of_groups(groups: pa.Array) -> Positions:
     """NaN for a row of no group."""
     hashes = row_ids.of_text(groups.cast(pa.string()))
-    return np.where(hashes == 0, np.nan, spread(hashes))
+    return np.where(hashes == 0, np.nan, of_hashes(hashes))
 
 
 def of_image(digest: bytes, data: Data) -> Split:
@@ -65,23 +65,23 @@ def spell_date(seconds: float) -> str:
     return moment(seconds).isoformat(" ").removesuffix(" 00:00:00")
 
 
-class Sketch(Value):
+class Quantiles(Value):
     """Evenly spaced positions that stand for all of them, each for `rows` rows."""
 
     positions: tuple[float, ...] = ()
     rows: tuple[float, ...] = ()
 
     @classmethod
-    def of(cls, positions: Positions) -> "Sketch":
-        count = min(len(positions), _SKETCH_POINTS)
+    def of(cls, positions: Positions) -> "Quantiles":
+        count = min(len(positions), _QUANTILES)
         chosen = np.sort(positions)[np.linspace(0, len(positions) - 1, count).round().astype(int)]
         return cls(positions=chosen.tolist(), rows=(len(positions) / max(count, 1),) * count)
 
     @classmethod
-    def joined(cls, sketches: list["Sketch"]) -> "Sketch":
+    def joined(cls, parts: list["Quantiles"]) -> "Quantiles":
         return cls(
-            positions=tuple(position for sketch in sketches for position in sketch.positions),
-            rows=tuple(rows for sketch in sketches for rows in sketch.rows),
+            positions=tuple(position for part in parts for position in part.positions),
+            rows=tuple(rows for part in parts for rows in part.rows),
         )
 
 
@@ -97,10 +97,10 @@ class Cut:
         return cls(eval_from - data.validation_share, eval_from)
 
     @classmethod
-    def by_rank(cls, data: Data, sketch: Sketch) -> "Cut":
+    def by_rank(cls, data: Data, quantiles: Quantiles) -> "Cut":
         """The nearest to the shares that keeps equal positions together and no split empty."""
-        distinct, index = np.unique(sketch.positions, return_inverse=True)
-        rows = np.bincount(index, sketch.rows)
+        distinct, index = np.unique(quantiles.positions, return_inverse=True)
+        rows = np.bincount(index, quantiles.rows)
         below = (np.cumsum(rows) - rows) / rows.sum()
         shares = cls.by_share(data)
 
@@ -115,6 +115,6 @@ class Cut:
         """Each position's split, as an index into `SPLITS`."""
         return np.searchsorted([self.validation_from, self.eval_from], positions, side="right")
 
-    def sizes(self, sketch: Sketch) -> dict[Split, float]:
-        rows = np.bincount(self.assign(np.array(sketch.positions)), sketch.rows, len(SPLITS))
+    def sizes(self, quantiles: Quantiles) -> dict[Split, float]:
+        rows = np.bincount(self.assign(np.array(quantiles.positions)), quantiles.rows, len(SPLITS))
         return dict(zip(SPLITS, rows.tolist(), strict=True))

@@ -14,21 +14,19 @@ from tidegate.config.features import raw_columns
 from tidegate.dataset import image_ingestion, row_ids, split_plan, tally, window
 from tidegate.dataset.image_ingestion import ImageIngestion
 from tidegate.dataset.image_tally import Copies, ImageTally
-from tidegate.dataset.ingestion import Ingestion
+from tidegate.dataset.ingestion import TableIngestion
 from tidegate.dataset.tally import HashedRows, TableTally
 from tidegate.errors import InputError, did_you_mean
 from tidegate.records.dataset import NO_CLASS, ColumnSurvey, Spread, Survey
 from tidegate.sources.images.folders import ImageFiles, Item
 from tidegate.sources.images.label_table import ListedImages
-from tidegate.sources.images.rows import Outline
-from tidegate.sources.reader import Role, Rows
+from tidegate.sources.images.rows import ImageEntry
+from tidegate.sources.reader import FileRole, Rows
 from tidegate.targets import TARGETS
 from tidegate.targets.classification import labels
 from tidegate.wording import quote, some
 
 _KEPT_HASHES, _LEAST_KEPT = 4_000_000, 2048
-
-
 # Each is some seconds of work on images.
 _DECODED_BYTES, _DECODED_FILES, _SCANNED_BYTES = 256 << 20, 20_000, 2 << 30
 # The slice that every model has.
@@ -36,7 +34,7 @@ _CLASS = "class"
 
 
 class _Found(NamedTuple):
-    counts: Mapping[Role, Counter[str]]
+    counts: Mapping[FileRole, Counter[str]]
     """Rows of each class in the files as given."""
     spread: Spread | None
     warnings: list[str]
@@ -68,7 +66,7 @@ def _summarise(summaries: Sequence[ColumnSummary], rows: Rows) -> None:
 
 def _read_table(config: Config, summaries: Sequence[ColumnSummary]) -> _Found:
     refuse_unknown(config)
-    ingestion = Ingestion.settle(config.data, features.columns(config.features))
+    ingestion = TableIngestion.settle(config.data, features.columns(config.features))
 
     def summarise(hashed: HashedRows) -> None:
         _summarise(summaries, hashed.rows)
@@ -100,20 +98,20 @@ def _read_images(config: Config, summaries: Sequence[ColumnSummary]) -> _Found:
         data, config.model.classes, trains=config.train.epochs != 0
     )
     whole = ImageTally.starting(sources.values())
-    counts: dict[Role, Counter[str]] = {"train": Counter(), "eval": Counter()}
-    outlines: list[Outline] = []
+    counts: dict[FileRole, Counter[str]] = {"train": Counter(), "eval": Counter()}
+    entries: list[ImageEntry] = []
     shortcuts: list[str] = []
     for role, source in sources.items():
         sample = _sample(ingestion, source, role, counts[role], shortcuts)
         for rows in whole.count(ingestion.rows(*sample, role)):
-            counts[role].update(image.outline.label for image in rows.images)
-            outlines += (image.outline for image in rows.images)
+            counts[role].update(image.entry.label for image in rows.images)
+            entries += (image.entry for image in rows.images)
             _summarise(summaries if role == "train" else (), rows)
     tally.within_limit(data, whole.bad)
     if not shortcuts:
         whole.refuse_unusable_splits(ingestion)
     warnings += [*whole.warnings(), *(shortcuts or whole.class_warnings(ingestion))]
-    warnings += Copies.among(outlines).warnings(ingestion)
+    warnings += Copies.among(entries).warnings(ingestion)
     train = sources["train"]
     spread = TARGETS[data.task].spread(train.labels) if isinstance(train, ListedImages) else None
     return _Found(counts, spread, warnings)
@@ -122,7 +120,7 @@ def _read_images(config: Config, summaries: Sequence[ColumnSummary]) -> _Found:
 def _sample(
     ingestion: ImageIngestion,
     source: ImageFiles,
-    role: Role,
+    role: FileRole,
     others: Counter[str],
     shortcuts: list[str],
 ) -> tuple[ImageFiles, Iterator[Item]]:

@@ -18,12 +18,12 @@ from tidegate.columns import values
 from tidegate.columns.values import Hashes
 from tidegate.config import Data
 from tidegate.dataset import row_ids, splits
-from tidegate.dataset.ingestion import Ingestion
-from tidegate.dataset.splits import Positions, Sketch
+from tidegate.dataset.ingestion import TableIngestion
+from tidegate.dataset.splits import Positions, Quantiles
 from tidegate.errors import InputError
 from tidegate.records.dataset import Spread
 from tidegate.sources.formats.layout import BadRow
-from tidegate.sources.reader import Role, Rows, Table
+from tidegate.sources.reader import FileRole, Rows, Table
 from tidegate.sources.stream import TablePart
 from tidegate.targets.base import Target
 from tidegate.targets.classification import labels
@@ -116,11 +116,11 @@ def set_aside_note(bad: Sequence[BadRow], fate: str, noun: str = "bad row") -> s
 class TableTally(Tally):
     """With what it takes to cut a table's rows into splits."""
 
-    role: Role = "train"
+    role: FileRole = "train"
     header: tuple[str, ...] = ()
     lowest: dict[str, float] = field(default_factory=dict)
     """The lowest position of each spelling of the label."""
-    sketches: list[Sketch] = field(default_factory=list)
+    quantiles: list[Quantiles] = field(default_factory=list)
     outside_window: int = 0
 
     def count_positions(self, spellings: pa.Array, positions: Positions) -> None:
@@ -129,7 +129,7 @@ class TableTally(Tally):
         np.minimum.at(lowest, coded.indices.to_numpy(), positions)
         for spelling, position in zip(coded.dictionary.to_pylist(), lowest, strict=True):
             self.lowest[spelling] = min(position, self.lowest.get(spelling, position))
-        self.sketches.append(Sketch.of(positions))
+        self.quantiles.append(Quantiles.of(positions))
 
 
 @dataclass(frozen=True)
@@ -144,7 +144,7 @@ class HashedRows:
 
 
 def count_part(
-    ingestion: Ingestion, part: TablePart, visit: Callable[[HashedRows], None] | None
+    ingestion: TableIngestion, part: TablePart, visit: Callable[[HashedRows], None] | None
 ) -> TableTally:
     not_its_own = {*part.layout.unnamed, *part.layout.absent}
     tally = TableTally(
@@ -167,8 +167,8 @@ def count_part(
     return tally
 
 
-def training_positions(counted: Sequence[TableTally]) -> Sketch:
-    return Sketch.joined([each for p in counted if p.role == "train" for each in p.sketches])
+def training_positions(counted: Sequence[TableTally]) -> Quantiles:
+    return Quantiles.joined([each for p in counted if p.role == "train" for each in p.quantiles])
 
 
 def id_columns(counted: Sequence[TableTally]) -> tuple[str, ...]:
@@ -176,7 +176,7 @@ def id_columns(counted: Sequence[TableTally]) -> tuple[str, ...]:
     return tuple(sorted(found))
 
 
-def _in_window(ingestion: Ingestion, rows: Rows) -> Rows:
+def _in_window(ingestion: TableIngestion, rows: Rows) -> Rows:
     if (window := ingestion.window) is None:
         return rows
     inside = window.holds(rows.typed[window.column.name])
@@ -188,12 +188,12 @@ def _in_window(ingestion: Ingestion, rows: Rows) -> Rows:
     )
 
 
-def _hashed(ingestion: Ingestion, part: TablePart, rows: Rows) -> HashedRows:
+def _hashed(ingestion: TableIngestion, part: TablePart, rows: Rows) -> HashedRows:
     key = ingestion.data.key
     of_keys = None if key is None else row_ids.of_text(values.without_markers(rows.typed[key]))
     content = row_ids.of_rows(part.table, rows, ingestion.added, of_keys)
     hashes = content if of_keys is None else np.where(of_keys == 0, content, of_keys)
-    positions = splits.spread(hashes)
+    positions = splits.of_hashes(hashes)
     if ingestion.split_by is not None and part.role == "train":
         column = rows.typed[ingestion.split_by.name]
         if ingestion.cuts_by_date:

@@ -26,6 +26,8 @@ from tidegate.sources.formats.layout import Span
 from tidegate.sources.reader import ColumnRequest, Table
 from tidegate.wording import quote, some
 
+_DAY = 86_400
+
 Map = Callable[[Callable[[str], float | None], list[str]], Iterable[float | None]]
 
 
@@ -93,9 +95,6 @@ def _clock(data: Data, features: Sequence[Column]) -> Column:
         )
     table = Table.open(table_files.paths(data.sources)[0], data, ColumnRequest((times[0],)))
     return table.settled(times[0])
-
-
-_DAY = 86_400
 
 
 def too_old(config: Config, now: datetime.datetime | None = None) -> str | None:

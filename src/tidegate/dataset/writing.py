@@ -36,7 +36,7 @@ from tidegate.dataset import (
     tally,
 )
 from tidegate.dataset.image_tally import Copies, ImageTally
-from tidegate.dataset.ingestion import Ingestion
+from tidegate.dataset.ingestion import TableIngestion
 from tidegate.dataset.new_data import InputSettings
 from tidegate.dataset.spills import ShardPlan, Spill
 from tidegate.dataset.split_plan import SplitPlan
@@ -119,7 +119,7 @@ def _write_table(
         return run_each(pipelines(), "Dates", work, paths, scratch)
 
     data = settings.data
-    ingestion = Ingestion.settle(data, settings.columns, settings.added_columns, each_file)
+    ingestion = TableIngestion.settle(data, settings.columns, settings.added_columns, each_file)
     counted, spilt = _spill_all(ingestion, scratch, pipelines)
     plan = split_plan.decide(ingestion, counted)
     write = partial(_write_shard, ingestion, plan, examples)
@@ -128,10 +128,10 @@ def _write_table(
         for split, got in shard.items():
             written[split].add(got)
 
-    sketch, dates = tally.training_positions(counted), None
-    split_plan.refuse_empty_split(ingestion, {s: written[s].rows for s in SPLITS}, sketch)
+    quantiles, dates = tally.training_positions(counted), None
+    split_plan.refuse_empty_split(ingestion, {s: written[s].rows for s in SPLITS}, quantiles)
     if ingestion.split_by and ingestion.cuts_by_date:
-        dates = splits.date_span(ingestion.split_by.name, np.array(sketch.positions))
+        dates = splits.date_span(ingestion.split_by.name, np.array(quantiles.positions))
     warnings = list(plan.warnings)
     if plan.bad:
         path = os.path.join(examples, SET_ASIDE_ROWS)
@@ -155,7 +155,7 @@ def _write_table(
 
 
 def _spill_all(
-    ingestion: Ingestion, scratch: str, pipelines: Pipelines
+    ingestion: TableIngestion, scratch: str, pipelines: Pipelines
 ) -> tuple[list[TableTally], list[Spill]]:
     read = partial(_spill_part, ingestion, scratch)
     results = run_each(pipelines(), "Read", read, ingestion.files(), scratch, divide=_PARTS)
@@ -172,7 +172,7 @@ def _spill_all(
 
 
 def _spill_part(
-    ingestion: Ingestion, scratch: str, part: TablePart
+    ingestion: TableIngestion, scratch: str, part: TablePart
 ) -> tuple[TableTally, list[Spill]]:
     spilt: list[Spill] = []
 
@@ -184,7 +184,7 @@ def _spill_part(
 
 
 def _write_shard(
-    ingestion: Ingestion, plan: SplitPlan, examples: str, shard: ShardPlan
+    ingestion: TableIngestion, plan: SplitPlan, examples: str, shard: ShardPlan
 ) -> dict[Split, Tally]:
     name, written = f"{shard.name}.tfrecord", {}
     for split, table, ids in spills.gather(ingestion, plan, shard):

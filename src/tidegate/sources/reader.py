@@ -22,7 +22,7 @@ from tidegate.sources.formats.layout import BadRow, Block, FileLayout, Integers,
 from tidegate.targets import TARGETS
 from tidegate.wording import quote, some
 
-Role = Literal["train", "eval"]
+FileRole = Literal["train", "eval"]
 """The setting that names a source: `data.train` or `data.eval`. New data counts as the latter."""
 
 

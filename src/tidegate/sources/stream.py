@@ -17,14 +17,14 @@ from tidegate.errors import InputError
 from tidegate.sources import reader, table_files
 from tidegate.sources.formats.layout import FileLayout, Span
 from tidegate.sources.images.rows import ImagePart
-from tidegate.sources.reader import ColumnRequest, Role, Rows, Table
+from tidegate.sources.reader import ColumnRequest, FileRole, Rows, Table
 
 
 @dataclass(frozen=True)
 class TablePart:
     """As much of a file as one worker reads."""
 
-    role: Role
+    role: FileRole
     layout: FileLayout
     span: Span
     data: Data
@@ -49,7 +49,7 @@ class TablePart:
 
 @dataclass(frozen=True)
 class TableFile:
-    role: Role
+    role: FileRole
     path: str
     data: Data
     request: ColumnRequest

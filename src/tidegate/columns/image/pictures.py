@@ -26,7 +26,6 @@ WHITES: Final = (255, 1023, 4095, 16383, 65535)
 """A 16-bit file often holds a sensor's 10, 12 or 14 bits. White is the first of these levels that
 no pixel of the image exceeds."""
 
-
 COLUMNS: Final = (
     Column(name="height", type="number"),
     Column(name="width", type="number"),

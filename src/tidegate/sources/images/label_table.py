@@ -216,14 +216,14 @@ def path_of(table: str, cell: str, pattern: str = CELL) -> str:
 def guess_pattern(table: str, cells: Sequence[str]) -> str | None:
     """The `data.image_path` that finds most of a few cells' images, near a local table."""
     tried = [cell for cell in cells[:: len(cells) // _TRIED_CELLS + 1] if cell]
-    folders = [""] if files.is_remote(table) else _folders(os.path.dirname(table) or ".")
+    near = [""] if files.is_remote(table) else _folders(os.path.dirname(table) or ".")
     # `test.csv` means `test/1.jpg`, though there is a `train/1.jpg` too.
     stem = os.path.basename(table).partition(".")[0].lower()
-    folders.sort(key=lambda folder: stem not in folder.lower())
+    near.sort(key=lambda folder: stem not in folder.lower())
     suffixes = _SUFFIXES[:1] if all(map(IMAGE_NAME.search, tried)) else _SUFFIXES
     found = Counter(
         pattern
-        for pattern in (f"{folder}{CELL}{suffix}" for folder in folders for suffix in suffixes)
+        for pattern in (f"{folder}{CELL}{suffix}" for folder in near for suffix in suffixes)
         for path in (path_of(table, cell, pattern) for cell in tried)
         if IMAGE_NAME.search(path) and files.is_file(path)
     )
@@ -236,6 +236,6 @@ def _folders(root: str) -> list[str]:
     for folder in found:
         if folder.count("/") < _DEEPEST and os.access(os.path.join(root, folder), os.R_OK):
             with os.scandir(os.path.join(root, folder)) as entries:
-                names = sorted(e.name for e in entries if e.is_dir() and e.name[0] != ".")
-            found += [f"{folder}{name}/" for name in names[: _MOST_FOLDERS - len(found)]]
+                inside = sorted(e.name for e in entries if e.is_dir() and e.name[0] != ".")
+            found += [f"{folder}{name}/" for name in inside[: _MOST_FOLDERS - len(found)]]
     return found

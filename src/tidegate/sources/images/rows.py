@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -16,14 +16,14 @@ from tidegate.records.dataset import GROUP, IMAGE, IMAGE_FILE, IMAGE_LABEL, NO_C
 from tidegate.records.seen_rows import Ids
 from tidegate.sources.formats.layout import BadRow
 from tidegate.sources.images.folders import ImageFiles, Item
-from tidegate.sources.reader import Role, Rows
+from tidegate.sources.reader import FileRole, Rows
 
 _FILES_PER_PART = 2048
 _BLOCK_IMAGES, _BLOCK_BYTES = 512, 8 << 20
 
 
-class Outline(NamedTuple):
-    """An image without its pixels. Shards hold images in the order of their outlines."""
+class ImageEntry(NamedTuple):
+    """What an image is sorted and counted by. Shards hold images in this order."""
 
     digest: bytes
     """Of the image as it was given."""
@@ -36,7 +36,7 @@ class Outline(NamedTuple):
 class Decoded(NamedTuple):
     item: Item
     """Without its content."""
-    outline: Outline
+    entry: ImageEntry
     picture: pictures.Picture
 
 
@@ -48,11 +48,11 @@ class ImageRows(Rows):
 
     @property
     def ids(self) -> Ids:
-        return np.frombuffer(b"".join(image.outline.digest[:8] for image in self.images), "<u8")
+        return np.frombuffer(b"".join(image.entry.digest[:8] for image in self.images), "<u8")
 
     def stored(self) -> pa.Table:
         """As examples hold them, with null for what an image's split does not keep."""
-        is_eval = pa.array([image.outline.split == "eval" for image in self.images])
+        is_eval = pa.array([image.entry.split == "eval" for image in self.images])
         columns = {name: pc.if_else(is_eval, each, None) for name, each in self.for_gate.items()}
         columns |= self.typed
         if GROUP in columns:
@@ -66,24 +66,26 @@ class ImageReader:
     def label(self, item: Item) -> str:
         return NO_CLASS
 
-    def split(self, item: Item, digest: bytes, role: Role) -> Split:
+    def split(self, item: Item, digest: bytes, role: FileRole) -> Split:
         return "eval"
 
     def picture(self, content: bytes, split: Split) -> pictures.Picture:
         return pictures.for_serving(content)
 
-    def decode(self, item: Item, role: Role = "eval") -> Decoded | BadRow:
+    def decode(self, item: Item, role: FileRole = "eval") -> Decoded | BadRow:
         if item.problem:
             return _bad_row(item, item.problem, "Correct or remove the row")
         try:
             digest = hashlib.sha256(item.content).digest()
-            outline = Outline(digest, self.label(item), item.name, self.split(item, digest, role))
-            picture = self.picture(item.content, outline.split)
+            entry = ImageEntry(digest, self.label(item), item.name, self.split(item, digest, role))
+            picture = self.picture(item.content, entry.split)
         except pictures.BadImageError as error:
             return _bad_row(item, str(error), "Replace or remove it")
-        return Decoded(dataclasses.replace(item, content=b""), outline, picture)
+        return Decoded(dataclasses.replace(item, content=b""), entry, picture)
 
-    def rows(self, source: ImageFiles, items: Iterable[Item], role: Role) -> Iterator[ImageRows]:
+    def rows(
+        self, source: ImageFiles, items: Iterable[Item], role: FileRole
+    ) -> Generator[ImageRows, None, None]:
         """Of the `items` of a source, in their order."""
         good: list[Decoded] = []
         bad: list[BadRow] = []
@@ -100,7 +102,7 @@ class ImageReader:
         if good or bad:
             yield _rows(source, good, bad)
 
-    def parts(self, source: ImageFiles, role: Role = "eval") -> list["ImagePart"]:
+    def parts(self, source: ImageFiles, role: FileRole = "eval") -> list["ImagePart"]:
         step = 1 if source.sharded else _FILES_PER_PART
         return [
             ImagePart(role, f"{role}-{start}", source.part(slice(start, start + step)), self)
@@ -112,7 +114,7 @@ class ImageReader:
 class ImagePart:
     """As many images as one worker reads."""
 
-    role: Role
+    role: FileRole
     name: str
     source: ImageFiles
     reader: ImageReader
@@ -125,7 +127,8 @@ class ImagePart:
         return [self]
 
     def rows(self) -> Iterator[ImageRows]:
-        return self.reader.rows(self.source, self.source.items(), self.role)
+        # The next block is decoded while this one is written or scored.
+        return threads.ahead(self.reader.rows(self.source, self.source.items(), self.role))
 
 
 def _bad_row(item: Item, problem: str, cure: str) -> BadRow:
@@ -135,8 +138,8 @@ def _bad_row(item: Item, problem: str, cure: str) -> BadRow:
 def _rows(source: ImageFiles, images: list[Decoded], bad: list[BadRow]) -> ImageRows:
     typed = {
         IMAGE: pa.array([image.picture.content for image in images], pa.large_binary()),
-        IMAGE_FILE: pa.array([image.outline.name for image in images], pa.string()),
-        IMAGE_LABEL: pa.array([image.outline.label or None for image in images], pa.string()),
+        IMAGE_FILE: pa.array([image.entry.name for image in images], pa.string()),
+        IMAGE_LABEL: pa.array([image.entry.label or None for image in images], pa.string()),
         **pictures.described([image.picture for image in images]),
     }
     listing = source.listing([image.item for image in images])
