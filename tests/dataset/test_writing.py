@@ -72,7 +72,7 @@ def test_census_has_its_published_counts(tmp_path):
     assert dataset.positive == ">50K"
     assert all(len(records(dataset, tmp_path, split)) == dataset.size(split) for split in SPLITS)
     folders = {f"{kind}-{split}" for kind in ("Split", "Ids") for split in SPLITS}
-    assert {path.name for path in tmp_path.iterdir()} == folders
+    assert {path.name for path in tmp_path.iterdir()} == {*folders, "dataset.json"}
 
 
 def test_bad_rows_are_set_aside_in_a_file(tmp_path):
