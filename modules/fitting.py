@@ -12,7 +12,7 @@ import numpy as np
 import numpy.typing as npt
 import tensorflow as tf
 
-from tidegate.modules.estimator.devices import Devices
+from tidegate.modules.devices import Devices
 from tidegate.modules.rows import Rows
 from tidegate.modules.task import Features, Task
 from tidegate.records.base import Record

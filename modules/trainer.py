@@ -11,8 +11,9 @@ import tensorflow_transform as tft
 from tidegate import files, hashing
 from tidegate.config import Config, Model, Train
 from tidegate.errors import InputError
-from tidegate.modules.estimator import cluster, devices, loop
-from tidegate.modules.estimator.devices import Devices
+from tidegate.modules import devices
+from tidegate.modules.devices import Devices
+from tidegate.modules.estimator import cluster, loop
 from tidegate.modules.export import export
 from tidegate.modules.fitting import Fitted, Fitting, Learner, Together
 from tidegate.modules.intervals import calibrated

@@ -18,11 +18,11 @@ import numpy as np
 import tensorflow as tf
 
 from tidegate.errors import InputError
-from tidegate.modules import sessions
+from tidegate.modules import devices, sessions
+from tidegate.modules.devices import Devices, precision
 from tidegate.modules.estimator import (
     checkpoints,
     cluster,
-    devices,
     internals,
     model_fn,
     plan,
@@ -30,7 +30,6 @@ from tidegate.modules.estimator import (
     warm_start,
 )
 from tidegate.modules.estimator.checkpoints import Checkpoint, Checkpoints
-from tidegate.modules.estimator.devices import Devices, precision
 from tidegate.modules.estimator.internals import Review
 from tidegate.modules.estimator.model_fn import EstimatorModel
 from tidegate.modules.estimator.summaries import Board

@@ -7,8 +7,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from tidegate.modules import sessions
-from tidegate.modules.estimator import devices, internals, optimizers, summaries
+from tidegate.modules import devices, sessions
+from tidegate.modules.estimator import internals, optimizers, summaries
 from tidegate.modules.estimator.plan import TrainingPlan
 from tidegate.modules.own_code import Functions, OwnModel
 from tidegate.modules.task import WEIGHT, Features, Task

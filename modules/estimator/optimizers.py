@@ -8,8 +8,7 @@ import tensorflow as tf
 from tensorflow.compat.v1 import train as v1
 
 from tidegate.config import Train
-from tidegate.modules import sessions
-from tidegate.modules.estimator import devices
+from tidegate.modules import devices, sessions
 from tidegate.modules.estimator.internals import ScheduledFtrl, ftrl_scale
 from tidegate.modules.estimator.plan import Rates
 

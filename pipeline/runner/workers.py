@@ -48,6 +48,6 @@ def leading(root: str) -> Iterator[None]:
 def require_devices(config: Config) -> None:
     """Raises an InputError if the config demands a GPU and there is none."""
     if config.train.device == "gpu":
-        from tidegate.modules.estimator import devices
+        from tidegate.modules import devices
 
         devices.usable_gpus(config.train)

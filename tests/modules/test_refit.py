@@ -9,8 +9,8 @@ from tests.modules.learners.made import table_task
 from tidegate.config import Config, Train
 from tidegate.errors import InputError
 from tidegate.modules import refit, trainer
+from tidegate.modules.devices import Devices
 from tidegate.modules.estimator import loop
-from tidegate.modules.estimator.devices import Devices
 from tidegate.records.manifest import Manifest
 from tidegate.records.training import REFIT_FOLDER, Refit
 from tidegate.scoring import Scorer

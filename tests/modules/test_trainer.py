@@ -10,7 +10,7 @@ import tensorflow as tf
 from tests.modules.toy import tracing, train
 from tidegate.config import Config, Model, Train
 from tidegate.modules import trainer
-from tidegate.modules.estimator.devices import Devices
+from tidegate.modules.devices import Devices
 from tidegate.modules.images.feeding import MIRRORED
 from tidegate.modules.images.task import ImageTask
 from tidegate.records.dataset import IMAGE, Dataset

@@ -12,8 +12,8 @@ import tensorflow as tf
 
 from tidegate.config import Model, Train
 from tidegate.modules import trainer
+from tidegate.modules.devices import Devices
 from tidegate.modules.estimator import summaries
-from tidegate.modules.estimator.devices import Devices
 from tidegate.modules.task import WEIGHT, Task
 from tidegate.records.dataset import Column, Dataset
 from tidegate.records.training import Training

@@ -10,8 +10,8 @@ from sklearn.metrics import log_loss
 
 from tests.modules.toy import COLOURS, Toy, rows, toy, tracing, train
 from tidegate.errors import InputError
+from tidegate.modules.devices import Devices
 from tidegate.modules.estimator import loop, summaries
-from tidegate.modules.estimator.devices import Devices
 from tidegate.modules.task import WEIGHT
 from tidegate.records.training import PROGRESS, Training
 

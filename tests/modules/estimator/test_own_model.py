@@ -7,7 +7,7 @@ import pytest
 
 from tests.modules.toy import rows, toy, train
 from tidegate.errors import InputError
-from tidegate.modules.estimator.devices import Devices
+from tidegate.modules.devices import Devices
 
 HEADER = "import tensorflow as tf\nfrom tensorflow.keras import layers\n"
 PLAIN = 'def inference(inputs, classes, training): return layers.Dense(classes)(inputs["numbers"])'

@@ -16,7 +16,7 @@ from tidegate.dataset import shards
 from tidegate.dataset.shards import add_pixels
 from tidegate.errors import InputError
 from tidegate.modules import trainer
-from tidegate.modules.estimator.devices import Devices
+from tidegate.modules.devices import Devices
 from tidegate.modules.images import feeding, weights
 from tidegate.modules.images.task import ImageTask
 from tidegate.modules.task import Reading

@@ -19,8 +19,7 @@ from tidegate.components.transform import analyse
 from tidegate.config import Config, Train
 from tidegate.config.features import raw_columns
 from tidegate.dataset import shards
-from tidegate.modules import trainer
-from tidegate.modules.estimator import devices
+from tidegate.modules import devices, trainer
 from tidegate.modules.learners.folds import TrainingRows
 from tidegate.modules.learners.task import TableTask
 from tidegate.modules.rows import Rows

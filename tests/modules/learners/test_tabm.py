@@ -9,7 +9,7 @@ from scipy import special
 
 from tests.modules.learners.made import with_model
 from tidegate.config import Train
-from tidegate.modules.estimator.devices import Devices
+from tidegate.modules.devices import Devices
 from tidegate.modules.fitting import Fitting
 from tidegate.modules.learners import tabm
 from tidegate.modules.rows import Rows

@@ -12,7 +12,7 @@ from tests.modules.problems import COLOURS, glow, picture
 from tidegate.config import Data, Model, Train
 from tidegate.dataset.writing import ExampleSettings, write_examples
 from tidegate.modules import trainer
-from tidegate.modules.estimator.devices import Devices
+from tidegate.modules.devices import Devices
 from tidegate.modules.images.auto import probe, selection
 from tidegate.modules.images.auto.backbone import FeatureFile
 from tidegate.modules.images.task import AutoTask, ImageTask
