@@ -76,7 +76,7 @@ def watch(
     importance = Importance.find(served)
     by_column = importance.by_column if importance else {}
     result = _decide(gate, manifest, release, measures, findings, by_column, moved, distance)
-    lacking = [] if own else [_NO_PRIVATE_PART if manifest.private else _TOO_OLD]
+    lacking = [] if own else [_NO_PRIVATE_PART if Reference.FILE in manifest.private else _TOO_OLD]
     warnings = (*dataset.warnings, *result.warnings, *lacking)
     return result.model_copy(update={"warnings": warnings})
 
