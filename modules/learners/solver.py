@@ -13,6 +13,8 @@ from tidegate.modules.rows import Rows
 from tidegate.targets.objectives import Floats, Objective
 
 _MOST_STEPS, _HALVINGS = 60, 20
+# A softmax's curvature is known only roughly, so a single step along a line can land far off.
+_NEWTON_STEPS = 3
 
 
 class DesignMatrix:
@@ -63,9 +65,11 @@ class Problem:
         preconditioner = self.curvatures(scores) + penalties
         direction = last_gradient = np.zeros_like(weights)
         last_size, least_gain = np.inf, tolerance * self.loss(np.zeros_like(scores) + self.prior)
+        loss = self.loss(scores)
         for _ in range(_MOST_STEPS):
             pull = penalties * weights
-            gradient = self.sums(objective.gradients(scores, targets)) + pull
+            by_score = objective.gradients(scores, targets)
+            gradient = self.sums(by_score) + pull
             scaled = gradient / preconditioner
             if not (size := float(np.vdot(gradient, scaled))):
                 break
@@ -74,9 +78,18 @@ class Problem:
             direction, last_gradient, last_size = kept * direction - scaled, gradient, size
             move = self.matrix @ direction
             of_penalty = np.vdot(pull, direction), np.vdot(penalties * direction, direction)
-            length, gain = self._line_search(scores, move, targets, *map(float, of_penalty))
+            slope, bend = map(float, of_penalty)
+            length = self._newton_length(scores, by_score, move, targets, slope, bend)
+            # Newton's steps overshoot where the loss is flat, as it is for a rare class.
+            for _ in range(_HALVINGS):
+                after = self.loss(scores + length * move)
+                if (gain := loss - (after + length * (slope + length * bend / 2))) > 0:
+                    break
+                length /= 2
+            else:
+                break
             weights += length * direction
-            scores = scores + length * move
+            scores, loss = scores + length * move, after
             if gain < least_gain:
                 break
         return weights
@@ -84,23 +97,25 @@ class Problem:
     def loss(self, scores: Floats) -> float:
         return float(self.objective.losses(scores, self.rows.labels) @ self.rows.weights)
 
-    def _line_search(
-        self, scores: Floats, move: Floats, targets: Floats, slope: float, curvature: float
-    ) -> tuple[float, float]:
-        """How far to go along a line, given the penalty's derivatives there, and what it gains."""
-        objective, length, before = self.objective, 0.0, self.loss(scores)
-        for _ in range(3):
+    def _newton_length(
+        self,
+        scores: Floats,
+        gradients: Floats,
+        move: Floats,
+        targets: Floats,
+        slope: float,
+        bend: float,
+    ) -> float:
+        """How far to go along a line, given the penalty's first and second derivatives on it."""
+        length = 0.0
+        for turn in range(_NEWTON_STEPS):
             there = scores + length * move
-            first = self._weighted(objective.gradients(there, targets) * move).sum()
-            second = self._weighted(objective.curvatures(there) * move**2).sum()
-            length -= float((first + slope + length * curvature) / (second + curvature))
-        # Newton's steps overshoot where the loss is flat, as it is for a rare class.
-        for _ in range(_HALVINGS):
-            after = self.loss(scores + length * move) + length * (slope + length * curvature / 2)
-            if after < before:
-                return length, before - after
-            length /= 2
-        return 0.0, 0.0
+            if turn:
+                gradients = self.objective.gradients(there, targets)
+            first = self._weighted(gradients * move).sum()
+            second = self._weighted(self.objective.curvatures(there) * move**2).sum()
+            length -= float((first + slope + length * bend) / (second + bend))
+        return length
 
     def _weighted(self, values: Floats) -> Floats:
         return (values * self.rows.weights[:, np.newaxis]).astype(np.float32)
