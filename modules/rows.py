@@ -30,7 +30,7 @@ class Rows:
     """Transformed rows in memory."""
 
     features: Mapping[str, npt.NDArray[Any]]
-    """The four matrices that encoding.py describes."""
+    """The four matrices of records/encoding.py."""
     weights: npt.NDArray[np.float32]
     labels: npt.NDArray[Any]
     """As the head encodes them, in four bytes."""

@@ -1,7 +1,7 @@
 """The `preprocessing_fn` of the Transform component: from raw columns to packed features.
 
 Every step works on all columns of a type at once, so the graph hardly grows with their number.
-encoding.py describes what comes out.
+records/encoding.py describes what comes out.
 """
 
 import math

@@ -58,6 +58,8 @@ class TrainingPlan:
 
 
 def for_task(task: Task, replicas: int = 1) -> TrainingPlan:
+    # Making the head checks train.threshold and train.class_weights, before anything trains.
+    head = task.head
     chosen = task.train.model_dump(exclude_unset=True, exclude_none=True)
     defaults = task.defaults().model_dump(exclude_unset=True, exclude_none=True)
     if chosen.keys() & {"epochs", "max_steps"}:
@@ -84,7 +86,7 @@ def for_task(task: Task, replicas: int = 1) -> TrainingPlan:
         checkpoint_steps=settings.checkpoint_steps
         or _checkpoint_steps(steps, epoch, task.dataset.size("validation") / batch_size),
         # A table's validation split may be a few dozen rows, where only the loss moves smoothly.
-        monitor=settings.monitor or (task.head.steady_metric if task.is_heavy else "loss"),
+        monitor=settings.monitor or (head.steady_metric if task.is_heavy else "loss"),
         warnings=tuple(warnings),
     )
 

@@ -96,7 +96,7 @@ class TableTask(Task):
         return self._for_the_model(self._text.columns.tensors(features) if self._text else features)
 
     def prepare(self, features: Features) -> Features:
-        """The four matrices that encoding.py describes, and more for the user's own model."""
+        """The four matrices of records/encoding.py, and more for the user's own model."""
         return {
             **{name: features[name] for name in (*FLOATS, IDS)},
             ID_COUNT: self.encoding.id_count,
