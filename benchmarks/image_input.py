@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from tidegate.columns.image import pictures
+from tidegate.columns import pictures
 from tidegate.dataset import shards
 from tidegate.dataset.shards import add_pixels
 from tidegate.modules.images import feeding

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from tidegate.columns.image.pictures import GROUND, WHITES
+from tidegate.columns.pictures import GROUND, WHITES
 from tidegate.modules.images.hub import Colour, Interpolation
 
 _KERNELS = {"bilinear": "triangle", "bicubic": "keyscubic"}

@@ -54,11 +54,11 @@ def with_data(job: Job, listed: dict[str, list[str]] | None = None) -> Job:
     databases.fetched(job.config.data, job.queries)
     job = job.with_digests(listed)
     if job.config.data.max_age:
-        from tidegate.dataset import window
+        from tidegate.dataset import ingestion
 
         # The age is that of the newest row if the data is split by date.
         dated = job.settled() if "data.split_by" in job.config.left_out() else job
-        if reason := window.too_old(dated.readable):
+        if reason := ingestion.too_old(dated.readable):
             raise InputError(reason)
     return job
 

@@ -18,7 +18,7 @@ import tensorflow as tf
 from google.protobuf import json_format
 from google.protobuf.message import DecodeError
 
-from tidegate.columns.image import pictures
+from tidegate.columns import pictures
 from tidegate.errors import InputError
 from tidegate.pipeline.result import Result
 from tidegate.pipeline.serve import protocol

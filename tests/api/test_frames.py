@@ -11,14 +11,14 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 from tidegate.api import frames
-from tidegate.columns import typed
+from tidegate.columns import values
 from tidegate.errors import InputError
 
 
 def as_read(frame, image=None):
     table = parquet.read_table(io.BytesIO(frames.as_parquet(frame, image)))
     columns = zip(table.column_names, table.columns, strict=True)
-    return {name: typed.as_text(column.combine_chunks()).to_pylist() for name, column in columns}
+    return {name: values.as_text(column.combine_chunks()).to_pylist() for name, column in columns}
 
 
 def as_in_csv(frame):

@@ -3,7 +3,7 @@
 import tempfile
 from collections import Counter
 
-from tidegate.dataset import repeats, spills, split_plan, tally
+from tidegate.dataset import row_ids, spills, split_plan, tally
 from tidegate.dataset.ingestion import TableIngestion
 from tidegate.records import seen_rows
 from tidegate.records.dataset import SPLITS, Column, Dataset
@@ -39,5 +39,5 @@ def split_rows(data, types, examples=None, added=()):
             counts={split: Counter(row[data.label] for row in splits[split]) for split in SPLITS},
             id_columns=tally.id_columns(counted),
         )
-        repeats.counted(dataset, examples, bool(data.eval)).save(examples)
+        row_ids.with_repeats(dataset, examples, bool(data.eval)).save(examples)
     return splits, plan

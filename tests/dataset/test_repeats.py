@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tidegate.dataset import repeats
+from tidegate.dataset import row_ids
 from tidegate.records import seen_rows
 from tidegate.records.dataset import Dataset
 
@@ -14,7 +14,7 @@ def count(folder, train, held_out=()):
             seen_rows.write_ids(str(folder), split, str(number), spread[shard])
     counts = {split: {"a": len(rows)} for split, rows in splits.items()}
     dataset = Dataset(kind="table", label="y", columns=(), counts=counts, id_columns=())
-    return repeats.counted(dataset, str(folder), has_own_eval=True).repeats
+    return row_ids.with_repeats(dataset, str(folder), has_own_eval=True).repeats
 
 
 def test_the_counts(tmp_path):
@@ -37,6 +37,6 @@ def test_one_file_of_four_given_twice(tmp_path):
 
 
 def test_a_large_table_is_sampled(tmp_path, monkeypatch):
-    monkeypatch.setattr(repeats, "_MOST_ROWS", 5000)
+    monkeypatch.setattr(row_ids, "_MOST_ROWS", 5000)
     found = count(tmp_path, [*range(40_000), *range(10_000)], range(35_000, 55_000))
     assert (found.repeated, found.eval_in_train) == pytest.approx((10_000, 5000), rel=0.1)

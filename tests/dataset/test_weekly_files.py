@@ -8,7 +8,7 @@ import pytest
 from tests.dataset.passes import split_rows
 from tests.sources.bench import as_csv, write
 from tidegate.config import Config
-from tidegate.dataset import window
+from tidegate.dataset import ingestion
 from tidegate.dataset.survey import survey
 from tidegate.errors import InputError
 from tidegate.pipeline import commands
@@ -93,8 +93,8 @@ def test_an_ignored_column_is_not_inferred_and_a_misspelt_one_is_refused(tmp_pat
 def test_age_is_that_of_the_newest_row_even_if_it_has_no_label(tmp_path):
     week(tmp_path, 0), week(tmp_path, 1, churn=lambda _: "")
     job = config(str(tmp_path), split_by="day", max_age="8d", unlabelled="skip")
-    assert window.too_old(job, datetime.datetime(2024, 3, 22, 23)) is None
-    reason = window.too_old(job, datetime.datetime(2024, 3, 23, 1))
+    assert ingestion.too_old(job, datetime.datetime(2024, 3, 22, 23)) is None
+    reason = ingestion.too_old(job, datetime.datetime(2024, 3, 23, 1))
     assert 'the newest date in "day" is 2024-03-14, and data.max_age is 8d' in reason
 
 
@@ -103,5 +103,5 @@ def test_without_dates_age_is_that_of_the_newest_file(tmp_path):
         written = (START + datetime.timedelta(number)).timestamp()
         os.utime(week(tmp_path, number), (written, written))
     job = config(str(tmp_path), max_age="36h")
-    assert window.too_old(job, datetime.datetime(2024, 3, 3, 11)) is None
-    assert "written on 2024-03-02" in window.too_old(job, datetime.datetime(2024, 3, 3, 13))
+    assert ingestion.too_old(job, datetime.datetime(2024, 3, 3, 11)) is None
+    assert "written on 2024-03-02" in ingestion.too_old(job, datetime.datetime(2024, 3, 3, 13))

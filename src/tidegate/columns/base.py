@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import numpy.typing as npt
 import pyarrow as pa
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tidegate.columns.cells import Cells
 from tidegate.columns.profiles import Outline, Sketch
 from tidegate.columns.roles import ColumnSample, Role
-from tidegate.columns.sweeps import Sweep, evenly
 from tidegate.columns.two_sample import Difference
 from tidegate.columns.values import Floats, Hashes, Values
+from tidegate.records.explanation import Axis
 
 if TYPE_CHECKING:
     from tidegate.columns.graph import Graph
+
 
 Faults = Iterator[tuple[str, str]]
 """Each is a change and the evidence for it, in words."""
@@ -140,3 +143,44 @@ class ColumnType(ABC):
     @abstractmethod
     def graph(self) -> Graph:
         """Loads TensorFlow."""
+
+
+MOST_POINTS = 12
+TRIED_ON = 100
+"""How many examples each point is tried on."""
+_OFTEN_MISSING = 0.01
+
+
+@dataclasses.dataclass(frozen=True)
+class Trial:
+    point: str
+    rows: npt.NDArray[np.intp]
+    values: Values
+    """What those examples get in place of their own."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Sweep:
+    """The trials that make one plot."""
+
+    axis: Axis
+    trials: Sequence[Trial]
+    part: str = ""
+    removes: bool = False
+    """Whether each takes something away, so that what counts is what the prediction loses."""
+
+
+def evenly(values: Values, count: int) -> Values:
+    """The middle value of each of `count` equal parts of the sorted values."""
+    return np.sort(values)[(2 * np.arange(count) + 1) * len(values) // (2 * count)]
+
+
+def set_to(values: Values, points: Mapping[str, Any]) -> list[Trial]:
+    """A trial for each point, in which the first examples all get its value."""
+    rows = np.arange(min(TRIED_ON, len(values)))
+    return [Trial(point, rows, np.full(len(rows), v, values.dtype)) for point, v in points.items()]
+
+
+def if_often_missing(values: Values, present: Values, missing: Any) -> list[Trial]:
+    often = len(present) <= (1 - _OFTEN_MISSING) * len(values)
+    return set_to(values, {"": missing}) if often else []

@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tidegate.columns import typed
+from tidegate.columns import values
 from tidegate.config.data import Dialect
 from tidegate.records.dataset import TYPE_NAMES, TypeName
 
@@ -57,7 +57,7 @@ class ColumnSample:
     @property
     def is_text(self) -> bool:
         """Whether the spelling of a value is the source's own."""
-        return self.source_type is None or typed.is_text(self.source_type)
+        return self.source_type is None or values.is_text(self.source_type)
 
     @property
     def words(self) -> list[str]:

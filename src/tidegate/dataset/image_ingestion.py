@@ -1,24 +1,28 @@
 """Labelled images, and how they are to be read: the class and the split of each."""
 
+import collections
 import dataclasses
 import os
 from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
+from typing_extensions import Self
 
 from tidegate import wording
-from tidegate.columns.image import pictures
+from tidegate.columns import pictures
 from tidegate.config import Data
 from tidegate.dataset import splits
 from tidegate.dataset.ingestion import TableIngestion
 from tidegate.dataset.splits import Cut, Quantiles
-from tidegate.errors import InputError
-from tidegate.records.dataset import Split
+from tidegate.dataset.tally import Tally
+from tidegate.errors import InputError, did_you_mean
+from tidegate.records.dataset import IMAGE_LABEL, NO_CLASS, SPLITS, Split
 from tidegate.sources.images import classes, folders, label_table
 from tidegate.sources.images.folders import ImageFiles, Item
 from tidegate.sources.images.label_table import ListedImages
-from tidegate.sources.images.rows import ImageReader
+from tidegate.sources.images.rows import ImageEntry, ImageReader, ImageRows
 from tidegate.sources.reader import FileRole
 from tidegate.targets import TARGETS
 from tidegate.targets.classification import labels
@@ -153,3 +157,173 @@ def _by_date(images: ListedImages) -> ListedImages:
     assigned = Cut.by_rank(images.data, Quantiles.of(positions)).assign(positions)
     span = splits.date_span(images.data.split_by or "", positions)
     return dataclasses.replace(images.with_splits(pa.array(assigned)), dates=span)
+
+
+@dataclasses.dataclass
+class ImageTally(Tally):
+    by_split: dict[Split, Counter[str]] = dataclasses.field(
+        default_factory=lambda: {split: Counter() for split in SPLITS}
+    )
+    converted: Counter[str] = dataclasses.field(default_factory=Counter)
+    """By format, the images that an exported model could not read as they were."""
+    flat: list[str] = dataclasses.field(default_factory=list)
+    """The names of the images that are all one colour."""
+    trained_values: list[float] = dataclasses.field(default_factory=list)
+    """The labels of a regression's training split."""
+
+    @classmethod
+    def starting(cls, sources: Iterable[ImageFiles]) -> Self:
+        return cls(bad=[row for source in sources for row in source.bad])
+
+    def count(self, read: Iterable[ImageRows]) -> Iterator[ImageRows]:
+        """Reads on past any number of bad images, so that one message can name them all."""
+        for rows in self.good_rows(read):
+            given = rows.typed[IMAGE_LABEL].to_pylist()
+            for (_, entry, picture), label in zip(rows.images, given, strict=True):
+                self.by_split[entry.split][entry.label] += 1
+                if entry.split == "train" and isinstance(label, float):
+                    self.trained_values.append(label)
+                if not picture.servable:
+                    self.converted[picture.format] += 1
+                if picture.flat:
+                    self.flat.append(entry.name)
+            yield rows
+
+    def add(self, other: Self) -> None:
+        super().add(other)
+        for split in SPLITS:
+            self.by_split[split].update(other.by_split[split])
+        self.converted.update(other.converted)
+        self.flat += other.flat
+        self.trained_values += other.trained_values
+
+    def classes(self, ingestion: ImageIngestion) -> tuple[str, ...] | None:
+        """In the order of the outputs, unless Transform's vocabulary can give them."""
+        given = self.given_for_training(ingestion)
+        trained = self.by_split["eval" if ingestion.eval_stands_in else "train"]
+        if ingestion.classes.declared is None and given.keys() - trained.keys():
+            # The vocabulary would lack a class whose images were all held out.
+            return tuple(sorted(given, key=lambda name: (len(name) * name.isdigit(), name)))
+        return ingestion.classes.declared
+
+    def refuse_unusable_splits(self, ingestion: ImageIngestion) -> None:
+        data = ingestion.data
+        given = self.given_for_training(ingestion)
+        if not given or (data.eval and not self.by_split["eval"]):
+            empty = data.eval if given else data.train
+            raise InputError(f"{empty}: there is no usable image here.\nCheck the path.")
+        if ingestion.trains:
+            self._refuse_unfit_for_training(ingestion, given)
+        if data.positive is not None:
+            known = ingestion.classes.declared or given
+            if data.positive not in known:
+                raise InputError(
+                    f'data.positive: "{data.positive}" is not a class.'
+                    f"{did_you_mean(data.positive, known)}\nThe classes are {_some(known)}."
+                )
+
+    def given_for_training(self, ingestion: ImageIngestion) -> Counter[str]:
+        """The classes of `data.train`, before any cut."""
+        given = self.by_split["train"] + self.by_split["validation"]
+        return given if ingestion.data.eval else given + self.by_split["eval"]
+
+    def warnings(self) -> list[str]:
+        found = []
+        if self.converted:
+            formats = ", ".join(f"{n:,} {kind}" for kind, n in sorted(self.converted.items()))
+            found.append(
+                f"Images that the exported model cannot read as they are were converted: {formats}"
+                ". `tidegate predict` does the same; other clients must send JPEG or PNG."
+            )
+        if self.flat:
+            found.append(
+                f"Images that are one flat colour, and so show nothing: {len(self.flat):,}, "
+                f"such as {min(self.flat)}."
+            )
+        if self.bad:
+            first = self.bad[0].message
+            found.append(f"Bad images set aside: {len(self.bad):,}. The first: {first}")
+        return found
+
+    def class_warnings(self, ingestion: ImageIngestion) -> list[str]:
+        if not ingestion.trains:
+            return []
+        given = self.given_for_training(ingestion)
+        missing = {
+            "Classes of data.eval that data.train lacks cannot be learnt": (
+                self.by_split["eval"].keys() - given.keys()
+            ),
+            "Classes whose few images were all held out cannot be learnt": (
+                given.keys() - self.by_split["train"].keys()
+            ),
+        }
+        return [f"{text}: {_some(names)}." for text, names in missing.items() if names]
+
+    def _refuse_unfit_for_training(self, ingestion: ImageIngestion, given: Counter[str]) -> None:
+        data = ingestion.data
+        if len(given) == 1 and NO_CLASS not in given:
+            raise InputError(
+                f"{data.train}: every image is of the class {_some(given)}.\n"
+                "A classifier needs two or more: a subfolder, or a label, for each."
+            )
+        cures = {
+            "train": "lower data.validation_share or data.eval_share",
+            "validation": "raise data.validation_share",
+            "eval": "raise data.eval_share, or give data.eval",
+        }
+        more = f"values of {wording.quote(data.split_by)}" if data.split_by else "images"
+        for split in SPLITS:
+            if not self.by_split[split]:
+                raise InputError(
+                    f"{data.train}: of its {given.total():,} images, none falls in the {split} "
+                    f"split.\nAdd more {more}, or {cures[split]}."
+                )
+        if data.eval and not self.by_split["eval"].keys() & given.keys():
+            raise InputError(
+                f"{data.eval}: its classes ({_some(self.by_split['eval'])}) are none of those in "
+                f"data.train ({_some(given)}).\nSpell them alike in both. If one has numbers "
+                "and the other names, list the names in a file and set model.classes to it."
+            )
+
+
+@dataclasses.dataclass
+class Copies:
+    """Images that occur more than once, where that misleads: a name for each."""
+
+    leaked: list[str] = dataclasses.field(default_factory=list)
+    contradictory: list[str] = dataclasses.field(default_factory=list)
+
+    @classmethod
+    def among(cls, images: Iterable[ImageEntry]) -> Self:
+        """All the copies of an image must come in one call."""
+        found, by_content = cls(), collections.defaultdict(list)
+        for image in images:
+            by_content[image.digest].append(image)
+        for copies in by_content.values():
+            held_out = [copy.name for copy in copies if copy.split == "eval"]
+            if len(held_out) < len(copies):
+                found.leaked += held_out
+            if len({copy.label for copy in copies}) > 1:
+                found.contradictory.append(min(copy.name for copy in copies))
+        return found
+
+    def add(self, other: "Copies") -> None:
+        self.leaked += other.leaked
+        self.contradictory += other.contradictory
+
+    def warnings(self, ingestion: ImageIngestion) -> list[str]:
+        found = {
+            "Images of data.eval that are also in data.train flatter the metrics": (
+                self.leaked if ingestion.trains else []
+            ),
+            "Images that occur under more than one class": self.contradictory,
+        }
+        return [
+            f"{text}: {len(names):,}, such as {min(names)}."
+            for text, names in found.items()
+            if names
+        ]
+
+
+def _some(classes: Collection[str]) -> str:
+    return wording.some(sorted(classes))

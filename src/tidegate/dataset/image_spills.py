@@ -21,10 +21,9 @@ from typing import IO
 import numpy as np
 
 from tidegate import files
-from tidegate.columns.image import pictures
+from tidegate.columns import pictures
 from tidegate.dataset import shards
-from tidegate.dataset.image_ingestion import ImageIngestion
-from tidegate.dataset.image_tally import Copies, ImageTally
+from tidegate.dataset.image_ingestion import Copies, ImageIngestion, ImageTally
 from tidegate.records import seen_rows
 from tidegate.records.dataset import SPLITS, Split
 from tidegate.sources.images.folders import ImageFiles

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from pandas.util import hash_array
 
 from tidegate import names
-from tidegate.columns import typed, values
+from tidegate.columns import values
 from tidegate.config import Data
 from tidegate.dataset import splits, tally
 from tidegate.sources import reader, table_files
@@ -61,7 +61,7 @@ def draw(data: Data) -> TextSample:
                 raise tally.too_many(bad, data.max_bad_rows)
             for name, own in spelt.items():
                 # A block may happen to hold none of a column's numbers.
-                if own in block.typed and typed.is_text(types.get(name, pa.null())):
+                if own in block.typed and values.is_text(types.get(name, pa.null())):
                     types[name] = block.typed[own].type
             table = pa.table({name: block.columns[own] for name, own in spelt.items()})
             if data.label is not None:

@@ -19,8 +19,7 @@ from google.protobuf.wrappers_pb2 import BytesValue
 from tensorflow.core.example.feature_pb2 import Feature, Features
 
 from tidegate import files, threads
-from tidegate.columns import COLUMN_TYPES
-from tidegate.columns.image import pictures
+from tidegate.columns import COLUMN_TYPES, pictures
 from tidegate.records.dataset import IMAGE, IMAGE_SHAPE, Column, Split, pixels_folder, split_folder
 
 _MISSING = -1

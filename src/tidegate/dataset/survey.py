@@ -6,15 +6,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from tidegate import names
-from tidegate.columns import COLUMN_TYPES
-from tidegate.columns.image import pictures
+from tidegate.columns import COLUMN_TYPES, pictures
 from tidegate.columns.summary import ColumnSummary
 from tidegate.config import Config, features
 from tidegate.config.features import raw_columns
-from tidegate.dataset import image_ingestion, row_ids, split_plan, tally, window
-from tidegate.dataset.image_ingestion import ImageIngestion
-from tidegate.dataset.image_tally import Copies, ImageTally
-from tidegate.dataset.ingestion import TableIngestion
+from tidegate.dataset import image_ingestion, row_ids, split_plan, tally
+from tidegate.dataset.image_ingestion import Copies, ImageIngestion, ImageTally
+from tidegate.dataset.ingestion import TableIngestion, too_old
 from tidegate.dataset.tally import HashedRows, TableTally
 from tidegate.errors import InputError, did_you_mean
 from tidegate.records.dataset import NO_CLASS, ColumnSurvey, Spread, Survey
@@ -84,7 +82,7 @@ def _read_table(config: Config, summaries: Sequence[ColumnSummary]) -> _Found:
         warnings += labels.warnings(train, plan.counts["eval"], config.gate.metric)
     warnings += _about_columns(tuple(summary.survey() for summary in summaries), train.total())
     warnings += filter(None, map(_about_spellings, summaries))
-    warnings += filter(None, [window.too_old(config)])
+    warnings += filter(None, [too_old(config)])
     if plan.bad:
         warnings.insert(0, tally.set_aside_note(plan.bad, "will be set aside"))
     return _Found(plan.counts, plan.spread, warnings)

@@ -19,15 +19,13 @@ from pydantic import field_validator
 
 from tidegate import files, names
 from tidegate.beam_jobs import Pipelines, run_each
-from tidegate.columns import values
-from tidegate.columns.image import pictures
+from tidegate.columns import pictures, values
 from tidegate.config import Config, Data, features
 from tidegate.config.section import Section
 from tidegate.dataset import (
     image_ingestion,
     image_spills,
     new_data,
-    repeats,
     row_ids,
     shards,
     spills,
@@ -35,7 +33,7 @@ from tidegate.dataset import (
     splits,
     tally,
 )
-from tidegate.dataset.image_tally import Copies, ImageTally
+from tidegate.dataset.image_ingestion import Copies, ImageTally
 from tidegate.dataset.ingestion import TableIngestion
 from tidegate.dataset.new_data import InputSettings
 from tidegate.dataset.spills import ShardPlan, Spill
@@ -107,7 +105,7 @@ def write_examples(settings: ExampleSettings, examples: str, pipelines: Pipeline
         dataset = write(settings, examples, scratch, pipelines)
     finally:
         files.remove(scratch)
-    dataset = repeats.counted(dataset, examples, bool(settings.data.eval))
+    dataset = row_ids.with_repeats(dataset, examples, bool(settings.data.eval))
     dataset.save(examples)
     return dataset
 
@@ -288,7 +286,7 @@ def write_input(settings: InputSettings, served: str, examples: str, pipelines: 
         warnings=tuple(warnings),
         id_columns=tuple(sorted(whole.id_columns - set(added))),
     )
-    repeats.counted(dataset, examples, has_own_eval=False).save(examples)
+    row_ids.with_repeats(dataset, examples, has_own_eval=False).save(examples)
     Labelled(counts=whole.labels).save(examples)
 
 

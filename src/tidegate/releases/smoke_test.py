@@ -14,8 +14,7 @@ from google.protobuf.message import DecodeError
 from tensorflow.core.protobuf import saved_model_pb2
 
 from tidegate import files
-from tidegate.columns import COLUMN_TYPES
-from tidegate.columns.image import pictures
+from tidegate.columns import COLUMN_TYPES, pictures
 from tidegate.records.dataset import IMAGE
 from tidegate.records.manifest import DEFAULT_SIGNATURE, EXAMPLES_SIGNATURE, KEY, Manifest
 from tidegate.releases import c_loader

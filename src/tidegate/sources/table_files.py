@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tidegate import files, names
-from tidegate.columns import typed
+from tidegate.columns import values
 from tidegate.config import Data
 from tidegate.errors import InputError
 from tidegate.sources.formats import (
@@ -160,9 +160,9 @@ def read(layout: FileLayout, span: Span) -> Generator[Block, None, None]:
     """Empty rows, and headers that come again where files were joined, are left out."""
     stored, entry = layout.stored(), FORMATS[layout.format]
     for block in entry.read(stored, span, BLOCK_BYTES):
-        plain = {name: typed.plain(column) for name, column in block.columns.items()}
+        plain = {name: values.plain(column) for name, column in block.columns.items()}
         block.typed = {**plain, **block.typed} if entry.is_typed else {}
-        block.columns = {name: typed.as_text(column) for name, column in plain.items()}
+        block.columns = {name: values.as_text(column) for name, column in plain.items()}
         _refuse_long_fields(layout, block)
         block.columns = {
             name: pc.utf8_trim_whitespace(column) for name, column in block.columns.items()

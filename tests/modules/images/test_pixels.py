@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 from PIL import ExifTags, Image, ImageOps
 
-from tidegate.columns.image import pictures
+from tidegate.columns import pictures
 from tidegate.modules.images import feeding, pixels
 from tidegate.modules.images.pixels import View
 

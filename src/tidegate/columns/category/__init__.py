@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING
 
 from tensorflow_metadata.proto.v0.schema_pb2 import Feature
 
-from tidegate.columns.base import ColumnType
+from tidegate.columns.base import MOST_POINTS, ColumnType, Sweep, set_to
 from tidegate.columns.category import check, read
-from tidegate.columns.sweeps import MOST_POINTS, Sweep, set_to
 from tidegate.columns.values import Floats, Values
 
 if TYPE_CHECKING:

@@ -9,11 +9,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 from tensorflow_metadata.proto.v0.schema_pb2 import Feature
 
-from tidegate.columns.base import ColumnType
+from tidegate.columns.base import (
+    MOST_POINTS,
+    TRIED_ON,
+    ColumnType,
+    Sweep,
+    Trial,
+    evenly,
+    if_often_missing,
+)
 from tidegate.columns.category import check
 from tidegate.columns.date import dates, read
 from tidegate.columns.profiles import CategoryProfile
-from tidegate.columns.sweeps import MOST_POINTS, TRIED_ON, Sweep, Trial, evenly, if_often_missing
 from tidegate.columns.values import Floats, Values
 
 if TYPE_CHECKING:

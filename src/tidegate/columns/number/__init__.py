@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from tensorflow_metadata.proto.v0.schema_pb2 import FLOAT, INT, Feature
 
-from tidegate.columns.base import ColumnType
+from tidegate.columns.base import MOST_POINTS, ColumnType, Sweep, evenly, if_often_missing, set_to
 from tidegate.columns.number import check, read
 from tidegate.columns.profiles import NumberProfile
-from tidegate.columns.sweeps import MOST_POINTS, Sweep, evenly, if_often_missing, set_to
 from tidegate.columns.values import Floats, Values, hash_numbers
 
 if TYPE_CHECKING:

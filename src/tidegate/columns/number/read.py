@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tidegate.columns import typed, values
+from tidegate.columns import values
 from tidegate.columns.cells import LABEL_CURE, Cells, SourceFile, once_per_file
 from tidegate.columns.date import dates
 from tidegate.columns.number import numbers
@@ -55,7 +55,7 @@ _SET_DECIMAL = 'Set data.decimal to "." or ",", whichever is the decimal mark.'
 def recognise(sample: ColumnSample) -> Role | None:
     distinct = sample.present.unique()
     is_span = all_match(distinct, numbers.TIME_SPAN) and len(matching(distinct, "day")) > 0
-    if is_span or (sample.source_type is not None and typed.is_time_span(sample.source_type)):
+    if is_span or (sample.source_type is not None and values.is_time_span(sample.source_type)):
         return Role("number", "a span of time, in seconds")
     parsed = numbers.parse_either_way(sample.present)
     # Few distinct numbers and some words, such as 1, 2, 3+ or none, are levels of a category.
@@ -190,7 +190,7 @@ def settle(first: Cells, others: Iterator[Cells]) -> dict[str, Any]:
 
 def parse(cells: Cells) -> tuple[pa.Array, pa.Array]:
     text = values.without_markers(cells.text, cells.missing)
-    parsed = None if cells.typed is None else typed.as_numbers(cells.typed, text)
+    parsed = None if cells.typed is None else values.as_numbers(cells.typed, text)
     if parsed is None:
         parsed = _from_text(cells, text)
     elif parsed.null_count > text.null_count:

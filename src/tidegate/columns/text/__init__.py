@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from tensorflow_metadata.proto.v0.schema_pb2 import Feature
 
-from tidegate.columns.base import ColumnType
+from tidegate.columns.base import ColumnType, Sweep, Trial
 from tidegate.columns.category.read import problem
 from tidegate.columns.profiles import TextProfile
-from tidegate.columns.sweeps import Sweep, Trial
 from tidegate.columns.text import check, read
 from tidegate.columns.values import Floats, Values
 

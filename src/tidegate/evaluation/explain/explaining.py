@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from tidegate import scoring
 from tidegate.columns import COLUMN_TYPES
-from tidegate.columns.sweeps import MOST_POINTS, Sweep
+from tidegate.columns.base import MOST_POINTS, Sweep
 from tidegate.columns.values import Floats, Values
 from tidegate.dataset.stored import StoredSplit
 from tidegate.evaluation.explain import CannotExplainError, importance, occlusion

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageOps
 
-from tidegate.columns.image import pictures
+from tidegate.columns import pictures
 from tidegate.columns.values import Floats, Values
 from tidegate.evaluation.explain import CannotExplainError
 from tidegate.records.evaluation import Mistake

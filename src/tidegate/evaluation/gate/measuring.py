@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 import numpy as np
 
 from tidegate import scoring
-from tidegate.columns.image import pictures
+from tidegate.columns import pictures
 from tidegate.evaluation.scoring_pass import Marked, ScoringPass
 from tidegate.records.dataset import IMAGE, IMAGE_FILE
 from tidegate.records.evaluation import Mistake

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tidegate import files
-from tidegate.columns import typed
+from tidegate.columns import values
 from tidegate.config import Data
 from tidegate.sources.formats.layout import BadRow, Block, FileLayout, Span, column_names
 
@@ -41,7 +41,7 @@ def _block(names: Sequence[str], rows: Collection[Sequence[Any]], lines: list[in
         cells = [row[place] for row in rows]
         numbers = pa.array([float(c) if _is_number(c) else None for c in cells], pa.float64())
         others = pa.array([None if _is_number(c) else spell(c) for c in cells], pa.string())
-        made.columns[name] = pc.coalesce(others, typed.as_text(numbers))
+        made.columns[name] = pc.coalesce(others, values.as_text(numbers))
         made.typed[name] = numbers if numbers.null_count < len(numbers) else others
     return made
 
@@ -49,13 +49,13 @@ def _block(names: Sequence[str], rows: Collection[Sequence[Any]], lines: list[in
 def _is_number(cell: Any) -> bool:
     """One that a float cannot hold exactly is a code, and keeps its digits as text."""
     kind = type(cell)
-    return kind is float or (kind is int and abs(cell) < typed.EXACT)
+    return kind is float or (kind is int and abs(cell) < values.EXACT)
 
 
 def spell(cell: Any) -> str:
     if isinstance(cell, bool | list | dict):
         return json.dumps(cell, ensure_ascii=False, default=str)
-    return typed.spell(cell)
+    return values.spell(cell)
 
 
 def write_query(
@@ -73,7 +73,7 @@ def _as_json(value: Any) -> Any:
         return int(value) if value.is_finite() and value == int(value) else float(value)
     if isinstance(value, datetime.timedelta):
         return value.total_seconds()
-    return typed.spell(bytes(value) if isinstance(value, memoryview) else value)
+    return values.spell(bytes(value) if isinstance(value, memoryview) else value)
 
 
 def describe_query(path: str, data: Data, expected: Collection[str]) -> FileLayout:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tidegate import threads
-from tidegate.columns.image import pictures
+from tidegate.columns import pictures
 from tidegate.records.dataset import GROUP, IMAGE, IMAGE_FILE, IMAGE_LABEL, NO_CLASS, Split
 from tidegate.records.seen_rows import Ids
 from tidegate.sources.formats.layout import BadRow

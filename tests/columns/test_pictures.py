@@ -7,7 +7,7 @@ import tensorflow as tf
 from PIL import Image, ImageOps
 
 from tests.sources.images.made import encode, picture, pixels, png_claiming
-from tidegate.columns.image.pictures import BadImageError, for_serving, for_training
+from tidegate.columns.pictures import BadImageError, for_serving, for_training
 from tidegate.modules.images.pixels import decode, decode_stored
 
 pytestmark = pytest.mark.filterwarnings("ignore:::PIL.Image", "ignore:::PIL.JpegImagePlugin")

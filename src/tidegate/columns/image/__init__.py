@@ -1,1 +1,0 @@
-"""A column of encoded images."""
