@@ -1,15 +1,18 @@
-"""The one `model_fn`. It joins a model's inference, loss and train, whoever wrote them."""
+"""The shared `model_fn`, joining inference, loss and train, and its optimizers and schedules."""
 
 import dataclasses
 import functools
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
+from tidegate.config import Train
 from tidegate.modules import devices, sessions
-from tidegate.modules.estimator import internals, optimizers, summaries
-from tidegate.modules.estimator.plan import TrainingPlan
+from tidegate.modules.estimator import internals, summaries
+from tidegate.modules.estimator.internals import ScheduledFtrl, ftrl_scale
+from tidegate.modules.estimator.plan import Rates, TrainingPlan
 from tidegate.modules.own_code import Functions, OwnModel
 from tidegate.modules.task import WEIGHT, Features, Task
 
@@ -20,6 +23,9 @@ PROBABILITIES, LABELS, LOSSES, WEIGHTS = "probabilities", "labels", "losses", "w
 LOGITS_KEY = "logits"
 # A collection of the training graph. A key that is not a string keeps it out of saved graphs.
 LOGITS = ("tidegate", "logits")
+
+
+Gradients = Sequence[tuple[tf.Tensor | tf.IndexedSlices, tf.Variable]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -113,7 +119,7 @@ class EstimatorModel:
         # A true copy: a read alone shares its memory with the variable.
         step = counter.read_value() + 0
         with tf.name_scope("learning_rate"):
-            rate = optimizers.learning_rate(self.plan.rates, step)
+            rate = learning_rate(self.plan.rates, step)
         summaries.show("learning_rate", rate)
         hooks = []
         if functions.train:
@@ -122,12 +128,12 @@ class EstimatorModel:
             if not (isinstance(update, tf.Operation) or tf.is_tensor(update)):
                 raise self._mistake(functions.train, update, "the op that updates the weights")
         else:
-            optimizer = optimizers.optimizer(settings, rate)
+            optimizer = make_optimizer(settings, rate)
             # float16 is so narrow that small gradients would round to zero.
             narrow = tf.keras.mixed_precision.global_policy().compute_dtype == "float16"
-            update, norm = optimizers.minimise(loss, optimizer, settings.clip_norm, narrow)
+            update, norm = minimise(loss, optimizer, settings.clip_norm, narrow)
             summaries.show("gradient_norm", norm)
-            hooks.append(_AtStepZero(functools.partial(optimizers.adopt_weights, optimizer)))
+            hooks.append(_AtStepZero(functools.partial(adopt_weights, optimizer)))
         # Set rather than raised, so that it is right whether or not the update counted too.
         with tf.control_dependencies([update, *updates]):
             return tf.group(counter.assign(tf.identity(step) + 1), name="step"), hooks
@@ -176,6 +182,84 @@ class EstimatorModel:
         return self.own.mistake(function, problem) if self.own else ValueError(problem)
 
 
+def _weighted_mean(losses: tf.Tensor, weights: tf.Tensor | None) -> tf.Tensor:
+    """Relative to the global batch's mean weight, so that the weights' unit does not matter."""
+    if weights is None:
+        return tf.reduce_mean(losses)
+    (typical,) = devices.over_replicas("MEAN", [tf.reduce_mean(weights)])
+    return tf.math.divide_no_nan(tf.reduce_mean(losses * weights), typical)
+
+
+def learning_rate(rates: Rates, step: tf.Tensor) -> tf.Tensor:
+    """The rate of the update that follows `step` earlier ones."""
+    step = tf.cast(step, tf.float64)
+    since_warmup = tf.maximum(step - rates.warmup, 0)
+    decay = tf.constant(rates.decay, tf.float64)
+    if rates.schedule == "piecewise":
+        passed = step >= tf.constant(rates.drops, tf.float64)
+        share = decay ** tf.reduce_sum(tf.cast(passed, tf.float64))
+    elif rates.schedule == "exponential":
+        share = decay ** (since_warmup / rates.period)
+    elif rates.schedule == "cosine":
+        share = (1 + tf.cos(math.pi * (since_warmup % rates.period) / rates.period)) / 2
+    else:
+        share = tf.ones_like(step)
+    if rates.warmup:
+        share *= tf.minimum((step + 1) / rates.warmup, 1)
+    return tf.cast(rates.peak * share, tf.float32)
+
+
+def make_optimizer(settings: Train, rate: tf.Tensor) -> tf.compat.v1.train.Optimizer:
+    """One of tf.compat.v1's, since Keras's do not work in an Estimator under a strategy."""
+    if settings.optimizer == "sgd":
+        return tf.compat.v1.train.MomentumOptimizer(rate, settings.momentum)
+    classes = {
+        "adam": _DenseAdam,
+        "adagrad": tf.compat.v1.train.AdagradOptimizer,
+        "ftrl": ScheduledFtrl,
+    }
+    return classes[str(settings.optimizer)](rate)
+
+
+def minimise(
+    loss: tf.Tensor,
+    optimizer: tf.compat.v1.train.Optimizer,
+    clip_norm: float | None,
+    scale_loss: bool,
+) -> tuple[tf.Operation, tf.Tensor]:
+    """The update, and the norm of the global batch's gradient before clipping."""
+    if scale_loss:
+        optimizer = tf.compat.v1.mixed_precision.MixedPrecisionLossScaleOptimizer(
+            optimizer, "dynamic"
+        )
+    # This divides by the number of replicas, and applying sums over them.
+    found = optimizer.compute_gradients(loss, gate_gradients=tf.compat.v1.train.Optimizer.GATE_OP)
+    gradients = [(gradient, variable) for gradient, variable in found if gradient is not None]
+    with tf.name_scope("gradient_norm"):
+        dense = [tf.convert_to_tensor(gradient) for gradient, _ in gradients]
+        norm = tf.linalg.global_norm(devices.over_replicas("SUM", dense))
+    if clip_norm:
+        with tf.name_scope("clip"):
+            clipped, _ = tf.clip_by_global_norm([g for g, _ in gradients], clip_norm, norm)
+            gradients = [(g, v) for g, (_, v) in zip(clipped, gradients, strict=True)]
+    return optimizer.apply_gradients(gradients), norm
+
+
+def adopt_weights(ftrl: tf.compat.v1.train.Optimizer, session: tf.compat.v1.Session) -> None:
+    """Makes Ftrl go on from the present weights, which its first step would otherwise erase.
+
+    It computes each weight afresh from two sums, so the sums are set to give these weights.
+    """
+    if not isinstance(ftrl, tf.compat.v1.train.FtrlOptimizer):
+        return
+    sums = {
+        linear: -sessions.read(session, variable) * ftrl_scale(ftrl, session)
+        for variable in tf.compat.v1.trainable_variables()
+        if (linear := ftrl.get_slot(variable, "linear")) is not None
+    }
+    sessions.assign(session, sums)
+
+
 class _Scaffold(tf.compat.v1.train.Scaffold):
     def finalize(self) -> tf.compat.v1.train.Scaffold:
         """Gathers a dozen boxes of TensorBoard's graph, for initialising and saving, into one."""
@@ -192,9 +276,8 @@ class _AtStepZero(tf.estimator.SessionRunHook):
             self._action(session)
 
 
-def _weighted_mean(losses: tf.Tensor, weights: tf.Tensor | None) -> tf.Tensor:
-    """Relative to the global batch's mean weight, so that the weights' unit does not matter."""
-    if weights is None:
-        return tf.reduce_mean(losses)
-    (typical,) = devices.over_replicas("MEAN", [tf.reduce_mean(weights)])
-    return tf.math.divide_no_nan(tf.reduce_mean(losses * weights), typical)
+class _DenseAdam(tf.compat.v1.train.AdamOptimizer):
+    """Adam moves every row in any case, and its dense form is one op instead of twenty."""
+
+    def apply_gradients(self, gradients: Gradients, *_: Any) -> tf.Operation:
+        return super().apply_gradients([(tf.convert_to_tensor(g), v) for g, v in gradients])

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from tidegate.columns.pictures import GROUND, WHITES
-from tidegate.modules.images.hub import Colour, Interpolation
+from tidegate.modules.images.weights import Colour, Interpolation
 
 _KERNELS = {"bilinear": "triangle", "bicubic": "keyscubic"}
 

@@ -1,24 +1,28 @@
-"""Pretrained weights of a ResNet or a vision transformer: finding, checking and reading.
+"""Finds, checks and reads the pretrained weights of a ResNet or a vision transformer.
 
-The command line needs their digest before a run, so nothing here imports TensorFlow.
+They come from a local file or from a Hugging Face repository, named `owner/name` or
+`owner/name@revision`. The JSON files beside them are in the format of timm or `transformers`. The
+command line needs their digest before a run, so nothing here imports TensorFlow.
 """
 
 import dataclasses
 import functools
+import json
 import math
 import os
-from typing import Final
+import re
+from collections.abc import Callable
+from typing import Annotated, Any, Final, Literal, TypeVar
 
 import numpy as np
 import numpy.typing as npt
 import safetensors
+from pydantic import Field, PositiveFloat, PositiveInt, ValidationError
 
 from tidegate import files, hashing
 from tidegate.config import Model
 from tidegate.config.model import DINOV2, PRETRAINED, VIT_BASE
 from tidegate.errors import InputError
-from tidegate.modules.images import hub
-from tidegate.modules.images.hub import Preprocessing
 from tidegate.modules.images.shapes import (
     PATCHES,
     POSITIONS,
@@ -28,6 +32,7 @@ from tidegate.modules.images.shapes import (
     TransformerShape,
     own_names,
 )
+from tidegate.records.base import Value
 
 HEAD: Final = "fc"
 TRANSFORMER: Final = "vit"
@@ -39,6 +44,34 @@ PORTFOLIO: Final = {
     "normal": (PRETRAINED["resnet18"], DINOV2),
     "best": (PRETRAINED["resnet18"], DINOV2, PRETRAINED["resnet50"], VIT_BASE),
 }
+
+
+WEIGHTS_FILE, CONFIG_FILE = "model.safetensors", "config.json"
+PROCESSOR_FILE = "preprocessor_config.json"
+
+Colour = tuple[float, float, float]
+Interpolation = Literal["bilinear", "bicubic"]
+V = TypeVar("V", bound=Value)
+
+_PILLOWS_BICUBIC = 3
+
+
+class Preprocessing(Value):
+    """timm's `pretrained_cfg`. The defaults are torchvision's, for weights that come without."""
+
+    input_size: tuple[Literal[3], PositiveInt, PositiveInt] = (3, 224, 224)
+    crop_pct: Annotated[float, Field(gt=0, le=1)] = 0.875
+    interpolation: Interpolation = "bilinear"
+    mean: Colour = (0.485, 0.456, 0.406)
+    std: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (0.229, 0.224, 0.225)
+
+
+class TransformerConfig(Value):
+    """What a transformer's tensors do not show."""
+
+    num_attention_heads: PositiveInt | None = None
+    layer_norm_eps: PositiveFloat | None = None
+    hidden_act: Literal["gelu"] = "gelu"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -116,6 +149,19 @@ class Weights:
         return next((f'the network has no place for "{name}"' for name in spare), None)
 
 
+def weights_of(model: Model) -> list[Weights]:
+    if model.name not in (AUTO, None):
+        return list(filter(None, [for_model(model)]))
+    found = list(map(fetch, [model.weights] if model.weights else PORTFOLIO[model.effort]))
+    for each in found:
+        if each.network is None:
+            raise InputError(
+                f"model.weights: {each.reference} fits none of {', '.join(PRETRAINED)}.\n"
+                "Set model.name to the one that it is meant for, to see which tensor differs."
+            )
+    return found
+
+
 def for_model(model: Model) -> Weights | None:
     """The weights that a model starts from, checked against it. None if it takes none."""
     if not model.weights or model.name not in PRETRAINED:
@@ -134,26 +180,26 @@ def fetch(reference: str) -> Weights:
         )
     pinned = None
     if os.path.isdir(reference):
-        path = os.path.join(reference, hub.WEIGHTS_FILE)
+        path = os.path.join(reference, WEIGHTS_FILE)
     elif (
         os.path.isfile(reference) or os.path.isabs(reference) or reference.endswith(".safetensors")
     ):
         path = reference
     else:
-        path = str(hub.download(reference, hub.WEIGHTS_FILE))
+        path = str(download(reference, WEIGHTS_FILE))
         # The other files must be of the same commit, even if the branch has moved since.
-        pinned = hub.pinned(reference, path)
-        hub.download(pinned, hub.CONFIG_FILE, needed=False)
+        pinned = _pinned(reference, path)
+        download(pinned, CONFIG_FILE, needed=False)
     folder, stored = os.path.dirname(path), _shapes(path)
     if not any(PATCHES in name for name in stored):
-        return Weights(reference, path, stored, hub.read_preprocessing(folder, False), pinned)
+        return Weights(reference, path, stored, read_preprocessing(folder, False), pinned)
 
     if pinned:
-        hub.download(pinned, hub.PROCESSOR_FILE, needed=False)
-    names, config = own_names(list(stored)), hub.read_transformer_config(folder)
+        download(pinned, PROCESSOR_FILE, needed=False)
+    names, config = own_names(list(stored)), read_transformer_config(folder)
     shapes = {own: stored[name] for own, name in names.items()}
     shape = TransformerShape.of(shapes, config.num_attention_heads, config.layer_norm_eps)
-    preprocessing = hub.read_preprocessing(folder, True)
+    preprocessing = read_preprocessing(folder, True)
     return Weights(reference, path, shapes, preprocessing, pinned, shape, names)
 
 
@@ -180,14 +226,76 @@ def _shapes(path: str) -> dict[str, Shape]:
     return shapes
 
 
-def weights_of(model: Model) -> list[Weights]:
-    if model.name not in (AUTO, None):
-        return list(filter(None, [for_model(model)]))
-    found = list(map(fetch, [model.weights] if model.weights else PORTFOLIO[model.effort]))
-    for each in found:
-        if each.network is None:
-            raise InputError(
-                f"model.weights: {each.reference} fits none of {', '.join(PRETRAINED)}.\n"
-                "Set model.name to the one that it is meant for, to see which tensor differs."
-            )
-    return found
+def download(reference: str, name: str, needed: bool = True) -> str | None:
+    """The cached copy if there is one, so that a rerun is instant and needs no network.
+
+    None if the repository lacks a file that is not `needed`.
+    """
+    import huggingface_hub as hub
+    from huggingface_hub.utils import EntryNotFoundError, LocalEntryNotFoundError
+
+    repository, _, revision = reference.partition("@")
+    try:
+        cached = hub.try_to_load_from_cache(repository, name, revision=revision or None)
+        if isinstance(cached, str):
+            return cached
+        # None means never asked for; a file that the repository lacks is remembered as such.
+        if cached is not None and not needed:
+            return None
+        return str(hub.hf_hub_download(repository, name, revision=revision or None))
+    except Exception as error:  # The client's HTTP library, and so its errors, vary by release.
+        # A repository may lack a config; one that cannot be reached is another matter.
+        is_absent = isinstance(error, EntryNotFoundError)
+        if is_absent and not needed and not isinstance(error, LocalEntryNotFoundError):
+            return None
+        reason = re.split(r"\n|\.(?:\s|$)", str(error).strip())[0] or type(error).__name__
+        checks = "the name, the revision (a branch, a tag or a whole commit hash)"
+        raise InputError(
+            f"model.weights: cannot fetch {reference} from Hugging Face: {reason}.\n"
+            f"Check {checks if revision else 'the name'} and the connection (a private repository "
+            f"needs HF_TOKEN), or download its {WEIGHTS_FILE} and JSON files and give the path of "
+            "the first."
+        ) from error
+
+
+def _pinned(reference: str, downloaded: str) -> str:
+    """`owner/name@commit` of a file in the client's cache, whose folder is named for the commit."""
+    return f"{reference.partition('@')[0]}@{os.path.basename(os.path.dirname(downloaded))}"
+
+
+def read_preprocessing(folder: str, is_transformer: bool) -> Preprocessing:
+    if is_transformer:
+        return _read(os.path.join(folder, PROCESSOR_FILE), Preprocessing, _from_processor)
+    path = os.path.join(folder, CONFIG_FILE)
+    return _read(path, Preprocessing, lambda config: config.get("pretrained_cfg", config))
+
+
+def read_transformer_config(folder: str) -> TransformerConfig:
+    return _read(os.path.join(folder, CONFIG_FILE), TransformerConfig, dict)
+
+
+def _from_processor(config: dict[str, Any]) -> dict[str, Any]:
+    def side(size: Any) -> Any:
+        return size.get("shortest_edge", size.get("height")) if isinstance(size, dict) else size
+
+    resized = side(config.get("size", 224))
+    cropped = side(config.get("crop_size", resized)) if config.get("do_center_crop") else resized
+    return {
+        "input_size": (3, cropped, cropped),
+        "crop_pct": cropped / resized,
+        "interpolation": "bicubic" if config.get("resample") == _PILLOWS_BICUBIC else "bilinear",
+        **{key: config[f"image_{key}"] for key in ("mean", "std") if f"image_{key}" in config},
+    }
+
+
+def _read(path: str, value: type[V], fields: Callable[[Any], Any]) -> V:
+    if not os.path.isfile(path):
+        return value()
+    try:
+        return value.model_validate(fields(json.loads(files.read(path))))
+    except ValidationError as invalid:
+        error = invalid.errors()[0]
+        problem = f"{'.'.join(map(str, error['loc']))}: {error['msg']}"
+    except (ValueError, AttributeError, TypeError, ZeroDivisionError):
+        problem = "this is not a JSON object of the usual keys"
+    raise InputError(f"{path}: {problem}.\nCorrect it, or remove the file to use the usual values.")

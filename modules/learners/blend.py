@@ -1,4 +1,4 @@
-"""Fits `trees` and `auto`: several members in folds, weighted on the rows that each held out."""
+"""The `trees` and `auto` learners: cross-validated members, weighted by their out-of-fold loss."""
 
 import dataclasses
 import functools
@@ -19,11 +19,11 @@ from tidegate.modules.fitting import Fitted, Fitting, HeldOut, Predictor
 from tidegate.modules.learners import members, stacking
 from tidegate.modules.learners.folds import Progress, TrainingRows
 from tidegate.modules.learners.members import Member, Ratios
-from tidegate.modules.learners.screening import screen
 from tidegate.modules.learners.task import TableTask, load_rows
-from tidegate.modules.learners.trees import Columns, Recipe, for_ratios, own_recipe, recipes
+from tidegate.modules.learners.trees import Columns, Recipe, boost, for_ratios, own_recipe, recipes
 from tidegate.modules.task import Features
 from tidegate.records import training
+from tidegate.records.encoding import FLOATS, IDS, Encoding
 from tidegate.targets.graph import to_logits
 from tidegate.targets.objectives import Floats
 from tidegate.wording import some
@@ -37,6 +37,11 @@ _STEPS_A_MEMBER = 100
 _READ_BY_ALL = {"class_weights", "threshold", "seed", "refit"}
 _READ_BY_NONE = {"warm_start", "monitor", "export_latest", "batch_norm"}
 _SHAPE_OF_A_NETWORK = {"hidden_units", "dropout", "batch_norm"}
+
+
+_QUICK = Recipe("screening", leaves=12, learning_rate=0.2, rounds=100, l2=10, column_share=0.5)
+_WIDE, _FEWEST, _MOST_CLASSES, _MOST_ROWS = 40, 8, 16, 50_000
+_COSTLY_CELLS = 1_000_000
 
 
 def fit(fitting: Fitting) -> Fitted:
@@ -220,3 +225,74 @@ def _ignored(task: TableTask, fitted: Mapping[str, Member]) -> list[str]:
         for key in sorted(keys & _READ_BY_NONE if _NETWORK in fitted else keys)
     ]
     return [f"The model {task.model.name} ignores {some(keys, 20, str)}."] if keys else []
+
+
+@dataclasses.dataclass(frozen=True)
+class Selection:
+    """Some of the slots of an encoding, in their order."""
+
+    of: Encoding
+    slots: tuple[int, ...]
+
+    @property
+    def encoding(self) -> Encoding:
+        return Encoding(slots=tuple(self.of.slots[slot] for slot in self.slots))
+
+    def features(self, features: Any, take: Any = np.take) -> dict[str, Any]:
+        """For tensors, `take` is `tf.gather`."""
+        slots = np.array(self.slots, np.int32)
+        moves = np.array(self.encoding.first_ids) - np.array(self.of.first_ids)[slots]
+        numbers = slots[slots < self.of.numbers]
+        floats = {name: take(features[name], numbers, axis=1) for name in FLOATS}
+        return {**floats, IDS: take(features[IDS], slots, axis=1) + moves.astype(np.int32)}
+
+    def in_words(self) -> str:
+        names = [slot.name for place, slot in enumerate(self.of.slots) if place not in self.slots]
+        return (
+            f"The model leaves out {len(names):,} of {len(self.of.slots):,} features, since "
+            f"held-out rows score as well without them: {some(names)}."
+        )
+
+    def training_rows(self, data: TrainingRows) -> TrainingRows:
+        rows = dataclasses.replace(data.rows, features=self.features(data.rows.features))
+        return dataclasses.replace(data, rows=rows, encoding=self.encoding)
+
+
+def screen(data: TrainingRows) -> Selection | None:
+    """Selects the useful columns of a wide table. None if all columns should stay.
+
+    Noise columns cost every member time and accuracy. A quick booster is fitted repeatedly, each
+    time without the half of the columns with the least gain.
+    """
+    slots = np.arange(len(data.encoding.slots))
+    if len(slots) < _WIDE or data.objective.outputs > _MOST_CLASSES:
+        return None
+    rows = data.rows.take(data.sample(np.arange(len(data.rows)), _MOST_ROWS))
+    # In one fold, so that the rows which judge a selection had no part in making it.
+    sample = dataclasses.replace(data, rows=rows, single_fold=True)
+    tried: list[tuple[Selection, Floats]] = []
+    while len(slots) >= _FEWEST:
+        selection = Selection(data.encoding, tuple(slots.tolist()))
+        narrow = selection.training_rows(sample)
+        boosted = boost(Columns(narrow), _QUICK, (), lambda share, loss: None)
+        tried.append((selection, narrow.losses(boosted.held_out)))
+        slots = np.sort(slots[np.argsort(-boosted.gains, kind="stable")[: len(slots) // 2]])
+    return _chosen(tried, is_costly=len(data.rows) * len(data.encoding.slots) > _COSTLY_CELLS)
+
+
+def _chosen(tried: list[tuple[Selection, Floats]], is_costly: bool) -> Selection | None:
+    """The fewest columns that do as well as any. A small table needs them to do clearly better.
+
+    Its held-out rows are too few to miss a weak column, which another member might have used.
+    """
+    whole, best = tried[0][1], min((losses for _, losses in tried), key=np.mean)
+    for selection, losses in reversed(tried[1:]):
+        if _lead(best, losses) <= 1 and _lead(losses, whole) >= (0 if is_costly else 2):
+            return selection
+    return None
+
+
+def _lead(losses: Floats, others: Floats) -> float:
+    """How much lower the losses are than the others, in standard errors."""
+    saved = others - losses
+    return float(saved.mean() / (saved.std() or 1) * np.sqrt(len(saved)))

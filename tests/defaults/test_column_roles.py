@@ -17,7 +17,7 @@ from tidegate.defaults import column_roles, table_label
 from tidegate.defaults.inference import Inference
 from tidegate.errors import InputError
 from tidegate.sources import table_files
-from tidegate.targets.classification.leaks import class_leak
+from tidegate.targets.leaks import class_leak
 
 ROWS = 200
 

@@ -12,7 +12,7 @@ from tidegate.config import loading
 from tidegate.dataset.survey import survey
 from tidegate.defaults import column_roles
 from tidegate.errors import InputError
-from tidegate.targets.regression.leaks import regression_leak
+from tidegate.targets.leaks import regression_leak
 
 ROWS = 2000
 RANDOM = np.random.default_rng(0)

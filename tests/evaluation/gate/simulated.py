@@ -7,7 +7,7 @@ from scipy.special import softmax
 
 from tidegate.evaluation import slices
 from tidegate.targets.classification.answers import ClassAnswers
-from tidegate.targets.classification.marking import ClassLabels
+from tidegate.targets.classification.evaluation import ClassLabels
 from tidegate.targets.regression.metrics import RegressionLabels, Scores
 
 

@@ -12,7 +12,7 @@ from tests.evaluation.gate.simulated import (
 from tidegate.config.gate import Gate
 from tidegate.errors import InputError
 from tidegate.evaluation.gate import verdict
-from tidegate.targets.classification.marking import ClassLabels
+from tidegate.targets.classification.evaluation import ClassLabels
 
 GROUPS = np.repeat(["east", "north", "south", "tiny"], [500, 500, 500, 20])
 ACTUAL = np.random.default_rng(1).integers(2, size=len(GROUPS))

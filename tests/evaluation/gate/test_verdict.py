@@ -7,7 +7,7 @@ from tidegate.config.gate import Gate, Slicing
 from tidegate.errors import InputError
 from tidegate.evaluation.gate import comparison, verdict
 from tidegate.records.evaluation import Slice, SliceTable
-from tidegate.targets.classification.marking import ClassLabels
+from tidegate.targets.classification.evaluation import ClassLabels
 
 TWO = np.repeat([0, 1], [950, 50])
 SEVEN = np.repeat(np.arange(7), [400, 200, 100, 100, 100, 50, 50])

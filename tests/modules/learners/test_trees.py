@@ -5,7 +5,7 @@ import pytest
 
 from tests.modules.learners.made import served, training_rows, unheard
 from tidegate.modules.learners import folds, members
-from tidegate.modules.learners.screening import screen
+from tidegate.modules.learners.blend import screen
 from tidegate.modules.learners.trees import Columns, Recipe, View, boost, recipes
 
 SMALL = Recipe("small", leaves=6, rounds=30, learning_rate=0.3, min_rows=5)
@@ -117,6 +117,6 @@ def test_screening_keeps_the_columns_that_matter_and_drops_most_noise(monkeypatc
 
 
 def test_screening_leaves_a_table_whose_columns_all_matter(monkeypatch):
-    monkeypatch.setattr("tidegate.modules.learners.screening._COSTLY_CELLS", 0)
+    monkeypatch.setattr("tidegate.modules.learners.blend._COSTLY_CELLS", 0)
     numbers = np.random.default_rng(0).normal(size=(40, 1000))
     assert screen(training_rows(numbers.sum(axis=0) > 0, numbers)) is None

@@ -4,7 +4,7 @@ from scipy import stats
 from sklearn import metrics as sk
 
 from tests.evaluation.gate.simulated import answers, classes_of, probabilities
-from tidegate.targets.classification.marking import ClassLabels
+from tidegate.targets.classification.evaluation import ClassLabels
 
 
 def sample(shares, size=1500, positive=None, skill=1.5):

@@ -15,8 +15,7 @@ from tidegate.records.explanation import Importance, Loss
 from tidegate.records.metrics import METRICS
 from tidegate.scoring import Columns, Rows, Scorer, length, take
 from tidegate.targets import target_of
-from tidegate.targets.answers import Answers, Labels
-from tidegate.targets.estimates import Estimate
+from tidegate.targets.answers import Answers, Estimate, Labels
 
 # Of a larger split, only some shards are read.
 _ENOUGH_TO_READ, _FEWEST_SHARDS = 100_000, 8

@@ -10,8 +10,7 @@ from tidegate.config.gate import Gate
 from tidegate.evaluation.slices import Mask
 from tidegate.records.evaluation import Check, Difference, Shortfall, SplitKind, Standing
 from tidegate.records.metrics import METRICS
-from tidegate.targets.answers import Answers, Labels
-from tidegate.targets.estimates import Estimate
+from tidegate.targets.answers import Answers, Estimate, Labels
 from tidegate.wording import apart, exceeds, extra_digits, figure, plain, signed
 
 _FEWEST_COMPARED = 30

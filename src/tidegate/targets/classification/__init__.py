@@ -23,8 +23,8 @@ from tidegate.targets.answers import Floats
 from tidegate.targets.base import Array, Leak, Target
 from tidegate.targets.classification import labels
 from tidegate.targets.classification.answers import Scores
-from tidegate.targets.classification.leaks import class_leak
-from tidegate.targets.classification.marking import ClassLabels
+from tidegate.targets.classification.evaluation import ClassLabels
+from tidegate.targets.leaks import class_leak
 from tidegate.wording import percent, quote, some
 
 if TYPE_CHECKING:

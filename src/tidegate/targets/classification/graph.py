@@ -15,7 +15,7 @@ from tidegate.records.dataset import Dataset
 from tidegate.records.manifest import LABEL, PROBABILITIES
 from tidegate.targets.answers import Floats, Mask
 from tidegate.targets.classification.answers import Scores
-from tidegate.targets.classification.marking import ClassTally
+from tidegate.targets.classification.evaluation import ClassTally
 from tidegate.targets.classification.thresholds import best_cut, cut_reaching
 from tidegate.targets.graph import Head, SuspectLabel, highest, to_logits
 from tidegate.targets.objectives import CrossEntropy, Indices

@@ -3,9 +3,8 @@
 import math
 from typing import Final
 
-from tidegate.targets.answers import Floats, Formula, Guess
+from tidegate.targets.answers import Estimate, Floats, Formula, Guess
 from tidegate.targets.classification.answers import MAX_RANKED_PROBABILITIES, ClassAnswers, Classes
-from tidegate.targets.estimates import Estimate
 
 _BY_SHARES = "always giving each class its share of the examples"
 

@@ -8,8 +8,7 @@ import numpy as np
 import numpy.typing as npt
 
 from tidegate.records.evaluation import OperatingPoint
-from tidegate.targets.answers import Floats, Mask
-from tidegate.targets.estimates import Estimate
+from tidegate.targets.answers import Estimate, Floats, Mask
 
 Array = npt.NDArray[Any]
 

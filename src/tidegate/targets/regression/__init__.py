@@ -19,7 +19,7 @@ from tidegate.records.dataset import NO_CLASS, REMAINDER, Column, Dataset, Sprea
 from tidegate.records.manifest import HIGH, LOW, PREDICTION, Manifest
 from tidegate.records.monitoring import Histogram, Reference
 from tidegate.targets.base import Array, Leak, Target
-from tidegate.targets.regression.leaks import regression_leak, summed_columns
+from tidegate.targets.leaks import regression_leak, summed_columns
 from tidegate.targets.regression.metrics import RegressionLabels, Scores
 from tidegate.wording import quote, some
 

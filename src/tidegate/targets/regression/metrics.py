@@ -12,8 +12,16 @@ from typing_extensions import Self
 from tidegate.records.evaluation import Band, Mistake, Residuals
 from tidegate.records.manifest import COVERAGE, Manifest
 from tidegate.records.monitoring import Histogram
-from tidegate.targets.answers import Answers, Floats, Formula, Guess, Labels, Mask, Measured
-from tidegate.targets.estimates import Estimate
+from tidegate.targets.answers import (
+    Answers,
+    Estimate,
+    Floats,
+    Formula,
+    Guess,
+    Labels,
+    Mask,
+    Measured,
+)
 from tidegate.wording import figure, rough
 
 # Coverage this near to the promise is worth no warning, however many examples show it.

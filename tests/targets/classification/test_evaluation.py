@@ -6,14 +6,36 @@ from sklearn import metrics as sk
 from tests.evaluation.gate.simulated import answers, classes_of
 from tidegate.records.manifest import Manifest
 from tidegate.targets import target_of
-from tidegate.targets.classification import diagnostics
+from tidegate.targets.classification import evaluation, thresholds
+from tidegate.targets.classification.evaluation import ClassTally
+
+
+def test_ties_are_ranked_as_scikit_learn_ranks_them():
+    random = np.random.default_rng(0)
+    counts, actual = random.integers(1, 4, (400, 8)), random.integers(8, size=400)
+    probabilities = counts / counts.sum(axis=1, keepdims=True)
+    tally = ClassTally(8, None)
+    tally.add(probabilities, actual)
+    values = tally.measure().values
+    assert values["top5"] == pytest.approx(sk.top_k_accuracy_score(actual, probabilities, k=5))
+    assert values["auc"] == pytest.approx(
+        sk.roc_auc_score(actual, probabilities, multi_class="ovr")
+    )
+
+
+def test_what_the_examples_do_not_define_is_left_out():
+    tally = ClassTally(2, positive=1, cut=thresholds.best_cut)
+    tally.add(np.array([[0.9, 0.1], [0.4, 0.6]]), np.array([0, 0]))
+    measured = tally.measure()
+    assert set(measured.values) == {"accuracy", "mean_class_accuracy", "log_loss", "brier"}
+    assert measured.values["accuracy"] == 0.5 and measured.threshold is None
 
 
 def test_the_curves_equal_scikit_learn():
     actual = np.random.default_rng(3).integers(2, size=2000)
     yes = np.random.default_rng(4).beta(1 + actual, 2 - actual).astype(np.float32)
     classes = classes_of(actual, "ab", "b")
-    curves = diagnostics.curves(answers(classes, actual, np.stack([1 - yes, yes], 1)), classes)
+    curves = evaluation.curves(answers(classes, actual, np.stack([1 - yes, yes], 1)), classes)
 
     assert sk.auc(*zip(*curves.roc, strict=True)) == pytest.approx(
         sk.roc_auc_score(actual, yes), abs=1e-3
@@ -31,7 +53,7 @@ def test_a_large_confusion_matrix_shows_the_classes_most_often_confused():
     classes = classes_of(actual, names)
     given = answers(classes, actual, np.eye(100, dtype=np.float32)[predicted])
 
-    confusion = diagnostics.confusion(given, classes)
+    confusion = evaluation.confusion(given, classes)
     assert confusion.classes == ("class 70", "class 30", "class 0", "class 1")
     assert confusion.counts[0] == (2, 3, 0, 0) and not confusion.complete
     assert confusion.commonest == (("class 70", "class 30", 3), ("class 0", "class 1", 1))

@@ -1,4 +1,4 @@
-"""Marks and measures a classifier's answers, for the gate and in training."""
+"""Evaluates a classifier, for the gate and in training, and computes the report's diagnostics."""
 
 import dataclasses
 from collections.abc import Callable, Iterator
@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from tidegate.records.evaluation import Mistake
+from tidegate.records.evaluation import ClassScore, Confusion, Curves, Mistake, OperatingPoint
 from tidegate.records.manifest import Manifest
 from tidegate.records.monitoring import Calibration, Histogram
 from tidegate.targets.answers import Floats, Labels, Mask, Measured
-from tidegate.targets.classification import diagnostics, metrics
+from tidegate.targets.classification import metrics, thresholds
 from tidegate.targets.classification.answers import ClassAnswers, Classes, Scores
 from tidegate.wording import some
 
@@ -20,6 +20,12 @@ _MOST_RANKED_IN_TRAINING = 25_000_000
 
 Cut = Callable[[Floats, Mask], float | None]
 """Chooses a threshold from the positive class's probabilities, and which examples have it."""
+
+
+_MAX_WHOLE_MATRIX, _EXCERPT, _COMMONEST = 20, 12, 10
+# Denser at the start, where a good model's curve does all of its climbing.
+_FALSE_POSITIVE_RATES = np.linspace(0, 1, 81) ** 2
+_TENTHS = np.linspace(0, 1, 11)[1:-1]
 
 
 class ClassLabels(Classes, Labels):
@@ -59,12 +65,12 @@ class ClassLabels(Classes, Labels):
     def diagnose(self, candidate: ClassAnswers, served: ClassAnswers | None) -> dict[str, Any]:
         return {
             "positive": self.positive_name,
-            "classes": diagnostics.by_class(candidate, served, self),
-            "confusion": diagnostics.confusion(candidate, self),
-            "curves_class": diagnostics.curves_class(self),
-            "curves": diagnostics.curves(candidate, self),
-            "served_curves": diagnostics.curves(served, self) if served else None,
-            "operating_points": diagnostics.operating_points(candidate, self),
+            "classes": by_class(candidate, served, self),
+            "confusion": confusion(candidate, self),
+            "curves_class": curves_class(self),
+            "curves": curves(candidate, self),
+            "served_curves": curves(served, self) if served else None,
+            "operating_points": operating_points(candidate, self),
         }
 
     def histogram(self, answers: ClassAnswers) -> Histogram:
@@ -86,7 +92,7 @@ class ClassLabels(Classes, Labels):
         fitted = IsotonicRegression().fit_transform(said, came_true)
         seen, step = np.unique(fitted, return_inverse=True)
         centres = np.bincount(step, said) / np.bincount(step)
-        about = diagnostics.curves_class(self) if self.binary else None
+        about = curves_class(self) if self.binary else None
         return Calibration(about=about, said=centres.tolist(), seen=seen.tolist())
 
 
@@ -129,3 +135,87 @@ class ClassTally:
                 predicted = np.where(chances >= np.float32(cut), positive, others)
                 answers = dataclasses.replace(answers, predicted=predicted)
         return Measured(self._classes.measure(answers), cut)
+
+
+def by_class(
+    candidate: ClassAnswers, served: ClassAnswers | None, classes: Classes
+) -> tuple[ClassScore, ...]:
+    sizes, called = classes.count(candidate.actual), classes.count(candidate.predicted)
+    hits = classes.count(candidate.actual[candidate.correct])
+    old_sizes = classes.count(served.actual) if served else 0 * sizes
+    old_hits = classes.count(served.actual[served.correct]) if served else old_sizes
+    return tuple(
+        ClassScore(
+            name=name,
+            size=int(sizes[i]),
+            precision=hits[i] / called[i] if called[i] else None,
+            recall=hits[i] / sizes[i],
+            f1=2 * hits[i] / (sizes[i] + called[i]),
+            served_recall=old_hits[i] / old_sizes[i] if old_sizes[i] else None,
+        )
+        for i, name in enumerate(classes.names)
+        if sizes[i]
+    )
+
+
+def confusion(answers: ClassAnswers, classes: Classes) -> Confusion:
+    names, width = classes.names, len(classes.names)
+    codes, counts = np.unique(
+        answers.actual.astype(np.int64) * width + answers.predicted, return_counts=True
+    )
+    cells = {divmod(c, width): n for c, n in zip(codes.tolist(), counts.tolist(), strict=True)}
+    wrong = sorted((pair for pair in cells if pair[0] != pair[1]), key=lambda pair: -cells[pair])
+
+    shown = sorted({number for pair in cells for number in pair})
+    if not (complete := len(shown) <= _MAX_WHOLE_MATRIX):
+        shown = list(dict.fromkeys(number for pair in wrong for number in pair))[:_EXCERPT]
+    return Confusion(
+        classes=tuple(names[number] for number in shown),
+        counts=tuple(tuple(cells.get((row, column), 0) for column in shown) for row in shown),
+        totals=tuple(classes.count(answers.actual)[shown].tolist()),
+        complete=complete,
+        commonest=tuple((names[a], names[p], cells[a, p]) for a, p in wrong[:_COMMONEST]),
+    )
+
+
+def curves_class(classes: Classes) -> str | None:
+    return classes.names[classes.ranked[0]] if len(classes.ranked) == 1 else None
+
+
+def curves(answers: ClassAnswers, classes: Classes) -> Curves:
+    if curves_class(classes) is None:
+        calibration = _calibration(answers.confidence, answers.correct)
+    else:
+        calibration = _calibration(answers.ranked[:, 0], answers.actual == classes.ranked[0])
+    each = [_true_positive_rates(*ranking) for ranking in answers.rankings(classes)]
+    if not each:
+        return Curves(calibration=calibration)
+    points = np.column_stack([_FALSE_POSITIVE_RATES, np.mean(each, axis=0)]).round(5)
+    ranking = answers.positive_ranking(classes)
+    return Curves(
+        roc=((0, 0), *map(tuple, points.tolist())),
+        calibration=calibration,
+        precision_recall=thresholds.precision_recall_curve(*ranking) if ranking else (),
+    )
+
+
+def operating_points(answers: ClassAnswers, classes: Classes) -> tuple[OperatingPoint, ...]:
+    if not (ranking := answers.positive_ranking(classes)):
+        return ()
+    return thresholds.operating_points(*ranking, answers.predicted == classes.positive)
+
+
+def _true_positive_rates(scores: Floats, is_class: Mask) -> Floats:
+    # TFX has loaded scikit-learn by now, but `predict` would wait for it.
+    from sklearn.metrics import roc_curve
+
+    false, true, _ = roc_curve(is_class, scores)
+    return np.interp(_FALSE_POSITIVE_RATES, false, true)
+
+
+def _calibration(probabilities: Floats, came_true: Mask) -> tuple[tuple[float, float, int], ...]:
+    from sklearn.calibration import calibration_curve
+
+    seen, said = calibration_curve(came_true, probabilities.clip(0, 1), n_bins=len(_TENTHS) + 1)
+    _, sizes = np.unique(_TENTHS.searchsorted(probabilities), return_counts=True)
+    return tuple(zip(said.tolist(), seen.tolist(), sizes.tolist(), strict=True))

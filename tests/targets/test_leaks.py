@@ -3,7 +3,7 @@ import pyarrow as pa
 import pytest
 from sklearn import datasets, metrics
 
-from tidegate.targets.classification.leaks import class_leak
+from tidegate.targets.leaks import class_leak
 
 ROWS = 3000
 
