@@ -16,7 +16,7 @@ import pandas as pd
 import pyarrow as pa
 import yaml
 
-from tidegate.checks import expectations
+from tidegate.checks import schemas
 from tidegate.checks.check import Evidence, check
 from tidegate.checks.internals import Summarise
 from tidegate.checks.review import Rules
@@ -64,7 +64,7 @@ def evidence(
     counts = {split: Counter(part[label]) for split, part in parts.items()}
     dataset = Dataset(kind="table", label=label, columns=columns, counts=counts)
     splits = {split: summarised(part) for split, part in parts.items()}
-    return Evidence(dataset, splits, expectations.infer(dataset, splits), served)
+    return Evidence(dataset, splits, schemas.infer(dataset, splits), served)
 
 
 def main() -> None:
@@ -82,7 +82,7 @@ def main() -> None:
         for seed in range(arguments.pairs):
             both = table.sample(2 * rows, random_state=seed)
             with tempfile.TemporaryDirectory() as folder:
-                rules = Rules(os.path.join(folder, "schema.pbtxt"))
+                rules = Rules(schema_path=os.path.join(folder, "schema.pbtxt"))
                 first = evidence(both[:rows], columns, label, None)
                 second, served = both[rows:], first.splits["train"]
                 clean = first, evidence(second, columns, label, served)

@@ -18,7 +18,7 @@ from tidegate.records.monitoring import Monitoring
 def judge(job: Job, earlier_rows: Iterable[int]) -> Monitoring:
     from tidegate.dataset import writing
     from tidegate.dataset.new_data import InputSettings
-    from tidegate.evaluation.monitor import Standards, watching
+    from tidegate.evaluation.monitor import Standards, status
 
     served = job.root.serving.path(job.root.serving.current())
     settings = InputSettings.model_validate_json(parameters.input_gen(job)["settings"])
@@ -32,7 +32,7 @@ def judge(job: Job, earlier_rows: Iterable[int]) -> Monitoring:
         examples, statistics = f"{folder}/examples", f"{folder}/statistics"
         writing.write_input(settings, served, examples, lambda: None)
         _describe(examples, statistics)
-        return watching.watch(examples, statistics, served, standards, folder, lambda: None)
+        return status.assess(examples, statistics, served, standards, folder, lambda: None)
 
 
 def _in_a_loop(

@@ -16,8 +16,7 @@ from tensorflow_metadata.proto.v0.schema_pb2 import Schema
 from weekly import WINDOW, print_table
 from weekly_cases import BREAKAGES, TABLES, Table, periods
 
-from tidegate.checks.faults import columns
-from tidegate.checks.faults.labels import Sampled
+from tidegate.checks import column_faults
 from tidegate.checks.history import DataHistory, PastRun
 from tidegate.checks.review import Review, Rules
 from tidegate.columns.profiles import Profile
@@ -66,7 +65,9 @@ class Replay:
     def in_input(self, rows: pd.DataFrame, past: PastRun, only: str | None = None) -> list[str]:
         history, found = DataHistory(runs=(past,)), self.profiles(rows, only)
         faults = (
-            columns.input_fault(c, found[c.name].outline(), history.column(c.name), exempt=False)
+            column_faults.input_fault(
+                c, found[c.name].outline(), history.column(c.name), exempt=False
+            )
             for c in self.columns
             if c.name in found
         )
@@ -81,9 +82,10 @@ class Replay:
             counts={},
             dates=DateSpan(column=self.table.date, first="", last=""),
         )
-        rules = Rules("", Drift(columns={self.table.label: "off"}), held_out_by_design=True)
+        drift = Drift(columns={self.table.label: "off"})
+        rules = Rules(schema_path="", drift=drift, held_out_by_design=True)
         review, today = Review(Schema()), self.as_run(rows, True, only)
-        columns.review(review, dataset, train, Sampled(), today, history, rules)
+        column_faults.check(review, dataset, train, (), today, history, rules)
         return [problem.sentence for problem in review.problems]
 
     def inputs(self) -> Iterator[Outcome]:

@@ -12,9 +12,9 @@ from tfx.dsl.component.experimental.decorators import component
 from tfx.types import artifact_utils, standard_artifacts
 
 from tidegate import files
-from tidegate.checks import check as checks
-from tidegate.checks import expectations, review, split_statistics
-from tidegate.checks.faults import sampling
+from tidegate.checks import label_faults, schemas, split_statistics
+from tidegate.checks.check import Evidence, check
+from tidegate.checks.review import Rules
 from tidegate.columns.profiles import Statistics
 from tidegate.records.dataset import Dataset, split_folder
 from tidegate.records.findings import DataRejected
@@ -32,14 +32,14 @@ def DataCheck(
 ) -> None:
     """`settings` is `Rules` as JSON."""
     served = os.path.join(baseline.uri, STATISTICS_FILE)
-    evidence = checks.Evidence(
+    evidence = Evidence(
         Dataset.load(examples.uri),
         split_statistics.load_all(statistics.uri),
-        expectations.load(schema.uri),
+        schemas.load_inferred(schema.uri),
         Statistics.FromString(files.read(served)) if files.is_file(served) else None,
-        sampling.look(examples.uri, baseline.uri),
+        label_faults.score_sample(examples.uri, baseline.uri),
     )
-    findings, found = checks.check(evidence, review.Rules.from_json(settings))
+    findings, found = check(evidence, Rules.model_validate_json(settings))
     findings.save(anomalies.uri)
     difference = os.path.join(split_folder(anomalies.uri, "train"), "SchemaDiff.pb")
     files.write(difference, found.SerializeToString())

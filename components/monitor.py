@@ -12,7 +12,7 @@ from tfx.types.standard_artifacts import Examples, ExampleStatistics, Model, Mod
 
 from tidegate import beam_jobs
 from tidegate.components.baseline import VERSION
-from tidegate.evaluation.monitor import Standards, watching
+from tidegate.evaluation.monitor import Standards, status
 
 
 @component(use_beam=True)
@@ -24,7 +24,7 @@ def Monitor(
     monitoring: OutputArtifact[ModelEvaluation],
     pipeline: BeamComponentParameter[beam.Pipeline] = None,
 ) -> None:
-    found = watching.watch(
+    found = status.assess(
         examples.uri,
         statistics.uri,
         baseline.uri,

@@ -4,7 +4,7 @@ from tfx.dsl.component.experimental.annotations import InputArtifact, OutputArti
 from tfx.dsl.component.experimental.decorators import component
 from tfx.types import standard_artifacts
 
-from tidegate.checks import expectations, split_statistics
+from tidegate.checks import schemas, split_statistics
 from tidegate.records.dataset import Dataset
 
 
@@ -14,7 +14,5 @@ def Schema(
     statistics: InputArtifact[standard_artifacts.ExampleStatistics],
     schema: OutputArtifact[standard_artifacts.Schema],
 ) -> None:
-    inferred = expectations.infer(
-        Dataset.load(examples.uri), split_statistics.load_all(statistics.uri)
-    )
-    expectations.save(inferred, schema.uri)
+    inferred = schemas.infer(Dataset.load(examples.uri), split_statistics.load_all(statistics.uri))
+    schemas.save_inferred(inferred, schema.uri)

@@ -26,7 +26,7 @@ from tfx_bsl.public.tfxio import TensorAdapterConfig
 from tfx_bsl.tfxio.tensor_representation_util import GetTensorRepresentationsFromSchema
 
 from tidegate import files
-from tidegate.checks import expectations
+from tidegate.checks import schemas
 from tidegate.dataset import shards
 from tidegate.modules.features.derived import OwnFeatures
 from tidegate.modules.task import Features
@@ -44,7 +44,9 @@ def Transform(
     beam_pipeline: BeamComponentParameter[beam.Pipeline] = None,
 ) -> None:
     wanted = Settings.model_validate_json(settings)
-    analyse(beam_pipeline, examples.uri, expectations.load(schema.uri), wanted, transform_graph.uri)
+    analyse(
+        beam_pipeline, examples.uri, schemas.load_inferred(schema.uri), wanted, transform_graph.uri
+    )
 
 
 def analyse(

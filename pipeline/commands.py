@@ -17,7 +17,6 @@ from tidegate import defaults, files
 from tidegate.config import Config, without_secrets
 from tidegate.config.database_urls import is_database, without_password
 from tidegate.config.variables import VARIABLE
-from tidegate.defaults import kept
 from tidegate.errors import InputError, RootBusyError, writing_out
 from tidegate.pipeline import notices, overrides, process, steps
 from tidegate.pipeline.job import Flags, Job
@@ -176,7 +175,7 @@ def predict(
 
     version = versions.chosen(root, version)
     manifest = root.serving.manifest(version)
-    config = kept.completed(root.config, manifest.config if manifest else None)
+    config = defaults.completed(root.config, manifest.config if manifest else None)
     root.check_path()
     if not is_database(source := without_password(source)):
         digests.existing("INPUT", source)

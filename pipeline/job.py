@@ -9,7 +9,6 @@ from tidegate import defaults, hashing
 from tidegate.config import Config, loading
 from tidegate.config.database_urls import is_database
 from tidegate.config.features import untyped
-from tidegate.defaults import kept
 from tidegate.defaults.inference import Inference
 from tidegate.pipeline.root import Root, digests
 from tidegate.records.manifest import Origin
@@ -121,10 +120,10 @@ class Job:
 
     def _with_defaults(self) -> "Job":
         serving = self.root.serving
-        earlier = kept.for_training(self.config, serving.manifest(serving.current()))
+        earlier = defaults.inherited(self.config, serving.manifest(serving.current()))
         if self.flags.accept_data_changes:  # A column may have come, or gone.
             earlier.pop("features", None)
-        job = self.with_inferred(kept.stated(earlier))
+        job = self.with_inferred(defaults.stated(earlier))
         found = Inference(job.readable, self.config.left_out() - earlier.keys())
         if found.open:
             defaults.infer(found)

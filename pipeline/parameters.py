@@ -30,9 +30,15 @@ def example_gen(job: Job) -> Parameters:
 def data_check(job: Job) -> Parameters:
     from tidegate.checks.review import Rules
 
-    history = job.root.data_history
-    rules = Rules.of(job.config, job.root.schema, job.flags, history)
-    return {"settings": rules.as_json()}
+    rules = Rules(
+        schema_path=job.root.schema,
+        drift=job.config.drift,
+        accept=job.flags.accept_data_changes,
+        accepted_columns=job.flags.accept,
+        held_out_by_design=bool(job.config.data.split_by) or not job.config.data.eval,
+        history=job.root.data_history,
+    )
+    return {"settings": rules.model_dump_json()}
 
 
 def transform(job: Job) -> Parameters:

@@ -17,9 +17,8 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from tidegate import files
+from tidegate import defaults, files
 from tidegate.config import Config, loading
-from tidegate.defaults import kept
 from tidegate.pipeline import commands, overrides, process, summaries
 from tidegate.pipeline.cli import cluster_commands, exits
 from tidegate.pipeline.cli.options import (
@@ -192,7 +191,7 @@ def runs(
     else:
         entries = place.entries()
         trained = (each.config for each in reversed(entries) if each.origin or each.result.metrics)
-        job = kept.completed(place.config, next(trained, None))
+        job = defaults.completed(place.config, next(trained, None))
         first = default_metric(job.data.task)
         summaries.show_history(Terminal(), entries, job.gate.metric, first)
 

@@ -178,22 +178,22 @@ def _after_rollback(root: Root, left: int, version: int) -> Iterator[str]:
 
 def _restore_schema(root: Root, left: int, restored: int) -> str | None:
     """Takes it back with the model. If it has changed, returns where the one before is kept."""
-    from tidegate.checks import schema_file
+    from tidegate.checks import schemas
 
     serving = root.serving
-    if (today := schema_file.read(root.schema)) is None:
+    if (today := schemas.read(root.schema)) is None:
         return None
 
     def carried_by(version: int) -> "Schema | None":
         path = os.path.join(holder(serving.path(version), SCHEMA_FILE), SCHEMA_FILE)
-        return None if serving.damaged_file(version) else schema_file.read(path)
+        return None if serving.damaged_file(version) else schemas.read(path)
 
     added = _columns(serving.manifest(left)) - _columns(serving.manifest(restored))
     revised = _undo_changes(today, carried_by(left) or today, carried_by(restored), added)
     if revised == today:
         return None
     files.copy(root.schema, kept := root / f"schema.before-version-{restored}.pbtxt")
-    schema_file.write(root.schema, revised)
+    schemas.write(root.schema, revised)
     return kept
 
 

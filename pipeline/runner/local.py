@@ -7,7 +7,7 @@ import dataclasses
 import time
 from typing import cast
 
-from tidegate.defaults import kept
+from tidegate import defaults
 from tidegate.pipeline import steps
 from tidegate.pipeline.job import Job
 from tidegate.pipeline.progress import Progress
@@ -38,7 +38,7 @@ def promote(job: Job, number: int, progress: Progress = _SILENT) -> Result:
     with root.used().held("promote"):
         preflight.check_served_model(job)
         held = versions.held_run(root, number)
-        completed = kept.completed(job.config, held.config)
+        completed = defaults.completed(job.config, held.config)
         today = {key: getattr(completed, key) for key in _AS_OF_TODAY}
         config = trained_with(held.config or {}).model_copy(update=today)
         for step in steps.of(config, "promote"):

@@ -5,9 +5,8 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from tidegate import files
+from tidegate import defaults, files
 from tidegate.config.database_urls import is_database
-from tidegate.defaults import kept
 from tidegate.errors import InputError
 from tidegate.pipeline import steps
 from tidegate.pipeline.job import Job
@@ -63,7 +62,7 @@ def result_of(root: Root, entry: Entry) -> MonitorResult:
 class MonitorRun(Run):
     def __init__(self, job: Job, entry: Entry) -> None:
         served = job.root.serving.manifest(job.root.serving.current())
-        config = kept.completed(job.config, served.config if served else None)
+        config = defaults.completed(job.config, served.config if served else None)
         digest = entry.data_digest or ""
         super().__init__(dataclasses.replace(job, config=config, data_digest=digest), entry)
 

@@ -4,9 +4,9 @@ import numpy as np
 
 from tests.components import made_up
 from tests.components.made_up import people
-from tidegate.checks import expectations
+from tidegate.checks import schemas
 from tidegate.checks.check import Evidence, check
-from tidegate.checks.faults.labels import Sampled
+from tidegate.checks.label_faults import SampleScores
 from tidegate.checks.review import Rules
 
 ROWS = 2000
@@ -28,9 +28,12 @@ class Job:
         dataset = made_up.dataset(splits, dates, **(fields or {}))
         dataset = dataset.model_copy(update={"dates": span})
         self.statistics = {split: made_up.statistics(part) for split, part in splits.items()}
-        inferred = expectations.infer(dataset, self.statistics)
-        evidence = Evidence(dataset, self.statistics, inferred, self.served, sampled or Sampled())
-        findings, self.anomalies = check(evidence, Rules(str(self.file), **self.rules | rules))
+        inferred = schemas.infer(dataset, self.statistics)
+        evidence = Evidence(
+            dataset, self.statistics, inferred, self.served, sampled or SampleScores()
+        )
+        settings = Rules(schema_path=str(self.file), **self.rules | rules)
+        findings, self.anomalies = check(evidence, settings)
         return findings
 
     def push(self, table, **options):

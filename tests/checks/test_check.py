@@ -6,7 +6,7 @@ from pydantic import ValidationError
 
 from tests.checks.job import ROWS, Job, every, fresh
 from tests.components.made_up import people
-from tidegate.checks import schema_file
+from tidegate.checks import schemas
 from tidegate.checks.drift import EVAL_DIFFERS
 from tidegate.config import Drift
 from tidegate.errors import InputError
@@ -311,7 +311,7 @@ def test_a_rewrite_keeps_the_users_edits_and_comments(served):
     served.push(fresh(colour=every(50, "mauve"), extra=lambda _: np.ones(ROWS)))
     text = served.file.read_text()
     assert own in text and "# from the brand book\n" in text and "# the end\n" in text
-    features = {feature.name: feature for feature in schema_file.read(str(served.file)).feature}
+    features = {feature.name: feature for feature in schemas.read(str(served.file)).feature}
     assert features["colour"].string_domain.value == ["blue", "#fff}", "green", "red", "mauve"]
     assert "extra" in features
 

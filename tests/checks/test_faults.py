@@ -8,8 +8,8 @@ from pydantic import ValidationError
 
 from tests.checks.job import ROWS, Job, every, fresh, rows
 from tests.components.made_up import people
-from tidegate.checks.faults.labels import ClassAuc, Sampled
 from tidegate.checks.history import RUNS_KEPT, DataHistory
+from tidegate.checks.label_faults import ClassAuc, SampleScores
 from tidegate.config import Drift
 from tidegate.records.dataset import DateSpan, Repeats
 from tidegate.records.findings import DataRejected
@@ -27,7 +27,7 @@ def repeats(**counts):
 
 
 def scored(auc, size=1000, **more):
-    return Sampled(served={"eval": [ClassAuc("yes", auc, size // 4, size * 3 // 4)]}, **more)
+    return SampleScores(served={"eval": [ClassAuc("yes", auc, size // 4, size * 3 // 4)]}, **more)
 
 
 def advice(findings):
@@ -37,7 +37,7 @@ def advice(findings):
 @pytest.fixture(scope="module")
 def first_week(tmp_path_factory):
     job = weekly(tmp_path_factory.mktemp("first"))
-    job.push(people(ROWS, seed=0), fields=repeats(), sampled=Sampled({"age": 0.1}))
+    job.push(people(ROWS, seed=0), fields=repeats(), sampled=SampleScores({"age": 0.1}))
     return job
 
 
@@ -266,14 +266,14 @@ class TestEveryConfig:
     @pytest.mark.parametrize("name", ["refund", "age"])
     def test_a_new_leak_stops_until_it_is_accepted_by_name(self, job, settings, name):
         table = fresh(refund=lambda _: np.ones(ROWS))
-        leaking = {"sampled": Sampled({name: 0.9}, leaks=(name,)), "drift": settings}
+        leaking = {"sampled": SampleScores({name: 0.9}, leaks=(name,)), "drift": settings}
         (problem,) = job.check(table, accept=True, **leaking).problems
         assert problem.startswith(f'Column "{name}" now gives "label" away')
         job.push(table, accepted_columns=(name,), **leaking)
         assert job.check(table, **leaking).problems == ()
 
     def test_a_telling_column_only_warns_on_a_first_run(self, tmp_path, settings):
-        sampled = Sampled({"age": 1}, leaks=("age",))
+        sampled = SampleScores({"age": 1}, leaks=("age",))
         findings = Job(tmp_path).push(fresh(), sampled=sampled, drift=settings)
         assert findings.warnings[0].startswith('Column "age" gives "label" away')
 
@@ -314,11 +314,11 @@ def test_labels_that_the_served_model_can_only_guess_stop(job, settings):
 
 
 def test_a_weak_model_may_have_an_odd_week_while_the_columns_still_tell(job):
-    def problems(most_telling):
-        sampled = scored(0.52, auc_at_release=0.62, most_telling={"eval": most_telling})
+    def problems(best_leak_score):
+        sampled = scored(0.52, auc_at_release=0.62, best_leak_score={"eval": best_leak_score})
         return job.check(fresh(), sampled=sampled).problems
 
-    assert problems(most_telling=0.12) and not problems(most_telling=0.3)
+    assert problems(best_leak_score=0.12) and not problems(best_leak_score=0.3)
 
 
 def test_one_release_in_a_hard_week_does_not_hide_such_labels(job):

@@ -6,7 +6,7 @@ from tfx.types import artifact_utils, standard_artifacts
 from tfx_bsl.public import tfxio
 
 from tests.components import made_up
-from tidegate.checks import expectations, split_statistics
+from tidegate.checks import schemas, split_statistics
 from tidegate.columns.profiles import profiles
 from tidegate.dataset import shards
 from tidegate.dataset.shards import decode
@@ -104,10 +104,10 @@ def test_the_statistics_equal_the_stock_executors(examples, statistics, tmp_path
 
 def test_transform_reads_every_column_as_a_dense_tensor(examples, statistics):
     folder, dataset = examples
-    text = text_format.MessageToString(expectations.infer(dataset, statistics))
-    written = text_format.Parse(text, type(expectations.transform_schema(dataset))())
+    text = text_format.MessageToString(schemas.infer(dataset, statistics))
+    written = text_format.Parse(text, type(schemas.transform_schema(dataset))())
     shard = dataset.shards(folder, "train")[0]
-    (batch,) = decode(shards.read(shard), split_statistics.described_columns(dataset))
+    (batch,) = decode(shards.read(shard), dataset.described_columns)
     adapter = tfxio.TFExampleRecord(shard, schema=written).TensorAdapter()
     tensors = adapter.ToBatchTensors(batch, produce_eager_tensors=False)
 

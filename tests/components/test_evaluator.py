@@ -18,7 +18,7 @@ from tfx.types import standard_artifacts
 
 from tests.evaluation.gate.exports import BEAM_ARGS, export, gate, images, table, yes_if
 from tidegate import files
-from tidegate.checks.faults.sampling import answer_sample
+from tidegate.checks.label_faults import answer_sample
 from tidegate.components.evaluator import Evaluator
 from tidegate.errors import InputError
 from tidegate.records import seen_rows

@@ -7,7 +7,7 @@ from google.protobuf import text_format
 from tfx.types import artifact_utils, standard_artifacts
 
 from tests.components import made_up
-from tidegate.checks import expectations
+from tidegate.checks import schemas
 from tidegate.components.transform import analyse
 from tidegate.modules.task import CLASS_VOCABULARY
 from tidegate.modules.transform import Settings, preprocessing_fn
@@ -50,9 +50,9 @@ def features(output, table):
 def test_the_artifact_equals_the_stock_executors(tmp_path):
     splits = {"train": made_up.people(2500, seed=0), "eval": made_up.people(300, seed=1)}
     dataset = made_up.write_examples(tmp_path / "examples", splits)
-    read_as = expectations.transform_schema(dataset)
+    read_as = schemas.transform_schema(dataset)
     (tmp_path / "schema").mkdir()
-    (tmp_path / "schema" / expectations.FILE).write_text(text_format.MessageToString(read_as))
+    (tmp_path / "schema" / schemas.FILE).write_text(text_format.MessageToString(read_as))
     settings = Settings(label="label", features={c.name: c.type for c in dataset.columns})
 
     pipeline = beam.Pipeline(argv=LOCAL)

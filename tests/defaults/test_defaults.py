@@ -183,6 +183,13 @@ def test_what_was_inferred_for_the_served_version_stays(tmp_path):
     assert list(settled(source, "data.ignore=plan").config.features) == ["size"]
 
 
+@pytest.mark.parametrize("setting", ["ignore", "key", "weight", "split_by"])
+def test_a_column_with_a_new_role_leaves_the_inherited_features_in_any_spelling(setting, tmp_path):
+    serve(settled(source := table(tmp_path, shop_size=1 + PERSON % 40)))
+    assert list(settled(source).config.features) == ["size", "shop_size"]
+    assert list(settled(source, f"data.{setting}=Shop Size").config.features) == ["size"]
+
+
 def test_what_the_user_set_for_the_served_version_does_not(tmp_path):
     source = table(tmp_path, plan=PERSON % 3)
     serve(settled(source, "model.name=linear", "features.size=number"))

@@ -1,13 +1,14 @@
-"""The data check, from statistics to findings."""
+"""The data check from end to end, and its checks of the rows as a whole: too few rows, duplicates,
+and eval rows in train."""
 
 import dataclasses
+import statistics
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from tensorflow_metadata.proto.v0.anomalies_pb2 import Anomalies, AnomalyInfo
 from tensorflow_metadata.proto.v0.schema_pb2 import Schema
 
-from tidegate.checks import drift, schema_check, schema_file
-from tidegate.checks.faults import columns, labels, rows
+from tidegate.checks import column_faults, drift, label_faults, schema_check, schemas
 from tidegate.checks.history import DataHistory, PastRun, outlines
 from tidegate.checks.review import Problem, Review, Rules
 from tidegate.columns.profiles import Statistics, pooled, profiles
@@ -32,14 +33,16 @@ class Evidence:
     inferred: Schema
     served: Statistics | None = None
     """Of the data that the served model was trained on."""
-    sampled: labels.Sampled = dataclasses.field(default_factory=labels.Sampled)
+    sampled: label_faults.SampleScores = dataclasses.field(
+        default_factory=label_faults.SampleScores
+    )
 
 
 def check(evidence: Evidence, rules: Rules) -> tuple[Findings, Anomalies]:
     """Judges the data and, unless that leaves problems, updates the schema and the history."""
     dataset, train = evidence.dataset, profiles(evidence.splits["train"])
     pairs = _pairs(evidence, train)
-    persisted = schema_file.read(rules.schema_path)
+    persisted = schemas.read(rules.schema_path)
     history = DataHistory.recall(rules.history, dataset.label, evidence.served)
     today = _as_past_run(evidence)
     shifts = drift.measure(dataset, pairs, rules.drift)
@@ -47,17 +50,18 @@ def check(evidence: Evidence, rules: Rules) -> tuple[Findings, Anomalies]:
     review = _against_schema(persisted or Schema(), evidence, history, rules)
     if rules.drift.shift == "stop":
         drift.stop_on_shifts(review, shifts, pairs, rules)
-    columns.review(review, dataset, train, evidence.sampled, today, history, rules)
+    degraded = evidence.sampled.degraded_splits(history)
+    column_faults.check(review, dataset, train, degraded, today, history, rules)
     if rules.drift.shift == "warn":
         drift.warn_of_shifts(review, shifts, pairs)
-    rows.review(review, dataset, history, rules)
-    labels.review(review, dataset.label, evidence.sampled, history)
+    _check_rows(review, dataset, history, rules)
+    label_faults.check(review, dataset.label, evidence.sampled, history)
 
     accepted = [problem for problem in review.problems if rules.accepts(problem)]
     problems = [problem for problem in review.problems if not rules.accepts(problem)]
     changed = not problems and review.revised != persisted
     if changed:
-        schema_file.write(rules.schema_path, review.revised)
+        schemas.write(rules.schema_path, review.revised)
     if not problems and rules.history:
         history.including(today, [problem.column for problem in accepted]).save(rules.history)
 
@@ -94,10 +98,11 @@ def _pairs(evidence: Evidence, train: drift.Profiles) -> drift.Pairs:
 
 
 def _as_past_run(evidence: Evidence) -> PastRun:
+    repeats = evidence.dataset.repeats
     return PastRun(
         label=evidence.dataset.label,
         splits=outlines(evidence.splits),
-        copied=rows.copied_share(evidence.dataset),
+        copied=repeats.copied_share if repeats else None,
         telling=dict(evidence.sampled.telling),
         leaks=evidence.sampled.leaks,
         auc_at_release=evidence.sampled.auc_at_release,
@@ -121,7 +126,7 @@ def _against_schema(
     try:
         return schema_check.review(persisted, sample, may_drift)
     except schema_check.InvalidSchemaError as error:
-        raise InputError(f"{rules.schema_path}: {error}\n{schema_file.CURE}") from None
+        raise InputError(f"{rules.schema_path}: {error}\n{schemas.CURE}") from None
 
 
 def _ways_to_accept(problems: Sequence[Problem]) -> tuple[tuple[str, ...], ...]:
@@ -129,12 +134,12 @@ def _ways_to_accept(problems: Sequence[Problem]) -> tuple[tuple[str, ...], ...]:
         names = dict.fromkeys(problem.column for problem in chosen if problem.column)
         return tuple(word for name in names for word in (ACCEPT_COLUMN_FLAG, name))
 
-    grave = [problem for problem in problems if problem.grave]
-    wide = (*by_name(grave), *([ACCEPT_FLAG] if len(grave) < len(problems) else []))
+    critical = [problem for problem in problems if problem.critical]
+    wide = (*by_name(critical), *([ACCEPT_FLAG] if len(critical) < len(problems) else []))
     named = {problem.column for problem in problems}
     if None in named or len(named) > _MOST_COLUMNS_OFFERED:
         return (wide,)
-    return (by_name(problems),) if grave else (by_name(problems), wide)
+    return (by_name(problems),) if critical else (by_name(problems), wide)
 
 
 def _unknown_columns(
@@ -160,3 +165,55 @@ def _with_problems(anomalies: Anomalies, problems: Sequence[Problem]) -> Anomali
             info.short_description = "Changed data"
             info.description = f"{info.description} {problem.sentence}".lstrip()
     return anomalies
+
+
+_RECENT_RUNS = 5
+_MORE_COPIES = 0.1
+_LARGELY = 0.5
+_LEAST_ROWS = 10
+
+
+def _check_rows(review: Review, dataset: Dataset, history: DataHistory, rules: Rules) -> None:
+    stops = [*_collapse(dataset, history, rules), *_overlap(dataset)]
+    earlier = [run.copied for run in history.runs if run.copied is not None]
+    copies = _copies(dataset, usual=max(earlier, default=0))
+    (stops if earlier else review.warnings).extend(copies)
+    review.problems += [Problem(None, sentence) for sentence in stops]
+
+
+def _collapse(dataset: Dataset, history: DataHistory, rules: Rules) -> Iterator[str]:
+    least_share = rules.drift.min_rows_share
+    own_files: tuple[Split, ...] = ("train",) if rules.held_out_by_design else ("train", "eval")
+    for split in own_files:
+        recent, rows = history.rows(split)[-_RECENT_RUNS:] or [0], dataset.size(split)
+        # One unusually large export does not make the next one short.
+        usual = min(recent[-1], statistics.median_low(recent))
+        if rows < least_share * usual:
+            yield (
+                f"The data looks cut short: {rows:,} rows in the {split} split, where earlier "
+                f"runs had {usual:,} (drift.min_rows_share is {least_share:g})."
+            )
+            return
+
+
+def _copies(dataset: Dataset, usual: float) -> Iterator[str]:
+    repeats = dataset.repeats
+    if repeats and repeats.copies >= _LEAST_ROWS and repeats.copied_share >= usual + _MORE_COPIES:
+        yield (
+            f"The data holds the same rows twice: {repeats.repeated:,} of the {repeats.rows:,} "
+            "rows of data.train repeat another."
+        )
+
+
+def _overlap(dataset: Dataset) -> Iterator[str]:
+    if not (repeats := dataset.repeats) or not repeats.eval_in_train:
+        return
+    shared, size = repeats.eval_in_train, dataset.size("eval")
+    # A fresh row has a twin in train about as often as a training row has one by chance.
+    by_chance = max(repeats.with_twin - 2 * repeats.copies, 0) / repeats.rows
+    fresh = size * (1 - by_chance)
+    if fresh >= _LEAST_ROWS and size - shared <= (1 - _LARGELY) * fresh:
+        yield (
+            f"{shared:,} of the {size:,} eval rows are also training rows, so the gate would "
+            "score the model on what it has learnt. Take them out of data.train or data.eval."
+        )

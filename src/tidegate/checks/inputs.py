@@ -7,8 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from tidegate import files
-from tidegate.checks import drift
-from tidegate.checks.faults import columns
+from tidegate.checks import column_faults, drift
 from tidegate.checks.history import DataHistory
 from tidegate.columns import COLUMN_TYPES
 from tidegate.columns.profiles import NumberProfile, Outline, Profile, Statistics, profiles
@@ -48,7 +47,7 @@ def check_input(
         if now[name].rows >= _LEAST_ROWS and settings.threshold(name):
             exempt = bool(drift.exemption(trained[name], dataset, settings))
             known = _known_to(trained[name].outline(), earlier.column(name))
-            if fault := columns.input_fault(column, now[name].outline(), known, exempt):
+            if fault := column_faults.input_fault(column, now[name].outline(), known, exempt):
                 faults[name] = fault
     return Findings(
         problems=tuple(faults.values()),

@@ -1,14 +1,12 @@
-"""What the config and the flags ask of the data check, and what its checks have to say."""
+"""The data check's settings, and the problems and warnings that its checks collect."""
 
 import dataclasses
-from collections.abc import Sequence
-from typing import Protocol
 
-import pydantic
 from tensorflow_metadata.proto.v0.anomalies_pb2 import Anomalies
 from tensorflow_metadata.proto.v0.schema_pb2 import Schema
 
-from tidegate.config import Config, Drift
+from tidegate.config import Drift
+from tidegate.records.base import Value
 
 
 @dataclasses.dataclass(frozen=True)
@@ -16,8 +14,9 @@ class Problem:
     column: str | None
     sentence: str
     about_missing: bool = False
-    grave: bool = False
-    """Whether the model would be harmful if the change is a fault, however well it scores."""
+    critical: bool = False
+    """If the change is a fault, the model would do harm however well it scores. So it can be
+    accepted only by its column's name."""
 
 
 @dataclasses.dataclass
@@ -29,48 +28,18 @@ class Review:
     warnings: list[str] = dataclasses.field(default_factory=list)
 
 
-class _Flags(Protocol):
-    @property
-    def accept_data_changes(self) -> bool: ...
-    @property
-    def accept(self) -> Sequence[str]: ...
+class Rules(Value):
+    """The DataCheck step's settings, from the config and the flags."""
 
-
-@pydantic.dataclasses.dataclass(frozen=True)
-class Rules:
     schema_path: str
-    drift: Drift = dataclasses.field(default_factory=Drift)
+    drift: Drift = Drift()
     accept: bool = False
-    """Accepts every problem but those that must be accepted by their column's name."""
+    """Accepts every problem that is not critical."""
+    accepted_columns: tuple[str, ...] = ()
     held_out_by_design: bool = False
     """The eval split may differ from train because of how it was cut."""
-    accepted_columns: tuple[str, ...] = ()
     history: str | None = None
-    """The folder in which the data of earlier runs is remembered."""
-
-    @classmethod
-    def of(
-        cls,
-        config: Config,
-        schema_path: str,
-        flags: _Flags,
-        history: str | None = None,
-    ) -> "Rules":
-        return cls(
-            schema_path,
-            config.drift,
-            accept=flags.accept_data_changes,
-            held_out_by_design=bool(config.data.split_by) or not config.data.eval,
-            accepted_columns=tuple(flags.accept),
-            history=history,
-        )
-
-    @classmethod
-    def from_json(cls, text: str) -> "Rules":
-        return pydantic.TypeAdapter(cls).validate_json(text)
+    """The folder of the `DataHistory`."""
 
     def accepts(self, problem: Problem) -> bool:
-        return problem.column in self.accepted_columns or (self.accept and not problem.grave)
-
-    def as_json(self) -> str:
-        return pydantic.TypeAdapter(Rules).dump_json(self).decode()
+        return problem.column in self.accepted_columns or (self.accept and not problem.critical)

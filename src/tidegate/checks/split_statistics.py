@@ -44,10 +44,6 @@ def load_all(uri: str) -> dict[Split, Statistics]:
     return {split: found for split in SPLITS if (found := load(uri, split)) is not None}
 
 
-def described_columns(dataset: Dataset) -> list[Column]:
-    return dataset.described_columns
-
-
 def _decode(work: tuple[str, str], columns: list[Column]) -> Iterator[tuple[str, pa.RecordBatch]]:
     split, shard = work
     for batch in decode(shards.read(shard), columns):

@@ -94,6 +94,10 @@ class Repeats(Value):
     eval_in_train: int
     """Eval examples that equal one of train or validation."""
 
+    @property
+    def copied_share(self) -> float:
+        return self.copies / self.rows
+
 
 class DateSpan(Value):
     column: str

@@ -14,7 +14,7 @@ import tensorflow_transform as tft
 from scipy import stats
 from tfx_bsl.coders.example_coder import RecordBatchToExamplesEncoder
 
-from tidegate.checks.expectations import transform_schema
+from tidegate.checks.schemas import transform_schema
 from tidegate.components.transform import analyse
 from tidegate.config import Config, Train
 from tidegate.config.features import raw_columns

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from tests.pipeline.root.pushing import push
-from tidegate.checks import schema_file
+from tidegate.checks import schemas
 from tidegate.pipeline.root import versions
 
 
@@ -16,7 +16,7 @@ def write_schema(root, **shares):
 
 
 def shares(path):
-    return {entry.name: entry.presence.min_fraction for entry in schema_file.read(path).feature}
+    return {entry.name: entry.presence.min_fraction for entry in schemas.read(path).feature}
 
 
 @pytest.mark.parametrize(("carried", "a"), [(True, 0.9), (False, 0.5)])

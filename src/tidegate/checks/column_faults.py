@@ -8,7 +8,6 @@ import re
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 
 from tidegate.checks import drift
-from tidegate.checks.faults.labels import Sampled
 from tidegate.checks.history import DataHistory, PastRun
 from tidegate.checks.review import Problem, Review, Rules
 from tidegate.columns import COLUMN_TYPES, two_sample
@@ -30,17 +29,17 @@ _NAMED_AS_CALENDAR = re.compile(
 _WHERE: Mapping[Split, str] = {"train": "", "eval": " in the eval split"}
 
 
-def review(
+def check(
     review: Review,
     dataset: Dataset,
     train: drift.Profiles,
-    sampled: Sampled,
+    degraded: Container[Split],
     today: PastRun,
     history: DataHistory,
     rules: Rules,
 ) -> None:
+    """`degraded` are the splits on which the served model scores much worse than usual."""
     already = {problem.column for problem in review.problems}
-    fallen = [split for split in _WHERE if sampled.has_fallen(split, history, kept=2 / 3)]
     for column in dataset.described_columns:
         name = column.name
         if name in already or not rules.drift.threshold(name):
@@ -53,7 +52,7 @@ def review(
         if not earlier and not rules.held_out_by_design:
             earlier = [now.pop("train")]
         # The classes' shares and a model's skill do change together, in a stormy week.
-        harmed = fallen if name != dataset.label else []
+        harmed = degraded if name != dataset.label else ()
         fault = None
         if earlier:
             fault = _first_fault(column, now, earlier, exempt, harmed, bool(dataset.dates))

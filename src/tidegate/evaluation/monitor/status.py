@@ -11,7 +11,6 @@ import numpy as np
 
 from tidegate.beam_jobs import Pipelines
 from tidegate.checks import split_statistics
-from tidegate.checks.faults.rows import copied_share
 from tidegate.checks.inputs import check_input
 from tidegate.columns import two_sample
 from tidegate.columns.profiles import profiles
@@ -48,7 +47,7 @@ _FEWEST_EARLIER_INPUTS = 3
 _COPIED, _FEWEST_COPIES = 0.1, 10
 
 
-def watch(
+def assess(
     examples: str,
     statistics: str,
     served: str,
@@ -290,8 +289,7 @@ def _changes_in_rows(dataset: Dataset, earlier: Sequence[int], settings: Drift) 
                 f"The input looks cut short: {rows:,} rows, where the latest inputs had about "
                 f"{usual:,} (drift.min_rows_share is {settings.min_rows_share:g})."
             )
-    copied = copied_share(dataset) or 0
-    if repeats and repeats.copies >= _FEWEST_COPIES and copied >= _COPIED:
+    if repeats and repeats.copies >= _FEWEST_COPIES and repeats.copied_share >= _COPIED:
         yield (
             f"The input holds the same rows twice: {repeats.repeated:,} of its {rows:,} rows "
             "repeat another."

@@ -1,1 +1,0 @@
-"""What tells broken data from data that has only moved."""
