@@ -11,28 +11,21 @@ import traceback
 from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tidegate import defaults, files
 from tidegate.config import Config, without_secrets
 from tidegate.config.database_urls import is_database, without_password
-from tidegate.config.variables import VARIABLE
+from tidegate.config.section import VARIABLE
 from tidegate.errors import InputError, RootBusyError, writing_out
-from tidegate.pipeline import notices, overrides, process, steps
+from tidegate.pipeline import notifications, overrides, process, steps
 from tidegate.pipeline.job import Flags, Job
 from tidegate.pipeline.progress import Progress
 from tidegate.pipeline.result import MonitorResult, Predictions, Result, RollbackResult
 from tidegate.pipeline.root import Root, digests, overwriting, versions
 from tidegate.pipeline.runner import local, workers
 from tidegate.records.dataset import Survey
-from tidegate.records.manifest import Manifest
 from tidegate.sources import databases
-
-if TYPE_CHECKING:
-    from tidegate.pipeline.predict.streaming import Models
-    from tidegate.scoring import Scorer
-
-_MOST_LOADED_MODELS = 4
 
 
 def open_root(
@@ -107,7 +100,7 @@ def run(root: Root, progress: Progress, **flags: Any) -> Result:
         with workers.leading(root.path):
             return local.run(Job(root.config, root, Flags(**flags)), progress)
 
-    return notices.with_notice(root, "run", lead)
+    return notifications.after(root, "run", lead)
 
 
 def promote(root: Root, number: int, progress: Progress, *, skip_comparison: bool) -> Result:
@@ -149,9 +142,9 @@ def report(root: Root, number: int | None) -> str:
 def monitor(
     root: Root, source: str, progress: Progress, *, query: str | None = None
 ) -> MonitorResult:
-    process.set_environment(root.config, root.path)
+    process.set_environment(root.config, root.path, source)
     job = Job(root.config, root, input=without_password(source), query=query)
-    return notices.with_notice(root, "monitor", partial(local.monitor, job, progress))
+    return notifications.after(root, "monitor", partial(local.monitor, job, progress))
 
 
 def predict(
@@ -159,19 +152,14 @@ def predict(
     source: str,
     out: str,
     *,
-    key: str | None = None,
-    verbatim: bool = False,
-    query: str | None = None,
     version: int | None = None,
     strict: bool = False,
     accept: Sequence[str] = (),
-    keep: Sequence[str] = (),
-    explain: int = 0,
     config_file: str | None = None,
-    models: "Models | None" = None,
+    **options: Any,
 ) -> Predictions:
-    """`models` gives an export's loaded model, for a caller that keeps it between calls."""
-    from tidegate.pipeline.predict import checking, streaming
+    """The options are those of `prediction.predict`."""
+    from tidegate.pipeline import prediction
 
     version = versions.chosen(root, version)
     manifest = root.serving.manifest(version)
@@ -183,36 +171,10 @@ def predict(
     overwriting.refuse(out, reads, root)
     # The history is of recent data, and an older version may have been trained on other units.
     history = root.data_history if version == root.serving.current() else None
+    options["check_settings"] = prediction.CheckSettings(config.drift, history, strict, accept)
+    export = root.serving.path(version)
     with process.quietly():
-        done = streaming.predict(
-            root.serving.path(version),
-            config.data,
-            source,
-            out,
-            key=key,
-            verbatim=verbatim,
-            features=config.features,
-            query=query,
-            keep=keep,
-            explain=explain,
-            standards=checking.Standards(config.drift, history, strict, accept),
-            models=models,
+        done = prediction.predict(
+            export, config.data, source, out, features=config.features, **options
         )
     return dataclasses.replace(done, version=version)
-
-
-class LoadedModels:
-    """The models that were used last, for a process that calls `predict` again and again."""
-
-    def __init__(self) -> None:
-        self._models: dict[tuple[str, str | None], Scorer] = {}
-
-    def get(self, export: str) -> "Scorer":
-        from tidegate.scoring import Scorer
-
-        # A root may be deleted and made again, with another model under the same number.
-        key = export, Manifest.load(export).model_digest
-        self._models[key] = self._models.pop(key) if key in self._models else Scorer(export)
-        if len(self._models) > _MOST_LOADED_MODELS:
-            self._models.pop(next(iter(self._models))).close()
-        return self._models[key]

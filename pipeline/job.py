@@ -46,10 +46,6 @@ class Job:
     refusals: tuple[str, ...] = ()
     """Of the user's own steps, as far as they have run."""
 
-    @classmethod
-    def of(cls, root: Root, flags: Flags) -> "Job":
-        return cls(root.config, root, flags).with_digests()
-
     @property
     def queries(self) -> str:
         return self.root / "queries"

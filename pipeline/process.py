@@ -26,7 +26,11 @@ _FORMAT = "%(asctime)s %(levelname)s %(name)s: %(message)s"
 def set_environment(config: Config, root: str, source: str = "") -> None:
     """Call it before TFX is imported."""
     isolate(config, root, source)
-    share_gpus(config)
+    # Transform runs in the Trainer's process, and would otherwise take all of a GPU's memory.
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    if config.train.device == "cpu":
+        # A cluster's strategy would take any GPU that it sees.
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 
 def isolate(config: Config, root: str, source: str = "") -> None:
@@ -38,14 +42,6 @@ def isolate(config: Config, root: str, source: str = "") -> None:
     settings = config.model_dump_json(include={"data", "model"})
     if config.beam.runner != "dataflow" and "gs://" not in settings + root + source:
         os.environ.setdefault("NO_GCE_CHECK", "true")
-
-
-def share_gpus(config: Config) -> None:
-    # Transform runs in the Trainer's process, and would otherwise take all of a GPU's memory.
-    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
-    if config.train.device == "cpu":
-        # A cluster's strategy would take any GPU that it sees.
-        os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 
 def end_gently() -> None:

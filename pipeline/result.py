@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from tidegate import files
-from tidegate.errors import Exit, InputError, RootBusyError
+from tidegate.errors import Exit, InputError, message_of
 from tidegate.records.base import Value
 from tidegate.records.monitoring import Figures
 
@@ -69,16 +69,8 @@ class Result(Value):
 
     @classmethod
     def of_error(cls, error: BaseException) -> "Result":
-        if isinstance(error, InputError):
-            return cls(status="stopped", reasons=(str(error),))
-        if isinstance(error, RootBusyError):
-            return cls(status="failed", reasons=(str(error),))
-        if isinstance(error, KeyboardInterrupt):
-            return cls(status="failed", reasons=("Interrupted. Run again to go on from here.",))
-        # Beam and AutoGraph put a whole traceback in the message, with the cause at its end.
-        lines = [line for line in str(error).splitlines() if line.strip()] or [""]
-        gist = lines[-1] if any(line.lstrip().startswith('File "') for line in lines) else lines[0]
-        return cls(status="failed", reasons=(f"{type(error).__name__}: {gist.strip()[:400]}",))
+        status: Status = "stopped" if isinstance(error, InputError) else "failed"
+        return cls(status=status, reasons=(message_of(error),))
 
     @property
     def refusals(self) -> tuple[str, ...]:

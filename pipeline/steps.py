@@ -230,11 +230,6 @@ def of(config: Config, command: str = "run") -> list[Step]:
     return plan
 
 
-def named(name: str) -> Step:
-    """A node of the caller's own has no entry, and takes the defaults."""
-    return STEPS.get(name) or Step(name, title="", cached=False)
-
-
 def _built_in(config: Config, command: str) -> list[Step]:
     return [step for step in _STEPS if command in step.commands and step.wanted(config)]
 

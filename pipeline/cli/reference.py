@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from tidegate.config import Config, inferred
+from tidegate.config import INFERRED_KEYS, Config
 
 Schema = dict[str, Any]
 
@@ -50,7 +50,7 @@ def _rows(prefix: str, section: Schema, definitions: Schema) -> Iterator[str]:
         shown = "" if nested or default in (None, [], {}) else _literal(default)
         if name in section.get("required", ()) and prefix:
             shown = "required"
-        if f"{prefix}{name}" in inferred.KEYS:
+        if f"{prefix}{name}" in INFERRED_KEYS:
             shown = "[inferred](init.md#what-is-inferred)"
         value = _value(field)
         yield f"| `{prefix}{name}` | {value} | {shown} | {_one_line(field['description'])} |"

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from tidegate import files, urls
 from tidegate.config import Config
 from tidegate.config.database_urls import is_database, without_password
-from tidegate.config.variables import VARIABLE
+from tidegate.config.section import VARIABLE
 from tidegate.errors import InputError
 from tidegate.pipeline.kubeflow.packed_config import data_paths, on_cluster, spelt_for_steps
 from tidegate.pipeline.root import stores

@@ -14,17 +14,18 @@ from typing import Any, ClassVar
 from tidegate import files
 from tidegate.config.database_urls import without_password
 from tidegate.errors import InputError
-from tidegate.pipeline import notices, process, steps, summaries
+from tidegate.pipeline import notifications, process, steps, summaries
 from tidegate.pipeline.display import Terminal
 from tidegate.pipeline.job import Flags, Job
 from tidegate.pipeline.kubeflow.packed_config import PackedConfig, data_override, spelt_here
 from tidegate.pipeline.result import Outputs, Result
 from tidegate.pipeline.root import Root
-from tidegate.pipeline.runner import monitoring, preflight
-from tidegate.pipeline.runner.monitoring import MonitorRun
-from tidegate.pipeline.runner.run import Run
+from tidegate.pipeline.runner import preflight
+from tidegate.pipeline.runner.run import MonitorRun, Run, monitor_result
 from tidegate.pipeline.steps import Step
 from tidegate.records.base import Record, Value
+
+_ENDED_EARLY = ("stopped", "failed")
 
 
 class Handover(Value):
@@ -130,14 +131,14 @@ def step(node: str, handed: str, last: bool = False) -> str:
         with terminal.running(root.config.name, request.number, run.log):
             error = run.attempt(due, terminal)
             ending = run.finish(error, request.started) if error or due == remaining else None
-        goes_on = ending is None or ending.status not in ("stopped", "failed")
-        if goes_on:
+        if ending is None or ending.status not in _ENDED_EARLY:
             done = (*request.done, *(step.id for step in due))
             with contextlib.suppress(OSError):  # A step that is launched twice is found done.
                 request.model_copy(update={"done": done}).save(run.folder)
-    if ending:
-        _notify(root, request.command, ending)
-    if goes_on or not ending:
+    if ending is None:
+        return handed
+    _notify(root, request.command, ending)
+    if ending.status not in _ENDED_EARLY:
         return handed
     terminal.say(ending.reasons[0], "red")
     if ending.status != "stopped":
@@ -168,7 +169,7 @@ def _shown_result(handover: Handover) -> Result:
     root = request.open_root()
     (entry,) = (entry for entry in root.entries() if entry.number == request.number)
     if request.input:
-        summaries.show_monitor_result(Terminal(), judged := monitoring.result_of(root, entry))
+        summaries.show_monitor_result(Terminal(), judged := monitor_result(root, entry))
         return judged
     promote = f"tidegate promote CONFIG {entry.number} --root {shlex.quote(root.path)}"
     result = root.result_of(entry)
@@ -217,8 +218,9 @@ def _open_run(request: RunRequest) -> RunRequest:
 def _open_monitor(request: RunRequest) -> RunRequest:
     root = request.open_root()
     with root.used().held("monitor", wait=True):
-        run = monitoring.begin(Job(root.config, root, input=request.input, query=request.query))
-    return request.model_copy(update={"root": root.path, "number": run.entry.number})
+        job = Job(root.config, root, input=request.input, query=request.query)
+        entry = preflight.new_monitor_entry(job)
+    return request.model_copy(update={"root": root.path, "number": entry.number})
 
 
 def _up_to(node: str, remaining: list[Step]) -> list[Step]:
@@ -232,7 +234,7 @@ def _up_to(node: str, remaining: list[Step]) -> list[Step]:
 
 def _notify(root: Root, command: str, result: Result) -> None:
     """From the pod in which the run ends, since after a fault no other starts."""
-    Terminal().warn(*notices.send_result(root, command, result))
+    Terminal().warn(*notifications.send(root.config, command, result))
 
 
 def _split(parameter: str, words: str) -> list[str]:

@@ -18,7 +18,6 @@ from tidegate.errors import Exit, InputError
 from tidegate.pipeline.kubeflow.definition import REPORT, VERDICTS, task_name
 from tidegate.pipeline.kubeflow.internals import Client
 from tidegate.pipeline.result import Result
-from tidegate.pipeline.steps import STEPS
 
 TOKEN_VARIABLE = "TIDEGATE_KFP_TOKEN"
 
@@ -87,7 +86,7 @@ class Server:
         return str(made.recurring_run_id), len(earlier)
 
     def follow(
-        self, run_id: str, on_step: Callable[[str, bool], None], nodes: Sequence[str] = tuple(STEPS)
+        self, run_id: str, on_step: Callable[[str, bool], None], nodes: Sequence[str]
     ) -> Ending:
         """Calls `on_step` with each of the nodes that ends, and whether it succeeded."""
         told: set[str] = set()

@@ -9,9 +9,10 @@ from typing import Any
 from tfx.dsl.components.base.base_component import BaseComponent
 from tfx.types import Artifact, standard_artifacts
 
+from tidegate.errors import message_of
 from tidegate.modules.own_code import OwnFile
 from tidegate.pipeline.own_steps import OwnStep
-from tidegate.pipeline.result import Remark, Result
+from tidegate.pipeline.result import Remark
 
 _BLESSINGS = {
     standard_artifacts.ModelBlessing.TYPE_NAME,
@@ -27,7 +28,7 @@ def node(step: OwnStep, offered: Mapping[str, object], too_late: bool) -> BaseCo
         with blamed(step):
             made = _function(step)(**asked)
     except (TypeError, ValueError) as error:  # TFX has refused what a component was given.
-        raise step.mistake(f"{Result.of_error(error).reasons[0]}\nCorrect it.") from error
+        raise step.mistake(f"{message_of(error)}\nCorrect it.") from error
     if not isinstance(made, BaseComponent):
         raise step.mistake(
             f"{step.code.function} returned {type(made).__name__}, which is no TFX component.\n"

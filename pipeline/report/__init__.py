@@ -30,6 +30,7 @@ def render(result: Result, outputs: Outputs, config: Config, data_digest: str | 
     dataset = _find(Dataset, outputs.examples)
     served = _find(Manifest, outputs.baseline)
     model = _find(Manifest, outputs.model and f"{outputs.model}/Format-Serving")
+    lineage = _lineage(result, outputs, data_digest, served, model)
     page = environment().get_template("page.html")
     return page.render(
         result=result,
@@ -49,13 +50,9 @@ def render(result: Result, outputs: Outputs, config: Config, data_digest: str | 
         roc=charts.roc(evaluation) if evaluation else None,
         calibration=charts.calibration(evaluation) if evaluation else None,
         precision_recall=charts.precision_recall(evaluation) if evaluation else None,
-        residual_charts=charts,
+        charts=charts,
         model=model,
-        lineage=[
-            (name, value)
-            for name, value in _lineage(result, outputs, data_digest, served, model)
-            if value
-        ],
+        lineage=[(name, value) for name, value in lineage if value],
     )
 
 

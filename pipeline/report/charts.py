@@ -21,10 +21,6 @@ from tidegate.records.training import Training, Tuning
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
     from matplotlib.axis import Axis
 
 

@@ -63,8 +63,8 @@ class History:
     def __init__(
         self,
         connection: proto.ConnectionConfig,
-        highest_run: Callable[[], int] = lambda: 0,
-        wait_until_ready: Callable[[], None] = lambda: None,
+        highest_run: Callable[[], int],
+        wait_until_ready: Callable[[], None],
     ) -> None:
         """`highest_run` is the highest that has left a file, which outlives a lost store."""
         self.connection, self._highest_run = connection, highest_run

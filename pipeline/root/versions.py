@@ -9,8 +9,8 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from tidegate import files
-from tidegate.errors import InputError
-from tidegate.pipeline.result import Result, RollbackResult
+from tidegate.errors import InputError, message_of
+from tidegate.pipeline.result import RollbackResult
 from tidegate.pipeline.root import Root
 from tidegate.pipeline.root.history import Entry
 from tidegate.records.base import DamagedError
@@ -43,9 +43,7 @@ def chosen(root: Root, asked: int | None = None) -> int:
     if asked is None or asked == versions[-1]:
         serving.require_whole()
         return versions[-1]
-    if asked not in versions:
-        kept = ", ".join(map(str, versions))
-        raise InputError(f"There is no version {asked}. Versions kept: {kept}.")
+    _require_kept(serving, asked)
     if path := serving.damaged_file(asked):
         raise DamagedError(
             f"Version {asked} cannot be used: {path} is damaged or missing.\n"
@@ -169,11 +167,14 @@ def _after_rollback(root: Root, left: int, version: int) -> Iterator[str]:
         if kept := _restore_schema(root, left, version):
             yield f"The schema went back with the model. The one before is kept as {kept}."
     except (Exception, KeyboardInterrupt) as error:
-        yield f"{root.schema} could not go back with the model. {_gist(error)}"
+        yield f"{root.schema} could not go back with the model. {message_of(error)}"
     try:
         root.repair()
     except (Exception, KeyboardInterrupt) as error:
-        yield f"The history will catch up with this rollback once it can be written. {_gist(error)}"
+        yield (
+            "The history will catch up with this rollback once it can be written. "
+            f"{message_of(error)}"
+        )
 
 
 def _restore_schema(root: Root, left: int, restored: int) -> str | None:
@@ -224,15 +225,10 @@ def _columns(manifest: Manifest | None) -> set[str]:
     return {column.name for column in manifest.columns} if manifest else set()
 
 
-def _gist(error: BaseException) -> str:
-    return Result.of_error(error).reasons[0]
-
-
 def _default_target(serving: Serving) -> int:
     if (version := _way_back(serving)) is None:
-        have = ", ".join(map(str, serving.versions())) or "none"
         raise InputError(
-            f"There is no earlier model to go back to. Versions kept: {have}. "
+            f"There is no earlier model to go back to. {_versions_kept(serving)} "
             "Name one with --to, even one that was rolled back."
         )
     return version
@@ -252,9 +248,7 @@ def _way_back(serving: Serving) -> int | None:
 
 
 def _named_target(serving: Serving, version: int) -> int:
-    if version not in serving.versions():
-        have = ", ".join(map(str, serving.versions())) or "none"
-        raise InputError(f"There is no version {version}. Versions kept: {have}.")
+    _require_kept(serving, version)
     current = max(serving.versions())
     manifest, now = serving.manifest(version), serving.manifest(current)
     if manifest is None and not serving.damaged_file(version):
@@ -263,6 +257,15 @@ def _named_target(serving: Serving, version: int) -> int:
     if same and not serving.damaged_file(current):
         raise InputError(f"The model of version {version} is in service already.")
     return version
+
+
+def _require_kept(serving: Serving, version: int) -> None:
+    if version not in serving.versions():
+        raise InputError(f"There is no version {version}. {_versions_kept(serving)}")
+
+
+def _versions_kept(serving: Serving) -> str:
+    return f"Versions kept: {', '.join(map(str, serving.versions())) or 'none'}."
 
 
 def _needed(root: Root, entries: list[Entry]) -> list[Entry]:

@@ -9,7 +9,7 @@ from tidegate import buckets, files
 from tidegate.buckets import s3
 from tidegate.config import Config
 from tidegate.config.cloud import Beam
-from tidegate.config.variables import expand
+from tidegate.config.section import expand
 from tidegate.errors import InputError
 
 # The workers have tidegate installed, so nothing of this process needs to travel: not Beam, not

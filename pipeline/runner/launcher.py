@@ -5,6 +5,7 @@ That runner tells nothing until it ends, and Kubeflow needs each node in a proce
 
 import dataclasses
 
+import tensorflow as tf
 from tfx.dsl.compiler import compiler, constants
 from tfx.dsl.components.base.base_node import BaseNode
 from tfx.orchestration import metadata, pipeline
@@ -13,24 +14,25 @@ from tfx.orchestration.portable import launcher, runtime_parameter_utils
 from tfx.orchestration.portable.mlmd import execution_lib
 from tfx.types import Artifact
 
-from tidegate.pipeline import steps
+from tidegate import buckets, files
+from tidegate.errors import InputError
 from tidegate.pipeline.job import Job
-from tidegate.pipeline.root import digests
+from tidegate.pipeline.root import Marker, Root, digests
 from tidegate.pipeline.root.history import History
-from tidegate.pipeline.runner import beam_args, preflight
+from tidegate.pipeline.runner import beam_args
+from tidegate.pipeline.steps import STEPS, Step
 
 
 @dataclasses.dataclass(frozen=True)
 class Launched:
     outputs: dict[str, str]
     cached: bool
-    artifacts: tuple[Artifact, ...] = ()
+    artifacts: tuple[Artifact, ...]
 
 
 class CompiledDag:
     def __init__(self, job: Job, nodes: list[BaseNode], uid: str) -> None:
-        preflight.check_tensorflow_access(job.root)
-        self.names = [node.id for node in nodes]
+        _check_tensorflow_access(job.root)
         for node in nodes:
             node.exec_properties.update(_cache_key(job, node, uid))
         self._history = job.root.history
@@ -85,10 +87,25 @@ class _PatientMetadata(metadata.Metadata):
 
 def _cache_key(job: Job, node: BaseNode, uid: str) -> dict[str, str]:
     """TFX keys its cache on import paths and on parameters, even those that nothing reads."""
-    step = steps.named(node.id)
+    # The user's own steps have no entry, and are never cached.
+    step = STEPS.get(node.id) or Step(node.id, title="", cached=False)
     module = "" if step.code_in_parameters else type(node).__module__
     return {
         "code_digest": digests.of_code(module) if module.startswith("tidegate.") else "",
         # Only a retry of the same run can find an uncached step done.
         "content_digest": step.content(job) if step.cached else uid,
     }
+
+
+def _check_tensorflow_access(root: Root) -> None:
+    """Steps reach a bucket with TensorFlow's client too, which takes fewer kinds of credentials."""
+    if not files.is_remote(root.path):
+        return
+    with buckets.of(root.path) as store:
+        try:
+            tf.io.gfile.stat(root / Marker.FILE)
+        except tf.errors.OpError as error:
+            raise InputError(
+                f"{root.path}: tidegate can use this root, but TensorFlow's own client cannot "
+                f"({error.message.splitlines()[0][:200]}).\n{store.TENSORFLOW_SIGN_IN}"
+            ) from None

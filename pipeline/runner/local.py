@@ -14,8 +14,8 @@ from tidegate.pipeline.progress import Progress
 from tidegate.pipeline.result import MonitorResult, Result
 from tidegate.pipeline.root import overwriting, versions
 from tidegate.pipeline.root.history import Entry
-from tidegate.pipeline.runner import monitoring, preflight
-from tidegate.pipeline.runner.run import Run
+from tidegate.pipeline.runner import preflight
+from tidegate.pipeline.runner.run import MonitorRun, Run
 from tidegate.releases.earlier import trained_with
 
 _SILENT = Progress()
@@ -61,7 +61,8 @@ def monitor(job: Job, progress: Progress = _SILENT) -> MonitorResult:
     started, root = time.time(), job.root
     overwriting.refuse_root(root, job.input)
     with root.used().held("monitor", wait=True):
-        return cast(MonitorResult, _execute(monitoring.begin(job), progress, started))
+        run = MonitorRun(job, preflight.new_monitor_entry(job))
+        return cast(MonitorResult, _execute(run, progress, started))
 
 
 def _execute(run: Run, progress: Progress, started: float) -> Result:

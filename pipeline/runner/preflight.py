@@ -3,12 +3,12 @@
 import contextlib
 from collections.abc import Iterator
 
-from tidegate import buckets, files
+from tidegate import files
 from tidegate.config.database_urls import is_database
 from tidegate.errors import InputError
 from tidegate.pipeline import steps
 from tidegate.pipeline.job import Job
-from tidegate.pipeline.root import Marker, Root, digests
+from tidegate.pipeline.root import Marker, digests, versions
 from tidegate.pipeline.root.history import Entry
 from tidegate.pipeline.runner import beam_args
 from tidegate.sources import databases
@@ -30,22 +30,6 @@ def prepared(job: Job, wait: bool = False) -> Iterator[Job]:
 def check_places(job: Job) -> None:
     job.root.check_path()
     beam_args.check(job.config, job.root.path)
-
-
-def check_tensorflow_access(root: Root) -> None:
-    """Steps reach a bucket with TensorFlow's client too, which takes fewer kinds of credentials."""
-    if not files.is_remote(root.path):
-        return
-    import tensorflow as tf
-
-    with buckets.of(root.path) as store:
-        try:
-            tf.io.gfile.stat(root / Marker.FILE)
-        except tf.errors.OpError as error:
-            raise InputError(
-                f"{root.path}: tidegate can use this root, but TensorFlow's own client cannot "
-                f"({error.message.splitlines()[0][:200]}).\n{store.TENSORFLOW_SIGN_IN}"
-            ) from None
 
 
 def with_data(job: Job, listed: dict[str, list[str]] | None = None) -> Job:
@@ -90,3 +74,33 @@ def new_entry(job: Job) -> Entry:
         config=job.config.without_secrets(),
         origin=job.origin,
     )
+
+
+def new_monitor_entry(job: Job) -> Entry:
+    """Finds the input, and gives the run its number. The caller holds the root."""
+    assert job.input is not None
+    check_places(job)
+    versions.chosen(job.root)
+    if is_database(job.input):
+        databases.fetch(job.input, job.query, "--query", job.readable_input)
+    elif job.query:
+        raise InputError(f"--query needs a database URL as INPUT, and {job.input} is none.")
+    return job.root.history.begin(
+        "monitor",
+        data_digest=digests.of_data(_input_files(job), job.root / "input_digests.json"),
+        config=job.config.without_secrets(),
+    )
+
+
+def _input_files(job: Job) -> dict[str, list[str]]:
+    """With the images that it names, if it is a table of them."""
+    source, data = job.readable_input, job.readable.data
+    found = {"INPUT": digests.existing("INPUT", source)}
+    if data.image:
+        from tidegate.sources.images import label_table
+
+        if label_table.is_table(source, data):
+            found |= label_table.image_files(
+                data.model_copy(update={"train": source, "eval": None})
+            )
+    return found

@@ -1,4 +1,4 @@
-"""One run: its steps, what each made and took, and the result and report at the end."""
+"""One run of any command: its steps, what each made and took, and its result and report."""
 
 import contextlib
 import dataclasses
@@ -8,12 +8,13 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from tidegate import files
+from tidegate import defaults, files
+from tidegate.errors import message_of
 from tidegate.pipeline.job import Job
 from tidegate.pipeline.progress import Progress
-from tidegate.pipeline.result import Outputs, Remark, Result, Status
-from tidegate.pipeline.root import LOG, REPORT, digests
-from tidegate.pipeline.root.history import Entry
+from tidegate.pipeline.result import MonitorResult, Outputs, Remark, Result, Status
+from tidegate.pipeline.root import LOG, REPORT, Root, digests
+from tidegate.pipeline.root.history import Entry, periods
 from tidegate.pipeline.runner import workers
 from tidegate.pipeline.steps import START, Step
 from tidegate.records.dataset import SPLITS, Dataset
@@ -21,12 +22,11 @@ from tidegate.records.evaluation import Evaluation
 from tidegate.records.explanation import Importance
 from tidegate.records.findings import DataRejected, Findings
 from tidegate.records.manifest import Manifest
+from tidegate.records.monitoring import Monitoring
 from tidegate.records.training import Training, Tuning
 from tidegate.releases.release import Release
 
 if TYPE_CHECKING:
-    from tfx.dsl.components.base.base_node import BaseNode
-
     from tidegate.pipeline.runner.launcher import CompiledDag, Launched
 
 
@@ -63,7 +63,7 @@ class Run:
                         remark = self._launch_own(compiled, step)
                         outcome.passed = not (remark.refuses or remark.failed)
                     else:
-                        outcome.cached = self.launch(compiled, step.id).cached
+                        outcome.cached = self._launch(compiled, step.id).cached
                     outcome.summary = remark.summary if remark else step.summary(self.outputs)
                 if remark and remark.refuses and step != steps[-1]:
                     compiled = self._compile(steps)  # The Pusher is told in its parameters.
@@ -72,92 +72,93 @@ class Run:
             return error
         return None
 
-    def launch(self, steps: "CompiledDag", name: str) -> "Launched":
+    def _launch(self, compiled: "CompiledDag", name: str) -> "Launched":
         try:
             with self._timed(name):
-                launched = steps.launch(name)
+                launched = compiled.launch(name)
         except DataRejected as rejected:
             # TFX deletes what a failed step wrote, and the report needs these.
             rejected.findings.save(self.folder)
-            self._note_outputs({"anomalies": self.folder})
+            self._record_outputs({"anomalies": self.folder})
             raise
-        self._note_outputs(launched.outputs)
+        self._record_outputs(launched.outputs)
         if launched.cached and name not in self.entry.result.cached:
-            self.note(cached=(*self.entry.result.cached, name))
+            self._update_result(cached=(*self.entry.result.cached, name))
         if "anomalies" in launched.outputs:
-            self.update(schema_digest=digests.of_schema(self.job.root.schema))
+            self._update_entry(schema_digest=digests.of_schema(self.job.root.schema))
         self.job.root.history.save(self.entry)
         return launched
 
-    def _launch_own(self, steps: "CompiledDag", step: Step) -> Remark:
+    def _launch_own(self, compiled: "CompiledDag", step: Step) -> Remark:
         from tidegate.pipeline.own_steps import nodes
 
         assert step.own
         try:
             with self._timed(step.id), nodes.blamed(step.own):
-                launched = steps.launch(step.id)
-            self._note_outputs({f"{step.id}.{key}": uri for key, uri in launched.outputs.items()})
+                launched = compiled.launch(step.id)
+            self._record_outputs({f"{step.id}.{key}": uri for key, uri in launched.outputs.items()})
             remark = nodes.remark(step.own, launched.artifacts)
         except Exception as error:
             if not step.optional:
                 raise
             _log.exception("%s failed.", step.id)
-            remark = Remark(step=step.id, summary=Result.of_error(error).reasons[0], failed=True)
+            remark = Remark(step=step.id, summary=message_of(error), failed=True)
         others = (each for each in self.entry.result.remarks if each.step != step.id)
-        self.note(remarks=(*others, remark))
+        self._update_result(remarks=(*others, remark))
         self.job.root.history.save(self.entry)
         return remark
 
-    def note_seconds(self, name: str, seconds: float) -> None:
-        self.note(seconds=self.entry.result.seconds | {name: round(seconds, 2)})
+    def _record_seconds(self, name: str, seconds: float) -> None:
+        self._update_result(seconds=self.entry.result.seconds | {name: round(seconds, 2)})
 
     def finish(self, error: BaseException | None, started: float) -> Result:
         """Records the result, however the run ended. `started` is a `time.time()`."""
         root = self.job.root
         try:
-            self.note_verdict(error)
+            self._record_verdict(error)
         except (Exception, KeyboardInterrupt) as unread:
             _log.exception("What the steps made could not be read.")
-            failure = Result.of_error(error := error or unread)
-            self.note(status=failure.status, reasons=failure.reasons)
-        self.note_version()
+            self._record_error(error := error or unread)
+        self._record_version()
         if error:
             self.entry = root.caught_up(self.entry)
         elif self.entry.command == "run":
             with self._afterwards("The next run will not know that nothing has changed"):
-                self._note_fingerprint()
-        self.note_seconds("total", time.time() - started)
+                self._record_fingerprint()
+        self._record_seconds("total", time.time() - started)
         with self._afterwards("The report could not be written"):
-            self.write_report()
-        self.note_seconds("total", time.time() - started)
+            self._write_report()
+        self._record_seconds("total", time.time() - started)
         with self._afterwards("The result could not be written to the history"):
             root.history.save(self.entry)
         return root.result_of(self.entry)
 
-    def note_version(self) -> None:
-        self.note(version=self.job.root.serving.current())
+    def _record_version(self) -> None:
+        self._update_result(version=self.job.root.serving.current())
 
-    def dag(self, steps: Sequence[Step]) -> "tuple[Job, list[BaseNode]]":
-        """The nodes, and the job that they were built from."""
-        promoting = self.entry.command == "promote"
-        job = self._settled = self.job if promoting else self._settled or self.job.settled()
-        origin = self.entry.origin or job.origin
-        job = dataclasses.replace(job, origin=origin, refusals=self.entry.result.refusals)
-        # A model is known by its config, so `promote` must find the one that it was trained with.
-        self.update(config=job.config.without_secrets(), origin=origin)
+    def _compile(self, steps: Sequence[Step]) -> "CompiledDag":
+        job = self._job_to_compile()
         if any(step.trains for step in steps):
             workers.require_devices(job.config)
         from tidegate.pipeline import dag
-
-        number = self.entry.number
-        nodes = dag.promotion(job, number, self.outputs) if promoting else dag.training(job, number)
-        return job, nodes
-
-    def _compile(self, steps: Sequence[Step]) -> "CompiledDag":
-        job, nodes = self.dag(steps)
         from tidegate.pipeline.runner.launcher import CompiledDag
 
+        match self.entry.command:
+            case "promote":
+                nodes = dag.promotion(job, self.entry.number, self.outputs)
+            case "monitor":
+                nodes = dag.monitoring(job, self.entry.number)
+            case _:
+                nodes = dag.training(job, self.entry.number)
         return CompiledDag(job, nodes, self.entry.uid)
+
+    def _job_to_compile(self) -> Job:
+        if self._settled is None and self.entry.command == "run":
+            self._settled = self.job.settled()
+        origin = self.entry.origin or self.settled.origin
+        # A model is known by its config, so `promote` must find the one that it was trained with.
+        self._update_entry(config=self.settled.config.without_secrets(), origin=origin)
+        return dataclasses.replace(self.settled, origin=origin, refusals=self.entry.result.refusals)
 
     @contextlib.contextmanager
     def _timed(self, name: str) -> Iterator[None]:
@@ -165,7 +166,7 @@ class Run:
         try:
             yield
         finally:
-            self.note_seconds(name, time.monotonic() - start)
+            self._record_seconds(name, time.monotonic() - start)
 
     @contextlib.contextmanager
     def _afterwards(self, failure: str) -> Iterator[None]:
@@ -174,22 +175,26 @@ class Run:
             yield
         except (Exception, KeyboardInterrupt) as error:
             _log.exception(failure)
-            self._warn(f"{failure}. {Result.of_error(error).reasons[0]}")
+            self._warn(f"{failure}. {message_of(error)}")
 
-    def update(self, **fields: object) -> None:
+    def _update_entry(self, **fields: object) -> None:
         self.entry = self.entry.model_copy(update=fields)
 
-    def note(self, **fields: object) -> None:
-        self.update(result=self.entry.result.model_copy(update=fields))
+    def _update_result(self, **fields: object) -> None:
+        self._update_entry(result=self.entry.result.model_copy(update=fields))
+
+    def _record_error(self, error: BaseException) -> None:
+        failure = Result.of_error(error)
+        self._update_result(status=failure.status, reasons=failure.reasons)
 
     def _warn(self, warning: str) -> None:
-        self.note(warnings=(*self.entry.result.warnings, warning))
+        self._update_result(warnings=(*self.entry.result.warnings, warning))
 
-    def _note_outputs(self, folders: dict[str, str]) -> None:
+    def _record_outputs(self, folders: dict[str, str]) -> None:
         relative = {key: os.path.relpath(uri, self.job.root.path) for key, uri in folders.items()}
-        self.update(outputs=self.entry.outputs | relative)
+        self._update_entry(outputs=self.entry.outputs | relative)
 
-    def _note_fingerprint(self) -> None:
+    def _record_fingerprint(self) -> None:
         """It stands for the root as it is now, so none if that is not what the verdict saw."""
         root, result = self.job.root, self.entry.result
         if any(remark.failed for remark in result.remarks):
@@ -200,14 +205,14 @@ class Run:
                 "Run again."
             )
         elif result.status == "pushed" or self._served_model_is_the_same():
-            self.update(fingerprint=self.job.fingerprint())
+            self._update_entry(fingerprint=self.job.fingerprint())
 
     def _served_model_is_the_same(self) -> bool:
         """On Kubeflow, another run may push between two steps of this one."""
         now = self.job.root.serving.manifest(self.entry.result.version)
         return now is None or now == Manifest.find(self.outputs.folder("baseline"))
 
-    def note_verdict(self, error: BaseException | None) -> None:
+    def _record_verdict(self, error: BaseException | None) -> None:
         outputs = self.outputs
         dataset = Dataset.find(outputs.examples) if outputs.examples else None
         findings = Findings.find(outputs.anomalies) if outputs.anomalies else None
@@ -216,17 +221,15 @@ class Run:
         evaluation = Evaluation.find(outputs.evaluation) if outputs.evaluation else None
         importance = Importance.find(outputs.evaluation) if outputs.evaluation else None
         status, reasons = _verdict(error, outputs, evaluation)
-        warnings = [
-            warning
-            for record in (dataset, findings, tuning, training, evaluation)
-            for warning in (record.warnings if record else ())
-        ]
+        config, warnings = self.settled.config, []
+        if ignored := config.ignored():
+            warnings.append(
+                f"Ignored, since data.kind is {config.data.kind}: {', '.join(ignored)}."
+            )
+        for source in (self.settled, dataset, findings, tuning, training, evaluation):
+            warnings.extend(source.warnings if source else ())
         warnings += [remark.sentence for remark in self.entry.result.remarks if remark.failed]
-        warnings[:0] = self.settled.warnings
-        if ignored := self.settled.config.ignored():
-            kind = self.settled.config.data.kind
-            warnings.insert(0, f"Ignored, since data.kind is {kind}: {', '.join(ignored)}.")
-        self.note(
+        self._update_result(
             status=status,
             metrics=evaluation.metrics if evaluation else {},
             served_metrics=evaluation.served if evaluation else None,
@@ -238,12 +241,64 @@ class Run:
             warnings=tuple(warnings),
         )
 
-    def write_report(self) -> None:
+    def _write_report(self) -> None:
         from tidegate.pipeline import report
 
         result = self.job.root.result_of(self.entry)
         page = report.render(result, self.outputs, self.settled.config, self.job.data_digest)
         files.write(os.path.join(self.folder, REPORT), page)
+
+
+class MonitorRun(Run):
+    """Evaluates the version in service on an input. It changes only the history."""
+
+    def __init__(self, job: Job, entry: Entry) -> None:
+        served = job.root.serving.manifest(job.root.serving.current())
+        config = defaults.completed(job.config, served.config if served else None)
+        digest = entry.data_digest or ""
+        super().__init__(dataclasses.replace(job, config=config, data_digest=digest), entry)
+
+    def _job_to_compile(self) -> Job:
+        return self.job
+
+    def finish(self, error: BaseException | None, started: float) -> MonitorResult:
+        super().finish(error, started)
+        return monitor_result(self.job.root, self.entry)
+
+    def _record_verdict(self, error: BaseException | None) -> None:
+        if error:
+            self._record_error(error)
+            return
+        found = Monitoring.load(self.outputs.folder("monitoring"))
+        shared = Monitoring.model_fields.keys() & Result.model_fields.keys()
+        self._update_result(**{name: getattr(found, name) for name in shared})
+        self._update_entry(
+            figures=found.figures.model_dump(mode="json") | {"input": self.job.input}
+        )
+
+    def _record_version(self) -> None:
+        """The one that was judged stays, since on Kubeflow another may be pushed meanwhile."""
+        if not self.entry.result.version:
+            super()._record_version()
+
+    def _write_report(self) -> None:
+        from tidegate.pipeline.report import monitor
+
+        root, folder = self.job.root, self.outputs.monitoring
+        earlier = [entry for entry in root.history.entries() if entry.number < self.entry.number]
+        page = monitor.render(
+            monitor_result(root, self.entry),
+            Monitoring.load(folder) if folder else None,
+            periods([*earlier, self.entry]),
+            self.job.config,
+        )
+        files.write(os.path.join(self.folder, REPORT), page)
+
+
+def monitor_result(root: Root, entry: Entry) -> MonitorResult:
+    result = root.result_of(entry)
+    fields = {**dict(result), **entry.figures, "metrics": result.metrics or None}
+    return MonitorResult.model_validate(fields)
 
 
 def _verdict(

@@ -13,7 +13,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from tidegate.pipeline.result import Result
+from tidegate.errors import message_of
 from tidegate.pipeline.serve.protocol import RequestError
 from tidegate.pipeline.serve.version import Follower, Version
 from tidegate.records.manifest import DEFAULT_SIGNATURE, TEXT_SIGNATURE
@@ -64,7 +64,7 @@ def application(name: str, follower: Follower, workers: Executor, most_bytes: in
         if isinstance(error, HTTPException):
             hint = f"POST to /v1/models/{name}:predict, or open /docs."
             return _response({"error": f"{error.detail}. {hint}"}, error.status_code)
-        return _response({"error": Result.of_error(error).reasons[0]}, 500)
+        return _response({"error": message_of(error)}, 500)
 
     for path in ("/v1/models/{name}", "/v1/models/{name}/versions/{number}"):
         app.add_route(f"{path}:predict", predict, ["POST"])

@@ -19,8 +19,7 @@ from google.protobuf import json_format
 from google.protobuf.message import DecodeError
 
 from tidegate.columns import pictures
-from tidegate.errors import InputError
-from tidegate.pipeline.result import Result
+from tidegate.errors import InputError, message_of
 from tidegate.pipeline.serve import protocol
 from tidegate.pipeline.serve.protocol import Question, RequestError, Tensors
 from tidegate.records.dataset import IMAGE
@@ -157,7 +156,7 @@ class Follower:
             self.version = self._load(number)
         except Exception as error:
             raise InputError(
-                f"Version {number} cannot be served. {_why(error)}\n"
+                f"Version {number} cannot be served. {message_of(error)}\n"
                 "Restore it, or go back with `tidegate rollback`."
             ) from error
 
@@ -189,7 +188,7 @@ class Follower:
                 self.version = self._load(number)
                 self._tell(f"Version {number} is in service.")
         except Exception as error:
-            problem = f"Still serving version {before.number}. {_why(error)}"
+            problem = f"Still serving version {before.number}. {message_of(error)}"
             if problem != self._problem:
                 self._tell(problem)
         self._problem, self._has_retired = problem, self.version is not before
@@ -206,7 +205,3 @@ class Follower:
         if path := self._serving.damaged_file(number):
             raise InputError(f"{path} is incomplete, damaged or missing.")
         return Version(number, folder)
-
-
-def _why(error: Exception) -> str:
-    return Result.of_error(error).reasons[0]

@@ -36,6 +36,18 @@ def writing_out(out: object) -> Iterator[None]:
         ) from None
 
 
+def message_of(error: BaseException) -> str:
+    """What a user is told of an error. Of an unexpected one, its type and one line."""
+    if isinstance(error, InputError | RootBusyError):
+        return str(error)
+    if isinstance(error, KeyboardInterrupt):
+        return "Interrupted. Run again to go on from here."
+    # Beam and AutoGraph put a whole traceback in the message, with the cause at its end.
+    lines = [line for line in str(error).splitlines() if line.strip()] or [""]
+    cause = lines[-1] if any(line.lstrip().startswith('File "') for line in lines) else lines[0]
+    return f"{type(error).__name__}: {cause.strip()[:400]}"
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence to append to a message, or nothing if no known name is close."""
     by_folded = {candidate.casefold(): candidate for candidate in known}

@@ -14,7 +14,7 @@ import pytest
 import tidegate
 from tests.integration import harness
 from tidegate.api import configs, worker
-from tidegate.pipeline import commands
+from tidegate.config import loading
 from tidegate.records.manifest import Manifest
 
 pytestmark = pytest.mark.filterwarnings("ignore::tidegate.DataWarning")
@@ -37,7 +37,7 @@ def test_a_frame_gives_what_its_file_gives_the_commands_and_nothing_is_written(f
 
     frame.to_csv("t.csv", index=False)
     harness.tidegate("init", "t.csv", "--label", "churn")
-    assert configs.load("tidegate.yaml").features == config.features
+    assert loading.load("tidegate.yaml").features == config.features
     assert harness.tidegate("check", "tidegate.yaml", "--json").json == found.model_dump(
         mode="json"
     )
@@ -48,7 +48,7 @@ def test_with_out_the_frame_is_kept_beside_the_config_unless_it_is_bad(frame):
         tidegate.init(frame, label="chrun", out="job.yaml")
     assert os.listdir() == []
     config = tidegate.init(frame, label="churn", out="jobs/a.yaml", overrides={"train.seed": 4})
-    assert (config, config.train.seed) == (configs.load("jobs/a.yaml"), 4)
+    assert (config, config.train.seed) == (loading.load("jobs/a.yaml"), 4)
     pd.testing.assert_frame_equal(pd.read_parquet(config.data.train), frame)
 
 
@@ -99,7 +99,7 @@ def test_the_last_four_models_stay_loaded_and_a_remade_one_is_loaded_anew(monkey
     scoring = "tidegate.scoring"
     monkeypatch.setitem(sys.modules, scoring, mock.Mock(Scorer=loaded))
     monkeypatch.setattr(Manifest, "load", lambda path: mock.Mock(model_digest=digests.get(path)))
-    model = commands.LoadedModels().get
+    model = worker.LoadedModels().get
     a, b, *_ = map(model, "abcdae")
     assert [call.args[0] for call in loaded.call_args_list] == list("abcde")
     assert (a.close.called, b.close.called) == (False, True)

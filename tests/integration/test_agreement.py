@@ -16,7 +16,7 @@ from tidegate.config import Config
 from tidegate.modules.learners.task import TableTask
 from tidegate.modules.rows import Rows
 from tidegate.pipeline.job import Job
-from tidegate.pipeline.predict.streaming import predict
+from tidegate.pipeline.prediction import predict
 from tidegate.pipeline.root import Root
 from tidegate.pipeline.runner import local
 from tidegate.records.dataset import SPLITS, Dataset

@@ -17,7 +17,7 @@ from tidegate.api import configs, frames, worker
 from tidegate.api.configs import ConfigLike, Overrides
 from tidegate.api.frames import Data, Files, PathLike
 from tidegate.api.worker import RootRequest
-from tidegate.config import Config
+from tidegate.config import Config, loading
 from tidegate.errors import DataWarning, writing_out
 from tidegate.pipeline import display
 from tidegate.pipeline.result import FailedError, MonitorResult, Predictions, Result, StoppedError
@@ -103,7 +103,7 @@ def init(
                 split_by=split_by,
                 overrides=flags,
             )
-        config = configs.load(target) if out else configs.detached(target, store, later)
+        config = loading.load(str(target)) if out else configs.detached(target, store, later)
     _warn(frames.without_paths(found, store.files, folder))
     return config
 

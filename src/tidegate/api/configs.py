@@ -24,10 +24,6 @@ class ConfigWithData(Config):
     _held: Files = pydantic.PrivateAttr(default_factory=dict)
 
 
-def load(path: PathLike) -> Config:
-    return loading.load(os.fspath(path))
-
-
 def detached(draft: Path, store: frames.FrameStore, overrides: Overrides) -> Config:
     """The config of a draft that is about to be deleted, named for what it predicts."""
     config = _with_flags(draft, overrides, store)

@@ -14,7 +14,7 @@ import weakref
 from collections.abc import Callable
 from functools import partial
 from multiprocessing.connection import Connection
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tidegate.api import frames
 from tidegate.api.frames import Files
@@ -23,6 +23,10 @@ from tidegate.errors import InputError, RootBusyError
 from tidegate.pipeline import process
 from tidegate.pipeline.progress import CommandProgress, Line, Show
 from tidegate.pipeline.result import FailedError, Result
+from tidegate.records.manifest import Manifest
+
+if TYPE_CHECKING:
+    from tidegate.scoring import Scorer
 
 # Not multiprocessing's own start, which would run the caller's script again, and which the
 # workers of Celery and Airflow may not use.
@@ -33,6 +37,7 @@ from {__name__} import serve
 serve(int(sys.argv[2]))
 """
 _SECONDS_TO_END = 60
+_MOST_LOADED_MODELS = 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -182,7 +187,7 @@ def serve(descriptor: int) -> None:
         "run": partial(commands.run, progress=progress),
         "promote": partial(commands.promote, progress=progress),
         "monitor": partial(commands.monitor, progress=progress),
-        "predict": partial(commands.predict, models=commands.LoadedModels().get),
+        "predict": partial(commands.predict, models=LoadedModels().get),
         "rollback": commands.rollback,
         "runs": commands.runs,
     }
@@ -199,6 +204,23 @@ def serve(descriptor: int) -> None:
             except Exception as error:
                 reply = Reply(error=FailedError(commands.failure(error)))
             send(reply)
+
+
+class LoadedModels:
+    """The models that were used last, for a process that calls `predict` again and again."""
+
+    def __init__(self) -> None:
+        self._models: dict[tuple[str, str | None], Scorer] = {}
+
+    def get(self, export: str) -> "Scorer":
+        from tidegate.scoring import Scorer
+
+        # A root may be deleted and made again, with another model under the same number.
+        key = export, Manifest.load(export).model_digest
+        self._models[key] = self._models.pop(key) if key in self._models else Scorer(export)
+        if len(self._models) > _MOST_LOADED_MODELS:
+            self._models.pop(next(iter(self._models))).close()
+        return self._models[key]
 
 
 def _end_with_the_caller() -> None:

@@ -1,20 +1,19 @@
 """The configuration of a job: one frozen model that refuses keys it does not know."""
 
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, Final, get_args
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 from typing_extensions import Self
 
-from tidegate.config import database_urls, inferred
+from tidegate.config import database_urls
 from tidegate.config.cloud import Beam, Kubeflow, Metadata
 from tidegate.config.data import Data, ImageData, TableData
-from tidegate.config.drift import Drift
 from tidegate.config.features import Feature, raw_columns
-from tidegate.config.gate import Gate
+from tidegate.config.gate import Drift, Gate
 from tidegate.config.model import MODELS, ImageModel, Model, TableModel
 from tidegate.config.notify import Notify
 from tidegate.config.own_code import OwnCode, named_in, split
-from tidegate.config.section import Section
+from tidegate.config.section import ONE_OR_MORE, Section
 from tidegate.config.train import Train
 from tidegate.config.tune import Tune
 from tidegate.errors import did_you_mean
@@ -25,6 +24,32 @@ from tidegate.wording import quote
 __all__ = ["Config", "Data", "Drift", "Feature", "Gate", "Model", "Train"]
 
 TASKS: tuple[Task, ...] = get_args(Task)
+
+NULL_VALUES: Final[dict[str, Any]] = {
+    "data.key": None,
+    "data.split_by": None,
+    "data.positive": None,
+    "data.missing": [],
+    "data.label_not_missing": [],
+    "data.label_suffixes": {},
+    "data.shrink": None,
+    "model.weights": None,
+    "model.image_size": None,
+    "model.freeze": None,
+    "train.refit": False,
+    "train.threshold": None,
+    "train.class_weights": None,
+    "gate.confidence": None,
+    "gate.min_examples": None,
+}
+"""The inferred settings that are optional, each with the value that `--set KEY=null` gives it."""
+
+INFERRED_KEYS: Final = (
+    *("data.kind", "data.task", "data.image_path", "data.validation_share"),
+    *("features", "model.name", "drift.shift", "gate.metric"),
+    *NULL_VALUES,
+)
+"""The settings that defaults/ infers where a config leaves them out."""
 
 
 class Config(Section):
@@ -39,7 +64,7 @@ class Config(Section):
     """A search for better `model` and `train` settings, before the Trainer."""
     drift: Drift = Drift()
     gate: Gate = Field(Gate(), validate_default=True)
-    steps: tuple[str, ...] = ()
+    steps: Annotated[tuple[str, ...], ONE_OR_MORE] = ()
     """[Your own TFX components](steps.md), each as `file.py:function`."""
     notify: Notify = Notify()
     """[Who is told](notices.md) how a `run` or a `monitor` ended."""
@@ -52,7 +77,7 @@ class Config(Section):
         sections = ("data", "model", "train", "drift", "gate")
         given = {f"{s}.{key}" for s in sections for key in getattr(self, s).model_fields_set}
         given -= set() if self.model.name else {"model.name"}
-        return set(inferred.KEYS) - given - ({"features"} if self.features else set())
+        return set(INFERRED_KEYS) - given - ({"features"} if self.features else set())
 
     def tasks(self) -> list[Task]:
         """Those that the settings suit. Raises ValueError, for a validator, if there is none."""
@@ -108,11 +133,6 @@ class Config(Section):
         data = info.data.get("data")
         is_known = data and "task" in data.model_fields_set
         return gate.for_task(info.data["data"].task) if is_known else gate
-
-    @field_validator("steps", mode="before")
-    @classmethod
-    def _from_one_step(cls, steps: Any) -> Any:
-        return [steps] if isinstance(steps, str) else steps
 
     @field_validator("steps")
     @classmethod

@@ -15,8 +15,7 @@ from pydantic import (
 from typing_extensions import Self
 
 from tidegate import urls
-from tidegate.config.section import Section
-from tidegate.config.variables import VARIABLE
+from tidegate.config.section import VARIABLE, Section
 
 
 def _written_as(pattern: str, form: str) -> AfterValidator:

@@ -15,7 +15,7 @@ from pydantic import (
 from typing_extensions import Self
 
 from tidegate.config.database_urls import is_database, without_password
-from tidegate.config.section import Section
+from tidegate.config.section import ONE_OR_MORE, Section
 from tidegate.records.dataset import DateOrder, Kind, Task
 from tidegate.urls import require_path
 from tidegate.wording import quote, some
@@ -128,13 +128,8 @@ class TableData(Dialect):
     those of `split_by`, or else of the only date among the features."""
     unlabelled: Literal["stop", "skip"] = "stop"
     """Whether a row with no label is a bad row, or is skipped because its outcome is not in yet."""
-    ignore: tuple[str, ...] = ()
+    ignore: Annotated[tuple[str, ...], ONE_OR_MORE] = ()
     """Columns that are never features, and that do not count in telling one row from another."""
-
-    @field_validator("ignore", mode="before")
-    @classmethod
-    def _from_one_column(cls, value: Any) -> Any:
-        return (value,) if isinstance(value, str) else value
 
     @model_validator(mode="after")
     def _roles_are_apart(self) -> Self:
@@ -222,9 +217,8 @@ class Data(TableData, ImageData):
     @model_validator(mode="before")
     @classmethod
     def _image_column_means_images(cls, given: Any) -> Any:
-        return (
-            {"kind": "images", **given} if isinstance(given, dict) and given.get("image") else given
-        )
+        has_column = isinstance(given, dict) and given.get("image")
+        return {"kind": "images", **given} if has_column else given
 
     def require_suited_to(self, task: Task) -> None:
         """Raises ValueError, for a config's validator, at a setting of another task."""

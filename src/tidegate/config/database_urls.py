@@ -7,7 +7,7 @@ from collections.abc import Callable
 from urllib.parse import quote, unquote, unquote_plus
 
 from tidegate import urls
-from tidegate.config.variables import VARIABLE, expand
+from tidegate.config.section import VARIABLE, expand
 from tidegate.errors import InputError
 
 _URL = re.compile(r"(?!(gs|s3a?|https?|s?ftp|file|hdfs|az|abfss?)://)[a-z][a-z0-9_+]*://")

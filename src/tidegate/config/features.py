@@ -9,6 +9,7 @@ from typing_extensions import Self
 
 from tidegate.config import expression
 from tidegate.config.data import Spellings
+from tidegate.config.own_code import split
 from tidegate.config.section import Section
 from tidegate.records.dataset import TYPE_NAMES, Column, DateOrder, TypeName
 
@@ -124,8 +125,7 @@ class Feature(Section):
     @property
     def own_code(self) -> tuple[str, str] | None:
         """The file and the function, if the user's own code makes the feature."""
-        file, _, function = (self.function or "").rpartition(":")
-        return (file, function) if file else None
+        return split(self.function)
 
     def reads(self, name: str) -> Mapping[str, TypeName | None]:
         """The columns that the feature of this name is made of, and their types if it says."""

@@ -1,7 +1,7 @@
-"""The `gate` section."""
+"""The `gate` and `drift` sections: the limits that a model and its data must keep."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
@@ -13,7 +13,7 @@ from pydantic import (
 )
 from typing_extensions import Self
 
-from tidegate.config.section import Section, Share
+from tidegate.config.section import ONE_OR_MORE, Portion, Section, Share
 from tidegate.records.dataset import Task
 from tidegate.records.metrics import FIGURES, METRICS, FigureName, MetricName, default_metric
 
@@ -44,7 +44,7 @@ def limits(section: "Gate | Slicing") -> Iterator[tuple[str, str, float]]:
 
 
 class Slicing(Section):
-    by: tuple[str, ...]
+    by: Annotated[tuple[str, ...], ONE_OR_MORE]
     """A column, or a pair of columns; `class` for the classes. `- race` is short for
     `- by: race`."""
     min_accuracy: Share | None = None
@@ -66,11 +66,6 @@ class Slicing(Section):
     @classmethod
     def _from_bare_columns(cls, value: Any) -> Any:
         return {"by": value} if isinstance(value, str | list | tuple) else value
-
-    @field_validator("by", mode="before")
-    @classmethod
-    def _from_one_column(cls, value: Any) -> Any:
-        return (value,) if isinstance(value, str) else value
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -141,3 +136,43 @@ class Gate(Section):
                 yield "gate.slices", metric
             for figure in self.gaps(slicing):
                 yield "gate.slices", figure
+
+
+class Drift(Section):
+    enabled: bool = True
+    """Whether to test for drift at all. The schema is checked either way."""
+    shift: Literal["stop", "warn"] = "warn"
+    """What a plain shift in a column does, such as a season or a trend. What looks broken stops a
+    run either way: other units, a column gone empty or constant, recoded categories."""
+    min_rows_share: Share = 0.6
+    """Data with a smaller share than this of the rows of earlier runs counts as cut short."""
+    significance: Annotated[float, Field(gt=0, lt=1)] = 0.01
+    """The chance of a false alarm in one run, over all columns together."""
+    min_distance: Portion = 0.1
+    """The least shift that counts, however significant: 0.1 is a tenth of the rows."""
+    columns: dict[str, Portion | Literal["off"]] = {}
+    """A `min_distance` for single columns, or `off`, such as `{price: 0.3, campaign: off}`."""
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _distance_or_off(cls, columns: Any) -> Any:
+        # One sentence, where pydantic would give one for each side of the union.
+        if not isinstance(columns, dict):
+            return columns
+        return {name: _distance_or_off(name, value) for name, value in columns.items()}
+
+    def threshold(self, column: str) -> float | None:
+        """The least distance that raises an alarm, or None if the column is not tested."""
+        chosen = self.columns.get(column, self.min_distance)
+        return None if chosen == "off" or not self.enabled else chosen
+
+
+def _distance_or_off(column: str, value: Any) -> float | str:
+    if str(value).lower() in ("off", "false"):
+        return "off"
+    try:
+        if 0 < float(value) <= 1:
+            return float(value)
+    except (TypeError, ValueError):
+        pass
+    raise ValueError(f'"{column}" is set to {value}. Give a distance above 0 and up to 1, or off.')

@@ -1,4 +1,8 @@
-"""From a YAML file or a preset's name, and `--set` flags, to a validated `Config`."""
+"""From a YAML file or a preset's name, and `--set` flags, to a validated `Config`.
+
+YAML is read within limits that no real config comes near. Its scalars stay text for pydantic to
+convert, so `no` and `007` stay class names.
+"""
 
 import copy
 import os
@@ -14,13 +18,18 @@ from pydantic_core import ErrorDetails
 
 import tidegate.data
 from tidegate import files, urls
-from tidegate.config import Config, database_urls, inferred, own_code, yaml_text
+from tidegate.config import NULL_VALUES, Config, database_urls, own_code
 from tidegate.config.own_code import Key
 from tidegate.config.tune import Range, applied
 from tidegate.errors import InputError, did_you_mean
 from tidegate.wording import quote
 
 PRESETS = Path(tidegate.data.__file__).parent
+
+_MAX_BYTES = 5_000_000
+_MAX_DEPTH = 32
+_MAX_VALUES = 100_000
+_CHARACTERS_PER_VALUE = 1000
 
 
 def presets() -> list[str]:
@@ -30,7 +39,7 @@ def presets() -> list[str]:
 def load(source: str, overrides: Sequence[str] = ()) -> Config:
     """Every path in the result is absolute or remote."""
     path = _locate(source)
-    tree, node = _parse(path, source)
+    tree, node = _read_file(path, source)
     tree.setdefault("name", re.sub(r"[^\w.-]+|^\W", "_", path.stem))
     _anchor_paths(tree, path.parent)
     return _validated(tree, overrides, source, node)
@@ -109,11 +118,11 @@ def _locate(source: str) -> Path:
     )
 
 
-def _parse(path: Path, shown: str) -> tuple[dict[str, Any], yaml.Node]:
+def _read_file(path: Path, shown: str) -> tuple[dict[str, Any], yaml.Node]:
     try:
         with path.open("rb") as file:
-            tree, node = yaml_text.parse(file.read(yaml_text.MOST_BYTES + 1))
-    except yaml_text.LimitError as error:
+            tree, node = _parse_yaml(file.read(_MAX_BYTES + 1))
+    except _LimitError as error:
         raise InputError(f"{shown}: {error}") from None
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
@@ -125,12 +134,8 @@ def _parse(path: Path, shown: str) -> tuple[dict[str, Any], yaml.Node]:
             f"{shown}: this is not a config, which has sections such as `data:`.\n"
             f"If it is your data, run `tidegate init {shown}`."
         )
-    return _without_blanks(tree), node
-
-
-def _without_blanks(tree: dict[str, Any]) -> dict[str, Any]:
-    """A section whose lines are all commented out is as good as absent."""
-    return {key: value for key, value in tree.items() if value is not None}
+    # A section whose lines are all commented out counts as absent.
+    return {key: value for key, value in tree.items() if value is not None}, node
 
 
 def override(tree: dict[str, Any], setting: str) -> Key:
@@ -143,8 +148,8 @@ def override(tree: dict[str, Any], setting: str) -> Key:
     try:
         # Only brackets and quotes are YAML here, so that a value may hold `#`, `:` or `*`.
         is_yaml = text.startswith(("[", "{", '"', "'")) or text in ("", "null")
-        value = yaml_text.parse(text)[0] if is_yaml else text
-    except yaml_text.LimitError as error:
+        value = _parse_yaml(text)[0] if is_yaml else text
+    except _LimitError as error:
         raise InputError(f"--set {dotted}: {error}") from None
     except yaml.YAMLError:
         raise InputError(f"--set {dotted}: a bracket or quote is not closed.") from None
@@ -161,8 +166,8 @@ def override(tree: dict[str, Any], setting: str) -> Key:
         if not isinstance(inner := section.get(name), dict):
             section[name] = {"type": inner} if key[0] == "features" and inner else {}
         section = section[name]
-    if value is None and ".".join(key) in inferred.NONE:
-        section[name] = copy.copy(inferred.NONE[".".join(key)])
+    if value is None and ".".join(key) in NULL_VALUES:
+        section[name] = copy.copy(NULL_VALUES[".".join(key)])
     elif value is None:
         section.pop(name, None)
     else:
@@ -263,3 +268,72 @@ def _sections_in(annotation: Any) -> Iterator[type[pydantic.BaseModel]]:
         yield from _sections_in(argument)
     if typing.get_origin(annotation) is None and hasattr(annotation, "model_fields"):
         yield annotation
+
+
+class _LimitError(Exception):
+    """The message names the limit, and the cure."""
+
+
+def _parse_yaml(text: str | bytes) -> tuple[Any, yaml.Node | None]:
+    """The value, in which an alias is a copy, and the node, which knows each key's line."""
+    if len(text) > _MAX_BYTES:
+        raise _LimitError(
+            f"it is longer than {_MAX_BYTES:,} bytes, which is the limit for a config. "
+            "If it is your data, give it to `tidegate init`."
+        )
+    try:
+        node = yaml.compose(text, yaml.BaseLoader)
+    except RecursionError:
+        raise _too_deep() from None
+    return node and _TreeBuilder().value(node, depth=1), node
+
+
+class _TreeBuilder:
+    def __init__(self) -> None:
+        self._values = 0
+
+    def value(self, node: yaml.Node, depth: int) -> Any:
+        if depth > _MAX_DEPTH:
+            raise _too_deep()
+        self._count(node)
+        if isinstance(node, yaml.ScalarNode):
+            return None if node.style is None and node.value in ("", "~", "null") else node.value
+        if isinstance(node, yaml.SequenceNode):
+            return [self.value(item, depth + 1) for item in node.value]
+        return self._mapping(node, depth)
+
+    def _mapping(self, node: yaml.Node, depth: int) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for key, inner in node.value:
+            if not isinstance(key, yaml.ScalarNode) or key.value in own:
+                raise _yaml_error(key, "this key is given twice, or is not a plain name")
+            self._count(key)
+            value = self.value(inner, depth + 1)
+            if key.value != "<<" or key.style or not isinstance(value, dict | list):
+                own[key.value] = value
+                continue
+            for section in value if isinstance(value, list) else [value]:
+                if not isinstance(section, dict):
+                    raise _yaml_error(key, "`<<` takes a section, or a list of sections")
+                merged |= {name: each for name, each in section.items() if name not in merged}
+        return merged | own
+
+    def _count(self, node: yaml.Node) -> None:
+        self._values += 1 + len(node.value) // _CHARACTERS_PER_VALUE
+        if self._values > _MAX_VALUES:
+            raise _LimitError(
+                f"it holds more than {_MAX_VALUES:,} keys and values, counting what its aliases "
+                "stand for. That is the limit; use fewer aliases of aliases."
+            )
+
+
+def _too_deep() -> _LimitError:
+    return _LimitError(
+        f"it is nested more than {_MAX_DEPTH} deep, which is the limit. "
+        "Look for stray brackets, or an alias inside its own anchor."
+    )
+
+
+def _yaml_error(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)

@@ -6,10 +6,9 @@ from pydantic import Field, NonNegativeFloat, PositiveInt, field_validator
 
 from tidegate.config.features import BucketCount
 from tidegate.config.own_code import split
-from tidegate.config.section import Section
+from tidegate.config.section import Portion, Section
 
 Effort = Literal["quick", "normal", "best"]
-Portion = Annotated[float, Field(gt=0, le=1)]
 
 DINOV2, VIT_BASE = "facebook/dinov2-small", "google/vit-base-patch16-224"
 # The networks that can start from pretrained weights, each with a repository that has some.

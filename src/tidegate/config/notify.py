@@ -8,13 +8,13 @@ from urllib.parse import quote
 from pydantic import Field, field_validator
 from typing_extensions import Self
 
-from tidegate.config.section import Section
-from tidegate.config.variables import VARIABLE
+from tidegate.config.section import ONE_OR_MORE, VARIABLE, Section
 from tidegate.errors import InputError
 
 Status = Literal[
     "pushed", "held", "unchanged", "refused", "stopped", "failed", "healthy", "drifted", "degraded"
 ]
+_BY_DEFAULT: tuple[Status, ...] = ("pushed", "held", "refused", "stopped", "failed", "degraded")
 
 # For most services the host, the path or the user is the token. For these they are an address.
 _PLAIN_ADDRESS = re.compile(
@@ -28,16 +28,11 @@ _PASSWORD = re.compile(r"^[\w+]+://[^:/@]*:([^/@]+)@")
 class Notify(Section):
     urls: tuple[str, ...] = Field(default=(), repr=False)
     """Apprise URLs, such as `["${SLACK_URL}"]`. `${NAME}` is read from the environment."""
-    on: tuple[Status, ...] = ("pushed", "held", "refused", "stopped", "failed", "degraded")
+    on: Annotated[tuple[Status, ...], ONE_OR_MORE] = _BY_DEFAULT
     """The statuses of `run` and `monitor` that are told. By default all but `unchanged`,
     `healthy` and `drifted`."""
     timeout: Annotated[float, Field(gt=0, le=600)] = 10
     """The seconds after which a notice that has not gone is given up."""
-
-    @field_validator("on", mode="before")
-    @classmethod
-    def _from_one_status(cls, value: Any) -> Any:
-        return (value,) if isinstance(value, str) else value
 
     @field_validator("urls", mode="before")
     @classmethod
@@ -49,11 +44,6 @@ class Notify(Section):
                     f"entry {number} is not a URL. Give one such as mailto://…, or ${{NAME}}"
                 )
         return urls
-
-    @property
-    def variables(self) -> list[str]:
-        """What the environment must have."""
-        return list(dict.fromkeys(name for url in self.urls for name in VARIABLE.findall(url)))
 
     def without_secrets(self) -> Self:
         """A URL that may have a secret written out becomes `${NOTIFY_URL_1}`."""

@@ -13,7 +13,7 @@ from pydantic import (
 )
 from typing_extensions import Self
 
-from tidegate.config.section import Section
+from tidegate.config.section import Portion, Section
 from tidegate.records.dataset import Task
 from tidegate.records.metrics import MetricName, require_metric_of
 
@@ -23,9 +23,9 @@ _FOR_CLASSES = ("class_weights", "threshold")
 
 
 class Goal(Section):
-    min_precision: Annotated[float, Field(gt=0, le=1)] | None = None
+    min_precision: Portion | None = None
     """Find as many of the positive class as can be, with this share of those named right."""
-    min_recall: Annotated[float, Field(gt=0, le=1)] | None = None
+    min_recall: Portion | None = None
     """Find this share of the positive class, with as few false alarms as can be."""
 
     @model_validator(mode="after")
@@ -72,7 +72,7 @@ class Train(Section):
     """How the learning rate changes after the warm-up."""
     warmup_epochs: NonNegativeFloat | None = None
     """The rate climbs in a straight line for this long. Fractions are allowed."""
-    decay: Annotated[float, Field(gt=0, le=1)] | None = None
+    decay: Portion | None = None
     """What `piecewise` multiplies the rate by at each of `decay_at`, and `exponential` over each
     `period`. By default 0.1."""
     decay_at: tuple[PositiveFloat, ...] | None = None

@@ -11,8 +11,6 @@ from typing_extensions import Self
 from tidegate.config.section import Section
 from tidegate.records.metrics import MetricName
 
-MOST_TRIALS = 1000
-
 _READ_EARLIER = "an earlier step than the Tuner reads it"
 _NO_PART = "it has no part in a trial"
 _FIXED = {
@@ -49,7 +47,7 @@ def _list_or_range(values: Any) -> Any:
 
 
 class Tune(Section):
-    trials: Annotated[int, Field(ge=1, le=MOST_TRIALS)]
+    trials: Annotated[int, Field(ge=1, le=1000)]
     """How many models to fit, each with other settings. The Trainer then takes the best."""
     space: dict[str, Annotated[Range | tuple[Any, ...], BeforeValidator(_list_or_range)]]
     """For each setting to search, such as `train.learning_rate`, a list of values or a range."""

@@ -11,7 +11,7 @@ from typing import Any
 import pydantic
 
 from tidegate import names
-from tidegate.config import Config, inferred, loading
+from tidegate.config import INFERRED_KEYS, Config, loading
 from tidegate.config.database_urls import is_database
 from tidegate.config.features import raw_columns
 from tidegate.defaults.inference import Inference
@@ -72,7 +72,7 @@ def inherited(config: Config, served: Manifest | None) -> dict[str, Any]:
 
 def completed(config: Config, stored: dict[str, Any] | None) -> Config:
     """For a command that does not train: fills the config in from that of a version or a run."""
-    kept = _carried_over(config, trained, inferred.KEYS) if (trained := _parsed(stored)) else {}
+    kept = _carried_over(config, trained, INFERRED_KEYS) if (trained := _parsed(stored)) else {}
     return loading.with_settings(config, stated(kept))
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from tests.components.made_up import reviews
 from tests.integration.harness import run, tidegate
-from tests.pipeline.test_notices import web  # noqa: F401
+from tests.pipeline.test_notifications import web  # noqa: F401
 
 pytestmark = pytest.mark.slow
 

@@ -13,7 +13,7 @@ from PIL import Image
 from sklearn.metrics import accuracy_score, mean_absolute_error, roc_auc_score
 
 from tests.integration.harness import forked
-from tests.pipeline.predict.test_predict import export
+from tests.pipeline.test_prediction import export
 from tidegate import files
 from tidegate.config import Config, loading
 from tidegate.errors import InputError

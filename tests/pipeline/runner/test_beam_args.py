@@ -5,7 +5,10 @@ import pytest
 
 from tidegate.config import loading
 from tidegate.errors import InputError
-from tidegate.pipeline import process
+from tidegate.pipeline import commands, process
+from tidegate.pipeline.progress import Progress
+from tidegate.pipeline.result import MonitorResult
+from tidegate.pipeline.root import Root
 from tidegate.pipeline.runner import beam_args
 
 DATAFLOW = "beam={runner: dataflow, project: a-project, region: r, temp_location: 'gs://bkt/tmp'}"
@@ -86,3 +89,10 @@ def test_only_a_job_with_no_cloud_in_it_goes_without_credentials(sets, root, iso
     monkeypatch.setattr(os, "environ", {})
     process.isolate(config(*sets), root)
     assert os.environ == ({"NO_GCE_CHECK": "true"} if isolated else {})
+
+
+def test_monitor_keeps_its_credentials_for_an_input_in_a_bucket(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "environ", {})
+    monkeypatch.setattr(commands.local, "monitor", lambda *_: MonitorResult(status="healthy"))
+    commands.monitor(Root(str(tmp_path), config()), "gs://bucket/week.csv", Progress())
+    assert "NO_GCE_CHECK" not in os.environ

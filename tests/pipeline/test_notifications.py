@@ -15,12 +15,29 @@ import pytest
 from aiosmtpd.controller import Controller
 from markdown_it import MarkdownIt
 
+from tidegate.config import Config
 from tidegate.config.notify import Notify
-from tidegate.pipeline.notices import Notice, send
+from tidegate.pipeline import notifications
+from tidegate.pipeline.result import Result
 
 REASON = 'Column "<b>né</b> & *co* [a](b)\\n :smile: ${HOME}" has a new value.'
 SENT = 'Column "‹b>né‹/b> & ∗co∗ ［a］(b)\\n :\u200bsmile: ${HOME}" has a new value.'
-REFUSED = Notice("churn", "run", "refused", 3, [REASON], "/runs/report.html", {"auc": 0.71234})
+REFUSED = Result(
+    status="refused",
+    version=3,
+    reasons=[REASON],
+    report="/runs/report.html",
+    metrics={"auc": 0.71234},
+)
+
+
+def send(settings, result):
+    config = Config(name="churn", data={"train": "churn.csv"}, notify=settings)
+    return notifications.send(config, "run", result)
+
+
+def stopped_by(reason):
+    return notifications.body(Result(status="stopped", reasons=[reason]))
 
 
 @pytest.fixture
@@ -90,7 +107,7 @@ def test_mail_keeps_the_users_text_as_text(mail):
 
 def test_a_value_in_the_data_calls_nobody_and_starts_no_line():
     reason = "@everyone <!channel> <https://a.example|b>\r\nReport: x, ann@a.example, <=50K"
-    _, line = Notice("churn", "run", "stopped", reasons=[reason]).body.splitlines()
+    _, line = stopped_by(reason).splitlines()
     assert not any(call in line for call in ("@everyone", "!channel", "https://"))
     assert line.replace("\u200b", "").endswith("ann@a.example, <=50K")
 
@@ -107,7 +124,7 @@ def test_a_value_in_the_data_calls_nobody_and_starts_no_line():
     ],
 )
 def test_markup_in_the_data_stays_text(value):
-    _, line = Notice("churn", "run", "stopped", reasons=[value]).body.splitlines()
+    _, line = stopped_by(value).splitlines()
     reader = MarkdownIt("commonmark").enable("strikethrough")
     assert [token.type for token in reader.parse(line)[1].children] == ["text"]
     assert reader.render(line).startswith("<p>")
@@ -116,13 +133,13 @@ def test_markup_in_the_data_stays_text(value):
 
 def test_a_setting_in_a_reason_can_be_copied():
     reason = 'Column "late_fee": 12:30 is <=0.5. Set data.max_bad_rows, or --accept late_fee.'
-    assert reason in Notice("churn", "run", "stopped", reasons=[reason]).body
+    assert reason in stopped_by(reason)
 
 
 def test_only_the_statuses_that_are_asked_for_are_told(web):
     address, requests = web
     send(Notify(urls=f"json://{address}", on="degraded"), REFUSED)
-    send(Notify(urls=f"json://{address}"), Notice("churn", "run", "unchanged"))
+    send(Notify(urls=f"json://{address}"), Result(status="unchanged"))
     assert requests == []
 
 
@@ -157,5 +174,4 @@ def test_a_definition_gets_variables_in_place_of_what_is_written_out():
     settings = Notify(urls=[*kept, "slack://s3cret", "json://ann:s3cret@${HOST}"])
     packed = settings.without_secrets()
     assert packed.urls == (*kept, "${NOTIFY_URL_3}", "${NOTIFY_URL_4}")
-    assert packed.variables == ["HOOK", "PASSWORD", "NOTIFY_URL_3", "NOTIFY_URL_4"]
     assert "s3cret" not in repr(settings)

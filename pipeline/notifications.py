@@ -1,21 +1,21 @@
-"""Sends a notice of how a run or a `monitor` ended, through Apprise."""
+"""Sends a notification of how a `run` or a `monitor` ended, through Apprise."""
 
-import dataclasses
 import logging
 import re
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from typing import TypeVar
 
-from tidegate.config.notify import Notify, expanded
+from tidegate.config import Config
+from tidegate.config.notify import expanded
 from tidegate.errors import InputError
 from tidegate.pipeline.result import Result
 from tidegate.pipeline.root import Root
 from tidegate.wording import first_lines
 
-# Apprise colours a notice by these.
-_TONES = {
+# Apprise colours a notification by these.
+_NOTIFY_TYPES = {
     **dict.fromkeys(("pushed", "healthy"), "success"),
     **dict.fromkeys(("refused", "drifted"), "warning"),
     **dict.fromkeys(("stopped", "failed", "degraded"), "failure"),
@@ -30,69 +30,28 @@ _ZERO_WIDTH_SPACE = "\u200b"
 R = TypeVar("R", bound=Result)
 
 
-@dataclasses.dataclass(frozen=True)
-class Notice:
-    job: str
-    command: str
-    status: str
-    version: int | None = None
-    """The one in service."""
-    reasons: Sequence[str] = ()
-    report: str | None = None
-    metrics: Mapping[str, float] = dataclasses.field(default_factory=dict)
-
-    @property
-    def title(self) -> str:
-        return f"tidegate {self.command} {self.job}: {self.status}"
-
-    @property
-    def body(self) -> str:
-        reasons = first_lines(map(_as_text, self.reasons), _MOST_REASONS)
-        figures = ", ".join(f"{name} {value:.4g}" for name, value in self.metrics.items())
-        lines = [
-            f"Status: {self.status}",
-            *reasons,
-            f"Metrics: {figures}" if figures else "",
-            f"In service: version {self.version}" if self.version else "",
-            f"Report: {self.report}" if self.report else "",
-        ]
-        return "\n".join(filter(None, lines))
-
-
-def with_notice(root: Root, command: str, work: Callable[[], R]) -> R:
-    """Sends it however the work ends, even before a run has begun."""
+def after(root: Root, command: str, work: Callable[[], R]) -> R:
+    """Does the work, and notifies however it ends, even before a run has begun."""
     try:
         result = work()
     except Exception as error:
-        send_result(root, command, root.with_served(Result.of_error(error)))
+        send(root.config, command, root.with_served(Result.of_error(error)))
         raise
-    unsent = send_result(root, command, result)
+    unsent = send(root.config, command, result)
     return result.model_copy(update={"warnings": (*result.warnings, *unsent)})
 
 
-def send_result(root: Root, command: str, result: Result) -> list[str]:
-    """Returns a warning for each notice that did not go."""
-    notice = Notice(
-        job=root.config.name,
-        command=command,
-        status=result.status,
-        version=result.version,
-        reasons=result.reasons,
-        report=result.report,
-        metrics=result.metrics or {},
-    )
-    return send(root.config.notify, notice)
-
-
-def send(settings: Notify, notice: Notice) -> list[str]:
-    """Returns a warning for each URL that it did not reach, within `settings.timeout` in all."""
-    if not settings.urls or notice.status not in settings.on:
+def send(config: Config, command: str, result: Result) -> list[str]:
+    """Returns a warning for each URL that it did not reach, within `notify.timeout` in all."""
+    settings = config.notify
+    if not settings.urls or result.status not in settings.on:
         return []
+    title = f"tidegate {command} {config.name}: {result.status}"
     deadline = time.monotonic() + settings.timeout
     faults: dict[int, str | None] = {}
 
     def deliver(number: int, url: str) -> None:
-        faults[number] = _deliver(url, notice)
+        faults[number] = _deliver(url, title, result)
 
     # Apprise's own time limit leaves a thread behind, for which the process waits as it ends.
     urls = dict(enumerate(settings.urls, 1))
@@ -109,8 +68,20 @@ def send(settings: Notify, notice: Notice) -> list[str]:
     ]
 
 
-def _deliver(url: str, notice: Notice) -> str | None:
-    """What went wrong, in words of our own: those of a library or a server may repeat the URL."""
+def body(result: Result) -> str:
+    metrics = ", ".join(f"{name} {value:.4g}" for name, value in (result.metrics or {}).items())
+    lines = [
+        f"Status: {result.status}",
+        *first_lines(map(_as_text, result.reasons), _MOST_REASONS),
+        f"Metrics: {metrics}" if metrics else "",
+        f"In service: version {result.version}" if result.version else "",
+        f"Report: {result.report}" if result.report else "",
+    ]
+    return "\n".join(filter(None, lines))
+
+
+def _deliver(url: str, title: str, result: Result) -> str | None:
+    """What went wrong, in tidegate's words, since a library's or a server's may repeat the URL."""
     import apprise
 
     logging.getLogger("apprise").disabled = True
@@ -120,8 +91,8 @@ def _deliver(url: str, notice: Notice) -> str | None:
             return "Apprise cannot read the URL"
     except InputError as error:
         return str(error)
-    tone = _TONES.get(notice.status, "info")
-    sent = services.notify(notice.body, notice.title, tone, apprise.NotifyFormat.TEXT)
+    notify_type = _NOTIFY_TYPES.get(result.status, "info")
+    sent = services.notify(body(result), title, notify_type, apprise.NotifyFormat.TEXT)
     return None if sent else "the service could not be reached, or refused it"
 
 

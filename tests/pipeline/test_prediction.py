@@ -15,7 +15,7 @@ from pyarrow import parquet
 
 from tidegate.config import Data, Feature
 from tidegate.errors import InputError
-from tidegate.pipeline.predict.streaming import predict, tabulate
+from tidegate.pipeline.prediction import predict, tabulate
 from tidegate.records.dataset import Column
 from tidegate.records.manifest import DEFAULT_SIGNATURE, KEY, LABEL, PROBABILITIES, Manifest
 from tidegate.targets.classification.answers import Scores
@@ -208,7 +208,7 @@ def test_a_lost_column_is_reported_before_tensorflow_loads(model, tmp_path):
     script = f"""
 import sys
 from tidegate.config import Data, Feature
-from tidegate.pipeline.predict.streaming import predict
+from tidegate.pipeline.prediction import predict
 try:
     predict({model!r}, Data(train="x"), "in.csv", "out.csv", key=None, verbatim=False)
 except Exception as error:

@@ -8,10 +8,9 @@ import tensorflow as tf
 import tidegate
 from tests.components import made_up
 from tests.integration.harness import tidegate as command
-from tests.pipeline.predict.test_predict import DATA, export
+from tests.pipeline.test_prediction import DATA, export
 from tidegate.errors import InputError
-from tidegate.pipeline.predict.checking import Standards
-from tidegate.pipeline.predict.streaming import predict
+from tidegate.pipeline.prediction import CheckSettings, predict
 from tidegate.records.manifest import STATISTICS_FILE
 
 
@@ -57,7 +56,12 @@ def score(model, tmp_path):
         rows.to_csv(tmp_path / "in.csv", index=False)
         paths = str(tmp_path / "in.csv"), str(tmp_path / "out.csv")
         done = predict(
-            str(model), DATA, *paths, key=None, verbatim=False, standards=Standards(**asked)
+            str(model),
+            DATA,
+            *paths,
+            key=None,
+            verbatim=False,
+            check_settings=CheckSettings(**asked),
         )
         assert len(pd.read_csv(tmp_path / "out.csv")) == len(rows)
         return done.warnings

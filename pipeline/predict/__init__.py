@@ -1,1 +1,0 @@
-"""`tidegate predict`: a file or a folder, scored by an exported model."""
