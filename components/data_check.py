@@ -1,7 +1,7 @@
 """DataCheck: stops a run, before it trains, on data that is not what it used to be.
 
 The stock ExampleValidator checks data against a schema inferred from that same data, and its
-anomalies stop nothing. This step has a memory: the schema file, the served model, and the data of
+anomalies stop nothing. This step compares with the schema file, the served model, and the data of
 earlier runs.
 """
 

@@ -36,8 +36,8 @@ def Evaluator(
     skip_comparison: Parameter[int],
     beam_pipeline: BeamComponentParameter[beam.Pipeline] = None,
 ) -> None:
-    marks = (os.path.join(baseline.uri, name) for name in (Manifest.FILE, "saved_model.pb"))
-    is_served = any(map(files.is_file, marks))
+    markers = (os.path.join(baseline.uri, name) for name in (Manifest.FILE, "saved_model.pb"))
+    is_served = any(map(files.is_file, markers))
     candidate = os.path.join(model.uri, "Format-Serving")
     served = baseline.uri if is_served else None
     result = evaluating.evaluate(

@@ -23,7 +23,7 @@ def InputGen(
     examples: OutputArtifact[Examples],
     pipeline: BeamComponentParameter[beam.Pipeline] = None,
 ) -> None:
-    asked = InputSettings.model_validate_json(settings)
-    writing.write_input(asked, baseline.uri, examples.uri, beam_jobs.factory(pipeline))
+    parsed = InputSettings.model_validate_json(settings)
+    writing.write_input(parsed, baseline.uri, examples.uri, beam_jobs.factory(pipeline))
     examples.split_names = artifact_utils.encode_split_names(["eval"])
     examples.set_string_custom_property("payload_format", "FORMAT_TF_EXAMPLE")

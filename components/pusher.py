@@ -40,7 +40,7 @@ def Pusher(
     examples: InputArtifact[Examples] = None,
     evaluation: InputArtifact[ModelEvaluation] = None,
 ) -> None:
-    asked, outcome = ReleaseRequest.model_validate_json(request), Release(status="refused")
+    parsed, outcome = ReleaseRequest.model_validate_json(request), Release(status="refused")
     if model_utils.is_model_blessed(blessing):
         refit = Refit.find(model.uri)
         refit = refit if refit and not refit.problem else None
@@ -49,7 +49,7 @@ def Pusher(
         metrics = Evaluation.load(evaluation.uri).metrics if evaluation else {}
         measured = path_utils.serving_model_dir(model.uri)
         outcome = release(
-            asked,
+            parsed,
             model=os.path.join(model.uri, REFIT_FOLDER) if refit else measured,
             statistics=os.path.join(split_folder(statistics.uri, "train"), "FeatureStats.pb"),
             compared_with=baseline.get_int_custom_property(VERSION) or None,
@@ -60,7 +60,7 @@ def Pusher(
     outcome.save(pushed_model.uri)
     pushed_model.set_int_custom_property("pushed", int(outcome.status == "pushed"))
     if outcome.version:
-        destination = Serving(asked.serving).path(outcome.version)
+        destination = Serving(parsed.serving).path(outcome.version)
         files.copy_folder(destination, pushed_model.uri)
         pushed_model.set_string_custom_property("pushed_destination", destination)
         pushed_model.set_string_custom_property("pushed_version", str(outcome.version))

@@ -43,9 +43,9 @@ def Transform(
     transform_graph: OutputArtifact[standard_artifacts.TransformGraph],
     beam_pipeline: BeamComponentParameter[beam.Pipeline] = None,
 ) -> None:
-    wanted = Settings.model_validate_json(settings)
+    parsed = Settings.model_validate_json(settings)
     analyse(
-        beam_pipeline, examples.uri, schemas.load_inferred(schema.uri), wanted, transform_graph.uri
+        beam_pipeline, examples.uri, schemas.load_inferred(schema.uri), parsed, transform_graph.uri
     )
 
 

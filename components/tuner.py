@@ -29,7 +29,7 @@ def Tuner(
     tuning: OutputArtifact[TunerResults],
 ) -> None:
     """`settings` are the config's `model` and `train`, and `digest` covers the code they run."""
-    wanted, sections = Tune.model_validate_json(tune), json.loads(settings)
+    parsed, sections = Tune.model_validate_json(tune), json.loads(settings)
 
     def validate(of_trial: dict[str, Any], folder: str) -> dict[str, float]:
         request = trainer.TrainingRequest(
@@ -41,10 +41,10 @@ def Tuner(
         return trainer.validate(request)
 
     # Without the number of trials, so that raising it adds to those already made.
-    what = wanted.model_dump_json(exclude={"trials"})
+    what = parsed.model_dump_json(exclude={"trials"})
     name = hashing.of_text(what, settings, digest, *map(_identity, (examples, transform_graph)))
     folder = os.path.join(tuning.uri.rsplit("/", 2)[0], "resume", name[:16])
-    found = search(wanted, sections, validate, folder)
+    found = search(parsed, sections, validate, folder)
     found.save(tuning.uri)
     best = _for_trainer(validated(applied(sections, found.best.settings)))
     files.write(os.path.join(hyperparameters.uri, "best_hyperparameters.txt"), json.dumps(best))

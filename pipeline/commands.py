@@ -1,6 +1,6 @@
-"""What each command does, with no word to a terminal.
+"""What each command does. Nothing here prints.
 
-The command line and the Python API's worker both call these, so they give the same answers. A
+The command line and the Python API's worker both call these, so they give the same results. A
 command has its process to itself, and sets it up.
 """
 
@@ -45,7 +45,10 @@ def failure(error: Exception, kind: type[Result] = Result) -> Result:
     """The result of a command that has raised. A fault's traceback goes to a log."""
     result = kind.of_error(error)
     if not isinstance(error, InputError | RootBusyError):
-        with contextlib.suppress(OSError), open(process.spare_log(), "a", encoding="utf-8") as log:
+        with (
+            contextlib.suppress(OSError),
+            open(process.temporary_log(), "a", encoding="utf-8") as log,
+        ):
             traceback.print_exception(error, file=log)
             result = result.model_copy(update={"log": log.name})
     return result
@@ -78,7 +81,7 @@ def init(source: str, out: Path, *, force: bool, **options: Any) -> Sequence[str
 
 
 def check(config: Config) -> Survey:
-    steps.of(config)  # Finds a mistake in the user's own.
+    steps.of(config)  # Validates the user's own steps.
     found = defaults.with_kind(config)
     with databases.fetched_for_now(found.config.data) as data:
         found.config = found.config.model_copy(update={"data": data})
@@ -89,29 +92,29 @@ def check(config: Config) -> Survey:
 def run(root: Root, progress: Progress, **flags: Any) -> Result:
     """The keywords are the fields of `Flags`."""
     process.set_environment(root.config, root.path)
-    if workers.is_assistant():
+    if workers.is_non_chief():
         with process.quietly():
-            workers.assist(root.config, root.path)
+            workers.train_with_chief(root.config, root.path)
         reason = "This worker only trains. The chief gives the verdict."
         return Result(status="held", reasons=(reason,))
 
-    def lead() -> Result:
+    def work() -> Result:
         overwriting.refuse_root(root)
-        with workers.leading(root.path):
+        with workers.as_chief(root.path):
             return local.run(Job(root.config, root, Flags(**flags)), progress)
 
-    return notifications.after(root, "run", lead)
+    return notifications.after(root, "run", work)
 
 
 def promote(root: Root, number: int, progress: Progress, *, skip_comparison: bool) -> Result:
-    process.isolate(root.config, root.path)
+    process.disable_gce_check(root.config, root.path)
     job = Job(root.config, root, Flags(skip_comparison=skip_comparison))
     return local.promote(job, number, progress)
 
 
 def rollback(root: Root, to: int | None) -> RollbackResult:
     root.check_path()
-    process.isolate(root.config, root.path)
+    process.disable_gce_check(root.config, root.path)
     with process.quietly():
         return versions.rollback(root, to)
 
@@ -127,13 +130,13 @@ def runs(root: Root) -> list[dict[str, Any]]:
             # The first release stored its settings whole.
             "settings": without_secrets(entry.config),
         }
-        for entry in root.used().entries()
+        for entry in root.existing().entries()
     ]
 
 
 def report(root: Root, number: int | None) -> str:
     """The path of a run's report. By default the newest that there is."""
-    for entry in reversed(root.used().entries()):
+    for entry in reversed(root.existing().entries()):
         if number in (None, entry.number) and (path := root.result_of(entry).report):
             return path
     raise InputError("There is no such report. `tidegate runs` lists the runs.")

@@ -32,7 +32,7 @@ from tidegate.pipeline.job import Job
 from tidegate.pipeline.own_steps import nodes as own_nodes
 from tidegate.pipeline.result import Outputs
 
-_HELD = {
+_IMPORTED_TYPES = {
     "examples": standard_artifacts.Examples,
     "statistics": standard_artifacts.ExampleStatistics,
     "model": standard_artifacts.Model,
@@ -89,27 +89,27 @@ class _Nodes:
     def __init__(self, job: Job, run: int, command: str = "run") -> None:
         self.job = dataclasses.replace(job, run=run)
         self.nodes: list[BaseNode] = []
-        self._due = {step.id: step for step in steps.of(job.config, command)}
-        self._made: dict[str, BaseChannel] = {}
+        self._remaining = {step.id: step for step in steps.of(job.config, command)}
+        self._outputs: dict[str, BaseChannel] = {}
 
     def __call__(self, component: Any, **inputs: BaseChannel | None) -> dict[str, BaseChannel]:
-        """Returns its outputs: none, if this config has no such step."""
-        if (step := self._due.get(component.__name__)) is None:
+        """Adds the node and returns its outputs, or nothing if this config has no such step."""
+        if (step := self._remaining.get(component.__name__)) is None:
             return {}
         return self._append(component(**inputs, **step.parameters(self.job)))
 
     def imported(self, held: Outputs) -> dict[str, BaseChannel]:
-        for name, kind in _HELD.items():
-            if (step := steps.importer_id(name)) in self._due:
+        for name, kind in _IMPORTED_TYPES.items():
+            if (step := steps.importer_id(name)) in self._remaining:
                 self._append(Importer(held.folder(name), kind, output_key=name).with_id(step))
-        return dict(self._made)
+        return dict(self._outputs)
 
     def _append(self, node: BaseNode) -> dict[str, BaseChannel]:
-        """And then the user's own steps that follow it."""
+        """Adds the node, and then the user's own steps that follow it."""
         node.add_upstream_nodes(self.nodes[-1:])
         self.nodes.append(node)
-        self._made |= {name: node.outputs[name] for name in self._due.pop(node.id).makes}
-        if (step := next(iter(self._due.values()), None)) and step.own:
+        self._outputs |= {name: node.outputs[name] for name in self._remaining.pop(node.id).makes}
+        if (step := next(iter(self._remaining.values()), None)) and step.own:
             facts = {"run": self.job.run, "settings": json.dumps(self.job.config.without_secrets())}
-            self._append(own_nodes.node(step.own, facts | self._made, too_late=step.optional))
+            self._append(own_nodes.node(step.own, facts | self._outputs, step.optional))
         return dict(node.outputs)

@@ -1,4 +1,4 @@
-"""What a person sees while a command works: a line for each step, and a bar for the current one."""
+"""The display of a running command: a line for each step, and a bar for the current one."""
 
 import contextlib
 import html
@@ -13,14 +13,14 @@ import rich.progress
 from rich.console import Console
 from rich.text import Text
 
-from tidegate.pipeline.progress import CommandProgress, Line, Show
+from tidegate.pipeline.progress import CommandProgress, Show, StepStatus
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _MARKS = {"running": Text(" "), "passed": Text("✓", "green"), "failed": Text("✗", "red")}
 
 
 def plain(text: object, style: str = "") -> Text:
-    """Text from the user's data, which must move no cursor and be read as no markup."""
+    """Escapes control characters in text from the user's data, and takes none of it as markup."""
     return Text(_CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(text)), style)
 
 
@@ -30,7 +30,7 @@ class Terminal(CommandProgress):
     def __init__(self, *, stderr: bool = False, verbose: bool = False) -> None:
         # A descriptor of its own, because a run points the standard ones at its log.
         stream = sys.stderr if stderr else sys.stdout
-        screen = io.BufferedWriter(_Screen(os.dup(stream.fileno()), "w"))
+        screen = io.BufferedWriter(_TolerantFile(os.dup(stream.fileno()), "w"))
         file = io.TextIOWrapper(screen, stream.encoding, errors="replace")
         self.console = Console(file=file, highlight=False, soft_wrap=True, emoji=False)
         self.verbose = verbose
@@ -53,7 +53,7 @@ class Terminal(CommandProgress):
 
 @contextlib.contextmanager
 def in_python(wanted: bool | None) -> Iterator[Show]:
-    """For a caller of the API. By default steps are shown only where a person is looking."""
+    """For a caller of the API. By default steps are shown only in a notebook or on a terminal."""
     ipython = sys.modules.get("IPython")
     if wanted is not False and ipython and hasattr(ipython.get_ipython(), "kernel"):
         yield _NotebookSteps().show
@@ -62,11 +62,11 @@ def in_python(wanted: bool | None) -> Iterator[Show]:
         with contextlib.closing(_ConsoleSteps(console)) as steps:
             yield steps.show
     else:
-        yield lambda line: None
+        yield lambda status: None
 
 
-class _Screen(io.FileIO):
-    """A run goes on when its reader has left, as `head` does, or its output's disk is full."""
+class _TolerantFile(io.FileIO):
+    """Ignores write errors, so that a run survives a closed pipe or a full disk."""
 
     def write(self, text: Any) -> int:
         try:
@@ -80,18 +80,18 @@ class _ConsoleSteps:
         self._console, self._with_bar = console, with_bar and console.is_terminal
         self._bar: rich.progress.Progress | None = None
 
-    def show(self, line: Line) -> None:
-        if line.state != "running":
+    def show(self, status: StepStatus) -> None:
+        if status.state != "running":
             self.close()
-            self._console.print(_as_text(line))
-            for detail in line.text.split("\n")[1:]:
+            self._console.print(_as_text(status))
+            for detail in status.text.split("\n")[1:]:
                 self._console.print(plain(f"    {detail}", "dim"))
         elif self._bar:
             (task,) = self._bar.task_ids
-            self._bar.update(task, completed=line.share, total=1, description=line.text)
+            self._bar.update(task, completed=status.share, total=1, description=status.text)
         elif self._with_bar:
             self._bar = rich.progress.Progress(
-                f"  {line.step:<16}",
+                f"  {status.step:<16}",
                 rich.progress.BarColumn(24),
                 rich.progress.TextColumn("{task.description}", markup=False),
                 rich.progress.TimeRemainingColumn(compact=True),
@@ -101,7 +101,7 @@ class _ConsoleSteps:
                 redirect_stdout=False,
                 redirect_stderr=False,
             )
-            self._bar.add_task(line.text, total=None)
+            self._bar.add_task(status.text, total=None)
             self._bar.start()
 
     def close(self) -> None:
@@ -116,29 +116,30 @@ class _NotebookSteps:
     def __init__(self) -> None:
         from IPython.display import display
 
-        self._lines: dict[str, Line] = {}
+        self._statuses: dict[str, StepStatus] = {}
         self._handle = display({"text/plain": ""}, raw=True, display_id=True)
 
-    def show(self, line: Line) -> None:
-        self._lines[line.step] = line
-        rows = "".join(map(_as_html, self._lines.values()))
-        text = "\n".join(_as_text(each).plain for each in self._lines.values())
+    def show(self, status: StepStatus) -> None:
+        self._statuses[status.step] = status
+        rows = "".join(map(_as_html, self._statuses.values()))
+        text = "\n".join(_as_text(each).plain for each in self._statuses.values())
         self._handle.update({"text/html": f"<table>{rows}</table>", "text/plain": text}, raw=True)
 
 
-def _as_text(line: Line) -> Text:
-    name, took = f" {line.step:<16}", (f"{line.took:>8}", "dim")
-    text = Text.assemble(_MARKS[line.state], name, took, "  ", _headline(line))
+def _as_text(status: StepStatus) -> Text:
+    name, took = f" {status.step:<16}", (f"{status.took:>8}", "dim")
+    text = Text.assemble(_MARKS[status.state], name, took, "  ", _headline(status))
     text.rstrip()
     return text
 
 
-def _as_html(line: Line) -> str:
-    value = "" if line.share is None else f' value="{line.share:.3f}"'
-    bar = f"<progress{value}></progress>" if line.state == "running" else line.took
-    cells = (_MARKS[line.state], html.escape(line.step), bar, html.escape(_headline(line).plain))
+def _as_html(status: StepStatus) -> str:
+    value = "" if status.share is None else f' value="{status.share:.3f}"'
+    bar = f"<progress{value}></progress>" if status.state == "running" else status.took
+    step, headline = html.escape(status.step), html.escape(_headline(status).plain)
+    cells = (_MARKS[status.state], step, bar, headline)
     return "<tr>" + "".join(f'<td style="text-align: left">{cell}</td>' for cell in cells) + "</tr>"
 
 
-def _headline(line: Line) -> Text:
-    return plain(line.text.partition("\n")[0])
+def _headline(status: StepStatus) -> Text:
+    return plain(status.text.partition("\n")[0])

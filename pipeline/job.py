@@ -38,13 +38,13 @@ class Job:
     inferred: dict[str, Any] = dataclasses.field(default_factory=dict)
     """By dotted key, the settings in `config` that the user left out."""
     warnings: tuple[str, ...] = ()
-    """About what was inferred."""
+    """Warnings about the inferred settings."""
     added_columns: tuple[str, ...] = ()
-    """Those that the served model's data lacked. They have no say in how rows are split."""
+    """The columns that the served model's data lacked. They do not affect the split."""
     run: int = 0
     origin: Origin | None = None
     refusals: tuple[str, ...] = ()
-    """Of the user's own steps, as far as they have run."""
+    """Why the user's own steps that have run refuse the model."""
 
     @property
     def queries(self) -> str:
@@ -79,10 +79,10 @@ class Job:
             digests.of_all_code(),
             self.flags,
             digests.of_schema(self.root.schema),
-            self.in_service(),
+            self.serving_state(),
         )
 
-    def in_service(self) -> str:
+    def serving_state(self) -> str:
         return self.root.serving.state()
 
     def with_kind(self) -> "Job":
@@ -90,8 +90,8 @@ class Job:
         found = defaults.with_kind(self.config)
         return self.with_inferred(found.settings, found.warnings)
 
-    def settled(self) -> "Job":
-        """With all that takes a look at the data to decide."""
+    def resolved(self) -> "Job":
+        """The job with every setting that is inferred from the data filled in."""
         from tidegate.dataset import row_ids, survey
 
         job, serving = self._with_types()._with_defaults(), self.root.serving
@@ -126,7 +126,7 @@ class Job:
         return job.with_inferred(found.settings, found.warnings)
 
     def _with_types(self) -> "Job":
-        """For the columns that only the user's functions read."""
+        """Infers the types of the columns that only the user's functions read."""
         if not untyped(self.config.features) or self.config.data.has_images:
             return self
         from tidegate.defaults.column_roles import infer_types

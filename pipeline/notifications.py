@@ -20,7 +20,7 @@ _NOTIFY_TYPES = {
     **dict.fromkeys(("refused", "drifted"), "warning"),
     **dict.fromkeys(("stopped", "failed", "degraded"), "failure"),
 }
-_MOST_REASONS, _LONGEST_REASON = 5, 600
+_MAX_REASONS, _MAX_REASON_LENGTH = 5, 600
 # Chat services act on markup even in plain text, and have no escape in common. So its signs become
 # look-alikes, and a zero-width space cuts each mention, address and name of an emoji.
 _SIGNS = re.compile(r"[][*`~|]|<(?=[^\s=\d])|(?<![^\W_])_|_(?![^\W_])")
@@ -72,7 +72,7 @@ def body(result: Result) -> str:
     metrics = ", ".join(f"{name} {value:.4g}" for name, value in (result.metrics or {}).items())
     lines = [
         f"Status: {result.status}",
-        *first_lines(map(_as_text, result.reasons), _MOST_REASONS),
+        *first_lines(map(_as_text, result.reasons), _MAX_REASONS),
         f"Metrics: {metrics}" if metrics else "",
         f"In service: version {result.version}" if result.version else "",
         f"Report: {result.report}" if result.report else "",
@@ -97,7 +97,7 @@ def _deliver(url: str, title: str, result: Result) -> str | None:
 
 
 def _as_text(reason: str) -> str:
-    shown = reason if len(reason) <= _LONGEST_REASON else f"{reason[: _LONGEST_REASON - 1]}…"
+    shown = reason if len(reason) <= _MAX_REASON_LENGTH else f"{reason[: _MAX_REASON_LENGTH - 1]}…"
     printable = "".join(c if c.isprintable() else " " for c in shown)
     unmarked = _SIGNS.sub(lambda sign: _LOOK_ALIKES[sign[0]], printable)
     return _CUT_AFTER.sub(rf"\g<0>{_ZERO_WIDTH_SPACE}", unmarked)

@@ -23,7 +23,7 @@ _READING = (
     *_in("features.*", "decimal date_order optional"),
     *_in("drift", "enabled columns"),
 )
-_HONOURED = {
+_APPLIED_BY = {
     "run": ("*",),
     "predict": _READING,
     "monitor": (
@@ -37,43 +37,44 @@ _HONOURED = {
     "rollback": ("data.schema",),
     "runs": ("gate.metric", "data.task"),
 }
-_INSTEAD = {
+_ADVICE = {
     "data.key": "Give --key.",
     "data.query": "Give --query.",
     "train.threshold": "Train with it in `tidegate run`, or apply it to the probabilities.",
 }
 
 
-def honours(command: str, key: str) -> bool:
-    patterns = (*_ALWAYS, *_HONOURED.get(command, ()))
+def applies(command: str, key: str) -> bool:
+    patterns = (*_ALWAYS, *_APPLIED_BY.get(command, ()))
     return any(fnmatchcase(f"{key}.", f"{pattern}.*") for pattern in patterns)
 
 
 def refuse_ignored(
     command: str, root: Root, keys: Iterable[str], number: int | None = None
 ) -> None:
-    """One that only repeats what the model was trained with holds, so scripts may share theirs.
+    """An override that only repeats what the model was trained with is accepted.
 
+    So a script may give the same ones to every command.
     `number` is the run to promote, or the version to score with.
     """
     for key in keys:
-        if honours(command, key):
+        if applies(command, key):
             continue
         ignored = None
         for trained in _trained_with(command, root, number):
             changes = _changes(key, root.config, trained)
-            if not (ignored := [name for name in changes if not honours(command, name)]):
+            if not (ignored := [name for name in changes if not applies(command, name)]):
                 break
         if ignored:
-            cure = _INSTEAD.get(key) if command in ("predict", "monitor") else None
+            advice = _ADVICE.get(key) if command in ("predict", "monitor") else None
             raise InputError(
                 f"{command} cannot apply the override of {key}, and the model was not trained "
-                f"with this value.\n{cure or 'Leave it out, or give it to `tidegate run`.'}"
+                f"with this value.\n{advice or 'Leave it out, or give it to `tidegate run`.'}"
             )
 
 
 def _trained_with(command: str, root: Root, number: int | None) -> Iterator[Config | None]:
-    """Nothing where there is no model, which is the command's to say. None if it is not known."""
+    """The config of each model concerned, or None for one that cannot be read."""
 
     def stored() -> Iterator[Mapping[str, Any] | None]:
         versions = root.serving.versions()
@@ -83,7 +84,7 @@ def _trained_with(command: str, root: Root, number: int | None) -> Iterator[Conf
             for manifest in filter(None, map(root.serving.manifest, chosen[-1 * scores :])):
                 yield manifest.config
         if not scores:
-            runs = (run for run in root.used().entries() if run.command == "run")
+            runs = (run for run in root.existing().entries() if run.command == "run")
             yield from (run.config for run in runs if number in (None, run.number))
 
     for settings in stored():

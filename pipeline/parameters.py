@@ -1,4 +1,4 @@
-"""What each component is told of a job. A step runs again when that changes.
+"""Each component's parameters, made from the job. A step runs again when they change.
 
 Imports that load Beam or TensorFlow are inside the functions, since every command reads steps.py.
 """
@@ -55,7 +55,7 @@ def tuner(job: Job) -> Parameters:
     return {
         "tune": config.tune.as_json(),
         "settings": json.dumps({"model": config.model.as_dict(), "train": config.train.as_dict()}),
-        "digest": _code_of_training(job, Tuner.__module__),
+        "digest": _training_digest(job, Tuner.__module__),
     }
 
 
@@ -64,7 +64,7 @@ def trainer(job: Job) -> Parameters:
 
     from tidegate.modules.trainer import run_fn, settings
 
-    digest = _code_of_training(job, run_fn.__module__)
+    digest = _training_digest(job, run_fn.__module__)
     return {
         "run_fn": f"{run_fn.__module__}.{run_fn.__name__}",
         "eval_args": EvalArgs(splits=["validation"]),
@@ -109,6 +109,6 @@ def monitor(job: Job) -> Parameters:
     return {"standards": standards.as_json()}
 
 
-def _code_of_training(job: Job, module: str) -> str:
-    """Tells a step whether what an interrupted run has left came from this code."""
+def _training_digest(job: Job, module: str) -> str:
+    """A step resumes an interrupted run's work only if this digest is the same."""
     return hashing.of_text(digests.of_code(module), job.model_files_digest)

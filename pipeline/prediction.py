@@ -188,12 +188,12 @@ class _InputCheck:
         if stops:
             why = "With --strict" if settings.strict else "That changes the answers, so"
             flags = shlex.join(word for name in stops for word in (ACCEPT_COLUMN_FLAG, name))
-            cure = (
+            advice = (
                 f"{why} nothing was written. Correct the data or, if the change is real, "
                 f"predict again with {flags}."
             )
             lines = first_lines(map(problems.__getitem__, stops), _MAX_PROBLEMS, " that are broken")
-            raise InputError("\n".join([*lines, cure]))
+            raise InputError("\n".join([*lines, advice]))
         return [
             *(f"Accepted: {problems[name]}" for name in broken if name in settings.accept),
             *first_lines(map(problems.__getitem__, unaccepted), _MAX_PROBLEMS, " that are broken"),

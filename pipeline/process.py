@@ -25,7 +25,7 @@ _FORMAT = "%(asctime)s %(levelname)s %(name)s: %(message)s"
 
 def set_environment(config: Config, root: str, source: str = "") -> None:
     """Call it before TFX is imported."""
-    isolate(config, root, source)
+    disable_gce_check(config, root, source)
     # Transform runs in the Trainer's process, and would otherwise take all of a GPU's memory.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     if config.train.device == "cpu":
@@ -33,8 +33,8 @@ def set_environment(config: Config, root: str, source: str = "") -> None:
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 
-def isolate(config: Config, root: str, source: str = "") -> None:
-    """Keeps a job that uses no cloud from looking for one.
+def disable_gce_check(config: Config, root: str, source: str = "") -> None:
+    """Keeps a job that does not use Google Cloud from looking for its credentials.
 
     Google's libraries ask a metadata server for credentials, which on a cloud machine is the
     way to get them, and anywhere else a wait for nothing. `source` is a command's INPUT.
@@ -44,7 +44,7 @@ def isolate(config: Config, root: str, source: str = "") -> None:
         os.environ.setdefault("NO_GCE_CHECK", "true")
 
 
-def end_gently() -> None:
+def interrupt_on_sigterm() -> None:
     """A scheduler's SIGTERM then ends a run as Ctrl-C does, with its result recorded."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
@@ -71,8 +71,8 @@ def capture_output(log: str, verbose: bool = False) -> Iterator[None]:
         handlers = map(logging.StreamHandler, [file, sys.stderr] if verbose else [file])
         logging.basicConfig(level=logging.INFO, format=_FORMAT, handlers=handlers, force=True)
         # These describe every artifact and type at length, which is slow and buries the rest.
-        for wordy in ("absl", "apache_beam.typehints"):
-            logging.getLogger(wordy).setLevel(logging.WARNING)
+        for noisy in ("absl", "apache_beam.typehints"):
+            logging.getLogger(noisy).setLevel(logging.WARNING)
         _flush()
         for descriptor in saved:
             os.dup2(target, descriptor)
@@ -89,7 +89,7 @@ def capture_output(log: str, verbose: bool = False) -> Iterator[None]:
 @contextlib.contextmanager
 def quietly() -> Iterator[None]:
     """For a command that loads TensorFlow and has no run folder to keep a log in."""
-    log = spare_log()
+    log = temporary_log()
     try:
         with capture_output(log):
             yield
@@ -101,7 +101,7 @@ def quietly() -> Iterator[None]:
 
 
 @functools.cache
-def spare_log() -> str:
+def temporary_log() -> str:
     """This process's log, for what belongs to no run."""
     descriptor, path = tempfile.mkstemp(prefix="tidegate-", suffix=".log")
     os.close(descriptor)

@@ -1,4 +1,4 @@
-"""How the runner reports its progress: a `Line` whenever a step starts, advances or ends."""
+"""How the runner reports its progress: a `StepStatus` whenever a step starts, advances or ends."""
 
 import contextlib
 import dataclasses
@@ -11,23 +11,25 @@ from typing import Literal
 from tidegate.pipeline import process
 from tidegate.records.training import PROGRESS
 
-_SECONDS_BETWEEN_LINES = 0.25
+_SECONDS_BETWEEN_UPDATES = 0.25
+
+State = Literal["running", "passed", "failed"]
 
 
 @dataclasses.dataclass(frozen=True)
-class Line:
+class StepStatus:
     """The latest state of one step."""
 
     step: str
-    state: Literal["running", "passed", "failed"]
+    state: State
     text: str = ""
     """What it is doing, or what it has made. Further lines are details."""
     took: str = ""
     share: float | None = None
-    """How far a running step has come, if it can tell."""
+    """The fraction of a running step that is done, if it is known."""
 
 
-Show = Callable[[Line], None]
+Show = Callable[[StepStatus], None]
 
 
 @dataclasses.dataclass
@@ -42,7 +44,7 @@ class Outcome:
 class Progress:
     """By default it shows nothing. It leaves the process as it is."""
 
-    def __init__(self, show: Show = lambda line: None) -> None:
+    def __init__(self, show: Show = lambda status: None) -> None:
         self._show = show
 
     def running(self, name: str, run: int, log: str) -> AbstractContextManager[None]:
@@ -58,7 +60,7 @@ class Progress:
         outcome, start = Outcome(), time.monotonic()
         PROGRESS.addHandler(handler := _TrainingSteps(name, self._show))
         try:
-            self._show(Line(name, "running", title))
+            self._show(StepStatus(name, "running", title))
             yield outcome
         except BaseException:
             outcome = Outcome(passed=False)
@@ -66,7 +68,8 @@ class Progress:
         finally:
             PROGRESS.removeHandler(handler)
             took = "cached" if outcome.cached else f"{time.monotonic() - start:.1f} s"
-            self._show(Line(name, "passed" if outcome.passed else "failed", outcome.summary, took))
+            state: State = "passed" if outcome.passed else "failed"
+            self._show(StepStatus(name, state, outcome.summary, took))
 
 
 class CommandProgress(Progress):
@@ -91,5 +94,6 @@ class _TrainingSteps(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         match record.args:
             case (int(done), int(total), _) if total and record.created > self._due:
-                self._due = record.created + _SECONDS_BETWEEN_LINES
-                self._show(Line(self._step, "running", record.getMessage(), share=done / total))
+                self._due = record.created + _SECONDS_BETWEEN_UPDATES
+                message = record.getMessage()
+                self._show(StepStatus(self._step, "running", message, share=done / total))

@@ -14,7 +14,7 @@ from tidegate.records.monitoring import Figures
 Status = Literal[
     "pushed", "held", "unchanged", "refused", "healthy", "drifted", "degraded", "stopped", "failed"
 ]
-"""The verdicts of `run` and `promote`, those of `monitor`, and the ends that any can meet."""
+"""The verdicts of `run` and `promote`, those of `monitor`, and the two errors that can end any."""
 
 _EXITS: dict[Status, Exit] = {
     "refused": Exit.REFUSED,
@@ -25,7 +25,7 @@ _EXITS: dict[Status, Exit] = {
 
 
 class Remark(Value):
-    """What one of the user's own steps has said."""
+    """The outcome of one of the user's own steps."""
 
     step: str
     summary: str = ""
@@ -154,7 +154,7 @@ class Outputs(Value):
     monitoring: str | None = None
 
     def folder(self, artifact: str) -> str:
-        """Of an artifact that the run is known to have made."""
+        """The folder of an artifact that the run is known to have made."""
         folder: str | None = getattr(self, {"schema": "inferred_schema"}.get(artifact, artifact))
         assert folder, f"The run has no {artifact}."
         return folder

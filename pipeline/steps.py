@@ -1,6 +1,6 @@
 """Describes each step without importing TFX.
 
-The launcher, Kubeflow and the terminal all ask this table. A new step takes its component, an
+The launcher, Kubeflow and the terminal all read this table. A new step takes its component, an
 entry here and a line in dag.py.
 """
 
@@ -132,7 +132,7 @@ _STEPS = (
         "finding the served model",
         parameters.baseline,
         commands=("run", "promote", "monitor"),
-        content=Job.in_service,
+        content=Job.serving_state,
         summary=_served,
         makes=("baseline",),
     ),
@@ -226,7 +226,7 @@ def of(config: Config, command: str = "run") -> list[Step]:
     plan = _built_in(config, command)
     if STEPS["Pusher"] in plan:
         for own in own_steps.of(config):
-            _place(own, plan)
+            _insert(own, plan)
     return plan
 
 
@@ -234,8 +234,8 @@ def _built_in(config: Config, command: str) -> list[Step]:
     return [step for step in _STEPS if command in step.commands and step.wanted(config)]
 
 
-def _place(own: own_steps.OwnStep, plan: list[Step]) -> None:
-    """As soon as all that it reads is made, behind the own steps that are there already."""
+def _insert(own: own_steps.OwnStep, plan: list[Step]) -> None:
+    """Inserts it as soon as its inputs exist, after any own steps that are already there."""
     own.require_name([*STEPS, *_ON_KUBEFLOW, *(step.id for step in plan)])
     made = [output for step in plan for output in step.makes]
     own.require_inputs(made)

@@ -1,4 +1,4 @@
-"""What a person sees when a command ends: a verdict, the data's survey, or the history."""
+"""What is printed when a command ends: a verdict, the data's survey, or the history."""
 
 import os
 import shlex
@@ -16,8 +16,8 @@ from tidegate.records.metrics import METRICS
 from tidegate.records.training import Refit
 from tidegate.wording import figure, first_lines
 
-_MOST_WARNINGS, _MOST_MONITOR_WARNINGS = 8, 5
-_MOST_CLASSES = 12
+_MAX_WARNINGS, _MAX_MONITOR_WARNINGS = 8, 5
+_MAX_CLASSES = 12
 _COLOURS = {
     **dict.fromkeys(("pushed", "unchanged", "healthy"), "green"),
     **dict.fromkeys(("held", "drifted"), "yellow"),
@@ -37,7 +37,7 @@ def show_result(terminal: Terminal, result: Result, outputs: Outputs, promote: s
         _show_metrics(terminal, result, outputs)
     if outputs.model and (refit := Refit.find(outputs.model)) and not refit.problem:
         terminal.say(refit.summary)
-    _show_verdict(terminal, result, _headline(result), _MOST_WARNINGS)
+    _show_verdict(terminal, result, _headline(result), _MAX_WARNINGS)
     paths = {"serving": result.export, "report": result.report, "log": result.log}
     lines = {name: _shown_path(path) for name, path in paths.items() if path}
     if outputs.model_run and any(".tfevents." in path for path in files.walk(outputs.model_run)):
@@ -52,7 +52,7 @@ def show_monitor_result(terminal: Terminal, result: MonitorResult) -> None:
         terminal.say()
         _show_quality(terminal, result)
     headline = _MONITOR_HEADLINES[result.status].format(f"version {result.version}")
-    _show_verdict(terminal, result, headline, _MOST_MONITOR_WARNINGS)
+    _show_verdict(terminal, result, headline, _MAX_MONITOR_WARNINGS)
     paths = {"report": result.report, "log": result.log}
     show_fields(terminal, {name: _shown_path(path) for name, path in paths.items() if path})
 
@@ -66,8 +66,8 @@ def show_survey(terminal: Terminal, survey: Survey) -> None:
     terminal.say(", ".join(f"{n:,} {split}" for split, n in survey.rows.items() if n), "bold")
     total = sum(survey.labels.values())
     classes = sorted(survey.labels.items(), key=lambda item: -item[1])
-    rows = [(name, f"{n:,}", f"{n / total:.1%}") for name, n in classes[:_MOST_CLASSES]]
-    rows += [(more, "", "") for more in first_lines(survey.labels, _MOST_CLASSES)[_MOST_CLASSES:]]
+    rows = [(name, f"{n:,}", f"{n / total:.1%}") for name, n in classes[:_MAX_CLASSES]]
+    rows += [(more, "", "") for more in first_lines(survey.labels, _MAX_CLASSES)[_MAX_CLASSES:]]
     terminal.say()
     _table(terminal, ("class", "examples>", "share>"), rows)
     terminal.say()
@@ -84,14 +84,12 @@ def show_survey(terminal: Terminal, survey: Survey) -> None:
     terminal.warn(*survey.warnings)
 
 
-def show_history(
-    terminal: Terminal, entries: Sequence[Entry], metric: str, first: str = "accuracy"
-) -> None:
+def show_history(terminal: Terminal, entries: Sequence[Entry], metric: str, first: str) -> None:
     metrics = list(dict.fromkeys((first, metric)))
 
     def row(entry: Entry) -> tuple[str, ...]:
         result = entry.result
-        verdict = {"rollback": "rollback"}.get(entry.command, result.status)
+        verdict = "rollback" if entry.command == "rollback" else result.status
         return (
             str(entry.number),
             f"{entry.started:%Y-%m-%d %H:%M}",
@@ -105,10 +103,10 @@ def show_history(
     _table(terminal, headers, map(row, entries))
 
 
-def _show_verdict(terminal: Terminal, result: Result, headline: str, most_warnings: int) -> None:
+def _show_verdict(terminal: Terminal, result: Result, headline: str, max_warnings: int) -> None:
     if result.warnings:
         terminal.say()
-    terminal.warn(*first_lines(result.warnings, most_warnings, " in the report"))
+    terminal.warn(*first_lines(result.warnings, max_warnings, " in the report"))
     terminal.say()
     terminal.say(headline, f"bold {_COLOURS.get(result.status, 'red')}")
     for reason in result.reasons:
@@ -171,8 +169,10 @@ def _table(terminal: Terminal, headers: Sequence[str], rows: Iterable[Sequence[s
     """A header that ends in ">" aligns its column to the right."""
     drawn = Table(box=None, pad_edge=False, header_style="dim")
     for header in headers:
-        side = header.endswith(">")
-        drawn.add_column(header.rstrip(">"), justify="right" if side else "left", overflow="fold")
+        is_right = header.endswith(">")
+        drawn.add_column(
+            header.rstrip(">"), justify="right" if is_right else "left", overflow="fold"
+        )
     for row in rows:
         drawn.add_row(*map(plain, row))
     terminal.console.print(drawn, soft_wrap=False)

@@ -71,7 +71,7 @@ def compile_definition(
     with writing_out(out):
         definition.write(deployment, out)
     # Only a warning, since whoever starts a run can give it other paths.
-    terminal.warn(*deployment.out_of_reach())
+    terminal.warn(*deployment.unreachable_paths())
     terminal.say(f"Wrote {out}.")
     _describe(deployment, terminal)
 
@@ -96,7 +96,7 @@ def submit(
     """Run the pipeline on Kubeflow Pipelines, now or on a schedule."""
     deployment = _deployment(loading.load(config, sets or ()), image, root, monitor, query)
     terminal = Terminal()
-    if problems := deployment.out_of_reach():
+    if problems := deployment.unreachable_paths():
         raise InputError("\n".join(problems))
     when = None if cron is None else _with_seconds(cron)
     from tidegate.pipeline.kubeflow import definition, submission

@@ -48,7 +48,7 @@ app.add_typer(cluster_commands.app)
 
 
 def main() -> None:
-    exits.conclude(app, as_json="--json" in sys.argv)
+    exits.run_and_exit(app, as_json="--json" in sys.argv)
 
 
 def _print_version(asked: bool) -> None:
@@ -155,18 +155,18 @@ def run(
     ] = None,
 ) -> None:
     """Check the data, train, compare with the version in service, and push if it passes."""
-    place = open_root("run", config, root, sets)
+    run_root = open_root("run", config, root, sets)
     terminal = Terminal(stderr=as_json, verbose=verbose)
     work = partial(
         commands.run,
-        place,
+        run_root,
         terminal,
         push=not no_push,
         accept_data_changes=accept_data_changes,
         skip_comparison=skip_comparison,
         accept=tuple(accept or ()),
     )
-    if workers.is_assistant():
+    if workers.is_non_chief():
         terminal.say("Training beside the chief, which gives the verdict.")
         result = work()
         if as_json:
@@ -174,10 +174,10 @@ def run(
         return
 
     def show(result: Result) -> None:
-        promote = _promote_command(config, root, sets, place.config, result)
-        _show_run(terminal, place, result, promote)
+        promote = _promote_command(config, root, sets, run_root.config, result)
+        _show_run(terminal, run_root, result, promote)
 
-    exits.end_run(work, show, place, as_json)
+    exits.end_run(work, show, run_root, as_json)
 
 
 @app.command()
@@ -185,13 +185,13 @@ def runs(
     config: ConfigName, root: RootPath = None, sets: Sets = None, as_json: Json = False
 ) -> None:
     """List each run's data digest, metrics, verdict and version."""
-    place = open_root("runs", config, root, sets).used()
+    run_root = open_root("runs", config, root, sets).existing()
     if as_json:
-        exits.output(json.dumps({"runs": commands.runs(place)}, indent=1))
+        exits.output(json.dumps({"runs": commands.runs(run_root)}, indent=1))
     else:
-        entries = place.entries()
+        entries = run_root.entries()
         trained = (each.config for each in reversed(entries) if each.origin or each.result.metrics)
-        job = defaults.completed(place.config, next(trained, None))
+        job = defaults.completed(run_root.config, next(trained, None))
         first = default_metric(job.data.task)
         summaries.show_history(Terminal(), entries, job.gate.metric, first)
 
@@ -243,10 +243,10 @@ def predict(
     ] = None,
 ) -> None:
     """Score a file or folder with the version in service."""
-    place = open_root("predict", config, root, with_settings(sets, sheet=sheet), version)
+    run_root = open_root("predict", config, root, with_settings(sets, sheet=sheet), version)
     terminal = Terminal()
     done = commands.predict(
-        place,
+        run_root,
         source,
         out,
         key=key,
@@ -275,11 +275,11 @@ def monitor(
     sheet: Sheet = None,
 ) -> None:
     """Judge the version in service on new data, with labels or without. It trains nothing."""
-    place = open_root("monitor", config, root, with_settings(sets, sheet=sheet))
+    run_root = open_root("monitor", config, root, with_settings(sets, sheet=sheet))
     terminal = Terminal(stderr=as_json, verbose=verbose)
-    work = partial(commands.monitor, place, source, terminal, query=query)
+    work = partial(commands.monitor, run_root, source, terminal, query=query)
     show = partial(summaries.show_monitor_result, terminal)
-    exits.end_run(work, show, place, as_json, MonitorResult)
+    exits.end_run(work, show, run_root, as_json, MonitorResult)
 
 
 @app.command()
@@ -309,10 +309,10 @@ def promote(
     skip_comparison: SkipComparison = False,
 ) -> None:
     """Release a held model, if it still passes against what is in service now."""
-    place = open_root("promote", config, root, sets, number)
+    run_root = open_root("promote", config, root, sets, number)
     terminal = Terminal(stderr=as_json, verbose=verbose)
-    work = partial(commands.promote, place, number, terminal, skip_comparison=skip_comparison)
-    exits.end_run(work, partial(_show_run, terminal, place), place, as_json)
+    work = partial(commands.promote, run_root, number, terminal, skip_comparison=skip_comparison)
+    exits.end_run(work, partial(_show_run, terminal, run_root), run_root, as_json)
 
 
 @app.command()
@@ -345,16 +345,16 @@ def serve_over_http(
     """Try the version in service over HTTP, on TensorFlow Serving's REST routes."""
     from tidegate.pipeline.serve import listen, serve
 
-    place, terminal = open_root("serve", config, root, sets), Terminal()
-    place.check_path()
-    process.isolate(place.config, place.path)
-    number = versions.chosen(place)
+    run_root, terminal = open_root("serve", config, root, sets), Terminal()
+    run_root.check_path()
+    process.disable_gce_check(run_root.config, run_root.path)
+    number = versions.chosen(run_root)
     with listen(host, port) as listener:
         if not ipaddress.ip_address(listener.getsockname()[0]).is_loopback:
             terminal.warn("Whoever can reach this address can use the model: there is no login.")
         with contextlib.suppress(KeyboardInterrupt), process.quietly():
-            name, most_bytes = place.config.name, max_request_mb << 20
-            serve(name, place.serving, number, listener, most_bytes, terminal.say)
+            name, max_bytes = run_root.config.name, max_request_mb << 20
+            serve(name, run_root.serving, number, listener, max_bytes, terminal.say)
 
 
 def _show_run(terminal: Terminal, root: Root, result: Result, promote: str = "") -> None:
@@ -366,7 +366,7 @@ def _show_run(terminal: Terminal, root: Root, result: Result, promote: str = "")
 
 
 def _promote_command(
-    config: str, root: str | None, sets: list[str] | None, settled: Config, result: Result
+    config: str, root: str | None, sets: list[str] | None, loaded: Config, result: Result
 ) -> str:
     options = []
     for setting in sets or ():
@@ -374,12 +374,12 @@ def _promote_command(
         if key.partition(".")[0] == "notify":  # Its URLs are secrets, and `promote` sends none.
             continue
         # It would refuse what it can neither apply nor find in the run's record.
-        if not overrides.honours("promote", key) and _NOT_RECORDED.search(setting):
+        if not overrides.applies("promote", key) and _NOT_RECORDED.search(setting):
             continue
         if key in ("beam", "beam.args") or (
             "://" in setting and key.partition(".")[0] != "features"
         ):
-            options += ["--set", _as_stored(key, settled)]
+            options += ["--set", _as_stored(key, loaded)]
         else:
             options += ["--set", setting]
     options += ["--root", root] if root else []

@@ -17,14 +17,14 @@ R = TypeVar("R", bound=Result)
 
 
 class Ended(Exception):
-    """A command has said all there is to say, and ends with this code."""
+    """Ends a command that has printed its result, with this exit code."""
 
     def __init__(self, code: Exit) -> None:
         self.code = code
 
 
-def conclude(command: Callable[[], object], as_json: bool) -> NoReturn:
-    process.end_gently()
+def run_and_exit(command: Callable[[], object], as_json: bool) -> NoReturn:
+    process.interrupt_on_sigterm()
     if as_json and isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # JSON is UTF-8, whatever a cron job's locale.
     try:
@@ -39,7 +39,7 @@ def conclude(command: Callable[[], object], as_json: bool) -> NoReturn:
             _print_result(Result.of_error(error))
         raise
     except Exception as error:
-        sys.exit(_explain(commands.failure(error), as_json))
+        sys.exit(_report_error(commands.failure(error), as_json))
     sys.exit(Exit.OK)
 
 
@@ -50,11 +50,12 @@ def end_run(
     as_json: bool,
     kind: type[Result] = Result,
 ) -> NoReturn:
-    """Whatever goes wrong, says what is in service. `kind` is the type of the work's result."""
+    """An error's result names the served version too. `kind` is the type of the work's result."""
     try:
         result = work()
     except Exception as error:
-        raise Ended(_explain(root.with_served(commands.failure(error, kind)), as_json)) from None
+        failure = root.with_served(commands.failure(error, kind))
+        raise Ended(_report_error(failure, as_json)) from None
     show(result)
     if as_json:
         _print_result(result)
@@ -62,7 +63,7 @@ def end_run(
 
 
 def output(text: str) -> None:
-    """Prints what a script will read. It may have seen enough, as `head` does."""
+    """Prints output for a script, which may close the pipe early, as `head` does."""
     try:
         print(text, flush=True)
     except OSError as error:
@@ -77,7 +78,7 @@ def _print_result(result: Result) -> None:
         output(result.model_dump_json(indent=1))
 
 
-def _explain(result: Result, as_json: bool) -> Exit:
+def _report_error(result: Result, as_json: bool) -> Exit:
     terminal = Terminal(stderr=True)
     terminal.say(result.reasons[0], "red")
     if result.log:

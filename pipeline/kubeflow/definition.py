@@ -84,17 +84,17 @@ def _fail(reasons: str, exit_code: int) -> None:
 
 
 def check_target(out: str) -> None:
-    """A config and a definition are both YAML, and a slip must not replace the one by the other."""
+    """A config and a definition are both YAML, and a typo must not overwrite the config."""
     if not out.endswith((".yaml", ".yml")):
         raise InputError(f"--out {out}: KFP expects a name that ends in .yaml.")
-    held = files.read(out) if files.is_file(out) else b""
-    if held and not held.startswith(b"# PIPELINE DEFINITION"):
+    content = files.read(out) if files.is_file(out) else b""
+    if content and not content.startswith(b"# PIPELINE DEFINITION"):
         raise InputError(f"{out} exists, and is not a compiled definition. Choose another --out.")
 
 
-def write(plan: Deployment, out: str) -> None:
+def write(deployment: Deployment, out: str) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        compiler.Compiler().compile(_pipeline(plan), draft := f"{scratch}/pipeline.yaml")
+        compiler.Compiler().compile(_pipeline(deployment), draft := f"{scratch}/pipeline.yaml")
         files.write(out, files.read(draft))
 
 
@@ -200,14 +200,14 @@ def _task(
         # KFP's cache would see equal paths as equal data. TFX's cache looks at the content.
         task = component(**inputs).set_display_name(step.id).set_caching_options(False)
         if step.id not in VERDICTS:
-            _equip(deployment, task, step.trains)
+            _set_resources(deployment, task, step.trains)
             _set_variables(deployment.config, task, sources)
         return task
 
     return add
 
 
-def _equip(deployment: Deployment, task: Any, trains: bool) -> None:
+def _set_resources(deployment: Deployment, task: Any, trains: bool) -> None:
     cluster = deployment.config.kubeflow
     cpu = cluster.trainer_cpu if trains else cluster.cpu
     memory = cluster.trainer_memory if trains else cluster.memory

@@ -1,6 +1,6 @@
-"""What a config comes to on a cluster: its image, root, GPUs and environment variables.
+"""A config's deployment on a cluster: its image, root, GPUs and environment variables.
 
-Defaults are filled in and the impossible is refused. A secret is only named, never written down.
+Defaults are filled in, and contradictions are refused. A secret is only named, never written down.
 """
 
 import dataclasses
@@ -14,7 +14,7 @@ from tidegate.config import Config
 from tidegate.config.database_urls import is_database, without_password
 from tidegate.config.section import VARIABLE
 from tidegate.errors import InputError
-from tidegate.pipeline.kubeflow.packed_config import data_paths, on_cluster, spelt_for_steps
+from tidegate.pipeline.kubeflow.packed_config import data_paths, on_cluster, to_parameter
 from tidegate.pipeline.root import stores
 from tidegate.pipeline.runner import beam_args
 from tidegate.version import VERSION
@@ -53,7 +53,7 @@ class Deployment:
         source = (
             source if files.is_remote(source) or is_database(source) else os.path.abspath(source)
         )
-        return dataclasses.replace(self, monitored=spelt_for_steps(source), query=query, gpus=0)
+        return dataclasses.replace(self, monitored=to_parameter(source), query=query, gpus=0)
 
     @property
     def command(self) -> str:
@@ -70,8 +70,8 @@ class Deployment:
             return [("--monitor", self.monitored)]
         return [(f"data.{key}", p) for key, paths in data_paths(self.config).items() for p in paths]
 
-    def out_of_reach(self) -> list[str]:
-        """A sentence for each path that means nothing in a pod."""
+    def unreachable_paths(self) -> list[str]:
+        """A message for each path that a pod cannot reach."""
         config, weights = self.config, self.config.model.weights
         paths = [
             *self.sources,
@@ -82,12 +82,12 @@ class Deployment:
         ]
         places = [f"under {config.kubeflow.mount}"] if config.kubeflow.volume else []
 
-        def cure(key: str) -> str:
+        def advice(key: str) -> str:
             remote = [] if key in ("metadata.sqlite", "model.weights") else ["in gs:// or s3://"]
             return " or ".join([*places, *remote]) or "on a kubeflow.volume"
 
         return [
-            f"{key}: the steps cannot reach {path}. Give a path {cure(key)}."
+            f"{key}: the steps cannot reach {path}. Give a path {advice(key)}."
             for key, path in paths
             if path and not VARIABLE.fullmatch(path)
             if not on_cluster(config, re.sub("^sqlite:///(file:)?", "", path))

@@ -9,7 +9,7 @@ _TIMEOUT = (60, 60)
 
 
 class Client(kfp.Client):
-    """KFP's client, less its waits: it tries a refused login five times, and never times out."""
+    """KFP's own client tries a refused login five times, and never times out. This fails fast."""
 
     def get_kfp_healthz(self, sleep_duration: int = 0) -> Any:
         return self._healthz_api.get_healthz(_request_timeout=_TIMEOUT)

@@ -1,4 +1,4 @@
-"""A job as it travels inside a compiled definition: its config, and the small files it names."""
+"""A config and the small files that it names, packed into a compiled definition."""
 
 import base64
 import json
@@ -15,7 +15,7 @@ from tidegate import files, hashing
 from tidegate.config import Config, loading
 from tidegate.errors import InputError
 from tidegate.pipeline.root import digests
-from tidegate.pipeline.runner.beam_args import lies_in
+from tidegate.pipeline.runner.beam_args import is_inside
 from tidegate.records.base import Value
 from tidegate.version import VERSION
 
@@ -24,8 +24,8 @@ PRESET = "preset:"
 
 # Linux allows 128 KiB in one variable. Argo up to 3.5 puts a step's whole template in one, and KFP
 # up to 2.13 writes the task into that twice. The rest of the task takes under 8 kB.
-_MOST_BYTES = 56_000
-_MOST_READABLE_BYTES = 16_000
+_MAX_BYTES = 56_000
+_MAX_READABLE_BYTES = 16_000
 _CONFIG = "config.yaml"
 
 
@@ -56,13 +56,13 @@ class PackedConfig(Value):
             tree["model"]["classes"] = f"classes/{file.name}"
         contents = {name: path.read_bytes() for name, path in attached.items()}
         text = yaml.safe_dump(tree, sort_keys=False, allow_unicode=True)
-        if _size_in_a_template(text) > _MOST_READABLE_BYTES or "{{" in text:
+        if _size_in_a_template(text) > _MAX_READABLE_BYTES or "{{" in text:
             contents[_CONFIG], text = text.encode(), ""
         packed = cls(version=VERSION, config=text, attachments=_encode(contents))
-        if (size := _size_in_a_template(packed.config + packed.attachments)) > _MOST_BYTES:
+        if (size := _size_in_a_template(packed.config + packed.attachments)) > _MAX_BYTES:
             raise InputError(
                 f"The config and the files that it names come to {size:,} bytes, and a Kubeflow "
-                f"step takes {_MOST_BYTES:,}. Put your code or the list of classes on the volume, "
+                f"step takes {_MAX_BYTES:,}. Put your code or the list of classes on the volume, "
                 f"under {config.kubeflow.mount}."
             )
         return packed
@@ -84,9 +84,9 @@ class PackedConfig(Value):
 
 
 def data_paths(config: Config) -> dict[str, list[str]]:
-    """`data.train` and any `data.eval`, as a step would spell them."""
+    """`data.train` and any `data.eval`, as run parameters."""
     paths = {"train": config.data.sources, "eval": [config.data.eval] if config.data.eval else []}
-    return {key: list(map(spelt_for_steps, each)) for key, each in paths.items() if each}
+    return {key: list(map(to_parameter, each)) for key, each in paths.items() if each}
 
 
 def data_parameters(config: Config) -> dict[str, str]:
@@ -99,10 +99,10 @@ def data_parameters(config: Config) -> dict[str, str]:
 
 def data_override(key: str, parameter: str) -> str:
     """The `--set` that a run parameter amounts to. An empty one removes the setting."""
-    value: str | list[str] | None = spelt_here(parameter) or None
+    value: str | list[str] | None = from_parameter(parameter) or None
     if parameter.startswith("["):
         try:
-            value = [spelt_here(str(path)) for path in json.loads(parameter)]
+            value = [from_parameter(str(path)) for path in json.loads(parameter)]
         except ValueError:
             raise InputError(
                 f'{key}_data: {parameter} is not a JSON list. Write it as ["/a.csv", "/b.csv"].'
@@ -112,16 +112,16 @@ def data_override(key: str, parameter: str) -> str:
 
 def on_cluster(config: Config, path: str) -> bool:
     volume = [config.kubeflow.mount] if config.kubeflow.volume else []
-    return files.is_remote(path) or path.startswith(PRESET) or lies_in(path, volume)
+    return files.is_remote(path) or path.startswith(PRESET) or is_inside(path, volume)
 
 
-def spelt_for_steps(path: str) -> str:
-    if lies_in(path, [str(loading.PRESETS)]):
+def to_parameter(path: str) -> str:
+    if is_inside(path, [str(loading.PRESETS)]):
         return PRESET + os.path.relpath(path, loading.PRESETS)
     return path
 
 
-def spelt_here(path: str) -> str:
+def from_parameter(path: str) -> str:
     return str(loading.PRESETS / path.removeprefix(PRESET)) if path.startswith(PRESET) else path
 
 

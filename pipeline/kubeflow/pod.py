@@ -1,6 +1,6 @@
-"""What the pods execute: the local run, taken up by a new process for each node.
+"""What the pods execute: the local run, resumed by a new process for each node.
 
-Each task hands the run's folder to the next, which finds a `RunRequest` there.
+Each task passes the run's folder to the next, which finds a `RunRequest` there.
 """
 
 import contextlib
@@ -17,7 +17,7 @@ from tidegate.errors import InputError
 from tidegate.pipeline import notifications, process, steps, summaries
 from tidegate.pipeline.display import Terminal
 from tidegate.pipeline.job import Flags, Job
-from tidegate.pipeline.kubeflow.packed_config import PackedConfig, data_override, spelt_here
+from tidegate.pipeline.kubeflow.packed_config import PackedConfig, data_override, from_parameter
 from tidegate.pipeline.result import Outputs, Result
 from tidegate.pipeline.root import Root
 from tidegate.pipeline.runner import preflight
@@ -66,7 +66,7 @@ class RunRequest(Record):
         process.set_environment(config, self.root, self.input or "")
         return Root.of(config, self.root)
 
-    def take_up(self, root: Root) -> Run:
+    def resume(self, root: Root) -> Run:
         entry = root.history.entry(self.number)
         if self.input:
             return MonitorRun(Job(root.config, root, input=self.input, query=self.query), entry)
@@ -78,8 +78,8 @@ class RunRequest(Record):
             data_digest=entry.data_digest,
             model_files_digest=self.model_files_digest,
         )
-        settled = job.with_inferred(self.inferred, self.warnings)
-        return Run(job, entry, dataclasses.replace(settled, added_columns=self.added_columns))
+        resolved = job.with_inferred(self.inferred, self.warnings)
+        return Run(job, entry, dataclasses.replace(resolved, added_columns=self.added_columns))
 
 
 def begin(
@@ -106,7 +106,7 @@ def begin_monitor(packed: PackedConfig, data: str, query: str, root: str, overri
     def request() -> RunRequest:
         if not data:
             raise InputError("data: name the file, folder, glob or database to judge the model on.")
-        source = {"input": without_password(spelt_here(data)), "query": query or None}
+        source = {"input": without_password(from_parameter(data)), "query": query or None}
         return _open_monitor(_request(packed, _split("overrides", overrides), root, **source))
 
     return _begin(request, packed, root, "monitor")
@@ -124,26 +124,26 @@ def step(node: str, handed: str, last: bool = False) -> str:
     due = remaining if last else _up_to(node, remaining)
     if not due:
         return handed
-    process.end_gently()
+    process.interrupt_on_sigterm()
     # Runs that overlap take turns, and the Pusher refuses one whose served model was replaced.
-    with root.held(request.command, wait=True):
-        run = request.take_up(root)
+    with root.for_writing(request.command, wait=True):
+        run = request.resume(root)
         with terminal.running(root.config.name, request.number, run.log):
             error = run.attempt(due, terminal)
-            ending = run.finish(error, request.started) if error or due == remaining else None
-        if ending is None or ending.status not in _ENDED_EARLY:
+            result = run.finish(error, request.started) if error or due == remaining else None
+        if result is None or result.status not in _ENDED_EARLY:
             done = (*request.done, *(step.id for step in due))
             with contextlib.suppress(OSError):  # A step that is launched twice is found done.
                 request.model_copy(update={"done": done}).save(run.folder)
-    if ending is None:
+    if result is None:
         return handed
-    _notify(root, request.command, ending)
-    if ending.status not in _ENDED_EARLY:
+    _notify(root, request.command, result)
+    if result.status not in _ENDED_EARLY:
         return handed
-    terminal.say(ending.reasons[0], "red")
-    if ending.status != "stopped":
-        raise SystemExit(ending.exit_code)
-    return Handover(folder=handover.folder, stopped=ending.reasons[0]).model_dump_json()
+    terminal.say(result.reasons[0], "red")
+    if result.status != "stopped":
+        raise SystemExit(result.exit_code)
+    return Handover(folder=handover.folder, stopped=result.reasons[0]).model_dump_json()
 
 
 def report(handed: str, page: str, log_metric: Callable[[str, float], None]) -> Result:
@@ -177,24 +177,26 @@ def _shown_result(handover: Handover) -> Result:
     return result
 
 
-def _begin(opening: Callable[[], RunRequest], packed: PackedConfig, root: str, command: str) -> str:
+def _begin(
+    open_run: Callable[[], RunRequest], packed: PackedConfig, root: str, command: str
+) -> str:
     try:
-        request = opening()
+        request = open_run()
     except Exception as error:
         with contextlib.suppress(InputError):  # Without a config, there is no one to tell.
-            place = Root(root, packed.open())
-            _notify(place, command, place.with_served(Result.of_error(error)))
+            run_root = Root(root, packed.open())
+            _notify(run_root, command, run_root.with_served(Result.of_error(error)))
         if not isinstance(error, InputError):
             raise
         Terminal().say(error, "red")
         return Handover(stopped=str(error)).model_dump_json()
-    place = request.open_root()
-    request.save(folder := place.run_folder(request.number))
-    return step(steps.of(place.config, command)[0].id, Handover(folder=folder).model_dump_json())
+    run_root = request.open_root()
+    request.save(folder := run_root.run_folder(request.number))
+    return step(steps.of(run_root.config, command)[0].id, Handover(folder=folder).model_dump_json())
 
 
 def _request(packed: PackedConfig, sets: Sequence[str], root: str, **more: Any) -> RunRequest:
-    """It has no number yet."""
+    """A request that has no run number yet."""
     return RunRequest(
         packed=packed, overrides=tuple(sets), root=root, number=0, started=time.time(), **more
     )
@@ -203,8 +205,8 @@ def _request(packed: PackedConfig, sets: Sequence[str], root: str, **more: Any) 
 def _open_run(request: RunRequest) -> RunRequest:
     root = request.open_root()
     with preflight.prepared(Job(root.config, root, request.flags), wait=True) as job:
-        job = job.settled()
-        learnt = {
+        job = job.resolved()
+        fields = {
             "root": root.path,
             "number": preflight.new_entry(job).number,
             "model_files_digest": job.model_files_digest,
@@ -212,12 +214,12 @@ def _open_run(request: RunRequest) -> RunRequest:
             "warnings": job.warnings,
             "added_columns": job.added_columns,
         }
-    return request.model_copy(update=learnt)
+    return request.model_copy(update=fields)
 
 
 def _open_monitor(request: RunRequest) -> RunRequest:
     root = request.open_root()
-    with root.used().held("monitor", wait=True):
+    with root.existing().for_writing("monitor", wait=True):
         job = Job(root.config, root, input=request.input, query=request.query)
         entry = preflight.new_monitor_entry(job)
     return request.model_copy(update={"root": root.path, "number": entry.number})

@@ -21,11 +21,11 @@ from tidegate.pipeline.result import Result
 
 TOKEN_VARIABLE = "TIDEGATE_KFP_TOKEN"
 
-_LONGEST_PAUSE = 10.0
+_MAX_PAUSE_SECONDS = 10.0
 _FAILURES_IN_A_ROW = 30
-_LOOKS_FOR_A_FAILED_TASK = 8
+_POLLS_FOR_A_FAILED_TASK = 8
 _ENDED = ("SUCCEEDED", "FAILED", "CANCELED", "SKIPPED")
-_SENTENCES = {
+_MESSAGES = {
     "refused": "Refused by the gate, so nothing was pushed.",
     "degraded": "The model in service is degraded.",
     "stopped": "Stopped by bad input, so nothing was pushed.",
@@ -52,7 +52,7 @@ class Server:
                 f"and put any token in {TOKEN_VARIABLE}."
             )
         self.host = host.rstrip("/")
-        with self._asking():
+        with self._request():
             self._client = Client(self.host, existing_token=os.environ.get(TOKEN_VARIABLE))
             found = self._client.create_experiment(experiment, namespace=namespace)
         if not found.experiment_id:
@@ -61,7 +61,7 @@ class Server:
 
     def start(self, definition: str, name: str, account: str) -> str:
         """Returns the run's id."""
-        with self._asking():
+        with self._request():
             run = self._client.run_pipeline(
                 self._experiment, name, definition, service_account=account
             )
@@ -69,7 +69,7 @@ class Server:
 
     def schedule(self, definition: str, name: str, account: str, cron: str) -> tuple[str, int]:
         """Returns the schedule's id, and how many earlier ones of that name it has replaced."""
-        with self._asking():
+        with self._request():
             earlier = list(self._schedules(name))
             made = self._client.create_recurring_run(
                 self._experiment,
@@ -89,22 +89,22 @@ class Server:
         self, run_id: str, on_step: Callable[[str, bool], None], nodes: Sequence[str]
     ) -> Ending:
         """Calls `on_step` with each of the nodes that ends, and whether it succeeded."""
-        told: set[str] = set()
+        reported: set[str] = set()
         for run in self._watch(run_id):
             states = _states(run)
             for node in (*nodes, REPORT.id):
                 state = states.get(task_name(node)) or states.get(node)
-                if state in ("SUCCEEDED", "FAILED") and node not in told:
-                    told.add(node)
+                if state in ("SUCCEEDED", "FAILED") and node not in reported:
+                    reported.add(node)
                     on_step(node, state == "SUCCEEDED")
         return _ending(run, states)
 
     def _watch(self, run_id: str) -> Iterator[Any]:
         """The run as it changes, up to its end. A short outage does not lose it."""
-        pause, failures, looks = 0.1, 0, 0
+        pause, failures, polls = 0.1, 0, 0
         while True:
             try:
-                with self._asking():
+                with self._request():
                     run = self._client.get_run(run_id)
             except ServerError:
                 if (failures := failures + 1) == _FAILURES_IN_A_ROW:
@@ -114,10 +114,10 @@ class Server:
                 yield run
                 # KFP stores a run's state before its tasks', and only those tell the verdict.
                 unexplained = run.state == "FAILED" and not _has_failed_step(run)
-                looks += unexplained
-                if run.state in _ENDED and (not unexplained or looks == _LOOKS_FOR_A_FAILED_TASK):
+                polls += unexplained
+                if run.state in _ENDED and (not unexplained or polls == _POLLS_FOR_A_FAILED_TASK):
                     return
-            time.sleep(pause := min(2 * pause, _LONGEST_PAUSE))
+            time.sleep(pause := min(2 * pause, _MAX_PAUSE_SECONDS))
 
     def _schedules(self, name: str) -> Iterator[str]:
         token: str | None = ""
@@ -129,7 +129,7 @@ class Server:
             token = page.next_page_token or None
 
     @contextlib.contextmanager
-    def _asking(self) -> Iterator[None]:
+    def _request(self) -> Iterator[None]:
         """Silences the client, and puts its errors in plain words."""
         try:
             with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings():
@@ -139,19 +139,19 @@ class Server:
             cause = str(getattr(error, "reason", error)).rpartition(": ")[2]
             raise ServerError(f"{self.host} does not answer: {cause}") from None
         except ApiException as error:
-            raise self._explained(error) from None
+            raise self._translated(error) from None
 
-    def _explained(self, error: ApiException) -> Exception:
+    def _translated(self, error: ApiException) -> Exception:
         try:
-            said = str(json.loads(error.body)["message"])
+            message = str(json.loads(error.body)["message"])
         except (ValueError, KeyError, TypeError):
-            said = None
-        answer = f"{self.host} answered {error.status}: {said or error.reason}"
+            message = None
+        answer = f"{self.host} answered {error.status}: {message or error.reason}"
         if error.status in (401, 403):
             return InputError(
                 f"{answer}\nPut a bearer token in {TOKEN_VARIABLE}, and name your --namespace."
             )
-        if error.status == 404 and said is None:
+        if error.status == 404 and message is None:
             return InputError(self._not_the_api())
         if 400 <= error.status < 500 and error.status not in (408, 429):
             return InputError(answer)
@@ -184,7 +184,7 @@ def _ending(run: Any, states: dict[str, str]) -> Ending:
         return Ending(Exit.FAULT, f"The run was {run.state.lower()}.")
     for status in VERDICTS:
         if states.get(status) == "FAILED":
-            sentence = f"{_SENTENCES[status]} The Report step says why."
+            sentence = f"{_MESSAGES[status]} The Report step says why."
             return Ending(Result(status=status).exit_code, sentence)
-    said = run.error and run.error.message
-    return Ending(Exit.FAULT, f"Failed. {said or 'The log of the failed step says why.'}")
+    message = run.error and run.error.message
+    return Ending(Exit.FAULT, f"Failed. {message or 'The log of the failed step says why.'}")

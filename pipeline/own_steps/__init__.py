@@ -1,7 +1,7 @@
 """The user's own steps, as far as they are known without running their code.
 
 A step's arguments name the outputs that it reads, and those decide its place. So the terminal and
-Kubeflow know the whole DAG, and most mistakes are found, before TFX is loaded.
+Kubeflow know the whole DAG, and most errors are found, before TFX is loaded.
 """
 
 import ast
@@ -39,9 +39,9 @@ class OwnStep:
 
     def require_name(self, taken: Collection[str]) -> None:
         if self.id.casefold() in map(str.casefold, taken):
-            raise self.mistake(f"there is already a step {self.id}. Rename the function.")
+            raise self.error(f"there is already a step {self.id}. Rename the function.")
         if not _USABLE_ID.fullmatch(self.id):
-            raise self.mistake(
+            raise self.error(
                 f"{self.code.function} cannot name a step. Use 2 to 40 ASCII letters and digits."
             )
 
@@ -49,13 +49,13 @@ class OwnStep:
         known = dict.fromkeys([*made, *FACTS])
         for name in self.arguments:
             if name not in known and name not in self.optional:
-                raise self.mistake(
+                raise self.error(
                     f'{self.code.function} reads "{name}", which no step makes.'
                     f"{did_you_mean(name, known)}\n"
                     f"Give it a default, or name one of: {', '.join(known)}."
                 )
 
-    def mistake(self, problem: str) -> InputError:
+    def error(self, problem: str) -> InputError:
         return InputError(f"{self.code.file}, line {self.line}: {problem}")
 
 

@@ -1,4 +1,4 @@
-"""Runs the user's code to make their step's node, and reads what the step has said."""
+"""Runs the user's code to make their step's node, and reads the step's outcome."""
 
 import contextlib
 import sys
@@ -18,24 +18,24 @@ _BLESSINGS = {
     standard_artifacts.ModelBlessing.TYPE_NAME,
     standard_artifacts.InfraBlessing.TYPE_NAME,
 }
-_LONGEST_SUMMARY = 500
+_MAX_SUMMARY_LENGTH = 500
 
 
-def node(step: OwnStep, offered: Mapping[str, object], too_late: bool) -> BaseComponent:
-    """`offered` is all that the step could ask for. `too_late`: it follows the Pusher."""
-    asked = {name: offered[name] for name in step.arguments if name in offered}
+def node(step: OwnStep, available: Mapping[str, object], after_pusher: bool) -> BaseComponent:
+    """`available` holds every argument that the step could take."""
+    arguments = {name: available[name] for name in step.arguments if name in available}
     try:
         with blamed(step):
-            made = _function(step)(**asked)
+            made = _function(step)(**arguments)
     except (TypeError, ValueError) as error:  # TFX has refused what a component was given.
-        raise step.mistake(f"{message_of(error)}\nCorrect it.") from error
+        raise step.error(f"{message_of(error)}\nCorrect it.") from error
     if not isinstance(made, BaseComponent):
-        raise step.mistake(
+        raise step.error(
             f"{step.code.function} returned {type(made).__name__}, which is no TFX component.\n"
             "Decorate it with @component, or have it return one."
         )
-    if too_late and any(each.type_name in _BLESSINGS for each in made.outputs.values()):
-        raise step.mistake(
+    if after_pusher and any(each.type_name in _BLESSINGS for each in made.outputs.values()):
+        raise step.error(
             f"{step.code.function} runs after the Pusher, so its blessing would come too late.\n"
             "Remove the blessing, or have it read nothing that comes of pushed_model."
         )
@@ -49,7 +49,7 @@ def blamed(step: OwnStep) -> Iterator[None]:
             yield
     except SystemExit as error:
         # With code 0, it would end the whole run as if all were well.
-        raise step.mistake("the step called exit(). Return, or raise an error.") from error
+        raise step.error("the step called exit(). Return, or raise an error.") from error
 
 
 def remark(step: OwnStep, outputs: Iterable[Artifact]) -> Remark:
@@ -58,7 +58,7 @@ def remark(step: OwnStep, outputs: Iterable[Artifact]) -> Remark:
     blessings = (each for each in made if each.type_name in _BLESSINGS)
     return Remark(
         step=step.id,
-        summary=summary[:_LONGEST_SUMMARY],
+        summary=summary[:_MAX_SUMMARY_LENGTH],
         refuses=not all(each.get_int_custom_property("blessed") for each in blessings),
     )
 

@@ -46,7 +46,7 @@ _STYLE = {
 }
 _SPLIT_COLOURS = {"train": "second", "validation": "accent"}
 _THOUSANDS = ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k"))
-_MOST_TRAINING_CHARTS, _MOST_POINTS = 3, 400
+_MAX_TRAINING_CHARTS, _MAX_POINTS = 3, 400
 _ERROR = "predicted − actual"
 _LEGEND = {"in its interval": "accent", "outside": "second"}
 # With the largest value this many times the median, most points would share one corner.
@@ -71,7 +71,7 @@ def training(record: Training, gate_metric: str) -> list[Chart]:
     measures = sorted(by_measure, key=lambda m: known.index(m) if m in known else len(known))
     return [
         _training(measure, by_measure[measure], record)
-        for measure in measures[:_MOST_TRAINING_CHARTS]
+        for measure in measures[:_MAX_TRAINING_CHARTS]
     ]
 
 
@@ -87,11 +87,11 @@ def _training(
             axes.axvline(record.exported_step, **DASHED)
         for split, points in lines.items():
             # From the end, so that the last point is among those kept.
-            kept = points[:: -(len(points) // _MOST_POINTS + 1)]
+            kept = points[:: -(len(points) // _MAX_POINTS + 1)]
             marker = "o" if len(kept) < 15 else ""
             (line,) = axes.plot(*zip(*kept, strict=True), color=COLOURS[legend[split]])
             line.set(marker=marker, linewidth=1 if split == "train" else 1.6)
-        if limits := _settled_range(lines.values()):
+        if limits := _range_after_warmup(lines.values()):
             axes.set_ylim(limits)
         if measure in METRICS and not METRICS[measure].less_is_better:
             axes.set_ylim(top=min(1.005, axes.get_ylim()[1]))
@@ -104,7 +104,7 @@ def _training(
     return Chart(title, svg(f"training-{measure}", 2.2, draw), legend)
 
 
-def _settled_range(lines: Iterable[Sequence[tuple[int, float]]]) -> tuple[float, float] | None:
+def _range_after_warmup(lines: Iterable[Sequence[tuple[int, float]]]) -> tuple[float, float] | None:
     """Leaves out the first steps of a long curve, whose plunge would flatten all the rest."""
     values = [value for points in lines for _, value in points[len(points) // 25 :]]
     margin = (max(values) - min(values)) / 8
@@ -158,7 +158,7 @@ def calibration(evaluation: Evaluation) -> Chart | None:
         return None
 
     def points(curves: Curves) -> list[tuple[float, float]]:
-        return [(said, seen) for said, seen, _ in curves.calibration]
+        return [(predicted, observed) for predicted, observed, _ in curves.calibration]
 
     two_classes = evaluation.curves_class is not None
     labels = ("probability given", "share observed") if two_classes else ("confidence", "accuracy")

@@ -1,4 +1,4 @@
-"""The report's sections on what a model rests on: importance, effects, and where it looked."""
+"""The report's sections that explain a model: importance, effects and attention."""
 
 import dataclasses
 import datetime

@@ -1,4 +1,4 @@
-"""The templates' filters: how each kind of value is spelt."""
+"""The templates' filters: how each kind of value is formatted."""
 
 import re
 from collections.abc import Callable

@@ -24,9 +24,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-_MOST_PERIODS = 104
+_MAX_PERIODS = 104
 _INCHES_WIDE, _INCHES_HIGH = 5.2, 2.3
-_MOST_TICKS, _MOST_NAMED_RELEASES = 6, 14
+_MAX_TICKS, _MAX_NAMED_RELEASES = 6, 14
 _DASHED = (0, (3, 3))
 _Scores = tuple[Mapping[str, float], Mapping[str, Interval]]
 
@@ -41,7 +41,7 @@ def render(
     result: MonitorResult, found: Monitoring | None, periods: Sequence[Period], config: Config
 ) -> str:
     """`found` is None if the input could not be judged."""
-    target, periods = TARGETS[found.task if found else config.data.task], periods[-_MOST_PERIODS:]
+    target, periods = TARGETS[found.task if found else config.data.task], periods[-_MAX_PERIODS:]
     gate = config.gate.for_task(target.task)
     page = report.environment().get_template("monitor.html")
     return page.render(
@@ -121,16 +121,18 @@ def _scores(axes: "Axes", scores: Sequence[_Scores], name: str, colour: str) -> 
 
 
 def _drift(periods: Sequence[Period]) -> Chart:
-    furthest = [max((each.distance for each in p.figures.drift), default=0) for p in periods]
-    answers = [p.figures.prediction_distance for p in periods]
+    distances = [max((each.distance for each in p.figures.drift), default=0) for p in periods]
+    predictions = [p.figures.prediction_distance for p in periods]
     broken = [n for n, p in enumerate(periods) if any(each.broken for each in p.figures.drift)]
 
     def draw(axes: "Axes") -> None:
         line: dict[str, Any] = {"marker": "o", "clip_on": False}
-        axes.plot(furthest, color=COLOURS["accent"], **line)
-        axes.plot([math.nan if d is None else d for d in answers], color=COLOURS["violet"], **line)
+        axes.plot(distances, color=COLOURS["accent"], **line)
+        axes.plot(
+            [math.nan if d is None else d for d in predictions], color=COLOURS["violet"], **line
+        )
         for place in broken:
-            axes.plot(place, furthest[place], color=COLOURS["bad"], markersize=6, **line)
+            axes.plot(place, distances[place], color=COLOURS["bad"], markersize=6, **line)
         axes.set_ylim(0, min(1, max(0.2, axes.get_ylim()[1])))
 
     legend = {"furthest moved column": "accent", "answers": "violet"}
@@ -156,7 +158,7 @@ def _chart(
         axes.set_position((0.11, 0.17, 0.87, 0.73))
         draw(axes)
         _releases(axes, periods)
-        ticks = range(len(periods))[:: -math.ceil(len(periods) / _MOST_TICKS)]
+        ticks = range(len(periods))[:: -math.ceil(len(periods) / _MAX_TICKS)]
         axes.set_xticks(ticks, [f"{periods[n].started:%b %d}\nrun {periods[n].run}" for n in ticks])
         axes.set_xlim(-0.5, len(periods) - 0.5)
         axes.grid(visible=False, axis="x")
@@ -170,6 +172,6 @@ def _releases(axes: "Axes", periods: Sequence[Period]) -> None:
     starts = [(next(pairs)[0] - 0.5, version) for version, pairs in by_version]
     for start, _ in starts[1:]:
         axes.axvline(start, color=COLOURS["muted"], linewidth=0.8, linestyle=_DASHED)
-    for start, version in starts[:: -math.ceil(len(starts) / _MOST_NAMED_RELEASES)]:
+    for start, version in starts[:: -math.ceil(len(starts) / _MAX_NAMED_RELEASES)]:
         above = axes.get_xaxis_transform()
         axes.text(start, 1.03, f"v{version}", transform=above, color=COLOURS["muted"])

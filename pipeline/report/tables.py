@@ -80,7 +80,7 @@ class SliceView:
     figures: list[str]
     """Its columns. The first is the one that is drawn."""
     overall: float
-    """Of that figure, on all examples."""
+    """The first figure's value on all examples."""
     missed_gaps: Collection[str | None] = ()
 
     @property
@@ -88,7 +88,7 @@ class SliceView:
         return self.figures[0]
 
     def like(self, name: str) -> float:
-        """What lends a column its precision."""
+        """The value that sets a column's number of digits."""
         return self.overall if FIGURES[name].has_units else 1
 
     @functools.cached_property

@@ -104,23 +104,23 @@ class Root:
                 "Rename the folder, or give a --root elsewhere. The data and the config may stay."
             )
 
-    def used(self) -> "Root":
-        """The root, for a command that makes no sense before the first run."""
+    def existing(self) -> "Root":
+        """Returns the root. Raises if it holds no runs."""
         if not (marker := self._marker()):
             raise InputError(
                 f"{self.path} holds no runs. Start one with `tidegate run`, "
                 "or give the --root that you ran with."
             )
-        with contextlib.suppress(DamagedError):  # It is for the store's readers to say so.
+        with contextlib.suppress(DamagedError):  # Reported when the store is read.
             self._paired_store(marker)
         return self
 
     def entries(self) -> list[Entry]:
-        """The history, with every push and rollback that it has yet to hear of."""
+        """The history, with the pushes and rollbacks that it has not recorded yet."""
         entries = (*self.history.entries(), *repair.missing_entries(self.history, self.serving))
         return list({entry.number: entry for entry in entries}.values())
 
-    def caught_up(self, entry: Entry) -> Entry:
+    def reconciled(self, entry: Entry) -> Entry:
         """A run that went wrong after its version went into service has still pushed it."""
         version = self.serving.current()
         return repair.as_pushed(entry, version, self.serving.manifest(version)) or entry
@@ -163,8 +163,8 @@ class Root:
         return self.frames
 
     @contextlib.contextmanager
-    def held(self, command: str, wait: bool = False) -> Iterator[None]:
-        """Takes the root for one command that writes to it, creating it if need be."""
+    def for_writing(self, command: str, wait: bool = False) -> Iterator[None]:
+        """Locks and repairs the root for one command, creating it if need be."""
         with self.locked(command, wait):
             self.repair()
             try:
@@ -177,21 +177,21 @@ class Root:
 
     @contextlib.contextmanager
     def locked(self, command: str, wait: bool = False) -> Iterator[None]:
-        """Takes the root without a look at its history."""
+        """Locks the root, without reading its history."""
         holder = self / "lock.holder"
 
-        def said() -> str:
+        def holder_text() -> str:
             with contextlib.suppress(PermissionError):
                 return files.read(holder).decode(errors="replace") if files.is_file(holder) else ""
             return ""
 
         # A monitor changes nothing, and must not make the weekly run fail by being there first.
-        wait = wait or said().startswith("`tidegate monitor`")
+        wait = wait or holder_text().startswith("`tidegate monitor`")
         # An object store has no locks. The metadata store has, and it serves this root alone.
         with self.privately(), self.store.locked(wait) as free:
             if not free:
                 raise RootBusyError(
-                    f"{self.path} is in use by {said() or 'another process'}.\n"
+                    f"{self.path} is in use by {holder_text() or 'another process'}.\n"
                     "Wait for it to end, or choose another --root."
                 )
             since = time.strftime("%Y-%m-%d %H:%M:%S")
@@ -222,8 +222,8 @@ class Root:
             yield
 
     def repair(self) -> None:
-        """Mends what a move, a crash or a lost file has left. The caller holds the lock."""
-        self._settle()
+        """Repairs the root after a move, a crash or a lost file. The caller holds the lock."""
+        self._update_marker()
         self.serving.remove_unfinished()
         self.serving.move_out_private_files()
         for entry in repair.missing_entries(self.history, self.serving):
@@ -231,7 +231,7 @@ class Root:
         repair.forget_damaged(self.path, self.history)
 
     def _marker(self) -> Marker | None:
-        """If it is lost from a root that has been used, one that knows no location."""
+        """A root that has runs but has lost its marker gets one with no location."""
         with contextlib.suppress(DamagedError, PermissionError):  # A server's account gets that.
             if marker := Marker.find(self.path):
                 return marker
@@ -254,15 +254,15 @@ class Root:
             with contextlib.suppress(OSError):  # A volume's top folder may be another account's.
                 os.chmod(self.path, os.stat(self.path).st_mode & ~0o066)
 
-    def _settle(self) -> None:
+    def _update_marker(self) -> None:
         """Marks a new root, and points a moved or copied one at its own artifacts."""
         marker = self._marker()
-        settled = Marker(format=FORMAT, location=self.path, store=self._paired_store(marker))
-        if marker == settled:
+        current = Marker(format=FORMAT, location=self.path, store=self._paired_store(marker))
+        if marker == current:
             return
         if marker and marker.location != self.path:
             self.history.relocate(self.history.artifacts_folder() or self.artifacts, self.artifacts)
-        settled.save(self.path)
+        current.save(self.path)
 
     def _paired_store(self, marker: Marker | None) -> str | None:
         """The store's identity, once it is sure that the store and the root belong together.
@@ -270,12 +270,12 @@ class Root:
         A store numbers the runs and the artifacts' folders, so another one would overwrite them.
         """
         recorded = marker.store if marker else None
-        apart = bool(self.config.metadata.sqlite or self.config.metadata.mysql)
-        identity = self.history.identity() if apart else None
+        is_external = bool(self.config.metadata.sqlite or self.config.metadata.mysql)
+        identity = self.history.identity() if is_external else None
         if identity == recorded:
             return identity
         has_runs = bool(self._run_folders())
-        store_has_runs = apart and bool(self.history.entries())
+        store_has_runs = is_external and bool(self.history.entries())
         # A root's own metadata.db may be moved out of it, and be named in the config.
         if has_runs and not (recorded is None and store_has_runs):
             raise InputError(

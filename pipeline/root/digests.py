@@ -121,7 +121,7 @@ def of_schema(path: str) -> str | None:
 
 
 def origin(serving: Serving, config: Config, model_files: str, inferred: tuple[str, ...]) -> Origin:
-    """Of the model that a run is about to train."""
+    """The origin of the model that a run is about to train."""
     base = serving.manifest(serving.current()) if config.train.warm_start else None
     started_from = base.model_digest if base else None
     return Origin(
@@ -146,8 +146,8 @@ def existing(key: str, source: str) -> list[str]:
         raise InputError(f"{key}: the folder {source} holds no files. Correct the path.")
     folder, name = os.path.split(source)
     hint = did_you_mean(name, os.listdir(folder) if os.path.isdir(folder) else ())
-    cure = hint or " Correct the path; one in a config is relative to that file."
-    raise InputError(f"{key}: there is no file {source}.{cure}")
+    advice = hint or " Correct the path; one in a config is relative to that file."
+    raise InputError(f"{key}: there is no file {source}.{advice}")
 
 
 def _own_parts(config: Config, sections: tuple[str, ...]) -> list[str]:

@@ -76,14 +76,14 @@ class History:
         if self.connection.HasField("mysql"):
             self.wait_until_ready()
             return ml_metadata.MetadataStore(self.connection)
-        return self._lasting_store
+        return self._cached_store
 
     @functools.cached_property
-    def _lasting_store(self) -> ml_metadata.MetadataStore:
+    def _cached_store(self) -> ml_metadata.MetadataStore:
         return ml_metadata.MetadataStore(self.connection)
 
     def identity(self) -> str:
-        """Tells this store from every other, wherever it is moved."""
+        """A unique id of this store, which survives a move."""
         if contexts := self._store.get_contexts_by_type(_IDENTITY_TYPE):
             return str(contexts[0].name)
         type_id = self._store.put_context_type(proto.ContextType(name=_IDENTITY_TYPE))
@@ -159,7 +159,7 @@ class Period:
 
 def periods(entries: list[Entry]) -> list[Period]:
     """Oldest first. An input that one version was judged on twice counts once, as it last did."""
-    latest = {(entry.data_digest, entry.result.version): entry for entry in _judged(entries)}
+    latest = {(entry.data_digest, entry.result.version): entry for entry in _monitored(entries)}
     return [
         Period(
             entry.number,
@@ -175,10 +175,10 @@ def periods(entries: list[Entry]) -> list[Period]:
 
 def recent_rows(entries: list[Entry], other_than: str) -> tuple[int, ...]:
     """The sizes of the latest inputs, but for the one with this digest."""
-    rows = {entry.data_digest: entry.figures["rows"] for entry in _judged(entries)}
+    rows = {entry.data_digest: entry.figures["rows"] for entry in _monitored(entries)}
     rows.pop(other_than, None)
     return tuple(rows.values())[-_RECENT_INPUTS:]
 
 
-def _judged(entries: list[Entry]) -> list[Entry]:
+def _monitored(entries: list[Entry]) -> list[Entry]:
     return [entry for entry in entries if entry.command == "monitor" and entry.figures.get("rows")]

@@ -32,7 +32,7 @@ T = TypeVar("T")
 
 
 def read_memo(path: str, values: type[T]) -> dict[str, T]:
-    """A file that only saves time or trouble, and is begun afresh if it cannot be read."""
+    """Reads a cache file. One that is missing or damaged counts as empty."""
     with contextlib.suppress(FileNotFoundError, ValueError):
         memo = pydantic.TypeAdapter(dict[str, object]).validate_json(files.read(path))
         return {key: value for key, value in memo.items() if isinstance(value, values)}
@@ -92,7 +92,7 @@ def missing_entries(history: History, serving: Serving) -> Iterator[Entry]:
 
 
 def as_pushed(entry: Entry, version: int | None, manifest: Manifest | None) -> Entry | None:
-    """The entry corrected, if it tells of a failure although its run pushed this version."""
+    """The entry corrected, if it records a failure although its run pushed this version."""
     result = entry.result
     if result.status not in ("failed", "stopped"):
         return None

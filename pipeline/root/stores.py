@@ -25,7 +25,7 @@ PASSWORD_VARIABLE = "TIDEGATE_MYSQL_PASSWORD"
 _YEAR = 365 * 24 * 3600
 _ACCESS_DENIED = (1044, 1045)
 # How long a command waits for a server that has gone away, as in a restart.
-_PATIENCE_SECONDS = 600
+_RECONNECT_SECONDS = 600
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,7 +41,7 @@ class SqliteStore:
         connection.sqlite.filename_uri = self.path
         connection.sqlite.connection_mode = connection.sqlite.READWRITE_OPENCREATE
         os.makedirs(os.path.dirname(self.path), exist_ok=True)
-        if os.path.exists(self.path) and not self._is_whole():
+        if os.path.exists(self.path) and not self._is_intact():
             raise DamagedError(
                 f"{self.path} is damaged. Restore it from a backup, or delete it: the versions and "
                 "the reports stay, and the list of runs, held models and the cache are lost."
@@ -49,9 +49,9 @@ class SqliteStore:
         return connection
 
     def wait_until_ready(self) -> None:
-        """A file is never away."""
+        """A file is always ready."""
 
-    def _is_whole(self) -> bool:
+    def _is_intact(self) -> bool:
         try:
             with contextlib.closing(sqlite3.connect(self.path)) as database:
                 return bool(database.execute("PRAGMA quick_check(1)").fetchone() == ("ok",))
@@ -78,7 +78,7 @@ class MySqlStore:
     def __init__(self, server: MySql) -> None:
         self.server = server
         self._holder: Any = None
-        self._turn = threading.Lock()
+        self._mutex = threading.Lock()
 
     def __str__(self) -> str:
         return f"the database {self.server.database} on {self.server.host}"
@@ -95,8 +95,8 @@ class MySqlStore:
     @contextlib.contextmanager
     def locked(self, wait: bool) -> Iterator[bool]:
         """Yields whether the lock was free."""
-        self._holder, ended = self._take(wait), threading.Event()
-        threading.Thread(target=self._keep, args=(ended,), daemon=True).start()
+        self._holder, ended = self._acquire(wait), threading.Event()
+        threading.Thread(target=self._keep_lock, args=(ended,), daemon=True).start()
         try:
             yield self._holder is not None
         finally:
@@ -109,36 +109,36 @@ class MySqlStore:
         """If the lock was held, returns once the server answers and the lock is held again."""
         import pymysql
 
-        with self._turn:
+        with self._mutex:
             try:
                 if holder := self._holder:
                     holder.ping(reconnect=False)
             except pymysql.Error:
                 # A command that came in meanwhile ends first, as runs take turns on Kubeflow.
-                taken = self._take(wait=True)
+                taken = self._acquire(wait=True)
                 if self._holder is holder:
                     self._holder = taken
                 else:
                     taken.close()
 
-    def _keep(self, ended: threading.Event) -> None:
-        """So that the root is not left open until the end of a long step."""
+    def _keep_lock(self, ended: threading.Event) -> None:
+        """Retakes a lost lock at once, so that the root is not unlocked during a long step."""
         while not ended.wait(1):
             with contextlib.suppress(Exception):  # The command meets it too, at its next step.
                 self.wait_until_ready()
 
-    def _take(self, wait: bool) -> Any:
-        """A session that holds the lock, or None. Who waits for the lock waits for the server."""
-        deadline = time.monotonic() + (_PATIENCE_SECONDS if wait else 0)
+    def _acquire(self, wait: bool) -> Any:
+        """A session that holds the lock, or None. With `wait`, it also waits for the server."""
+        deadline = time.monotonic() + (_RECONNECT_SECONDS if wait else 0)
         while True:
             try:
-                return self._ask_for_lock(wait)
+                return self._try_lock(wait)
             except ConnectionError:
                 if time.monotonic() > deadline:
                     raise
                 time.sleep(1)
 
-    def _ask_for_lock(self, wait: bool) -> Any:
+    def _try_lock(self, wait: bool) -> Any:
         import pymysql
 
         session, name = self._session(), f"tidegate.{self.server.database}"

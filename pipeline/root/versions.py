@@ -33,7 +33,7 @@ class Cleaned:
 
 
 def chosen(root: Root, asked: int | None = None) -> int:
-    """By default the one in service. Raises unless it is there, and whole."""
+    """The version to score with, by default the served one. Raises if missing or damaged."""
     serving = root.serving
     if not (versions := serving.versions()):
         raise InputError(
@@ -68,7 +68,7 @@ def evaluation_of_older_release(root: Root) -> Evaluation | None:
 def rollback(root: Root, to: int | None = None) -> RollbackResult:
     """Serves an earlier model as a new highest version, which is what a server will pick up."""
     # It does not need the history, so that a damaged store cannot keep a bad model in service.
-    with root.used().locked("rollback"):
+    with root.existing().locked("rollback"):
         serving = root.serving
         target = _default_target(serving) if to is None else _named_target(serving, to)
         left = max(serving.versions())
@@ -111,9 +111,9 @@ def has_model(root: Root, entry: Entry) -> bool:
 
 def clean(root: Root, keep_versions: int | None = None) -> Cleaned:
     """Reports, logs and lineage always stay; so do versions, unless a number is given."""
-    with root.used().held("clean"):
+    with root.existing().for_writing("clean"):
         entries = root.history.entries()
-        kept = _needed(root, entries)
+        kept = _runs_to_keep(root, entries)
         needed = {root / path for run in kept for path in run.outputs.values()}
         folders = _artifact_folders(root) - needed
         if entries and entries[-1].result.status == "failed":
@@ -122,9 +122,9 @@ def clean(root: Root, keep_versions: int | None = None) -> Cleaned:
         # A root may be a folder that the user works in, with frames of their own.
         stored = (path for path in files.walk(root.frames) if "/DataFrame-" in path)
         frames = [path for path in stored if os.path.basename(path) not in named]
-        versions = _surplus(root.serving, keep_versions) if keep_versions else []
-        doomed = [*folders, *map(root.serving.path, versions), *map(root.serving.private, versions)]
-        size = sum(sum(files.sizes(folder).values()) for folder in doomed)
+        versions = _versions_to_delete(root.serving, keep_versions) if keep_versions else []
+        exports = [*map(root.serving.path, versions), *map(root.serving.private, versions)]
+        size = sum(sum(files.sizes(folder).values()) for folder in (*folders, *exports))
         size += sum(map(files.size, frames))
         # First, so that an interrupted clean leaves no half-removed artifact in the cache.
         root.history.forget(folders)
@@ -138,9 +138,9 @@ def clean(root: Root, keep_versions: int | None = None) -> Cleaned:
 def _republish(serving: Serving, target: int, left: int) -> int:
     from tidegate.releases.smoke_test import BrokenExportError
 
-    cure = "Restore it from a backup, or choose another version with --to."
+    advice = "Restore it from a backup, or choose another version with --to."
     if path := serving.damaged_file(target):
-        raise DamagedError(f"Version {target} cannot be served: {path} is damaged.\n{cure}")
+        raise DamagedError(f"Version {target} cannot be served: {path} is damaged.\n{advice}")
     manifest, withdrawn = Manifest.load(serving.path(target)), serving.withdrawn()
     # A damaged version is no fault of its model, which the next run may publish afresh.
     if (leaving := serving.manifest(left)) and not serving.damaged_file(left):
@@ -154,10 +154,10 @@ def _republish(serving: Serving, target: int, left: int) -> int:
         try:
             return serving.publish(draft)
         except BrokenExportError as error:
-            gist = str(error).strip().splitlines()[-1].replace(draft, serving.path(target))
+            cause = str(error).strip().splitlines()[-1].replace(draft, serving.path(target))
             raise DamagedError(
                 f"Version {target} cannot be served: {serving.path(target)} does not load. "
-                f"{gist}\n{cure}"
+                f"{cause}\n{advice}"
             ) from None
 
 
@@ -178,7 +178,7 @@ def _after_rollback(root: Root, left: int, version: int) -> Iterator[str]:
 
 
 def _restore_schema(root: Root, left: int, restored: int) -> str | None:
-    """Takes it back with the model. If it has changed, returns where the one before is kept."""
+    """Rolls the schema back with the model. If that changes it, returns the backup's path."""
     from tidegate.checks import schemas
 
     serving = root.serving
@@ -226,7 +226,7 @@ def _columns(manifest: Manifest | None) -> set[str]:
 
 
 def _default_target(serving: Serving) -> int:
-    if (version := _way_back(serving)) is None:
+    if (version := _previous_version(serving)) is None:
         raise InputError(
             f"There is no earlier model to go back to. {_versions_kept(serving)} "
             "Name one with --to, even one that was rolled back."
@@ -234,7 +234,7 @@ def _default_target(serving: Serving) -> int:
     return version
 
 
-def _way_back(serving: Serving) -> int | None:
+def _previous_version(serving: Serving) -> int | None:
     """The newest model that is neither in service nor was rolled back before."""
     now = serving.manifest(serving.current())
     passed_over = serving.withdrawn() | {now.model_digest if now else None}
@@ -268,7 +268,7 @@ def _versions_kept(serving: Serving) -> str:
     return f"Versions kept: {', '.join(map(str, serving.versions())) or 'none'}."
 
 
-def _needed(root: Root, entries: list[Entry]) -> list[Entry]:
+def _runs_to_keep(root: Root, entries: list[Entry]) -> list[Entry]:
     """The newest run, whose artifacts are the cache; the one in service; and those still held."""
     served = root.serving.manifest(root.serving.current())
     released = {e.outputs.get("model") for e in entries if e.result.status == "pushed"}
@@ -288,6 +288,6 @@ def _artifact_folders(root: Root) -> set[str]:
     return {os.path.join(root.artifacts, m[0]) for name in names if (m := pattern.match(name))}
 
 
-def _surplus(serving: Serving, keep: int) -> list[int]:
-    way_back = _way_back(serving)
-    return [version for version in serving.versions()[:-keep] if version != way_back]
+def _versions_to_delete(serving: Serving, keep: int) -> list[int]:
+    previous = _previous_version(serving)
+    return [version for version in serving.versions()[:-keep] if version != previous]

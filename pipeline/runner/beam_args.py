@@ -51,12 +51,12 @@ def check(config: Config, root: str) -> None:
     sources = (("data.train", source) for source in config.data.sources)
     for key, path in (*sources, ("data.eval", config.data.eval), ("--root", root)):
         if path and not _reaches(beam, path):
-            cure = "Use a gs:// path or an s3:// one"
+            advice = "Use a gs:// path or an s3:// one"
             if beam.runner == "portable":
-                cure += ", or list a folder that they all mount in beam.shared_folders"
+                advice += ", or list a folder that they all mount in beam.shared_folders"
             raise InputError(
                 f"{key}: {path} is a local path, which the {beam.runner} runner's workers "
-                f"cannot reach. {cure}."
+                f"cannot reach. {advice}."
             )
 
 
@@ -82,13 +82,13 @@ def explained() -> Iterator[None]:
         if type(error).__name__ != "DataflowRuntimeException":
             raise
         job = vars(error)["result"]
-        said = str(error).partition("Error:\n")[2].strip()
+        message = str(error).partition("Error:\n")[2].strip()
         # A worker's message is a traceback, of which the last line says the most.
-        last = "Dataflow gave no reason." if said in ("", "None") else said.splitlines()[-1]
+        last = "Dataflow gave no reason." if message in ("", "None") else message.splitlines()[-1]
         raise DataflowJobError(f"Job {job.job_id()} ended as {job.state}: {last}") from error
 
 
-def lies_in(path: str, folders: Iterable[str]) -> bool:
+def is_inside(path: str, folders: Iterable[str]) -> bool:
     inside = os.path.normpath(path) + "/"
     return any(inside.startswith(os.path.join(os.path.normpath(f), "")) for f in folders)
 
@@ -124,5 +124,5 @@ def _portable(config: Config) -> dict[str, object]:
 
 def _reaches(beam: Beam, path: str) -> bool:
     return files.is_remote(path) or (
-        beam.runner == "portable" and lies_in(path, beam.shared_folders)
+        beam.runner == "portable" and is_inside(path, beam.shared_folders)
     )

@@ -1,6 +1,6 @@
 """Compiles the DAG and launches its nodes one at a time, as TFX's own local runner does.
 
-That runner tells nothing until it ends, and Kubeflow needs each node in a process of its own.
+That runner reports nothing until it ends, and Kubeflow needs each node in a process of its own.
 """
 
 import dataclasses
@@ -55,7 +55,7 @@ class CompiledDag:
         deployment = runner_utils.extract_local_deployment_config(self._pipeline)
         node = launcher.Launcher(
             pipeline_node=self._nodes[name],
-            mlmd_connection=_PatientMetadata(self._history),
+            mlmd_connection=_WaitingMetadata(self._history),
             pipeline_info=self._pipeline.pipeline_info,
             pipeline_runtime_spec=self._pipeline.runtime_spec,
             executor_spec=runner_utils.extract_executor_spec(deployment, name),
@@ -63,7 +63,7 @@ class CompiledDag:
         with beam_args.jobs_of(name):
             execution = node.launch()
         # After a cache hit, the launcher itself reports folders that were never written.
-        with _PatientMetadata(self._history) as store:
+        with _WaitingMetadata(self._history) as store:
             made = execution_lib.get_output_artifacts(store, execution.execution_id)
             (record,) = store.store.get_executions_by_id([execution.execution_id])
         if not execution_lib.is_execution_successful(record):
@@ -73,7 +73,7 @@ class CompiledDag:
         return Launched(outputs, not execution.tmp_dir, tuple(each[0] for each in made.values()))
 
 
-class _PatientMetadata(metadata.Metadata):
+class _WaitingMetadata(metadata.Metadata):
     """TFX connects anew before and after a step, when the server may be restarting."""
 
     def __init__(self, history: History) -> None:

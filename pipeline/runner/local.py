@@ -1,6 +1,6 @@
-"""Runs the pipeline in this process, as often as you like.
+"""Runs the pipeline in this process, any number of times.
 
-It changes nothing of the process. process.py has what a command sets.
+It leaves the process's state as it is. What a command sets is in process.py.
 """
 
 import dataclasses
@@ -19,7 +19,7 @@ from tidegate.pipeline.runner.run import MonitorRun, Run
 from tidegate.releases.earlier import trained_with
 
 _SILENT = Progress()
-_AS_OF_TODAY = ("name", "gate", "steps", "beam", "metadata")
+_FROM_CURRENT_CONFIG = ("name", "gate", "steps", "beam", "metadata")
 
 
 def run(job: Job, progress: Progress = _SILENT) -> Result:
@@ -34,12 +34,12 @@ def run(job: Job, progress: Progress = _SILENT) -> Result:
 def promote(job: Job, number: int, progress: Progress = _SILENT) -> Result:
     """Takes an earlier run's model through today's gate, against what is in service today."""
     started, root = time.time(), job.root
-    preflight.check_places(job)
-    with root.used().held("promote"):
+    preflight.check_locations(job)
+    with root.existing().for_writing("promote"):
         preflight.check_served_model(job)
         held = versions.held_run(root, number)
         completed = defaults.completed(job.config, held.config)
-        today = {key: getattr(completed, key) for key in _AS_OF_TODAY}
+        today = {key: getattr(completed, key) for key in _FROM_CURRENT_CONFIG}
         config = trained_with(held.config or {}).model_copy(update=today)
         for step in steps.of(config, "promote"):
             versions.require_outputs(root, held, step.makes if step.imports else ())
@@ -60,7 +60,7 @@ def monitor(job: Job, progress: Progress = _SILENT) -> MonitorResult:
     """Raises only what keeps it from beginning. If the root is in use, it waits its turn."""
     started, root = time.time(), job.root
     overwriting.refuse_root(root, job.input)
-    with root.used().held("monitor", wait=True):
+    with root.existing().for_writing("monitor", wait=True):
         run = MonitorRun(job, preflight.new_monitor_entry(job))
         return cast(MonitorResult, _execute(run, progress, started))
 

@@ -16,24 +16,24 @@ from tidegate.sources import databases
 
 @contextlib.contextmanager
 def prepared(job: Job, wait: bool = False) -> Iterator[Job]:
-    """Holds the root for a run, and gives the job with the digest of its data."""
+    """Locks the root for a run, and yields the job with the digest of its data."""
     root = job.root
-    check_places(job)
+    check_locations(job)
     job = job.with_kind()
     # A misspelt path must make no root. In one that is there, a wait must not leave the list stale.
     listed = None if files.is_file(root / Marker.FILE) else check_data_paths(job)
-    steps.of(job.config)  # Finds a mistake in the user's own.
-    with root.held("run", wait):
+    steps.of(job.config)  # Validates the user's own steps.
+    with root.for_writing("run", wait):
         yield with_data(job, listed or check_data_paths(job))
 
 
-def check_places(job: Job) -> None:
+def check_locations(job: Job) -> None:
     job.root.check_path()
     beam_args.check(job.config, job.root.path)
 
 
 def with_data(job: Job, listed: dict[str, list[str]] | None = None) -> Job:
-    """Call it with the root held, and before a run can be found "unchanged", as stale data is."""
+    """Call it with the root locked, before the fingerprint would find stale data "unchanged"."""
     check_served_model(job)
     databases.fetched(job.config.data, job.queries)
     job = job.with_digests(listed)
@@ -41,7 +41,7 @@ def with_data(job: Job, listed: dict[str, list[str]] | None = None) -> Job:
         from tidegate.dataset import ingestion
 
         # The age is that of the newest row if the data is split by date.
-        dated = job.settled() if "data.split_by" in job.config.left_out() else job
+        dated = job.resolved() if "data.split_by" in job.config.left_out() else job
         if reason := ingestion.too_old(dated.readable):
             raise InputError(reason)
     return job
@@ -79,7 +79,7 @@ def new_entry(job: Job) -> Entry:
 def new_monitor_entry(job: Job) -> Entry:
     """Finds the input, and gives the run its number. The caller holds the root."""
     assert job.input is not None
-    check_places(job)
+    check_locations(job)
     versions.chosen(job.root)
     if is_database(job.input):
         databases.fetch(job.input, job.query, "--query", job.readable_input)

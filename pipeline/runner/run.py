@@ -34,11 +34,11 @@ _log = logging.getLogger(__name__)
 
 
 class Run:
-    """The entry is saved after every step, so another process can take the run up from there."""
+    """The entry is saved after every step, so another process can resume the run."""
 
-    def __init__(self, job: Job, entry: Entry, settled: Job | None = None) -> None:
-        """`settled` is `job.settled()`, if an earlier process has worked it out for this run."""
-        self.job, self.entry, self._settled = job, entry, settled
+    def __init__(self, job: Job, entry: Entry, resolved: Job | None = None) -> None:
+        """`resolved` is `job.resolved()`, if an earlier process has worked it out for this run."""
+        self.job, self.entry, self._resolved = job, entry, resolved
         self.folder = job.root.run_folder(entry.number)
         self.log = os.path.join(self.folder, LOG)
 
@@ -47,9 +47,9 @@ class Run:
         return self.job.root.outputs_of(self.entry)
 
     @property
-    def settled(self) -> Job:
-        """The job as the user gave it, if the run has ended before that could be worked out."""
-        return self._settled or self.job
+    def resolved(self) -> Job:
+        """The job with its inferred settings, or as given if the run ended before inference."""
+        return self._resolved or self.job
 
     def attempt(self, steps: Sequence[Step], progress: Progress) -> BaseException | None:
         """Launches the steps in turn. Returns what ended them early, if anything did."""
@@ -71,6 +71,54 @@ class Run:
             _log.exception("The run ended early.")
             return error
         return None
+
+    def finish(self, error: BaseException | None, started: float) -> Result:
+        """Records the result, however the run ended. `started` is a `time.time()`."""
+        root = self.job.root
+        try:
+            self._record_verdict(error)
+        except (Exception, KeyboardInterrupt) as unread:
+            _log.exception("What the steps made could not be read.")
+            self._record_error(error := error or unread)
+        self._record_version()
+        if error:
+            self.entry = root.reconciled(self.entry)
+        elif self.entry.command == "run":
+            with self._warn_on_error("The next run will not know that nothing has changed"):
+                self._record_fingerprint()
+        self._record_seconds("total", time.time() - started)
+        with self._warn_on_error("The report could not be written"):
+            self._write_report()
+        self._record_seconds("total", time.time() - started)
+        with self._warn_on_error("The result could not be written to the history"):
+            root.history.save(self.entry)
+        return root.result_of(self.entry)
+
+    def _compile(self, steps: Sequence[Step]) -> "CompiledDag":
+        job = self._job_to_compile()
+        if any(step.trains for step in steps):
+            workers.require_devices(job.config)
+        from tidegate.pipeline import dag
+        from tidegate.pipeline.runner.launcher import CompiledDag
+
+        match self.entry.command:
+            case "promote":
+                nodes = dag.promotion(job, self.entry.number, self.outputs)
+            case "monitor":
+                nodes = dag.monitoring(job, self.entry.number)
+            case _:
+                nodes = dag.training(job, self.entry.number)
+        return CompiledDag(job, nodes, self.entry.uid)
+
+    def _job_to_compile(self) -> Job:
+        if self._resolved is None and self.entry.command == "run":
+            self._resolved = self.job.resolved()
+        origin = self.entry.origin or self.resolved.origin
+        # A model is known by its config, so `promote` must find the one that it was trained with.
+        self._update_entry(config=self.resolved.config.without_secrets(), origin=origin)
+        return dataclasses.replace(
+            self.resolved, origin=origin, refusals=self.entry.result.refusals
+        )
 
     def _launch(self, compiled: "CompiledDag", name: str) -> "Launched":
         try:
@@ -111,77 +159,8 @@ class Run:
     def _record_seconds(self, name: str, seconds: float) -> None:
         self._update_result(seconds=self.entry.result.seconds | {name: round(seconds, 2)})
 
-    def finish(self, error: BaseException | None, started: float) -> Result:
-        """Records the result, however the run ended. `started` is a `time.time()`."""
-        root = self.job.root
-        try:
-            self._record_verdict(error)
-        except (Exception, KeyboardInterrupt) as unread:
-            _log.exception("What the steps made could not be read.")
-            self._record_error(error := error or unread)
-        self._record_version()
-        if error:
-            self.entry = root.caught_up(self.entry)
-        elif self.entry.command == "run":
-            with self._afterwards("The next run will not know that nothing has changed"):
-                self._record_fingerprint()
-        self._record_seconds("total", time.time() - started)
-        with self._afterwards("The report could not be written"):
-            self._write_report()
-        self._record_seconds("total", time.time() - started)
-        with self._afterwards("The result could not be written to the history"):
-            root.history.save(self.entry)
-        return root.result_of(self.entry)
-
     def _record_version(self) -> None:
         self._update_result(version=self.job.root.serving.current())
-
-    def _compile(self, steps: Sequence[Step]) -> "CompiledDag":
-        job = self._job_to_compile()
-        if any(step.trains for step in steps):
-            workers.require_devices(job.config)
-        from tidegate.pipeline import dag
-        from tidegate.pipeline.runner.launcher import CompiledDag
-
-        match self.entry.command:
-            case "promote":
-                nodes = dag.promotion(job, self.entry.number, self.outputs)
-            case "monitor":
-                nodes = dag.monitoring(job, self.entry.number)
-            case _:
-                nodes = dag.training(job, self.entry.number)
-        return CompiledDag(job, nodes, self.entry.uid)
-
-    def _job_to_compile(self) -> Job:
-        if self._settled is None and self.entry.command == "run":
-            self._settled = self.job.settled()
-        origin = self.entry.origin or self.settled.origin
-        # A model is known by its config, so `promote` must find the one that it was trained with.
-        self._update_entry(config=self.settled.config.without_secrets(), origin=origin)
-        return dataclasses.replace(self.settled, origin=origin, refusals=self.entry.result.refusals)
-
-    @contextlib.contextmanager
-    def _timed(self, name: str) -> Iterator[None]:
-        start = time.monotonic()
-        try:
-            yield
-        finally:
-            self._record_seconds(name, time.monotonic() - start)
-
-    @contextlib.contextmanager
-    def _afterwards(self, failure: str) -> Iterator[None]:
-        """The verdict stands, and a model may be in service already."""
-        try:
-            yield
-        except (Exception, KeyboardInterrupt) as error:
-            _log.exception(failure)
-            self._warn(f"{failure}. {message_of(error)}")
-
-    def _update_entry(self, **fields: object) -> None:
-        self.entry = self.entry.model_copy(update=fields)
-
-    def _update_result(self, **fields: object) -> None:
-        self._update_entry(result=self.entry.result.model_copy(update=fields))
 
     def _record_error(self, error: BaseException) -> None:
         failure = Result.of_error(error)
@@ -195,7 +174,7 @@ class Run:
         self._update_entry(outputs=self.entry.outputs | relative)
 
     def _record_fingerprint(self) -> None:
-        """It stands for the root as it is now, so none if that is not what the verdict saw."""
+        """A fingerprint covers the root as it is now, so none is kept if that has changed."""
         root, result = self.job.root, self.entry.result
         if any(remark.failed for remark in result.remarks):
             return  # The next run is to try that step again.
@@ -221,12 +200,12 @@ class Run:
         evaluation = Evaluation.find(outputs.evaluation) if outputs.evaluation else None
         importance = Importance.find(outputs.evaluation) if outputs.evaluation else None
         status, reasons = _verdict(error, outputs, evaluation)
-        config, warnings = self.settled.config, []
+        config, warnings = self.resolved.config, []
         if ignored := config.ignored():
             warnings.append(
                 f"Ignored, since data.kind is {config.data.kind}: {', '.join(ignored)}."
             )
-        for source in (self.settled, dataset, findings, tuning, training, evaluation):
+        for source in (self.resolved, dataset, findings, tuning, training, evaluation):
             warnings.extend(source.warnings if source else ())
         warnings += [remark.sentence for remark in self.entry.result.remarks if remark.failed]
         self._update_result(
@@ -245,8 +224,31 @@ class Run:
         from tidegate.pipeline import report
 
         result = self.job.root.result_of(self.entry)
-        page = report.render(result, self.outputs, self.settled.config, self.job.data_digest)
+        page = report.render(result, self.outputs, self.resolved.config, self.job.data_digest)
         files.write(os.path.join(self.folder, REPORT), page)
+
+    @contextlib.contextmanager
+    def _timed(self, name: str) -> Iterator[None]:
+        start = time.monotonic()
+        try:
+            yield
+        finally:
+            self._record_seconds(name, time.monotonic() - start)
+
+    @contextlib.contextmanager
+    def _warn_on_error(self, failure: str) -> Iterator[None]:
+        """Turns an error into a warning, since a model may be in service already."""
+        try:
+            yield
+        except (Exception, KeyboardInterrupt) as error:
+            _log.exception(failure)
+            self._warn(f"{failure}. {message_of(error)}")
+
+    def _update_entry(self, **fields: object) -> None:
+        self.entry = self.entry.model_copy(update=fields)
+
+    def _update_result(self, **fields: object) -> None:
+        self._update_entry(result=self.entry.result.model_copy(update=fields))
 
 
 class MonitorRun(Run):

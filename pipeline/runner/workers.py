@@ -8,13 +8,13 @@ from tidegate.config import Config
 from tidegate.modules.estimator import cluster
 
 
-def is_assistant() -> bool:
+def is_non_chief() -> bool:
     """Whether this process is a worker other than the chief, and so only trains."""
     workers = cluster.find()
     return workers is not None and workers.me != workers.chief
 
 
-def assist(config: Config, root: str) -> None:
+def train_with_chief(config: Config, root: str) -> None:
     """Trains with the chief if it trains. Returns also when it ends without training, or fails."""
     workers = cluster.find()
     assert workers, "Only a worker of a cluster can assist."
@@ -30,8 +30,8 @@ def assist(config: Config, root: str) -> None:
 
 
 @contextlib.contextmanager
-def leading(root: str) -> Iterator[None]:
-    """Held by the chief around its run. It first waits for every worker to turn up."""
+def as_chief(root: str) -> Iterator[None]:
+    """Held by the chief around its run. It first waits for every worker to arrive."""
     workers = cluster.find()
     if workers is None:
         yield

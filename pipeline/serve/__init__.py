@@ -13,7 +13,7 @@ from tidegate.threads import CORES
 # More would only queue inside TensorFlow, each holding a decoded request.
 _WORKERS = max(2, min(CORES, 8))
 # Longer than clients and proxies keep an idle connection, so none is closed under a request.
-_KEEP_ALIVE_SECONDS, _FAREWELL_SECONDS = 120, 30
+_KEEP_ALIVE_SECONDS, _SHUTDOWN_SECONDS = 120, 30
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -35,27 +35,27 @@ def serve(
     serving: Serving,
     number: int,
     listener: socket.socket,
-    most_bytes: int,
-    tell: Callable[[str], None],
+    max_bytes: int,
+    log: Callable[[str], None],
 ) -> None:
     """Starts with version `number`. After a signal, it finishes the requests that it has."""
     from tidegate.pipeline.serve import routes, version
 
-    follower = version.Follower(serving, number, tell)
+    watcher = version.VersionWatcher(serving, number, log)
     host, port = listener.getsockname()[:2]
     origin = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-    tell(
+    log(
         f"Version {number} is in service. Ctrl-C stops the server.\n"
         f"  predict  {origin}/v1/models/{name}:predict\n"
         f"  try it   {origin}/docs"
     )
-    with ThreadPoolExecutor(_WORKERS) as workers, follower.following():
+    with ThreadPoolExecutor(_WORKERS) as workers, watcher.watching():
         config = uvicorn.Config(
-            routes.application(name, follower, workers, most_bytes),
+            routes.application(name, watcher, workers, max_bytes),
             http=routes.Protocol,
             log_config=None,
             access_log=False,
             timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-            timeout_graceful_shutdown=_FAREWELL_SECONDS,
+            timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
         )
         uvicorn.Server(config).run([listener])

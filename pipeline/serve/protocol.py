@@ -27,7 +27,7 @@ _SHOWN = 60
 
 
 class RequestError(Exception):
-    """The client's mistake. The message is sent as it is."""
+    """An error of the client's. The message is sent as it is."""
 
     def __init__(self, message: str, status: int = 400) -> None:
         super().__init__(message)
@@ -35,7 +35,7 @@ class RequestError(Exception):
 
 
 @dataclasses.dataclass(frozen=True)
-class Question:
+class PredictRequest:
     signature: str
     tensors: Tensors
     by_row: bool
@@ -47,7 +47,7 @@ class Question:
         return _place(self.by_row, name, row)
 
 
-def read(body: bytes, signatures: Mapping[str, Inputs]) -> Question:
+def parse_request(body: bytes, signatures: Mapping[str, Inputs]) -> PredictRequest:
     try:
         request = json.loads(body.decode("utf-8-sig"))
     except (ValueError, RecursionError) as error:
@@ -64,10 +64,10 @@ def read(body: bytes, signatures: Mapping[str, Inputs]) -> Question:
         _of_rows(request["instances"], inputs) if by_row else _of_columns(request["inputs"], inputs)
     )
     tensors = {name: _tensor(lists[name], name, inputs[name], by_row) for name in inputs}
-    return Question(signature, tensors, by_row)
+    return PredictRequest(signature, tensors, by_row)
 
 
-def write(outputs: Tensors, by_row: bool) -> bytes:
+def format_response(outputs: Tensors, by_row: bool) -> bytes:
     lists = {name: _plain(values) for name, values in outputs.items()}
     if not by_row:
         return json.dumps({"outputs": lists}).encode()

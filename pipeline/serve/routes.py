@@ -15,24 +15,24 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from tidegate.errors import message_of
 from tidegate.pipeline.serve.protocol import RequestError
-from tidegate.pipeline.serve.version import Follower, Version
+from tidegate.pipeline.serve.version import LoadedVersion, VersionWatcher
 from tidegate.records.manifest import DEFAULT_SIGNATURE, TEXT_SIGNATURE
 
 _JSON = "application/json"
-# Limits on a request's way in. Uvicorn has one only between requests.
+# Time limits on receiving a request. Uvicorn has one only between requests.
 STALL_SECONDS = 20.0
-_SLOWEST_BYTES_A_SECOND = 10_000
+_MIN_BYTES_PER_SECOND = 10_000
 _BYTES = {"type": "object", "properties": {"b64": {"type": "string"}}, "required": ["b64"]}
 
 
-def application(name: str, follower: Follower, workers: Executor, most_bytes: int) -> FastAPI:
+def application(name: str, watcher: VersionWatcher, workers: Executor, max_bytes: int) -> FastAPI:
     # FastAPI's own page would fetch its scripts from another host.
     page = {"docExpansion": "full", "tryItOutEnabled": True}
     app = FastAPIOffline(title=name, redoc_url=None, swagger_ui_parameters=page)
-    app.openapi = lambda: _openapi(name, follower.version)  # type: ignore[method-assign]
+    app.openapi = lambda: _openapi(name, watcher.version)  # type: ignore[method-assign]
 
-    def asked(request: Request) -> Version:
-        path, version = request.path_params, follower.version
+    def version_of(request: Request) -> LoadedVersion:
+        path, version = request.path_params, watcher.version
         if path["name"] != name:
             raise RequestError(f'This server has only the model "{name}".', 404)
         if path.get("number", str(version.number)) != str(version.number):
@@ -41,24 +41,24 @@ def application(name: str, follower: Follower, workers: Executor, most_bytes: in
 
     async def status(request: Request) -> Response:
         entry = {
-            "version": str(asked(request).number),
+            "version": str(version_of(request).number),
             "state": "AVAILABLE",
             "status": {"error_code": "OK", "error_message": ""},
         }
         return _response({"model_version_status": [entry]})
 
     async def metadata(request: Request) -> Response:
-        version = asked(request)
+        version = version_of(request)
         spec = {"name": name, "signature_name": "", "version": str(version.number)}
         signatures = {"signature_def": {"signature_def": version.describe_signatures()}}
         return _response({"model_spec": spec, "metadata": signatures})
 
     async def predict(request: Request) -> Response:
-        body = await _body(request, most_bytes)
-        answer = await asyncio.wrap_future(workers.submit(asked(request).answer, body))
-        return Response(answer, media_type=_JSON)
+        body = await _body(request, max_bytes)
+        output = await asyncio.wrap_future(workers.submit(version_of(request).predict, body))
+        return Response(output, media_type=_JSON)
 
-    async def explain(request: Request, error: Exception) -> Response:
+    async def on_error(request: Request, error: Exception) -> Response:
         if isinstance(error, RequestError):
             return _response({"error": str(error)}, error.status)
         if isinstance(error, HTTPException):
@@ -71,27 +71,28 @@ def application(name: str, follower: Follower, workers: Executor, most_bytes: in
         app.add_route(f"{path}/metadata", metadata, ["GET"])
         app.add_route(path, status, ["GET"])
     for kind in (RequestError, HTTPException, Exception):
-        app.add_exception_handler(kind, explain)
+        app.add_exception_handler(kind, on_error)
     return app
 
 
-async def _body(request: Request, most: int) -> bytes:
+async def _body(request: Request, max_bytes: int) -> bytes:
     """A chunked request declares no length, so its bytes are counted as they come."""
     body, declared = bytearray(), int(request.headers.get("content-length", 0))
     try:
-        if declared <= most:
-            async for chunk in in_time(request.stream()):
+        if declared <= max_bytes:
+            async for chunk in with_timeout(request.stream()):
                 body += chunk
-                if len(body) > most:
+                if len(body) > max_bytes:
                     break
     except ClientDisconnect:
         raise RequestError("The request was cut short.") from None
     except asyncio.TimeoutError:
         body.clear()  # The error's traceback would keep it until the next collection.
         raise RequestError("The request's body stalled. Send it again.", 408) from None
-    if max(declared, len(body)) > most:
+    if max(declared, len(body)) > max_bytes:
         raise RequestError(
-            f"The request is over {most:,} bytes. Send fewer examples, or raise --max-request-mb.",
+            f"The request is over {max_bytes:,} bytes. "
+            "Send fewer examples, or raise --max-request-mb.",
             413,
         )
     return bytes(body)
@@ -102,12 +103,12 @@ def _response(content: dict[str, Any], status: int = 200) -> Response:
     return Response(json.dumps(content), status, headers, _JSON)
 
 
-async def in_time(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+async def with_timeout(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
     """Raises asyncio's TimeoutError if the body pauses for `STALL_SECONDS`, or only trickles."""
     deadline = time.monotonic() + STALL_SECONDS
     while chunk := await asyncio.wait_for(anext(chunks, b""), deadline - time.monotonic()):
         deadline = min(
-            deadline + len(chunk) / _SLOWEST_BYTES_A_SECOND, time.monotonic() + STALL_SECONDS
+            deadline + len(chunk) / _MIN_BYTES_PER_SECOND, time.monotonic() + STALL_SECONDS
         )
         yield chunk
 
@@ -130,7 +131,7 @@ class Protocol(H11Protocol):
             self._timer = None
 
 
-def _openapi(name: str, version: Version) -> dict[str, Any]:
+def _openapi(name: str, version: LoadedVersion) -> dict[str, Any]:
     """It is made on request, since the inputs change with the version."""
     path, found = f"/v1/models/{name}", {"200": {"description": "As TensorFlow Serving gives it"}}
     predict = {
@@ -142,7 +143,7 @@ def _openapi(name: str, version: Version) -> dict[str, Any]:
         "responses": {
             "200": {
                 "description": "An answer for each example",
-                **_json(example=version.example_answer),
+                **_json(example=version.example_response),
             },
             "400": {"description": "`error` names the field that is wrong"},
             "413": {"description": "The request is too large"},
@@ -159,7 +160,7 @@ def _openapi(name: str, version: Version) -> dict[str, Any]:
     }
 
 
-def _schema(version: Version) -> dict[str, Any]:
+def _schema(version: LoadedVersion) -> dict[str, Any]:
     def of_signature(signature: str) -> dict[str, Any]:
         values = {
             name: {"type": "number"} if is_number else {"oneOf": [{"type": "string"}, _BYTES]}
@@ -182,7 +183,7 @@ def _schema(version: Version) -> dict[str, Any]:
     return {"oneOf": list(map(of_signature, version.signatures))}
 
 
-def _examples(version: Version) -> dict[str, Any]:
+def _examples(version: LoadedVersion) -> dict[str, Any]:
     row = version.example
     bodies: dict[str, Any] = {
         "By row": {"instances": [row]},

@@ -1,6 +1,7 @@
-"""One version, loaded and warm, that answers requests, and the follower that replaces it.
+"""A loaded version that serves requests, and the watcher that replaces it.
 
-The highest version is kept loaded. A new one takes over only when it is whole and has answered.
+The highest version is kept loaded. A new one takes over once it is complete and has made a
+prediction.
 """
 
 import base64
@@ -21,7 +22,7 @@ from google.protobuf.message import DecodeError
 from tidegate.columns import pictures
 from tidegate.errors import InputError, message_of
 from tidegate.pipeline.serve import protocol
-from tidegate.pipeline.serve.protocol import Question, RequestError, Tensors
+from tidegate.pipeline.serve.protocol import PredictRequest, RequestError, Tensors
 from tidegate.records.dataset import IMAGE
 from tidegate.records.manifest import DEFAULT_SIGNATURE, EXAMPLES_SIGNATURE, Manifest
 from tidegate.releases.serving import Serving
@@ -29,13 +30,13 @@ from tidegate.scoring import Scorer
 
 # Decoded, a batch of photos is hundreds of times the size of its request.
 _ROWS_AT_ONCE, _IMAGES_AT_ONCE = 4096, 16
-_MOST_NUMBERS_ANSWERED = 1_000_000
+_MAX_OUTPUT_VALUES = 1_000_000
 # TensorFlow's message quotes the value, and Python fails to decode it if that is not UTF-8.
 _UNREADABLE = (tf.errors.InvalidArgumentError, UnicodeDecodeError)
-_SECONDS_BETWEEN_LOOKS, _SECONDS_AFTER_FAILURE = 1, 5
+_POLL_SECONDS, _RETRY_SECONDS = 1, 5
 
 
-class Version:
+class LoadedVersion:
     """Its session closes when the last request that holds it has ended."""
 
     def __init__(self, number: int, folder: str) -> None:
@@ -47,8 +48,8 @@ class Version:
             for name, signature in sorted(self._model.signatures.items())
         }
         self.example = self._blank_row()
-        self.example_answer = json.loads(
-            self.answer(json.dumps({"instances": [self.example]}).encode())
+        self.example_response = json.loads(
+            self.predict(json.dumps({"instances": [self.example]}).encode())
         )
 
     @property
@@ -63,34 +64,34 @@ class Version:
             for name, signature in self._model.signatures.items()
         }
 
-    def answer(self, body: bytes) -> bytes:
-        question = protocol.read(body, self.signatures)
-        # A small request to a model of many classes can ask for a huge answer.
-        if len(question) > (most := _MOST_NUMBERS_ANSWERED // max(10, len(self.manifest.classes))):
-            raise RequestError(f"This model takes at most {most:,} examples in a request.", 413)
+    def predict(self, body: bytes) -> bytes:
+        request = protocol.parse_request(body, self.signatures)
+        # A small request to a model of many classes can ask for a huge response.
+        if len(request) > (limit := _MAX_OUTPUT_VALUES // max(10, len(self.manifest.classes))):
+            raise RequestError(f"This model takes at most {limit:,} examples in a request.", 413)
         if not self.manifest.has_images:
-            _require_utf8(question)
+            _require_utf8(request)
         step = _IMAGES_AT_ONCE if self.manifest.has_images else _ROWS_AT_ONCE
-        starts = range(0, len(question), step)
-        parts = [
-            self._run(question, range(len(question))[start : start + step]) for start in starts
-        ]
+        starts = range(0, len(request), step)
+        parts = [self._run(request, range(len(request))[start : start + step]) for start in starts]
         outputs = {
             name: np.concatenate([part[name] for part in parts]) for name in sorted(parts[0])
         }
-        return protocol.write(outputs, question.by_row)
+        return protocol.format_response(outputs, request.by_row)
 
-    def _run(self, question: Question, rows: range) -> Tensors:
-        batch = {name: values[rows.start : rows.stop] for name, values in question.tensors.items()}
+    def _run(self, request: PredictRequest, rows: range) -> Tensors:
+        batch = {name: values[rows.start : rows.stop] for name, values in request.tensors.items()}
         try:
-            return self._model.run(question.signature, batch)
+            return self._model.run(request.signature, batch)
         except _UNREADABLE as error:
-            name, row = self._culprit(question.signature, batch, len(rows))
-            place = question.place(name, rows[row])
-            raise RequestError(f"{place}: the model cannot read this. {_gist(error)}") from None
+            name, row = self._find_bad_value(request.signature, batch, len(rows))
+            place = request.place(name, rows[row])
+            raise RequestError(
+                f"{place}: the model cannot read this. {_tensorflow_message(error)}"
+            ) from None
 
-    def _culprit(self, signature: str, batch: Tensors, size: int) -> tuple[str, int]:
-        """TensorFlow names only its own node, so the row and the field are found by halving."""
+    def _find_bad_value(self, signature: str, batch: Tensors, size: int) -> tuple[str, int]:
+        """TensorFlow names only its own node, so the row and the field are found by bisection."""
 
         def fails(tensors: Tensors) -> bool:
             try:
@@ -119,18 +120,18 @@ class Version:
         return row
 
 
-def _require_utf8(question: Question) -> None:
+def _require_utf8(request: PredictRequest) -> None:
     """The model would take text in another encoding for a value that it has never seen."""
-    for name, values in question.tensors.items():
+    for name, values in request.tensors.items():
         for row, value in enumerate(values if values.dtype == object else ()):
             try:
                 for text in (
-                    _texts_in(value) if question.signature == EXAMPLES_SIGNATURE else [value]
+                    _texts_in(value) if request.signature == EXAMPLES_SIGNATURE else [value]
                 ):
                     text.decode()
             except (UnicodeDecodeError, DecodeError) as error:
                 kind = "a serialized tf.Example" if isinstance(error, DecodeError) else "UTF-8"
-                raise RequestError(f"{question.place(name, row)}: this is not {kind}.") from None
+                raise RequestError(f"{request.place(name, row)}: this is not {kind}.") from None
 
 
 def _texts_in(example: bytes) -> list[bytes]:
@@ -138,7 +139,7 @@ def _texts_in(example: bytes) -> list[bytes]:
     return [text for feature in features.values() for text in feature.bytes_list.value]
 
 
-def _gist(error: tf.errors.OpError | UnicodeDecodeError) -> str:
+def _tensorflow_message(error: tf.errors.OpError | UnicodeDecodeError) -> str:
     """Without the graph's nodes and the paths of the machine that built it."""
     if isinstance(error, UnicodeDecodeError):
         return "It is neither UTF-8 nor a serialized tf.Example."
@@ -147,9 +148,9 @@ def _gist(error: tf.errors.OpError | UnicodeDecodeError) -> str:
     return re.sub(r"^assertion failed: \[(.*)\]$", r"\1", message, flags=re.DOTALL)[:200]
 
 
-class Follower:
-    def __init__(self, serving: Serving, number: int, tell: Callable[[str], None]) -> None:
-        self._serving, self._tell = serving, tell
+class VersionWatcher:
+    def __init__(self, serving: Serving, number: int, log: Callable[[str], None]) -> None:
+        self._serving, self._log = serving, log
         self._problem: str | None = None
         self._has_retired = False
         try:
@@ -161,23 +162,21 @@ class Follower:
             ) from error
 
     @contextlib.contextmanager
-    def following(self) -> Iterator[None]:
+    def watching(self) -> Iterator[None]:
         stop = threading.Event()
 
-        def follow() -> None:
-            while not stop.wait(
-                _SECONDS_AFTER_FAILURE if self._problem else _SECONDS_BETWEEN_LOOKS
-            ):
-                self.look()
+        def watch() -> None:
+            while not stop.wait(_RETRY_SECONDS if self._problem else _POLL_SECONDS):
+                self.poll()
 
-        (thread := threading.Thread(target=follow)).start()
+        (thread := threading.Thread(target=watch)).start()
         try:
             yield
         finally:
             stop.set()
             thread.join()
 
-    def look(self) -> None:
+    def poll(self) -> None:
         """Whatever goes wrong, the version that is loaded goes on answering."""
         if self._has_retired:
             # A graph is full of cycles, and so would outlast its last request by hours.
@@ -186,11 +185,11 @@ class Follower:
         try:
             if (number := self._serving.current()) and not self._is_loaded(number):
                 self.version = self._load(number)
-                self._tell(f"Version {number} is in service.")
+                self._log(f"Version {number} is in service.")
         except Exception as error:
             problem = f"Still serving version {before.number}. {message_of(error)}"
             if problem != self._problem:
-                self._tell(problem)
+                self._log(problem)
         self._problem, self._has_retired = problem, self.version is not before
 
     def _is_loaded(self, number: int) -> bool:
@@ -198,10 +197,10 @@ class Follower:
         loaded = self.version
         return number == loaded.number and self._serving.manifest(number) == loaded.manifest
 
-    def _load(self, number: int) -> Version:
+    def _load(self, number: int) -> LoadedVersion:
         folder = self._serving.path(number)
         if not self._serving.manifest(number):
             raise InputError(f"{folder} has no readable manifest.")
         if path := self._serving.damaged_file(number):
             raise InputError(f"{path} is incomplete, damaged or missing.")
-        return Version(number, folder)
+        return LoadedVersion(number, folder)

@@ -1,4 +1,4 @@
-"""Work on Beam whose results the step needs back, which Beam itself has no way to return."""
+"""Runs work on Beam and returns its results to the step, which Beam itself cannot do."""
 
 import copy
 import dataclasses

@@ -1,4 +1,4 @@
-"""The errors that a user can mend, and the exit codes that scripts can rely on."""
+"""The errors that a user can correct, and the exit codes that scripts can rely on."""
 
 import contextlib
 import difflib
@@ -14,7 +14,7 @@ class Exit(IntEnum):
 
 
 class InputError(Exception):
-    """Bad configuration or data. The message is shown as it is: place, problem and cure."""
+    """Bad configuration or data. The message is shown as it is: place, problem and remedy."""
 
 
 class RootBusyError(Exception):

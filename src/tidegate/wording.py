@@ -1,15 +1,15 @@
-"""How values, lists, shares and metrics are spelt in messages and the report, at any scale."""
+"""Formats values, lists, shares and metrics for messages and the report, at any scale."""
 
 import math
 from collections.abc import Callable, Iterable
 
-_LONGEST_QUOTE = 80
-_MOST_EXTRA_DIGITS = 9
+_MAX_QUOTE_LENGTH = 80
+_MAX_EXTRA_DIGITS = 9
 
 
 def quote(value: str) -> str:
     """A name or a value of the user's: on one line, and of a readable length."""
-    shown = value if len(value) <= _LONGEST_QUOTE else f"{value[: _LONGEST_QUOTE - 1]}…"
+    shown = value if len(value) <= _MAX_QUOTE_LENGTH else f"{value[: _MAX_QUOTE_LENGTH - 1]}…"
     return '"{}"'.format("".join(c if c.isprintable() else repr(c)[1:-1] for c in shown))
 
 
@@ -55,7 +55,7 @@ def rough(value: float, error: float) -> str:
     """A value, as far as the third digit of its error."""
     if not error or not 1e-4 <= abs(error) < 1e12:
         digits = math.log10(abs(value / error)) if value and error else 0
-        return f"{value:.{3 + min(_MOST_EXTRA_DIGITS, max(0, math.ceil(digits)))}g}"
+        return f"{value:.{3 + min(_MAX_EXTRA_DIGITS, max(0, math.ceil(digits)))}g}"
     return _fixed(value, max(0, 2 - math.floor(math.log10(abs(error)))))
 
 
@@ -74,7 +74,7 @@ def extra_digits(first: float, second: float, like: float) -> int:
     """How many more it takes for two close values not to read as a tie."""
     if not (exceeds(first, second) or exceeds(second, first)):
         return 0
-    enough = range(_MOST_EXTRA_DIGITS)
+    enough = range(_MAX_EXTRA_DIGITS)
     return next(
         (n for n in enough if figure(first, like, n) != figure(second, like, n)), len(enough)
     )

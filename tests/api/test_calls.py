@@ -62,7 +62,7 @@ def test_overrides_are_python_values(tmp_path):
         "data.train": tmp_path / "t.csv",
         "data.eval": None,
     }
-    config, _ = configs.resolved("census", overrides)
+    config, _ = configs.resolve("census", overrides)
     train, data = config.train, config.data
     assert (train.learning_rate, train.seed, train.warm_start) == (1e-5, 3, True)
     assert (data.label, data.train, data.eval) == ("null: #1", f"{tmp_path}/t.csv", None)
@@ -73,7 +73,7 @@ def test_overrides_are_python_values(tmp_path):
 
 def test_a_password_in_a_url_reaches_the_worker_but_not_the_config():
     url = "postgresql://me:s3cret@127.0.0.1/shop"
-    config, _ = configs.resolved({"data": {"train": url, "query": "select 1", "label": "y"}}, None)
+    config, _ = configs.resolve({"data": {"train": url, "query": "select 1", "label": "y"}}, None)
     assert "s3cret" not in config.as_json()
     assert worker.Request("check", {}).passwords[config.data.train] == url
 

@@ -133,7 +133,7 @@ def test_predict_keeps_its_process_for_every_thread_and_follows_the_version(note
         return tidegate.predict(notebook.config, notebook.later[start : start + 1], root=root)
 
     first = predict()
-    (kept,) = (psutil.Process(each.worker._process.pid) for each in worker._KEPT.values())
+    (kept,) = (psutil.Process(each.worker._process.pid) for each in worker._PERSISTENT.values())
     with ThreadPoolExecutor(5) as pool:
         answers = pd.concat(pool.map(predict, range(5)))
     np.testing.assert_allclose(answers.confidence, notebook.scores.confidence, atol=1e-6)

@@ -189,4 +189,4 @@ def test_a_config_that_is_never_written_keeps_its_notices(tmp_path):
 @pytest.mark.parametrize("url", ["${DATABASE_URL}", "sqlite:///file:/mnt/tidegate/a.db?mode=ro"])
 def test_a_cluster_can_reach_a_variable_and_a_file_on_its_volume(url):
     deployment = Deployment.of(loading.load("census"), None, None).monitoring(url, "select 1")
-    assert deployment.monitored == url and deployment.out_of_reach() == []
+    assert deployment.monitored == url and deployment.unreachable_paths() == []

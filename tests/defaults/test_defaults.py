@@ -48,7 +48,7 @@ def settled(source, *sets, config=None, **flags):
     return (
         Job(config, Root.of(config, str(source.parent / "root")), Flags(**flags))
         .with_kind()
-        .settled()
+        .resolved()
     )
 
 

@@ -8,7 +8,7 @@ import pytest
 from rich.console import Console
 
 from tidegate.pipeline import display
-from tidegate.pipeline.progress import Line, Progress
+from tidegate.pipeline.progress import Progress, StepStatus
 from tidegate.records.training import PROGRESS
 
 
@@ -54,7 +54,7 @@ def test_a_terminal_has_a_bar_until_the_step_ends(caplog, monkeypatch):
 
 
 def test_a_notebook_shows_the_users_text_as_text():
-    assert "<script>" not in display._as_html(Line("Audit", "passed", "<script>"))
+    assert "<script>" not in display._as_html(StepStatus("Audit", "passed", "<script>"))
 
 
 def test_text_from_the_data_cannot_drive_the_terminal():

@@ -119,9 +119,9 @@ def check(
 
     It takes the arguments of `run`, and writes nothing to `root`.
     """
-    settled, contents = configs.resolved(config, overrides, train=data)
+    resolved, contents = configs.resolve(config, overrides, train=data)
     with tempfile.TemporaryDirectory(prefix="tidegate-") as folder, frames.stored(contents, folder):
-        found: Survey = worker.call("check", config=frames.moved(settled, contents, folder))
+        found: Survey = worker.call("check", config=frames.moved(resolved, contents, folder))
     messages = tuple(frames.without_paths(found.warnings, contents, folder))
     return found.model_copy(update={"warnings": messages})
 
@@ -161,11 +161,11 @@ def run(
         RootBusyError: Another process is working in the root.
         FailedError: Something else went wrong. The version in service is intact.
     """
-    settled, contents = configs.resolved(config, overrides, train=data, eval=eval)
-    return _followed(
+    resolved, contents = configs.resolve(config, overrides, train=data, eval=eval)
+    return _call_with_progress(
         "run",
         progress,
-        root=_root(settled, root, overrides, files=contents),
+        root=_root(resolved, root, overrides, files=contents),
         push=push,
         accept_data_changes=accept_data_changes,
         accept=_names(accept),
@@ -207,14 +207,14 @@ def predict(
     Raises:
         InputError: A column that the answers depend on looks broken, or an override cannot apply.
     """
-    settled, _ = configs.resolved(config, overrides)
-    store = frames.FrameStore(settled.data.image)
+    resolved, _ = configs.resolve(config, overrides)
+    store = frames.FrameStore(resolved.data.image)
     source, contents = store.name(data), store.files
     with tempfile.TemporaryDirectory(prefix="tidegate-") as folder, frames.stored(contents, folder):
         out = Path(folder, "predictions.parquet")
-        done: Predictions = worker.call_kept(
+        done: Predictions = worker.call_persistent(
             "predict",
-            root=_root(settled, root, overrides, version),
+            root=_root(resolved, root, overrides, version),
             source=frames.located(source, contents, folder),
             out=str(out),
             key=key,
@@ -247,19 +247,19 @@ def monitor(
     Returns:
         The fields of `monitor --json`. Its status is `healthy`, `drifted` or `degraded`.
     """
-    settled, _ = configs.resolved(config, overrides)
-    store = frames.FrameStore(settled.data.image)
+    resolved, _ = configs.resolve(config, overrides)
+    store = frames.FrameStore(resolved.data.image)
     source = store.name(data)
-    asked = _root(settled, root, overrides, files=store.files)
-    return _followed("monitor", progress, root=asked, source=source, query=query)
+    request = _root(resolved, root, overrides, files=store.files)
+    return _call_with_progress("monitor", progress, root=request, source=source, query=query)
 
 
 def runs(
     config: ConfigLike, *, root: PathLike | None = None, overrides: Overrides | None = None
 ) -> pd.DataFrame:
     """A row for each run, oldest first: the fields of `runs --json`, and each metric."""
-    settled, _ = configs.resolved(config, overrides)
-    return frames.history(worker.call("runs", root=_root(settled, root, overrides)))
+    resolved, _ = configs.resolve(config, overrides)
+    return frames.history(worker.call("runs", root=_root(resolved, root, overrides)))
 
 
 def promote(
@@ -272,9 +272,11 @@ def promote(
     progress: bool | None = None,
 ) -> Result:
     """Releases the model that a run has held, if it still passes against what is in service."""
-    settled, _ = configs.resolved(config, overrides)
-    asked = _root(settled, root, overrides, run)
-    return _followed("promote", progress, root=asked, number=run, skip_comparison=skip_comparison)
+    resolved, _ = configs.resolve(config, overrides)
+    request = _root(resolved, root, overrides, run)
+    return _call_with_progress(
+        "promote", progress, root=request, number=run, skip_comparison=skip_comparison
+    )
 
 
 def rollback(
@@ -288,8 +290,8 @@ def rollback(
 
     `to` is its version. By default it is the model before the one in service.
     """
-    settled, _ = configs.resolved(config, overrides)
-    return worker.call("rollback", root=_root(settled, root, overrides), to=to)
+    resolved, _ = configs.resolve(config, overrides)
+    return worker.call("rollback", root=_root(resolved, root, overrides), to=to)
 
 
 def _root(
@@ -303,8 +305,8 @@ def _root(
     return RootRequest(config, expanded, tuple(overrides or ()), number, files or {})
 
 
-def _followed(command: str, progress: bool | None, **arguments: Any) -> Any:
-    """A verdict is returned. A run that has none raises, so that a scheduler's task fails."""
+def _call_with_progress(command: str, progress: bool | None, **arguments: Any) -> Any:
+    """Raises if the run ends without a verdict, so that a scheduler's task fails."""
     with display.in_python(progress) as show:
         result = worker.call(command, show, **arguments)
     if error := {"stopped": StoppedError, "failed": FailedError}.get(result.status):
@@ -316,6 +318,6 @@ def _names(columns: str | Iterable[object]) -> tuple[str, ...]:
     return (columns,) if isinstance(columns, str) else tuple(map(str, columns))
 
 
-def _warn(sentences: Iterable[str]) -> None:
-    for sentence in sentences:
-        warnings.warn(sentence, DataWarning, stacklevel=3)
+def _warn(messages: Iterable[str]) -> None:
+    for message in messages:
+        warnings.warn(message, DataWarning, stacklevel=3)

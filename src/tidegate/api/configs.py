@@ -1,4 +1,4 @@
-"""From the ways in which a caller can give a config and override it, to a `Config`."""
+"""Turns a caller's config, in any of its forms, and its overrides into a `Config`."""
 
 import json
 import os
@@ -21,7 +21,7 @@ Overrides: TypeAlias = Mapping[str, object]
 class ConfigWithData(Config):
     """A config that carries the DataFrames that it names, also when it is copied or pickled."""
 
-    _held: Files = pydantic.PrivateAttr(default_factory=dict)
+    _frames: Files = pydantic.PrivateAttr(default_factory=dict)
 
 
 def detached(draft: Path, store: frames.FrameStore, overrides: Overrides) -> Config:
@@ -35,23 +35,23 @@ def detached(draft: Path, store: frames.FrameStore, overrides: Overrides) -> Con
     if not store.files:
         return config
     carrying = ConfigWithData.model_validate(config.as_dict())
-    carrying._held.update(store.files)
+    carrying._frames.update(store.files)
     return carrying
 
 
-def resolved(
+def resolve(
     config: ConfigLike, overrides: Overrides | None, **data: Data | None
 ) -> tuple[Config, Files]:
     """The config, and the DataFrames that it names. `data` are keys of its `data` section."""
     store = frames.FrameStore(config.data.image if isinstance(config, Config) else None)
     given = {f"data.{key}": value for key, value in data.items() if value is not None}
-    settled = _with_flags(config, {**(overrides or {}), **given}, store)
-    if settled.data.image != store.image:  # Only now is it known which column holds paths.
-        store = frames.FrameStore(settled.data.image)
-        settled = _with_flags(config, {**(overrides or {}), **given}, store)
-    given_files = store.files | (config._held if isinstance(config, ConfigWithData) else {})
-    named = set(map(os.path.basename, (*settled.data.sources, settled.data.eval or "")))
-    return settled, {name: content for name, content in given_files.items() if name in named}
+    resolved = _with_flags(config, {**(overrides or {}), **given}, store)
+    if resolved.data.image != store.image:  # Only now is it known which column holds paths.
+        store = frames.FrameStore(resolved.data.image)
+        resolved = _with_flags(config, {**(overrides or {}), **given}, store)
+    given_files = store.files | (config._frames if isinstance(config, ConfigWithData) else {})
+    named = set(map(os.path.basename, (*resolved.data.sources, resolved.data.eval or "")))
+    return resolved, {name: content for name, content in given_files.items() if name in named}
 
 
 def as_flags(overrides: Overrides, store: frames.FrameStore) -> list[str]:
@@ -78,15 +78,15 @@ def _with_flags(config: ConfigLike, overrides: Overrides, store: frames.FrameSto
 
 
 def _as_json(key: str, value: object, store: frames.FrameStore) -> str:
-    def plain(odd: Any) -> object:
-        if isinstance(odd, os.PathLike) or frames.is_frame(odd):
-            return store.name(odd)
-        if isinstance(odd, Mapping):
-            return dict(odd)
-        if hasattr(odd, "tolist"):  # NumPy's numbers and arrays, and an Index of pandas.
-            return odd.tolist()
-        if hasattr(odd, "as_dict"):  # A section of another config.
-            return odd.as_dict()
-        raise InputError(f"{key}: a {type(odd).__name__} cannot be a setting.")
+    def serializable(item: Any) -> object:
+        if isinstance(item, os.PathLike) or frames.is_frame(item):
+            return store.name(item)
+        if isinstance(item, Mapping):
+            return dict(item)
+        if hasattr(item, "tolist"):  # NumPy's numbers and arrays, and an Index of pandas.
+            return item.tolist()
+        if hasattr(item, "as_dict"):  # A section of another config.
+            return item.as_dict()
+        raise InputError(f"{key}: a {type(item).__name__} cannot be a setting.")
 
-    return json.dumps(value, default=plain, ensure_ascii=False)
+    return json.dumps(value, default=serializable, ensure_ascii=False)

@@ -1,4 +1,4 @@
-"""DataFrames on their way in, as Parquet files, and predictions and runs on their way out."""
+"""Converts DataFrames to Parquet files, and predictions and runs to DataFrames."""
 
 import contextlib
 import hashlib
@@ -21,9 +21,9 @@ from tidegate.wording import quote
 PathLike: TypeAlias = str | os.PathLike[str]
 Data: TypeAlias = pd.DataFrame | PathLike
 Files: TypeAlias = dict[str, bytes]
-"""Parquet files, each by a name that tells its content."""
+"""Parquet files, each named by the hash of its content."""
 
-_TRUTHS = {"true": True, "false": False}
+_BOOLEANS = {"true": True, "false": False}
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _FIRST_IN_HISTORY = ("run", "command", "started", "status", "version")
 
@@ -37,7 +37,7 @@ class FrameStore:
         self.files: Files = {}
 
     def name(self, data: Data) -> str:
-        """What a config or a command would call the data."""
+        """The name by which a config or a command refers to the data."""
         if isinstance(data, str | os.PathLike):
             return without_password(os.path.expanduser(data))
         if not is_frame(data):
@@ -51,7 +51,7 @@ class FrameStore:
 
 
 def is_frame(data: object) -> bool:
-    """That of pandas, or one that can become it, as those of Arrow and Polars can."""
+    """Whether it is a pandas DataFrame, or converts to one as Arrow's and Polars's do."""
     return isinstance(data, pd.DataFrame) or hasattr(data, "to_pandas")
 
 
@@ -100,7 +100,7 @@ def stored(contents: Files, folder: str) -> Iterator[None]:
 
 
 def without_paths(messages: Iterable[str], contents: Files, folder: str) -> Iterator[str]:
-    """The user has never seen these files."""
+    """Writes "DataFrame" for the path of each file, which the user has never seen."""
     for message in messages:
         for name in contents:
             message = message.replace(os.path.abspath(os.path.join(folder, name)), "DataFrame")
@@ -178,9 +178,9 @@ def _absolute(path: object) -> str:
 
 
 def _typed(classes: Sequence[str]) -> dict[str, object]:
-    """Classes that are all whole numbers, or all truth values, as pandas would read them."""
+    """Classes that are all whole numbers, or all booleans, as pandas would read them."""
     if all(map(_WHOLE_NUMBER.fullmatch, classes)):
         return {name: int(name) for name in classes}
-    if all(name.lower() in _TRUTHS for name in classes):
-        return {name: _TRUTHS[name.lower()] for name in classes}
+    if all(name.lower() in _BOOLEANS for name in classes):
+        return {name: _BOOLEANS[name.lower()] for name in classes}
     return {}

@@ -21,7 +21,7 @@ from tidegate.api.frames import Files
 from tidegate.config import Config, database_urls
 from tidegate.errors import InputError, RootBusyError
 from tidegate.pipeline import process
-from tidegate.pipeline.progress import CommandProgress, Line, Show
+from tidegate.pipeline.progress import CommandProgress, Show, StepStatus
 from tidegate.pipeline.result import FailedError, Result
 from tidegate.records.manifest import Manifest
 
@@ -37,7 +37,7 @@ from {__name__} import serve
 serve(int(sys.argv[2]))
 """
 _SECONDS_TO_END = 60
-_MOST_LOADED_MODELS = 4
+_MAX_LOADED_MODELS = 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,19 +69,19 @@ class Reply:
     error: Exception | None = None
 
 
-def call(command: str, show: Show = lambda line: None, /, **arguments: Any) -> Any:
+def call(command: str, show: Show = lambda status: None, /, **arguments: Any) -> Any:
     """Runs a function of pipeline/commands.py in a new process."""
     with contextlib.closing(Worker()) as worker:
-        return worker.ask(Request(command, arguments), show)
+        return worker.call(Request(command, arguments), show)
 
 
-def call_kept(command: str, /, **arguments: Any) -> Any:
-    """The same, in a process that stays, and that threads take turns at."""
-    kept = _KEPT.setdefault(os.getpid(), _Kept())
-    with kept.turn:
-        if kept.worker is None or not kept.worker.is_alive:
-            kept.worker = Worker()
-        return kept.worker.ask(Request(command, arguments), lambda line: None)
+def call_persistent(command: str, /, **arguments: Any) -> Any:
+    """Like `call`, in a persistent process that serves one thread at a time."""
+    persistent = _PERSISTENT.setdefault(os.getpid(), _Persistent())
+    with persistent.lock:
+        if persistent.worker is None or not persistent.worker.is_alive:
+            persistent.worker = Worker()
+        return persistent.worker.call(Request(command, arguments), lambda status: None)
 
 
 class Worker:
@@ -105,11 +105,11 @@ class Worker:
     def is_alive(self) -> bool:
         return self._process.poll() is None
 
-    def ask(self, request: Request, show: Show) -> Any:
+    def call(self, request: Request, show: Show) -> Any:
         try:
             with contextlib.suppress(ConnectionError):  # If it has died, the next line says so.
                 self._connection.send(request)
-            while isinstance(message := self._receive(), Line):
+            while isinstance(message := self._receive(), StepStatus):
                 show(message)
         except BaseException:
             self._process.terminate()
@@ -119,14 +119,14 @@ class Worker:
             raise message.error
         return message.value
 
-    def _receive(self) -> Line | Reply:
+    def _receive(self) -> StepStatus | Reply:
         try:
-            message: Line | Reply = self._connection.recv()
+            message: StepStatus | Reply = self._connection.recv()
         except (EOFError, OSError):
-            raise FailedError(Result(status="failed", reasons=self._cause_of_death())) from None
+            raise FailedError(Result(status="failed", reasons=self._exit_reasons())) from None
         return message
 
-    def _cause_of_death(self) -> tuple[str, ...]:
+    def _exit_reasons(self) -> tuple[str, ...]:
         code = self._process.wait()
         how = f"was killed by signal {-code}" if code < 0 else f"ended with exit code {code}"
         cause = ", as happens when memory runs out" if code == -9 else ""
@@ -136,13 +136,13 @@ class Worker:
 
 
 @dataclasses.dataclass
-class _Kept:
-    turn: threading.Lock = dataclasses.field(default_factory=threading.Lock)
+class _Persistent:
+    lock: threading.Lock = dataclasses.field(default_factory=threading.Lock)
     worker: Worker | None = None
 
 
 # By process, since a fork must not share its parent's pipe.
-_KEPT: dict[int, _Kept] = {}
+_PERSISTENT: dict[int, _Persistent] = {}
 
 
 def _search_path() -> list[str]:
@@ -172,12 +172,12 @@ def serve(descriptor: int) -> None:
     """The worker's main function. Only from here on is the pipeline imported."""
     from tidegate.pipeline import commands
 
-    process.end_gently()
+    process.interrupt_on_sigterm()
     threading.Thread(target=_end_with_the_caller, daemon=True).start()
-    connection, turn = Connection(descriptor), threading.Lock()
+    connection, lock = Connection(descriptor), threading.Lock()
 
-    def send(message: Line | Reply) -> None:
-        with turn, contextlib.suppress(OSError):  # The run must record its end, heard or not.
+    def send(message: StepStatus | Reply) -> None:
+        with lock, contextlib.suppress(OSError):  # The run must finish without its caller.
             connection.send(message)
 
     progress = CommandProgress(send)
@@ -218,7 +218,7 @@ class LoadedModels:
         # A root may be deleted and made again, with another model under the same number.
         key = export, Manifest.load(export).model_digest
         self._models[key] = self._models.pop(key) if key in self._models else Scorer(export)
-        if len(self._models) > _MOST_LOADED_MODELS:
+        if len(self._models) > _MAX_LOADED_MODELS:
             self._models.pop(next(iter(self._models))).close()
         return self._models[key]
 
@@ -241,15 +241,15 @@ def _with_open_root(request: Request) -> dict[str, Any]:
     from tidegate.pipeline import commands
 
     arguments = dict(request.arguments)
-    if (asked := arguments.get("root")) is None:
+    if (wanted := arguments.get("root")) is None:
         return arguments
     root = commands.open_root(
-        request.command, asked.config, asked.path, asked.overridden, asked.number
+        request.command, wanted.config, wanted.path, wanted.overridden, wanted.number
     )
-    if asked.files and request.command == "monitor":
-        folder = root.used().store_frames(asked.files)
+    if wanted.files and request.command == "monitor":
+        folder = root.existing().store_frames(wanted.files)
         arguments["source"] = os.path.join(folder, arguments["source"])
-    elif asked.files:
-        folder = root.store_frames(asked.files)
-        root = dataclasses.replace(root, config=frames.moved(root.config, asked.files, folder))
+    elif wanted.files:
+        folder = root.store_frames(wanted.files)
+        root = dataclasses.replace(root, config=frames.moved(root.config, wanted.files, folder))
     return arguments | {"root": root}

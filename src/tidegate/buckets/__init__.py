@@ -46,7 +46,7 @@ def scheme(path: str) -> str:
 
 @contextlib.contextmanager
 def of(path: str) -> Iterator[Store]:
-    """The store of a path, with the errors that a user can mend put in plain words."""
+    """The store of a path, with the errors that a user can correct put in plain words."""
     if (store := _STORES.get(scheme(path))) is None:
         shown = urls.shown(path)
         raise InputError(f"{shown}: only local, gs:// and s3:// paths can be used. Copy it to one.")

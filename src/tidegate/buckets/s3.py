@@ -25,7 +25,7 @@ BEAM_PLUGIN = f"{__package__}.s3_plugin"
 """Beam takes a plug-in only by its name, and to import this one would load TensorFlow."""
 
 _ENDPOINTS = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "S3_ENDPOINT")
-_MOST_DELETED_AT_ONCE = 1000
+_MAX_DELETED_AT_ONCE = 1000
 _PART_BYTES = 16 << 20
 
 
@@ -71,8 +71,8 @@ def sizes(prefix: str) -> dict[str, int]:
 
 def remove(path: str) -> None:
     paths = list(sizes(path)) if path.endswith("/") else [path]
-    for at in range(0, len(paths), _MOST_DELETED_AT_ONCE):
-        keys = [{"Key": _named(each)["Key"]} for each in paths[at : at + _MOST_DELETED_AT_ONCE]]
+    for at in range(0, len(paths), _MAX_DELETED_AT_ONCE):
+        keys = [{"Key": _named(each)["Key"]} for each in paths[at : at + _MAX_DELETED_AT_ONCE]]
         answer = _client().delete_objects(Bucket=_named(path)["Bucket"], Delete={"Objects": keys})
         for fault in answer.get("Errors", ()):
             raise OSError(f"{fault['Key']} could not be deleted from {path}: {fault['Message']}")

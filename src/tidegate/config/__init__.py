@@ -81,15 +81,15 @@ class Config(Section):
 
     def tasks(self) -> list[Task]:
         """Those that the settings suit. Raises ValueError, for a validator, if there is none."""
-        suited, mistakes = [], []
+        suited, errors = [], []
         for task in TASKS if "data.task" in self.left_out() else [self.data.task]:
             try:
                 self._require_suited_to(task)
                 suited.append(task)
-            except ValueError as mistake:
-                mistakes.append(mistake)
+            except ValueError as error:
+                errors.append(error)
         if not suited:
-            raise mistakes[0]
+            raise errors[0]
         return suited
 
     def _require_suited_to(self, task: Task) -> None:

@@ -67,9 +67,10 @@ def evaluate(
     """Computes the expression over whatever type the callbacks return."""
     if len(text) > _MAX_LENGTH:
         raise ValueError(f"an expression may be {_MAX_LENGTH} characters long at most")
-    walk = _Walk(column, constant, operations)
+    evaluator = _Evaluator(column, constant, operations)
     try:
-        result: T = walk.number(ast.parse(_NAME.sub(walk.stand_in, text).strip(), mode="eval").body)
+        tree = ast.parse(_NAME.sub(evaluator.placeholder, text).strip(), mode="eval")
+        result: T = evaluator.number(tree.body)
     except SyntaxError:
         raise ValueError(
             f'"{text}" is not arithmetic on columns. Use column names, numbers, + - * / **, '
@@ -86,17 +87,17 @@ def columns(text: str) -> tuple[str, ...]:
 
 def column_types(text: str) -> dict[str, str]:
     """The type that an expression takes each of its columns for."""
-    reads = _Reads()
-    evaluate(text, functools.partial(reads.note, "number"), lambda _: reads, reads)
-    return reads.types
+    recorder = _ColumnRecorder()
+    evaluate(text, functools.partial(recorder.note, "number"), lambda _: recorder, recorder)
+    return recorder.types
 
 
-class _Walk:
+class _Evaluator:
     def __init__(self, column: Callable[[str], Any], constant: Any, operations: Any) -> None:
         self._column, self._constant, self._operations = column, constant, operations
         self._names: dict[str, str] = {}
 
-    def stand_in(self, match: re.Match[str]) -> str:
+    def placeholder(self, match: re.Match[str]) -> str:
         """Replaces a name, which also lets a column be called `class` or `yield`."""
         if not (name := match[1] or match[2]):
             return match[0]
@@ -156,24 +157,24 @@ class _Walk:
         raise ValueError(f"write {_USAGES['days_between']}")
 
 
-class _Reads:
+class _ColumnRecorder:
     """Stands in for every value and every operation, and notes only which columns they read."""
 
     def __init__(self) -> None:
         self.types: dict[str, str] = {}
 
-    def note(self, column_type: str, column: str) -> "_Reads":
+    def note(self, column_type: str, column: str) -> "_ColumnRecorder":
         if (known := self.types.setdefault(column, column_type)) != column_type:
             raise ValueError(f'it reads "{column}" as a {known} and as a {column_type}. Choose one')
         return self
 
-    def day(self, column: str) -> "_Reads":
+    def day(self, column: str) -> "_ColumnRecorder":
         return self.note("date", column)
 
-    def holds(self, column: str, value: str) -> "_Reads":
+    def holds(self, column: str, value: str) -> "_ColumnRecorder":
         return self.note("category", column)
 
-    def apply(self, function: Any = None, *values: Any) -> "_Reads":
+    def apply(self, function: Any = None, *values: Any) -> "_ColumnRecorder":
         return self
 
     __add__ = __sub__ = __mul__ = __truediv__ = __pow__ = __neg__ = apply

@@ -79,13 +79,13 @@ def _checked(tree: dict[str, Any], place: Callable[[Key, bool], str]) -> Config:
     try:
         config = Config.model_validate(tree)
     except pydantic.ValidationError as invalid:
-        key, problem, is_missing = _first_mistake(invalid, tree)
+        key, problem, is_missing = _first_error(invalid, tree)
         raise InputError(f"{place(key, is_missing)}: {problem}") from None
     for dotted, tried in _each_tuned_value(config):
         try:
             Config.model_validate(tried)
         except pydantic.ValidationError as invalid:
-            _, problem, _ = _first_mistake(invalid, tried)
+            _, problem, _ = _first_error(invalid, tried)
             where = place(("tune", "space", dotted), False)
             raise InputError(f"{where}: tune.space: {problem}") from None
     return config
@@ -98,11 +98,11 @@ def _each_tuned_value(config: Config) -> Iterator[tuple[str, dict[str, Any]]]:
             yield dotted, applied(config.as_dict(), {"tune": None, dotted: value})
 
 
-def _first_mistake(invalid: pydantic.ValidationError, tree: Any) -> tuple[Key, str, bool]:
+def _first_error(invalid: pydantic.ValidationError, tree: Any) -> tuple[Key, str, bool]:
     """Where it is, what it is, and whether it is that a key is missing."""
-    # A misspelt key is also a missing one; the spelling is the thing to mend.
+    # A misspelt key is also a missing one; the spelling is what to correct.
     error = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
-    key = _written_part(error["loc"], tree, keep_last=error["type"] == "missing")
+    key = _key_as_written(error["loc"], tree, keep_last=error["type"] == "missing")
     return key, _explain(error, key), error["type"] == "missing"
 
 
@@ -208,7 +208,7 @@ def _path_keys(tree: dict[str, Any], base: Path) -> Iterator[tuple[str, str]]:
             yield section, key
 
 
-def _written_part(location: Key, tree: Any, keep_last: bool) -> Key:
+def _key_as_written(location: Key, tree: Any, keep_last: bool) -> Key:
     """An error's location, less the names that pydantic gives to the branches of a union."""
     for depth, step in enumerate(location):
         try:
@@ -233,8 +233,8 @@ def _explain(error: ErrorDetails, key: Key) -> str:
     match error["type"]:
         case "extra_forbidden":
             known = _keys_beside(key)
-            cure = did_you_mean(str(key[-1]), known) or f" Known here: {', '.join(known)}."
-            return f"{dotted} is not a setting.{cure}"
+            advice = did_you_mean(str(key[-1]), known) or f" Known here: {', '.join(known)}."
+            return f"{dotted} is not a setting.{advice}"
         case "missing" if key[0] == "data":
             return (
                 "data.train is missing. Give the training data (a file, folder or glob) in the "
@@ -250,8 +250,8 @@ def _explain(error: ErrorDetails, key: Key) -> str:
             return f"{dotted} should be a section of `key: value` lines."
         case "tuple_type":
             return f"{dotted} should be a list, such as [a, b]."
-    demand = error["msg"].partition(", unable to")[0].replace("Input should", "It should")
-    return f"{dotted} cannot be {quote(urls.shown(str(error['input'])))}. {demand}."
+    rule = error["msg"].partition(", unable to")[0].replace("Input should", "It should")
+    return f"{dotted} cannot be {quote(urls.shown(str(error['input'])))}. {rule}."
 
 
 def _keys_beside(key: Key) -> list[str]:
@@ -271,7 +271,7 @@ def _sections_in(annotation: Any) -> Iterator[type[pydantic.BaseModel]]:
 
 
 class _LimitError(Exception):
-    """The message names the limit, and the cure."""
+    """The message names the limit, and what to do."""
 
 
 def _parse_yaml(text: str | bytes) -> tuple[Any, yaml.Node | None]:

@@ -48,13 +48,13 @@ class Notify(Section):
     def without_secrets(self) -> Self:
         """A URL that may have a secret written out becomes `${NOTIFY_URL_1}`."""
         urls = (
-            url if _keeps_its_secret(url) else f"${{NOTIFY_URL_{number}}}"
+            url if _has_no_secret(url) else f"${{NOTIFY_URL_{number}}}"
             for number, url in enumerate(self.urls, 1)
         )
         return self.model_copy(update={"urls": tuple(urls)})
 
 
-def _keeps_its_secret(url: str) -> bool:
+def _has_no_secret(url: str) -> bool:
     written = VARIABLE.sub("\0", url)
     is_plain = _ONLY_VARIABLES.fullmatch(written) or _PLAIN_ADDRESS.fullmatch(written)
     return bool(is_plain and written != url)

@@ -26,7 +26,7 @@ class OwnCode:
         return ".".join(step for step in self.key if isinstance(step, str))
 
     def move(self, tree: dict[str, Any], file: str) -> None:
-        """Has this setting of a config's tree name the same function in another file."""
+        """Points this setting of a config's tree at the same function in another file."""
         holder: Any = functools.reduce(operator.getitem, self.key[:-1], tree)  # type: ignore[arg-type]
         holder[self.key[-1]] = f"{file}:{self.function}"
 

@@ -170,7 +170,7 @@ def test_a_list_of_files_is_one_parameter_and_each_must_be_in_reach():
     config = loading.load("census", ["data.train=[/mnt/tidegate/a.csv, /elsewhere/b.csv]"])
     data = [data_override(key, path) for key, path in data_parameters(config).items()]
     assert PackedConfig.of(config).open(data).data == config.data
-    (sentence,) = Deployment.of(config, None, None).out_of_reach()
+    (sentence,) = Deployment.of(config, None, None).unreachable_paths()
     assert sentence.startswith("data.train: the steps cannot reach /elsewhere/b.csv")
 
 

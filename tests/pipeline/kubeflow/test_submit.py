@@ -24,13 +24,13 @@ def api():
 
 @pytest.fixture
 def submit(api, capfd, monkeypatch):
-    monkeypatch.setattr(submission, "_LONGEST_PAUSE", 0)
+    monkeypatch.setattr(submission, "_MAX_PAUSE_SECONDS", 0)
     monkeypatch.setattr("signal.signal", lambda *_: None)
     monkeypatch.delenv(submission.TOKEN_VARIABLE, raising=False)
 
     def submit(*options, host=api.url):
         with pytest.raises(SystemExit) as ended:
-            exits.conclude(
+            exits.run_and_exit(
                 lambda: commands.app(["submit", "census", "--host", host, *options]), False
             )
         return ended.value.code, "".join(capfd.readouterr())

@@ -8,5 +8,5 @@ from tidegate.pipeline.root import Root
 def root(tmp_path, monkeypatch):
     monkeypatch.setattr("tidegate.releases.smoke_test.check", load)
     root = Root.of(CONFIG, str(tmp_path / "root"))
-    with root.held("run"):
+    with root.for_writing("run"):
         return root

@@ -45,7 +45,7 @@ def train(root, weights, data=None, columns=(), **request):
 
 def push(root, weights, **options):
     """What a run does from its Trainer on, if the gate passes the model."""
-    with root.held("run"):
+    with root.for_writing("run"):
         entry, arguments = train(root, weights, **options)
         outcome = release(*arguments)
         result = Result(status=outcome.status, version=root.serving.current())

@@ -86,10 +86,10 @@ def test_the_history_catches_up_with_a_run_that_died_after_its_push(used):
     died_before, _ = train(used, "C")
     died_after, arguments = train(used, "C")
     release(*arguments)
-    assert used.caught_up(died_before) == died_before
-    assert used.caught_up(died_after).result.status == "pushed"
+    assert used.reconciled(died_before) == died_before
+    assert used.reconciled(died_after).result.status == "pushed"
     listed = used.entries()
-    with used.held("run"):
+    with used.for_writing("run"):
         assert used.history.entries() == listed
     assert history(used)[2:] == [("run", "failed", None), ("run", "pushed", 3)]
 

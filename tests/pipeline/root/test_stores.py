@@ -18,7 +18,7 @@ def root_at(path, *sets):
 
 
 def record_a_run(root):
-    with root.held("run"):
+    with root.for_writing("run"):
         number = root.history.begin("run").number
         files.write(f"{root.run_folder(number)}/run.log", "")
     return number
@@ -39,7 +39,7 @@ def test_a_root_and_its_store_stay_together(tmp_path):
         with pytest.raises(InputError, match="are not recorded in"):
             record_a_run(root_at(tmp_path / "a", *sets))
         with pytest.raises(InputError, match="are not recorded in"):
-            root_at(tmp_path / "a", *sets).used()
+            root_at(tmp_path / "a", *sets).existing()
     with pytest.raises(InputError, match="runs of another root"):
         record_a_run(root_at(tmp_path / "b", own))
 
@@ -74,11 +74,11 @@ def test_a_second_command_is_refused_or_waits_its_turn(kind, tmp_path, request):
     order = []
 
     def patient():
-        with second.held("run", wait=True):
+        with second.for_writing("run", wait=True):
             order.append("second")
 
-    with first.held("clean"):
-        with pytest.raises(RootBusyError, match="tidegate clean"), second.held("run"):
+    with first.for_writing("clean"):
+        with pytest.raises(RootBusyError, match="tidegate clean"), second.for_writing("run"):
             pass
         (waiting := threading.Thread(target=patient)).start()
         waiting.join(0.5)
@@ -99,7 +99,7 @@ def test_the_history_outlasts_the_servers_patience(mysql, server, tmp_path):
     server.ask("SET GLOBAL wait_timeout = 1")
     try:
         root = root_at(tmp_path, mysql)
-        with root.held("run"):
+        with root.for_writing("run"):
             entry = root.history.begin("run")
             time.sleep(2.5)
             root.history.save(entry.model_copy(update={"data_digest": "saved"}))

@@ -94,7 +94,7 @@ HOLD = """
 import sys
 from tidegate.config import loading
 from tidegate.pipeline.root import Root
-with Root.of(loading.load("census"), sys.argv[1]).held("run"):
+with Root.of(loading.load("census"), sys.argv[1]).for_writing("run"):
     print("held", flush=True)
     sys.stdin.read()
 """

@@ -87,7 +87,7 @@ def test_what_cannot_work_is_refused(sets, root, words):
 )
 def test_only_a_job_with_no_cloud_in_it_goes_without_credentials(sets, root, isolated, monkeypatch):
     monkeypatch.setattr(os, "environ", {})
-    process.isolate(config(*sets), root)
+    process.disable_gce_check(config(*sets), root)
     assert os.environ == ({"NO_GCE_CHECK": "true"} if isolated else {})
 
 

@@ -35,19 +35,19 @@ def describe(monkeypatch, jobs, job="worker", index=0):
 )
 def test_who_assists(monkeypatch, jobs, job, index, assists):
     describe(monkeypatch, jobs, job, index)
-    assert workers.is_assistant() is assists
+    assert workers.is_non_chief() is assists
 
 
 def test_a_cluster_that_cannot_work_is_refused(monkeypatch):
     describe(monkeypatch, {"ps": ["127.0.0.1:3"], **TWO})
     with pytest.raises(InputError, match='has a job "ps"'):
-        workers.is_assistant()
+        workers.is_non_chief()
     describe(monkeypatch, TWO, index=2)
     with pytest.raises(InputError, match="worker-2 is not in the cluster"):
-        workers.is_assistant()
+        workers.is_non_chief()
     monkeypatch.setenv("TF_CONFIG", "{cluster")
     with pytest.raises(InputError, match="cannot be read"):
-        workers.is_assistant()
+        workers.is_non_chief()
 
 
 def test_a_run_on_its_own_needs_no_files_and_no_tensorflow(tmp_path):
@@ -55,9 +55,9 @@ def test_a_run_on_its_own_needs_no_files_and_no_tensorflow(tmp_path):
 import sys
 from tidegate.config import Config
 from tidegate.pipeline.runner import workers
-with workers.leading("."):
+with workers.as_chief("."):
     workers.require_devices(Config(name="n", data={"train": "t", "label": "l"}))
-assert not workers.is_assistant() and "tensorflow" not in sys.modules
+assert not workers.is_non_chief() and "tensorflow" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
     assert not any(tmp_path.iterdir())

@@ -14,7 +14,9 @@ ROW = {"age": 1, "town": "a"}
 
 
 def read(body):
-    return protocol.read(body if isinstance(body, bytes) else json.dumps(body).encode(), SIGNATURES)
+    return protocol.parse_request(
+        body if isinstance(body, bytes) else json.dumps(body).encode(), SIGNATURES
+    )
 
 
 @settings(derandomize=True, deadline=None, max_examples=50)
@@ -23,15 +25,15 @@ def test_rows_columns_and_base64_give_the_same_tensors(rows):
     ages, towns = zip(*rows, strict=True)
     packed = [{"b64": base64.b64encode(town.encode()).decode()} for town in towns]
     by_row = {"instances": [{"town": town, "age": age} for age, town in rows]}
-    for question in map(read, [by_row, {"inputs": {"age": ages, "town": packed}}]):
-        np.testing.assert_array_equal(question.tensors["age"], np.float32(ages))
-        assert question.tensors["town"].tolist() == [town.encode() for town in towns]
+    for request in map(read, [by_row, {"inputs": {"age": ages, "town": packed}}]):
+        np.testing.assert_array_equal(request.tensors["age"], np.float32(ages))
+        assert request.tensors["town"].tolist() == [town.encode() for town in towns]
 
 
 @pytest.mark.parametrize("form", ["instances", "inputs"])
 def test_a_lone_input_needs_no_name(form):
-    question = read({"signature_name": "examples", form: [{"b64": "AP\n8"}, "a"]})
-    assert question.tensors["examples"].tolist() == [b"\x00\xff", b"a"]
+    request = read({"signature_name": "examples", form: [{"b64": "AP\n8"}, "a"]})
+    assert request.tensors["examples"].tolist() == [b"\x00\xff", b"a"]
 
 
 @pytest.mark.parametrize(
@@ -71,6 +73,6 @@ def test_a_bad_request_is_refused_by_its_field(body, message):
 def test_an_answer_has_the_form_of_its_question():
     outputs = {"label": np.array(["Å".encode()], object), "p": np.float32([[0.1, math.inf]])}
     row = {"label": "Å", "p": [0.1, math.inf]}
-    assert json.loads(protocol.write(outputs, by_row=True)) == {"predictions": [row]}
+    assert json.loads(protocol.format_response(outputs, by_row=True)) == {"predictions": [row]}
     columns = {name: [value] for name, value in row.items()}
-    assert json.loads(protocol.write(outputs, by_row=False)) == {"outputs": columns}
+    assert json.loads(protocol.format_response(outputs, by_row=False)) == {"outputs": columns}

@@ -22,7 +22,7 @@ from tests.pipeline.serve.running import ask, server
 from tidegate.errors import InputError
 from tidegate.pipeline.serve import routes
 from tidegate.pipeline.serve.protocol import RequestError
-from tidegate.pipeline.serve.version import Follower, Version
+from tidegate.pipeline.serve.version import LoadedVersion, VersionWatcher
 from tidegate.records.explanation import Background
 from tidegate.releases import smoke_test
 from tidegate.releases.serving import Serving
@@ -164,7 +164,7 @@ def test_a_body_that_only_trickles_is_given_up(monkeypatch):
             yield await asyncio.sleep(0.01, b" ")
 
     async def read():
-        return [chunk async for chunk in routes.in_time(trickle())]
+        return [chunk async for chunk in routes.with_timeout(trickle())]
 
     monkeypatch.setattr(routes, "STALL_SECONDS", 0.1)
     with pytest.raises(asyncio.TimeoutError):
@@ -218,13 +218,13 @@ def test_no_request_fails_through_a_push_and_a_rollback(root, tmp_path):
 
 def test_a_version_takes_over_only_when_whole_and_frees_the_last(tmp_path):
     serving, elsewhere, told = Serving(f"{tmp_path}/serving"), Serving(f"{tmp_path}/a/b"), []
-    follower = Follower(serving, push(serving, 0), told.append)
-    first, whole = weakref.ref(follower.version), elsewhere.path(push(elsewhere, 1))
+    watcher = VersionWatcher(serving, push(serving, 0), told.append)
+    first, whole = weakref.ref(watcher.version), elsewhere.path(push(elsewhere, 1))
     (arriving := tmp_path / "serving/2").mkdir()
 
     def look():
-        follower.look()
-        return follower.version.number
+        watcher.poll()
+        return watcher.version.number
 
     shutil.copy(f"{whole}/saved_model.pb", arriving)
     assert look() == look() == 1
@@ -232,7 +232,7 @@ def test_a_version_takes_over_only_when_whole_and_frees_the_last(tmp_path):
     (arriving / "saved_model.pb").write_text("{")
     assert look() == 1
     with pytest.raises(InputError, match="Version 2 cannot be served"):
-        Follower(serving, 2, told.append)
+        VersionWatcher(serving, 2, told.append)
     shutil.copytree(whole, arriving, dirs_exist_ok=True)
     assert look() == look() == 2 and first() is None
     assert len(told) == 3 and "no readable manifest" in told[0] and "saved_model.pb" in told[1]
@@ -240,7 +240,7 @@ def test_a_version_takes_over_only_when_whole_and_frees_the_last(tmp_path):
     shutil.rmtree(serving.folder)
     assert look() == 2
     assert (push(serving, -1), push(serving, -2), look()) == (1, 2, 2)
-    assert bias_of(follower.version.example_answer) == -2
+    assert bias_of(watcher.version.example_response) == -2
 
 
 def test_an_image_goes_in_base64_and_a_broken_one_is_named(tmp_path):
@@ -250,14 +250,14 @@ def test_an_image_goes_in_base64_and_a_broken_one_is_named(tmp_path):
 
         return yes_if(tf.map_fn(mean, raw["image"], fn_output_signature=tf.float32) - 100)
 
-    version = Version(
+    version = LoadedVersion(
         1, export(tmp_path / "1", {"image": "category"}, ("no", "yes"), logits, "images")
     )
-    assert version.example_answer["predictions"][0]["label"] == "yes"
+    assert version.example_response["predictions"][0]["label"] == "yes"
     with pytest.raises(RequestError, match=r"instances\[17\]\.image: the model cannot read"):
-        version.answer(json.dumps({"instances": [version.example["image"]] * 17 + ["x"]}).encode())
+        version.predict(json.dumps({"instances": [version.example["image"]] * 17 + ["x"]}).encode())
     with pytest.raises(RequestError, match="neither UTF-8 nor a serialized"):
-        version.answer(json.dumps(as_examples(b"\xff\xfe\x80")).encode())
+        version.predict(json.dumps(as_examples(b"\xff\xfe\x80")).encode())
 
 
 def test_a_port_in_use_and_an_empty_root_are_refused(root, tmp_path):
