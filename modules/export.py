@@ -91,7 +91,7 @@ def export(task: Task, predictor: Predictor, folder: str) -> None:
         builder.save()
     for record in (manifest, *predictor.assets):
         record.save(folder)
-    _write_warm_up(folder, signatures, IMAGE if task.dataset.has_images else None)
+    _write_warm_up(folder, signatures, task.dataset.has_images)
 
 
 def _signatures(
@@ -206,14 +206,14 @@ def _refusal(names: list[str], cells: tf.Tensor, wrong: tf.Tensor) -> tf.Operati
     return tf.raw_ops.Assert(condition=tf.equal(tf.size(wrong), 0), data=[message])
 
 
-def _write_warm_up(folder: str, signatures: Mapping[str, Any], payload: str | None) -> None:
+def _write_warm_up(folder: str, signatures: Mapping[str, Any], has_images: bool) -> None:
     """Requests that TensorFlow Serving sends itself before it offers a version.
 
     The first call of a signature prepares its graph, and takes tens of times as long as later ones.
-    Every column is missing and the `payload` is a blank image, so that no row of the user's travels
+    Every column is missing and an image is blank, so that no row of the user's travels
     with a model.
     """
-    given: dict[str, Any] = {payload: _blank_image()} if payload else {}
+    given: dict[str, Any] = {IMAGE: _blank_image()} if has_images else {}
     example = tf.train.Example()
     for name, value in given.items():
         example.features.feature[name].bytes_list.value.append(value)

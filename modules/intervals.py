@@ -19,7 +19,8 @@ from tidegate.modules.task import Features, Reading, Task
 from tidegate.records.dataset import GROUP, Split
 from tidegate.records.encoding import FLOATS, IDS
 from tidegate.records.manifest import COVERAGE
-from tidegate.targets.objectives import Floats, Gamma
+from tidegate.targets.answers import Floats
+from tidegate.targets.objectives import Gamma
 from tidegate.wording import count
 
 # With fewer, each end would rest on a handful of residuals, so both ends share them all.

@@ -118,12 +118,8 @@ def _on_all_rows(fitting: Fitting, measured: Fitted, added: Sequence[Split]) -> 
 def _sample(task: Task, splits: Sequence[Split]) -> list[list[bytes]]:
     """The first few batches of each split."""
     batch_size, batches = (16, 16) if task.is_heavy else (500, 8)
-    sample = []
-    for split in splits:
-        shards = tf.constant(task.dataset.shards(task.examples, split), tf.string)
-        records = tf.data.TFRecordDataset(shards).batch(batch_size).take(batches)
-        sample += [list(batch) for batch in records.as_numpy_iterator()]
-    return sample
+    datasets = (task.records(split).batch(batch_size).take(batches) for split in splits)
+    return [list(batch) for dataset in datasets for batch in dataset.as_numpy_iterator()]
 
 
 def _answers(

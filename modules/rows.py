@@ -18,7 +18,7 @@ import tensorflow as tf
 from tidegate import files
 from tidegate.modules.task import Features
 from tidegate.records.encoding import FLOATS, IDS, MISSING, NUMBERS, RANKS, Encoding, Slot
-from tidegate.targets.objectives import Floats
+from tidegate.targets.answers import Floats
 
 CHUNK_BYTES = 16 << 20
 # All chunks are open while they are written.

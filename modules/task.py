@@ -54,7 +54,7 @@ class Task(abc.ABC):
     scratch: str
     """A folder for caches. It outlives an interrupted run, and is removed after a whole one."""
     measured_on: Dataset | None = dataclasses.field(default=None, kw_only=True)
-    """In a refit, the data as it was first split. Settings that follow its size stay as then."""
+    """In a refit, the dataset as it was first split."""
 
     @functools.cached_property
     def classes(self) -> tuple[str, ...]:
@@ -77,6 +77,21 @@ class Task(abc.ABC):
     def is_heavy(self) -> bool:
         """Whether examples are large, and so are the networks that read them."""
         return self.dataset.has_images
+
+    @property
+    def model_name(self) -> str:
+        assert self.model.name, "The config's defaults are filled in before a step runs."
+        return self.model.name
+
+    @property
+    def sizing_dataset(self) -> Dataset:
+        """The dataset whose size decides the default settings. A refit keeps the original's."""
+        return self.measured_on or self.dataset
+
+    def records(self, *splits: Split) -> tf.data.Dataset:
+        """The serialized examples in their stored order, which ExampleGen has shuffled."""
+        shards = [shard for split in splits for shard in self.dataset.shards(self.examples, split)]
+        return tf.data.TFRecordDataset(tf.constant(shards, tf.string))
 
     @abc.abstractmethod
     def defaults(self) -> Train:

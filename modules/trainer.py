@@ -15,7 +15,7 @@ from tidegate.modules import devices
 from tidegate.modules.devices import Devices
 from tidegate.modules.estimator import cluster, loop
 from tidegate.modules.export import export
-from tidegate.modules.fitting import Fitted, Fitting, Learner, Together
+from tidegate.modules.fitting import Fitted, Fitting, Learner
 from tidegate.modules.intervals import calibrated
 from tidegate.modules.refit import refit
 from tidegate.modules.task import Task
@@ -76,17 +76,16 @@ def settings(config: Config) -> dict[str, Any]:
 def run_fn(fn_args: "FnArgs") -> None:
     request = TrainingRequest.of(fn_args)
     leader, task = cluster.LEADER.get(), _task(request, "chief")
+    fitting = Fitting(
+        task,
+        _devices(task, len(leader.cluster.members) if leader else 1),
+        request.folder,
+        fn_args.model_run_dir,
+        request.in_service,
+        functools.partial(leader.train_together, request.model_dump_json()) if leader else None,
+    )
     try:
-        train(
-            task,
-            _devices(task, len(leader.cluster.members) if leader else 1),
-            request.folder,
-            fn_args.serving_model_dir,
-            fn_args.model_run_dir,
-            request.in_service,
-            functools.partial(leader.train_together, request.model_dump_json()) if leader else None,
-            refit_on_eval=_REFIT_ON_EVAL in request.settings,
-        )
+        train(fitting, fn_args.serving_model_dir, _REFIT_ON_EVAL in request.settings)
     except InputError:
         # The cure changes the digest, so nothing would ever resume from here.
         files.remove(request.folder)
@@ -110,18 +109,9 @@ def validate(request: TrainingRequest) -> dict[str, float]:
     return dict(fitted.metrics)
 
 
-def train(
-    task: Task,
-    found: Devices,
-    folder: str,
-    serving_dir: str,
-    run_dir: str,
-    in_service: str | None = None,
-    together: Together | None = None,
-    refit_on_eval: bool = False,
-) -> Training:
-    """Goes on from what is in `folder`, if anything, and writes the export and the record."""
-    fitting = Fitting(task, found, folder, run_dir, in_service, together)
+def train(fitting: Fitting, serving_dir: str, refit_on_eval: bool = False) -> Training:
+    """Fits the model, resuming if it can, and writes the export and the training record."""
+    task, run_dir = fitting.task, fitting.run_dir
     fitted = _fit(fitting)
     fitted = dataclasses.replace(fitted, predictor=calibrated(task, fitted.predictor))
     export(task, fitted.predictor, serving_dir)

@@ -14,7 +14,7 @@ from tidegate.columns import COLUMN_TYPES
 from tidegate.columns.category.graph import cleaned_categories
 from tidegate.columns.graph import is_marker, trimmed
 from tidegate.config import Config, Feature
-from tidegate.config import features as configured
+from tidegate.config.features import columns
 from tidegate.modules.features import terms
 from tidegate.modules.features.analysis import KNOTS, Analysis, analyse
 from tidegate.modules.features.derived import OwnFeatures, computed
@@ -71,7 +71,7 @@ def preprocessing_fn(
         return {table.label: inputs[table.label]}
 
     slots = _slots(table)
-    made = _made(inputs, table, read or configured.columns(table.features), own or OwnFeatures())
+    made = _made(inputs, table, read or columns(table.features), own or OwnFeatures())
     floats, texts = _values(made, table)
     numbers = _finite(floats)
     features = [table.features[slot.feature] for slot in slots if slot.feature]
@@ -94,16 +94,16 @@ def preprocessing_fn(
 
 def _made(inputs: Features, table: Settings, read: Sequence[Column], own: OwnFeatures) -> Features:
     """`[batch, 1]` values of each feature: a column, or what is computed from some."""
-    columns = {column.name: column for column in read}
+    by_name = {column.name: column for column in read}
 
     def tidy(name: str) -> tf.Tensor:
-        return COLUMN_TYPES[columns[name].type].graph.tidy(inputs[name][:, 0], columns[name])
+        return COLUMN_TYPES[by_name[name].type].graph.tidy(inputs[name][:, 0], by_name[name])
 
     def values(name: str, feature: Feature) -> tf.Tensor:
         if feature.function:
             return own.traced(name, feature, {each: tidy(each) for each in feature.reads(name)})
         if feature.expression:
-            return computed(feature.expression, inputs, columns)
+            return computed(feature.expression, inputs, by_name)
         return inputs[name]
 
     return {name: values(name, feature) for name, feature in table.features.items()}
@@ -129,8 +129,8 @@ def _values(inputs: Features, table: Settings) -> list[tf.Tensor]:
     """All floats and all strings, in the order of their slots. Either may have no columns."""
     parts = []
     for type_name, column_type in COLUMN_TYPES.items():
-        if columns := [inputs[name] for name in table.of_type(type_name)]:
-            parts += column_type.graph.values(tf.concat(columns, axis=1))
+        if of_type := [inputs[name] for name in table.of_type(type_name)]:
+            parts += column_type.graph.values(tf.concat(of_type, axis=1))
     rows = tf.shape(parts[0])[0]
     return [
         tf.concat([p for p in parts if p.dtype == dtype] or [tf.zeros([rows, 0], dtype)], axis=1)

@@ -3,8 +3,6 @@
 Trials run one after another, and a search resumes where an earlier one stopped.
 """
 
-from __future__ import annotations
-
 import functools
 import itertools
 import json

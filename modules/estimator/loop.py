@@ -46,7 +46,7 @@ def fit(fitting: Fitting) -> Fitted:
     model, saved, planned = loop.model, loop.checkpoints, loop.model.plan
     warnings, chosen = list(planned.warnings), Checkpoint(step=0)
     board = Board(fitting.run_dir, saved.ledger.curves, fitting.progress)
-    with _blamed(model), board:
+    with _blamed(model), contextlib.closing(board):
         if planned.steps:
             warnings += loop.lead(board, fitting.together or (lambda work: work()))
             warnings += saved.warnings()

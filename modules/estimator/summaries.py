@@ -57,12 +57,6 @@ class Board:
         for writer in self._writers.values():
             writer.close()
 
-    def __enter__(self) -> "Board":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
 
 def show(name: str, scalar: tf.Tensor) -> None:
     """Has a value of the training graph drawn as a curve. The first replica's is taken."""

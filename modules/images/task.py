@@ -39,7 +39,7 @@ class ImageTask(Task):
             return classes
         if self._weights is None:
             raise InputError(
-                f"train.epochs is 0, but {self._name} cannot start from model.weights.\n"
+                f"train.epochs is 0, but {self.model_name} cannot start from model.weights.\n"
                 f"Set model.name to {' or '.join(PRETRAINED)}, or train for an epoch."
             )
         if len(classes) != self._weights.classes:
@@ -86,7 +86,7 @@ class ImageTask(Task):
         if self._weights is None or not self._frozen:
             return source.batches(reading)
         path = os.path.join(self.scratch, f"features-{reading.split}")
-        width = self._weights.shape_of(self._name).features
+        width = self._weights.shape_of(self.model_name).features
         features = FeatureSource(source, self._network.body, width, self._weights, path)
         return features.batches(reading).map(_named)
 
@@ -146,7 +146,7 @@ class ImageTask(Task):
     def warnings(self) -> list[str]:
         reasons = {
             "effort": "it is for auto",
-            "weights": not self._weights and f"{self._name} starts from random weights",
+            "weights": not self._weights and f"{self.model_name} starts from random weights",
             "freeze": not self._weights and "there are no pretrained weights to keep",
             "augment": self._frozen and "a frozen body sees each image once",
             "flip": not self.augments and "augmentation is off",
@@ -170,14 +170,9 @@ class ImageTask(Task):
         return weights.for_model(self.model)
 
     @property
-    def _name(self) -> str:
-        assert self.model.name, "The config is settled before a step runs."
-        return self.model.name
-
-    @property
     def _network(self) -> networks.Network:
         """The user's own model takes the small network's settings."""
-        network = networks.NETWORKS["cnn" if self.model.own_code else self._name]
+        network = networks.NETWORKS["cnn" if self.model.own_code else self.model_name]
         if self._weights and (shape := self._weights.transformer):
             return dataclasses.replace(network, body=functools.partial(networks.vit, shape))
         return network

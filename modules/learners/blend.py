@@ -1,5 +1,6 @@
 """The `trees` and `auto` learners: cross-validated members, weighted by their out-of-fold loss."""
 
+import contextlib
 import dataclasses
 import functools
 import os
@@ -24,8 +25,8 @@ from tidegate.modules.learners.trees import Columns, Recipe, boost, for_ratios, 
 from tidegate.modules.task import Features
 from tidegate.records import training
 from tidegate.records.encoding import FLOATS, IDS, Encoding
+from tidegate.targets.answers import Floats
 from tidegate.targets.graph import to_logits
-from tidegate.targets.objectives import Floats
 from tidegate.wording import some
 
 Maker = Callable[[Mapping[str, Member], Progress], Member]
@@ -67,9 +68,8 @@ def fit(fitting: Fitting) -> Fitted:
     scores = np.sum([share * each.held_out for each, share in chosen], axis=0)
     temperature = members.choose_temperature(data, scores)
     scores /= temperature
-    tally = task.head.tally()
-    tally.add(data.objective.predictions(scores), data.rows.labels[data.held_out])
-    measured = tally.measure()
+    labels = data.rows.labels[data.held_out]
+    measured = task.head.measure(data.objective.predictions(scores), labels)
 
     def read(features: Features) -> Features:
         kept = selection.features(features, tf.gather) if selection else features
@@ -201,7 +201,7 @@ def _record(
         if each.curve
     }
     rounds = max(points[-1][0] for points in curves.values())
-    with Board(fitting.run_dir, curves) as board:
+    with contextlib.closing(Board(fitting.run_dir, curves)) as board:
         return training.Training(
             devices=str(fitting.devices) if _NETWORK in fitted else "CPU",
             first_step=resumed,

@@ -10,7 +10,8 @@ import pandas as pd
 
 from tidegate.modules.rows import Rows
 from tidegate.records.encoding import Encoding
-from tidegate.targets.objectives import Floats, Indices, Objective
+from tidegate.targets.answers import Floats, Indices
+from tidegate.targets.objectives import Objective
 from tidegate.wording import count
 
 Grouping = Literal["rows", "groups", "time"]

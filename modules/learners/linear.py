@@ -20,7 +20,7 @@ from tidegate.modules.learners.solver import DesignMatrix, Problem
 from tidegate.modules.rows import Rows
 from tidegate.modules.task import Features
 from tidegate.records.encoding import IDS, MISSING, NUMBERS, RANKS
-from tidegate.targets.objectives import Floats, Indices
+from tidegate.targets.answers import Floats, Indices
 from tidegate.threads import CORES
 
 _CONSTANT, _SCALED, _GAP, _RAMP, _NUMBER_ID, _CATEGORY_ID = range(6)

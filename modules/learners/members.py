@@ -19,8 +19,9 @@ from tidegate.modules.learners.forest import Forest
 from tidegate.modules.learners.linear import Linear
 from tidegate.modules.learners.trees import Columns, Recipe, boost
 from tidegate.modules.task import Features
+from tidegate.targets.answers import Floats
 from tidegate.targets.graph import to_logits
-from tidegate.targets.objectives import Floats, Poisson
+from tidegate.targets.objectives import Poisson
 
 Network = Callable[[Features, tf.compat.v1.Session], tf.Tensor]
 
@@ -77,10 +78,7 @@ def network_member(
     noise = data.objective.noise(min(data.loss(member.held_out) for member in earlier))
     own = dataclasses.replace(fitting, folder=os.path.join(fitting.folder, "network"))
     fold_of_row = np.where(data.parts < len(data.folds), data.parts, -1)
-    effort = fitting.task.model.effort
-    found, predictor = tabm.fit_folds(
-        own, data.rows, fold_of_row, data.encoding, effort, progress, noise
-    )
+    found, predictor = tabm.fit_folds(own, data.rows, fold_of_row, data.encoding, progress, noise)
     held_out = data.objective.from_logits(found[data.held_out].astype(np.float64))
     return Member(held_out, network=predictor.logits)
 

@@ -10,7 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from tidegate.modules.rows import Rows
-from tidegate.targets.objectives import Floats, Objective
+from tidegate.targets.answers import Floats
+from tidegate.targets.objectives import Objective
 
 _MOST_STEPS, _HALVINGS = 60, 20
 # A softmax's curvature is known only roughly, so a single step along a line can land far off.

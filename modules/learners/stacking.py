@@ -20,7 +20,7 @@ from tidegate.modules.learners.text import PLACE, Fitter, TextModel
 from tidegate.modules.rows import AddedNumbers, Rows
 from tidegate.modules.task import Features
 from tidegate.records.encoding import Encoding
-from tidegate.targets.objectives import Floats, Indices
+from tidegate.targets.answers import Floats, Indices
 
 SCORES = "text scores"
 """Among the features in the serving graph: the text model's own answer."""

@@ -12,8 +12,7 @@ from __future__ import annotations
 import dataclasses
 import math
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import numpy.typing as npt
@@ -24,11 +23,13 @@ from tidegate.modules import sessions
 from tidegate.modules.estimator import loop
 from tidegate.modules.fitting import Fitted, Fitting, Predictor
 from tidegate.modules.learners import wide_deep
+from tidegate.modules.learners.folds import Progress
 from tidegate.modules.learners.task import TableTask
 from tidegate.modules.rows import Rows
 from tidegate.modules.task import WEIGHT, Features, Reading
 from tidegate.records.dataset import GROUP, Split
 from tidegate.records.encoding import IDS, MISSING, NUMBERS, RANKS, Encoding
+from tidegate.targets.answers import Indices
 
 # No one strength of L2 suits both noisy and sharp tables, so each member has its own. One penalty
 # serves them all, and each member's loss is multiplied by its trust in the data.
@@ -36,8 +37,6 @@ _TRUST = tuple(np.geomspace(0.35, 4, 6))
 _PRIOR = 4.0
 _USUAL_STEPS, _MOST_STEPS = 600, 3000
 _RELIABLE_ROWS = 50
-
-Folds = npt.NDArray[np.integer[Any]]
 
 # The trust of each fold's members, and the most steps, by `model.effort`.
 _EFFORTS = {
@@ -80,7 +79,7 @@ class TabmTask(TableTask):
         return cls(**{field.name: getattr(task, field.name) for field in dataclasses.fields(task)})
 
     def defaults(self) -> Train:
-        dataset = self.measured_on or self.dataset
+        dataset = self.sizing_dataset
         rows = max(1, dataset.size("train"))
         batch_size = wide_deep.default_batch_size(rows)
         epoch = rows / batch_size
@@ -111,7 +110,7 @@ class TabmTask(TableTask):
 
     @property
     def _ensemble(self) -> Ensemble:
-        units = (128, 128) if wide_deep.is_rich(self.measured_on or self.dataset) else (64, 64)
+        units = (128, 128) if wide_deep.is_rich(self.sizing_dataset) else (64, 64)
         return Ensemble(
             self.encoding,
             len(self.trust),
@@ -136,10 +135,9 @@ class TabmTask(TableTask):
 def fit_folds(
     fitting: Fitting,
     rows: Rows,
-    folds: Folds,
+    folds: Indices,
     encoding: Encoding,
-    effort: str = "normal",
-    progress: Callable[[float, float], None] = lambda share, loss: None,
+    progress: Progress,
     noise: float = 1.0,
 ) -> tuple[npt.NDArray[np.float32], Predictor]:
     """Each row's out-of-fold logits, and the mean of all members.
@@ -149,7 +147,7 @@ def fit_folds(
     The default penalty is multiplied by `noise`, as `Objective.noise` gives it.
     """
     by_fold = dataclasses.replace(rows, groups=folds.astype(np.float32))
-    task = _folds_task(fitting, by_fold, encoding, effort, noise)
+    task = _folds_task(fitting, by_fold, encoding, noise)
     alone = Fitting(
         task,
         dataclasses.replace(fitting.devices, workers=1),
@@ -185,7 +183,7 @@ class _FoldsTask(TabmTask):
         fold = {GROUP: features[GROUP]} if GROUP in features else {}
         return {**super().prepare(features), **fold}
 
-    def batches(self, index: Folds) -> Iterator[Folds]:
+    def batches(self, index: Indices) -> Iterator[Indices]:
         size = _CELLS_IN_A_BATCH // len(self.encoding.slots) + 1
         return (index[start : start + size] for start in range(0, len(index), size))
 
@@ -210,12 +208,10 @@ class _FoldsTask(TabmTask):
         return (self.given.take(batch).packed() for batch in self.batches(index))
 
 
-def _folds_task(
-    fitting: Fitting, rows: Rows, encoding: Encoding, effort: str, noise: float
-) -> _FoldsTask:
+def _folds_task(fitting: Fitting, rows: Rows, encoding: Encoding, noise: float) -> _FoldsTask:
     task, folds = fitting.task, int(rows.groups.max()) + 1
-    trust, most_steps = _EFFORTS[effort]
-    if len(rows) > _PLENTY_OF_ROWS and folds > 1 and effort == "normal":
+    trust, most_steps = _EFFORTS[task.model.effort]
+    if len(rows) > _PLENTY_OF_ROWS and folds > 1 and task.model.effort == "normal":
         trust = _EFFORTS["quick"][0]
     checked = min(int(np.sum(rows.groups >= 0)), _VALIDATION_ROWS)
     counts = {"train": {"": len(rows)}, "validation": {"": checked}}
@@ -262,10 +258,6 @@ class Ensemble:
         by_ids = _MOST_ID_WEIGHTS // (self.members * self.encoding.id_count)
         return max(2, min(8, by_inputs, by_ids))
 
-    @property
-    def first_embedded_id(self) -> int:
-        return sum(slot.size for slot in self.encoding.slots if slot.is_number)
-
     def has_wide_side(self, width: int) -> bool:
         weights = self.encoding.id_count * self.members * width
         return weights <= _MOST_ID_WEIGHTS and len(self.encoding.slots) * width <= _MOST_WIDE_TERMS
@@ -288,10 +280,9 @@ def member_logits(features: Features, shape: Ensemble, width: int, training: boo
 
 def _row_names(encoding: Encoding) -> dict[str, Sequence[str]]:
     ids, names = encoding.id_names(), [slot.name for slot in encoding.slots]
-    embedded = sum(slot.size for slot in encoding.slots if not slot.is_number)
     return {
         "number_embeddings": names[: encoding.numbers],
-        "id_embeddings": ids[len(ids) - embedded :],
+        "id_embeddings": ids[encoding.first_category_id :],
         "id_weights": ids,
         "hidden_1/kernel": names,
         "hidden_1/gates": names,
@@ -306,9 +297,9 @@ def _embedded(features: Features, shape: Ensemble) -> tf.Tensor:
         kernel = _weights("number_embeddings", (numbers, 2 + _RAMPS, each[0] * each[1]), 0.1)
         curves = tf.reshape(tf.matmul(_views(features), kernel), [numbers, -1, *each])
         parts.append(tf.transpose(curves, [2, 1, 0, 3]))
-    if rows := shape.encoding.id_count - shape.first_embedded_id:
+    if rows := shape.encoding.id_count - shape.encoding.first_category_id:
         table = _weights("id_embeddings", (rows, *each), 0.1, _ID_GAIN)
-        found = tf.gather(table, features[IDS][:, numbers:] - shape.first_embedded_id)
+        found = tf.gather(table, features[IDS][:, numbers:] - shape.encoding.first_category_id)
         parts.append(tf.transpose(found, [2, 0, 1, 3]))
     return tf.reshape(tf.concat(parts, 2), [each[0], -1, len(shape.encoding.slots) * each[1]])
 

@@ -60,7 +60,7 @@ class TableTask(Task):
         return Encoding.model_validate_json(files.read(asset))
 
     def defaults(self) -> Train:
-        return wide_deep.default_settings(self.measured_on or self.dataset, self.model, self.train)
+        return wide_deep.default_settings(self.sizing_dataset, self.model, self.train)
 
     def read(self, reading: Reading) -> tf.data.Dataset:
         cache = self._cache(reading.split, reading.worker, reading.workers)
@@ -104,10 +104,10 @@ class TableTask(Task):
         }
 
     def inference(self, inputs: Features, classes: int, training: bool) -> tf.Tensor:
-        return wide_deep.NETWORKS[self._name](inputs, self._shape, classes, training)
+        return wide_deep.NETWORKS[self.model_name](inputs, self._shape, classes, training)
 
     def row_names(self) -> Mapping[str, Sequence[str]]:
-        if self._name == CANNED:
+        if self.model_name == CANNED:
             return feature_columns.canned_row_names(self.encoding)
         if self.model.own_code:
             by_column = FeatureColumns(self.encoding).row_names()
@@ -115,7 +115,7 @@ class TableTask(Task):
         return wide_deep.row_names(self._shape)
 
     def canned(self) -> tf.estimator.Estimator | None:
-        if self._name != CANNED:
+        if self.model_name != CANNED:
             return self._own_estimator
         kind = self.head.canned()
         return feature_columns.canned_estimator(
@@ -124,24 +124,24 @@ class TableTask(Task):
 
     def warnings(self) -> list[str]:
         ignored = []
-        if self._name == "linear" or self.model.own_code:
+        if self.model_name == "linear" or self.model.own_code:
             given = (key for key in _DEEP_SETTINGS if getattr(self.model, key) is not None)
             ignored += [f"model.{key}" for key in given]
-        if self._name == "tabm" and self.model.batch_norm is not None:
+        if self.model_name == "tabm" and self.model.batch_norm is not None:
             ignored.append("model.batch_norm")
-        if self._name not in _BLENDS:
+        if self.model_name not in _BLENDS:
             ignored += [f"model.{k}" for k in _BLEND_SETTINGS if k in self.model.model_fields_set]
-        if self._name == "dnn":
+        if self.model_name == "dnn":
             cut = (slot for slot in self.encoding.slots if slot.kind == "buckets")
             crossed = {name for cross in self.model.crosses for name in cross}
             ignored += [f"features.{slot.name}.buckets" for slot in cut if slot.name not in crossed]
-        if self._name == CANNED or self._own_estimator:
+        if self.model_name == CANNED or self._own_estimator:
             beyond = (*_BEYOND_CANNED, *(_OF_AN_OPTIMIZER if self._own_estimator else ()))
             ignored += [f"train.{key}" for key in beyond if getattr(self.train, key)]
-        warnings = [f"The model {self._name} ignores {', '.join(ignored)}."] if ignored else []
+        warnings = [f"The model {self.model_name} ignores {', '.join(ignored)}."] if ignored else []
         if "cross_buckets" in self.model.model_fields_set and not self.model.crosses:
             warnings.append("model.cross_buckets is ignored, since there are no model.crosses.")
-        if self._name == CANNED and self.model.batch_norm:
+        if self.model_name == CANNED and self.model.batch_norm:
             warnings.append(
                 "The canned batch norm needs several thousand steps to learn its statistics. "
                 "A shorter run scores better without model.batch_norm."
@@ -149,13 +149,8 @@ class TableTask(Task):
         return warnings
 
     @property
-    def _name(self) -> str:
-        assert self.model.name, "The config is settled before a step runs."
-        return self.model.name
-
-    @property
     def _shape(self) -> wide_deep.Shape:
-        return wide_deep.default_shape(self.measured_on or self.dataset, self.model, self.encoding)
+        return wide_deep.default_shape(self.sizing_dataset, self.model, self.encoding)
 
     @property
     def _weight(self) -> str | None:
@@ -172,7 +167,7 @@ class TableTask(Task):
     @functools.cached_property
     def _text(self) -> stacking.ForStreaming | None:
         """A blend fits its own, fold by fold. This one is kept for the task's copies."""
-        if self._name in _BLENDS or not self.of_transform.texts:
+        if self.model_name in _BLENDS or not self.of_transform.texts:
             return None
         if not files.is_file(file := os.path.join(self.scratch, "text")):
             data, _ = load_rows(self, splits=("train",))
@@ -198,7 +193,7 @@ class TableTask(Task):
         return packed
 
     def _for_the_model(self, features: Features) -> Features:
-        if self._name == CANNED:
+        if self.model_name == CANNED:
             return {**features, **feature_columns.canned_features(features, self.encoding)}
         if self._own_estimator:
             return {**features, **FeatureColumns(self.encoding).unpack(features)}
@@ -233,10 +228,7 @@ class TableTask(Task):
         if texts := self.of_transform.texts:
             size = min(size, _TEXTS_IN_A_BATCH // texts + 1)
         with sessions.on_cpu() as session:
-            records = tf.data.TFRecordDataset(
-                tf.constant(self.dataset.shards(self.examples, split), tf.string)
-            )
-            batches = records.shard(workers, worker).batch(size)
+            batches = self.records(split).shard(workers, worker).batch(size)
             iterator = tf.compat.v1.data.make_initializable_iterator(_untuned(batches.prefetch(1)))
             raw = tf.io.parse_example(iterator.get_next(), self._feature_spec())
             features = self._transformed({name: raw[name] for name in self.inputs()})

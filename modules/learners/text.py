@@ -22,7 +22,7 @@ from tidegate.modules.learners.solver import DesignMatrix, Problem
 from tidegate.modules.rows import Rows
 from tidegate.modules.task import Features
 from tidegate.records.encoding import IDS, LEAST_ROWS, NUMBERS, RANKS
-from tidegate.targets.objectives import Floats, Indices
+from tidegate.targets.answers import Floats, Indices
 from tidegate.threads import CORES
 
 _PAST_ALL_TERMS = np.iinfo(np.int64).max

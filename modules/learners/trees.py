@@ -21,7 +21,7 @@ from tidegate.modules.learners.forest import Forest
 from tidegate.modules.learners.linear import Linear
 from tidegate.modules.task import Features
 from tidegate.records.encoding import IDS, MISSING, RANKS
-from tidegate.targets.objectives import Floats, Indices
+from tidegate.targets.answers import Floats, Indices
 from tidegate.threads import CORES
 
 _AS_CATEGORIES = 1000
@@ -139,7 +139,7 @@ class Columns:
         self.numbers = encoding.numbers
         self.sizes = np.array([slot.size for slot in encoding.slots[self.numbers :]], np.int32)
         self.first_ids = np.array(encoding.first_ids[self.numbers :], np.int32)
-        self.first_id = encoding.id_count - int(self.sizes.sum())
+        self.first_id = encoding.first_category_id
 
     def matrix(self, features: Features) -> tf.Tensor:
         """All the columns, in the serving graph."""

@@ -45,10 +45,6 @@ class Shape:
     def embedding_size(self) -> int:
         return _each_of(len(self.encoding.slots) - self.encoding.numbers)
 
-    @property
-    def first_embedded_id(self) -> int:
-        return sum(slot.size for slot in self.encoding.slots if slot.is_number)
-
 
 def wide(features: Features, shape: Shape, classes: int, training: bool) -> tf.Tensor:
     with tf.name_scope("wide"):
@@ -97,7 +93,7 @@ def row_names(shape: Shape) -> dict[str, Sequence[str]]:
         "id_weights/kernel": ids,
         "id_gates/kernel": numbers + others,
         "number_weights/kernel": views(2 * shape.ramps),
-        "embeddings/kernel": ids[shape.first_embedded_id :],
+        "embeddings/kernel": ids[shape.encoding.first_category_id :],
         "number_gates/kernel": numbers,
         "embedding_gates/kernel": others,
         "hidden_1/kernel": views(shape.ramps) + embedded,
@@ -125,10 +121,10 @@ def _deep_input(features: Features, shape: Shape) -> tf.Tensor:
     numbers, parts = shape.encoding.numbers, []
     if numbers:
         parts.append(_Gates(name="number_gates")(_views(features, shape.ramps, _DEEP_RAMP_GAIN)))
-    if rows := shape.encoding.id_count - shape.first_embedded_id:
+    if rows := shape.encoding.id_count - shape.encoding.first_category_id:
         start = tf.keras.initializers.RandomNormal(stddev=0.1)
         table = _Table(rows, shape.embedding_size, start, name="embeddings")
-        embeddings = table(features[IDS][:, numbers:] - shape.first_embedded_id)
+        embeddings = table(features[IDS][:, numbers:] - shape.encoding.first_category_id)
         views = _ID_GAIN * tf.transpose(embeddings, [0, 2, 1])
         parts.append(_Gates(name="embedding_gates")(views))
     return tf.concat([_flat(part) for part in parts], axis=1)

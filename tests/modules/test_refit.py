@@ -11,6 +11,7 @@ from tidegate.errors import InputError
 from tidegate.modules import refit, trainer
 from tidegate.modules.devices import Devices
 from tidegate.modules.estimator import loop
+from tidegate.modules.fitting import Fitting
 from tidegate.records.manifest import Manifest
 from tidegate.records.training import REFIT_FOLDER, Refit
 from tidegate.scoring import Scorer
@@ -40,8 +41,8 @@ def task(tmp_path_factory):
 def train(task, folder, on_eval=True, **settings):
     settings = Train(**{"refit": True, "epochs": 30, **settings})
     task = dataclasses.replace(task, train=settings, scratch=str(folder / "scratch"))
-    folders = (str(folder / name) for name in ("work", "model/Format-Serving", "run"))
-    return trainer.train(task, Devices(), *folders, refit_on_eval=on_eval)
+    fitting = Fitting(task, Devices(), str(folder / "work"), str(folder / "run"))
+    return trainer.train(fitting, str(folder / "model/Format-Serving"), on_eval)
 
 
 def chance_in_the_rare_shop(export):

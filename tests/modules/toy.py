@@ -14,6 +14,7 @@ from tidegate.config import Model, Train
 from tidegate.modules import trainer
 from tidegate.modules.devices import Devices
 from tidegate.modules.estimator import summaries
+from tidegate.modules.fitting import Fitting
 from tidegate.modules.task import WEIGHT, Task
 from tidegate.records.dataset import Column, Dataset
 from tidegate.records.training import Training
@@ -155,14 +156,9 @@ class Trained:
 
 def train(task, folder, devices=None, in_service=None, resume=None):
     task.scratch = str(folder / "scratch")
-    record = trainer.train(
-        task,
-        devices or Devices(),
-        str(resume or folder / "resume"),
-        str(folder / "export"),
-        str(folder / "run"),
-        in_service,
-    )
+    kept = str(resume or folder / "resume")
+    fitting = Fitting(task, devices or Devices(), kept, str(folder / "run"), in_service)
+    record = trainer.train(fitting, str(folder / "export"))
     return Trained(task, record, folder)
 
 

@@ -21,11 +21,11 @@ from tidegate import threads
 from tidegate.modules import sessions
 from tidegate.modules.images import networks
 from tidegate.modules.images.auto import stored
-from tidegate.modules.images.auto.ridge import Floats, Indices
 from tidegate.modules.images.pixels import View
 from tidegate.modules.images.shapes import ResNetShape, TransformerShape
 from tidegate.modules.images.task import ImageTask
 from tidegate.modules.images.weights import Weights
+from tidegate.targets.answers import Floats, Indices
 
 # Of four, counted from 0. The first stage adds nothing to these.
 _EARLIER_STAGES = (1, 2)
@@ -163,7 +163,9 @@ class FeatureFile:
             open(self._path, "ab") as file,
         ):
             file.truncate(4 * self._width * done)
-            squares = stored.squares(task.view, stored.records(task).take(count).skip(done), size)
+            squares = stored.squares(
+                task.view, task.records(*stored.LEARNT).take(count).skip(done), size
+            )
             features = self.backbone.features(squares, self.backbone.all_parts, session)
 
             def compute(batch: Squares) -> Floats:

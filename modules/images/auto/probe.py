@@ -14,7 +14,7 @@ from tidegate.modules.fitting import Fitted, Fitting, HeldOut, Predictor
 from tidegate.modules.images import pixels
 from tidegate.modules.images.auto import review, selection, stored
 from tidegate.modules.images.auto.backbone import Backbone
-from tidegate.modules.images.auto.ridge import Floats, calibrate
+from tidegate.modules.images.auto.ridge import calibrate
 from tidegate.modules.images.auto.selection import LinearProbe
 from tidegate.modules.images.auto.stored import Labelled
 from tidegate.modules.images.task import AUGMENTED_SHARE, AutoTask, ImageTask
@@ -22,7 +22,7 @@ from tidegate.modules.task import Features, Task
 from tidegate.records.dataset import IMAGE
 from tidegate.records.training import Candidate, Probe, Training
 from tidegate.targets import target_of
-from tidegate.targets.answers import Measured
+from tidegate.targets.answers import Floats, Measured
 from tidegate.targets.graph import to_logits
 
 # Fewer cannot show a gain.
@@ -111,7 +111,7 @@ def _on_validation(task: ImageTask, predictor: Predictor) -> Floats:
     """In the order in which the images are stored."""
     with sessions.on_cpu(optimise=True) as session:
         tf.compat.v1.train.create_global_step()
-        squares = stored.squares(task.view, stored.records(task, ["validation"]), _BATCH)
+        squares = stored.squares(task.view, task.records("validation"), _BATCH)
         logits = predictor.logits({IMAGE: squares}, session)
         return np.concatenate(list(sessions.batches(session, logits)))
 
@@ -123,8 +123,7 @@ def fit(fitting: Fitting) -> Fitted:
     images = Labelled.of(task)
     model = selection.fit_linear(fitting, task, images)
     tuned = _fine_tune(fitting, task, model, images)
-    is_tuned = tuned and selection.clearly_beats(tuned.losses, tuned.rival_losses)
-    winner = tuned if is_tuned else None
+    winner = tuned if tuned and selection.clearly_beats(tuned.losses, tuned.rival_losses) else None
 
     predictions = model.objective.predictions(model.final.logits)
     doubts = task.head.suspect_labels(predictions, images.labels[: len(predictions)])
@@ -152,9 +151,8 @@ def fit(fitting: Fitting) -> Fitted:
 
 def _measure(task: Task, logits: Floats, images: Labelled) -> Measured:
     """`logits` are of the first images."""
-    tally = task.head.tally()
-    tally.add(task.head.objective().predictions(logits), images.labels[: len(logits)])
-    return tally.measure()
+    predictions = task.head.objective().predictions(logits)
+    return task.head.measure(predictions, images.labels[: len(logits)])
 
 
 def _probe(

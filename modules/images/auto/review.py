@@ -12,10 +12,10 @@ import tensorflow as tf
 
 from tidegate.modules.images import pixels
 from tidegate.modules.images.auto import stored
-from tidegate.modules.images.auto.ridge import Floats
 from tidegate.modules.task import Features, Task
 from tidegate.records.dataset import IMAGE, IMAGE_FILE, Split
 from tidegate.records.training import Review, Shown, Suspect
+from tidegate.targets.answers import Floats
 from tidegate.targets.graph import SuspectLabel
 from tidegate.threads import CORES
 
@@ -61,8 +61,8 @@ class Reviewer:
         self._decode = tf.function(pixels.decode, [tf.TensorSpec([], tf.string)], autograph=False)
 
     def review(self, doubts: Sequence[SuspectLabel]) -> Review:
-        held_out = list(self._sketches(stored.records(self._task, ["eval"]).take(_MOST_COMPARED)))
-        learnt = self._sketches(stored.records(self._task))
+        held_out = list(self._sketches(self._task.records("eval").take(_MOST_COMPARED)))
+        learnt = self._sketches(self._task.records(*stored.LEARNT))
         copies = find_near_copies(np.concatenate(held_out), learnt) if held_out else []
         suspects, pairs = doubts[:_SHOWN_SUSPECTS], copies[:_SHOWN_COPIES]
         of_eval = self._shown(["eval"], {copy for copy, _ in pairs})
@@ -103,7 +103,7 @@ class Reviewer:
     def _examples(
         self, splits: Sequence[Split], rows: Collection[int]
     ) -> Iterator[tuple[int, Features]]:
-        records = stored.records(self._task, splits).take(max(rows, default=-1) + 1)
+        records = self._task.records(*splits).take(max(rows, default=-1) + 1)
         for row, record in enumerate(records):
             if row in rows:
                 yield row, stored.texts(record, IMAGE, IMAGE_FILE)

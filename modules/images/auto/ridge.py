@@ -10,13 +10,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 from scipy import linalg, optimize
 
-from tidegate.targets.objectives import Labels, Objective
+from tidegate.targets.answers import Array, Floats, Indices
+from tidegate.targets.objectives import Objective
 
-Floats = npt.NDArray[np.floating[Any]]
-Indices = npt.NDArray[np.integer[Any]]
 Read = Callable[[Indices], Floats]
 """The rows of a matrix that may be on disk."""
 
@@ -152,7 +150,7 @@ class Calibration:
 
 
 def calibrate(
-    objective: Objective, scores: Floats, labels: Labels, weights: Floats, start: Floats
+    objective: Objective, scores: Floats, labels: Array, weights: Floats, start: Floats
 ) -> Calibration:
     """From held-out scores. `start` is where the shifts would be with no evidence."""
     targets, reach = objective.targets(labels), _SHIFT if len(start) > 1 else _SLOPE

@@ -17,18 +17,12 @@ from threadpoolctl import threadpool_limits
 from tidegate import files
 from tidegate.modules.fitting import Fitting
 from tidegate.modules.images.auto.backbone import DEPTHS, Backbone, FeatureFile, Part
-from tidegate.modules.images.auto.ridge import (
-    Calibration,
-    Floats,
-    Indices,
-    Ridge,
-    RidgeWeights,
-    calibrate,
-)
+from tidegate.modules.images.auto.ridge import Calibration, Ridge, RidgeWeights, calibrate
 from tidegate.modules.images.auto.stored import Labelled
 from tidegate.modules.images.task import AutoTask
 from tidegate.modules.task import Features
 from tidegate.records.dataset import IMAGE
+from tidegate.targets.answers import Floats, Indices
 from tidegate.targets.graph import to_logits
 from tidegate.targets.objectives import Objective
 

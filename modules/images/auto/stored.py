@@ -2,7 +2,6 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,19 +10,13 @@ import tensorflow as tf
 
 from tidegate.errors import InputError
 from tidegate.modules.images import feeding, pixels
-from tidegate.modules.images.auto.ridge import Floats, Indices
 from tidegate.modules.task import Features, Task
 from tidegate.records.dataset import GROUP, IMAGE, IMAGE_LABEL, Split
+from tidegate.targets.answers import Floats, Indices
 from tidegate.threads import CORES
 
 LEARNT: tuple[Split, ...] = ("validation", "train")
 _RECORDS_AT_ONCE = 16
-
-
-def records(task: Task, splits: Sequence[Split] = LEARNT) -> tf.data.Dataset:
-    """In the order in which they are stored, which ExampleGen has shuffled."""
-    shards = [shard for split in splits for shard in task.dataset.shards(task.examples, split)]
-    return tf.data.TFRecordDataset(tf.constant(shards, tf.string))
 
 
 def texts(record: tf.Tensor, *names: str) -> Features:
@@ -70,7 +63,11 @@ class Labelled:
         }
         labels, weights = [], []
         groups: list[int] = []
-        batches = records(task).batch(_RECORDS_AT_ONCE).map(lambda b: tf.io.parse_example(b, spec))
+        batches = (
+            task.records(*LEARNT)
+            .batch(_RECORDS_AT_ONCE)
+            .map(lambda b: tf.io.parse_example(b, spec))
+        )
         for batch in batches.as_numpy_iterator():
             labels.append(task.head.encode(batch[IMAGE_LABEL]))
             weights.append(batch[weight] if weight else np.ones(len(batch[IMAGE]), np.float32))

@@ -83,6 +83,11 @@ class Encoding(Record):
     def first_ids(self) -> list[int]:
         return list(itertools.accumulate((slot.size for slot in self.slots[:-1]), initial=0))
 
+    @property
+    def first_category_id(self) -> int:
+        """The ids below it belong to numbers."""
+        return sum(slot.size for slot in self.slots if slot.is_number)
+
     def id_names(self) -> list[str]:
         """A name for each id that stays the same when a vocabulary grows or shrinks."""
         return [

@@ -18,7 +18,9 @@ from tidegate.records.evaluation import Difference, Interval, Mistake
 from tidegate.records.manifest import Manifest
 from tidegate.records.monitoring import Calibration, Histogram
 
+Array = npt.NDArray[Any]
 Floats = npt.NDArray[np.floating[Any]]
+Indices = npt.NDArray[np.integer[Any]]
 Mask = npt.NDArray[np.bool_]
 
 Scores = Any
@@ -40,7 +42,7 @@ class Estimate:
     """
 
     value: float
-    influence: npt.NDArray[Any]
+    influence: Array
     support: int
     """How many examples the value rests on, for when they all agree and show no variance."""
     is_share: bool = True
@@ -51,13 +53,11 @@ class Estimate:
     """About what one example's mistake costs, before it is averaged."""
 
     @classmethod
-    def mean(
-        cls, each: npt.NDArray[Any], is_share: bool = True, weights: npt.NDArray[Any] | None = None
-    ) -> Self:
-        """Of a number, or a truth, for each example."""
-        relative = 1.0 if weights is None else weights / weights.mean(dtype=float)
-        value = float((relative * each.astype(float)).mean())
-        return cls(value, relative * (each.astype(float) - value) / len(each), len(each), is_share)
+    def mean(cls, each: Array, is_share: bool = True) -> Self:
+        """The mean of a number or a boolean for each example."""
+        values = each.astype(float)
+        mean = float(values.mean())
+        return cls(mean, (values - mean) / len(values), len(values), is_share)
 
     @property
     def variance(self) -> float:
@@ -95,8 +95,8 @@ class Estimate:
 class Answers(abc.ABC):
     """Each field has a row for each example, or is None."""
 
-    actual: npt.NDArray[Any]
-    predicted: npt.NDArray[Any]
+    actual: Array
+    predicted: Array
     finite: Mask
 
     @property
@@ -110,7 +110,7 @@ class Answers(abc.ABC):
         joined = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
         return dataclasses.replace(parts[0], **joined)
 
-    def take(self, rows: npt.NDArray[Any]) -> Self:
+    def take(self, rows: Array) -> Self:
         taken = {name: values[rows] for name, values in vars(self).items() if values is not None}
         return dataclasses.replace(self, **taken)
 
@@ -140,7 +140,7 @@ class Labels(abc.ABC):
         """How many numbers a model gives for each example."""
 
     @abc.abstractmethod
-    def mark(self, scores: Scores, actual: npt.NDArray[Any], manifest: Manifest) -> Any:
+    def mark(self, scores: Scores, actual: Array, manifest: Manifest) -> Any:
         """The `Answers` of a batch, given its label column."""
 
     def why_undefined(self, figure: str) -> str | None:
@@ -204,6 +204,6 @@ class Measured:
 class Tally(Protocol):
     """Measures a model in training on held-out examples, a batch at a time."""
 
-    def add(self, predictions: npt.NDArray[Any], labels: npt.NDArray[Any], /) -> None: ...
+    def add(self, predictions: Array, labels: Array, /) -> None: ...
 
     def measure(self) -> Measured: ...

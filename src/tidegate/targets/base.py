@@ -10,7 +10,6 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
-import numpy.typing as npt
 import pyarrow as pa
 
 from tidegate.config import Data, Train
@@ -18,12 +17,10 @@ from tidegate.records import metrics
 from tidegate.records.dataset import Column, Dataset, Spread, Task
 from tidegate.records.manifest import Manifest
 from tidegate.records.monitoring import Histogram, Reference
-from tidegate.targets.answers import Labels, Scores
+from tidegate.targets.answers import Array, Labels, Scores
 
 if TYPE_CHECKING:
     from tidegate.targets.graph import Head
-
-Array = npt.NDArray[Any]
 
 
 class Leak(NamedTuple):

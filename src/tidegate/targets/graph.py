@@ -7,13 +7,10 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-import numpy.typing as npt
 import tensorflow as tf
 
-from tidegate.targets.answers import Floats, Mask, Scores, Tally
+from tidegate.targets.answers import Array, Floats, Mask, Measured, Scores, Tally
 from tidegate.targets.objectives import Objective
-
-Array = npt.NDArray[Any]
 
 
 class SuspectLabel(NamedTuple):
@@ -25,8 +22,6 @@ class SuspectLabel(NamedTuple):
 class Head(abc.ABC):
     label_type: tf.DType
     """Of the label in an example."""
-    encoded_type: tf.DType
-    """Of the labels that a model learns from."""
     width: int
     class_weights: tuple[float, ...] | None = None
     steady_metric: str
@@ -46,7 +41,7 @@ class Head(abc.ABC):
 
     @abc.abstractmethod
     def from_bits(self, bits: tf.Tensor) -> tf.Tensor:
-        """Encoded labels that were stored as int32, as `encoded_type`."""
+        """Encoded labels that were stored as int32, in the type that `loss` takes."""
 
     @abc.abstractmethod
     def loss(self, logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
@@ -87,6 +82,12 @@ class Head(abc.ABC):
 
     @abc.abstractmethod
     def tally(self) -> Tally: ...
+
+    def measure(self, predictions: Floats, labels: Array) -> Measured:
+        """A `tally` of one batch."""
+        tally = self.tally()
+        tally.add(predictions, labels)
+        return tally.measure()
 
     @abc.abstractmethod
     def suspect_labels(self, predictions: Floats, labels: Array) -> list[SuspectLabel]:

@@ -6,12 +6,9 @@ import math
 from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 from scipy import special
 
-Floats = npt.NDArray[np.floating[Any]]
-Indices = npt.NDArray[np.integer[Any]]
-Labels = npt.NDArray[Any]
+from tidegate.targets.answers import Array, Floats, Indices
 
 _LEAST_NOISE = 1e-6
 # A search for weights may try a step that is far too long, and must get a finite loss for it.
@@ -39,7 +36,7 @@ class Objective(abc.ABC):
     @abc.abstractmethod
     def for_lightgbm(self) -> dict[str, Any]: ...
 
-    def targets(self, labels: Labels) -> Floats:
+    def targets(self, labels: Array) -> Floats:
         """What `means` would be if the model were right and sure."""
         return labels[:, np.newaxis]
 
@@ -51,7 +48,7 @@ class Objective(abc.ABC):
         """The inverse of `means`, but for a constant in each row."""
 
     @abc.abstractmethod
-    def losses(self, scores: Floats, labels: Labels) -> Floats: ...
+    def losses(self, scores: Floats, labels: Array) -> Floats: ...
 
     def gradients(self, scores: Floats, targets: Floats) -> Floats:
         """The derivative of the loss by each score."""
@@ -69,7 +66,7 @@ class Objective(abc.ABC):
         """A mean loss, as people would read it."""
         return loss
 
-    def prior(self, labels: Labels, weights: Floats) -> Floats:
+    def prior(self, labels: Array, weights: Floats) -> Floats:
         """The scores of a blind guess."""
         return self.scores(np.array([np.average(labels.astype(np.float64), weights=weights)]))
 
@@ -101,7 +98,7 @@ class SquaredError(Objective):
         # LightGBM writes its next predictions over those that it hands out.
         return means.copy()
 
-    def losses(self, scores: Floats, labels: Labels) -> Floats:
+    def losses(self, scores: Floats, labels: Array) -> Floats:
         return np.square(scores[:, 0] - labels) / 2
 
     def noise(self, loss: float) -> float:
@@ -128,7 +125,7 @@ class Poisson(_OfLogarithms):
     def for_lightgbm(self) -> dict[str, Any]:
         return {"objective": "poisson", "poisson_max_delta_step": 0.3}
 
-    def losses(self, scores: Floats, labels: Labels) -> Floats:
+    def losses(self, scores: Floats, labels: Array) -> Floats:
         losses: Floats = special.xlogy(labels, labels) - labels * (1 + scores[:, 0])
         return losses + self.means(scores[:, 0])
 
@@ -146,7 +143,7 @@ class Gamma(_OfLogarithms):
     def for_lightgbm(self) -> dict[str, Any]:
         return {"objective": "gamma"}
 
-    def losses(self, scores: Floats, labels: Labels) -> Floats:
+    def losses(self, scores: Floats, labels: Array) -> Floats:
         return labels * np.exp(-scores[:, 0]) + scores[:, 0]
 
     def gradients(self, scores: Floats, targets: Floats) -> Floats:

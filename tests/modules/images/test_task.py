@@ -17,6 +17,7 @@ from tidegate.dataset.shards import add_pixels
 from tidegate.errors import InputError
 from tidegate.modules import trainer
 from tidegate.modules.devices import Devices
+from tidegate.modules.fitting import Fitting
 from tidegate.modules.images import feeding, weights
 from tidegate.modules.images.task import ImageTask
 from tidegate.modules.task import Reading
@@ -82,9 +83,9 @@ def resnet(tmp_path_factory):
 class Trained:
     def __init__(self, task, devices=None, in_service=None):
         self.task, self.export = task, f"{task.scratch}/export"
-        self.record = trainer.train(
-            task, devices or Devices(), task.scratch, self.export, f"{task.scratch}/run", in_service
-        )
+        run = f"{task.scratch}/run"
+        fitting = Fitting(task, devices or Devices(), task.scratch, run, in_service)
+        self.record = trainer.train(fitting, self.export)
 
     def probabilities(self, images):
         model = Scorer(self.export)

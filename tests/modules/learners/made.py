@@ -20,6 +20,7 @@ from tidegate.config import Config, Train
 from tidegate.config.features import raw_columns
 from tidegate.dataset import shards
 from tidegate.modules import devices, trainer
+from tidegate.modules.fitting import Fitting
 from tidegate.modules.learners.folds import TrainingRows
 from tidegate.modules.learners.task import TableTask
 from tidegate.modules.rows import Rows
@@ -75,9 +76,8 @@ def trained(task, folder, in_service=None, cpus=1, **train):
         return fits[-1]
 
     with mock.patch.object(trainer, "_fit", noted):
-        record = trainer.train(
-            task, found, str(folder / "kept"), export, str(folder / "run"), in_service
-        )
+        fitting = Fitting(task, found, str(folder / "kept"), str(folder / "run"), in_service)
+        record = trainer.train(fitting, export)
     return types.SimpleNamespace(
         task=task, record=record, metrics=fits[0].metrics, export=export, scorer=Scorer(export)
     )

@@ -17,20 +17,18 @@ def noisy(size=1500, scale=1.0, offset=0.0, noise=0.5, seed=0):
     return actual * scale + offset, np.float32(predicted * scale + offset)
 
 
-@pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1e-9, 0), (1e30, 0), (-500, 1.7e9)])
-def test_values_and_blind_guesses_equal_scikit_learns(scale, offset, weighted):
+def test_values_and_blind_guesses_equal_scikit_learns(scale, offset):
     actual, predicted = noisy(scale=scale, offset=offset)
-    weights = np.random.default_rng(5).exponential(size=len(actual)) if weighted else None
-    answers = RegressionAnswers.of(actual, predicted, weights)
+    answers = RegressionAnswers.of(actual, predicted)
     labels = RegressionLabels(actual[:100].mean())
 
     found = labels.measure(answers)
     assert list(found) == list(SCIKIT_LEARN)
     for name, formula in SCIKIT_LEARN.items():
-        expected = formula(actual, predicted.astype(float), sample_weight=weights)
+        expected = formula(actual, predicted.astype(float))
         assert found[name] == pytest.approx(expected, rel=1e-9, abs=0)
-        blind = formula(actual, np.full(len(actual), labels.mean), sample_weight=weights)
+        blind = formula(actual, np.full(len(actual), labels.mean))
         assert labels.blind_guess(name, answers)[0] == pytest.approx(blind, abs=0, rel=1e-9)
 
 

@@ -19,8 +19,8 @@ from tidegate.errors import InputError
 from tidegate.records.dataset import Column, Dataset, Spread
 from tidegate.records.manifest import LABEL, PROBABILITIES, Manifest
 from tidegate.records.monitoring import Histogram, Reference
-from tidegate.targets.answers import Floats
-from tidegate.targets.base import Array, Leak, Target
+from tidegate.targets.answers import Array, Floats
+from tidegate.targets.base import Leak, Target
 from tidegate.targets.classification import labels
 from tidegate.targets.classification.answers import Scores
 from tidegate.targets.classification.evaluation import ClassLabels

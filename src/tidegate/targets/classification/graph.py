@@ -13,12 +13,12 @@ from tidegate.config.train import Goal, Train
 from tidegate.errors import InputError, did_you_mean
 from tidegate.records.dataset import Dataset
 from tidegate.records.manifest import LABEL, PROBABILITIES
-from tidegate.targets.answers import Floats, Mask
+from tidegate.targets.answers import Floats, Indices, Mask
 from tidegate.targets.classification.answers import Scores
 from tidegate.targets.classification.evaluation import ClassTally
 from tidegate.targets.classification.thresholds import best_cut, cut_reaching
 from tidegate.targets.graph import Head, SuspectLabel, highest, to_logits
-from tidegate.targets.objectives import CrossEntropy, Indices
+from tidegate.targets.objectives import CrossEntropy
 from tidegate.wording import some
 
 # How likely a label must be to be wrong, for it to be a suspect.
@@ -31,7 +31,7 @@ _LEAST_IN_A_CLASS = 5
 
 
 class ClassificationHead(Head):
-    label_type, encoded_type = tf.string, tf.int64
+    label_type = tf.string
     steady_metric = "accuracy"
 
     def __init__(self, dataset: Dataset, train: Train, classes: tuple[str, ...]) -> None:

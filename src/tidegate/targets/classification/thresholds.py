@@ -2,15 +2,11 @@
 
 import dataclasses
 import math
-from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 
 from tidegate.records.evaluation import OperatingPoint
-from tidegate.targets.answers import Estimate, Floats, Mask
-
-Array = npt.NDArray[Any]
+from tidegate.targets.answers import Array, Estimate, Floats, Mask
 
 # Thresholds follow from recalls, since a rare class may have no probability above 0.1.
 _TABLE_RECALLS = np.array([*range(10, 100, 10), 95, 99]) / 100

@@ -18,7 +18,8 @@ from tidegate.errors import InputError
 from tidegate.records.dataset import NO_CLASS, REMAINDER, Column, Dataset, Spread
 from tidegate.records.manifest import HIGH, LOW, PREDICTION, Manifest
 from tidegate.records.monitoring import Histogram, Reference
-from tidegate.targets.base import Array, Leak, Target
+from tidegate.targets.answers import Array
+from tidegate.targets.base import Leak, Target
 from tidegate.targets.leaks import regression_leak, summed_columns
 from tidegate.targets.regression.metrics import RegressionLabels, Scores
 from tidegate.wording import quote, some

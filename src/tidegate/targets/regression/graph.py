@@ -27,7 +27,7 @@ _OUTLYING = 5
 
 
 class RegressionHead(Head):
-    label_type = encoded_type = tf.float32
+    label_type = tf.float32
     width = 1
     steady_metric = "loss"
     has_interval = True

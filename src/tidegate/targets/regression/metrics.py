@@ -42,13 +42,11 @@ class RegressionAnswers(Answers):
 
     low: Floats | None = None
     high: Floats | None = None
-    weights: Floats | None = None
-    """The gate gives none: every eval example counts the same."""
 
     @classmethod
-    def of(cls, actual: Floats, predicted: Floats, weights: Floats | None = None) -> Self:
+    def of(cls, actual: Floats, predicted: Floats) -> Self:
         """Without intervals."""
-        return cls(actual.astype(float), predicted, np.isfinite(predicted), weights=weights)
+        return cls(actual.astype(float), predicted, np.isfinite(predicted))
 
     def always(self, value: float) -> Self:
         """Those of a model that says nothing else."""
@@ -74,25 +72,25 @@ class RegressionAnswers(Answers):
 
 
 def _rmse(answers: RegressionAnswers) -> Estimate:
-    squared = Estimate.mean(answers.error**2, weights=answers.weights)
+    squared = Estimate.mean(answers.error**2)
     value = math.sqrt(squared.value)
     influence = squared.influence / (2 * value or 1)
     return Estimate(value, influence, len(answers), is_share=False, unit=value)
 
 
 def _mae(answers: RegressionAnswers) -> Estimate:
-    mean = Estimate.mean(abs(answers.error), weights=answers.weights)
+    mean = Estimate.mean(abs(answers.error))
     return Estimate(mean.value, mean.influence, len(answers), is_share=False, unit=mean.value)
 
 
 def _r2(answers: RegressionAnswers) -> Estimate | None:
     """None where all actual values are equal, since there is then no variance to explain."""
-    actual, weights = answers.actual, answers.weights
+    actual = answers.actual
     if actual.min() == actual.max():
         return None
-    centre = Estimate.mean(actual, weights=weights).value
-    total = Estimate.mean((actual - centre) ** 2, weights=weights)
-    left = Estimate.mean(answers.error**2, weights=weights)
+    centre = Estimate.mean(actual).value
+    total = Estimate.mean((actual - centre) ** 2)
+    left = Estimate.mean(answers.error**2)
     unexplained = left.value / total.value
     influence = (unexplained * total.influence - left.influence) / total.value
     return Estimate(1 - unexplained, influence, len(answers), is_share=False, ends=(-math.inf, 1))
@@ -101,7 +99,7 @@ def _r2(answers: RegressionAnswers) -> Estimate | None:
 def _coverage(answers: RegressionAnswers) -> Estimate | None:
     """None for answers that have no interval."""
     covered = answers.covered
-    return None if covered is None else Estimate.mean(covered, weights=answers.weights)
+    return None if covered is None else Estimate.mean(covered)
 
 
 def _formula(estimate: Callable[[RegressionAnswers], Estimate | None]) -> Formula:
@@ -141,7 +139,7 @@ class RegressionLabels(Labels):
         return RegressionAnswers(np.asarray(actual, float), predicted, finite, low, high)
 
     def tendencies(self, answers: RegressionAnswers) -> dict[str, float]:
-        return {"bias": Estimate.mean(answers.error, weights=answers.weights).value}
+        return {"bias": Estimate.mean(answers.error).value}
 
     def rankings(self, answers: RegressionAnswers) -> Iterator[tuple[str, Floats, Mask]]:
         """High against low values, whose AUC no outlier and no change of unit can move."""

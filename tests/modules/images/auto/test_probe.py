@@ -13,6 +13,7 @@ from tidegate.config import Data, Model, Train
 from tidegate.dataset.writing import ExampleSettings, write_examples
 from tidegate.modules import trainer
 from tidegate.modules.devices import Devices
+from tidegate.modules.fitting import Fitting
 from tidegate.modules.images.auto import probe, selection
 from tidegate.modules.images.auto.backbone import FeatureFile
 from tidegate.modules.images.task import AutoTask, ImageTask
@@ -61,7 +62,7 @@ def job(tmp_path_factory):
 def trained(task):
     """The record, the review, and the export's answers for images that it has not seen."""
     export, run = f"{task.scratch}/export", f"{task.scratch}/run"
-    record = trainer.train(task, Devices(), task.scratch, export, run)
+    record = trainer.train(Fitting(task, Devices(), task.scratch, run), export)
     with contextlib.closing(Scorer(export)) as model:
         answers = model.score({"image": np.array(list(map(picture, UNSEEN)), object)})
     return record, Review.find(run), answers
