@@ -27,7 +27,7 @@ from tidegate.modules.images import pixels
 from tidegate.modules.images.auto import selection
 from tidegate.modules.images.auto.backbone import DEPTHS, Backbone, Part
 from tidegate.modules.images.auto.selection import FeatureSet, ScoredProbe
-from tidegate.modules.images.auto.stored import Labelled
+from tidegate.modules.images.auto.stored import ImageLabels
 from tidegate.modules.images.weights import PORTFOLIO, weights_of
 from tidegate.targets.classification.graph import SURE, label_error_probabilities
 from tidegate.targets.objectives import CrossEntropy
@@ -62,8 +62,8 @@ def features(backbone: Backbone, images: list[Path], file: Path) -> Kept:
 
 def auto(
     kept: list[Kept], objective: CrossEntropy, labels: np.ndarray
-) -> tuple[ScoredProbe, Labelled]:
-    images = Labelled(labels, np.ones(len(labels), np.float32), np.arange(len(labels)))
+) -> tuple[ScoredProbe, ImageLabels]:
+    images = ImageLabels(labels, np.ones(len(labels), np.float32), np.arange(len(labels)))
     return selection.choose(selection.trials(kept, objective, images)), images
 
 

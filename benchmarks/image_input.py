@@ -18,7 +18,7 @@ from tidegate.dataset.shards import add_pixels
 from tidegate.modules.images import feeding
 from tidegate.modules.images.feeding import ImageSource, prefetched
 from tidegate.modules.images.pixels import View
-from tidegate.modules.task import Reading
+from tidegate.modules.task import ReadOptions
 from tidegate.records.dataset import IMAGE, IMAGE_LABEL, IMAGE_SHAPE
 
 SIZE, SHORTER_SIDE, BATCH, SHARDS = 224, 256, 32, 4
@@ -57,7 +57,7 @@ def plain(paths: list[str], count: int) -> tf.data.Dataset:
 
 def tuned(paths: list[str], count: int) -> tf.data.Dataset:
     source = ImageSource(paths, count, ["photo"], VIEW, augment=True)
-    return source.batches(Reading("train", BATCH, training=True))
+    return source.batches(ReadOptions("train", BATCH, training=True))
 
 
 def in_memory(paths: list[str]) -> dict[str, tf.Tensor]:

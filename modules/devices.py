@@ -62,7 +62,7 @@ class Devices:
 
 
 def find(train: Train, workers: int = 1, heavy: bool = False) -> Devices:
-    """`heavy` says that the network gains from mixed precision and XLA, given a GPU."""
+    """`heavy` networks get mixed precision and XLA by default when there is a GPU."""
     gpus = usable_gpus(train)
     fast = heavy and bool(gpus)
     return Devices(
@@ -86,8 +86,8 @@ def usable_gpus(train: Train) -> list[tf.config.PhysicalDevice]:
     return gpus
 
 
-def over_replicas(how: Literal["SUM", "MEAN"], values: Sequence[tf.Tensor]) -> list[tf.Tensor]:
-    """`ReplicaContext.all_reduce`, less the gradient that it fails to define in a v1 graph."""
+def all_reduce(how: Literal["SUM", "MEAN"], values: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+    """Like `ReplicaContext.all_reduce`, but with no gradient, which fails in a v1 graph."""
     context = tf.distribute.get_replica_context()
     if context.num_replicas_in_sync == 1:
         return list(values)
@@ -100,7 +100,7 @@ def over_replicas(how: Literal["SUM", "MEAN"], values: Sequence[tf.Tensor]) -> l
 
 @contextlib.contextmanager
 def precision(name: str) -> Iterator[None]:
-    """Keras layers that are made inside compute in this precision."""
+    """Sets the precision policy of the Keras layers created inside the block."""
     before = tf.keras.mixed_precision.global_policy()
     tf.keras.mixed_precision.set_global_policy(name)
     try:

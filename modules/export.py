@@ -1,4 +1,4 @@
-"""Writes the SavedModel: one graph from what a client sends to the answer, with all signatures.
+"""Writes the SavedModel: one graph from raw inputs to predictions, shared by all signatures.
 
 `Estimator.export_saved_model` is not used, because it cannot name one of them `examples`.
 
@@ -35,7 +35,7 @@ from tidegate.records.manifest import (
 
 v1 = tf.compat.v1
 
-_PLAIN = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
+_PLAIN_NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 _SHOWN_CHARACTERS = 40
 
 _WARM_UP_FILE = f"{EXTRAS_FOLDER}/tf_serving_warmup_requests"
@@ -46,7 +46,7 @@ def tensor_names(columns: Iterable[str]) -> dict[str, str]:
     columns = list(columns)
     valid = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
     names, taken = {}, {KEY}
-    # Whoever can keep a name chooses first.
+    # Columns whose names are valid choose first.
     for column in sorted(columns, key=lambda c: (not valid.fullmatch(c), _as_argument(c) != c)):
         stem = "_".join(re.findall(r"[A-Za-z0-9]+", column)) or "column"
         wanted = column if valid.fullmatch(column) else stem
@@ -60,7 +60,7 @@ def tensor_names(columns: Iterable[str]) -> dict[str, str]:
 
 
 def _as_argument(name: str) -> str:
-    """What `tf.saved_model.load` makes of an input's name. It fails if two come out the same."""
+    """The argument name that `tf.saved_model.load` gives an input. It fails on duplicates."""
     return re.sub(r"\W", "_", name if name[:1].isalpha() else f"arg_{name}")
 
 
@@ -122,10 +122,10 @@ def _signatures(
 def _inputs(
     dtypes: Mapping[str, tf.DType], names: Mapping[str, str], manifest: Manifest
 ) -> tuple[tf.Tensor, Features, Features]:
-    """What can be fed: serialized examples, numbers as text, and every column as it is read.
+    """The placeholders: serialized examples, numbers as text, and the typed columns.
 
-    The first two have no rows unless they are fed, and together make the last unless that is.
-    So the signatures share all that follows.
+    The first two default to no rows, and the last defaults to their concatenation. So the
+    signatures share the rest of the graph.
     """
     no_rows, axis = tf.constant([], tf.string), tf.constant(0)
     serialized = v1.placeholder_with_default(no_rows, [None], name=EXAMPLES_SIGNATURE)
@@ -190,18 +190,18 @@ def numbers_from_text(texts: Features, missing: Mapping[str, Collection[str]]) -
         padded = [[each + [""] * (longest - len(each))] for each in own]
         lower = tf.strings.lower(cells, encoding="utf-8")
         is_missing |= tf.reduce_any(tf.equal(lower[..., tf.newaxis], padded), axis=-1)
-    wrong = tf.where(~is_missing & ~tf.strings.regex_full_match(cells, _PLAIN))[:1]
-    with tf.control_dependencies([_refusal(list(texts), cells, wrong)]):
+    wrong = tf.where(~is_missing & ~tf.strings.regex_full_match(cells, _PLAIN_NUMBER))[:1]
+    with tf.control_dependencies([_assert_numbers(list(texts), cells, wrong)]):
         # As the reader does: through a double.
         values = tf.strings.to_number(tf.where(is_missing, "nan", cells), tf.float64)
     return dict(zip(texts, tf.unstack(tf.cast(values, tf.float32)), strict=True))
 
 
-def _refusal(names: list[str], cells: tf.Tensor, wrong: tf.Tensor) -> tf.Operation:
+def _assert_numbers(names: list[str], cells: tf.Tensor, wrong: tf.Tensor) -> tf.Operation:
     value = tf.strings.unicode_transcode(tf.gather_nd(cells, wrong), "UTF-8", "UTF-8")
     shown = tf.strings.substr(value, 0, _SHOWN_CHARACTERS, unit="UTF8_CHAR")
-    cure = "Write it as 1234.5, or leave it empty."
-    parts = [tf.gather(names, wrong[:, 0]), ": ", shown, f" is not a number. {cure}"]
+    advice = "Write it as 1234.5, or leave it empty."
+    parts = [tf.gather(names, wrong[:, 0]), ": ", shown, f" is not a number. {advice}"]
     message = tf.strings.reduce_join(tf.strings.join(parts))
     return tf.raw_ops.Assert(condition=tf.equal(tf.size(wrong), 0), data=[message])
 

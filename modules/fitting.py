@@ -19,9 +19,9 @@ from tidegate.records.base import Record
 from tidegate.records.encoding import Encoding
 from tidegate.records.training import Training, report_progress
 
-Together = Callable[[Callable[[], None]], None]
-Scale = Callable[[tf.Tensor, Features], tf.Tensor]
-"""The size of residual to expect, from predictions and their features, as `[batch, 1]`."""
+ClusterRunner = Callable[[Callable[[], None]], None]
+ResidualScale = Callable[[tf.Tensor, Features], tf.Tensor]
+"""The expected absolute residual, `[batch, 1]`, from predictions and their features."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,31 +29,31 @@ class Fitting:
     task: Task
     devices: Devices
     folder: str
-    """Outlives a killed run, so that the next can go on from what the learner keeps there."""
+    """For checkpoints and other state that lets the next run resume after this one is killed."""
     run_dir: str
     """For TensorBoard's files."""
     served: str | None = None
     """The export to start from."""
-    together: Together | None = None
+    together: ClusterRunner | None = None
     """In a cluster: runs the chief's training while the other workers run theirs."""
     measured: Training | None = None
-    """In a refit, which has no validation split: how the same recipe went with one."""
+    """In a refit, which has no validation split: the record of the original training."""
     progress: Callable[[int, int, float], None] = report_progress
     """Takes the steps done, the steps planned and the loss."""
 
 
 @dataclasses.dataclass(frozen=True)
 class HeldOut:
-    """A regression's standardised predictions, each by a model that had not learnt from its row."""
+    """A regression's standardised out-of-sample predictions."""
 
     predictions: npt.NDArray[Any]
     rows: Rows
     encoding: Encoding
-    """Of the rows' features. It has no slots where the data is not a table."""
+    """Describes the rows' features. It has no slots for images."""
     read: Callable[[Features], Features] = dict
-    """From the features in the serving graph to those of `rows`."""
-    were_learnt: bool = False
-    """Whether training examples had to stand in."""
+    """Maps the features of the serving graph to those of `rows`."""
+    in_sample: bool = False
+    """Whether these are training examples, for lack of held-out ones."""
 
     @classmethod
     def of(cls, predictions: npt.NDArray[Any], labels: npt.NDArray[Any]) -> "HeldOut":
@@ -64,16 +64,16 @@ class HeldOut:
 
 @dataclasses.dataclass(frozen=True)
 class Interval:
-    """The range around a regression's prediction. intervals.py fits it."""
+    """A regression's prediction interval. intervals.py fits it."""
 
-    scale_of: Scale
+    scale_of: ResidualScale
     below: float
     above: float
-    """How far it reaches from the prediction, in expected residuals."""
+    """The distances of its ends from the prediction, in units of `scale_of`."""
     warnings: tuple[str, ...] = ()
 
     def ends(self, predictions: tf.Tensor, features: Features) -> tuple[tf.Tensor, tf.Tensor]:
-        """All are standardised, and of shape `[batch, 1]`."""
+        """The predictions and both ends are standardised, and of shape `[batch, 1]`."""
         scale = self.scale_of(predictions, features)
         return predictions - self.below * scale, predictions + self.above * scale
 
@@ -85,13 +85,13 @@ class Predictor:
     logits: Callable[[Features, tf.compat.v1.Session], tf.Tensor]
     """Adds the model to the session's graph, sets its variables, and gives `[batch, width]`."""
     threshold: float | None = None
-    """The best one on held-out examples."""
+    """The decision threshold that was chosen on held-out examples."""
     assets: tuple[Record, ...] = ()
     """What a later run needs in order to start from this model."""
     held_out: HeldOut | None = None
     """From a learner with folds. For any other, the head scores the validation split itself."""
     interval: Interval | None = None
-    """Of a regression, once it is calibrated."""
+    """Set by `intervals.calibrated` for a regression."""
 
 
 @dataclasses.dataclass(frozen=True)

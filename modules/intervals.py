@@ -1,8 +1,8 @@
 """Prediction intervals for a regression, from the residuals of held-out examples.
 
-They are conformal and locally weighted. Small trees, on a row's features and its prediction, say
-how large a residual to expect. Divided by that, the held-out residuals are on one scale, and their
-quantiles say how far the interval must reach to either side.
+They are conformal and locally weighted. Small boosted trees predict the absolute residual from a
+row's features and its prediction. The held-out residuals are divided by that, and their quantiles
+give the two ends of the interval.
 """
 
 import dataclasses
@@ -12,10 +12,10 @@ import numpy as np
 import tensorflow as tf
 
 from tidegate.modules import sessions
-from tidegate.modules.fitting import HeldOut, Interval, Predictor, Scale
+from tidegate.modules.fitting import HeldOut, Interval, Predictor, ResidualScale
 from tidegate.modules.learners.folds import TrainingRows
 from tidegate.modules.rows import AddedNumbers, Rows
-from tidegate.modules.task import Features, Reading, Task
+from tidegate.modules.task import Features, ReadOptions, Task
 from tidegate.records.dataset import GROUP, Split
 from tidegate.records.encoding import FLOATS, IDS
 from tidegate.records.manifest import COVERAGE
@@ -23,13 +23,13 @@ from tidegate.targets.answers import Floats
 from tidegate.targets.objectives import Gamma
 from tidegate.wording import count
 
-# With fewer, each end would rest on a handful of residuals, so both ends share them all.
+# With fewer rows each end would rest on a handful of residuals, so the interval is symmetric.
 _ROWS_FOR_TWO_ENDS = 100
 _RELIABLE_ROWS = 30
 
 
 _FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 100, 20_000, 2_000_000
-# Of the typical residual. Without it, rows that are predicted exactly would get no interval at all.
+# A share of the typical residual. Without it, exactly predicted rows would get an empty interval.
 _FLOOR = 0.02
 
 # For a table, and for images: the examples in a batch, and the most batches.
@@ -37,7 +37,7 @@ _LIGHT, _HEAVY = (1000, 20), (16, 250)
 
 
 def calibrated(task: Task, predictor: Predictor, measured: Predictor | None = None) -> Predictor:
-    """Ready to export: where the head has an interval, the logits gain its two ends.
+    """Prepares a predictor for export. A regression's logits gain the two ends of its interval.
 
     A refit that held nothing out takes the threshold and the interval of the `measured` model.
     """
@@ -60,17 +60,17 @@ def calibrated(task: Task, predictor: Predictor, measured: Predictor | None = No
 
 def fit(held_out: HeldOut, seed: int = 0) -> Interval:
     scale_of, scaled = _fit_scale(held_out, seed)
-    return Interval(scale_of, *reach(scaled), _warnings(held_out))
+    return Interval(scale_of, *half_widths(scaled), _warnings(held_out))
 
 
-def reach(scaled: Floats) -> tuple[float, float]:
-    """How far below and above 0 a fresh one of these residuals will lie, `COVERAGE` of the time.
+def half_widths(scaled: Floats) -> tuple[float, float]:
+    """The distances below and above 0 that hold a new residual with probability `COVERAGE`.
 
     A fresh value is below the k-th of n with chance k / (n + 1), which is Weibull's quantile.
     """
     if len(scaled) < _ROWS_FOR_TWO_ENDS:
-        either_way = float(np.quantile(abs(scaled), COVERAGE, method="weibull"))
-        return either_way, either_way
+        half_width = float(np.quantile(abs(scaled), COVERAGE, method="weibull"))
+        return half_width, half_width
     tail = (1 - COVERAGE) / 2
     low, high = np.quantile(scaled, [tail, 1 - tail], method="weibull")
     # An interval must hold its own prediction. Where nearly all residuals are on one side of it,
@@ -83,7 +83,7 @@ def reach(scaled: Floats) -> tuple[float, float]:
 
 
 def _warnings(held_out: HeldOut) -> tuple[str, ...]:
-    if held_out.were_learnt:
+    if held_out.in_sample:
         return (
             "The validation split is empty, so the intervals come from examples that the model "
             "learnt from, and are too narrow. Add examples.",
@@ -96,10 +96,10 @@ def _warnings(held_out: HeldOut) -> tuple[str, ...]:
     return ()
 
 
-def _fit_scale(held_out: HeldOut, seed: int) -> tuple[Scale, Floats]:
-    """Its model, and the held-out residuals, each divided by what the other rows expect."""
+def _fit_scale(held_out: HeldOut, seed: int) -> tuple[ResidualScale, Floats]:
+    """The model of the absolute residual, and the residuals divided by its out-of-fold values."""
     # Here, so that a network that classifies does not wait for LightGBM to load.
-    from tidegate.modules.learners.trees import Columns, Recipe, boost
+    from tidegate.modules.learners.trees import Recipe, TreeColumns, boost
 
     most = min(_MOST_ROWS, _MOST_CELLS // (1 + len(held_out.encoding.slots)))
     index = np.random.default_rng(seed).permutation(len(held_out.rows))[:most]
@@ -111,15 +111,15 @@ def _fit_scale(held_out: HeldOut, seed: int) -> tuple[Scale, Floats]:
     sizes = abs(residuals) + _FLOOR * max(np.median(abs(residuals)), _FLOOR * abs(residuals).mean())
     unit = float(sizes.mean())
     added = AddedNumbers(held_out.encoding, ("prediction",))
-    to_learn = dataclasses.replace(
+    size_rows = dataclasses.replace(
         rows,
         features=added.features(rows.features, predictions[:, np.newaxis]),
         # The gate counts every row the same.
         weights=np.ones(len(rows), np.float32),
         labels=(sizes / unit).astype(np.float32),
     )
-    data = TrainingRows(to_learn, added.encoding, Gamma(), "groups", seed)
-    columns = Columns(data)
+    data = TrainingRows(size_rows, added.encoding, Gamma(), "groups", seed)
+    columns = TreeColumns(data)
     recipe = Recipe("residuals", 6, rounds=200, min_rows=25, l2=5, column_share=0.7, row_share=0.8)
     boosted = boost(columns, recipe, (), lambda share, loss: None)
 
@@ -131,13 +131,13 @@ def _fit_scale(held_out: HeldOut, seed: int) -> tuple[Scale, Floats]:
 
 
 def on_validation(task: Task, predictor: Predictor) -> HeldOut:
-    """Where that split is empty, the training split stands in for it."""
+    """Predicts the validation split, or the training split if that is empty."""
     split: Split = "validation" if task.dataset.size("validation") else "train"
     size, most = _HEAVY if task.is_heavy else _LIGHT
     v1, predictions, batches = tf.compat.v1, [], []
     with sessions.on_cpu(optimise=task.is_heavy) as session:
         v1.train.create_global_step()
-        examples = task.read(Reading(split, size, training=False)).take(most)
+        examples = task.read(ReadOptions(split, size, training=False)).take(most)
         iterator = v1.data.make_initializable_iterator(examples)
         features, labels = iterator.get_next()
         logits = predictor.logits(features, session)
@@ -149,4 +149,4 @@ def on_validation(task: Task, predictor: Predictor) -> HeldOut:
             predictions.append(predicted[:, 0])
             batches.append(Rows(*parts))
     rows = Rows.concat(batches)
-    return HeldOut(np.concatenate(predictions), rows, task.encoding, were_learnt=split == "train")
+    return HeldOut(np.concatenate(predictions), rows, task.encoding, in_sample=split == "train")

@@ -27,15 +27,15 @@ _ARGUMENTS = {
     "train": ("loss", "settings"),
     "metrics": ("logits", "labels"),
 }
-_OF_AN_ESTIMATOR = ["columns", "given"]
+_ESTIMATOR_ARGUMENTS = ["columns", "given"]
 
 
 class OwnFile:
-    def __init__(self, path: str, setting: str, cure: str) -> None:
-        """`setting` is the key that names the file, and `cure` ends every message of an error."""
+    def __init__(self, path: str, setting: str, advice: str) -> None:
+        """`setting` is the key that names the file, and `advice` ends every message of an error."""
         if not files.is_file(path):
             raise InputError(f"{setting}: there is no file {path}. Correct the path.")
-        self.path, self._setting, self._cure = path, setting, cure
+        self.path, self._setting, self._advice = path, setting, advice
         # Read once, so that an edit during the run cannot split training from the export.
         self._source = files.read(path)
         # Last, so that a neighbour called `data.py` or `tokenize.py` cannot shadow a library.
@@ -77,7 +77,7 @@ class OwnFile:
         return function
 
     def mistake(self, function: Callable[..., Any], problem: str) -> InputError:
-        """For a function that ran, but whose result is of no use."""
+        """An error that points at the line where a function is defined."""
         line = self.first_line(function)
         return InputError(f"{self.path}{f', line {line}' if line else ''}: {problem}")
 
@@ -87,7 +87,9 @@ class OwnFile:
 
     def at(self, line: int, problem: str) -> InputError:
         code = "".join(self._source.decode(errors="replace").splitlines()[line - 1 : line])
-        return InputError(f"{self.path}, line {line}: {problem}\n    {code.strip()}\n{self._cure}")
+        return InputError(
+            f"{self.path}, line {line}: {problem}\n    {code.strip()}\n{self._advice}"
+        )
 
     @contextlib.contextmanager
     def blamed(self) -> Iterator[None]:
@@ -99,7 +101,7 @@ class OwnFile:
         except Exception as error:
             if (line := self._line_of(error)) is None:
                 raise
-            raise self.at(line, f"{type(error).__name__}: {_gist(error)}") from error
+            raise self.at(line, f"{type(error).__name__}: {_short_message(error)}") from error
 
     @functools.cached_property
     def _code(self) -> types.CodeType:
@@ -116,8 +118,8 @@ class OwnFile:
         return int(quoted[-1]) if quoted else raised[-1] if raised else None
 
 
-def _gist(error: Exception) -> str:
-    """The message, less the stack and the arguments that TensorFlow and Keras wrap it in."""
+def _short_message(error: Exception) -> str:
+    """The message without the stack and the arguments that TensorFlow and Keras add."""
     if isinstance(error, SyntaxError):
         return error.msg
     text = str(error).partition("\nOriginal stack trace")[0].partition("Call arguments received")[0]
@@ -131,7 +133,7 @@ def _gist(error: Exception) -> str:
 
 
 @dataclasses.dataclass(frozen=True)
-class Functions:
+class ModelFunctions:
     inference: Callable[..., Any]
     loss: Callable[..., Any] | None = None
     train: Callable[..., Any] | None = None
@@ -145,7 +147,7 @@ class OwnModel(OwnFile):
         super().__init__(path, "model.name", "Correct your model's code.")
         self._function = function
 
-    def load(self) -> Functions:
+    def load(self) -> ModelFunctions:
         defined = self.run(self._function, _ARGUMENTS["inference"])
         found = {role: defined.get(role) for role in ("loss", "train", "metrics")}
         functions = {role: value for role, value in found.items() if inspect.isfunction(value)}
@@ -158,8 +160,8 @@ class OwnModel(OwnFile):
 
         if _makes_estimator(named):
             # A table's task hands over the Estimator, which then stands in for `inference`.
-            return Functions(for_tables_alone, **checked)
-        return Functions(self.checked(named, _ARGUMENTS["inference"]), **checked)
+            return ModelFunctions(for_tables_alone, **checked)
+        return ModelFunctions(self.checked(named, _ARGUMENTS["inference"]), **checked)
 
     def estimator(self, columns: Any, given: dict[str, Any]) -> tf.estimator.Estimator | None:
         """None unless the function is one that makes an Estimator."""
@@ -177,4 +179,4 @@ class OwnModel(OwnFile):
 
 
 def _makes_estimator(function: Callable[..., Any]) -> bool:
-    return list(inspect.signature(function).parameters) == _OF_AN_ESTIMATOR
+    return list(inspect.signature(function).parameters) == _ESTIMATOR_ARGUMENTS

@@ -1,6 +1,6 @@
-"""`train.refit`: the same recipe on all rows, and the check that it came out alike.
+"""`train.refit`: trains again on all rows, and checks that the result is similar.
 
-No example is left to score the refitted model on, so it is held against the measured one.
+No example is left to evaluate the refitted model on, so it is compared with the measured one.
 """
 
 import collections
@@ -30,7 +30,7 @@ MOST_DISTANCE = 0.15
 _LOSS_FACTOR, _LOSS_MARGIN = 1.1, 0.02
 
 
-class _Merged(Dataset):
+class _MergedDataset(Dataset):
     """Several splits, seen as one to train on."""
 
     splits: tuple[Split, ...]
@@ -47,7 +47,7 @@ def refit(
     measured_export: str,
     added: Sequence[Split],
 ) -> Refit:
-    """Leaves the record beside the measured export, and the new export too if it is alike."""
+    """Writes a record beside the measured export, and the new export too if it is similar."""
     task, artifact = fitting.task, os.path.dirname(measured_export.rstrip("/"))
     folder, whole = os.path.join(artifact, REFIT_FOLDER), _on_all_rows(fitting, measured, added)
     problem: str | None
@@ -77,7 +77,7 @@ def compare(
     """The distance between two exports' answers, and what is wrong with the second."""
     shared, new = _sample(task, ["train"]), _sample(task, added)
     (before, old_loss), (after, loss) = (
-        _answers(task, folder, shared, new) for folder in (measured, refitted)
+        _scores_and_loss(task, folder, shared, new) for folder in (measured, refitted)
     )
     distance = float(np.mean(np.concatenate(list(map(task.head.distances, before, after)))))
     if not np.isfinite([distance, loss]).all():
@@ -104,15 +104,15 @@ def _on_all_rows(fitting: Fitting, measured: Fitted, added: Sequence[Split]) -> 
     fields = {**dict(task.dataset), "counts": {"train": counts}, "splits": ("train", *added)}
     whole = dataclasses.replace(
         task,
-        dataset=_Merged(**fields),
+        dataset=_MergedDataset(**fields),
         train=task.train.model_copy(update={"export_latest": 0}),
         scratch=os.path.join(folder, "scratch"),
         measured_on=task.dataset,
     )
     # A cluster's other workers have left by now.
     alone = dataclasses.replace(fitting.devices, workers=1)
-    boards = os.path.join(fitting.run_dir, "refit")
-    return Fitting(whole, alone, folder, boards, fitting.served, measured=measured.record)
+    run_dir = os.path.join(fitting.run_dir, "refit")
+    return Fitting(whole, alone, folder, run_dir, fitting.served, measured=measured.record)
 
 
 def _sample(task: Task, splits: Sequence[Split]) -> list[list[bytes]]:
@@ -122,7 +122,7 @@ def _sample(task: Task, splits: Sequence[Split]) -> list[list[bytes]]:
     return [list(batch) for dataset in datasets for batch in dataset.as_numpy_iterator()]
 
 
-def _answers(
+def _scores_and_loss(
     task: Task, folder: str, shared: list[list[bytes]], new: list[list[bytes]]
 ) -> tuple[list[Any], float]:
     """An export's scores for the first batches, and its mean loss on the second."""

@@ -1,6 +1,6 @@
 """Transformed rows: in memory, with added columns, and cached so that no epoch parses anything.
 
-The cache deals rows at random into chunks that each fit in memory. A chunk is then a fair sample of
+The cache spreads rows at random over chunks that each fit in memory. A chunk is then a sample of
 the whole split, however the data was sorted, and an epoch needs to shuffle only within chunks.
 """
 
@@ -77,9 +77,9 @@ class RowCache:
         with contextlib.ExitStack() as stack:
             streams = [stack.enter_context(files.open_write(chunk)) for chunk in chunks]
             for batch in batches:
-                hands = np.array_split(random.permutation(batch), count)
-                for chunk, hand in zip(random.permutation(count), hands, strict=True):
-                    streams[chunk].write(hand.tobytes())
+                shares = np.array_split(random.permutation(batch), count)
+                for chunk, share in zip(random.permutation(count), shares, strict=True):
+                    streams[chunk].write(share.tobytes())
         return cls(chunks, width)
 
     def matrices(self) -> Iterator[npt.NDArray[np.int32]]:

@@ -1,4 +1,4 @@
-"""Graph-mode sessions: running a dataset out, and reading and setting variables in place."""
+"""Graph-mode sessions: iterating over a dataset, and reading and setting variables."""
 
 import contextlib
 from collections.abc import Iterator, Mapping
@@ -11,7 +11,7 @@ Values = Mapping[tf.Variable, npt.NDArray[Any]]
 
 
 def on_cpu(optimise: bool = False) -> tf.compat.v1.Session:
-    """With a new graph. Only for a large network does rewriting that save the time it takes."""
+    """A session with a new graph. Grappler repays its time only for a large network."""
     config = tf.compat.v1.ConfigProto(device_count={"GPU": 0})
     config.graph_options.rewrite_options.disable_meta_optimizer = not optimise
     return tf.compat.v1.Session(graph=tf.Graph(), config=config)
@@ -25,7 +25,7 @@ def batches(session: tf.compat.v1.Session, fetches: Any) -> Iterator[Any]:
 
 
 def variable_name(variable: tf.Variable) -> str:
-    """As a checkpoint has it."""
+    """The variable's key in a checkpoint."""
     return str(variable.name).rpartition(":")[0]
 
 
@@ -38,7 +38,7 @@ def steps_done(session: tf.compat.v1.Session) -> int:
 
 
 def assign(session: tf.compat.v1.Session, values: Values) -> None:
-    """Feeds the variables' initializers, mirrored or not, since the graph may take no new ops."""
+    """Sets variables by feeding their initializers, since a finalized graph takes no new ops."""
     setters = {copy.initializer: value for v, value in values.items() for copy in _copies(v)}
     if setters:
         session.run(list(setters), {op.inputs[1]: value for op, value in setters.items()})

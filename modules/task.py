@@ -1,4 +1,4 @@
-"""The border between the one Trainer and the two kinds of data.
+"""The interface between the Trainer and the two kinds of data.
 
 A learner owns the fitting, and the head owns the loss and the outputs.
 A `Task` owns what differs between tables and images: reading, the network, and the way from
@@ -30,7 +30,7 @@ CLASS_VOCABULARY = "classes"
 
 
 @dataclasses.dataclass(frozen=True)
-class Reading:
+class ReadOptions:
     """How one input pipeline is to read a split."""
 
     split: Split
@@ -98,8 +98,8 @@ class Task(abc.ABC):
         """The training settings that suit this model and this much data."""
 
     @abc.abstractmethod
-    def read(self, reading: Reading) -> tf.data.Dataset:
-        """Batches of (features, encoded labels), less examples of unknown classes."""
+    def read(self, options: ReadOptions) -> tf.data.Dataset:
+        """Batches of (features, encoded labels), without the examples of unknown classes."""
 
     @abc.abstractmethod
     def inputs(self) -> Mapping[str, tf.DType]:

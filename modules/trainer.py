@@ -87,15 +87,15 @@ def run_fn(fn_args: "FnArgs") -> None:
     try:
         train(fitting, fn_args.serving_model_dir, _REFIT_ON_EVAL in request.settings)
     except InputError:
-        # The cure changes the digest, so nothing would ever resume from here.
+        # Correcting the input changes the digest, so no run could resume from this folder.
         files.remove(request.folder)
         raise
     files.remove(request.folder)
 
 
-def assist(order_json: str, workers: cluster.Cluster) -> None:
-    """Trains beside the chief, which does all the rest."""
-    request = TrainingRequest.model_validate_json(order_json)
+def assist(request_json: str, workers: cluster.Cluster) -> None:
+    """Trains as a worker of a cluster. The chief evaluates and exports."""
+    request = TrainingRequest.model_validate_json(request_json)
     task = _task(request, workers.me)
     found = _devices(task, len(workers.members))
     _learner(task).follow(Fitting(task, found, request.folder, task.scratch, request.in_service))

@@ -71,8 +71,8 @@ def preprocessing_fn(
         return {table.label: inputs[table.label]}
 
     slots = _slots(table)
-    made = _made(inputs, table, read or columns(table.features), own or OwnFeatures())
-    floats, texts = _values(made, table)
+    made = _feature_values(inputs, table, read or columns(table.features), own or OwnFeatures())
+    floats, texts = _slot_values(made, table)
     numbers = _finite(floats)
     features = [table.features[slot.feature] for slot in slots if slot.feature]
     cuts = [feature.buckets or () for feature in features[: numbers.shape[1]]]
@@ -87,12 +87,14 @@ def preprocessing_fn(
     outputs = _scaled(numbers, analysis) if numbers.shape[1] else {}
     if table.crosses:
         codes = tf.concat([codes, _cross_codes(codes, outputs, slots, table)], axis=1)
-    if worded := [place - len(cuts) for place, slot in enumerate(slots) if slot.has_words]:
-        outputs |= terms.of(tf.gather(texts, worded, axis=1))
+    if text_slots := [place - len(cuts) for place, slot in enumerate(slots) if slot.has_words]:
+        outputs |= terms.of(tf.gather(texts, text_slots, axis=1))
     return {**outputs, IDS: _ids(codes, slots, analysis)}
 
 
-def _made(inputs: Features, table: Settings, read: Sequence[Column], own: OwnFeatures) -> Features:
+def _feature_values(
+    inputs: Features, table: Settings, read: Sequence[Column], own: OwnFeatures
+) -> Features:
     """`[batch, 1]` values of each feature: a column, or what is computed from some."""
     by_name = {column.name: column for column in read}
 
@@ -125,7 +127,7 @@ def _slots(table: Settings) -> list[Slot]:
     return [*owned, *crosses]
 
 
-def _values(inputs: Features, table: Settings) -> list[tf.Tensor]:
+def _slot_values(inputs: Features, table: Settings) -> list[tf.Tensor]:
     """All floats and all strings, in the order of their slots. Either may have no columns."""
     parts = []
     for type_name, column_type in COLUMN_TYPES.items():
@@ -175,7 +177,7 @@ def _categories(texts: tf.Tensor, verbatim: Sequence[bool]) -> tuple[tf.Tensor, 
 
 def _scaled(numbers: tf.Tensor, analysis: Analysis) -> Features:
     missing = tf.math.is_nan(numbers)
-    # Training says nothing of values beyond its range, so they count as its ends.
+    # Values outside the training range are clipped to it.
     known = tf.where(missing, analysis.centre, numbers)
     known = tf.clip_by_value(known, analysis.knots[:, 0], analysis.knots[:, -1])
     scores = tf.math.divide_no_nan(known - analysis.centre, analysis.spread)

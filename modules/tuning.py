@@ -46,7 +46,7 @@ def search(tune: Tune, sections: Mapping[str, Any], validate: Validate, folder: 
         if (settings := space.propose(tuning, seed)) is None:
             break
         scratch = os.path.join(folder, f"trial-{len(tuning.trials) + 1}")
-        trial = _try(settings, sections, tune.metric, validate, scratch)
+        trial = _run_trial(settings, sections, tune.metric, validate, scratch)
         tuning = tuning.model_copy(update={"trials": (*tuning.trials, trial)})
         tuning.save(folder)
         files.remove(scratch)
@@ -61,7 +61,7 @@ def _earlier_trials(folder: str) -> tuple[Trial, ...]:
         return ()
 
 
-def _try(
+def _run_trial(
     settings: Settings, sections: Mapping[str, Any], metric: str, validate: Validate, folder: str
 ) -> Trial:
     start, score, problem = time.monotonic(), None, None
@@ -130,11 +130,11 @@ class Space:
         own_seed = (seed * 7919 + len(tuning.trials)) % 2**32
         sampler = samplers.TPESampler(seed=own_seed, n_startup_trials=_MOST_RANDOM_TRIALS)
         direction = StudyDirection.MINIMIZE if tuning.less_is_better else StudyDirection.MAXIMIZE
-        informed = optuna.create_study(direction=direction, sampler=sampler)
-        informed.add_trials(map(self._for_optuna, tuning.trials))
-        blind = optuna.create_study(sampler=samplers.RandomSampler(seed=own_seed))
+        tpe_study = optuna.create_study(direction=direction, sampler=sampler)
+        tpe_study.add_trials(map(self._for_optuna, tuning.trials))
+        random_study = optuna.create_study(sampler=samplers.RandomSampler(seed=own_seed))
         tried = {json.dumps(trial.settings) for trial in tuning.trials}
-        for study in (informed, *itertools.repeat(blind, _DRAWS)):
+        for study in (tpe_study, *itertools.repeat(random_study, _DRAWS)):
             drawn = study.ask(self._distributions).params
             settings = {key: self._value(key, drawn[key]) for key in self._distributions}
             if json.dumps(settings) not in tried:

@@ -1,4 +1,4 @@
-"""A run's checkpoints and what validation made of each. It is all that a resumed run knows."""
+"""A run's checkpoints and their validation metrics: all the state that a resumed run needs."""
 
 import os
 from typing import ClassVar
@@ -19,7 +19,7 @@ class Checkpoint(Value):
     threshold: float | None = None
 
 
-class Ledger(Record):
+class CheckpointHistory(Record):
     FILE: ClassVar[str] = "ledger.json"
 
     checkpoints: tuple[Checkpoint, ...] = ()
@@ -29,47 +29,49 @@ class Ledger(Record):
 class Checkpoints:
     def __init__(self, folder: str, plan: TrainingPlan) -> None:
         self.folder, self._plan = folder, plan
-        self.ledger = Ledger.find(folder) or Ledger()
+        self.history = CheckpointHistory.find(folder) or CheckpointHistory()
 
     def path(self, step: int) -> str:
         return os.path.join(self.folder, f"{BASENAME}-{step}")
 
     def saved_step(self) -> int:
-        """Of the newest whole checkpoint, evaluated or not; 0 if there is none."""
+        """The step of the newest complete checkpoint, evaluated or not. 0 if there is none."""
         newest = tf.train.latest_checkpoint(self.folder)
         return step_of(newest) if newest else 0
 
     def evaluated_step(self) -> int:
-        return self.ledger.checkpoints[-1].step if self.ledger.checkpoints else 0
+        return self.history.checkpoints[-1].step if self.history.checkpoints else 0
 
     def add(
         self, step: int, measured: Measured, curves: dict[str, list[tuple[int, float]]]
     ) -> None:
         new = Checkpoint(step=step, metrics=measured.values, threshold=measured.threshold)
-        on_disk = self._wanted() if self.ledger.checkpoints else set()
-        self.ledger = Ledger(checkpoints=(*self.ledger.checkpoints, new), curves=curves)
-        self.ledger.save(self.folder)
-        for old in on_disk - self._wanted():
+        on_disk = self._steps_to_keep() if self.history.checkpoints else set()
+        self.history = CheckpointHistory(
+            checkpoints=(*self.history.checkpoints, new), curves=curves
+        )
+        self.history.save(self.folder)
+        for old in on_disk - self._steps_to_keep():
             tf.compat.v1.train.remove_checkpoint(self.path(old))
 
     def latest(self, count: int) -> tuple[Checkpoint, ...]:
-        return self.ledger.checkpoints[-count:] if count else ()
+        return self.history.checkpoints[-count:] if count else ()
 
     def monitor(self) -> str | None:
         """The metric that ranks checkpoints: the plan's, if validation defines it."""
-        defined = self.ledger.checkpoints[-1].metrics
+        defined = self.history.checkpoints[-1].metrics
         return next((name for name in (self._plan.monitor, "loss") if name in defined), None)
 
     def best(self) -> Checkpoint:
-        """Of equals the later, which has learnt more than a small split can show."""
-        return max(reversed(self.ledger.checkpoints), key=self._merit)
+        """Ties go to the later checkpoint, since a small split may not show its progress."""
+        return max(reversed(self.history.checkpoints), key=self._score)
 
     def is_stalled(self) -> bool:
         """Whether `patience` evaluations in a row have failed to beat the best before them."""
-        patience, checkpoints = self._plan.settings.patience, self.ledger.checkpoints
+        patience, checkpoints = self._plan.settings.patience, self.history.checkpoints
         if not (patience and checkpoints and self.monitor()):
             return False
-        first_best = checkpoints.index(max(checkpoints, key=self._merit))
+        first_best = checkpoints.index(max(checkpoints, key=self._score))
         return len(checkpoints) - 1 - first_best >= patience
 
     def warnings(self) -> list[str]:
@@ -82,12 +84,12 @@ class Checkpoints:
             ]
         return []
 
-    def _wanted(self) -> set[int]:
+    def _steps_to_keep(self) -> set[int]:
         settings = self._plan.settings
         recent = self.latest(max(settings.keep_checkpoints or 1, settings.export_latest))
         return {checkpoint.step for checkpoint in (self.best(), *recent)}
 
-    def _merit(self, checkpoint: Checkpoint) -> float:
+    def _score(self, checkpoint: Checkpoint) -> float:
         monitor = self.monitor()
         if monitor is None:
             return 0.0

@@ -1,8 +1,7 @@
-"""The workers that TF_CONFIG names, and how they keep in touch through the run root.
+"""The workers that TF_CONFIG names, and their heartbeats in the run root.
 
-TensorFlow connects them only while they train, and waits for ever on one that is gone. So each
-also keeps rewriting a small file, which tells the others that it lives and what it is doing.
-Nothing here imports TensorFlow.
+TensorFlow connects workers only while they train, and waits forever for one that has died. So each
+worker also keeps rewriting a small file with its state. Nothing here imports TensorFlow.
 """
 
 import contextlib
@@ -31,7 +30,7 @@ _VARIABLE = "TF_CONFIG"
 
 
 class WorkerLostError(Exception):
-    """Another process of the cluster failed, fell silent or never came."""
+    """Another worker failed, stopped sending heartbeats or never started."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,7 +70,7 @@ def find() -> Cluster | None:
 
 @contextlib.contextmanager
 def visible(shown: bool) -> Iterator[None]:
-    """Hides TF_CONFIG unless `shown`, from Estimators that are to work alone."""
+    """Hides TF_CONFIG unless `shown`, so that an Estimator runs on this worker alone."""
     hidden = None if shown else os.environ.pop(_VARIABLE, None)
     try:
         yield
@@ -80,11 +79,11 @@ def visible(shown: bool) -> Iterator[None]:
             os.environ[_VARIABLE] = hidden
 
 
-class Sign(Value):
-    """A process's file."""
+class Heartbeat(Value):
+    """The content of a worker's file."""
 
     token: str
-    """New with every process, so that a file from an earlier run misleads nobody."""
+    """Unique to a process, so that a file left by an earlier run is not taken for a worker."""
     beat: int = 0
     state: Literal["running", "ended", "failed"] = "running"
     admitted: tuple[str, ...] = ()
@@ -94,42 +93,44 @@ class Sign(Value):
 
 
 class Member:
-    """This process's place in the cluster. It shows signs of life while it is entered."""
+    """This process as a member of the cluster. Sends heartbeats inside a `with` block."""
 
     def __init__(self, cluster: Cluster, root: str) -> None:
         self.cluster, self._folder = cluster, os.path.join(root, "cluster")
-        self._sign = Sign(token=uuid.uuid4().hex)
-        self._heard: dict[str, tuple[Sign, float]] = {}
-        self._left, self._writing = threading.Event(), threading.Lock()
-        self._heart = threading.Thread(target=self._beat, daemon=True)
+        self._heartbeat = Heartbeat(token=uuid.uuid4().hex)
+        self._last_seen: dict[str, tuple[Heartbeat, float]] = {}
+        self._stopped, self._lock = threading.Event(), threading.Lock()
+        self._thread = threading.Thread(target=self._beat, daemon=True)
 
     def __enter__(self) -> "Member":
-        self._say()
-        self._heart.start()
+        self._publish()
+        self._thread.start()
         return self
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
-        self._left.set()
-        self._heart.join()
-        self._say(state="failed" if error_type else "ended", order=None)
+        self._stopped.set()
+        self._thread.join()
+        self._publish(state="failed" if error_type else "ended", order=None)
 
     def admit_workers(self) -> None:
-        """Waits for them all, since one that came after the chief had left would wait in vain."""
+        """Waits for every worker, since one that started after the chief ended would hang."""
         tokens = []
         for name in self.cluster.members[1:]:
             first = self._read(name)
-            sign = self._await(name, lambda s, first=first: s != first and s.state == "running")
-            tokens.append(sign.token)
-        self._say(admitted=tuple(tokens))
+            heartbeat = self._await(
+                name, lambda s, first=first: s != first and s.state == "running"
+            )
+            tokens.append(heartbeat.token)
+        self._publish(admitted=tuple(tokens))
 
     def train_together(self, order: str, train: Callable[[], None]) -> None:
-        """The chief's part. Raises a WorkerLostError rather than wait for a worker that is gone."""
-        self._say(order=order)
+        """Trains as the chief. Raises a WorkerLostError if a worker stops."""
+        self._publish(order=order)
         training = _in_background(train)
         while not _is_done(training):
             for name in self.cluster.members[1:]:
                 if not self._is_running(name):
-                    # What stopped the worker may be about to stop the chief, with more to say.
+                    # The chief may be about to fail for the same reason, with a better message.
                     if _is_done(training, 3 * BEAT_SECONDS):
                         break
                     raise WorkerLostError(
@@ -137,71 +138,75 @@ class Member:
                         "Start all workers again, and they resume from the last checkpoint."
                     )
         training.result()
-        self._say(order=None)
+        self._publish(order=None)
         # They may still be writing in the folder that the chief is about to remove.
         while any(map(self._is_running, self.cluster.members[1:])):
             time.sleep(BEAT_SECONDS / 3)
 
     def assist(self, train: Callable[[str], None]) -> None:
-        """A worker's part. Returns once the chief has no more use for it, however that comes."""
+        """Trains as a worker. Returns when the chief finishes, fails or falls silent."""
         chief = self.cluster.chief
-        self._await(chief, lambda sign: self._sign.token in sign.admitted)
+        self._await(chief, lambda heartbeat: self._heartbeat.token in heartbeat.admitted)
         training = None
-        while (sign := self._living(chief)) and self._sign.token in sign.admitted:
-            if sign.state != "running":
+        while (
+            heartbeat := self._fresh_heartbeat(chief)
+        ) and self._heartbeat.token in heartbeat.admitted:
+            if heartbeat.state != "running":
                 return
-            if training and not sign.order:
+            if training and not heartbeat.order:
                 _is_done(training, SILENCE_SECONDS)
                 return
-            if sign.order and not training:
-                training = _in_background(functools.partial(train, sign.order))
+            if heartbeat.order and not training:
+                training = _in_background(functools.partial(train, heartbeat.order))
             if training and training.done():
                 training.result()
             time.sleep(BEAT_SECONDS / 3)
 
-    def _await(self, name: str, wanted: Callable[..., bool]) -> Sign:
+    def _await(self, name: str, wanted: Callable[..., bool]) -> Heartbeat:
         deadline = time.monotonic() + ARRIVAL_SECONDS
-        while not ((sign := self._read(name)) and wanted(sign)):
+        while not ((heartbeat := self._read(name)) and wanted(heartbeat)):
             if time.monotonic() > deadline:
                 raise WorkerLostError(
                     f"{name} has not come after {ARRIVAL_SECONDS} seconds. Run the same command "
                     f"on every worker, with a root that all share ({self._folder})."
                 )
             time.sleep(BEAT_SECONDS / 3)
-        return sign
+        return heartbeat
 
     def _is_running(self, name: str) -> bool:
-        sign = self._living(name)
-        return sign is not None and sign.state == "running"
+        heartbeat = self._fresh_heartbeat(name)
+        return heartbeat is not None and heartbeat.state == "running"
 
-    def _living(self, name: str) -> Sign | None:
-        """Its sign, unless that has not changed for too long by this process's own clock."""
-        last, since = self._heard.get(name, (None, time.monotonic()))
-        sign = self._read(name) or last
-        if sign is not None and sign != last:
-            self._heard[name] = sign, (since := time.monotonic())
-        return sign if time.monotonic() - since < SILENCE_SECONDS else None
+    def _fresh_heartbeat(self, name: str) -> Heartbeat | None:
+        """A worker's heartbeat, or None if it has not changed for too long by the local clock."""
+        last, since = self._last_seen.get(name, (None, time.monotonic()))
+        heartbeat = self._read(name) or last
+        if heartbeat is not None and heartbeat != last:
+            self._last_seen[name] = heartbeat, (since := time.monotonic())
+        return heartbeat if time.monotonic() - since < SILENCE_SECONDS else None
 
-    def _read(self, name: str) -> Sign | None:
+    def _read(self, name: str) -> Heartbeat | None:
         with contextlib.suppress(OSError, ValueError):
-            return Sign.model_validate_json(files.read(self._path(name)))
+            return Heartbeat.model_validate_json(files.read(self._path(name)))
         return None
 
-    def _say(self, **news: object) -> None:
-        with self._writing:
-            self._sign = self._sign.model_copy(update={**news, "beat": self._sign.beat + 1})
-            files.write(self._path(self.cluster.me), self._sign.model_dump_json())
+    def _publish(self, **changes: object) -> None:
+        with self._lock:
+            self._heartbeat = self._heartbeat.model_copy(
+                update={**changes, "beat": self._heartbeat.beat + 1}
+            )
+            files.write(self._path(self.cluster.me), self._heartbeat.model_dump_json())
 
     def _beat(self) -> None:
-        while not self._left.wait(BEAT_SECONDS):
+        while not self._stopped.wait(BEAT_SECONDS):
             with contextlib.suppress(OSError):
-                self._say()
+                self._publish()
 
     def _path(self, name: str) -> str:
         return os.path.join(self._folder, f"{name}.json")
 
 
-# Set while this process leads a cluster. TFX hands the Trainer nothing but JSON.
+# Set while this process is the chief. TFX can pass the Trainer only JSON.
 LEADER: contextvars.ContextVar[Member | None] = contextvars.ContextVar("leader", default=None)
 
 

@@ -16,14 +16,14 @@ from keras.src.utils.tf_utils import get_reachable_from_inputs
 from tidegate.modules import sessions
 from tidegate.modules.estimator import checkpoints
 
-Review = Callable[[str], dict[str, Any]]
+EvaluateFn = Callable[[str], dict[str, Any]]
 
 
-class Effects:
-    """What layers ask for beside their output: batch-norm updates and regularisation losses.
+class LayerEffects:
+    """The side effects of layers: batch-norm updates and regularisation losses.
 
     Keras keeps these on each layer and leaves the graph's collections empty, so a `model_fn` that
-    does not hold every layer would lose them without a word.
+    does not hold every layer would silently lose them.
     """
 
     def __init__(self) -> None:
@@ -34,7 +34,7 @@ class Effects:
         return _runnable(own + tf.compat.v1.get_collection(tf.compat.v1.GraphKeys.UPDATE_OPS))
 
     def losses(self) -> list[tf.Tensor]:
-        # `layer.losses` repeats those of nested layers, which are here in their own right.
+        # `layer.losses` includes those of nested layers, which are recorded separately.
         losses = tf.compat.v1.losses.get_regularization_losses()
         for layer in self._keras():
             losses += [*layer._losses, *(penalty() for penalty in layer._callable_losses)]
@@ -42,23 +42,23 @@ class Effects:
         return [tf.reduce_sum(tf.cast(loss, tf.float32)) for loss in runnable]
 
     def _keras(self) -> list[tf.keras.layers.Layer]:
-        """Less tf.compat.v1.layers, which do fill the collections."""
+        """Excludes tf.compat.v1.layers, which do fill the collections."""
         return [layer for layer in self.layers.values() if not isinstance(layer, CollectionLayer)]
 
 
 @contextlib.contextmanager
-def recorded() -> Iterator[Effects]:
-    """Notes every layer that is called inside."""
-    effects = Effects()
+def recorded() -> Iterator[LayerEffects]:
+    """Records every layer that is called inside the block."""
+    effects = LayerEffects()
     # Each call enters this object. It belongs to the thread, and so to one replica.
     calls = base_layer_utils.call_context()
     enter = calls.enter
 
-    def note(layer: tf.keras.layers.Layer, *arguments: Any, **options: Any) -> Any:
+    def record(layer: tf.keras.layers.Layer, *arguments: Any, **options: Any) -> Any:
         effects.layers[id(layer)] = layer
         return enter(layer, *arguments, **options)
 
-    calls.enter = note
+    calls.enter = record
     try:
         yield effects
     finally:
@@ -66,7 +66,7 @@ def recorded() -> Iterator[Effects]:
 
 
 def _runnable(candidates: list[Any]) -> list[Any]:
-    """Less those from a functional model's first pass, over a `keras.Input` that nothing feeds."""
+    """Drops the ops that depend on a `keras.Input`, which nothing feeds."""
     if not candidates:
         return []
     operations = tf.compat.v1.get_default_graph().get_operations()
@@ -75,14 +75,14 @@ def _runnable(candidates: list[Any]) -> list[Any]:
 
 
 def estimator(
-    model_fn: Callable[..., Any], config: tf.estimator.RunConfig, review: Review | None
+    model_fn: Callable[..., Any], config: tf.estimator.RunConfig, evaluate_fn: EvaluateFn | None
 ) -> tf.estimator.Estimator:
     """A cluster deep-copies its Estimator, so this one reaches all else through closures."""
 
     class Estimator(tf.estimator.Estimator):
         def evaluate(self, checkpoint_path: str, **_: Any) -> dict[str, Any]:
-            assert review, "Only the chief evaluates."
-            return review(checkpoint_path)
+            assert evaluate_fn, "Only the chief evaluates."
+            return evaluate_fn(checkpoint_path)
 
         def _assert_members_are_not_overridden(self) -> None:
             """Allows the `evaluate` above, which keeps its graph between checkpoints."""
@@ -97,7 +97,7 @@ def estimator(
     )
 
 
-class Saver(tf.estimator.CheckpointSaverHook):
+class CheckpointHook(tf.estimator.CheckpointSaverHook):
     def __init__(self, folder: str, every: int, listeners: list[Any]) -> None:
         super().__init__(
             folder,
@@ -106,7 +106,7 @@ class Saver(tf.estimator.CheckpointSaverHook):
             listeners=listeners,
             save_graph_def=False,
         )
-        # Or it would run the session once more at every step, to see whether it is time.
+        # Otherwise the hook runs the session a second time at every step, to read the step.
         self._set_steps_per_run(1)
 
     def begin(self) -> None:
@@ -116,7 +116,7 @@ class Saver(tf.estimator.CheckpointSaverHook):
         super().begin()
 
     def after_create_session(self, session: tf.compat.v1.Session, coord: Any) -> None:
-        """Unlike the stock hook, saves neither the graph nor weights that have not moved."""
+        """Unlike the stock hook, saves neither the graph nor the initial weights."""
         step = sessions.steps_done(session)
         self._timer.update_last_triggered_step(step)
         # Listeners expect a first save here, and skip it.

@@ -30,54 +30,54 @@ from tidegate.modules.estimator import (
     warm_start,
 )
 from tidegate.modules.estimator.checkpoints import Checkpoint, Checkpoints
-from tidegate.modules.estimator.internals import Review
+from tidegate.modules.estimator.internals import EvaluateFn
 from tidegate.modules.estimator.model_fn import EstimatorModel
-from tidegate.modules.estimator.summaries import Board
-from tidegate.modules.fitting import Fitted, Fitting, Predictor, Together
+from tidegate.modules.estimator.summaries import SummaryWriter
+from tidegate.modules.fitting import ClusterRunner, Fitted, Fitting, Predictor
 from tidegate.modules.own_code import OwnModel
-from tidegate.modules.task import Features, Reading
+from tidegate.modules.task import Features, ReadOptions
 from tidegate.records.training import Training
 from tidegate.targets.answers import Measured
 
 
 def fit(fitting: Fitting) -> Fitted:
-    """Goes on from the checkpoints in the folder, if there are any."""
+    """Resumes from the checkpoints in the folder, if there are any."""
     loop = _loop(fitting)
-    model, saved, planned = loop.model, loop.checkpoints, loop.model.plan
+    model, store, planned = loop.model, loop.checkpoints, loop.model.plan
     warnings, chosen = list(planned.warnings), Checkpoint(step=0)
-    board = Board(fitting.run_dir, saved.ledger.curves, fitting.progress)
-    with _blamed(model), contextlib.closing(board):
+    writer = SummaryWriter(fitting.run_dir, store.history.curves, fitting.progress)
+    with _blamed(model), contextlib.closing(writer):
         if planned.steps:
-            warnings += loop.lead(board, fitting.together or (lambda work: work()))
-            warnings += saved.warnings()
-            chosen = saved.best() if planned.settings.export == "best" else saved.latest(1)[0]
+            warnings += loop.run_chief(writer, fitting.together or (lambda work: work()))
+            warnings += store.warnings()
+            chosen = store.best() if planned.settings.export == "best" else store.latest(1)[0]
     record = Training(
         devices=str(fitting.devices),
         first_step=loop.first_step,
-        last_step=saved.evaluated_step(),
+        last_step=store.evaluated_step(),
         planned_steps=planned.steps,
         exported_step=chosen.step,
-        curves=board.curves,
+        curves=writer.curves,
         warnings=tuple(warnings),
     )
 
     def at(checkpoint: Checkpoint) -> Predictor:
-        path = saved.path(checkpoint.step) if checkpoint.step else None
+        path = store.path(checkpoint.step) if checkpoint.step else None
         return predictor(model, path, checkpoint.threshold)
 
-    latest = {each.step: at(each) for each in saved.latest(planned.settings.export_latest)}
+    latest = {each.step: at(each) for each in store.latest(planned.settings.export_latest)}
     return Fitted(at(chosen), chosen.metrics, record, latest)
 
 
 def follow(fitting: Fitting) -> None:
-    """Trains beside the chief of a cluster."""
+    """Trains as a worker of a cluster, other than the chief."""
     loop = _loop(fitting)
     with _blamed(loop.model):
-        loop.follow()
+        loop.run_worker()
 
 
 def predictor(model: EstimatorModel, checkpoint: str | None, threshold: float | None) -> Predictor:
-    """With no checkpoint, it has the weights that training would have started from."""
+    """Without a checkpoint, the predictor has the initial weights."""
     rows = {key: tuple(names) for key, names in model.task.row_names().items()}
     assets = (warm_start.RowNames(by_key=rows),) if rows else ()
     return Predictor(functools.partial(_logits, model, checkpoint), threshold, assets)
@@ -107,7 +107,7 @@ def _loop(fitting: Fitting) -> Loop:
     task, found = fitting.task, fitting.devices
     planned = plan.for_task(task, found.replicas)
     if fitting.measured and planned.steps:
-        # As far along the same schedule as the checkpoint that was measured.
+        # A refit stops at the same point of the schedule as the exported checkpoint.
         share = fitting.measured.exported_step / fitting.measured.planned_steps
         planned = dataclasses.replace(planned, steps=math.ceil(share * planned.steps))
     own = OwnModel(*task.model.own_code) if task.model.own_code else None
@@ -115,8 +115,8 @@ def _loop(fitting: Fitting) -> Loop:
         model = EstimatorModel(task, planned, own, task.canned())
     # float16 has variables of its own, so a move to other GPUs may have to start again.
     name = "checkpoints-scaled" if found.precision == "mixed_float16" else "checkpoints"
-    saved = Checkpoints(os.path.join(fitting.folder, name), planned)
-    return Loop(model, found, saved, saved.saved_step(), fitting.served)
+    store = Checkpoints(os.path.join(fitting.folder, name), planned)
+    return Loop(model, found, store, store.saved_step(), fitting.served)
 
 
 def _blamed(model: EstimatorModel) -> contextlib.AbstractContextManager[None]:
@@ -129,31 +129,31 @@ class Loop:
     devices: Devices
     checkpoints: Checkpoints
     first_step: int
-    in_service: str | None
+    served: str | None
     """The export to start from."""
 
-    def lead(self, board: Board, together: Together) -> list[str]:
+    def run_chief(self, writer: SummaryWriter, together: ClusterRunner) -> list[str]:
         """Trains, and evaluates every checkpoint. Returns warnings for the user."""
         config = self.devices.session_config(training=False)
         validator = Validator(self.model, self._validation_input, config)
-        start = warm_start.Start(self.model.task, self.in_service)
+        start = warm_start.WarmStartHook(self.model.task, self.served)
 
-        def review(checkpoint: str) -> dict[str, Any]:
+        def evaluate_fn(checkpoint: str) -> dict[str, Any]:
             step = checkpoints.step_of(checkpoint)
             if step == self.checkpoints.evaluated_step():
                 return {"global_step": step}
             measured = validator(checkpoint)
             if not math.isfinite(measured.values.get("loss", 0)):
                 raise summaries.diverged(step)
-            board.add("validation", step, measured.values)
-            self.checkpoints.add(step, measured, board.curves)
+            writer.add("validation", step, measured.values)
+            self.checkpoints.add(step, measured, writer.curves)
             return {**measured.values, "global_step": step}
 
         try:
             # A run may have been killed between saving a checkpoint and evaluating it.
-            review(self.checkpoints.path(self.first_step))
+            evaluate_fn(self.checkpoints.path(self.first_step))
             if self.first_step < self.model.plan.steps and not self.checkpoints.is_stalled():
-                together(lambda: self._run(start, board, review))
+                together(lambda: self._run(start, writer, evaluate_fn))
         except tf.errors.ResourceExhaustedError as error:
             # A full disk raises the same.
             if not re.search("OOM|Out of memory", error.message):
@@ -166,23 +166,30 @@ class Loop:
             validator.close()
         return start.warnings
 
-    def follow(self) -> None:
-        """The part of a worker that is not the chief."""
-        self._run(warm_start.Start(self.model.task, self.in_service), None, None)
+    def run_worker(self) -> None:
+        """Trains, and evaluates nothing."""
+        self._run(warm_start.WarmStartHook(self.model.task, self.served), None, None)
 
-    def _run(self, start: warm_start.Start, board: Board | None, review: Review | None) -> None:
+    def _run(
+        self,
+        start: warm_start.WarmStartHook,
+        writer: SummaryWriter | None,
+        evaluate_fn: EvaluateFn | None,
+    ) -> None:
         plan, alone = self.model.plan, self.devices.workers == 1
-        watch = summaries.Watch(plan.steps, board)
+        logging_hook = summaries.LoggingHook(plan.steps, writer)
         # Saving batch-norm statistics averages them over all workers, so each has to save.
-        spare = os.path.join(self.model.task.scratch, "checkpoints")
-        saver = internals.Saver(
-            self.checkpoints.folder if review else spare,
+        worker_folder = os.path.join(self.model.task.scratch, "checkpoints")
+        saver = internals.CheckpointHook(
+            self.checkpoints.folder if evaluate_fn else worker_folder,
             plan.checkpoint_steps,
             # In a cluster, `train_and_evaluate` leaves evaluation to a process of its own.
-            [] if alone else [_Listener(self.checkpoints, review)],
+            [] if alone else [_EvaluationListener(self.checkpoints, evaluate_fn)],
         )
-        stop = _Stop(
-            watch, plan.checkpoint_steps, lambda: bool(review and self.checkpoints.is_stalled())
+        stop = _EarlyStoppingHook(
+            logging_hook,
+            plan.checkpoint_steps,
+            lambda: bool(evaluate_fn and self.checkpoints.is_stalled()),
         )
         # Made or copied eagerly, a strategy would set up collectives that Estimator cannot use.
         with tf.Graph().as_default(), cluster.visible(not alone), precision(self.devices.precision):
@@ -191,54 +198,58 @@ class Loop:
                 tf_random_seed=plan.settings.seed,
                 session_config=self.devices.session_config(training=True),
                 train_distribute=self.devices.strategy(),
-                # The hooks do all of this, and `Checkpoints` knows which ones must stay.
+                # The hooks do all of this, and `Checkpoints` decides which checkpoints to keep.
                 save_summary_steps=0,
                 save_checkpoints_secs=None,
                 log_step_count_steps=None,
-                keep_checkpoint_max=0 if review else 1,
+                keep_checkpoint_max=0 if evaluate_fn else 1,
             )
             tf.estimator.train_and_evaluate(
-                internals.estimator(self.model.model_fn, config, review),
-                tf.estimator.TrainSpec(self._train_input, plan.steps, [start, watch, saver, stop]),
+                internals.estimator(self.model.model_fn, config, evaluate_fn),
+                tf.estimator.TrainSpec(
+                    self._train_input, plan.steps, [start, logging_hook, saver, stop]
+                ),
                 tf.estimator.EvalSpec(self._validation_input, steps=None, throttle_secs=0),
             )
 
     def _train_input(self, input_context: tf.distribute.InputContext | None = None) -> Any:
         plan, context = self.model.plan, input_context or tf.distribute.InputContext()
-        reading = Reading(
+        options = ReadOptions(
             "train",
             context.get_per_replica_batch_size(plan.batch_size),
             training=True,
-            # A resumed run must not go through the same batches again.
+            # A resumed run must not repeat the same batches.
             seed=plan.settings.seed + self.first_step,
             worker=context.input_pipeline_id,
             workers=context.num_input_pipelines,
         )
         with tf.name_scope("input"), precision("float32"):
-            return self.model.task.read(reading)
+            return self.model.task.read(options)
 
     def _validation_input(self) -> tf.data.Dataset:
         task = self.model.task
         batch_size = self.model.plan.batch_size // self.devices.replicas
         if not task.is_heavy:
             batch_size = max(batch_size, 1024)
-        return task.read(Reading("validation", batch_size, training=False))
+        return task.read(ReadOptions("validation", batch_size, training=False))
 
 
-class _Listener(tf.estimator.CheckpointSaverListener):
-    def __init__(self, saved: Checkpoints, review: Review | None) -> None:
-        self._saved, self._review = saved, review
+class _EvaluationListener(tf.estimator.CheckpointSaverListener):
+    def __init__(self, store: Checkpoints, evaluate_fn: EvaluateFn | None) -> None:
+        self._store, self._review = store, evaluate_fn
 
     def after_save(self, session: tf.compat.v1.Session, global_step_value: int) -> None:
         if self._review:
-            self._review(self._saved.path(global_step_value))
+            self._review(self._store.path(global_step_value))
 
 
-class _Stop(tf.estimator.SessionRunHook):
-    """Early stopping. Only the chief has the metrics, so its word is summed over all workers."""
+class _EarlyStoppingHook(tf.estimator.SessionRunHook):
+    """Only the chief has the metrics, so its decision is all-reduced to the other workers."""
 
-    def __init__(self, watch: summaries.Watch, every: int, wanted: Callable[[], bool]) -> None:
-        self._watch, self._every, self._wanted = watch, every, wanted
+    def __init__(
+        self, logging_hook: summaries.LoggingHook, every: int, should_stop: Callable[[], bool]
+    ) -> None:
+        self._logging_hook, self._every, self._should_stop = logging_hook, every, should_stop
 
     def begin(self) -> None:
         strategy = tf.distribute.get_strategy()
@@ -248,14 +259,14 @@ class _Stop(tf.estimator.SessionRunHook):
             self._votes = strategy.reduce("SUM", votes, axis=None)
 
     def after_run(self, run_context: Any, run_values: Any) -> None:
-        if self._watch.step % self._every == 0 and run_context.session.run(
-            self._votes, {self._vote: self._wanted()}
+        if self._logging_hook.step % self._every == 0 and run_context.session.run(
+            self._votes, {self._vote: self._should_stop()}
         ):
             run_context.request_stop()
 
 
 @dataclasses.dataclass(frozen=True)
-class _Graph:
+class _ValidationGraph:
     session: tf.compat.v1.Session
     saver: tf.compat.v1.train.Saver
     restart: list[tf.Operation]
@@ -299,7 +310,7 @@ class Validator:
             self._graph.session.close()
 
     @functools.cached_property
-    def _graph(self) -> _Graph:
+    def _graph(self) -> _ValidationGraph:
         v1 = tf.compat.v1
         # In float32, as it is served.
         with tf.Graph().as_default(), devices.precision("float32"):
@@ -309,7 +320,7 @@ class Validator:
                 features, labels = iterator.get_next()
             spec = self.model.model_fn(features, labels, tf.estimator.ModeKeys.EVAL)
             own = {name: _value_and_update(metric) for name, metric in spec.eval_metric_ops.items()}
-            graph = _Graph(
+            graph = _ValidationGraph(
                 session=v1.Session(config=self.config),
                 saver=v1.train.Saver(),
                 restart=[iterator.initializer, v1.local_variables_initializer()],

@@ -12,8 +12,8 @@ from tidegate.config import Train
 from tidegate.modules import devices, sessions
 from tidegate.modules.estimator import internals, summaries
 from tidegate.modules.estimator.internals import ScheduledFtrl, ftrl_scale
-from tidegate.modules.estimator.plan import Rates, TrainingPlan
-from tidegate.modules.own_code import Functions, OwnModel
+from tidegate.modules.estimator.plan import RateSchedule, TrainingPlan
+from tidegate.modules.own_code import ModelFunctions, OwnModel
 from tidegate.modules.task import WEIGHT, Features, Task
 
 Mode = tf.estimator.ModeKeys
@@ -44,7 +44,7 @@ class EstimatorModel:
             return self._train_canned(self.canned, features, labels)
 
         with tf.name_scope("model"), internals.recorded() as effects:
-            functions = self.own.load() if self.own else Functions(self.task.inference)
+            functions = self.own.load() if self.own else ModelFunctions(self.task.inference)
             logits = self._logits(functions, features, training=mode == Mode.TRAIN)
             probabilities = self.task.head.predictions(logits)
         if mode == Mode.PREDICT:
@@ -63,14 +63,14 @@ class EstimatorModel:
                 own_metrics = self._own_metrics(functions, logits, labels)
             return tf.estimator.EstimatorSpec(mode, seen, loss, eval_metric_ops=own_metrics)
 
-        self._show_batch(loss, logits, labels)
+        self._summarise_batch(loss, logits, labels)
         with tf.name_scope("train"):
             train_op, hooks = self._train(functions, loss, effects.updates())
         return tf.estimator.EstimatorSpec(
             mode, loss=loss, train_op=train_op, training_hooks=hooks, scaffold=_Scaffold()
         )
 
-    def _logits(self, functions: Functions, features: Features, training: bool) -> tf.Tensor:
+    def _logits(self, functions: ModelFunctions, features: Features, training: bool) -> tf.Tensor:
         if self.canned:
             spec = self.canned.model_fn(features, None, Mode.PREDICT, self.canned.config)
             return self.task.head.from_canned(spec.predictions)
@@ -79,16 +79,22 @@ class EstimatorModel:
         if classes == 1 and tf.is_tensor(logits) and logits.shape.rank == 1:
             logits = logits[:, tf.newaxis]
         if not (tf.is_tensor(logits) and logits.shape.is_compatible_with([None, classes])):
-            raise self._mistake(functions.inference, logits, f"logits of shape [batch, {classes}]")
+            raise self._bad_result(
+                functions.inference, logits, f"logits of shape [batch, {classes}]"
+            )
         if not tf.compat.v1.trainable_variables():
             problem = "the model has no trainable variable. Use a Keras layer or tf.Variable."
-            raise self._blame(functions.inference, problem)
+            raise self._error(functions.inference, problem)
         return tf.identity(tf.cast(logits, tf.float32), name="logits")
 
     def _losses(
-        self, functions: Functions, logits: tf.Tensor, labels: tf.Tensor, weights: tf.Tensor | None
+        self,
+        functions: ModelFunctions,
+        logits: tf.Tensor,
+        labels: tf.Tensor,
+        weights: tf.Tensor | None,
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        """Each example's loss, with its class's weight in it, and the example's own weight."""
+        """Each example's loss times its class weight, and the example's weight."""
         head = self.task.head
         if functions.loss:
             losses = functions.loss(head.for_own_code(logits), labels)
@@ -98,7 +104,9 @@ class EstimatorModel:
         weighted = weights is not None or by_label is not None
         ranks = (1, None) if weighted else (0, 1, None)
         if functions.loss and not (tf.is_tensor(losses) and losses.shape.rank in ranks):
-            raise self._mistake(functions.loss, losses, "a loss for each example, of shape [batch]")
+            raise self._bad_result(
+                functions.loss, losses, "a loss for each example, of shape [batch]"
+            )
         losses = tf.broadcast_to(tf.cast(losses, tf.float32), tf.shape(labels))
         if by_label is not None:
             losses *= by_label
@@ -113,28 +121,28 @@ class EstimatorModel:
             return [strength * tf.add_n([tf.nn.l2_loss(kernel) for kernel in kernels])]
 
     def _train(
-        self, functions: Functions, loss: tf.Tensor, updates: list[tf.Operation]
+        self, functions: ModelFunctions, loss: tf.Tensor, updates: list[tf.Operation]
     ) -> tuple[tf.Operation, list[tf.estimator.SessionRunHook]]:
         settings, counter = self.plan.settings, tf.compat.v1.train.get_global_step()
-        # A true copy: a read alone shares its memory with the variable.
+        # Adding 0 makes a copy: a read alone shares its memory with the variable.
         step = counter.read_value() + 0
         with tf.name_scope("learning_rate"):
             rate = learning_rate(self.plan.rates, step)
-        summaries.show("learning_rate", rate)
+        summaries.scalar("learning_rate", rate)
         hooks = []
         if functions.train:
             with tf.control_dependencies([step]):
                 update = functions.train(loss, settings.model_copy(update={"learning_rate": rate}))
             if not (isinstance(update, tf.Operation) or tf.is_tensor(update)):
-                raise self._mistake(functions.train, update, "the op that updates the weights")
+                raise self._bad_result(functions.train, update, "the op that updates the weights")
         else:
             optimizer = make_optimizer(settings, rate)
-            # float16 is so narrow that small gradients would round to zero.
-            narrow = tf.keras.mixed_precision.global_policy().compute_dtype == "float16"
-            update, norm = minimise(loss, optimizer, settings.clip_norm, narrow)
-            summaries.show("gradient_norm", norm)
-            hooks.append(_AtStepZero(functools.partial(adopt_weights, optimizer)))
-        # Set rather than raised, so that it is right whether or not the update counted too.
+            # Without loss scaling, small gradients underflow in float16.
+            scale_loss = tf.keras.mixed_precision.global_policy().compute_dtype == "float16"
+            update, norm = minimise(loss, optimizer, settings.clip_norm, scale_loss)
+            summaries.scalar("gradient_norm", norm)
+            hooks.append(_StepZeroHook(functools.partial(seed_ftrl_slots, optimizer)))
+        # Assigned rather than incremented, since the user's train op may increment it too.
         with tf.control_dependencies([update, *updates]):
             return tf.group(counter.assign(tf.identity(step) + 1), name="step"), hooks
 
@@ -147,38 +155,38 @@ class EstimatorModel:
         with tf.name_scope("model"):
             spec = canned.model_fn(features, labels, Mode.TRAIN, canned.config)
             logits = self.task.head.from_canned(spec.predictions)
-        self._show_batch(spec.loss, logits, labels)
+        self._summarise_batch(spec.loss, logits, labels)
         return spec._replace(scaffold=_Scaffold())
 
-    def _show_batch(self, loss: tf.Tensor, logits: tf.Tensor, labels: tf.Tensor) -> None:
+    def _summarise_batch(self, loss: tf.Tensor, logits: tf.Tensor, labels: tf.Tensor) -> None:
         tf.compat.v1.add_to_collection(LOGITS, logits)
         with tf.name_scope("metrics"):
             scalars = {"loss": loss, **self.task.head.batch_metrics(logits, labels)}
-            means = devices.over_replicas("MEAN", list(scalars.values()))
+            means = devices.all_reduce("MEAN", list(scalars.values()))
         for name, mean in zip(scalars, means, strict=True):
-            summaries.show(name, mean)
+            summaries.scalar(name, mean)
         if self.plan.settings.variable_summaries:
-            summaries.of_variables()
+            summaries.variables()
 
     def _own_metrics(
-        self, functions: Functions, logits: tf.Tensor, labels: tf.Tensor
+        self, functions: ModelFunctions, logits: tf.Tensor, labels: tf.Tensor
     ) -> dict[str, Any]:
         if functions.metrics is None:
             return {}
         found = functions.metrics(self.task.head.for_own_code(logits), labels)
         if not isinstance(found, dict):
-            raise self._mistake(functions.metrics, found, "a dictionary of tensors by name")
+            raise self._bad_result(functions.metrics, found, "a dictionary of tensors by name")
         return {
             name: tf.compat.v1.metrics.mean(metric) if tf.is_tensor(metric) else metric
             for name, metric in found.items()
         }
 
-    def _mistake(self, function: Callable[..., Any], result: Any, wanted: str) -> Exception:
+    def _bad_result(self, function: Callable[..., Any], result: Any, wanted: str) -> Exception:
         got = f"shape {result.shape}" if tf.is_tensor(result) else type(result).__name__
         name = getattr(function, "__name__", "it")
-        return self._blame(function, f"{name} returns {got}. Return {wanted}.")
+        return self._error(function, f"{name} returns {got}. Return {wanted}.")
 
-    def _blame(self, function: Callable[..., Any], problem: str) -> Exception:
+    def _error(self, function: Callable[..., Any], problem: str) -> Exception:
         return self.own.mistake(function, problem) if self.own else ValueError(problem)
 
 
@@ -186,11 +194,11 @@ def _weighted_mean(losses: tf.Tensor, weights: tf.Tensor | None) -> tf.Tensor:
     """Relative to the global batch's mean weight, so that the weights' unit does not matter."""
     if weights is None:
         return tf.reduce_mean(losses)
-    (typical,) = devices.over_replicas("MEAN", [tf.reduce_mean(weights)])
-    return tf.math.divide_no_nan(tf.reduce_mean(losses * weights), typical)
+    (mean_weight,) = devices.all_reduce("MEAN", [tf.reduce_mean(weights)])
+    return tf.math.divide_no_nan(tf.reduce_mean(losses * weights), mean_weight)
 
 
-def learning_rate(rates: Rates, step: tf.Tensor) -> tf.Tensor:
+def learning_rate(rates: RateSchedule, step: tf.Tensor) -> tf.Tensor:
     """The rate of the update that follows `step` earlier ones."""
     step = tf.cast(step, tf.float64)
     since_warmup = tf.maximum(step - rates.warmup, 0)
@@ -210,7 +218,7 @@ def learning_rate(rates: Rates, step: tf.Tensor) -> tf.Tensor:
 
 
 def make_optimizer(settings: Train, rate: tf.Tensor) -> tf.compat.v1.train.Optimizer:
-    """One of tf.compat.v1's, since Keras's do not work in an Estimator under a strategy."""
+    """A tf.compat.v1 optimizer, since those of Keras fail in an Estimator under a strategy."""
     if settings.optimizer == "sgd":
         return tf.compat.v1.train.MomentumOptimizer(rate, settings.momentum)
     classes = {
@@ -237,7 +245,7 @@ def minimise(
     gradients = [(gradient, variable) for gradient, variable in found if gradient is not None]
     with tf.name_scope("gradient_norm"):
         dense = [tf.convert_to_tensor(gradient) for gradient, _ in gradients]
-        norm = tf.linalg.global_norm(devices.over_replicas("SUM", dense))
+        norm = tf.linalg.global_norm(devices.all_reduce("SUM", dense))
     if clip_norm:
         with tf.name_scope("clip"):
             clipped, _ = tf.clip_by_global_norm([g for g, _ in gradients], clip_norm, norm)
@@ -245,10 +253,10 @@ def minimise(
     return optimizer.apply_gradients(gradients), norm
 
 
-def adopt_weights(ftrl: tf.compat.v1.train.Optimizer, session: tf.compat.v1.Session) -> None:
-    """Makes Ftrl go on from the present weights, which its first step would otherwise erase.
+def seed_ftrl_slots(ftrl: tf.compat.v1.train.Optimizer, session: tf.compat.v1.Session) -> None:
+    """Makes Ftrl start from the current weights, which its first step would otherwise erase.
 
-    It computes each weight afresh from two sums, so the sums are set to give these weights.
+    Ftrl recomputes each weight from two accumulators, so they are set to give these weights.
     """
     if not isinstance(ftrl, tf.compat.v1.train.FtrlOptimizer):
         return
@@ -262,12 +270,12 @@ def adopt_weights(ftrl: tf.compat.v1.train.Optimizer, session: tf.compat.v1.Sess
 
 class _Scaffold(tf.compat.v1.train.Scaffold):
     def finalize(self) -> tf.compat.v1.train.Scaffold:
-        """Gathers a dozen boxes of TensorBoard's graph, for initialising and saving, into one."""
+        """Groups the initializer and saver nodes into one box of TensorBoard's graph."""
         with tf.name_scope("setup"):
             return super().finalize()
 
 
-class _AtStepZero(tf.estimator.SessionRunHook):
+class _StepZeroHook(tf.estimator.SessionRunHook):
     def __init__(self, action: Callable[[tf.compat.v1.Session], None]) -> None:
         self._action = action
 
@@ -277,7 +285,7 @@ class _AtStepZero(tf.estimator.SessionRunHook):
 
 
 class _DenseAdam(tf.compat.v1.train.AdamOptimizer):
-    """Adam moves every row in any case, and its dense form is one op instead of twenty."""
+    """Adam updates every row anyway, and its dense update is one op instead of twenty."""
 
     def apply_gradients(self, gradients: Gradients, *_: Any) -> tf.Operation:
         return super().apply_gradients([(tf.convert_to_tensor(g), v) for g, v in gradients])

@@ -1,4 +1,4 @@
-"""The `train` section with every gap filled, and with epochs counted in steps."""
+"""The `train` section with all defaults filled in, and epochs converted to steps."""
 
 import dataclasses
 import math
@@ -24,8 +24,8 @@ _FALLBACKS: dict[str, Any] = {
 }
 _EPOCHS = 10
 
-# Settings that mean something only beside certain values of another.
-_NEEDS = {
+# Settings that apply only when another setting has one of these values.
+_APPLIES_WHEN = {
     "momentum": ("optimizer", ("sgd",)),
     "decay": ("schedule", ("piecewise", "exponential")),
     "decay_at": ("schedule", ("piecewise",)),
@@ -34,7 +34,7 @@ _NEEDS = {
 
 
 @dataclasses.dataclass(frozen=True)
-class Rates:
+class RateSchedule:
     """A learning-rate schedule. Every length is in steps."""
 
     schedule: Schedule
@@ -51,7 +51,7 @@ class TrainingPlan:
     """The user's settings, then the model's defaults, then the Trainer's."""
     steps: int
     batch_size: int
-    rates: Rates
+    rates: RateSchedule
     checkpoint_steps: int
     monitor: Literal["loss"] | MetricName
     warnings: tuple[str, ...]
@@ -63,12 +63,12 @@ def for_task(task: Task, replicas: int = 1) -> TrainingPlan:
     chosen = task.train.model_dump(exclude_unset=True, exclude_none=True)
     defaults = task.defaults().model_dump(exclude_unset=True, exclude_none=True)
     if chosen.keys() & {"epochs", "max_steps"}:
-        # Whoever asks for 1,000 steps does not expect a default to end the run sooner.
+        # A default number of epochs must not cut short the steps that the user asked for.
         defaults |= {"epochs": None, "max_steps": None}
     values = _FALLBACKS | defaults | chosen
     warnings = [
         f"train.{key} is ignored, since train.{other} is {values[other]}."
-        for key, (other, needed) in _NEEDS.items()
+        for key, (other, needed) in _APPLIES_WHEN.items()
         if key in chosen and values[other] not in needed
     ]
 
@@ -98,11 +98,11 @@ def _steps(settings: Train, epoch: float) -> int:
     return min(steps, settings.max_steps or steps)
 
 
-def _rates(values: dict[str, Any], steps: int, epoch: float) -> Rates:
+def _rates(values: dict[str, Any], steps: int, epoch: float) -> RateSchedule:
     warmup = math.ceil(values["warmup_epochs"] * epoch)
     drops = [epochs * epoch for epochs in values.get("decay_at", ())]
     period = values["period"] * epoch if "period" in values else steps - warmup
-    return Rates(
+    return RateSchedule(
         schedule=values["schedule"],
         peak=values["learning_rate"],
         warmup=warmup,
@@ -115,5 +115,6 @@ def _rates(values: dict[str, Any], steps: int, epoch: float) -> Rates:
 def _checkpoint_steps(steps: int, epoch: float, validation_batches: float) -> int:
     """Ten checkpoints, or one an epoch in a long run; fewer if they would slow training down."""
     wanted = min(steps / 10, max(epoch, 500))
-    # A batch costs a third as much to evaluate as to train on, so this holds it to a ninth.
+    # Evaluating a batch costs a third of training on it, so this keeps validation to a ninth of the
+    # training time.
     return math.ceil(max(wanted, 3 * validation_batches, 20))

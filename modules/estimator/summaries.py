@@ -20,7 +20,7 @@ _POINTS, _LONGEST_GAP = 100, 500
 _SECONDS_BETWEEN_REPORTS = 0.25
 
 
-class Board:
+class SummaryWriter:
     """Event files for `train` and `validation`, and the same scalars as curves."""
 
     def __init__(
@@ -44,9 +44,9 @@ class Board:
             if math.isfinite(value):
                 summary.value.add(tag=tag, simple_value=value)
                 self.curves.setdefault(f"{split}/{tag}", []).append((step, float(value)))
-        self.writer(split).add_summary(summary, step)
+        self.file_writer(split).add_summary(summary, step)
 
-    def writer(self, split: str) -> tf.compat.v1.summary.FileWriter:
+    def file_writer(self, split: str) -> tf.compat.v1.summary.FileWriter:
         if split not in self._writers:
             with tf.Graph().as_default():
                 path = os.path.join(self._folder, split)
@@ -54,17 +54,17 @@ class Board:
         return self._writers[split]
 
     def close(self) -> None:
-        for writer in self._writers.values():
-            writer.close()
+        for file_writer in self._writers.values():
+            file_writer.close()
 
 
-def show(name: str, scalar: tf.Tensor) -> None:
-    """Has a value of the training graph drawn as a curve. The first replica's is taken."""
-    if name not in _shown():
-        tf.compat.v1.add_to_collection(_SCALARS, (name, scalar))
+def scalar(name: str, value: tf.Tensor) -> None:
+    """Adds a scalar of the training graph to the curves. The first replica's value is used."""
+    if name not in _collected_scalars():
+        tf.compat.v1.add_to_collection(_SCALARS, (name, value))
 
 
-def of_variables() -> None:
+def variables() -> None:
     with tf.name_scope("variables"):
         for variable in tf.compat.v1.trainable_variables():
             with tf.name_scope(sessions.variable_name(variable).removeprefix("model/")):
@@ -87,29 +87,29 @@ def diverged(step: int) -> InputError:
     )
 
 
-class Watch(tf.estimator.SessionRunHook):
-    """Follows the loss at every step, and writes the rest a hundred times or more.
+class LoggingHook(tf.estimator.SessionRunHook):
+    """Checks the loss at every step, and writes summaries a hundred times or more in a run.
 
-    Every worker has one, since all must fetch what is reduced over them. The chief has the board.
+    Every worker has one, since all must fetch the all-reduced values. Only the chief has a writer.
     """
 
-    def __init__(self, steps: int, board: Board | None) -> None:
-        self._steps, self._board = steps, board
+    def __init__(self, steps: int, writer: SummaryWriter | None) -> None:
+        self._steps, self._writer = steps, writer
         self._every = min(math.ceil(steps / _POINTS), _LONGEST_GAP)
         self._losses: list[float] = []
         self._reported = -math.inf
         self.step = 0
 
     def begin(self) -> None:
-        self._scalars = _shown()
+        self._scalars = _collected_scalars()
         # Estimator adds a summary of the loss that would double the one written here.
         collected = tf.compat.v1.get_collection(tf.compat.v1.GraphKeys.SUMMARIES)
         self._others = [summary for summary in collected if "/" in summary.op.name]
 
     def after_create_session(self, session: tf.compat.v1.Session, coord: Any) -> None:
         self.step = sessions.steps_done(session)
-        if self._board:
-            self._board.writer("train").add_graph(session.graph)
+        if self._writer:
+            self._writer.file_writer("train").add_graph(session.graph)
 
     def before_run(self, run_context: Any) -> tf.estimator.SessionRunArgs:
         if self._is_due():
@@ -121,16 +121,16 @@ class Watch(tf.estimator.SessionRunHook):
         if not math.isfinite(scalars["loss"]):
             raise diverged(self.step)
         self._losses.append(float(scalars["loss"]))
-        if self._board and (self._is_last() or self._is_report_due()):
+        if self._writer and (self._is_last() or self._is_report_due()):
             recent = self._losses[-20:]
-            self._board.progress(self.step + 1, self._steps, sum(recent) / len(recent))
+            self._writer.progress(self.step + 1, self._steps, sum(recent) / len(recent))
             self._reported = time.monotonic()
         if self._is_due():
-            if self._board:
+            if self._writer:
                 mean = sum(self._losses) / len(self._losses)
-                self._board.add("train", self.step, {**scalars, "loss": mean})
+                self._writer.add("train", self.step, {**scalars, "loss": mean})
                 for summary in others:
-                    self._board.writer("train").add_summary(summary, self.step)
+                    self._writer.file_writer("train").add_summary(summary, self.step)
             self._losses.clear()
         self.step += 1
 
@@ -144,5 +144,5 @@ class Watch(tf.estimator.SessionRunHook):
         return time.monotonic() - self._reported >= _SECONDS_BETWEEN_REPORTS
 
 
-def _shown() -> dict[str, tf.Tensor]:
+def _collected_scalars() -> dict[str, tf.Tensor]:
     return dict(tf.compat.v1.get_collection(_SCALARS))

@@ -20,7 +20,7 @@ from tidegate.records.manifest import Manifest
 
 
 class RowNames(Record):
-    """Travels with an export: `Task.row_names` as they were when it was trained."""
+    """An asset of an export: `Task.row_names` at the time it was trained."""
 
     FILE: ClassVar[str] = "assets.extra/row_names.json"
 
@@ -32,26 +32,26 @@ def pretrained(task: Task) -> sessions.Values:
     return {variable: value for variable, value in found if value is not None}
 
 
-class Start(tf.estimator.SessionRunHook):
+class WarmStartHook(tf.estimator.SessionRunHook):
     """Sets the weights before the first step of a run that does not resume."""
 
-    def __init__(self, task: Task, in_service: str | None) -> None:
-        self._task, self._in_service = task, in_service
+    def __init__(self, task: Task, served: str | None) -> None:
+        self._task, self._served = task, served
         self.warnings: list[str] = []
 
     def after_create_session(self, session: tf.compat.v1.Session, coord: Any) -> None:
         if sessions.steps_done(session):
             return
         sessions.assign(session, pretrained(self._task))
-        if self._in_service:
-            self._inherit(session, _Earlier(self._in_service, self._task))
+        if self._served:
+            self._inherit(session, _ServedVariables(self._served, self._task))
 
-    def _inherit(self, session: tf.compat.v1.Session, earlier: "_Earlier") -> None:
-        values, per_class = {}, _per_class(session.graph)
+    def _inherit(self, session: tf.compat.v1.Session, previous: "_ServedVariables") -> None:
+        values, per_class = {}, _per_class_variables(session.graph)
         for variable in tf.compat.v1.global_variables():
-            if earlier.has(variable) and self._task.inherits(variable):
+            if previous.has(variable) and self._task.inherits(variable):
                 name = sessions.variable_name(variable)
-                value = earlier.fit(name, sessions.read(session, variable), name in per_class)
+                value = previous.remap(name, sessions.read(session, variable), name in per_class)
                 if value is not None:
                     values[variable] = value
         trainable = tf.compat.v1.trainable_variables()
@@ -71,8 +71,8 @@ class Start(tf.estimator.SessionRunHook):
             )
 
 
-class _Earlier:
-    """An export's variables, seen from a model whose vocabularies and classes may have moved."""
+class _ServedVariables:
+    """An export's variables, for a model whose vocabularies and classes may have changed."""
 
     def __init__(self, folder: str, task: Task) -> None:
         self._reader = tf.train.load_checkpoint(os.path.join(folder, "variables", "variables"))
@@ -84,25 +84,25 @@ class _Earlier:
         name = sessions.variable_name(variable)
         return name != tf.compat.v1.GraphKeys.GLOBAL_STEP and self._reader.has_tensor(name)
 
-    def fit(self, name: str, fresh: npt.NDArray[Any], per_class: bool) -> npt.NDArray[Any] | None:
-        """`fresh` with every part that the earlier model also had. None if they do not fit."""
+    def remap(self, name: str, fresh: npt.NDArray[Any], per_class: bool) -> npt.NDArray[Any] | None:
+        """`fresh`, overwritten wherever the served model has a value. None if the shapes clash."""
         old = np.asarray(self._reader.get_tensor(name))
         if old.ndim != fresh.ndim or old.ndim == 0:
             return old if old.shape == fresh.shape else None
-        meanings: dict[int, tuple[Sequence[str], Sequence[str]]] = {}
+        axis_names: dict[int, tuple[Sequence[str], Sequence[str]]] = {}
         if per_class and (old.shape[-1], fresh.shape[-1]) == tuple(map(len, self._classes)):
-            meanings[old.ndim - 1] = self._classes
+            axis_names[old.ndim - 1] = self._classes
         for key, names in self._new_rows.items():
             if key in name and len(names) == len(fresh):
                 if len(self._old_rows.get(key, ())) != len(old):
                     return None
-                meanings[0] = self._old_rows[key], names
+                axis_names[0] = self._old_rows[key], names
 
         sources, targets = [], []
         for axis, (before, after) in enumerate(zip(old.shape, fresh.shape, strict=True)):
-            if axis not in meanings and before != after:
+            if axis not in axis_names and before != after:
                 return None
-            source, target = _matches(*meanings.get(axis, (range(before), range(after))))
+            source, target = _matches(*axis_names.get(axis, (range(before), range(after))))
             sources.append(source)
             targets.append(target)
         value = fresh.copy()
@@ -110,8 +110,8 @@ class _Earlier:
         return value
 
 
-def _per_class(graph: tf.Graph) -> set[str]:
-    """The variables whose last axis is the classes. Size cannot tell: a layer may be as wide."""
+def _per_class_variables(graph: tf.Graph) -> set[str]:
+    """The variables whose last axis is the classes. A hidden layer may have the same width."""
     logits, *_ = graph.get_collection(model_fn.LOGITS)
     reached, pending = set(), [logits.op]
     while pending:
@@ -128,7 +128,7 @@ def _per_class(graph: tf.Graph) -> set[str]:
 
 
 def _matches(old: Sequence[Any], new: Sequence[Any]) -> tuple[list[int], list[int]]:
-    """Where the names that both have are, in each."""
+    """The indices, in `old` and in `new`, of the names that both have."""
     places = {name: index for index, name in enumerate(old)}
     targets = [index for index, name in enumerate(new) if name in places]
     return [places[new[index]] for index in targets], targets

@@ -28,31 +28,31 @@ MOST_CATEGORIES, MOST_NUMBERS = 50_000, 255
 # In a small table, weights for a number's exact values would learn mostly noise. A value must
 # occur this many times divided by the rows: 80 times in 1,000 rows, and 8 times in 10,000.
 NUMBER_EVIDENCE = 80_000
-# In deviations: how far a column's range may reach past its fifth row from either end.
-_END_REACH = 32
+# In standard deviations: how far a column's range may extend past its fifth row from either end.
+_MAX_END_DEVIATIONS = 32
 
-_PAST_ALL_TOKENS = np.iinfo(np.int64).max
+_SENTINEL_TOKEN = np.iinfo(np.int64).max
 
 
 class Analysis(NamedTuple):
-    """Arrays in the analyzer; in the graph, the tensors that stand for them."""
+    """The fields are arrays in the analyzer, and tensors in the graph."""
 
     centre: Any
     spread: Any
     ever_missing: Any
     knots: Any
-    """`[numbers, KNOTS]` ascending points that span a column. None is a rare value of it."""
+    """`[numbers, KNOTS]` ascending quantile points. None of them is a rare value of its column."""
     knot_ranks: Any
     vocabulary: Any
     """Ascending tokens. Like `kept_markers` it ends with one that no value has."""
     vocabulary_ids: Any
     kept_markers: Any
-    """Tokens that look like a missing value, yet came as a value: `NA` among country codes."""
+    """Tokens spelt like a missing value but read as data, such as the country `NA`."""
     first_ids: Any
 
 
 class RowSample(NamedTuple):
-    """Rows, each standing for `counts` equal ones."""
+    """Distinct rows, and how often each occurs."""
 
     fingerprints: Array
     numbers: Array
@@ -137,8 +137,8 @@ class SampleRows(beam.CombineFn):
         return self.compact(parts) if rows > 1.5 * self._limit else parts
 
 
-def _results(sample: RowSample, blank: Encoding, temp: str) -> Iterator[beam.TaggedOutput]:
-    analysis, encoding = fit(sample, blank.slots)
+def _results(sample: RowSample, unfitted: Encoding, temp: str) -> Iterator[beam.TaggedOutput]:
+    analysis, encoding = fit(sample, unfitted.slots)
     for tag, array in analysis._asdict().items():
         yield beam.TaggedOutput(tag, array)
     folder = os.path.join(temp, uuid.uuid4().hex)
@@ -168,26 +168,26 @@ def fit(sample: RowSample, slots: Sequence[Slot]) -> tuple[Analysis, Encoding]:
         ever_missing=np.isnan(sample.numbers).any(axis=0).astype(np.float32),
         knots=knots[:, 0],
         knot_ranks=knots[:, 1],
-        vocabulary=np.array([*tokens, _PAST_ALL_TOKENS]),
+        vocabulary=np.array([*tokens, _SENTINEL_TOKEN]),
         vocabulary_ids=np.array([*ids, 0]),
-        kept_markers=np.append(np.unique(sample.tokens[sample.is_marker]), _PAST_ALL_TOKENS),
+        kept_markers=np.append(np.unique(sample.tokens[sample.is_marker]), _SENTINEL_TOKEN),
         first_ids=np.array(encoding.first_ids),
     )
     return analysis, encoding
 
 
-def _tally(column: Array, counts: Array) -> tuple[Array, Array]:
+def _value_counts(column: Array, counts: Array) -> tuple[Array, Array]:
     """Distinct values in order, and their rows. Unlike `np.unique`, this sorts only those."""
     value_of_row, values = pd.factorize(column, sort=True)
     return values, np.bincount(value_of_row, counts)
 
 
 def _with_vocabulary(slot: Slot, tokens: Array, counts: Array) -> Slot:
-    # Rarer values share the id of unknown ones, which is how that id comes to be trained.
+    # Rarer values share the out-of-vocabulary id, so that id is trained too.
     least, most = LEAST_ROWS, MOST_CATEGORIES
     if slot.is_number:
         least, most = max(LEAST_ROWS, NUMBER_EVIDENCE // counts.sum()), MOST_NUMBERS
-    codes, counts = _tally(tokens & ((1 << CODE_BITS) - 1), counts)
+    codes, counts = _value_counts(tokens & ((1 << CODE_BITS) - 1), counts)
     codes, counts = codes[counts >= least], counts[counts >= least]
     frequent = codes[np.argsort(-counts, kind="stable")[:most]]
     return slot.model_copy(update={"vocabulary": tuple(sorted(frequent.tolist()))})
@@ -196,19 +196,20 @@ def _with_vocabulary(slot: Slot, tokens: Array, counts: Array) -> Slot:
 def _distribution(column: Array, counts: Array) -> tuple[Array, Array]:
     """A column's distinct values and their counts.
 
-    One that few rows have, or vary in, is a constant: its mean would give their values away.
+    A column that is present, or varies, in only a few rows is treated as a constant, since its mean
+    would reveal their values.
     """
     present = ~np.isnan(column)
     if counts[present].sum() < LEAST_ROWS:
         return np.zeros(1), np.ones(1)
-    values, counts = _tally(column[present].astype(np.float64), counts[present])
+    values, counts = _value_counts(column[present].astype(np.float64), counts[present])
     if counts.max() >= LEAST_ROWS > counts.sum() - counts.max():
         return values[[counts.argmax()]], np.ones(1)
     return values, counts
 
 
 def _moments(values: Array, counts: Array) -> tuple[float, float]:
-    """Mean and deviation, with the outer hundredths pulled in so that no outlier sets them."""
+    """The mean and standard deviation, winsorized at 1% so that no outlier dominates them."""
     # At least one row at each end, or a small table would have no protection.
     tail = max(1, counts.sum() // 100)
     ends = np.searchsorted(np.cumsum(counts), [tail + 1, counts.sum() - tail])
@@ -220,7 +221,7 @@ def _moments(values: Array, counts: Array) -> tuple[float, float]:
 
 
 def _knots(values: Array, counts: Array) -> tuple[Array, Array]:
-    """Points on the curve from value to rank, spaced evenly in rank."""
+    """Points of the empirical distribution function, spaced evenly in rank."""
     if len(values) == 1:
         return np.full(KNOTS, values[0]), np.full(KNOTS, 0.5)
     # With plain counts, a column that is nine tenths zeros would leave a tenth for the rest.
@@ -240,14 +241,14 @@ def _without_rare_values(values: Array, counts: Array) -> Array:
     """Ascending: the common values, means of groups of rare ones, and a rough bound at each end."""
     is_rare, rows = counts < LEAST_ROWS, np.cumsum(counts)
     low, high = values[np.searchsorted(rows, [LEAST_ROWS, rows[-1] - LEAST_ROWS + 1])]
-    # An outlier would show through its group's mean.
+    # An outlier could be recovered from its group's mean.
     grouped = np.flatnonzero(is_rare & (low <= values) & (values <= high))
     groups = (np.cumsum(counts[grouped]).astype(np.intp) - 1) // LEAST_ROWS
     sizes, sums = (np.bincount(groups, each[grouped]) for each in (counts, counts * values))
     means = sums[sizes >= LEAST_ROWS] / sizes[sizes >= LEAST_ROWS]
 
     centre, spread = _moments(values, counts)
-    reach = _END_REACH * spread
+    reach = _MAX_END_DEVIATIONS * spread
     scores = (np.clip(values[[0, -1]], low - reach, high + reach) - centre) / spread
     # Rounded outwards, to a power of the square root of two.
     ends = centre + spread * np.sign(scores) * 2 ** (np.ceil(2 * np.log2(abs(scores))) / 2)

@@ -1,7 +1,7 @@
 """Features that are computed from columns: by an `expression`, or by the user's own `function`.
 
-Whatever an expression makes of a missing value is missing. A function is traced into the Transform
-graph: only its ops go on to Beam's workers and into the export, so neither needs the user's file.
+An expression of a missing value is missing. A function is traced into the Transform graph: only its
+ops reach Beam's workers and the export, so neither needs the user's file.
 """
 
 import contextlib
@@ -35,11 +35,13 @@ _FAILED_OP = re.compile(rf"([^\n]*)\n\s*\[\[(?:\{{\{{)?node [^\s}}]*?({_SCOPE}[^
 
 
 def computed(text: str, inputs: Features, columns: Mapping[str, Column]) -> tf.Tensor:
-    return expression.evaluate(text, inputs.__getitem__, tf.constant, _InGraph(inputs, columns))
+    return expression.evaluate(
+        text, inputs.__getitem__, tf.constant, _GraphOperations(inputs, columns)
+    )
 
 
 @dataclasses.dataclass(frozen=True)
-class _InGraph:
+class _GraphOperations:
     inputs: Features
     columns: Mapping[str, Column]
 
@@ -81,20 +83,20 @@ class OwnFeatures:
         before = len(graph.get_operations())
         with file.blamed(), tf.name_scope(_SCOPE):
             function = file.checked(file.run(called, arguments)[called], arguments)
-            values = _suited(function(*columns.values()), feature, file, function)
+            values = _checked_result(function(*columns.values()), feature, file, function)
             rows = tf.size(next(iter(columns.values())))
             values = tf.reshape(values, [rows, 1], name="one_value_a_row")
         for op in graph.get_operations()[before:]:
             lines = [frame.lineno for frame in op.traceback if frame.filename == path]
             line = lines[-1] if lines else file.first_line(function) or 1
             self._origins[op.name] = file, line
-            if problem := next(filter(None, map(_REFUSED.get, _kinds(op))), None):
+            if problem := next(filter(None, map(_REFUSED.get, _op_types(op))), None):
                 raise file.at(line, problem)
         return values
 
     @contextlib.contextmanager
     def blamed(self) -> Iterator[None]:
-        """Turns the failure of one of those ops, on whichever worker, into the user's line."""
+        """Reports a failure of one of these ops, on any worker, at the user's line that made it."""
         try:
             yield
         except Exception as error:
@@ -116,10 +118,10 @@ def _comes_from(op: str, traced: str) -> bool:
     return was_rewritten or f"{op}/".startswith(f"{traced}/")
 
 
-def _suited(
+def _checked_result(
     result: Any, feature: Feature, file: OwnFile, function: Callable[..., Any]
 ) -> tf.Tensor:
-    """What a function returned, as a column of the feature's type is stored."""
+    """Checks what a function returned, and casts it to the dtype of the feature's type."""
     name = getattr(function, "__name__", "it")
     if not isinstance(result, tf.Tensor) or not _has_a_value_a_row(result.shape):
         got = f"shape {result.shape}" if isinstance(result, tf.Tensor) else type(result).__name__
@@ -127,23 +129,23 @@ def _suited(
     if COLUMN_TYPES[feature.type].is_numeric:
         if result.dtype != tf.string:
             return tf.cast(result, tf.float32)
-        cure = "Return numbers, or give the feature `type: category`."
+        advice = "Return numbers, or give the feature `type: category`."
     elif result.dtype == tf.string:
         return result
     elif result.dtype.is_integer or result.dtype.is_bool:
         return tf.strings.as_string(result)
     else:
-        cure = "Return strings or whole numbers, or give the feature `type: number`."
+        advice = "Return strings or whole numbers, or give the feature `type: number`."
     problem = f"{name} returns {result.dtype.name}, and the feature is a {feature.type}."
-    raise file.mistake(function, f"{problem} {cure}")
+    raise file.mistake(function, f"{problem} {advice}")
 
 
 def _has_a_value_a_row(shape: tf.TensorShape) -> bool:
     return bool(shape.is_compatible_with([None]) or shape.is_compatible_with([None, 1]))
 
 
-def _kinds(op: tf.Operation) -> Iterator[str]:
-    """Of an op, and of all that the graph's functions hold if it calls one."""
+def _op_types(op: tf.Operation) -> Iterator[str]:
+    """The op's type and, if it calls a function, those of all ops in the graph's functions."""
     yield op.type
     if any(attribute.HasField("func") for attribute in op.node_def.attr.values()):
         for function in op.graph.as_graph_def().library.function:

@@ -1,7 +1,7 @@
-"""The terms of a text, made in the Transform graph: words, pairs of words, runs of characters.
+"""The terms of a text in the Transform graph: word n-grams and character n-grams (runs).
 
-A term is a hash, so nothing here depends on a script or a language. Above its bits lies the number
-of its bag: each text feature has one bag of words and pairs, and one of runs.
+A term is a hash, so nothing here depends on a script or a language. The bits above the hash hold
+the index of its bag: each text feature has one bag of words and pairs, and one of runs.
 """
 
 import numpy as np
@@ -15,8 +15,8 @@ WORDS, RUNS = KINDS = "words", "runs"
 TERMS = "terms"
 HASH_BITS = 36
 
-_WORDS_IN_A_TERM, _CHARACTERS_IN_A_RUN = (1, 2), (2, 3, 4)
-# Runs cost eight times what words do, and tell most in a short text.
+_WORD_NGRAMS, _CHARACTER_NGRAMS = (1, 2), (2, 3, 4)
+# Character n-grams cost eight times as much as words, and help most in short texts.
 _CHARACTERS_FOR_RUNS = 1000
 
 
@@ -29,8 +29,8 @@ def of(texts: tf.Tensor) -> Features:
     padded = tf.where(tf.equal(lower, ""), "", tf.strings.join([" ", start, " "]))
     characters = tf.strings.unicode_decode(padded, "UTF-8")
     return {
-        WORDS: _terms(words, _WORDS_IN_A_TERM, texts, KINDS.index(WORDS)),
-        RUNS: _terms(characters, _CHARACTERS_IN_A_RUN, texts, KINDS.index(RUNS)),
+        WORDS: _ngrams(words, _WORD_NGRAMS, texts, KINDS.index(WORDS)),
+        RUNS: _ngrams(characters, _CHARACTER_NGRAMS, texts, KINDS.index(RUNS)),
     }
 
 
@@ -45,15 +45,15 @@ def counted(transformed: Features, texts: int) -> tf.SparseTensor:
 
 
 def as_matrix(counts: tf.compat.v1.SparseTensorValue) -> sparse.csr_matrix:
-    """What a session made of `counted`."""
+    """Converts the fetched value of `counted`."""
     entries = counts.values.astype(np.uint16), tuple(counts.indices.T)
     return sparse.csr_matrix(entries, tuple(counts.dense_shape))
 
 
-def _terms(
+def _ngrams(
     pieces: tf.RaggedTensor, sizes: tuple[int, ...], texts: tf.Tensor, kind: int
 ) -> tf.SparseTensor:
-    """Hashes every stretch of so many pieces that lies within one text."""
+    """Hashes the n-grams of these sizes. None crosses from one text to the next."""
     count, text_of_piece = tf.size(pieces.values, tf.int64), pieces.value_rowids()
     padded = tf.pad(pieces.values, [[0, max(sizes)]])
     windows = tf.stack([padded[start : start + count] for start in range(max(sizes))], axis=1)

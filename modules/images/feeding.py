@@ -20,7 +20,7 @@ from tidegate.modules import sessions
 from tidegate.modules.images import networks
 from tidegate.modules.images.pixels import View, decode_stored
 from tidegate.modules.images.weights import Weights
-from tidegate.modules.task import WEIGHT, Features, Reading
+from tidegate.modules.task import WEIGHT, Features, ReadOptions
 from tidegate.records.dataset import IMAGE, IMAGE_LABEL, IMAGE_SHAPE
 from tidegate.threads import CORES
 
@@ -91,7 +91,7 @@ def cut_crop(view: View, stored: tf.Tensor, crop: Crop) -> tf.Tensor:
 
 
 class _PlannedImage(NamedTuple):
-    """An encoded image, and what augmentation would make of it."""
+    """An encoded image and its planned augmentation."""
 
     stored: tf.Tensor
     label: tf.Tensor
@@ -119,31 +119,31 @@ class ImageSource:
     standardised: Callable[[tf.Tensor], tf.Tensor] = tf.identity
     """Encodes a regression's label."""
 
-    def batches(self, reading: Reading) -> tf.data.Dataset:
+    def batches(self, reading: ReadOptions) -> tf.data.Dataset:
         """(features for `for_network`, encoded labels). A seed gives the same batches."""
         encode = self._indices() if self.classes else self.standardised
 
         def plan(examples: Features, seeds: tf.Tensor) -> tuple[tf.Tensor, _PlannedImage]:
             stored, labels = examples[IMAGE], encode(examples[IMAGE_LABEL])
             # A stateful op would hand out its numbers in whatever order the threads asked.
-            chances = tf.random.stateless_uniform([tf.size(stored), 3], seeds)
-            crop = plan_crops(self.view, stored, examples[IMAGE_SHAPE], chances[:, :2])
+            draws = tf.random.stateless_uniform([tf.size(stored), 3], seeds)
+            crop = plan_crops(self.view, stored, examples[IMAGE_SHAPE], draws[:, :2])
             weight = {WEIGHT: examples[self.weight]} if self.weight else {}
             is_known = labels >= 0 if self.classes else tf.math.is_finite(labels)
-            return is_known, _PlannedImage(stored, labels, crop, chances[:, 2] < 0.5, weight)
+            return is_known, _PlannedImage(stored, labels, crop, draws[:, 2] < 0.5, weight)
 
-        def load(_: tf.Tensor, order: _PlannedImage) -> tuple[Features, tf.Tensor]:
+        def load(_: tf.Tensor, planned: _PlannedImage) -> tuple[Features, tf.Tensor]:
             if not (reading.training and self.augment):
-                square = self.view.centre(decode_stored(order.stored))
-                return {IMAGE: square, **order.weight}, order.label
-            mirrored = {MIRRORED: order.mirrored} if self.flip else {}
-            square = cut_crop(self.view, order.stored, order.crop)
-            return {IMAGE: square, **mirrored, **order.weight}, order.label
+                square = self.view.centre(decode_stored(planned.stored))
+                return {IMAGE: square, **planned.weight}, planned.label
+            mirrored = {MIRRORED: planned.mirrored} if self.flip else {}
+            square = cut_crop(self.view, planned.stored, planned.crop)
+            return {IMAGE: square, **mirrored, **planned.weight}, planned.label
 
         examples = self._examples(reading).batch(_PLANNED_AT_ONCE)
         seeds = tf.data.Dataset.random(seed(reading)).batch(2, drop_remainder=True)
-        orders = tf.data.Dataset.zip(examples, seeds).map(plan).unbatch()
-        images = orders.filter(lambda is_known, _: is_known).map(load, 2 * CORES)
+        plans = tf.data.Dataset.zip(examples, seeds).map(plan).unbatch()
+        images = plans.filter(lambda is_known, _: is_known).map(load, 2 * CORES)
         # Training never ends on a short batch, and XLA compiles once for each shape.
         return prefetched(images.batch(reading.batch_size, drop_remainder=reading.training))
 
@@ -157,7 +157,7 @@ class ImageSource:
         )
         return indices.lookup
 
-    def _examples(self, reading: Reading) -> tf.data.Dataset:
+    def _examples(self, reading: ReadOptions) -> tf.data.Dataset:
         # With few shards, whole ones would give some workers much less than others, or nothing.
         by_shard = reading.workers == 1 or len(self.shards) >= 8 * reading.workers
         own = self.shards[reading.worker :: reading.workers] if by_shard else self.shards
@@ -199,12 +199,12 @@ def for_network(view: View, features: Features) -> tf.Tensor:
     return tf.compat.v1.where(features[MIRRORED], tf.reverse(pixels, [2]), pixels)
 
 
-def seed(reading: Reading) -> int:
+def seed(reading: ReadOptions) -> int:
     return reading.seed * reading.workers + reading.worker
 
 
 def shuffled(
-    records: tf.data.Dataset, reading: Reading, count: int, record_bytes: float
+    records: tf.data.Dataset, reading: ReadOptions, count: int, record_bytes: float
 ) -> tf.data.Dataset:
     """Epoch after epoch, each in an order of its own, through a buffer bounded in bytes."""
     buffer = max(1, min(count, int(SHUFFLE_BYTES / record_bytes)))
@@ -236,7 +236,7 @@ class FeatureSource:
     weights: Weights
     path: str
 
-    def batches(self, reading: Reading) -> tf.data.Dataset:
+    def batches(self, reading: ReadOptions) -> tf.data.Dataset:
         """(features, encoded label), and then the weight if the images have one."""
         path = f"{self.path}-{reading.worker}-of-{reading.workers}"
         if not tf.io.gfile.exists(path):
@@ -255,7 +255,7 @@ class FeatureSource:
         batches = records.batch(reading.batch_size, drop_remainder=reading.training)
         return prefetched(batches.map(split))
 
-    def _write(self, path: str, reading: Reading) -> None:
+    def _write(self, path: str, reading: ReadOptions) -> None:
         # A run that is killed here must not leave a short file for the next one to trust.
         draft = f"{path}.draft"
         config = tf.compat.v1.ConfigProto(allow_soft_placement=True)
@@ -269,8 +269,8 @@ class FeatureSource:
                 file.write(rows.tobytes())
         tf.io.gfile.rename(draft, path, overwrite=True)
 
-    def _rows(self, session: tf.compat.v1.Session, reading: Reading) -> tf.Tensor:
-        """Builds and initialises the graph that gives the next few records."""
+    def _rows(self, session: tf.compat.v1.Session, reading: ReadOptions) -> tf.Tensor:
+        """Builds and initialises the graph that gives the next batch of records."""
         iterator = tf.compat.v1.data.make_initializable_iterator(self.images.batches(reading))
         images, labels = iterator.get_next()
         features = networks.frozen(self.body, for_network(self.images.view, images))

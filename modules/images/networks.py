@@ -29,7 +29,7 @@ from tidegate.modules.images.weights import HEAD, TRANSFORMER, Weights
 
 layers = tf.keras.layers
 
-_TRANSFORMER, _WHOLE = "transformer", "tensor"
+_TRANSFORMER, _PARAMETER = "transformer", "tensor"
 
 Body = Callable[[tf.Tensor, bool], tf.Tensor]
 """From standardised images, and whether this is training, to `[batch, features]`."""
@@ -61,43 +61,45 @@ def transformer_stages(
     with tf.name_scope(_TRANSFORMER):
         x = layers.Conv2D(shape.width, shape.patch, shape.patch, name=PATCHES)(images)
         x = tf.pad(tf.reshape(x, [-1, side * side, shape.width]), [[0, 0], [1, 0], [0, 0]])
-        token = _Learnt((1, 1, shape.width), CLASS_TOKEN)(x)
+        token = _Parameter((1, 1, shape.width), CLASS_TOKEN)(x)
         x += tf.pad(token, [[0, 0], [0, side * side], [0, 0]])
-        x += _Learnt((1, side * side + 1, shape.width), POSITIONS)(x)
+        x += _Parameter((1, side * side + 1, shape.width), POSITIONS)(x)
         outputs = []
         for block in range(shape.blocks):
             with tf.name_scope(f"encoder.layer.{block}"):
                 x = _block(shape, x)
             outputs.append(x)
-        norm = _Norm(epsilon=shape.epsilon, name="layernorm")
+        norm = _LayerNorm(epsilon=shape.epsilon, name="layernorm")
         quarters = [norm(outputs[-1 - n * shape.blocks // 4]) for n in (3, 2, 1, 0)]
         maps = [tf.reshape(x[:, 1:], [-1, side, side, shape.width], "map") for x in quarters]
         return tf.identity(quarters[-1][:, 0], name="class_token"), maps
 
 
 def _block(shape: TransformerShape, x: tf.Tensor) -> tf.Tensor:
-    for number, branch in enumerate((_attention, _perceptron), start=1):
-        y = branch(shape, _Norm(epsilon=shape.epsilon, name=f"norm{number}")(x))
+    for number, branch in enumerate((_attention, _mlp), start=1):
+        y = branch(shape, _LayerNorm(epsilon=shape.epsilon, name=f"norm{number}")(x))
         if shape.scales_branches:
-            y *= _Learnt((shape.width,), f"layer_scale{number}.lambda1")(y)
+            y *= _Parameter((shape.width,), f"layer_scale{number}.lambda1")(y)
         x += y
     return x
 
 
 def _attention(shape: TransformerShape, x: tf.Tensor) -> tf.Tensor:
-    tokens, narrow = x.shape[1], shape.width // shape.heads
+    tokens, head_size = x.shape[1], shape.width // shape.heads
 
     def by_head(name: str) -> tf.Tensor:
         projected = _dense(x, shape.width, f"attention.{name}")
-        return tf.transpose(tf.reshape(projected, [-1, tokens, shape.heads, narrow]), [0, 2, 1, 3])
+        return tf.transpose(
+            tf.reshape(projected, [-1, tokens, shape.heads, head_size]), [0, 2, 1, 3]
+        )
 
     with tf.name_scope("attention"):
-        scores = tf.matmul(by_head("query") * narrow**-0.5, by_head("key"), transpose_b=True)
+        scores = tf.matmul(by_head("query") * head_size**-0.5, by_head("key"), transpose_b=True)
         mixed = tf.transpose(tf.matmul(tf.nn.softmax(scores), by_head("value")), [0, 2, 1, 3])
         return _dense(tf.reshape(mixed, [-1, tokens, shape.width]), shape.width, "output.dense")
 
 
-def _perceptron(shape: TransformerShape, x: tf.Tensor) -> tf.Tensor:
+def _mlp(shape: TransformerShape, x: tf.Tensor) -> tf.Tensor:
     with tf.name_scope("mlp"):
         return _dense(tf.nn.gelu(_dense(x, shape.hidden, "fc1")), shape.width, "fc2")
 
@@ -108,7 +110,7 @@ def _dense(x: tf.Tensor, units: int, name: str) -> tf.Tensor:
     return tf.reshape(flat, [-1, x.shape[1], units])
 
 
-class _Norm(layers.LayerNormalization):  # type: ignore[name-defined]
+class _LayerNorm(layers.LayerNormalization):  # type: ignore[name-defined]
     """Centres first, as the formula does. Keras folds the mean into a shift."""
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
@@ -119,15 +121,15 @@ class _Norm(layers.LayerNormalization):  # type: ignore[name-defined]
         return tf.cast(scores * self.gamma + self.beta, x.dtype)
 
 
-class _Learnt(layers.Layer):  # type: ignore[name-defined]
-    """A variable on its own, in the precision of the tensor that it is called with."""
+class _Parameter(layers.Layer):  # type: ignore[name-defined]
+    """A bare variable, cast to the dtype of the tensor that the layer is called with."""
 
     def __init__(self, shape: tuple[int, ...], name: str) -> None:
         super().__init__(name=name)
         self._shape = shape
 
     def build(self, _: tf.TensorShape) -> None:
-        self._values = self.add_weight(_WHOLE, self._shape, initializer="truncated_normal")
+        self._values = self.add_weight(_PARAMETER, self._shape, initializer="truncated_normal")
 
     def call(self, like: tf.Tensor) -> tf.Tensor:
         return tf.cast(self._values, like.dtype)
@@ -237,10 +239,10 @@ def head(
 
 
 def pretrained_name(variable: tf.Variable) -> str | None:
-    """What weights call a variable of a ResNet, a transformer or the head."""
+    """The name in a weights file of a variable of a ResNet, a transformer or the head."""
     *scopes, own = variable.name.partition(":")[0].split("/")
     for root in (_RESNET, _TRANSFORMER, _HEAD):
-        if root in scopes and own in (*_TORCH_NAMES, _WHOLE):
+        if root in scopes and own in (*_TORCH_NAMES, _PARAMETER):
             return ".".join(
                 filter(None, [*scopes[scopes.index(root) + 1 :], _TORCH_NAMES.get(own)])
             )
@@ -260,7 +262,7 @@ def pretrained_value(weights: Weights, variable: tf.Variable) -> npt.NDArray[np.
 
 
 def _convolution(x: tf.Tensor, filters: int, side: int, stride: int, name: str) -> tf.Tensor:
-    """Padded alike on every side, which "same" is not once there is a stride."""
+    """Pads symmetrically, which "same" does not when there is a stride."""
     return layers.Conv2D(
         filters,
         side,
@@ -273,7 +275,7 @@ def _convolution(x: tf.Tensor, filters: int, side: int, stride: int, name: str) 
 
 
 def _batch_norm(x: tf.Tensor, training: bool, name: str, gain: float = 1) -> tf.Tensor:
-    """A residual branch ends on a `gain` of 0, so that a deep network starts as a shallow one."""
+    """A residual branch ends with a `gain` of 0, so that it starts as the identity."""
     return layers.BatchNormalization(
         # With Keras's 0.99, the averages of a short run would still be near where they began.
         momentum=0.9,
@@ -296,7 +298,7 @@ def _flatten(x: tf.Tensor, longest_side: int) -> tf.Tensor:
 
 @dataclasses.dataclass(frozen=True)
 class Network:
-    """A body, and what suits it when it starts from random weights."""
+    """A body, and its default settings for training from random weights."""
 
     body: Body
     recipe: Train

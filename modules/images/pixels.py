@@ -1,7 +1,7 @@
-"""From encoded bytes to what a network sees. Training, validation and the export share it.
+"""Decodes, crops and standardises images, identically in training, validation and the export.
 
-That includes what TensorFlow's decoders leave unread: the EXIF orientation, a PNG's kind and a
-BMP's palette. All of it is standard ops, so that a server needs nothing but the SavedModel.
+It also reads what TensorFlow's decoders ignore: the EXIF orientation, a PNG's depth and
+transparency, and a BMP's palette. All of it is standard ops, so a server needs only the SavedModel.
 """
 
 import dataclasses
@@ -22,7 +22,7 @@ _TIFF_LONG = 4
 
 @dataclasses.dataclass(frozen=True)
 class View:
-    """The square of an image that a network sees, and the units that it sees it in."""
+    """The square crop that a network gets of an image, and how it is standardised."""
 
     size: int
     crop_share: float = 1.0
@@ -76,8 +76,8 @@ def decode(encoded: tf.Tensor) -> tf.Tensor:
     image = tf.case(
         [
             (file.has(0, b"BM") & has_palette(file), lambda: palette_bmp(file)),
-            (is_png & is_deep_grey(file), lambda: _eight_bits(encoded)),
-            (is_png & may_be_transparent(file), lambda: _on_ground(encoded)),
+            (is_png & is_deep_grey(file), lambda: _to_eight_bits(encoded)),
+            (is_png & may_be_transparent(file), lambda: _on_background(encoded)),
         ],
         default=lambda: decode_stored(encoded),
     )
@@ -94,14 +94,14 @@ def decode_stored(stored: tf.Tensor) -> tf.Tensor:
     )
 
 
-def _eight_bits(png: tf.Tensor) -> tf.Tensor:
+def _to_eight_bits(png: tf.Tensor) -> tf.Tensor:
     levels = tf.cast(tf.io.decode_png(png, channels=1, dtype=tf.uint16), tf.float32)
     whites = tf.constant(WHITES, tf.float32)
     white = tf.reduce_min(tf.where(whites >= tf.reduce_max(levels), whites, whites[-1]))
     return tf.image.grayscale_to_rgb(tf.cast(tf.round(levels * (255 / white)), tf.uint8))
 
 
-def _on_ground(png: tf.Tensor) -> tf.Tensor:
+def _on_background(png: tf.Tensor) -> tf.Tensor:
     colours, alpha = tf.split(tf.cast(tf.io.decode_png(png, channels=4), tf.float32), [3, 1], 2)
     return tf.cast(tf.round(GROUND + (colours - GROUND) * (alpha / 255)), tf.uint8)
 
@@ -115,7 +115,7 @@ def _upright(image: tf.Tensor, orientation: tf.Tensor) -> tf.Tensor:
 
 
 class Bytes:
-    """A file in the graph. Beyond its end it reads as zeros, so a damaged header does no harm."""
+    """A file's bytes in the graph. Reads past the end give zeros, so a damaged header is safe."""
 
     def __init__(self, encoded: tf.Tensor) -> None:
         self._encoded = encoded
@@ -128,8 +128,10 @@ class Bytes:
     def number(self, at: tf.Tensor | int, width: int, big: tf.Tensor | bool = True) -> tf.Tensor:
         """The unsigned integer of `width` bytes at each offset; `big` is its byte order."""
         digits = self.byte(tf.cast(at, tf.int64)[..., None] + list(range(width)))
-        worth = [256**place for place in range(width)]
-        return tf.reduce_sum(digits * tf.where(big, _long(worth[::-1]), _long(worth)), axis=-1)
+        place_values = [256**place for place in range(width)]
+        return tf.reduce_sum(
+            digits * tf.where(big, _int64(place_values[::-1]), _int64(place_values)), axis=-1
+        )
 
     def has(self, at: tf.Tensor | int, text: bytes) -> tf.Tensor:
         return tf.equal(self.number(at, len(text)), int.from_bytes(text, "big"))
@@ -145,24 +147,24 @@ def jpeg_orientation(file: Bytes) -> tf.Tensor:
     def is_exif(at: tf.Tensor) -> tf.Tensor:
         return file.has(at, b"\xff\xe1") & file.has(at + 4, b"Exif\0")
 
-    def goes_on(at: tf.Tensor) -> tf.Tensor:
+    def continues(at: tf.Tensor) -> tf.Tensor:
         return file.has(at, b"\xff") & ~file.has(at, b"\xff\xda") & ~is_exif(at)
 
     def following(at: tf.Tensor) -> tf.Tensor:
         is_padding = file.has(at, b"\xff\xff")
         return tf.where(is_padding, at + 1, at + 2 + file.number(at + 2, 2))
 
-    segment = _walk(_long(2), goes_on, following)
+    segment = _walk(_int64(2), continues, following)
     return _tiff_orientation(file, tf.where(is_exif(segment), segment + 10, file.size))
 
 
 def png_orientation(file: Bytes) -> tf.Tensor:
-    def goes_on(at: tf.Tensor) -> tf.Tensor:
+    def continues(at: tf.Tensor) -> tf.Tensor:
         return (at < file.size) & ~file.has(at + 4, b"eXIf") & ~file.has(at + 4, b"IEND")
 
     # A large PNG has thousands of chunks and seldom EXIF, so the walk is skipped where it can be.
-    start = tf.where(file.contains(b"eXIf"), _long(8), file.size)
-    chunk = _walk(start, goes_on, lambda at: at + 12 + file.number(at, 4))
+    start = tf.where(file.contains(b"eXIf"), _int64(8), file.size)
+    chunk = _walk(start, continues, lambda at: at + 12 + file.number(at, 4))
     return _tiff_orientation(file, tf.where(file.has(chunk + 4, b"eXIf"), chunk + 8, file.size))
 
 
@@ -194,7 +196,7 @@ def palette_bmp(bmp: Bytes) -> tf.Tensor:
     rows = tf.where(top_first, rows, rows[::-1])
     packed = bmp.byte(start + rows[:, None] * stride + bit // 8)
     indices = tf.bitwise.right_shift(packed, 8 - bits - bit % 8) % 2**bits
-    palette = bmp.byte(14 + header + 4 * tf.range(_long(256))[:, None] + [2, 1, 0])
+    palette = bmp.byte(14 + header + 4 * tf.range(_int64(256))[:, None] + [2, 1, 0])
     return tf.gather(tf.cast(palette, tf.uint8), indices)
 
 
@@ -210,12 +212,12 @@ def _tiff_orientation(file: Bytes, tiff: tf.Tensor) -> tf.Tensor:
 
 def _walk(
     start: tf.Tensor,
-    goes_on: Callable[[tf.Tensor], tf.Tensor],
+    continues: Callable[[tf.Tensor], tf.Tensor],
     following: Callable[[tf.Tensor], tf.Tensor],
 ) -> tf.Tensor:
-    (end,) = tf.while_loop(goes_on, lambda at: [following(at)], [start])
+    (end,) = tf.while_loop(continues, lambda at: [following(at)], [start])
     return end
 
 
-def _long(value: int | list[int]) -> tf.Tensor:
+def _int64(value: int | list[int]) -> tf.Tensor:
     return tf.constant(value, tf.int64)

@@ -27,17 +27,17 @@ _FROM_VIT = {
     r"^classifier": "fc",
     r"^(vit|dinov2)\.": "",
 }
-# For pretraining, and for a kind of head that is never used here.
+# The tensors of pretraining and of the pooler, which are not used.
 _UNUSED = ("embeddings.mask_token", "pooler.")
 _WIDTH_OF_A_HEAD = 64
 
 
 @dataclasses.dataclass(frozen=True)
 class ResNetShape:
-    """The build of a ResNet."""
+    """The architecture of a ResNet."""
 
     blocks: tuple[int, ...]
-    """How many there are in each stage."""
+    """The number of blocks in each stage."""
     kernels: tuple[int, ...]
     """The side of each convolution in a block."""
     expansion: int
@@ -107,7 +107,7 @@ class TransformerShape:
     def of(
         cls, shapes: Mapping[str, Shape], heads: int | None, epsilon: float | None
     ) -> "TransformerShape | None":
-        """None for other weights. Tensors show neither `heads` nor `epsilon`; a config does."""
+        """None if the tensors are not a transformer's. `heads` and `epsilon` come from a config."""
         if len(kernel := shapes.get(f"{PATCHES}.weight", ())) != 4:
             return None
         width, _, patch, _ = kernel

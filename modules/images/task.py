@@ -1,4 +1,4 @@
-"""What the Trainer needs to know of images."""
+"""The Trainer's tasks for images."""
 
 import dataclasses
 import functools
@@ -16,17 +16,17 @@ from tidegate.config.model import PRETRAINED
 from tidegate.errors import InputError
 from tidegate.modules.images import networks, pixels, weights
 from tidegate.modules.images.feeding import FeatureSource, ImageSource, for_network
-from tidegate.modules.task import WEIGHT, Features, Reading, Task
+from tidegate.modules.task import WEIGHT, Features, ReadOptions, Task
 from tidegate.records.dataset import IMAGE
 
-# What a frozen body made of an image. Training reads this; the export never does.
+# The feature that holds a frozen body's cached output. Only training reads it.
 _BODY_OUTPUT = "body_output"
 # A square of 224 from a shorter side of 256, which leaves a random crop room to move.
 AUGMENTED_SHARE = 0.875
 # Decoded images are large, so the export holds only this many at once.
 _DECODED_AT_ONCE = 8
 _AUTO_SIZE = 224
-# Of `train`, by auto. The other settings are for fine-tuning.
+# The `train` settings that auto always and never reads. The others apply only to fine-tuning.
 _ALWAYS_READ = {"class_weights", "threshold", "seed", "device"}
 _NEVER_READ = {"warm_start", "refit", "export_latest"}
 
@@ -56,9 +56,15 @@ class ImageTask(Task):
         if self._weights is None:
             size = self.model.image_size or self._network.image_size
             return pixels.View(size, AUGMENTED_SHARE if self.augments else 1.0)
-        theirs = self._weights.preprocessing
-        size = self.model.image_size or theirs.input_size[1]
-        return pixels.View(size, theirs.crop_pct, theirs.interpolation, theirs.mean, theirs.std)
+        preprocessing = self._weights.preprocessing
+        size = self.model.image_size or preprocessing.input_size[1]
+        return pixels.View(
+            size,
+            preprocessing.crop_pct,
+            preprocessing.interpolation,
+            preprocessing.mean,
+            preprocessing.std,
+        )
 
     @property
     def training_view(self) -> pixels.View:
@@ -72,23 +78,23 @@ class ImageTask(Task):
             return _FINE_TUNING.model_copy(update={"learning_rate": 2e-5, "clip_norm": 1.0})
         return _FINE_TUNING if self._weights else self._network.recipe
 
-    def read(self, reading: Reading) -> tf.data.Dataset:
+    def read(self, options: ReadOptions) -> tf.data.Dataset:
         source = ImageSource(
-            shards=self.dataset.shards(self.examples, reading.split),
-            count=self.dataset.size(reading.split),
+            shards=self.dataset.shards(self.examples, options.split),
+            count=self.dataset.size(options.split),
             classes=self.classes,
-            view=self.training_view if reading.training else self.view,
+            view=self.training_view if options.training else self.view,
             augment=self.augments,
             flip=self.model.flip,
             weight=self.dataset.weight,
             standardised=getattr(self.head, "standardised", tf.identity),
         )
         if self._weights is None or not self._frozen:
-            return source.batches(reading)
-        path = os.path.join(self.scratch, f"features-{reading.split}")
+            return source.batches(options)
+        path = os.path.join(self.scratch, f"features-{options.split}")
         width = self._weights.shape_of(self.model_name).features
         features = FeatureSource(source, self._network.body, width, self._weights, path)
-        return features.batches(reading).map(_named)
+        return features.batches(options).map(_named)
 
     def inputs(self) -> Mapping[str, tf.DType]:
         return {IMAGE: tf.string}
@@ -153,17 +159,17 @@ class ImageTask(Task):
             "batch_norm": "it is for a table's model",
             "dropout": self.model.own_code and "your own model sets its own",
         }
-        said = [
+        warnings = [
             f"model.{key} is ignored: {reason}."
             for key, reason in reasons.items()
             if reason and key in self.model.model_fields_set
         ]
         if self._weights and not self._weights.preprocessing.model_fields_set:
-            said.append(
+            warnings.append(
                 f"No JSON file gives the preprocessing of {self._weights.reference}, "
                 "so ImageNet's usual one is assumed."
             )
-        return said
+        return warnings
 
     @functools.cached_property
     def _weights(self) -> weights.Weights | None:
@@ -189,7 +195,7 @@ class ImageTask(Task):
 
 @dataclasses.dataclass
 class AutoTask(ImageTask):
-    """All that `auto` tries sees one square of the image. auto/probe.py fits it."""
+    """Every candidate of `auto` gets the same square crop. auto/probe.py fits it."""
 
     def __post_init__(self) -> None:
         if self.train.epochs == 0:
@@ -198,7 +204,8 @@ class AutoTask(ImageTask):
                 f"Set model.name to {' or '.join(PRETRAINED)}, or remove train.epochs."
             )
         self._given = self.train.model_fields_set
-        # It learns from the validation images anyway, and from eval images never.
+        # There is nothing to refit: it already trains on the validation images, and never on eval
+        # images.
         self.train = self.train.model_copy(update={"refit": False})
 
     @functools.cached_property

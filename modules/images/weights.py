@@ -67,7 +67,7 @@ class Preprocessing(Value):
 
 
 class TransformerConfig(Value):
-    """What a transformer's tensors do not show."""
+    """The hyperparameters that the tensors' shapes do not show."""
 
     num_attention_heads: PositiveInt | None = None
     layer_norm_eps: PositiveFloat | None = None
@@ -82,7 +82,7 @@ class Weights:
     """A local safetensors file."""
     shapes: dict[str, Shape]
     preprocessing: Preprocessing
-    """Where it has no field set, the weights did not say."""
+    """No field is set if the weights came without a description."""
     pinned: str | None = None
     """`owner/name@commit`, if they are from a repository."""
     transformer: TransformerShape | None = None
@@ -97,15 +97,15 @@ class Weights:
 
     @property
     def network(self) -> str | None:
-        """The one that they fit."""
-        return next((name for name in PRETRAINED if self._misfit(name) is None), None)
+        """The name of the network that these weights fit."""
+        return next((name for name in PRETRAINED if self._mismatch(name) is None), None)
 
     def shape_of(self, network: str) -> ResNetShape | TransformerShape:
         return RESNETS.get(network) or self.transformer or TransformerShape()
 
     @property
     def classes(self) -> int:
-        """How many classes the pretrained head tells apart; 0 if it was left out."""
+        """The number of classes of the pretrained head. 0 if the file has no head."""
         return self.shapes.get(f"{HEAD}.bias", (0,))[0]
 
     def tensor(self, name: str) -> npt.NDArray[np.float32]:
@@ -116,18 +116,18 @@ class Weights:
 
     def require(self, network: str) -> None:
         """Raises an InputError unless these are weights of that network."""
-        if (misfit := self._misfit(network)) is None:
+        if (mismatch := self._mismatch(network)) is None:
             return
-        cure = (
+        advice = (
             f"They are weights of {self.network}: set model.name to that."
             if self.network
             else f"Use weights that are laid out like those of {PRETRAINED[network]}."
         )
         raise InputError(
-            f"model.weights: {self.reference} does not fit {network}: {misfit}.\n{cure}"
+            f"model.weights: {self.reference} does not fit {network}: {mismatch}.\n{advice}"
         )
 
-    def _misfit(self, network: str) -> str | None:
+    def _mismatch(self, network: str) -> str | None:
         layout = self.shape_of(network)
         needed = layout.shapes()
         if isinstance(layout, TransformerShape):
@@ -145,8 +145,10 @@ class Weights:
             if self.shapes[name] != shape:
                 return f'"{name}" has shape {self.shapes[name]}, not {shape}'
         # A deeper ResNet holds every tensor of a shallower one, and would load without a fault.
-        spare = (name for name in self.shapes if name.endswith(".weight") and name not in needed)
-        return next((f'the network has no place for "{name}"' for name in spare), None)
+        unexpected = (
+            name for name in self.shapes if name.endswith(".weight") and name not in needed
+        )
+        return next((f'the network has no place for "{name}"' for name in unexpected), None)
 
 
 def weights_of(model: Model) -> list[Weights]:
@@ -265,13 +267,13 @@ def _pinned(reference: str, downloaded: str) -> str:
 
 def read_preprocessing(folder: str, is_transformer: bool) -> Preprocessing:
     if is_transformer:
-        return _read(os.path.join(folder, PROCESSOR_FILE), Preprocessing, _from_processor)
+        return _read_json(os.path.join(folder, PROCESSOR_FILE), Preprocessing, _from_processor)
     path = os.path.join(folder, CONFIG_FILE)
-    return _read(path, Preprocessing, lambda config: config.get("pretrained_cfg", config))
+    return _read_json(path, Preprocessing, lambda config: config.get("pretrained_cfg", config))
 
 
 def read_transformer_config(folder: str) -> TransformerConfig:
-    return _read(os.path.join(folder, CONFIG_FILE), TransformerConfig, dict)
+    return _read_json(os.path.join(folder, CONFIG_FILE), TransformerConfig, dict)
 
 
 def _from_processor(config: dict[str, Any]) -> dict[str, Any]:
@@ -288,7 +290,7 @@ def _from_processor(config: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _read(path: str, value: type[V], fields: Callable[[Any], Any]) -> V:
+def _read_json(path: str, value: type[V], fields: Callable[[Any], Any]) -> V:
     if not os.path.isfile(path):
         return value()
     try:

@@ -14,14 +14,21 @@ import tensorflow as tf
 from threadpoolctl import threadpool_limits
 
 from tidegate import files
-from tidegate.modules.estimator.summaries import Board
+from tidegate.modules.estimator.summaries import SummaryWriter
 from tidegate.modules.features.terms import TERMS
 from tidegate.modules.fitting import Fitted, Fitting, HeldOut, Predictor
 from tidegate.modules.learners import members, stacking
 from tidegate.modules.learners.folds import Progress, TrainingRows
 from tidegate.modules.learners.members import Member, Ratios
 from tidegate.modules.learners.task import TableTask, load_rows
-from tidegate.modules.learners.trees import Columns, Recipe, boost, for_ratios, own_recipe, recipes
+from tidegate.modules.learners.trees import (
+    Recipe,
+    TreeColumns,
+    boost,
+    for_ratios,
+    own_recipe,
+    recipes,
+)
 from tidegate.modules.task import Features
 from tidegate.records import training
 from tidegate.records.encoding import FLOATS, IDS, Encoding
@@ -29,15 +36,15 @@ from tidegate.targets.answers import Floats
 from tidegate.targets.graph import to_logits
 from tidegate.wording import some
 
-Maker = Callable[[Mapping[str, Member], Progress], Member]
+FitMember = Callable[[Mapping[str, Member], Progress], Member]
 """Fits a member, given those before it."""
 
 _TREES_ALONE, _LINEAR, _NETWORK, _TEXT = "trees", "linear", "network", "text"
 _LINEAR_OF_RATIOS = "linear of ratios"
 _STEPS_A_MEMBER = 100
-_READ_BY_ALL = {"class_weights", "threshold", "seed", "refit"}
-_READ_BY_NONE = {"warm_start", "monitor", "export_latest", "batch_norm"}
-_SHAPE_OF_A_NETWORK = {"hidden_units", "dropout", "batch_norm"}
+_ALWAYS_READ = {"class_weights", "threshold", "seed", "refit"}
+_NEVER_READ = {"warm_start", "monitor", "export_latest", "batch_norm"}
+_NETWORK_SETTINGS = {"hidden_units", "dropout", "batch_norm"}
 
 
 _QUICK = Recipe("screening", leaves=12, learning_rate=0.2, rounds=100, l2=10, column_share=0.5)
@@ -46,7 +53,7 @@ _COSTLY_CELLS = 1_000_000
 
 
 def fit(fitting: Fitting) -> Fitted:
-    """Members that a killed run had finished are taken from the folder."""
+    """Reuses the members that a killed run left in the folder."""
     task = fitting.task
     assert isinstance(task, TableTask)
     data, warnings = load_rows(task)
@@ -55,12 +62,12 @@ def fit(fitting: Fitting) -> Fitted:
         terms = data.rows.features.get(TERMS)
         if selection := screen(data):
             data = selection.training_rows(data)
-            warnings.append(selection.in_words())
+            warnings.append(selection.describe())
         text, first = None, {}
         if terms is not None:
             data, text, first[_TEXT] = _with_text(data, terms, task.output_names)
-        columns, ratios = Columns(data), Ratios.of(data)
-        others, resumed = _fit_each(_makers(fitting, columns, ratios), fitting.folder)
+        columns, ratios = TreeColumns(data), Ratios.of(data)
+        others, resumed = _fit_each(_member_fitters(fitting, columns, ratios), fitting.folder)
         fitted = {**first, **others}
 
     shares = members.choose_weights(data, list(fitted.values()))
@@ -77,7 +84,7 @@ def fit(fitting: Fitting) -> Fitted:
 
     def logits(features: Features, session: tf.compat.v1.Session) -> tf.Tensor:
         with tf.name_scope("blend"):
-            return _sum(columns, ratios, chosen, read(features), session) / temperature
+            return _blended_logits(columns, ratios, chosen, read(features), session) / temperature
 
     def shown(scores: Floats) -> float:
         return data.objective.shown(data.loss(scores))
@@ -89,7 +96,7 @@ def fit(fitting: Fitting) -> Fitted:
         ),
         loss=shown(scores),
         measure=data.objective.measure,
-        held_out=data.in_words(),
+        held_out=data.describe(),
         temperature=temperature,
     )
     record = _record(fitting, fitted, blend, resumed, [*warnings, *_ignored(task, fitted)])
@@ -98,8 +105,8 @@ def fit(fitting: Fitting) -> Fitted:
     return Fitted(Predictor(logits, measured.threshold, held_out=held_out), metrics, record)
 
 
-def _sum(
-    columns: Columns,
+def _blended_logits(
+    columns: TreeColumns,
     ratios: Ratios | None,
     chosen: Sequence[tuple[Member, float]],
     features: Features,
@@ -118,7 +125,7 @@ def _sum(
 def _with_text(
     data: TrainingRows, terms: Any, outputs: Sequence[str]
 ) -> tuple[TrainingRows, stacking.TextColumns, Member]:
-    """The text model gives columns to all the other members, and is one itself."""
+    """Adds the text model's scores as columns for the other members, and makes it a member."""
     start, objective = time.monotonic(), data.objective
     rows = dataclasses.replace(data.rows, features={**data.rows.features, TERMS: terms})
     data, text, held_out = stacking.for_folds(dataclasses.replace(data, rows=rows), outputs)
@@ -129,7 +136,9 @@ def _with_text(
     return data, text, Member(held_out, network=logits, seconds=time.monotonic() - start)
 
 
-def _makers(fitting: Fitting, columns: Columns, ratios: Ratios | None) -> dict[str, Maker]:
+def _member_fitters(
+    fitting: Fitting, columns: TreeColumns, ratios: Ratios | None
+) -> dict[str, FitMember]:
     model, data = fitting.task.model, columns.data
     is_mixed = model.name != _TREES_ALONE
     kinds = recipes(data, model.effort)
@@ -139,47 +148,47 @@ def _makers(fitting: Fitting, columns: Columns, ratios: Ratios | None) -> dict[s
     def trees(recipe: Recipe, earlier: Mapping[str, Member], progress: Progress) -> Member:
         return members.trees_member(columns, recipe, earlier.get(_LINEAR), progress)
 
-    makers: dict[str, Maker] = {}
+    fitters: dict[str, FitMember] = {}
     if is_mixed:
-        makers[_LINEAR] = lambda _, progress: members.linear_member(data, progress)
+        fitters[_LINEAR] = lambda _, progress: members.linear_member(data, progress)
     for recipe in kinds:
-        makers[recipe.name] = functools.partial(trees, recipe)
+        fitters[recipe.name] = functools.partial(trees, recipe)
     if ratios and (is_mixed or not model.trees.model_fields_set):
-        makers |= _of_ratios(ratios, for_ratios(data, model.effort), is_mixed)
+        fitters |= _ratio_fitters(ratios, for_ratios(data, model.effort), is_mixed)
     if is_mixed and model.effort != "quick":
-        makers[_NETWORK] = lambda earlier, progress: members.network_member(
+        fitters[_NETWORK] = lambda earlier, progress: members.network_member(
             fitting, data, earlier.values(), progress
         )
-    return makers
+    return fitters
 
 
-def _of_ratios(ratios: Ratios, recipe: Recipe, is_mixed: bool) -> dict[str, Maker]:
+def _ratio_fitters(ratios: Ratios, recipe: Recipe, is_mixed: bool) -> dict[str, FitMember]:
     def linear(earlier: Mapping[str, Member], progress: Progress) -> Member:
-        return ratios.adopted(members.linear_member(ratios.columns.data, progress))
+        return ratios.rescaled(members.linear_member(ratios.columns.data, progress))
 
     def trees(earlier: Mapping[str, Member], progress: Progress) -> Member:
         base = earlier.get(_LINEAR_OF_RATIOS)
-        return ratios.adopted(members.trees_member(ratios.columns, recipe, base, progress))
+        return ratios.rescaled(members.trees_member(ratios.columns, recipe, base, progress))
 
     return {_LINEAR_OF_RATIOS: linear, recipe.name: trees} if is_mixed else {recipe.name: trees}
 
 
-def _fit_each(makers: Mapping[str, Maker], folder: str) -> tuple[dict[str, Member], int]:
+def _fit_each(fitters: Mapping[str, FitMember], folder: str) -> tuple[dict[str, Member], int]:
     """The members, and how many of them an earlier run had fitted."""
 
     def progress(index: int, share: float, loss: float) -> None:
         step = round((index + share) * _STEPS_A_MEMBER)
-        training.report_progress(step, len(makers) * _STEPS_A_MEMBER, loss)
+        training.report_progress(step, len(fitters) * _STEPS_A_MEMBER, loss)
 
     fitted: dict[str, Member] = {}
     resumed = 0
-    for index, (name, make) in enumerate(makers.items()):
+    for index, (name, fit_member) in enumerate(fitters.items()):
         file = os.path.join(folder, "members", name)
         if files.is_file(file):
             fitted[name], resumed = pickle.loads(files.read(file)), resumed + 1
             continue
         start = time.monotonic()
-        member = make(fitted, functools.partial(progress, index))
+        member = fit_member(fitted, functools.partial(progress, index))
         fitted[name] = dataclasses.replace(member, seconds=time.monotonic() - start)
         # The network keeps checkpoints of its own.
         if not member.network:
@@ -201,7 +210,7 @@ def _record(
         if each.curve
     }
     rounds = max(points[-1][0] for points in curves.values())
-    with contextlib.closing(Board(fitting.run_dir, curves)) as board:
+    with contextlib.closing(SummaryWriter(fitting.run_dir, curves)) as board:
         return training.Training(
             devices=str(fitting.devices) if _NETWORK in fitted else "CPU",
             first_step=resumed,
@@ -216,19 +225,19 @@ def _record(
 
 def _ignored(task: TableTask, fitted: Mapping[str, Member]) -> list[str]:
     given = {
-        "model": task.model.model_fields_set & _SHAPE_OF_A_NETWORK,
-        "train": task.train.model_fields_set - _READ_BY_ALL,
+        "model": task.model.model_fields_set & _NETWORK_SETTINGS,
+        "train": task.train.model_fields_set - _ALWAYS_READ,
     }
     keys = [
         f"{section}.{key}"
         for section, keys in given.items()
-        for key in sorted(keys & _READ_BY_NONE if _NETWORK in fitted else keys)
+        for key in sorted(keys & _NEVER_READ if _NETWORK in fitted else keys)
     ]
     return [f"The model {task.model.name} ignores {some(keys, 20, str)}."] if keys else []
 
 
 @dataclasses.dataclass(frozen=True)
-class Selection:
+class ColumnSelection:
     """Some of the slots of an encoding, in their order."""
 
     of: Encoding
@@ -246,7 +255,7 @@ class Selection:
         floats = {name: take(features[name], numbers, axis=1) for name in FLOATS}
         return {**floats, IDS: take(features[IDS], slots, axis=1) + moves.astype(np.int32)}
 
-    def in_words(self) -> str:
+    def describe(self) -> str:
         names = [slot.name for place, slot in enumerate(self.of.slots) if place not in self.slots]
         return (
             f"The model leaves out {len(names):,} of {len(self.of.slots):,} features, since "
@@ -258,7 +267,7 @@ class Selection:
         return dataclasses.replace(data, rows=rows, encoding=self.encoding)
 
 
-def screen(data: TrainingRows) -> Selection | None:
+def screen(data: TrainingRows) -> ColumnSelection | None:
     """Selects the useful columns of a wide table. None if all columns should stay.
 
     Noise columns cost every member time and accuracy. A quick booster is fitted repeatedly, each
@@ -268,31 +277,36 @@ def screen(data: TrainingRows) -> Selection | None:
     if len(slots) < _WIDE or data.objective.outputs > _MOST_CLASSES:
         return None
     rows = data.rows.take(data.sample(np.arange(len(data.rows)), _MOST_ROWS))
-    # In one fold, so that the rows which judge a selection had no part in making it.
+    # A single fold, so that the rows that score a selection have no part in choosing it.
     sample = dataclasses.replace(data, rows=rows, single_fold=True)
-    tried: list[tuple[Selection, Floats]] = []
+    tried: list[tuple[ColumnSelection, Floats]] = []
     while len(slots) >= _FEWEST:
-        selection = Selection(data.encoding, tuple(slots.tolist()))
+        selection = ColumnSelection(data.encoding, tuple(slots.tolist()))
         narrow = selection.training_rows(sample)
-        boosted = boost(Columns(narrow), _QUICK, (), lambda share, loss: None)
+        boosted = boost(TreeColumns(narrow), _QUICK, (), lambda share, loss: None)
         tried.append((selection, narrow.losses(boosted.held_out)))
         slots = np.sort(slots[np.argsort(-boosted.gains, kind="stable")[: len(slots) // 2]])
-    return _chosen(tried, is_costly=len(data.rows) * len(data.encoding.slots) > _COSTLY_CELLS)
+    return _best_selection(
+        tried, is_costly=len(data.rows) * len(data.encoding.slots) > _COSTLY_CELLS
+    )
 
 
-def _chosen(tried: list[tuple[Selection, Floats]], is_costly: bool) -> Selection | None:
-    """The fewest columns that do as well as any. A small table needs them to do clearly better.
+def _best_selection(
+    tried: list[tuple[ColumnSelection, Floats]], is_costly: bool
+) -> ColumnSelection | None:
+    """The smallest selection that scores as well as the best.
 
-    Its held-out rows are too few to miss a weak column, which another member might have used.
+    A small table needs it to be clearly better than all columns: its held-out rows are too few to
+    reveal the loss of a weak column, which another member might have used.
     """
     whole, best = tried[0][1], min((losses for _, losses in tried), key=np.mean)
     for selection, losses in reversed(tried[1:]):
-        if _lead(best, losses) <= 1 and _lead(losses, whole) >= (0 if is_costly else 2):
+        if _z_score(best, losses) <= 1 and _z_score(losses, whole) >= (0 if is_costly else 2):
             return selection
     return None
 
 
-def _lead(losses: Floats, others: Floats) -> float:
+def _z_score(losses: Floats, others: Floats) -> float:
     """How much lower the losses are than the others, in standard errors."""
     saved = others - losses
     return float(saved.mean() / (saved.std() or 1) * np.sqrt(len(saved)))

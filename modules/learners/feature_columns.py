@@ -15,7 +15,7 @@ import tensorflow as tf
 
 from tidegate import hashing
 from tidegate.config import Train
-from tidegate.modules.learners.wide_deep import Shape
+from tidegate.modules.learners.wide_deep import NetworkShape
 from tidegate.modules.task import WEIGHT, Features
 from tidegate.records.encoding import FLOATS, IDS, MISSING, NUMBERS, Encoding, Slot
 
@@ -33,7 +33,7 @@ def canned_features(features: Features, encoding: Encoding) -> Features:
 
 
 def _slot_key(index: int) -> str:
-    """Stands in for the feature's name, which need not be a valid name for a variable."""
+    """Used instead of the feature's name, which may not be a valid variable name."""
     return f"slot_{index:04}"
 
 
@@ -76,7 +76,7 @@ def canned_row_names(encoding: Encoding) -> dict[str, Sequence[str]]:
 
 def canned_estimator(
     kind: Callable[..., tf.estimator.Estimator],
-    shape: Shape,
+    shape: NetworkShape,
     weight: str | None,
     train: Train,
     scratch: str,
@@ -124,7 +124,7 @@ class FeatureColumns:
         self._encoding, self._packed = encoding, packed
         self._places: dict[str, list[int]] = collections.defaultdict(list)
         self.slots: dict[str, tuple[int, Slot]] = {}
-        """Of the features and crosses that have ids, with their places."""
+        """The index and the slot of each feature and cross that has ids."""
         for place, slot in enumerate(encoding.slots):
             name = slot.feature or slot.name
             if slot.is_number and slot.feature:
@@ -197,8 +197,8 @@ class FeatureColumns:
     def _numeric(self) -> list[Any]:
         if not self._places:
             return []
-        gaps = tf.feature_column.numeric_column(MISSING, self._encoding.numbers)
-        return [*self.numeric.values(), gaps]
+        missing = tf.feature_column.numeric_column(MISSING, self._encoding.numbers)
+        return [*self.numeric.values(), missing]
 
     def _id_key(self, name: str) -> str:
         return f"{_key(name)}.ids" if name in self._places else _key(name)

@@ -1,4 +1,4 @@
-"""The rows that a blend learns from, and the folds that its members are judged on."""
+"""The in-memory training rows of a blend, and their cross-validation folds."""
 
 import dataclasses
 import functools
@@ -31,7 +31,7 @@ class TrainingRows:
     encoding: Encoding
     objective: Objective
     grouping: Grouping = "rows"
-    """What must not be on both sides of a fold: equal `rows.groups`, or a stretch of them."""
+    """What a fold keeps together: nothing, equal `rows.groups`, or consecutive ones (time)."""
     seed: int = 0
     single_fold: bool = False
     """Holds out the first of five parts alone, whatever the size of the table."""
@@ -44,7 +44,7 @@ class TrainingRows:
         return self.by_fold[fold] if self.by_fold else self.rows
 
     def relabelled(self, labels: Floats, objective: Objective) -> "TrainingRows":
-        """In the same folds, which other labels might have dealt otherwise."""
+        """The same rows and folds with other labels. Stratifying again could change the folds."""
         rows, *by_fold = (dataclasses.replace(r, labels=labels) for r in (self.rows, *self.by_fold))
         other = dataclasses.replace(self, rows=rows, by_fold=tuple(by_fold), objective=objective)
         vars(other)["parts"] = self.parts
@@ -65,11 +65,13 @@ class TrainingRows:
         wanted = _PARTS_OF_A_LARGE_TABLE if self.is_large and not self.single_fold else _FOLDS
         group_of_row, groups = pd.factorize(self.rows.groups, sort=True)
         if self.grouping == "rows" or len(groups) < 2:
-            parts = _dealt(np.arange(len(self.rows)), self.rows.labels, wanted, self.seed)
+            parts = _stratified_parts(
+                np.arange(len(self.rows)), self.rows.labels, wanted, self.seed
+            )
         elif self.grouping == "time":
-            parts = _stretches(group_of_row, wanted)
+            parts = _time_blocks(group_of_row, wanted)
         else:
-            parts = _dealt(group_of_row, self.rows.labels, wanted, self.seed)
+            parts = _stratified_parts(group_of_row, self.rows.labels, wanted, self.seed)
         return parts.astype(np.int8)
 
     @functools.cached_property
@@ -92,15 +94,15 @@ class TrainingRows:
         return np.flatnonzero(self.parts == fold)
 
     def losses(self, scores: Floats) -> Floats:
-        """Weighted, of each of the rows in `held_out`."""
-        labels, weights = self._answers
+        """The weighted loss of each row in `held_out`."""
+        labels, weights = self._held_out_labels_and_weights
         return self.objective.losses(scores, labels) * weights
 
     def loss(self, scores: Floats) -> float:
-        return float(self.losses(scores).sum() / (self._answers[1].sum() or 1))
+        return float(self.losses(scores).sum() / (self._held_out_labels_and_weights[1].sum() or 1))
 
     @functools.cached_property
-    def _answers(self) -> tuple[Indices, Floats]:
+    def _held_out_labels_and_weights(self) -> tuple[Indices, Floats]:
         return self.rows.labels[self.held_out], self.rows.weights[self.held_out].astype(np.float64)
 
     def batches(self, index: Indices) -> Iterator[Indices]:
@@ -116,23 +118,24 @@ class TrainingRows:
             return index
         return np.sort(np.random.default_rng(self.seed).choice(index, most, replace=False))
 
-    def in_words(self) -> str:
+    def describe(self) -> str:
         if self.is_large:
             return f"{len(self.held_out):,} held-out rows of {len(self.rows):,}"
         return f"{len(self.folds)} folds of {count(len(self.rows), 'row')}"
 
 
-def _dealt(group_of_row: Indices, labels: Indices, parts: int, seed: int) -> Indices:
-    """Deals out the groups class by class, a group counting as the class of its first row."""
+def _stratified_parts(group_of_row: Indices, labels: Indices, parts: int, seed: int) -> Indices:
+    """Assigns groups to parts, stratified by the label of each group's first row."""
     _, first_rows = np.unique(group_of_row, return_index=True)
     order = np.lexsort((np.random.default_rng(seed).random(len(first_rows)), labels[first_rows]))
     return (np.argsort(order) % parts)[group_of_row]
 
 
-def _stretches(group_of_row: Indices, parts: int) -> Indices:
-    """Cuts time into stretches of about as many rows."""
+def _time_blocks(group_of_row: Indices, parts: int) -> Indices:
+    """Splits time into consecutive blocks of about equal size."""
     sizes = np.bincount(group_of_row)
-    stretch = (np.cumsum(sizes) - sizes / 2) * parts // sizes.sum()
-    found, stretch = np.unique(stretch, return_inverse=True)
-    # A large table holds out part 0 alone: a late stretch, but not the latest, which tells most.
-    return ((stretch + 2) % len(found))[group_of_row]
+    block = (np.cumsum(sizes) - sizes / 2) * parts // sizes.sum()
+    found, block = np.unique(block, return_inverse=True)
+    # A large table holds out only part 0: a late block, but not the latest, which is the most
+    # useful to train on.
+    return ((block + 2) % len(found))[group_of_row]

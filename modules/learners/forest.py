@@ -30,16 +30,16 @@ _ROWS_AT_ONCE = 256
 _INFINITE = 1e300
 
 
-class Cut(NamedTuple):
+class NumericSplit(NamedTuple):
     """Numbers at or below the threshold go left."""
 
     column: int
     threshold: float
-    gaps_go_left: bool
+    missing_go_left: bool
 
 
-class Choice(NamedTuple):
-    """These categories go left. Any other goes right, and so does a gap."""
+class CategoricalSplit(NamedTuple):
+    """These categories go left. Other categories and missing values go right."""
 
     column: int
     categories: tuple[int, ...]
@@ -47,7 +47,7 @@ class Choice(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Forest:
-    splits: tuple[Cut | Choice, ...]
+    splits: tuple[NumericSplit | CategoricalSplit, ...]
     branches: npt.NDArray[Any]
     bias: npt.NDArray[np.float64]
     """For each output, the sum of the trees that have no split."""
@@ -56,7 +56,7 @@ class Forest:
     def of(cls, booster: lightgbm.Booster, rounds: int, columns: Sequence[int]) -> "Forest":
         """`columns` says where each of the booster's columns will be in the matrix to score."""
         bias = np.zeros(booster.num_model_per_iteration())
-        splits: list[Cut | Choice] = []
+        splits: list[NumericSplit | CategoricalSplit] = []
         branches: list[tuple[Any, ...]] = []
 
         def descend(node: dict[str, Any], parent: int, depth: int, output: int) -> None:
@@ -78,7 +78,7 @@ class Forest:
 
     @classmethod
     def sum(cls, weighted: Sequence[tuple["Forest", float]]) -> "Forest":
-        splits: list[Cut | Choice] = []
+        splits: list[NumericSplit | CategoricalSplit] = []
         parts: list[npt.NDArray[Any]] = []
         for forest, weight in weighted:
             part = forest.branches.copy()
@@ -95,7 +95,7 @@ class Forest:
         return int(np.count_nonzero(self.branches["value"]))
 
     def scores(self, matrix: tf.Tensor) -> tf.Tensor:
-        """LightGBM's raw scores, `[batch, outputs]`, for float32 rows with NaN in their gaps."""
+        """LightGBM's raw scores, `[batch, outputs]`, for float32 rows with NaN where missing."""
         rows, outputs = tf.shape(matrix)[0], len(self.bias)
 
         def extend(done: tf.Tensor) -> list[tf.Tensor]:
@@ -138,37 +138,43 @@ class Forest:
 
     def _sides(self, columns: tf.Tensor) -> tuple[tf.Tensor, npt.NDArray[np.int32]]:
         """Whether each row takes each side of each distinct split, and each branch's side."""
-        cuts = sorted({split for split in self.splits if isinstance(split, Cut)})
-        choices = sorted({split for split in self.splits if isinstance(split, Choice)})
-        parts = [_below(columns, cuts)] if cuts else []
-        left = tf.concat([*parts, _among(columns, choices)] if choices else parts, axis=0)
-        places = {split: place for place, split in enumerate([*cuts, *choices])}
+        numeric = sorted({split for split in self.splits if isinstance(split, NumericSplit)})
+        categorical = sorted(
+            {split for split in self.splits if isinstance(split, CategoricalSplit)}
+        )
+        parts = [_numeric_left(columns, numeric)] if numeric else []
+        left = tf.concat(
+            [*parts, _categorical_left(columns, categorical)] if categorical else parts, axis=0
+        )
+        places = {split: place for place, split in enumerate([*numeric, *categorical])}
         place = np.array([places[split] for split in self.splits])[self.branches["split"]]
         side = place + self.branches["is_right"] * len(places)
         return tf.concat([left, ~left], axis=0), side.astype(np.int32)
 
 
-def _below(columns: tf.Tensor, cuts: Sequence[Cut]) -> tf.Tensor:
-    # NaN is at or below no threshold, so gaps go right in the first copy, and left in the second.
+def _numeric_left(columns: tf.Tensor, numeric: Sequence[NumericSplit]) -> tf.Tensor:
+    # NaN is at or below no threshold, so it goes right in the first copy, and left in the second.
     copies = tf.concat([columns, tf.where(tf.math.is_nan(columns), -np.inf, columns)], axis=0)
-    read = np.array([cut.column + cut.gaps_go_left * columns.shape[0] for cut in cuts], np.int32)
-    return tf.gather(copies, read) <= np.array([[cut.threshold] for cut in cuts], np.float32)
+    read = np.array(
+        [split.column + split.missing_go_left * columns.shape[0] for split in numeric], np.int32
+    )
+    return tf.gather(copies, read) <= np.array([[split.threshold] for split in numeric], np.float32)
 
 
-def _among(columns: tf.Tensor, choices: Sequence[Choice]) -> tf.Tensor:
+def _categorical_left(columns: tf.Tensor, categorical: Sequence[CategoricalSplit]) -> tf.Tensor:
     listed = np.array(
-        [(i, each.column, value) for i, each in enumerate(choices) for value in each.categories]
+        [(i, each.column, value) for i, each in enumerate(categorical) for value in each.categories]
     )
     values, value = np.unique(listed[:, 1:], axis=0, return_inverse=True)
     is_value = tf.equal(tf.gather(columns, values[:, 0]), values[:, 1:].astype(np.float32))
     pairs = np.column_stack([listed[:, 0], value])
-    return _sums(is_value, pairs, np.ones(len(pairs), np.float32), len(choices)) > 0
+    return _sums(is_value, pairs, np.ones(len(pairs), np.float32), len(categorical)) > 0
 
 
 def _sums(
     flags: tf.Tensor, pairs: npt.NDArray[Any], values: npt.NDArray[np.float32], sums: int
 ) -> tf.Tensor:
-    """Each pair is a sum and a flag. Its value is added to that sum where that flag is set."""
+    """For each (sum, flag) pair of indices, adds its value to that sum where that flag is set."""
     return tf.raw_ops.SparseTensorDenseMatMul(
         a_indices=pairs.astype(np.int32),
         a_values=np.ascontiguousarray(values),
@@ -177,13 +183,13 @@ def _sums(
     )
 
 
-def _split(node: dict[str, Any], column: int) -> Cut | Choice:
+def _split(node: dict[str, Any], column: int) -> NumericSplit | CategoricalSplit:
     threshold = node["threshold"]
     if node["decision_type"] == "==":
-        return Choice(column, tuple(map(int, str(threshold).split("||"))))
-    # LightGBM reads NaN as 0 in a column that had no gaps in training.
-    gaps_go_left = node["default_left"] if node["missing_type"] == "NaN" else threshold >= 0
-    return Cut(column, _rounded_down(threshold), gaps_go_left)
+        return CategoricalSplit(column, tuple(map(int, str(threshold).split("||"))))
+    # LightGBM reads NaN as 0 in a column that had no missing values in training.
+    missing_go_left = node["default_left"] if node["missing_type"] == "NaN" else threshold >= 0
+    return NumericSplit(column, _rounded_down(threshold), missing_go_left)
 
 
 def _rounded_down(threshold: float) -> float:

@@ -1,7 +1,7 @@
 """The linear member: a curve for each number, and a weight for each value of each column.
 
 One penalty is chosen on the held-out rows. Each column then gets its own, by MacKay's evidence
-updates (Neural Computation, 1992), which hold columns of noise near 0 and let strong ones go.
+updates (Neural Computation, 1992), which shrink noise columns to near 0 and strong ones less.
 """
 
 import copy
@@ -16,32 +16,32 @@ import tensorflow as tf
 from scipy import sparse
 
 from tidegate.modules.learners.folds import Progress, TrainingRows
-from tidegate.modules.learners.solver import DesignMatrix, Problem
+from tidegate.modules.learners.solver import DesignMatrix, LinearProblem
 from tidegate.modules.rows import Rows
 from tidegate.modules.task import Features
 from tidegate.records.encoding import IDS, MISSING, NUMBERS, RANKS
 from tidegate.targets.answers import Floats, Indices
 from tidegate.threads import CORES
 
-_CONSTANT, _SCALED, _GAP, _RAMP, _NUMBER_ID, _CATEGORY_ID = range(6)
-# For each kind of input: how much of the penalty its weights bear, to begin with.
-_BURDENS = np.array([1e-6, 1, 1, 2, 4, 0.25])
+_CONSTANT, _SCALED, _MISSING_FLAG, _RAMP, _NUMBER_ID, _CATEGORY_ID = range(6)
+# The initial factor on the penalty, for each kind of input.
+_PENALTY_FACTORS = np.array([1e-6, 1, 1, 2, 4, 0.25])
 _PENALTIES, _UPDATES = 300 / 4.0 ** np.arange(8), 3
 _TOLERANCE = 1e-5
 _MOST_RAMPS, _RAMPS_IN_ALL = 8, 400
 _MOST_ID_WEIGHTS, _MOST_CELLS = 400_000, 12_000_000
 
 
-class Inputs:
-    """A constant; each number scaled, as a gap, and as ramps between quantiles; and the ids."""
+class LinearInputs:
+    """The inputs: a constant; each number scaled, as a missing flag and as ramps; and the ids."""
 
     def __init__(self, data: TrainingRows) -> None:
         encoding = data.encoding
         self._ramps = int(np.clip(_RAMPS_IN_ALL // max(1, encoding.numbers), 2, _MOST_RAMPS))
-        kinds = np.repeat([_SCALED, _GAP, *[_RAMP] * self._ramps], encoding.numbers)
+        kinds = np.repeat([_SCALED, _MISSING_FLAG, *[_RAMP] * self._ramps], encoding.numbers)
         cells = len(kinds) + len(encoding.slots) + data.objective.outputs
         self.sample = data.sample(np.arange(len(data.rows)), _MOST_CELLS // cells)
-        """The rows to learn from. So few weights need no more."""
+        """A sample of the rows, which is enough for so few weights."""
         rows = data.rows.take(self.sample)
 
         plain = self._plain(rows)
@@ -90,13 +90,13 @@ class Inputs:
 
 
 @dataclasses.dataclass(frozen=True)
-class Linear:
-    inputs: Inputs
+class LinearModel:
+    inputs: LinearInputs
     weights: Floats
     fold: int = 0
 
     @classmethod
-    def sum(cls, weighted: Sequence[tuple["Linear", float]]) -> "Linear":
+    def sum(cls, weighted: Sequence[tuple["LinearModel", float]]) -> "LinearModel":
         weights = np.sum([model.weights * weight for model, weight in weighted], axis=0)
         return cls(weighted[0][0].inputs, weights.astype(np.float32))
 
@@ -109,43 +109,47 @@ class Linear:
         return self.inputs.times(features, self.weights)
 
 
-def fit(data: TrainingRows, progress: Progress) -> tuple[list[Linear], Floats]:
+def fit(data: TrainingRows, progress: Progress) -> tuple[list[LinearModel], Floats]:
     """A model for each fold, and the held-out rows' scores."""
-    inputs = Inputs(data)
+    inputs = LinearInputs(data)
     folds = [_Fold(data, inputs, fold) for fold in data.folds]
-    best_loss, turns = math.inf, len(_PENALTIES) + _UPDATES
+    best_loss, rounds = math.inf, len(_PENALTIES) + _UPDATES
     with ThreadPoolExecutor(CORES) as pool:
-        for turn, penalty in enumerate(_PENALTIES, 1):
-            tried = list(pool.map(_Fold.solved, folds, repeat(penalty * _BURDENS[inputs.kinds])))
+        for done, penalty in enumerate(_PENALTIES, 1):
+            tried = list(
+                pool.map(_Fold.solved, folds, repeat(penalty * _PENALTY_FACTORS[inputs.kinds]))
+            )
             loss = sum(fold.held_out_loss() for fold in tried) / len(folds)
             if loss >= best_loss:
                 break
             folds, best_loss = tried, loss
-            progress(turn / turns, loss)
+            progress(done / rounds, loss)
         for _ in range(_UPDATES):
             noise = data.objective.noise(best_loss)
-            own = (fold.own_penalties(noise) for fold in folds)
+            own = (fold.group_penalties(noise) for fold in folds)
             folds = list(pool.map(_Fold.solved, folds, own))
-    models = [Linear(inputs, fold.weights, n) for n, fold in enumerate(folds)]
+    models = [LinearModel(inputs, fold.weights, n) for n, fold in enumerate(folds)]
     scores = (models[fold].of_rows(data, data.outside(fold)) for fold in data.folds)
     return models, np.concatenate(list(scores))
 
 
 class _Fold:
-    def __init__(self, data: TrainingRows, inputs: Inputs, fold: int) -> None:
-        def problem(index: Indices) -> Problem:
+    def __init__(self, data: TrainingRows, inputs: LinearInputs, fold: int) -> None:
+        def problem(index: Indices) -> LinearProblem:
             rows = data.seen_by(fold).take(index)
-            return Problem(inputs.matrix(rows), rows, data.objective, data.prior.astype(np.float32))
+            return LinearProblem(
+                inputs.matrix(rows), rows, data.objective, data.prior.astype(np.float32)
+            )
 
         is_inside = data.parts[inputs.sample] != fold
-        self._inputs, self._penalties = inputs, _BURDENS[inputs.kinds]
+        self._inputs, self._penalties = inputs, _PENALTY_FACTORS[inputs.kinds]
         self._problem = problem(inputs.sample[is_inside])
         self._held_out = problem(inputs.sample[~is_inside])
         self._weights = np.zeros((len(inputs.kinds), data.objective.outputs), np.float32)
 
     @property
     def weights(self) -> Floats:
-        """With the prior in the constant's."""
+        """The constant's weight includes the prior."""
         return np.vstack([self._weights[0] + self._problem.prior, self._weights[1:]])
 
     def solved(self, penalties: Floats) -> "_Fold":
@@ -155,11 +159,11 @@ class _Fold:
         fold._penalties = penalties
         return fold
 
-    def own_penalties(self, noise: float) -> Floats:
-        """How many of a group's weights the rows determine, over their sum of squares."""
+    def group_penalties(self, noise: float) -> Floats:
+        """MacKay's update: a group's effective number of weights over their sum of squares."""
         kinds, groups = self._inputs.kinds, self._inputs.groups
-        curvatures = self._problem.curvatures(self._problem.scores(self._weights))
-        determined = (curvatures / (curvatures + self._penalties[:, np.newaxis])).sum(axis=1)
+        hessians = self._problem.hessians(self._problem.scores(self._weights))
+        determined = (hessians / (hessians + self._penalties[:, np.newaxis])).sum(axis=1)
         squares = (self._weights**2).sum(axis=1) / noise
         # Each group gets one more weight, of the size that is usual for its kind.
         usual = (np.bincount(kinds, squares)[kinds] + 2 / self._penalties) / (
@@ -179,7 +183,7 @@ def _common_ids(data: TrainingRows, rows: Rows, slot_of_id: Indices) -> tuple[In
     """The ids that get weights, and each id's place among them. The rest count as unknown."""
     counts = np.bincount(rows.features[IDS].ravel(), minlength=len(slot_of_id))
     common = np.argsort(-counts, kind="stable")[: _MOST_ID_WEIGHTS // data.objective.outputs]
-    standing_in = np.array(data.encoding.first_ids)[slot_of_id]
-    standing_in[common] = common
-    ids, places = np.unique(standing_in, return_inverse=True)
+    substitute = np.array(data.encoding.first_ids)[slot_of_id]
+    substitute[common] = common
+    ids, places = np.unique(substitute, return_inverse=True)
     return ids, places.astype(np.int32)

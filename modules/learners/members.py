@@ -16,8 +16,8 @@ from tidegate.modules.fitting import Fitting
 from tidegate.modules.learners import linear, tabm
 from tidegate.modules.learners.folds import Progress, TrainingRows
 from tidegate.modules.learners.forest import Forest
-from tidegate.modules.learners.linear import Linear
-from tidegate.modules.learners.trees import Columns, Recipe, boost
+from tidegate.modules.learners.linear import LinearModel
+from tidegate.modules.learners.trees import Recipe, TreeColumns, boost
 from tidegate.modules.task import Features
 from tidegate.targets.answers import Floats
 from tidegate.targets.graph import to_logits
@@ -28,12 +28,12 @@ Network = Callable[[Features, tf.compat.v1.Session], tf.Tensor]
 _LEAST_SKEW = 1.0
 
 _ROUNDS = 25
-# A member must take this share off the loss to be worth its place in the export.
+# A member is dropped unless it lowers the loss by this share.
 _LEAST_GAIN = 0.0005
 # Some 40 MB of export.
 _MOST_LEAVES = 800_000
 _TEMPERATURES = (0.5, 2.0)
-# Twice this gain in log likelihood comes by chance once in twenty.
+# The 5% critical value of a likelihood-ratio test, as a gain in log likelihood.
 _SIGNIFICANT_GAIN = 1.92
 
 
@@ -44,7 +44,7 @@ class Member:
     held_out: Floats
     """The scores of `TrainingRows.held_out`, each by the fold that did not learn from it."""
     forest: Forest | None = None
-    linear: tuple[Linear, ...] = ()
+    linear: tuple[LinearModel, ...] = ()
     """One for each fold."""
     network: Network | None = None
     curve: tuple[tuple[int, float], ...] = ()
@@ -64,7 +64,7 @@ def linear_member(data: TrainingRows, progress: Progress) -> Member:
 
 
 def trees_member(
-    columns: Columns, recipe: Recipe, base: Member | None, progress: Progress
+    columns: TreeColumns, recipe: Recipe, base: Member | None, progress: Progress
 ) -> Member:
     starts = base.linear if base and recipe.on_linear else ()
     boosted = boost(columns, recipe, starts, progress)
@@ -74,7 +74,7 @@ def trees_member(
 def network_member(
     fitting: Fitting, data: TrainingRows, earlier: Iterable[Member], progress: Progress
 ) -> Member:
-    """The less noise the earlier members found, the less its weights are held back."""
+    """Its L2 penalty is proportional to the noise that the earlier members leave."""
     noise = data.objective.noise(min(data.loss(member.held_out) for member in earlier))
     own = dataclasses.replace(fitting, folder=os.path.join(fitting.folder, "network"))
     fold_of_row = np.where(data.parts < len(data.folds), data.parts, -1)
@@ -84,7 +84,7 @@ def network_member(
 
 
 def summed_logits(
-    columns: Columns,
+    columns: TreeColumns,
     weighted: Sequence[tuple[Member, float]],
     features: Features,
     session: tf.compat.v1.Session,
@@ -96,7 +96,7 @@ def summed_logits(
             parts.append(Forest.sum(forests).scores(columns.matrix(features)))
     if models := [(m, weight / len(each.linear)) for each, weight in weighted for m in each.linear]:
         with tf.name_scope("linear"):
-            parts.append(Linear.sum(models).scores(features))
+            parts.append(LinearModel.sum(models).scores(features))
     for each, weight in weighted:
         if each.network:
             parts.append(weight * objective.from_logits(each.network(features, session)))
@@ -112,16 +112,16 @@ class Ratios:
     logarithm would aim at something nearer to the median.
     """
 
-    columns: Columns
-    """Of the same rows and folds, with the ratios for labels."""
+    columns: TreeColumns
+    """The same rows and folds, with the ratios as labels."""
     zero: float
-    """As a standardised label."""
+    """The standardised value of a label of 0."""
     highest: float
-    """No score counts for more, or a few large effects would multiply to a wild answer."""
+    """Scores are clipped to this, since a few large effects could multiply to an extreme value."""
 
     @classmethod
     def of(cls, data: TrainingRows) -> "Ratios | None":
-        """None but for a regression whose label is never below 0, and has a long tail."""
+        """None unless this is a regression with a non-negative, right-skewed label."""
         zero, labels = data.objective.zero, data.rows.labels.astype(np.float64)
         if not (zero and np.ptp(labels) and stats.skew(labels) > _LEAST_SKEW):
             return None
@@ -132,10 +132,10 @@ class Ratios:
             return None
         # Rounded up to a power of two, or the export would hold the largest label.
         highest = np.log(2) * np.ceil(np.log2(2 * ratios.max()))
-        return cls(Columns(relabelled), zero, float(highest))
+        return cls(TreeColumns(relabelled), zero, float(highest))
 
-    def adopted(self, member: Member) -> Member:
-        """With held-out scores that compare with the other members'. Its curve would not."""
+    def rescaled(self, member: Member) -> Member:
+        """Puts the held-out scores on the other members' scale, and drops the loss curve."""
         ratios = np.exp(np.minimum(member.held_out, self.highest))
         return dataclasses.replace(
             member, held_out=self._standardised(ratios), curve=(), is_of_ratios=True
@@ -156,20 +156,20 @@ def choose_weights(data: TrainingRows, members: Sequence[Member]) -> Floats:
     """Weights that sum to 1. Members that add next to nothing get 0, the largest first."""
     scores, leaves = [each.held_out for each in members], [each.leaves for each in members]
     weights, loss = _greedy(data, scores, range(len(scores)))
-    bearable = loss * (1 + _LEAST_GAIN)
+    tolerated = loss * (1 + _LEAST_GAIN)
     for member in np.argsort(leaves, kind="stable")[::-1]:
         others = [other for other in np.flatnonzero(weights) if other != member]
         if weights[member] and others:
             without, loss = _greedy(data, scores, others)
-            if loss <= bearable or np.dot(weights > 0, leaves) > _MOST_LEAVES:
+            if loss <= tolerated or np.dot(weights > 0, leaves) > _MOST_LEAVES:
                 weights = without
     return weights
 
 
 def choose_temperature(data: TrainingRows, scores: Floats) -> float:
-    """What to divide the scores by so that probabilities come true (Guo and others, 2017).
+    """The divisor that calibrates the scores (temperature scaling; Guo and others, 2017).
 
-    It is 1 unless the held-out rows clearly ask for another.
+    It is 1 unless another value is significantly better on the held-out rows.
     """
     found = optimize.minimize_scalar(
         lambda divisor: data.loss(scores / divisor), bounds=_TEMPERATURES, method="bounded"
@@ -181,7 +181,7 @@ def choose_temperature(data: TrainingRows, scores: Floats) -> float:
 def _greedy(
     data: TrainingRows, scores: Sequence[Floats], members: Sequence[int]
 ) -> tuple[Floats, float]:
-    """Again and again, adds the member that helps the mean most (Caruana and others, 2004)."""
+    """Greedy ensemble selection with replacement (Caruana and others, 2004)."""
     counts, total = np.zeros(len(scores)), np.zeros_like(scores[0])
     best = counts, np.inf
     for size in range(1, _ROUNDS + 1):

@@ -36,7 +36,7 @@ class DesignMatrix:
 
 
 @dataclasses.dataclass(frozen=True)
-class Problem:
+class LinearProblem:
     matrix: DesignMatrix
     rows: Rows
     objective: Objective
@@ -50,9 +50,9 @@ class Problem:
         """`DesignMatrix.column_sums`, with each row counted by its weight."""
         return self.matrix.column_sums(self._weighted(of_rows), power)
 
-    def curvatures(self, scores: Floats) -> Floats:
+    def hessians(self, scores: Floats) -> Floats:
         """The diagonal of the loss's Hessian, kept above 0."""
-        return self.sums(self.objective.curvatures(scores) + 1e-3, power=2)
+        return self.sums(self.objective.hessians(scores) + 1e-3, power=2)
 
     def solve(self, penalties: Floats, start: Floats, tolerance: float = 1e-4) -> Floats:
         """The `[inputs, outputs]` weights with the least loss plus `penalties * weights**2 / 2`.
@@ -62,35 +62,42 @@ class Problem:
         objective, targets = self.objective, self.objective.targets(self.rows.labels)
         weights, penalties = start.copy(), penalties.astype(np.float32)[:, np.newaxis]
         scores = self.scores(weights)
-        # With every direction curved about alike, it takes a fraction of the steps.
-        preconditioner = self.curvatures(scores) + penalties
+        # A Jacobi preconditioner, which saves most of the steps.
+        preconditioner = self.hessians(scores) + penalties
         direction = last_gradient = np.zeros_like(weights)
         last_size, least_gain = np.inf, tolerance * self.loss(np.zeros_like(scores) + self.prior)
         loss = self.loss(scores)
         for _ in range(_MOST_STEPS):
-            pull = penalties * weights
+            penalty_gradient = penalties * weights
             by_score = objective.gradients(scores, targets)
-            gradient = self.sums(by_score) + pull
+            gradient = self.sums(by_score) + penalty_gradient
             scaled = gradient / preconditioner
             if not (size := float(np.vdot(gradient, scaled))):
                 break
-            # Polak and Ribière's share of the last direction.
-            kept = max(0.0, (size - float(np.vdot(last_gradient, scaled))) / last_size)
-            direction, last_gradient, last_size = kept * direction - scaled, gradient, size
-            move = self.matrix @ direction
-            of_penalty = np.vdot(pull, direction), np.vdot(penalties * direction, direction)
-            slope, bend = map(float, of_penalty)
-            length = self._newton_length(scores, by_score, move, targets, slope, bend)
+            # The Polak-Ribière coefficient.
+            beta = max(0.0, (size - float(np.vdot(last_gradient, scaled))) / last_size)
+            direction, last_gradient, last_size = beta * direction - scaled, gradient, size
+            score_direction = self.matrix @ direction
+            of_penalty = (
+                np.vdot(penalty_gradient, direction),
+                np.vdot(penalties * direction, direction),
+            )
+            penalty_slope, penalty_curvature = map(float, of_penalty)
+            step = self._newton_step(
+                scores, by_score, score_direction, targets, penalty_slope, penalty_curvature
+            )
             # Newton's steps overshoot where the loss is flat, as it is for a rare class.
             for _ in range(_HALVINGS):
-                after = self.loss(scores + length * move)
-                if (gain := loss - (after + length * (slope + length * bend / 2))) > 0:
+                after = self.loss(scores + step * score_direction)
+                if (
+                    gain := loss - (after + step * (penalty_slope + step * penalty_curvature / 2))
+                ) > 0:
                     break
-                length /= 2
+                step /= 2
             else:
                 break
-            weights += length * direction
-            scores, loss = scores + length * move, after
+            weights += step * direction
+            scores, loss = scores + step * score_direction, after
             if gain < least_gain:
                 break
         return weights
@@ -98,25 +105,27 @@ class Problem:
     def loss(self, scores: Floats) -> float:
         return float(self.objective.losses(scores, self.rows.labels) @ self.rows.weights)
 
-    def _newton_length(
+    def _newton_step(
         self,
         scores: Floats,
         gradients: Floats,
-        move: Floats,
+        score_direction: Floats,
         targets: Floats,
-        slope: float,
-        bend: float,
+        penalty_slope: float,
+        penalty_curvature: float,
     ) -> float:
-        """How far to go along a line, given the penalty's first and second derivatives on it."""
-        length = 0.0
+        """The step size along a direction, given the penalty's two derivatives along it."""
+        step = 0.0
         for turn in range(_NEWTON_STEPS):
-            there = scores + length * move
+            trial = scores + step * score_direction
             if turn:
-                gradients = self.objective.gradients(there, targets)
-            first = self._weighted(gradients * move).sum()
-            second = self._weighted(self.objective.curvatures(there) * move**2).sum()
-            length -= float((first + slope + length * bend) / (second + bend))
-        return length
+                gradients = self.objective.gradients(trial, targets)
+            first = self._weighted(gradients * score_direction).sum()
+            second = self._weighted(self.objective.hessians(trial) * score_direction**2).sum()
+            step -= float(
+                (first + penalty_slope + step * penalty_curvature) / (second + penalty_curvature)
+            )
+        return step
 
     def _weighted(self, values: Floats) -> Floats:
         return (values * self.rows.weights[:, np.newaxis]).astype(np.float32)

@@ -1,10 +1,10 @@
-"""How free text reaches a table's model: as columns of the text model's out-of-fold scores.
+"""Stacking: gives a table's model the text model's out-of-fold scores as columns.
 
-Trees and small networks learn little from thousands of rare terms, and much from a few numbers
-that sum them up. Out of fold, a model trusts those numbers no more than it should.
+Trees and small networks learn little from thousands of rare terms, and much from a few numbers that
+summarise them. In-sample scores would make a model rely on those numbers too much.
 
-A fold of a blend needs more: if the columns of the rows that it learns from knew the labels of
-those that it holds out, its score would flatter it. So those come from fits that saw neither.
+A blend needs nested folds: if the columns of a fold's training rows were fitted on the labels of
+its held-out rows, its score would be optimistic. So they come from fits that saw neither.
 """
 
 import dataclasses
@@ -16,7 +16,7 @@ import numpy as np
 import tensorflow as tf
 
 from tidegate.modules.learners.folds import TrainingRows
-from tidegate.modules.learners.text import PLACE, Fitter, TextModel
+from tidegate.modules.learners.text import PLACE, TextFitter, TextModel
 from tidegate.modules.rows import AddedNumbers, Rows
 from tidegate.modules.task import Features
 from tidegate.records.encoding import Encoding
@@ -38,7 +38,7 @@ class TextColumns:
     model: TextModel
     added: AddedNumbers
     chosen: Indices
-    """Of the terms' parts and the scores, side by side."""
+    """Indices into `_terms_and_scores`."""
     centre: Floats
     spread: Floats
 
@@ -62,7 +62,7 @@ class TextColumns:
 
 
 @dataclasses.dataclass(frozen=True)
-class ForStreaming:
+class StreamingText:
     """For a model that has no folds, and reads its rows as they come."""
 
     columns: TextColumns
@@ -73,7 +73,7 @@ class ForStreaming:
     def scored(self, batches: Iterable[Rows], is_training_split: bool) -> Iterator[Rows]:
         model, seen = self.columns.model, 0
         for rows in batches:
-            both = _both(model, model.inputs.matrix(rows))
+            both = _terms_and_scores(model, model.inputs.matrix(rows))
             if is_training_split:
                 learnt = slice(*np.searchsorted(self.places, [seen, seen + len(rows)]))
                 both[self.places[learnt] - seen] = self.out_of_fold[learnt]
@@ -81,32 +81,32 @@ class ForStreaming:
             yield self.columns.rows(rows, both)
 
 
-def for_streaming(data: TrainingRows, outputs: Sequence[str]) -> ForStreaming:
+def for_streaming(data: TrainingRows, outputs: Sequence[str]) -> StreamingText:
     """`data` is of the training split, and `outputs` names the model's scores."""
-    fitter = Fitter(data)
+    fitter = TextFitter(data)
     left_out = _groups(range(data.parts.max() + 1), _INNER_FITS + 1)
     models = fitter.each_without(left_out, itertools.repeat(()))
-    both = _assembled(fitter, zip(left_out, models, strict=True))
+    both = _out_of_fold(fitter, zip(left_out, models, strict=True))
     columns = _columns(data, fitter.without((), models), both, outputs)
-    return ForStreaming(columns, data.rows.features[PLACE], both)
+    return StreamingText(columns, data.rows.features[PLACE], both)
 
 
 def for_folds(
     data: TrainingRows, outputs: Sequence[str]
 ) -> tuple[TrainingRows, TextColumns, Floats]:
     """The rows with the columns, those columns, and the text model's scores of held-out rows."""
-    fitter, parts = Fitter(data), set(range(data.parts.max() + 1))
+    fitter, parts = TextFitter(data), set(range(data.parts.max() + 1))
     inner = [_groups(parts - {fold}, _INNER_FITS) for fold in data.folds]
     # Two folds share the fit that saw the rows of neither.
     left_out = list(dict.fromkeys(g | {fold} for fold in data.folds for g in inner[fold]))
     fits = dict(zip(left_out, fitter.each_without(left_out, itertools.repeat(())), strict=True))
-    near = [[fits[group | {fold}] for group in inner[fold]] for fold in data.folds]
-    outer = fitter.each_without([[fold] for fold in data.folds], near)
+    starts = [[fits[group | {fold}] for group in inner[fold]] for fold in data.folds]
+    outer = fitter.each_without([[fold] for fold in data.folds], starts)
     by_fold = [
-        _assembled(fitter, [({fold}, outer[fold]), *zip(inner[fold], near[fold], strict=True)])
+        _out_of_fold(fitter, [({fold}, outer[fold]), *zip(inner[fold], starts[fold], strict=True)])
         for fold in data.folds
     ]
-    # Each row as the fold that holds it out has it. A row that none does is as the first has it.
+    # Each row takes its values from the fold that holds it out, or else from the first fold.
     fold_of_row = np.where(data.parts < len(data.folds), data.parts, 0)
     both = np.stack(by_fold)[fold_of_row, np.arange(len(data.rows))]
     columns = _columns(data, fitter.without((), outer), both, outputs)
@@ -125,17 +125,17 @@ def _groups(parts: Iterable[int], most: int) -> list[frozenset[int]]:
     return [frozenset(ordered[first::most]) for first in range(min(most, len(ordered)))]
 
 
-def _both(model: TextModel, matrix: Any) -> Floats:
+def _terms_and_scores(model: TextModel, matrix: Any) -> Floats:
     scores, of_terms = model.of_matrix(matrix)
     return np.hstack([of_terms, scores])
 
 
-def _assembled(fitter: Fitter, models: Iterable[tuple[Iterable[int], TextModel]]) -> Floats:
-    """The rows of some parts as one model scores them, of others as the next does."""
+def _out_of_fold(fitter: TextFitter, models: Iterable[tuple[Iterable[int], TextModel]]) -> Floats:
+    """Scores the rows of each set of parts with the model that is paired with it."""
     both = np.zeros((len(fitter.data.rows), 2 * fitter.data.objective.outputs), np.float32)
     for parts, model in models:
         chosen = np.isin(fitter.data.parts, list(parts))
-        both[chosen] = _both(model, fitter.matrix[chosen])
+        both[chosen] = _terms_and_scores(model, fitter.matrix[chosen])
     return both
 
 

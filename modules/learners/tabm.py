@@ -1,7 +1,7 @@
 """`tabm`: an ensemble of MLPs that train side by side in one graph, after TabM.
 
 Every weight has an axis of members, which share nothing. A batch goes to every member, and each has
-a loss of its own. As in wide_deep.py, gains set how much evidence each kind of weight needs.
+a loss of its own. As in wide_deep.py, input gains set the effective penalty on each kind of weight.
 
 In a blend, one Estimator trains all folds as members of one ensemble. A member's loss leaves out
 the rows of its fold, so its answers to those rows are out of fold.
@@ -26,19 +26,19 @@ from tidegate.modules.learners import wide_deep
 from tidegate.modules.learners.folds import Progress
 from tidegate.modules.learners.task import TableTask
 from tidegate.modules.rows import Rows
-from tidegate.modules.task import WEIGHT, Features, Reading
+from tidegate.modules.task import WEIGHT, Features, ReadOptions
 from tidegate.records.dataset import GROUP, Split
 from tidegate.records.encoding import IDS, MISSING, NUMBERS, RANKS, Encoding
 from tidegate.targets.answers import Indices
 
-# No one strength of L2 suits both noisy and sharp tables, so each member has its own. One penalty
-# serves them all, and each member's loss is multiplied by its trust in the data.
-_TRUST = tuple(np.geomspace(0.35, 4, 6))
+# No single L2 strength suits both noisy and clean tables, so each member has its own: the penalty
+# is shared, and each member's loss is multiplied by a factor.
+_LOSS_FACTORS = tuple(np.geomspace(0.35, 4, 6))
 _PRIOR = 4.0
 _USUAL_STEPS, _MOST_STEPS = 600, 3000
 _RELIABLE_ROWS = 50
 
-# The trust of each fold's members, and the most steps, by `model.effort`.
+# The loss factors of each fold's members, and the most steps, by `model.effort`.
 _EFFORTS = {
     "quick": ((1.3,), 400),
     "normal": ((0.6, 2.5), 600),
@@ -47,7 +47,7 @@ _EFFORTS = {
 # Past this many rows the penalty matters little, and a step is better spent on one member a fold.
 _PLENTY_OF_ROWS = 10_000
 _VALIDATION_ROWS, _CELLS_IN_A_BATCH = 4096, 100_000
-# The blend sees to these itself.
+# The blend applies these settings itself.
 _NOT_FOR_A_MEMBER = {"class_weights", "threshold", "monitor", "export_latest", "refit"}
 
 _RAMPS = 16
@@ -57,22 +57,22 @@ _MOST_INPUTS, _MOST_ID_WEIGHTS, _MOST_WIDE_TERMS = 256, 500_000, 1000
 
 
 def fit(fitting: Fitting) -> Fitted:
-    return loop.fit(_of_members(fitting))
+    return loop.fit(_with_tabm_task(fitting))
 
 
 def follow(fitting: Fitting) -> None:
-    loop.follow(_of_members(fitting))
+    loop.follow(_with_tabm_task(fitting))
 
 
-def _of_members(fitting: Fitting) -> Fitting:
+def _with_tabm_task(fitting: Fitting) -> Fitting:
     assert isinstance(fitting.task, TableTask)
     return dataclasses.replace(fitting, task=TabmTask.of(fitting.task))
 
 
 @dataclasses.dataclass
 class TabmTask(TableTask):
-    trust: Sequence[float] = dataclasses.field(default=_TRUST, kw_only=True)
-    """Of each member."""
+    loss_factors: Sequence[float] = dataclasses.field(default=_LOSS_FACTORS, kw_only=True)
+    """One for each member."""
 
     @classmethod
     def of(cls, task: TableTask) -> TabmTask:
@@ -91,19 +91,19 @@ class TabmTask(TableTask):
             learning_rate=0.01,
             schedule="cosine",
             warmup_epochs=min(20 / epoch, 1),
-            # The loss is a mean over rows and members, relative to the mean trust.
-            l2=_PRIOR / rows / sum(self.trust),
+            # The loss is a mean over rows and members, relative to the mean loss factor.
+            l2=_PRIOR / rows / sum(self.loss_factors),
             export="best" if dataset.size("validation") >= _RELIABLE_ROWS else "final",
         )
 
-    def read(self, reading: Reading) -> tf.data.Dataset:
-        batches = super().read(reading)
-        return batches.map(self._for_each_member).prefetch(4) if reading.training else batches
+    def read(self, options: ReadOptions) -> tf.data.Dataset:
+        batches = super().read(options)
+        return batches.map(self._for_each_member).prefetch(4) if options.training else batches
 
     def inference(self, inputs: Features, classes: int, training: bool) -> tf.Tensor:
         """In training, every member's logits, one after the other. Otherwise their mean."""
         logits = member_logits(inputs, self._ensemble, classes, training)
-        return tf.reshape(logits, [-1, classes]) if training else self._together(logits, inputs)
+        return tf.reshape(logits, [-1, classes]) if training else self._combined(logits, inputs)
 
     def row_names(self) -> Mapping[str, Sequence[str]]:
         return _row_names(self.encoding)
@@ -113,23 +113,23 @@ class TabmTask(TableTask):
         units = (128, 128) if wide_deep.is_rich(self.sizing_dataset) else (64, 64)
         return Ensemble(
             self.encoding,
-            len(self.trust),
+            len(self.loss_factors),
             self.model.hidden_units or units,
             self.model.dropout or 0,
         )
 
-    def _together(self, logits: tf.Tensor, inputs: Features) -> tf.Tensor:
+    def _combined(self, logits: tf.Tensor, inputs: Features) -> tf.Tensor:
         return self.head.mean(logits)
 
     def _member_weights(self, features: Features) -> npt.NDArray[np.float32] | tf.Tensor:
         """`[members, batch or 1]`."""
-        return np.array(self.trust, np.float32)[:, np.newaxis]
+        return np.array(self.loss_factors, np.float32)[:, np.newaxis]
 
     def _for_each_member(self, features: Features, labels: tf.Tensor) -> tuple[Features, tf.Tensor]:
         """The labels and the weights that go with `inference` in training."""
         own = features.get(WEIGHT, tf.ones_like(labels, tf.float32))
         weights = tf.reshape(own * self._member_weights(features), [-1])
-        return {**features, WEIGHT: weights}, tf.tile(labels, [len(self.trust)])
+        return {**features, WEIGHT: weights}, tf.tile(labels, [len(self.loss_factors)])
 
 
 def fit_folds(
@@ -161,23 +161,23 @@ def fit_folds(
 
 @dataclasses.dataclass(kw_only=True)
 class _FoldsTask(TabmTask):
-    given: Rows
+    table: Rows
     """Their groups are their folds."""
-    given_encoding: Encoding
+    table_encoding: Encoding
     folds: int
     most_steps: int
     noise: float
 
     @property
     def encoding(self) -> Encoding:
-        return self.given_encoding
+        return self.table_encoding
 
     def defaults(self) -> Train:
-        usual = super().defaults()
-        assert usual.epochs and usual.batch_size and usual.l2
-        epoch = len(self.given) / usual.batch_size
+        defaults = super().defaults()
+        assert defaults.epochs and defaults.batch_size and defaults.l2
+        epoch = len(self.table) / defaults.batch_size
         steps = max(self.most_steps, math.ceil(3 * epoch))
-        return usual.model_copy(update={"max_steps": steps, "l2": usual.l2 * self.noise})
+        return defaults.model_copy(update={"max_steps": steps, "l2": defaults.l2 * self.noise})
 
     def prepare(self, features: Features) -> Features:
         fold = {GROUP: features[GROUP]} if GROUP in features else {}
@@ -187,7 +187,7 @@ class _FoldsTask(TabmTask):
         size = _CELLS_IN_A_BATCH // len(self.encoding.slots) + 1
         return (index[start : start + size] for start in range(0, len(index), size))
 
-    def _together(self, logits: tf.Tensor, inputs: Features) -> tf.Tensor:
+    def _combined(self, logits: tf.Tensor, inputs: Features) -> tf.Tensor:
         """A row that has a fold is answered by the members that did not learn from it."""
         if GROUP not in inputs:
             return self.head.mean(logits)
@@ -196,23 +196,23 @@ class _FoldsTask(TabmTask):
         return tf.gather(by_row, tf.cast(inputs[GROUP], tf.int32), batch_dims=1)
 
     def _member_weights(self, features: Features) -> tf.Tensor:
-        fold = np.arange(len(self.trust), dtype=np.float32)[:, np.newaxis] % self.folds
+        fold = np.arange(len(self.loss_factors), dtype=np.float32)[:, np.newaxis] % self.folds
         learns = tf.cast(tf.not_equal(features[GROUP], fold), tf.float32)
         return learns * super()._member_weights(features)
 
     def _rows(self, split: Split, worker: int, workers: int) -> Iterator[npt.NDArray[np.int32]]:
-        index = np.arange(len(self.given))
+        index = np.arange(len(self.table))
         if split == "validation":
-            shuffled = np.random.default_rng(0).permutation(index[self.given.groups >= 0])
+            shuffled = np.random.default_rng(0).permutation(index[self.table.groups >= 0])
             index = shuffled[:_VALIDATION_ROWS]
-        return (self.given.take(batch).packed() for batch in self.batches(index))
+        return (self.table.take(batch).packed() for batch in self.batches(index))
 
 
 def _folds_task(fitting: Fitting, rows: Rows, encoding: Encoding, noise: float) -> _FoldsTask:
     task, folds = fitting.task, int(rows.groups.max()) + 1
-    trust, most_steps = _EFFORTS[task.model.effort]
+    loss_factors, most_steps = _EFFORTS[task.model.effort]
     if len(rows) > _PLENTY_OF_ROWS and folds > 1 and task.model.effort == "normal":
-        trust = _EFFORTS["quick"][0]
+        loss_factors = _EFFORTS["quick"][0]
     checked = min(int(np.sum(rows.groups >= 0)), _VALIDATION_ROWS)
     counts = {"train": {"": len(rows)}, "validation": {"": checked}}
     described = {"counts": counts, "classes": task.classes, "weight": WEIGHT, "grouped": True}
@@ -223,9 +223,9 @@ def _folds_task(fitting: Fitting, rows: Rows, encoding: Encoding, noise: float) 
         model=task.model,
         train=Train(**task.train.model_dump(exclude_unset=True, exclude=_NOT_FOR_A_MEMBER)),
         scratch=os.path.join(fitting.folder, "rows"),
-        trust=tuple(np.repeat(trust, folds)),
-        given=rows,
-        given_encoding=encoding,
+        loss_factors=tuple(np.repeat(loss_factors, folds)),
+        table=rows,
+        table_encoding=encoding,
         folds=folds,
         most_steps=most_steps,
         noise=noise,
@@ -233,7 +233,7 @@ def _folds_task(fitting: Fitting, rows: Rows, encoding: Encoding, noise: float) 
 
 
 def _out_of_fold(task: _FoldsTask, predictor: Predictor) -> npt.NDArray[np.float32]:
-    v1, rows = tf.compat.v1, task.given
+    v1, rows = tf.compat.v1, task.table
     columns = {**rows.features, GROUP: rows.groups}
     found = np.zeros((len(rows), task.head.width), np.float32)
     with sessions.on_cpu() as session:
@@ -295,7 +295,7 @@ def _embedded(features: Features, shape: Ensemble) -> tf.Tensor:
     parts = []
     if numbers:
         kernel = _weights("number_embeddings", (numbers, 2 + _RAMPS, each[0] * each[1]), 0.1)
-        curves = tf.reshape(tf.matmul(_views(features), kernel), [numbers, -1, *each])
+        curves = tf.reshape(tf.matmul(_number_inputs(features), kernel), [numbers, -1, *each])
         parts.append(tf.transpose(curves, [2, 1, 0, 3]))
     if rows := shape.encoding.id_count - shape.encoding.first_category_id:
         table = _weights("id_embeddings", (rows, *each), 0.1, _ID_GAIN)
@@ -304,7 +304,7 @@ def _embedded(features: Features, shape: Ensemble) -> tf.Tensor:
     return tf.reshape(tf.concat(parts, 2), [each[0], -1, len(shape.encoding.slots) * each[1]])
 
 
-def _views(features: Features) -> tf.Tensor:
+def _number_inputs(features: Features) -> tf.Tensor:
     """`[numbers, batch, 2 + ramps]`: scaled, as an indicator, and as a ramp for each quantile."""
     scaled, missing, ranks = (
         tf.transpose(features[name])[:, :, tf.newaxis] for name in (NUMBERS, MISSING, RANKS)
@@ -347,7 +347,7 @@ class _Dense(tf.keras.layers.Layer):
 
 
 class _GatedDense(tf.keras.layers.Layer):
-    """The first layer, with a factor for each feature. Under L2 it shuts out the useless ones."""
+    """The first layer, with a gate for each feature. L2 drives those of useless features to 0."""
 
     def __init__(self, shape: Ensemble, units: int, name: str) -> None:
         super().__init__(name=name)

@@ -25,7 +25,7 @@ from tidegate.modules.learners.folds import Grouping, TrainingRows
 from tidegate.modules.learners.wide_deep import CANNED
 from tidegate.modules.own_code import OwnModel
 from tidegate.modules.rows import RowCache, Rows
-from tidegate.modules.task import WEIGHT, Features, Reading, Task
+from tidegate.modules.task import WEIGHT, Features, ReadOptions, Task
 from tidegate.records.dataset import GROUP, Split
 from tidegate.records.encoding import FLOATS, IDS, RANKS, Encoding, input_name
 
@@ -37,8 +37,8 @@ _CELLS_IN_A_BATCH, _TEXTS_IN_A_BATCH = 250_000, 500
 _BLENDS = ("trees", "auto")
 _DEEP_SETTINGS = ("hidden_units", "dropout", "batch_norm")
 _BLEND_SETTINGS = ("effort", "trees")
-_BEYOND_CANNED = ("schedule", "warmup_epochs", "l2", "clip_norm")
-_OF_AN_OPTIMIZER = ("optimizer", "learning_rate", "momentum")
+_IGNORED_BY_CANNED = ("schedule", "warmup_epochs", "l2", "clip_norm")
+_OPTIMIZER_SETTINGS = ("optimizer", "learning_rate", "momentum")
 
 MOST_BYTES = 800 << 20
 _SPLITS: tuple[Split, ...] = ("train", "validation")
@@ -50,11 +50,11 @@ _MOST_COPIES = 0.05
 class TableTask(Task):
     @property
     def encoding(self) -> Encoding:
-        """Of the features that the model is given."""
-        return self._text.columns.encoding if self._text else self.of_transform
+        """Describes the model's features, which include the text model's scores."""
+        return self._text.columns.encoding if self._text else self.transform_encoding
 
     @functools.cached_property
-    def of_transform(self) -> Encoding:
+    def transform_encoding(self) -> Encoding:
         asset = self.transform.vocabulary_file_by_name(Encoding.FILE)
         assert asset is not None
         return Encoding.model_validate_json(files.read(asset))
@@ -62,13 +62,13 @@ class TableTask(Task):
     def defaults(self) -> Train:
         return wide_deep.default_settings(self.sizing_dataset, self.model, self.train)
 
-    def read(self, reading: Reading) -> tf.data.Dataset:
-        cache = self._cache(reading.split, reading.worker, reading.workers)
-        if reading.training:
-            batches = cache.shuffled(reading.batch_size, reading.seed)
+    def read(self, options: ReadOptions) -> tf.data.Dataset:
+        cache = self._cache(options.split, options.worker, options.workers)
+        if options.training:
+            batches = cache.shuffled(options.batch_size, options.seed)
         else:
-            batches = cache.once(reading.batch_size)
-        return _untuned(batches.map(self._from_rows).prefetch(4))
+            batches = cache.once(options.batch_size)
+        return _without_autotune(batches.map(self._from_rows).prefetch(4))
 
     def rows(self, split: Split) -> Iterator[Rows]:
         """A split in batches, in the same order every time. An empty one gives an empty batch."""
@@ -136,7 +136,7 @@ class TableTask(Task):
             crossed = {name for cross in self.model.crosses for name in cross}
             ignored += [f"features.{slot.name}.buckets" for slot in cut if slot.name not in crossed]
         if self.model_name == CANNED or self._own_estimator:
-            beyond = (*_BEYOND_CANNED, *(_OF_AN_OPTIMIZER if self._own_estimator else ()))
+            beyond = (*_IGNORED_BY_CANNED, *(_OPTIMIZER_SETTINGS if self._own_estimator else ()))
             ignored += [f"train.{key}" for key in beyond if getattr(self.train, key)]
         warnings = [f"The model {self.model_name} ignores {', '.join(ignored)}."] if ignored else []
         if "cross_buckets" in self.model.model_fields_set and not self.model.crosses:
@@ -149,7 +149,7 @@ class TableTask(Task):
         return warnings
 
     @property
-    def _shape(self) -> wide_deep.Shape:
+    def _shape(self) -> wide_deep.NetworkShape:
         return wide_deep.default_shape(self.sizing_dataset, self.model, self.encoding)
 
     @property
@@ -165,19 +165,19 @@ class TableTask(Task):
         return OwnModel(*self.model.own_code).estimator(FeatureColumns(self.encoding), given)
 
     @functools.cached_property
-    def _text(self) -> stacking.ForStreaming | None:
-        """A blend fits its own, fold by fold. This one is kept for the task's copies."""
-        if self.model_name in _BLENDS or not self.of_transform.texts:
+    def _text(self) -> stacking.StreamingText | None:
+        """None for a blend, which fits its own. Saved so that copies of a task share it."""
+        if self.model_name in _BLENDS or not self.transform_encoding.texts:
             return None
         if not files.is_file(file := os.path.join(self.scratch, "text")):
             data, _ = load_rows(self, splits=("train",))
             files.write(file, pickle.dumps(stacking.for_streaming(data, self.output_names)))
-        fitted: stacking.ForStreaming = pickle.loads(files.read(file))
+        fitted: stacking.StreamingText = pickle.loads(files.read(file))
         return fitted
 
     @property
     def output_names(self) -> Sequence[str]:
-        """For each of the objective's scores."""
+        """A name for each of the objective's scores."""
         return self.classes[-self.head.objective().outputs :] if self.head.width > 1 else ["value"]
 
     def _transformed(self, raw: Features) -> Features:
@@ -188,7 +188,7 @@ class TableTask(Task):
         # tf.Transform has no schema for a matrix without columns.
         absent = tf.zeros([tf.shape(ids)[0], 0])
         packed = {IDS: ids, **{name: features.get(name, absent) for name in FLOATS}}
-        if texts := self.of_transform.texts:
+        if texts := self.transform_encoding.texts:
             packed[terms.TERMS] = terms.counted(features, texts)
         return packed
 
@@ -212,7 +212,7 @@ class TableTask(Task):
 
     @property
     def _widths(self) -> list[int]:
-        """Of the parts of a cached row: the float matrices, ids, weight, label and group."""
+        """The widths of the parts of a cached row: float matrices, ids, weight, label and group."""
         return [*(self.encoding.numbers for _ in FLOATS), len(self.encoding.slots), 1, 1, 1]
 
     def _rows(self, split: Split, worker: int, workers: int) -> Iterator[npt.NDArray[np.int32]]:
@@ -224,12 +224,14 @@ class TableTask(Task):
 
     def transformed(self, split: Split, worker: int = 0, workers: int = 1) -> Iterator[Rows]:
         """Runs the Transform graph in a session of its own, so that no other graph holds it."""
-        size = max(64, _CELLS_IN_A_BATCH // len(self.of_transform.slots))
-        if texts := self.of_transform.texts:
+        size = max(64, _CELLS_IN_A_BATCH // len(self.transform_encoding.slots))
+        if texts := self.transform_encoding.texts:
             size = min(size, _TEXTS_IN_A_BATCH // texts + 1)
         with sessions.on_cpu() as session:
             batches = self.records(split).shard(workers, worker).batch(size)
-            iterator = tf.compat.v1.data.make_initializable_iterator(_untuned(batches.prefetch(1)))
+            iterator = tf.compat.v1.data.make_initializable_iterator(
+                _without_autotune(batches.prefetch(1))
+            )
             raw = tf.io.parse_example(iterator.get_next(), self._feature_spec())
             features = self._transformed({name: raw[name] for name in self.inputs()})
             labels = raw[self.dataset.label]
@@ -268,7 +270,7 @@ class TableTask(Task):
         return self._for_the_model({**features, IDS: ids}), self.head.from_bits(labels[:, 0])
 
 
-def _untuned(dataset: tf.data.Dataset) -> tf.data.Dataset:
+def _without_autotune(dataset: tf.data.Dataset) -> tf.data.Dataset:
     """There is nothing to tune here, and closing an iterator waits for its tuning thread."""
     options = tf.data.Options()
     options.autotune.enabled = False
@@ -278,17 +280,17 @@ def _untuned(dataset: tf.data.Dataset) -> tf.data.Dataset:
 def load_rows(
     task: TableTask, most_bytes: int = MOST_BYTES, splits: Sequence[Split] = _SPLITS
 ) -> tuple[TrainingRows, list[str]]:
-    """The rows, and what the user should hear of them."""
-    encoding, objective = task.of_transform, task.head.objective()
+    """Loads the rows into memory. Warns if only a sample fits."""
+    encoding, objective = task.transform_encoding, task.head.objective()
     cells = 3 * encoding.numbers + len(encoding.slots)
     most = most_bytes // (4 * cells + _BYTES_A_ROW + _BYTES_A_SCORE * objective.outputs)
-    offered = sum(map(task.dataset.size, splits))
+    available = sum(map(task.dataset.size, splits))
     if encoding.texts:
         batches = itertools.chain.from_iterable(map(task.transformed, splits))
-        rows, share = text.read_with_terms(batches, most / offered)
-        most = round(share * offered)
+        rows, share = text.read_with_terms(batches, most / available)
+        most = round(share * available)
     else:
-        rows = _read(task, splits, offered, min(offered, most))
+        rows = _read(task, splits, available, min(available, most))
     if len(rows) < 2:
         raise InputError("There is only one row to learn from, so none can be held out. Add rows.")
     if task.head.class_weights:
@@ -300,18 +302,18 @@ def load_rows(
     if task.dataset.grouped:
         grouping = "time" if task.dataset.by_time else "groups"
     elif repeats and repeats.copies > _MOST_COPIES * repeats.rows:
-        # A row and its copy on two sides of a fold would reward whatever memorises.
+        # Duplicates on both sides of a fold would reward memorising.
         grouping, rows = "groups", dataclasses.replace(rows, groups=_hashes(rows))
     sampled = (
-        f"The model {task.model.name} learnt from a sample of {len(rows):,} of the {offered:,} "
+        f"The model {task.model.name} learnt from a sample of {len(rows):,} of the {available:,} "
         f"rows, which is what {most_bytes >> 20:,} MB holds. "
         "Read fewer columns, or set model.name to tabm, which streams them all."
     )
     data = TrainingRows(rows, encoding, objective, grouping, task.train.seed)
-    return data, [sampled] if most < offered else []
+    return data, [sampled] if most < available else []
 
 
-def _read(task: TableTask, splits: Sequence[Split], offered: int, wanted: int) -> Rows:
+def _read(task: TableTask, splits: Sequence[Split], available: int, wanted: int) -> Rows:
     """Fills one set of matrices, since joining the batches would need the memory twice."""
     batches = itertools.chain.from_iterable(map(task.rows, splits))
     first = next(batch for batch in batches if len(batch))
@@ -319,7 +321,7 @@ def _read(task: TableTask, splits: Sequence[Split], offered: int, wanted: int) -
     for batch in itertools.chain([first], batches):
         seen += len(batch)
         # A batch is in random order, so its first rows are a fair sample of it.
-        kept = batch.take(slice(seen * wanted // offered - filled))
+        kept = batch.take(slice(seen * wanted // available - filled))
         for target, source in zip(_arrays(rows), _arrays(kept), strict=True):
             target[filled : filled + len(kept)] = source
         filled += len(kept)

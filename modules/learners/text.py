@@ -1,7 +1,7 @@
-"""The text model: a linear model on TF-IDF, with its reading, its penalties and its serving graph.
+"""The text model: a linear model on TF-IDF, with its penalty search and its serving graph.
 
-It reads the other columns too. Otherwise the words would spend their weights on saying again what
-those already say, and whatever those explain would be noise to them.
+It reads the other columns too. Otherwise the terms' weights would repeat what those columns already
+explain, and their effects would act as noise.
 """
 
 import dataclasses
@@ -18,25 +18,25 @@ from scipy import optimize, sparse
 
 from tidegate.modules.features.terms import HASH_BITS, KINDS, TERMS, WORDS
 from tidegate.modules.learners.folds import TrainingRows
-from tidegate.modules.learners.solver import DesignMatrix, Problem
+from tidegate.modules.learners.solver import DesignMatrix, LinearProblem
 from tidegate.modules.rows import Rows
 from tidegate.modules.task import Features
 from tidegate.records.encoding import IDS, LEAST_ROWS, NUMBERS, RANKS
 from tidegate.targets.answers import Floats, Indices
 from tidegate.threads import CORES
 
-_PAST_ALL_TERMS = np.iinfo(np.int64).max
+_SENTINEL_TERM = np.iinfo(np.int64).max
 
 # These bound the export, at some 12 MB.
 _MOST_TERMS, _MOST_WEIGHTS, _MOST_ID_WEIGHTS = 300_000, 2_000_000, 400_000
-_FOR_THE_CONSTANT, _FOR_A_NUMBER = 1e-3, 4.0
-# A term's mean label starts from so many rows' worth of the table's.
+_CONSTANT_PENALTY, _NUMBER_PENALTY = 1e-3, 4.0
+# Smooths a term's mean label towards the table's, with the weight of this many rows.
 _PRIOR_ROWS = 2
 # The relevance of a term that says nothing of the label, as a share of the mean.
 _LEAST_RELEVANCE = 0.3
 
 _MOST_MOVES, _LEAST_GAIN = 5, 0.001
-_STRETCHES = (0.5, 3.0)
+_SCALE_BOUNDS = (0.5, 3.0)
 # Each fit that runs holds a copy of most of the matrix.
 _MOST_AT_ONCE = 4
 _ROWS_AT_ONCE = 2000
@@ -51,14 +51,14 @@ _THINNING = 0.8
 
 @dataclasses.dataclass(frozen=True)
 class Vocabulary:
-    """TF-IDF: a term counts by the log of how often a text has it, and by how few texts have it.
+    """TF-IDF with sublinear term frequency.
 
-    Each bag of a row is then scaled to length 1. No label plays a part, so all folds share this.
+    Each bag of a row is scaled to length 1. It uses no labels, so all folds share it.
     """
 
     terms: Indices
-    """Ascending. The last is one that no text has, so that every search ends somewhere."""
-    rarities: Floats
+    """Ascending. The last is a sentinel, so that every search gives a valid index."""
+    idf: Floats
     bags: int
 
     @classmethod
@@ -67,10 +67,10 @@ class Vocabulary:
         terms, texts = np.unique(counts.indices, return_counts=True)
         common = np.flatnonzero(texts >= LEAST_ROWS)
         kept = np.sort(common[np.argsort(-texts[common], kind="stable")[:most]])
-        rarities = 1 + np.log((1 + counts.shape[0]) / (1 + texts[kept]))
+        idf = 1 + np.log((1 + counts.shape[0]) / (1 + texts[kept]))
         return cls(
-            np.append(terms[kept].astype(np.int64), _PAST_ALL_TERMS),
-            np.append(rarities, 0).astype(np.float32),
+            np.append(terms[kept].astype(np.int64), _SENTINEL_TERM),
+            np.append(idf, 0).astype(np.float32),
             counts.shape[1] >> HASH_BITS,
         )
 
@@ -81,12 +81,12 @@ class Vocabulary:
         """A column for each of `terms`."""
         places = pd.Index(self.terms).get_indexer(counts.indices)
         known = np.flatnonzero(places >= 0)
-        places, starts = places[known], np.searchsorted(known, counts.indptr)
-        values = (1 + np.log(counts.data[known], dtype=np.float32)) * self.rarities[places]
-        rows = np.repeat(np.arange(counts.shape[0]), np.diff(starts))
+        places, offsets = places[known], np.searchsorted(known, counts.indptr)
+        values = (1 + np.log(counts.data[known], dtype=np.float32)) * self.idf[places]
+        rows = np.repeat(np.arange(counts.shape[0]), np.diff(offsets))
         bags = rows * self.bags + (self.terms[places] >> HASH_BITS)
         values /= np.sqrt(np.bincount(bags, values**2))[bags]
-        return sparse.csr_matrix((values, places, starts), (counts.shape[0], len(self)))
+        return sparse.csr_matrix((values, places, offsets), (counts.shape[0], len(self)))
 
     def times(self, counts: tf.SparseTensor, weights: Floats) -> tf.Tensor:
         """The product of `matrix` and the weights, in the serving graph."""
@@ -96,7 +96,7 @@ class Vocabulary:
         rows, terms, places, times = (
             tf.gather(each, known) for each in (counts.indices[:, 0], terms, places, counts.values)
         )
-        values = (1 + tf.math.log(tf.cast(times, tf.float32))) * tf.gather(self.rarities, places)
+        values = (1 + tf.math.log(tf.cast(times, tf.float32))) * tf.gather(self.idf, places)
         bags, size = rows * self.bags + terms // (1 << HASH_BITS), counts.dense_shape[0]
         lengths = tf.sqrt(tf.math.unsorted_segment_sum(values**2, bags, size * self.bags))
         values /= tf.gather(lengths, bags)
@@ -126,8 +126,8 @@ class TextInputs:
 
     def matrix(self, rows: Rows) -> sparse.csr_matrix:
         ids = rows.features[IDS]
-        starts, ones = np.arange(len(rows) + 1) * ids.shape[1], np.ones(ids.size, np.float32)
-        one_hot = sparse.csr_matrix((ones, ids.ravel(), starts), (len(rows), self._id_count))
+        offsets, ones = np.arange(len(rows) + 1) * ids.shape[1], np.ones(ids.size, np.float32)
+        one_hot = sparse.csr_matrix((ones, ids.ravel(), offsets), (len(rows), self._id_count))
         parts = [
             self.vocabulary.matrix(rows.features[TERMS]),
             np.ones((len(rows), 1), np.float32),
@@ -151,21 +151,21 @@ class TextInputs:
         return self.vocabulary.times(features[TERMS], of_terms), rest
 
     def penalties(self, chosen: Penalties, relevance: Floats) -> Floats:
-        of_numbers = np.full(self._numbers, _FOR_A_NUMBER * chosen.columns)
+        of_numbers = np.full(self._numbers, _NUMBER_PENALTY * chosen.columns)
         of_ids = np.full(len(self._ids), chosen.columns)
-        return np.r_[chosen.terms / relevance, _FOR_THE_CONSTANT, of_numbers, of_ids]
+        return np.r_[chosen.terms / relevance, _CONSTANT_PENALTY, of_numbers, of_ids]
 
-    def relevance(self, problem: Problem) -> Floats:
-        """How far the labels of the rows that have each term are from those of all rows.
+    def relevance(self, problem: LinearProblem) -> Floats:
+        """How far the mean label of the rows that have each term is from that of all rows.
 
-        The penalty holds a term back the less, the more it says by itself. The idea is that of
-        naive Bayes features (Wang and Manning, 2012), and it serves for regression too.
+        A term's penalty is divided by its relevance. The idea is that of naive Bayes features (Wang
+        and Manning, 2012), and it works for regression too.
         """
         objective = problem.objective
         targets = np.insert(objective.targets(problem.rows.labels), 0, 1, axis=1)
         sums = problem.sums(targets, power=0)[: self.terms]
-        usual = objective.means(problem.prior[np.newaxis])
-        means = (sums[:, 1:] + _PRIOR_ROWS * usual) / (sums[:, :1] + _PRIOR_ROWS)
+        overall = objective.means(problem.prior[np.newaxis])
+        means = (sums[:, 1:] + _PRIOR_ROWS * overall) / (sums[:, :1] + _PRIOR_ROWS)
         shifts = objective.scores(means) - problem.prior
         distances = shifts.std(axis=1) if objective.outputs > 1 else abs(shifts[:, 0])
         relevance = distances + _LEAST_RELEVANCE * (distances.mean() or 1)
@@ -180,20 +180,20 @@ class TextModel:
     weights: Floats
     prior: Floats
     mean_terms: Floats
-    """The mean row of TF-IDF. Taking it off keeps the terms' part alike from fit to fit."""
+    """The mean TF-IDF row. Subtracting it keeps the terms' part comparable between fits."""
 
     def of_matrix(self, matrix: sparse.csr_matrix) -> tuple[Floats, Floats]:
         """The scores, and the part of them that the terms make."""
         of_terms = self.weights * (np.arange(len(self.weights)) < self.inputs.terms)[:, np.newaxis]
-        return self.prior + matrix @ self.weights, matrix @ of_terms - self._usual
+        return self.prior + matrix @ self.weights, matrix @ of_terms - self._mean_of_terms
 
     def of_features(self, features: Features) -> tuple[tf.Tensor, tf.Tensor]:
         """The same, in the serving graph."""
         of_terms, rest = self.inputs.times(features, self.weights)
-        return of_terms + rest + self.prior, of_terms - self._usual
+        return of_terms + rest + self.prior, of_terms - self._mean_of_terms
 
     @property
-    def _usual(self) -> Floats:
+    def _mean_of_terms(self) -> Floats:
         return self.mean_terms @ self.weights[: self.inputs.terms]
 
 
@@ -206,75 +206,81 @@ _FIRST = Penalties(terms=1.0, columns=4.0)
 _FACTORS = Penalties(terms=3.0, columns=5.0)
 
 
-class Fitter:
-    """Chooses the penalties, and fits the model again and again without some parts of the rows."""
+class TextFitter:
+    """Chooses the penalties once, then fits the model on any subset of the parts."""
 
     def __init__(self, data: TrainingRows) -> None:
         self.data, self.inputs = data, TextInputs(data)
         self._rows = without_terms(data.rows)
-        starts = range(0, len(data.rows), _ROWS_AT_ONCE)
-        batches = (data.rows.take(slice(start, start + _ROWS_AT_ONCE)) for start in starts)
+        offsets = range(0, len(data.rows), _ROWS_AT_ONCE)
+        batches = (data.rows.take(slice(start, start + _ROWS_AT_ONCE)) for start in offsets)
         self.matrix = sparse.vstack(list(map(self.inputs.matrix, batches)), "csr")
         mean_row = self.matrix.T @ np.full(len(data.rows), 1 / len(data.rows), np.float32)
         zeros = np.zeros((self.matrix.shape[1], data.objective.outputs), np.float32)
         prior = data.prior.astype(np.float32)
-        self._blank = TextModel(self.inputs, zeros, prior, mean_row[: self.inputs.terms])
-        self._penalties, self._stretch = self._search()
+        self._zero_model = TextModel(self.inputs, zeros, prior, mean_row[: self.inputs.terms])
+        self._penalties, self._scale = self._search()
 
-    def without(self, parts: Collection[int], near: Sequence[TextModel] = ()) -> TextModel:
-        """`near` are models to start from. They must not have seen these parts either."""
+    def without(self, parts: Collection[int], starts: Sequence[TextModel] = ()) -> TextModel:
+        """Fits without these parts. `starts` are warm starts, which must also exclude them."""
         problem = self._problem(~np.isin(self.data.parts, list(parts)))
         penalties = self.inputs.penalties(self._penalties, self.inputs.relevance(problem))
-        start = np.mean([model.weights for model in near or [self._blank]], axis=0) / self._stretch
-        weights = problem.solve(penalties, start) * self._stretch
-        return dataclasses.replace(self._blank, weights=weights)
+        start = (
+            np.mean([model.weights for model in starts or [self._zero_model]], axis=0) / self._scale
+        )
+        weights = problem.solve(penalties, start) * self._scale
+        return dataclasses.replace(self._zero_model, weights=weights)
 
     def each_without(
-        self, parts: Iterable[Collection[int]], near: Iterable[Sequence[TextModel]]
+        self, parts: Iterable[Collection[int]], starts: Iterable[Sequence[TextModel]]
     ) -> list[TextModel]:
         with ThreadPoolExecutor(min(CORES, _MOST_AT_ONCE)) as pool:
-            return list(pool.map(self.without, parts, near))
+            return list(pool.map(self.without, parts, starts))
 
-    def _problem(self, is_chosen: npt.NDArray[np.bool_]) -> Problem:
+    def _problem(self, is_chosen: npt.NDArray[np.bool_]) -> LinearProblem:
         (chosen,) = np.nonzero(is_chosen)
         rows, objective = self._rows.take(chosen), self.data.objective
-        return Problem(DesignMatrix(self.matrix[chosen]), rows, objective, self._blank.prior)
+        return LinearProblem(
+            DesignMatrix(self.matrix[chosen]), rows, objective, self._zero_model.prior
+        )
 
     def _search(self) -> tuple[Penalties, float]:
-        """Moves one penalty, and then the other, for as long as held-out rows gain by it.
+        """A coordinate search of the two penalties, by held-out loss.
 
-        The penalty that ranks best leaves a model too unsure, so each is judged with the factor
-        on its weights that suits it, which is the second result.
+        The penalty that ranks best makes a model underconfident, so each is scored with the best
+        scale factor on its weights, which is the second result.
         """
         is_held_out = self.data.parts < max(1, 0.4 * (self.data.parts.max() + 1))
-        problem, judge = self._problem(~is_held_out), self._problem(is_held_out)
-        relevance, latest = self.inputs.relevance(problem), [self._blank.weights]
+        problem, held_out = self._problem(~is_held_out), self._problem(is_held_out)
+        relevance, latest = self.inputs.relevance(problem), [self._zero_model.weights]
 
         @functools.cache
-        def judged(moves: tuple[int, ...]) -> tuple[float, float]:
-            latest[0] = problem.solve(self.inputs.penalties(_after(moves), relevance), latest[0])
-            return _best_stretch(judge, judge.matrix @ latest[0])
+        def scored(moves: tuple[int, ...]) -> tuple[float, float]:
+            latest[0] = problem.solve(
+                self.inputs.penalties(_penalties_after(moves), relevance), latest[0]
+            )
+            return _best_scale(held_out, held_out.matrix @ latest[0])
 
         best = (0, 0)
         for move in ((-1, 0), (1, 0), (0, 1), (0, -1)):
             for _ in range(_MOST_MOVES):
                 tried = (best[0] + move[0], best[1] + move[1])
-                if judged(best)[0] * (1 - _LEAST_GAIN) <= judged(tried)[0]:
+                if scored(best)[0] * (1 - _LEAST_GAIN) <= scored(tried)[0]:
                     break
                 best = tried
-        return _after(best), judged(best)[1]
+        return _penalties_after(best), scored(best)[1]
 
 
-def _after(moves: Sequence[int]) -> Penalties:
+def _penalties_after(moves: Sequence[int]) -> Penalties:
     steps = zip(_FIRST, _FACTORS, moves, strict=True)
     return Penalties(*(first * factor**count for first, factor, count in steps))
 
 
-def _best_stretch(judge: Problem, product: Floats) -> tuple[float, float]:
+def _best_scale(held_out: LinearProblem, product: Floats) -> tuple[float, float]:
     """The least loss, and the factor that gives it."""
     found = optimize.minimize_scalar(
-        lambda stretch: judge.loss(judge.prior + stretch * product),
-        bounds=_STRETCHES,
+        lambda scale: held_out.loss(held_out.prior + scale * product),
+        bounds=_SCALE_BOUNDS,
         method="bounded",
         options={"xatol": 0.01},
     )

@@ -1,6 +1,6 @@
 """Gradient-boosted trees: the recipes, the columns that they split on, and their fitting in folds.
 
-A fixed list of unlike settings does better than a search of the same cost (Salinas and Erickson,
+A fixed portfolio of settings does better than a search of the same cost (Salinas and Erickson,
 arXiv 2311.02971). This one was chosen on the tuning tables of benchmarks/public_tables.py.
 """
 
@@ -18,7 +18,7 @@ import tensorflow as tf
 from tidegate.config.model import Effort, Trees
 from tidegate.modules.learners.folds import Progress, TrainingRows
 from tidegate.modules.learners.forest import Forest
-from tidegate.modules.learners.linear import Linear
+from tidegate.modules.learners.linear import LinearModel
 from tidegate.modules.task import Features
 from tidegate.records.encoding import IDS, MISSING, RANKS
 from tidegate.targets.answers import Floats, Indices
@@ -26,17 +26,17 @@ from tidegate.threads import CORES
 
 _AS_CATEGORIES = 1000
 
-_KINDS = {"quick": 2, "normal": 5, "best": 8}
+_RECIPES_BY_EFFORT = {"quick": 2, "normal": 5, "best": 8}
 _MANY_ROWS, _VERY_MANY_ROWS, _MANY_CLASSES = 20_000, 1_000_000, 16
 # A booster's leaves, over all folds, for two classes. They set the export's size and speed.
 _LEAVES, _MOST_LEAVES = 50_000, 500_000
 _FEWEST_ROUNDS, _HIGHEST_RATE = 100, 0.3
 
-# A value's shares of the classes start from so many rows' worth of the whole table's.
+# Smooths a value's class shares towards the table's, with the weight of this many rows.
 _PRIOR_ROWS = 10
 _MOST_CLASSES, _MOST_STATISTICS = 8, 2_000_000
 
-_ROUNDS_A_TURN, _PATIENCE = 5, 20
+_ROUNDS_BETWEEN_CHECKS, _PATIENCE = 5, 20
 _CELLS_FOR_BINS = 5_000_000
 
 
@@ -52,7 +52,7 @@ class Recipe:
     row_share: float = 1.0
     random_cuts: bool = False
     most_values: int = 8
-    """A category with more values is seen through its statistics."""
+    """A category with more values is target-encoded."""
     on_linear: bool = False
     """Starts from the linear member's scores, where there is one, and learns its residuals."""
 
@@ -86,7 +86,7 @@ _RECIPES = (
 
 
 def recipes(data: TrainingRows, effort: Effort) -> list[Recipe]:
-    kinds, rows = _RECIPES[: _KINDS[effort]], len(data.rows)
+    kinds, rows = _RECIPES[: _RECIPES_BY_EFFORT[effort]], len(data.rows)
     if rows > _MANY_ROWS:
         # Random cuts guard against chance where rows are few. Elsewhere they only take longer.
         kinds = tuple(kind for kind in kinds if not kind.random_cuts)
@@ -102,13 +102,13 @@ def for_ratios(data: TrainingRows, effort: Effort) -> Recipe:
 
 
 def own_recipe(settings: Trees) -> Recipe:
-    """Taken at its word, whatever the table."""
+    """The user's settings, which are not scaled to the table."""
     given = settings.model_dump(exclude_none=True)
     return dataclasses.replace(_RECIPES[0], name="your trees", **given)
 
 
 def _scaled(recipe: Recipe, data: TrainingRows, patience: int) -> Recipe:
-    """More rows bear larger trees and more of them. More classes must share the leaves."""
+    """More rows allow more and larger trees. More classes share the same budget of leaves."""
     outputs = data.objective.outputs
     growth = min(4.0, max(1.0, len(data.rows) / 50_000) ** 0.4)
     trees_a_round = outputs * len(data.folds)
@@ -126,12 +126,12 @@ def _scaled(recipe: Recipe, data: TrainingRows, patience: int) -> Recipe:
     )
 
 
-class Columns:
-    """A column for each slot, and then for each category the statistics of each fold.
+class TreeColumns:
+    """A column for each slot, then each fold's target encoding of each category.
 
-    A value's statistics are how often it comes, and how often with each class. If a row's own label
-    were among them, trees would trust rare values blindly. So a row that a fold learns from gets
-    them from the other parts that the fold learns from.
+    A value's statistics are its frequency and its share of each class. If they included a row's own
+    label, trees would overfit rare values. So a training row of a fold gets them from that fold's
+    other training parts.
     """
 
     def __init__(self, data: TrainingRows) -> None:
@@ -179,10 +179,10 @@ class Columns:
         return sums.reshape(parts, ids, 1 + len(common))
 
 
-class View:
-    """What one booster sees in one fold. A category with many values shows its statistics."""
+class FoldView:
+    """The columns of one booster in one fold. A category with many values is target-encoded."""
 
-    def __init__(self, columns: Columns, fold: int, most_values: int) -> None:
+    def __init__(self, columns: TreeColumns, fold: int, most_values: int) -> None:
         data, numbers = columns.data, columns.numbers
         self._columns, self._features = columns, data.seen_by(fold).features
         # One id of each slot stands for all the values that are not in its vocabulary.
@@ -194,7 +194,7 @@ class View:
         width, plain = self._tables.shape[2], np.r_[:numbers, numbers + self._small]
         starts = len(data.encoding.slots) + (self._large * len(data.folds) + fold) * width
         self.places: Indices = np.r_[plain, np.add.outer(starts, np.arange(width)).ravel()]
-        """Where each column is in `Columns.matrix`."""
+        """Where each column is in `TreeColumns.matrix`."""
         self.slots: Indices = np.r_[plain, np.repeat(numbers + self._large, width)]
         self.categorical = list(range(numbers, len(plain)))
 
@@ -215,7 +215,7 @@ class View:
 @dataclasses.dataclass(frozen=True)
 class Boosted:
     forest: Forest
-    """The mean of the folds: what is to be added to the mean of their starts."""
+    """The mean of the folds' trees, to be added to the mean of their `starts`."""
     held_out: Floats
     curve: tuple[tuple[int, float], ...]
     gains: Floats
@@ -223,11 +223,11 @@ class Boosted:
 
 
 def boost(
-    columns: Columns, recipe: Recipe, starts: Sequence[Linear], progress: Progress
+    columns: TreeColumns, recipe: Recipe, starts: Sequence[LinearModel], progress: Progress
 ) -> Boosted:
     """Fits a booster in every fold, and stops them all at the round that is best overall.
 
-    One fold's held-out rows are too few to say when to stop, and would flatter its score if they
+    One fold's held-out rows are too few to say when to stop, and would bias its score if they
     did. With `starts`, each fold's trees learn the residuals of its linear model.
     """
     data = columns.data
@@ -238,10 +238,10 @@ def boost(
     curve: list[tuple[int, float]] = []
     done, best_round, best_loss = 0, 0, math.inf
     # A core for each fold: LightGBM's own threads gain little on a small table.
-    with ThreadPoolExecutor(min(CORES, len(data.folds)), initializer=_silence) as pool:
+    with ThreadPoolExecutor(min(CORES, len(data.folds)), initializer=_silence_lightgbm) as pool:
         folds = list(pool.map(begin, data.folds))
         while done < recipe.rounds and done - best_round < _PATIENCE + done // 10:
-            turn = min(_ROUNDS_A_TURN, recipe.rounds - done)
+            turn = min(_ROUNDS_BETWEEN_CHECKS, recipe.rounds - done)
             scores = np.concatenate(list(pool.map(_Fold.advance, folds, [turn] * len(folds))))
             done, loss = done + turn, data.loss(scores)
             curve.append((done, loss))
@@ -249,7 +249,7 @@ def boost(
             if loss < best_loss:
                 best_round, best_loss, best_scores = done, loss, scores
                 for fold in folds:
-                    fold.keep()
+                    fold.mark_best()
     forest = Forest.sum([(fold.forest(), 1 / len(folds)) for fold in folds])
     if not starts:
         forest = dataclasses.replace(forest, bias=forest.bias + data.prior)
@@ -257,15 +257,17 @@ def boost(
     return Boosted(forest, best_scores, tuple(curve), gains)
 
 
-def _silence() -> None:
+def _silence_lightgbm() -> None:
     """LightGBM keeps its verbosity for each thread, and sets it only in making something."""
     lightgbm.Dataset(np.zeros((1, 1)), params={"verbosity": -1, "num_threads": 1}).construct()
 
 
 class _Fold:
-    def __init__(self, columns: Columns, fold: int, recipe: Recipe, start: Linear | None) -> None:
-        data, view = columns.data, View(columns, fold, recipe.most_values)
-        self._data, self._view, self._kept = data, view, 0
+    def __init__(
+        self, columns: TreeColumns, fold: int, recipe: Recipe, start: LinearModel | None
+    ) -> None:
+        data, view = columns.data, FoldView(columns, fold, recipe.most_values)
+        self._data, self._view, self._best_round = data, view, 0
         inside = data.inside(fold)
         settings = {
             **data.objective.for_lightgbm,
@@ -310,22 +312,22 @@ class _Fold:
         objective = self._data.objective
         return objective.scores(np.reshape(means, (-1, objective.outputs)))
 
-    def keep(self) -> None:
+    def mark_best(self) -> None:
         # A round in which no split was found is not counted.
-        self._kept = self._booster.current_iteration()
+        self._best_round = self._booster.current_iteration()
 
     def forest(self) -> Forest:
-        return Forest.of(self._booster, self._kept, self._view.places.tolist())
+        return Forest.of(self._booster, self._best_round, self._view.places.tolist())
 
     def gains(self) -> Floats:
-        gains = self._booster.feature_importance("gain", self._kept)
+        gains = self._booster.feature_importance("gain", self._best_round)
         return np.bincount(self._view.slots, gains, len(self._data.encoding.slots)).astype(float)
 
 
 class _Batches(lightgbm.Sequence):
     """LightGBM keeps a byte for each cell, so the matrix of floats need never exist whole."""
 
-    def __init__(self, view: View, index: Indices, batch_size: int) -> None:
+    def __init__(self, view: FoldView, index: Indices, batch_size: int) -> None:
         self._view, self._index, self.batch_size = view, index, batch_size
 
     def __getitem__(self, rows: Any) -> Floats:

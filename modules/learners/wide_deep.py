@@ -1,7 +1,7 @@
 """Wide and deep: one side adds up each feature's effect, and the other combines them.
 
 One L2 penalty and one learning rate serve every weight. Each kind of input is therefore
-multiplied by a gain: the larger it is, the less evidence its weights need in order to grow.
+multiplied by a gain: the larger it is, the weaker the effective penalty on its weights.
 The default settings follow the size of the table.
 """
 
@@ -30,7 +30,7 @@ _RELIABLE_ROWS = 1000
 
 
 @dataclasses.dataclass(frozen=True)
-class Shape:
+class NetworkShape:
     encoding: Encoding
     hidden_units: tuple[int, ...]
     dropout: float
@@ -39,16 +39,16 @@ class Shape:
     @property
     def ramps(self) -> int:
         """Of each number on the deep side. The wide side has twice as many."""
-        return _each_of(self.encoding.numbers)
+        return _inputs_for_each(self.encoding.numbers)
 
     @property
     def embedding_size(self) -> int:
-        return _each_of(len(self.encoding.slots) - self.encoding.numbers)
+        return _inputs_for_each(len(self.encoding.slots) - self.encoding.numbers)
 
 
-def wide(features: Features, shape: Shape, classes: int, training: bool) -> tf.Tensor:
+def wide(features: Features, shape: NetworkShape, classes: int, training: bool) -> tf.Tensor:
     with tf.name_scope("wide"):
-        table = _Table(shape.encoding.id_count, classes, "zeros", name="id_weights")
+        table = _Embedding(shape.encoding.id_count, classes, "zeros", name="id_weights")
         weights = tf.transpose(table(features[IDS]), [0, 2, 1])
         logits = _ID_GAIN * tf.reduce_sum(_Gates(name="id_gates")(weights), axis=2)
         if not shape.encoding.numbers:
@@ -56,10 +56,10 @@ def wide(features: Features, shape: Shape, classes: int, training: bool) -> tf.T
         linear = tf.keras.layers.Dense(
             classes, kernel_initializer="zeros", dtype="float32", name="number_weights"
         )
-        return logits + linear(_flat(_views(features, 2 * shape.ramps, _WIDE_RAMP_GAIN)))
+        return logits + linear(_flat(_number_inputs(features, 2 * shape.ramps, _WIDE_RAMP_GAIN)))
 
 
-def deep(features: Features, shape: Shape, classes: int, training: bool) -> tf.Tensor:
+def deep(features: Features, shape: NetworkShape, classes: int, training: bool) -> tf.Tensor:
     layers = tf.keras.layers
     with tf.name_scope("deep"):
         x = _deep_input(features, shape)
@@ -71,14 +71,14 @@ def deep(features: Features, shape: Shape, classes: int, training: bool) -> tf.T
         return tf.cast(layers.Dense(classes, name="logits")(x), tf.float32)
 
 
-def wide_deep(features: Features, shape: Shape, classes: int, training: bool) -> tf.Tensor:
+def wide_deep(features: Features, shape: NetworkShape, classes: int, training: bool) -> tf.Tensor:
     return wide(features, shape, classes, training) + deep(features, shape, classes, training)
 
 
 NETWORKS = {"wide_deep": wide_deep, "linear": wide, "dnn": deep}
 
 
-def row_names(shape: Shape) -> dict[str, Sequence[str]]:
+def row_names(shape: NetworkShape) -> dict[str, Sequence[str]]:
     """What each row means, in every variable whose rows follow the features or their values."""
     ids = shape.encoding.id_names()
     numbers = [slot.name for slot in shape.encoding.slots if slot.is_number]
@@ -100,11 +100,11 @@ def row_names(shape: Shape) -> dict[str, Sequence[str]]:
     }
 
 
-def _each_of(features: int) -> int:
+def _inputs_for_each(features: int) -> int:
     return max(2, min(8, _INPUTS_OF_A_KIND // max(1, features)))
 
 
-def _views(features: Features, ramps: int, gain: float) -> tf.Tensor:
+def _number_inputs(features: Features, ramps: int, gain: float) -> tf.Tensor:
     """`[batch, 2 + ramps, numbers]`: each number scaled, as an indicator, and as ramps.
 
     Each ramp rises over one range of quantiles and is flat elsewhere, so that a weighted sum of
@@ -117,13 +117,15 @@ def _views(features: Features, ramps: int, gain: float) -> tf.Tensor:
     return tf.concat([plain, gain * (risen - means)], axis=1)
 
 
-def _deep_input(features: Features, shape: Shape) -> tf.Tensor:
+def _deep_input(features: Features, shape: NetworkShape) -> tf.Tensor:
     numbers, parts = shape.encoding.numbers, []
     if numbers:
-        parts.append(_Gates(name="number_gates")(_views(features, shape.ramps, _DEEP_RAMP_GAIN)))
+        parts.append(
+            _Gates(name="number_gates")(_number_inputs(features, shape.ramps, _DEEP_RAMP_GAIN))
+        )
     if rows := shape.encoding.id_count - shape.encoding.first_category_id:
         start = tf.keras.initializers.RandomNormal(stddev=0.1)
-        table = _Table(rows, shape.embedding_size, start, name="embeddings")
+        table = _Embedding(rows, shape.embedding_size, start, name="embeddings")
         embeddings = table(features[IDS][:, numbers:] - shape.encoding.first_category_id)
         views = _ID_GAIN * tf.transpose(embeddings, [0, 2, 1])
         parts.append(_Gates(name="embedding_gates")(views))
@@ -134,7 +136,7 @@ def _flat(views: tf.Tensor) -> tf.Tensor:
     return tf.reshape(views, [-1, views.shape[1] * views.shape[2]])
 
 
-class _Table(tf.keras.layers.Layer):
+class _Embedding(tf.keras.layers.Layer):
     """A row of weights for each id. Always float32, since a frequent id sums many gradients."""
 
     def __init__(self, rows: int, width: int, start: object, name: str) -> None:
@@ -150,10 +152,10 @@ class _Table(tf.keras.layers.Layer):
 
 
 class _Gates(tf.keras.layers.Layer):
-    """One factor for all the views of a feature.
+    """One factor for all the inputs of a feature.
 
-    L2 on both this and the weights that it multiplies acts as a group lasso: it shuts out useless
-    features, and holds useful ones back less.
+    L2 on both this and the weights that it multiplies acts as a group lasso: it drives useless
+    features to 0, and shrinks useful ones less.
     """
 
     def __init__(self, name: str) -> None:
@@ -166,9 +168,9 @@ class _Gates(tf.keras.layers.Layer):
         return views * self.kernel
 
 
-def default_shape(dataset: Dataset, model: Model, encoding: Encoding) -> Shape:
+def default_shape(dataset: Dataset, model: Model, encoding: Encoding) -> NetworkShape:
     dropout = 0.25 if dataset.size("train") < 5000 else 0.1
-    return Shape(
+    return NetworkShape(
         encoding=encoding,
         hidden_units=model.hidden_units or ((256, 128) if is_rich(dataset) else (128, 64)),
         dropout=dropout if model.dropout is None else model.dropout,
@@ -187,8 +189,8 @@ def default_settings(dataset: Dataset, model: Model, chosen: Train) -> Train:
         return Train(epochs=epochs, batch_size=size, learning_rate=0.003, schedule="cosine")
 
     # The penalty keeps the default run from overfitting. A run of the user's design may well.
-    designed = chosen.model_fields_set & {"epochs", "max_steps", "l2", "monitor", "patience"}
-    trust_validation = designed or dataset.size("validation") >= _RELIABLE_ROWS
+    is_customised = chosen.model_fields_set & {"epochs", "max_steps", "l2", "monitor", "patience"}
+    trust_validation = is_customised or dataset.size("validation") >= _RELIABLE_ROWS
     return Train(
         epochs=epochs,
         batch_size=size,

@@ -16,14 +16,14 @@ def ends(interval, predictions, features=()):
 def test_the_reach_covers_nine_in_ten_on_average_however_few_the_residuals(size):
     """With residuals uniform from -0.3 to 0.7, an interval's coverage is its length there."""
     random = np.random.default_rng(0)
-    reaches = np.array([intervals.reach(random.random(size) - 0.3) for _ in range(500)])
+    reaches = np.array([intervals.half_widths(random.random(size) - 0.3) for _ in range(500)])
     assert np.minimum(reaches, [0.3, 0.7]).sum(axis=1).mean() == pytest.approx(0.9, abs=0.01)
 
 
 @pytest.mark.parametrize("sign", [1, -1])
 def test_a_biased_model_has_its_interval_on_one_side(sign):
-    reach = intervals.reach(sign * np.linspace(-0.02, 0.98, 1000))
-    assert reach[::sign] == pytest.approx((0, 0.9), abs=0.005)
+    half_widths = intervals.half_widths(sign * np.linspace(-0.02, 0.98, 1000))
+    assert half_widths[::sign] == pytest.approx((0, 0.9), abs=0.005)
 
 
 def test_skewed_residuals_that_grow_with_the_prediction():

@@ -167,7 +167,7 @@ def tracing():
     """The nodes that training was written with, and the ops that its first step really ran."""
     traced = types.SimpleNamespace(written=[], ran=set())
 
-    class Tracer(summaries.Watch):
+    class Tracer(summaries.LoggingHook):
         def before_run(self, context):
             options = tf.compat.v1.RunOptions(trace_level="FULL_TRACE") if self.step == 0 else None
             return super().before_run(context)._replace(options=options)
@@ -182,5 +182,5 @@ def tracing():
                     )
             super().after_run(context, values)
 
-    with mock.patch.object(summaries, "Watch", Tracer):
+    with mock.patch.object(summaries, "LoggingHook", Tracer):
         yield traced

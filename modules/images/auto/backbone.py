@@ -1,4 +1,4 @@
-"""A frozen network, its features at several depths in one pass, and the file that keeps them.
+"""A frozen backbone, its features at several depths, and the file that caches them.
 
 The last layer knows what ImageNet's objects are. Earlier ones know textures and shapes, which
 matter more the less the images resemble ImageNet (Evci and others, 2022).
@@ -27,19 +27,19 @@ from tidegate.modules.images.task import ImageTask
 from tidegate.modules.images.weights import Weights
 from tidegate.targets.answers import Floats, Indices
 
-# Of four, counted from 0. The first stage adds nothing to these.
+# Indices among the four stages. Adding the first stage gains nothing.
 _EARLIER_STAGES = (1, 2)
 _MOST_REGIONS_A_SIDE, _WIDEST_PART = 3, 2400
 DEPTHS: Final = ("last layer", "3 depths", "3 depths by region")
 
 Squares = npt.NDArray[np.uint8]
 
-# More at once are no faster on a CPU, and their maps would not stay in its cache.
+# Larger batches are no faster on a CPU, and their feature maps would not fit in its cache.
 _BATCH_ON_CPU, _BATCH_ON_GPU = 4, 64
 
 
 class Part(NamedTuple):
-    """Some features: the last layer's, or the means of a stage's map over a grid."""
+    """A block of features: the last layer's, or a stage's feature map mean-pooled over a grid."""
 
     stage: int | None
     grid: int = 1
@@ -49,7 +49,7 @@ class Part(NamedTuple):
 class Backbone:
     weights: Weights
     size: int
-    """The side of the square that it sees."""
+    """The side of its square input, in pixels."""
 
     @property
     def name(self) -> str:
@@ -83,15 +83,17 @@ class Backbone:
         self, squares: tf.Tensor, parts: Sequence[Part], session: tf.compat.v1.Session
     ) -> tf.Tensor:
         """From a uint8 batch. Adds the network to the session's graph, and sets its variables."""
-        others, theirs = len(tf.compat.v1.global_variables()), self.weights.preprocessing
+        earlier, preprocessing = len(tf.compat.v1.global_variables()), self.weights.preprocessing
         with tf.name_scope("backbone"):
             if squares.shape[1] != self.size:
                 squares = tf.image.resize(squares, [self.size] * 2, "bicubic", antialias=True)
-            images = View(self.size, mean=theirs.mean, deviation=theirs.std).standardise(squares)
+            images = View(
+                self.size, mean=preprocessing.mean, deviation=preprocessing.std
+            ).standardise(squares)
             last, maps = networks.frozen(self._stages, images)
             made = [last if p.stage is None else _pooled(maps[p.stage], p.grid) for p in parts]
             features = tf.concat(made, axis=1, name="features")
-        own = tf.compat.v1.global_variables()[others:]
+        own = tf.compat.v1.global_variables()[earlier:]
         sessions.assign(session, networks.pretrained_values(self.weights, own))
         return features
 
@@ -134,7 +136,7 @@ class FeatureFile:
         self._columns = dict(zip(backbone.all_parts, columns, strict=True))
         self._width = int(ends[-1])
         self.seconds_each = 0.0
-        """Of processor time for an image, when some were last computed."""
+        """CPU seconds for one image, measured by the last `extend`."""
 
     def __len__(self) -> int:
         return os.path.getsize(self._path) // (4 * self._width) if os.path.exists(self._path) else 0
@@ -151,10 +153,10 @@ class FeatureFile:
         config: tf.compat.v1.ConfigProto,
         progress: Callable[[int], None],
     ) -> None:
-        """To the first `count` images. `progress` hears how many more are done."""
+        """Computes features up to image `count`. `progress` is called with each increment."""
         on_gpu = config.device_count["GPU"] > 0
         size = _BATCH_ON_GPU if on_gpu else _BATCH_ON_CPU
-        # The last few are computed again, which says what an image costs.
+        # The last batch is always computed, to measure the cost of an image.
         done = min(len(self), count - 1) // size * size
         progress(done)
         with (
@@ -164,7 +166,7 @@ class FeatureFile:
         ):
             file.truncate(4 * self._width * done)
             squares = stored.squares(
-                task.view, task.records(*stored.LEARNT).take(count).skip(done), size
+                task.view, task.records(*stored.TRAINING_SPLITS).take(count).skip(done), size
             )
             features = self.backbone.features(squares, self.backbone.all_parts, session)
 

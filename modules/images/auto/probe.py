@@ -16,7 +16,7 @@ from tidegate.modules.images.auto import review, selection, stored
 from tidegate.modules.images.auto.backbone import Backbone
 from tidegate.modules.images.auto.ridge import calibrate
 from tidegate.modules.images.auto.selection import LinearProbe
-from tidegate.modules.images.auto.stored import Labelled
+from tidegate.modules.images.auto.stored import ImageLabels
 from tidegate.modules.images.task import AUGMENTED_SHARE, AutoTask, ImageTask
 from tidegate.modules.task import Features, Task
 from tidegate.records.dataset import IMAGE
@@ -25,7 +25,7 @@ from tidegate.targets import target_of
 from tidegate.targets.answers import Floats, Measured
 from tidegate.targets.graph import to_logits
 
-# Fewer cannot show a gain.
+# Fewer validation images cannot show that fine-tuning is better.
 _LEAST_VALIDATION = 20
 # Ten epochs cost each image some thirty forward passes.
 _MOST_ON_A_CPU = 2000
@@ -39,14 +39,14 @@ class FineTuned:
     """As a predictor's `logits`."""
     record: Training
     logits: Floats
-    """Of the validation images, as the objective takes them."""
+    """The validation images' scores, in the objective's form."""
     losses: Floats
-    rival_losses: Floats
+    probe_losses: Floats
     """The linear model's, on the same images."""
 
 
-class _WholeNetwork(ImageTask):
-    """Is served the square that `auto` cuts out, and trains on random crops of it."""
+class _FineTuningTask(ImageTask):
+    """Serves the same centre square as the linear probe, and trains on random crops of it."""
 
     @functools.cached_property
     def view(self) -> pixels.View:
@@ -67,9 +67,9 @@ def is_worth_trying(task: ImageTask, gpus: int) -> bool:
 
 
 def _fine_tune(
-    fitting: Fitting, task: ImageTask, model: LinearProbe, images: Labelled
+    fitting: Fitting, task: ImageTask, model: LinearProbe, images: ImageLabels
 ) -> FineTuned | None:
-    """On a GPU, of the backbone whose features did best. On a CPU, of the cheapest."""
+    """Fine-tunes the backbone with the best probe on a GPU, and the cheapest one on a CPU."""
     if not is_worth_trying(task, fitting.devices.gpus):
         return None
     alone = [each for each in model.tried if len(each.feature_set.sources) == 1]
@@ -85,15 +85,17 @@ def _fine_tune(
         "freeze": False,
     }
     model_settings = task.model.model_copy(update=settings)
-    whole = _WholeNetwork(
+    tuning_task = _FineTuningTask(
         task.examples, task.dataset, task.transform, model_settings, task.train, task.scratch
     )
     devices = dataclasses.replace(fitting.devices, workers=1)
     folder = os.path.join(fitting.folder, "fine-tuning")
-    fitted = loop.fit(Fitting(whole, devices, folder, fitting.run_dir, progress=fitting.progress))
+    fitted = loop.fit(
+        Fitting(tuning_task, devices, folder, fitting.run_dir, progress=fitting.progress)
+    )
 
     objective = task.head.objective()
-    scores = objective.from_logits(_on_validation(whole, fitted.predictor))
+    scores = objective.from_logits(_on_validation(tuning_task, fitted.predictor))
     start = np.zeros(objective.outputs)
     calibration = calibrate(objective, scores, held_out.labels, held_out.weights, start)
 
@@ -103,8 +105,8 @@ def _fine_tune(
             return to_logits(objective, calibration(logits))
 
     losses = objective.losses(calibration(scores), held_out.labels) * held_out.weights
-    rival = model.final.losses[: len(losses)]
-    return FineTuned(backbone, calibrated, fitted.record, calibration(scores), losses, rival)
+    probe_losses = model.final.losses[: len(losses)]
+    return FineTuned(backbone, calibrated, fitted.record, calibration(scores), losses, probe_losses)
 
 
 def _on_validation(task: ImageTask, predictor: Predictor) -> Floats:
@@ -117,17 +119,17 @@ def _on_validation(task: ImageTask, predictor: Predictor) -> Floats:
 
 
 def fit(fitting: Fitting) -> Fitted:
-    """Features that a killed run had computed are taken from the folder."""
+    """Reuses the features that a killed run left in the folder."""
     task = fitting.task
     assert isinstance(task, AutoTask)
-    images = Labelled.of(task)
+    images = ImageLabels.of(task)
     model = selection.fit_linear(fitting, task, images)
     tuned = _fine_tune(fitting, task, model, images)
-    winner = tuned if tuned and selection.clearly_beats(tuned.losses, tuned.rival_losses) else None
+    winner = tuned if tuned and selection.clearly_beats(tuned.losses, tuned.probe_losses) else None
 
     predictions = model.objective.predictions(model.final.logits)
-    doubts = task.head.suspect_labels(predictions, images.labels[: len(predictions)])
-    reviewed = review.Reviewer(task).review(doubts)
+    suspects = task.head.suspect_labels(predictions, images.labels[: len(predictions)])
+    reviewed = review.Reviewer(task).review(suspects)
     reviewed.save(fitting.run_dir)
 
     untrained = Training(
@@ -149,15 +151,15 @@ def fit(fitting: Fitting) -> Fitted:
     return Fitted(predictor, metrics, record.model_copy(update=update))
 
 
-def _measure(task: Task, logits: Floats, images: Labelled) -> Measured:
-    """`logits` are of the first images."""
+def _measure(task: Task, logits: Floats, images: ImageLabels) -> Measured:
+    """`logits` may cover only the first images."""
     predictions = task.head.objective().predictions(logits)
     return task.head.measure(predictions, images.labels[: len(logits)])
 
 
 def _probe(
     task: Task,
-    images: Labelled,
+    images: ImageLabels,
     model: LinearProbe,
     tuned: FineTuned | None,
     winner: FineTuned | None,

@@ -1,7 +1,7 @@
-"""The images that a person should look at: doubtful labels, and near copies across splits.
+"""Finds images for a person to review: suspect labels, and near duplicates across splits.
 
-A label is judged by models that had not learnt from its image. A near copy is an eval image that
-was learnt from in another form: resized, compressed again or brightened.
+A label is judged by out-of-sample predictions. A near copy is an eval image that is also in the
+training data, resized, recompressed or brightened.
 """
 
 import base64
@@ -20,10 +20,10 @@ from tidegate.targets.graph import SuspectLabel
 from tidegate.threads import CORES
 
 _SIDE = 24
-# Distances are 1 less the correlation of two sketches.
+# A distance is 1 minus the correlation of two sketches.
 _SAME, _NEAR = 0.0005, 0.02
-# Where all images are alike, as scans of one part are, a copy must stand out from the rest:
-# it must be this many times nearer than the last of so many neighbours.
+# Where all images are alike, as scans of one part are, a copy must stand out: it must be
+# `_TIMES_NEARER` times nearer than the last of its `_NEIGHBOURS` nearest neighbours.
 _TIMES_NEARER, _NEIGHBOURS = 12, 6
 
 _SHOWN_SUSPECTS, _SHOWN_COPIES = 24, 6
@@ -38,11 +38,11 @@ def sketch_of(image: tf.Tensor) -> tf.Tensor:
     return centred / tf.maximum(tf.norm(centred), _SIDE)
 
 
-def find_near_copies(held_out: Floats, learnt: Iterable[Floats]) -> list[tuple[int, int]]:
-    """The index of each near copy and of its original, the closest first. `learnt` is batches."""
+def find_near_copies(held_out: Floats, training: Iterable[Floats]) -> list[tuple[int, int]]:
+    """The index of each near copy and of its original, the closest first. `training` is batches."""
     nearest = np.ones((len(held_out), _NEIGHBOURS), np.float32)
     originals, before = np.zeros(len(held_out), int), 0
-    for batch in learnt:
+    for batch in training:
         distances = 1 - held_out @ batch.T
         is_nearer = distances.min(axis=1) < nearest[:, 0]
         originals[is_nearer] = before + distances.argmin(axis=1)[is_nearer]
@@ -54,29 +54,35 @@ def find_near_copies(held_out: Floats, learnt: Iterable[Floats]) -> list[tuple[i
 
 
 class Reviewer:
-    """Of the eval split it reads the pixels alone, and nothing of them reaches the model."""
+    """Reads only the pixels of the eval split, and they do not affect the model."""
 
     def __init__(self, task: Task) -> None:
         self._task = task
         self._decode = tf.function(pixels.decode, [tf.TensorSpec([], tf.string)], autograph=False)
 
-    def review(self, doubts: Sequence[SuspectLabel]) -> Review:
+    def review(self, all_suspects: Sequence[SuspectLabel]) -> Review:
         held_out = list(self._sketches(self._task.records("eval").take(_MOST_COMPARED)))
-        learnt = self._sketches(self._task.records(*stored.LEARNT))
-        copies = find_near_copies(np.concatenate(held_out), learnt) if held_out else []
-        suspects, pairs = doubts[:_SHOWN_SUSPECTS], copies[:_SHOWN_COPIES]
+        training = self._sketches(self._task.records(*stored.TRAINING_SPLITS))
+        copies = find_near_copies(np.concatenate(held_out), training) if held_out else []
+        suspects, pairs = all_suspects[:_SHOWN_SUSPECTS], copies[:_SHOWN_COPIES]
         of_eval = self._shown(["eval"], {copy for copy, _ in pairs})
-        shown = self._shown(stored.LEARNT, {each.row for each in suspects} | {n for _, n in pairs})
+        shown = self._shown(
+            stored.TRAINING_SPLITS, {each.row for each in suspects} | {n for _, n in pairs}
+        )
         eval_files = self._files(["eval"], {copy for copy, _ in copies})
-        learnt_files = self._files(stored.LEARNT, {d.row for d in doubts} | {n for _, n in copies})
+        training_files = self._files(
+            stored.TRAINING_SPLITS, {d.row for d in all_suspects} | {n for _, n in copies}
+        )
         return Review(
             suspects=tuple(
                 Suspect(image=shown[row], given=given, predicted=predicted)
                 for row, given, predicted in suspects
             ),
-            suspect_files=tuple(learnt_files[each.row] for each in doubts),
+            suspect_files=tuple(training_files[each.row] for each in all_suspects),
             near_copies=tuple((of_eval[copy], shown[original]) for copy, original in pairs),
-            near_copy_files=tuple((eval_files[one], learnt_files[other]) for one, other in copies),
+            near_copy_files=tuple(
+                (eval_files[one], training_files[other]) for one, other in copies
+            ),
         )
 
     def _sketches(self, records: tf.data.Dataset) -> Iterator[Floats]:

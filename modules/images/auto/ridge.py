@@ -24,8 +24,8 @@ _BLOCK = 512
 _LARGEST_GROUP = 2000
 _NEGLIGIBLE = 1e-6
 
-# Prior deviations. They keep the slope finite where every held-out answer is right, and the
-# shifts near where they began for classes with few images.
+# Standard deviations of the priors. They keep the slope finite when every held-out prediction is
+# right, and the shifts near their start for classes with few images.
 _SLOPE, _SHIFT = 10.0, 0.3
 
 
@@ -43,61 +43,71 @@ class Ridge:
         self._features, self._targets, self._weights = features, targets, weights
         self._total = float(weights.sum())
         self._mean = self._average(features)
-        self._usual = self._average(targets)
+        self._mean_target = self._average(targets)
         variances = self._average(lambda rows: np.square(features(rows) - self._mean))
-        # A feature that hardly moves must not have its rare departures blown up.
+        # Scaling must not blow up the rare deviations of a nearly constant feature.
         floor = 0.01 * np.median(variances) + 1e-12
         self._scale = np.sqrt(shares / (variances + floor), dtype=np.float32)
-        self._strengths, self._axes = self._decomposed()
-        moments = self._sum(lambda rows: self._weighted(rows, 1).T @ (targets(rows) - self._usual))
+        self._eigenvalues, self._axes = self._principal_axes()
+        moments = self._sum(
+            lambda rows: self._weighted(rows, 1).T @ (targets(rows) - self._mean_target)
+        )
         self._moments = self._axes.T @ moments.astype(np.float32)
 
     def fitted(self, penalty: float) -> RidgeWeights:
-        kernel = self._scale[:, np.newaxis] * (self._axes @ self._along_axes(penalty))
+        kernel = self._scale[:, np.newaxis] * (self._axes @ self._coefficients(penalty))
         return RidgeWeights(self._mean, kernel)
 
     def held_out(self, penalties: Sequence[float], groups: Indices) -> list[Floats]:
-        """For each penalty, what a fit without each row's group predicts, less the mean target.
+        """For each penalty, the leave-one-group-out predictions, minus the mean target.
 
-        `groups` may stop short of the last rows, which then get no prediction.
+        `groups` may be shorter than the data. The remaining rows get no prediction.
         """
-        found = [np.empty((len(groups), len(self._usual)), np.float32) for _ in penalties]
+        found = [np.empty((len(groups), len(self._mean_target)), np.float32) for _ in penalties]
         for rows, is_one_group in _held_out_together(groups):
-            along, weights = self._standardised(rows) @ self._axes, self._weights[rows]
-            targets = self._targets(rows) - self._usual
+            projected, weights = self._standardised(rows) @ self._axes, self._weights[rows]
+            targets = self._targets(rows) - self._mean_target
             for penalty, scores in zip(penalties, found, strict=True):
-                residuals = targets - along @ self._along_axes(penalty)
-                shrunk = along / (self._strengths + np.float32(penalty))
+                residuals = targets - projected @ self._coefficients(penalty)
+                shrunk = projected / (self._eigenvalues + np.float32(penalty))
                 if is_one_group:
-                    pull = (shrunk @ along.T + 1 / self._total) * weights
-                    scores[rows] = targets - np.linalg.solve(np.eye(len(rows)) - pull, residuals)
+                    hat = (shrunk @ projected.T + 1 / self._total) * weights
+                    scores[rows] = targets - np.linalg.solve(np.eye(len(rows)) - hat, residuals)
                 else:
-                    own = (np.einsum("ra,ra->r", shrunk, along) + 1 / self._total) * weights
-                    scores[rows] = targets - residuals / np.maximum(1 - own, 1e-6)[:, np.newaxis]
+                    leverage = (
+                        np.einsum("ra,ra->r", shrunk, projected) + 1 / self._total
+                    ) * weights
+                    scores[rows] = (
+                        targets - residuals / np.maximum(1 - leverage, 1e-6)[:, np.newaxis]
+                    )
         return found
 
-    def _along_axes(self, penalty: float) -> Floats:
-        return self._moments / (self._strengths + np.float32(penalty))[:, np.newaxis]
+    def _coefficients(self, penalty: float) -> Floats:
+        return self._moments / (self._eigenvalues + np.float32(penalty))[:, np.newaxis]
 
-    def _decomposed(self) -> tuple[Floats, Floats]:
-        """The principal axes. Past `MOST_AXES` rows and features, within what so many rows span."""
+    def _principal_axes(self) -> tuple[Floats, Floats]:
+        """Past `MOST_AXES` rows and features, they are limited to the span of that many rows."""
         count, width = len(self._weights), len(self._mean)
         if count <= min(width, MOST_AXES):
-            return self._spanned(count)
-        basis = self._spanned(MOST_AXES)[1] if width > MOST_AXES else np.eye(width, dtype="float32")
+            return self._axes_by_gram(count)
+        basis = (
+            self._axes_by_gram(MOST_AXES)[1]
+            if width > MOST_AXES
+            else np.eye(width, dtype="float32")
+        )
         products = np.zeros((basis.shape[1],) * 2, np.float32)
         for rows in self._blocks():
             products += (block := self._weighted(rows, 0.5) @ basis).T @ block
-        strengths, turns = _eigen(products)
-        return strengths, basis @ turns
+        eigenvalues, rotation = _eigen(products)
+        return eigenvalues, basis @ rotation
 
-    def _spanned(self, count: int) -> tuple[Floats, Floats]:
+    def _axes_by_gram(self, count: int) -> tuple[Floats, Floats]:
         """The principal axes of the first rows, which are fewer than the features."""
         whole = np.empty((count, len(self._mean)), np.float32)
-        for rows in _pieces(np.arange(count), _BLOCK):
+        for rows in _chunks(np.arange(count), _BLOCK):
             whole[rows] = self._weighted(rows, 0.5)
-        strengths, mixes = _eigen(whole @ whole.T)
-        return strengths, whole.T @ (mixes / np.sqrt(strengths))
+        eigenvalues, eigenvectors = _eigen(whole @ whole.T)
+        return eigenvalues, whole.T @ (eigenvectors / np.sqrt(eigenvalues))
 
     def _standardised(self, rows: Indices) -> Floats:
         return (self._features(rows) - self._mean) * self._scale
@@ -113,14 +123,14 @@ class Ridge:
         return sum(map(part, self._blocks()), np.zeros(1))
 
     def _blocks(self) -> Iterator[Indices]:
-        return _pieces(np.arange(len(self._weights)), _BLOCK)
+        return _chunks(np.arange(len(self._weights)), _BLOCK)
 
 
 def _eigen(products: Floats) -> tuple[Floats, Floats]:
     # Transposed, the matrix is in LAPACK's order and need not be copied.
-    strengths, vectors = linalg.eigh(products.T, overwrite_a=True, driver="evd")
-    first = np.searchsorted(strengths, _NEGLIGIBLE * strengths.max(initial=1))
-    return strengths[first:], vectors[:, first:]
+    eigenvalues, vectors = linalg.eigh(products.T, overwrite_a=True, driver="evd")
+    first = np.searchsorted(eigenvalues, _NEGLIGIBLE * eigenvalues.max(initial=1))
+    return eigenvalues[first:], vectors[:, first:]
 
 
 def _held_out_together(groups: Indices) -> Iterator[tuple[Indices, bool]]:
@@ -128,14 +138,14 @@ def _held_out_together(groups: Indices) -> Iterator[tuple[Indices, bool]]:
     _, number, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     # Without the only group, there would be nothing to learn from.
     is_alone = (sizes[number] == 1) | (len(sizes) == 1)
-    yield from ((rows, False) for rows in _pieces(np.flatnonzero(is_alone), _BLOCK))
+    yield from ((rows, False) for rows in _chunks(np.flatnonzero(is_alone), _BLOCK))
     (others,) = np.nonzero(~is_alone)
     others = others[np.argsort(number[others], kind="stable")]
     for group in np.split(others, np.flatnonzero(np.diff(number[others])) + 1):
-        yield from ((rows, True) for rows in _pieces(group, _LARGEST_GROUP))
+        yield from ((rows, True) for rows in _chunks(group, _LARGEST_GROUP))
 
 
-def _pieces(rows: Indices, size: int) -> Iterator[Indices]:
+def _chunks(rows: Indices, size: int) -> Iterator[Indices]:
     return (rows[start : start + size] for start in range(0, len(rows), size))
 
 
@@ -152,16 +162,18 @@ class Calibration:
 def calibrate(
     objective: Objective, scores: Floats, labels: Array, weights: Floats, start: Floats
 ) -> Calibration:
-    """From held-out scores. `start` is where the shifts would be with no evidence."""
-    targets, reach = objective.targets(labels), _SHIFT if len(start) > 1 else _SLOPE
+    """Platt scaling of held-out scores. `start` is the prior mean of the shifts."""
+    targets, prior_std = objective.targets(labels), _SHIFT if len(start) > 1 else _SLOPE
 
-    def cost(guess: Floats) -> tuple[float, Floats]:
-        logits = Calibration(_SLOPE * guess[0], start + reach * guess[1:])(scores)
+    def cost(parameters: Floats) -> tuple[float, Floats]:
+        logits = Calibration(_SLOPE * parameters[0], start + prior_std * parameters[1:])(scores)
         by_logit = objective.gradients(logits, targets) * weights[:, np.newaxis]
-        gradient = np.r_[_SLOPE * np.vdot(by_logit, scores), reach * by_logit.sum(axis=0)]
-        return weights @ objective.losses(logits, labels) + guess @ guess / 2, gradient + guess
+        gradient = np.r_[_SLOPE * np.vdot(by_logit, scores), prior_std * by_logit.sum(axis=0)]
+        return weights @ objective.losses(
+            logits, labels
+        ) + parameters @ parameters / 2, gradient + parameters
 
     bounds = [(0, None), *[(None, None)] * len(start)]
     first = np.r_[1 / _SLOPE, np.zeros(len(start))]
     best = optimize.minimize(cost, first, jac=True, bounds=bounds, tol=1e-7).x
-    return Calibration(float(_SLOPE * best[0]), (start + reach * best[1:]).astype(np.float32))
+    return Calibration(float(_SLOPE * best[0]), (start + prior_std * best[1:]).astype(np.float32))

@@ -18,7 +18,7 @@ from tidegate import files
 from tidegate.modules.fitting import Fitting
 from tidegate.modules.images.auto.backbone import DEPTHS, Backbone, FeatureFile, Part
 from tidegate.modules.images.auto.ridge import Calibration, Ridge, RidgeWeights, calibrate
-from tidegate.modules.images.auto.stored import Labelled
+from tidegate.modules.images.auto.stored import ImageLabels
 from tidegate.modules.images.task import AutoTask
 from tidegate.modules.task import Features
 from tidegate.records.dataset import IMAGE
@@ -31,11 +31,12 @@ PENALTIES = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
 # The feature set is chosen on this many images. Only its own backbones then see the rest.
 COMPARED = 2000
 _MOST_HELD_OUT_SCORES = 5_000_000
-# Past so many images, a transformer sees them at this size at most, for under half the cost.
+# With more than `_MANY` images, a transformer's input is at most `_SMALLER` pixels wide, which more
+# than halves its cost.
 _MANY, _SMALLER = 600, 154
 
 
-class Computed(Protocol):
+class BackboneFeatures(Protocol):
     """A backbone's features of the images."""
 
     backbone: Backbone
@@ -47,7 +48,7 @@ class Computed(Protocol):
 class FeatureSet:
     """The features that a linear model reads: of each backbone, one of `DEPTHS`."""
 
-    sources: tuple[tuple[Computed, str], ...]
+    sources: tuple[tuple[BackboneFeatures, str], ...]
 
     @property
     def name(self) -> str:
@@ -60,8 +61,8 @@ class FeatureSet:
     def read(self, rows: Indices) -> Floats:
         return np.hstack([each.read(each.backbone.parts(d), rows) for each, d in self.sources])
 
-    def ridge(self, objective: Objective, images: Labelled) -> Ridge:
-        """Each backbone has the same say, however many features it gives."""
+    def ridge(self, objective: Objective, images: ImageLabels) -> Ridge:
+        """Each backbone gets the same total variance, however many features it gives."""
         widths = [sum(map(each.backbone.width, each.backbone.parts(d))) for each, d in self.sources]
         shares = np.repeat(1 / np.array(widths) / len(widths), widths)
         return Ridge(
@@ -75,9 +76,9 @@ class ScoredProbe:
     penalty: float
     calibration: Calibration
     logits: Floats
-    """For each image that was held out, from a model that had not learnt from it."""
+    """The leave-one-out logits of the held-out images."""
     losses: Floats
-    """Of the same images, times their weights."""
+    """The weighted loss of each of those images."""
 
     @property
     def loss(self) -> float:
@@ -85,11 +86,11 @@ class ScoredProbe:
 
 
 def trials(
-    computed: Sequence[Computed], objective: Objective, images: Labelled
+    computed: Sequence[BackboneFeatures], objective: Objective, images: ImageLabels
 ) -> list[ScoredProbe]:
     """Each backbone at each of `DEPTHS`, then the best two backbones together."""
 
-    def tried(*sources: tuple[Computed, str]) -> ScoredProbe:
+    def tried(*sources: tuple[BackboneFeatures, str]) -> ScoredProbe:
         feature_set = FeatureSet(sources)
         return trial(feature_set, feature_set.ridge(objective, images), objective, images)
 
@@ -106,10 +107,10 @@ def trial(
     feature_set: FeatureSet,
     ridge: Ridge,
     objective: Objective,
-    held_out: Labelled,
+    held_out: ImageLabels,
     penalties: Sequence[float] = PENALTIES,
 ) -> ScoredProbe:
-    """With the best of the penalties."""
+    """Scores a feature set with the best of the penalties."""
     labels, weights = held_out.labels, held_out.weights
     prior, found = objective.prior(labels, weights), []
     for penalty, scores in zip(penalties, ridge.held_out(penalties, held_out.groups), strict=True):
@@ -128,7 +129,7 @@ def choose(tried: Sequence[ScoredProbe]) -> ScoredProbe:
 
 
 def clearly_beats(losses: Floats, others: Floats) -> bool:
-    """By over a standard error of their difference on the same images, and by a hundredth."""
+    """Whether the paired gain exceeds both its standard error and 1% of the loss."""
     gains = others - losses
     return bool(gains.mean() > max(gains.std() / np.sqrt(len(gains)), others.mean() / 100))
 
@@ -142,7 +143,7 @@ class LinearProbe:
     tried: Sequence[ScoredProbe]
     chosen: ScoredProbe
     final: ScoredProbe
-    """The chosen feature set on all images, of which the first have held-out answers."""
+    """The chosen feature set, refitted on all images. Its logits may cover only the first ones."""
     weights: RidgeWeights
     objective: Objective
     seconds_a_gigaflop: float
@@ -160,24 +161,24 @@ class LinearProbe:
 
 def backbones_for(task: AutoTask, images: int) -> list[Backbone]:
     size = task.view.size
-    is_spared = images > _MANY and task.model.effort != "best" and not task.model.weights
+    shrinks = images > _MANY and task.model.effort != "best" and not task.model.weights
     found = []
     for weights in task.portfolio:
         patch = weights.transformer.patch if weights.transformer else 1
-        wanted = min(size, _SMALLER) if weights.transformer and is_spared else size
+        wanted = min(size, _SMALLER) if weights.transformer and shrinks else size
         found.append(Backbone(weights, max(1, round(wanted / patch)) * patch))
     return found
 
 
-def fit_linear(fitting: Fitting, task: AutoTask, images: Labelled) -> LinearProbe:
+def fit_linear(fitting: Fitting, task: AutoTask, images: ImageLabels) -> LinearProbe:
     objective, sample = task.head.objective(), images.first(COMPARED)
     with _local_folder(task.scratch) as folder:
         computed = [
             FeatureFile(backbone, os.path.join(folder, f"features-{number}"))
             for number, backbone in enumerate(backbones_for(task, len(images)))
         ]
-        blind = np.tile(objective.prior(sample.labels, sample.weights), (len(sample), 1))
-        _extend(fitting, task, computed, len(sample), objective.losses(blind, sample.labels).mean())
+        prior = np.tile(objective.prior(sample.labels, sample.weights), (len(sample), 1))
+        _extend(fitting, task, computed, len(sample), objective.losses(prior, sample.labels).mean())
         # On matrices this small, more threads mostly wait for each other.
         with threadpool_limits(1, "blas"):
             tried = trials(computed, objective, sample)
@@ -191,8 +192,10 @@ def fit_linear(fitting: Fitting, task: AutoTask, images: Labelled) -> LinearProb
             held_out = images.first(max(most, COMPARED, task.dataset.size("validation")))
             penalties = [each for each in PENALTIES if 0.2 < each / chosen.penalty < 5]
             final = trial(chosen.feature_set, ridge, objective, held_out, penalties)
-    pace = sum(each.seconds_each for each in used) / chosen.feature_set.gigaflops
-    return LinearProbe(tried, chosen, final, ridge.fitted(final.penalty), objective, pace)
+    seconds_a_gigaflop = sum(each.seconds_each for each in used) / chosen.feature_set.gigaflops
+    return LinearProbe(
+        tried, chosen, final, ridge.fitted(final.penalty), objective, seconds_a_gigaflop
+    )
 
 
 def _extend(
@@ -206,7 +209,7 @@ def _extend(
         fitting.progress(done, count * len(computed), loss)
 
     config = fitting.devices.session_config(training=False)
-    # Here the rewrites pay, as they fuse each convolution with what follows it.
+    # Grappler pays off here, since it fuses each convolution with the following ops.
     config.graph_options.rewrite_options.disable_meta_optimizer = False
     for each in computed:
         each.extend(task, count, config, progress)

@@ -1,4 +1,4 @@
-"""The images that `auto` learns from: those of the validation split, then those of training."""
+"""Reads the images that `auto` trains on: the validation split, then the training split."""
 
 import dataclasses
 import hashlib
@@ -15,7 +15,7 @@ from tidegate.records.dataset import GROUP, IMAGE, IMAGE_LABEL, Split
 from tidegate.targets.answers import Floats, Indices
 from tidegate.threads import CORES
 
-LEARNT: tuple[Split, ...] = ("validation", "train")
+TRAINING_SPLITS: tuple[Split, ...] = ("validation", "train")
 _RECORDS_AT_ONCE = 16
 
 
@@ -26,7 +26,7 @@ def texts(record: tf.Tensor, *names: str) -> Features:
 
 
 def squares(view: pixels.View, stored: tf.data.Dataset, batch_size: int) -> tf.Tensor:
-    """In a graph: the next uint8 batch of what a network sees."""
+    """A graph tensor of the next uint8 batch of centre crops."""
 
     def square(record: tf.Tensor) -> tf.Tensor:
         return view.centre(pixels.decode_stored(texts(record, IMAGE)[IMAGE]))
@@ -36,24 +36,24 @@ def squares(view: pixels.View, stored: tf.data.Dataset, batch_size: int) -> tf.T
 
 
 @dataclasses.dataclass(frozen=True)
-class Labelled:
-    """A few numbers for each image."""
+class ImageLabels:
+    """The label, weight and group of each image."""
 
     labels: npt.NDArray[Any]
     """As the head encodes them."""
     weights: Floats
-    """With those of the classes in them. Their mean is 1."""
+    """They include the class weights, and average 1."""
     groups: Indices
     """Equal for images that must be held out together: a `split_by` group, or exact copies."""
 
     def __len__(self) -> int:
         return len(self.labels)
 
-    def first(self, count: int) -> "Labelled":
-        return Labelled(self.labels[:count], self.weights[:count], self.groups[:count])
+    def first(self, count: int) -> "ImageLabels":
+        return ImageLabels(self.labels[:count], self.weights[:count], self.groups[:count])
 
     @classmethod
-    def of(cls, task: Task) -> "Labelled":
+    def of(cls, task: Task) -> "ImageLabels":
         weight = task.dataset.weight
         spec = {
             IMAGE: tf.io.FixedLenFeature([], tf.string),
@@ -64,7 +64,7 @@ class Labelled:
         labels, weights = [], []
         groups: list[int] = []
         batches = (
-            task.records(*LEARNT)
+            task.records(*TRAINING_SPLITS)
             .batch(_RECORDS_AT_ONCE)
             .map(lambda b: tf.io.parse_example(b, spec))
         )

@@ -27,7 +27,7 @@ Scores = Any
 """A model's outputs for a batch, in a form that only their target looks into."""
 
 Guess = tuple[float, str]
-"""The best that a model can score without looking at its input, and how, in words."""
+"""The best score of a model that ignores its input, and a description of that model."""
 
 
 _Z = 1.959963984540054  # 95%, two-sided
@@ -44,13 +44,13 @@ class Estimate:
     value: float
     influence: Array
     support: int
-    """How many examples the value rests on, for when they all agree and show no variance."""
+    """The sample size to use when all examples agree, and so show no variance."""
     is_share: bool = True
     """Whether the value lies between 0 and 1."""
     ends: Interval = (0, math.inf)
-    """What any other value lies between."""
+    """The bounds of a value that is not a share."""
     unit: float = 1
-    """About what one example's mistake costs, before it is averaged."""
+    """The typical cost of one example's error, before averaging."""
 
     @classmethod
     def mean(cls, each: Array, is_share: bool = True) -> Self:
@@ -64,19 +64,19 @@ class Estimate:
         return float(self.influence @ self.influence)
 
     def interval(self) -> Interval:
-        """For a share, Wilson's, at the sample size that gives a proportion this variance."""
+        """The 95% interval: for a share, Wilson's at the effective sample size; else normal."""
         p, variance = self.value, self.variance
         if not self.is_share:
-            reach = _Z * math.sqrt(variance)
-            return max(self.ends[0], p - reach), min(self.ends[1], p + reach)
+            half_width = _Z * math.sqrt(variance)
+            return max(self.ends[0], p - half_width), min(self.ends[1], p + half_width)
         size = p * (1 - p) / variance if variance > 1e-24 and 0 < p < 1 else self.support
         pull = _Z**2 / size
         centre = (p + pull / 2) / (1 + pull)
-        reach = math.sqrt(p * (1 - p) * pull + pull**2 / 4) / (1 + pull)
-        return max(0.0, min(p, centre - reach)), min(1.0, max(p, centre + reach))
+        half_width = math.sqrt(p * (1 - p) * pull + pull**2 / 4) / (1 + pull)
+        return max(0.0, min(p, centre - half_width)), min(1.0, max(p, centre + half_width))
 
     def paired_variance(self, other: Self) -> float:
-        """Of the difference from another model's estimate on the same examples."""
+        """The variance of the difference from another model's estimate on the same examples."""
         influence = self.influence - other.influence
         # At least what one disagreement would give: two models that agree on a small sample
         # are not thereby known to be equal.
@@ -84,10 +84,10 @@ class Estimate:
         return max(float(influence @ influence), least**2)
 
     def minus(self, other: Self) -> Difference:
-        value, reach = self.value - other.value, _Z * math.sqrt(self.paired_variance(other))
+        value, half_width = self.value - other.value, _Z * math.sqrt(self.paired_variance(other))
         most = 1 if self.is_share else math.inf
         return Difference(
-            value=value, interval=(max(-most, value - reach), min(most, value + reach))
+            value=value, interval=(max(-most, value - half_width), min(most, value + half_width))
         )
 
 
@@ -119,14 +119,14 @@ class Answers(abc.ABC):
 
 
 class Formula(NamedTuple):
-    """Of one metric. Its functions take the `Answers` and the `Labels` of its target."""
+    """One metric. Its functions take the `Answers` and the `Labels` of its target."""
 
     estimate: Callable[[Any, Any], Estimate | None]
     blind_guess: Callable[[Any, Any], Guess]
 
 
 class Labels(abc.ABC):
-    """What it takes to mark and measure the answers of two models alike.
+    """What is known of the eval labels, so that two models are measured in the same way.
 
     Each method takes the `Answers` of its own target.
     """
@@ -144,7 +144,7 @@ class Labels(abc.ABC):
         """The `Answers` of a batch, given its label column."""
 
     def why_undefined(self, figure: str) -> str | None:
-        """Tells from the labels alone, and so before anything is scored."""
+        """Why these labels leave a metric undefined. Known before anything is scored."""
         return None
 
     def estimate(self, metric: str, answers: Any) -> Estimate | None:
@@ -155,7 +155,7 @@ class Labels(abc.ABC):
         return self.formulas[metric].blind_guess(answers, self)
 
     def estimate_each(self, answers: Any) -> Iterator[tuple[str, Estimate]]:
-        """Of the metrics that these examples define. One at a time: each is 8 bytes an example."""
+        """Each metric that is defined. Lazily, since each holds 8 bytes an example."""
         for metric in self.formulas:
             if estimate := self.estimate(metric, answers):
                 yield metric, estimate
@@ -165,7 +165,7 @@ class Labels(abc.ABC):
 
     @abc.abstractmethod
     def tendencies(self, answers: Any) -> dict[str, float]:
-        """Those that these labels define."""
+        """Statistics that are neither good nor bad, such as the bias or the share selected."""
 
     @abc.abstractmethod
     def rankings(self, answers: Any) -> Iterator[tuple[str, Floats, Mask]]:
@@ -175,7 +175,7 @@ class Labels(abc.ABC):
         yield from ()
 
     def doubts(self, answers: Any) -> Iterator[str]:
-        """What the candidate's answers show that is worth a warning, though no rule forbids it."""
+        """Warnings about the candidate's answers that no gate rule covers."""
         yield from ()
 
     @abc.abstractmethod
@@ -188,7 +188,7 @@ class Labels(abc.ABC):
 
     @abc.abstractmethod
     def histogram(self, answers: Any) -> Histogram:
-        """Of the predictions, for a release to keep, as is `calibration`."""
+        """The histogram of the predictions, which a release keeps for `monitor`."""
 
     def calibration(self, answers: Any) -> Calibration | None:
         return None

@@ -1,4 +1,4 @@
-"""What may be asked of any target, from reading its label to monitoring a model of it.
+"""The interface of a target, from reading its label to monitoring a model.
 
 A target has no state. For one eval split it gives `Labels`, which measure a model's answers, and
 for one training run a `Head`, which is its part of the graph. Only that loads TensorFlow.
@@ -24,13 +24,13 @@ if TYPE_CHECKING:
 
 
 class Leak(NamedTuple):
-    """How far one column alone gives the label away, as one filled in after the outcome does."""
+    """How well one column alone predicts the label, as one filled in after the outcome does."""
 
     strength: float
     """The mean recall of the classes from this column alone, scaled so that chance is 0. In
     regression, a correlation."""
     gives_away: bool
-    """An honest column can be this strong too. What marks a leak is that it is new."""
+    """A legitimate column can be this strong too, so it is a leak only if it was not before."""
 
 
 class Target(abc.ABC):
@@ -62,26 +62,26 @@ class Target(abc.ABC):
 
     @abc.abstractmethod
     def spellings(self, label: pa.Array) -> pa.Array:
-        """What each row is counted under."""
+        """The key under which each row is counted."""
 
     def spread(self, label: pa.Array) -> Spread | None:
         return None
 
     def stored(self, label: pa.Array, class_of: Mapping[str, str]) -> pa.Array:
-        """As examples hold it."""
+        """The label as it is written to examples."""
         return label
 
     def for_gate(self, label: pa.Array) -> dict[str, pa.Array]:
-        """What eval examples hold beside it."""
+        """Extra features that eval examples hold for the gate."""
         return {}
 
     def as_known(self, label: pa.Array, manifest: Manifest) -> pa.Array:
-        """Spelt as a model's training data spelt it."""
+        """The label in the spelling of a model's training data."""
         return label
 
     @abc.abstractmethod
     def refuse_unlearnable(self, place: str, counts: Counter[str], spread: Spread | None) -> None:
-        """Given all the training data."""
+        """Raises an InputError if the training data's label cannot be learnt."""
 
     @abc.abstractmethod
     def notes(self, data: Data, counts: Counter[str], spread: Spread | None) -> Iterator[str]:
@@ -149,18 +149,18 @@ class Target(abc.ABC):
 
     @abc.abstractmethod
     def summed_up(self, scores: Scores, manifest: Manifest, release: Reference) -> Array:
-        """The number of each answer that `Reference.predictions` counts."""
+        """Each prediction as the one number that `Reference.predictions` is a histogram of."""
 
     @abc.abstractmethod
     def change(self, now: Histogram, manifest: Manifest, release: Reference) -> str:
         """How the answers differ from those at release, as a clause."""
 
     def labels_to_draw(self, manifest: Manifest, draws: int) -> Labels:
-        """Only if anything is `estimated`, as is `drawn`."""
+        """Like `drawn`, it is needed only if `estimated` is not empty."""
         raise NotImplementedError
 
     def drawn(
         self, scores: Scores, manifest: Manifest, release: Reference, random: np.random.Generator
     ) -> Array:
-        """A label for each answer, with the chances that the release showed such an answer has."""
+        """Samples a label for each prediction, from the probabilities as calibrated at release."""
         raise NotImplementedError

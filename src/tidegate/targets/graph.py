@@ -1,5 +1,7 @@
-"""A target's part of the graph. A model gives logits of shape `[batch, width]`, and the head does
-the rest: the loss in training, and the outputs of an export.
+"""The head: a target's part of the graph.
+
+A model gives logits of shape `[batch, width]`. The head computes the loss from them in training,
+and the outputs in an export.
 """
 
 import abc
@@ -21,7 +23,7 @@ class SuspectLabel(NamedTuple):
 
 class Head(abc.ABC):
     label_type: tf.DType
-    """Of the label in an example."""
+    """The dtype of the label in a stored example."""
     width: int
     class_weights: tuple[float, ...] | None = None
     steady_metric: str
@@ -45,7 +47,7 @@ class Head(abc.ABC):
 
     @abc.abstractmethod
     def loss(self, logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
-        """Of each example."""
+        """The loss of each example."""
 
     def weights(self, labels: tf.Tensor) -> tf.Tensor | None:
         """What each example's loss is multiplied by on account of its label."""
@@ -65,7 +67,7 @@ class Head(abc.ABC):
 
     @abc.abstractmethod
     def from_canned(self, predictions: Mapping[str, tf.Tensor]) -> tf.Tensor:
-        """Its logits."""
+        """The logits, from a canned Estimator's predictions."""
 
     # From logits to answers.
 
@@ -91,10 +93,10 @@ class Head(abc.ABC):
 
     @abc.abstractmethod
     def suspect_labels(self, predictions: Floats, labels: Array) -> list[SuspectLabel]:
-        """Those that held-out `predictions` show to be probably wrong, the least credible first."""
+        """The labels that held-out `predictions` show to be probably wrong, the worst first."""
 
     def warnings(self, best_threshold: float | None, metrics: Mapping[str, float]) -> list[str]:
-        """Of a fitted model, given what held-out examples showed."""
+        """Warnings about a fitted model, given its held-out metrics."""
         return []
 
     @abc.abstractmethod
@@ -108,7 +110,7 @@ class Head(abc.ABC):
 
     @abc.abstractmethod
     def distances(self, one: Scores, other: Scores) -> Array:
-        """How differently two exports answer each example. 1 is wholly."""
+        """How much two exports' predictions differ on each example. 1 is entirely."""
 
     @abc.abstractmethod
     def losses(self, scores: Scores, labels: Array) -> Array:

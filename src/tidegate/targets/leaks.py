@@ -27,7 +27,8 @@ _MISSING, _OTHER, _COMMONEST = range(3)
 _MOSTLY_ZERO = 0.5
 _COPY, _EQUAL = 0.9999, 0.9
 _MOST_BANDS, _LEAST_ROWS = 20, 30
-# Of the label's deviation: what rounding leaves over of a sum, and the least part that counts.
+# `_ROUNDING` and `_LEAST_PART` are shares of the label's standard deviation: the largest residual
+# of an exact sum, and the smallest term that counts.
 _ROUNDING, _LEAST_PART, _MOST_TERMS, _MOST_COLUMNS = 1e-3, 0.01, 5, 200
 
 
@@ -45,17 +46,19 @@ def class_leak(column: pa.Array, classes: Integers) -> Leak:
 
     by_value = value_groups(column)
     recall = _mean_recall(table(by_value))
-    marks = [np.minimum(by_value, _OTHER)]
+    groupings = [np.minimum(by_value, _OTHER)]
     if pa.types.is_floating(column.type):
         recall = max(recall, _mean_recall(table(_ranges(column, classes, len(judged) + 1))))
-        # Any strong measurement has ranges that one class has alone. Only its gaps and its
-        # commonest value, such as a refund of 0, tell of how it was filled in.
+        # Any strong measurement has ranges that one class has alone. Only its nulls and its
+        # commonest value, such as a refund of 0, show how it was filled in.
         by_value = np.where(by_value > _COMMONEST, _OTHER, by_value)
     # Among many classes, it is usual for one to have a value of its own.
-    marks += [by_value] if len(judged) == 2 else []
+    groupings += [by_value] if len(judged) == 2 else []
     strength = max(0.0, (recall * len(judged) - 1) / (len(judged) - 1))
-    if (marked := max(_marked_share(table(groups)) for groups in marks)) >= _MOST_OF_A_CLASS:
-        return Leak(max(strength, marked), True)
+    if (
+        purity := max(_pure_group_share(table(groups)) for groups in groupings)
+    ) >= _MOST_OF_A_CLASS:
+        return Leak(max(strength, purity), True)
     return Leak(strength, recall >= _NEAR_COPY)
 
 
@@ -64,16 +67,16 @@ def regression_leak(column: pa.Array, label: Floats) -> Leak:
         return Leak(0.0, False)
     strength = _group_correlation(value_groups(column), label)
     codes = column.dictionary_encode().indices.fill_null(-1).to_numpy()
-    is_made_of_it = _is_banding(codes, label)
+    is_derived = _is_banding(codes, label)
     if pa.types.is_floating(column.type):
         numbers = column.to_numpy(zero_copy_only=False)
         strength = max(strength, _spearman(numbers, label))
-        is_made_of_it |= _is_copy(numbers, label)
+        is_derived |= _is_copy(numbers, label)
     # An amount that is mostly nothing, as a claim is, has two classes in it. A zero elsewhere,
     # such as a shop that was shut, may well explain a few zeros.
     if (label == 0).mean() >= _MOSTLY_ZERO:
-        is_made_of_it |= class_leak(column, (label != 0).astype(np.int64)).gives_away
-    return Leak(1.0 if is_made_of_it else strength, is_made_of_it)
+        is_derived |= class_leak(column, (label != 0).astype(np.int64)).gives_away
+    return Leak(1.0 if is_derived else strength, is_derived)
 
 
 def summed_columns(columns: Mapping[str, pa.Array], label: Floats) -> list[str]:
@@ -98,7 +101,7 @@ def summed_columns(columns: Mapping[str, pa.Array], label: Floats) -> list[str]:
 
 
 def value_groups(column: pa.Array) -> Integers:
-    """A group for the gaps, one for all rare values, and then one for each, commonest first."""
+    """A group for nulls, one for all rare values, and then one for each, commonest first."""
     codes = column.dictionary_encode().indices.fill_null(-1).to_numpy()
     counts = np.bincount(codes[codes >= 0])
     common = np.argsort(-counts, kind="stable")[:_MOST_VALUES]
@@ -110,7 +113,7 @@ def value_groups(column: pa.Array) -> Integers:
 
 
 def _ranges(column: pa.Array, classes: Integers, count: int) -> Integers:
-    """A group for the gaps, and the `count` ranges that tell the classes apart best."""
+    """A group for nulls, and the `count` ranges that tell the classes apart best."""
     # Only `init` and the data check measure leaks, so nothing else should wait for this import.
     from sklearn.tree import DecisionTreeClassifier
 
@@ -125,7 +128,7 @@ def _ranges(column: pa.Array, classes: Integers, count: int) -> Integers:
 
 
 def _mean_recall(counts: npt.NDArray[np.float64]) -> float:
-    """Each row is told from the others of its group, so that an identifier scores nothing."""
+    """The leave-one-out mean recall of predicting by group, so an identifier scores 0."""
     sizes = counts.sum(axis=0)
     shares = counts / sizes
     second, first = np.sort(shares, axis=1)[:, -2:].T[:, :, None]
@@ -133,7 +136,7 @@ def _mean_recall(counts: npt.NDArray[np.float64]) -> float:
     return float((shares * is_right).sum(axis=0).mean())
 
 
-def _marked_share(counts: npt.NDArray[np.float64]) -> float:
+def _pure_group_share(counts: npt.NDArray[np.float64]) -> float:
     """The largest share of a class that lies in groups which the other classes all but lack."""
     sizes, totals = counts.sum(axis=0), counts.sum(axis=1, keepdims=True)
     own, others = counts / sizes, (totals - counts) / (sizes.sum() - sizes)
@@ -144,11 +147,11 @@ def _marked_share(counts: npt.NDArray[np.float64]) -> float:
 
 
 def _group_correlation(groups: Integers, label: Floats) -> float:
-    """Of the label's rank with the mean rank of the other rows of its group."""
+    """The correlation of the label's rank with the mean rank of the other rows of its group."""
     ranks = _ranks(label)
     others = np.bincount(groups)[groups] - 1
-    told = (np.bincount(groups, ranks)[groups] - ranks) / np.maximum(others, 1)
-    return max(_cosine(told, ranks), 0)
+    predicted = (np.bincount(groups, ranks)[groups] - ranks) / np.maximum(others, 1)
+    return max(_cosine(predicted, ranks), 0)
 
 
 def _spearman(numbers: Floats, label: Floats) -> float:
@@ -160,14 +163,14 @@ def _spearman(numbers: Floats, label: Floats) -> float:
 
 
 def _is_copy(numbers: Floats, label: Floats) -> bool:
-    """In any unit or as a logarithm, or else exactly but for a few rows."""
+    """Whether it is a monotonic function of the label, or equals it in nearly all rows."""
     present = np.isfinite(numbers)
     distinct, counts = np.unique(label, return_counts=True)
     # Two columns that are mostly zero agree for no reason.
-    telling = present & (label != distinct[counts.argmax()])
-    if telling.sum() < _LEAST_ROWS or present.mean() < 0.5:
+    informative = present & (label != distinct[counts.argmax()])
+    if informative.sum() < _LEAST_ROWS or present.mean() < 0.5:
         return False
-    is_equal = (numbers == label)[telling].mean() >= _EQUAL
+    is_equal = (numbers == label)[informative].mean() >= _EQUAL
     return bool(is_equal or _spearman(numbers[present], label[present]) >= _COPY)
 
 
@@ -192,7 +195,7 @@ def _is_banding(codes: Integers, label: Floats) -> bool:
 
 
 def _ranks(values: Floats) -> Floats:
-    """Around 0. Equal values share one."""
+    """Ranks centred on 0, with ties averaged."""
     import pandas as pd
 
     ranks: Floats = pd.Series(values).rank().to_numpy() - (len(values) + 1) / 2

@@ -37,7 +37,7 @@ class Objective(abc.ABC):
     def for_lightgbm(self) -> dict[str, Any]: ...
 
     def targets(self, labels: Array) -> Floats:
-        """What `means` would be if the model were right and sure."""
+        """The `means` of a perfect model: one-hot classes, or the labels themselves."""
         return labels[:, np.newaxis]
 
     @abc.abstractmethod
@@ -54,20 +54,20 @@ class Objective(abc.ABC):
         """The derivative of the loss by each score."""
         return self.means(scores) - targets
 
-    def curvatures(self, scores: Floats) -> Floats:
-        """The second derivative, as it is on average."""
+    def hessians(self, scores: Floats) -> Floats:
+        """The expected second derivative of the loss by each score."""
         return np.ones_like(scores)
 
     def noise(self, loss: float) -> float:
-        """What the losses must be divided by to be minus a log likelihood, given their mean."""
+        """The divisor that turns losses of this mean into negative log likelihoods."""
         return 1.0
 
     def shown(self, loss: float) -> float:
-        """A mean loss, as people would read it."""
+        """A mean loss, in the units that are reported."""
         return loss
 
     def prior(self, labels: Array, weights: Floats) -> Floats:
-        """The scores of a blind guess."""
+        """The scores of the best constant prediction."""
         return self.scores(np.array([np.average(labels.astype(np.float64), weights=weights)]))
 
     def predictions(self, scores: Floats) -> Floats:
@@ -81,7 +81,7 @@ class Objective(abc.ABC):
 
 @dataclasses.dataclass(frozen=True)
 class SquaredError(Objective):
-    """Half of it, for standardised labels."""
+    """Half the squared error, for standardised labels."""
 
     measure = "rmse"
     deviation: float = 1.0
@@ -108,7 +108,7 @@ class SquaredError(Objective):
         return self.deviation * math.sqrt(2 * loss)
 
 
-class _OfLogarithms(Objective):
+class _LogLink(Objective):
     """A score is the logarithm of the mean."""
 
     def means(self, scores: Floats) -> Floats:
@@ -118,7 +118,7 @@ class _OfLogarithms(Objective):
         return np.log(means)
 
 
-class Poisson(_OfLogarithms):
+class Poisson(_LogLink):
     """Half the deviance, for labels of 0 or more whose variance follows their mean."""
 
     @property
@@ -129,14 +129,14 @@ class Poisson(_OfLogarithms):
         losses: Floats = special.xlogy(labels, labels) - labels * (1 + scores[:, 0])
         return losses + self.means(scores[:, 0])
 
-    def curvatures(self, scores: Floats) -> Floats:
+    def hessians(self, scores: Floats) -> Floats:
         return self.means(scores)
 
     def noise(self, loss: float) -> float:
         return max(2 * loss, _LEAST_NOISE)
 
 
-class Gamma(_OfLogarithms):
+class Gamma(_LogLink):
     """For sizes, which are above 0 and vary in proportion to their mean."""
 
     @property
@@ -179,7 +179,7 @@ class CrossEntropy(Objective):
         means = np.clip(means, 1e-15, 1 - 1e-15)
         return special.logit(means) if self.classes == 2 else np.log(means)
 
-    def curvatures(self, scores: Floats) -> Floats:
+    def hessians(self, scores: Floats) -> Floats:
         means = self.means(scores)
         return means * (1 - means)
 

@@ -8,7 +8,7 @@ import pytest
 
 from tests.integration.harness import command, run
 from tests.integration.small_job import write_job
-from tidegate.modules.estimator.checkpoints import Ledger
+from tidegate.modules.estimator.checkpoints import CheckpointHistory
 from tidegate.records.training import Training
 
 pytestmark = pytest.mark.slow
@@ -26,7 +26,7 @@ def resumed(tmp_path_factory):
     folder = tmp_path_factory.mktemp("resume")
     config, root = write_job(folder), folder / "root"
     with subprocess.Popen(command("run", config, "--root", root, sets=SETTINGS)) as process:
-        while not any(root.glob(f"artifacts/Trainer/resume/*/*/{Ledger.FILE}")):
+        while not any(root.glob(f"artifacts/Trainer/resume/*/*/{CheckpointHistory.FILE}")):
             assert process.poll() is None, "The run ended before its first checkpoint."
             time.sleep(0.1)
         process.kill()

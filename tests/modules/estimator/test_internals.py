@@ -42,7 +42,7 @@ def test_ftrl_tells_its_scale():
 def test_the_saver_saves_on_its_steps_and_not_at_the_start(tmp_path):
     with tf.Graph().as_default():
         step = tf.compat.v1.train.create_global_step().assign_add(1)
-        hooks = [internals.Saver(str(tmp_path), 2, [])]
+        hooks = [internals.CheckpointHook(str(tmp_path), 2, [])]
         with tf.compat.v1.train.MonitoredSession(hooks=hooks) as session:
             for _ in range(5):
                 session.run(step)

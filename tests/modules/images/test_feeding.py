@@ -12,7 +12,7 @@ from tidegate.dataset.shards import add_pixels
 from tidegate.modules.images import feeding
 from tidegate.modules.images.feeding import ImageSource
 from tidegate.modules.images.pixels import View
-from tidegate.modules.task import Reading
+from tidegate.modules.task import ReadOptions
 
 CLASSES, COUNT = ("ant", "bee", "cat"), 48
 
@@ -45,7 +45,9 @@ def read(paths, batches=-1, classes=CLASSES, augment=True, flip=True, **reading)
     """What the network sees, in the units of the stored pixels."""
     view = View(8, 0.8, mean=(0, 0, 0), deviation=(1 / 255,) * 3)
     source = ImageSource(paths, COUNT, classes, view, augment, flip)
-    dataset = source.batches(Reading("train", **{"batch_size": 12, "training": True, **reading}))
+    dataset = source.batches(
+        ReadOptions("train", **{"batch_size": 12, "training": True, **reading})
+    )
     assert dataset.element_spec[0]["image"].dtype == tf.uint8
     features, labels = zip(*dataset.take(batches), strict=True)
     images = np.concatenate([feeding.for_network(view, batch) for batch in features])
@@ -70,7 +72,7 @@ def test_classes_that_the_model_lacks_are_left_out(paths):
 
 
 def test_an_empty_split_gives_no_batch():
-    batches = ImageSource([], 0, CLASSES, View(8)).batches(Reading("validation", 4, False))
+    batches = ImageSource([], 0, CLASSES, View(8)).batches(ReadOptions("validation", 4, False))
     assert list(batches) == []
 
 

@@ -20,7 +20,7 @@ from tidegate.modules.devices import Devices
 from tidegate.modules.fitting import Fitting
 from tidegate.modules.images import feeding, weights
 from tidegate.modules.images.task import ImageTask
-from tidegate.modules.task import Reading
+from tidegate.modules.task import ReadOptions
 from tidegate.records.dataset import Dataset, pixels_folder
 from tidegate.scoring import Scorer
 
@@ -164,7 +164,7 @@ def test_the_exported_graph_holds_no_weights_and_no_python(head_alone):
 @pytest.mark.slow
 def test_features_are_computed_once(head_alone, monkeypatch):
     monkeypatch.setattr(feeding.FeatureSource, "_write", None)
-    batches = head_alone.task.read(Reading("train", 24, training=True)).take(3)
+    batches = head_alone.task.read(ReadOptions("train", 24, training=True)).take(3)
     assert [np.bincount(labels).tolist() for _, labels in batches] == [[8, 8, 8]] * 3
 
 

@@ -35,7 +35,7 @@ def test_time_is_cut_into_stretches():
 def test_a_large_table_holds_out_one_tenth_and_learns_from_its_latest_rows():
     data = of(np.arange(120_000) % 2, groups=np.arange(120_000), grouping="time")
     assert list(data.held_out) == list(range(96_000, 108_000))
-    assert data.in_words() == "12,000 held-out rows of 120,000"
+    assert data.describe() == "12,000 held-out rows of 120,000"
 
 
 @pytest.mark.parametrize("classes", [2, 4])

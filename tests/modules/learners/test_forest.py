@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.modules.learners.made import served
-from tidegate.modules.learners.forest import Choice, Cut, Forest
+from tidegate.modules.learners.forest import CategoricalSplit, Forest, NumericSplit
 
 NUMBERS, CATEGORIES = [0, 1, 2, 3], [4, 5]
 COLUMNS = NUMBERS + CATEGORIES
@@ -41,7 +41,9 @@ def awkward(random, forest, matrix):
     """Rows whose cells lie on thresholds, next to them, or beyond anything seen in training."""
     rows = matrix[random.integers(0, len(matrix), 700)]
     for column in COLUMNS:
-        cuts = [s.threshold for s in forest.splits if isinstance(s, Cut) and s.column == column]
+        cuts = [
+            s.threshold for s in forest.splits if isinstance(s, NumericSplit) and s.column == column
+        ]
         cuts = np.float32([cut for cut in cuts if abs(cut) > 1e-30])
         beside = [np.nextafter(cuts, np.float32(end)) for end in (-np.inf, np.inf)]
         odd = [np.inf, -np.inf, 0, 3e38] if column in NUMBERS else [-1, 0, 41, 1_000_000]
@@ -79,8 +81,11 @@ def test_the_graph_scores_as_lightgbm_does(seed, classes, leaves, random_cuts):
 def test_those_tables_bring_every_kind_of_split():
     splits = Forest.of(trained(*table(np.random.default_rng(0), 3)), 8, COLUMNS).splits
     assert {split.column for split in splits} == set(COLUMNS)
-    assert {split.gaps_go_left for split in splits if isinstance(split, Cut)} == {True, False}
-    assert max(len(split.categories) for split in splits if isinstance(split, Choice)) > 3
+    assert {split.missing_go_left for split in splits if isinstance(split, NumericSplit)} == {
+        True,
+        False,
+    }
+    assert max(len(split.categories) for split in splits if isinstance(split, CategoricalSplit)) > 3
 
 
 def test_a_sum_weighs_forests_that_read_different_columns():

@@ -3,7 +3,7 @@ import pytest
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from tidegate.modules.learners.solver import DesignMatrix, Problem
+from tidegate.modules.learners.solver import DesignMatrix, LinearProblem
 from tidegate.modules.rows import Rows
 from tidegate.targets.objectives import CrossEntropy, SquaredError
 
@@ -26,7 +26,7 @@ PENALTIES = RANDOM.uniform(0.5, 4, 60)
 def test_it_finds_scikit_learn_s_weights(objective, labels, peer, dense):
     prior = np.zeros(objective.outputs, np.float32)
     matrix = DesignMatrix(MATRIX[:, :dense].toarray(), MATRIX[:, dense:])
-    problem = Problem(matrix, Rows({}, WEIGHTS, labels, WEIGHTS), objective, prior)
+    problem = LinearProblem(matrix, Rows({}, WEIGHTS, labels, WEIGHTS), objective, prior)
     found = problem.solve(PENALTIES, np.zeros((60, objective.outputs), np.float32))
     # A penalty of its own for each input is one for all, on inputs that are scaled.
     scale = PENALTIES**-0.5

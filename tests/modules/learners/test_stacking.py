@@ -39,7 +39,7 @@ def batches(whole, size=50):
 @pytest.mark.parametrize("is_large", [False, True])
 def test_no_column_of_a_fold_knows_the_labels_that_it_holds_out(monkeypatch, is_large):
     # The penalties, the blind guess and the columns' scale are a few numbers that all rows share.
-    monkeypatch.setattr(text.Fitter, "_search", lambda self: (Penalties(1, 1), 1.0))
+    monkeypatch.setattr(text.TextFitter, "_search", lambda self: (Penalties(1, 1), 1.0))
     data = TrainingRows(rows(300), ENCODING, SquaredError(), "time", was_large=is_large)
     held_out, labels = data.outside(0), data.rows.labels.copy()
     labels[held_out] = labels[held_out][::-1]

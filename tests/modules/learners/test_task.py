@@ -10,7 +10,7 @@ from tests.modules.problems import XOR_FEATURES, XOR_TRAIN
 from tidegate.config import Train
 from tidegate.modules import trainer
 from tidegate.modules.rows import Rows
-from tidegate.modules.task import Reading
+from tidegate.modules.task import ReadOptions
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def task(xor):
 
 
 def test_training_reads_what_serving_computes(task, xor):
-    ((features, labels),) = task.read(Reading("validation", 64, False)).as_numpy_iterator()
+    ((features, labels),) = task.read(ReadOptions("validation", 64, False)).as_numpy_iterator()
     order = np.argsort(features["weight"])
     known = {name: np.array(values) for name, values in xor.validation.items()}
     known = {name: values[np.argsort(known["w"])] for name, values in known.items()}
@@ -40,7 +40,7 @@ def test_a_client_s_text_gives_the_features_that_training_had(problem_named):
 
 
 def test_a_learner_may_read_the_same_rows_as_arrays(task):
-    ((features, labels),) = task.read(Reading("validation", 64, False)).as_numpy_iterator()
+    ((features, labels),) = task.read(ReadOptions("validation", 64, False)).as_numpy_iterator()
     rows = Rows.concat(task.rows("validation"))
     assert len(rows) == 49 and not rows.groups.any()
     np.testing.assert_array_equal(rows.labels, labels)
@@ -62,7 +62,7 @@ def test_validating_gives_the_metrics_and_leaves_nothing(task, tmp_path):
 
 def test_workers_share_the_rows_out(task):
     def weights(worker):
-        batches = task.read(Reading("train", 200, True, worker=worker, workers=2))
+        batches = task.read(ReadOptions("train", 200, True, worker=worker, workers=2))
         return list(next(batches.as_numpy_iterator())[0]["weight"])
 
     np.testing.assert_allclose(sorted(weights(0) + weights(1)), sorted(XOR_TRAIN["w"]), rtol=1e-6)
@@ -95,7 +95,7 @@ def test_networks_learn_it_on_two_devices_and_in_mixed_precision(xor, tmp_path, 
 @pytest.mark.parametrize("only", ["x", "colour"])
 def test_a_table_may_have_features_of_one_type(only, tmp_path):
     task = table_task(tmp_path, XOR_TRAIN, {only: XOR_FEATURES[only]})
-    features, _ = next(iter(task.read(Reading("train", 8, True))))
+    features, _ = next(iter(task.read(ReadOptions("train", 8, True))))
     logits = task.inference(task.prepare(features), 2, training=False)
     assert np.isfinite(special.softmax(logits.numpy())).all() and logits.shape == (8, 2)
     canned = with_model(task, name="canned_wide_deep")

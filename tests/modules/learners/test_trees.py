@@ -6,7 +6,7 @@ import pytest
 from tests.modules.learners.made import served, training_rows, unheard
 from tidegate.modules.learners import folds, members
 from tidegate.modules.learners.blend import screen
-from tidegate.modules.learners.trees import Columns, Recipe, View, boost, recipes
+from tidegate.modules.learners.trees import FoldView, Recipe, TreeColumns, boost, recipes
 
 SMALL = Recipe("small", leaves=6, rounds=30, learning_rate=0.3, min_rows=5)
 
@@ -32,7 +32,7 @@ def test_the_graph_gives_held_out_rows_the_scores_that_lightgbm_gave(
 ):
     monkeypatch.setattr(folds, "_CELLS_IN_A_BATCH", 400)
     data = mixed(classes, single_fold=True)
-    columns, base = Columns(data), members.linear_member(data, unheard)
+    columns, base = TreeColumns(data), members.linear_member(data, unheard)
     recipe = dataclasses.replace(SMALL, most_values=most_values, on_linear=on_linear)
     member = members.trees_member(columns, recipe, base, unheard)
     rows = data.rows.take(data.held_out)
@@ -47,17 +47,17 @@ def test_the_graph_gives_held_out_rows_the_scores_that_lightgbm_gave(
 
 def test_each_fold_finds_its_own_columns_in_the_graph():
     data = mixed(3)
-    columns = Columns(data)
+    columns = TreeColumns(data)
     matrix = served(columns.matrix, data.rows.features)
     for fold in data.folds:
-        view, rows = View(columns, fold, most_values=8), data.outside(fold)
+        view, rows = FoldView(columns, fold, most_values=8), data.outside(fold)
         np.testing.assert_array_equal(matrix[rows][:, view.places], view.matrix(rows))
 
 
 def test_a_rows_statistics_come_from_neither_its_own_part_nor_the_held_out_one():
     data = mixed()
     labels, values = data.rows.labels, data.rows.features["ids"][:, -1]
-    found = View(Columns(data), 0, most_values=8).matrix(np.arange(len(labels)))
+    found = FoldView(TreeColumns(data), 0, most_values=8).matrix(np.arange(len(labels)))
     for row in range(20):
         same = values == values[row]
         known = same & (data.parts != 0) & (data.parts != data.parts[row])
@@ -68,7 +68,7 @@ def test_a_rows_statistics_come_from_neither_its_own_part_nor_the_held_out_one()
 def test_a_category_of_pure_noise_fools_neither_the_trees_nor_their_score():
     random = np.random.default_rng(0)
     data = training_rows(random.integers(0, 2, 1000), categories=[random.integers(1, 400, 1000)])
-    boosted = boost(Columns(data), dataclasses.replace(SMALL, rounds=400), (), unheard)
+    boosted = boost(TreeColumns(data), dataclasses.replace(SMALL, rounds=400), (), unheard)
     assert data.loss(boosted.held_out) == pytest.approx(np.log(2), abs=0.015)
     assert boosted.curve[-1][0] < 60
 
@@ -77,7 +77,7 @@ def test_the_seed_decides_the_trees_and_the_number_of_cores_does_not(monkeypatch
     def scores(seed, cores):
         monkeypatch.setattr("tidegate.modules.learners.trees.CORES", cores)
         recipe = dataclasses.replace(SMALL, row_share=0.7, column_share=0.5, random_cuts=True)
-        return boost(Columns(mixed(seed=seed)), recipe, (), unheard).held_out.tolist()
+        return boost(TreeColumns(mixed(seed=seed)), recipe, (), unheard).held_out.tolist()
 
     assert scores(1, cores=1) == scores(1, cores=4) != scores(2, cores=1)
     assert capfd.readouterr().out == ""
@@ -89,7 +89,7 @@ def test_every_member_copes_with_a_handful_of_rows(labels, spread):
     data = training_rows(labels, [spread * np.arange(len(labels))], [np.ones(len(labels))])
     base = members.linear_member(data, unheard)
     for recipe in recipes(data, "normal"):
-        member = members.trees_member(Columns(data), recipe, base, unheard)
+        member = members.trees_member(TreeColumns(data), recipe, base, unheard)
         assert np.isfinite(data.loss(member.held_out))
 
 

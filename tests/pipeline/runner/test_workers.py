@@ -128,6 +128,6 @@ class TestMembers:
 
     def test_the_file_of_a_killed_worker_does_not_pass_for_a_worker(self, monkeypatch):
         monkeypatch.setattr(cluster, "ARRIVAL_SECONDS", 0.2)
-        self.member(1)._say()
+        self.member(1)._publish()
         with pytest.raises(WorkerLostError, match="worker-1 has not come"):
             self.member(0).admit_workers()

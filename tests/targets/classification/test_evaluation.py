@@ -24,7 +24,7 @@ def test_ties_are_ranked_as_scikit_learn_ranks_them():
 
 
 def test_what_the_examples_do_not_define_is_left_out():
-    tally = ClassTally(2, positive=1, cut=thresholds.best_cut)
+    tally = ClassTally(2, positive=1, choose_threshold=thresholds.best_f1_threshold)
     tally.add(np.array([[0.9, 0.1], [0.4, 0.6]]), np.array([0, 0]))
     measured = tally.measure()
     assert set(measured.values) == {"accuracy", "mean_class_accuracy", "log_loss", "brier"}

@@ -69,7 +69,8 @@ def calibrated_examples(seed, count=4000):
 def test_a_goal_mostly_holds_on_fresh_examples_and_with_little_to_spare(metric, least):
     chances, _ = calibrated_examples(1000, 200_000)
     cuts = [
-        thresholds.cut_reaching(metric, least, *calibrated_examples(seed)) for seed in range(100)
+        thresholds.threshold_for_goal(metric, least, *calibrated_examples(seed))
+        for seed in range(100)
     ]
     selected = [chances[chances >= cut] for cut in cuts]
     reached = np.array(
@@ -82,7 +83,7 @@ def test_a_threshold_parts_neighbouring_scores():
     low = np.float32(0.3)
     scores, is_positive = np.array([low, np.nextafter(low, np.float32(1))]), np.array([False, True])
     for cut in (
-        thresholds.best_cut(scores, is_positive),
-        thresholds.cut_reaching("recall", 1, scores, is_positive),
+        thresholds.best_f1_threshold(scores, is_positive),
+        thresholds.threshold_for_goal("recall", 1, scores, is_positive),
     ):
         assert scores[0] < np.float32(cut) <= scores[1]

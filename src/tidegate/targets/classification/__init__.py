@@ -140,13 +140,13 @@ class Classification(Target):
         return dataclasses.replace(whole, ranked=ranked)
 
     def summed_up(self, scores: Scores, manifest: Manifest, release: Reference) -> Array:
-        if (about := _about(release)) is None:
+        if (about := _calibrated_class(release)) is None:
             return scores.predicted
         return scores.probabilities[:, manifest.classes.index(about)]
 
     def change(self, now: Histogram, manifest: Manifest, release: Reference) -> str:
         assert release.predictions
-        if (about := _about(release)) is not None:
+        if (about := _calibrated_class(release)) is not None:
             name, was = quote(about), release.predictions.mean
             if abs(now.mean - was) < 0.02:
                 return f"the probability of {name} keeps its mean, but is spread otherwise"
@@ -171,7 +171,7 @@ class Classification(Target):
 
 
 def _calibrated(scores: Scores, manifest: Manifest, release: Reference) -> Floats:
-    """One class gets the chance that the release showed, and the others share what is left."""
+    """Calibrates one class's probability as at release. The other classes share the rest."""
     given = np.nan_to_num(scores.probabilities.astype(float)).clip(1e-12)
     if (curve := release.calibration) is None:
         return given
@@ -184,6 +184,6 @@ def _calibrated(scores: Scores, manifest: Manifest, release: Reference) -> Float
     return given
 
 
-def _about(release: Reference) -> str | None:
+def _calibrated_class(release: Reference) -> str | None:
     """The class whose probability sums up an answer, where there are two."""
     return release.calibration.about if release.calibration else None

@@ -37,7 +37,7 @@ class Classes:
     binary: bool = False
     """Whether the candidate and the eval data have two classes between them."""
     counts: Mapping[str, int] = dataclasses.field(default_factory=dict, compare=False)
-    """Of the classes that the eval data has."""
+    """The number of eval examples of each class that has any."""
 
     @classmethod
     def of(
@@ -86,10 +86,10 @@ class ClassAnswers(Answers):
     in_top5: Mask
     ranked: Floats
     """A column of probabilities for each of `Classes.ranked`."""
-    surprise: Floats
+    cross_entropy: Floats
     """Minus the logarithm of the probability given to the actual class."""
     squared_error: Floats
-    """Of the probabilities, summed over the classes."""
+    """The squared error of the probabilities, summed over the classes."""
 
     @classmethod
     def of(
@@ -118,7 +118,7 @@ class ClassAnswers(Answers):
             in_top5=(ahead.sum(axis=1) < 5) & (own < len(known)),
             finite=finite,
             ranked=padded[:, column[list(classes.ranked)]],
-            surprise=-np.log(truth[:, 0].clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)),
+            cross_entropy=-np.log(truth[:, 0].clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)),
             squared_error=(np.square(others).sum(axis=1) - 2 * truth[:, 0] + 1).clip(0),
         )
 
@@ -131,7 +131,7 @@ class ClassAnswers(Answers):
         return np.where(self.correct, -1, self.confidence)
 
     def rankings(self, classes: Classes) -> Iterator[tuple[Floats, Mask]]:
-        """For each ranked class that only some examples have: its chances, and who has it."""
+        """For each ranked class that some but not all examples have: its scores and its mask."""
         for column, number in enumerate(classes.ranked):
             if (is_class := self.actual == number).any() and not is_class.all():
                 yield np.ascontiguousarray(self.ranked[:, column]), is_class

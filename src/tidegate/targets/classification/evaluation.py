@@ -18,7 +18,7 @@ from tidegate.wording import some
 # AUC ranks every example for every class, so it is left out where these would not fit in memory.
 _MOST_RANKED_IN_TRAINING = 25_000_000
 
-Cut = Callable[[Floats, Mask], float | None]
+ChooseThreshold = Callable[[Floats, Mask], float | None]
 """Chooses a threshold from the positive class's probabilities, and which examples have it."""
 
 
@@ -79,17 +79,17 @@ class ClassLabels(Classes, Labels):
         return Histogram.of(answers.predicted, range(1, self.width))
 
     def calibration(self, answers: ClassAnswers) -> Calibration:
-        """Isotonic regression, with each step drawn in to a point at its centre.
+        """Centred isotonic regression: each step is replaced by a point at its centre.
 
-        The steps themselves would tie the answers on each, and so change how they rank.
+        The steps themselves would tie the predictions on each, and so change their ranking.
         """
         from sklearn.isotonic import IsotonicRegression
 
-        said, came_true = answers.confidence, answers.correct
+        said, outcomes = answers.confidence, answers.correct
         if self.binary:
-            said, came_true = answers.ranked[:, 0], answers.actual == self.ranked[0]
+            said, outcomes = answers.ranked[:, 0], answers.actual == self.ranked[0]
         said = said.astype(float)
-        fitted = IsotonicRegression().fit_transform(said, came_true)
+        fitted = IsotonicRegression().fit_transform(said, outcomes)
         seen, step = np.unique(fitted, return_inverse=True)
         centres = np.bincount(step, said) / np.bincount(step)
         about = curves_class(self) if self.binary else None
@@ -99,13 +99,15 @@ class ClassLabels(Classes, Labels):
 class ClassTally:
     """Keeps a few numbers of each example, however many classes there are."""
 
-    def __init__(self, classes: int, positive: int | None, cut: Cut | None = None) -> None:
-        self._cut = cut
+    def __init__(
+        self, classes: int, positive: int | None, choose_threshold: ChooseThreshold | None = None
+    ) -> None:
+        self._choose_threshold = choose_threshold
         ranked = (1 if positive is None else positive,) if classes == 2 else tuple(range(classes))
         names = tuple(map(str, range(classes)))
         self._classes = ClassLabels(names, positive, ranked, top5=classes > 5, binary=classes == 2)
         self._parts: list[ClassAnswers] = []
-        self._chances: list[Floats] = []
+        self._positive_scores: list[Floats] = []
         self._runners_up: list[npt.NDArray[np.intp]] = []
 
     def add(self, probabilities: Floats, labels: npt.NDArray[np.integer[Any]], /) -> None:
@@ -116,7 +118,7 @@ class ClassTally:
             ClassAnswers.of(classes, known, labels.astype(np.int32), likeliest, probabilities)
         )
         if positive is not None:
-            self._chances.append(probabilities[:, positive].copy())
+            self._positive_scores.append(probabilities[:, positive].copy())
             self._runners_up.append(np.where(known == positive, -1, probabilities).argmax(axis=1))
         kept = sum(map(len, self._parts)) * classes.width if len(classes.ranked) > 1 else 0
         if kept > _MOST_RANKED_IN_TRAINING:
@@ -127,20 +129,22 @@ class ClassTally:
         if not any(self._parts):
             return Measured({})
         answers, positive = ClassAnswers.join(self._parts), self._classes.positive
-        cut = None
-        if positive is not None and self._cut:
-            chances = np.concatenate(self._chances)
-            if (cut := self._cut(chances, answers.actual == positive)) is not None:
+        threshold = None
+        if positive is not None and self._choose_threshold:
+            scores = np.concatenate(self._positive_scores)
+            if (
+                threshold := self._choose_threshold(scores, answers.actual == positive)
+            ) is not None:
                 others = np.concatenate(self._runners_up)
-                predicted = np.where(chances >= np.float32(cut), positive, others)
+                predicted = np.where(scores >= np.float32(threshold), positive, others)
                 answers = dataclasses.replace(answers, predicted=predicted)
-        return Measured(self._classes.measure(answers), cut)
+        return Measured(self._classes.measure(answers), threshold)
 
 
 def by_class(
     candidate: ClassAnswers, served: ClassAnswers | None, classes: Classes
 ) -> tuple[ClassScore, ...]:
-    sizes, called = classes.count(candidate.actual), classes.count(candidate.predicted)
+    sizes, predicted = classes.count(candidate.actual), classes.count(candidate.predicted)
     hits = classes.count(candidate.actual[candidate.correct])
     old_sizes = classes.count(served.actual) if served else 0 * sizes
     old_hits = classes.count(served.actual[served.correct]) if served else old_sizes
@@ -148,9 +152,9 @@ def by_class(
         ClassScore(
             name=name,
             size=int(sizes[i]),
-            precision=hits[i] / called[i] if called[i] else None,
+            precision=hits[i] / predicted[i] if predicted[i] else None,
             recall=hits[i] / sizes[i],
-            f1=2 * hits[i] / (sizes[i] + called[i]),
+            f1=2 * hits[i] / (sizes[i] + predicted[i]),
             served_recall=old_hits[i] / old_sizes[i] if old_sizes[i] else None,
         )
         for i, name in enumerate(classes.names)
@@ -213,9 +217,9 @@ def _true_positive_rates(scores: Floats, is_class: Mask) -> Floats:
     return np.interp(_FALSE_POSITIVE_RATES, false, true)
 
 
-def _calibration(probabilities: Floats, came_true: Mask) -> tuple[tuple[float, float, int], ...]:
+def _calibration(probabilities: Floats, outcomes: Mask) -> tuple[tuple[float, float, int], ...]:
     from sklearn.calibration import calibration_curve
 
-    seen, said = calibration_curve(came_true, probabilities.clip(0, 1), n_bins=len(_TENTHS) + 1)
+    seen, said = calibration_curve(outcomes, probabilities.clip(0, 1), n_bins=len(_TENTHS) + 1)
     _, sizes = np.unique(_TENTHS.searchsorted(probabilities), return_counts=True)
     return tuple(zip(said.tolist(), seen.tolist(), sizes.tolist(), strict=True))

@@ -16,17 +16,20 @@ from tidegate.records.manifest import LABEL, PROBABILITIES
 from tidegate.targets.answers import Floats, Indices, Mask
 from tidegate.targets.classification.answers import Scores
 from tidegate.targets.classification.evaluation import ClassTally
-from tidegate.targets.classification.thresholds import best_cut, cut_reaching
+from tidegate.targets.classification.thresholds import best_f1_threshold, threshold_for_goal
 from tidegate.targets.graph import Head, SuspectLabel, highest, to_logits
 from tidegate.targets.objectives import CrossEntropy
 from tidegate.wording import some
 
 # How likely a label must be to be wrong, for it to be a suspect.
 SURE = 0.7
-_SHARPNESSES, _SHARES = np.geomspace(1, 4, 15), np.geomspace(1e-6, 0.4, 50)[:, np.newaxis]
+_INVERSE_TEMPERATURES, _NOISE_RATES = (
+    np.geomspace(1, 4, 15),
+    np.geomspace(1e-6, 0.4, 50)[:, np.newaxis],
+)
 # In log likelihood: a gap that comes by chance about one time in six.
 _SIGNIFICANT = 1.0
-# A model cannot be expected to know a class from fewer.
+# Labels of a class with fewer examples are never suspects.
 _LEAST_IN_A_CLASS = 5
 
 
@@ -76,7 +79,7 @@ class ClassificationHead(Head):
         return {"accuracy": tf.reduce_mean(tf.cast(right, tf.float32))}
 
     def tally(self) -> ClassTally:
-        return ClassTally(self.width, self.positive, self._cut)
+        return ClassTally(self.width, self.positive, self._choose_threshold)
 
     def suspect_labels(self, predictions: Floats, labels: Indices) -> list[SuspectLabel]:
         chances = label_error_probabilities(predictions, labels)
@@ -132,11 +135,11 @@ class ClassificationHead(Head):
         weights = np.asarray(self.class_weights or np.ones(self.width), np.float32)
         return np.asarray(-np.log(chances) * weights[labels[rows]])
 
-    def _cut(self, chances: Floats, is_positive: Mask) -> float | None:
+    def _choose_threshold(self, chances: Floats, is_positive: Mask) -> float | None:
         wanted = self.threshold
         if isinstance(wanted, Goal):
-            return cut_reaching(wanted.metric, wanted.least, chances, is_positive)
-        return best_cut(chances, is_positive) if wanted == "auto" else wanted
+            return threshold_for_goal(wanted.metric, wanted.least, chances, is_positive)
+        return best_f1_threshold(chances, is_positive) if wanted == "auto" else wanted
 
     def _threshold(self, best: float | None) -> float | None:
         wanted = self.threshold
@@ -177,19 +180,21 @@ def label_error_probabilities(probabilities: Floats, labels: Indices) -> Floats:
     """For each label, how likely it is to be wrong, rather than that of a hard example.
 
     The labels are taken to be the truth, but for a share that went to another class at random.
-    That share is fitted, and so is how much surer the model is of the truth than of such labels.
+    That noise rate is fitted by maximum likelihood, together with a temperature.
     """
     logits, rows = np.log(np.maximum(probabilities, 1e-12)), np.arange(len(labels))
 
-    def best_fit(sharpness: float) -> tuple[float, Floats]:
-        true = special.softmax(sharpness * logits.astype(np.float64), axis=1)[rows, labels]
-        flipped = _SHARES * (1 - true) / (logits.shape[1] - 1)
-        either = (1 - _SHARES) * true + flipped
+    def best_fit(inverse_temperature: float) -> tuple[float, Floats]:
+        true = special.softmax(inverse_temperature * logits.astype(np.float64), axis=1)[
+            rows, labels
+        ]
+        flipped = _NOISE_RATES * (1 - true) / (logits.shape[1] - 1)
+        either = (1 - _NOISE_RATES) * true + flipped
         likelihoods = np.log(either).sum(axis=1)
         return likelihoods.max(), (flipped / either)[likelihoods.argmax()]
 
-    # Where every example is easy, a timid model explains wrong labels as well as a sure one does.
-    # So the surest is taken that the labels do not speak against.
-    fits = list(map(best_fit, _SHARPNESSES))
+    # Where every example is easy, an underconfident model explains wrong labels as well as a
+    # confident one. So take the lowest temperature whose likelihood is not significantly worse.
+    fits = list(map(best_fit, _INVERSE_TEMPERATURES))
     least = max(likelihood for likelihood, _ in fits) - _SIGNIFICANT
     return next(chances for likelihood, chances in reversed(fits) if likelihood >= least)

@@ -113,7 +113,7 @@ def average_precision(answers: ClassAnswers, classes: Classes) -> Estimate | Non
 
 
 def log_loss(answers: ClassAnswers, classes: Classes) -> Estimate:
-    return Estimate.mean(answers.surprise, is_share=False)
+    return Estimate.mean(answers.cross_entropy, is_share=False)
 
 
 def brier(answers: ClassAnswers, classes: Classes) -> Estimate:

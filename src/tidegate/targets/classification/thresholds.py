@@ -12,49 +12,56 @@ from tidegate.targets.answers import Array, Estimate, Floats, Mask
 _TABLE_RECALLS = np.array([*range(10, 100, 10), 95, 99]) / 100
 _CURVE_RECALLS = np.arange(1, 101) / 100
 # Near 1, float32 tells no finer than this.
-_LEAST_DOUBT = 1e-5
+_SMALLEST_GAP_TO_ONE = 1e-5
 
 
-def best_cut(scores: Floats, is_positive: Mask) -> float | None:
+def best_f1_threshold(scores: Floats, is_positive: Mask) -> float | None:
     """The threshold with the best F1. None without both classes."""
-    cuts = _Cuts.of(scores, is_positive)
-    return cuts.threshold(cuts.best_f1()) if cuts else None
+    counts = _Counts.of(scores, is_positive)
+    return counts.threshold(counts.best_f1()) if counts else None
 
 
-def cut_reaching(metric: str, least: float, scores: Floats, is_positive: Mask) -> float | None:
+def threshold_for_goal(
+    metric: str, least: float, scores: Floats, is_positive: Mask
+) -> float | None:
     """Of the thresholds with this much precision or recall, that with the most of the other."""
-    cuts = _Cuts.of(scores, is_positive)
-    return cuts.threshold(cuts.reaching(metric, least)) if cuts else None
+    counts = _Counts.of(scores, is_positive)
+    return counts.threshold(counts.reaching(metric, least)) if counts else None
 
 
 @dataclasses.dataclass(frozen=True)
-class _Cuts:
-    """Each distinct score, rising, and what a threshold there would select."""
+class _Counts:
+    """The distinct scores, ascending, and what a threshold at each would select."""
 
     scores: Array
-    found: Array
-    claimed: Array
+    true_positives: Array
+    predicted_positives: Array
 
     @classmethod
-    def of(cls, scores: Array, is_positive: Mask) -> "_Cuts | None":
+    def of(cls, scores: Array, is_positive: Mask) -> "_Counts | None":
         if is_positive.all() or not is_positive.any():
             return None
         distinct, group = np.unique(scores, return_inverse=True)
-        found = np.bincount(group, is_positive)[::-1].cumsum()[::-1]
-        return cls(distinct, found, np.bincount(group)[::-1].cumsum()[::-1])
+        true_positives = np.bincount(group, is_positive)[::-1].cumsum()[::-1]
+        return cls(distinct, true_positives, np.bincount(group)[::-1].cumsum()[::-1])
 
     def best_f1(self) -> int:
-        return int(np.argmax(self.found / (self.claimed + self.found[0])))
+        return int(
+            np.argmax(self.true_positives / (self.predicted_positives + self.true_positives[0]))
+        )
 
     def reaching(self, metric: str, least: float) -> int:
         """With a standard error to spare, or fresh examples would miss the goal half of the time.
 
         Where no cut has that much, it is the one that comes nearest.
         """
-        precision, recall = (self.found, self.claimed), (self.found, self.found[0])
+        precision, recall = (
+            (self.true_positives, self.predicted_positives),
+            (self.true_positives, self.true_positives[0]),
+        )
         sought, other = (precision, recall) if metric == "precision" else (recall, precision)
-        surely = _lower_bound(*sought)
-        allowed = np.flatnonzero(surely >= min(least, surely.max()))[::-1]
+        lower_bounds = _lower_bound(*sought)
+        allowed = np.flatnonzero(lower_bounds >= min(least, lower_bounds.max()))[::-1]
         return int(allowed[np.argmax(np.divide(*other)[allowed])])
 
     def threshold(self, cut: int) -> float:
@@ -65,36 +72,42 @@ class _Cuts:
 
 
 def _lower_bound(hits: Array, trials: Array) -> Array:
-    """Wilson's, at one standard error."""
+    """Wilson's lower bound, at one standard error."""
     bound: Array = (hits + 0.5 - np.sqrt(hits * (1 - hits / trials) + 0.25)) / (trials + 1)
     return bound
 
 
-def operating_points(chances: Floats, is_class: Mask, selected: Mask) -> tuple[OperatingPoint, ...]:
+def operating_points(
+    probabilities: Floats, is_class: Mask, selected: Mask
+) -> tuple[OperatingPoint, ...]:
     """The model's own choice, `selected`, among those of other thresholds. Strictest first."""
     own = _point(None, selected, is_class)
     by_size = {}
-    for threshold in map(_rounded_down, _reaching(_TABLE_RECALLS, chances, is_class).tolist()):
-        point = _point(threshold, chances >= np.float32(threshold), is_class)
+    for threshold in map(
+        _rounded_down, _thresholds_at_recalls(_TABLE_RECALLS, probabilities, is_class).tolist()
+    ):
+        point = _point(threshold, probabilities >= np.float32(threshold), is_class)
         if threshold and (point.selected, point.recall) != (own.selected, own.recall):
             by_size[point.selected] = point
     return tuple(sorted([own, *by_size.values()], key=lambda point: point.selected))
 
 
-def precision_recall_curve(chances: Floats, is_class: Mask) -> tuple[tuple[float, float], ...]:
+def precision_recall_curve(
+    probabilities: Floats, is_class: Mask
+) -> tuple[tuple[float, float], ...]:
     """(recall, precision) at up to a hundred thresholds."""
-    thresholds = np.unique(_reaching(_CURVE_RECALLS, chances, is_class))[::-1]
-    found, selected = (
+    thresholds = np.unique(_thresholds_at_recalls(_CURVE_RECALLS, probabilities, is_class))[::-1]
+    true_positives, selected = (
         len(values) - np.sort(values).searchsorted(thresholds)
-        for values in (chances[is_class], chances)
+        for values in (probabilities[is_class], probabilities)
     )
-    points = np.column_stack([found / is_class.sum(), found / selected]).round(5)
+    points = np.column_stack([true_positives / is_class.sum(), true_positives / selected]).round(5)
     return tuple(map(tuple, points.tolist()))
 
 
-def _reaching(recalls: Floats, chances: Floats, is_class: Mask) -> Floats:
+def _thresholds_at_recalls(recalls: Floats, probabilities: Floats, is_class: Mask) -> Floats:
     """For each recall, the highest threshold that reaches it."""
-    highest_first = np.sort(chances[is_class])[::-1]
+    highest_first = np.sort(probabilities[is_class])[::-1]
     needed = np.ceil((recalls * len(highest_first)).round(6)).astype(int)
     thresholds: Floats = highest_first[needed - 1]
     return thresholds
@@ -104,7 +117,7 @@ def _rounded_down(threshold: float) -> float:
     """To a figure that can be written in a config: 0.413, 0.00127 or 0.9987."""
     if threshold <= 0:
         return 0
-    threshold = min(threshold, 1 - _LEAST_DOUBT)
+    threshold = min(threshold, 1 - _SMALLEST_GAP_TO_ONE)
     decimals = max(2 - math.floor(math.log10(threshold)), 1 - math.floor(math.log10(1 - threshold)))
     # As a float32, 0.7 is a hair under 0.7.
     return round(math.floor(threshold * (1 + 1e-7) * 10**decimals) / 10**decimals, decimals)

@@ -145,5 +145,5 @@ def _spread(dataset: Dataset) -> Spread:
 
 
 def _step(spread: Spread) -> float:
-    """From one float32 to the next, where the label lies."""
+    """The spacing of float32 at the label's mean."""
     return float(np.spacing(np.float32(abs(spread.mean))))

@@ -49,7 +49,7 @@ class RegressionAnswers(Answers):
         return cls(actual.astype(float), predicted, np.isfinite(predicted))
 
     def always(self, value: float) -> Self:
-        """Those of a model that says nothing else."""
+        """The answers of a model that always predicts this value."""
         constant = np.full(len(self), value)
         return dataclasses.replace(self, predicted=constant, low=constant, high=constant)
 
@@ -123,7 +123,7 @@ class RegressionLabels(Labels):
     }
 
     mean: float
-    """Of the training split."""
+    """The mean label of the training split."""
 
     @property
     def width(self) -> int:

@@ -17,7 +17,7 @@ from tidegate.modules.fitting import Fitting
 from tidegate.modules.images.auto import probe, selection
 from tidegate.modules.images.auto.backbone import FeatureFile
 from tidegate.modules.images.task import AutoTask, ImageTask
-from tidegate.modules.task import Reading
+from tidegate.modules.task import ReadOptions
 from tidegate.records.training import Review
 from tidegate.scoring import Scorer
 
@@ -85,7 +85,7 @@ def test_auto_learns_from_a_sample_then_from_all_and_reviews_the_images(job, mon
 @pytest.mark.parametrize("freeze", [True, False])
 def test_a_named_network_reads_standardised_labels_and_weights(job, freeze):
     task = job("glow", {"name": "vit", "freeze": freeze})
-    ((features, labels),) = task.read(Reading("train", 200, training=False))
+    ((features, labels),) = task.read(ReadOptions("train", 200, training=False))
     assert (np.mean(labels), np.std(labels)) == pytest.approx((0, 1), abs=1e-4)
     glows = np.round(
         (labels.numpy() * task.dataset.spread.deviation + task.dataset.spread.mean) / 1000

@@ -7,12 +7,12 @@ from scipy import special
 from tidegate.modules.images.auto import review, selection
 from tidegate.modules.images.auto.backbone import DEPTHS
 from tidegate.modules.images.auto.ridge import calibrate
-from tidegate.modules.images.auto.stored import Labelled
+from tidegate.modules.images.auto.stored import ImageLabels
 from tidegate.targets.classification.graph import SURE, label_error_probabilities
 from tidegate.targets.objectives import CrossEntropy
 
 LABELS = np.arange(300) % 3
-IMAGES = Labelled(LABELS, np.ones(300, "float32"), np.arange(300))
+IMAGES = ImageLabels(LABELS, np.ones(300, "float32"), np.arange(300))
 
 
 @dataclasses.dataclass(eq=False)
