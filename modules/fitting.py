@@ -1,7 +1,7 @@
 """What a learner is given and what it returns.
 
 A learner fits a model from Transform's output, and gives its part of the serving graph. It is a
-function `fit(fitting: Fitting) -> Fitted`, and a case of `_learner` in trainer.py.
+function `fit(fitting: Fitting) -> Fitted`, and a case of `_fit` in trainer.py.
 """
 
 import dataclasses
@@ -102,10 +102,3 @@ class Fitted:
     record: Training
     latest: Mapping[int, Predictor] = dataclasses.field(default_factory=dict)
     """By step, for `train.export_latest`."""
-
-
-@dataclasses.dataclass(frozen=True)
-class Learner:
-    fit: Callable[[Fitting], Fitted]
-    follow: Callable[[Fitting], None] = lambda fitting: None
-    """What the other workers of a cluster run while the chief calls `Fitting.together`."""

@@ -15,7 +15,7 @@ from tidegate.modules import devices
 from tidegate.modules.devices import Devices
 from tidegate.modules.estimator import cluster, loop
 from tidegate.modules.export import export
-from tidegate.modules.fitting import Fitted, Fitting, Learner
+from tidegate.modules.fitting import Fitted, Fitting
 from tidegate.modules.intervals import calibrated
 from tidegate.modules.refit import refit
 from tidegate.modules.task import Task
@@ -94,11 +94,11 @@ def run_fn(fn_args: "FnArgs") -> None:
 
 
 def assist(request_json: str, workers: cluster.Cluster) -> None:
-    """Trains as a worker of a cluster. The chief evaluates and exports."""
+    """Trains as a worker of a cluster. Only the Estimator learner asks for workers."""
     request = TrainingRequest.model_validate_json(request_json)
     task = _task(request, workers.me)
     found = _devices(task, len(workers.members))
-    _learner(task).follow(Fitting(task, found, request.folder, task.scratch, request.in_service))
+    loop.follow(Fitting(task, found, request.folder, task.scratch, request.in_service))
 
 
 def validate(request: TrainingRequest) -> dict[str, float]:
@@ -131,41 +131,37 @@ def train(fitting: Fitting, serving_dir: str, refit_on_eval: bool = False) -> Tr
 
 
 def _fit(fitting: Fitting) -> Fitted:
-    return _learner(fitting.task).fit(fitting)
-
-
-def _learner(task: Task) -> Learner:
-    """Imported on demand, so that no run pays for the libraries of another learner."""
-    match task.dataset.kind, task.model.name:
+    """Learners are imported on demand, so that no run loads the libraries of another."""
+    match fitting.task.dataset.kind, fitting.task.model.name:
         case "table", "trees" | "auto":
             from tidegate.modules.learners import blend
 
-            return Learner(blend.fit)
-        case "table", "tabm":
-            from tidegate.modules.learners import tabm
-
-            return Learner(tabm.fit, tabm.follow)
+            return blend.fit(fitting)
         case "images", "auto":
             from tidegate.modules.images.auto import probe
 
-            return Learner(probe.fit)
-    return Learner(loop.fit, loop.follow)
+            return probe.fit(fitting)
+    return loop.fit(fitting)
 
 
-def _task_type(dataset: Dataset, model: Model) -> type[Task]:
-    if dataset.kind == "table":
-        from tidegate.modules.learners.task import TableTask
+def task_type(dataset: Dataset, model: Model) -> type[Task]:
+    if dataset.kind == "images":
+        from tidegate.modules.images.task import AutoTask, ImageTask
 
-        return TableTask
-    from tidegate.modules.images.task import AutoTask, ImageTask
+        return AutoTask if model.name == "auto" else ImageTask
+    if model.name == "tabm":
+        from tidegate.modules.learners.tabm import TabmTask
 
-    return AutoTask if model.name == "auto" else ImageTask
+        return TabmTask
+    from tidegate.modules.learners.task import TableTask
+
+    return TableTask
 
 
 def _task(request: TrainingRequest, worker: str) -> Task:
     dataset = Dataset.load(request.examples)
     model = Model.model_validate_json(request.settings["model"])
-    return _task_type(dataset, model)(
+    return task_type(dataset, model)(
         examples=request.examples,
         dataset=dataset,
         transform=tft.TFTransformOutput(request.transform),

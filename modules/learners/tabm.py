@@ -7,8 +7,6 @@ In a blend, one Estimator trains all folds as members of one ensemble. A member'
 the rows of its fold, so its answers to those rows are out of fold.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import math
 import os
@@ -21,7 +19,7 @@ import tensorflow as tf
 from tidegate.config import Train
 from tidegate.modules import sessions
 from tidegate.modules.estimator import loop
-from tidegate.modules.fitting import Fitted, Fitting, Predictor
+from tidegate.modules.fitting import Fitting, Predictor
 from tidegate.modules.learners import wide_deep
 from tidegate.modules.learners.folds import Progress
 from tidegate.modules.learners.task import TableTask
@@ -56,27 +54,28 @@ _RAMP_GAIN, _MISSING_GAIN, _ID_GAIN, _BIAS_GAIN = 0.5, 2.0, 2.0, 3.0
 _MOST_INPUTS, _MOST_ID_WEIGHTS, _MOST_WIDE_TERMS = 256, 500_000, 1000
 
 
-def fit(fitting: Fitting) -> Fitted:
-    return loop.fit(_with_tabm_task(fitting))
+@dataclasses.dataclass(frozen=True)
+class Ensemble:
+    encoding: Encoding
+    members: int
+    hidden_units: tuple[int, ...]
+    dropout: float
 
+    @property
+    def embedding_size(self) -> int:
+        by_inputs = _MOST_INPUTS // len(self.encoding.slots)
+        by_ids = _MOST_ID_WEIGHTS // (self.members * self.encoding.id_count)
+        return max(2, min(8, by_inputs, by_ids))
 
-def follow(fitting: Fitting) -> None:
-    loop.follow(_with_tabm_task(fitting))
-
-
-def _with_tabm_task(fitting: Fitting) -> Fitting:
-    assert isinstance(fitting.task, TableTask)
-    return dataclasses.replace(fitting, task=TabmTask.of(fitting.task))
+    def has_wide_side(self, width: int) -> bool:
+        weights = self.encoding.id_count * self.members * width
+        return weights <= _MOST_ID_WEIGHTS and len(self.encoding.slots) * width <= _MOST_WIDE_TERMS
 
 
 @dataclasses.dataclass
 class TabmTask(TableTask):
     loss_factors: Sequence[float] = dataclasses.field(default=_LOSS_FACTORS, kw_only=True)
     """One for each member."""
-
-    @classmethod
-    def of(cls, task: TableTask) -> TabmTask:
-        return cls(**{field.name: getattr(task, field.name) for field in dataclasses.fields(task)})
 
     def defaults(self) -> Train:
         dataset = self.sizing_dataset
@@ -243,24 +242,6 @@ def _out_of_fold(task: _FoldsTask, predictor: Predictor) -> npt.NDArray[np.float
         for batch in task.batches(np.flatnonzero(rows.groups >= 0)):
             found[batch] = session.run(logits, {fed[n]: c[batch] for n, c in columns.items()})
     return found
-
-
-@dataclasses.dataclass(frozen=True)
-class Ensemble:
-    encoding: Encoding
-    members: int
-    hidden_units: tuple[int, ...]
-    dropout: float
-
-    @property
-    def embedding_size(self) -> int:
-        by_inputs = _MOST_INPUTS // len(self.encoding.slots)
-        by_ids = _MOST_ID_WEIGHTS // (self.members * self.encoding.id_count)
-        return max(2, min(8, by_inputs, by_ids))
-
-    def has_wide_side(self, width: int) -> bool:
-        weights = self.encoding.id_count * self.members * width
-        return weights <= _MOST_ID_WEIGHTS and len(self.encoding.slots) * width <= _MOST_WIDE_TERMS
 
 
 def member_logits(features: Features, shape: Ensemble, width: int, training: bool) -> tf.Tensor:

@@ -24,6 +24,7 @@ from tidegate.modules.fitting import Fitting
 from tidegate.modules.learners.folds import TrainingRows
 from tidegate.modules.learners.task import TableTask
 from tidegate.modules.rows import Rows
+from tidegate.modules.task import Task
 from tidegate.modules.transform import Settings
 from tidegate.records.dataset import NO_CLASS, Column, Dataset, Spread, split_folder
 from tidegate.records.encoding import Encoding, Slot
@@ -63,7 +64,9 @@ def table_task(
 
 
 def with_model(task, **model):
-    return dataclasses.replace(task, model=task.model.model_copy(update=model))
+    fields = {field.name: getattr(task, field.name) for field in dataclasses.fields(Task)}
+    fields["model"] = task.model.model_copy(update=model)
+    return trainer.task_type(task.dataset, fields["model"])(**fields)
 
 
 def trained(task, folder, in_service=None, cpus=1, **train):
