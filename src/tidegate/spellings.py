@@ -1,6 +1,6 @@
 """How dates, categories, words and numbers may be spelt.
 
-The reader and the exported graph both follow this, but for numbers, which a client sends as floats.
+The reader and the exported graph both follow this, except for numbers: clients send floats.
 Each public pattern means the same to Python, to Arrow and to TensorFlow; the last two use RE2.
 """
 
@@ -20,9 +20,9 @@ CATEGORY_REWRITES: Final = (
 TEXT_LIMIT: Final = 10_000
 """How many characters of a free text a model reads."""
 BLANKS: Final = r"[\p{Z}\p{Cc}\x{200b}\x{fe0f}\x{feff}]+"
-"""What parts words. For RE2 alone."""
+"""What separates words. For RE2 alone."""
 LONE: Final = r"[^\p{L}\p{M}\p{N} ]|[\p{Han}\p{Hiragana}\p{Katakana}]"
-"""A character that is a word by itself: a sign, an emoji, or one of a script without spaces."""
+"""A character that is a word by itself: punctuation, an emoji, or one of an unspaced script."""
 
 _MONTH_NAMES = (
     "january february march april may june july august september october november december"
@@ -69,7 +69,7 @@ _IN_ORDER = {
 
 
 def day_spellings(order: str | None) -> list[DaySpelling]:
-    """The first that matches the whole of a day's text says which day it is."""
+    """The patterns for a day. The first that matches the whole text applies."""
     patterns = [*_IN_ANY_ORDER, _IN_ORDER[order]] if order else _IN_ANY_ORDER
     unordered = [] if order in ("dmy", "mdy") else [DaySpelling(DAY_FIRST, needs_equal_parts=True)]
     return [*map(DaySpelling, patterns), *unordered]
@@ -80,7 +80,7 @@ MARKS: tuple[Mark, ...] = (".", ",")
 """The decimal marks."""
 
 _UNIT = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺%]|USD|EUR|GBP|CHF|JPY)"
-_DRESSED = re.compile(
+_FORMATTED = re.compile(
     rf"(?P<bracket>\()?(?P<sign>[-+]?) ?(?:{_UNIT} ?(?P<inner>-?))?"
     r"(?P<digits>[.,]?\d[\d.,' ]{0,400}?)(?P<exponent>[eE][-+]?\d+)?"
     rf" ?{_UNIT}?(?P<trailing>-?)(?(bracket)\))"
@@ -97,15 +97,17 @@ _LOOK_ALIKES = str.maketrans("\u2212\u2013\uff0d\uff0e\uff0c\u2019\xa0\u202f\u20
 
 def read_number(text: str, mark: Mark) -> float | None:
     """A currency or percent sign is dropped: 12% is 12."""
-    dressed = _DRESSED.fullmatch(text.translate(_LOOK_ALIKES))
-    if not dressed or not (digits := _DIGITS[mark].fullmatch(dressed["digits"])):
+    formatted = _FORMATTED.fullmatch(text.translate(_LOOK_ALIKES))
+    if not formatted or not (digits := _DIGITS[mark].fullmatch(formatted["digits"])):
         return None
-    signs = [dressed[name] for name in ("bracket", "sign", "inner", "trailing") if dressed[name]]
+    signs = [
+        formatted[name] for name in ("bracket", "sign", "inner", "trailing") if formatted[name]
+    ]
     if len(signs) > 1:
         return None
     whole = re.sub(r"\D", "", digits[1])
-    size = float(f"{whole}.{digits[4] or 0}{dressed['exponent'] or ''}")
-    return size if signs in ([], ["+"]) else -size
+    magnitude = float(f"{whole}.{digits[4] or 0}{formatted['exponent'] or ''}")
+    return magnitude if signs in ([], ["+"]) else -magnitude
 
 
 def is_number(text: str) -> bool:

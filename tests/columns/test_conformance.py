@@ -19,7 +19,7 @@ from tests.components.made_up import reviews
 from tidegate.columns import COLUMN_TYPES
 from tidegate.columns.cells import Cells, SourceFile
 from tidegate.columns.roles import ColumnSample
-from tidegate.columns.summary import ColumnSummary
+from tidegate.columns.summary import ColumnSummary, Profiler
 from tidegate.config import Data, Feature
 from tidegate.config.data import Dialect
 from tidegate.config.features import TYPE_SETTINGS
@@ -121,11 +121,24 @@ def tensor(name, values):
     return tf.constant(values, tf.as_dtype(COLUMN_TYPES[name].dtype))
 
 
-def summary(name, texts, capacity=None):
-    made, parsed = ColumnSummary(column_of(name), capacity), read(name, texts)
-    for start in range(0, len(parsed), 250):
-        made.add(parsed[start : start + 250])
-    return made
+def batches(name, texts):
+    parsed = read(name, texts)
+    return [parsed[start : start + 250] for start in range(0, len(parsed), 250)]
+
+
+def survey_of(name, texts):
+    summary = ColumnSummary(column_of(name), capacity=2048)
+    for batch in batches(name, texts):
+        summary.add(batch)
+    return summary.survey()
+
+
+def profile_of(name, texts):
+    profiler = Profiler([column_of(name)])
+    for batch in batches(name, texts):
+        profiler.add(pa.record_batch([batch], ["x"]))
+    (profile,) = profiler.profiles().values()
+    return profile
 
 
 def test_the_config_and_the_records_know_the_same_types():
@@ -149,7 +162,7 @@ def test_it_is_the_first_to_recognise_its_column(name):
 def test_it_reads_its_spellings(name):
     cells = cells_of(name, CASES[name].stored)
     assert read(name, CASES[name].stored).to_pylist() == list(CASES[name].stored.values())
-    assert COLUMN_TYPES[name].settle(cells, iter(())).keys() <= Column.model_fields.keys()
+    assert COLUMN_TYPES[name].infer_format(cells, iter(())).keys() <= Column.model_fields.keys()
 
 
 def test_a_wrong_cell_is_found_and_quoted(name):
@@ -198,11 +211,11 @@ def test_the_graph_fills_the_slots_that_it_names_alike_alone_and_in_a_batch(name
 
 def test_its_summaries_count_as_python_does(name):
     cells = CASES[name].draw(0)
-    survey = summary(name, [*cells, "", "?"], capacity=2048).survey()
+    survey = survey_of(name, [*cells, "", "?"])
     assert (survey.missing, survey.distinct) == (2, len(set(cells)))
-    profile = summary(name, [*cells, "", "?"]).profile()
+    profile = profile_of(name, [*cells, "", "?"])
     assert (profile.rows, profile.present) == (ROWS + 2, ROWS)
-    for each in (profile, summary(name, ["", "?"]).profile()):
+    for each in (profile, profile_of(name, ["", "?"])):
         assert COLUMN_TYPES[name].figures(each).keys() <= ColumnFindings.model_fields.keys()
         assert each.outline().present == each.present
 
@@ -211,7 +224,7 @@ def test_it_is_the_first_to_recognise_its_entry_of_a_schema(name):
     column_type, feature = COLUMN_TYPES[name], schema_pb2.Feature()
     default = schema_pb2.TensorRepresentation.DefaultValue()
     column_type.declare(feature, default)
-    column_type.expect(feature, summary(name, CASES[name].draw(0)).profile())
+    column_type.expect(feature, profile_of(name, CASES[name].draw(0)))
     assert next(each for each in COLUMN_TYPES.values() if each.describes(feature)) is column_type
     assert default.WhichOneof("kind") == ("float" if column_type.is_numeric else "bytes") + "_value"
 
@@ -219,7 +232,7 @@ def test_it_is_the_first_to_recognise_its_entry_of_a_schema(name):
 def findings(name, cells):
     """The least p-value against a sound sample, and what each test of breakage says."""
     column_type = COLUMN_TYPES[name]
-    old, new = (summary(name, each).profile() for each in (CASES[name].draw(0), cells))
+    old, new = (profile_of(name, each) for each in (CASES[name].draw(0), cells))
     tests = (column_type.breakage, column_type.input_breakage, column_type.gross_breakage)
     faults = [[change for change, _ in test(new.outline(), [old.outline()])] for test in tests]
     return min(each.outcome.p_value for each in column_type.differences(old, new)), faults
@@ -239,7 +252,7 @@ def test_a_changed_column_has_drifted_and_its_fault_is_named(name):
 
 
 def test_its_usual_values_can_be_read_back(name):
-    outline = summary(name, CASES[name].draw(0)).profile().outline()
+    outline = profile_of(name, CASES[name].draw(0)).outline()
     values = COLUMN_TYPES[name].usual_values(outline, 50, np.random.default_rng(0))
     assert len(values) == 50 and not read(name, values).null_count
 

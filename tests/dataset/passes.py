@@ -17,7 +17,7 @@ def split_rows(data, types, examples=None, added=()):
     columns = types
     if isinstance(types, dict):
         columns = [Column(name=name, type=type_) for name, type_ in types.items()]
-    ingestion = TableIngestion.settle(data, columns, added)
+    ingestion = TableIngestion.prepare(data, columns, added)
     splits, spilt, counted = {split: [] for split in SPLITS}, [], []
     with tempfile.TemporaryDirectory() as work:
         for file in ingestion.files():

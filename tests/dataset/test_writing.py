@@ -15,7 +15,7 @@ from tidegate.dataset import shards
 from tidegate.dataset.writing import SET_ASIDE_ROWS, ExampleSettings, write_examples
 from tidegate.errors import InputError
 from tidegate.records import seen_rows
-from tidegate.records.dataset import GROUP, SPLITS
+from tidegate.records.dataset import GROUP, SPLITS, Column
 
 pytestmark = pytest.mark.slow
 
@@ -24,7 +24,8 @@ def pipelines():
     return beam.Pipeline(argv=["--runner=FnApiRunner", "--sdk_container_image=unused"])
 
 
-def ingest(data, columns, examples):
+def ingest(data, types, examples):
+    columns = [Column(name=name, type=type_) for name, type_ in types.items()]
     return write_examples(ExampleSettings(data=data, columns=columns), examples, pipelines)
 
 

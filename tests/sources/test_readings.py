@@ -25,7 +25,7 @@ def recorded(path, feature, **settings):
     """The column as a model that was trained on this file records it."""
     (column,) = columns({"x": Feature.model_validate(feature)})
     data = Data(train=path, label="churn", **settings)
-    return Table.open(path, data, ColumnRequest((column,), label="churn")).settled(column)
+    return Table.open(path, data, ColumnRequest((column,), label="churn")).with_format(column)
 
 
 def scored(path, column, **settings):

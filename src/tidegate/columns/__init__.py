@@ -1,12 +1,12 @@
-"""The types of column. Each is one object, a `ColumnType`, with a package of its own:
+"""The column types. Each is a `ColumnType` with a package of its own:
 
     __init__.py   the class
     read.py       recognises such a column and parses it
     check.py      summarises it, and tests it for drift and breakage
     graph.py      makes its features in TensorFlow, which no other file here imports
 
-The reader and the exported graph cannot share code. Both follow spellings.py, and tests hold them
-equal.
+The reader and the exported graph cannot share code. Both follow spellings.py, and tests check that
+they agree.
 """
 
 from typing import Final

@@ -1,4 +1,4 @@
-"""What a type of column is given to parse: its cells, and the file that they are in."""
+"""The input of a column type's parser: a block's cells, and the file that they come from."""
 
 import functools
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
@@ -13,8 +13,8 @@ from tidegate.config import Data
 from tidegate.errors import InputError
 from tidegate.records.dataset import Column
 
-Question = TypeVar("Question", bound=Callable[..., Any])
-Answer = TypeVar("Answer")
+Function = TypeVar("Function", bound=Callable[..., Any])
+Result = TypeVar("Result")
 
 LABEL_CURE = "Fill it in (if it is not known yet, set data.unlabelled: skip)"
 
@@ -39,41 +39,43 @@ class Layout(Protocol):
 
 @dataclass(frozen=True)
 class SourceFile:
-    """What a file leaves to be worked out from its values: decimal marks, date orders and NA.
+    """A file whose decimal marks, date orders and meaning of NA are inferred from its values.
 
-    Each question is asked of the file from its top, so all workers get the same answer.
-    The first block nearly always holds it. More is read only for a value that needs it.
+    Each is inferred from the start of the file, so that all workers agree. The first block nearly
+    always decides. More is read only for a value that needs it.
     """
 
     layout: Layout
     blocks: Iterable[Mapping[str, pa.Array]]
-    """The text of every column. Each iteration starts at the top, and gives at least one."""
+    """The text of every column. Each iteration restarts the file, and yields at least one block."""
     data: Data
     number_columns: Collection[str]
-    answers: dict[Hashable, Any] = field(default_factory=dict)
+    cache: dict[Hashable, Any] = field(default_factory=dict)
 
-    def from_top(self, column: str) -> Iterator[pa.Array]:
+    def column_blocks(self, column: str) -> Iterator[pa.Array]:
         return (block[column] for block in self.blocks)
 
 
-def once_per_file(question: Question) -> Question:
+def once_per_file(function: Function) -> Function:
     """Caches a function on the file that is its first argument, so that they are freed together."""
 
-    @functools.wraps(question)
+    @functools.wraps(function)
     def cached(file: SourceFile, *arguments: Hashable) -> Any:
-        if (key := (question, *arguments)) not in file.answers:
-            file.answers[key] = question(file, *arguments)
-        return file.answers[key]
+        if (key := (function, *arguments)) not in file.cache:
+            file.cache[key] = function(file, *arguments)
+        return file.cache[key]
 
-    return cast(Question, cached)
+    return cast(Function, cached)
 
 
 @once_per_file
-def first_answer(
-    file: SourceFile, column: str, ask: Callable[[pa.Array], Answer | None]
-) -> Answer | None:
-    """That of the first block of the column that gives one."""
-    return next((answer for answer in map(ask, file.from_top(column)) if answer is not None), None)
+def first_result(
+    file: SourceFile, column: str, detect: Callable[[pa.Array], Result | None]
+) -> Result | None:
+    """The first result other than None of `detect`, over the blocks of the column."""
+    return next(
+        (result for result in map(detect, file.column_blocks(column)) if result is not None), None
+    )
 
 
 @dataclass(frozen=True)
@@ -82,19 +84,19 @@ class Cells:
 
     column: Column
     name: str
-    """As the file spells it."""
+    """The column's name in the file."""
     text: pa.Array
     typed: pa.Array | None
-    """As the source holds it, if it has types."""
+    """The values in the source's own type, if it has types."""
     lines: npt.NDArray[np.int64]
     file: SourceFile
     notes: list[str]
-    """For what a reading had to assume."""
+    """The parser appends a warning for each assumption that it makes."""
     is_label: bool
     is_scored: bool
 
     def setting(self, key: str) -> tuple[Any, str]:
-        """What the config says of `decimal` or `date_order`, or None, and under which name."""
+        """The configured `decimal` or `date_order`, or None, and the setting's full name."""
         if self.column.is_fixed and (own := getattr(self.column, key)):
             return own, f"features.{self.column.name}.{key}"
         return getattr(self.file.data, key), f"data.{key}"

@@ -1,4 +1,4 @@
-"""A type of column in the Transform graph, and the ops that several types share."""
+"""The interface of a column type in the Transform graph, and the ops that types share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
@@ -12,19 +12,19 @@ from tidegate.spellings import PADDING
 
 
 class Graph(ABC):
-    """From what a client sends to the values of a feature's slots."""
+    """Turns a column's raw values into the values of a feature's slots."""
 
     def serve(self, raw: tf.Tensor, column: Column) -> tf.Tensor:
-        """From a client's `[batch]` values to those that ExampleGen would have stored."""
+        """Converts a client's `[batch]` values to those that ExampleGen would have stored."""
         return raw
 
     @abstractmethod
     def tidy(self, values: tf.Tensor, column: Column) -> tf.Tensor:
-        """One spelling for a `[batch]` of stored or served values, for the user's own code."""
+        """Normalises a `[batch]` of stored or served values, for the user's own functions."""
 
     @abstractmethod
     def slots(self, name: str, feature: Feature) -> list[Slot]:
-        """What one feature is encoded as. The first slot stands for it in a cross."""
+        """The slots that encode one feature. A feature cross uses the first."""
 
     def values(self, inputs: tf.Tensor) -> list[tf.Tensor]:
         """From `[batch, features]` to `[batch, slots]`: floats to scale, strings to look up."""
@@ -42,8 +42,8 @@ def is_marker(values: tf.Tensor, but: Collection[str] = ()) -> tf.Tensor:
 
 
 def exactly(function: Callable[..., tf.Tensor], *values: tf.Tensor) -> tf.Tensor:
-    """In float32 a logarithm's last bit depends on its place in the batch.
+    """Computes in float64: in float32 a logarithm's last bit depends on its place in the batch.
 
-    A frequent value is known by its bits, so a row's prediction would depend on its neighbours.
+    Frequent values are matched exactly, so a row's prediction would depend on its neighbours.
     """
     return tf.cast(function(*(tf.cast(each, tf.float64) for each in values)), tf.float32)

@@ -31,14 +31,14 @@ COLUMNS: Final = (
     Column(name="width", type="number"),
     Column(name="format", type="category"),
 )
-"""What statistics, the schema and slices see of an image."""
+"""The columns that describe an image in statistics, the schema and slices."""
 
 MAX_PIXELS = 100_000_000
 MAX_SIDE = 65_500
 """JPEG's own limit. Resizing a longer strip takes gigabytes, if TensorFlow decodes it at all."""
 
-# `_open` has a refusal of its own for what Pillow would only warn about, and damaged
-# metadata does the pixels no harm.
+# `_open` rejects the huge images that Pillow only warns about, and damaged metadata does not
+# affect the pixels.
 warnings.filterwarnings("ignore", module=r"PIL\.")
 
 Image.init()
@@ -76,7 +76,7 @@ class Picture:
     width: int
     grey: bool
     servable: bool
-    """Whether an exported model reads the original rightly."""
+    """Whether an exported model decodes the original correctly."""
     flat: bool = False
     """Whether it is all one colour."""
 
@@ -101,7 +101,7 @@ def described(pictures: Sequence[Picture]) -> dict[str, pa.Array]:
 
 
 def shape(content: bytes) -> tuple[int, int]:
-    """The rows and columns of a sound image, before any turn that its EXIF asks for."""
+    """The height and width of a valid image, before any EXIF rotation."""
     with _open(content) as image:
         return image.height, image.width
 
@@ -117,7 +117,7 @@ def thumbnail(content: bytes) -> str | None:
 
 
 def blank() -> bytes:
-    """An image to try an export with."""
+    """An image for the smoke test of an export."""
     return _encode(Image.linear_gradient("L").convert("RGB"), lossy=True, shrunk=False)
 
 
@@ -184,7 +184,7 @@ def _picture(image: Image.Image, content: bytes, training: bool, shrink: int | N
 
 
 def _check_jpeg_markers(content: bytes) -> None:
-    """Pillow is content once it has every row, but TensorFlow reads on to the last marker."""
+    """Pillow stops once it has every row, but TensorFlow reads on to the last marker."""
     at, scanning = 2, False
     while found := _JPEG_MARKER.search(content, at):
         marker, at = content[found.end() - 1], found.end()
@@ -198,7 +198,7 @@ def _check_jpeg_markers(content: bytes) -> None:
 
 
 def _check_png(content: bytes) -> None:
-    """Loading passes over the checksums of the pixel data, but TensorFlow does not."""
+    """Pillow's `load` skips the checksums of the pixel data, but TensorFlow checks them."""
     if _PNG_END not in content:  # `verify` stops short of the last checksum.
         raise BadImageError("the image is cut short")
     with _open(content) as image:
@@ -206,7 +206,7 @@ def _check_png(content: bytes) -> None:
 
 
 def _orientation(image: Image.Image) -> int:
-    # Pillow's own `getexif` also believes XMP, which browsers and the exported model do not.
+    # Pillow's own `getexif` also reads XMP, which browsers and the exported model ignore.
     if "exif" not in image.info:
         return 1
     exif = Image.Exif()

@@ -1,7 +1,7 @@
-"""What is known of a column's values, in three sizes.
+"""Three summaries of a column's values.
 
-A `Sketch` takes the values in, and writes TFDV's statistics. A `Profile` is those statistics as
-the few plain values that the drift tests use. An `Outline` is what later runs remember of it.
+A `Sketch` accumulates values and writes TFDV's statistics. A `Profile` holds the parts of those
+statistics that the drift tests use. An `Outline` is the smaller summary kept for later runs.
 """
 
 import dataclasses
@@ -39,10 +39,10 @@ class Sketch(Protocol):
     """Its size is bounded, however many values it is given."""
 
     def add(self, values: pa.Array) -> None:
-        """With no nulls."""
+        """`values` has no nulls."""
 
     def complete(self, feature: statistics_pb2.FeatureNameStatistics) -> None:
-        """Adds to the counts that a column of any type has."""
+        """Writes this type's statistics into `feature`, which already has the common counts."""
 
 
 class Outline(Value):
@@ -51,13 +51,13 @@ class Outline(Value):
     rows: int
     present: int
     others: int
-    """The values that are not the commonest one."""
+    """How many values differ from the commonest one."""
     zeros: int = 0
     quantiles: tuple[float, ...] = ()
-    """For numbers other than zero, or the lengths of texts: each stands for a twentieth."""
+    """Twenty evenly spaced quantiles of the non-zero numbers, or of the lengths of texts."""
     span: tuple[float, float] | None = None
     shares: dict[str, float] = {}
-    """For strings: of the commonest values."""
+    """For strings: the share of each of the commonest values."""
     words: dict[str, int] = {}
     word_total: int = 0
     """For free text: as in its profile."""
@@ -80,7 +80,7 @@ class Profile(ABC):
     @property
     @abstractmethod
     def identifier(self) -> bool:
-        """Whether the values name things, so that fresh data is bound to bring others."""
+        """Whether the values are identifiers, so that new data will always have new ones."""
 
     @abstractmethod
     def outline(self) -> Outline: ...
@@ -150,7 +150,7 @@ class NumberProfile(Profile):
 
 @dataclasses.dataclass(frozen=True)
 class TextProfile(Profile):
-    """Beyond `rows` and `present`, the figures are of a sample of `lengths.size` texts."""
+    """All figures but `rows` and `present` describe a sample of `lengths.size` texts."""
 
     lengths: Percentiles
     """In characters."""
@@ -159,7 +159,7 @@ class TextProfile(Profile):
     word_total: int
     """The sum of those counts over all words."""
     repeated: Mapping[str, int]
-    """Whole texts that come again and again."""
+    """The counts of whole texts that occur often."""
 
     @property
     def identifier(self) -> bool:
@@ -188,7 +188,7 @@ def profiles(statistics: Statistics) -> dict[str, Profile]:
 def pooled(dataset: Dataset, splits: Mapping[Split, Statistics]) -> Statistics:
     """The training split's statistics, with the counts, ranges and values of all splits.
 
-    A schema is about the data, whichever side of a cut a row happens to fall on.
+    A schema describes all the data, whichever split a row falls in.
     """
     whole = Statistics()
     whole.CopyFrom(splits["train"])

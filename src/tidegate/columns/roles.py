@@ -1,4 +1,4 @@
-"""What a column is taken to be, and the sample that it is judged by."""
+"""The inferred role of a column, and the sample that it is inferred from."""
 
 import re
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ from tidegate.columns import values
 from tidegate.config.data import Dialect
 from tidegate.records.dataset import TYPE_NAMES, TypeName
 
-# With fewer values than this, it says little that they all differ.
+# With fewer values than this, it means little that they are all distinct.
 FEW = 20
 
 VERSION_WORDS = {"version", "ver", "release", "build", "firmware", "revision", "rev"}
@@ -22,20 +22,20 @@ _PLACEHOLDERS = {"-", "--", "---", ".", "none", "nil", "unknown", "missing", "<n
 @dataclass(frozen=True)
 class Role:
     kind: str
-    """A type of column, "code" for a category of digits, or what sort of column is set aside."""
+    """A column type, "code" for a category of digits, or the kind of column that is left out."""
     reason: str = ""
-    """Why the column is set aside, or read in a way that may surprise."""
+    """Why the column is left out, or is read in a way that may surprise."""
     placeholders: tuple[str, ...] = ()
     """Text among numbers or dates that seems to mean "missing"."""
     can_be_key: bool = False
     settings: dict[str, Any] = field(default_factory=dict)
-    """What was decided about its reading, as keys of `features.NAME`."""
+    """The inferred settings, as keys of `features.NAME`."""
     warning: str = ""
     """For a decision that the user should look at."""
 
     @property
     def type(self) -> TypeName | None:
-        """None for a column that is set aside."""
+        """None for a column that is left out."""
         kind = "category" if self.kind == "code" else self.kind
         return kind if kind in TYPE_NAMES else None
 
@@ -47,16 +47,16 @@ class ColumnSample:
     present: pa.Array
     """The text without the missing values."""
     rows: int
-    """In all the training data."""
+    """The number of rows in all the training data."""
     is_complete: bool
-    """Whether every row of the sample has a value of its own."""
+    """Whether every row of the sample has a value, and all are distinct."""
     source_type: pa.DataType | None
     """None where the source has no types."""
     dialect: Dialect
 
     @property
     def is_text(self) -> bool:
-        """Whether the spelling of a value is the source's own."""
+        """Whether the source stores these values as text."""
         return self.source_type is None or values.is_text(self.source_type)
 
     @property
@@ -69,7 +69,7 @@ class ColumnSample:
 
 
 def words_of(name: str) -> list[str]:
-    """In lower case."""
+    """Splits snake_case and camelCase into lower-case words."""
     return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
 
 
@@ -82,7 +82,7 @@ def matching(text: pa.Array, pattern: str) -> pa.Array:
 
 
 def mostly(kind: str, present: pa.Array, parsed: pa.Array, may_be_levels: bool) -> Role | None:
-    """A stray word does not make numbers into categories: it makes a bad row."""
+    """The role `kind` if nearly all values parse. A stray word is a bad row, not a category."""
     others = present.filter(parsed.is_null())
     is_placeholder = pc.is_in(pc.ascii_lower(others), value_set=pa.array(sorted(_PLACEHOLDERS)))
     placeholders = tuple(sorted(others.filter(is_placeholder).unique().to_pylist()))

@@ -1,5 +1,6 @@
-"""The summary of a column as the reader's batches go by, for commands that run no Beam job."""
+"""Summarises columns batch by batch, in bounded memory, for commands that run no Beam job."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,18 +17,13 @@ _LEVELS_KEPT = 500
 
 
 class ColumnSummary:
-    """Its memory does not grow with the rows."""
+    """What `tidegate check` prints of a column. Distinct counts are exact up to `capacity`."""
 
-    def __init__(self, column: Column, capacity: int | None = None) -> None:
-        """With a `capacity` it gives a survey, whose count of distinct values is exact up to that.
-
-        Without one it gives a profile. Each is a pass over the values, so it never makes both.
-        """
+    def __init__(self, column: Column, capacity: int) -> None:
         self.column, self._type, self._capacity = column, COLUMN_TYPES[column.type], capacity
         self._rows, self._present, self._total = 0, 0, 0.0
-        self._sketch = None if capacity else self._type.sketch()
         self._smallest: Hashes = np.empty(0, np.uint64)
-        """The smallest hashes of distinct values: all of them, or enough to estimate how many."""
+        """A k-minimum-values sketch: the smallest hashes of the distinct values."""
         self.levels: set[str] = set()
         """The first values of a category."""
 
@@ -35,10 +31,8 @@ class ColumnSummary:
         present = values.drop_null()
         self._rows += len(values)
         self._present += len(present)
-        if len(present):
-            (self._sketch.add if self._sketch else self._count)(present)
-
-    def _count(self, present: pa.Array) -> None:
+        if not len(present):
+            return
         distinct = present.unique()
         if self._type.is_numeric:
             self._total += pc.sum(present).as_py()
@@ -67,26 +61,30 @@ class ColumnSummary:
             mean=float(f"{self._total / present:.12g}") if has_mean else None,
         )
 
-    def profile(self) -> Profile:
-        """What StatisticsGen would give."""
-        assert self._sketch
-        feature = FeatureNameStatistics(path={"step": [self.column.name]})
-        stats = feature.num_stats if self._type.is_numeric else feature.string_stats
-        stats.common_stats.num_non_missing = self._present
-        self._sketch.complete(feature)
-        return profile_of(feature, self._rows)
-
 
 class Profiler:
-    """The profiles of all the columns of a table."""
+    """Makes the profiles that StatisticsGen would give for the same rows."""
 
     def __init__(self, columns: Sequence[Column]) -> None:
-        self._summaries = [ColumnSummary(column) for column in columns]
+        self._columns = columns
+        self._sketches = {column.name: COLUMN_TYPES[column.type].sketch() for column in columns}
+        self._present: Counter[str] = Counter()
+        self._rows = 0
 
     def add(self, batch: pa.RecordBatch) -> None:
         """The batch starts with the columns, in their order."""
-        for summary, values in zip(self._summaries, batch.columns, strict=False):
-            summary.add(values)
+        self._rows += len(batch)
+        for column, values in zip(self._columns, batch.columns, strict=False):
+            if len(present := values.drop_null()):
+                self._present[column.name] += len(present)
+                self._sketches[column.name].add(present)
 
     def profiles(self) -> dict[str, Profile]:
-        return {summary.column.name: summary.profile() for summary in self._summaries}
+        return {column.name: self._profile(column) for column in self._columns}
+
+    def _profile(self, column: Column) -> Profile:
+        feature = FeatureNameStatistics(path={"step": [column.name]})
+        stats = feature.num_stats if COLUMN_TYPES[column.type].is_numeric else feature.string_stats
+        stats.common_stats.num_non_missing = self._present[column.name]
+        self._sketches[column.name].complete(feature)
+        return profile_of(feature, self._rows)

@@ -1,4 +1,4 @@
-"""Tests of whether two samples come from one source, computed from their summaries.
+"""Two-sample tests, computed from summaries of the samples.
 
 A distance is the share of rows that would have to move for the samples to agree.
 """
@@ -14,7 +14,7 @@ from tidegate.columns.values import Floats
 from tidegate.records.findings import Aspect
 from tidegate.wording import percent
 
-# Percentiles place a value within a hundredth of the rows, and the sketch behind them likewise.
+# Percentiles have a rank error of 0.01, and so has the sketch that they come from.
 _PERCENTILE_ERROR = 0.02
 _LEAST_EXPECTED_COUNT = 5
 # A few values that happen to be equal do not show that a column never varies.
@@ -27,7 +27,7 @@ class Outcome(NamedTuple):
 
 
 class Difference(NamedTuple):
-    """One test of one aspect of a column, with each side in words."""
+    """The test of one aspect of a column, with a description of each sample."""
 
     aspect: Aspect
     old: str
@@ -57,9 +57,9 @@ def kolmogorov_smirnov(old: Percentiles, new: Percentiles) -> Outcome:
 
 
 def rescaled(old: Percentiles, new: Percentiles) -> float | None:
-    """Student's test of the logarithms of non-zero values, if they differ tenfold or more.
+    """The p-value of a t-test on the logs of non-zero values, if they differ tenfold or more.
 
-    Ranks cannot prove a change of unit from a handful of values. Their sizes can.
+    A rank test cannot detect a change of unit from a handful of values, but this can.
     """
     if min(old.size, new.size) < 4:
         return None
@@ -87,8 +87,8 @@ def fisher(old: int, old_size: int, new: int, new_size: int) -> Outcome:
 def chi_squared(old: Floats, new: Floats) -> Outcome | None:
     """Pearson's test of counts by value, or None if there are too few rows to make two cells.
 
-    The distance is the total variation, less what chance alone gives: among many values, two
-    samples of one source are far apart too.
+    The distance is the total variation less its expected value under the null hypothesis: with
+    many categories, two samples of one distribution are far apart too.
     """
     old_size, new_size = old.sum(), new.sum()
     least = _LEAST_EXPECTED_COUNT * (old_size + new_size) / min(old_size, new_size)
@@ -107,7 +107,7 @@ def chi_squared(old: Floats, new: Floats) -> Outcome | None:
 def beyond_usual(today: float, earlier: Sequence[float], slack: float) -> float:
     """How far a figure lies above its earlier range, or below it if negative.
 
-    The range is first widened on each side by `slack` times itself: what has moved will again.
+    The range is first widened on each side by `slack` times its width.
     """
     low, high = min(earlier), max(earlier)
     room = slack * (high - low)
@@ -124,14 +124,14 @@ def compare_shares(aspect: Aspect, old: int, old_size: int, new: int, new_size: 
 
 
 def _stats() -> Any:
-    """It takes a third of a second to load, and most that import a column type test nothing."""
+    """Imported lazily: it takes a third of a second, and most commands run no test."""
     from scipy import stats
 
     return stats
 
 
 def _cells(counts: Floats, least: float) -> npt.NDArray[np.intp]:
-    """Numbers the cells: one for each common value, and one for each run of rare neighbours."""
+    """Assigns values to cells: one for each common value, and one for each run of rare ones."""
     common = counts >= least
     cells = np.where(common, np.cumsum(common) - 1, 0)
     cell, filled = int(common.sum()), 0.0
@@ -140,5 +140,5 @@ def _cells(counts: Floats, least: float) -> npt.NDArray[np.intp]:
         filled += counts[index]
         if filled >= least:
             cell, filled = cell + 1, 0.0
-    # What is left over is too little to stand alone.
+    # The remainder is too small for a cell, so it joins the last one.
     return np.minimum(cells, max(cell - 1, 0))

@@ -1,4 +1,4 @@
-"""What every type of column needs done to its values: missing markers, tidying and hashing."""
+"""Operations on Arrow columns: missing markers, normalisation, hashing and type conversion."""
 
 import unicodedata
 import uuid
@@ -17,11 +17,15 @@ from tidegate.spellings import CATEGORY_REWRITES
 Values = npt.NDArray[Any]
 Floats = npt.NDArray[np.float64]
 Hashes = npt.NDArray[np.uint64]
-"""Null is 0. Rows are dealt to splits by these, so a change to them moves rows between splits."""
+"""Null is 0. These decide each row's split, so a change to them moves rows between splits."""
+
+_TICKS_A_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
+# Up to here, a float holds every whole number.
+EXACT = float(1 << 53)
 
 
 def only(column: pa.Array, where: pa.Array) -> pa.Array:
-    """Null everywhere else."""
+    """Keeps the values where the mask is true, and makes the others null."""
     return pc.if_else(where, column, pa.scalar(None, column.type))
 
 
@@ -44,7 +48,7 @@ def without_markers(
 
 
 def composed(text: pa.Array) -> pa.Array:
-    """macOS stores é as e and an accent; the two spellings are one value."""
+    """Normalises to NFC: macOS stores é as e and an accent, and both forms are one value."""
     if pc.all(pc.string_is_ascii(text), min_count=0).as_py():
         return text
     return each(text, lambda value: unicodedata.normalize("NFC", value), pa.string())
@@ -75,16 +79,14 @@ def hash_strings(text: pa.Array) -> Hashes:
     return found
 
 
-_TICKS_A_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
-# Up to here, a float holds every whole number.
-EXACT = float(1 << 53)
+# Columns from a source that has types, such as Parquet
 
 
-def plain(column: pa.Array) -> pa.Array:
-    """Without the wrapping of a dictionary or an extension type."""
+def unwrapped(column: pa.Array) -> pa.Array:
+    """Unwraps dictionary and extension arrays."""
     if isinstance(column, pa.ExtensionArray):
-        return plain(column.storage)
-    return plain(column.dictionary_decode()) if pa.types.is_dictionary(column.type) else column
+        return unwrapped(column.storage)
+    return unwrapped(column.dictionary_decode()) if pa.types.is_dictionary(column.type) else column
 
 
 def is_text(type_: pa.DataType) -> bool:
@@ -97,7 +99,7 @@ def is_time_span(type_: pa.DataType) -> bool:
 
 
 def as_numbers(column: pa.Array, text: pa.Array) -> pa.Array | None:
-    """Float64, null where its `text` is, with time in seconds. None if it is no quantity."""
+    """Float64, null where `text` is, with time spans in seconds. None for a non-numeric type."""
     type_ = column.type
     if type_ == pa.float32() or pa.types.is_decimal(type_):
         # A direct cast would make 0.10000000149 of 0.1, which is not the row that a CSV has.
@@ -113,13 +115,13 @@ def as_numbers(column: pa.Array, text: pa.Array) -> pa.Array | None:
 
 
 def as_text(column: pa.Array) -> pa.Array:
-    """As a CSV of the same table has it, with "" for null."""
+    """The values as a CSV of the same table would have them, with "" for null."""
     if column.type == pa.binary(16):
-        return _each([value and uuid.UUID(bytes=value) for value in column.to_pylist()])
+        return _objects_as_text([value and uuid.UUID(bytes=value) for value in column.to_pylist()])
     try:
         text = column.cast(pa.string())
     except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
-        return _each(column.to_pylist())
+        return _objects_as_text(column.to_pylist())
     if pa.types.is_floating(column.type):
         # One empty cell makes pandas store codes as floats, which Arrow spells 4.006381333931e+12.
         is_whole = pc.and_(pc.equal(pc.floor(column), column), pc.less(pc.abs(column), EXACT))
@@ -128,11 +130,11 @@ def as_text(column: pa.Array) -> pa.Array:
     return text.fill_null("")
 
 
-def _each(values: list[object]) -> pa.Array:
-    return pa.array(map(spell, values), pa.string())
+def _objects_as_text(values: list[object]) -> pa.Array:
+    return pa.array(map(to_string, values), pa.string())
 
 
-def spell(value: object) -> str:
+def to_string(value: object) -> str:
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     return "" if value is None else str(value)

@@ -1,9 +1,8 @@
-"""Labelled images, and how they are to be read: the class and the split of each."""
+"""Finds labelled images, gives each a class and a split, and checks the resulting counts."""
 
-import collections
 import dataclasses
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
@@ -20,6 +19,7 @@ from tidegate.dataset.tally import Tally
 from tidegate.errors import InputError, did_you_mean
 from tidegate.records.dataset import IMAGE_LABEL, NO_CLASS, SPLITS, Split
 from tidegate.sources.images import classes, folders, label_table
+from tidegate.sources.images.classes import ClassNaming
 from tidegate.sources.images.folders import ImageFiles, Item
 from tidegate.sources.images.label_table import ListedImages
 from tidegate.sources.images.rows import ImageEntry, ImageReader, ImageRows
@@ -27,16 +27,16 @@ from tidegate.sources.reader import FileRole
 from tidegate.targets import TARGETS
 from tidegate.targets.classification import labels
 
-# How many classes weights that are exported as they are have, unless `model.classes` says.
+# The number of classes of pretrained weights that are exported untrained, by default.
 _PRETRAINED_CLASSES = 1000
 
 
 @dataclasses.dataclass(frozen=True)
 class ImageIngestion(ImageReader):
-    """What all workers must agree on."""
+    """How images are labelled, split and re-encoded. All workers share it."""
 
     data: Data
-    classes: classes.ClassNaming
+    classes: ClassNaming
     trains: bool
     """False when pretrained weights are only evaluated, so that nothing need be held out."""
 
@@ -66,7 +66,7 @@ class ImageIngestion(ImageReader):
 def prepare(
     data: Data, declared: int | str | None, trains: bool
 ) -> tuple[ImageIngestion, dict[FileRole, ImageFiles], list[str]]:
-    """Finds the sources and warnings about them, and refuses what their names show to be wrong."""
+    """Also returns the sources and warnings. Raises the errors that need no image to be decoded."""
     declared = declared or (None if trains else _PRETRAINED_CLASSES)
     found = _sources(data, declared)
     layouts = [source.layout() for source in found.values()]
@@ -99,8 +99,8 @@ def prepare(
         )
     if data.image and data.positive and not declared:
         # As in any table, "Yes" finds "yes".
-        spelt = labels.positive(data.positive, found["train"].subfolders())
-        data = data.model_copy(update={"positive": spelt})
+        spellings = labels.positive(data.positive, found["train"].subfolders())
+        data = data.model_copy(update={"positive": spellings})
     return ImageIngestion(data, naming, trains), found, warnings
 
 
@@ -121,19 +121,19 @@ def _places(data: Data) -> dict[FileRole, str]:
 
 
 def listed(data: Data) -> dict[FileRole, ListedImages]:
-    """Images that tables name. Their labels, dates and groups are read as any table's are."""
+    """Images that are listed in tables. Labels, dates and groups are parsed as in any table."""
     if data.label is None:
         raise InputError("data.label is missing. Name the column to predict.")
-    ingestion = TableIngestion.settle(data.model_copy(update={"window": None}), ())
+    ingestion = TableIngestion.prepare(data.model_copy(update={"window": None}), ())
     found = {
         role: label_table.read(place, data, ingestion.request(role))
         for role, place in _places(data).items()
     }
     target = ingestion.target
-    spelt = {
+    spellings = {
         role: Counter(target.spellings(each.labels).to_pylist()) for role, each in found.items()
     }
-    class_of = labels.classes(spelt["train"], spelt.get("eval", ()))
+    class_of = labels.classes(spellings["train"], spellings.get("eval", ()))
     found = {role: each.with_classes(class_of) for role, each in found.items()}
     train = found["train"]
     counts, spread = train.subfolders(), target.spread(train.labels)
@@ -198,8 +198,8 @@ class ImageTally(Tally):
         self.trained_values += other.trained_values
 
     def classes(self, ingestion: ImageIngestion) -> tuple[str, ...] | None:
-        """In the order of the outputs, unless Transform's vocabulary can give them."""
-        given = self.given_for_training(ingestion)
+        """The classes in output order, or None if Transform's vocabulary can give them."""
+        given = self.training_source_counts(ingestion)
         trained = self.by_split["eval" if ingestion.eval_stands_in else "train"]
         if ingestion.classes.declared is None and given.keys() - trained.keys():
             # The vocabulary would lack a class whose images were all held out.
@@ -208,7 +208,7 @@ class ImageTally(Tally):
 
     def refuse_unusable_splits(self, ingestion: ImageIngestion) -> None:
         data = ingestion.data
-        given = self.given_for_training(ingestion)
+        given = self.training_source_counts(ingestion)
         if not given or (data.eval and not self.by_split["eval"]):
             empty = data.eval if given else data.train
             raise InputError(f"{empty}: there is no usable image here.\nCheck the path.")
@@ -222,8 +222,8 @@ class ImageTally(Tally):
                     f"{did_you_mean(data.positive, known)}\nThe classes are {_some(known)}."
                 )
 
-    def given_for_training(self, ingestion: ImageIngestion) -> Counter[str]:
-        """The classes of `data.train`, before any cut."""
+    def training_source_counts(self, ingestion: ImageIngestion) -> Counter[str]:
+        """The class counts of `data.train`, before it is split."""
         given = self.by_split["train"] + self.by_split["validation"]
         return given if ingestion.data.eval else given + self.by_split["eval"]
 
@@ -248,7 +248,7 @@ class ImageTally(Tally):
     def class_warnings(self, ingestion: ImageIngestion) -> list[str]:
         if not ingestion.trains:
             return []
-        given = self.given_for_training(ingestion)
+        given = self.training_source_counts(ingestion)
         missing = {
             "Classes of data.eval that data.train lacks cannot be learnt": (
                 self.by_split["eval"].keys() - given.keys()
@@ -288,7 +288,7 @@ class ImageTally(Tally):
 
 @dataclasses.dataclass
 class Copies:
-    """Images that occur more than once, where that misleads: a name for each."""
+    """The names of duplicate images that leak into eval, or that have conflicting labels."""
 
     leaked: list[str] = dataclasses.field(default_factory=list)
     contradictory: list[str] = dataclasses.field(default_factory=list)
@@ -296,7 +296,7 @@ class Copies:
     @classmethod
     def among(cls, images: Iterable[ImageEntry]) -> Self:
         """All the copies of an image must come in one call."""
-        found, by_content = cls(), collections.defaultdict(list)
+        found, by_content = cls(), defaultdict(list)
         for image in images:
             by_content[image.digest].append(image)
         for copies in by_content.values():

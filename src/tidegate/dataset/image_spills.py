@@ -1,12 +1,12 @@
-"""Images on their way from the files to the shards: shuffled, without being held.
+"""An external shuffle of images into shards, in bounded memory.
 
 Pixels never pass through Beam, whose local runner keeps a shuffle in memory. Two jobs sort the
 images by the hash of their content instead, through files:
 
-1. Deal: each part of the input is decoded and dealt into buckets by that hash.
+1. Deal: each part of the input is decoded and partitioned into buckets by that hash.
 2. Sort: each bucket is put in order of the hash and written out as shards.
 
-A table's spills would not do, since they must all last until the last shard is written.
+A table's spill files would double the disk use, since all are kept until the last shard is written.
 """
 
 import contextlib
@@ -74,7 +74,7 @@ class Shuffle:
         return Copies.among(held.entries())
 
     def free(self, bucket: int) -> None:
-        """Once a bucket is sorted, so that the images are never on disk twice over."""
+        """Deletes a sorted bucket, so that the images are never on disk twice."""
         files.remove(self._folder(bucket))
 
     def _folder(self, bucket: int) -> str:

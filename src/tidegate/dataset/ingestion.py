@@ -1,7 +1,7 @@
-"""The settings that go by the data's newest date.
+"""Which files and rows of a table a run reads, and how it reads their columns.
 
-With `data.window`, only the rows within some time of it are read. With `data.max_age`, a job
-whose source has stopped does not look like one with nothing to do.
+`data.window` keeps only the rows within some time of the newest date. With `data.max_age`, a job
+whose source has stopped fails, and is not mistaken for one with nothing to do.
 """
 
 import dataclasses
@@ -19,7 +19,6 @@ from tidegate.columns.date import dates
 from tidegate.config import Config, Data, features
 from tidegate.config.data import seconds_in
 from tidegate.dataset import splits
-from tidegate.dataset.splits import spell_date
 from tidegate.errors import InputError
 from tidegate.records.dataset import Column
 from tidegate.sources import stream, table_files
@@ -32,7 +31,7 @@ from tidegate.wording import quote, some
 
 _DAY = 86_400
 
-Map = Callable[[Callable[[str], float | None], list[str]], Iterable[float | None]]
+MapFiles = Callable[[Callable[[str], float | None], list[str]], Iterable[float | None]]
 
 
 @dataclass(frozen=True)
@@ -48,100 +47,16 @@ class Window:
         return pc.greater(dates.seconds(iso), self.after).fill_null(False)
 
 
-def find_window(data: Data, columns: Sequence[Column], each_file: Map = map) -> Window | None:
-    """Reads the dates of all the training data, if there is a window."""
-    if data.window is None:
-        return None
-    column, paths = _clock(data, columns), table_files.paths(data.sources)
-    # With the label, so that the window ends at the last row that can be learnt from.
-    newest = list(each_file(partial(newest_in, data, column, data.label), paths))
-    if not (ends := [end for end in newest if end is not None]):
-        raise InputError(
-            f"data.window: no row of {data.place} has both a label and a date in "
-            f"{quote(column.name)}.\nFill them in, or remove the setting."
-        )
-    after = max(ends) - seconds_in(data.window)
-    recent = (path for path, end in zip(paths, newest, strict=True) if end is None or end > after)
-    return Window(column, after, tuple(recent))
-
-
-def newest_in(data: Data, column: Column, label: str | None, path: str) -> float | None:
-    """Bad rows are passed over: the pass that reads every column reports them."""
-    table = Table.open(path, data, ColumnRequest((column,), label=label))
-    ends = (pc.max(dates.seconds(rows.typed[column.name])).as_py() for rows in table.read(Span()))
-    return max((end for end in ends if end is not None), default=None)
-
-
-def split_date(data: Data, columns: Sequence[Column]) -> Column | None:
-    """The column of `data.split_by`, if it holds dates."""
-    if data.split_by is None:
-        return None
-    untyped = Column(name=data.split_by, type="category")
-    table = Table.open(table_files.paths(data.sources)[0], data, ColumnRequest((untyped,)))
-    column = table.settled(split_column(table, data.split_by, columns))
-    return column if COLUMN_TYPES[column.type].is_time else None
-
-
-def split_column(table: Table, name: str, columns: Sequence[Column]) -> Column:
-    """As its feature reads it, or else as what it seems to hold."""
-    found = next((column for column in columns if column.name == name), None)
-    return found or Column(name=name, type=table.type_to_split_by(name))
-
-
-def _clock(data: Data, columns: Sequence[Column]) -> Column:
-    if column := split_date(data, columns):
-        return column
-    times = [column for column in columns if COLUMN_TYPES[column.type].is_time]
-    if len(times) != 1:
-        found = f"the features have {some(c.name for c in times)}" if times else "no feature is one"
-        raise InputError(
-            f"data.window needs one column of dates, and {found}.\nName it in data.split_by."
-        )
-    table = Table.open(table_files.paths(data.sources)[0], data, ColumnRequest((times[0],)))
-    return table.settled(times[0])
-
-
-def too_old(config: Config, now: datetime.datetime | None = None) -> str | None:
-    """Why the run must stop, if it must."""
-    data, now = config.data, now or datetime.datetime.now()
-    if data.max_age is None:
-        return None
-    column = split_date(data, features.columns(config.features)) if data.label else None
-    if column is None and data.query:
-        raise InputError(
-            "data.max_age: a query's rows have no file whose age would tell theirs.\n"
-            "Name their date in data.split_by, or remove the setting."
-        )
-    if column is None:
-        paths = [path for source in data.sources for path in files.expand(source)]
-        written = datetime.datetime.fromtimestamp(max(map(files.modified, paths)))
-        age, newest = now - written, f"the newest file was written on {written:%Y-%m-%d at %H:%M}"
-    else:
-        # Without the label: rows that wait for theirs show that the source is alive.
-        ends = (newest_in(data, column, None, path) for path in table_files.paths(data.sources))
-        if (end := max((end for end in ends if end is not None), default=None)) is None:
-            return f"{data.place}: {quote(column.name)} has no date to judge data.max_age by."
-        # A date without a time stands for the whole of its day.
-        age = now - splits.moment(end) - datetime.timedelta(days=end % _DAY == 0)
-        newest = f"the newest date in {quote(column.name)} is {splits.spell_date(end)}"
-    if age.total_seconds() <= seconds_in(data.max_age):
-        return None
-    return (
-        f"{data.place}: the data is too old: {newest}, and data.max_age is {data.max_age}. "
-        "Check the job that exports it, or raise the limit."
-    )
-
-
 @dataclass(frozen=True)
 class TableIngestion:
-    """How a table is to be read: what all workers must agree on."""
+    """How a table is read. All workers share it."""
 
     data: Data
     columns: tuple[Column, ...]
-    """Those that features read."""
+    """The columns that features read."""
     split_by: Column | None = None
     header: tuple[str, ...] = ()
-    """Of the first training file. Columns that no feature reads are stored under these names."""
+    """The first training file's names, under which columns that no feature reads are stored."""
     window: Window | None = None
     added: tuple[str, ...] = ()
     """Columns that are newer than the served model's record of its rows."""
@@ -149,23 +64,27 @@ class TableIngestion:
     """With the decimal mark of the training data, if the label is a number."""
 
     @classmethod
-    def settle(
-        cls, data: Data, columns: Sequence[Column], added: Sequence[str] = (), each_file: Map = map
+    def prepare(
+        cls,
+        data: Data,
+        columns: Sequence[Column],
+        added: Sequence[str] = (),
+        map_files: MapFiles = map,
     ) -> "TableIngestion":
-        """From the top of the training data, and from its dates if there is a window."""
-        window = find_window(data, columns, each_file)
+        """Infers formats from the start of the training data. A window needs all its dates read."""
+        window = find_window(data, columns, map_files)
         untyped = None if data.split_by is None else Column(name=data.split_by, type="category")
         asked = cls(data, tuple(columns), untyped, window=window, added=tuple(added))
         paths = asked.training_paths()
-        # Files that the window has left behind need not have today's columns.
+        # Files that end before the window need not have today's columns.
         recent = data.model_copy(update={"train": paths})
         table = Table.open(paths[0], recent, asked.request("train"))
         label = asked.target.column(asked.label, data)
         return dataclasses.replace(
             asked,
-            label_column=table.settled(label) if COLUMN_TYPES[label.type].is_numeric else None,
-            columns=tuple(map(table.settled, columns)),
-            split_by=untyped and table.settled(split_column(table, untyped.name, columns)),
+            label_column=table.with_format(label) if COLUMN_TYPES[label.type].is_numeric else None,
+            columns=tuple(map(table.with_format, columns)),
+            split_by=untyped and table.with_format(split_column(table, untyped.name, columns)),
             header=table.layout.names,
         )
 
@@ -173,7 +92,8 @@ class TableIngestion:
     def place(self) -> str:
         if self.window is None:
             return self.data.place
-        return f"{self.data.place} (by data.window, the rows after {spell_date(self.window.after)})"
+        after = splits.format_date(self.window.after)
+        return f"{self.data.place} (by data.window, the rows after {after})"
 
     @property
     def label(self) -> str:
@@ -213,3 +133,87 @@ class TableIngestion:
         if not self.data.eval:
             return train
         return train + stream.tables(self.data.eval, self.data, self.request("eval"))
+
+
+def find_window(data: Data, columns: Sequence[Column], map_files: MapFiles = map) -> Window | None:
+    """Reads the dates of all the training data, if there is a window."""
+    if data.window is None:
+        return None
+    column, paths = _window_column(data, columns), table_files.paths(data.sources)
+    # With the label, so that the window ends at the last row that can be learnt from.
+    newest = list(map_files(partial(newest_in, data, column, data.label), paths))
+    if not (ends := [end for end in newest if end is not None]):
+        raise InputError(
+            f"data.window: no row of {data.place} has both a label and a date in "
+            f"{quote(column.name)}.\nFill them in, or remove the setting."
+        )
+    after = max(ends) - seconds_in(data.window)
+    recent = (path for path, end in zip(paths, newest, strict=True) if end is None or end > after)
+    return Window(column, after, tuple(recent))
+
+
+def newest_in(data: Data, column: Column, label: str | None, path: str) -> float | None:
+    """The newest date in a file. Bad rows are skipped here: the main pass reports them."""
+    table = Table.open(path, data, ColumnRequest((column,), label=label))
+    ends = (pc.max(dates.seconds(rows.typed[column.name])).as_py() for rows in table.read(Span()))
+    return max((end for end in ends if end is not None), default=None)
+
+
+def split_date(data: Data, columns: Sequence[Column]) -> Column | None:
+    """The column of `data.split_by`, if it holds dates."""
+    if data.split_by is None:
+        return None
+    untyped = Column(name=data.split_by, type="category")
+    table = Table.open(table_files.paths(data.sources)[0], data, ColumnRequest((untyped,)))
+    column = table.with_format(split_column(table, data.split_by, columns))
+    return column if COLUMN_TYPES[column.type].is_time else None
+
+
+def split_column(table: Table, name: str, columns: Sequence[Column]) -> Column:
+    """The column as its feature reads it, or else with an inferred type."""
+    found = next((column for column in columns if column.name == name), None)
+    return found or Column(name=name, type=table.type_to_split_by(name))
+
+
+def _window_column(data: Data, columns: Sequence[Column]) -> Column:
+    if column := split_date(data, columns):
+        return column
+    times = [column for column in columns if COLUMN_TYPES[column.type].is_time]
+    if len(times) != 1:
+        found = f"the features have {some(c.name for c in times)}" if times else "no feature is one"
+        raise InputError(
+            f"data.window needs one column of dates, and {found}.\nName it in data.split_by."
+        )
+    table = Table.open(table_files.paths(data.sources)[0], data, ColumnRequest((times[0],)))
+    return table.with_format(times[0])
+
+
+def too_old(config: Config, now: datetime.datetime | None = None) -> str | None:
+    """The error message if the data is older than `data.max_age`."""
+    data, now = config.data, now or datetime.datetime.now()
+    if data.max_age is None:
+        return None
+    column = split_date(data, features.columns(config.features)) if data.label else None
+    if column is None and data.query:
+        raise InputError(
+            "data.max_age: a query's rows have no file whose age would tell theirs.\n"
+            "Name their date in data.split_by, or remove the setting."
+        )
+    if column is None:
+        paths = [path for source in data.sources for path in files.expand(source)]
+        written = datetime.datetime.fromtimestamp(max(map(files.modified, paths)))
+        age, newest = now - written, f"the newest file was written on {written:%Y-%m-%d at %H:%M}"
+    else:
+        # Without the label: rows that are not labelled yet still show that the source is alive.
+        ends = (newest_in(data, column, None, path) for path in table_files.paths(data.sources))
+        if (end := max((end for end in ends if end is not None), default=None)) is None:
+            return f"{data.place}: {quote(column.name)} has no date to judge data.max_age by."
+        # A date without a time stands for the whole of its day.
+        age = now - splits.to_datetime(end) - datetime.timedelta(days=end % _DAY == 0)
+        newest = f"the newest date in {quote(column.name)} is {splits.format_date(end)}"
+    if age.total_seconds() <= seconds_in(data.max_age):
+        return None
+    return (
+        f"{data.place}: the data is too old: {newest}, and data.max_age is {data.max_age}. "
+        "Check the job that exports it, or raise the limit."
+    )

@@ -37,7 +37,7 @@ class InputSettings(Section):
 
     source: str
     data: Data
-    """Says how files are spelt, and which column is the label."""
+    """Gives the files' dialect and the label column."""
     features: dict[str, Feature] = {}
     sliced: tuple[str, ...] = ()
     """The columns that the gate slices by."""
@@ -54,16 +54,16 @@ class InputSettings(Section):
 
 
 def as_configured(manifest: Manifest, features: Mapping[str, Feature]) -> Manifest:
-    """Only how a file spells a value may differ. What the value means was fixed in training."""
+    """Applies the config's input formats. What a value means stays as it was in training."""
 
-    def respelt(column: Column) -> Column:
+    def configured(column: Column) -> Column:
         feature = features.get(column.name)
         if feature is None or feature.type != column.type:
             return column
         spelling = feature.model_dump(include={"type", "decimal", "date_order", "optional"})
         return Feature(**spelling).applied_to(column)
 
-    return manifest.model_copy(update={"columns": tuple(map(respelt, manifest.columns))})
+    return manifest.model_copy(update={"columns": tuple(map(configured, manifest.columns))})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Source:
     files: Sequence[stream.File]
     images: ImageFiles | None = None
     notes: Sequence[str] = ()
-    """What is known before any row is read."""
+    """The warnings that are known before any row is read."""
 
 
 def open_source(place: str, data: Data, manifest: Manifest, request: ColumnRequest) -> Source:
@@ -101,7 +101,7 @@ class _KnownClasses(ImageReader):
     naming: ClassNaming | None = None
     """None for a table, whose labels are read as any table's are."""
     no_class: frozenset[str] = frozenset()
-    """The subfolders whose names are no labels."""
+    """The subfolders whose names are not classes."""
 
     @classmethod
     def of(cls, images: ImageFiles, manifest: Manifest) -> "_KnownClasses":
@@ -109,10 +109,10 @@ class _KnownClasses(ImageReader):
             return cls(manifest)
         layout, subfolders = images.layout(), images.subfolders()
         naming = ClassNaming(layout.first_label if layout else 0, manifest.classes, "the model")
-        strange = {name for name in subfolders if _named(naming, name) not in manifest.classes}
-        if len(strange) < len(subfolders):  # Otherwise they are days, cameras or the like.
-            strange = {name for name in strange if name.lower() in _UNSORTED}
-        return cls(manifest, naming, frozenset(strange))
+        unknown = {name for name in subfolders if _named(naming, name) not in manifest.classes}
+        if len(unknown) < len(subfolders):  # Otherwise they are days, cameras or the like.
+            unknown = {name for name in unknown if name.lower() in _UNSORTED}
+        return cls(manifest, naming, frozenset(unknown))
 
     def label(self, item: Item) -> str:
         if item.label is None or item.label in self.no_class or not self.manifest.classes:
@@ -135,7 +135,7 @@ def _named(naming: ClassNaming, folder: str) -> str:
 @dataclasses.dataclass(frozen=True)
 class Batch:
     names: pa.Array
-    """What tells the inputs apart in the output: keys, row numbers or files."""
+    """What identifies each input in the output: a key, a row number or a file."""
     values: dict[str, npt.NDArray[Any]]
     kept: dict[str, pa.Array]
     """The columns that are carried into the output, as text."""
@@ -150,7 +150,7 @@ class Input:
     warnings: list[str]
     """Grows as the batches are read."""
     profiles: Callable[[], Mapping[str, Profile]]
-    """Of the columns in the batches that have been read."""
+    """Profiles the columns of the batches that have been read so far."""
 
 
 def open_input(
@@ -194,7 +194,7 @@ def _text_of_images(
 ) -> tuple[str, list[str]]:
     """The output's heading, and the columns to carry into it, with the one under that heading last.
 
-    A table's rows go by the key if it has one, and otherwise by their files as it spells them.
+    A table's rows are identified by the key if it has one, and otherwise by its image column.
     """
     if not isinstance(images, ListedImages):
         if key or kept:
@@ -207,8 +207,8 @@ def _text_of_images(
         raise InputError(images.bad[0].message)
     data = images.data
     key = key or (data.key if data.key and images.has(data.key) else None)
-    names = images.spelt(key or data.image or "", "--key")
-    return key or IMAGE_FILE, [*(images.spelt(name, "--keep") for name in kept), names]
+    names = images.header_name(key or data.image or "", "--key")
+    return key or IMAGE_FILE, [*(images.header_name(name, "--keep") for name in kept), names]
 
 
 def _batches(

@@ -1,6 +1,6 @@
-"""Hashes of rows that depend on what they say, not on how a file spells it.
+"""Row hashes that depend on the values and not on their format, and the counts of duplicates.
 
-A change to these functions moves rows between splits, so that the gate would compare a new
+A change to the hashes moves rows between splits, so that the gate would compare a candidate
 model with the served one on rows which the latter was trained on. A test pins them.
 """
 
@@ -32,6 +32,11 @@ from tidegate.sources.formats.layout import FileLayout
 from tidegate.sources.reader import ColumnRequest, Rows, Table
 from tidegate.spellings import Mark
 
+# Beyond this many rows, the counts are estimates. Equal rows are sampled together or not at all.
+_MOST_ROWS = 1 << 20
+# Twenty numbers share a factor by chance once in a million times.
+_LEAST_DISTINCT = 20
+
 
 def layouts(data: Data, sources: str | Sequence[str]) -> list[FileLayout]:
     request = ColumnRequest((), label=data.label)
@@ -41,7 +46,7 @@ def layouts(data: Data, sources: str | Sequence[str]) -> list[FileLayout]:
 def columns(layout: FileLayout, data: Data, added: Iterable[str] = ()) -> dict[str, str]:
     """The folded name of each column of a file that a row's fingerprint covers.
 
-    It does not ask `features`, so that editing them moves no row.
+    It ignores `features`, so that editing them moves no row.
     """
     label = names.match([data.label or ""], layout.names).values()
     # Moving files among `key=value` folders must not move their rows, unless the cut is by these.
@@ -53,7 +58,7 @@ def columns(layout: FileLayout, data: Data, added: Iterable[str] = ()) -> dict[s
 
 
 def added_columns(data: Data, served: str | None) -> tuple[str, ...]:
-    """Today's columns that the served model's rows were not known by.
+    """Today's columns that the served model's row fingerprints did not cover.
 
     Fingerprints leave them out, so each row keeps its split and its id. Once a column has gone
     nothing can keep them, and all of today's are used.
@@ -76,7 +81,7 @@ def of_rows(
 
     `of_keys` saves hashing the key again, which is the slowest column.
     """
-    types = {table.spelt[column.name]: column for column in table.request.columns}
+    types = {table.header_names[column.name]: column for column in table.request.columns}
     folded = columns(table.layout, table.data, added)
     salts = dict(zip(folded, hash_strings(pa.array(folded.values(), pa.string())), strict=True))
     total = np.zeros(len(rows.lines), np.uint64)
@@ -84,7 +89,7 @@ def of_rows(
         text = rows.text[name]
         column = types.get(name)
         hashes = COLUMN_TYPES[column.type].hashes(rows.typed[column.name]) if column else None
-        if name == table.spelt.get(table.request.key or ""):
+        if name == table.header_names.get(table.request.key or ""):
             hashes = of_keys
         if hashes is None:
             mark = likely_mark(table.file, name, text)
@@ -96,7 +101,7 @@ def of_rows(
 
 
 def with_label(of_row: Hashes, labels: pa.Array) -> Hashes:
-    """A row's id. Mixed anew, so that it says nothing of the row's position."""
+    """A row's id. It is rehashed, so that it is independent of the row's split."""
     of_labels = hash_numbers(labels) if pa.types.is_floating(labels.type) else of_text(labels)
     ids: Hashes = hash_array(of_row ^ of_labels)
     return ids
@@ -106,14 +111,14 @@ def of_text(text: pa.Array, mark: Mark = ".") -> Hashes:
     """A value hashes as the number or date that it spells, if it does. Null is 0."""
     coded = text.dictionary_encode()
     distinct = values.composed(coded.dictionary)
-    hashes = _of_spelt(distinct, mark)
+    hashes = _of_parsed(distinct, mark)
     hashes |= hash_strings(pc.utf8_lower(values.only(distinct, pa.array(hashes == 0))))
     found: Hashes = np.append(hashes, np.uint64(0))[coded.indices.fill_null(-1).to_numpy()]
     return found
 
 
-def _of_spelt(text: pa.Array, mark: Mark) -> Hashes:
-    """Of the values that spell a number or a date, and 0 for the others."""
+def _of_parsed(text: pa.Array, mark: Mark) -> Hashes:
+    """Hashes the values that parse as a number or a date, and gives 0 for the others."""
     has_digit = pc.match_substring_regex(text, "[0-9\uff10-\uff19]")
     if not pc.any(has_digit).as_py():
         return np.zeros(len(text), np.uint64)
@@ -124,55 +129,49 @@ def _of_spelt(text: pa.Array, mark: Mark) -> Hashes:
     return hash_numbers(as_numbers) | dates.hash_dates(as_dates)
 
 
-# Beyond this many rows, the counts are estimates. Equal rows are sampled together or not at all.
-_MOST_ROWS = 1 << 20
-# Twenty numbers share a factor by chance once in a million times.
-_LEAST_DISTINCT = 20
-
-
 def with_repeats(dataset: Dataset, examples: str, has_own_eval: bool) -> Dataset:
     if dataset.id_columns is None:
         return dataset
     splits = LEARNT_SPLITS if has_own_eval else SPLITS
     rows, held_out = sum(map(dataset.size, splits)), dataset.size("eval")
-    times = _sample(seen_rows.read_ids(examples, splits), rows).to_numpy()
-    scale = rows / max(times.sum(), 1)
+    occurrences = _id_counts(seen_rows.read_ids(examples, splits), rows).to_numpy()
+    scale = rows / max(occurrences.sum(), 1)
 
     shared = 0.0
-    # A cut by date or by hash keeps equal rows together, and so does one by group.
+    # A split by date, hash or group keeps equal rows together, so only `data.eval` can overlap.
     if has_own_eval:
-        of_eval = _sample(seen_rows.read_ids(examples, ["eval"]), held_out)
+        of_eval = _id_counts(seen_rows.read_ids(examples, ["eval"]), held_out)
         found = np.zeros(len(of_eval), bool)
         for ids in seen_rows.read_ids(examples, LEARNT_SPLITS):
             found |= of_eval.index.isin(ids)
         shared = of_eval[found].sum() / max(of_eval.sum(), 1)
     repeats = Repeats(
         rows=rows,
-        repeated=round((times - 1).sum() * scale),
-        with_twin=round(times[times > 1].sum() * scale),
-        copies=round(beyond_chance(times) * scale),
+        repeated=round((occurrences - 1).sum() * scale),
+        with_twin=round(occurrences[occurrences > 1].sum() * scale),
+        copies=round(beyond_chance(occurrences) * scale),
         eval_in_train=round(shared * held_out),
     )
     return dataset.model_copy(update={"repeats": repeats})
 
 
-def _sample(shards: Iterable[Ids], rows: int) -> "pd.Series[int]":
+def _id_counts(shards: Iterable[Ids], rows: int) -> "pd.Series[int]":
     """How often each of the lowest ids occurs."""
     highest = np.uint64(min(2**64 * _MOST_ROWS // max(rows, 1), 2**64 - 1))
     kept = [np.empty(0, np.uint64), *(ids[ids <= highest] for ids in shards)]
     return pd.Series(np.concatenate(kept)).value_counts()
 
 
-def beyond_chance(times: npt.NDArray[np.int64]) -> float:
-    """Given how often each distinct row occurs, the repeats that no honest table would have.
+def beyond_chance(occurrences: npt.NDArray[np.int64]) -> float:
+    """Given how often each distinct row occurs, the repeats that independent draws cannot explain.
 
     Let f(k) be the number of rows that occur k times. Among independent draws from any
     distribution, however few its values, k! f(k) is log-convex (by Cauchy-Schwarz), so f(k - 1)
     and f(k + 1) put a bound on f(k). Rows that were exported twice make a peak above that bound.
     """
-    if len(times) >= _LEAST_DISTINCT and (factor := np.gcd.reduce(times)) > 1:
-        return float(times.sum() * (1 - 1 / factor))
-    f = Counter(times.tolist())
+    if len(occurrences) >= _LEAST_DISTINCT and (factor := np.gcd.reduce(occurrences)) > 1:
+        return float(occurrences.sum() * (1 - 1 / factor))
+    f = Counter(occurrences.tolist())
     surplus = 0.0
     for k in f.keys() - {1}:
         # A count of 0 may stand for an expected 3, and any count is off by about its root.

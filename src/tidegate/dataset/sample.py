@@ -1,6 +1,6 @@
-"""A bounded sample of the training data as text, drawn evenly from all of it."""
+"""A bounded, uniform sample of the training data, as text."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -24,18 +24,18 @@ _DRAW = " draw"
 @dataclass(frozen=True)
 class TextSample:
     layout: FileLayout
-    """Of the first file."""
+    """The layout of the first file."""
     columns: dict[str, pa.Array]
     rows: int
-    """In all the training data."""
+    """The number of rows in all the training data."""
     lacking: dict[str, str]
     """For a column that some train or eval file lacks, the first such file."""
-    types: dict[str, pa.DataType] = field(default_factory=dict)
-    """Of the columns whose source has types."""
+    types: dict[str, pa.DataType]
+    """The Arrow type of each column whose source has types."""
 
 
 def draw(data: Data) -> TextSample:
-    """The same rows give the same sample, however they are spelt or packed."""
+    """The same rows give the same sample, whatever their format and division into files."""
     request = ColumnRequest((), data.key, data.label)
     train = [Table.open(path, data, request).layout for path in table_files.paths(data.sources)]
     held_out = table_files.paths(data.eval) if data.eval else []
@@ -54,19 +54,19 @@ def draw(data: Data) -> TextSample:
     types: dict[str, pa.DataType] = {}
     rows, share = 0, 1.0
     for layout in train:
-        spelt = names.match(wanted, layout.names)
+        header_names = names.match(wanted, layout.names)
         for block in table_files.read(layout, Span()):
             bad += block.bad
             if len(bad) > data.max_bad_rows:
-                raise tally.too_many(bad, data.max_bad_rows)
-            for name, own in spelt.items():
+                raise tally.too_many_bad_rows(bad, data.max_bad_rows)
+            for name, own in header_names.items():
                 # A block may happen to hold none of a column's numbers.
                 if own in block.typed and values.is_text(types.get(name, pa.null())):
                     types[name] = block.typed[own].type
-            table = pa.table({name: block.columns[own] for name, own in spelt.items()})
+            table = pa.table({name: block.columns[own] for name, own in header_names.items()})
             if data.label is not None:
                 table = _labelled(table, data, layout.path)
-            # A stride would fall in step with data that has a period.
+            # A fixed stride would alias with periodic data.
             draws = splits.of_hashes(hash_array(np.arange(rows, rows + len(table))))
             rows += len(table)
             kept.append(table.append_column(_DRAW, pa.array(draws)).filter(draws < share))
@@ -74,7 +74,7 @@ def draw(data: Data) -> TextSample:
                 share /= 2
                 kept = [part.filter(pc.less(part[_DRAW], share)) for part in kept]
     if not rows:
-        raise tally.too_many(bad, 0) if bad else reader.no_rows(train[0].path)
+        raise tally.too_many_bad_rows(bad, 0) if bad else reader.no_rows(train[0].path)
     whole = pa.concat_tables(kept, promote=True)
     # A column that only files without rows have is in no block.
     held = [name for name in wanted if name in whole.column_names]
@@ -83,7 +83,7 @@ def draw(data: Data) -> TextSample:
 
 
 def _labelled(table: pa.Table, data: Data, path: str) -> pa.Table:
-    """Stops early at a label that is no set of classes, and leaves out what a run would skip."""
+    """Raises if the label has too many classes, and leaves out the rows that a run would skip."""
     (label,) = names.match([data.label or ""], table.column_names).values()
     # Whether NA is a class is not decided until the sample is drawn.
     keep = ("NA",) if data.label_not_missing is None else data.label_not_missing

@@ -181,7 +181,7 @@ def decode(batches: Iterable[list[bytes]], columns: Sequence[Column]) -> Iterato
 
 @functools.lru_cache(maxsize=4)
 def _parser(columns: tuple[tuple[str, bool], ...]) -> Callable[..., Any]:
-    """Gives all numbers, and all text, end to end: a Python object for each value costs more."""
+    """Returns all numbers, and all text, concatenated: a Python object for each value is slower."""
     dtypes = [tf.float32 if is_float else tf.string for _, is_float in columns]
     with tf.Graph().as_default() as graph:
         records = tf.compat.v1.placeholder(tf.string, [None])

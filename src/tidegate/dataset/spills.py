@@ -1,7 +1,7 @@
-"""Rows on their way from the files to the shards: shuffled and split.
+"""An external shuffle of a table's rows into the shards of each split.
 
 Classes and the cut are known only once every file has been read, so rows wait in Arrow files.
-Each spill is dealt into a few record batches, and a shard takes the same batches from
+Each spill file is partitioned into a few record batches, and a shard takes the same batches from
 spills all over the data. Memory stays flat, and a file sorted by label gives mixed shards.
 """
 
@@ -19,7 +19,6 @@ from tidegate.columns.number import numbers
 from tidegate.dataset.ingestion import TableIngestion
 from tidegate.dataset.split_plan import SplitPlan
 from tidegate.dataset.tally import HashedRows
-from tidegate.records.base import Value
 from tidegate.records.dataset import GROUP, SPLITS, Split
 from tidegate.records.seen_rows import Ids
 from tidegate.sources.reader import FileRole
@@ -28,11 +27,11 @@ BATCHES_PER_SPILL = 16
 SHARD_ROWS = 1 << 16
 SHARD_BYTES = 48 << 20
 
-# The names in a header are trimmed, so these are nobody's.
+# The names in a header are trimmed, so these cannot clash with a user's column.
 _HASH, _POSITION, _ID = " hash", " position", " id"
 
 
-class Spill(Value):
+class Spill(NamedTuple):
     path: str
     role: FileRole
     load: float
@@ -44,36 +43,23 @@ class ShardPlan(NamedTuple):
     role: FileRole
     spills: tuple[str, ...]
     batches: range
-    """Those to take from each spill."""
+    """The record batches to take from each spill file."""
 
 
 def spill(
     ingestion: TableIngestion, role: FileRole, hashed: HashedRows, stem: str
 ) -> Iterator[Spill]:
-    columns = {
-        name: hashed.rows.typed[name] for name in _stored(ingestion) if name in hashed.rows.typed
-    }
+    """Writes a block of rows to Arrow files whose paths begin with `stem`."""
+    typed = hashed.rows.typed
+    columns = {name: typed[name] for name in _stored(ingestion) if name in typed}
     if role == "eval" or not ingestion.data.eval:
-        taken = {hashed.table.spelt[name] for name in columns} | hashed.table.layout.unnamed
-        usual = {
-            own: name for name, own in names.match(ingestion.header, list(hashed.rows.text)).items()
-        }
-        for name, text in hashed.rows.text.items():
-            if name not in taken:
-                text = values.composed(values.without_markers(text))
-                if ingestion.data.weight and names.match([ingestion.data.weight], [name]):
-                    # An eval file need not have weights, but later steps read any as numbers.
-                    columns[ingestion.data.weight] = numbers.parse(
-                        text, numbers.evidence(text) or "."
-                    )
-                else:
-                    columns.setdefault(usual.get(name, name), text)
+        _add_text_columns(columns, ingestion, hashed)
     table = pa.RecordBatch.from_pydict(
         {**columns, _HASH: hashed.hashes, _POSITION: hashed.positions, _ID: hashed.ids}
     )
     for start in range(0, len(table), SHARD_ROWS):
         rows, path = table.slice(start, SHARD_ROWS), f"{stem}-{start}.arrow"
-        # Dealing in order of hash mixes the rows, and gives even batches however many are equal.
+        # Round-robin in hash order mixes the rows, and gives even batches despite duplicates.
         order = np.argsort(rows[_HASH].to_numpy(), kind="stable")
         with files.open_write(path) as stream, pa.ipc.new_file(stream, rows.schema) as writer:
             for first in range(BATCHES_PER_SPILL):
@@ -83,12 +69,27 @@ def spill(
 
 
 def _stored(ingestion: TableIngestion) -> list[str]:
-    roles = [
-        name
-        for name in (ingestion.label, ingestion.data.key, ingestion.data.weight)
-        if name is not None
-    ]
-    return [*(column.name for column in ingestion.columns), *roles]
+    """The columns that every split keeps."""
+    roles = (ingestion.label, ingestion.data.key, ingestion.data.weight)
+    return [*(column.name for column in ingestion.columns), *(n for n in roles if n is not None)]
+
+
+def _add_text_columns(
+    columns: dict[str, pa.Array], ingestion: TableIngestion, hashed: HashedRows
+) -> None:
+    """Eval rows also keep the columns that no feature reads, so that the gate can slice by them."""
+    taken = {hashed.table.header_names[name] for name in columns} | hashed.table.layout.unnamed
+    matched = names.match(ingestion.header, list(hashed.rows.text))
+    training_name, weight = {own: name for name, own in matched.items()}, ingestion.data.weight
+    for name, text in hashed.rows.text.items():
+        if name in taken:
+            continue
+        text = values.composed(values.without_markers(text))
+        if weight and names.match([weight], [name]):
+            # An eval file need not have weights, but later steps read any as numbers.
+            columns[weight] = numbers.parse(text, numbers.detect_mark(text) or ".")
+        else:
+            columns.setdefault(training_name.get(name, name), text)
 
 
 def plan_shards(spills: Sequence[Spill]) -> Iterator[ShardPlan]:
@@ -109,13 +110,12 @@ def gather(
     ingestion: TableIngestion, plan: SplitPlan, shard: ShardPlan
 ) -> Iterator[tuple[Split, pa.Table, Ids]]:
     """A shard's rows for each split that has some, in an order that only their content decides."""
-    _, role, spills, batches = shard
-    table = pa.concat_tables([_read(path, batches) for path in spills], promote=True)
+    table = pa.concat_tables([_read(path, shard.batches) for path in shard.spills], promote=True)
     label = ingestion.target.stored(table[ingestion.label].combine_chunks(), plan.class_of)
     table = table.set_column(table.column_names.index(ingestion.label), ingestion.label, label)
 
     index = np.full(len(table), SPLITS.index("eval"))
-    if role == "train":
+    if shard.role == "train":
         index = plan.cut.assign(table[_POSITION].to_numpy())
         classes = ingestion.target.spellings(label)
         kept = pc.is_in(classes, value_set=pa.array(plan.kept_for_training, pa.string()))

@@ -1,4 +1,4 @@
-"""What the counts of all parts decide: whether the data will do, its classes, and the cut."""
+"""Decides from the tallies of all parts whether a table is usable, its classes, and its split."""
 
 import itertools
 import math
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from tidegate import names
 from tidegate.dataset import tally
 from tidegate.dataset.ingestion import TableIngestion
-from tidegate.dataset.splits import UNDATED, Cut, Quantiles, spell_date
+from tidegate.dataset.splits import UNDATED, Cut, Quantiles, format_date
 from tidegate.dataset.tally import TableTally
 from tidegate.errors import InputError, did_you_mean
 from tidegate.records.dataset import Split, Spread
@@ -25,7 +25,7 @@ _MAX_NOTES = 10
 @dataclass(frozen=True)
 class SplitPlan:
     class_of: dict[str, str]
-    """For each spelling of the label."""
+    """The class of each spelling of the label."""
     counts: dict[FileRole, Counter[str]]
     """Rows of each class in the files as given."""
     positive: str | None
@@ -34,63 +34,60 @@ class SplitPlan:
     """Classes of which the cut would leave no row in train."""
     bad: tuple[BadRow, ...]
     warnings: tuple[str, ...]
-    spread: Spread | None = None
-    """Of a regression's label in `data.train`."""
+    spread: Spread | None
+    """The spread of a regression's label in `data.train`."""
 
 
-def decide(ingestion: TableIngestion, counted: Sequence[TableTally]) -> SplitPlan:
+def decide(ingestion: TableIngestion, tallies: Sequence[TableTally]) -> SplitPlan:
     """Raises the first problem in the data. The parts are in the order of files and lines."""
-    bad = tuple(tally.within_limit(ingestion.data, tally.bad_rows(counted)))
-    spelt: dict[FileRole, Counter[str]] = {"train": Counter(), "eval": Counter()}
-    for part in counted:
-        spelt[part.role].update(part.labels)
-    class_of = labels.classes(spelt["train"], spelt["eval"])
-    counts = {role: labels.merged(found, class_of) for role, found in spelt.items()}
-    _refuse_no_rows(ingestion, counted, counts)
-    _refuse_totals(ingestion, counted)
-    spread = Spread.joined(part.spread for part in counted if part.role == "train")
+    data, bad = ingestion.data, tuple(tally.bad_rows(tallies))
+    tally.check_bad_row_limit(data, bad)
+    spellings: dict[FileRole, Counter[str]] = {"train": Counter(), "eval": Counter()}
+    for part in tallies:
+        spellings[part.role].update(part.labels)
+    class_of = labels.classes(spellings["train"], spellings["eval"])
+    counts = {role: labels.merged(found, class_of) for role, found in spellings.items()}
+    _refuse_no_rows(ingestion, tallies, counts)
+    _refuse_totals(ingestion, tallies)
+    spread = Spread.joined(part.spread for part in tallies if part.role == "train")
     place = f'{ingestion.place}, column "{ingestion.label}"'
     ingestion.target.refuse_unlearnable(place, counts["train"], spread)
 
-    quantiles = tally.training_positions(counted)
-    cut = (
-        Cut.by_rank(ingestion.data, quantiles)
-        if ingestion.cuts_by_date
-        else Cut.by_share(ingestion.data)
-    )
+    quantiles = tally.training_positions(tallies)
+    cut = Cut.by_rank(data, quantiles) if ingestion.cuts_by_date else Cut.by_share(data)
     refuse_empty_split(ingestion, cut.sizes(quantiles), quantiles)
     trained = {
         class_of[spelling]
-        for part in counted
+        for part in tallies
         if part.role == "train"
         for spelling, position in part.lowest.items()
         if position < cut.validation_from
     }
     kept = frozenset(counts["train"].keys() - trained)
 
-    warnings = [*_on_files(ingestion, counted), *labels.merge_notes(class_of)]
-    warnings += ingestion.target.notes(ingestion.data, counts["train"], spread)
-    warnings += _on_cut(ingestion, cut, quantiles)
+    warnings = [*_file_warnings(ingestion, tallies), *labels.merge_notes(class_of)]
+    warnings += ingestion.target.notes(data, counts["train"], spread)
+    warnings += _cut_warnings(ingestion, cut, quantiles)
     if kept:
         warnings.append(
             f"The cut would leave no row of {labels.listed_classes(kept)} to train on, so all such "
             "rows are trained on, and the metrics say nothing of them."
         )
-    positive = labels.positive(ingestion.data.positive, counts["train"])
+    positive = labels.positive(data.positive, counts["train"])
     return SplitPlan(class_of, counts, positive, cut, kept, bad, tuple(warnings), spread)
 
 
 def _refuse_no_rows(
     ingestion: TableIngestion,
-    counted: Sequence[TableTally],
+    tallies: Sequence[TableTally],
     counts: Mapping[FileRole, Counter[str]],
 ) -> None:
-    with_rows = {p.path for p in counted if p.labels or p.bad or p.unlabelled or p.outside_window}
-    for part in counted:
+    with_rows = {p.path for p in tallies if p.labels or p.bad or p.unlabelled or p.outside_window}
+    for part in tallies:
         if part.path not in with_rows:
             raise reader.no_rows(part.path)
         if not counts[part.role]:
-            first = next((row for p in counted if p.role == part.role for row in p.bad), None)
+            first = next((row for p in tallies if p.role == part.role for row in p.bad), None)
             if first is None:
                 raise InputError(
                     f'{part.path}, column "{ingestion.label}": no row has a label yet.\n'
@@ -99,9 +96,9 @@ def _refuse_no_rows(
             raise InputError(f"{first.message}\nEvery row is bad. {first.cure}.")
 
 
-def _refuse_totals(ingestion: TableIngestion, counted: Sequence[TableTally]) -> None:
-    """A spreadsheet's last row has no class, but it may have a total, which ruins a regression."""
-    for path, parts in itertools.groupby(counted, key=lambda part: part.path):
+def _refuse_totals(ingestion: TableIngestion, tallies: Sequence[TableTally]) -> None:
+    """Detects a spreadsheet's row of totals, which would ruin a regression."""
+    for path, parts in itertools.groupby(tallies, key=lambda part: part.path):
         if (spread := Spread.joined(part.spread for part in parts)) is None:
             continue
         largest = max(spread.minimum, spread.maximum, key=abs)
@@ -142,45 +139,45 @@ def refuse_empty_split(
     )
 
 
-def _on_files(ingestion: TableIngestion, counted: Sequence[TableTally]) -> Iterator[str]:
-    of_reader = dict.fromkeys(note for part in counted for note in part.notes)
-    yield from first_lines(of_reader, _MAX_NOTES, " notes like these")
-    yield from first_lines(_on_headers(ingestion, counted), _MAX_NOTES, " such columns")
-    if skipped := sum(part.unlabelled for part in counted):
+def _file_warnings(ingestion: TableIngestion, tallies: Sequence[TableTally]) -> Iterator[str]:
+    reader_notes = dict.fromkeys(note for part in tallies for note in part.notes)
+    yield from first_lines(reader_notes, _MAX_NOTES, " notes like these")
+    yield from first_lines(_header_warnings(ingestion, tallies), _MAX_NOTES, " such columns")
+    if skipped := sum(part.unlabelled for part in tallies):
         yield f"Skipped {count(skipped, 'row')} with no label."
     if window := ingestion.window:
-        rows = sum(sum(part.labels.values()) for part in counted if part.role == "train")
+        rows = sum(sum(part.labels.values()) for part in tallies if part.role == "train")
         yield (
             f"data.window keeps the {count(rows, 'row')} whose {quote(window.column.name)} is "
-            f"after {spell_date(window.after)}."
+            f"after {format_date(window.after)}."
         )
 
 
-def _on_headers(ingestion: TableIngestion, counted: Sequence[TableTally]) -> Iterator[str]:
+def _header_warnings(ingestion: TableIngestion, tallies: Sequence[TableTally]) -> Iterator[str]:
     data = ingestion.data
-    headers = {part.path: set(map(names.fold, part.header)) for part in counted}
-    spelt = {names.fold(name): name for part in reversed(counted) for name in part.header}
+    headers = {part.path: set(map(names.fold, part.header)) for part in tallies}
+    spellings = {names.fold(name): name for part in reversed(tallies) for name in part.header}
     # Eval data needs no weights and is never cut, and the reader speaks of optional columns.
     optional = [column.name for column in ingestion.columns if column.optional]
     expected = (data.weight, data.split_by, *data.ignore, *optional)
     unremarked = {names.fold(name) for name in expected if name}
-    for folded, name in spelt.items():
+    for folded, name in spellings.items():
         lacking = [path for path, header in headers.items() if folded not in header]
         if lacking and folded not in unremarked:
             yield f"Only some files have {quote(name)}. It is not in {some(lacking, 3, str)}."
     for name in data.ignore:
-        if names.fold(name) not in spelt:
+        if names.fold(name) not in spellings:
             # A column that has left the files is no reason to stop, but a misspelt one is in use.
             if hint := did_you_mean(name, [column.name for column in ingestion.columns]):
                 raise InputError(f"data.ignore: no file has a column {quote(name)}.{hint}")
             yield f"data.ignore names {quote(name)}, which no file has."
 
 
-def _on_cut(ingestion: TableIngestion, cut: Cut, quantiles: Quantiles) -> list[str]:
+def _cut_warnings(ingestion: TableIngestion, cut: Cut, quantiles: Quantiles) -> list[str]:
     notes = []
     if ingestion.split_by is not None and ingestion.cuts_by_date:
-        held_out = f"validation from {spell_date(cut.validation_from)}"
-        held_out += "" if ingestion.data.eval else f", eval from {spell_date(cut.eval_from)}"
+        held_out = f"validation from {format_date(cut.validation_from)}"
+        held_out += "" if ingestion.data.eval else f", eval from {format_date(cut.eval_from)}"
         undated = " Rows without a date are trained on." if UNDATED in quantiles.positions else ""
         notes.append(
             f'The newest rows by "{ingestion.split_by.name}" are held out: {held_out}.{undated}'
@@ -189,11 +186,8 @@ def _on_cut(ingestion: TableIngestion, cut: Cut, quantiles: Quantiles) -> list[s
     wanted = Cut.by_share(ingestion.data).validation_from
     # Chance alone rarely moves the share of 200 rows this far.
     if rows >= 200 and abs(sizes["train"] / rows - wanted) > 0.15:
-        together = (
-            f'a value of "{ingestion.split_by.name}"'
-            if ingestion.split_by
-            else "a key or all values"
-        )
+        split_by = ingestion.split_by
+        together = f'a value of "{split_by.name}"' if split_by else "a key or all values"
         notes.append(
             f"The train split has {sizes['train'] / rows:.0%} of the rows, not {wanted:.0%}, "
             f"because rows that share {together} stay together."

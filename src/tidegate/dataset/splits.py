@@ -53,20 +53,20 @@ def of_image(digest: bytes, data: Data) -> Split:
 
 def date_span(column: str, positions: Positions) -> DateSpan:
     dated = positions[positions != UNDATED]
-    first, last = (moment(float(end)).isoformat() for end in (dated.min(), dated.max()))
+    first, last = (to_datetime(float(end)).isoformat() for end in (dated.min(), dated.max()))
     return DateSpan(column=column, first=first, last=last)
 
 
-def moment(seconds: float) -> datetime.datetime:
+def to_datetime(seconds: float) -> datetime.datetime:
     return datetime.datetime(1970, 1, 1) + datetime.timedelta(seconds=seconds)
 
 
-def spell_date(seconds: float) -> str:
-    return moment(seconds).isoformat(" ").removesuffix(" 00:00:00")
+def format_date(seconds: float) -> str:
+    return to_datetime(seconds).isoformat(" ").removesuffix(" 00:00:00")
 
 
 class Quantiles(Value):
-    """Evenly spaced positions that stand for all of them, each for `rows` rows."""
+    """A weighted summary of positions: evenly spaced quantiles, each standing for `rows` rows."""
 
     positions: tuple[float, ...] = ()
     rows: tuple[float, ...] = ()
@@ -98,7 +98,7 @@ class Cut:
 
     @classmethod
     def by_rank(cls, data: Data, quantiles: Quantiles) -> "Cut":
-        """The nearest to the shares that keeps equal positions together and no split empty."""
+        """The bounds nearest to the shares that keep ties together and leave no split empty."""
         distinct, index = np.unique(quantiles.positions, return_inverse=True)
         rows = np.bincount(index, quantiles.rows)
         below = (np.cumsum(rows) - rows) / rows.sum()

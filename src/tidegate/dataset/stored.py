@@ -16,7 +16,6 @@ from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
 from tidegate import names
 from tidegate.columns.values import Values
 from tidegate.dataset import shards
-from tidegate.dataset.shards import decode
 from tidegate.records.dataset import (
     IMAGE,
     IMAGE_FILE,
@@ -63,7 +62,7 @@ class StoredSplit:
 
     @property
     def label_columns(self) -> tuple[str, ...]:
-        """What `actual` needs to have been read."""
+        """The columns that `actual` needs."""
         return (self.dataset.label, REMAINDER) if self.dataset.spread else (self.dataset.label,)
 
     def actual(self, columns: Mapping[str, Values]) -> Values:
@@ -94,7 +93,7 @@ class StoredSplit:
         columns = [Column(name=name, type=types.get(name, "category")) for name in wanted]
         most = _IMAGES_PER_BATCH if self.dataset.has_images else 8192
         most = max(1, min(most, _MAX_OUTPUTS_PER_BATCH // width))
-        for batch in decode(shards.read(shard, max_records=most), columns):
+        for batch in shards.decode(shards.read(shard, max_records=most), columns):
             yield dict(zip(batch.schema.names, map(_values_of, batch.columns), strict=True))
 
     def sample(self, wanted: Collection[str], width: int, most: int) -> Iterator[dict[str, Values]]:

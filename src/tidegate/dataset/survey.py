@@ -25,13 +25,13 @@ from tidegate.targets.classification import labels
 from tidegate.wording import quote, some
 
 _KEPT_HASHES, _LEAST_KEPT = 4_000_000, 2048
-# Each is some seconds of work on images.
+# Each limit is a few seconds of work on images.
 _DECODED_BYTES, _DECODED_FILES, _SCANNED_BYTES = 256 << 20, 20_000, 2 << 30
 # The slice that every model has.
 _CLASS = "class"
 
 
-class _Found(NamedTuple):
+class _ReadResult(NamedTuple):
     counts: Mapping[FileRole, Counter[str]]
     """Rows of each class in the files as given."""
     spread: Spread | None
@@ -62,57 +62,57 @@ def _summarise(summaries: Sequence[ColumnSummary], rows: Rows) -> None:
         summary.add(rows.typed[summary.column.name])
 
 
-def _read_table(config: Config, summaries: Sequence[ColumnSummary]) -> _Found:
+def _read_table(config: Config, summaries: Sequence[ColumnSummary]) -> _ReadResult:
     refuse_unknown(config)
-    ingestion = TableIngestion.settle(config.data, features.columns(config.features))
+    ingestion = TableIngestion.prepare(config.data, features.columns(config.features))
 
     def summarise(hashed: HashedRows) -> None:
         _summarise(summaries, hashed.rows)
 
-    counted: list[TableTally] = []
+    tallies: list[TableTally] = []
     for part in (part for file in ingestion.files() for part in file.parts()):
         visit = summarise if part.role == "train" else None
-        counted.append(tally.count_part(ingestion, part, visit))
-        if counted[-1].bad:
-            tally.within_limit(config.data, tally.bad_rows(counted))
-    plan = split_plan.decide(ingestion, counted)
+        tallies.append(tally.count_part(ingestion, part, visit))
+        if tallies[-1].bad:
+            tally.check_bad_row_limit(config.data, tally.bad_rows(tallies))
+    plan = split_plan.decide(ingestion, tallies)
 
     train, warnings = plan.counts["train"], list(plan.warnings)
     if NO_CLASS not in train:
         warnings += labels.warnings(train, plan.counts["eval"], config.gate.metric)
-    warnings += _about_columns(tuple(summary.survey() for summary in summaries), train.total())
-    warnings += filter(None, map(_about_spellings, summaries))
+    warnings += _column_warnings(tuple(summary.survey() for summary in summaries), train.total())
+    warnings += filter(None, map(_spelling_warning, summaries))
     warnings += filter(None, [too_old(config)])
     if plan.bad:
         warnings.insert(0, tally.set_aside_note(plan.bad, "will be set aside"))
-    return _Found(plan.counts, plan.spread, warnings)
+    return _ReadResult(plan.counts, plan.spread, warnings)
 
 
-def _read_images(config: Config, summaries: Sequence[ColumnSummary]) -> _Found:
+def _read_images(config: Config, summaries: Sequence[ColumnSummary]) -> _ReadResult:
     """What `run` would read, or an even sample of it if there is a lot."""
     # Shrinking shows nothing more about an image.
     data = config.data.model_copy(update={"shrink": None})
     ingestion, sources, warnings = image_ingestion.prepare(
         data, config.model.classes, trains=config.train.epochs != 0
     )
-    whole = ImageTally.starting(sources.values())
+    merged = ImageTally.starting(sources.values())
     counts: dict[FileRole, Counter[str]] = {"train": Counter(), "eval": Counter()}
     entries: list[ImageEntry] = []
     shortcuts: list[str] = []
     for role, source in sources.items():
         sample = _sample(ingestion, source, role, counts[role], shortcuts)
-        for rows in whole.count(ingestion.rows(*sample, role)):
+        for rows in merged.count(ingestion.rows(*sample, role)):
             counts[role].update(image.entry.label for image in rows.images)
             entries += (image.entry for image in rows.images)
             _summarise(summaries if role == "train" else (), rows)
-    tally.within_limit(data, whole.bad)
+    tally.check_bad_row_limit(data, merged.bad)
     if not shortcuts:
-        whole.refuse_unusable_splits(ingestion)
-    warnings += [*whole.warnings(), *(shortcuts or whole.class_warnings(ingestion))]
+        merged.refuse_unusable_splits(ingestion)
+    warnings += [*merged.warnings(), *(shortcuts or merged.class_warnings(ingestion))]
     warnings += Copies.among(entries).warnings(ingestion)
     train = sources["train"]
     spread = TARGETS[data.task].spread(train.labels) if isinstance(train, ListedImages) else None
-    return _Found(counts, spread, warnings)
+    return _ReadResult(counts, spread, warnings)
 
 
 def _sample(
@@ -122,7 +122,7 @@ def _sample(
     others: Counter[str],
     shortcuts: list[str],
 ) -> tuple[ImageFiles, Iterator[Item]]:
-    """The images to decode. It counts the classes of the `others`, and notes its `shortcuts`."""
+    """The images to decode. Counts the rest by class in `others`, and warns in `shortcuts`."""
     size = source.estimated_bytes()
 
     def some_records(chosen: ImageFiles) -> Iterator[Item]:
@@ -153,7 +153,7 @@ def _sample(
     return chosen, some_records(chosen) if source.sharded else chosen.items()
 
 
-def _about_columns(columns: tuple[ColumnSurvey, ...], rows: int) -> Iterator[str]:
+def _column_warnings(columns: tuple[ColumnSurvey, ...], rows: int) -> Iterator[str]:
     for column in columns:
         present = rows - column.missing
         if not present:
@@ -166,7 +166,7 @@ def _about_columns(columns: tuple[ColumnSurvey, ...], rows: int) -> Iterator[str
             yield f'"{column.name}" differs in nearly every row, so it can teach a model little.'
 
 
-def _about_spellings(summary: ColumnSummary) -> str | None:
+def _spelling_warning(summary: ColumnSummary) -> str | None:
     first: dict[str, str] = {}
     for value in sorted(summary.levels):
         plain = " ".join(unicodedata.normalize("NFKC", value).casefold().rstrip(".").split())

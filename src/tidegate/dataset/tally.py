@@ -1,4 +1,4 @@
-"""What a part of a source held: the pass over the rows that `check`, `run` and `monitor` share.
+"""Counts a part of a source: the pass over the rows that `check`, `run` and `monitor` share.
 
 Rows that cannot be read are set aside up to `data.max_bad_rows`, and refused beyond it.
 """
@@ -39,21 +39,21 @@ class Tally:
     path: str = ""
     rows: int = 0
     labels: Counter[str] = field(default_factory=Counter)
-    """Rows for each spelling. A row with no label is not among them."""
+    """The row count of each spelling of the label. Unlabelled rows are not counted."""
     spreads: list[Spread | None] = field(default_factory=list)
     bad: list[BadRow] = field(default_factory=list)
     notes: dict[str, None] = field(default_factory=dict)
     unlabelled: int = 0
     """How many rows were left out by `data.unlabelled: skip`."""
     id_columns: set[str] = field(default_factory=set)
-    """What the rows' ids are hashes of."""
+    """The columns that the row ids cover."""
 
     @property
     def spread(self) -> Spread | None:
         return Spread.joined(self.spreads)
 
     def good_rows(self, read: Iterable[AnyRows], most_bad: float = math.inf) -> Iterator[AnyRows]:
-        """Notes what was left out, and stops as soon as it is clear that the command will."""
+        """Records the rows that were left out, and stops once more than `most_bad` are bad."""
         for rows in read:
             self.bad += rows.bad
             self.notes |= dict.fromkeys(rows.notes)
@@ -81,19 +81,18 @@ class Tally:
         self.id_columns |= other.id_columns
 
 
-def within_limit(data: Data, bad: Sequence[BadRow]) -> Sequence[BadRow]:
-    """The rows to set aside. Raises if there are too many."""
+def check_bad_row_limit(data: Data, bad: Sequence[BadRow]) -> None:
     if len(bad) <= data.max_bad_rows:
-        return bad
+        return
     if not data.has_images:
-        raise too_many(bad, data.max_bad_rows)
+        raise too_many_bad_rows(bad, data.max_bad_rows)
     lines = first_lines([row.message for row in bad], _BAD_IMAGES_SHOWN)
     them = "it" if len(bad) == 1 else "them"
     cure = f"Replace or remove {them}, or set data.max_bad_rows to {len(bad)} to put {them} aside."
     raise InputError("\n".join([*lines, cure]))
 
 
-def too_many(bad: Sequence[BadRow], limit: int) -> InputError:
+def too_many_bad_rows(bad: Sequence[BadRow], limit: int) -> InputError:
     row = bad[limit]
     if not limit:
         cure = f"{row.cure}, or set data.max_bad_rows to put such rows aside."
@@ -104,8 +103,8 @@ def too_many(bad: Sequence[BadRow], limit: int) -> InputError:
     )
 
 
-def bad_rows(counted: Iterable[Tally]) -> list[BadRow]:
-    return [row for part in counted for row in part.bad]
+def bad_rows(tallies: Iterable[Tally]) -> list[BadRow]:
+    return [row for part in tallies for row in part.bad]
 
 
 def set_aside_note(bad: Sequence[BadRow], fate: str, noun: str = "bad row") -> str:
@@ -114,7 +113,7 @@ def set_aside_note(bad: Sequence[BadRow], fate: str, noun: str = "bad row") -> s
 
 @dataclass
 class TableTally(Tally):
-    """With what it takes to cut a table's rows into splits."""
+    """Adds what is needed to split a table's rows."""
 
     role: FileRole = "train"
     header: tuple[str, ...] = ()
@@ -146,11 +145,11 @@ class HashedRows:
 def count_part(
     ingestion: TableIngestion, part: TablePart, visit: Callable[[HashedRows], None] | None
 ) -> TableTally:
-    not_its_own = {*part.layout.unnamed, *part.layout.absent}
+    not_in_header = {*part.layout.unnamed, *part.layout.absent}
     tally = TableTally(
         part.path,
         role=part.role,
-        header=tuple(name for name in part.layout.names if name not in not_its_own),
+        header=tuple(name for name in part.layout.names if name not in not_in_header),
         id_columns=set(row_ids.columns(part.layout, part.data, ingestion.added).values()),
     )
     for read in tally.good_rows(part.rows(), part.data.max_bad_rows):
@@ -167,12 +166,12 @@ def count_part(
     return tally
 
 
-def training_positions(counted: Sequence[TableTally]) -> Quantiles:
-    return Quantiles.joined([each for p in counted if p.role == "train" for each in p.quantiles])
+def training_positions(tallies: Sequence[TableTally]) -> Quantiles:
+    return Quantiles.joined([each for p in tallies if p.role == "train" for each in p.quantiles])
 
 
-def id_columns(counted: Sequence[TableTally]) -> tuple[str, ...]:
-    found = {name for part in counted if part.role == "train" for name in part.id_columns}
+def id_columns(tallies: Sequence[TableTally]) -> tuple[str, ...]:
+    found = {name for part in tallies if part.role == "train" for name in part.id_columns}
     return tuple(sorted(found))
 
 

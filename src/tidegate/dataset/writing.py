@@ -11,11 +11,9 @@ import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pydantic import field_validator
 
 from tidegate import files, names
 from tidegate.beam_jobs import Pipelines, run_each
@@ -77,13 +75,7 @@ class ExampleSettings(Section):
     validation: bool = True
     """False if nothing will be trained."""
     added_columns: tuple[str, ...] = ()
-    """Those that are newer than the served model's record of its rows."""
-
-    @field_validator("columns", mode="before")
-    @classmethod
-    def _from_types(cls, value: Any) -> Any:
-        is_types = isinstance(value, dict)
-        return [{"name": name, "type": value[name]} for name in value] if is_types else value
+    """Columns that are newer than the served model's record of its rows."""
 
     @classmethod
     def of(cls, config: Config, added_columns: tuple[str, ...] = ()) -> "ExampleSettings":
@@ -113,16 +105,16 @@ def write_examples(settings: ExampleSettings, examples: str, pipelines: Pipeline
 def _write_table(
     settings: ExampleSettings, examples: str, scratch: str, pipelines: Pipelines
 ) -> Dataset:
-    def each_file(work: Callable[[str], float | None], paths: list[str]) -> Iterator[float | None]:
+    def map_files(work: Callable[[str], float | None], paths: list[str]) -> Iterator[float | None]:
         return run_each(pipelines(), "Dates", work, paths, scratch)
 
     data = settings.data
-    ingestion = TableIngestion.settle(data, settings.columns, settings.added_columns, each_file)
-    counted, spilt = _spill_all(ingestion, scratch, pipelines)
+    ingestion = TableIngestion.prepare(data, settings.columns, settings.added_columns, map_files)
+    counted, spill_files = _spill_all(ingestion, scratch, pipelines)
     plan = split_plan.decide(ingestion, counted)
     write = partial(_write_shard, ingestion, plan, examples)
     written = {split: Tally() for split in SPLITS}
-    for shard in run_each(pipelines(), "Write", write, spills.plan_shards(spilt), scratch):
+    for shard in run_each(pipelines(), "Write", write, spills.plan_shards(spill_files), scratch):
         for split, got in shard.items():
             written[split].add(got)
 
@@ -158,27 +150,27 @@ def _spill_all(
     read = partial(_spill_part, ingestion, scratch)
     results = run_each(pipelines(), "Read", read, ingestion.files(), scratch, divide=_PARTS)
     counted: list[TableTally] = []
-    spilt: list[Spill] = []
+    spill_files: list[Spill] = []
     try:
-        for counts, part_spilt in results:
+        for counts, part_files in results:
             counted.append(counts)
-            spilt += part_spilt
+            spill_files += part_files
     except InputError:
-        tally.within_limit(ingestion.data, tally.bad_rows(counted))  # They come earlier.
+        tally.check_bad_row_limit(ingestion.data, tally.bad_rows(counted))  # They come earlier.
         raise
-    return counted, spilt
+    return counted, spill_files
 
 
 def _spill_part(
     ingestion: TableIngestion, scratch: str, part: TablePart
 ) -> tuple[TableTally, list[Spill]]:
-    spilt: list[Spill] = []
+    spill_files: list[Spill] = []
 
     def spill(rows: HashedRows) -> None:
         stem = os.path.join(scratch, "spills", uuid.uuid4().hex)
-        spilt.extend(spills.spill(ingestion, part.role, rows, stem))
+        spill_files.extend(spills.spill(ingestion, part.role, rows, stem))
 
-    return tally.count_part(ingestion, part, spill), spilt
+    return tally.count_part(ingestion, part, spill), spill_files
 
 
 def _write_shard(
@@ -203,26 +195,26 @@ def _write_images(
     buckets = image_spills.buckets_for(sources.values())
     shuffle = image_spills.Shuffle(ingestion, examples, scratch, buckets)
     parts = [part for role, source in sources.items() for part in ingestion.parts(source, role)]
-    whole, copies = ImageTally.starting(sources.values()), Copies()
+    merged, copies = ImageTally.starting(sources.values()), Copies()
     for dealt in run_each(pipelines(), "Deal", shuffle.deal, parts, scratch):
-        whole.add(dealt)
-    tally.within_limit(settings.data, whole.bad)
-    whole.refuse_unusable_splits(ingestion)
+        merged.add(dealt)
+    tally.check_bad_row_limit(settings.data, merged.bad)
+    merged.refuse_unusable_splits(ingestion)
     for found in run_each(
         pipelines(), "Sort", shuffle.sort, range(buckets), scratch, when_done=shuffle.free
     ):
         copies.add(found)
 
-    warnings += [*whole.class_warnings(ingestion), *copies.warnings(ingestion), *whole.warnings()]
-    if whole.bad:
+    warnings += [*merged.class_warnings(ingestion), *copies.warnings(ingestion), *merged.warnings()]
+    if merged.bad:
         path = os.path.join(examples, SET_ASIDE_IMAGES)
-        files.write(path, "".join(f"{row.message}\n" for row in whole.bad))
+        files.write(path, "".join(f"{row.message}\n" for row in merged.bad))
         warnings.append(f"The images set aside are listed in {path}.")
-    counts = {split: dict(sorted(whole.by_split[split].items())) for split in SPLITS}
+    counts = {split: dict(sorted(merged.by_split[split].items())) for split in SPLITS}
     if ingestion.eval_stands_in:
         counts["train"] = counts["eval"]
-    data, dates, classes = ingestion.data, sources["train"].dates, whole.classes(ingestion)
-    given = whole.given_for_training(ingestion)
+    data, dates, classes = ingestion.data, sources["train"].dates, merged.classes(ingestion)
+    given = merged.training_source_counts(ingestion)
     is_listed = bool(data.image)  # Without a table, its settings are ignored.
     return Dataset(
         kind=data.kind,
@@ -232,7 +224,7 @@ def _write_images(
         weight=label_table.WEIGHT if is_listed and data.weight else None,
         columns=pictures.COLUMNS,
         counts=counts,
-        spread=Spread.of(np.sort(whole.trained_values)) if whole.trained_values else None,
+        spread=Spread.of(np.sort(merged.trained_values)) if merged.trained_values else None,
         classes=classes,
         positive=data.positive or labels.positive(None, {n: given[n] for n in classes or given}),
         warnings=tuple(warnings),
@@ -257,21 +249,21 @@ def write_input(settings: InputSettings, served: str, examples: str, pipelines: 
     job = _InputWriter(manifest, label, settings.sliced, seen.columns if seen else (), examples)
     parts = list(run_each(pipelines(), "Read", job.write, source.files, examples, divide=_PARTS))
 
-    whole = Tally(bad=list(source.images.bad if source.images else ()))
+    merged = Tally(bad=list(source.images.bad if source.images else ()))
     for part in parts:
-        whole.add(part)
-    tally.within_limit(data, whole.bad)
+        merged.add(part)
+    tally.check_bad_row_limit(data, merged.bad)
     with_rows = {part.path for part in parts if part.rows or part.bad}
     if not source.images and (empty := [p.path for p in parts if p.path not in with_rows]):
         raise reader.no_rows(empty[0])
-    if not whole.rows:
+    if not merged.rows:
         raise InputError(f"{settings.source}: there is nothing here that can be read. Correct it.")
 
-    warnings = [*source.notes, *whole.notes]
-    if whole.bad:
+    warnings = [*source.notes, *merged.notes]
+    if merged.bad:
         noun = "bad image" if source.images else "bad row"
-        warnings.append(tally.set_aside_note(whole.bad, "left out", noun))
-    if added := job.added(whole.id_columns):
+        warnings.append(tally.set_aside_note(merged.bad, "left out", noun))
+    if added := job.added(merged.id_columns):
         warnings.append(
             f"The input has columns that the model's training data lacked: {some(added)}."
         )
@@ -280,14 +272,14 @@ def write_input(settings: InputSettings, served: str, examples: str, pipelines: 
         task=manifest.task,
         label=label,
         columns=pictures.COLUMNS if source.images else manifest.columns,
-        counts={"eval": whole.labels + Counter({NO_CLASS: whole.rows - whole.labels.total()})},
-        spread=whole.spread,
+        counts={"eval": merged.labels + Counter({NO_CLASS: merged.rows - merged.labels.total()})},
+        spread=merged.spread,
         positive=manifest.positive,
         warnings=tuple(warnings),
-        id_columns=tuple(sorted(whole.id_columns - set(added))),
+        id_columns=tuple(sorted(merged.id_columns - set(added))),
     )
     row_ids.with_repeats(dataset, examples, has_own_eval=False).save(examples)
-    Labelled(counts=whole.labels).save(examples)
+    Labelled(counts=merged.labels).save(examples)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -295,12 +287,12 @@ class _InputWriter:
     manifest: Manifest
     label: str
     sliced: tuple[str, ...]
-    known_by: tuple[str, ...]
-    """The columns that the served model's rows were known by, if it recorded any."""
+    id_columns: tuple[str, ...]
+    """The columns that the served model's row ids cover, if it recorded any."""
     examples: str
 
     def added(self, columns: set[str]) -> list[str]:
-        return sorted(columns - set(self.known_by)) if self.known_by else []
+        return sorted(columns - set(self.id_columns)) if self.id_columns else []
 
     def write(self, part: Part) -> Tally:
         name, counted, ids = f"{part.name}.tfrecord", Tally(part.path), [np.empty(0, np.uint64)]

@@ -1,4 +1,4 @@
-"""A query's rows, read once into a file that is then digested and read like any other table."""
+"""Fetches a query's rows into a file, which is then hashed and read like any other table."""
 
 import contextlib
 import os
@@ -22,7 +22,7 @@ _BATCH_ROWS = 2000
 
 
 def located(data: Data, folder: str) -> Data:
-    """With each database replaced by the file in `folder` that `fetched` puts its rows in."""
+    """With each database replaced by the file in `folder` that `fetched` writes its rows to."""
     found = {key: os.path.join(folder, setting) for key, (_, setting, _) in _queries(data).items()}
     return data.model_copy(update=found) if found else data
 
@@ -36,7 +36,7 @@ def fetched(data: Data, folder: str) -> Data:
 
 @contextlib.contextmanager
 def fetched_for_now(data: Data) -> Iterator[Data]:
-    """For a command that has no root to keep the rows in."""
+    """Fetches into a temporary folder, for a command that has no run root."""
     with tempfile.TemporaryDirectory(prefix="tidegate-") as folder:
         yield fetched(data, folder)
 
@@ -77,11 +77,9 @@ def fetch(url: str, query: str | None, setting: str, path: str) -> None:
             connection = stack.enter_context(read_only.connection(address, file))
         except (ImportError, sqlalchemy.exc.NoSuchModuleError) as error:
             raise InputError(f"{url}: its driver is not installed ({error}). Install it.") from None
-        except Exception as error:  # A driver raises what it likes of a parameter.
-            said = "no connection could be made." if secrets is None else _said(error, secrets)
-            raise InputError(
-                f"{url}: {said}\nCheck the URL, and that the database is up."
-            ) from None
+        except Exception as error:  # A driver may raise anything for a bad parameter.
+            why = "no connection could be made." if secrets is None else _redacted(error, secrets)
+            raise InputError(f"{url}: {why}\nCheck the URL, and that the database is up.") from None
         try:
             streaming = connection.execution_options(stream_results=True, no_parameters=True)
             result = streaming.exec_driver_sql(query)
@@ -90,13 +88,14 @@ def fetch(url: str, query: str | None, setting: str, path: str) -> None:
             with files.open_write(path) as stream:
                 python_rows.write_query(stream, list(result.keys()), result.partitions(_BATCH_ROWS))
         except sqlalchemy.exc.SQLAlchemyError as error:
-            said = _said(error, secrets or [])
-            raise InputError(f"{url}: {said}\nCorrect {setting}. It may only read.") from None
+            why = _redacted(error, secrets or [])
+            raise InputError(f"{url}: {why}\nCorrect {setting}. It may only read.") from None
 
 
-def _said(error: Exception, secrets: list[str]) -> str:
-    said = str(getattr(error, "orig", error)).strip()
+def _redacted(error: Exception, secrets: list[str]) -> str:
+    message = str(getattr(error, "orig", error)).strip()
     for secret in secrets:
-        said = said.replace(secret, "***")
+        message = message.replace(secret, "***")
     # A server may quote only a part of a parameter.
-    return re.sub(r"\w{5,}", lambda word: "***" if word[0] in " ".join(secrets) else word[0], said)
+    joined = " ".join(secrets)
+    return re.sub(r"\w{5,}", lambda word: "***" if word[0] in joined else word[0], message)

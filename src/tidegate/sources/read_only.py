@@ -21,7 +21,7 @@ _ESCAPED = r"'(?:\\.|[^'\\])*'"
 _COMMENT = r"/\*.*?\*/"
 _NESTED_COMMENT = rf"/\*(?:{_COMMENT}|.)*?\*/"
 _DOLLARS = r"(?<![\w$])(?P<tag>\$\w*\$).*?(?P=tag)"
-# It runs what is in /*! … */.
+# MySQL executes the content of /*! … */.
 _MYSQL = rf"""{_ESCAPED}|"(?:\\.|[^"\\])*"|`[^`]*`|(?:--\s|#)[^\n]*|/\*(?!M?!).*?\*/"""
 # The strings, quoted names and comments of each dialect that has read-only sessions.
 _NOT_CODE = {
@@ -30,7 +30,7 @@ _NOT_CODE = {
     "mysql": _MYSQL,
     "mariadb": _MYSQL,
 }
-_BEGINNINGS = ("select", "with", "values", "table", "from")
+_FIRST_KEYWORDS = ("select", "with", "values", "table", "from")
 # Before a bracket, two of them are functions. SQL Server needs no semicolon between statements.
 _WRITES = (
     r"(?:insert|truncate)(?!\s*\()|update|delete|merge|into|drop|alter|create|grant|revoke|deny"
@@ -39,17 +39,17 @@ _WRITES = (
 
 
 def require_select(query: str, dialect: str, setting: str) -> None:
-    """Another dialect has only this guard, so there the query must pass as each would read it."""
+    """An unknown dialect has no other guard, so its query must pass under every known syntax."""
     known = _NOT_CODE.get(dialect)
-    barred = "outfile|dumpfile" if known else _WRITES
+    forbidden = "outfile|dumpfile" if known else _WRITES
     for not_code in [known] if known else _NOT_CODE.values():
         code = re.sub(f"(?is){not_code}", " ", query).lower()
         first = re.match(r"[\s(\ufeff]*(\w*)", code)
         if code.partition(";")[2].strip():
             problem = "has more than one statement"
-        elif not first or first[1] not in _BEGINNINGS:
+        elif not first or first[1] not in _FIRST_KEYWORDS:
             problem = "does not begin with SELECT or WITH"
-        elif word := re.search(rf"(?<![\w.])(?:{barred})\b", code):
+        elif word := re.search(rf"(?<![\w.])(?:{forbidden})\b", code):
             problem = f"has {word[0].upper()}, which may write (if that is a name, quote it)"
         else:
             continue

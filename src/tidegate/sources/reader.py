@@ -37,9 +37,9 @@ class ColumnRequest:
     label_optional: bool = False
     """Whether these rows are to be scored, so that a row or the whole file may lack the label."""
     label_column: Column | None = None
-    """How the training data spelt the label, where that is known."""
+    """The label's format in the training data, where that is known."""
     kept: tuple[str, ...] = ()
-    """Columns that are wanted only as text."""
+    """Columns that are needed only as text."""
 
     @property
     def is_scored(self) -> bool:
@@ -53,7 +53,7 @@ class ColumnRequest:
 @dataclass(frozen=True)
 class Rows:
     typed: dict[str, pa.Array]
-    """What was asked for, under the config's names: float64 or string, null where missing."""
+    """The requested columns, under the config's names: float64 or string, null where missing."""
     text: dict[str, pa.Array]
     """All the file's columns, trimmed, under the file's names."""
     lines: Integers
@@ -64,7 +64,7 @@ class Rows:
     """The lines of the rows that were left out because every cell is empty."""
     unlabelled: int = 0
     """How many rows were left out by `data.unlabelled: skip`."""
-    spelt: dict[str, str] = field(default_factory=dict)
+    header_names: dict[str, str] = field(default_factory=dict)
     """The file's name for each column that was asked for."""
 
 
@@ -78,51 +78,53 @@ class Table:
     def __init__(self, found: FileLayout, data: Data, request: ColumnRequest) -> None:
         found = _with_optional_columns(found, request)
         self.layout, self.data, self.request = found, data, request
-        self.spelt = names.match(request.names(), found.names)
+        self.header_names = names.match(request.names(), found.names)
         """The file's name for each column that was asked for."""
-        if lost := [name for name in request.names() if name not in self.spelt]:
-            raise self._lost(lost)
+        if missing := [name for name in request.names() if name not in self.header_names]:
+            raise self._missing_columns_error(missing)
         self._columns = list(request.columns)
         if request.weight is not None:
             self._columns.append(Column(name=request.weight, type="number"))
         if request.label is not None:
             plain = TARGETS[data.task].column(request.label, data)
             self._columns.append(request.label_column or plain)
-        numeric = [self.spelt[c.name] for c in self._columns if COLUMN_TYPES[c.type].is_numeric]
-        self._blocks = table_files.FromTop(found)
+        numeric = [
+            self.header_names[c.name] for c in self._columns if COLUMN_TYPES[c.type].is_numeric
+        ]
+        self._blocks = table_files.FileBlocks(found)
         self.file = SourceFile(found, self._blocks, data, numeric)
 
     @classmethod
     def open(cls, path: str, data: Data, request: ColumnRequest) -> "Table":
         return cls(table_files.sniff(path, data, request.names()), data, request)
 
-    def settled(self, column: Column) -> Column:
-        """With the spelling of the training data, of which this is the first file."""
+    def with_format(self, column: Column) -> Column:
+        """Adds the format that the training data has. This must be its first file."""
 
         def tables() -> Iterator[Table]:
             yield self
             for path in table_files.paths(self.data.sources)[1:]:
                 yield Table.open(path, self.data, self.request)
 
-        having = (each for each in tables() if each.spelt[column.name] not in each.layout.absent)
-        held = (table._cells(table._blocks.top, column, []) for table in having)
-        first = next(held, None) or self._cells(self._blocks.top, column, [])
-        return column.model_copy(update=COLUMN_TYPES[column.type].settle(first, held))
+        having = (t for t in tables() if t.header_names[column.name] not in t.layout.absent)
+        held = (table._cells(table._blocks.first, column, []) for table in having)
+        first = next(held, None) or self._cells(self._blocks.first, column, [])
+        return column.model_copy(update=COLUMN_TYPES[column.type].infer_format(first, held))
 
     def type_to_split_by(self, name: str) -> TypeName:
         """For a column that no feature reads: whether it holds dates or groups."""
-        text = values.without_markers(self._blocks.top.columns[self.spelt[name]])
+        text = values.without_markers(self._blocks.first.columns[self.header_names[name]])
         text = text.drop_null()[:1000]
         return "date" if dates.parse_either_way(text).null_count < len(text) / 10 else "category"
 
     def read(self, span: Span) -> Iterator[Rows]:
         for index, block in enumerate(threads.ahead(table_files.read(self.layout, span))):
             if index == 0 and span.start == 0:
-                self._blocks.top = block
+                self._blocks.first = block
             yield self._typed(block)
 
     def _cells(self, block: Block, column: Column, notes: list[str]) -> Cells:
-        name, label = self.spelt[column.name], self.request.label
+        name, label = self.header_names[column.name], self.request.label
         return Cells(
             column,
             name,
@@ -156,7 +158,7 @@ class Table:
             for row in np.flatnonzero(wrong & ~skipped)[: self.data.max_bad_rows + 1].tolist():
                 bad[row] = bad.get(row) or self._bad_row(block, row, cells)
         if (key := self.request.key) is not None and key not in typed:
-            keys = block.columns[self.spelt[key]]
+            keys = block.columns[self.header_names[key]]
             typed[key] = values.only(keys, pc.not_equal(keys, ""))
 
         text, keep = block.columns, ~skipped
@@ -166,7 +168,7 @@ class Table:
             text = {name: pc.filter(column, keep) for name, column in text.items()}
         in_order = sorted([*block.bad, *bad.values()], key=lambda row: row.line)
         lines, unlabelled = block.lines[keep], int(skipped.sum())
-        return Rows(typed, text, lines, in_order, notes, block.gaps, unlabelled, self.spelt)
+        return Rows(typed, text, lines, in_order, notes, block.gaps, unlabelled, self.header_names)
 
     def _bad_row(self, block: Block, row: int, cells: Cells) -> BadRow:
         column, line, value = cells.column, int(block.lines[row]), cells.text[row].as_py()
@@ -181,8 +183,8 @@ class Table:
             text=self.layout.separator.join(fields),
         )
 
-    def _lost(self, lost: list[str]) -> InputError:
-        name, request = lost[0], self.request
+    def _missing_columns_error(self, missing: list[str]) -> InputError:
+        name, request = missing[0], self.request
         roles = {request.label: "label", self.data.split_by: "split_by", request.weight: "weight"}
         if name in roles:
             cure = f"Correct data.{roles[name]}, or the file."
@@ -199,9 +201,9 @@ class Table:
             )
         if self.layout.looks_headless:
             cure = "If the file has no header, name its columns in data.columns (init --columns)."
-        spare = [each for each in self.layout.names if each not in self.spelt.values()]
+        spare = [each for each in self.layout.names if each not in self.header_names.values()]
         hint = did_you_mean(name, spare) or f" It has {some(self.layout.names, 20)}."
-        more = f" Also missing: {some(lost[1:], 10)}." if lost[1:] else ""
+        more = f" Also missing: {some(missing[1:], 10)}." if missing[1:] else ""
         return InputError(f'{self.layout.path}: there is no column "{name}".{hint}{more}\n{cure}')
 
 

@@ -1,7 +1,7 @@
 """The row stream that `run`, `check`, `predict` and `monitor` read.
 
 A source is a list of files. Each gives its rows in order, or divides into parts that workers
-read apart from each other. Either way the rows come as `Rows`, a bounded number at a time.
+read independently. Either way the rows come as `Rows`, a bounded number at a time.
 """
 
 import functools
@@ -32,7 +32,7 @@ class TablePart:
 
     @property
     def name(self) -> str:
-        """The same each time, so that a runner that repeats a part writes over its own shard."""
+        """Deterministic, so that a runner that retries a part overwrites its own shard."""
         return hashing.of_text(self.layout.path, self.span)[:16]
 
     @property
@@ -60,7 +60,7 @@ class TableFile:
             yield TablePart(self.role, layout, span, self.data, self.request)
 
     def rows(self) -> Iterator[Rows]:
-        """For scoring, where each row should get an answer."""
+        """Reads the whole file for scoring, and warns of empty rows, which get no prediction."""
         table = Table.open(self.path, self.data, self.request)
         gaps: list[int] = []
         has_rows = False
@@ -83,7 +83,7 @@ Part = TablePart | ImagePart
 
 
 def tables(source: str, data: Data, request: ColumnRequest) -> list[TableFile]:
-    """Of a file, folder or glob of rows that are not trained on."""
+    """The files of a file, folder or glob whose rows are not trained on."""
     return [TableFile("eval", path, data, request) for path in table_files.paths(source)]
 
 
@@ -97,20 +97,20 @@ def batches(
     """Every row, in order. A bad row is an InputError.
 
     A batch has the `typed` columns, and then those that are wanted as `text`. If `numbered`, a
-    last column counts the rows from 1, with the empty ones that are left out. `warn` hears once
-    of each line that was skipped and each thing that was assumed.
+    last column numbers the rows from 1, counting the empty ones that are left out. `warn` is called
+    once for each skipped line and each assumption.
     """
-    said: set[str] = set()
+    warned: set[str] = set()
     before = 0
     for rows in (rows for file in files for rows in file.rows()):
         if rows.bad:
             raise InputError(f"{rows.bad[0].message}\n{rows.bad[0].cure}.")
-        for note in sorted(set(rows.notes) - said):
-            said.add(note)
+        for note in sorted(set(rows.notes) - warned):
+            warned.add(note)
             warn(note)
         if len(rows.lines):
             arrays = [rows.typed[name] for name in typed]
-            arrays += [rows.text[rows.spelt.get(name, name)] for name in text]
+            arrays += [rows.text[rows.header_names.get(name, name)] for name in text]
             if numbered:
                 places = np.arange(len(rows.lines)) + np.searchsorted(rows.gaps, rows.lines)
                 arrays.append(pa.array(before + 1 + places))

@@ -60,7 +60,7 @@ class TableFormat:
     """Spans of about that many bytes, if workers can share the reading of one file."""
     unit: str = "row"
     is_typed: bool = True
-    """Whether the source tells numbers from text, so that a column of text is meant as text."""
+    """Whether the source has types, so that a column of text is meant as text."""
 
 
 # A file has the first format whose signature it fits.
@@ -105,64 +105,64 @@ def _tables_in(source: str) -> list[str]:
 
 
 def sniff(path: str, data: Data, expected: Collection[str]) -> FileLayout:
-    """`expected` are names that the header should have; they tell it from a title."""
+    """`expected` are names that the header should have, which distinguish it from a title."""
     head = text.head(path)
     name, entry = next((name, f) for name, f in FORMATS.items() if re.match(f.signature, head))
     found = dataclasses.replace(entry.describe(path, data, expected), format=name, unit=entry.unit)
-    around = _folder_columns(path, [*data.sources, *filter(None, [data.eval])], expected)
-    held = names.match(around, found.names)
-    return found.with_constants({key: value for key, value in around.items() if key not in held})
+    partitions = _folder_columns(path, [*data.sources, *filter(None, [data.eval])], expected)
+    held = names.match(partitions, found.names)
+    return found.with_constants({key: partitions[key] for key in partitions if key not in held})
 
 
 def _folder_columns(
     path: str, sources: Collection[str], expected: Collection[str]
 ) -> dict[str, str]:
-    """What the `key=value` folders around a file say of all its rows.
+    """The partition columns that the `key=value` folders above a file give its rows.
 
-    One that a source spells out only says where the table lies, unless its column is `expected`.
+    A folder that is part of a configured source is no partition, unless its column is `expected`.
     """
-    spelt_out = [os.path.abspath(source) + "/" for source in sources]
+    source_folders = [os.path.abspath(source) + "/" for source in sources]
     wanted = set(map(names.fold, expected))
     found: dict[str, str] = {}
     folder = os.path.dirname(os.path.abspath(path))
     while "=" in os.path.basename(folder)[1:]:
         key, _, value = (unquote(part) for part in os.path.basename(folder).partition("="))
-        if names.fold(key) in wanted or not any(s.startswith(f"{folder}/") for s in spelt_out):
+        if names.fold(key) in wanted or not any(s.startswith(f"{folder}/") for s in source_folders):
             found = {names.clean(key): "" if value == _NO_VALUE else value.strip(), **found}
         folder = os.path.dirname(folder)
     return found
 
 
-class FromTop:
-    """The columns of each block of a file, as often as they are wanted. The first is read once."""
+class FileBlocks:
+    """A file's blocks, which can be iterated repeatedly. The first is cached."""
 
     def __init__(self, layout: FileLayout) -> None:
         self._layout = layout
 
     @functools.cached_property
-    def top(self) -> Block:
+    def first(self) -> Block:
         empty = dict.fromkeys(self._layout.names, pa.array([], pa.string()))
         return next(read(self._layout, Span()), None) or Block(empty, np.empty(0, np.int64))
 
     def __iter__(self) -> Iterator[dict[str, pa.Array]]:
-        yield self.top.columns
+        yield self.first.columns
         for block in itertools.islice(read(self._layout, Span()), 1, None):
             yield block.columns
 
 
 def spans(layout: FileLayout) -> Iterator[Span]:
-    """Parts of a file that workers can read apart from each other."""
+    """Parts of a file that workers can read independently."""
     divide = FORMATS[layout.format].divide
     return divide(layout.stored(), SPAN_BYTES) if divide else iter([Span()])
 
 
 def read(layout: FileLayout, span: Span) -> Generator[Block, None, None]:
-    """Empty rows, and headers that come again where files were joined, are left out."""
+    """Leaves out empty rows, and headers that are repeated where files were concatenated."""
     stored, entry = layout.stored(), FORMATS[layout.format]
     for block in entry.read(stored, span, BLOCK_BYTES):
-        plain = {name: values.plain(column) for name, column in block.columns.items()}
-        block.typed = {**plain, **block.typed} if entry.is_typed else {}
-        block.columns = {name: values.as_text(column) for name, column in plain.items()}
+        unwrapped = {name: values.unwrapped(column) for name, column in block.columns.items()}
+        block.typed = {**unwrapped, **block.typed} if entry.is_typed else {}
+        block.columns = {name: values.as_text(column) for name, column in unwrapped.items()}
         _refuse_long_fields(layout, block)
         block.columns = {
             name: pc.utf8_trim_whitespace(column) for name, column in block.columns.items()

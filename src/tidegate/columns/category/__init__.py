@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from tensorflow_metadata.proto.v0.schema_pb2 import Feature
 
-from tidegate.columns.base import MOST_POINTS, ColumnType, Sweep, set_to
+from tidegate.columns.base import MOST_POINTS, ColumnType, Sweep, constant_trials
 from tidegate.columns.category import check, read
 from tidegate.columns.values import Floats, Values
 
@@ -19,7 +19,7 @@ class Category(ColumnType):
     has_levels = True
 
     recognise = staticmethod(read.recognise)
-    settle = staticmethod(read.settle)
+    infer_format = staticmethod(read.infer_format)
     parse = staticmethod(read.parse)
     problem = staticmethod(read.problem)
 
@@ -36,10 +36,10 @@ class Category(ColumnType):
         return True
 
     def sweeps(self, values: Values, predictions: Floats) -> list[Sweep]:
-        """It is set to each of its commonest values."""
+        """Tries each of the commonest values."""
         commonest = Counter(values.tolist()).most_common(MOST_POINTS)
         points = {value.decode(errors="replace"): value for value, _ in commonest}
-        return [Sweep("values", set_to(values, points))]
+        return [Sweep("values", constant_trials(values, points))]
 
     @property
     def graph(self) -> Graph:

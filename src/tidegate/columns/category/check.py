@@ -21,7 +21,7 @@ from tidegate.wording import percent, quote, some
 MAX_LISTED_VALUES, LISTED_SHARE = 100, 0.8
 # Where counts are estimates, only values this common are compared.
 _WELL_COUNTED_SHARE = 0.01
-# Shares of the rows: that known values in a new spelling take, and that unknown values take.
+# The share of rows that signals a recoding: with known values respelt, and with unknown values.
 _RESPELT, _RECODED = 0.02, 0.2
 # Where new values come all the time, one large customer can bring this share of a day's rows.
 _MANY_VALUES, _MOSTLY_NEW = 20, 0.6
@@ -29,7 +29,7 @@ _LEAST_ROWS = 10
 
 
 class CategorySketch:
-    """Counts as TFDV would, where it does not run."""
+    """Counts values as TFDV does, for commands that do not run it."""
 
     def __init__(self) -> None:
         self._counts = sketches.MisraGriesSketch(COUNTED_VALUES)
@@ -82,21 +82,26 @@ def differences(
     size = 1 if new.distinct == 1 < old.distinct else distance(first)
     yield Difference("values", before, after, Outcome(size, min(1, alone.p_value * len(seen))))
 
-    # With a few examples of each class, two cuts of one set hold different classes.
+    # With a few examples of each class, two splits of one dataset hold different classes.
     if len(seen) <= 2 or (is_label and old.identifier):
         return
-    if together := two_sample.chi_squared(_tally(old, values), _tally(new, values)):
+    if together := two_sample.chi_squared(
+        _counts_with_rest(old, values), _counts_with_rest(new, values)
+    ):
         yield Difference("values", before, after, together)
 
 
 def breakage(now: Outline, earlier: Sequence[Outline], least: float = _RECODED) -> Faults:
-    """New values are growth. They are a recoding where they stand in for old ones."""
-    known, usual = dict.fromkeys(v for past in earlier for v in past.shares), _novelty(earlier)
+    """New values are normal, unless they replace old ones, which suggests a recoding."""
+    known, usual = (
+        dict.fromkeys(v for past in earlier for v in past.shares),
+        _usual_unseen_share(earlier),
+    )
     new = {value: share for value, share in now.shares.items() if value not in known}
-    spellings = {_letters(value): value for value in reversed(known)}
-    respelt = [value for value in new if _letters(value) and _letters(value) in spellings]
+    spellings = {_normalised(value): value for value in reversed(known)}
+    respelt = [value for value in new if _normalised(value) and _normalised(value) in spellings]
     if sum(map(new.__getitem__, respelt)) >= max(_RESPELT + usual, _LEAST_ROWS / now.present):
-        old = [spellings[_letters(value)] for value in respelt]
+        old = [spellings[_normalised(value)] for value in respelt]
         yield "looks recoded", f"it has {some(respelt, 3)}, where it had {some(old, 3)}"
 
     share, last = sum(new.values()), earlier[-1].shares
@@ -110,18 +115,18 @@ def breakage(now: Outline, earlier: Sequence[Outline], least: float = _RECODED) 
 
 
 def input_breakage(now: Outline, earlier: Sequence[Outline]) -> Faults:
-    """A run would learn new values. To a model that is already trained they mean nothing."""
+    """Also reports unseen values: a run would learn them, but a trained model cannot use them."""
     known = {value for past in earlier for value in past.shares}
     least = _MOSTLY_NEW if len(known) >= _MANY_VALUES else _RECODED
     yield from breakage(now, earlier, least)
     new = [value for value in now.shares if value not in known]
     share = sum(now.shares[value] for value in new)
-    if share >= max(least, _RECODED + 2 * _novelty(earlier), _LEAST_ROWS / now.present):
+    if share >= max(least, _RECODED + 2 * _usual_unseen_share(earlier), _LEAST_ROWS / now.present):
         yield "has values that the model never saw", f"{some(new, 3)}, in {share:.0%} of its rows"
 
 
 def gross_breakage(now: Outline, earlier: Sequence[Outline]) -> Faults:
-    """A new season or campaign takes the place of a few values, and a recoding that of most."""
+    """A new season or campaign replaces a few values, but a recoding replaces most."""
     known = {value for past in earlier for value in past.shares}
     most = len(now.shares.keys() - known) >= max(2, len(known) / 2)
     return breakage(now, earlier, _MOSTLY_NEW if most else math.inf)
@@ -136,10 +141,10 @@ def figures(profile: CategoryProfile) -> dict[str, object]:
     return {"distinct": profile.distinct, "top": list(profile.counts.items())[:10]}
 
 
-def _novelty(earlier: Sequence[Outline]) -> float:
-    """The share of rows with unknown values that a sound sample may have."""
+def _usual_unseen_share(earlier: Sequence[Outline]) -> float:
+    """The share of rows with unseen values that is normal for this column."""
     largest = max(earlier, key=lambda past: past.present)
-    # Values that are too rare to be listed, or were seen once, stand for others like them.
+    # As in Good-Turing: unlisted values, and those seen once, estimate the unseen share.
     shares = [1 - sum(s for s in largest.shares.values() if s * largest.present > 1.5)]
     known = set(earlier[0].shares)
     for past in earlier[1:]:
@@ -148,11 +153,11 @@ def _novelty(earlier: Sequence[Outline]) -> float:
     return max(shares)
 
 
-def _letters(value: str) -> str:
+def _normalised(value: str) -> str:
     return "".join(filter(str.isalnum, value.casefold())).lstrip("0")
 
 
-def _tally(column: CategoryProfile, values: list[str]) -> Floats:
+def _counts_with_rest(column: CategoryProfile, values: list[str]) -> Floats:
     """The count of each of these values, and then that of all others."""
     counts = [column.count(value) for value in values]
     return np.array([*counts, max(column.present - sum(counts), 0)], float)

@@ -21,7 +21,7 @@ class CategoryGraph(Graph):
 
 
 def cleaned_categories(categories: tf.Tensor) -> tf.Tensor:
-    """As the reader has them."""
+    """Normalises categories as the reader does."""
     categories = trimmed(categories)
     for pattern, rewrite in spellings.CATEGORY_REWRITES:
         categories = tf.strings.regex_replace(categories, pattern, rewrite)

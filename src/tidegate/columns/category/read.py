@@ -1,4 +1,4 @@
-"""Recognises and parses a column of categories, and works out whether NA is one of them."""
+"""Recognises and parses a column of categories, and infers whether NA is one of them."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tidegate.columns import values
-from tidegate.columns.cells import LABEL_CURE, Cells, first_answer
+from tidegate.columns.cells import LABEL_CURE, Cells, first_result
 from tidegate.columns.roles import FEW, ColumnSample, Role, matching
 from tidegate.wording import quote
 
@@ -46,7 +46,7 @@ def _with_na(name: str) -> Role:
     )
 
 
-def settle(first: Cells, others: Iterator[Cells]) -> dict[str, Any]:
+def infer_format(first: Cells, others: Iterator[Cells]) -> dict[str, Any]:
     if first.column.not_missing is not None:
         return {}
     among_codes = _has_country_codes(first)
@@ -62,7 +62,7 @@ def parse(cells: Cells) -> tuple[pa.Array, pa.Array]:
 
 
 def _kept(cells: Cells, distinct: pa.Array) -> tuple[str, ...]:
-    """The values that are spelt like a missing one. Says so where no setting has decided."""
+    """The missing markers that are real values here. Warns where no setting has decided."""
     kept = cells.column.not_missing
     if cells.is_scored:
         # With no record, the model's graph decides: it knows whether training had NA as a value.
@@ -81,13 +81,13 @@ def _kept(cells: Cells, distinct: pa.Array) -> tuple[str, ...]:
 
 
 def _has_country_codes(cells: Cells) -> bool | None:
-    return first_answer(cells.file, cells.name, values.are_country_codes)
+    return first_result(cells.file, cells.name, values.are_country_codes)
 
 
 def _key(cells: Cells) -> str:
-    return (
-        "data.label_not_missing" if cells.is_label else f"features.{cells.column.name}.not_missing"
-    )
+    if cells.is_label:
+        return "data.label_not_missing"
+    return f"features.{cells.column.name}.not_missing"
 
 
 def problem(value: str, cells: Cells) -> tuple[str, str]:

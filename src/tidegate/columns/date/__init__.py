@@ -15,8 +15,8 @@ from tidegate.columns.base import (
     ColumnType,
     Sweep,
     Trial,
-    evenly,
-    if_often_missing,
+    even_quantiles,
+    missing_trials,
 )
 from tidegate.columns.category import check
 from tidegate.columns.date import dates, read
@@ -35,12 +35,12 @@ class Date(ColumnType):
     lossless = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
 
     recognise = staticmethod(read.recognise)
-    settle = staticmethod(read.settle)
+    infer_format = staticmethod(read.infer_format)
     parse = staticmethod(read.parse)
     problem = staticmethod(read.problem)
     hashes = staticmethod(dates.hash_dates)
 
-    # Dates always move. One that `drift.columns` names is compared as a category.
+    # Dates always drift. One that `drift.columns` names is compared as a category.
     sketch = staticmethod(check.CategorySketch)
     figures = staticmethod(check.figures)
     differences = staticmethod(check.differences)
@@ -59,7 +59,7 @@ class Date(ColumnType):
         return value[:_MONTH]
 
     def sweeps(self, values: Values, predictions: Floats) -> list[Sweep]:
-        """It is moved through the calendar, the week and the day, one at a time.
+        """Varies the date, the day of the week and the hour, one at a time.
 
         Setting it to a few fixed dates would mix the three into a zigzag.
         """
@@ -74,7 +74,7 @@ class Date(ColumnType):
             return Trial(point, rows, np.array(written, object))
 
         # Twice the points, or the seasons of a few years would fall between them.
-        marks = sorted(set(map(_day, evenly(values[present], 2 * MOST_POINTS))))
+        marks = sorted(set(map(_day, even_quantiles(values[present], 2 * MOST_POINTS))))
         by_date = [trial(str(m), (_in_week(m, d.weekday()) for d in days), times) for m in marks]
         by_weekday = [
             trial(name, (_in_week(day, weekday) for day in days), times)
@@ -85,7 +85,7 @@ class Date(ColumnType):
         minutes = [time[_HOUR - _DAY :] or b":00:00" for time in times]
         by_hour = [trial(str(int(h)), days, (b"T" + h + rest for rest in minutes)) for h in hours]
         return [
-            Sweep("dates", by_date + if_often_missing(values, present, b"")),
+            Sweep("dates", by_date + missing_trials(values, present, b"")),
             Sweep("values", by_weekday, "day of the week"),
             Sweep("numbers", by_hour, "hour"),
         ]
@@ -102,6 +102,6 @@ def _day(value: bytes) -> datetime.date:
 
 
 def _in_week(day: datetime.date, weekday: int) -> datetime.date:
-    """The nearest such day. The calendar's last week, which stands for "never", is cut short."""
+    """The nearest day with that weekday, clamped because 9999-12-31 is often used for "never"."""
     ordinal = day.toordinal() + (weekday - day.weekday() + 3) % 7 - 3
     return datetime.date.fromordinal(min(max(1, ordinal), datetime.date.max.toordinal()))

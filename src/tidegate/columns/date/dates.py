@@ -1,4 +1,4 @@
-"""Dates as people write them, rewritten to ISO 8601. Day and month are never guessed."""
+"""Parses dates in common formats to ISO 8601. The order of day and month is never guessed."""
 
 import contextlib
 import datetime
@@ -85,8 +85,8 @@ def has_short_years(text: pa.Array) -> bool:
     return bool(pc.any(pc.match_substring_regex(text, r"^\d\d[-/.]\d\d?[-/.]\d\d?\b")).as_py())
 
 
-def evidence(text: pa.Array) -> DateOrder | None:
-    """The order that these values show: a 13 or more cannot be a month."""
+def detect_order(text: pa.Array) -> DateOrder | None:
+    """The order of day and month that these values prove, if any: 13 or more is not a month."""
     parts = pc.extract_regex(text.unique(), f"^{spellings.DAY_FIRST}").drop_null()
     first, second = (parts.field(name).cast(pa.int64()).to_numpy() for name in ("day", "month"))
     votes: dict[DateOrder, int] = {
@@ -99,12 +99,12 @@ def evidence(text: pa.Array) -> DateOrder | None:
 
 
 def seconds(iso: pa.Array) -> pa.Array:
-    """Since 1970, by each date's own clock."""
+    """Seconds since 1970 in local time: any UTC offset is ignored."""
     return pc.utf8_slice_codeunits(iso, 0, 19).cast(pa.timestamp("s")).cast(pa.int64())
 
 
 def hash_dates(iso: pa.Array) -> values.Hashes:
-    """Blind to a swap of day and month, which a column that no feature reads may leave open."""
+    """Invariant to swapping day and month, whose order may be unknown in an unused column."""
     year, month, day, time = (
         pc.utf8_slice_codeunits(iso, *part) for part in ((0, 4), (5, 7), (8, 10), (10, 30))
     )

@@ -22,7 +22,7 @@ class DateGraph(Graph):
         iso = to_iso(raw, column.date_order)
         if not column.missing:
             return iso
-        # A day that stands for none, such as 9999-12-31, does so however it is spelt.
+        # A sentinel day, such as 9999-12-31, is missing in any format.
         listed = to_iso(tf.constant(column.missing), column.date_order)
         days = tf.strings.substr(listed, 0, _DAY_LENGTH)
         is_missing = tf.equal(tf.strings.substr(iso, 0, _DAY_LENGTH)[:, tf.newaxis], days)
@@ -45,7 +45,7 @@ def to_iso(text: tf.Tensor, order: DateOrder | None) -> tf.Tensor:
     text = tf.strings.lower(trimmed(text))
     fields = tf.strings.regex_replace(text, spellings.TIME, "")
     for spelling in spellings.day_spellings(order):
-        # In capitals, the mark of a match cannot come from the text.
+        # The text is in lower case, so "DATE" can only come from a match.
         rewrite = "DATE|{year}|{month}|{day}|" + str(int(spelling.needs_equal_parts))
         fields = _rewritten(fields, f"^{spelling.pattern}$", rewrite)
     is_date = tf.strings.regex_full_match(fields, "DATE.*")
@@ -80,7 +80,7 @@ def _month(text: tf.Tensor) -> tf.Tensor:
 
 
 def _hour(text: tf.Tensor) -> tf.Tensor:
-    """By the date's own clock, whatever its zone. 0 if it has no time."""
+    """The local hour, whatever the time zone. 0 if there is no time."""
     timed = f"^.*?{spellings.TIME}"
     fields = _rewritten(text, timed, "{hour}|{half}")
     fields = tf.where(tf.strings.regex_full_match(text, timed), fields, "0|")

@@ -1,4 +1,4 @@
-"""Recognises and parses a column of dates, and works out its order of day and month."""
+"""Recognises and parses a column of dates, and infers its order of day and month."""
 
 import dataclasses
 import itertools
@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tidegate.columns import values
-from tidegate.columns.cells import Cells, first_answer
+from tidegate.columns.cells import Cells, first_result
 from tidegate.columns.date import dates
 from tidegate.columns.roles import VERSION_WORDS, ColumnSample, Role, all_match, matching, mostly
 from tidegate.records.dataset import DateOrder
@@ -30,7 +30,7 @@ def recognise(sample: ColumnSample) -> Role | None:
         return None
     settings: dict[str, Any] = {"missing": sorted(zeros)} if zeros else {}
     # Next week's dates may all fall before the 13th. Files that disagree each show their own.
-    order = None if sample.dialect.date_order else dates.evidence(present)
+    order = None if sample.dialect.date_order else dates.detect_order(present)
     if order and dates.parse(present, order).null_count == parsed.null_count:
         settings["date_order"] = order
     warning = f"Took {some(zeros)} in {quote(sample.name)} to mean missing." if zeros else ""
@@ -43,22 +43,22 @@ def recognise(sample: ColumnSample) -> Role | None:
 
 
 def _are_versions(sample: ColumnSample) -> bool:
-    """Whoever writes dates as 1.2.24 puts the day first, so some of them begin with 13 or more."""
+    """Tells versions from dates such as 1.2.24, which put the day first and so exceed 12."""
     distinct = sample.present.unique()
     if not all_match(distinct, r"^\d+\.\d+\.\d+$"):
         return False
     if sample.last_word in VERSION_WORDS:
         return True
     is_terse = all_match(distinct, r"^(0|[1-9]\d?)\.(0|[1-9]\d?)\.\d\d?$")
-    return is_terse and not sample.dialect.date_order and dates.evidence(distinct) != "dmy"
+    return is_terse and not sample.dialect.date_order and dates.detect_order(distinct) != "dmy"
 
 
-def settle(first: Cells, others: Iterator[Cells]) -> dict[str, Any]:
+def infer_format(first: Cells, others: Iterator[Cells]) -> dict[str, Any]:
     order, _ = first.setting("date_order")
     if not order and dates.needs_order(first.text):
-        # The first file that shows the order speaks for those that do not.
+        # The first file that proves an order decides it for those that do not.
         files = itertools.chain([first], others)
-        order = next(filter(None, map(_shown_order, files)), None)
+        order = next(filter(None, map(_detected_order, files)), None)
     return {"date_order": order, "missing": first.missing}
 
 
@@ -67,7 +67,7 @@ def parse(cells: Cells) -> tuple[pa.Array, pa.Array]:
     parsed = dates.parse(text, _order(cells, text))
     is_wrong = pc.and_(text.is_valid(), parsed.is_null())
     if cells.missing:
-        # By the day that it spells, since a database adds a time to 9999-12-31.
+        # Compares days, since a database adds a time to 9999-12-31.
         listed = dates.parse(pa.array(cells.missing), cells.column.date_order).drop_null()
         parsed = values.only(parsed, pc.invert(pc.is_in(_days(parsed), value_set=_days(listed))))
     return parsed, is_wrong
@@ -77,9 +77,8 @@ def problem(value: str, cells: Cells) -> tuple[str, str]:
     if not (dates.read(value, "dmy") or dates.read(value, "mdy")):
         return f"{quote(value)} is not a date", "Write it like 2024-03-09"
     setting, key = cells.setting("date_order")
-    than, cure = (
-        (f"{key} ({setting})", f"Correct it or {key}") if setting else ("the rest", "Correct it")
-    )
+    than = f"{key} ({setting})" if setting else "the rest"
+    cure = f"Correct it or {key}" if setting else "Correct it"
     return f"{quote(value)} has day and month in another order than {than}", cure
 
 
@@ -88,7 +87,7 @@ def _days(iso: pa.Array) -> pa.Array:
 
 
 def _order(cells: Cells, text: pa.Array) -> DateOrder | None:
-    """That of a setting, or else of the file, or else of the training data."""
+    """The configured order, or else the file's, or else the training data's."""
 
     def applies(order: DateOrder | None) -> bool:
         # A year that comes first says nothing of 3/9/2024.
@@ -99,29 +98,29 @@ def _order(cells: Cells, text: pa.Array) -> DateOrder | None:
     setting: DateOrder | None = cells.setting("date_order")[0]
     if applies(setting):
         return setting
-    shown, recorded = _shown_order(cells), cells.column.date_order
-    if not applies(order := shown or recorded):
+    detected, recorded = _detected_order(cells), cells.column.date_order
+    if not applies(order := detected or recorded):
         _refuse_ambiguous(cells, text, "no date in the column settles it")
         return None
-    if not shown:
+    if not detected:
         cells.notes.append(
             f'{cells.file.layout.path}: no date in "{cells.name}" shows the order of day and '
             f"month, so it is taken to be {order}, as in the training data."
         )
     elif cells.is_scored and recorded not in (None, order):
-        # Alone, such a row would be read the model's way. It must not get another answer here.
+        # Scored alone, such a row would be read in the training order. Both must agree.
         why = f"the training data was {recorded} while other dates of this file are {order}"
         _refuse_ambiguous(cells, text, why)
     return order
 
 
-def _shown_order(cells: Cells) -> DateOrder | None:
-    return first_answer(cells.file, cells.name, dates.evidence)
+def _detected_order(cells: Cells) -> DateOrder | None:
+    return first_result(cells.file, cells.name, dates.detect_order)
 
 
 def _refuse_ambiguous(cells: Cells, text: pa.Array, why: str) -> None:
-    doubtful = pc.not_equal(dates.parse(text, "dmy"), dates.parse(text, "mdy"))
-    if (row := pc.index(doubtful, True).as_py()) >= 0:
+    ambiguous = pc.not_equal(dates.parse(text, "dmy"), dates.parse(text, "mdy"))
+    if (row := pc.index(ambiguous, True).as_py()) >= 0:
         value = text[row].as_py()
         problem = (
             f"{quote(value)} could be {dates.read(value, 'dmy')} or {dates.read(value, 'mdy')}, "

@@ -8,7 +8,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from tensorflow_metadata.proto.v0.schema_pb2 import FLOAT, INT, Feature
 
-from tidegate.columns.base import MOST_POINTS, ColumnType, Sweep, evenly, if_often_missing, set_to
+from tidegate.columns.base import (
+    MOST_POINTS,
+    ColumnType,
+    Sweep,
+    constant_trials,
+    even_quantiles,
+    missing_trials,
+)
 from tidegate.columns.number import check, read
 from tidegate.columns.profiles import NumberProfile
 from tidegate.columns.values import Floats, Values, hash_numbers
@@ -22,7 +29,7 @@ class Number(ColumnType):
     lossless = r"0|-?[1-9][0-9]*"
 
     recognise = staticmethod(read.recognise)
-    settle = staticmethod(read.settle)
+    infer_format = staticmethod(read.infer_format)
     parse = staticmethod(read.parse)
     problem = staticmethod(read.problem)
     hashes = staticmethod(hash_numbers)
@@ -39,16 +46,18 @@ class Number(ColumnType):
         feature.type, default.float_value = FLOAT, self.missing
 
     def expect(self, feature: Feature, profile: NumberProfile) -> None:
-        """No range: a fresh sample may always reach further."""
+        """Sets no range, since new data may always exceed it."""
 
     def describes(self, feature: Feature) -> bool:
         return feature.type in (FLOAT, INT)
 
     def sweeps(self, values: Values, predictions: Floats) -> list[Sweep]:
-        """It is moved through its range."""
+        """Tries values across the column's range."""
         present = values[~np.isnan(values)]
-        points = {np.format_float_positional(each, trim="-"): each for each in _landmarks(present)}
-        trials = set_to(values, points) + if_often_missing(values, present, np.nan)
+        points = {
+            np.format_float_positional(each, trim="-"): each for each in _sweep_points(present)
+        }
+        trials = constant_trials(values, points) + missing_trials(values, present, np.nan)
         return [Sweep("numbers", trials)]
 
     @property
@@ -58,10 +67,12 @@ class Number(ColumnType):
         return NumberGraph()
 
 
-def _landmarks(present: Values) -> Values:
-    """Spread over the rows and over the distinct values, since one value may fill most rows."""
+def _sweep_points(present: Values) -> Values:
+    """Quantiles of the rows and of the distinct values, since one value may fill most rows."""
     if len(distinct := np.unique(present)) <= MOST_POINTS:
         return distinct
-    ends = evenly(present, 50)[[0, -1]]
+    ends = even_quantiles(present, 50)[[0, -1]]
     count = MOST_POINTS // 2 - 1
-    return np.unique(np.concatenate([ends, evenly(present, count), evenly(distinct, count + 1)]))
+    return np.unique(
+        np.concatenate([ends, even_quantiles(present, count), even_quantiles(distinct, count + 1)])
+    )

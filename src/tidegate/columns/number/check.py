@@ -16,14 +16,14 @@ from tidegate.columns.values import Floats, Values
 from tidegate.records.dataset import Spread
 from tidegate.wording import percent
 
-# The least change of scale to be taken for other units (a mile is 1.61 km), one that few seasons
-# reach, and one that none does.
+# Log changes of scale: the least that suggests other units (a mile is 1.61 km), one that
+# seasonality rarely reaches, and one that it never does.
 _OTHER_UNITS, _LIKELY_OTHER_UNITS, _SURELY_OTHER_UNITS = math.log(1.5), math.log(3), math.log(6)
 # How far beyond its earlier scales a column's must lie, once their range is widened by _SLACK.
 _UNUSUAL, _SLACK = math.log(1.35), 0.5
 # With fewer splits than this, a history shows only a part of how far a column moves.
 _LONG_HISTORY = 12
-# The share of values outside the earlier range that bears a change of scale out.
+# The share of values outside the earlier range that confirms a change of scale.
 _OUTSIDE = 0.25
 # Values that lie _FAR_OUT times the whole earlier range outside it count in this share of the
 # rows. Those _OFF_SCALE times larger or smaller than the earlier ones count in twice that share.
@@ -118,7 +118,7 @@ def _fill(histogram: statistics_pb2.Histogram, edges: Floats, counts: Floats) ->
 
 
 class NumberSketch:
-    """Adds the figures that TFDV would, where it does not run."""
+    """Adds the statistics that TFDV computes, for commands that do not run it."""
 
     def __init__(self) -> None:
         self._histograms, self._zeros = HistogramSketch(), 0
@@ -173,7 +173,7 @@ def breakage(now: Outline, earlier: Sequence[Outline], gross: bool = False) -> F
     evidence = f"{_spread(now)}, where it had {_spread(last)}"
     if _other_sign(now, measured):
         yield "has values of the other sign", evidence
-    if _rescaled(now, measured, gross) or (not gross and _in_other_degrees(now, measured)):
+    if _rescaled(now, measured, gross) or (not gross and _in_other_temperature_unit(now, measured)):
         yield _IN_OTHER_UNITS, evidence
     if _far_out(now, measured):
         yield "has values far outside its range", evidence
@@ -181,7 +181,9 @@ def breakage(now: Outline, earlier: Sequence[Outline], gross: bool = False) -> F
 
 def input_breakage(now: Outline, earlier: Sequence[Outline]) -> Faults:
     found = breakage(now, earlier)
-    yield from (each for each in found if each[0] != _IN_OTHER_UNITS or not _is_part(now, earlier))
+    yield from (
+        each for each in found if each[0] != _IN_OTHER_UNITS or not _is_subset(now, earlier)
+    )
     yield from _always_zero(now, earlier)
 
 
@@ -204,8 +206,8 @@ def usual_values(past: Outline, size: int, random: np.random.Generator) -> Value
     return np.where(random.random(size) * past.present < past.zeros, 0, values)
 
 
-def _is_part(now: Outline, earlier: Sequence[Outline]) -> bool:
-    """As a cold week is of a year: inside its range, and narrower than other units would be."""
+def _is_subset(now: Outline, earlier: Sequence[Outline]) -> bool:
+    """Whether this looks like a subset, as a cold week is of a year: in range, and narrower."""
     measured = [past for past in earlier if past.quantiles]
     low, high = _span(measured)
     width, *widths = (np.log(np.abs(side.quantiles)).std() for side in (now, *measured))
@@ -213,7 +215,7 @@ def _is_part(now: Outline, earlier: Sequence[Outline]) -> bool:
 
 
 def _rescaled(now: Outline, earlier: Sequence[Outline], gross: bool) -> bool:
-    """Other units multiply the values and their spread alike, and leave none of the old values."""
+    """A change of units scales the values and their spread alike, and keeps no old value."""
     if np.isin(now.quantiles, [past.quantiles for past in earlier]).mean() >= 0.5:
         return False
     sides = (now, *earlier)
@@ -234,7 +236,7 @@ def _rescaled(now: Outline, earlier: Sequence[Outline], gross: bool) -> bool:
     too_narrow = change < 0 and max(widths) > math.exp(1.5 * factor) * width
     if gross or too_narrow or wider < math.exp(max(_UNUSUAL, 0.6 * factor)) * narrower:
         return False
-    # A season goes this far too, in a column that has been seen to move.
+    # Seasonality can explain this much, in a column that has varied before.
     moved = max((sizes - 2 * errors)[1:].max() - (sizes + 2 * errors)[1:].min(), 0)
     unexplained = abs(change) - moved * _LONG_HISTORY / len(earlier)
     is_long = len(earlier) >= _LONG_HISTORY
@@ -242,7 +244,7 @@ def _rescaled(now: Outline, earlier: Sequence[Outline], gross: bool) -> bool:
     outside = np.mean((values < low) | (values > high))
     if far and outside >= _OUTSIDE and min(low, values[0]) >= 0:
         return True
-    # Inside the earlier range only the shape tells, and that takes many values.
+    # Inside the earlier range only the shape is evidence, and that needs many values.
     can_tell = outside > 0 or (low >= 0 and now.nonzero >= 20 * _LEAST_VALUES)
     largest = max(earlier, key=lambda past: past.nonzero)
     steady = unexplained >= _UNUSUAL
@@ -259,14 +261,14 @@ def _same_shape(now: Outline, past: Outline, with_offset: bool) -> bool:
     return bool(np.all((lower <= ours) & (ours <= upper)))
 
 
-def _in_other_degrees(now: Outline, earlier: Sequence[Outline]) -> bool:
-    """Celsius for Fahrenheit, or the reverse: the one common change of unit that is no factor."""
+def _in_other_temperature_unit(now: Outline, earlier: Sequence[Outline]) -> bool:
+    """Celsius for Fahrenheit, or the reverse: the one common change of unit with an offset."""
     values, usual = np.array(now.quantiles), np.array([past.quantiles for past in earlier])
     low, high = usual.min(), usual.max()
     if low <= values[10] <= high or abs(values[10] - np.median(usual)) < _DEGREES_APART:
         return False
     widest = np.ptp(usual, axis=1).max()
-    # Each way back, with the bounds of the weather. Beyond them, a price could fit by chance.
+    # Each conversion, with the range of weather in that unit. Outside it, prices could fit too.
     ways = ((values * 1.8 + 32, -60, 120), ((values - 32) / 1.8, -50, 50))
     return any(
         least <= low <= high <= most
@@ -277,7 +279,7 @@ def _in_other_degrees(now: Outline, earlier: Sequence[Outline]) -> bool:
 
 
 def _far_out(now: Outline, earlier: Sequence[Outline]) -> bool:
-    """A part of the rows in other units, a stand-in such as -9999, or another column's values."""
+    """Detects some rows in other units, a sentinel such as -9999, or another column's values."""
     (low, high), values = _span(earlier), np.array(now.quantiles)
     sizes = np.abs([past.quantiles for past in earlier])
     room = _FAR_OUT * (high - low) or math.inf
@@ -293,14 +295,16 @@ def _far_out(now: Outline, earlier: Sequence[Outline]) -> bool:
 
 
 def _other_sign(now: Outline, earlier: Sequence[Outline]) -> bool:
-    """In every row, or in one value that many rows share, such as -1 for "unknown"."""
+    """Detects a negated column, or a new negative sentinel such as -1 for "unknown"."""
     (low, high), values = _span(earlier), now.quantiles
-    stand_in = now.span and now.span[0] == values[1] < 0 and len({v for v in values if v < 0}) == 1
-    # A frost is near zero, and a column that has been negated is as far from it as it was.
+    has_sentinel = (
+        now.span and now.span[0] == values[1] < 0 and len({v for v in values if v < 0}) == 1
+    )
+    # Temperatures cross zero by a little, but a negated column keeps its magnitude.
     middles = [abs(past.quantiles[10]) for past in earlier]
     mirrored = abs(values[10]) >= min(middles) / 1.5
-    turned = (low >= 0 > values[-1]) or (high <= 0 < values[0])
-    return bool((low >= 0 and stand_in and values[0].is_integer()) or (turned and mirrored))
+    flipped = (low >= 0 > values[-1]) or (high <= 0 < values[0])
+    return bool((low >= 0 and has_sentinel and values[0].is_integer()) or (flipped and mirrored))
 
 
 def _span(earlier: Sequence[Outline]) -> tuple[float, float]:

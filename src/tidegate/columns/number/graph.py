@@ -15,13 +15,12 @@ _PLAIN = r"[-+]?\d+(\.\d*)?([eE][-+]?\d+)?"
 
 class NumberGraph(Graph):
     def serve(self, raw: tf.Tensor, column: Column) -> tf.Tensor:
-        """A client may send a number that stands for a missing one, such as -999, as it is."""
+        """Maps sentinels such as -999 to NaN, since a client may send them unchanged."""
         sentinels = [float(text) for text in column.missing if re.fullmatch(_PLAIN, text)]
         if not sentinels:
             return raw
-        return tf.where(
-            tf.reduce_any(tf.equal(raw[:, tf.newaxis], sentinels), axis=1), math.nan, raw
-        )
+        is_missing = tf.reduce_any(tf.equal(raw[:, tf.newaxis], sentinels), axis=1)
+        return tf.where(is_missing, math.nan, raw)
 
     def tidy(self, values: tf.Tensor, column: Column) -> tf.Tensor:
         return tf.where(tf.math.is_finite(values), values, math.nan)

@@ -1,4 +1,4 @@
-"""Numbers as people and spreadsheets write them: 1.234,5 or $1,234.50 or 12% or (5)."""
+"""Parses formatted numbers, such as 1.234,5 or $1,234.50 or 12% or (5)."""
 
 import re
 from collections import Counter
@@ -13,7 +13,7 @@ from tidegate.wording import quote
 
 _PLAIN = r"^-?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 _MAY_BE_NUMBER = "^.{0,6}[0-9\uff10-\uff19]"
-_EITHER_WAY = r"^[^\d.,]*[1-9]\d{0,2}[.,]\d{3}[^\d.,eE]*(EUR)?$"
+_AMBIGUOUS = r"^[^\d.,]*[1-9]\d{0,2}[.,]\d{3}[^\d.,eE]*(EUR)?$"
 TIME_SPAN = r"^(?:(?P<days>-?\d+) days?,? \+?)?(?P<h>\d\d?):(?P<m>\d\d):(?P<s>\d\d(?:\.\d+)?)$"
 
 
@@ -30,11 +30,11 @@ def parse(text: pa.Array, mark: Mark) -> pa.Array:
     except pa.ArrowInvalid:
         is_plain = pc.match_substring_regex(pointed, _PLAIN)
     plain = values.only(pointed, is_plain).cast(pa.float64())
-    is_dressed = pc.and_not(pc.match_substring_regex(text, _MAY_BE_NUMBER), is_plain)
-    dressed = values.each(
-        values.only(text, is_dressed), lambda t: read_number(t, mark), pa.float64()
+    is_formatted = pc.and_not(pc.match_substring_regex(text, _MAY_BE_NUMBER), is_plain)
+    formatted = values.each(
+        values.only(text, is_formatted), lambda t: read_number(t, mark), pa.float64()
     )
-    return pc.coalesce(plain, dressed)
+    return pc.coalesce(plain, formatted)
 
 
 def parse_either_way(text: pa.Array) -> pa.Array:
@@ -46,21 +46,21 @@ def parse_either_way(text: pa.Array) -> pa.Array:
 
 
 def has_marks(text: pa.Array) -> bool:
-    """Most columns have neither mark, which their bytes tell far sooner than their values."""
+    """Searches the data buffer, which is much faster than testing each value."""
     characters = bytes(text.buffers()[2] or b"")
     return b"." in characters or b"," in characters
 
 
-def evidence(text: pa.Array) -> Mark | None:
-    """The decimal mark that these values show, if any can be read in one way only."""
+def detect_mark(text: pa.Array) -> Mark | None:
+    """The decimal mark that these values prove, if any of them parses with only one mark."""
     if not has_marks(text):
         return None
     marked = pc.or_(pc.match_substring(text, "."), pc.match_substring(text, ","))
     candidates = text.filter(marked)
     for part in (candidates[:20], candidates):
-        telling = part.filter(pc.invert(pc.match_substring_regex(part, _EITHER_WAY)))
+        unambiguous = part.filter(pc.invert(pc.match_substring_regex(part, _AMBIGUOUS)))
         votes: Counter[Mark] = Counter()
-        for value in telling[:200].to_pylist():
+        for value in unambiguous[:200].to_pylist():
             fitting = [mark for mark in MARKS if read_number(value, mark) is not None]
             votes.update(fitting if len(fitting) == 1 else ())
         if votes:
@@ -70,11 +70,11 @@ def evidence(text: pa.Array) -> Mark | None:
 
 def ambiguous(text: pa.Array) -> pa.Array:
     """Which values, like 1,234, are one number with a decimal comma and another without."""
-    return pc.match_substring_regex(text, _EITHER_WAY).fill_null(False)
+    return pc.match_substring_regex(text, _AMBIGUOUS).fill_null(False)
 
 
 def without_suffixes(text: pa.Array, factors: Mapping[str, float]) -> tuple[pa.Array, pa.Array]:
-    """Of 1.5K: the text 1.5, and the factor 1000."""
+    """Splits 1.5K into the text 1.5 and the factor 1000."""
     suffixes = "|".join(re.escape(suffix).replace("\\ ", " ") for suffix in factors)
     parts = pc.extract_regex(text, f"(?s)^(?P<number>.*?) ?(?P<suffix>{suffixes}|)$")
     number, suffix = parts.flatten()
@@ -82,7 +82,7 @@ def without_suffixes(text: pa.Array, factors: Mapping[str, float]) -> tuple[pa.A
 
 
 def seconds(text: pa.Array) -> pa.Array | None:
-    """Of spans of time as pandas and Python write them. None unless that is what all values are."""
+    """Parses durations as pandas and Python write them. None unless all values are durations."""
     if not pc.all(pc.match_substring_regex(text[:32], TIME_SPAN), min_count=0).as_py():
         return None
     parts = pc.extract_regex(text, TIME_SPAN)
@@ -96,12 +96,12 @@ def seconds(text: pa.Array) -> pa.Array | None:
 
 
 def from_text(text: pa.Array) -> pa.Array:
-    """A text column with no file around it, as float64 with nulls for missing values.
+    """Parses text that does not come from a file to float64, with nulls for missing values.
 
     Raises ValueError, with a clause that names the first value that is not a number.
     """
     text = values.without_markers(pc.utf8_trim_whitespace(text.cast(pa.string())))
-    parsed = parse(text, evidence(text) or ".")
+    parsed = parse(text, detect_mark(text) or ".")
     wrong = text.filter(pc.invert(pc.is_finite(parsed).fill_null(False))).drop_null()
     if len(wrong):
         raise ValueError(f"{quote(wrong[0].as_py())} is not a number")

@@ -1,6 +1,6 @@
-"""Recognises and parses a column of numbers, and works out its decimal mark.
+"""Recognises and parses a column of numbers, and infers its decimal mark.
 
-A column of digits is not always a quantity: it may be an identifier, a code or a date.
+A column of digits is not always numeric: it may hold identifiers, codes or dates.
 """
 
 import dataclasses
@@ -24,6 +24,7 @@ from tidegate.columns.roles import (
     matching,
     mostly,
 )
+from tidegate.columns.values import Floats
 from tidegate.spellings import MARKS, Mark, read_number
 from tidegate.wording import quote, some
 
@@ -65,41 +66,35 @@ def recognise(sample: ColumnSample) -> Role | None:
         return suffixed
     if role is None:
         return None
-    spelt = sample.present.filter(parsed.is_valid())
-    if all_match(spelt.unique(), r"^\d+(\.0)?$"):
-        other = _not_a_quantity(sample, spelt)
+    numeric_text = sample.present.filter(parsed.is_valid())
+    if all_match(numeric_text.unique(), r"^\d+(\.0)?$"):
+        other = _integer_code(sample, numeric_text)
     else:
-        other = _dotted_code(sample, spelt)
-    return other or _quantity(sample, role, spelt, parsed.drop_null().to_numpy())
+        other = _dotted_code(sample, numeric_text)
+    return other or _measurement(sample, role, numeric_text, parsed.drop_null().to_numpy())
 
 
-def _not_a_quantity(sample: ColumnSample, present: pa.Array) -> Role | None:
+def _integer_code(sample: ColumnSample, present: pa.Array) -> Role | None:
     distinct = present.unique()
-    sizes = distinct.cast(pa.float64()).to_numpy()
-    if 19e6 < sizes.min() <= sizes.max() < 21e6 and not dates.parse(distinct, None).null_count:
+    floats = distinct.cast(pa.float64()).to_numpy()
+    if 19e6 < floats.min() <= floats.max() < 21e6 and not dates.parse(distinct, None).null_count:
         return Role("date")
-    padded = matching(distinct, r"^0\d")
     word = sample.last_word
-    is_code = len(padded) > 0 or word in _CODE_WORDS or sizes.min() >= 1e14
+    is_code = len(matching(distinct, r"^0\d")) > 0 or word in _CODE_WORDS or floats.min() >= 1e14
     if sample.source_type is not None and sample.is_text:
-        # A source with types means these as text, unless it has made text of a quantity too.
+        # A typed source stores codes as text, but it may also store a measurement that way.
         widths = pc.utf8_length(distinct).unique().to_pylist()
         is_code |= len(distinct) <= FEW or (len(widths) == 1 and widths[0] >= 5)
-    if len(distinct) == len(present) >= FEW and np.ptp(sizes) < 1.2 * sample.rows:
+    if len(distinct) == len(present) >= FEW and np.ptp(floats) < 1.2 * sample.rows:
         return Role("identifier", "it numbers the rows", can_be_key=sample.is_complete)
     if word in _IDENTIFIER_WORDS and len(distinct) == len(present):
         return Role("identifier", "an identifier", can_be_key=sample.is_complete)
-    if not is_code:
-        return None
-    if len(distinct) > max(FEW, len(present) / 2):
-        return Role("identifier", "a code that rarely repeats", can_be_key=sample.is_complete)
-    example = quote((padded if len(padded) else distinct)[0].as_py())
-    return Role("code", f"codes such as {example}, not quantities")
+    return _code(sample, distinct, len(present)) if is_code else None
 
 
-def _dotted_code(sample: ColumnSample, spelt: pa.Array) -> Role | None:
-    """As numbers, 045.1 and 045.10 would be one."""
-    distinct = spelt.unique()
+def _dotted_code(sample: ColumnSample, numeric_text: pa.Array) -> Role | None:
+    """Recognises codes such as 045.1 and 045.10, which would be equal as numbers."""
+    distinct = numeric_text.unique()
     if not sample.is_text or not all_match(distinct, r"^\d+(\.\d+)?$"):
         return None
     padded = matching(distinct, r"^0\d")
@@ -108,10 +103,15 @@ def _dotted_code(sample: ColumnSample, spelt: pa.Array) -> Role | None:
     looks_coded = len(padded) and len(decimals.unique()) > 1
     if not looks_coded and sample.last_word not in _CODE_WORDS | VERSION_WORDS:
         return None
-    if len(distinct) > max(FEW, len(spelt) / 2):
+    return _code(sample, distinct, len(numeric_text), verbatim=True)
+
+
+def _code(sample: ColumnSample, distinct: pa.Array, rows: int, **settings: bool) -> Role:
+    if len(distinct) > max(FEW, rows / 2):
         return Role("identifier", "a code that rarely repeats", can_be_key=sample.is_complete)
+    padded = matching(distinct, r"^0\d")
     example = quote((padded if len(padded) else distinct)[0].as_py())
-    return Role("code", f"codes such as {example}, not quantities", settings={"verbatim": True})
+    return Role("code", f"codes such as {example}, not quantities", settings=settings)
 
 
 def _with_suffixes(sample: ColumnSample) -> Role | None:
@@ -134,56 +134,52 @@ def _with_suffixes(sample: ColumnSample) -> Role | None:
     role = mostly("number", bare, numbers.parse_either_way(bare), may_be_levels=False)
     if role is None or len(matching(suffixed, r"^0\d")):
         return None
-    settings: dict[str, Any] = {"suffixes": {suffix: int(size) for suffix, size in factors.items()}}
+    settings: dict[str, Any] = {"suffixes": {suffix: int(n) for suffix, n in factors.items()}}
     settings |= {"missing": list(role.placeholders)} if role.placeholders else {}
-    settings |= {"decimal": ","} if numbers.evidence(bare) == "," else {}
+    settings |= {"decimal": ","} if numbers.detect_mark(bare) == "," else {}
     return Role("number", f"amounts such as {quote(suffixed[0].as_py())}", settings=settings)
 
 
-def _quantity(sample: ColumnSample, role: Role, spelt: pa.Array, sizes: Any) -> Role:
-    settings: dict[str, Any] = {}
-    if sample.is_text and not sample.dialect.decimal:
-        settings |= _decimal(spelt)
+def _measurement(sample: ColumnSample, role: Role, numeric_text: pa.Array, floats: Floats) -> Role:
+    settings = _decimal(numeric_text) if sample.is_text and not sample.dialect.decimal else {}
     warning = ""
-    for spelling in matching(spelt.unique(), _NINES).to_pylist():
-        if not _stands_apart(size := float(spelling), sizes):
+    for spelling in matching(numeric_text.unique(), _NINES).to_pylist():
+        if not _is_sentinel(number := float(spelling), floats):
             continue
         # A high one is as often a cap, such as "99999 or more", which is worth knowing.
-        if size < 0:
+        if number < 0:
             settings["missing"] = [spelling.removesuffix(".0")]
-            warning = f"Took {size:g} in {quote(sample.name)} to mean missing."
+            warning = f"Took {number:g} in {quote(sample.name)} to mean missing."
         elif not warning:
             warning = (
-                f"{quote(sample.name)} has {size:g}, far above its other values. If that means "
+                f"{quote(sample.name)} has {number:g}, far above its other values. If that means "
                 '"unknown", list it in the feature\'s `missing`.'
             )
     return dataclasses.replace(role, settings=settings, warning=warning)
 
 
-def _decimal(spelt: pa.Array) -> dict[str, Any]:
-    """Where the mark had to be worked out, since next week's file may not show it."""
-    mark = numbers.evidence(spelt)
-    doubtful = spelt.filter(numbers.ambiguous(spelt))
-    is_needed = len(doubtful) if mark == "," else len(matching(doubtful, ","))
-    return (
-        {"decimal": mark}
-        if mark and is_needed and not numbers.parse(spelt, mark).null_count
-        else {}
-    )
+def _decimal(numeric_text: pa.Array) -> dict[str, Any]:
+    """Records an inferred decimal mark, since next week's file may not prove it."""
+    mark = numbers.detect_mark(numeric_text)
+    ambiguous = numeric_text.filter(numbers.ambiguous(numeric_text))
+    is_needed = len(ambiguous) if mark == "," else len(matching(ambiguous, ","))
+    if mark and is_needed and not numbers.parse(numeric_text, mark).null_count:
+        return {"decimal": mark}
+    return {}
 
 
-def _stands_apart(size: float, sizes: Any) -> bool:
-    """Whether it comes again and again, and lies outside all the others by a wide gap."""
-    others = sizes[sizes != size]
-    if len(sizes) - len(others) < 2 or not len(others):
+def _is_sentinel(number: float, floats: Floats) -> bool:
+    """Whether the value repeats, and lies far outside the range of the others."""
+    others = floats[floats != number]
+    if len(floats) - len(others) < 2 or not len(others):
         return False
-    gap = max(others.min() - size, size - others.max())
-    return bool(gap > np.ptp(others) or (size < 0 <= others.min()))
+    gap = max(others.min() - number, number - others.max())
+    return bool(gap > np.ptp(others) or (number < 0 <= others.min()))
 
 
-def settle(first: Cells, others: Iterator[Cells]) -> dict[str, Any]:
+def infer_format(first: Cells, others: Iterator[Cells]) -> dict[str, Any]:
     file = first.file
-    known = first.setting("decimal")[0] or _top_mark(file, first.name) or _file_mark(file)
+    known = first.setting("decimal")[0] or _first_block_mark(file, first.name) or _file_mark(file)
     separator = file.layout.separator if known else None
     return {"decimal": known or ".", "separator": separator, "missing": first.missing}
 
@@ -207,7 +203,7 @@ def problem(value: str, cells: Cells) -> tuple[str, str]:
     shown = quote(value)
     if cells.is_label and _is_missing(value, cells):
         return f"the label is missing{f' ({shown})' * bool(value)}", LABEL_CURE
-    readings = [size for mark in MARKS if (size := read_number(value, mark)) is not None]
+    readings = [number for mark in MARKS if (number := read_number(value, mark)) is not None]
     if value.lower().lstrip("+-") in ("inf", "infinity", "∞"):
         return f"{shown} is infinite", "Give a finite number or leave it empty"
     if readings and abs(readings[0]) > _FLOAT32_MAX:
@@ -221,7 +217,7 @@ def problem(value: str, cells: Cells) -> tuple[str, str]:
 
 
 def _sentinels(cells: Cells) -> pa.Array:
-    """They are missing by value too, since -999 is -999.0 once pandas has written it."""
+    """The missing markers as numbers, since pandas writes -999 as -999.0."""
     return numbers.parse_either_way(pa.array(cells.missing, pa.string())).drop_null()
 
 
@@ -241,7 +237,7 @@ def _from_text(cells: Cells, text: pa.Array) -> pa.Array:
 
 def likely_mark(file: SourceFile, name: str, text: pa.Array) -> Mark:
     """For hashing a column that no feature reads, where a wrong guess does no harm."""
-    own = _top_mark(file, name) or numbers.evidence(text)
+    own = _first_block_mark(file, name) or numbers.detect_mark(text)
     return own or _file_mark(file) or file.data.decimal or _POINT
 
 
@@ -254,21 +250,21 @@ def _mark(cells: Cells, text: pa.Array) -> Mark:
     recorded = column.decimal if column.separator == file.layout.separator else None
     mark = _checked_mark(cells, text, recorded) if numbers.has_marks(text) else _POINT
     if cells.is_scored and column.decimal:
-        # Alone, such a row would be read the other way. It must not get another answer here.
+        # Scored alone, such a row would be read the other way. Both must agree.
         why = f'only other values of this file say that its decimal mark is "{mark}"'
         if recorded not in (None, mark):
             _refuse_ambiguous(cells, text, why)
         elif recorded is None and mark == ",":
-            _refuse_ambiguous(cells, values.only(text, _are_taken_for_points(file, text)), why)
+            _refuse_ambiguous(cells, values.only(text, _assumes_point(file, text)), why)
     return mark
 
 
-def _checked_mark(cells: Cells, text: pa.Array, last_resort: Mark | None) -> Mark:
-    """The column's mark, unless these values need one that is unknown, or disprove a guess."""
-    mark, is_assumed = _column_mark(cells.file, cells.name, last_resort)
+def _checked_mark(cells: Cells, text: pa.Array, fallback: Mark | None) -> Mark:
+    """The column's mark. Raises if these values need an unknown one, or disprove a guess."""
+    mark, is_assumed = _column_mark(cells.file, cells.name, fallback)
     if mark is None:
         _refuse_ambiguous(cells, text, "nothing in the file settles it")
-    elif is_assumed and numbers.evidence(text) not in (None, mark):
+    elif is_assumed and numbers.detect_mark(text) not in (None, mark):
         unread = pc.and_(text.is_valid(), numbers.parse(text, mark).is_null())
         row = max(0, pc.index(unread, True).as_py())
         problem = (
@@ -280,32 +276,32 @@ def _checked_mark(cells: Cells, text: pa.Array, last_resort: Mark | None) -> Mar
 
 
 @once_per_file
-def _column_mark(file: SourceFile, name: str, last_resort: Mark | None) -> tuple[Mark | None, bool]:
-    """One for the whole column, from the first block that needs it, and whether it is a guess."""
-    for text in file.from_top(name):
-        if shown := numbers.evidence(text):
+def _column_mark(file: SourceFile, name: str, fallback: Mark | None) -> tuple[Mark | None, bool]:
+    """The column's mark, from the first block that needs one, and whether it is a guess."""
+    for text in file.column_blocks(name):
+        if shown := numbers.detect_mark(text):
             return shown, False
-        if len(doubtful := text.filter(numbers.ambiguous(text))):
-            usual = _POINT if pc.all(_are_taken_for_points(file, doubtful)).as_py() else None
-            if assumed := _file_mark(file) or last_resort or usual:
+        if len(ambiguous := text.filter(numbers.ambiguous(text))):
+            usual = _POINT if pc.all(_assumes_point(file, ambiguous)).as_py() else None
+            if assumed := _file_mark(file) or fallback or usual:
                 return assumed, True
     return None, False
 
 
 @once_per_file
-def _top_mark(file: SourceFile, name: str) -> Mark | None:
-    return numbers.evidence(next(file.from_top(name)))
+def _first_block_mark(file: SourceFile, name: str) -> Mark | None:
+    return numbers.detect_mark(next(file.column_blocks(name)))
 
 
 @once_per_file
 def _file_mark(file: SourceFile) -> Mark | None:
-    """The one that the tops of its numbers show, if they agree."""
-    shown = {_top_mark(file, name) for name in file.number_columns} - {None}
+    """The mark that the first blocks of all numeric columns prove, if they agree."""
+    shown = {_first_block_mark(file, name) for name in file.number_columns} - {None}
     return shown.pop() if len(shown) == 1 else None
 
 
-def _are_taken_for_points(file: SourceFile, text: pa.Array) -> pa.Array:
-    """Which values have a decimal point, if nothing but the separator is there to tell.
+def _assumes_point(file: SourceFile, text: pa.Array) -> pa.Array:
+    """Which values are assumed to have a decimal point, judging by the separator alone.
 
     Commas between fields mean decimal points, and semicolons often mean decimal commas.
     """
@@ -318,6 +314,6 @@ def _refuse_ambiguous(cells: Cells, text: pa.Array, why: str) -> None:
     if (row := pc.index(numbers.ambiguous(text), True).as_py()) >= 0:
         value = text[row].as_py()
         readings = (read_number(value, mark) for mark in MARKS)
-        if len(sizes := [f"{size:g}" for size in readings if size is not None]) == 2:
-            problem = f"{quote(value)} could be {' or '.join(sizes)}, and {why}.\n{_SET_DECIMAL}"
+        if len(shown := [f"{number:g}" for number in readings if number is not None]) == 2:
+            problem = f"{quote(value)} could be {' or '.join(shown)}, and {why}.\n{_SET_DECIMAL}"
             raise cells.ambiguity(row, problem, "decimal")

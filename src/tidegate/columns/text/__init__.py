@@ -1,4 +1,4 @@
-"""Free text, which is stored as it was written. The graph makes its words."""
+"""Free text, which is stored as it was written. The graph tokenises it."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class Text(ColumnType):
         return bool(feature.HasField("natural_language_domain"))
 
     def sweeps(self, values: Values, predictions: Floats) -> list[Sweep]:
-        """One word at a time is taken out: those whose texts get the most unusual predictions."""
+        """Removes one word at a time: those whose texts get the most unusual predictions."""
         rows_of, centred = _common_words(values), predictions - predictions.mean(axis=0)
 
         def evidence(word: str) -> float:

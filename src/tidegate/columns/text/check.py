@@ -1,7 +1,7 @@
 """Free text in the data check: compared by its length, and by its share of unknown words.
 
-Its statistics are of an even sample. TFDV would count whole texts as it does categories, which
-says nothing, and would put users' messages into every version.
+Its statistics come from a uniform sample. TFDV would count whole texts as categories, which is
+uninformative, and would put users' messages into every version.
 """
 
 import math
@@ -24,34 +24,34 @@ from tidegate.wording import percent, some
 
 # A word is known if this many texts have it, and it is among the commonest.
 _LEAST_TEXTS, _MOST_KNOWN = 3, 1000
-# Where fewer words than this are common ones, as in names, nothing shows that they have gone.
+# Below this share of common words, as in names, their loss cannot be detected.
 _LEAST_KNOWN_SHARE = 0.15
 _OTHER_LENGTH = math.log(3)
 _LEAST_VALUES = 10
 
 _SAMPLED, _START, _WORDS_KEPT, _LONGEST_WORD = 2000, 1000, 4000, 40
-# A text that comes this often is a stand-in, such as "no comment", and nobody's message.
+# A text this frequent is a placeholder, such as "no comment", and not a private message.
 _REPEATED_SHARE, _LEAST_REPEATS, _SHOWN = 0.02, 5, 100
 
 
 class TextSketch:
-    """A mergeable sample, of bounded size: the texts with the lowest draws."""
+    """A mergeable bottom-k sample: the texts with the lowest hashes."""
 
     def __init__(self) -> None:
         self._sample: list[tuple[int, int, str]] = []
-        """Each one's draw, its length, and its start."""
+        """Each text's hash, length and first characters."""
 
     def add(self, texts: pa.Array) -> None:
-        """Of strings or their bytes, with no nulls."""
+        """`texts` are strings or bytes, with no nulls."""
         texts = texts.cast(pa.large_string())
         starts = pc.utf8_slice_codeunits(texts, 0, _START).to_numpy(zero_copy_only=False)
-        # With the place, so that equal texts are not all in or all out.
-        places = np.arange(len(texts), dtype=np.uint64)
-        draws = hash_array(hash_array(starts, categorize=False) + places)
-        kept = np.argsort(draws)[:_SAMPLED]
+        # The position is hashed too, so that equal texts are sampled independently.
+        positions = np.arange(len(texts), dtype=np.uint64)
+        hashes = hash_array(hash_array(starts, categorize=False) + positions)
+        kept = np.argsort(hashes)[:_SAMPLED]
         lengths = pc.utf8_length(texts).to_numpy()
         self._keep(
-            list(zip(draws[kept].tolist(), lengths[kept].tolist(), starts[kept], strict=True))
+            list(zip(hashes[kept].tolist(), lengths[kept].tolist(), starts[kept], strict=True))
         )
 
     def merge(self, other: "TextSketch") -> None:
@@ -123,14 +123,12 @@ def breakage(now: Outline, earlier: Sequence[Outline]) -> Faults:
     if usual >= _LEAST_KNOWN_SHARE and share < usual / 3:
         new = some((word for word in list(now.words)[:10] if word not in known), 3)
         evidence = f"its usual words make up {percent(share)} of it, not {percent(usual)}"
-        yield (
-            "looks to be in another language or encoding",
-            evidence + f"; it has {new}" * bool(new),
-        )
+        evidence += f"; it has {new}" if new else ""
+        yield "looks to be in another language or encoding", evidence
 
 
 def usual_values(past: Outline, size: int, random: np.random.Generator) -> Values:
-    """Its common words at random, to about the usual lengths."""
+    """Texts of random common words, of about the usual lengths."""
     words, counts = zip(*(past.words or {"": 1}).items(), strict=True)
     lengths = random.choice(past.quantiles or [0], size).clip(max=1000) // 6 + 1
     shares = np.divide(counts, sum(counts))
@@ -150,7 +148,7 @@ def figures(profile: TextProfile) -> dict[str, object]:
 def _known(words: Mapping[str, int], total: int) -> tuple[set[str], float]:
     """The common words, and the share of a fresh text's words that would be among them."""
     least = max([_LEAST_TEXTS, *list(words.values())[_MOST_KNOWN : _MOST_KNOWN + 1]])
-    # Each text is judged by the others: a word that is only just known owes that to it.
+    # Leave-one-out: a word at the threshold is known only because of the text that has it.
     share = sum(count for count in words.values() if count > least) / max(total, 1)
     return {word for word, count in words.items() if count >= least}, share
 

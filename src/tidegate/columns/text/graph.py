@@ -1,6 +1,6 @@
-"""Free text in the graph: its length and make-up as numbers, and the whole of it as a category.
+"""Free text in the graph: its length and character shares as numbers, and itself as a category.
 
-Its words take another way to the model, as terms.
+Its words reach the model separately, as terms.
 """
 
 import math

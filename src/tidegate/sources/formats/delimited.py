@@ -1,4 +1,4 @@
-"""CSV and its kin, each row with its true line."""
+"""CSV and other delimited text. Each row keeps its line number in the file."""
 
 import itertools
 import re
@@ -20,7 +20,7 @@ _QUOTED = rb'"[^"]*(?:""[^"]*)*"'
 _UNIT_SEPARATOR = "\x1f"
 
 # Each `read_csv` takes over Ctrl-C, and then searches the whole heap for the reference cycle that
-# this made. Beside TensorFlow the search takes longer than the parsing, and a block is soon read.
+# this made. With TensorFlow loaded that takes longer than the parsing, and a block is read quickly.
 pa.enable_signal_handlers(False)
 pa.lib.have_signal_refcycle = False
 
@@ -120,7 +120,7 @@ def _parse(layout: FileLayout, lines: bytes, first_line: int) -> tuple[Block, in
 
 
 def _unpadded(lines: bytes, separator: str) -> tuple[bytes, str]:
-    """Arrow knows neither runs of spaces, nor a quote that follows padding."""
+    """Arrow supports neither runs of spaces as a separator, nor a quote that follows padding."""
     if separator == SPACES:
         unit = _UNIT_SEPARATOR.encode()
         if b'"' not in lines:
@@ -160,9 +160,9 @@ def _arrow_csv(
 
 
 def _well_quoted(lines: bytes, separator: str, starts: Integers) -> int:
-    """How many records come before the last, or before one that has swallowed others.
+    """The index of the first record whose stray quote swallowed others, or else of the last.
 
-    Arrow lets the quote that opens a later field close a stray one, and says nothing.
+    Arrow silently lets the quote that opens a later field close a stray one.
     """
     tall = np.flatnonzero(np.diff(starts) > 1)
     if len(tall):

@@ -1,4 +1,4 @@
-"""The top of a table as people write it: its separator, its header, and any title above it."""
+"""Detects a table's separator and header, and any title above it."""
 
 import csv
 import dataclasses
@@ -24,7 +24,7 @@ SPACES = " "
 # In order of preference. A comma also turns up in numbers, and spaces everywhere.
 _SEPARATORS = ("\t", ";", "|", ",", SPACES)
 _SAMPLE_BYTES, SAMPLE_RECORDS, _TITLE_RECORDS = 128 << 10, 200, 50
-# With fewer rows than this, it says little that one is unlike the others.
+# With fewer rows than this, it means little that one is unlike the others.
 _FEW_ROWS = 20
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
 
@@ -46,9 +46,9 @@ def describe(path: str, data: Data, expected: Collection[str]) -> FileLayout:
     separator = data.separator
     if hint := _EXCEL_HINT.match(sample):
         separator, sample = separator or hint[1], sample[hint.end() - 1 :]
-    readings = {each: _records(sample, each) for each in separator or _SEPARATORS}
-    separator = max(readings, key=lambda each: _fit(readings[each], known, data.columns))
-    if not (records := readings[separator]):
+    parsed = {each: _records(sample, each) for each in separator or _SEPARATORS}
+    separator = max(parsed, key=lambda each: _separator_score(parsed[each], known, data.columns))
+    if not (records := parsed[separator]):
         raise _nothing_to_read(path, sample)
     found = locate(path, records, data, expected)
     return dataclasses.replace(found, separator=separator, encoding=encoding)
@@ -68,22 +68,21 @@ def locate(
         width = _usual_width(records)
         top = next(index for index, record in enumerate(records) if len(record.cells) > width / 2)
         rows, first_line = records[top:], records[top].line
-        cells = _given_names(
-            path, rows, data.columns, None if data.label in expected else data.label
-        )
+        optional = None if data.label in expected else data.label
+        cells = _given_names(path, rows, data.columns, optional)
     else:
         top = _likely_header(records) if header is None else header
         rows, first_line, cells = records[top + 1 :], records[top].next_line, records[top].cells
         if not rows and "\n" in cells[-1]:
             raise InputError(f"{path}, line {records[top].line}: a quote is not closed. Close it.")
-        looks_headless = header is None and _resembles(cells, rows)
+        looks_headless = header is None and _resembles_row(cells, rows)
     notes = [_skipped(path, records[:top], unit)] if top else []
     if _has_row_names(cells, rows):
         cells = ["", *cells]
         notes.append(f"{path}: the header lacks one name, so the first column names the rows.")
-    # Among rows to score, whether one gets an answer must not hang on the others.
+    # Not when scoring: whether a row gets a prediction must not depend on the other rows.
     if data.label is None or data.label in expected:
-        for extra in _more_headers(rows):
+        for extra in _extra_headers(rows):
             first_line = extra.next_line
             notes.append(
                 f"{path}: skipped {unit} {extra.line} as a second header, since nothing in it is "
@@ -150,7 +149,7 @@ def _hits(record: Record, known: set[str]) -> int:
     return len(known.intersection(map(names.fold, record.cells))) if known else 0
 
 
-def _fit(
+def _separator_score(
     records: list[Record], known: set[str], columns: Sequence[str] | None
 ) -> tuple[int, bool, int]:
     """How well a separator explains the file; the greater, the better."""
@@ -185,7 +184,7 @@ def _likely_header(records: list[Record]) -> int:
         if fullest - (not record.cells[0]) <= record.filled <= width:
             return index
         below = records[index + 1 :]
-        if _has_row_names(record.cells, below) and _resembles(below[0].cells, below[1:]):
+        if _has_row_names(record.cells, below) and _resembles_row(below[0].cells, below[1:]):
             return index
     return 0
 
@@ -200,7 +199,7 @@ def _has_row_names(header: list[str], rows: list[Record]) -> bool:
     return (count_up or all_differ) and any(row.cells[-1] for row in rows)
 
 
-def _more_headers(rows: list[Record]) -> Iterator[Record]:
+def _extra_headers(rows: list[Record]) -> Iterator[Record]:
     """Survey tools put up to two lines of questions under the header, and loggers one of units."""
     width = _usual_width(rows)
     below = [row.cells for row in rows[2:] if len(row.cells) == width]
@@ -215,17 +214,17 @@ def _more_headers(rows: list[Record]) -> Iterator[Record]:
         ]
         if any(cell in others or is_number(cell) for cell, others in written):
             return
-        # A column of free text says nothing, since each of its values is new.
-        telling = sum(
+        # A column of free text is no evidence, since each of its values is new.
+        informative = sum(
             len(others) <= len(below) / 10 or sum(map(is_number, others)) > len(others) / 2
             for _, others in written
         )
-        if len(row.cells) != width or telling < 2:
+        if len(row.cells) != width or informative < 2:
             return
         yield row
 
 
-def _resembles(header: list[str], rows: list[Record]) -> bool:
+def _resembles_row(header: list[str], rows: list[Record]) -> bool:
     """Whether what should be the header is more like a row."""
     counting = [int(cell) for cell in header if re.fullmatch(r"\d{1,9}", cell)]
     if len(counting) > 2 and all(b - a == 1 for a, b in itertools.pairwise(counting)):

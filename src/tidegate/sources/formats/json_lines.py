@@ -25,14 +25,13 @@ _CHUNK_BYTES = 1 << 20
 
 def describe(path: str, data: Data, expected: Collection[str]) -> FileLayout:
     encoding = text.detect_encoding(path, data.encoding)
-    return FileLayout(
-        path, *column_names(path, _keys(path, encoding, text.stamp(path))), encoding=encoding
-    )
+    keys = _keys(path, encoding, text.stamp(path))
+    return FileLayout(path, *column_names(path, keys), encoding=encoding)
 
 
 @functools.lru_cache(maxsize=1024)
 def _keys(path: str, encoding: str | None, stamp: str) -> tuple[str, ...]:
-    """Of all lines, since writers leave out a key that has no value."""
+    """Scans all lines, since writers leave out a key that has no value."""
     keys: dict[str, bool] = {}
     first: BadRow | None = None
     for _, row in _rows(path, encoding):
@@ -46,7 +45,7 @@ def _keys(path: str, encoding: str | None, stamp: str) -> tuple[str, ...]:
     if not keys:
         problem = first.message if first else f"{path}: every object is empty."
         raise InputError(f"{problem}\nWrite each row as one object on one line.")
-    # An object that is null in some rows is no column beside its own fields.
+    # A nested object that is null in some rows is not a column: only its fields are.
     parents = {key[:place] for key in keys for place, sign in enumerate(key) if sign == "."}
     return tuple(key for key, has_value in keys.items() if has_value or key not in parents)
 
@@ -81,9 +80,9 @@ def _problem(error: Exception) -> str:
         return f"this is not JSON ({error.msg}, at character {error.colno})"
     if isinstance(error, RecursionError):
         return f"objects are nested more than {MAX_DEPTH} deep, which is the limit"
-    return (
-        "it has an escape that is no character" if isinstance(error, UnicodeError) else str(error)
-    )
+    if isinstance(error, UnicodeError):
+        return "it has an escape that is no character"
+    return str(error)
 
 
 def _flatten(held: Any, prefix: str, row: dict[str, Any], depth: int) -> None:

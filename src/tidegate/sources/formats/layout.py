@@ -1,4 +1,4 @@
-"""What every format gives: how a file is laid out, and its rows in blocks."""
+"""What every format returns: a file's layout, and its rows in blocks."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -25,7 +25,7 @@ class FileLayout:
     path: str
     names: tuple[str, ...]
     unnamed: frozenset[str] = frozenset()
-    """Those of `names` that stand in for a blank in the header, such as a row index."""
+    """The `names` that were made up for blank header cells, such as a row index."""
     separator: str = ","
     """Between the fields of a row, where it is written as text."""
     encoding: str | None = None
@@ -34,14 +34,14 @@ class FileLayout:
     notes: tuple[str, ...] = ()
     format: str = "delimited"
     unit: str = "line"
-    """What a message counts to say where a value is."""
+    """What messages count to locate a value: "line" or "row"."""
     constants: tuple[str | None, ...] = ()
-    """The value, in every row, of each of the last of `names`, which the file itself does not
-    hold: what a folder's name says, or None for an optional column."""
+    """The values of the last `names`, which are constant and not stored in the file: a partition
+    folder's value, or None for an optional column that is absent."""
 
     sheet: str | None = None
     first_column: int = 0
-    """Of a sheet: how many empty columns lie before the table."""
+    """In a sheet, how many empty columns lie before the table."""
 
     def with_constants(self, values: Mapping[str, str | None]) -> "FileLayout":
         return dataclasses.replace(
@@ -86,7 +86,7 @@ class BadRow(Value):
     path: str
     line: int
     message: str
-    """Place and problem."""
+    """Where the row is, and what is wrong with it."""
     cure: str = "Correct it"
     text: str = ""
 
@@ -97,7 +97,7 @@ class Block:
     """Every column, under the file's name for it. From `read`, it is trimmed text with no null."""
     lines: Integers
     bad: list[BadRow] = field(default_factory=list)
-    """Rows that could not be cut into these columns."""
+    """Rows that could not be split into these columns."""
     notes: list[str] = field(default_factory=list)
     typed: dict[str, pa.Array] = field(default_factory=dict)
     """The columns as the source holds them, if it has types."""

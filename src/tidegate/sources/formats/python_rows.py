@@ -18,14 +18,14 @@ from tidegate.sources.formats.layout import BadRow, Block, FileLayout, Span, col
 
 QUERY_MARK = b"\0tidegate rows "
 
-# Python's values take that many times the room of Arrow's.
+# The memory of a cell as a Python value.
 _CELL_BYTES = 32
 
 
 def blocks(
     names: Sequence[str], rows: Iterable[tuple[int, Sequence[Any] | BadRow]], size: int
 ) -> Iterator[Block]:
-    """Of rows that each come with their line."""
+    """`rows` are pairs of a line number and a row."""
     remaining, most = iter(rows), max(1, size // _CELL_BYTES // len(names))
     while taken := list(itertools.islice(remaining, most)):
         good = {line: row for line, row in taken if not isinstance(row, BadRow)}
@@ -35,33 +35,33 @@ def blocks(
 
 
 def _block(names: Sequence[str], rows: Collection[Sequence[Any]], lines: list[int]) -> Block:
-    """A cell is read by its own type, so that it makes no difference which block it falls in."""
-    made = Block({}, np.array(lines, np.int64))
+    """Converts each cell by its own type, so that the result does not depend on its block."""
+    block = Block({}, np.array(lines, np.int64))
     for place, name in enumerate(names):
         cells = [row[place] for row in rows]
         numbers = pa.array([float(c) if _is_number(c) else None for c in cells], pa.float64())
-        others = pa.array([None if _is_number(c) else spell(c) for c in cells], pa.string())
-        made.columns[name] = pc.coalesce(others, values.as_text(numbers))
-        made.typed[name] = numbers if numbers.null_count < len(numbers) else others
-    return made
+        others = pa.array([None if _is_number(c) else cell_text(c) for c in cells], pa.string())
+        block.columns[name] = pc.coalesce(others, values.as_text(numbers))
+        block.typed[name] = numbers if numbers.null_count < len(numbers) else others
+    return block
 
 
 def _is_number(cell: Any) -> bool:
-    """One that a float cannot hold exactly is a code, and keeps its digits as text."""
+    """An integer that a float cannot hold exactly is a code, and keeps its digits as text."""
     kind = type(cell)
     return kind is float or (kind is int and abs(cell) < values.EXACT)
 
 
-def spell(cell: Any) -> str:
+def cell_text(cell: Any) -> str:
     if isinstance(cell, bool | list | dict):
         return json.dumps(cell, ensure_ascii=False, default=str)
-    return values.spell(cell)
+    return values.to_string(cell)
 
 
 def write_query(
     stream: BinaryIO, names: list[str], batches: Iterable[Sequence[Sequence[Any]]]
 ) -> None:
-    """The mark, then the names and each row as JSON arrays."""
+    """Writes `QUERY_MARK`, then the names and each row as JSON arrays."""
     encode = json.JSONEncoder(default=_as_json).encode
     stream.write(QUERY_MARK + f"{encode(names)}\n".encode())
     for rows in batches:
@@ -73,7 +73,7 @@ def _as_json(value: Any) -> Any:
         return int(value) if value.is_finite() and value == int(value) else float(value)
     if isinstance(value, datetime.timedelta):
         return value.total_seconds()
-    return values.spell(bytes(value) if isinstance(value, memoryview) else value)
+    return values.to_string(bytes(value) if isinstance(value, memoryview) else value)
 
 
 def describe_query(path: str, data: Data, expected: Collection[str]) -> FileLayout:

@@ -83,7 +83,7 @@ def head(path: str) -> bytes:
 
 
 def stamp(path: str) -> str:
-    """Changes with the content, for keeping what it took a whole pass to learn."""
+    """A cache key that changes with the file's content."""
     if files.is_remote(path):
         return files.checksum(path)
     stat = os.stat(path)
@@ -98,7 +98,7 @@ def is_compressed(path: str) -> bool:
 def detect_encoding(path: str, configured: str | None) -> str | None:
     """None stands for UTF-8, with Windows-1252 for the lines that are not UTF-8.
 
-    Only a byte order mark, which is no guess, outranks the setting.
+    A byte order mark overrides the setting, which overrides detection.
     """
     top = head(path)
     marked, _ = identify_sig_or_bom(top)

@@ -27,11 +27,12 @@ _CELL_WITH_VALUE = re.compile(rb"<(?:\w+:)?c\s[^<>]*?\br=.([A-Z]{1,3})(\d{1,9})\
 
 
 def describe(path: str, data: Data, expected: Collection[str]) -> FileLayout:
-    name, others, sheet = _sheet(path, data.sheet, text.stamp(path))
-    spelt = (
-        (line, [python_rows.spell(_whole(c)).strip() for c in row]) for line, row in _rows(sheet)
+    name, others, sheet = _sheet(path, data.sheet)
+    texts = (
+        (line, [python_rows.cell_text(_whole(c)).strip() for c in row])
+        for line, row in _rows(sheet)
     )
-    filled = (header.Record(line, line + 1, cells) for line, cells in spelt if any(cells))
+    filled = (header.Record(line, line + 1, cells) for line, cells in texts if any(cells))
     if not (records := list(itertools.islice(filled, header.SAMPLE_RECORDS))):
         raise InputError(f"{path}: sheet {quote(name)} is empty. Name another in data.sheet.")
     found = header.locate(path, records, data, expected, unit="row")
@@ -42,7 +43,7 @@ def describe(path: str, data: Data, expected: Collection[str]) -> FileLayout:
 
 
 def read(layout: FileLayout, span: Span, size: int) -> Iterator[Block]:
-    *_, sheet = _sheet(layout.path, layout.sheet, text.stamp(layout.path))
+    *_, sheet = _sheet(layout.path, layout.sheet)
     rows = (
         (line, list(map(_plain, row))) for line, row in _rows(sheet) if line >= layout.first_line
     )
@@ -63,8 +64,9 @@ def _plain(cell: Any) -> Any:
     return cell.total_seconds() if isinstance(cell, datetime.timedelta) else cell
 
 
-def _sheet(path: str, name: str | None, stamp: str) -> tuple[str, list[str], Any]:
-    """Its name, those of the other visible sheets, and its cells."""
+def _sheet(path: str, name: str | None) -> tuple[str, list[str], Any]:
+    """The sheet's name, the names of the other visible sheets, and its cells."""
+    stamp = text.stamp(path)
     book, visible = _book(path, stamp)
     name = name or next(iter(visible), "")
     if name not in book.sheet_names:
@@ -100,7 +102,7 @@ def _refuse_too_large(path: str, content: bytes, sheet: str | None) -> None:
             f"{path}: the workbook unpacks to {unpacked >> 20:,} MB, and the limit is "
             f"{MAX_UNPACKED >> 20} MB. Save the sheet as CSV."
         )
-    # Python itself, the cells in place, and the lists from which they are put there.
+    # The interpreter, the grid of cells, and the lists that the grid is filled from.
     cells = workbook_trial.cells(content, sheet, (256 << 20) + 32 * MAX_CELLS + 12 * unpacked)
     if cells is None or cells > MAX_CELLS:
         raise InputError(
@@ -110,7 +112,7 @@ def _refuse_too_large(path: str, content: bytes, sheet: str | None) -> None:
 
 
 def _reach(archive: zipfile.ZipFile) -> str:
-    """For the message alone: it finds a far cell that is spelt in the usual way."""
+    """Locates the far cell for the error message, if its XML has the usual form."""
     for member in archive.namelist():
         rows, seen = 0, {b"A"}
         for cell in _CELL_WITH_VALUE.finditer(archive.read(member)):

@@ -1,7 +1,7 @@
 """Loads a sheet in a process of its own, with limited memory.
 
 Calamine allocates every cell up to the last, and aborts its process if it cannot. Only calamine
-can say where it takes a cell to be, since XML has many spellings.
+can tell where it places a cell, since the XML can be written in many ways.
 """
 
 import contextlib
@@ -15,7 +15,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 
 def cells(content: bytes, sheet: str | None, most_bytes: int) -> int | None:
-    """How many there are up to the last row and column, or None if loading them ends a process.
+    """The number of cells up to the last row and column, or None if loading them crashes.
 
     With no `sheet`, the workbook is only opened.
     """
@@ -28,7 +28,7 @@ def _load(most_bytes: int, sheet: str | None) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with contextlib.suppress(ValueError):  # There is a lower limit already.
         resource.setrlimit(resource.RLIMIT_AS, (most_bytes, most_bytes))
-    with contextlib.suppress(CalamineError):  # The caller meets it too, and explains it.
+    with contextlib.suppress(CalamineError):  # The caller gets it too, and explains it.
         book = CalamineWorkbook.from_filelike(io.BytesIO(sys.stdin.buffer.read()))
         if sheet is not None and (end := book.get_sheet_by_name(sheet).end):
             print((end[0] + 1) * (end[1] + 1))

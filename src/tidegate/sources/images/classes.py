@@ -1,4 +1,4 @@
-"""From a folder's name or a record's label to a class, as `model.classes` declares them."""
+"""Maps a folder's name or a record's label to a class, as `model.classes` declares them."""
 
 import dataclasses
 import functools
@@ -15,7 +15,7 @@ _NUMBER = re.compile(r"[0-9]+")
 @dataclasses.dataclass(frozen=True)
 class ClassNaming:
     first_label: int
-    """What the layout of the training data counts from."""
+    """The number of the first class in the training data's record layout: 0 or 1."""
     declared: tuple[str, ...] | None = None
     file: str | None = None
     """The file that declared them."""
@@ -59,7 +59,7 @@ class ClassNaming:
         )
 
     def _numbered(self, label: int, first: int, place: str) -> str:
-        # One layout counts from 0 and the other from 1; the training data's spelling holds.
+        # One layout counts from 0 and the other from 1. The training data's numbering applies.
         name = str(label - first + self.first_label)
         if self.declared is None:
             if label < 0:

@@ -59,13 +59,13 @@ class Item:
     problem: str | None = None
     """Why a table's row has no content."""
     split: Split | None = None
-    """Where a table's `split_by` has decided it."""
+    """Set where a table's `split_by` decides it."""
     row: int = 0
     """Its index in the table that names it."""
 
 
 class Listing(NamedTuple):
-    """What a source says of some of its images, beside their content and their classes."""
+    """The columns that a source has for some of its images, other than content and class."""
 
     text: dict[str, pa.Array]
     numbers: dict[str, pa.Array]
@@ -88,7 +88,7 @@ class ImageFiles:
     notes: Sequence[str] = ()
     """What was assumed in reading a table."""
     dates: DateSpan | None = None
-    """Of a table whose newest rows are held out."""
+    """The range of dates, for a table that is split by date."""
 
     def part(self, chosen: slice) -> "ImageFiles":
         return ImageFiles(self.folder, self.paths[chosen], self.sharded)
@@ -117,7 +117,7 @@ class ImageFiles:
         return collections.Counter(name for name in names if name is not None)
 
     def layout(self) -> RecordKeys | None:
-        """That of the first record."""
+        """The keys of the first record."""
         return next((item.layout for item in self.items()), None) if self.sharded else None
 
     def estimated_bytes(self) -> int:
@@ -192,9 +192,9 @@ def training_subfolder(source: ImageFiles) -> str | None:
 
 
 def like_subfolders(source: ImageFiles) -> dict[str, str]:
-    """The subfolders that all hold the same class folders, largest first, each with their path.
+    """The paths of the subfolders that all hold the same class folders, by name, largest first.
 
-    Splits look like that, whatever their names. An archive may have put its own folder between.
+    These are probably splits. An unpacked archive may have added a folder level between.
     """
     inside: dict[str, list[list[str]]] = collections.defaultdict(list)
     for path in () if source.sharded else source.paths:

@@ -1,4 +1,4 @@
-"""Images that a table names, a row each. The reader of tables reads it, in any of its formats."""
+"""Images that are listed in a table of any format, one in each row."""
 
 import dataclasses
 import os
@@ -31,11 +31,11 @@ from tidegate.targets import TARGETS
 from tidegate.wording import quote, some
 
 WEIGHT = "weight"
-# What every image's example has. A column of the same name is left out.
+# The features of every image's example. A column of the same name is left out.
 _TAKEN = {IMAGE, IMAGE_FILE, IMAGE_LABEL, IMAGE_SHAPE, "height", "width", "format"}
-# The names in a header are trimmed, so these are nobody's.
-_WORKED_OUT = (" place", " path", " cell", " label", " class", " weight", " by", " split", GROUP)
-_PLACE, _PATH, _CELL, _LABEL, _CLASS, _WEIGHT, _SPLIT_BY, _SPLIT, _ = _WORKED_OUT
+# The names in a header are trimmed, so these cannot clash with a user's column.
+_DERIVED = (" place", " path", " cell", " label", " class", " weight", " by", " split", GROUP)
+_PLACE, _PATH, _CELL, _LABEL, _CLASS, _WEIGHT, _SPLIT_BY, _SPLIT, _ = _DERIVED
 _ROWS_AT_ONCE = 1024
 _TRIED_CELLS, _MOST_FOLDERS, _DEEPEST = 8, 64, 2
 _SUFFIXES = ("", ".jpg", ".png", ".jpeg", ".JPG", ".JPEG", ".PNG", ".tif", ".tiff", ".bmp", ".webp")
@@ -44,7 +44,7 @@ _SUFFIXES = ("", ".jpg", ".png", ".jpeg", ".JPG", ".JPEG", ".PNG", ".tif", ".tif
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ListedImages(ImageFiles):
     rows: pa.Table
-    """The table's own columns as text, and what has been worked out of them."""
+    """The table's own columns as text, and the derived ones."""
     data: Data
 
     def part(self, chosen: slice) -> "ListedImages":
@@ -85,7 +85,7 @@ class ListedImages(ImageFiles):
 
     @property
     def labels(self) -> pa.Array:
-        """As the reader gave them."""
+        """As parsed by the table reader."""
         return self.rows[_LABEL].combine_chunks()
 
     @property
@@ -95,8 +95,8 @@ class ListedImages(ImageFiles):
     def has(self, column: str) -> bool:
         return bool(names.match([column], self._own_columns))
 
-    def spelt(self, column: str, setting: str) -> str:
-        return _spelt(self.folder, column, self._own_columns, setting)
+    def header_name(self, column: str, setting: str) -> str:
+        return _header_name(self.folder, column, self._own_columns, setting)
 
     def with_classes(self, class_of: Mapping[str, str]) -> "ListedImages":
         """A spelling that `class_of` lacks is a class of its own."""
@@ -115,7 +115,7 @@ class ListedImages(ImageFiles):
 
     @property
     def _own_columns(self) -> list[str]:
-        return [name for name in self.rows.column_names if name not in _WORKED_OUT]
+        return [name for name in self.rows.column_names if name not in _DERIVED]
 
 
 def is_table(source: str, data: Data) -> bool:
@@ -124,7 +124,7 @@ def is_table(source: str, data: Data) -> bool:
 
 
 def image_files(data: Data) -> dict[str, list[str]]:
-    """Those that the tables name and that exist, for the digest of the data."""
+    """The listed image files that exist, for the digest of the data."""
     tables = [*data.sources, *filter(None, [data.eval])]
     named = (path for table in tables for path in read(table, data, ColumnRequest(())).paths)
     found = list(filter(files.is_file, dict.fromkeys(named)))
@@ -143,7 +143,7 @@ def read(source: str, data: Data, request: ColumnRequest) -> ListedImages:
     notes: list[str] = []
     for path in table_files.paths(source):
         table = Table.open(path, data, request)
-        column = _spelt(path, data.image or "", table.layout.names, "data.image")
+        column = _header_name(path, data.image or "", table.layout.names, "data.image")
         roles = {_LABEL: request.label, _WEIGHT: request.weight, _SPLIT_BY: data.split_by}
         for rows in table.read(Span()):
             cells = rows.text[column].fill_null("").to_pylist()
@@ -161,11 +161,11 @@ def read(source: str, data: Data, request: ColumnRequest) -> ListedImages:
     if not parts:
         raise InputError(bad[0].message) if bad else reader.no_rows(source)
     whole = pa.concat_tables(parts, promote=True).combine_chunks()
-    paths, said = whole[_PATH].to_pylist(), tuple(dict.fromkeys(notes))
-    return ListedImages(source, paths, False, bad=bad, notes=said, rows=whole, data=data)
+    paths, unique_notes = whole[_PATH].to_pylist(), tuple(dict.fromkeys(notes))
+    return ListedImages(source, paths, False, bad=bad, notes=unique_notes, rows=whole, data=data)
 
 
-def _spelt(path: str, name: str, present: Sequence[str], setting: str) -> str:
+def _header_name(path: str, name: str, present: Sequence[str], setting: str) -> str:
     if found := names.match([name], present):
         return found[name]
     hint = did_you_mean(name, present) or f" It has {some(present, 20)}."
@@ -175,7 +175,7 @@ def _spelt(path: str, name: str, present: Sequence[str], setting: str) -> str:
 
 
 def _refuse_wrong_folder(table: str, cells: list[str], data: Data) -> None:
-    """One message that has the cure, in place of one for each row."""
+    """Raises one error that suggests `data.image_path`, instead of one for each row."""
     first = path_of(table, cells[0], data.image_path)
     if files.is_file(first) or (guess := guess_pattern(table, cells)) is None:
         return

@@ -26,7 +26,7 @@ class ImageEntry(NamedTuple):
     """What an image is sorted and counted by. Shards hold images in this order."""
 
     digest: bytes
-    """Of the image as it was given."""
+    """The SHA-256 of the original bytes."""
     label: str
     """`NO_CLASS` in a regression."""
     name: str
@@ -51,7 +51,7 @@ class ImageRows(Rows):
         return np.frombuffer(b"".join(image.entry.digest[:8] for image in self.images), "<u8")
 
     def stored(self) -> pa.Table:
-        """As examples hold them, with null for what an image's split does not keep."""
+        """The columns of the stored examples, with null for those that an image's split omits."""
         is_eval = pa.array([image.entry.split == "eval" for image in self.images])
         columns = {name: pc.if_else(is_eval, each, None) for name, each in self.for_gate.items()}
         columns |= self.typed
@@ -86,7 +86,7 @@ class ImageReader:
     def rows(
         self, source: ImageFiles, items: Iterable[Item], role: FileRole
     ) -> Generator[ImageRows, None, None]:
-        """Of the `items` of a source, in their order."""
+        """Decodes the `items` of a source into blocks, in order."""
         good: list[Decoded] = []
         bad: list[BadRow] = []
         size, decode = 0, functools.partial(self.decode, role=role)

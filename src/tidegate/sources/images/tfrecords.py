@@ -1,7 +1,7 @@
 """Users' TFRecord files, read without TensorFlow so that `init` and `check` start at once.
 
 Its reader, and even its tf.Example class, take seconds to import, and so does Beam's. The
-`tfrecord` package does not verify checksums, and so would read a damaged shard without a word.
+`tfrecord` package does not verify checksums, and so would silently accept a damaged shard.
 """
 
 import gzip
