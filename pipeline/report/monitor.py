@@ -65,7 +65,7 @@ def _ranked(found: Monitoring) -> list[ColumnFindings]:
     """Those that moved first, and among equals those that matter most to the model."""
 
     def rank(column: ColumnFindings) -> tuple[bool, float, float]:
-        broken, distance = column.gravity()
+        broken, distance = column.severity()
         return broken or distance > 0, max(found.importance.get(column.name, 0), 0), distance
 
     return sorted(found.columns, key=rank, reverse=True)

@@ -15,7 +15,7 @@ from tidegate.pipeline.root import Root
 from tidegate.pipeline.root.history import Entry
 from tidegate.records.base import DamagedError
 from tidegate.records.evaluation import Evaluation
-from tidegate.records.manifest import SCHEMA_FILE, Manifest, holder
+from tidegate.records.manifest import SCHEMA_FILE, Manifest, folder_with
 from tidegate.records.monitoring import Reference
 from tidegate.releases import identity
 from tidegate.releases.serving import Serving
@@ -55,7 +55,7 @@ def chosen(root: Root, asked: int | None = None) -> int:
 def evaluation_of_older_release(root: Root) -> Evaluation | None:
     """What the gate found of the served version, if that is too old to carry a `Reference`."""
     version = root.serving.current()
-    if version is None or Reference.find(holder(root.serving.path(version), Reference.FILE)):
+    if version is None or Reference.find(folder_with(root.serving.path(version), Reference.FILE)):
         return None
     served = root.serving.manifest(version)
     for entry in root.history.entries():
@@ -186,7 +186,7 @@ def _restore_schema(root: Root, left: int, restored: int) -> str | None:
         return None
 
     def carried_by(version: int) -> "Schema | None":
-        path = os.path.join(holder(serving.path(version), SCHEMA_FILE), SCHEMA_FILE)
+        path = os.path.join(folder_with(serving.path(version), SCHEMA_FILE), SCHEMA_FILE)
         return None if serving.damaged_file(version) else schemas.read(path)
 
     added = _columns(serving.manifest(left)) - _columns(serving.manifest(restored))

@@ -120,7 +120,7 @@ class Scorer:
         feeds = {signature.inputs[name].name: values for name, values in inputs.items()}
         if not any(COLUMN_TYPES[column.type].has_words for column in self.manifest.columns):
             return dict(self._session.run(fetches, feeds))
-        parts = [self._session.run(fetches, part) for part in _in_parts(feeds)]
+        parts = [self._session.run(fetches, part) for part in _split_by_characters(feeds)]
         return {name: np.concatenate([part[name] for part in parts]) for name in fetches}
 
     def _scores(self, signature_name: str, inputs: Columns) -> Scores:
@@ -158,7 +158,7 @@ def _bytes(batch: Columns) -> int:
     return sum(values.nbytes for values in batch.values())
 
 
-def _in_parts(feeds: Columns) -> list[Columns]:
+def _split_by_characters(feeds: Columns) -> list[Columns]:
     """Runs of rows, each with about `_CHARACTERS_AT_ONCE` in its strings."""
     strings = [values for values in feeds.values() if values.dtype.kind in "OSU"]
     if not strings or len({len(values) for values in feeds.values()}) > 1:
@@ -193,15 +193,15 @@ def blaming_the_export(clause: str = "it fails on them") -> Iterator[None]:
         RuntimeError,
         ValueError,
     ) as error:
-        raise CannotScoreError(f"{clause} ({_gist(error)})") from error
+        raise CannotScoreError(f"{clause} ({_cause(error)})") from error
 
 
-def _gist(error: Exception) -> str:
+def _cause(error: Exception) -> str:
     """TensorFlow's messages run to pages; the cause is on the first line that is not a heading."""
     lines = [line.strip() for line in str(getattr(error, "message", error)).splitlines()]
     skipped = ("Graph execution error", "Detected at node", "Node:")
-    gist = next((line for line in lines if line and not line.startswith(skipped)), repr(error))
-    return gist[:200].rstrip(".")
+    cause = next((line for line in lines if line and not line.startswith(skipped)), repr(error))
+    return cause[:200].rstrip(".")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -277,7 +277,7 @@ def _feed(folder: str, column: Column, source: str, today: TypeName | None) -> F
         return Feed(column.name, source)
     if now is None or now.lossless is None:
         return Feed(column.name, source, "to_number" if was.is_numeric else None)
-    if was.lossless is None and _was_spelt(now.lossless, folder, column.name):
+    if was.lossless is None and _categories_match(now.lossless, folder, column.name):
         return Feed(column.name, source, "to_code" if now.is_numeric else None)
     raise CannotScoreError(
         f'it reads "{column.name}" as a {column.type}, which cannot be recovered from the '
@@ -285,7 +285,7 @@ def _feed(folder: str, column: Column, source: str, today: TypeName | None) -> F
     )
 
 
-def _was_spelt(pattern: str, folder: str, name: str) -> bool:
+def _categories_match(pattern: str, folder: str, name: str) -> bool:
     """Whether the categories that a version was trained on are known, and all look like this."""
     if not files.is_file(path := os.path.join(folder, STATISTICS_FILE)):
         return False

@@ -335,7 +335,7 @@ def test_without_a_history_the_served_models_data_stands_for_it(job, tmp_path, l
     file.unlink() if left is None else file.write_bytes(left)
     assert "other units" in job.check(fresh(age=lambda v: v * 12)).problems[0]
     assert "cut short" in job.check(people(300, seed=1)).problems[0]
-    leak = {"telling": {"age": 1}, "leaks": ("age",)}
+    leak = {"leak_scores": {"age": 1}, "leaks": ("age",)}
     assert "now gives" in job.check(fresh(), sampled=scored(0.8, **leak)).problems[0]
     assert job.check(fresh(), sampled=scored(0.99, **leak)).problems == ()
 

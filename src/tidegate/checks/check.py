@@ -23,7 +23,12 @@ from tidegate.records.findings import (
 )
 from tidegate.wording import quote
 
-_MOST_COLUMNS_OFFERED = 4
+_MOST_COLUMNS_SUGGESTED = 4
+
+_RECENT_RUNS = 5
+_MORE_DUPLICATES = 0.1
+_MOST_OVERLAP = 0.5
+_LEAST_ROWS = 10
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,12 +44,12 @@ class Evidence:
 
 
 def check(evidence: Evidence, rules: Rules) -> tuple[Findings, Anomalies]:
-    """Judges the data and, unless that leaves problems, updates the schema and the history."""
+    """Checks the data. If no problem stops the run, also updates the schema and the history."""
     dataset, train = evidence.dataset, profiles(evidence.splits["train"])
-    pairs = _pairs(evidence, train)
+    pairs = _drift_pairs(evidence, train)
     persisted = schemas.read(rules.schema_path)
-    history = DataHistory.recall(rules.history, dataset.label, evidence.served)
-    today = _as_past_run(evidence)
+    history = DataHistory.for_label(rules.history, dataset.label, evidence.served)
+    today = _history_entry(evidence)
     shifts = drift.measure(dataset, pairs, rules.drift)
 
     review = _against_schema(persisted or Schema(), evidence, history, rules)
@@ -88,7 +93,7 @@ def check(evidence: Evidence, rules: Rules) -> tuple[Findings, Anomalies]:
     return findings, _with_problems(review.anomalies, review.problems)
 
 
-def _pairs(evidence: Evidence, train: drift.Profiles) -> drift.Pairs:
+def _drift_pairs(evidence: Evidence, train: drift.Profiles) -> drift.Pairs:
     pairs: dict[Comparison, tuple[drift.Profiles, drift.Profiles]] = {}
     if evidence.served:
         pairs[SERVED] = profiles(evidence.served), train
@@ -97,13 +102,13 @@ def _pairs(evidence: Evidence, train: drift.Profiles) -> drift.Pairs:
     return pairs
 
 
-def _as_past_run(evidence: Evidence) -> PastRun:
+def _history_entry(evidence: Evidence) -> PastRun:
     repeats = evidence.dataset.repeats
     return PastRun(
         label=evidence.dataset.label,
         splits=outlines(evidence.splits),
         copied=repeats.copied_share if repeats else None,
-        telling=dict(evidence.sampled.telling),
+        telling=dict(evidence.sampled.leak_scores),
         leaks=evidence.sampled.leaks,
         auc_at_release=evidence.sampled.auc_at_release,
     )
@@ -112,7 +117,7 @@ def _as_past_run(evidence: Evidence) -> PastRun:
 def _against_schema(
     persisted: Schema, evidence: Evidence, history: DataHistory, rules: Rules
 ) -> Review:
-    sample = schema_check.TodaysData(
+    data = schema_check.TodaysData(
         pooled(evidence.dataset, evidence.splits),
         evidence.inferred,
         evidence.dataset.label,
@@ -124,12 +129,62 @@ def _against_schema(
     names = (entry.name for entry in persisted.feature)
     may_drift = {name for name in names if judged_later or not rules.drift.threshold(name)}
     try:
-        return schema_check.review(persisted, sample, may_drift)
+        return schema_check.review(persisted, data, may_drift)
     except schema_check.InvalidSchemaError as error:
         raise InputError(f"{rules.schema_path}: {error}\n{schemas.CURE}") from None
 
 
+def _check_rows(review: Review, dataset: Dataset, history: DataHistory, rules: Rules) -> None:
+    stops = [*_too_few_rows(dataset, history, rules), *_eval_in_train(dataset)]
+    earlier = [run.copied for run in history.runs if run.copied is not None]
+    copies = _duplicates(dataset, usual=max(earlier, default=0))
+    (stops if earlier else review.warnings).extend(copies)
+    review.problems += [Problem(None, sentence) for sentence in stops]
+
+
+def _too_few_rows(dataset: Dataset, history: DataHistory, rules: Rules) -> Iterator[str]:
+    least_share = rules.drift.min_rows_share
+    own_files: tuple[Split, ...] = ("train",) if rules.held_out_by_design else ("train", "eval")
+    for split in own_files:
+        recent, rows = history.rows(split)[-_RECENT_RUNS:] or [0], dataset.size(split)
+        # One unusually large export does not make the next one short.
+        usual = min(recent[-1], statistics.median_low(recent))
+        if rows < least_share * usual:
+            yield (
+                f"The data looks cut short: {rows:,} rows in the {split} split, where earlier "
+                f"runs had {usual:,} (drift.min_rows_share is {least_share:g})."
+            )
+            return
+
+
+def _duplicates(dataset: Dataset, usual: float) -> Iterator[str]:
+    repeats = dataset.repeats
+    if not repeats or repeats.copies < _LEAST_ROWS:
+        return
+    if repeats.copied_share >= usual + _MORE_DUPLICATES:
+        yield (
+            f"The data holds the same rows twice: {repeats.repeated:,} of the {repeats.rows:,} "
+            "rows of data.train repeat another."
+        )
+
+
+def _eval_in_train(dataset: Dataset) -> Iterator[str]:
+    if not (repeats := dataset.repeats) or not repeats.eval_in_train:
+        return
+    shared, size = repeats.eval_in_train, dataset.size("eval")
+    # A new row equals a training row by chance about as often as training rows equal each other.
+    by_chance = max(repeats.with_twin - 2 * repeats.copies, 0) / repeats.rows
+    fresh = size * (1 - by_chance)
+    if fresh >= _LEAST_ROWS and size - shared <= (1 - _MOST_OVERLAP) * fresh:
+        yield (
+            f"{shared:,} of the {size:,} eval rows are also training rows, so the gate would "
+            "score the model on what it has learnt. Take them out of data.train or data.eval."
+        )
+
+
 def _ways_to_accept(problems: Sequence[Problem]) -> tuple[tuple[str, ...], ...]:
+    """The lists of flags that would each accept all the problems, the narrowest first."""
+
     def by_name(chosen: Sequence[Problem]) -> tuple[str, ...]:
         names = dict.fromkeys(problem.column for problem in chosen if problem.column)
         return tuple(word for name in names for word in (ACCEPT_COLUMN_FLAG, name))
@@ -137,7 +192,7 @@ def _ways_to_accept(problems: Sequence[Problem]) -> tuple[tuple[str, ...], ...]:
     critical = [problem for problem in problems if problem.critical]
     wide = (*by_name(critical), *([ACCEPT_FLAG] if len(critical) < len(problems) else []))
     named = {problem.column for problem in problems}
-    if None in named or len(named) > _MOST_COLUMNS_OFFERED:
+    if None in named or len(named) > _MOST_COLUMNS_SUGGESTED:
         return (wide,)
     return (by_name(problems),) if critical else (by_name(problems), wide)
 
@@ -165,55 +220,3 @@ def _with_problems(anomalies: Anomalies, problems: Sequence[Problem]) -> Anomali
             info.short_description = "Changed data"
             info.description = f"{info.description} {problem.sentence}".lstrip()
     return anomalies
-
-
-_RECENT_RUNS = 5
-_MORE_COPIES = 0.1
-_LARGELY = 0.5
-_LEAST_ROWS = 10
-
-
-def _check_rows(review: Review, dataset: Dataset, history: DataHistory, rules: Rules) -> None:
-    stops = [*_collapse(dataset, history, rules), *_overlap(dataset)]
-    earlier = [run.copied for run in history.runs if run.copied is not None]
-    copies = _copies(dataset, usual=max(earlier, default=0))
-    (stops if earlier else review.warnings).extend(copies)
-    review.problems += [Problem(None, sentence) for sentence in stops]
-
-
-def _collapse(dataset: Dataset, history: DataHistory, rules: Rules) -> Iterator[str]:
-    least_share = rules.drift.min_rows_share
-    own_files: tuple[Split, ...] = ("train",) if rules.held_out_by_design else ("train", "eval")
-    for split in own_files:
-        recent, rows = history.rows(split)[-_RECENT_RUNS:] or [0], dataset.size(split)
-        # One unusually large export does not make the next one short.
-        usual = min(recent[-1], statistics.median_low(recent))
-        if rows < least_share * usual:
-            yield (
-                f"The data looks cut short: {rows:,} rows in the {split} split, where earlier "
-                f"runs had {usual:,} (drift.min_rows_share is {least_share:g})."
-            )
-            return
-
-
-def _copies(dataset: Dataset, usual: float) -> Iterator[str]:
-    repeats = dataset.repeats
-    if repeats and repeats.copies >= _LEAST_ROWS and repeats.copied_share >= usual + _MORE_COPIES:
-        yield (
-            f"The data holds the same rows twice: {repeats.repeated:,} of the {repeats.rows:,} "
-            "rows of data.train repeat another."
-        )
-
-
-def _overlap(dataset: Dataset) -> Iterator[str]:
-    if not (repeats := dataset.repeats) or not repeats.eval_in_train:
-        return
-    shared, size = repeats.eval_in_train, dataset.size("eval")
-    # A fresh row has a twin in train about as often as a training row has one by chance.
-    by_chance = max(repeats.with_twin - 2 * repeats.copies, 0) / repeats.rows
-    fresh = size * (1 - by_chance)
-    if fresh >= _LEAST_ROWS and size - shared <= (1 - _LARGELY) * fresh:
-        yield (
-            f"{shared:,} of the {size:,} eval rows are also training rows, so the gate would "
-            "score the model on what it has learnt. Take them out of data.train or data.eval."
-        )

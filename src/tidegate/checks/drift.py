@@ -1,4 +1,4 @@
-"""Drift: which columns differ, both beyond chance and by enough to matter."""
+"""Drift: which columns differ both significantly and by enough to matter."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
@@ -18,7 +18,7 @@ Pairs = Mapping[Comparison, tuple[Profiles, Profiles]]
 
 # Marks a column in the schema file. Without it, every later run would need the flag again.
 EVAL_DIFFERS = "accepted: eval differs from train"
-_SHIFTS_SAID = 5
+_MOST_WARNINGS = 5
 
 
 def measure(dataset: Dataset, pairs: Pairs, settings: Drift) -> dict[str, list[Shift]]:
@@ -45,10 +45,10 @@ def measure(dataset: Dataset, pairs: Pairs, settings: Drift) -> dict[str, list[S
             p_value=p_value,
             alarm=p_value <= settings.significance and test.outcome.distance >= threshold,
         )
-        kept = shifts.setdefault(name, {})
-        other = kept.get((comparison, test.aspect), shift)
-        kept[comparison, test.aspect] = max(shift, other, key=Shift.gravity)
-    return {name: list(kept.values()) for name, kept in shifts.items()}
+        by_aspect = shifts.setdefault(name, {})
+        other = by_aspect.get((comparison, test.aspect), shift)
+        by_aspect[comparison, test.aspect] = max(shift, other, key=Shift.severity)
+    return {name: list(by_aspect.values()) for name, by_aspect in shifts.items()}
 
 
 def exemption(reference: Profile, dataset: Dataset, settings: Drift) -> str | None:
@@ -60,8 +60,8 @@ def exemption(reference: Profile, dataset: Dataset, settings: Drift) -> str | No
     return _type_of(reference.name, dataset).exemption(reference)
 
 
-def sentence(shift: Shift, column: Profile) -> str:
-    """Takes the column as it is on the new side of the comparison."""
+def _sentence(shift: Shift, column: Profile) -> str:
+    """`column` is the profile on the new side of the comparison."""
     if shift.comparison == "eval":
         change, old, new = "differs between train and eval", "in train", "in eval"
     else:
@@ -79,18 +79,19 @@ def stop_on_shifts(
     pairs: Pairs,
     rules: Rules,
 ) -> None:
+    """For `drift.shift: stop`. Each alarm is a problem, unless it is expected or accepted."""
     for feature in review.revised.feature:
         name, tags = feature.name, feature.annotation.tag
         alarms = [shift for shift in shifts.get(name, ()) if shift.alarm]
         tolerated = rules.held_out_by_design or EVAL_DIFFERS in tags
         for shift in alarms:
             old, new = (side[name] for side in pairs[shift.comparison])
-            said, about_missing = sentence(shift, new), shift.aspect == "missing"
+            text, about_missing = _sentence(shift, new), shift.aspect == "missing"
             filled_in = about_missing and new.missing / new.rows < old.missing / old.rows
             if (shift.comparison == "eval" and tolerated) or (
                 shift.comparison == SERVED and filled_in
             ):
-                review.warnings.append(said)
+                review.warnings.append(text)
                 continue
             if about_missing and shift.comparison == SERVED:
                 # The schema says the same, but cannot say what the share used to be.
@@ -99,7 +100,7 @@ def stop_on_shifts(
                     for problem in review.problems
                     if not (problem.about_missing and problem.column == name)
                 ]
-            review.problems.append(Problem(name, said, about_missing))
+            review.problems.append(Problem(name, text, about_missing))
         eval_differs = any(shift.comparison == "eval" for shift in alarms)
         if eval_differs and not tolerated:
             tags.append(EVAL_DIFFERS)
@@ -120,8 +121,8 @@ def warn_of_shifts(review: Review, shifts: Mapping[str, Sequence[Shift]], pairs:
         if name not in broken and any(shift.alarm for shift in found)
     }
     ranked = sorted(alarms.items(), key=lambda alarm: alarm[1].distance, reverse=True)
-    said = (sentence(shift, pairs[shift.comparison][1][name]) for name, shift in ranked)
-    review.warnings += first_lines(said, _SHIFTS_SAID, after=" that moved less; see the report")
+    texts = (_sentence(shift, pairs[shift.comparison][1][name]) for name, shift in ranked)
+    review.warnings += first_lines(texts, _MOST_WARNINGS, after=" that moved less; see the report")
 
 
 def _tests(old: Profile, new: Profile, dataset: Dataset, settings: Drift) -> Iterator[Difference]:

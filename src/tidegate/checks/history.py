@@ -1,4 +1,4 @@
-"""What earlier runs' data was like, which shows how far each column moves when all is well."""
+"""Summaries of earlier runs' data, which show how far each column normally moves."""
 
 import logging
 from collections.abc import Collection, Mapping
@@ -22,9 +22,9 @@ class PastRun(Value):
     label: str
     splits: dict[Split, dict[str, Outline]]
     copied: float | None = None
-    """The share of rows that repeat another, beyond chance."""
+    """The share of duplicate rows, beyond chance."""
     telling: dict[str, float] = {}
-    """How nearly each column gave the label away, from 0 to 1."""
+    """Each column's leak score: how well it alone predicted the label, from 0 to 1."""
     leaks: tuple[str, ...] = ()
     auc_at_release: float | None = None
     """Of the model that was served then."""
@@ -47,7 +47,7 @@ class DataHistory(Record):
     """Oldest first."""
 
     @classmethod
-    def stored(cls, folder: str | None) -> Self:
+    def read_or_empty(cls, folder: str | None) -> Self:
         try:
             return (cls.find(folder) if folder else None) or cls()
         except DamagedError:
@@ -55,9 +55,9 @@ class DataHistory(Record):
             return cls()
 
     @classmethod
-    def recall(cls, folder: str | None, label: str, served: Statistics | None) -> Self:
+    def for_label(cls, folder: str | None, label: str, served: Statistics | None) -> Self:
         """The runs that had this label. Without any, the served model's data stands for them."""
-        runs = [run for run in cls.stored(folder).runs if run.label == label]
+        runs = [run for run in cls.read_or_empty(folder).runs if run.label == label]
         if not runs and served and label in profiles(served):
             runs = [PastRun(label=label, splits=outlines({"train": served}))]
         return cls(runs=tuple(runs))
@@ -76,7 +76,7 @@ class DataHistory(Record):
         return [split[name] for split in splits if name in split]
 
     def usual_auc(self, at_release: float | None) -> float | None:
-        """One release's score hangs on its week. The median of several is what to expect."""
+        """The median over releases, since the score of one depends on its week."""
         runs = self._since_accepted(self.runs[-1].label)[1:] if self.runs else ()
         scores = {run.auc_at_release for run in runs} | {at_release}
         known = [score for score in scores if score is not None]

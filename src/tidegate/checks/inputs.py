@@ -15,9 +15,9 @@ from tidegate.columns.values import Values
 from tidegate.config import Drift
 from tidegate.records.dataset import Column, Dataset
 from tidegate.records.findings import SERVED, Findings
-from tidegate.records.manifest import STATISTICS_FILE, Manifest, holder
+from tidegate.records.manifest import STATISTICS_FILE, Manifest, folder_with
 
-# One row may lack any value, or have any other.
+# Fewer rows may all be missing or alike by chance.
 _LEAST_ROWS = 10
 
 
@@ -28,25 +28,25 @@ def check_input(
     history: str | None = None,
     label: str | None = None,
 ) -> Findings:
-    """Its `problems` are the broken columns. A shift is never one, and the label only shifts.
+    """The `problems` are the broken columns. Drift is never one, and neither is the label.
 
-    `served` is the version's folder, and `history` that in which earlier runs are remembered.
+    `served` is the version's folder, and `history` that of the `DataHistory`.
     """
-    if not (trained := _trained(served)):
+    if not (trained := _training_profiles(served)):
         return Findings()
     now = {name: found[name] for name in trained if name in found and found[name].rows}
     if label in now and (labels := now.pop(label)).present:
         now[label] = dataclasses.replace(labels, rows=labels.present)
-    dataset = _as_trained(Manifest.load(served), now, label or "")
+    dataset = _as_dataset(Manifest.load(served), now, label or "")
     shifts = drift.measure(dataset, {SERVED: (trained, now)}, settings)
 
-    earlier = DataHistory.stored(history)
+    earlier = DataHistory.read_or_empty(history)
     faults: dict[str | None, str] = {}
     for column in dataset.columns:
         name = column.name
         if now[name].rows >= _LEAST_ROWS and settings.threshold(name):
             exempt = bool(drift.exemption(trained[name], dataset, settings))
-            known = _known_to(trained[name].outline(), earlier.column(name))
+            known = _history_of_version(trained[name].outline(), earlier.column(name))
             if fault := column_faults.input_fault(column, now[name].outline(), known, exempt):
                 faults[name] = fault
     return Findings(
@@ -63,7 +63,7 @@ def check_input(
 
 def usual_values(served: str, size: int, random: np.random.Generator) -> dict[str, Values]:
     """For each column, made-up values like those of the version's training data."""
-    trained, drawn = _trained(served), {}
+    trained, drawn = _training_profiles(served), {}
     for column in (each for each in Manifest.load(served).columns if each.name in trained):
         past, column_type = trained[column.name].outline(), COLUMN_TYPES[column.type]
         values = column_type.usual_values(past, size, random)
@@ -72,12 +72,12 @@ def usual_values(served: str, size: int, random: np.random.Generator) -> dict[st
     return drawn
 
 
-def _trained(served: str) -> dict[str, Profile]:
-    path = os.path.join(holder(served, STATISTICS_FILE), STATISTICS_FILE)
+def _training_profiles(served: str) -> dict[str, Profile]:
+    path = os.path.join(folder_with(served, STATISTICS_FILE), STATISTICS_FILE)
     return profiles(Statistics.FromString(files.read(path))) if files.is_file(path) else {}
 
 
-def _as_trained(manifest: Manifest, found: Mapping[str, Profile], label: str) -> Dataset:
+def _as_dataset(manifest: Manifest, found: Mapping[str, Profile], label: str) -> Dataset:
     """A manifest lists no columns for images, whose size and format are checked."""
     listed = {column.name: column for column in manifest.columns}
     described = (
@@ -91,6 +91,6 @@ def _as_trained(manifest: Manifest, found: Mapping[str, Profile], label: str) ->
     )
 
 
-def _known_to(trained: Outline, history: list[Outline]) -> list[Outline]:
+def _history_of_version(trained: Outline, history: list[Outline]) -> list[Outline]:
     """A change that was accepted after a version was trained is still a fault to that version."""
     return history if trained in history else [trained]

@@ -3,7 +3,6 @@
 No column's statistics show these, so they are measured on a bounded sample of today's rows.
 """
 
-import contextlib
 import dataclasses
 import math
 import statistics
@@ -32,14 +31,18 @@ from tidegate.targets.base import Leak
 from tidegate.wording import quote
 
 _STANDARD_ERRORS = 3.5
-# Rows come in clusters, such as a day's, which the standard error knows nothing of.
+# Rows come in clusters, such as a day's, which the standard error ignores.
 _CLEARLY_BELOW_CHANCE = 0.45
-_MORE_TELLING = 0.15
+_NEW_LEAK_RISE = 0.15
 # In margins of the AUC. The best of twenty columns reaches about 2 on shuffled labels.
-_TELLING_BY_CHANCE = 2.5
+_LEAK_SCORE_BY_CHANCE = 2.5
 _NEARLY_PERFECT = 0.9
 _HIGH_AND_LOW = "in telling high values from low ones"
 _WHERE: Mapping[Split, str] = {"train": "today's training split", "eval": "today's eval split"}
+
+# A cut by date puts the newest rows in eval, so a fault that began this week shows only there.
+_SPLITS: tuple[Split, ...] = ("train", "eval")
+_MOST_ROWS, _MOST_FILES = 5000, 200
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,17 +56,17 @@ class ClassAuc:
 
     @property
     def margin(self) -> float:
-        """What chance could add or take away, by the Mann-Whitney statistic's variance."""
+        """The margin of error, from the variance of the Mann-Whitney statistic."""
         variance = (self.size + self.rest + 1) / (12 * self.size * self.rest)
         return _STANDARD_ERRORS * math.sqrt(variance)
 
 
 @dataclasses.dataclass(frozen=True)
 class SampleScores:
-    """What a bounded sample of today's rows showed."""
+    """The columns' leak scores and the served model's AUCs, on a sample of today's rows."""
 
-    telling: Mapping[str, float] = dataclasses.field(default_factory=dict)
-    """How nearly each column gives the label away, from 0 to 1."""
+    leak_scores: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    """How well each column alone predicts the label, from 0 to 1."""
     leaks: tuple[str, ...] = ()
     served: Mapping[Split, list[ClassAuc]] = dataclasses.field(default_factory=dict)
     auc_at_release: float | None = None
@@ -80,7 +83,7 @@ class SampleScores:
         return [split for split in self.served if self.has_fallen(split, history, kept=2 / 3)]
 
     def has_fallen(self, split: Split, history: DataHistory, kept: float) -> bool:
-        """Beyond chance, to less than this share of the usual lead over a blind guess."""
+        """Whether the AUC has fallen significantly, to under `kept` of its usual lead over 0.5."""
         auc, usual = self.served_auc(split), history.usual_auc(self.auc_at_release)
         if auc is None or usual is None:
             return False
@@ -95,102 +98,29 @@ class SampleScores:
         return score if self.served and not self.is_regression else None
 
 
-def check(review: Review, label: str, sampled: SampleScores, history: DataHistory) -> None:
-    # A broken column explains a served model that fails.
-    explained = any(problem.column for problem in review.problems)
-    if inverted := next(_inverted(label, sampled), None):
-        review.problems.append(Problem(label, inverted, critical=True))
-    elif not explained and (unrelated := next(_unrelated(label, sampled, history), None)):
-        review.problems.append(Problem(label, unrelated))
-    for name in sampled.leaks:
-        if _is_new_leak(name, sampled, history):
-            review.problems.append(Problem(name, _leak(name, "now gives", label), critical=True))
-        elif not history.runs:
-            review.warnings.append(_leak(name, "gives", label))
-
-
-def _inverted(label: str, sampled: SampleScores) -> Iterator[str]:
-    for split, scores in sampled.served.items():
-        for score in sorted(scores, key=lambda score: score.value)[:1]:
-            if score.value <= min(_CLEARLY_BELOW_CHANCE, 0.5 - score.margin):
-                about = _HIGH_AND_LOW if sampled.is_regression else f"for class {quote(score.name)}"
-                yield (
-                    f"Column {quote(label)} looks inverted or recoded: on {_WHERE[split]} the "
-                    f"served model has AUC {score.value:.2f} {about}, and a blind guess has 0.50."
-                )
-
-
-def _unrelated(label: str, sampled: SampleScores, history: DataHistory) -> Iterator[str]:
-    """The served model has lost not some of its skill, as in any drift, but all of it."""
-    usual = history.usual_auc(sampled.auc_at_release)
-    for split in sampled.served:
-        auc = sampled.served_auc(split)
-        if auc is None or usual is None or not sampled.has_fallen(split, history, kept=0.25):
-            continue
-        margin = sampled.margin(split)
-        # A weak model gets this low in an odd week. Then the columns still tell of the label.
-        nothing_tells = sampled.best_leak_score.get(split, 0) <= _TELLING_BY_CHANCE * margin
-        if auc <= 0.5 + margin and (nothing_tells or usual - auc > 2 * margin):
-            against = f", where {usual:.2f} is usual"
-            about, against = (f" {_HIGH_AND_LOW}", "") if sampled.is_regression else ("", against)
-            yield (
-                f"Column {quote(label)} no longer follows from the other columns: on "
-                f"{_WHERE[split]} the served model has AUC {auc:.2f}{about}, no better than a "
-                f"blind guess{against}. Are the rows misaligned?"
-            )
-
-
-def _is_new_leak(name: str, sampled: SampleScores, history: DataHistory) -> bool:
-    """On a first run nothing is new: the task may simply be easy."""
-    if not history.runs:
-        return False
-    last = history.runs[-1]
-    if name not in last.splits["train"]:
-        return True
-    if earlier := [run.telling[name] for run in history.runs if name in run.telling]:
-        # Not the last run's alone, since a leak creeps into a window of several weeks.
-        rise = sampled.telling[name] - statistics.median(earlier)
-        return name not in last.leaks and rise >= _MORE_TELLING
-    # A version from before there was a history: had it learnt from this leak, it would excel.
-    return (sampled.served_auc("eval") or 1) < _NEARLY_PERFECT
-
-
-def _leak(name: str, verb: str, label: str) -> str:
-    return (
-        f"Column {quote(name)} {verb} {quote(label)} away almost on its own. If it is only known "
-        "after the outcome, the model will fail in service: take it out of the features."
-    )
-
-
-# A cut by date puts the newest rows in eval, so a fault that began this week shows only there.
-_SPLITS: tuple[Split, ...] = ("train", "eval")
-_MOST_ROWS, _MOST_FILES = 5000, 200
-
-
 def score_sample(examples: str, served: str) -> SampleScores:
     """`served` is the served model's folder, which is empty on a first run."""
-    dataset, manifest = Dataset.load(examples), None
-    telling: dict[str, float] = {}
-    leaking: dict[str, None] = {}
-    best_leak_score: dict[Split, float] = {}
+    dataset = Dataset.load(examples)
+    leak_scores: dict[str, float] = {}
+    best: dict[Split, float] = {}
+    leaks: list[str] = []
     for split, name, leak in () if dataset.has_images else _leaks(dataset, examples):
-        telling[name] = max(leak.strength, telling.get(name, 0))
-        best_leak_score[split] = max(leak.strength, best_leak_score.get(split, 0))
-        leaking |= {name: None} if leak.gives_away else {}
+        leak_scores[name] = max(leak.strength, leak_scores.get(name, 0))
+        best[split] = max(leak.strength, best.get(split, 0))
+        if leak.gives_away and name not in leaks:
+            leaks.append(name)
 
-    # A damaged version is the gate's to report.
-    with contextlib.suppress(DamagedError):
+    manifest = None
+    with suppress(DamagedError):  # The gate reports a damaged version.
         manifest = Manifest.find(served)
     if manifest is None:
-        return SampleScores(telling, tuple(leaking))
+        return SampleScores(leak_scores, tuple(leaks))
     splits, most = (_SPLITS[1:], _MOST_FILES) if dataset.has_images else (_SPLITS, _MOST_ROWS)
     labels, answers = answer_sample(served, examples, splits, most)
     target = target_of(dataset)
     aucs = {split: list(_aucs(labels, answered)) for split, answered in answers.items()}
     usual = target.usual_auc(manifest.metrics)
-    return SampleScores(
-        telling, tuple(leaking), aucs, usual, best_leak_score, not target.has_classes
-    )
+    return SampleScores(leak_scores, tuple(leaks), aucs, usual, best, not target.has_classes)
 
 
 def _leaks(dataset: Dataset, examples: str) -> Iterator[tuple[Split, str, Leak]]:
@@ -224,7 +154,7 @@ def answer_sample(
     """
     dataset, labels, answers = Dataset.load(examples), None, {}
     with suppress(CannotScoreError), scoring.blaming_the_export(), closing(Scorer(folder)) as model:
-        labels = _labels(dataset, splits, most, model.manifest)
+        labels = _sample_labels(dataset, splits, most, model.manifest)
         for name in splits:
             split = StoredSplit.of(examples, name)
             # Only eval carries columns that no feature reads. To look for one elsewhere would
@@ -241,10 +171,79 @@ def answer_sample(
     return (labels if answers else None), answers
 
 
-def _labels(dataset: Dataset, splits: Sequence[Split], most: int, manifest: Manifest) -> Any:
+def _sample_labels(dataset: Dataset, splits: Sequence[Split], most: int, manifest: Manifest) -> Any:
     """As for an eval split of the sample's size, with the classes of all the splits."""
     counts = sum((Counter(dataset.counts.get(split, {})) for split in splits), Counter[str]())
     share = min(1, most / max(1, counts.total()))
     sampled = {name: math.ceil(share * count) for name, count in counts.items()}
     as_eval = dataset.model_copy(update={"counts": {"eval": sampled}})
     return target_of(dataset).labels_of(as_eval, manifest, None)
+
+
+def check(review: Review, label: str, sampled: SampleScores, history: DataHistory) -> None:
+    # A broken column explains a served model that fails.
+    explained = any(problem.column for problem in review.problems)
+    if inverted := next(_inverted(label, sampled), None):
+        review.problems.append(Problem(label, inverted, critical=True))
+    elif not explained and (unrelated := next(_unrelated(label, sampled, history), None)):
+        review.problems.append(Problem(label, unrelated))
+    for name in sampled.leaks:
+        if _is_new_leak(name, sampled, history):
+            review.problems.append(
+                Problem(name, _leak_sentence(name, "now gives", label), critical=True)
+            )
+        elif not history.runs:
+            review.warnings.append(_leak_sentence(name, "gives", label))
+
+
+def _inverted(label: str, sampled: SampleScores) -> Iterator[str]:
+    for split, scores in sampled.served.items():
+        for score in sorted(scores, key=lambda score: score.value)[:1]:
+            if score.value <= min(_CLEARLY_BELOW_CHANCE, 0.5 - score.margin):
+                about = _HIGH_AND_LOW if sampled.is_regression else f"for class {quote(score.name)}"
+                yield (
+                    f"Column {quote(label)} looks inverted or recoded: on {_WHERE[split]} the "
+                    f"served model has AUC {score.value:.2f} {about}, and a blind guess has 0.50."
+                )
+
+
+def _unrelated(label: str, sampled: SampleScores, history: DataHistory) -> Iterator[str]:
+    """The served model is no better than chance, which ordinary drift does not cause."""
+    usual = history.usual_auc(sampled.auc_at_release)
+    for split in sampled.served:
+        auc = sampled.served_auc(split)
+        if auc is None or usual is None or not sampled.has_fallen(split, history, kept=0.25):
+            continue
+        margin = sampled.margin(split)
+        # A weak model gets this low in an odd week. Then some column still predicts the label.
+        no_column_predicts = sampled.best_leak_score.get(split, 0) <= _LEAK_SCORE_BY_CHANCE * margin
+        if auc <= 0.5 + margin and (no_column_predicts or usual - auc > 2 * margin):
+            against = f", where {usual:.2f} is usual"
+            about, against = (f" {_HIGH_AND_LOW}", "") if sampled.is_regression else ("", against)
+            yield (
+                f"Column {quote(label)} no longer follows from the other columns: on "
+                f"{_WHERE[split]} the served model has AUC {auc:.2f}{about}, no better than a "
+                f"blind guess{against}. Are the rows misaligned?"
+            )
+
+
+def _is_new_leak(name: str, sampled: SampleScores, history: DataHistory) -> bool:
+    """On a first run nothing is new: the task may simply be easy."""
+    if not history.runs:
+        return False
+    last = history.runs[-1]
+    if name not in last.splits["train"]:
+        return True
+    if earlier := [run.telling[name] for run in history.runs if name in run.telling]:
+        # Not the last run's alone, since a leak creeps into a window of several weeks.
+        rise = sampled.leak_scores[name] - statistics.median(earlier)
+        return name not in last.leaks and rise >= _NEW_LEAK_RISE
+    # A version from before there was a history: had it learnt from this leak, it would excel.
+    return (sampled.served_auc("eval") or 1) < _NEARLY_PERFECT
+
+
+def _leak_sentence(name: str, verb: str, label: str) -> str:
+    return (
+        f"Column {quote(name)} {verb} {quote(label)} away almost on its own. If it is only known "
+        "after the outcome, the model will fail in service: take it out of the features."
+    )

@@ -22,7 +22,7 @@ _TOO_FEW_VALUES = (
     AnomalyInfo.FEATURE_TYPE_NOT_PRESENT,
     AnomalyInfo.SCHEMA_MISSING_COLUMN,
 )
-_SET_ASIDE = (schema_pb2.DEPRECATED, schema_pb2.DISABLED)
+_DISABLED = (schema_pb2.DEPRECATED, schema_pb2.DISABLED)
 
 
 class InvalidSchemaError(Exception):
@@ -40,15 +40,15 @@ class TodaysData:
     held_out: Statistics | None = None
 
 
-def review(persisted: Schema, sample: TodaysData, may_drift: Container[str]) -> Review:
+def review(persisted: Schema, data: TodaysData, may_drift: Container[str]) -> Review:
     """In the columns that `may_drift`, only a limit of the user's own restricts new values."""
     result = Review(copy.deepcopy(persisted))
-    _match_columns(result, sample)
-    result.anomalies = _validate(result.revised, sample)
+    _check_columns(result, data)
+    result.anomalies = _validate(result.revised, data)
     reasons = _reasons(result.anomalies)
-    today, found = _by_name(sample.inferred), profiles(sample.statistics)
+    today, found = _by_name(data.inferred), profiles(data.statistics)
     for feature in result.revised.feature:
-        if feature.name not in today or _is_set_aside(feature):
+        if feature.name not in today or _is_disabled(feature):
             continue
         profile, broken = found[feature.name], reasons.get(feature.name, {})
         if any(reason in broken for reason in _TOO_FEW_VALUES):
@@ -57,25 +57,21 @@ def review(persisted: Schema, sample: TodaysData, may_drift: Container[str]) -> 
         if isinstance(profile, CategoryProfile):
             waived = feature.name in may_drift and _has_default_limit(feature)
             too_many = AnomalyInfo.ENUM_TYPE_UNEXPECTED_STRING_VALUES in broken and not waived
-            _admit_values(result, feature, profile, too_many, feature.name == sample.label)
-    _apply_own_rules(result, sample)
+            _check_new_values(result, feature, profile, too_many, feature.name == data.label)
+    _check_user_constraints(result, data)
     return result
 
 
-def column_type(feature: Feature) -> TypeName:
-    return next(name for name, each in COLUMN_TYPES.items() if each.describes(feature))
-
-
-def _match_columns(result: Review, sample: TodaysData) -> None:
-    today, known = _by_name(sample.inferred), _by_name(result.revised)
-    served = profiles(sample.served) if sample.served else {}
+def _check_columns(result: Review, data: TodaysData) -> None:
+    today, known = _by_name(data.inferred), _by_name(result.revised)
+    served = profiles(data.served) if data.served else {}
     for name, feature in known.items():
-        if _is_set_aside(feature):
+        if _is_disabled(feature):
             continue
         if name not in today and name in served:
             result.warnings.append(f"Column {quote(name)} is no longer among the features.")
-        elif name in today and feature.type and column_type(feature) != column_type(today[name]):
-            change = f"was a {column_type(feature)}, and is now a {column_type(today[name])}"
+        elif name in today and feature.type and _column_type(feature) != _column_type(today[name]):
+            change = f"was a {_column_type(feature)}, and is now a {_column_type(today[name])}"
             result.problems.append(Problem(name, f"Column {quote(name)} {change}."))
             feature.CopyFrom(today[name])
     if added := [name for name in today if name not in known]:
@@ -101,7 +97,7 @@ def _too_few_values(feature: Feature, profile: Profile) -> Problem:
     return Problem(feature.name, sentence, about_missing=True)
 
 
-def _admit_values(
+def _check_new_values(
     result: Review, feature: Feature, profile: CategoryProfile, too_many: bool, is_label: bool
 ) -> None:
     shared = {domain.name: domain for domain in result.revised.string_domain}
@@ -129,13 +125,13 @@ def _admit_values(
     domain.value.extend(sorted(new))
 
 
-def _apply_own_rules(result: Review, sample: TodaysData) -> None:
-    """Whatever else the user wrote in the schema, TFDV words and relaxes."""
-    remaining = _validate(result.revised, sample) if _any(result.anomalies) else Anomalies()
-    if not _any(remaining):
+def _check_user_constraints(result: Review, data: TodaysData) -> None:
+    """TFDV itself describes and relaxes any other constraint that the user wrote."""
+    remaining = _validate(result.revised, data) if _has_anomalies(result.anomalies) else Anomalies()
+    if not _has_anomalies(remaining):
         return
-    checkable = _checkable(result.revised, sample)
-    relaxed = tfdv.update_schema(checkable, sample.statistics, infer_feature_shape=False)
+    checkable = _checkable(result.revised, data)
+    relaxed = tfdv.update_schema(checkable, data.statistics, infer_feature_shape=False)
     features, loosened = _by_name(result.revised), _by_name(relaxed)
     for name, reasons in _reasons(remaining).items():
         broken = " ".join(reasons.values())
@@ -146,7 +142,7 @@ def _apply_own_rules(result: Review, sample: TodaysData) -> None:
         result.problems.append(Problem(None, f"The data breaks the schema: {broken}"))
         limits, rows = (
             result.revised.dataset_constraints,
-            sample.statistics.datasets[0].num_examples,
+            data.statistics.datasets[0].num_examples,
         )
         if limits.min_examples_count > rows:
             limits.min_examples_count = rows
@@ -154,25 +150,25 @@ def _apply_own_rules(result: Review, sample: TodaysData) -> None:
             limits.max_examples_count = rows
 
 
-def _validate(schema: Schema, sample: TodaysData) -> Anomalies:
+def _validate(schema: Schema, data: TodaysData) -> Anomalies:
     try:
         return tfdv.validate_statistics(
-            sample.statistics,
-            _checkable(schema, sample),
-            previous_statistics=sample.served,
-            serving_statistics=sample.held_out,
+            data.statistics,
+            _checkable(schema, data),
+            previous_statistics=data.served,
+            serving_statistics=data.held_out,
         )
     except (RuntimeError, ValueError) as error:
         raise InvalidSchemaError(str(error)) from None
 
 
-def _checkable(schema: Schema, sample: TodaysData) -> Schema:
+def _checkable(schema: Schema, data: TodaysData) -> Schema:
     """Today's columns only, in the types that examples store them in."""
     checkable, known = copy.deepcopy(schema), _by_name(schema)
     checkable.ClearField("feature")
-    for stored in sample.inferred.feature:
+    for stored in data.inferred.feature:
         feature = checkable.feature.add(name=stored.name)
-        if not _is_set_aside(known[stored.name]):
+        if not _is_disabled(known[stored.name]):
             feature.CopyFrom(known[stored.name])
         feature.type = stored.type
         if feature.HasField("int_domain"):
@@ -191,7 +187,7 @@ def _reasons(anomalies: Anomalies) -> dict[str, dict[int, str]]:
     }
 
 
-def _any(anomalies: Anomalies) -> bool:
+def _has_anomalies(anomalies: Anomalies) -> bool:
     return bool(anomalies.anomaly_info) or anomalies.HasField("dataset_anomaly_info")
 
 
@@ -199,9 +195,13 @@ def _by_name(schema: Schema) -> Mapping[str, Feature]:
     return {feature.name: feature for feature in schema.feature}
 
 
+def _column_type(feature: Feature) -> TypeName:
+    return next(name for name, each in COLUMN_TYPES.items() if each.describes(feature))
+
+
 def _has_default_limit(feature: Feature) -> bool:
     return bool(feature.distribution_constraints.min_domain_mass == LISTED_SHARE)
 
 
-def _is_set_aside(feature: Feature) -> bool:
-    return bool(feature.deprecated) or feature.lifecycle_stage in _SET_ASIDE
+def _is_disabled(feature: Feature) -> bool:
+    return bool(feature.deprecated) or feature.lifecycle_stage in _DISABLED

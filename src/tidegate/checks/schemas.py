@@ -13,8 +13,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from google.protobuf import text_format
-from tensorflow_metadata.proto.v0 import schema_pb2
-from tensorflow_metadata.proto.v0.schema_pb2 import Schema
+from tensorflow_metadata.proto.v0.schema_pb2 import Feature, Schema
 
 from tidegate import files
 from tidegate.columns import COLUMN_TYPES
@@ -25,19 +24,20 @@ from tidegate.records.findings import ACCEPT_FLAG
 from tidegate.wording import quote
 
 FILE = "schema.pbtxt"
+CURE = "Correct it, or delete the file to have it written afresh."
+
+_HEADER = f"""\
+# What each run's data is checked against: a TensorFlow Data Validation schema.
+# Edit it and commit it. A run adds new columns and new category values to it;
+# only {ACCEPT_FLAG} loosens anything else.
+
+"""
+_STRING_OR_COMMENT = re.compile(r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|(#.*)""")
 
 
-def save_inferred(schema: schema_pb2.Schema, uri: str) -> None:
-    files.write(os.path.join(uri, FILE), text_format.MessageToString(schema))
-
-
-def load_inferred(uri: str) -> schema_pb2.Schema:
-    return text_format.Parse(files.read(os.path.join(uri, FILE)), schema_pb2.Schema())
-
-
-def transform_schema(dataset: Dataset) -> schema_pb2.Schema:
+def transform_schema(dataset: Dataset) -> Schema:
     """Has each column read as a dense `[batch, 1]` tensor, with NaN or "" where it is missing."""
-    schema = schema_pb2.Schema()
+    schema = Schema()
     tensors = schema.tensor_representation_group[""].tensor_representation
     for column in dataset.described_columns:
         dense = tensors[column.name].dense_tensor
@@ -47,7 +47,7 @@ def transform_schema(dataset: Dataset) -> schema_pb2.Schema:
     return schema
 
 
-def infer(dataset: Dataset, splits: Mapping[Split, Statistics]) -> schema_pb2.Schema:
+def infer(dataset: Dataset, splits: Mapping[Split, Statistics]) -> Schema:
     """`transform_schema`, and what later data is expected to be like."""
     schema = transform_schema(dataset)
     found = profiles(pooled(dataset, splits))
@@ -61,7 +61,7 @@ def infer(dataset: Dataset, splits: Mapping[Split, Statistics]) -> schema_pb2.Sc
     return schema
 
 
-def _expect_presence(feature: schema_pb2.Feature, profile: Profile) -> None:
+def _expect_presence(feature: Feature, profile: Profile) -> None:
     share = profile.present / profile.rows
     smoothed = (profile.present + 1) / (profile.rows + 2)
     chance = 2 * math.sqrt(smoothed * (1 - smoothed) / min(profile.rows, 100))
@@ -71,19 +71,16 @@ def _expect_presence(feature: schema_pb2.Feature, profile: Profile) -> None:
         feature.presence.min_count = 1
 
 
-CURE = "Correct it, or delete the file to have it written afresh."
+def save_inferred(schema: Schema, uri: str) -> None:
+    files.write(os.path.join(uri, FILE), text_format.MessageToString(schema))
 
-_HEADER = f"""\
-# What each run's data is checked against: a TensorFlow Data Validation schema.
-# Edit it and commit it. A run adds new columns and new category values to it;
-# only {ACCEPT_FLAG} loosens anything else.
 
-"""
-_STRING_OR_COMMENT = re.compile(r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|(#.*)""")
+def load_inferred(uri: str) -> Schema:
+    return text_format.Parse(files.read(os.path.join(uri, FILE)), Schema())
 
 
 def read(path: str) -> Schema | None:
-    """None if there is no such file yet."""
+    """The persistent schema, or None if there is no such file yet."""
     if not files.is_file(path):
         return None
     try:

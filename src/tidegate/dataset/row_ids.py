@@ -25,7 +25,7 @@ from tidegate.config import Data
 from tidegate.errors import InputError
 from tidegate.records import seen_rows
 from tidegate.records.dataset import SPLITS, Dataset, Repeats
-from tidegate.records.manifest import holder
+from tidegate.records.manifest import folder_with
 from tidegate.records.seen_rows import LEARNT_SPLITS, Ids, SeenRows
 from tidegate.sources import table_files
 from tidegate.sources.formats.layout import FileLayout
@@ -63,7 +63,7 @@ def added_columns(data: Data, served: str | None) -> tuple[str, ...]:
     Fingerprints leave them out, so each row keeps its split and its id. Once a column has gone
     nothing can keep them, and all of today's are used.
     """
-    seen = SeenRows.find(holder(served, SeenRows.FILE)) if served else None
+    seen = SeenRows.find(folder_with(served, SeenRows.FILE)) if served else None
     if seen is None or not seen.columns or data.label is None:
         return ()
     try:

@@ -30,7 +30,7 @@ _MOST_COUNTED_BYTES = 256 << 20
 
 
 @dataclasses.dataclass(frozen=True)
-class _Look:
+class _Sample:
     count: int
     """Exact for image files; for shards, judged by their size."""
     side: int
@@ -65,15 +65,15 @@ def choose(found: Inference) -> None:
     else:
         images = folders.labelled(found.config.data.sources[0])
     data = found.config.data
-    look, counts = _look(images, data.place), {} if spread else _class_counts(images)
-    look = dataclasses.replace(look, count=sum(counts.values()) or look.count)
+    sample, counts = _sample(images, data.place), {} if spread else _class_counts(images)
+    sample = dataclasses.replace(sample, count=sum(counts.values()) or sample.count)
     if not data.max_bad_rows:
-        notes += [f"{bad} Replace or remove it, or set data.max_bad_rows." for bad in look.bad]
+        notes += [f"{bad} Replace or remove it, or set data.max_bad_rows." for bad in sample.bad]
 
-    rows = {"train": look.count, "eval": _count(data.eval, data) if data.eval else 0}
+    rows = {"train": sample.count, "eval": _count(data.eval, data) if data.eval else 0}
     survey = Survey(rows=rows, labels=counts, spread=spread, columns=(), warnings=tuple(notes))
-    _choose_storage(found, look)
-    _choose_model(found, look)
+    _choose_storage(found, sample)
+    _choose_model(found, sample)
     if not images.sharded:  # A shard's classes may be named apart from its labels.
         inference.choose_positive(found, survey)
     inference.choose_for_rare_class(found, survey)
@@ -81,10 +81,10 @@ def choose(found: Inference) -> None:
     amount = (
         f"TFRecords in {wording.count(len(images.paths), 'shard')}"
         if images.sharded
-        else f"{look.count:,} images; {inference.label_summary(survey)}"
+        else f"{sample.count:,} images; {inference.label_summary(survey)}"
     )
     found.survey = survey
-    found.summary = f"{amount}; the shorter side is typically {look.side:,} pixels."
+    found.summary = f"{amount}; the shorter side is typically {sample.side:,} pixels."
 
 
 def _count(held_out: str, data: Data) -> int:
@@ -101,17 +101,17 @@ def _class_counts(found: ImageFiles) -> Counter[str]:
     return Counter(str(item.label) for item in items if item.label is not None)
 
 
-def _choose_model(found: Inference, look: _Look) -> None:
+def _choose_model(found: Inference, sample: _Sample) -> None:
     given = found.config.model
-    is_tiny = look.side <= 48
+    is_tiny = sample.side <= 48
     if found.config.train.epochs == 0 and not given.weights:
         found.choose("model.name", "resnet18", "its pretrained head is exported as it is")
-    elif is_tiny and look.grey and look.count >= _MANY and not given.weights:
+    elif is_tiny and sample.grey and sample.count >= _MANY and not given.weights:
         reason = "pretrained networks know photos, and these are many, tiny and grey"
         found.choose("model.name", "cnn", reason)
         if found.config.model.name == "cnn":
-            found.choose("model.image_size", max(look.side, 16))
-    elif look.count >= _VERY_MANY and not given.weights:
+            found.choose("model.image_size", max(sample.side, 16))
+    elif sample.count >= _VERY_MANY and not given.weights:
         found.choose("model.name", "resnet50", "there are enough images for a larger network")
     else:
         reason = "compares pretrained networks on these images, and takes what suits them"
@@ -122,23 +122,23 @@ def _choose_model(found: Inference, look: _Look) -> None:
     # A network that starts from nothing, or from the user's weights, has a size of its own.
     if given.weights or not (name == "auto" or found.config.model.weights):
         return
-    if is_tiny and look.count >= _SOME:
+    if is_tiny and sample.count >= _SOME:
         found.choose("model.image_size", 112, "224 may score a little better, at 4 times the cost")
-    elif look.side <= 128 and look.count >= _MANY:
+    elif sample.side <= 128 and sample.count >= _MANY:
         found.choose("model.image_size", 128, "224 may score a little better, at 3 times the cost")
     else:
         found.choose("model.image_size", 224, "what the weights were trained at; less is faster")
-    if look.count >= _VERY_MANY and name != "auto":
+    if sample.count >= _VERY_MANY and name != "auto":
         found.choose("model.freeze", False, "every layer is trained, which needs a GPU")
 
 
-def _choose_storage(found: Inference, look: _Look) -> None:
-    if look.count < _VERY_FEW:
+def _choose_storage(found: Inference, sample: _Sample) -> None:
+    if sample.count < _VERY_FEW:
         found.choose("data.validation_share", 0.2, "a tenth of so few images might be none")
-    elif look.count >= _VERY_MANY:
+    elif sample.count >= _VERY_MANY:
         found.choose("data.validation_share", 0.02, "thousands are enough to pick a checkpoint")
-    side = max(256 if look.count >= _VERY_MANY else 512, found.config.model.image_size or 0)
-    if look.side > side * 1.25:
+    side = max(256 if sample.count >= _VERY_MANY else 512, found.config.model.image_size or 0)
+    if sample.side > side * 1.25:
         found.choose("data.shrink", side, "training images are stored this small, and read faster")
 
 
@@ -183,10 +183,10 @@ def _folder_splits(found: ImageFiles) -> dict[str, str]:
 
 def _shard_splits(found: ImageFiles) -> dict[str, str]:
     """A path or a glob for each split's name, if every shard is named for a split."""
-    names = "|".join((*folders.TRAIN_NAMES, *folders.EVAL_NAMES))
+    split_names = "|".join((*folders.TRAIN_NAMES, *folders.EVAL_NAMES))
     splits: dict[str, str] = {}
     for path in map(found.relative, found.paths):
-        if not (named := re.search(rf"(?<![a-z])({names})(?![a-z])", path, re.I)):
+        if not (named := re.search(rf"(?<![a-z])({split_names})(?![a-z])", path, re.I)):
             return {}
         start, rest = os.path.join(found.folder, path[: named.end()]), path[named.end() :]
         pattern = start if rest[:1] in ("/", "") else glob.escape(start + rest[0]) + "*"
@@ -203,7 +203,7 @@ def _can_evaluate(path: str, train: str) -> bool:
     return bool(found.subfolders().keys() & folders.find(train).subfolders().keys())
 
 
-def _look(found: ImageFiles, shown: str) -> _Look:
+def _sample(found: ImageFiles, shown: str) -> _Sample:
     parts, each = (
         (_SAMPLED_SHARDS, _SAMPLED_IMAGES // min(_SAMPLED_SHARDS, len(found.paths)))
         if found.sharded
@@ -225,7 +225,7 @@ def _look(found: ImageFiles, shown: str) -> _Look:
             cure += ', and say where they are with --set "data.image_path=FOLDER/{}"'
         raise InputError(f"{problem}\n{cure}.")
     count = found.estimated_bytes() / statistics.fmean(sizes) if found.sharded else len(found.paths)
-    return _Look(int(count), statistics.median_low(sides), all(greys), tuple(bad[:3]))
+    return _Sample(int(count), statistics.median_low(sides), all(greys), tuple(bad[:3]))
 
 
 def _listed_images(found: Inference) -> ListedImages:
@@ -236,7 +236,7 @@ def _listed_images(found: Inference) -> ListedImages:
         hint = did_you_mean(wanted, drawn.layout.names)
         raise InputError(f"data.image: {path} has no column {quote(wanted)}.{hint}")
     # The names of the files say nothing of what the label is.
-    table_label.choose(found, drawn, unlike=column)
+    table_label.choose(found, drawn, excluded=column)
     if "data.image_path" in found.open and (
         pattern := label_table.guess_pattern(path, drawn.columns[column].to_pylist())
     ):
@@ -246,8 +246,8 @@ def _listed_images(found: Inference) -> ListedImages:
     roles = {
         n: r for n, r in column_roles.roles(drawn, data).items() if n not in (column, *data.ignore)
     }
-    recurring = table_split.find_entities(drawn.columns, roles, table_label.of_rows(drawn, data))
+    entities = table_split.find_entities(drawn.columns, roles, table_label.of_rows(drawn, data))
     # Among a table's other columns, a finer class, such as a breed, would pass for an entity.
-    people = [each for each in recurring if each.is_person]
-    found.warnings += table_split.choose(found, table_split.by_entity(people, None), None)
+    people = [each for each in entities if each.is_person]
+    found.warnings += table_split.choose(found, next(iter(people), None), None)
     return image_ingestion.listed(found.config.data)["train"]

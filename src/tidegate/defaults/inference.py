@@ -19,7 +19,7 @@ class Inference:
     config: Config
     """With the choices so far."""
     open: set[str]
-    """The dotted keys that may be chosen. A setting of the user's always outranks a choice."""
+    """The dotted keys that may be chosen. Those that the user set are not among them."""
     feature_edits: Sequence[str] = ()
     """Each as `--set` takes it, to be made to the features that are inferred."""
 
@@ -27,7 +27,7 @@ class Inference:
     reasons: dict[str, str] = field(default_factory=dict)
     """By dotted key. A feature's is `features.NAME`."""
     set_aside: dict[str, str] = field(default_factory=dict)
-    """Why each column that is no feature is none."""
+    """For each column that is not a feature, the reason."""
     warnings: list[str] = field(default_factory=list)
     """Choices that the user should look at."""
     survey: Survey | None = None
@@ -50,7 +50,7 @@ def has_rare_class(survey: Survey) -> bool:
 
 
 def choose_for_rare_class(found: Inference, survey: Survey) -> None:
-    """Always naming the common class would look accurate."""
+    """With imbalanced classes, always predicting the majority would look accurate."""
     if not has_rare_class(survey):
         return
     if len(survey.labels) == 2:

@@ -126,7 +126,7 @@ def _config_text(found: Inference, asked: Data, out: Path) -> str:
 
 def _section(section: str, settings: Any, found: Inference) -> Iterator[str]:
     if not settings or not isinstance(settings, dict):
-        yield f"{section}: {flow(settings)}"
+        yield f"{section}: {_yaml_flow(settings)}"
         return
     yield f"{section}:"
     first = () if section == "features" else [name for name in _FIRST if name in settings]
@@ -135,7 +135,8 @@ def _section(section: str, settings: Any, found: Inference) -> Iterator[str]:
         if section == "features" and list(value) == ["type"]:
             value = value["type"]
         if value is not None or key not in found.settings:
-            yield f"  {scalar(name)}: {flow(value)}{_comment(found.reasons.get(key, ''))}"
+            reason = _comment(found.reasons.get(key, ""))
+            yield f"  {_yaml_scalar(name)}: {_yaml_flow(value)}{reason}"
     yield from map(_comment, _hints(section, found))
 
 
@@ -146,7 +147,7 @@ def _hints(section: str, found: Inference) -> Iterator[str]:
     aside = {name: why for name, why in found.set_aside.items() if name != config.data.key}
     if section == "features" and aside:
         yield "Set aside:"
-        yield from (f"{scalar(name)}: {reason}" for name, reason in aside.items())
+        yield from (f"{_yaml_scalar(name)}: {reason}" for name, reason in aside.items())
     if section == "gate" and not (config.gate.floors or config.gate.min_accuracy):
         yield "With no floor, a model must beat a blind guess."
         is_regression = found.survey and found.survey.spread
@@ -161,7 +162,7 @@ def _printable(text: str) -> str:
     return "".join(c if c.isprintable() else " " for c in text)
 
 
-def scalar(text: str) -> str:
+def _yaml_scalar(text: str) -> str:
     """YAML that any parser reads back as exactly this text, as a key, a value or in a list."""
     if re.fullmatch(r"[^\W\d][\w./ ()-]*(?<! )|\.\.?/[\w./-]+", text):
         read_back: Any = yaml.safe_load(text)
@@ -170,14 +171,14 @@ def scalar(text: str) -> str:
     return yaml.safe_dump(text, default_style='"', allow_unicode=True, width=1 << 30).strip()
 
 
-def flow(value: Any) -> str:
+def _yaml_flow(value: Any) -> str:
     """Any setting, on one line."""
     if isinstance(value, dict):
-        pairs = (f"{scalar(key)}: {flow(each)}" for key, each in value.items())
+        pairs = (f"{_yaml_scalar(key)}: {_yaml_flow(each)}" for key, each in value.items())
         return f"{{{', '.join(pairs)}}}"
     if isinstance(value, list | tuple):
-        return f"[{', '.join(map(flow, value))}]"
-    return scalar(value) if isinstance(value, str) else json.dumps(value)
+        return f"[{', '.join(map(_yaml_flow, value))}]"
+    return _yaml_scalar(value) if isinstance(value, str) else json.dumps(value)
 
 
 def _path_from(out: Path, source: str) -> str:

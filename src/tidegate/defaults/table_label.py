@@ -32,6 +32,30 @@ from tidegate.wording import quote, some
 _LABEL_NAMES = ("label", "target", "class", "y", "outcome")
 _MOST_GUESSED_CLASSES = 20
 
+Floats = npt.NDArray[np.float64]
+
+_NAMES_A_CLASS = re.compile(
+    r"\b(id|code|zip|zipcode|postcode|plz|sku|class|category|type|kind|status|cluster|segment|group"
+    r"|species|digit|topic|intent|version)$"
+)
+_NAMES_AN_AMOUNT = re.compile(
+    r"^(n|num|no of|number of) |\b(count|cnt|qty|quantity|amount|total|price|cost|fee|salary|wage"
+    r"|income|revenue|sales|units|demand|age|years?|months|weeks|days|nights|hours|minutes|mins"
+    r"|seconds|duration|delay|length|weight|height|distance|temperature|visits|percent|pct)\b"
+)
+# Up to this many whole numbers, as in a rating, each can be learnt as a class.
+_SCALE = 10
+_YEARS = 1700, 2100
+# How unlike the rows of neighbouring values are, against those of any two. Codes have about 1.
+_ALIKE, _UNRELATED = 0.5, 0.75
+_LEAST_ROWS, _MOST_LEVELS, _MOST_COLUMNS = 5, 10, 100
+
+
+class _Guess(NamedTuple):
+    task: Task
+    reason: str = ""
+    """What the label has, where it might be taken the other way."""
+
 
 def draw(found: Inference) -> TextSample:
     data = found.config.data
@@ -42,10 +66,10 @@ def draw(found: Inference) -> TextSample:
     return sample.draw(data.model_copy(update={"task": "regression"}) if is_open else data)
 
 
-def choose(found: Inference, drawn: TextSample, unlike: str = "") -> None:
-    """The label, the task and how the label is read. `unlike` is a column that is no label."""
+def choose(found: Inference, drawn: TextSample, excluded: str = "") -> None:
+    """The label, the task and how the label is read. `excluded` cannot be the label."""
     data = as_spelt(found.config.data, drawn.layout.names)
-    label = data.label or _obvious_label(drawn, {*data.ignore, data.split_by or "", unlike})
+    label = data.label or _obvious_label(drawn, {*data.ignore, data.split_by or "", excluded})
     if data.label is None:
         found.choose("data.label", label)
         found.warnings.append(f'Took "{label}" as the label. If that is wrong, give --label.')
@@ -138,7 +162,7 @@ def _choose_suffixes(found: Inference, label: ColumnSample) -> None:
 
 
 def _obvious_label(drawn: TextSample, ignored: set[str]) -> str:
-    """One with a telling name, or else the last column if it stands out as classes."""
+    """One with a name such as `label`, or else the last column if it stands out as classes."""
     if drawn.layout.looks_headless:
         raise InputError(
             f"{drawn.layout.path}: the first row looks like data, not a header.\n"
@@ -151,102 +175,79 @@ def _obvious_label(drawn: TextSample, ignored: set[str]) -> str:
         and len(spellings := values.without_markers(text.unique()).drop_null()) <= 100
     }
     candidates = [name for name, size in sizes.items() if 2 <= size <= _MOST_GUESSED_CLASSES]
-    telling = [name for name in drawn.columns if names.fold(name) in _LABEL_NAMES]
-    if len(telling) == 1 and telling[0] not in ignored:
-        return telling[0]
+    named = [name for name in drawn.columns if names.fold(name) in _LABEL_NAMES]
+    if len(named) == 1 and named[0] not in ignored:
+        return named[0]
     last = drawn.layout.names[-1]
-    if not telling and last in candidates and (sizes[last] == 2 or len(candidates) == 1):
+    if not named and last in candidates and (sizes[last] == 2 or len(candidates) == 1):
         return last
-    likely = some(telling or candidates or drawn.columns, 20)
+    likely = some(named or candidates or drawn.columns, 20)
     raise InputError(
         f"{drawn.layout.path}: which column is to be predicted?\nGive --label, such as {likely}."
     )
 
 
-Floats = npt.NDArray[np.float64]
-
-_NAMES_A_CLASS = re.compile(
-    r"\b(id|code|zip|zipcode|postcode|plz|sku|class|category|type|kind|status|cluster|segment|group"
-    r"|species|digit|topic|intent|version)$"
-)
-_NAMES_AN_AMOUNT = re.compile(
-    r"^(n|num|no of|number of) |\b(count|cnt|qty|quantity|amount|total|price|cost|fee|salary|wage"
-    r"|income|revenue|sales|units|demand|age|years?|months|weeks|days|nights|hours|minutes|mins"
-    r"|seconds|duration|delay|length|weight|height|distance|temperature|visits|percent|pct)\b"
-)
-# Up to this many whole numbers, as in a rating, each can be learnt as a class.
-_SCALE = 10
-_YEARS = 1700, 2100
-# How unlike the rows of neighbouring values are, against those of any two. Codes have about 1.
-_ALIKE, _UNRELATED = 0.5, 0.75
-_LEAST_ROWS, _MOST_LEVELS, _MOST_COLUMNS = 5, 10, 100
-
-
-class Guess(NamedTuple):
-    task: Task
-    reason: str = ""
-    """What the label has, where it might be taken the other way."""
-
-
-def _guess_task(label: ColumnSample, features: Iterable[pa.Array]) -> Guess:
+def _guess_task(label: ColumnSample, features: Iterable[pa.Array]) -> _Guess:
     """`features` are of the same rows: numbers or strings, and null where a value is missing."""
     distinct = label.present.unique()
     if len(set(labels.classes({}, distinct.to_pylist()).values())) <= 2:
-        return Guess("classification")
+        return _Guess("classification")
     parsed = numbers.parse_either_way(label.present)
-    sizes, counts = np.unique(parsed.drop_null().to_numpy(), return_counts=True)
-    if not mostly("number", label.present, parsed, may_be_levels=len(sizes) <= FEW):
+    levels, counts = np.unique(parsed.drop_null().to_numpy(), return_counts=True)
+    if not mostly("number", label.present, parsed, may_be_levels=len(levels) <= FEW):
         role = COLUMN_TYPES["number"].recognise(label)
         is_amount = role is not None and role.type == "number"
-        return Guess("regression", role.reason) if role and is_amount else Guess("classification")
-    if len(sizes) <= 2:
-        return Guess("classification")
+        return _Guess("regression", role.reason) if role and is_amount else _Guess("classification")
+    if len(levels) <= 2:
+        return _Guess("classification")
 
-    are_whole = not np.any(sizes % 1)
+    are_whole = not np.any(levels % 1)
     noun = "whole numbers" if are_whole else "numbers"
-    found = f"{len(sizes):,} {noun} from {_shown(sizes[0])} to {_shown(sizes[-1])}"
-    if labels.are_too_many_numbers(len(sizes), counts.sum()):
-        return Guess("regression", found)
+    found = f"{len(levels):,} {noun} from {_formatted(levels[0])} to {_formatted(levels[-1])}"
+    if labels.are_too_many_numbers(len(levels), counts.sum()):
+        return _Guess("regression", found)
     if len(padded := matching(distinct, r"^0\d+(\.\d+)?$")):
-        return Guess("classification", f"codes such as {quote(padded[0].as_py())}")
+        return _Guess("classification", f"codes such as {quote(padded[0].as_py())}")
     if _NAMES_A_CLASS.search(name := " ".join(label.words)):
-        return Guess("classification", f"{found}, and is named like a code")
+        return _Guess("classification", f"{found}, and is named like a code")
     if not are_whole or _NAMES_AN_AMOUNT.search(name):
-        return Guess("regression", found)
+        return _Guess("regression", found)
     every_row = numbers.parse_either_way(label.text).to_numpy(zero_copy_only=False)
-    are_amounts = _are_amounts(sizes, counts, _roughness(every_row, sizes, counts, features))
-    return Guess("regression" if are_amounts else "classification", found)
+    are_amounts = _are_amounts(levels, counts, _roughness(every_row, levels, counts, features))
+    return _Guess("regression" if are_amounts else "classification", found)
 
 
-def _are_amounts(sizes: Floats, counts: npt.NDArray[np.intp], roughness: float | None) -> bool:
+def _are_amounts(levels: Floats, counts: npt.NDArray[np.intp], roughness: float | None) -> bool:
     """For whole numbers that could each be learnt as a class."""
     are_alike = roughness is not None and roughness <= _ALIKE
     are_unrelated = roughness is not None and roughness >= _UNRELATED
-    are_consecutive = len(sizes) >= 0.8 * (np.ptp(sizes) + 1)
-    if len(sizes) <= _SCALE:
+    are_consecutive = len(levels) >= 0.8 * (np.ptp(levels) + 1)
+    if len(levels) <= _SCALE:
         # A count dies away, and next week may bring a higher one. A rating has an end.
         dies_away = counts[-1] < counts.max() / 50 and counts.argmax() <= 2
         are_in_order = roughness is not None and not are_unrelated
-        return bool(sizes[0] == 0 and len(sizes) > 4 and dies_away and are_in_order)
-    are_years = are_consecutive and _YEARS[0] <= sizes[0] and sizes[-1] <= _YEARS[1]
-    if are_alike or are_years or sizes[0] < -1:
+        return bool(levels[0] == 0 and len(levels) > 4 and dies_away and are_in_order)
+    are_years = are_consecutive and _YEARS[0] <= levels[0] and levels[-1] <= _YEARS[1]
+    if are_alike or are_years or levels[0] < -1:
         return True
     if are_unrelated:
         # A fare or a distance follows from the route, whatever the next one up may be.
-        return not (are_consecutive or len(sizes) <= FEW or len({len(str(s)) for s in sizes}) == 1)
-    is_numbered = are_consecutive and sizes[0] <= 1
+        return not (
+            are_consecutive or len(levels) <= FEW or len({len(str(s)) for s in levels}) == 1
+        )
+    is_numbered = are_consecutive and levels[0] <= 1
     has_thin_tail = counts[-max(2, len(counts) // 10) :].mean() < counts.max() / 10
-    return bool(has_thin_tail or not (is_numbered or len(sizes) <= FEW))
+    return bool(has_thin_tail or not (is_numbered or len(levels) <= FEW))
 
 
 def _roughness(
-    label: Floats, sizes: Floats, counts: npt.NDArray[np.intp], features: Iterable[pa.Array]
+    label: Floats, levels: Floats, counts: npt.NDArray[np.intp], features: Iterable[pa.Array]
 ) -> float | None:
     """Von Neumann's ratio of the columns' means by label, less what chance gives.
 
     None if the columns tell too little of the label to say.
     """
-    common = sizes[counts >= _LEAST_ROWS]
+    common = levels[counts >= _LEAST_ROWS]
     if len(common) < 4:
         return None
     rows = np.isin(label, common)
@@ -278,5 +279,5 @@ def _measures(column: pa.Array) -> list[Floats]:
     return [(codes == code) * 1.0 for code in np.argsort(-np.bincount(codes))[:_MOST_LEVELS]]
 
 
-def _shown(size: float) -> str:
+def _formatted(size: float) -> str:
     return f"{size:,.0f}" if 1e4 <= abs(size) < 1e15 else f"{size:.4g}"

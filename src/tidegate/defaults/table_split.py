@@ -26,11 +26,11 @@ _FEW_ENTITIES = 50
 _OR_RANDOM = "For a random split, set data.split_by: null."
 
 # A list of customers is often in the order in which they came, but describes them all as of today.
-_BEGINNINGS = re.compile(
+_START_DATES = re.compile(
     r"join|sign(ed)?.?up|regist|enrol|hire|birth|born|since|(?<![a-z])dob(?![a-z])", re.I
 )
-# Nor do these say when a row came about, unless the rows are in their order.
-_STATES = re.compile(
+# Nor are these a row's event time, unless the rows are in their order.
+_STATUS_DATES = re.compile(
     r"last|latest|recent|prev|next|expir|until|due|updat|modif|renew|(?<![a-z])end", re.I
 )
 _LEAST_DATES, _LEAST_DATED = 4, 0.9
@@ -61,21 +61,21 @@ class Entity:
     """Whether all rows of one have the same label, so that no split by date keeps it hidden."""
 
 
-def times(roles: Mapping[str, Role]) -> list[str]:
+def date_columns(roles: Mapping[str, Role]) -> list[str]:
     return [name for name, r in roles.items() if r.type and COLUMN_TYPES[r.type].is_time]
 
 
 def log_date(drawn: TextSample, label: npt.NDArray[Any], roles: Mapping[str, Role]) -> str | None:
-    return date_of_events({name: drawn.columns[name] for name in times(roles)}, label)
+    return date_of_events({name: drawn.columns[name] for name in date_columns(roles)}, label)
 
 
-def by_entity(entities: Sequence[Entity], date: str | None) -> Entity | None:
+def entity_to_hold_out(entities: Sequence[Entity], date: str | None) -> Entity | None:
     """Next week's rows are about the same entities, so a log is split by date if that hides any."""
     return next((each for each in entities if each.fixes_label or not date), None)
 
 
 def choose(found: Inference, entity: Entity | None, date: str | None) -> list[str]:
-    """Returns what to say."""
+    """Chooses `data.split_by`, and returns warnings."""
     if "data.split_by" not in found.open or not (entity or date):
         return []
     if entity is None:
@@ -91,12 +91,14 @@ def choose(found: Inference, entity: Entity | None, date: str | None) -> list[st
 
 
 def date_of_events(columns: Mapping[str, pa.Array], label: npt.NDArray[Any]) -> str | None:
-    """Of these dates, the one that says when each row came about. Rows are in the files' order."""
+    """The column that holds each row's event time. Rows are in the files' order."""
     ranks = {
-        name: _ranks(text, label) for name, text in columns.items() if not _BEGINNINGS.search(name)
+        name: _ranks(text, label) for name, text in columns.items() if not _START_DATES.search(name)
     }
-    followed = (name for name, readings in ranks.items() if any(map(_is_followed, readings)))
-    shuffled = (name for name, readings in ranks.items() if readings and not _STATES.search(name))
+    followed = (name for name, readings in ranks.items() if any(map(_is_in_row_order, readings)))
+    shuffled = (
+        name for name, readings in ranks.items() if readings and not _STATUS_DATES.search(name)
+    )
     return next(followed, None) or next(shuffled, None)
 
 
@@ -117,16 +119,13 @@ def _ranks(text: pa.Array, label: npt.NDArray[Any]) -> list[Integers]:
     return found
 
 
-def _is_followed(rank: Integers) -> bool:
+def _is_in_row_order(rank: Integers) -> bool:
     if abs(np.corrcoef(rank, np.arange(len(rank)))[0, 1]) >= _IN_ORDER:
         return True
     # Logs laid end to end, one for each shop or month: the date moves in small steps.
-    steps, by_chance = (np.abs(np.diff(order)) for order in (rank, _shuffled(rank)))
+    shuffled = np.random.RandomState(0).permutation(rank)
+    steps, by_chance = (np.abs(np.diff(order)) for order in (rank, shuffled))
     return bool(steps[steps > 0].mean() <= _SMALL_STEPS * by_chance[by_chance > 0].mean())
-
-
-def _shuffled(rank: Integers) -> Integers:
-    return np.random.RandomState(0).permutation(rank)
 
 
 def find_entities(
@@ -146,7 +145,11 @@ def find_entities(
             continue
         fixes_label = _is_constant_within(groups, np.unique(label, return_inverse=True)[1])
         others = (columns[n] for n, each in roles.items() if n != name and each.kind == "number")
-        if is_person or fixes_label or (is_named and any(_is_trait(groups, c) for c in others)):
+        if (
+            is_person
+            or fixes_label
+            or (is_named and any(_identifies_entity(groups, c) for c in others))
+        ):
             found.append(Entity(name, int(groups.max()) + 1, is_person, fixes_label))
     return sorted(found, key=lambda each: (not each.is_person, not each.fixes_label, each.count))
 
@@ -172,7 +175,7 @@ def _groups(text: pa.Array) -> Integers | None:
     return groups if fits else None
 
 
-def _is_trait(groups: Integers, text: pa.Array) -> bool:
+def _identifies_entity(groups: Integers, text: pa.Array) -> bool:
     """Whether a number is the entity's own, and fine enough to recognise it by."""
     codes = text.dictionary_encode().indices.to_numpy()
     return bool(codes.max() >= groups.max() / 4) and _is_constant_within(groups, codes)

@@ -41,14 +41,14 @@ def choose(found: Inference) -> None:
     roles = _roles(drawn, data)
     _choose_key_and_missing(found, roles)
     label = table_label.of_rows(drawn, found.config.data)
-    recurring = table_split.find_entities(drawn.columns, _usable(roles, data, drawn), label)
+    entities = table_split.find_entities(drawn.columns, _usable(roles, data, drawn), label)
     date = table_split.log_date(drawn, label, roles)
     if "features" in found.open:
-        _set_ids_aside(found, roles, recurring, date)
+        _set_ids_aside(found, roles, entities, date)
         if not any(role.type for role in roles.values()):
             barred = {*data.ignore, data.split_by, found.config.data.key, *drawn.lacking}
-            barred |= {each.column for each in recurring}
-            roles |= _last_resort(drawn, roles, barred)
+            barred |= {each.column for each in entities}
+            roles |= _as_text(drawn, roles, barred)
         found.warnings += _set_leaks_aside(TARGETS[found.config.data.task], drawn, label, roles)
         found.warnings += [r.warning for r in roles.values() if r.warning and not r.can_be_key]
 
@@ -57,12 +57,12 @@ def choose(found: Inference) -> None:
         # Only a pass over all rows shows which dates can be read.
         trial = dataclasses.replace(found, settings={}, reasons={})
         date = table_split.log_date(drawn, label, roles)
-        entity = table_split.by_entity(recurring, date)
+        entity = table_split.entity_to_hold_out(entities, date)
         table_split.choose(trial, entity, date)
-        surveyed = _rehearse(trial, roles, data.split_by)
+        surveyed = _trial_survey(trial, roles, data.split_by)
     found.warnings += table_split.choose(found, entity, date)
     _choose_features(found, roles)
-    if names.match([found.config.data.split_by or ""], table_split.times(roles)):
+    if names.match([found.config.data.split_by or ""], table_split.date_columns(roles)):
         found.choose("train.refit", True, "what is served has learnt from the newest rows too")
     found.choose("model.name", "auto", "trees, a network and a linear model, blended")
     inference.choose_positive(found, surveyed)
@@ -76,8 +76,8 @@ def _roles(drawn: TextSample, data: Data) -> dict[str, Role]:
     roles = column_roles.roles(drawn, data)
     for name in roles.keys() & set(data.ignore):
         roles[name] = Role("other", "it is in data.ignore")
-    # A date tells a model the season. The groups that it is tested on are all new to it.
-    if data.split_by in roles.keys() - table_split.times(roles):
+    # A date stays a feature, for its season. A group does not: every eval group is new.
+    if data.split_by in roles.keys() - table_split.date_columns(roles):
         roles[data.split_by] = Role("other", "it is data.split_by")
     for name, role in roles.items():
         if name not in data.ignore and _names_images(drawn.columns[name], role):
@@ -95,7 +95,7 @@ def _usable(roles: dict[str, Role], data: Data, drawn: TextSample) -> dict[str, 
 
 
 def _names_images(text: pa.Array, role: Role) -> bool:
-    """A few files that come again and again, such as icons, are a category like any other."""
+    """A few files that repeat, such as icons, are a category like any other."""
     named = matching(text, r"(?i)\.(jpe?g|png|gif|bmp|webp|tiff?)$")
     return role.type != "category" and len(named) > pc.sum(pc.not_equal(text, "")).as_py() * 0.9
 
@@ -105,7 +105,7 @@ def _choose_key_and_missing(found: Inference, roles: dict[str, Role]) -> None:
     keys = [name for name, role in roles.items() if role.can_be_key and name not in read]
     if "features" in found.open:
         found.warnings += [roles[name].warning for name in keys if roles[name].warning]
-    if keys and "data.key" in found.open:
+    if keys:
         found.choose("data.key", keys[0], "returned with each prediction, never a feature")
     spellings = {text for n in read or roles for text in roles[n].placeholders}
     if spellings and "data.missing" in found.open:
@@ -115,20 +115,20 @@ def _choose_key_and_missing(found: Inference, roles: dict[str, Role]) -> None:
 
 
 def _set_ids_aside(
-    found: Inference, roles: dict[str, Role], recurring: Sequence[Entity], date: str | None
+    found: Inference, roles: dict[str, Role], entities: Sequence[Entity], date: str | None
 ) -> None:
-    """The id of a shop or a product stays in a log, since the same ones come again."""
-    held_out = table_split.by_entity(recurring, date) if "data.split_by" in found.open else None
-    for each in recurring:
+    """The id of a shop or a product stays in a log, since the same ones recur."""
+    held_out = (
+        table_split.entity_to_hold_out(entities, date) if "data.split_by" in found.open else None
+    )
+    for each in entities:
         if (each.is_person or each.fixes_label or each == held_out) and roles[each.column].type:
             cure = "to learn each one's own effect, list it as a category"
             roles[each.column] = Role("identifier", f"it says whom a row is about; {cure}")
 
 
-def _last_resort(
-    drawn: TextSample, roles: dict[str, Role], barred: set[str | None]
-) -> dict[str, Role]:
-    """With nothing else to learn from, the spelling of an address or a name must be what counts."""
+def _as_text(drawn: TextSample, roles: dict[str, Role], barred: set[str | None]) -> dict[str, Role]:
+    """With no other feature, columns such as addresses or names are read as text."""
     for role in roles.values():
         if role.warning:
             raise InputError(
@@ -156,20 +156,20 @@ def _choose_features(found: Inference, roles: dict[str, Role]) -> None:
     found.set_aside = {n: r.reason for n, r in roles.items() if not r.type and n not in read}
 
 
-def _rehearse(trial: Inference, roles: dict[str, Role], split_by: str | None) -> Survey | None:
+def _trial_survey(trial: Inference, roles: dict[str, Role], split_by: str | None) -> Survey | None:
     """Reads all the data as a run will. None if that has changed `roles`, to be tried again."""
     listed = names.match(list(raw_columns(trial.config.features)), list(roles)).values()
     _choose_features(trial, roles)
     if TARGETS[trial.config.data.task].has_classes:
-        trial.choose("gate.metric", "auc")  # So that nothing is said of accuracy.
+        trial.choose("gate.metric", "auc")  # Avoids the survey's warning about accuracy.
     try:
         return survey.survey(trial.config)
-    except AmbiguityError as doubt:
-        name = names.match([doubt.column], list(roles)).get(doubt.column)
+    except AmbiguityError as ambiguity:
+        name = names.match([ambiguity.column], list(roles)).get(ambiguity.column)
         if name is None or not roles[name].type or name in (split_by, *listed):
             raise
-        trial.warnings.append(f"{doubt} Until then the column is set aside.")
-        choice = f"set data.{doubt.setting} to {_CHOICES[doubt.setting]}"
+        trial.warnings.append(f"{ambiguity} Until then the column is set aside.")
+        choice = f"set data.{ambiguity.setting} to {_CHOICES[ambiguity.setting]}"
         roles[name] = Role("other", f"{choice}, then list it as a {roles[name].type}")
     except InputError:
         # The sample is of the training data, and eval may come from another program.
@@ -189,7 +189,7 @@ def _without_spelling(role: Role) -> Role:
 def _set_leaks_aside(
     target: Target, drawn: TextSample, label: npt.NDArray[Any], roles: dict[str, Role]
 ) -> list[str]:
-    """Changes `roles`, and returns what to say."""
+    """Changes `roles`, and returns warnings."""
     types = {name: role.type for name, role in roles.items() if role.type}
     known = ~np.isnan(label)
     columns = {
@@ -206,7 +206,9 @@ def _set_leaks_aside(
         advice = "It is set aside. If it is known before the outcome, list it under `features`."
         for name in found:
             roles[name] = Role("other", f"it {_LEAK}; if known in time, list it as a {types[name]}")
-    said = [f"{quote(name)} {_LEAK}. {advice}" for name in found]
+    warnings = [f"{quote(name)} {_LEAK}. {advice}" for name in found]
     if possible := target.possible_leak(columns, label[known], measured):
-        said.append(f"{possible} Take out of `features` whatever is not known before the outcome.")
-    return said
+        warnings.append(
+            f"{possible} Take out of `features` whatever is not known before the outcome."
+        )
+    return warnings

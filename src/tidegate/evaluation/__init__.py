@@ -1,1 +1,1 @@
-"""What is found out of an export by scoring it: the gate, `monitor` and explanations."""
+"""What is measured by scoring an export: the gate, `monitor` and explanations."""

@@ -96,6 +96,7 @@ class Repeats(Value):
 
     @property
     def copied_share(self) -> float:
+        """A table of a few coarse columns repeats itself by chance. Those rows do not count."""
         return self.copies / self.rows
 
 

@@ -1,4 +1,4 @@
-"""What a model's answers rest on. The Evaluator saves these beside the `Evaluation`."""
+"""Explanations of a model's predictions. The Evaluator saves these beside the `Evaluation`."""
 
 from typing import ClassVar, Literal
 

@@ -36,7 +36,7 @@ class Shift(Value):
     """Corrected for the number of tests in the run."""
     alarm: bool = False
 
-    def gravity(self) -> tuple[bool, float]:
+    def severity(self) -> tuple[bool, float]:
         return self.alarm, self.distance
 
 
@@ -67,14 +67,14 @@ class ColumnFindings(Value):
     stopped: bool = False
     """Whether a problem in this column stopped the run."""
 
-    def gravity(self) -> tuple[bool, float]:
+    def severity(self) -> tuple[bool, float]:
         """For ranking columns: how far the furthest of its alarms has moved."""
         return self.stopped, max((s.distance for s in self.shifts if s.alarm), default=0)
 
     def largest_shift(self, comparison: Comparison) -> Shift | None:
         """The one to show, where there is room for one: alarms first."""
         shifts = (shift for shift in self.shifts if shift.comparison == comparison)
-        return max(shifts, key=Shift.gravity, default=None)
+        return max(shifts, key=Shift.severity, default=None)
 
 
 class ServedScore(Value):
@@ -106,7 +106,7 @@ class Findings(Record):
 
     @property
     def ranked_columns(self) -> list[ColumnFindings]:
-        return sorted(self.columns, key=ColumnFindings.gravity, reverse=True)
+        return sorted(self.columns, key=ColumnFindings.severity, reverse=True)
 
     @property
     def compared_with_service(self) -> bool:

@@ -86,7 +86,7 @@ class Manifest(Record):
         return (self.run, self.data_digest, self.restores) == (run, data_digest, None)
 
 
-def holder(export: str, name: str) -> str:
+def folder_with(export: str, name: str) -> str:
     """The folder that has a version's file: its private part, unless the export has it."""
     return export if files.is_file(os.path.join(export, name)) else private_part(export)
 
@@ -94,7 +94,7 @@ def holder(export: str, name: str) -> str:
 def lacks_private_part(export: str) -> bool:
     """As in a copy of `serving/` alone, or to an account that does not own the root."""
     names = Manifest.load(export).private
-    return not all(files.is_file(os.path.join(holder(export, name), name)) for name in names)
+    return not all(files.is_file(os.path.join(folder_with(export, name), name)) for name in names)
 
 
 def private_part(export: str) -> str:

@@ -10,6 +10,8 @@ from tidegate.records.dataset import Task
 from tidegate.records.evaluation import Evaluation, Interval, SliceTable
 from tidegate.records.findings import ColumnFindings
 
+Status = Literal["healthy", "drifted", "degraded", "stopped"]
+
 
 class Histogram(Value):
     """Of one number that sums up each answer, such as the probability of the positive class."""
@@ -43,7 +45,7 @@ class Histogram(Value):
 
 
 class Calibration(Value):
-    """How often what the model said came true, as points to interpolate between."""
+    """Predicted probabilities (`said`) and observed rates (`seen`), to interpolate between."""
 
     about: str | None = None
     """Of two classes, the one whose probability is `said`. Otherwise it is the confidence."""
@@ -119,12 +121,12 @@ class Figures(Value):
 class Monitoring(Record):
     FILE: ClassVar[str] = "monitoring.json"
 
-    status: Literal["healthy", "drifted", "degraded", "stopped"]
+    status: Status
     version: int | None = None
     reasons: tuple[str, ...]
-    """Why it is not healthy, the gravest first."""
+    """Why it is not healthy, the most severe first."""
     grave: int = 0
-    """How many of the reasons tell of lost quality or of broken columns."""
+    """How many of the reasons are about lost quality or of broken columns."""
     passed: tuple[str, ...]
     warnings: tuple[str, ...]
     metrics: dict[str, float]

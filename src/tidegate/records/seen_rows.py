@@ -1,6 +1,6 @@
 """Which rows a model learnt from, so that the gate can compare two models on the others.
 
-A row's id is a hash of what it says. ExampleGen stores the ids beside the examples, and each
+A row's id is a hash of its values. ExampleGen stores the ids beside the examples, and each
 version keeps those of its training rows in a Bloom filter. A filter may take a new row for a
 seen one, which costs the comparison that row. It never takes a seen row for a new one.
 """
@@ -104,11 +104,13 @@ def unseen(examples: str, served: str) -> Unseen:
     """For the model that is measured on these examples, and the version in the folder `served`."""
     dataset, seen = Dataset.load(examples), SeenRows.find(served)
     if seen is None:
-        return _in_doubt("The served model is from a release that kept no record of its rows")
+        return _without_mask("The served model is from a release that kept no record of its rows")
     if dataset.id_columns is None:
-        return _in_doubt("These examples are from a release that gave rows no ids")
+        return _without_mask("These examples are from a release that gave rows no ids")
     if changed := sorted(set(seen.columns) ^ set(dataset.id_columns)):
-        return _in_doubt(f"Rows are known by their columns, which have changed ({some(changed)})")
+        return _without_mask(
+            f"Rows are known by their columns, which have changed ({some(changed)})"
+        )
 
     ids = np.concatenate(list(read_ids(examples, ["eval"])))
     mask = seen.lacks(ids)
@@ -116,11 +118,13 @@ def unseen(examples: str, served: str) -> Unseen:
         if repeats.eval_in_train and (own := learnt_from(examples)):
             mask &= own.lacks(ids)
         if repeats.with_twin > repeats.rows / 2 and mask.mean() < 0.5:
-            return _in_doubt("Most rows have equals, so a new one cannot be told from an old one")
+            return _without_mask(
+                "Most rows have equals, so a new one cannot be told from an old one"
+            )
     return Unseen(mask)
 
 
-def _in_doubt(reason: str) -> Unseen:
+def _without_mask(reason: str) -> Unseen:
     return Unseen(
         None,
         f"{reason}, so the two models are compared on all eval rows. The served model may have "

@@ -1,4 +1,4 @@
-"""What the Tuner and the Trainer tell of their work: live while they run, and afterwards."""
+"""What the Tuner and the Trainer report: progress while they run, and records afterwards."""
 
 import logging
 from typing import Any, ClassVar
@@ -11,7 +11,7 @@ REFIT_FOLDER = "Format-Refit"
 
 
 class Candidate(Value):
-    """One model that was weighed."""
+    """One model that `auto` compared."""
 
     name: str
     """In words: "resnet18, 3 depths"."""
@@ -67,7 +67,7 @@ class Shown(Value):
 
 
 class Suspect(Value):
-    """A training image whose label a model that had not seen it finds hard to believe."""
+    """A training image whose label is unlikely to a model that was not trained on it."""
 
     image: Shown
     given: str
@@ -122,7 +122,7 @@ class Blend(Value):
     held_out: str
     """In words: "5 folds of 4,096 rows", "the 512 validation rows"."""
     temperature: float = 1.0
-    """What the logits are divided by, where that made the answers truer."""
+    """What the logits are divided by, where that improved calibration."""
 
 
 class Training(Record):

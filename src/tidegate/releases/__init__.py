@@ -1,1 +1,1 @@
-"""The way of a model into the serving folder."""
+"""Publishing models as versions in the serving folder."""

@@ -1,4 +1,4 @@
-"""A model is known by what it was made from.
+"""Identifies a model by its inputs: data, settings, code and the model that it started from.
 
 Two trainings on the same data give the same weights, but not the same `saved_model.pb`.
 """
@@ -13,7 +13,7 @@ from tidegate.records.manifest import Manifest
 from tidegate.releases import earlier
 
 WHERE_IT_RUNS = dict.fromkeys(("beam", "kubeflow", "metadata", "notify", "monitor"), True)
-_HOW_IT_IS_JUDGED = dict.fromkeys(("name", "drift", "gate", "steps"), True)
+_NOT_OF_TRAINING = dict.fromkeys(("name", "drift", "gate", "steps"), True)
 
 
 def path_settings(config: Config) -> dict[str, Any]:
@@ -33,8 +33,8 @@ def is_same(one: Manifest, other: Manifest) -> bool:
 
 
 def digests(manifest: Manifest) -> set[str]:
-    """All that a rollback withdraws. The recipe is there, so an upgrade brings nothing back."""
-    recipes = (_recipe(manifest), _recipe(earlier.as_it_was_stored(manifest)))
+    """What a rollback withdraws. The recipe's digest keeps it withdrawn after an upgrade."""
+    recipes = (_recipe(manifest), _recipe(earlier.without_inferred_model_name(manifest)))
     return _training_digests(manifest) | set(filter(None, recipes))
 
 
@@ -45,14 +45,14 @@ def _training_digests(manifest: Manifest) -> set[str]:
 
 
 def _recipe(manifest: Manifest) -> str | None:
-    """Of the user's part: data, settings and model files. None if the manifest cannot tell."""
+    """A digest of the data, settings and model files. None if the manifest lacks one of them."""
     try:
         config = Config.model_validate(manifest.config)
     except pydantic.ValidationError:
         return None
-    if (model_files := earlier.model_files(manifest, config)) is None:
+    if (model_files := earlier.model_files_digest(manifest, config)) is None:
         return None
-    left_out = path_settings(config) | WHERE_IT_RUNS | _HOW_IT_IS_JUDGED
+    left_out = path_settings(config) | WHERE_IT_RUNS | _NOT_OF_TRAINING
     settings = config.model_dump(mode="json", exclude_defaults=True, exclude=left_out)
     return hashing.of_text(manifest.data_digest, model_files, _sorted(settings))
 

@@ -1,4 +1,4 @@
-"""Whether a model that has been through the gate goes into service, and its going there."""
+"""Decides whether a model that passed the gate is published, and publishes it."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -62,7 +62,7 @@ def release(
         **(facts or {}),
     }
     candidate = Manifest.load(model).model_copy(update=lineage)
-    if outcome := _by_what_is_served(request, serving, candidate, compared_with):
+    if outcome := _against_served(request, serving, candidate, compared_with):
         return outcome
     if identity.digests(candidate) & withdrawn:
         reason = "This model was rolled back. Only `tidegate rollback --to` brings it back."
@@ -80,9 +80,10 @@ def release(
         return Release(status="pushed", version=serving.publish(draft))
 
 
-def _by_what_is_served(
+def _against_served(
     request: ReleaseRequest, serving: Serving, candidate: Manifest, compared_with: int | None
 ) -> Release | None:
+    """The outcome, if the served version decides it. None if the release may go on."""
     current = serving.current()
     served = serving.manifest(current)
     if served and served.was_pushed_by(request.run, request.data_digest):

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator
 from tidegate import files, hashing
 from tidegate.records.base import DamagedError
 from tidegate.records.manifest import EXTRAS_FOLDER, Manifest, private_part
-from tidegate.releases import identity
+from tidegate.releases import earlier, identity
 
 _GRAPH = "saved_model.pb"
 # The extras that hold no value of the data. Any other is private.
@@ -31,7 +31,7 @@ class Serving:
     folder: str
 
     def versions(self) -> list[int]:
-        """Those that were published, oldest first."""
+        """The published versions, oldest first."""
         # In a bucket, a folder without its graph is an upload. On a disk it has been damaged.
         marks = [_GRAPH] if files.is_remote(self.folder) else [_GRAPH, Manifest.FILE]
         return sorted({number for number, name in self._files() if name in marks})
@@ -51,7 +51,7 @@ class Serving:
             files.copy_folder(folder, target)
 
     def manifest(self, version: int | None) -> Manifest | None:
-        """None also if it cannot be read, which `damaged_file` tells."""
+        """None also if it cannot be read. `damaged_file` reports that."""
         with contextlib.suppress(DamagedError):
             return None if version is None else Manifest.find(self.path(version))
         return None
@@ -61,8 +61,7 @@ class Serving:
         manifests = filter(None, map(self.manifest, reversed(self.versions())))
         if not (newest := next(manifests, None)) or not newest.withdrawn:
             return set()
-        # Earlier releases listed only the digest of a model's files.
-        older = (m for m in manifests if not m.origin and m.model_digest in newest.withdrawn)
+        older = earlier.withdrawn_among(manifests, newest.withdrawn)
         return set(newest.withdrawn).union(*map(identity.digests, older)) - identity.digests(newest)
 
     def damaged_file(self, version: int) -> str | None:
@@ -115,14 +114,13 @@ class Serving:
             yield draft
 
     def publish(self, draft: str) -> int:
-        """The one way into service: loads the draft, then moves it in whole or not at all."""
+        """Smoke-tests the draft, then makes it the newest version, atomically."""
         from tidegate.releases import smoke_test
 
         smoke_test.check(draft)
         # A server never loads a number again once it has failed, so leftovers count too.
-        version = max((number for number, _ in self._files()), default=0) + 1
-        if files.is_remote(self.folder):
-            version = max(version, self._last_claim() + 1)
+        claimed = self._claims() if files.is_remote(self.folder) else []
+        version = max([0, *claimed, *(number for number, _ in self._files())]) + 1
         files.remove(private := self.private(version))
         _seal(draft, private)
         if files.is_remote(self.folder):
@@ -135,7 +133,7 @@ class Serving:
         files.make_readable(draft)
         files.remove(self.path(version))  # Only empty folders can be there.
         os.rename(draft, self.path(version))
-        with _afterwards():
+        with _best_effort():
             _flush(self.folder)
         return version
 
@@ -150,13 +148,13 @@ class Serving:
         """Earlier releases published them. The models themselves stay as they are."""
         for version in sorted({number for number, name in self._files() if _is_private(name)}):
             if (manifest := self.manifest(version)) and not self.damaged_file(version):
-                with _afterwards():
+                with _best_effort():
                     if not manifest.private:
                         files.remove(self.private(version))
                     _seal(self.path(version), self.private(version))
 
     def remove_unfinished(self) -> None:
-        """Takes away what a killed upload left, since a server tries the highest number."""
+        """Removes what a killed upload left, since a server tries the highest number."""
         if files.is_remote(self.folder):
             for version in self._claims():
                 if files.walk(staged := self._staged(version)):
@@ -170,23 +168,21 @@ class Serving:
         So the slow upload goes elsewhere, and the store itself copies the files in, the graph last.
         """
         self.remove_unfinished()
-        earlier = self._claims()
+        stale = self._claims()
         files.write(f"{self._drafts}/claims/{version}", "")
         try:
             files.copy_folder(draft, self._staged(version))
             files.copy_folder(self._staged(version), self.path(version))
         finally:
-            with _afterwards():
+            with _best_effort():
                 self.remove_unfinished()
-                for claim in earlier:
+                for claim in stale:
                     files.remove(f"{self._drafts}/claims/{claim}")
         return version
 
     def _claims(self) -> list[int]:
+        """The numbers that uploads to a bucket have taken, whether or not they finished."""
         return [int(name) for name in files.sizes(f"{self._drafts}/claims") if name.isdecimal()]
-
-    def _last_claim(self) -> int:
-        return max(self._claims(), default=0)
 
     def _staged(self, version: int) -> str:
         return f"{self._drafts}/{version}"
@@ -233,8 +229,8 @@ def _seal(export: str, private: str) -> None:
 
 
 @contextlib.contextmanager
-def _afterwards() -> Iterator[None]:
-    """What is in service has been settled, and an error here must not say otherwise."""
+def _best_effort() -> Iterator[None]:
+    """For cleanup, whose failure must not be reported as a failed publication."""
     try:
         yield
     except Exception:

@@ -32,19 +32,19 @@ class BrokenExportError(Exception):
 def check(export: str, row: Row | None = None) -> Answer:
     """Sends one example, by default a blank one, and returns the answer if it is sound."""
     manifest = Manifest.load(export)
-    plain, serialized = _ask(export, manifest, row or _blank(manifest))
+    plain, serialized = _call_both_signatures(export, manifest, row or _blank_row(manifest))
     if fault := target_of(manifest).smoke_test_fault(plain, serialized, manifest):
         raise BrokenExportError(fault)
     return plain
 
 
-def _blank(manifest: Manifest) -> Row:
+def _blank_row(manifest: Manifest) -> Row:
     if manifest.has_images:
         return {IMAGE: pictures.blank()}
     return {c.name: math.nan if COLUMN_TYPES[c.type].is_numeric else b"" for c in manifest.columns}
 
 
-def _ask(export: str, manifest: Manifest, row: Row) -> list[Answer]:
+def _call_both_signatures(export: str, manifest: Manifest, row: Row) -> list[Answer]:
     signatures = _signatures(export)
     plain = {tensor: row[column] for column, tensor in manifest.tensors.items()}
     inputs: dict[str, Row] = {

@@ -75,7 +75,7 @@ def test_the_estimates_interval_holds_the_truth_about_19_times_in_20():
     random, inside = np.random.default_rng(2), 0
     for _ in range(200):
         release, (actual, table) = released(*sample(500, random)), sample(500, random, 1.5)
-        low, high = estimate(table, release, random).with_doubt_of(release)["accuracy"]
+        low, high = estimate(table, release, random).widened_intervals(release)["accuracy"]
         inside += low <= np.mean(table.argmax(axis=1) == actual) <= high
     assert 176 <= inside <= 198
 

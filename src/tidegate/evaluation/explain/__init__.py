@@ -1,4 +1,4 @@
-"""What a model's answers rest on. Only its export is asked, so all of this suits any learner."""
+"""Explanations of a model's predictions. They use only its export, and so suit any learner."""
 
 
 class CannotExplainError(Exception):

@@ -35,11 +35,19 @@ _MOST_CLASSES = 3
 # Of a date's parts, one is left out if it moves the answer less than this share of another.
 _WORTH_SHOWING = 0.25
 
+# A large network takes half a second for each image that it is asked about.
+_MISTAKES_MAPPED = 4
+# A patch is two cells by two, so that neighbours overlap. That makes 9 places.
+_CELLS, _PATCH = 4, 2
+_PLACES = list(itertools.product(range(_CELLS - _PATCH + 1), repeat=2))
+_LONGEST_SIDE, _SHOWN_SIDE = 640, 224
+_COLOUR, _OPACITY = (255, 96, 0), 0.7
+
 
 def explain(
     examples: str, candidate: str, served: str | None, evaluation: Evaluation, folder: str
 ) -> None:
-    """Saves what it finds in `folder`. The verdict stands, whatever the model makes of this."""
+    """Saves what it finds in `folder`. A model that cannot be explained keeps its verdict."""
     with closing(Scorer(candidate)) as model:
         try:
             if model.manifest.has_images:
@@ -96,7 +104,7 @@ def _importance(
 
 
 def _of_served(folder: str, split: StoredSplit, metric: str) -> tuple[Importance | None, bool]:
-    """What it carries from its release, if that is of this metric. Otherwise it is measured now.
+    """The served model's importance, and whether it is that of its release or measured now.
 
     The gate has already said why a served model cannot be scored.
     """
@@ -114,7 +122,7 @@ def _of_served(folder: str, split: StoredSplit, metric: str) -> tuple[Importance
 
 
 def _effects(model: Scorer, sample: Sample, names: Sequence[str]) -> Iterator[Effect]:
-    """How the mean answer moves as one column changes and the others stay."""
+    """Partial dependence: the mean prediction as one column changes and the others stay."""
     outputs, answers = model.explained_outputs(sample.columns)
     types = {column.name: column.type for column in model.manifest.columns}
     # A row's place in its batch changes the last digits of its answer.
@@ -155,18 +163,25 @@ def _effect(name: str, sweep: Sweep, outputs: Sequence[str], means: Floats) -> E
     )
 
 
-# A large network takes half a second for each image that it is asked about.
-_MISTAKES = 4
-# A patch is two cells by two, so that neighbours overlap. That makes 9 places.
-_CELLS, _PATCH = 4, 2
-_PLACES = list(itertools.product(range(_CELLS - _PATCH + 1), repeat=2))
-_LONGEST_SIDE, _SHOWN = 640, 224
-_COLOUR, _OPACITY = (255, 96, 0), 0.7
-
-
 def _of_images(model: Scorer, mistakes: Sequence[Mistake]) -> Explanation:
-    found = (_attention(model, mistake) for mistake in mistakes[:_MISTAKES])
+    """Occlusion maps: how the prediction changes as each part of an image is covered in turn."""
+    found = (_attention(model, mistake) for mistake in mistakes[:_MISTAKES_MAPPED])
     return Explanation(attention=tuple(filter(None, found)))
+
+
+def _attention(model: Scorer, mistake: Mistake) -> Attention | None:
+    if not (mistake.payload and mistake.thumbnail):
+        return None  # The image could not be decoded.
+    upright = pictures.for_training(mistake.payload, shrink=_LONGEST_SIDE).content
+    image = Image.open(io.BytesIO(upright)).convert("RGB")
+    image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
+    heat, change = _occlude(model, image)
+    return Attention(
+        actual=mistake.actual,
+        predicted=mistake.predicted,
+        picture=_heat_map(image, heat),
+        change=change,
+    )
 
 
 def _occlude(model: Scorer, image: Image.Image) -> tuple[Floats, float]:
@@ -175,7 +190,7 @@ def _occlude(model: Scorer, image: Image.Image) -> tuple[Floats, float]:
     rows, columns = (
         np.linspace(0, side, _CELLS + 1).round().astype(int) for side in pixels.shape[:2]
     )
-    # The median is the ground, where there is one, and so adds no object of its own.
+    # The median colour is usually the background's, and so adds no object of its own.
     cover, variants = np.median(pixels, axis=(0, 1)), [_png(pixels)]
     for row, column in _PLACES:
         covered = pixels.copy()
@@ -193,23 +208,8 @@ def _occlude(model: Scorer, image: Image.Image) -> tuple[Floats, float]:
     return np.tensordot(changes, covers, 1) / covers.sum(axis=0), float(changes.max())
 
 
-def _attention(model: Scorer, mistake: Mistake) -> Attention | None:
-    if not (mistake.payload and mistake.thumbnail):
-        return None  # The image could not be decoded.
-    upright = pictures.for_training(mistake.payload, shrink=_LONGEST_SIDE).content
-    image = Image.open(io.BytesIO(upright)).convert("RGB")
-    image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
-    heat, change = _occlude(model, image)
-    return Attention(
-        actual=mistake.actual,
-        predicted=mistake.predicted,
-        picture=_painted(image, heat),
-        change=change,
-    )
-
-
-def _painted(image: Image.Image, heat: Floats) -> str:
-    scale = _SHOWN / max(image.size)
+def _heat_map(image: Image.Image, heat: Floats) -> str:
+    scale = _SHOWN_SIDE / max(image.size)
     size = max(1, round(image.width * scale)), max(1, round(image.height * scale))
     grey = ImageOps.grayscale(image).resize(size).convert("RGB")
     opacity = _OPACITY * (heat - heat.min()) / (np.ptp(heat) or 1)

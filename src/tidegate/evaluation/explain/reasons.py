@@ -19,7 +19,7 @@ from tidegate.columns import COLUMN_TYPES
 from tidegate.columns.values import Floats, Values
 from tidegate.errors import InputError
 from tidegate.records.explanation import Background
-from tidegate.records.manifest import holder
+from tidegate.records.manifest import folder_with
 from tidegate.scoring import Columns, Rows, Scorer, length, take
 from tidegate.targets import target_of
 
@@ -40,7 +40,7 @@ class Explainer:
                 "--explain names a table's columns, and this model reads images.\n"
                 "The run's report shows where the network looked in its worst mistakes."
             )
-        if not (stored := Background.find(holder(export, Background.FILE))):
+        if not (stored := Background.find(folder_with(export, Background.FILE))):
             raise InputError(
                 f"{export} has no background for --explain: an earlier tidegate made it, "
                 "or the root's private/ folder is missing or is another account's.\n"
@@ -56,7 +56,7 @@ class Explainer:
     def columns(self, values: Columns, count: int) -> dict[str, Values]:
         """`baseline`, then a reason and its effect for each of the `count` largest."""
         names, usual = self._model.explained_outputs(self._background)
-        outputs = _explained(self._model, values, names)
+        outputs = _explained_output(self._model, values, names)
         effects = shapley_values(
             lambda blends: self._model.explained_outputs(blends)[1],
             values,
@@ -71,7 +71,7 @@ class Explainer:
         return columns
 
 
-def _explained(model: Scorer, values: Columns, names: list[str]) -> Rows:
+def _explained_output(model: Scorer, values: Columns, names: list[str]) -> Rows:
     """Which of the model's numbers is each row's answer: of many classes, the predicted one's."""
     if len(names) == 1:
         return np.zeros(length(values), np.intp)
@@ -81,7 +81,7 @@ def _explained(model: Scorer, values: Columns, names: list[str]) -> Rows:
 
 
 @dataclasses.dataclass(frozen=True)
-class _Plan:
+class _Subsets:
     own: npt.NDArray[np.bool_]
     """For each blend and column, whether the value is the row's own."""
     weights: Floats
@@ -94,25 +94,25 @@ def shapley_values(model: Model, rows: Columns, background: Columns, outputs: Ro
     size, width = length(background), len(background)
     totals = np.zeros((len(outputs), width))
     for number in range(size):
-        plan = _every_subset(width) if width <= MOST_EXACT else _there_and_back(width, number)
+        subsets = _every_subset(width) if width <= MOST_EXACT else _antithetic_pair(width, number)
         other = take(background, slice(number, number + 1))
-        step = max(1, _CELLS_AT_ONCE // (len(plan.own) * max(width, outputs.max() + 1)))
+        step = max(1, _CELLS_AT_ONCE // (len(subsets.own) * max(width, outputs.max() + 1)))
         for start in range(0, len(outputs), step):
             some = slice(start, start + step)
-            totals[some] += _against(model, take(rows, some), other, outputs[some], plan)
+            totals[some] += _against(model, take(rows, some), other, outputs[some], subsets)
     return totals / size
 
 
-def _every_subset(width: int) -> _Plan:
-    """Shapley's own formula."""
+def _every_subset(width: int) -> _Subsets:
+    """The exact formula."""
     own = np.array(list(itertools.product([False, True], repeat=width)))
     # By how many of the other columns come before a column. None has all of them before it.
     shares = np.array([*(1 / (width * math.comb(width - 1, n)) for n in range(width)), 0])
     sizes = own.sum(axis=1, keepdims=True)
-    return _Plan(own, np.where(own, shares[sizes - 1], -shares[sizes]))
+    return _Subsets(own, np.where(own, shares[sizes - 1], -shares[sizes]))
 
 
-def _there_and_back(width: int, seed: int) -> _Plan:
+def _antithetic_pair(width: int, seed: int) -> _Subsets:
     """The columns come in one by one in a random order, and again in its reverse.
 
     That is exact for effects of single columns and of pairs, and the values always add up.
@@ -122,10 +122,12 @@ def _there_and_back(width: int, seed: int) -> _Plan:
     orders = turns, width - 1 - turns
     own = np.concatenate([order < steps for order in orders])
     weights = np.concatenate([(order == steps - 1) * 1.0 - (order == steps) for order in orders])
-    return _Plan(own, weights / 2)
+    return _Subsets(own, weights / 2)
 
 
-def _against(model: Model, rows: Columns, other: Columns, outputs: Rows, plan: _Plan) -> Floats:
+def _against(
+    model: Model, rows: Columns, other: Columns, outputs: Rows, subsets: _Subsets
+) -> Floats:
     """The values against one background row."""
     # Each column's distinct values. The background's comes first, so its code is 0.
     encoded = {
@@ -133,13 +135,13 @@ def _against(model: Model, rows: Columns, other: Columns, outputs: Rows, plan: _
         for name, value in other.items()
     }
     codes = np.column_stack([each.indices.to_numpy()[1:] for each in encoded.values()])
-    distinct, which = _distinct_rows((codes[:, None] * plan.own).reshape(-1, len(other)))
+    distinct, which = _distinct_rows((codes[:, None] * subsets.own).reshape(-1, len(other)))
     blends = {
         name: each.dictionary.to_numpy(zero_copy_only=False)[column]
         for (name, each), column in zip(encoded.items(), distinct.T, strict=True)
     }
     answers = model(blends)[which.reshape(len(outputs), -1), outputs[:, None]]
-    return np.asarray(answers @ plan.weights)
+    return np.asarray(answers @ subsets.weights)
 
 
 def _distinct_rows(codes: npt.NDArray[np.int32]) -> tuple[npt.NDArray[np.int32], Rows]:

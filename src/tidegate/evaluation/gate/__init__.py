@@ -1,1 +1,1 @@
-"""The parts of the Evaluator: scoring two exports, measuring them, and the verdict."""
+"""The gate: scoring the candidate and the served model, comparing them, and the verdict."""

@@ -85,21 +85,21 @@ def compare(
     if gate.confidence or too_few or not low <= 0 <= high:
         return found
     ends = " to ".join(signed(end, scores[gate.metric]) for end in (low, high))
-    doubt = (
+    warning = (
         f"The drop may be chance: on {len(served):,} eval examples, the 95% interval of the "
         f"difference is {ends}. More eval data would tell, and gate.confidence lets such a drop "
         "pass."
     )
-    return dataclasses.replace(found, warnings=(doubt,))
+    return dataclasses.replace(found, warnings=(warning,))
 
 
 def paired(
     gate: Gate, new: Estimate, old: Estimate, standing: Standing | None, where: str = ""
 ) -> Comparison:
     """Of two estimates on the same examples. `where` says which, if they are not all."""
-    earlier, variance = _earlier(gate, standing), new.paired_variance(old)
+    earlier, variance = _earlier_shortfall(gate, standing), new.paired_variance(old)
     check = check_drop(gate, new.value, old.value, variance, where)
-    return _add_up(gate, check, new.value, old.value, earlier, earlier.variance + variance)
+    return _with_shortfall(gate, check, new.value, old.value, earlier, earlier.variance + variance)
 
 
 def _without_fair_rows(
@@ -107,16 +107,16 @@ def _without_fair_rows(
 ) -> Comparison:
     """The estimates are on all examples, which flatter the served model, for it learnt from them.
 
-    A candidate that holds its own even so has passed. Any other is held to the served model's
-    last honest score: that of its release.
+    A candidate that is no worse even so passes. Any other is compared with the served model's
+    last held-out score: that of its release.
     """
     found = paired(gate, new, old, standing, " on examples that it learnt from")
     if not found.passed and standing and gate.metric in standing.metrics:
-        earlier, released = _earlier(gate, standing), standing.metrics[gate.metric]
+        earlier, released = _earlier_shortfall(gate, standing), standing.metrics[gate.metric]
         check = check_drop(gate, new.value, released, new.variance, " when it was released")
         # A run of such drops sums to one score less another, so their noise does not add up.
         variance = max(earlier.variance, new.variance)
-        found = _add_up(gate, check, new.value, released, earlier, variance)
+        found = _with_shortfall(gate, check, new.value, released, earlier, variance)
     warning = "Too few eval examples are new to both models for a fair comparison side by side."
     return dataclasses.replace(found, warnings=(warning,))
 
@@ -146,7 +146,7 @@ def check_drop(
     gate: Gate, candidate: float, served: float, variance: float = 0.0, where: str = ""
 ) -> Check:
     metric = METRICS[gate.metric]
-    drop, allowed = metric.drop(candidate, served), _allowed(gate, served)
+    drop, allowed = metric.drop(candidate, served), allowed_drop(gate, gate.metric, served)
     chance = NormalDist().inv_cdf(gate.confidence or 0.5) * math.sqrt(variance)
     shown, served_shown = apart(candidate, served)
     sentence = f"{metric.title} is {shown}, against {served_shown} for the version in service"
@@ -165,22 +165,25 @@ def check_drop(
     )
 
 
-def _earlier(gate: Gate, standing: Standing | None) -> Shortfall:
+def _earlier_shortfall(gate: Gate, standing: Standing | None) -> Shortfall:
     if standing and standing.shortfall and standing.shortfall.metric == gate.metric:
         return standing.shortfall
     return Shortfall(metric=gate.metric, total=0, variance=0)
 
 
-def _add_up(
+def _with_shortfall(
     gate: Gate, check: Check, candidate: float, served: float, earlier: Shortfall, variance: float
 ) -> Comparison:
-    """Drops that each pass for chance must not add up. Gains pay them off, and earn no credit."""
+    """Tracks the sum of drops since the best version, so that insignificant ones cannot add up.
+
+    A gain reduces the sum, but never below 0.
+    """
     drop = METRICS[gate.metric].drop(candidate, served)
     total = earlier.total + drop
     if not gate.confidence or not exceeds(earlier.total, -drop):
         return Comparison((check,))
     shortfall = Shortfall(metric=gate.metric, total=total, variance=variance)
-    # To refuse a model that is no worse than the served one would mend nothing.
+    # To refuse a model that is no worse than the served one would gain nothing.
     if not (earlier.total and check.passed and drop > 0):
         return Comparison((check,), shortfall)
 
@@ -191,19 +194,19 @@ def _add_up(
         f"With what earlier versions lost, {METRICS[gate.metric].title} is behind its best by "
         f"{_against_allowance(gate, total, served, chance)}."
     )
-    passed = not exceeds(total, max(_allowed(gate, served), chance))
+    passed = not exceeds(total, max(allowed_drop(gate, gate.metric, served), chance))
     return Comparison(
         (check, Check(kind="comparison", passed=passed, sentence=sentence)), shortfall
     )
 
 
-def _allowed(gate: Gate, served: float) -> float:
+def allowed_drop(gate: Gate, metric: str, served: float) -> float:
     """An error has no fixed scale, so its allowance is a share of it."""
-    return gate.max_regression * (served if METRICS[gate.metric].less_is_better else 1)
+    return gate.max_regression * (served if METRICS[metric].less_is_better else 1)
 
 
 def _against_allowance(gate: Gate, drop: float, served: float, chance: float) -> str:
-    allowed = _allowed(gate, served)
+    allowed = allowed_drop(gate, gate.metric, served)
     more = max(extra_digits(drop, other, served) for other in (0, allowed, chance))
     allowance = plain(gate.max_regression)
     if METRICS[gate.metric].less_is_better:

@@ -22,6 +22,9 @@ from tidegate.scoring import CannotScoreError, Columns, Feed, Scorer
 from tidegate.targets import target_of
 from tidegate.targets.answers import Answers, Labels, Scores
 
+_MISTAKES_KEPT = 12
+_MAX_COLUMNS, _MAX_CHARACTERS = 40, 120
+
 
 def evaluate(
     examples: str,
@@ -32,7 +35,7 @@ def evaluate(
     folder: str,
     pipelines: Pipelines,
 ) -> Evaluation:
-    """Judges one SavedModel against another, and saves the result in `folder`."""
+    """Evaluates the candidate against the served model, and saves the result in `folder`."""
     split, new = StoredSplit.of(examples), Scorer(candidate)
     target = target_of(new.manifest)
     gate = gate.for_task(target.task)
@@ -42,8 +45,8 @@ def evaluate(
     old, feeds, obstacle = _open_served(None if skip_comparison else served, split)
     labels = target.labels_of(split.dataset, new.manifest, old.manifest if old else None)
     verdict.require_decidable(gate, labels)
-    job = GatePass(split, new, slices.sources(gate.slices, split), labels, old, feeds, obstacle)
-    scored = BothAnswers.join(job.run(folder, pipelines()))
+    job = _GatePass(split, new, slices.sources(gate.slices, split), labels, old, feeds, obstacle)
+    scored = _Scored.join(job.run(folder, pipelines()))
     if len(answers := scored.candidate.answers) != size:
         raise RuntimeError(f"{examples} holds {len(answers)} eval examples, not {size}.")
 
@@ -91,19 +94,15 @@ def _reference(evaluation: Evaluation, labels: Labels, answers: Answers) -> Refe
     """What the gate leaves in a version, for `monitor` to compare new data with."""
     if not answers.finite.all():  # The gate has refused it.
         return Reference.of(evaluation)
-    finer = {
+    distributions = {
         "predictions": labels.histogram(answers),
         "calibration": labels.calibration(answers),
     }
-    return Reference.of(evaluation).model_copy(update=finer)
-
-
-_MISTAKES_KEPT = 12
-_MAX_COLUMNS, _MAX_CHARACTERS = 40, 120
+    return Reference.of(evaluation).model_copy(update=distributions)
 
 
 @dataclasses.dataclass(frozen=True)
-class BothAnswers:
+class _Scored:
     """The outcome of a batch, a shard or the whole split."""
 
     candidate: Marked
@@ -113,7 +112,7 @@ class BothAnswers:
     mistakes: list[Mistake]
 
     @classmethod
-    def join(cls, parts: Sequence["BothAnswers"]) -> "BothAnswers":
+    def join(cls, parts: Sequence["_Scored"]) -> "_Scored":
         served = [part.served for part in parts if part.served]
         return cls(
             Marked.join([part.candidate for part in parts]),
@@ -124,14 +123,14 @@ class BothAnswers:
 
 
 @dataclasses.dataclass
-class GatePass(ScoringPass[BothAnswers]):
+class _GatePass(ScoringPass[_Scored]):
     """Its `scorer` is the candidate."""
 
     labels: Labels
     served: Scorer | None
     served_feeds: Sequence[Feed]
     obstacle: str | None
-    """Why the served model cannot score. Once a worker has met one, it asks that model no more."""
+    """Why the served model cannot score. Once it is set, the worker stops calling that model."""
 
     @property
     def width(self) -> int:
@@ -141,19 +140,17 @@ class GatePass(ScoringPass[BothAnswers]):
     def other_columns(self) -> Collection[str]:
         return {*self._shown_columns, *(feed.source for feed in self.served_feeds)}
 
-    def summarise(
-        self, shard: str, batches: Iterator[tuple[Columns, Scores]]
-    ) -> BothAnswers | None:
-        parts: list[BothAnswers] = []
+    def summarise(self, shard: str, batches: Iterator[tuple[Columns, Scores]]) -> _Scored | None:
+        parts: list[_Scored] = []
         worst: list[Mistake] = []
         for columns, scores in batches:
-            candidate, served = self.mark(self.labels, columns, scores), self._ask_served(columns)
+            candidate, served = self.mark(self.labels, columns, scores), self._score_served(columns)
             bar = worst[-1].severity if len(worst) == _MISTAKES_KEPT else -1
             worst = _worst([*worst, *self._mistakes(candidate.answers, columns, bar)])
-            parts.append(BothAnswers(candidate, served, self.obstacle, []))
-        return dataclasses.replace(BothAnswers.join(parts), mistakes=worst) if parts else None
+            parts.append(_Scored(candidate, served, self.obstacle, []))
+        return dataclasses.replace(_Scored.join(parts), mistakes=worst) if parts else None
 
-    def _ask_served(self, columns: Columns) -> Answers | None:
+    def _score_served(self, columns: Columns) -> Answers | None:
         if self.served is None or self.obstacle:
             return None
         try:
@@ -176,7 +173,7 @@ class GatePass(ScoringPass[BothAnswers]):
         return [*key, *(column.name for column in dataset.columns)][:_MAX_COLUMNS]
 
     def _mistakes(self, answers: Answers, columns: Columns, bar: float) -> Iterator[Mistake]:
-        """A batch's worst that are more severe than `bar`, in a form that a person can look at."""
+        """A batch's worst mistakes that are more severe than `bar`, with what the report shows."""
         severity = answers.severity
         (wrong,) = np.nonzero(severity > bar)
         for row in wrong[np.argsort(-severity[wrong], kind="stable")[:_MISTAKES_KEPT]]:

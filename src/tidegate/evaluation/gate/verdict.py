@@ -25,13 +25,6 @@ def require_decidable(gate: Gate, labels: Labels) -> None:
             raise _undefined(setting, metric, why)
 
 
-def _undefined(setting: str, metric: str, why: str) -> InputError:
-    return InputError(
-        f"{setting}: {FIGURES[metric].title} is not defined here, because {why}. "
-        "Choose another metric, or other eval data."
-    )
-
-
 def decide(
     gate: Gate,
     labels: Labels,
@@ -51,25 +44,22 @@ def decide(
     for setting, metric in gate.metrics_named():
         if setting != "gate.slices" and metric not in scores:
             raise _undefined(setting, metric, "all eval examples have the same label")
-    checks = check_size(gate, len(candidate)) + check_output(candidate)
+    checks = _check_size(gate, len(candidate)) + _check_output(candidate)
     checks += check_limits(gate, scores)
     if not any(METRICS[metric].ranks_models for _, metric, _ in limits(gate)):
-        checks.append(check_blind_guess(gate.metric, scores[gate.metric], candidate, labels))
+        checks.append(_check_blind_guess(gate.metric, scores[gate.metric], candidate, labels))
 
     compared = comparison.Comparison()
     if obstacle:
-        checks.append(cannot_compare(obstacle))
+        checks.append(_cannot_compare(obstacle))
     elif served:
         compared = comparison.compare(gate, labels, candidate, served, fair, standing, split)
     checks += compared.checks
     warnings = [*compared.warnings, *labels.doubts(candidate)]
     for slicing, table in zip(gate.slices, slices, strict=True):
-        for made, unchecked in (
-            check_slices(slicing, table),
-            check_gaps(gate, slicing, table),
-        ):
-            checks += made
-            warnings += unchecked
+        made, unchecked = check_table(gate, slicing, table)
+        checks += made
+        warnings += unchecked
 
     return Evaluation(
         passed=all(check.passed for check in checks),
@@ -90,7 +80,7 @@ def decide(
     )
 
 
-def check_size(gate: Gate, size: int) -> list[Check]:
+def _check_size(gate: Gate, size: int) -> list[Check]:
     if size >= (gate.min_examples or 0):
         return []
     sentence = (
@@ -117,8 +107,8 @@ def check_limits(gate: Gate, metrics: Mapping[str, float]) -> list[Check]:
     ]
 
 
-def check_blind_guess(metric: str, value: float, answers: Answers, labels: Labels) -> Check:
-    """The limit where none is set: to beat a model that never looks at its input."""
+def _check_blind_guess(metric: str, value: float, answers: Answers, labels: Labels) -> Check:
+    """The default floor: the candidate must beat a model that ignores its input."""
     entry = METRICS[metric]
     bar, guessing = labels.blind_guess(metric, answers)
     # Answers come as float32, whose rounding could make the guess itself a hair better.
@@ -135,7 +125,7 @@ def check_blind_guess(metric: str, value: float, answers: Answers, labels: Label
     )
 
 
-def cannot_compare(obstacle: str) -> Check:
+def _cannot_compare(obstacle: str) -> Check:
     sentence = (
         f"The version in service cannot score today's eval data: {obstacle}. "
         f"To release on the floors alone, pass {SKIP_FLAG}."
@@ -143,7 +133,7 @@ def cannot_compare(obstacle: str) -> Check:
     return Check(kind="comparison", passed=False, sentence=sentence)
 
 
-def check_output(answers: Answers) -> list[Check]:
+def _check_output(answers: Answers) -> list[Check]:
     """A model that answers NaN is broken, however often its label is right."""
     if not (broken := np.count_nonzero(~answers.finite)):
         return []
@@ -154,15 +144,22 @@ def check_output(answers: Answers) -> list[Check]:
     return [Check(kind="output", passed=False, sentence=sentence)]
 
 
+def check_table(gate: Gate, slicing: Slicing, table: SliceTable) -> tuple[list[Check], list[str]]:
+    """The checks of one entry in `gate.slices`, and warnings of what could not be checked."""
+    limit_checks, limit_warnings = check_slices(slicing, table)
+    gap_checks, gap_warnings = check_gaps(gate, slicing, table)
+    return limit_checks + gap_checks, limit_warnings + gap_warnings
+
+
 def check_slices(slicing: Slicing, table: SliceTable) -> tuple[list[Check], list[str]]:
-    """For each limit, the slices that miss it, or else the weakest; and what went unchecked."""
+    """For each limit, the slices that miss it, or else the weakest."""
     checks, warnings = [], []
     large = [part for part in table.slices if part.size >= slicing.min_size]
-    by = _by(table)
     if not large:
         warnings.append(
-            f"No slice by {by} has {slicing.min_size:,} eval examples, so none was checked. "
-            "Lower its min_size in gate.slices, or give `buckets` if the column holds numbers."
+            f"No slice by {_by(table)} has {slicing.min_size:,} eval examples, so none was "
+            "checked. Lower its min_size in gate.slices, or give `buckets` if the column holds "
+            "numbers."
         )
     for _, metric, limit in limits(slicing):
         scored = sorted(
@@ -173,7 +170,7 @@ def check_slices(slicing: Slicing, table: SliceTable) -> tuple[list[Check], list
             warnings.append(_undefined_on(unscored, len(large), metric, table))
         weak = [part for part in scored if not _meets(metric, part.metrics[metric], limit)]
         for part in weak or scored[:1]:
-            where = _where(table, part)
+            where = describe_slice(table, part)
             rank = "" if weak else f", the weakest of {len(scored):,} slices"
             sentence = (
                 f"{METRICS[metric].title} where {where} ({part.size:,} examples{rank}) is "
@@ -194,7 +191,7 @@ def check_slices(slicing: Slicing, table: SliceTable) -> tuple[list[Check], list
 
 
 def check_gaps(gate: Gate, slicing: Slicing, table: SliceTable) -> tuple[list[Check], list[str]]:
-    """For each `max_gap`, the highest slice against the lowest; and what went unchecked."""
+    """For each `max_gap`, the highest slice against the lowest."""
     checks, warnings = [], []
     for name, most in gate.gaps(slicing).items():
         ranked, title = table.ranked(name), FIGURES[name].title
@@ -208,7 +205,7 @@ def check_gaps(gate: Gate, slicing: Slicing, table: SliceTable) -> tuple[list[Ch
             warnings.append(_undefined_on(unscored, len(table.large), name, table))
         like = gap if FIGURES[name].has_units else 1
         high, low = (
-            f"{figure(part.figures[name], like)} where {_where(table, part)} "
+            f"{figure(part.figures[name], like)} where {describe_slice(table, part)} "
             f"({count(part.size, 'example')})"
             for part in (ranked[-1], ranked[0])
         )
@@ -240,12 +237,19 @@ def reasons(checks: Sequence[Check]) -> tuple[str, ...]:
     return (*overall, *first_lines(sliced, _MAX_SLICE_REASONS, rest))
 
 
+def describe_slice(table: SliceTable, part: Slice) -> str:
+    return " and ".join(f'{column} is "{value}"' for column, value in table.key(part))
+
+
 def _by(table: SliceTable) -> str:
     return " and ".join(f'"{column}"' for column in table.columns)
 
 
-def _where(table: SliceTable, part: Slice) -> str:
-    return " and ".join(f'{column} is "{value}"' for column, value in table.key(part))
+def _undefined(setting: str, metric: str, why: str) -> InputError:
+    return InputError(
+        f"{setting}: {FIGURES[metric].title} is not defined here, because {why}. "
+        "Choose another metric, or other eval data."
+    )
 
 
 def _undefined_on(unscored: int, slices: int, name: str, table: SliceTable) -> str:

@@ -1,4 +1,4 @@
-"""`tidegate monitor`: the served model, judged on new data."""
+"""`tidegate monitor`: the served model, evaluated on new data."""
 
 from tidegate.config import Drift, Gate
 from tidegate.config.section import Section
@@ -11,7 +11,7 @@ class Standards(Section):
     gate: Gate
     drift: Drift
     history: str | None = None
-    """The folder in which the data of earlier runs is remembered. It is only read."""
+    """The folder of the `DataHistory`, which is only read."""
     earlier_rows: tuple[int, ...] = ()
     """How many rows the latest other inputs had."""
     older_release: Reference | None = None

@@ -1,4 +1,4 @@
-"""All that scoring an input shows of the served model, before any of it is judged.
+"""Scores the monitor's input, and measures or estimates the served model's quality on it.
 
 Every row is scored and counted. What the metrics need is kept for a bounded number of them.
 """

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from statistics import NormalDist
 
 from tidegate.config.gate import Gate, limits
-from tidegate.evaluation.gate import verdict
+from tidegate.evaluation.gate import comparison, verdict
 from tidegate.records.evaluation import Check, Interval, Slice, SliceTable
 from tidegate.records.metrics import METRICS
 from tidegate.records.monitoring import Reference
@@ -17,14 +17,14 @@ FEWEST_ROWS = 30
 """With fewer, even an interval means little."""
 _ENOUGH_ROWS = 100
 # For each comparison. It is made again every day or week, so 5% would soon be ignored.
-_FALSE_ALARMS = 0.01
+_FALSE_ALARM_RATE = 0.01
 
 
 @dataclasses.dataclass(frozen=True)
 class Quality:
     values: dict[str, float]
     intervals: dict[str, Interval]
-    """For the luck of these rows, at 95%."""
+    """At 95%, for the sampling of these rows."""
     rows: int
     is_estimate: bool = False
 
@@ -54,15 +54,15 @@ class Quality:
     def is_enough(self, gate: Gate) -> bool:
         return self.rows >= max(gate.min_examples or 0, _ENOUGH_ROWS)
 
-    def with_doubt_of(self, release: Reference) -> dict[str, Interval]:
-        """An estimate's intervals, widened: its calibration is as unsure as the release's score."""
+    def widened_intervals(self, release: Reference) -> dict[str, Interval]:
+        """An estimate's intervals, widened by those of the release, on which it was calibrated."""
         widened = {}
         for name, value in self.values.items():
             (low, high), (least, most) = self.intervals[name], release.intervals.get(name, (0, 0))
-            doubt, top = (most - least) / 2, math.inf if METRICS[name].less_is_better else 1
+            margin, top = (most - least) / 2, math.inf if METRICS[name].less_is_better else 1
             widened[name] = (
-                max(0, value - math.hypot(value - low, doubt)),
-                min(top, value + math.hypot(high - value, doubt)),
+                max(0, value - math.hypot(value - low, margin)),
+                min(top, value + math.hypot(high - value, margin)),
             )
         return widened
 
@@ -87,13 +87,13 @@ def against_release(
         if name in quality.values and name in release.metrics:
             now = quality.values[name], quality.intervals[name]
             then = release.metrics[name], release.intervals.get(name)
-            yield _compared(gate, name, now, then, _verb(quality), _FALSE_ALARMS)
+            yield _compared(gate, name, now, then, _verb(quality), _FALSE_ALARM_RATE)
 
 
 def slices_against_release(
     gate: Gate, tables: Sequence[SliceTable], release: Reference, metric: str
 ) -> Iterator[Check]:
-    """Those that are worse, by the metric that has an interval on each slice."""
+    """The slices that are worse than at release. `metric` is the one with an interval on each."""
 
     def large(tables: Sequence[SliceTable]) -> dict[tuple[tuple[str, str], ...], Slice]:
         parts = ((table, part) for table in tables for part in table.slices)
@@ -105,7 +105,7 @@ def slices_against_release(
         where = " and ".join(f'{column} is "{value}"' for column, value in key)
         now, then = ((side.metrics[metric], side.interval) for side in (part, before))
         verb = f" where {where} ({part.size:,} rows) is "
-        check = _compared(gate, metric, now, then, verb, _FALSE_ALARMS / len(pairs))
+        check = _compared(gate, metric, now, then, verb, _FALSE_ALARM_RATE / len(pairs))
         if not check.passed:
             yield check.model_copy(update={"kind": "slice", "slice": key})
 
@@ -125,13 +125,13 @@ def _compared(
     reach = abs(interval[better] - value)
     reach = math.hypot(reach, abs(earlier[worse] - released) if earlier else reach)
     chance = reach * NormalDist().inv_cdf(1 - false_alarms) / NormalDist().inv_cdf(0.975)
-    allowed = gate.max_regression * (released if metric.less_is_better else 1)
+    allowed = comparison.allowed_drop(gate, name, released)
     drop, (shown, released_shown) = metric.drop(value, released), apart(value, released)
     passed = not exceeds(drop, max(chance, allowed))
     sentence = f"{metric.title}{verb}{shown}, against {released_shown} at release"
     if drop > 0:
-        excuse = "chance explains" if chance > allowed else "gate.max_regression allows"
-        most = f"the {figure(max(chance, allowed), released)} that {excuse}"
+        cause = "chance explains" if chance > allowed else "gate.max_regression allows"
+        most = f"the {figure(max(chance, allowed), released)} that {cause}"
         relation = "within" if passed else "more than"
         sentence += f": worse by {figure(drop, released)}, {relation} {most}"
     return Check(kind="comparison", passed=passed, sentence=f"{sentence}.", metric=name)

@@ -1,7 +1,7 @@
-"""The Monitor's work from end to end: score the rows, check the columns, and decide.
+"""The Monitor from end to end: score the rows, check the columns, and decide the status.
 
-The status and its reasons come from what was measured, and from what has moved since the release:
-the columns, the model's answers, and the rows as a whole.
+The status rests on the model's measured or estimated quality, and on what has changed since its
+release: the columns, the predictions, and the rows as a whole.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -26,7 +26,14 @@ from tidegate.records.explanation import Importance
 from tidegate.records.findings import SERVED, ColumnFindings, Findings
 from tidegate.records.manifest import Manifest
 from tidegate.records.metrics import METRICS
-from tidegate.records.monitoring import ColumnDrift, Figures, Histogram, Monitoring, Reference
+from tidegate.records.monitoring import (
+    ColumnDrift,
+    Figures,
+    Histogram,
+    Monitoring,
+    Reference,
+    Status,
+)
 from tidegate.targets import target_of
 from tidegate.wording import count, first_lines, quote, some
 
@@ -39,10 +46,10 @@ _TOO_OLD = (
     "its answers are not compared with those at release, and an estimate is rougher. The next "
     "version will have what that takes."
 )
-_MOST_SAID = 5
-# A share of all columns' importance; and a distance at which the answers show harm regardless.
-_LITTLE, _ANSWERS_UPSET = 0.1, 0.3
-_WORTHLESS = "With broken columns an estimate of quality is worthless, so there is none."
+_MOST_LISTED = 5
+# Broken columns matter if they have this share of all importance, or predictions moved this far.
+_IMPORTANT_SHARE, _LARGE_PREDICTION_SHIFT = 0.1, 0.3
+_NO_ESTIMATE = "With broken columns an estimate of quality is worthless, so there is none."
 _FEWEST_EARLIER_INPUTS = 3
 _COPIED, _FEWEST_COPIES = 0.1, 10
 
@@ -62,13 +69,11 @@ def assess(
 
     found = profiles(split_statistics.load_all(statistics)["eval"])
     findings = check_input(served, found, standards.drift, standards.history, dataset.label)
-    moved, distance = (
-        list(_changes_in_rows(dataset, standards.earlier_rows, standards.drift)),
-        None,
-    )
+    moved = list(_changes_in_rows(dataset, standards.earlier_rows, standards.drift))
+    distance = None
     if (now := measures.predictions) and release.predictions:
-        distance, counts = _prediction_shift(now, release.predictions, standards.drift)
-        if counts:
+        distance, has_shifted = _prediction_shift(now, release.predictions, standards.drift)
+        if has_shifted:
             change = target_of(manifest).change(now, manifest, release)
             moved.append(f"The model's answers have moved: {change} (distance {distance:.2f}).")
 
@@ -95,52 +100,46 @@ def _decide(
     drift = _ranked_drift(features, importance)
     # The size and format of images are checked too, but a model takes any.
     broken = [each.column for each in drift if each.broken and each.column in manifest.tensors]
-    slight = broken if _count_for_little(broken, importance, prediction_distance) else []
-    broken = [] if slight else broken
+    minor = broken if _are_minor(broken, importance, prediction_distance) else []
+    broken = [] if minor else broken
     measured = measures.measured if measures.labelled >= FEWEST_ROWS else None
-    labels_tell = measured is not None and _tells(gate, measured, measures.rows)
-    # The model is as sure of itself on values that it never saw.
+    labels_suffice = measured is not None and _labels_suffice(gate, measured, measures.rows)
+    # An estimate rests on the model's confidence, which broken values do not lower.
     estimated = None if broken else measures.estimated
 
-    checks = list(_outputs(measures))
+    checks = list(_output_checks(measures))
     if measured:
         checks += [
-            *_checks(gate, manifest, release, measured),
-            *_slices(gate, manifest, release, measures),
+            *_overall_checks(gate, manifest, release, measured),
+            *_slice_checks(gate, manifest, release, measures),
         ]
-    if estimated and not labels_tell and measures.rows >= FEWEST_ROWS:
-        checks += _checks(gate, manifest, release, estimated)
+    if estimated and not labels_suffice and measures.rows >= FEWEST_ROWS:
+        checks += _overall_checks(gate, manifest, release, estimated)
 
     by_name = {column.name: column for column in findings.columns}
     label = _ranked_drift([c for c in findings.columns if c.role == "label"], {})
     shifts = (_column_shift(by_name[c.column]) for c in (*drift, *label) if not c.broken)
-    unknowable = bool(broken) and not labels_tell
+    unknowable = bool(broken) and not labels_suffice
     breakage = [
-        *first_lines(findings.problems, _MOST_SAID, " that are broken; see the report"),
-        *([_blind(broken, measures)] if unknowable else []),
+        *first_lines(findings.problems, _MOST_LISTED, " that are broken; see the report"),
+        *([_unknowable_sentence(broken, measures)] if unknowable else []),
     ]
     changes = [
-        *([_relied_on_little(slight)] if slight and estimated else []),
+        *([_minor_sentence(minor)] if minor and estimated else []),
         *_unknown_classes(measures),
         *moved,
-        *first_lines(shifts, _MOST_SAID, " that moved; see the report"),
+        *first_lines(shifts, _MOST_LISTED, " that moved; see the report"),
     ]
-    # Where the whole has fallen, that its slices have too would only bury the cause.
+    # If the overall score has fallen, listing each slice too would only hide the cause.
     has_fallen = any(check.kind == "comparison" and not check.passed for check in checks)
     missed = verdict.reasons([c for c in checks if not (has_fallen and c.kind == "slice")])
     reasons = (*missed, *breakage, *changes)
     return Monitoring(
-        status="degraded"
-        if missed
-        else "stopped"
-        if unknowable
-        else "drifted"
-        if reasons
-        else "healthy",
+        status=_status(missed, unknowable, reasons),
         reasons=reasons,
         grave=len(missed) + len(breakage),
         passed=tuple(check.sentence for check in checks if check.passed),
-        warnings=tuple(_warnings(gate, manifest, measures, broken if labels_tell else [])),
+        warnings=tuple(_warnings(gate, manifest, measures, broken if labels_suffice else [])),
         metrics=measures.measured.values if measures.measured else {},
         figures=Figures(
             rows=measures.rows,
@@ -149,7 +148,7 @@ def _decide(
             at_release=release.metrics,
             drift=tuple(drift),
             intervals=measures.measured.intervals if measures.measured else {},
-            estimated_intervals=estimated.with_doubt_of(release) if estimated else {},
+            estimated_intervals=estimated.widened_intervals(release) if estimated else {},
             prediction_distance=prediction_distance,
         ),
         reference=release,
@@ -162,43 +161,56 @@ def _decide(
     )
 
 
-def _tells(gate: Gate, measured: Quality, rows: int) -> bool:
+def _status(missed: Sequence[str], unknowable: bool, reasons: Sequence[str]) -> Status:
+    if missed:
+        return "degraded"
+    if unknowable:
+        return "stopped"
+    return "drifted" if reasons else "healthy"
+
+
+def _labels_suffice(gate: Gate, measured: Quality, rows: int) -> bool:
     """Whether the labels alone decide. An estimate must not overrule those of most rows."""
     return gate.metric in measured.values and (measured.is_enough(gate) or 2 * measured.rows > rows)
 
 
-def _count_for_little(
+def _are_minor(
     columns: Sequence[str], importance: Mapping[str, float], prediction_distance: float | None
 ) -> bool:
-    """A season can look like other units, and must not end the watch if the model hardly cares."""
-    if not importance or prediction_distance is None or prediction_distance >= _ANSWERS_UPSET:
+    """A season can look like a change of units. That is no reason to stop, in a minor column."""
+    if (
+        not importance
+        or prediction_distance is None
+        or prediction_distance >= _LARGE_PREDICTION_SHIFT
+    ):
         return False
     weights = {name: max(value, 0) for name, value in importance.items()}
-    return sum(weights.get(name, 0) for name in columns) < _LITTLE * sum(weights.values())
+    return sum(weights.get(name, 0) for name in columns) < _IMPORTANT_SHARE * sum(weights.values())
 
 
-def _relied_on_little(columns: Sequence[str]) -> str:
+def _minor_sentence(columns: Sequence[str]) -> str:
     return f"The model relies little on {some(columns)}, so an estimate is still given."
 
 
-def _checks(gate: Gate, manifest: Manifest, release: Reference, found: Quality) -> Iterator[Check]:
+def _overall_checks(
+    gate: Gate, manifest: Manifest, release: Reference, found: Quality
+) -> Iterator[Check]:
     compared = dict.fromkeys([gate.metric, *target_of(manifest).also_compared])
     yield from quality.against_limits(gate, found)
     yield from quality.against_release(gate, found, release, compared)
 
 
-def _slices(
+def _slice_checks(
     gate: Gate, manifest: Manifest, release: Reference, measures: Measures
 ) -> Iterator[Check]:
     for slicing, table in measures.slices:
-        yield from verdict.check_slices(slicing, table)[0]
-        yield from verdict.check_gaps(gate, slicing, table)[0]
+        yield from verdict.check_table(gate, slicing, table)[0]
     tables = [table for _, table in measures.slices]
     first = target_of(manifest).default_metric
     yield from quality.slices_against_release(gate, tables, release, first)
 
 
-def _outputs(measures: Measures) -> Iterator[Check]:
+def _output_checks(measures: Measures) -> Iterator[Check]:
     if measures.not_finite:
         sentence = (
             f"The model's answers are not finite for {measures.not_finite:,} of the "
@@ -215,10 +227,10 @@ def _unknown_classes(measures: Measures) -> Iterator[str]:
         )
 
 
-def _blind(broken: Sequence[str], measures: Measures) -> str:
+def _unknowable_sentence(broken: Sequence[str], measures: Measures) -> str:
     cure = f"Correct the data or, if the change is real, retrain with --accept for {some(broken)}."
     if measures.estimated:
-        return f"{_WORTHLESS} {cure}"
+        return f"{_NO_ESTIMATE} {cure}"
     return f"Without enough labels there is no telling what this costs. {cure}"
 
 
@@ -227,7 +239,7 @@ def _warnings(
 ) -> Iterator[str]:
     yield from measures.warnings
     if broken and measures.estimated:
-        yield _WORTHLESS
+        yield _NO_ESTIMATE
     if measures.rows < FEWEST_ROWS:
         yield f"Quality is not judged on {count(measures.rows, 'row')}: it takes {FEWEST_ROWS}."
     elif 0 < measures.labelled < FEWEST_ROWS:
@@ -240,14 +252,13 @@ def _warnings(
         if undefined := [METRICS[m].title for m in asked if m not in measures.measured.values]:
             yield f"These labels are too alike to define {some(undefined, spell=str)}."
         for slicing, table in measures.slices:
-            yield from verdict.check_slices(slicing, table)[1]
-            yield from verdict.check_gaps(gate, slicing, table)[1]
+            yield from verdict.check_table(gate, slicing, table)[1]
 
 
 def _ranked_drift(
     columns: Sequence[ColumnFindings], importance: Mapping[str, float]
 ) -> list[ColumnDrift]:
-    """Those that have moved or broken. The model's most important come first, then the furthest."""
+    """The columns that have drifted or broken, by importance and then by distance."""
     moved = [
         ColumnDrift(
             column=column.name,
@@ -272,11 +283,11 @@ def _column_shift(column: ColumnFindings) -> str:
 
 
 def _prediction_shift(now: Histogram, then: Histogram, settings: Drift) -> tuple[float, bool]:
-    """How far they lie apart, and whether that is beyond chance and far enough to count."""
+    """The distance, and whether it is both significant and large enough to report."""
     outcome = two_sample.chi_squared(np.array(then.counts, float), np.array(now.counts, float))
     distance, p_value = outcome or (0, 1)
-    counts = distance >= settings.min_distance and p_value <= settings.significance
-    return distance, settings.enabled and counts
+    is_shift = distance >= settings.min_distance and p_value <= settings.significance
+    return distance, settings.enabled and is_shift
 
 
 def _changes_in_rows(dataset: Dataset, earlier: Sequence[int], settings: Drift) -> Iterator[str]:
