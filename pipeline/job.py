@@ -14,6 +14,8 @@ from tidegate.pipeline.root import Root, digests
 from tidegate.records.manifest import Origin
 from tidegate.sources import databases
 
+_NAMING_COLUMNS = ("features", "data.key", "data.split_by")
+
 
 @dataclasses.dataclass(frozen=True)
 class Flags:
@@ -118,7 +120,7 @@ class Job:
         serving = self.root.serving
         earlier = defaults.inherited(self.config, serving.manifest(serving.current()))
         if self.flags.accept_data_changes:  # A column may have come, or gone.
-            earlier.pop("features", None)
+            earlier = {k: v for k, v in earlier.items() if not v or k not in _NAMING_COLUMNS}
         job = self.with_inferred(defaults.stated(earlier))
         found = Inference(job.readable, self.config.left_out() - earlier.keys())
         if found.open:

@@ -134,6 +134,16 @@ def test_a_price_is_a_regression_unless_a_setting_is_for_classes(tmp_path):
         # A date hides the future, but not a label that a patient has at every visit.
         ({"day": DAYS, "user_id": PERSON}, "day", ["day"]),
         ({"day": DAYS, **TABLES["visits"]}, "patient_id", ["day", "height"]),
+        # These dates could be read in two ways, so they are set aside.
+        (
+            {
+                "day": [f"{1 + n // 100}/3/2024" for n in range(ROWS)],
+                "host_id": PERSON,
+                "age": HEIGHT,
+            },
+            "host_id",
+            ["age"],
+        ),
         # These are categories, which come again.
         ({"day": DAYS, "store_id": PERSON, "area": HEIGHT}, "day", ["day", "store_id", "area"]),
         ({"product_id": PERSON}, None, ["product_id"]),
@@ -188,6 +198,12 @@ def test_a_column_with_a_new_role_leaves_the_inherited_features_in_any_spelling(
     serve(settled(source := table(tmp_path, shop_size=1 + PERSON % 40)))
     assert list(settled(source).config.features) == ["size", "shop_size"]
     assert list(settled(source, f"data.{setting}=Shop Size").config.features) == ["size"]
+
+
+def test_a_key_and_a_date_that_have_gone_are_let_go_once_that_is_accepted(tmp_path):
+    serve(settled(table(tmp_path, id=TABLES["rare"]["id"], ordered=DAYS)))
+    data = settled(table(tmp_path), accept_data_changes=True).config.data
+    assert (data.key, data.split_by) == (None, None)
 
 
 def test_what_the_user_set_for_the_served_version_does_not(tmp_path):

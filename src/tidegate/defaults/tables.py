@@ -42,9 +42,9 @@ def choose(found: Inference) -> None:
     _choose_key_and_missing(found, roles)
     label = table_label.of_rows(drawn, found.config.data)
     entities = table_split.find_entities(drawn.columns, _usable(roles, data, drawn), label)
-    date = table_split.log_date(drawn, label, roles)
     if "features" in found.open:
-        _set_ids_aside(found, roles, entities, date)
+        # The id of a shop or a product stays in a log, since the same ones recur.
+        _set_ids_aside(roles, [each for each in entities if each.is_person or each.fixes_label])
         if not any(role.type for role in roles.values()):
             barred = {*data.ignore, data.split_by, found.config.data.key, *drawn.lacking}
             barred |= {each.column for each in entities}
@@ -58,6 +58,8 @@ def choose(found: Inference) -> None:
         trial = dataclasses.replace(found, settings={}, reasons={})
         date = table_split.log_date(drawn, label, roles)
         entity = table_split.entity_to_hold_out(entities, date)
+        if entity and "data.split_by" in found.open:
+            _set_ids_aside(roles, [entity])
         table_split.choose(trial, entity, date)
         surveyed = _trial_survey(trial, roles, data.split_by)
     found.warnings += table_split.choose(found, entity, date)
@@ -114,15 +116,9 @@ def _choose_key_and_missing(found: Inference, roles: dict[str, Role]) -> None:
         found.warnings.append(f"Took {taken} among numbers and dates to mean missing.")
 
 
-def _set_ids_aside(
-    found: Inference, roles: dict[str, Role], entities: Sequence[Entity], date: str | None
-) -> None:
-    """The id of a shop or a product stays in a log, since the same ones recur."""
-    held_out = (
-        table_split.entity_to_hold_out(entities, date) if "data.split_by" in found.open else None
-    )
+def _set_ids_aside(roles: dict[str, Role], entities: Sequence[Entity]) -> None:
     for each in entities:
-        if (each.is_person or each.fixes_label or each == held_out) and roles[each.column].type:
+        if roles[each.column].type:
             cure = "to learn each one's own effect, list it as a category"
             roles[each.column] = Role("identifier", f"it says whom a row is about; {cure}")
 
