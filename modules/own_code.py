@@ -87,9 +87,8 @@ class OwnFile:
 
     def at(self, line: int, problem: str) -> InputError:
         code = "".join(self._source.decode(errors="replace").splitlines()[line - 1 : line])
-        return InputError(
-            f"{self.path}, line {line}: {problem}\n    {code.strip()}\n{self._advice}"
-        )
+        place = f"{self.path}, line {line}"
+        return InputError(f"{place}: {problem}\n    {code.strip()}\n{self._advice}")
 
     @contextlib.contextmanager
     def blamed(self) -> Iterator[None]:

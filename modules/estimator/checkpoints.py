@@ -47,9 +47,8 @@ class Checkpoints:
     ) -> None:
         new = Checkpoint(step=step, metrics=measured.values, threshold=measured.threshold)
         on_disk = self._steps_to_keep() if self.history.checkpoints else set()
-        self.history = CheckpointHistory(
-            checkpoints=(*self.history.checkpoints, new), curves=curves
-        )
+        evaluated = (*self.history.checkpoints, new)
+        self.history = CheckpointHistory(checkpoints=evaluated, curves=curves)
         self.history.save(self.folder)
         for old in on_disk - self._steps_to_keep():
             tf.compat.v1.train.remove_checkpoint(self.path(old))

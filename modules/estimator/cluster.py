@@ -97,7 +97,7 @@ class Member:
 
     def __init__(self, cluster: Cluster, root: str) -> None:
         self.cluster, self._folder = cluster, os.path.join(root, "cluster")
-        self._heartbeat = Heartbeat(token=uuid.uuid4().hex)
+        self._own = Heartbeat(token=uuid.uuid4().hex)
         self._last_seen: dict[str, tuple[Heartbeat, float]] = {}
         self._stopped, self._lock = threading.Event(), threading.Lock()
         self._thread = threading.Thread(target=self._beat, daemon=True)
@@ -117,10 +117,8 @@ class Member:
         tokens = []
         for name in self.cluster.members[1:]:
             first = self._read(name)
-            heartbeat = self._await(
-                name, lambda s, first=first: s != first and s.state == "running"
-            )
-            tokens.append(heartbeat.token)
+            beat = self._await(name, lambda s, first=first: s != first and s.state == "running")
+            tokens.append(beat.token)
         self._publish(admitted=tuple(tokens))
 
     def train_together(self, order: str, train: Callable[[], None]) -> None:
@@ -146,44 +144,42 @@ class Member:
     def assist(self, train: Callable[[str], None]) -> None:
         """Trains as a worker. Returns when the chief finishes, fails or falls silent."""
         chief = self.cluster.chief
-        self._await(chief, lambda heartbeat: self._heartbeat.token in heartbeat.admitted)
+        self._await(chief, lambda beat: self._own.token in beat.admitted)
         training = None
-        while (
-            heartbeat := self._fresh_heartbeat(chief)
-        ) and self._heartbeat.token in heartbeat.admitted:
-            if heartbeat.state != "running":
+        while (beat := self._latest(chief)) and self._own.token in beat.admitted:
+            if beat.state != "running":
                 return
-            if training and not heartbeat.order:
+            if training and not beat.order:
                 _is_done(training, SILENCE_SECONDS)
                 return
-            if heartbeat.order and not training:
-                training = _in_background(functools.partial(train, heartbeat.order))
+            if beat.order and not training:
+                training = _in_background(functools.partial(train, beat.order))
             if training and training.done():
                 training.result()
             time.sleep(BEAT_SECONDS / 3)
 
     def _await(self, name: str, wanted: Callable[..., bool]) -> Heartbeat:
         deadline = time.monotonic() + ARRIVAL_SECONDS
-        while not ((heartbeat := self._read(name)) and wanted(heartbeat)):
+        while not ((beat := self._read(name)) and wanted(beat)):
             if time.monotonic() > deadline:
                 raise WorkerLostError(
                     f"{name} has not come after {ARRIVAL_SECONDS} seconds. Run the same command "
                     f"on every worker, with a root that all share ({self._folder})."
                 )
             time.sleep(BEAT_SECONDS / 3)
-        return heartbeat
+        return beat
 
     def _is_running(self, name: str) -> bool:
-        heartbeat = self._fresh_heartbeat(name)
-        return heartbeat is not None and heartbeat.state == "running"
+        beat = self._latest(name)
+        return beat is not None and beat.state == "running"
 
-    def _fresh_heartbeat(self, name: str) -> Heartbeat | None:
+    def _latest(self, name: str) -> Heartbeat | None:
         """A worker's heartbeat, or None if it has not changed for too long by the local clock."""
         last, since = self._last_seen.get(name, (None, time.monotonic()))
-        heartbeat = self._read(name) or last
-        if heartbeat is not None and heartbeat != last:
-            self._last_seen[name] = heartbeat, (since := time.monotonic())
-        return heartbeat if time.monotonic() - since < SILENCE_SECONDS else None
+        beat = self._read(name) or last
+        if beat is not None and beat != last:
+            self._last_seen[name] = beat, (since := time.monotonic())
+        return beat if time.monotonic() - since < SILENCE_SECONDS else None
 
     def _read(self, name: str) -> Heartbeat | None:
         with contextlib.suppress(OSError, ValueError):
@@ -192,10 +188,8 @@ class Member:
 
     def _publish(self, **changes: object) -> None:
         with self._lock:
-            self._heartbeat = self._heartbeat.model_copy(
-                update={**changes, "beat": self._heartbeat.beat + 1}
-            )
-            files.write(self._path(self.cluster.me), self._heartbeat.model_dump_json())
+            self._own = self._own.model_copy(update={**changes, "beat": self._own.beat + 1})
+            files.write(self._path(self.cluster.me), self._own.model_dump_json())
 
     def _beat(self) -> None:
         while not self._stopped.wait(BEAT_SECONDS):

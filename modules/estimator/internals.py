@@ -75,14 +75,14 @@ def _runnable(candidates: list[Any]) -> list[Any]:
 
 
 def estimator(
-    model_fn: Callable[..., Any], config: tf.estimator.RunConfig, evaluate_fn: EvaluateFn | None
+    model_fn: Callable[..., Any], config: tf.estimator.RunConfig, evaluator: EvaluateFn | None
 ) -> tf.estimator.Estimator:
     """A cluster deep-copies its Estimator, so this one reaches all else through closures."""
 
     class Estimator(tf.estimator.Estimator):
         def evaluate(self, checkpoint_path: str, **_: Any) -> dict[str, Any]:
-            assert evaluate_fn, "Only the chief evaluates."
-            return evaluate_fn(checkpoint_path)
+            assert evaluator, "Only the chief evaluates."
+            return evaluator(checkpoint_path)
 
         def _assert_members_are_not_overridden(self) -> None:
             """Allows the `evaluate` above, which keeps its graph between checkpoints."""

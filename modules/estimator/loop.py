@@ -33,6 +33,7 @@ from tidegate.modules.estimator.checkpoints import Checkpoint, Checkpoints
 from tidegate.modules.estimator.internals import EvaluateFn
 from tidegate.modules.estimator.model_fn import EstimatorModel
 from tidegate.modules.estimator.summaries import SummaryWriter
+from tidegate.modules.estimator.warm_start import WarmStartHook
 from tidegate.modules.fitting import ClusterRunner, Fitted, Fitting, Predictor
 from tidegate.modules.own_code import OwnModel
 from tidegate.modules.task import Features, ReadOptions
@@ -136,9 +137,9 @@ class Loop:
         """Trains, and evaluates every checkpoint. Returns warnings for the user."""
         config = self.devices.session_config(training=False)
         validator = Validator(self.model, self._validation_input, config)
-        start = warm_start.WarmStartHook(self.model.task, self.served)
+        start = WarmStartHook(self.model.task, self.served)
 
-        def evaluate_fn(checkpoint: str) -> dict[str, Any]:
+        def evaluator(checkpoint: str) -> dict[str, Any]:
             step = checkpoints.step_of(checkpoint)
             if step == self.checkpoints.evaluated_step():
                 return {"global_step": step}
@@ -151,9 +152,9 @@ class Loop:
 
         try:
             # A run may have been killed between saving a checkpoint and evaluating it.
-            evaluate_fn(self.checkpoints.path(self.first_step))
+            evaluator(self.checkpoints.path(self.first_step))
             if self.first_step < self.model.plan.steps and not self.checkpoints.is_stalled():
-                together(lambda: self._run(start, writer, evaluate_fn))
+                together(lambda: self._run(start, writer, evaluator))
         except tf.errors.ResourceExhaustedError as error:
             # A full disk raises the same.
             if not re.search("OOM|Out of memory", error.message):
@@ -168,28 +169,23 @@ class Loop:
 
     def run_worker(self) -> None:
         """Trains, and evaluates nothing."""
-        self._run(warm_start.WarmStartHook(self.model.task, self.served), None, None)
+        self._run(WarmStartHook(self.model.task, self.served), None, None)
 
     def _run(
-        self,
-        start: warm_start.WarmStartHook,
-        writer: SummaryWriter | None,
-        evaluate_fn: EvaluateFn | None,
+        self, start: WarmStartHook, writer: SummaryWriter | None, evaluator: EvaluateFn | None
     ) -> None:
         plan, alone = self.model.plan, self.devices.workers == 1
-        logging_hook = summaries.LoggingHook(plan.steps, writer)
+        logger = summaries.LoggingHook(plan.steps, writer)
         # Saving batch-norm statistics averages them over all workers, so each has to save.
         worker_folder = os.path.join(self.model.task.scratch, "checkpoints")
         saver = internals.CheckpointHook(
-            self.checkpoints.folder if evaluate_fn else worker_folder,
+            self.checkpoints.folder if evaluator else worker_folder,
             plan.checkpoint_steps,
             # In a cluster, `train_and_evaluate` leaves evaluation to a process of its own.
-            [] if alone else [_EvaluationListener(self.checkpoints, evaluate_fn)],
+            [] if alone else [_EvaluationListener(self.checkpoints, evaluator)],
         )
         stop = _EarlyStoppingHook(
-            logging_hook,
-            plan.checkpoint_steps,
-            lambda: bool(evaluate_fn and self.checkpoints.is_stalled()),
+            logger, plan.checkpoint_steps, lambda: bool(evaluator and self.checkpoints.is_stalled())
         )
         # Made or copied eagerly, a strategy would set up collectives that Estimator cannot use.
         with tf.Graph().as_default(), cluster.visible(not alone), precision(self.devices.precision):
@@ -202,13 +198,11 @@ class Loop:
                 save_summary_steps=0,
                 save_checkpoints_secs=None,
                 log_step_count_steps=None,
-                keep_checkpoint_max=0 if evaluate_fn else 1,
+                keep_checkpoint_max=0 if evaluator else 1,
             )
             tf.estimator.train_and_evaluate(
-                internals.estimator(self.model.model_fn, config, evaluate_fn),
-                tf.estimator.TrainSpec(
-                    self._train_input, plan.steps, [start, logging_hook, saver, stop]
-                ),
+                internals.estimator(self.model.model_fn, config, evaluator),
+                tf.estimator.TrainSpec(self._train_input, plan.steps, [start, logger, saver, stop]),
                 tf.estimator.EvalSpec(self._validation_input, steps=None, throttle_secs=0),
             )
 
@@ -235,8 +229,8 @@ class Loop:
 
 
 class _EvaluationListener(tf.estimator.CheckpointSaverListener):
-    def __init__(self, store: Checkpoints, evaluate_fn: EvaluateFn | None) -> None:
-        self._store, self._review = store, evaluate_fn
+    def __init__(self, store: Checkpoints, evaluator: EvaluateFn | None) -> None:
+        self._store, self._review = store, evaluator
 
     def after_save(self, session: tf.compat.v1.Session, global_step_value: int) -> None:
         if self._review:
@@ -247,9 +241,9 @@ class _EarlyStoppingHook(tf.estimator.SessionRunHook):
     """Only the chief has the metrics, so its decision is all-reduced to the other workers."""
 
     def __init__(
-        self, logging_hook: summaries.LoggingHook, every: int, should_stop: Callable[[], bool]
+        self, logger: summaries.LoggingHook, every: int, should_stop: Callable[[], bool]
     ) -> None:
-        self._logging_hook, self._every, self._should_stop = logging_hook, every, should_stop
+        self._logger, self._every, self._should_stop = logger, every, should_stop
 
     def begin(self) -> None:
         strategy = tf.distribute.get_strategy()
@@ -259,7 +253,7 @@ class _EarlyStoppingHook(tf.estimator.SessionRunHook):
             self._votes = strategy.reduce("SUM", votes, axis=None)
 
     def after_run(self, run_context: Any, run_values: Any) -> None:
-        if self._logging_hook.step % self._every == 0 and run_context.session.run(
+        if self._logger.step % self._every == 0 and run_context.session.run(
             self._votes, {self._vote: self._should_stop()}
         ):
             run_context.request_stop()

@@ -79,9 +79,7 @@ class EstimatorModel:
         if classes == 1 and tf.is_tensor(logits) and logits.shape.rank == 1:
             logits = logits[:, tf.newaxis]
         if not (tf.is_tensor(logits) and logits.shape.is_compatible_with([None, classes])):
-            raise self._bad_result(
-                functions.inference, logits, f"logits of shape [batch, {classes}]"
-            )
+            raise self._invalid(functions.inference, logits, f"logits of shape [batch, {classes}]")
         if not tf.compat.v1.trainable_variables():
             problem = "the model has no trainable variable. Use a Keras layer or tf.Variable."
             raise self._error(functions.inference, problem)
@@ -104,9 +102,7 @@ class EstimatorModel:
         weighted = weights is not None or by_label is not None
         ranks = (1, None) if weighted else (0, 1, None)
         if functions.loss and not (tf.is_tensor(losses) and losses.shape.rank in ranks):
-            raise self._bad_result(
-                functions.loss, losses, "a loss for each example, of shape [batch]"
-            )
+            raise self._invalid(functions.loss, losses, "a loss for each example, of shape [batch]")
         losses = tf.broadcast_to(tf.cast(losses, tf.float32), tf.shape(labels))
         if by_label is not None:
             losses *= by_label
@@ -134,7 +130,7 @@ class EstimatorModel:
             with tf.control_dependencies([step]):
                 update = functions.train(loss, settings.model_copy(update={"learning_rate": rate}))
             if not (isinstance(update, tf.Operation) or tf.is_tensor(update)):
-                raise self._bad_result(functions.train, update, "the op that updates the weights")
+                raise self._invalid(functions.train, update, "the op that updates the weights")
         else:
             optimizer = make_optimizer(settings, rate)
             # Without loss scaling, small gradients underflow in float16.
@@ -175,13 +171,13 @@ class EstimatorModel:
             return {}
         found = functions.metrics(self.task.head.for_own_code(logits), labels)
         if not isinstance(found, dict):
-            raise self._bad_result(functions.metrics, found, "a dictionary of tensors by name")
+            raise self._invalid(functions.metrics, found, "a dictionary of tensors by name")
         return {
             name: tf.compat.v1.metrics.mean(metric) if tf.is_tensor(metric) else metric
             for name, metric in found.items()
         }
 
-    def _bad_result(self, function: Callable[..., Any], result: Any, wanted: str) -> Exception:
+    def _invalid(self, function: Callable[..., Any], result: Any, wanted: str) -> Exception:
         got = f"shape {result.shape}" if tf.is_tensor(result) else type(result).__name__
         name = getattr(function, "__name__", "it")
         return self._error(function, f"{name} returns {got}. Return {wanted}.")

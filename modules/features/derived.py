@@ -35,13 +35,11 @@ _FAILED_OP = re.compile(rf"([^\n]*)\n\s*\[\[(?:\{{\{{)?node [^\s}}]*?({_SCOPE}[^
 
 
 def computed(text: str, inputs: Features, columns: Mapping[str, Column]) -> tf.Tensor:
-    return expression.evaluate(
-        text, inputs.__getitem__, tf.constant, _GraphOperations(inputs, columns)
-    )
+    return expression.evaluate(text, inputs.__getitem__, tf.constant, _GraphOps(inputs, columns))
 
 
 @dataclasses.dataclass(frozen=True)
-class _GraphOperations:
+class _GraphOps:
     inputs: Features
     columns: Mapping[str, Column]
 

@@ -85,16 +85,14 @@ def _block(shape: TransformerShape, x: tf.Tensor) -> tf.Tensor:
 
 
 def _attention(shape: TransformerShape, x: tf.Tensor) -> tf.Tensor:
-    tokens, head_size = x.shape[1], shape.width // shape.heads
+    tokens, depth = x.shape[1], shape.width // shape.heads
 
     def by_head(name: str) -> tf.Tensor:
         projected = _dense(x, shape.width, f"attention.{name}")
-        return tf.transpose(
-            tf.reshape(projected, [-1, tokens, shape.heads, head_size]), [0, 2, 1, 3]
-        )
+        return tf.transpose(tf.reshape(projected, [-1, tokens, shape.heads, depth]), [0, 2, 1, 3])
 
     with tf.name_scope("attention"):
-        scores = tf.matmul(by_head("query") * head_size**-0.5, by_head("key"), transpose_b=True)
+        scores = tf.matmul(by_head("query") * depth**-0.5, by_head("key"), transpose_b=True)
         mixed = tf.transpose(tf.matmul(tf.nn.softmax(scores), by_head("value")), [0, 2, 1, 3])
         return _dense(tf.reshape(mixed, [-1, tokens, shape.width]), shape.width, "output.dense")
 

@@ -128,10 +128,8 @@ class Bytes:
     def number(self, at: tf.Tensor | int, width: int, big: tf.Tensor | bool = True) -> tf.Tensor:
         """The unsigned integer of `width` bytes at each offset; `big` is its byte order."""
         digits = self.byte(tf.cast(at, tf.int64)[..., None] + list(range(width)))
-        place_values = [256**place for place in range(width)]
-        return tf.reduce_sum(
-            digits * tf.where(big, _int64(place_values[::-1]), _int64(place_values)), axis=-1
-        )
+        powers = [256**place for place in range(width)]
+        return tf.reduce_sum(digits * tf.where(big, _int64(powers[::-1]), _int64(powers)), axis=-1)
 
     def has(self, at: tf.Tensor | int, text: bytes) -> tf.Tensor:
         return tf.equal(self.number(at, len(text)), int.from_bytes(text, "big"))

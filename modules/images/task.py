@@ -56,15 +56,9 @@ class ImageTask(Task):
         if self._weights is None:
             size = self.model.image_size or self._network.image_size
             return pixels.View(size, AUGMENTED_SHARE if self.augments else 1.0)
-        preprocessing = self._weights.preprocessing
-        size = self.model.image_size or preprocessing.input_size[1]
-        return pixels.View(
-            size,
-            preprocessing.crop_pct,
-            preprocessing.interpolation,
-            preprocessing.mean,
-            preprocessing.std,
-        )
+        config = self._weights.preprocessing
+        size = self.model.image_size or config.input_size[1]
+        return pixels.View(size, config.crop_pct, config.interpolation, config.mean, config.std)
 
     @property
     def training_view(self) -> pixels.View:

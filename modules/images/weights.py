@@ -145,10 +145,8 @@ class Weights:
             if self.shapes[name] != shape:
                 return f'"{name}" has shape {self.shapes[name]}, not {shape}'
         # A deeper ResNet holds every tensor of a shallower one, and would load without a fault.
-        unexpected = (
-            name for name in self.shapes if name.endswith(".weight") and name not in needed
-        )
-        return next((f'the network has no place for "{name}"' for name in unexpected), None)
+        extra = (name for name in self.shapes if name.endswith(".weight") and name not in needed)
+        return next((f'the network has no place for "{name}"' for name in extra), None)
 
 
 def weights_of(model: Model) -> list[Weights]:

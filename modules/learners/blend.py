@@ -210,14 +210,14 @@ def _record(
         if each.curve
     }
     rounds = max(points[-1][0] for points in curves.values())
-    with contextlib.closing(SummaryWriter(fitting.run_dir, curves)) as board:
+    with contextlib.closing(SummaryWriter(fitting.run_dir, curves)) as writer:
         return training.Training(
             devices=str(fitting.devices) if _NETWORK in fitted else "CPU",
             first_step=resumed,
             last_step=rounds,
             planned_steps=rounds,
             exported_step=rounds,
-            curves=board.curves,
+            curves=writer.curves,
             warnings=tuple(warnings),
             blend=blend,
         )
@@ -286,9 +286,8 @@ def screen(data: TrainingRows) -> ColumnSelection | None:
         boosted = boost(TreeColumns(narrow), _QUICK, (), lambda share, loss: None)
         tried.append((selection, narrow.losses(boosted.held_out)))
         slots = np.sort(slots[np.argsort(-boosted.gains, kind="stable")[: len(slots) // 2]])
-    return _best_selection(
-        tried, is_costly=len(data.rows) * len(data.encoding.slots) > _COSTLY_CELLS
-    )
+    is_costly = len(data.rows) * len(data.encoding.slots) > _COSTLY_CELLS
+    return _best_selection(tried, is_costly)
 
 
 def _best_selection(

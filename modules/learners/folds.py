@@ -65,13 +65,11 @@ class TrainingRows:
         wanted = _PARTS_OF_A_LARGE_TABLE if self.is_large and not self.single_fold else _FOLDS
         group_of_row, groups = pd.factorize(self.rows.groups, sort=True)
         if self.grouping == "rows" or len(groups) < 2:
-            parts = _stratified_parts(
-                np.arange(len(self.rows)), self.rows.labels, wanted, self.seed
-            )
+            parts = _stratified(np.arange(len(self.rows)), self.rows.labels, wanted, self.seed)
         elif self.grouping == "time":
             parts = _time_blocks(group_of_row, wanted)
         else:
-            parts = _stratified_parts(group_of_row, self.rows.labels, wanted, self.seed)
+            parts = _stratified(group_of_row, self.rows.labels, wanted, self.seed)
         return parts.astype(np.int8)
 
     @functools.cached_property
@@ -124,7 +122,7 @@ class TrainingRows:
         return f"{len(self.folds)} folds of {count(len(self.rows), 'row')}"
 
 
-def _stratified_parts(group_of_row: Indices, labels: Indices, parts: int, seed: int) -> Indices:
+def _stratified(group_of_row: Indices, labels: Indices, parts: int, seed: int) -> Indices:
     """Assigns groups to parts, stratified by the label of each group's first row."""
     _, first_rows = np.unique(group_of_row, return_index=True)
     order = np.lexsort((np.random.default_rng(seed).random(len(first_rows)), labels[first_rows]))

@@ -138,14 +138,11 @@ class Forest:
 
     def _sides(self, columns: tf.Tensor) -> tuple[tf.Tensor, npt.NDArray[np.int32]]:
         """Whether each row takes each side of each distinct split, and each branch's side."""
-        numeric = sorted({split for split in self.splits if isinstance(split, NumericSplit)})
-        categorical = sorted(
-            {split for split in self.splits if isinstance(split, CategoricalSplit)}
-        )
+        numeric = sorted({each for each in self.splits if isinstance(each, NumericSplit)})
+        categorical = sorted({each for each in self.splits if isinstance(each, CategoricalSplit)})
         parts = [_numeric_left(columns, numeric)] if numeric else []
-        left = tf.concat(
-            [*parts, _categorical_left(columns, categorical)] if categorical else parts, axis=0
-        )
+        parts += [_categorical_left(columns, categorical)] if categorical else []
+        left = tf.concat(parts, axis=0)
         places = {split: place for place, split in enumerate([*numeric, *categorical])}
         place = np.array([places[split] for split in self.splits])[self.branches["split"]]
         side = place + self.branches["is_right"] * len(places)
@@ -155,9 +152,7 @@ class Forest:
 def _numeric_left(columns: tf.Tensor, numeric: Sequence[NumericSplit]) -> tf.Tensor:
     # NaN is at or below no threshold, so it goes right in the first copy, and left in the second.
     copies = tf.concat([columns, tf.where(tf.math.is_nan(columns), -np.inf, columns)], axis=0)
-    read = np.array(
-        [split.column + split.missing_go_left * columns.shape[0] for split in numeric], np.int32
-    )
+    read = np.array([s.column + s.missing_go_left * columns.shape[0] for s in numeric], np.int32)
     return tf.gather(copies, read) <= np.array([[split.threshold] for split in numeric], np.float32)
 
 

@@ -116,9 +116,8 @@ def fit(data: TrainingRows, progress: Progress) -> tuple[list[LinearModel], Floa
     best_loss, rounds = math.inf, len(_PENALTIES) + _UPDATES
     with ThreadPoolExecutor(CORES) as pool:
         for done, penalty in enumerate(_PENALTIES, 1):
-            tried = list(
-                pool.map(_Fold.solved, folds, repeat(penalty * _PENALTY_FACTORS[inputs.kinds]))
-            )
+            penalties = penalty * _PENALTY_FACTORS[inputs.kinds]
+            tried = list(pool.map(_Fold.solved, folds, repeat(penalties)))
             loss = sum(fold.held_out_loss() for fold in tried) / len(folds)
             if loss >= best_loss:
                 break
@@ -137,9 +136,8 @@ class _Fold:
     def __init__(self, data: TrainingRows, inputs: LinearInputs, fold: int) -> None:
         def problem(index: Indices) -> LinearProblem:
             rows = data.seen_by(fold).take(index)
-            return LinearProblem(
-                inputs.matrix(rows), rows, data.objective, data.prior.astype(np.float32)
-            )
+            prior = data.prior.astype(np.float32)
+            return LinearProblem(inputs.matrix(rows), rows, data.objective, prior)
 
         is_inside = data.parts[inputs.sample] != fold
         self._inputs, self._penalties = inputs, _PENALTY_FACTORS[inputs.kinds]

@@ -82,16 +82,14 @@ class LinearProblem:
                 np.vdot(penalty_gradient, direction),
                 np.vdot(penalties * direction, direction),
             )
-            penalty_slope, penalty_curvature = map(float, of_penalty)
+            l2_slope, l2_curvature = map(float, of_penalty)
             step = self._newton_step(
-                scores, by_score, score_direction, targets, penalty_slope, penalty_curvature
+                scores, by_score, score_direction, targets, l2_slope, l2_curvature
             )
             # Newton's steps overshoot where the loss is flat, as it is for a rare class.
             for _ in range(_HALVINGS):
                 after = self.loss(scores + step * score_direction)
-                if (
-                    gain := loss - (after + step * (penalty_slope + step * penalty_curvature / 2))
-                ) > 0:
+                if (gain := loss - (after + step * (l2_slope + step * l2_curvature / 2))) > 0:
                     break
                 step /= 2
             else:
@@ -111,8 +109,8 @@ class LinearProblem:
         gradients: Floats,
         score_direction: Floats,
         targets: Floats,
-        penalty_slope: float,
-        penalty_curvature: float,
+        l2_slope: float,
+        l2_curvature: float,
     ) -> float:
         """The step size along a direction, given the penalty's two derivatives along it."""
         step = 0.0
@@ -122,9 +120,7 @@ class LinearProblem:
                 gradients = self.objective.gradients(trial, targets)
             first = self._weighted(gradients * score_direction).sum()
             second = self._weighted(self.objective.hessians(trial) * score_direction**2).sum()
-            step -= float(
-                (first + penalty_slope + step * penalty_curvature) / (second + penalty_curvature)
-            )
+            step -= float((first + l2_slope + step * l2_curvature) / (second + l2_curvature))
         return step
 
     def _weighted(self, values: Floats) -> Floats:

@@ -228,10 +228,8 @@ class TableTask(Task):
         if texts := self.transform_encoding.texts:
             size = min(size, _TEXTS_IN_A_BATCH // texts + 1)
         with sessions.on_cpu() as session:
-            batches = self.records(split).shard(workers, worker).batch(size)
-            iterator = tf.compat.v1.data.make_initializable_iterator(
-                _without_autotune(batches.prefetch(1))
-            )
+            batches = self.records(split).shard(workers, worker).batch(size).prefetch(1)
+            iterator = tf.compat.v1.data.make_initializable_iterator(_without_autotune(batches))
             raw = tf.io.parse_example(iterator.get_next(), self._feature_spec())
             features = self._transformed({name: raw[name] for name in self.inputs()})
             labels = raw[self.dataset.label]

@@ -218,7 +218,7 @@ class TextFitter:
         mean_row = self.matrix.T @ np.full(len(data.rows), 1 / len(data.rows), np.float32)
         zeros = np.zeros((self.matrix.shape[1], data.objective.outputs), np.float32)
         prior = data.prior.astype(np.float32)
-        self._zero_model = TextModel(self.inputs, zeros, prior, mean_row[: self.inputs.terms])
+        self._initial = TextModel(self.inputs, zeros, prior, mean_row[: self.inputs.terms])
         self._penalties, self._scale = self._search()
 
     def without(self, parts: Collection[int], starts: Sequence[TextModel] = ()) -> TextModel:
@@ -226,10 +226,10 @@ class TextFitter:
         problem = self._problem(~np.isin(self.data.parts, list(parts)))
         penalties = self.inputs.penalties(self._penalties, self.inputs.relevance(problem))
         start = (
-            np.mean([model.weights for model in starts or [self._zero_model]], axis=0) / self._scale
+            np.mean([model.weights for model in starts or [self._initial]], axis=0) / self._scale
         )
         weights = problem.solve(penalties, start) * self._scale
-        return dataclasses.replace(self._zero_model, weights=weights)
+        return dataclasses.replace(self._initial, weights=weights)
 
     def each_without(
         self, parts: Iterable[Collection[int]], starts: Iterable[Sequence[TextModel]]
@@ -241,7 +241,7 @@ class TextFitter:
         (chosen,) = np.nonzero(is_chosen)
         rows, objective = self._rows.take(chosen), self.data.objective
         return LinearProblem(
-            DesignMatrix(self.matrix[chosen]), rows, objective, self._zero_model.prior
+            DesignMatrix(self.matrix[chosen]), rows, objective, self._initial.prior
         )
 
     def _search(self) -> tuple[Penalties, float]:
@@ -252,13 +252,12 @@ class TextFitter:
         """
         is_held_out = self.data.parts < max(1, 0.4 * (self.data.parts.max() + 1))
         problem, held_out = self._problem(~is_held_out), self._problem(is_held_out)
-        relevance, latest = self.inputs.relevance(problem), [self._zero_model.weights]
+        relevance, latest = self.inputs.relevance(problem), [self._initial.weights]
 
         @functools.cache
         def scored(moves: tuple[int, ...]) -> tuple[float, float]:
-            latest[0] = problem.solve(
-                self.inputs.penalties(_penalties_after(moves), relevance), latest[0]
-            )
+            penalties = self.inputs.penalties(_penalties_after(moves), relevance)
+            latest[0] = problem.solve(penalties, latest[0])
             return _best_scale(held_out, held_out.matrix @ latest[0])
 
         best = (0, 0)

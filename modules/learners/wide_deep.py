@@ -120,9 +120,8 @@ def _number_inputs(features: Features, ramps: int, gain: float) -> tf.Tensor:
 def _deep_input(features: Features, shape: NetworkShape) -> tf.Tensor:
     numbers, parts = shape.encoding.numbers, []
     if numbers:
-        parts.append(
-            _Gates(name="number_gates")(_number_inputs(features, shape.ramps, _DEEP_RAMP_GAIN))
-        )
+        inputs = _number_inputs(features, shape.ramps, _DEEP_RAMP_GAIN)
+        parts.append(_Gates(name="number_gates")(inputs))
     if rows := shape.encoding.id_count - shape.encoding.first_category_id:
         start = tf.keras.initializers.RandomNormal(stddev=0.1)
         table = _Embedding(rows, shape.embedding_size, start, name="embeddings")

@@ -234,14 +234,14 @@ def test_monitoring_the_eval_split_finds_what_the_release_recorded(case):
     release = Reference(
         metrics=measured, predictions=then, calibration=labels.calibration(case.answers)
     )
-    now = Histogram.of(target.summed_up(case.scores, manifest, release), then.edges)
-    assert now == then and target.change(now, manifest, release)
+    now = Histogram.of(target.scalar_predictions(case.scores, manifest, release), then.edges)
+    assert now == then and target.describe_drift(now, manifest, release)
     assert Histogram.joined([now, now]).mean == pytest.approx(then.mean)
     assert target.monitored_labels(case.dataset, manifest).measure(case.answers) == measured
 
     for name in target.estimated:
-        drawn = target.drawn(case.scores, manifest, release, np.random.default_rng(0))
-        to_draw = target.labels_to_draw(manifest, ROWS)
+        drawn = target.sample_labels(case.scores, manifest, release, np.random.default_rng(0))
+        to_draw = target.sampling_labels(manifest, ROWS)
         estimate = to_draw.estimate(name, to_draw.mark(case.scores, drawn, manifest))
         assert estimate.value == pytest.approx(measured[name], abs=0.04)
 

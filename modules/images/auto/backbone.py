@@ -87,10 +87,8 @@ class Backbone:
         with tf.name_scope("backbone"):
             if squares.shape[1] != self.size:
                 squares = tf.image.resize(squares, [self.size] * 2, "bicubic", antialias=True)
-            images = View(
-                self.size, mean=preprocessing.mean, deviation=preprocessing.std
-            ).standardise(squares)
-            last, maps = networks.frozen(self._stages, images)
+            view = View(self.size, mean=preprocessing.mean, deviation=preprocessing.std)
+            last, maps = networks.frozen(self._stages, view.standardise(squares))
             made = [last if p.stage is None else _pooled(maps[p.stage], p.grid) for p in parts]
             features = tf.concat(made, axis=1, name="features")
         own = tf.compat.v1.global_variables()[earlier:]

@@ -85,17 +85,15 @@ def _fine_tune(
         "freeze": False,
     }
     model_settings = task.model.model_copy(update=settings)
-    tuning_task = _FineTuningTask(
+    network = _FineTuningTask(
         task.examples, task.dataset, task.transform, model_settings, task.train, task.scratch
     )
     devices = dataclasses.replace(fitting.devices, workers=1)
     folder = os.path.join(fitting.folder, "fine-tuning")
-    fitted = loop.fit(
-        Fitting(tuning_task, devices, folder, fitting.run_dir, progress=fitting.progress)
-    )
+    fitted = loop.fit(Fitting(network, devices, folder, fitting.run_dir, progress=fitting.progress))
 
     objective = task.head.objective()
-    scores = objective.from_logits(_on_validation(tuning_task, fitted.predictor))
+    scores = objective.from_logits(_on_validation(network, fitted.predictor))
     start = np.zeros(objective.outputs)
     calibration = calibrate(objective, scores, held_out.labels, held_out.weights, start)
 

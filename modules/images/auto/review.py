@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from tidegate.modules.images import pixels
 from tidegate.modules.images.auto import stored
+from tidegate.modules.images.auto.stored import TRAINING_SPLITS
 from tidegate.modules.task import Features, Task
 from tidegate.records.dataset import IMAGE, IMAGE_FILE, Split
 from tidegate.records.training import Review, Shown, Suspect
@@ -62,27 +63,23 @@ class Reviewer:
 
     def review(self, all_suspects: Sequence[SuspectLabel]) -> Review:
         held_out = list(self._sketches(self._task.records("eval").take(_MOST_COMPARED)))
-        training = self._sketches(self._task.records(*stored.TRAINING_SPLITS))
+        training = self._sketches(self._task.records(*TRAINING_SPLITS))
         copies = find_near_copies(np.concatenate(held_out), training) if held_out else []
         suspects, pairs = all_suspects[:_SHOWN_SUSPECTS], copies[:_SHOWN_COPIES]
         of_eval = self._shown(["eval"], {copy for copy, _ in pairs})
-        shown = self._shown(
-            stored.TRAINING_SPLITS, {each.row for each in suspects} | {n for _, n in pairs}
-        )
+        shown = self._shown(TRAINING_SPLITS, {s.row for s in suspects} | {n for _, n in pairs})
         eval_files = self._files(["eval"], {copy for copy, _ in copies})
-        training_files = self._files(
-            stored.TRAINING_SPLITS, {d.row for d in all_suspects} | {n for _, n in copies}
+        train_files = self._files(
+            TRAINING_SPLITS, {d.row for d in all_suspects} | {n for _, n in copies}
         )
         return Review(
             suspects=tuple(
                 Suspect(image=shown[row], given=given, predicted=predicted)
                 for row, given, predicted in suspects
             ),
-            suspect_files=tuple(training_files[each.row] for each in all_suspects),
+            suspect_files=tuple(train_files[each.row] for each in all_suspects),
             near_copies=tuple((of_eval[copy], shown[original]) for copy, original in pairs),
-            near_copy_files=tuple(
-                (eval_files[one], training_files[other]) for one, other in copies
-            ),
+            near_copy_files=tuple((eval_files[one], train_files[other]) for one, other in copies),
         )
 
     def _sketches(self, records: tf.data.Dataset) -> Iterator[Floats]:

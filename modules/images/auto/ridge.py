@@ -43,15 +43,13 @@ class Ridge:
         self._features, self._targets, self._weights = features, targets, weights
         self._total = float(weights.sum())
         self._mean = self._average(features)
-        self._mean_target = self._average(targets)
+        self._offset = self._average(targets)
         variances = self._average(lambda rows: np.square(features(rows) - self._mean))
         # Scaling must not blow up the rare deviations of a nearly constant feature.
         floor = 0.01 * np.median(variances) + 1e-12
         self._scale = np.sqrt(shares / (variances + floor), dtype=np.float32)
         self._eigenvalues, self._axes = self._principal_axes()
-        moments = self._sum(
-            lambda rows: self._weighted(rows, 1).T @ (targets(rows) - self._mean_target)
-        )
+        moments = self._sum(lambda rows: self._weighted(rows, 1).T @ (targets(rows) - self._offset))
         self._moments = self._axes.T @ moments.astype(np.float32)
 
     def fitted(self, penalty: float) -> RidgeWeights:
@@ -63,10 +61,10 @@ class Ridge:
 
         `groups` may be shorter than the data. The remaining rows get no prediction.
         """
-        found = [np.empty((len(groups), len(self._mean_target)), np.float32) for _ in penalties]
+        found = [np.empty((len(groups), len(self._offset)), np.float32) for _ in penalties]
         for rows, is_one_group in _held_out_together(groups):
             projected, weights = self._standardised(rows) @ self._axes, self._weights[rows]
-            targets = self._targets(rows) - self._mean_target
+            targets = self._targets(rows) - self._offset
             for penalty, scores in zip(penalties, found, strict=True):
                 residuals = targets - projected @ self._coefficients(penalty)
                 shrunk = projected / (self._eigenvalues + np.float32(penalty))
@@ -74,12 +72,9 @@ class Ridge:
                     hat = (shrunk @ projected.T + 1 / self._total) * weights
                     scores[rows] = targets - np.linalg.solve(np.eye(len(rows)) - hat, residuals)
                 else:
-                    leverage = (
-                        np.einsum("ra,ra->r", shrunk, projected) + 1 / self._total
-                    ) * weights
-                    scores[rows] = (
-                        targets - residuals / np.maximum(1 - leverage, 1e-6)[:, np.newaxis]
-                    )
+                    hat_diagonal = np.einsum("ra,ra->r", shrunk, projected) + 1 / self._total
+                    unexplained = np.maximum(1 - hat_diagonal * weights, 1e-6)
+                    scores[rows] = targets - residuals / unexplained[:, np.newaxis]
         return found
 
     def _coefficients(self, penalty: float) -> Floats:
@@ -90,11 +85,8 @@ class Ridge:
         count, width = len(self._weights), len(self._mean)
         if count <= min(width, MOST_AXES):
             return self._axes_by_gram(count)
-        basis = (
-            self._axes_by_gram(MOST_AXES)[1]
-            if width > MOST_AXES
-            else np.eye(width, dtype="float32")
-        )
+        is_wide = width > MOST_AXES
+        basis = self._axes_by_gram(MOST_AXES)[1] if is_wide else np.eye(width, dtype="float32")
         products = np.zeros((basis.shape[1],) * 2, np.float32)
         for rows in self._blocks():
             products += (block := self._weighted(rows, 0.5) @ basis).T @ block
@@ -169,9 +161,8 @@ def calibrate(
         logits = Calibration(_SLOPE * parameters[0], start + prior_std * parameters[1:])(scores)
         by_logit = objective.gradients(logits, targets) * weights[:, np.newaxis]
         gradient = np.r_[_SLOPE * np.vdot(by_logit, scores), prior_std * by_logit.sum(axis=0)]
-        return weights @ objective.losses(
-            logits, labels
-        ) + parameters @ parameters / 2, gradient + parameters
+        loss = weights @ objective.losses(logits, labels)
+        return loss + parameters @ parameters / 2, gradient + parameters
 
     bounds = [(0, None), *[(None, None)] * len(start)]
     first = np.r_[1 / _SLOPE, np.zeros(len(start))]

@@ -193,9 +193,8 @@ def fit_linear(fitting: Fitting, task: AutoTask, images: ImageLabels) -> LinearP
             penalties = [each for each in PENALTIES if 0.2 < each / chosen.penalty < 5]
             final = trial(chosen.feature_set, ridge, objective, held_out, penalties)
     seconds_a_gigaflop = sum(each.seconds_each for each in used) / chosen.feature_set.gigaflops
-    return LinearProbe(
-        tried, chosen, final, ridge.fitted(final.penalty), objective, seconds_a_gigaflop
-    )
+    weights = ridge.fitted(final.penalty)
+    return LinearProbe(tried, chosen, final, weights, objective, seconds_a_gigaflop)
 
 
 def _extend(

@@ -174,7 +174,7 @@ class Labels(abc.ABC):
     def warnings(self, who: str, manifest: Manifest) -> Iterator[str]:
         yield from ()
 
-    def doubts(self, answers: Any) -> Iterator[str]:
+    def answer_warnings(self, answers: Any) -> Iterator[str]:
         """Warnings about the candidate's answers that no gate rule covers."""
         yield from ()
 

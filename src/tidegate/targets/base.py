@@ -148,18 +148,18 @@ class Target(abc.ABC):
         return self.labels_of(dataset, manifest, None)
 
     @abc.abstractmethod
-    def summed_up(self, scores: Scores, manifest: Manifest, release: Reference) -> Array:
+    def scalar_predictions(self, scores: Scores, manifest: Manifest, release: Reference) -> Array:
         """Each prediction as the one number that `Reference.predictions` is a histogram of."""
 
     @abc.abstractmethod
-    def change(self, now: Histogram, manifest: Manifest, release: Reference) -> str:
+    def describe_drift(self, now: Histogram, manifest: Manifest, release: Reference) -> str:
         """How the answers differ from those at release, as a clause."""
 
-    def labels_to_draw(self, manifest: Manifest, draws: int) -> Labels:
-        """Like `drawn`, it is needed only if `estimated` is not empty."""
+    def sampling_labels(self, manifest: Manifest, draws: int) -> Labels:
+        """Like `sample_labels`, it is needed only if `estimated` is not empty."""
         raise NotImplementedError
 
-    def drawn(
+    def sample_labels(
         self, scores: Scores, manifest: Manifest, release: Reference, random: np.random.Generator
     ) -> Array:
         """Samples a label for each prediction, from the probabilities as calibrated at release."""

@@ -55,9 +55,8 @@ def class_leak(column: pa.Array, classes: Integers) -> Leak:
     # Among many classes, it is usual for one to have a value of its own.
     groupings += [by_value] if len(judged) == 2 else []
     strength = max(0.0, (recall * len(judged) - 1) / (len(judged) - 1))
-    if (
-        purity := max(_pure_group_share(table(groups)) for groups in groupings)
-    ) >= _MOST_OF_A_CLASS:
+    purity = max(_pure_group_share(table(groups)) for groups in groupings)
+    if purity >= _MOST_OF_A_CLASS:
         return Leak(max(strength, purity), True)
     return Leak(strength, recall >= _NEAR_COPY)
 

@@ -40,8 +40,8 @@ def released(actual, table, names=NAMES):
 def estimate(table, release, random, names=NAMES):
     manifest = Manifest(kind="table", classes=names, tensors={})
     again = table.repeat(5, axis=0)
-    scores, labels = Scores(again.argmax(axis=1), again), TARGET.labels_to_draw(manifest, 1)
-    drawn = labels.mark(scores, TARGET.drawn(scores, manifest, release, random), manifest)
+    scores, labels = Scores(again.argmax(axis=1), again), TARGET.sampling_labels(manifest, 1)
+    drawn = labels.mark(scores, TARGET.sample_labels(scores, manifest, release, random), manifest)
     return Quality.estimated(drawn, labels, len(table), TARGET.estimated)
 
 

@@ -55,7 +55,7 @@ def decide(
     elif served:
         compared = comparison.compare(gate, labels, candidate, served, fair, standing, split)
     checks += compared.checks
-    warnings = [*compared.warnings, *labels.doubts(candidate)]
+    warnings = [*compared.warnings, *labels.answer_warnings(candidate)]
     for slicing, table in zip(gate.slices, slices, strict=True):
         made, unchecked = check_table(gate, slicing, table)
         checks += made

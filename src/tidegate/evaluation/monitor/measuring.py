@@ -63,7 +63,7 @@ def measure(
     if target.estimated and labelled < rows:
         fitting = MAX_RANKED_PROBABILITIES // (2 * len(manifest.classes))
         draws = max(min(_DRAWS, fitting, _DRAWS_A_ROW * rows), _FEWEST_DRAWS)
-        drawn_labels = target.labels_to_draw(manifest, draws)
+        drawn_labels = target.sampling_labels(manifest, draws)
     sources = _slice_sources(gate, split) if labels else {}
 
     job = _MonitorPass(split, scorer, sources, release, labels, share, drawn_labels, draws / rows)
@@ -143,11 +143,11 @@ class _MonitorPass(ScoringPass[_Scored]):
         if self.drawn_labels and len(rows := np.arange(len(actual)).repeat(times)):
             again = _taken(scores, rows)
             drawn = self.drawn_labels.mark(
-                again, target.drawn(again, manifest, release, random), manifest
+                again, target.sample_labels(again, manifest, release, random), manifest
             )
 
         predictions = release.predictions and Histogram.of(
-            target.summed_up(scores, manifest, release), release.predictions.edges
+            target.scalar_predictions(scores, manifest, release), release.predictions.edges
         )
         return _Scored(measured, drawn, predictions, _not_finite(scores))
 

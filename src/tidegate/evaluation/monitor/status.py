@@ -74,7 +74,7 @@ def assess(
     if (now := measures.predictions) and release.predictions:
         distance, has_shifted = _prediction_shift(now, release.predictions, standards.drift)
         if has_shifted:
-            change = target_of(manifest).change(now, manifest, release)
+            change = target_of(manifest).describe_drift(now, manifest, release)
             moved.append(f"The model's answers have moved: {change} (distance {distance:.2f}).")
 
     importance = Importance.find(served)

@@ -139,12 +139,12 @@ class Classification(Target):
         ranked = ClassLabels.of(known, manifest.positive, manifest.classes).ranked if known else ()
         return dataclasses.replace(whole, ranked=ranked)
 
-    def summed_up(self, scores: Scores, manifest: Manifest, release: Reference) -> Array:
+    def scalar_predictions(self, scores: Scores, manifest: Manifest, release: Reference) -> Array:
         if (about := _calibrated_class(release)) is None:
             return scores.predicted
         return scores.probabilities[:, manifest.classes.index(about)]
 
-    def change(self, now: Histogram, manifest: Manifest, release: Reference) -> str:
+    def describe_drift(self, now: Histogram, manifest: Manifest, release: Reference) -> str:
         assert release.predictions
         if (about := _calibrated_class(release)) is not None:
             name, was = quote(about), release.predictions.mean
@@ -158,11 +158,11 @@ class Classification(Target):
             f"where it was {percent(old[moved])}"
         )
 
-    def labels_to_draw(self, manifest: Manifest, draws: int) -> ClassLabels:
+    def sampling_labels(self, manifest: Manifest, draws: int) -> ClassLabels:
         each = dict.fromkeys(manifest.classes, draws // len(manifest.classes) + 1)
         return ClassLabels.of(each, manifest.positive, manifest.classes)
 
-    def drawn(
+    def sample_labels(
         self, scores: Scores, manifest: Manifest, release: Reference, random: np.random.Generator
     ) -> Array:
         chances = _calibrated(scores, manifest, release).cumsum(axis=1)[:, :-1]

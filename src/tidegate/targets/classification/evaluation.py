@@ -132,9 +132,8 @@ class ClassTally:
         threshold = None
         if positive is not None and self._choose_threshold:
             scores = np.concatenate(self._positive_scores)
-            if (
-                threshold := self._choose_threshold(scores, answers.actual == positive)
-            ) is not None:
+            threshold = self._choose_threshold(scores, answers.actual == positive)
+            if threshold is not None:
                 others = np.concatenate(self._runners_up)
                 predicted = np.where(scores >= np.float32(threshold), positive, others)
                 answers = dataclasses.replace(answers, predicted=predicted)

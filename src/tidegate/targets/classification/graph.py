@@ -23,10 +23,8 @@ from tidegate.wording import some
 
 # How likely a label must be to be wrong, for it to be a suspect.
 SURE = 0.7
-_INVERSE_TEMPERATURES, _NOISE_RATES = (
-    np.geomspace(1, 4, 15),
-    np.geomspace(1e-6, 0.4, 50)[:, np.newaxis],
-)
+_INVERSE_TEMPERATURES = np.geomspace(1, 4, 15)
+_NOISE_RATES = np.geomspace(1e-6, 0.4, 50)[:, np.newaxis]
 # In log likelihood: a gap that comes by chance about one time in six.
 _SIGNIFICANT = 1.0
 # Labels of a class with fewer examples are never suspects.
@@ -185,9 +183,8 @@ def label_error_probabilities(probabilities: Floats, labels: Indices) -> Floats:
     logits, rows = np.log(np.maximum(probabilities, 1e-12)), np.arange(len(labels))
 
     def best_fit(inverse_temperature: float) -> tuple[float, Floats]:
-        true = special.softmax(inverse_temperature * logits.astype(np.float64), axis=1)[
-            rows, labels
-        ]
+        sharpened = special.softmax(inverse_temperature * logits.astype(np.float64), axis=1)
+        true = sharpened[rows, labels]
         flipped = _NOISE_RATES * (1 - true) / (logits.shape[1] - 1)
         either = (1 - _NOISE_RATES) * true + flipped
         likelihoods = np.log(either).sum(axis=1)

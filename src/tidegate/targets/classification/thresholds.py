@@ -34,31 +34,26 @@ class _Counts:
     """The distinct scores, ascending, and what a threshold at each would select."""
 
     scores: Array
-    true_positives: Array
-    predicted_positives: Array
+    hits: Array
+    selected: Array
 
     @classmethod
     def of(cls, scores: Array, is_positive: Mask) -> "_Counts | None":
         if is_positive.all() or not is_positive.any():
             return None
         distinct, group = np.unique(scores, return_inverse=True)
-        true_positives = np.bincount(group, is_positive)[::-1].cumsum()[::-1]
-        return cls(distinct, true_positives, np.bincount(group)[::-1].cumsum()[::-1])
+        hits = np.bincount(group, is_positive)[::-1].cumsum()[::-1]
+        return cls(distinct, hits, np.bincount(group)[::-1].cumsum()[::-1])
 
     def best_f1(self) -> int:
-        return int(
-            np.argmax(self.true_positives / (self.predicted_positives + self.true_positives[0]))
-        )
+        return int(np.argmax(self.hits / (self.selected + self.hits[0])))
 
     def reaching(self, metric: str, least: float) -> int:
         """With a standard error to spare, or fresh examples would miss the goal half of the time.
 
         Where no cut has that much, it is the one that comes nearest.
         """
-        precision, recall = (
-            (self.true_positives, self.predicted_positives),
-            (self.true_positives, self.true_positives[0]),
-        )
+        precision, recall = (self.hits, self.selected), (self.hits, self.hits[0])
         sought, other = (precision, recall) if metric == "precision" else (recall, precision)
         lower_bounds = _lower_bound(*sought)
         allowed = np.flatnonzero(lower_bounds >= min(least, lower_bounds.max()))[::-1]
@@ -77,37 +72,32 @@ def _lower_bound(hits: Array, trials: Array) -> Array:
     return bound
 
 
-def operating_points(
-    probabilities: Floats, is_class: Mask, selected: Mask
-) -> tuple[OperatingPoint, ...]:
+def operating_points(scores: Floats, is_class: Mask, selected: Mask) -> tuple[OperatingPoint, ...]:
     """The model's own choice, `selected`, among those of other thresholds. Strictest first."""
     own = _point(None, selected, is_class)
     by_size = {}
-    for threshold in map(
-        _rounded_down, _thresholds_at_recalls(_TABLE_RECALLS, probabilities, is_class).tolist()
-    ):
-        point = _point(threshold, probabilities >= np.float32(threshold), is_class)
+    thresholds = _thresholds_at_recalls(_TABLE_RECALLS, scores, is_class)
+    for threshold in map(_rounded_down, thresholds.tolist()):
+        point = _point(threshold, scores >= np.float32(threshold), is_class)
         if threshold and (point.selected, point.recall) != (own.selected, own.recall):
             by_size[point.selected] = point
     return tuple(sorted([own, *by_size.values()], key=lambda point: point.selected))
 
 
-def precision_recall_curve(
-    probabilities: Floats, is_class: Mask
-) -> tuple[tuple[float, float], ...]:
+def precision_recall_curve(scores: Floats, is_class: Mask) -> tuple[tuple[float, float], ...]:
     """(recall, precision) at up to a hundred thresholds."""
-    thresholds = np.unique(_thresholds_at_recalls(_CURVE_RECALLS, probabilities, is_class))[::-1]
-    true_positives, selected = (
+    thresholds = np.unique(_thresholds_at_recalls(_CURVE_RECALLS, scores, is_class))[::-1]
+    hits, selected = (
         len(values) - np.sort(values).searchsorted(thresholds)
-        for values in (probabilities[is_class], probabilities)
+        for values in (scores[is_class], scores)
     )
-    points = np.column_stack([true_positives / is_class.sum(), true_positives / selected]).round(5)
+    points = np.column_stack([hits / is_class.sum(), hits / selected]).round(5)
     return tuple(map(tuple, points.tolist()))
 
 
-def _thresholds_at_recalls(recalls: Floats, probabilities: Floats, is_class: Mask) -> Floats:
+def _thresholds_at_recalls(recalls: Floats, scores: Floats, is_class: Mask) -> Floats:
     """For each recall, the highest threshold that reaches it."""
-    highest_first = np.sort(probabilities[is_class])[::-1]
+    highest_first = np.sort(scores[is_class])[::-1]
     needed = np.ceil((recalls * len(highest_first)).round(6)).astype(int)
     thresholds: Floats = highest_first[needed - 1]
     return thresholds

@@ -131,10 +131,10 @@ class Regression(Target):
     ) -> RegressionLabels:
         return RegressionLabels(_spread(dataset).mean)
 
-    def summed_up(self, scores: Scores, manifest: Manifest, release: Reference) -> Array:
+    def scalar_predictions(self, scores: Scores, manifest: Manifest, release: Reference) -> Array:
         return scores.prediction
 
-    def change(self, now: Histogram, manifest: Manifest, release: Reference) -> str:
+    def describe_drift(self, now: Histogram, manifest: Manifest, release: Reference) -> str:
         assert release.predictions
         return f"their mean is {now.mean:,.6g}, where it was {release.predictions.mean:,.6g}"
 

@@ -147,7 +147,7 @@ class RegressionLabels(Labels):
         if is_high.any() and not is_high.all():
             yield "high", answers.predicted, is_high
 
-    def doubts(self, answers: RegressionAnswers) -> Iterator[str]:
+    def answer_warnings(self, answers: RegressionAnswers) -> Iterator[str]:
         assert answers.covered is not None
         coverage = Estimate.mean(answers.covered)
         least, most = coverage.interval()
