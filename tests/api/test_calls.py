@@ -82,7 +82,7 @@ def test_a_worker_that_is_killed_is_a_failure_that_says_so():
     doomed = worker.Worker()
     doomed._process.kill()
     with pytest.raises(tidegate.FailedError, match="killed by signal 9") as failed:
-        doomed.ask(worker.Request("runs", {}), print)
+        doomed.call(worker.Request("runs", {}), print)
     assert pickle.loads(pickle.dumps(failed.value)).result.status == "failed"
 
 
