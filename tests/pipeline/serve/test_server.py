@@ -186,7 +186,9 @@ def test_the_page_sends_its_example_and_asks_no_other_host(port):
         for selector in ("button.execute", ".live-responses-table .microlight"):
             browser.call("/element", using="css selector", value=selector)
             browser.evaluate("document.querySelector(arguments[0]).click()", selector)
-        assert '"label": "yes"' in browser.texts(".live-responses-table .microlight")[0]
+        # The example is a blank row, to which the formula gives even odds.
+        shown = json.loads(browser.texts(".live-responses-table .microlight")[0])
+        assert shown == {"predictions": [{"label": "no", "probabilities": [0.5, 0.5]}]}
         names = browser.evaluate("performance.getEntriesByType('resource').map(e => e.name)")
         assert all(name.startswith(f"http://127.0.0.1:{port}/") for name in names)
 
