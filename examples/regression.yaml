@@ -1,5 +1,5 @@
 # UCI Adult: how old is a person? Each prediction comes with a 90% interval.
-# Expect to be 7.5 years off on average, with an R² of about 0.5.
+# Expect to be 7.6 years off on average, with an R² of about 0.5.
 name: regression
 data:
   train: ../data/census/adult.data.gz
