@@ -143,10 +143,15 @@ def report(root: Root, number: int | None) -> str:
 
 
 def monitor(
-    root: Root, source: str, progress: Progress, *, query: str | None = None
+    root: Root,
+    source: str,
+    progress: Progress,
+    *,
+    query: str | None = None,
+    version: int | None = None,
 ) -> MonitorResult:
     process.set_environment(root.config, root.path, source)
-    job = Job(root.config, root, input=without_password(source), query=query)
+    job = Job(root.config, root, input=without_password(source), query=query, version=version)
     return notifications.after(root, "monitor", partial(local.monitor, job, progress))
 
 

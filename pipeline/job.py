@@ -34,6 +34,8 @@ class Job:
     input: str | None = None
     """What `monitor` is to read: a file, folder or glob, or a database's URL without password."""
     query: str | None = None
+    version: int | None = None
+    """What `monitor` is to judge, if not the version in service."""
     # The runner fills in the rest, once it holds the root.
     data_digest: str = ""
     model_files_digest: str = ""
@@ -47,6 +49,11 @@ class Job:
     origin: Origin | None = None
     refusals: tuple[str, ...] = ()
     """Why the user's own steps that have run refuse the model."""
+
+    @property
+    def baseline(self) -> int | None:
+        """The version that the steps take as the served model."""
+        return self.version or self.root.serving.current()
 
     @property
     def queries(self) -> str:

@@ -18,7 +18,7 @@ Parameters = dict[str, Any]
 
 
 def baseline(job: Job) -> Parameters:
-    return {"serving": job.root.serving.folder, "version": job.root.serving.current() or 0}
+    return {"serving": job.root.serving.folder, "version": job.baseline or 0}
 
 
 def example_gen(job: Job) -> Parameters:
@@ -98,7 +98,7 @@ def input_gen(job: Job) -> Parameters:
 
 
 def monitor(job: Job) -> Parameters:
-    root, released = job.root, versions.evaluation_of_older_release(job.root)
+    root, released = job.root, versions.evaluation_of_older_release(job.root, job.baseline)
     standards = Standards(
         gate=job.config.gate,
         drift=job.config.drift,

@@ -25,7 +25,7 @@ _COLOURS = {
 _MONITOR_HEADLINES = {
     "healthy": "Healthy. Nothing has moved enough to matter to {}.",
     "drifted": "Drifted. The input differs from what {} was made on.",
-    "degraded": "Degraded. Nothing has been changed, and {} stays in service.",
+    "degraded": "Degraded. On this input {} does worse than it should. Nothing has been changed.",
     "stopped": "Stopped. On this input {} cannot be judged.",
     "failed": "Failed before {} was judged.",
 }

@@ -31,6 +31,7 @@ from tidegate.pipeline.cli.options import (
     Sheet,
     SkipComparison,
     Verbose,
+    Version,
     open_root,
     with_settings,
 )
@@ -232,9 +233,7 @@ def predict(
     explain: Annotated[
         int, Option(min=0, metavar="N", help="Add the N columns that moved each answer most.")
     ] = 0,
-    version: Annotated[
-        int | None, Option(min=1, metavar="N", help="By default the version in service.")
-    ] = None,
+    version: Version = None,
     strict: Annotated[
         bool, Option("--strict", help="Stop on any broken column, even one that matters little.")
     ] = False,
@@ -273,11 +272,12 @@ def monitor(
     verbose: Verbose = False,
     query: Query = None,
     sheet: Sheet = None,
+    version: Version = None,
 ) -> None:
     """Judge the version in service on new data, with labels or without. It trains nothing."""
-    run_root = open_root("monitor", config, root, with_settings(sets, sheet=sheet))
+    run_root = open_root("monitor", config, root, with_settings(sets, sheet=sheet), version)
     terminal = Terminal(stderr=as_json, verbose=verbose)
-    work = partial(commands.monitor, run_root, source, terminal, query=query)
+    work = partial(commands.monitor, run_root, source, terminal, query=query, version=version)
     show = partial(summaries.show_monitor_result, terminal)
     exits.end_run(work, show, run_root, as_json, MonitorResult)
 

@@ -37,6 +37,9 @@ SkipComparison = Annotated[
 Query = Annotated[
     str | None, typer.Option("--query", metavar="SQL", help="The rows to read from a database.")
 ]
+Version = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="By default the version in service.")
+]
 Sheet = Annotated[
     str | None, typer.Option("--sheet", metavar="NAME", help="The sheet to read of a workbook.")
 ]

@@ -52,9 +52,8 @@ def chosen(root: Root, asked: int | None = None) -> int:
     return asked
 
 
-def evaluation_of_older_release(root: Root) -> Evaluation | None:
-    """What the gate found of the served version, if that is too old to carry a `Reference`."""
-    version = root.serving.current()
+def evaluation_of_older_release(root: Root, version: int | None) -> Evaluation | None:
+    """What the gate found of a version that is too old to carry a `Reference`."""
     if version is None or Reference.find(folder_with(root.serving.path(version), Reference.FILE)):
         return None
     served = root.serving.manifest(version)

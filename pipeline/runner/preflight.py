@@ -80,7 +80,7 @@ def new_monitor_entry(job: Job) -> Entry:
     """Finds the input, and gives the run its number. The caller holds the root."""
     assert job.input is not None
     check_locations(job)
-    versions.chosen(job.root)
+    versions.chosen(job.root, job.version)
     if is_database(job.input):
         databases.fetch(job.input, job.query, "--query", job.readable_input)
     elif job.query:

@@ -252,10 +252,10 @@ class Run:
 
 
 class MonitorRun(Run):
-    """Evaluates the version in service on an input. It changes only the history."""
+    """Evaluates a version on an input. It changes only the history."""
 
     def __init__(self, job: Job, entry: Entry) -> None:
-        served = job.root.serving.manifest(job.root.serving.current())
+        served = job.root.serving.manifest(job.baseline)
         config = defaults.completed(job.config, served.config if served else None)
         digest = entry.data_digest or ""
         super().__init__(dataclasses.replace(job, config=config, data_digest=digest), entry)
@@ -281,7 +281,7 @@ class MonitorRun(Run):
     def _record_version(self) -> None:
         """The one that was judged stays, since on Kubeflow another may be pushed meanwhile."""
         if not self.entry.result.version:
-            super()._record_version()
+            self._update_result(version=self.job.baseline)
 
     def _write_report(self) -> None:
         from tidegate.pipeline.report import monitor

@@ -238,6 +238,7 @@ def monitor(
     root: PathLike | None = None,
     overrides: Overrides | None = None,
     query: str | None = None,
+    version: int | None = None,
     progress: bool | None = None,
 ) -> MonitorResult:
     """Judges the version in service on new data, with or without labels, and trains nothing.
@@ -250,8 +251,10 @@ def monitor(
     resolved, _ = configs.resolve(config, overrides)
     store = frames.FrameStore(resolved.data.image)
     source = store.name(data)
-    request = _root(resolved, root, overrides, files=store.files)
-    return _call_with_progress("monitor", progress, root=request, source=source, query=query)
+    request = _root(resolved, root, overrides, version, files=store.files)
+    return _call_with_progress(
+        "monitor", progress, root=request, source=source, query=query, version=version
+    )
 
 
 def runs(
