@@ -5,6 +5,7 @@ import dataclasses
 import statistics
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
+import numpy as np
 from tensorflow_metadata.proto.v0.anomalies_pb2 import Anomalies, AnomalyInfo
 from tensorflow_metadata.proto.v0.schema_pb2 import Schema
 
@@ -53,6 +54,7 @@ def check(evidence: Evidence, rules: Rules) -> tuple[Findings, Anomalies]:
     shifts = drift.measure(dataset, pairs, rules.drift)
 
     review = _against_schema(persisted or Schema(), evidence, history, rules)
+    _check_wild_labels(review, dataset, history)
     if rules.drift.shift == "stop":
         drift.stop_on_shifts(review, shifts, pairs, rules)
     degraded = evidence.sampled.degraded_splits(history)
@@ -132,6 +134,16 @@ def _against_schema(
         return schema_check.review(persisted, data, may_drift)
     except schema_check.InvalidSchemaError as error:
         raise InputError(f"{rules.schema_path}: {error}\n{schemas.CURE}") from None
+
+
+def _check_wild_labels(review: Review, dataset: Dataset, history: DataHistory) -> None:
+    """One that an earlier run had was accepted then."""
+    spans = [past.span for past in history.column(dataset.label) if past.span]
+    for wild in dataset.wild_labels:
+        if any(low <= np.float32(wild.value) <= high for low, high in spans):
+            review.warnings.append(wild.sentence)
+        else:
+            review.problems.append(Problem(dataset.label, wild.sentence))
 
 
 def _check_rows(review: Review, dataset: Dataset, history: DataHistory, rules: Rules) -> None:

@@ -16,6 +16,7 @@ from tidegate.dataset import splits
 from tidegate.dataset.ingestion import TableIngestion
 from tidegate.dataset.splits import Cut, Quantiles
 from tidegate.dataset.tally import Tally
+from tidegate.dataset.wild_labels import Extremes
 from tidegate.errors import InputError, did_you_mean
 from tidegate.records.dataset import IMAGE_LABEL, NO_CLASS, SPLITS, Split
 from tidegate.sources.images import classes, folders, label_table
@@ -179,6 +180,9 @@ class ImageTally(Tally):
         """Reads on past any number of bad images, so that one message can name them all."""
         for rows in self.good_rows(read):
             given = rows.typed[IMAGE_LABEL].to_pylist()
+            if pa.types.is_floating(rows.typed[IMAGE_LABEL].type):
+                names = [image.entry.name for image in rows.images]
+                self.extremes += Extremes.of(np.array(given, float), names.__getitem__)
             for (_, entry, picture), label in zip(rows.images, given, strict=True):
                 self.by_split[entry.split][entry.label] += 1
                 if entry.split == "train" and isinstance(label, float):

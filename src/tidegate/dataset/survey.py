@@ -83,6 +83,7 @@ def _read_table(config: Config, summaries: Sequence[ColumnSummary]) -> _ReadResu
     warnings += _column_warnings(tuple(summary.survey() for summary in summaries), train.total())
     warnings += filter(None, map(_spelling_warning, summaries))
     warnings += filter(None, [too_old(config)])
+    warnings += (f"{wild.sentence} A run stops there." for wild in tally.wild_labels(tallies))
     if plan.bad:
         warnings.insert(0, tally.set_aside_note(plan.bad, "will be set aside"))
     return _ReadResult(plan.counts, plan.spread, warnings)

@@ -20,8 +20,9 @@ from tidegate.config import Data
 from tidegate.dataset import row_ids, splits
 from tidegate.dataset.ingestion import TableIngestion
 from tidegate.dataset.splits import Positions, Quantiles
+from tidegate.dataset.wild_labels import Extremes
 from tidegate.errors import InputError
-from tidegate.records.dataset import Spread
+from tidegate.records.dataset import Spread, WildLabel
 from tidegate.sources.formats.layout import BadRow
 from tidegate.sources.reader import FileRole, Rows, Table
 from tidegate.sources.stream import TablePart
@@ -41,6 +42,7 @@ class Tally:
     labels: Counter[str] = field(default_factory=Counter)
     """The row count of each spelling of the label. Unlabelled rows are not counted."""
     spreads: list[Spread | None] = field(default_factory=list)
+    extremes: Extremes = field(default_factory=Extremes)
     bad: list[BadRow] = field(default_factory=list)
     notes: dict[str, None] = field(default_factory=dict)
     unlabelled: int = 0
@@ -71,10 +73,18 @@ class Tally:
             self.labels.update({entry["values"]: entry["counts"] for entry in found})
             self.spreads.append(target.spread(given))
 
+    def count_extremes(self, part: TablePart, rows: Rows, label: str) -> None:
+        if pa.types.is_floating((column := rows.typed[label]).type):
+            self.extremes += Extremes.of(
+                column.to_numpy(zero_copy_only=False),
+                lambda row: part.layout.place(int(rows.lines[row]), label),
+            )
+
     def add(self, other: Self) -> None:
         self.rows += other.rows
         self.labels.update(other.labels)
         self.spreads += other.spreads
+        self.extremes += other.extremes
         self.bad += other.bad
         self.notes |= other.notes
         self.unlabelled += other.unlabelled
@@ -105,6 +115,10 @@ def too_many_bad_rows(bad: Sequence[BadRow], limit: int) -> InputError:
 
 def bad_rows(tallies: Iterable[Tally]) -> list[BadRow]:
     return [row for part in tallies for row in part.bad]
+
+
+def wild_labels(tallies: Iterable[Tally]) -> tuple[WildLabel, ...]:
+    return sum((part.extremes for part in tallies), Extremes()).wild()
 
 
 def set_aside_note(bad: Sequence[BadRow], fate: str, noun: str = "bad row") -> str:
@@ -159,6 +173,7 @@ def count_part(
             continue
         hashed, label = _hashed(ingestion, part, rows), rows.typed[ingestion.label]
         tally.count_labels(label, ingestion.target)
+        tally.count_extremes(part, rows, ingestion.label)
         labels.refuse_too_many(f'{part.path}, column "{ingestion.label}"', tally.labels)
         tally.count_positions(ingestion.target.spellings(label), hashed.positions)
         if visit:

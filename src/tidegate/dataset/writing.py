@@ -136,6 +136,7 @@ def _write_table(
         columns=ingestion.columns,
         counts={split: dict(sorted(got.labels.items())) for split, got in written.items()},
         spread=written["train"].spread,
+        wild_labels=tally.wild_labels(counted),
         positive=plan.positive,
         warnings=tuple(warnings),
         dates=dates,
@@ -225,6 +226,7 @@ def _write_images(
         columns=pictures.COLUMNS,
         counts=counts,
         spread=Spread.of(np.sort(merged.trained_values)) if merged.trained_values else None,
+        wild_labels=merged.extremes.wild(),
         classes=classes,
         positive=data.positive or labels.positive(None, {n: given[n] for n in classes or given}),
         warnings=tuple(warnings),
@@ -274,6 +276,7 @@ def write_input(settings: InputSettings, served: str, examples: str, pipelines: 
         columns=pictures.COLUMNS if source.images else manifest.columns,
         counts={"eval": merged.labels + Counter({NO_CLASS: merged.rows - merged.labels.total()})},
         spread=merged.spread,
+        wild_labels=merged.extremes.wild(),
         positive=manifest.positive,
         warnings=tuple(warnings),
         id_columns=tuple(sorted(merged.id_columns - set(added))),
@@ -311,6 +314,7 @@ class _InputWriter:
         target = target_of(self.manifest)
         counted.id_columns = set(row_ids.columns(part.layout, part.data).values())
         for rows in counted.good_rows(part.rows(), part.data.max_bad_rows):
+            counted.count_extremes(part, rows, self.label)
             # The columns that only slices need are stored as text.
             wanted = [name for name in self.sliced if not names.match([name], list(rows.typed))]
             sliced = {

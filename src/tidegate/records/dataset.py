@@ -26,6 +26,7 @@ from typing_extensions import Self
 
 from tidegate import files
 from tidegate.records.base import Record, Value
+from tidegate.wording import count
 
 Kind = Literal["table", "images"]
 Split = Literal["train", "validation", "eval"]
@@ -144,6 +145,25 @@ class Spread(Value):
         )
 
 
+class WildLabel(Value):
+    """A value of a regression's label that lies so far out that it outweighs all others."""
+
+    place: str
+    """The first row that has it."""
+    value: float
+    rows: int
+    rest: tuple[float, float]
+    """The range of the labels that are not wild."""
+
+    @property
+    def sentence(self) -> str:
+        more = f", here and in {count(self.rows - 1, 'more row')}," if self.rows > 1 else ""
+        return (
+            f"{self.place}: the label {self.value:.15g}{more} would outweigh all others, which "
+            f"run from {self.rest[0]:.15g} to {self.rest[1]:.15g}."
+        )
+
+
 class Dataset(Record):
     FILE: ClassVar[str] = "dataset.json"
 
@@ -158,6 +178,7 @@ class Dataset(Record):
     """Examples of each class in each split. Those of a regression are all of `NO_CLASS`."""
     spread: Spread | None = None
     """Of the label in the training split, in a regression."""
+    wild_labels: tuple[WildLabel, ...] = ()
     classes: tuple[str, ...] | None = None
     """All classes in output order, where the config declares them."""
     positive: str | None = None
