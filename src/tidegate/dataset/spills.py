@@ -18,8 +18,9 @@ from tidegate.columns import values
 from tidegate.columns.number import numbers
 from tidegate.dataset.ingestion import TableIngestion
 from tidegate.dataset.split_plan import SplitPlan
+from tidegate.dataset.splits import UNDATED
 from tidegate.dataset.tally import HashedRows
-from tidegate.records.dataset import GROUP, SPLITS, Split
+from tidegate.records.dataset import GROUP, SPLITS, TIME, Split
 from tidegate.records.seen_rows import Ids
 from tidegate.sources.reader import FileRole
 
@@ -129,7 +130,16 @@ def gather(
     for number, split in enumerate(SPLITS):
         if len(rows := order[index[order] == number]):
             columns = for_eval if split == "eval" else _for_training(ingestion, table)
-            yield split, columns.take(rows), table[_ID].to_numpy()[rows]
+            columns = columns.take(rows)
+            if ingestion.cuts_by_date and shard.role == "train":
+                columns = _with_time(columns, table[_POSITION].to_numpy()[rows])
+            yield split, columns, table[_ID].to_numpy()[rows]
+
+
+def _with_time(table: pa.Table, seconds: np.ndarray) -> pa.Table:
+    for name, part in zip(TIME, np.divmod(seconds, 86_400), strict=True):
+        table = table.append_column(name, pa.array(part, mask=seconds == UNDATED))
+    return table
 
 
 def _for_training(ingestion: TableIngestion, table: pa.Table) -> pa.Table:

@@ -21,6 +21,7 @@ from tidegate.records.dataset import (
     IMAGE_FILE,
     IMAGE_SHAPE,
     REMAINDER,
+    TIME,
     Column,
     Dataset,
     Split,
@@ -85,11 +86,12 @@ class StoredSplit:
             for name, lists in zip(batch.schema.names, batch.columns, strict=True):
                 if not pa.types.is_null(lists.type) and len(lists.flatten()):
                     found.add(name)
-        return sorted(found - {REMAINDER, IMAGE_SHAPE, IMAGE if self.dataset.has_images else None})
+        own = {REMAINDER, *TIME, IMAGE_SHAPE, IMAGE if self.dataset.has_images else None}
+        return sorted(found - own)
 
     def read(self, shard: str, wanted: Collection[str], width: int) -> Iterator[dict[str, Values]]:
         """Batches of the named columns, small enough to hold `width` numbers for each row."""
-        types = self.types | {REMAINDER: "number"}
+        types = self.types | dict.fromkeys((REMAINDER, *TIME), "number")
         columns = [Column(name=name, type=types.get(name, "category")) for name in wanted]
         most = _IMAGES_PER_BATCH if self.dataset.has_images else 8192
         most = max(1, min(most, _MAX_OUTPUTS_PER_BATCH // width))
@@ -106,6 +108,12 @@ class StoredSplit:
                     break
                 quota, most = quota - taken, most - taken
                 yield {name: values[:taken] for name, values in batch.items()}
+
+
+def times(columns: Mapping[str, Values]) -> npt.NDArray[np.float64]:
+    """In seconds, of a batch that was read with `TIME`. NaN for a row that has no date."""
+    day, second = (columns[name].astype(float) for name in TIME)
+    return day * 86_400 + second
 
 
 def distinct(values: Values) -> tuple[list[str], npt.NDArray[np.int32]]:

@@ -10,7 +10,7 @@ number, the weight or the label of a regression, and one UTF-8 string for a cate
 date (ISO 8601), a class or the key. A missing value is a feature that is absent or empty. The
 eval split also carries the file's other columns as text, for slices and for a served model that
 reads them, and in a regression its `REMAINDER`. Where whole groups are held out, the other two
-splits carry `GROUP`.
+splits carry `GROUP`. Where the newest rows are, each row of `data.train` carries `TIME`.
 
 An image's example has `label`, `file`, `format` (strings), `height` and `width` (floats).
 With `image` comes `stored_shape`: two integers, its rows and columns as it is encoded there.
@@ -46,6 +46,8 @@ SPLITS: Final[tuple[Split, ...]] = ("train", "validation", "eval")
 IMAGE, IMAGE_SHAPE, IMAGE_LABEL, IMAGE_FILE = "image", "stored_shape", "label", "file"
 GROUP = " group"
 """A float that is equal within a group. No column has the name, since headers are trimmed."""
+TIME = (" day", " second")
+"""Two floats, since one would be too coarse: the day from 1970, and the second of that day."""
 REMAINDER = " remainder"
 """A float: what a numeric label lost in becoming a float32. Near 1.7e9 that is up to 64."""
 NO_CLASS = ""

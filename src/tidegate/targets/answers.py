@@ -133,6 +133,8 @@ class Labels(abc.ABC):
 
     formulas: ClassVar[Mapping[str, Formula]]
     """For each of the target's entries in records/metrics.py, in their order."""
+    loss: ClassVar[str]
+    """The metric that judges the whole of an answer, and not only the decision."""
 
     @property
     @abc.abstractmethod
@@ -171,6 +173,25 @@ class Labels(abc.ABC):
     def rankings(self, answers: Any) -> Iterator[tuple[str, Floats, Mask]]:
         """Groups that a model should rank above the rest: a name, the scores, and who is in it."""
 
+    def ranking(self, answers: Any) -> Estimate | None:
+        """The mean AUC of `rankings`."""
+        areas, influence, support = [], np.zeros(len(answers)), 0
+        for _, scores, is_in in self.rankings(answers):
+            order = scores.argsort()
+            inside, outside = order[is_in[order]], order[~is_in[order]]
+            wins = _share_below(scores[inside], scores[outside])
+            losses = 1 - _share_below(scores[outside], scores[inside])
+            areas.append(area := float(wins.mean()))
+            influence[inside] += (wins - area) / len(inside)
+            influence[outside] += (losses - area) / len(outside)
+            support += min(len(inside), len(outside))
+        return Estimate(sum(areas) / len(areas), influence / len(areas), support) if areas else None
+
+    @abc.abstractmethod
+    def levels(self, answers: Any) -> Iterator[tuple[str, Array, Floats]]:
+        """What a calibrated model gets right on average: a name, and each row's actual value (a
+        boolean, if it is a class) and expected one."""
+
     def warnings(self, who: str, manifest: Manifest) -> Iterator[str]:
         yield from ()
 
@@ -192,6 +213,12 @@ class Labels(abc.ABC):
 
     def calibration(self, answers: Any) -> Calibration | None:
         return None
+
+
+def _share_below(values: Floats, others: Floats) -> Floats:
+    """For each value, the share of `others` that is lower. A tie counts half. Both are sorted."""
+    below = others.searchsorted(values, "left") + others.searchsorted(values, "right")
+    return below / (2 * len(others))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -30,6 +30,7 @@ _TENTHS = np.linspace(0, 1, 11)[1:-1]
 
 class ClassLabels(Classes, Labels):
     formulas = metrics.FORMULAS
+    loss = "log_loss"
 
     def mark(self, scores: Scores, actual: npt.NDArray[Any], manifest: Manifest) -> ClassAnswers:
         right = self.number([name.decode(errors="replace") for name in actual])
@@ -46,6 +47,10 @@ class ClassLabels(Classes, Labels):
     def rankings(self, answers: ClassAnswers) -> Iterator[tuple[str, Floats, Mask]]:
         for scores, is_class in answers.rankings(self):
             yield self.names[answers.actual[is_class.argmax()]], scores, is_class
+
+    def levels(self, answers: ClassAnswers) -> Iterator[tuple[str, Mask, Floats]]:
+        for column, number in enumerate(self.ranked):
+            yield self.names[number], answers.actual == number, answers.ranked[:, column]
 
     def warnings(self, who: str, manifest: Manifest) -> Iterator[str]:
         if unknown := sorted(set(self.counts) - set(manifest.classes)):

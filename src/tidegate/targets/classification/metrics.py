@@ -69,29 +69,8 @@ def _class_ratio(
     return Estimate(min(1.0, float(weights @ ratio)), influence, support)
 
 
-def auc(answers: ClassAnswers, classes: Classes) -> Estimate | None:
-    """Of the positive class, or else the mean of each class against the rest."""
-    areas, influence, support = [], answers.correct * 0.0, 0
-    for scores, is_class in answers.rankings(classes):
-        order = scores.argsort()
-        inside, outside = order[is_class[order]], order[~is_class[order]]
-        wins = _share_below(scores[inside], scores[outside])
-        losses = 1 - _share_below(scores[outside], scores[inside])
-        areas.append(area := float(wins.mean()))
-        influence[inside] += (wins - area) / len(inside)
-        influence[outside] += (losses - area) / len(outside)
-        support += min(len(inside), len(outside))
-    return Estimate(sum(areas) / len(areas), influence / len(areas), support) if areas else None
-
-
-def _share_below(values: Floats, others: Floats) -> Floats:
-    """For each value, the share of `others` that is lower. A tie counts half. Both are sorted."""
-    below = others.searchsorted(values, "left") + others.searchsorted(values, "right")
-    return below / (2 * len(others))
-
-
 def average_precision(answers: ClassAnswers, classes: Classes) -> Estimate | None:
-    """The mean precision at the score of each example of a class. Over classes, as for AUC."""
+    """The mean precision at the score of each example of a class, and then over classes."""
     areas, influence, support = [], answers.correct * 0.0, 0
     for scores, is_class in answers.rankings(classes):
         order = scores.argsort()
@@ -186,7 +165,7 @@ FORMULAS: Final = {
     "accuracy": Formula(accuracy, guess_majority),
     "top5": Formula(top5, guess_top5),
     "mean_class_accuracy": Formula(mean_class_accuracy, guess_one_class),
-    "auc": Formula(auc, lambda answers, classes: (0.5, "guessing")),
+    "auc": Formula(lambda answers, labels: labels.ranking(answers), lambda *_: (0.5, "guessing")),
     "precision": Formula(precision, guess_precision),
     "recall": Formula(recall, guess_recall),
     "f1": Formula(f1, guess_f1),

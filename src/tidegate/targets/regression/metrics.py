@@ -9,6 +9,7 @@ import numpy as np
 import numpy.typing as npt
 from typing_extensions import Self
 
+from tidegate.records.dataset import NO_CLASS
 from tidegate.records.evaluation import Band, Mistake, Residuals
 from tidegate.records.manifest import COVERAGE, Manifest
 from tidegate.records.monitoring import Histogram
@@ -121,6 +122,7 @@ class RegressionLabels(Labels):
         "r2": _formula(_r2),
         "coverage": _formula(_coverage),
     }
+    loss = "rmse"
 
     mean: float
     """The mean label of the training split."""
@@ -146,6 +148,9 @@ class RegressionLabels(Labels):
         is_high = answers.actual > answers.actual.mean()
         if is_high.any() and not is_high.all():
             yield "high", answers.predicted, is_high
+
+    def levels(self, answers: RegressionAnswers) -> Iterator[tuple[str, Floats, Floats]]:
+        yield NO_CLASS, answers.actual, answers.predicted
 
     def answer_warnings(self, answers: RegressionAnswers) -> Iterator[str]:
         assert answers.covered is not None

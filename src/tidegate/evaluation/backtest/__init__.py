@@ -1,0 +1,1 @@
+"""The one-step-ahead results from which the gate and the monitor draw their limits."""

@@ -1,0 +1,75 @@
+"""Measures a model on one period's rows, and finds what is unusual about the result."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from tidegate.checks.usual import CONFIDENCE, Range, usual_range
+from tidegate.dataset.splits import to_datetime
+from tidegate.records.backtest import Level, Period, Reading
+from tidegate.targets.answers import Answers, Estimate, Floats, Labels
+
+_MOST_CLASSES = 10
+
+
+def measure(labels: Labels, answers: Answers, times: Floats | None = None) -> Period:
+    """`times` are those of the same rows, in seconds."""
+    loss, ranking = labels.estimate(labels.loss, answers), labels.ranking(answers)
+    assert loss, "Any rows define a loss."
+    dated = np.zeros(0) if times is None else times[~np.isnan(times)]
+    commonest = sorted(labels.levels(answers), key=lambda each: -each[1].mean())[:_MOST_CLASSES]
+    return Period(
+        first=to_datetime(float(dated.min())) if len(dated) else None,
+        last=to_datetime(float(dated.max())) if len(dated) else None,
+        rows=len(answers),
+        loss=reading(loss),
+        ranking=reading(ranking) if ranking else None,
+        levels={name: _level(actual, expected) for name, actual, expected in commonest},
+    )
+
+
+def reading(estimate: Estimate) -> Reading:
+    return Reading(value=estimate.value, noise=math.sqrt(estimate.variance))
+
+
+def _level(actual: np.ndarray, expected: Floats) -> Level:
+    error, size = Estimate.mean(actual - expected.astype(float)), len(actual)
+    if actual.dtype != bool:
+        mean, noise = reading(Estimate.mean(actual)), math.sqrt(error.variance)
+        return Level(actual=mean, expected=mean.value - error.value, noise=noise, is_rate=False)
+    # Half a row of either kind keeps the log odds finite.
+    rate, said = ((float(each.sum(dtype=float)) + 0.5) / (size + 1) for each in (actual, expected))
+    # Where few rows have the class, the noise to expect is more than that which was seen.
+    to_expect = float(np.mean(expected * (1 - expected), dtype=float)) / size
+    return Level(
+        actual=Reading(value=rate, noise=math.sqrt(rate * (1 - rate) / size)),
+        expected=said,
+        noise=math.sqrt(max(error.variance, to_expect)),
+        is_rate=True,
+    )
+
+
+def usual_ranking(
+    earlier: Sequence[Period], period: Period, confidence: float = CONFIDENCE
+) -> Range | None:
+    if period.ranking is None:
+        return None
+    known = [each.ranking for each in earlier if each.ranking]
+    return usual_range(known, period.ranking.noise, confidence)
+
+
+def usual_levels(
+    earlier: Sequence[Period], period: Period, confidence: float = CONFIDENCE
+) -> Iterator[tuple[str, Level, Range, Range]]:
+    """Each level that has a history, with the usual ranges of its `height` and its `surprise`.
+
+    Each range as a whole holds at `confidence`, and so do those of all classes together.
+    """
+    each_end = 1 - (1 - confidence) / (2 * len(period.levels) or 1)
+    for name, level in period.levels.items():
+        known = [each.levels[name] for each in earlier if name in each.levels]
+        height = usual_range([each.height for each in known], level.height.noise, each_end)
+        surprise = usual_range([each.surprise for each in known], level.surprise.noise, each_end)
+        if height and surprise:
+            yield name, level, height, surprise

@@ -1,0 +1,108 @@
+"""How a job's periods usually differ: the one-step-ahead results of its last few.
+
+A root keeps the record of all its runs, pushed or not, and a version the record as of its release.
+"""
+
+import datetime
+import math
+from collections.abc import Sequence
+from typing import ClassVar, Literal
+
+from tidegate.records.base import Record, Value
+
+PERIODS_KEPT = 12
+
+
+class Reading(Value):
+    value: float
+    noise: float
+    """Its standard error, if rows were independent."""
+
+
+class Level(Value):
+    """A class's share of the rows, or the mean label of a regression."""
+
+    actual: Reading
+    expected: float
+    """What the model's answers add up to."""
+    noise: float
+    """The standard error of `actual` less `expected`."""
+    is_rate: bool
+
+    def scaled(self, value: float) -> float:
+        """Rates move in proportion, so their limits are drawn in log odds."""
+        return math.log(value / (1 - value)) if self.is_rate else value
+
+    def unscaled(self, value: float) -> float:
+        return (1 + math.tanh(value / 2)) / 2 if self.is_rate else value
+
+    @property
+    def height(self) -> Reading:
+        return Reading(value=self.scaled(self.actual.value), noise=self.actual.noise * self._slope)
+
+    @property
+    def surprise(self) -> Reading:
+        """How far the label lies above what the model expected: its error of calibration."""
+        value = self.scaled(self.actual.value) - self.scaled(self.expected)
+        return Reading(value=value, noise=self.noise * self._slope)
+
+    @property
+    def _slope(self) -> float:
+        """Midway, since a class that has all but vanished would make any gap look like noise."""
+        middle = (self.actual.value + self.expected) / 2
+        return 1 / (middle * (1 - middle)) if self.is_rate else 1
+
+
+class Period(Value):
+    """Some rows, and how a model did on them that had learnt only from earlier ones."""
+
+    first: datetime.datetime | None = None
+    last: datetime.datetime | None = None
+    """The dates of its first and last row, if the data is dated."""
+    rows: int
+    loss: Reading
+    """Log loss, or RMSE."""
+    ranking: Reading | None
+    """AUC. In a regression, of the rows above the mean against the rest."""
+    levels: dict[str, Level]
+    """By class. A regression has one, under `NO_CLASS`."""
+    changes: dict[str, Reading] = {}
+    """By metric: what retraining changed on these rows, with a change for the worse above 0."""
+    source: Literal["backtest", "run"] = "run"
+    """Whether the model was the backtest's cheap one, or the job's own."""
+    data_digest: str = ""
+    """Of the run that added it."""
+    kept_back: bool = False
+    """Whether it was so unusual that no model was released, and no later run has cleared it."""
+
+    @property
+    def dates(self) -> str:
+        """Such as "2024-03-04 to 2024-03-10"."""
+        ends = (f"{end:%Y-%m-%d}" for end in (self.first, self.last) if end)
+        return " to ".join(dict.fromkeys(ends))
+
+
+class Backtest(Record):
+    FILE: ClassVar[str] = "assets.extra/backtest.json"
+
+    label: str = ""
+    periods: tuple[Period, ...] = ()
+    """Oldest first."""
+
+    @property
+    def usual(self) -> list[Period]:
+        """The periods that limits are drawn from."""
+        return [period for period in self.periods if not period.kept_back]
+
+    def including(self, added: Sequence[Period]) -> "Backtest":
+        """Rows that are judged again count once, as they read last."""
+        periods = list(self.periods)
+        for new in added:
+            periods = [*(old for old in periods if _precedes(old, new)), new]
+        return self.model_copy(update={"periods": tuple(periods[-PERIODS_KEPT:])})
+
+
+def _precedes(old: Period, new: Period) -> bool:
+    if old.last and new.first:
+        return old.last < new.first
+    return not (old.last or new.first) and old.data_digest != new.data_digest
