@@ -4,6 +4,7 @@ Every step works on all columns of a type at once, so the graph hardly grows wit
 records/encoding.py describes what comes out.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -12,7 +13,7 @@ import tensorflow_transform as tft
 
 from tidegate.columns import COLUMN_TYPES
 from tidegate.columns.category.graph import cleaned_categories
-from tidegate.columns.graph import is_marker, trimmed
+from tidegate.columns.graph import exactly, is_marker, trimmed
 from tidegate.config import Config, Feature
 from tidegate.config.features import columns
 from tidegate.modules.features import terms
@@ -84,7 +85,8 @@ def preprocessing_fn(
 
     is_blank = are_markers & ~_search(analysis.kept_markers, _tokens(codes))[0]
     codes = tf.where(is_blank, _fingerprint(""), codes)
-    outputs = _scaled(numbers, analysis) if numbers.shape[1] else {}
+    has_monotone = any(slot.monotone for slot in slots)
+    outputs = _scaled(numbers, analysis, has_monotone) if numbers.shape[1] else {}
     if table.crosses:
         codes = tf.concat([codes, _cross_codes(codes, outputs, slots, table)], axis=1)
     if text_slots := [place - len(cuts) for place, slot in enumerate(slots) if slot.has_words]:
@@ -114,7 +116,7 @@ def _feature_values(
 def _slots(table: Settings) -> list[Slot]:
     """Numbers come first, and crosses last."""
     owned = [
-        slot.model_copy(update={"feature": name})
+        slot.model_copy(update={"feature": name, "monotone": feature.direction})
         for type_name, column_type in COLUMN_TYPES.items()
         for name, feature in table.of_type(type_name).items()
         for slot in column_type.graph.slots(name, feature)
@@ -175,14 +177,16 @@ def _categories(texts: tf.Tensor, verbatim: Sequence[bool]) -> tuple[tf.Tensor, 
     return codes, tf.gather(is_marker(values), places)
 
 
-def _scaled(numbers: tf.Tensor, analysis: Analysis) -> Features:
+def _scaled(numbers: tf.Tensor, analysis: Analysis, has_monotone: bool) -> Features:
+    # In float32, tanh falls by a last digit here and there.
+    squash = functools.partial(exactly, tf.tanh) if has_monotone else tf.tanh
     missing = tf.math.is_nan(numbers)
     # Values outside the training range are clipped to it.
     known = tf.where(missing, analysis.centre, numbers)
     known = tf.clip_by_value(known, analysis.knots[:, 0], analysis.knots[:, -1])
     scores = tf.math.divide_no_nan(known - analysis.centre, analysis.spread)
     return {
-        NUMBERS: _SCALED_LIMIT * tf.tanh(scores / _SCALED_LIMIT),
+        NUMBERS: _SCALED_LIMIT * squash(scores / _SCALED_LIMIT),
         RANKS: tf.where(missing, 0.5, _ranks(known, analysis)),
         # An indicator that never fired in training has weights that mean nothing.
         MISSING: tf.cast(missing, tf.float32) * analysis.ever_missing,
@@ -196,7 +200,10 @@ def _ranks(numbers: tf.Tensor, analysis: Analysis) -> tf.Tensor:
     knots, ranks = tf.reshape(analysis.knots, [-1]), tf.reshape(analysis.knot_ranks, [-1])
     left, right = tf.gather(knots, upper - 1), tf.gather(knots, upper)
     low, high = tf.gather(ranks, upper - 1), tf.gather(ranks, upper)
-    return low + (high - low) * tf.math.divide_no_nan(numbers - left, right - left)
+    # Rounding could lift the end of one stretch above the start of the next.
+    return tf.minimum(
+        low + (high - low) * tf.math.divide_no_nan(numbers - left, right - left), high
+    )
 
 
 def _cross_codes(

@@ -6,7 +6,7 @@ import functools
 import os
 import pickle
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,10 +31,10 @@ from tidegate.modules.learners.trees import (
 )
 from tidegate.modules.task import Features
 from tidegate.records import training
-from tidegate.records.encoding import FLOATS, IDS, Encoding
+from tidegate.records.encoding import FLOATS, IDS, RANKS, Encoding
 from tidegate.targets.answers import Floats
 from tidegate.targets.graph import to_logits
-from tidegate.wording import some
+from tidegate.wording import quote, some
 
 FitMember = Callable[[Mapping[str, Member], Progress], Member]
 """Fits a member, given those before it."""
@@ -50,6 +50,8 @@ _NETWORK_SETTINGS = {"hidden_units", "dropout", "batch_norm"}
 _QUICK = Recipe("screening", leaves=12, learning_rate=0.2, rounds=100, l2=10, column_share=0.5)
 _WIDE, _FEWEST, _MOST_CLASSES, _MOST_ROWS = 40, 8, 16, 50_000
 _COSTLY_CELLS = 1_000_000
+# In standard errors.
+_CLEARLY = 4
 
 
 def fit(fitting: Fitting) -> Fitted:
@@ -57,6 +59,7 @@ def fit(fitting: Fitting) -> Fitted:
     task = fitting.task
     assert isinstance(task, TableTask)
     data, warnings = load_rows(task)
+    warnings += _opposed_constraints(data, task)
     # Folds run side by side. More threads would only wait, and make sums depend on their number.
     with threadpool_limits(1, "blas"):
         terms = data.rows.features.get(TERMS)
@@ -155,7 +158,8 @@ def _member_fitters(
         fitters[recipe.name] = functools.partial(trees, recipe)
     if ratios and (is_mixed or not model.trees.model_fields_set):
         fitters |= _ratio_fitters(ratios, for_ratios(data, model.effort), is_mixed)
-    if is_mixed and model.effort != "quick":
+    # The network cannot keep a feature monotone.
+    if is_mixed and model.effort != "quick" and not data.monotone.any():
         fitters[_NETWORK] = lambda earlier, progress: members.network_member(
             fitting, data, earlier.values(), progress
         )
@@ -221,6 +225,22 @@ def _record(
             warnings=tuple(warnings),
             blend=blend,
         )
+
+
+def _opposed_constraints(data: TrainingRows, task: TableTask) -> Iterator[str]:
+    """A constraint that was meant for the other class would only flatten its feature."""
+    positive = task.dataset.positive
+    about = f"the share of {quote(positive)}" if positive else "the label"
+    for place in np.flatnonzero(data.monotone):
+        ranks, labels = data.rows.features[RANKS][:, place], data.rows.labels
+        terms = data.monotone[place] * (ranks - ranks.mean()) * (labels - labels.mean())
+        if _z_score(terms, 0 * terms) > _CLEARLY:
+            slot = data.encoding.slots[place]
+            way, other = ("increasing", "falls") if slot.monotone > 0 else ("decreasing", "rises")
+            yield (
+                f"features.{slot.feature}.monotone is {way}, but {about} {other} with it in the "
+                "training data. Check the direction."
+            )
 
 
 def _ignored(task: TableTask, fitted: Mapping[str, Member]) -> list[str]:

@@ -39,6 +39,13 @@ class TrainingRows:
     """The rows as each fold sees them, where some of their columns are a fitted model's scores."""
     was_large: bool | None = None
     """`is_large` before those columns were added, since they were made for the same folds."""
+    monotone_sign: int = 0
+    """The head's. With 0, the scores are free of the slots' constraints."""
+
+    @property
+    def monotone(self) -> Indices:
+        """For each slot: 1 if the score may only rise with it, -1 if only fall, and otherwise 0."""
+        return self.monotone_sign * np.array([slot.monotone for slot in self.encoding.slots], int)
 
     def seen_by(self, fold: int) -> Rows:
         return self.by_fold[fold] if self.by_fold else self.rows

@@ -90,6 +90,19 @@ class Forest:
         bias = np.sum([forest.bias * weight for forest, weight in weighted], axis=0)
         return cls(tuple(splits), np.concatenate(parts), bias)
 
+    def rounded(self) -> "Forest":
+        """With leaves that are multiples of one small step, so that float32 sums them exactly.
+
+        Otherwise a sum depends on its order, and monotone trees could fall by a last digit.
+        """
+        branches = self.branches.copy()
+        roots = np.flatnonzero((branches["depth"] == 0) & ~branches["is_right"])
+        most = abs(self.bias).max() + np.maximum.reduceat(abs(branches["value"]), roots).sum()
+        # float32 has 24 bits, and one is kept for what the rounding adds.
+        step = 2.0 ** (np.frexp(most)[1] - 23)
+        branches["value"] = np.round(branches["value"] / step) * step
+        return Forest(self.splits, branches, np.round(self.bias / step) * step)
+
     @property
     def leaves(self) -> int:
         return int(np.count_nonzero(self.branches["value"]))

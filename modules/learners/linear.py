@@ -15,6 +15,7 @@ import numpy as np
 import tensorflow as tf
 from scipy import sparse
 
+from tidegate.columns.graph import exactly
 from tidegate.modules.learners.folds import Progress, TrainingRows
 from tidegate.modules.learners.solver import DesignMatrix, LinearProblem
 from tidegate.modules.rows import Rows
@@ -27,7 +28,7 @@ _CONSTANT, _SCALED, _MISSING_FLAG, _RAMP, _NUMBER_ID, _CATEGORY_ID = range(6)
 # The initial factor on the penalty, for each kind of input.
 _PENALTY_FACTORS = np.array([1e-6, 1, 1, 2, 4, 0.25])
 _PENALTIES, _UPDATES = 300 / 4.0 ** np.arange(8), 3
-_TOLERANCE = 1e-5
+_TOLERANCE, _PIN = 1e-5, 1e12
 _MOST_RAMPS, _RAMPS_IN_ALL = 8, 400
 _MOST_ID_WEIGHTS, _MOST_CELLS = 400_000, 12_000_000
 
@@ -53,7 +54,8 @@ class LinearInputs:
         self._centre = plain.mean(axis=0)[self._used]
 
         sizes = np.array([slot.size for slot in encoding.slots])
-        self._slots = np.flatnonzero(sizes > 1)
+        # A weight for each of a number's values would not keep their order.
+        self._slots = np.flatnonzero((sizes > 1) & (data.monotone == 0))
         slot_of_id = np.repeat(np.arange(len(sizes)), sizes)
         ids, self._place_of_id = _common_ids(data, rows, slot_of_id)
         id_kinds = np.where(slot_of_id[ids] < encoding.numbers, _NUMBER_ID, _CATEGORY_ID)
@@ -62,6 +64,8 @@ class LinearInputs:
         slots = np.r_[0, self._used % max(1, encoding.numbers), slot_of_id[ids]]
         self.groups: Indices = np.unique(self.kinds * len(sizes) + slots, return_inverse=True)[1]
         """Inputs of one kind and one column share a penalty."""
+        self.signs: Indices = data.monotone[slots] * np.isin(self.kinds, (_SCALED, _RAMP))
+        """The sign that each input's weight must have, or 0 if it is free."""
 
     def matrix(self, rows: Rows) -> DesignMatrix:
         dense = np.insert(self._plain(rows)[:, self._used] - self._centre, 0, 1, axis=1)
@@ -81,7 +85,9 @@ class LinearInputs:
         dense = tf.gather(plain, self._used, axis=1) - self._centre
         places = tf.gather(self._place_of_id, tf.gather(features[IDS], self._slots, axis=1))
         of_ids = tf.reduce_sum(tf.gather(weights[self._dense :], places), axis=1)
-        return tf.matmul(dense, weights[1 : self._dense]) + of_ids + weights[0]
+        operands = dense, weights[1 : self._dense]
+        of_dense = exactly(tf.matmul, *operands) if self.signs.any() else tf.matmul(*operands)
+        return of_dense + of_ids + weights[0]
 
     def _plain(self, rows: Rows) -> Floats:
         ranks = rows.features[RANKS] * self._ramps
@@ -153,7 +159,15 @@ class _Fold:
     def solved(self, penalties: Floats) -> "_Fold":
         """A copy with the best weights under these penalties, found from the present ones."""
         fold = copy.copy(self)
-        fold._weights = self._problem.solve(penalties, self._weights, _TOLERANCE)
+        signs, pinned = self._inputs.signs, np.zeros(len(penalties), bool)
+        weights = self._problem.solve(penalties, self._weights, _TOLERANCE)
+        # An active set: weights of the wrong sign are held at 0 while the others are fitted again.
+        while (wrong := signs * weights[:, 0] < 0).any():
+            pinned |= wrong
+            weights[pinned] = 0
+            weights = self._problem.solve(np.where(pinned, _PIN, penalties), weights, _TOLERANCE)
+            weights[pinned] = 0
+        fold._weights = weights
         fold._penalties = penalties
         return fold
 

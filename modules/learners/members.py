@@ -12,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 from scipy import optimize, stats
 
+from tidegate.columns.graph import exactly
 from tidegate.modules.fitting import Fitting
 from tidegate.modules.learners import linear, tabm
 from tidegate.modules.learners.folds import Progress, TrainingRows
@@ -93,7 +94,9 @@ def summed_logits(
     objective, parts = columns.data.objective, []
     if forests := [(each.forest, weight) for each, weight in weighted if each.forest]:
         with tf.name_scope("trees"):
-            parts.append(Forest.sum(forests).scores(columns.matrix(features)))
+            forest = Forest.sum(forests)
+            forest = forest.rounded() if columns.data.monotone.any() else forest
+            parts.append(forest.scores(columns.matrix(features)))
     if models := [(m, weight / len(each.linear)) for each, weight in weighted for m in each.linear]:
         with tf.name_scope("linear"):
             parts.append(LinearModel.sum(models).scores(features))
@@ -146,7 +149,7 @@ class Ratios:
     ) -> tf.Tensor:
         with tf.name_scope("ratios"):
             scores = summed_logits(self.columns, [(member, 1.0)], features, session)
-            return self._standardised(tf.exp(tf.minimum(scores, self.highest)))
+            return self._standardised(exactly(tf.exp, tf.minimum(scores, self.highest)))
 
     def _standardised(self, ratios: Any) -> Any:
         return (1 - ratios) * self.zero

@@ -307,7 +307,8 @@ def load_rows(
         f"rows, which is what {most_bytes >> 20:,} MB holds. "
         "Read fewer columns, or set model.name to tabm, which streams them all."
     )
-    data = TrainingRows(rows, encoding, objective, grouping, task.train.seed)
+    sign = task.head.monotone_sign() if any(slot.monotone for slot in encoding.slots) else 0
+    data = TrainingRows(rows, encoding, objective, grouping, task.train.seed, monotone_sign=sign)
     return data, [sampled] if most < available else []
 
 

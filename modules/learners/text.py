@@ -120,6 +120,10 @@ class TextInputs:
         counts = np.bincount(features[IDS].ravel(), minlength=data.encoding.id_count)
         # An id that every row has would be one more constant.
         counts[counts == len(data.rows)] = 0
+        # Monotone numbers are left out, since other models would read them through this one.
+        is_free = data.monotone == 0
+        counts *= np.repeat(is_free, [slot.size for slot in data.encoding.slots])
+        self._is_read = is_free[: data.encoding.numbers]
         most = min(np.count_nonzero(counts), _MOST_ID_WEIGHTS // outputs)
         self._ids: Indices = np.sort(np.argsort(-counts, kind="stable")[:most])
         self._id_count = data.encoding.id_count
@@ -131,8 +135,8 @@ class TextInputs:
         parts = [
             self.vocabulary.matrix(rows.features[TERMS]),
             np.ones((len(rows), 1), np.float32),
-            rows.features[NUMBERS],
-            _centred(rows.features[RANKS]),
+            rows.features[NUMBERS] * self._is_read,
+            _centred(rows.features[RANKS]) * self._is_read,
             one_hot[:, self._ids],
         ]
         return sparse.hstack(list(map(sparse.csr_matrix, parts)), "csr")

@@ -281,6 +281,8 @@ class _Fold:
             "metric": "None",
             "verbosity": -1,
         }
+        if data.monotone.any():
+            settings["monotone_constraints"] = data.monotone[view.slots].tolist()
         if recipe.row_share * len(inside) < 2:
             settings["bagging_fraction"] = 1
         # From a sequence, LightGBM would fetch the rows that choose its bins one by one.

@@ -8,7 +8,7 @@ from typing_extensions import Self
 from tidegate.config import database_urls
 from tidegate.config.cloud import Beam, Kubeflow, Metadata
 from tidegate.config.data import Data, ImageData, TableData
-from tidegate.config.features import Feature, raw_columns
+from tidegate.config.features import Feature, raw_columns, require_monotone_holds
 from tidegate.config.gate import Drift, Gate
 from tidegate.config.model import MODELS, ImageModel, Model, TableModel
 from tidegate.config.notify import Notify
@@ -165,6 +165,19 @@ class Config(Section):
             raise ValueError(
                 "train.epochs: 0 would export a model that has learnt nothing. "
                 "Give at least 1, or pretrained model.weights."
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _monotone_can_hold(self) -> Self:
+        require_monotone_holds(self.features, [n for cross in self.model.crosses for n in cross])
+        tried = self.tune.space.get("model.name") if self.tune else None
+        models = tried if isinstance(tried, tuple) else [self.model.name]
+        name = next((name for name, each in self.features.items() if each.monotone), None)
+        if name and (others := [each for each in models if each not in (None, "auto", "trees")]):
+            raise ValueError(
+                f"features.{name}.monotone: the model {others[0]} cannot keep to it. "
+                "Set model.name to auto or trees."
             )
         return self
 

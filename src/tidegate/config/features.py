@@ -1,7 +1,7 @@
 """The `features` section."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Annotated, Any, Final, Literal
 
 from pydantic import Field, field_validator, model_validator
@@ -17,7 +17,7 @@ from tidegate.records.dataset import TYPE_NAMES, Column, DateOrder, TypeName
 BucketCount = Annotated[int, Field(ge=2, le=1_000_000)]
 
 TYPE_SETTINGS: Final[dict[TypeName, set[str]]] = {
-    "number": {"buckets", "expression", "missing", "decimal", "suffixes"},
+    "number": {"buckets", "monotone", "expression", "missing", "decimal", "suffixes"},
     "date": {"missing", "date_order"},
     "text": set(),
     "category": {"hash", "not_missing", "verbatim"},
@@ -32,6 +32,9 @@ class Feature(Section):
     buckets: tuple[float, ...] | None = None
     """For a number: ascending cuts, each the start of a range that gets weights of its own. By
     default its frequent values get them."""
+    monotone: Literal["increasing", "decreasing"] | None = None
+    """For a number: the only way that the prediction, or the positive class's probability, may
+    move as it rises. [For `auto` and `trees`](decisions.md#monotone-features)."""
     hash: BucketCount | None = None
     """For a category: hash it into this many buckets instead of learning a vocabulary."""
     expression: str | None = None
@@ -123,6 +126,11 @@ class Feature(Section):
         return self
 
     @property
+    def direction(self) -> int:
+        """1 or -1 for a monotone feature, and otherwise 0."""
+        return {"increasing": 1, "decreasing": -1, None: 0}[self.monotone]
+
+    @property
     def own_code(self) -> tuple[str, str] | None:
         """The file and the function, if the user's own code makes the feature."""
         return split(self.function)
@@ -163,6 +171,22 @@ def raw_columns(features: Mapping[str, Feature]) -> dict[str, TypeName]:
     One that is still `untyped` counts as a category, which any value can be.
     """
     return {column: type_ or "category" for column, type_ in _stated_types(features).items()}
+
+
+def require_monotone_holds(features: Mapping[str, Feature], crossed: Collection[str]) -> None:
+    """Raises ValueError if a monotone feature could also reach the model without its constraint."""
+    for name in (name for name, feature in features.items() if feature.monotone):
+        if name in crossed:
+            raise ValueError(
+                f'features.{name}.monotone cannot hold while "{name}" is in model.crosses. '
+                "Remove one of them."
+            )
+        for other, feature in features.items():
+            if name in feature.reads(other) and not feature.monotone:
+                raise ValueError(
+                    f'features.{name}.monotone cannot hold while "{other}" is made of "{name}" '
+                    f'and may act either way. Give "{other}" its own `monotone`, or remove it.'
+                )
 
 
 def untyped(features: Mapping[str, Feature]) -> list[str]:

@@ -49,6 +49,8 @@ class Slot(Value):
     """The one that it is made of. A cross has several, and so none."""
     has_words: bool = False
     """Whether its values are texts, whose words leave the graph too."""
+    monotone: int = 0
+    """1 if the prediction may only rise with this number, and -1 if it may only fall."""
 
     @property
     def size(self) -> int:

@@ -57,6 +57,10 @@ class Head(abc.ABC):
     def objective(self) -> Objective:
         """The same loss, for the members of a blend."""
 
+    def monotone_sign(self) -> int:
+        """1 if what `monotone` is about rises with the objective's score, and -1 if it falls."""
+        return 1
+
     def for_own_code(self, logits: tf.Tensor) -> tf.Tensor:
         """As the user's `loss` and `metrics` receive them."""
         return logits

@@ -59,6 +59,14 @@ class ClassificationHead(Head):
     def objective(self) -> CrossEntropy:
         return CrossEntropy(self.width)
 
+    def monotone_sign(self) -> int:
+        if self.width != 2 or self.positive is None:
+            raise InputError(
+                f"`monotone` needs two classes or a regression, and the label has {self.width:,} "
+                "classes.\nRemove it from the features, or merge the classes into two."
+            )
+        return 1 if self.positive else -1
+
     def canned(self) -> Callable[..., tf.estimator.Estimator]:
         return functools.partial(tf.estimator.DNNLinearCombinedClassifier, n_classes=self.width)
 
@@ -89,7 +97,10 @@ class ClassificationHead(Head):
         ]
 
     def outputs(self, logits: tf.Tensor, best_threshold: float | None) -> dict[str, tf.Tensor]:
-        probabilities, threshold = self.predictions(logits), self._threshold(best_threshold)
+        # In float32 the last digit would depend on a row's place in its batch.
+        exact = tf.nn.softmax(tf.cast(logits, tf.float64))
+        probabilities = tf.identity(tf.cast(exact, tf.float32), name=PROBABILITIES)
+        threshold = self._threshold(best_threshold)
         if threshold is None:
             chosen = tf.argmax(probabilities, axis=1)
         else:
