@@ -37,7 +37,7 @@ _LIGHT, _HEAVY = (1000, 20), (16, 250)
 
 
 def calibrated(task: Task, predictor: Predictor, measured: Predictor | None = None) -> Predictor:
-    """Prepares a predictor for export. A regression's logits gain the two ends of its interval.
+    """Prepares a predictor for export. A regression's gives predictions and their two ends.
 
     A refit that held nothing out takes the threshold and the interval of the `measured` model.
     """
@@ -48,12 +48,14 @@ def calibrated(task: Task, predictor: Predictor, measured: Predictor | None = No
     if measured and measured.interval and not predictor.held_out:
         interval = measured.interval
     else:
-        interval = fit(predictor.held_out or on_validation(task, predictor), task.train.seed)
+        held_out = predictor.held_out or on_validation(task, predictor)
+        means = task.head.objective().means(held_out.predictions)
+        interval = fit(dataclasses.replace(held_out, predictions=means), task.train.seed)
 
     def with_ends(features: Features, session: tf.compat.v1.Session) -> tf.Tensor:
-        logits = predictor.logits(features, session)
+        predictions = task.head.predictions(predictor.logits(features, session))
         with tf.name_scope("interval"):
-            return tf.concat([logits, *interval.ends(logits, features)], axis=1)
+            return tf.concat([predictions, *interval.ends(predictions, features)], axis=1)
 
     return dataclasses.replace(predictor, logits=with_ends, interval=interval)
 

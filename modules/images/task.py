@@ -27,7 +27,7 @@ AUGMENTED_SHARE = 0.875
 _DECODED_AT_ONCE = 8
 _AUTO_SIZE = 224
 # The `train` settings that auto always and never reads. The others apply only to fine-tuning.
-_ALWAYS_READ = {"class_weights", "threshold", "seed", "device"}
+_ALWAYS_READ = {"class_weights", "threshold", "seed", "device", "loss"}
 _NEVER_READ = {"warm_start", "refit", "export_latest"}
 
 

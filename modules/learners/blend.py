@@ -42,7 +42,7 @@ FitMember = Callable[[Mapping[str, Member], Progress], Member]
 _TREES_ALONE, _LINEAR, _NETWORK, _TEXT = "trees", "linear", "network", "text"
 _LINEAR_OF_RATIOS = "linear of ratios"
 _STEPS_A_MEMBER = 100
-_ALWAYS_READ = {"class_weights", "threshold", "seed", "refit"}
+_ALWAYS_READ = {"class_weights", "threshold", "seed", "refit", "loss"}
 _NEVER_READ = {"warm_start", "monitor", "export_latest", "batch_norm"}
 _NETWORK_SETTINGS = {"hidden_units", "dropout", "batch_norm"}
 

@@ -52,7 +52,8 @@ class LinearProblem:
 
     def hessians(self, scores: Floats) -> Floats:
         """The diagonal of the loss's Hessian, kept above 0."""
-        return self.sums(self.objective.hessians(scores) + 1e-3, power=2)
+        targets = self.objective.targets(self.rows.labels)
+        return self.sums(self.objective.hessians(scores, targets) + 1e-3, power=2)
 
     def solve(self, penalties: Floats, start: Floats, tolerance: float = 1e-4) -> Floats:
         """The `[inputs, outputs]` weights with the least loss plus `penalties * weights**2 / 2`.
@@ -119,7 +120,8 @@ class LinearProblem:
             if turn:
                 gradients = self.objective.gradients(trial, targets)
             first = self._weighted(gradients * score_direction).sum()
-            second = self._weighted(self.objective.hessians(trial) * score_direction**2).sum()
+            hessians = self.objective.hessians(trial, targets)
+            second = self._weighted(hessians * score_direction**2).sum()
             step -= float((first + l2_slope + step * l2_curvature) / (second + l2_curvature))
         return step
 

@@ -19,6 +19,7 @@ from tidegate.records.metrics import MetricName, require_metric_of
 
 Probability = Annotated[float, Field(gt=0, lt=1)]
 Schedule = Literal["constant", "piecewise", "exponential", "cosine"]
+Loss = Literal["squared", "absolute", "poisson", "tweedie"]
 _FOR_CLASSES = ("class_weights", "threshold")
 
 
@@ -82,6 +83,9 @@ class Train(Section):
     """In epochs: how long `exponential` takes to fall by `decay`, and `cosine` to reach 0 and
     restart. By default all of the run that follows the warm-up."""
 
+    loss: Loss | None = None
+    """What a regression's error costs. `absolute` aims at the median and the others at the mean:
+    `poisson` for counts, and `tweedie` for amounts that are often 0. By default `squared`."""
     l2: NonNegativeFloat | None = None
     """The loss gains this times half the sum of the kernels' squares."""
     clip_norm: PositiveFloat | None = None
@@ -132,6 +136,8 @@ class Train(Section):
     def require_suited_to(self, task: Task) -> None:
         """Raises ValueError, for a config's validator, at a setting of another task."""
         require_metric_of(task, "train.monitor", self.monitor)
+        if self.loss and task != "regression":
+            raise ValueError(f"train.loss is for regression, and data.task is {task}. Remove it.")
         for key in () if task == "classification" else _FOR_CLASSES:
             if getattr(self, key) is not None:
                 raise ValueError(f"train.{key} is for classes, and data.task is {task}. Remove it.")

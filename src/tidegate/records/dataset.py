@@ -56,6 +56,8 @@ NO_CLASS = ""
 # Compared with trimmed, lower-case text. The reader and the exported graph share this list.
 MISSING_MARKERS: Final = ("", "na", "n/a", "null", "nan", "?", "#n/a")
 
+_RARE_NEGATIVES = 0.005
+
 
 class Column(Value):
     name: str
@@ -118,6 +120,13 @@ class Spread(Value):
     """The standard deviation of these values themselves, as NumPy's `std` gives it."""
     minimum: float
     maximum: float
+    negatives: int = 0
+
+    @property
+    def stops_at_zero(self) -> bool:
+        """Whether no label is below 0, but for a few such as refunds among sales."""
+        is_rare = 0 < self.negatives <= _RARE_NEGATIVES * self.size
+        return self.minimum >= 0 or (is_rare and self.mean > 0)
 
     @classmethod
     def of(cls, values: Any) -> Self:
@@ -128,6 +137,7 @@ class Spread(Value):
             deviation=values.std(),
             minimum=values.min(),
             maximum=values.max(),
+            negatives=(values < 0).sum(),
         )
 
     @classmethod
@@ -144,6 +154,7 @@ class Spread(Value):
             deviation=math.sqrt(squares / size),
             minimum=min(part.minimum for part in parts),
             maximum=max(part.maximum for part in parts),
+            negatives=sum(part.negatives for part in parts),
         )
 
 

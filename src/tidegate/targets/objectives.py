@@ -12,7 +12,9 @@ from tidegate.targets.answers import Array, Floats, Indices
 
 _LEAST_NOISE = 1e-6
 # A search for weights may try a step that is far too long, and must get a finite loss for it.
-_HIGHEST_LOGARITHM = 30.0
+HIGHEST_LOGARITHM = 30.0
+ROUNDING = 0.01
+"""In deviations: within about this distance of 0, the absolute loss is a parabola."""
 
 
 class Objective(abc.ABC):
@@ -21,7 +23,7 @@ class Objective(abc.ABC):
     measure = "loss"
     """The name of what `shown` gives."""
     zero: float | None = None
-    """How 0 is encoded, in a regression whose labels are never below it."""
+    """How 0 is encoded, in a regression whose labels are all but never below it."""
 
     @property
     def outputs(self) -> int:
@@ -54,8 +56,8 @@ class Objective(abc.ABC):
         """The derivative of the loss by each score."""
         return self.means(scores) - targets
 
-    def hessians(self, scores: Floats) -> Floats:
-        """The expected second derivative of the loss by each score."""
+    def hessians(self, scores: Floats, targets: Floats) -> Floats:
+        """The curvature that Newton's method assumes: mostly the expected second derivative."""
         return np.ones_like(scores)
 
     def noise(self, loss: float) -> float:
@@ -108,14 +110,45 @@ class SquaredError(Objective):
         return self.deviation * math.sqrt(2 * loss)
 
 
+class AbsoluteError(SquaredError):
+    """Aims at the median. Its corner is rounded, so that a linear model can be solved for."""
+
+    measure = "mae"
+
+    @property
+    def for_lightgbm(self) -> dict[str, Any]:
+        return {"objective": "l1"}
+
+    def losses(self, scores: Floats, labels: Array) -> Floats:
+        return np.hypot(scores[:, 0] - labels, ROUNDING) - ROUNDING
+
+    def gradients(self, scores: Floats, targets: Floats) -> Floats:
+        return (scores - targets) * self.hessians(scores, targets)
+
+    def hessians(self, scores: Floats, targets: Floats) -> Floats:
+        """Of a parabola that lies above the loss: iteratively reweighted least squares."""
+        return 1 / np.hypot(scores - targets, ROUNDING)
+
+    def noise(self, loss: float) -> float:
+        return max(loss, _LEAST_NOISE)
+
+    def shown(self, loss: float) -> float:
+        return self.deviation * loss
+
+    def prior(self, labels: Array, weights: Floats) -> Floats:
+        order = np.argsort(labels)
+        below = np.cumsum(weights[order], dtype=np.float64)
+        return labels[order[np.searchsorted(below, below[-1:] / 2)]].astype(np.float64)
+
+
 class _LogLink(Objective):
     """A score is the logarithm of the mean."""
 
     def means(self, scores: Floats) -> Floats:
-        return np.exp(np.minimum(scores, _HIGHEST_LOGARITHM))
+        return np.exp(np.minimum(scores, HIGHEST_LOGARITHM))
 
     def scores(self, means: Floats) -> Floats:
-        return np.log(means)
+        return np.log(np.maximum(means, math.exp(-HIGHEST_LOGARITHM)))
 
 
 class Poisson(_LogLink):
@@ -129,11 +162,37 @@ class Poisson(_LogLink):
         losses: Floats = special.xlogy(labels, labels) - labels * (1 + scores[:, 0])
         return losses + self.means(scores[:, 0])
 
-    def hessians(self, scores: Floats) -> Floats:
+    def hessians(self, scores: Floats, targets: Floats) -> Floats:
         return self.means(scores)
 
     def noise(self, loss: float) -> float:
         return max(2 * loss, _LEAST_NOISE)
+
+
+class Tweedie(_LogLink):
+    """Half the deviance at the power 1.5, for amounts that are often exactly 0."""
+
+    @property
+    def for_lightgbm(self) -> dict[str, Any]:
+        return {"objective": "tweedie", "tweedie_variance_power": 1.5}
+
+    def losses(self, scores: Floats, labels: Array) -> Floats:
+        root = self._root(scores[:, 0])
+        return 2 * np.square(root - np.sqrt(labels)) / root
+
+    def gradients(self, scores: Floats, targets: Floats) -> Floats:
+        root = self._root(scores)
+        return root - targets / root
+
+    def hessians(self, scores: Floats, targets: Floats) -> Floats:
+        root = self._root(scores)
+        return (root + targets / root) / 2
+
+    def noise(self, loss: float) -> float:
+        return max(2 * loss, _LEAST_NOISE)
+
+    def _root(self, scores: Floats) -> Floats:
+        return np.exp(np.clip(scores, -HIGHEST_LOGARITHM, HIGHEST_LOGARITHM) / 2)
 
 
 class Gamma(_LogLink):
@@ -179,7 +238,7 @@ class CrossEntropy(Objective):
         means = np.clip(means, 1e-15, 1 - 1e-15)
         return special.logit(means) if self.classes == 2 else np.log(means)
 
-    def hessians(self, scores: Floats) -> Floats:
+    def hessians(self, scores: Floats, targets: Floats) -> Floats:
         means = self.means(scores)
         return means * (1 - means)
 

@@ -98,9 +98,9 @@ class Regression(Target):
         return None if r2 is None else 0.5 + 2 / math.pi * math.asin(math.sqrt(max(r2, 0) / 2))
 
     def head(self, dataset: Dataset, train: Train, classes: tuple[str, ...]) -> "Head":
-        from tidegate.targets.regression.graph import RegressionHead
+        from tidegate.targets.regression.graph import HEADS
 
-        return RegressionHead(_spread(dataset))
+        return HEADS[train.loss or "squared"](_spread(dataset))
 
     def read_scores(self, outputs: Mapping[str, Array], manifest: Manifest) -> Scores:
         return Scores(outputs[PREDICTION], outputs[LOW], outputs[HIGH])

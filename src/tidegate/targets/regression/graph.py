@@ -2,22 +2,25 @@
 
 Models learn the label standardised, in deviations from the training mean, so that one learning
 rate and one penalty suit prices in millions and shares in thousandths. Only the export's last ops
-go back to the label's own units.
+go back to the label's own units. Each value of `train.loss` has a head.
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 import numpy.typing as npt
 import tensorflow as tf
 from scipy import special
 
+from tidegate.config.train import Loss
+from tidegate.errors import InputError
 from tidegate.records.dataset import Spread
 from tidegate.records.manifest import HIGH, LOW, PREDICTION
+from tidegate.targets import objectives
 from tidegate.targets.answers import Floats, Mask
 from tidegate.targets.graph import Head, SuspectLabel, highest
-from tidegate.targets.objectives import SquaredError
+from tidegate.targets.objectives import Objective
 from tidegate.targets.regression.metrics import RegressionTally, Scores
 from tidegate.wording import figure
 
@@ -52,9 +55,9 @@ class RegressionHead(Head):
     def loss(self, logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
         return tf.multiply(tf.square(logits[:, 0] - labels), 0.5, name="squared_error")
 
-    def objective(self) -> SquaredError:
-        zero = -self._mean / self._unit if self._spread.minimum >= 0 else None
-        return SquaredError(self._unit, zero)
+    def objective(self) -> Objective:
+        zero = -self._mean / self._unit if self._spread.stops_at_zero else None
+        return objectives.SquaredError(self._unit, zero)
 
     def for_own_code(self, logits: tf.Tensor) -> tf.Tensor:
         """In the shape of the labels. With a column, `logits - labels` would be a square."""
@@ -74,7 +77,8 @@ class RegressionHead(Head):
         return tf.reduce_mean(members, axis=0)
 
     def batch_metrics(self, logits: tf.Tensor, labels: tf.Tensor) -> dict[str, tf.Tensor]:
-        return {"rmse": self._unit * tf.sqrt(2 * tf.reduce_mean(self.loss(logits, labels)))}
+        errors = self.predictions(logits)[:, 0] - labels
+        return {"rmse": self._unit * tf.sqrt(tf.reduce_mean(tf.square(errors)))}
 
     def tally(self) -> RegressionTally:
         return RegressionTally(self._mean, self._unit)
@@ -88,9 +92,9 @@ class RegressionHead(Head):
         return [SuspectLabel(row, spelt(labels[row]), spelt(predictions[row, 0])) for row in rows]
 
     def outputs(self, logits: tf.Tensor, best_threshold: float | None) -> dict[str, tf.Tensor]:
-        """A label that never changed sign in training is not predicted to."""
+        """Takes predictions and their ends. A label that keeps its sign keeps it here too."""
         values = tf.cast(logits, tf.float64) * self._unit + self._mean
-        least = 0.0 if self._spread.minimum >= 0 else -_LARGEST
+        least = 0.0 if self._spread.stops_at_zero else -_LARGEST
         most = 0.0 if self._spread.maximum <= 0 else _LARGEST
         columns = tf.unstack(tf.cast(tf.clip_by_value(values, least, most), tf.float32), 3, axis=1)
         named = zip((PREDICTION, LOW, HIGH), columns, strict=True)
@@ -101,7 +105,75 @@ class RegressionHead(Head):
 
     def distances(self, one: Scores, other: Scores) -> Floats:
         """In deviations of the label."""
-        return abs(self.encode(one.prediction) - self.encode(other.prediction))
+        return abs(one.prediction.astype(float) - other.prediction) / (self._spread.deviation or 1)
 
     def losses(self, scores: Scores, labels: Floats) -> Floats:
-        return self.objective().losses(self.encode(scores.prediction)[:, np.newaxis], labels)
+        objective = self.objective()
+        means = self.encode(scores.prediction)[:, np.newaxis]
+        return objective.losses(objective.scores(means), labels)
+
+
+class _OtherLossHead(RegressionHead):
+    def from_canned(self, predictions: Mapping[str, tf.Tensor]) -> tf.Tensor:
+        raise InputError(
+            "train.loss: an Estimator that is canned, or your own, brings its own loss.\n"
+            "Remove the setting, or choose another model.name."
+        )
+
+
+class AbsoluteHead(_OtherLossHead):
+    def loss(self, logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+        squares = tf.square(logits[:, 0] - labels) + objectives.ROUNDING**2
+        return tf.subtract(tf.sqrt(squares), objectives.ROUNDING, name="absolute_error")
+
+    def objective(self) -> Objective:
+        return objectives.AbsoluteError(self._unit)
+
+
+class _RatioHead(_OtherLossHead):
+    """A label is encoded as its ratio to the mean, and a logit is the logarithm of that ratio."""
+
+    def __init__(self, spread: Spread) -> None:
+        if not spread.stops_at_zero:
+            raise InputError(
+                f"train.loss: poisson and tweedie are for labels of 0 or more, and "
+                f"{spread.negatives:,} of {spread.size:,} are below 0.\n"
+                "Choose squared or absolute."
+            )
+        self._spread, self._mean, self._unit = spread, 0.0, abs(spread.mean) or 1.0
+
+    def encode(self, labels: npt.NDArray[Any]) -> npt.NDArray[np.float32]:
+        return np.maximum(super().encode(labels), 0)
+
+    def standardised(self, labels: tf.Tensor) -> tf.Tensor:
+        return tf.maximum(super().standardised(labels), 0)
+
+    def predictions(self, logits: tf.Tensor) -> tf.Tensor:
+        return tf.exp(tf.minimum(logits, objectives.HIGHEST_LOGARITHM))
+
+
+class PoissonHead(_RatioHead):
+    def loss(self, logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+        of_label = tf.math.xlogy(labels, labels) - labels * (1 + logits[:, 0])
+        return tf.add(of_label, self.predictions(logits[:, 0]), name="poisson")
+
+    def objective(self) -> Objective:
+        return objectives.Poisson()
+
+
+class TweedieHead(_RatioHead):
+    def loss(self, logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+        most = objectives.HIGHEST_LOGARITHM
+        root = tf.exp(tf.clip_by_value(logits[:, 0], -most, most) / 2)
+        return tf.divide(2 * tf.square(root - tf.sqrt(labels)), root, name="tweedie")
+
+    def objective(self) -> Objective:
+        return objectives.Tweedie()
+
+
+HEADS: Final[dict[Loss, type[RegressionHead]]] = {
+    "squared": RegressionHead,
+    "absolute": AbsoluteHead,
+    "poisson": PoissonHead,
+    "tweedie": TweedieHead,
+}
