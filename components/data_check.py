@@ -16,6 +16,8 @@ from tidegate.checks import label_faults, schemas, split_statistics
 from tidegate.checks.check import Evidence, check
 from tidegate.checks.review import Rules
 from tidegate.columns.profiles import Statistics
+from tidegate.config.decision import Decision
+from tidegate.modules.decision import require_decidable
 from tidegate.records.dataset import Dataset, split_folder
 from tidegate.records.findings import DataRejected
 from tidegate.records.manifest import STATISTICS_FILE
@@ -29,8 +31,9 @@ def DataCheck(
     baseline: InputArtifact[standard_artifacts.Model],
     anomalies: OutputArtifact[standard_artifacts.ExampleAnomalies],
     settings: Parameter[str],
+    decision: Parameter[str] = "",
 ) -> None:
-    """`settings` is `Rules` as JSON."""
+    """`settings` is `Rules` as JSON, and `decision` the Decider's settings, if it is to run."""
     served = os.path.join(baseline.uri, STATISTICS_FILE)
     evidence = Evidence(
         Dataset.load(examples.uri),
@@ -46,3 +49,5 @@ def DataCheck(
     anomalies.split_names = artifact_utils.encode_split_names(["train"])
     if findings.problems:
         raise DataRejected(findings)
+    if decision:
+        require_decidable(examples.uri, Decision.model_validate_json(decision))

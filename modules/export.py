@@ -73,7 +73,7 @@ def export(task: Task, predictor: Predictor, folder: str) -> None:
         key=task.dataset.key if has_features else None,
         weights_digest=task.weights_digest(),
         weights=task.pinned_weights(),
-        **task.head.manifest_fields(predictor.threshold),
+        **task.head.manifest_fields(),
     )
     files.remove(folder)
     with sessions.on_cpu() as session:
@@ -105,7 +105,7 @@ def _signatures(
         features = task.serve({column: raw[column] for column in manifest.tensors})
     logits = predictor.logits(features, session)
     with tf.name_scope("output"):
-        outputs = task.head.outputs(logits, predictor.threshold)
+        outputs = task.head.outputs(logits)
         if manifest.key:
             outputs[KEY] = tf.identity(raw[manifest.key], name=KEY)
     signature = v1.saved_model.predict_signature_def

@@ -18,6 +18,7 @@ from tidegate.modules.task import Features, Task
 from tidegate.records.base import Record
 from tidegate.records.encoding import Encoding
 from tidegate.records.training import Training, report_progress
+from tidegate.targets.answers import Ranking
 
 ClusterRunner = Callable[[Callable[[], None]], None]
 ResidualScale = Callable[[tf.Tensor, Features], tf.Tensor]
@@ -84,8 +85,8 @@ class Predictor:
 
     logits: Callable[[Features, tf.compat.v1.Session], tf.Tensor]
     """Adds the model to the session's graph, sets its variables, and gives `[batch, width]`."""
-    threshold: float | None = None
-    """The decision threshold that was chosen on held-out examples."""
+    ranking: Ranking | None = None
+    """From a classifier with folds. For any other, the Decider scores the validation split."""
     assets: tuple[Record, ...] = ()
     """What a later run needs in order to start from this model."""
     held_out: HeldOut | None = None

@@ -39,10 +39,8 @@ _LIGHT, _HEAVY = (1000, 20), (16, 250)
 def calibrated(task: Task, predictor: Predictor, measured: Predictor | None = None) -> Predictor:
     """Prepares a predictor for export. A regression's gives predictions and their two ends.
 
-    A refit that held nothing out takes the threshold and the interval of the `measured` model.
+    A refit that held nothing out takes the interval of the `measured` model.
     """
-    if measured and predictor.threshold is None:
-        predictor = dataclasses.replace(predictor, threshold=measured.threshold)
     if not task.head.has_interval:
         return predictor
     if measured and measured.interval and not predictor.held_out:

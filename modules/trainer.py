@@ -12,6 +12,7 @@ from tidegate import files, hashing
 from tidegate.config import Config, Model, Train
 from tidegate.errors import InputError
 from tidegate.modules import devices
+from tidegate.modules.decision import save_ranking
 from tidegate.modules.devices import Devices
 from tidegate.modules.estimator import cluster, loop
 from tidegate.modules.export import export
@@ -67,7 +68,7 @@ class TrainingRequest(Value):
 
 def settings(config: Config) -> dict[str, Any]:
     """The Trainer's `custom_config`, and so its cache key."""
-    sections = {"model": config.model.as_json(), "train": config.train.as_json()}
+    sections = {"model": config.model.as_json(), "train": config.for_fitting.as_json()}
     # Eval images are stored as a client would send them, which training cannot read.
     is_cut = not (config.data.eval or config.data.has_images)
     return {**sections, _REFIT_ON_EVAL: True} if config.train.refit and is_cut else sections
@@ -115,11 +116,12 @@ def train(fitting: Fitting, serving_dir: str, refit_on_eval: bool = False) -> Tr
     fitted = _fit(fitting)
     fitted = dataclasses.replace(fitted, predictor=calibrated(task, fitted.predictor))
     export(task, fitted.predictor, serving_dir)
+    if ranking := fitted.predictor.ranking:
+        save_ranking(ranking, _parent(serving_dir, 1))
     for step, predictor in fitted.latest.items():
         export(task, calibrated(task, predictor), os.path.join(run_dir, LATEST, str(step)))
     interval = fitted.predictor.interval
-    of_head = task.head.warnings(fitted.predictor.threshold, fitted.metrics)
-    warnings = (*task.warnings(), *fitted.record.warnings, *of_head)
+    warnings = (*task.warnings(), *fitted.record.warnings)
     warnings += interval.warnings if interval else ()
     if task.train.refit:
         added: list[Split] = ["validation", "eval"] if refit_on_eval else ["validation"]

@@ -1,8 +1,8 @@
 """The pipeline.
 
 ExampleGen → StatisticsGen → Schema → DataCheck ─ stops on bad data
-     └→ Transform → (Tuner) → Trainer → Evaluator ─ stops on a worse model → Pusher
-                                  Baseline ┘ (the served model)
+     └→ Transform → (Tuner) → Trainer → (Decider) → Evaluator ─ stops on a worse model → Pusher
+                                              Baseline ┘ (the served model)
 
 Each of the config's own `steps` follows the last step whose output it reads.
 """
@@ -18,6 +18,7 @@ from tfx.types import BaseChannel, standard_artifacts
 
 from tidegate.components.baseline import Baseline
 from tidegate.components.data_check import DataCheck
+from tidegate.components.decider import Decider
 from tidegate.components.evaluator import Evaluator
 from tidegate.components.example_gen import ExampleGen
 from tidegate.components.input_gen import InputGen
@@ -54,9 +55,13 @@ def training(job: Job, run: int) -> list[BaseNode]:
     add(DataCheck, examples=examples, statistics=statistics, schema=schema, baseline=served)
     graph = add(Transform, examples=examples, schema=schema)["transform_graph"]
     features = {"examples": examples, "transform_graph": graph}
-    tuned = add(Tuner, **features).get("hyperparameters")
+    tuned = add(Tuner, **features)
     start = served if job.config.train.warm_start else None
-    model = add(Trainer, **features, hyperparameters=tuned, base_model=start)["model"]
+    model = add(
+        Trainer, **features, hyperparameters=tuned.get("hyperparameters"), base_model=start
+    )["model"]
+    decided = add(Decider, examples=examples, trained=model, tuning=tuned.get("tuning"))
+    model = decided.get("model", model)
     verdict = add(Evaluator, examples=examples, model=model, baseline=served)
     add(Pusher, examples=examples, statistics=statistics, model=model, baseline=served, **verdict)
     return add.nodes

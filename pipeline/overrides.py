@@ -37,10 +37,12 @@ _APPLIED_BY = {
     "rollback": ("data.schema",),
     "runs": ("gate.metric", "data.task"),
 }
+_REFITS_NOTHING = "Give it to `tidegate run`, which releases it without training again."
 _ADVICE = {
     "data.key": "Give --key.",
     "data.query": "Give --query.",
-    "train.threshold": "Train with it in `tidegate run`, or apply it to the probabilities.",
+    "train.threshold": _REFITS_NOTHING,
+    **dict.fromkeys(("costs", *_in("costs", "false_positive false_negative")), _REFITS_NOTHING),
 }
 
 

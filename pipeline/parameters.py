@@ -38,7 +38,8 @@ def data_check(job: Job) -> Parameters:
         held_out_by_design=bool(job.config.data.split_by) or not job.config.data.eval,
         history=job.root.data_history,
     )
-    return {"settings": rules.model_dump_json()}
+    decision = job.config.decision
+    return {"settings": rules.model_dump_json(), "decision": decision.as_json() if decision else ""}
 
 
 def transform(job: Job) -> Parameters:
@@ -54,7 +55,9 @@ def tuner(job: Job) -> Parameters:
     assert config.tune
     return {
         "tune": config.tune.as_json(),
-        "settings": json.dumps({"model": config.model.as_dict(), "train": config.train.as_dict()}),
+        "settings": json.dumps(
+            {"model": config.model.as_dict(), "train": config.for_fitting.as_dict()}
+        ),
         "digest": _training_digest(job, Tuner.__module__),
     }
 
@@ -70,6 +73,11 @@ def trainer(job: Job) -> Parameters:
         "eval_args": EvalArgs(splits=["validation"]),
         "custom_config": {**settings(job.config), "digest": digest},
     }
+
+
+def decider(job: Job) -> Parameters:
+    assert job.config.decision
+    return {"settings": job.config.decision.as_json()}
 
 
 def evaluator(job: Job) -> Parameters:

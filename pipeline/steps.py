@@ -18,7 +18,7 @@ from tidegate.records.dataset import SPLITS, Dataset
 from tidegate.records.findings import Findings
 from tidegate.records.manifest import Manifest
 from tidegate.records.monitoring import Labelled
-from tidegate.records.training import Blend, Training, Tuning
+from tidegate.records.training import Blend, Decided, Training, Tuning
 from tidegate.wording import count, figure
 
 
@@ -192,6 +192,14 @@ _STEPS = (
         trains=True,
         summary=_training,
         makes=("model", "model_run"),
+    ),
+    Step(
+        "Decider",
+        "adding the decision",
+        parameters.decider,
+        wanted=lambda config: config.decision is not None,
+        summary=lambda outputs: Decided.load(outputs.folder("model")).summary,
+        makes=("model",),
     ),
     Step(
         "Evaluator",

@@ -16,7 +16,6 @@ BASENAME = "model.ckpt"
 class Checkpoint(Value):
     step: int
     metrics: dict[str, float] = {}
-    threshold: float | None = None
 
 
 class CheckpointHistory(Record):
@@ -45,7 +44,7 @@ class Checkpoints:
     def add(
         self, step: int, measured: Measured, curves: dict[str, list[tuple[int, float]]]
     ) -> None:
-        new = Checkpoint(step=step, metrics=measured.values, threshold=measured.threshold)
+        new = Checkpoint(step=step, metrics=measured.values)
         on_disk = self._steps_to_keep() if self.history.checkpoints else set()
         evaluated = (*self.history.checkpoints, new)
         self.history = CheckpointHistory(checkpoints=evaluated, curves=curves)

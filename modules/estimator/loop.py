@@ -64,7 +64,7 @@ def fit(fitting: Fitting) -> Fitted:
 
     def at(checkpoint: Checkpoint) -> Predictor:
         path = store.path(checkpoint.step) if checkpoint.step else None
-        return predictor(model, path, checkpoint.threshold)
+        return predictor(model, path)
 
     latest = {each.step: at(each) for each in store.latest(planned.settings.export_latest)}
     return Fitted(at(chosen), chosen.metrics, record, latest)
@@ -77,11 +77,11 @@ def follow(fitting: Fitting) -> None:
         loop.run_worker()
 
 
-def predictor(model: EstimatorModel, checkpoint: str | None, threshold: float | None) -> Predictor:
+def predictor(model: EstimatorModel, checkpoint: str | None) -> Predictor:
     """Without a checkpoint, the predictor has the initial weights."""
     rows = {key: tuple(names) for key, names in model.task.row_names().items()}
     assets = (warm_start.RowNames(by_key=rows),) if rows else ()
-    return Predictor(functools.partial(_logits, model, checkpoint), threshold, assets)
+    return Predictor(functools.partial(_logits, model, checkpoint), assets=assets)
 
 
 def _logits(
@@ -297,7 +297,7 @@ class Validator:
         own = graph.session.run(graph.own_values) if graph.own_values else {}
         scalars = {name: float(value) for name, value in own.items() if np.ndim(value) == 0}
         values = {**scalars, **measured.values, "loss": float(loss / weight)}
-        return Measured(values, measured.threshold)
+        return Measured(values)
 
     def close(self) -> None:
         if "_graph" in vars(self):

@@ -92,20 +92,16 @@ class EstimatorModel:
         labels: tf.Tensor,
         weights: tf.Tensor | None,
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        """Each example's loss times its class weight, and the example's weight."""
+        """Each example's loss and its weight."""
         head = self.task.head
         if functions.loss:
             losses = functions.loss(head.for_own_code(logits), labels)
         else:
             losses = head.loss(logits, labels)
-        by_label = head.weights(labels)
-        weighted = weights is not None or by_label is not None
-        ranks = (1, None) if weighted else (0, 1, None)
+        ranks = (0, 1, None) if weights is None else (1, None)
         if functions.loss and not (tf.is_tensor(losses) and losses.shape.rank in ranks):
             raise self._invalid(functions.loss, losses, "a loss for each example, of shape [batch]")
         losses = tf.broadcast_to(tf.cast(losses, tf.float32), tf.shape(labels))
-        if by_label is not None:
-            losses *= by_label
         return losses, tf.ones_like(losses) if weights is None else weights
 
     def _l2(self) -> list[tf.Tensor]:
@@ -145,9 +141,6 @@ class EstimatorModel:
     def _train_canned(
         self, canned: tf.estimator.Estimator, features: Features, labels: tf.Tensor
     ) -> tf.estimator.EstimatorSpec:
-        with tf.name_scope("loss"):
-            if (by_label := self.task.head.weights(labels)) is not None:
-                features = {**features, WEIGHT: by_label * features.get(WEIGHT, 1.0)}
         with tf.name_scope("model"):
             spec = canned.model_fn(features, labels, Mode.TRAIN, canned.config)
             logits = self.task.head.from_canned(spec.predictions)

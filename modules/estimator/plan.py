@@ -58,7 +58,6 @@ class TrainingPlan:
 
 
 def for_task(task: Task, replicas: int = 1) -> TrainingPlan:
-    # Making the head checks train.threshold and train.class_weights, before anything trains.
     head = task.head
     chosen = task.train.model_dump(exclude_unset=True, exclude_none=True)
     defaults = task.defaults().model_dump(exclude_unset=True, exclude_none=True)

@@ -105,7 +105,7 @@ def fit(fitting: Fitting) -> Fitted:
     record = _record(fitting, fitted, blend, resumed, [*warnings, *_ignored(task, fitted)])
     metrics = {**measured.values, "loss": data.loss(scores)}
     held_out = HeldOut(scores[:, 0], data.rows.take(data.held_out), data.encoding, read)
-    return Fitted(Predictor(logits, measured.threshold, held_out=held_out), metrics, record)
+    return Fitted(Predictor(logits, measured.ranking, held_out=held_out), metrics, record)
 
 
 def _blended_logits(

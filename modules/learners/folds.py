@@ -27,7 +27,7 @@ _CELLS_IN_A_BATCH = 2_000_000
 @dataclasses.dataclass(frozen=True)
 class TrainingRows:
     rows: Rows
-    """Their weights include the class weights, and average 1."""
+    """Their weights average 1."""
     encoding: Encoding
     objective: Objective
     grouping: Grouping = "rows"

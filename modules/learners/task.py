@@ -154,7 +154,7 @@ class TableTask(Task):
 
     @property
     def _weight(self) -> str | None:
-        return WEIGHT if self.dataset.weight or self.train.class_weights else None
+        return WEIGHT if self.dataset.weight else None
 
     @functools.cached_property
     def _own_estimator(self) -> tf.estimator.Estimator | None:
@@ -291,8 +291,6 @@ def load_rows(
         rows = _read(task, splits, available, min(available, most))
     if len(rows) < 2:
         raise InputError("There is only one row to learn from, so none can be held out. Add rows.")
-    if task.head.class_weights:
-        rows.weights[:] *= np.array(task.head.class_weights, np.float32)[rows.labels]
     rows.weights[:] /= rows.weights.mean(dtype=np.float64) or 1
 
     grouping: Grouping = "rows"

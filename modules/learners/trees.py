@@ -282,6 +282,7 @@ class _Fold:
             "verbosity": -1,
         }
         if data.monotone.any():
+            settings |= data.objective.for_monotone_lightgbm
             settings["monotone_constraints"] = data.monotone[view.slots].tolist()
         if recipe.row_share * len(inside) < 2:
             settings["bagging_fraction"] = 1

@@ -23,7 +23,7 @@ from tidegate.records.explanation import Importance
 from tidegate.records.findings import DataRejected, Findings
 from tidegate.records.manifest import Manifest
 from tidegate.records.monitoring import Monitoring
-from tidegate.records.training import Training, Tuning
+from tidegate.records.training import Decided, Training, Tuning
 from tidegate.releases.release import Release
 
 if TYPE_CHECKING:
@@ -130,6 +130,9 @@ class Run:
             self._record_outputs({"anomalies": self.folder})
             raise
         self._record_outputs(launched.outputs)
+        if model := launched.outputs.get("model"):
+            # Under a name of its own too, or the Decider's would let the Trainer's be pruned.
+            self._record_outputs({f"{name}.model": model})
         if launched.cached and name not in self.entry.result.cached:
             self._update_result(cached=(*self.entry.result.cached, name))
         if "anomalies" in launched.outputs:
@@ -197,6 +200,7 @@ class Run:
         findings = Findings.find(outputs.anomalies) if outputs.anomalies else None
         tuning = Tuning.find(outputs.tuning) if outputs.tuning else None
         training = Training.find(outputs.model_run) if outputs.model_run else None
+        decided = Decided.find(outputs.model) if outputs.model else None
         evaluation = Evaluation.find(outputs.evaluation) if outputs.evaluation else None
         importance = Importance.find(outputs.evaluation) if outputs.evaluation else None
         status, reasons = _verdict(error, outputs, evaluation)
@@ -205,7 +209,7 @@ class Run:
             warnings.append(
                 f"Ignored, since data.kind is {config.data.kind}: {', '.join(ignored)}."
             )
-        for source in (self.resolved, dataset, findings, tuning, training, evaluation):
+        for source in (self.resolved, dataset, findings, tuning, training, decided, evaluation):
             warnings.extend(source.warnings if source else ())
         warnings += [remark.sentence for remark in self.entry.result.remarks if remark.failed]
         self._update_result(

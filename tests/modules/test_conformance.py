@@ -16,7 +16,7 @@ from tests.modules import problems
 from tests.modules.learners.made import table_task, trained, with_model
 
 FEW_STEPS = {"max_steps": 100}
-CANNED = {"max_steps": 200, "learning_rate": 0.01, "class_weights": "balanced"}
+CANNED = {"max_steps": 200, "learning_rate": 0.01}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -173,10 +173,3 @@ def test_a_warm_start_survives_new_values_and_a_new_order(case, problem, fit, la
     task, sent = with_model(later, name=case.model), problem.sent(problem.unseen)
     warm = trained(task, tmp_path, fit.export, max_steps=1, learning_rate=1e-9)
     np.testing.assert_allclose(answers(warm, sent)[:, ::-1], answers(fit, sent), atol=1e-4)
-
-
-@for_each("xor", "tabm", quick=())
-def test_class_weights_move_the_answers(problem, fit, tmp_path):
-    heavier = trained(fit.task, tmp_path, class_weights={"yes": 30}, export="final")
-    sent, is_no = problem.sent(problem.unseen), np.array(problem.unseen["y"]) == "no"
-    assert answers(heavier, sent)[is_no, 1].mean() > 1.5 * answers(fit, sent)[is_no, 1].mean()

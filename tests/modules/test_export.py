@@ -16,7 +16,7 @@ CLASSES = ("x", "y", "z")
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     data = {"train": rows(256, classes=CLASSES), "validation": rows(99, 1, CLASSES)}
-    task = toy(data, {"batch_norm": True, "dropout": 0.2}, positive="z", key="ID", threshold=0.1)
+    task = toy(data, {"batch_norm": True, "dropout": 0.2}, positive="z", key="ID")
     return train(task, tmp_path_factory.mktemp("export"))
 
 
@@ -46,7 +46,7 @@ def test_the_manifest_describes_the_export(trained, model):
     assert set(model.signatures) == {"serving_default", "examples", "text"}
     assert manifest.tensors == {"a": "a", "b": "b", "colour": "colour"}
     assert (manifest.classes, manifest.key) == (CLASSES, "ID")
-    assert (manifest.positive, manifest.threshold) == ("z", 0.1)
+    assert manifest.positive == "z"
     assert not any("Adam" in name for name in trained.weights())
 
 
@@ -115,14 +115,6 @@ def test_an_answer_does_not_depend_on_its_batch(model):
     alone = ask(model, a=[1.0], b=[0.5], colour=["red"], key=[""])
     among = ask(model, a=[1.0, 9.0], b=[0.5, -9.0], colour=["red", "grey"], key=["", ""])
     np.testing.assert_allclose(alone["probabilities"][0], among["probabilities"][0], atol=1e-6)
-
-
-def test_the_threshold_is_in_the_graph(trained):
-    _, scores = trained.score()
-    chances = scores.probabilities
-    expected = np.where(chances[:, 2] >= 0.1, 2, chances[:, :2].argmax(axis=1))
-    np.testing.assert_array_equal(scores.predicted, expected)
-    assert (expected != chances.argmax(axis=1)).any()
 
 
 def test_no_epochs_export_the_initial_weights(tmp_path):

@@ -55,7 +55,7 @@ def chance_in_the_rare_shop(export):
 @pytest.fixture(scope="module")
 def model(task, tmp_path_factory):
     folder = tmp_path_factory.mktemp("refitted")
-    assert not train(task, folder, threshold="auto").warnings
+    assert not train(task, folder).warnings
     return folder / "model"
 
 
@@ -68,9 +68,9 @@ def test_only_the_refitted_model_learns_from_the_held_out_rows(model):
     assert "trained on 400" in record.summary and "refitted on 599" in record.summary
 
 
-def test_it_keeps_the_measured_threshold_and_inputs(model):
+def test_it_keeps_the_measured_inputs(model):
     measured, refitted = (Manifest.load(str(model / n)) for n in ("Format-Serving", REFIT_FOLDER))
-    assert measured.threshold and refitted == measured
+    assert refitted == measured
 
 
 def test_it_leaves_a_given_eval_file_alone_and_stops_where_the_measured_model_did(

@@ -67,7 +67,7 @@ class Case:
             positive=names[-1] if len(names) == 2 else None,
         )
         self.head = self.target.head(self.dataset, Train(), names)
-        self.manifest = Manifest(kind="table", tensors={}, **self.head.manifest_fields(None))
+        self.manifest = Manifest(kind="table", tensors={}, **self.head.manifest_fields())
         stored = self.target.stored(self.label, {name: name for name in names}).to_pylist()
         self.actual = tf.constant(stored, self.head.label_type).numpy()
         self.encoded, self.logits = self.head.encode(self.actual), np.float32(logits)
@@ -77,7 +77,7 @@ class Case:
 
     def outputs(self, logits):
         columns = [logits, logits - 0.5, logits + 0.5] if self.head.has_interval else [logits]
-        found = self.head.outputs(tf.concat(columns, axis=1), None)
+        found = self.head.outputs(tf.concat(columns, axis=1))
         return {name: tensor.numpy() for name, tensor in found.items()}
 
     def scored(self, logits):

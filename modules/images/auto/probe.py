@@ -142,7 +142,7 @@ def fit(fitting: Fitting) -> Fitted:
     measured, labels = _measure(task, answers.logits, images), images.labels[: len(answers.logits)]
     predictor = Predictor(
         winner.calibrated if winner else model.logits,
-        measured.threshold,
+        measured.ranking,
         held_out=HeldOut.of(answers.logits[:, 0], labels),
     )
     metrics = {**measured.values, "loss": float(answers.losses.mean())}

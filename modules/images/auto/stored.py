@@ -73,8 +73,6 @@ class ImageLabels:
             weights.append(batch[weight] if weight else np.ones(len(batch[IMAGE]), np.float32))
             groups += map(_group, batch[GROUP], batch[IMAGE])
         encoded, weighted = np.concatenate(labels), np.concatenate(weights)
-        if task.head.class_weights:
-            weighted *= np.array(task.head.class_weights, np.float32)[encoded]
         if not weighted.any():
             raise InputError("Every training image has a weight of 0.\nCorrect data.weight.")
         return cls(encoded, weighted / weighted.mean(), np.array(groups))

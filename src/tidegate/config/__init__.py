@@ -8,7 +8,8 @@ from typing_extensions import Self
 from tidegate.config import database_urls
 from tidegate.config.cloud import Beam, Kubeflow, Metadata
 from tidegate.config.data import Data, ImageData, TableData
-from tidegate.config.features import Feature, raw_columns, require_monotone_holds
+from tidegate.config.decision import DECISION_KEYS, Costs, Decision
+from tidegate.config.features import Feature, columns, raw_columns, require_monotone_holds
 from tidegate.config.gate import Drift, Gate
 from tidegate.config.model import MODELS, ImageModel, Model, TableModel
 from tidegate.config.notify import Notify
@@ -17,8 +18,8 @@ from tidegate.config.section import ONE_OR_MORE, Section
 from tidegate.config.train import Train
 from tidegate.config.tune import Tune
 from tidegate.errors import did_you_mean
-from tidegate.records.dataset import Task
-from tidegate.records.metrics import require_metric_of
+from tidegate.records.dataset import Column, Task
+from tidegate.records.metrics import METRICS, require_metric_of
 from tidegate.wording import quote
 
 __all__ = ["Config", "Data", "Drift", "Feature", "Gate", "Model", "Train"]
@@ -62,6 +63,8 @@ class Config(Section):
     train: Train = Train()
     tune: Tune | None = None
     """A search for better `model` and `train` settings, before the Trainer."""
+    costs: Costs | None = None
+    """[What each mistake loses](decisions.md). The export then decides by least expected cost."""
     drift: Drift = Drift()
     gate: Gate = Field(Gate(), validate_default=True)
     steps: Annotated[tuple[str, ...], ONE_OR_MORE] = ()
@@ -98,6 +101,31 @@ class Config(Section):
         for setting, metric in [*self.gate.for_task(task).metrics_named(), *tuned]:
             require_metric_of(task, setting, metric)
         self.train.require_suited_to(task)
+        if self.costs and task != "classification":
+            raise ValueError(f"costs are for classes, and data.task is {task}. Remove them.")
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        """Those that a table's export reads: the features', and any that only the costs need."""
+        of_features = columns(self.features)
+        taken, wanted = raw_columns(self.features), self.costs.columns if self.costs else {}
+        more = (Column(name=name, type=kind) for name, kind in wanted.items() if name not in taken)
+        return (*of_features, *more)
+
+    @property
+    def decision(self) -> Decision | None:
+        """None if the label is simply the likeliest class."""
+        given = self.train.model_dump(include=set(DECISION_KEYS), exclude_none=True)
+        is_wanted = given or self.costs or (self.tune and self.tune.decides)
+        return Decision(train=Train(**given), costs=self.costs) if is_wanted else None
+
+    @property
+    def for_fitting(self) -> Train:
+        """`train` without the Decider's settings, unless a metric that steers it needs them."""
+        steering = (self.train.monitor, self.tune.metric if self.tune else None)
+        if any(metric.of_decisions for name, metric in METRICS.items() if name in steering):
+            return self.train
+        return Train(**self.train.model_dump(exclude_unset=True, exclude=set(DECISION_KEYS)))
 
     @property
     def own_code(self) -> list[OwnCode]:
@@ -166,6 +194,25 @@ class Config(Section):
                 "train.epochs: 0 would export a model that has learnt nothing. "
                 "Give at least 1, or pretrained model.weights."
             )
+        return self
+
+    @model_validator(mode="after")
+    def _costs_can_decide(self) -> Self:
+        if "cost" in (self.train.monitor, self.tune and self.tune.metric):
+            raise ValueError(
+                "cost is measured only after training, so that a change of costs fits nothing. "
+                "For train.monitor and tune.metric, use the loss."
+            )
+        if not self.costs:
+            if named := [key for key, metric in self.gate.metrics_named() if metric == "cost"]:
+                raise ValueError(f"{named[0]} is about cost, and there are no `costs`. Give them.")
+            return self
+        if self.train.threshold not in (None, "auto"):
+            raise ValueError("costs and train.threshold would both decide each row. Remove one.")
+        if self.costs.columns and self.data.has_images:
+            raise ValueError("costs: a model of images is sent no columns. Give two numbers.")
+        roles = {role: getattr(self.data, role) for role in ("label", "key", "weight")}
+        self.costs.require_columns_suit(raw_columns(self.features), roles)
         return self
 
     @model_validator(mode="after")

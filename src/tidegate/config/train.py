@@ -91,7 +91,8 @@ class Train(Section):
     clip_norm: PositiveFloat | None = None
     """Scale the gradients down wherever their joint norm is above this."""
     class_weights: Literal["balanced"] | dict[str, PositiveFloat] | None = None
-    """A weight for each class in the loss, or `balanced` for the inverse of its share."""
+    """Predict the class whose probability times its weight is highest. `balanced` weighs each by
+    the inverse of its share. The probabilities themselves stay as they are."""
     threshold: Threshold | None = None
     """Predict the positive class from this probability up. `auto` takes the threshold with the
     best F1 on held-out examples, and `{min_precision: 0.7}` or `{min_recall: 0.9}` the best one

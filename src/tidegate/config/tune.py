@@ -8,8 +8,9 @@ import yaml
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 from typing_extensions import Self
 
+from tidegate.config.decision import DECISION_KEYS
 from tidegate.config.section import Section
-from tidegate.records.metrics import MetricName
+from tidegate.records.metrics import METRICS, MetricName
 
 _READ_EARLIER = "an earlier step than the Tuner reads it"
 _NO_PART = "it has no part in a trial"
@@ -83,11 +84,17 @@ class Tune(Section):
                 raise ValueError("model.name can be tuned only among the built-in models")
         return space
 
+    @property
+    def decides(self) -> bool:
+        """Whether it searches a setting that the Decider applies."""
+        return any(key.split(".")[1] in DECISION_KEYS for key in self.space)
+
     @model_validator(mode="after")
     def _trials_can_be_compared(self) -> Self:
-        if self.metric == "loss" and any(k.startswith("train.class_weights") for k in self.space):
+        if self.decides and not (self.metric in METRICS and METRICS[self.metric].of_decisions):
             raise ValueError(
-                "train.class_weights changes what the loss measures. Choose another tune.metric"
+                f"a threshold and class weights leave the {self.metric} as it is. "
+                "Choose another tune.metric, such as f1"
             )
         return self
 

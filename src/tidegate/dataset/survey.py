@@ -188,6 +188,12 @@ def refuse_unknown(config: Config) -> None:
         if name not in config.features:
             raise _unknown("model.crosses", name, "among the features", config.features)
 
+    if priced := [column.name for column in config.columns if config.costs]:
+        known = [*raw_columns(config.features)]
+        known += [name for layout in row_ids.layouts(data, data.sources) for name in layout.names]
+        for name in (name for name in priced if name not in known):
+            raise _unknown("costs", name, "a column of the data", dict.fromkeys(known))
+
     if sliced := [name for slicing in config.gate.slices for name in slicing.by]:
         layouts = row_ids.layouts(data, data.eval or data.sources)
         present = [name for layout in layouts for name in layout.names]

@@ -18,7 +18,7 @@ import pyarrow as pa
 from tidegate import files, names
 from tidegate.beam_jobs import Pipelines, run_each
 from tidegate.columns import pictures, values
-from tidegate.config import Config, Data, features
+from tidegate.config import Config, Data
 from tidegate.config.section import Section
 from tidegate.dataset import (
     image_ingestion,
@@ -82,7 +82,7 @@ class ExampleSettings(Section):
         data = config.data.model_dump(exclude_unset=True, exclude={"schema_file", "max_age"})
         return cls(
             data=Data.model_validate(data),
-            columns=features.columns(config.features),
+            columns=config.columns,
             classes=config.model.classes,
             validation=config.train.epochs != 0,
             added_columns=added_columns,

@@ -19,6 +19,8 @@ from tidegate.records.dataset import Survey
 from tidegate.records.manifest import Manifest
 from tidegate.releases import earlier
 
+_FOLLOWING_COSTS = ("gate.metric", "train.threshold", "train.class_weights")
+
 
 def with_kind(config: Config) -> Inference:
     """Decides from the names of its files whether the data is a table or images."""
@@ -97,6 +99,8 @@ def _carried_over(config: Config, trained: Config, keys: Collection[str]) -> dic
         return {}
     tree = trained.as_dict()
     kept = {key: _value(tree, key) for key in config.left_out().intersection(keys)}
+    if bool(config.costs) != bool(trained.costs):
+        kept = {key: value for key, value in kept.items() if key not in _FOLLOWING_COSTS}
     if config.model.name not in (None, trained.model.name):
         kept = {key: value for key, value in kept.items() if not key.startswith("model.")}
 

@@ -51,7 +51,7 @@ def has_rare_class(survey: Survey) -> bool:
 
 def choose_for_rare_class(found: Inference, survey: Survey) -> None:
     """With imbalanced classes, always predicting the majority would look accurate."""
-    if not has_rare_class(survey):
+    if found.config.costs or not has_rare_class(survey):
         return
     if len(survey.labels) == 2:
         found.choose("train.threshold", "auto", "one class is rare, so the one with the best F1")
@@ -71,6 +71,8 @@ def choose_checks(found: Inference, survey: Survey, by_accuracy: bool = False) -
     if survey.spread:
         reason = "in the label's units; with mae, a few large errors count for less"
         found.choose("gate.metric", "rmse", reason)
+    elif found.config.costs:
+        found.choose("gate.metric", "cost", "the mean loss of a row's decision, by `costs`")
     elif by_accuracy:
         found.choose("gate.metric", "accuracy", "no class has over 90% of the images")
     else:

@@ -9,6 +9,7 @@ from tidegate.records.dataset import Column, Kind, Task
 
 DEFAULT_SIGNATURE, EXAMPLES_SIGNATURE, TEXT_SIGNATURE = "serving_default", "examples", "text"
 KEY, LABEL, PROBABILITIES = "key", "label", "probabilities"
+COSTS, COSTS_KNOWN = "costs", "costs_known"
 PREDICTION, LOW, HIGH = "prediction", "low", "high"
 COVERAGE = 0.9
 """The share of actual values that should lie between `LOW` and `HIGH`."""
@@ -52,12 +53,18 @@ class Manifest(Record):
     key: str | None = None
     """The column that goes in, and comes out, as `key`."""
     positive: str | None = None
-    threshold: float | None = None
-    """If set, `label` is the positive class from this probability up; else the likeliest."""
     weights_digest: str | None = None
     """Of the pretrained weights that training began with."""
     weights: tuple[str, ...] = ()
     """Those of them that came from a repository, each as `owner/name@commit`."""
+
+    # Added by the Decider. With none of them, `label` is the likeliest class.
+    threshold: float | None = None
+    """If set, `label` is the positive class from this probability up."""
+    costs: dict[str, float | str] | None = None
+    """As the config gave them. `label` is then the decision with the least expected cost."""
+    class_weights: tuple[float, ...] | None = None
+    """What the probabilities are multiplied by before the likeliest class is taken."""
 
     # Added by the Pusher.
     model_digest: str | None = None

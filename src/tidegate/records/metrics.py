@@ -20,6 +20,8 @@ class Metric:
     """Whether it is in the label's own units, and so of any size."""
     ranks_models: bool = True
     """Whether a better value means a better model. Wider intervals alone raise coverage."""
+    of_decisions: bool = False
+    """Whether it is of the label that was picked, and so moves with a threshold or costs."""
 
     def drop(self, value: float, before: float) -> float:
         """How much worse `value` is than `before`. Below 0 if it is better, and 0 if they differ
@@ -31,16 +33,24 @@ class Metric:
 
 # In the order of the report. A task's first is the gate's default, and slices are drawn by it.
 METRICS: Final = {
-    "accuracy": Metric("Accuracy", "classification"),
+    "accuracy": Metric("Accuracy", "classification", of_decisions=True),
     "top5": Metric("Top-5 accuracy", "classification"),
-    "mean_class_accuracy": Metric("Mean class accuracy", "classification"),
+    "mean_class_accuracy": Metric("Mean class accuracy", "classification", of_decisions=True),
     "auc": Metric("AUC", "classification"),
-    "precision": Metric("Precision", "classification"),
-    "recall": Metric("Recall", "classification"),
-    "f1": Metric("F1", "classification"),
+    "precision": Metric("Precision", "classification", of_decisions=True),
+    "recall": Metric("Recall", "classification", of_decisions=True),
+    "f1": Metric("F1", "classification", of_decisions=True),
     "average_precision": Metric("Average precision", "classification"),
     "log_loss": Metric("Log loss", "classification", less_is_better=True, is_share=False),
     "brier": Metric("Brier score", "classification", less_is_better=True, is_share=False),
+    "cost": Metric(
+        "Cost",
+        "classification",
+        less_is_better=True,
+        is_share=False,
+        has_units=True,
+        of_decisions=True,
+    ),
     "rmse": Metric("RMSE", "regression", less_is_better=True, is_share=False, has_units=True),
     "mae": Metric("MAE", "regression", less_is_better=True, is_share=False, has_units=True),
     "r2": Metric("R²", "regression", is_share=False),

@@ -7,7 +7,7 @@ from tidegate.records.base import Record, Value
 from tidegate.records.metrics import METRICS
 
 PROGRESS = logging.getLogger("tidegate.progress")
-REFIT_FOLDER = "Format-Refit"
+MEASURED_FOLDER, REFIT_FOLDER = "Format-Serving", "Format-Refit"
 
 
 class Candidate(Value):
@@ -171,6 +171,16 @@ class Refit(Record):
             f"The one to serve is the same recipe refitted on {self.examples:,}; "
             f"its answers differ from that model's by {self.distance:.3f} on average."
         )
+
+
+class Decided(Record):
+    """What the Decider did. It lies in its `model` artifact, beside the exports."""
+
+    FILE: ClassVar[str] = "decided.json"
+
+    summary: str
+    """The rule, in words."""
+    warnings: tuple[str, ...] = ()
 
 
 class Trial(Value):

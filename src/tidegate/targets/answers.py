@@ -114,6 +114,10 @@ class Answers(abc.ABC):
         taken = {name: values[rows] for name, values in vars(self).items() if values is not None}
         return dataclasses.replace(self, **taken)
 
+    def with_costs_of(self, other: Self) -> Self:
+        """Priced as other answers to the same examples are, so that their costs compare."""
+        return self
+
     def __len__(self) -> int:
         return len(self.actual)
 
@@ -221,11 +225,19 @@ def _share_below(values: Floats, others: Floats) -> Floats:
     return below / (2 * len(others))
 
 
+class Ranking(NamedTuple):
+    """Held-out examples, on which a threshold is chosen."""
+
+    chances: Floats
+    """Of the positive class."""
+    is_positive: Mask
+
+
 @dataclasses.dataclass(frozen=True)
 class Measured:
     values: dict[str, float]
     """A metric that the examples do not define is left out."""
-    threshold: float | None = None
+    ranking: Ranking | None = None
 
 
 class Tally(Protocol):

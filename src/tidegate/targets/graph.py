@@ -25,7 +25,6 @@ class Head(abc.ABC):
     label_type: tf.DType
     """The dtype of the label in a stored example."""
     width: int
-    class_weights: tuple[float, ...] | None = None
     steady_metric: str
     """Ranks the checkpoints of a large network, whose loss may rise while it still improves."""
     has_interval: bool = False
@@ -48,10 +47,6 @@ class Head(abc.ABC):
     @abc.abstractmethod
     def loss(self, logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
         """The loss of each example."""
-
-    def weights(self, labels: tf.Tensor) -> tf.Tensor | None:
-        """What each example's loss is multiplied by on account of its label."""
-        return tf.gather(self.class_weights, labels) if self.class_weights else None
 
     @abc.abstractmethod
     def objective(self) -> Objective:
@@ -99,16 +94,12 @@ class Head(abc.ABC):
     def suspect_labels(self, predictions: Floats, labels: Array) -> list[SuspectLabel]:
         """The labels that held-out `predictions` show to be probably wrong, the worst first."""
 
-    def warnings(self, best_threshold: float | None, metrics: Mapping[str, float]) -> list[str]:
-        """Warnings about a fitted model, given its held-out metrics."""
-        return []
-
     @abc.abstractmethod
-    def outputs(self, logits: tf.Tensor, best_threshold: float | None) -> dict[str, tf.Tensor]:
+    def outputs(self, logits: tf.Tensor) -> dict[str, tf.Tensor]:
         """The tensors that an export answers with."""
 
     @abc.abstractmethod
-    def manifest_fields(self, best_threshold: float | None) -> dict[str, Any]: ...
+    def manifest_fields(self) -> dict[str, Any]: ...
 
     # For the check of a refit.
 
@@ -118,7 +109,7 @@ class Head(abc.ABC):
 
     @abc.abstractmethod
     def losses(self, scores: Scores, labels: Array) -> Array:
-        """`loss` times `weights` for an export's answers, less those of unknown labels."""
+        """`loss` for an export's answers, less those of unknown labels."""
 
 
 def to_logits(objective: Objective, scores: tf.Tensor) -> tf.Tensor:

@@ -38,6 +38,10 @@ class Objective(abc.ABC):
     @abc.abstractmethod
     def for_lightgbm(self) -> dict[str, Any]: ...
 
+    @property
+    def for_monotone_lightgbm(self) -> dict[str, Any]:
+        return self.for_lightgbm
+
     def targets(self, labels: Array) -> Floats:
         """The `means` of a perfect model: one-hot classes, or the labels themselves."""
         return labels[:, np.newaxis]
@@ -118,6 +122,11 @@ class AbsoluteError(SquaredError):
     @property
     def for_lightgbm(self) -> dict[str, Any]:
         return {"objective": "l1"}
+
+    @property
+    def for_monotone_lightgbm(self) -> dict[str, Any]:
+        """LightGBM refuses constraints with `l1`, whose leaves it sets to medians afterwards."""
+        return {"objective": "huber", "alpha": 0.2}
 
     def losses(self, scores: Floats, labels: Array) -> Floats:
         return np.hypot(scores[:, 0] - labels, ROUNDING) - ROUNDING

@@ -111,12 +111,11 @@ def test_l2_is_in_the_loss_and_in_the_update_exactly_once(tmp_path):
     np.testing.assert_allclose(kernel, START - 0.1 * (gradient(START) + 0.3 * START), atol=1e-6)
 
 
-def test_example_and_class_weights_are_in_the_loss_but_not_in_the_metrics(tmp_path):
+def test_example_weights_are_in_the_loss_but_not_in_the_metrics(tmp_path):
     weights = np.random.default_rng(0).exponential(1e5, len(Y))
     data = {split: {**DATA["train"], WEIGHT: weights} for split in ("train", "validation")}
-    trained, kernel = linear(tmp_path, data, class_weights="balanced", max_steps=1)
-    balance = (len(Y) / (2 * np.bincount(Y)))[Y]
-    expected = [np.average(balance * losses(k), weights=weights) for k in (START, kernel)]
+    trained, kernel = linear(tmp_path, data, max_steps=1)
+    expected = [np.average(losses(k), weights=weights) for k in (START, kernel)]
     assert trained.logged("loss")[0] == pytest.approx(expected[0], rel=1e-5)
     assert trained.curve("validation/loss")[1] == pytest.approx(expected[1], rel=1e-5)
     assert trained.curve("validation/accuracy")[1] == np.mean((X @ kernel).argmax(axis=1) == Y)

@@ -43,9 +43,9 @@ def test_settings_that_do_nothing_are_named():
 
 
 def test_class_weights_are_put_in_the_order_of_the_classes():
-    assert toy(class_weights={"yes": 4}).head.class_weights == (1, 4)
+    assert toy(class_weights={"yes": 4}).head.rule.class_weights == (1, 4)
     with pytest.raises(InputError, match=r'"Yes" is not a class\. Did you mean "yes"'):
-        toy(class_weights={"Yes": 4}).head.class_weights  # noqa: B018
+        toy(class_weights={"Yes": 4}).head  # noqa: B018
 
 
 def test_a_threshold_needs_a_positive_class():

@@ -87,18 +87,12 @@ def test_a_killed_run_goes_on_to_the_same_model(task, plain, tmp_path, monkeypat
     np.testing.assert_array_equal(scores.probabilities, plain[1].probabilities)
 
 
-def test_class_weights_raise_the_rare_class(task, plain, tmp_path):
-    _, scores = train(task, tmp_path, class_weights={"yes": 8})
-    assert scores.probabilities[:, 1].mean() > plain[1].probabilities[:, 1].mean() + 0.1
-
-
-def test_own_trees_take_a_threshold_and_name_what_they_ignore(task, tmp_path):
+def test_own_trees_name_what_they_ignore(task, tmp_path):
     own = dataclasses.replace(task, model=Model(name="trees", trees={"rounds": 12}, dropout=0.1))
-    record, scores = train(own, tmp_path, threshold="auto", epochs=3)
+    record, _ = train(own, tmp_path, epochs=3)
     assert [(each.name, each.weight) for each in record.blend.members] == [("your trees", 1)]
     assert record.last_step == 12
     assert record.warnings == ("The model trees ignores model.dropout, train.epochs.",)
-    assert 0.1 < scores.probabilities[scores.predicted == 1, 1].min() < 0.5
 
 
 def test_past_its_memory_it_samples_both_splits_and_says_so(task):

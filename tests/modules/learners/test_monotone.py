@@ -53,10 +53,16 @@ def task_of(folder, label, features=FEATURES, **model):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("label", "more", "effort"), [("class", {"note": "text"}, "normal"), ("loss", {}, "quick")]
+    ("label", "more", "effort", "loss"),
+    [
+        ("class", {"note": "text"}, "normal", None),
+        ("loss", {}, "quick", None),
+        ("loss", {}, "quick", "absolute"),
+    ],
 )
-def test_no_step_of_a_column_moves_the_answer_the_wrong_way(tmp_path, label, more, effort):
-    fit = trained(task_of(tmp_path, label, FEATURES | more, name="auto", effort=effort), tmp_path)
+def test_no_step_of_a_column_moves_the_answer_the_wrong_way(tmp_path, label, more, effort, loss):
+    task = task_of(tmp_path, label, FEATURES | more, name="auto", effort=effort)
+    fit = trained(task, tmp_path, **({"loss": loss} if loss else {}))
     unseen = table(2, 300)
     sent = {n: v if v.dtype == object else v.astype(np.float32) for n, v in unseen.items()}
 

@@ -6,15 +6,16 @@ from sklearn import metrics as sk
 from tests.evaluation.gate.simulated import answers, classes_of
 from tidegate.records.manifest import Manifest
 from tidegate.targets import target_of
-from tidegate.targets.classification import evaluation, thresholds
+from tidegate.targets.classification import evaluation
 from tidegate.targets.classification.evaluation import ClassTally
+from tidegate.targets.classification.rule import Rule
 
 
 def test_ties_are_ranked_as_scikit_learn_ranks_them():
     random = np.random.default_rng(0)
     counts, actual = random.integers(1, 4, (400, 8)), random.integers(8, size=400)
     probabilities = counts / counts.sum(axis=1, keepdims=True)
-    tally = ClassTally(8, None)
+    tally = ClassTally(8, Rule())
     tally.add(probabilities, actual)
     values = tally.measure().values
     assert values["top5"] == pytest.approx(sk.top_k_accuracy_score(actual, probabilities, k=5))
@@ -24,11 +25,11 @@ def test_ties_are_ranked_as_scikit_learn_ranks_them():
 
 
 def test_what_the_examples_do_not_define_is_left_out():
-    tally = ClassTally(2, positive=1, choose_threshold=thresholds.best_f1_threshold)
+    tally = ClassTally(2, Rule(positive=1, threshold="auto"))
     tally.add(np.array([[0.9, 0.1], [0.4, 0.6]]), np.array([0, 0]))
     measured = tally.measure()
     assert set(measured.values) == {"accuracy", "mean_class_accuracy", "log_loss", "brier"}
-    assert measured.values["accuracy"] == 0.5 and measured.threshold is None
+    assert measured.values["accuracy"] == 0.5
 
 
 def test_the_curves_equal_scikit_learn():

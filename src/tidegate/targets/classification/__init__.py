@@ -17,12 +17,12 @@ import pyarrow as pa
 from tidegate.config import Data, Train
 from tidegate.errors import InputError
 from tidegate.records.dataset import Column, Dataset, Spread
-from tidegate.records.manifest import LABEL, PROBABILITIES, Manifest
+from tidegate.records.manifest import COSTS, COSTS_KNOWN, LABEL, PROBABILITIES, Manifest
 from tidegate.records.monitoring import Histogram, Reference
 from tidegate.targets.answers import Array, Floats
 from tidegate.targets.base import Leak, Target
 from tidegate.targets.classification import labels
-from tidegate.targets.classification.answers import Scores
+from tidegate.targets.classification.answers import CostedScores, Scores
 from tidegate.targets.classification.evaluation import ClassLabels
 from tidegate.targets.leaks import class_leak
 from tidegate.wording import percent, quote, some
@@ -91,6 +91,9 @@ class Classification(Target):
     def read_scores(self, outputs: Mapping[str, Array], manifest: Manifest) -> Scores:
         index = {name.encode(): i for i, name in enumerate(manifest.classes)}
         predicted = np.array([index[label] for label in outputs[LABEL]], np.intp)
+        if manifest.costs:
+            costs = outputs[COSTS], outputs[COSTS_KNOWN]
+            return CostedScores(predicted, outputs[PROBABILITIES], *costs)
         return Scores(predicted, outputs[PROBABILITIES])
 
     def prediction_columns(self, scores: Scores, manifest: Manifest) -> dict[str, Array]:
@@ -99,6 +102,7 @@ class Classification(Target):
             "prediction": np.array(manifest.classes, object)[scores.predicted],
             "confidence": scores.probabilities[np.arange(len(scores.predicted)), scores.predicted],
             **{f"probability_{name}": scores.probabilities[:, i] for i, name in enumerate(listed)},
+            **_expected_costs(scores, manifest),
         }
 
     def explained(self, scores: Scores, manifest: Manifest) -> dict[str, Array]:
@@ -129,7 +133,8 @@ class Classification(Target):
         self, dataset: Dataset, candidate: Manifest, served: Manifest | None
     ) -> ClassLabels:
         others = served.classes if served else ()
-        return ClassLabels.of(dataset.counts["eval"], dataset.positive, candidate.classes, others)
+        found = ClassLabels.of(dataset.counts["eval"], dataset.positive, candidate.classes, others)
+        return dataclasses.replace(found, has_costs=bool(candidate.costs))
 
     def monitored_labels(self, dataset: Dataset, manifest: Manifest) -> ClassLabels:
         """Ranks only classes that the model knows, or one row of another would halve its AUC."""
@@ -137,7 +142,7 @@ class Classification(Target):
         known = {name: found[name] for name in manifest.classes if name in found}
         whole = ClassLabels.of(found, manifest.positive, manifest.classes)
         ranked = ClassLabels.of(known, manifest.positive, manifest.classes).ranked if known else ()
-        return dataclasses.replace(whole, ranked=ranked)
+        return dataclasses.replace(whole, ranked=ranked, has_costs=bool(manifest.costs))
 
     def scalar_predictions(self, scores: Scores, manifest: Manifest, release: Reference) -> Array:
         if (about := _calibrated_class(release)) is None:
@@ -168,6 +173,14 @@ class Classification(Target):
         chances = _calibrated(scores, manifest, release).cumsum(axis=1)[:, :-1]
         chosen = (chances <= random.random((len(chances), 1))).sum(axis=1)
         return np.array([name.encode() for name in manifest.classes], object)[chosen]
+
+
+def _expected_costs(scores: Scores, manifest: Manifest) -> dict[str, Array]:
+    """That of each row's decision, which is the lesser of the two."""
+    if not isinstance(scores, CostedScores):
+        return {}
+    chance = scores.probabilities[:, manifest.classes.index(manifest.positive or "")]
+    return {"expected_cost": (scores.costs * np.column_stack([1 - chance, chance])).min(axis=1)}
 
 
 def _calibrated(scores: Scores, manifest: Manifest, release: Reference) -> Floats:

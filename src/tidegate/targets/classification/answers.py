@@ -26,6 +26,16 @@ class Scores:
 
 
 @dataclasses.dataclass(frozen=True)
+class CostedScores(Scores):
+    """Of an export that decides by costs."""
+
+    costs: npt.NDArray[np.float32]
+    """For each row, what a false positive would cost, and a false negative."""
+    costs_known: Mask
+    """False where the training rows' mean stands in for a cost that is negative or missing."""
+
+
+@dataclasses.dataclass(frozen=True)
 class Classes:
     """One numbering for the classes of the eval data and of both models, matched by name."""
 
@@ -38,6 +48,8 @@ class Classes:
     """Whether the candidate and the eval data have two classes between them."""
     counts: Mapping[str, int] = dataclasses.field(default_factory=dict, compare=False)
     """The number of eval examples of each class that has any."""
+    has_costs: bool = False
+    """Whether the candidate decides by costs."""
 
     @classmethod
     def of(
@@ -90,6 +102,8 @@ class ClassAnswers(Answers):
     """Minus the logarithm of the probability given to the actual class."""
     squared_error: Floats
     """The squared error of the probabilities, summed over the classes."""
+    stakes: Floats | None = None
+    """What a wrong decision on each example costs, where there are costs."""
 
     @classmethod
     def of(
@@ -121,6 +135,9 @@ class ClassAnswers(Answers):
             cross_entropy=-np.log(truth[:, 0].clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)),
             squared_error=(np.square(others).sum(axis=1) - 2 * truth[:, 0] + 1).clip(0),
         )
+
+    def with_costs_of(self, other: Self) -> Self:
+        return dataclasses.replace(self, stakes=other.stakes)
 
     @property
     def correct(self) -> Mask:

@@ -1,7 +1,7 @@
 """Evaluates a classifier, for the gate and in training, and computes the report's diagnostics."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,17 +10,14 @@ import numpy.typing as npt
 from tidegate.records.evaluation import ClassScore, Confusion, Curves, Mistake, OperatingPoint
 from tidegate.records.manifest import Manifest
 from tidegate.records.monitoring import Calibration, Histogram
-from tidegate.targets.answers import Floats, Labels, Mask, Measured
+from tidegate.targets.answers import Floats, Labels, Mask, Measured, Ranking
 from tidegate.targets.classification import metrics, thresholds
-from tidegate.targets.classification.answers import ClassAnswers, Classes, Scores
+from tidegate.targets.classification.answers import ClassAnswers, Classes, CostedScores, Scores
+from tidegate.targets.classification.rule import Rule
 from tidegate.wording import some
 
 # AUC ranks every example for every class, so it is left out where these would not fit in memory.
 _MOST_RANKED_IN_TRAINING = 25_000_000
-
-ChooseThreshold = Callable[[Floats, Mask], float | None]
-"""Chooses a threshold from the positive class's probabilities, and which examples have it."""
-
 
 _MAX_WHOLE_MATRIX, _EXCERPT, _COMMONEST = 20, 12, 10
 # Denser at the start, where a good model's curve does all of its climbing.
@@ -35,7 +32,11 @@ class ClassLabels(Classes, Labels):
     def mark(self, scores: Scores, actual: npt.NDArray[Any], manifest: Manifest) -> ClassAnswers:
         right = self.number([name.decode(errors="replace") for name in actual])
         known = self.number(manifest.classes)
-        return ClassAnswers.of(self, known, right, scores.predicted, scores.probabilities)
+        answers = ClassAnswers.of(self, known, right, scores.predicted, scores.probabilities)
+        if not isinstance(scores, CostedScores):
+            return answers
+        stakes = np.where(right == self.positive, scores.costs[:, 1], scores.costs[:, 0])
+        return dataclasses.replace(answers, stakes=stakes)
 
     def why_undefined(self, figure: str) -> str | None:
         return metrics.why_undefined(figure, self)
@@ -104,10 +105,8 @@ class ClassLabels(Classes, Labels):
 class ClassTally:
     """Keeps a few numbers of each example, however many classes there are."""
 
-    def __init__(
-        self, classes: int, positive: int | None, choose_threshold: ChooseThreshold | None = None
-    ) -> None:
-        self._choose_threshold = choose_threshold
+    def __init__(self, classes: int, rule: Rule) -> None:
+        self._rule, positive = rule, rule.positive
         ranked = (1 if positive is None else positive,) if classes == 2 else tuple(range(classes))
         names = tuple(map(str, range(classes)))
         self._classes = ClassLabels(names, positive, ranked, top5=classes > 5, binary=classes == 2)
@@ -118,13 +117,14 @@ class ClassTally:
     def add(self, probabilities: Floats, labels: npt.NDArray[np.integer[Any]], /) -> None:
         classes, positive = self._classes, self._classes.positive
         known = np.arange(classes.width, dtype=np.int32)
-        likeliest = probabilities.argmax(axis=1)
+        weighted = probabilities * (self._rule.class_weights or 1)
+        likeliest = weighted.argmax(axis=1)
         self._parts.append(
             ClassAnswers.of(classes, known, labels.astype(np.int32), likeliest, probabilities)
         )
         if positive is not None:
             self._positive_scores.append(probabilities[:, positive].copy())
-            self._runners_up.append(np.where(known == positive, -1, probabilities).argmax(axis=1))
+            self._runners_up.append(np.where(known == positive, -1, weighted).argmax(axis=1))
         kept = sum(map(len, self._parts)) * classes.width if len(classes.ranked) > 1 else 0
         if kept > _MOST_RANKED_IN_TRAINING:
             self._classes = dataclasses.replace(classes, ranked=())
@@ -134,15 +134,14 @@ class ClassTally:
         if not any(self._parts):
             return Measured({})
         answers, positive = ClassAnswers.join(self._parts), self._classes.positive
-        threshold = None
-        if positive is not None and self._choose_threshold:
-            scores = np.concatenate(self._positive_scores)
-            threshold = self._choose_threshold(scores, answers.actual == positive)
-            if threshold is not None:
-                others = np.concatenate(self._runners_up)
-                predicted = np.where(scores >= np.float32(threshold), positive, others)
-                answers = dataclasses.replace(answers, predicted=predicted)
-        return Measured(self._classes.measure(answers), threshold)
+        if positive is None:
+            return Measured(self._classes.measure(answers))
+        ranking = Ranking(np.concatenate(self._positive_scores), answers.actual == positive)
+        if (threshold := self._rule.choose_threshold(*ranking)) is not None:
+            others = np.concatenate(self._runners_up)
+            predicted = np.where(ranking.chances >= np.float32(threshold), positive, others)
+            answers = dataclasses.replace(answers, predicted=predicted)
+        return Measured(self._classes.measure(answers), ranking)
 
 
 def by_class(

@@ -9,17 +9,16 @@ import numpy.typing as npt
 import tensorflow as tf
 from scipy import special
 
-from tidegate.config.train import Goal, Train
-from tidegate.errors import InputError, did_you_mean
+from tidegate.config.train import Train
+from tidegate.errors import InputError
 from tidegate.records.dataset import Dataset
 from tidegate.records.manifest import LABEL, PROBABILITIES
 from tidegate.targets.answers import Floats, Indices, Mask
 from tidegate.targets.classification.answers import Scores
 from tidegate.targets.classification.evaluation import ClassTally
-from tidegate.targets.classification.thresholds import best_f1_threshold, threshold_for_goal
+from tidegate.targets.classification.rule import Rule
 from tidegate.targets.graph import Head, SuspectLabel, highest, to_logits
 from tidegate.targets.objectives import CrossEntropy
-from tidegate.wording import some
 
 # How likely a label must be to be wrong, for it to be a suspect.
 SURE = 0.7
@@ -39,9 +38,8 @@ class ClassificationHead(Head):
         self.classes = classes
         self.width = len(self.classes)
         self._indices = {name.encode(): index for index, name in enumerate(self.classes)}
-        self.class_weights = _class_weights(dataset, train, classes)
-        self.positive = _positive(dataset, train, classes)
-        self.threshold = train.threshold
+        self.rule = Rule.of(dataset, classes, train)
+        self.positive = self.rule.positive
 
     def encode(self, labels: npt.NDArray[Any]) -> npt.NDArray[np.int32]:
         """The index of each label, or -1 for a class that training lacks."""
@@ -85,7 +83,7 @@ class ClassificationHead(Head):
         return {"accuracy": tf.reduce_mean(tf.cast(right, tf.float32))}
 
     def tally(self) -> ClassTally:
-        return ClassTally(self.width, self.positive, self._choose_threshold)
+        return ClassTally(self.width, self.rule)
 
     def suspect_labels(self, predictions: Floats, labels: Indices) -> list[SuspectLabel]:
         chances = label_error_probabilities(predictions, labels)
@@ -96,43 +94,17 @@ class ClassificationHead(Head):
             for row in highest(chances, SURE)
         ]
 
-    def outputs(self, logits: tf.Tensor, best_threshold: float | None) -> dict[str, tf.Tensor]:
+    def outputs(self, logits: tf.Tensor) -> dict[str, tf.Tensor]:
+        """The label is the likeliest class, until the Decider adds another rule."""
         # In float32 the last digit would depend on a row's place in its batch.
         exact = tf.nn.softmax(tf.cast(logits, tf.float64))
         probabilities = tf.identity(tf.cast(exact, tf.float32), name=PROBABILITIES)
-        threshold = self._threshold(best_threshold)
-        if threshold is None:
-            chosen = tf.argmax(probabilities, axis=1)
-        else:
-            others = tf.argmax(probabilities - 2 * tf.one_hot(self.positive, self.width), axis=1)
-            reached = probabilities[:, self.positive] >= threshold
-            chosen = tf.where(reached, tf.constant(self.positive, tf.int64), others)
-        return {LABEL: tf.gather(self.classes, chosen, name=LABEL), PROBABILITIES: probabilities}
+        label = tf.gather(self.classes, tf.argmax(probabilities, axis=1), name=LABEL)
+        return {LABEL: label, PROBABILITIES: probabilities}
 
-    def manifest_fields(self, best_threshold: float | None) -> dict[str, Any]:
-        return {
-            "classes": self.classes,
-            "positive": None if self.positive is None else self.classes[self.positive],
-            "threshold": self._threshold(best_threshold),
-        }
-
-    def warnings(self, best_threshold: float | None, metrics: Mapping[str, float]) -> list[str]:
-        wanted = self.threshold
-        if wanted and self._threshold(best_threshold) is None:
-            named = f"min_{wanted.metric}" if isinstance(wanted, Goal) else wanted
-            return [
-                f"train.threshold: {named} needs validation examples of the positive class and of "
-                "another. The likeliest class is predicted instead."
-            ]
-        if not isinstance(wanted, Goal):
-            return []
-        if (reached := metrics.get(wanted.metric, 0)) >= wanted.least:
-            return []
-        return [
-            f"train.threshold: no threshold reliably gives a {wanted.metric} of {wanted.least:g} "
-            f"on held-out examples, so the best is used, with {reached:.3f}. "
-            f"To refuse such a model, set gate.floors.{wanted.metric}."
-        ]
+    def manifest_fields(self) -> dict[str, Any]:
+        positive = None if self.positive is None else self.classes[self.positive]
+        return {"classes": self.classes, "positive": positive}
 
     def distances(self, one: Scores, other: Scores) -> npt.NDArray[np.float32]:
         """The share of probability that two exports place differently."""
@@ -141,48 +113,7 @@ class ClassificationHead(Head):
     def losses(self, scores: Scores, labels: npt.NDArray[np.int32]) -> npt.NDArray[np.float32]:
         (rows,) = np.nonzero(self.is_known(labels))
         chances = np.maximum(scores.probabilities[rows, labels[rows]], 1e-7)
-        weights = np.asarray(self.class_weights or np.ones(self.width), np.float32)
-        return np.asarray(-np.log(chances) * weights[labels[rows]])
-
-    def _choose_threshold(self, chances: Floats, is_positive: Mask) -> float | None:
-        wanted = self.threshold
-        if isinstance(wanted, Goal):
-            return threshold_for_goal(wanted.metric, wanted.least, chances, is_positive)
-        return best_f1_threshold(chances, is_positive) if wanted == "auto" else wanted
-
-    def _threshold(self, best: float | None) -> float | None:
-        wanted = self.threshold
-        return wanted if wanted is None or isinstance(wanted, float) else best
-
-
-def _class_weights(
-    dataset: Dataset, train: Train, classes: tuple[str, ...]
-) -> tuple[float, ...] | None:
-    weights = train.class_weights
-    if weights is None:
-        return None
-    if weights == "balanced":
-        counts = [dataset.counts["train"].get(name, 0) for name in classes]
-        even_share = sum(counts) / sum(map(bool, counts))
-        return tuple(even_share / count if count else 1.0 for count in counts)
-    for name in weights:
-        if name not in classes:
-            raise InputError(
-                f'train.class_weights: "{name}" is not a class.{did_you_mean(name, classes)}\n'
-                f"Spell it as the data does: {some(classes, 20, str)}."
-            )
-    return tuple(weights.get(name, 1.0) for name in classes)
-
-
-def _positive(dataset: Dataset, train: Train, classes: tuple[str, ...]) -> int | None:
-    if dataset.positive in classes:
-        return classes.index(dataset.positive)
-    if train.threshold is not None:
-        raise InputError(
-            "train.threshold is set, but no class of the training data is the positive one.\n"
-            "Name it in data.positive, or remove the threshold."
-        )
-    return None
+        return np.asarray(-np.log(chances))
 
 
 def label_error_probabilities(probabilities: Floats, labels: Indices) -> Floats:

@@ -1,7 +1,10 @@
 """The formulas of a classifier's metrics: values, blind guesses, and when each is undefined."""
 
+import dataclasses
 import math
 from typing import Final
+
+import numpy as np
 
 from tidegate.targets.answers import Estimate, Floats, Formula, Guess
 from tidegate.targets.classification.answers import MAX_RANKED_PROBABILITIES, ClassAnswers, Classes
@@ -100,6 +103,23 @@ def brier(answers: ClassAnswers, classes: Classes) -> Estimate:
     return Estimate.mean(answers.squared_error / (2 if classes.binary else 1), is_share=False)
 
 
+def cost(answers: ClassAnswers, classes: Classes) -> Estimate | None:
+    """The mean for a row. A right decision costs nothing."""
+    if answers.stakes is None:
+        return None
+    is_wrong = (answers.predicted == classes.positive) != (answers.actual == classes.positive)
+    estimate = Estimate.mean(answers.stakes * is_wrong, is_share=False)
+    return dataclasses.replace(estimate, unit=float(answers.stakes.mean()))
+
+
+def guess_cost(answers: ClassAnswers, classes: Classes) -> Guess:
+    assert answers.stakes is not None
+    is_positive = answers.actual == classes.positive
+    always, never = np.bincount(is_positive, answers.stakes, 2) / len(answers)
+    how = "always" if always < never else "never"
+    return float(min(always, never)), f'{how} deciding "{classes.positive_name}"'
+
+
 def guess_majority(answers: ClassAnswers, classes: Classes) -> Guess:
     counts = classes.count(answers.actual)
     majority = classes.names[counts.argmax()]
@@ -172,6 +192,7 @@ FORMULAS: Final = {
     "average_precision": Formula(average_precision, guess_average_precision),
     "log_loss": Formula(log_loss, guess_log_loss),
     "brier": Formula(brier, guess_brier),
+    "cost": Formula(cost, guess_cost),
 }
 
 
@@ -186,6 +207,8 @@ def why_undefined(figure: str, classes: Classes) -> str | None:
             return f"eval examples times classes is over {MAX_RANKED_PROBABILITIES:,}"
         case "precision" | "recall" | "f1" if positive not in (None, *classes.counts):
             return f'the eval data has no example of the positive class, "{positive}"'
+        case "cost" if not classes.has_costs:
+            return "the model was given no `costs`"
         case "selected" if positive is None:
             return "data.positive names no class"
     return None

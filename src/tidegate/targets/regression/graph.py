@@ -91,7 +91,7 @@ class RegressionHead(Head):
         rows = highest(residuals, _OUTLYING * np.median(residuals) / special.ndtri(0.75))
         return [SuspectLabel(row, spelt(labels[row]), spelt(predictions[row, 0])) for row in rows]
 
-    def outputs(self, logits: tf.Tensor, best_threshold: float | None) -> dict[str, tf.Tensor]:
+    def outputs(self, logits: tf.Tensor) -> dict[str, tf.Tensor]:
         """Takes predictions and their ends. A label that keeps its sign keeps it here too."""
         values = tf.cast(logits, tf.float64) * self._unit + self._mean
         least = 0.0 if self._spread.stops_at_zero else -_LARGEST
@@ -100,7 +100,7 @@ class RegressionHead(Head):
         named = zip((PREDICTION, LOW, HIGH), columns, strict=True)
         return {name: tf.identity(column, name=name) for name, column in named}
 
-    def manifest_fields(self, best_threshold: float | None) -> dict[str, Any]:
+    def manifest_fields(self) -> dict[str, Any]:
         return {"task": "regression"}
 
     def distances(self, one: Scores, other: Scores) -> Floats:
