@@ -14,11 +14,12 @@ from tidegate.config.gate import Drift, Gate
 from tidegate.config.model import MODELS, ImageModel, Model, TableModel
 from tidegate.config.notify import Notify
 from tidegate.config.own_code import OwnCode, named_in, split
+from tidegate.config.related import Related, TableName, require_suited
 from tidegate.config.section import ONE_OR_MORE, Section
 from tidegate.config.train import Train
 from tidegate.config.tune import Tune
 from tidegate.errors import did_you_mean
-from tidegate.records.dataset import Column, Task
+from tidegate.records.dataset import Column, Task, TypeName
 from tidegate.records.metrics import METRICS, require_metric_of
 from tidegate.wording import quote
 
@@ -47,6 +48,7 @@ NULL_VALUES: Final[dict[str, Any]] = {
 
 INFERRED_KEYS: Final = (
     *("data.kind", "data.task", "data.image_path", "data.validation_share"),
+    *("data.every", "data.active", "related"),
     *("features", "model.name", "drift.shift", "gate.metric"),
     *NULL_VALUES,
 )
@@ -57,6 +59,9 @@ class Config(Section):
     name: Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
     """Names the pipeline and its default root, `runs/<name>`. By default the file's name."""
     data: Data
+    related: dict[TableName, Related] = {}
+    """[Tables of events](history.md), which are aggregated up to each row's time, and tables to
+    join. What they give is a feature without being listed."""
     features: dict[str, Feature] = {}
     """The columns that a table's model reads. By default, all that are usable and no leak."""
     model: Model = Model()
@@ -80,7 +85,31 @@ class Config(Section):
         sections = ("data", "model", "train", "drift", "gate")
         given = {f"{s}.{key}" for s in sections for key in getattr(self, s).model_fields_set}
         given -= set() if self.model.name else {"model.name"}
+        given |= set() if self.data.predict else {"data.every", "data.active"}
+        lacks_own = self.data.predict and all(each.source for each in self.related.values())
+        if not lacks_own and all(each.is_settled for each in self.related.values()):
+            given.add("related")
         return set(INFERRED_KEYS) - given - ({"features"} if self.features else set())
+
+    @property
+    def has_history(self) -> bool:
+        """Whether the History step makes the table that the other steps read."""
+        return bool(self.related or self.data.horizon)
+
+    @property
+    def made_columns(self) -> dict[str, TypeName]:
+        """The features that the History step adds to the rows."""
+        return {n: t for table, each in self.related.items() for n, t in each.made(table).items()}
+
+    @property
+    def related_sources(self) -> dict[str, str]:
+        """By the key of each one's setting."""
+        return {f"related.{n}.source": t.source for n, t in self.related.items() if t.source}
+
+    def with_made_features(self) -> dict[str, Any]:
+        """The `features` setting, with the made columns that it does not list."""
+        listed = {name: each.as_dict() for name, each in self.features.items()}
+        return listed | {n: {"type": t} for n, t in self.made_columns.items() if n not in listed}
 
     def tasks(self) -> list[Task]:
         """Those that the settings suit. Raises ValueError, for a validator, if there is none."""
@@ -176,6 +205,11 @@ class Config(Section):
         return self
 
     @model_validator(mode="after")
+    def _related_suit_the_data(self) -> Self:
+        require_suited(self.related, self.data)
+        return self
+
+    @model_validator(mode="after")
     def _model_suits_the_data(self) -> Self:
         name, left_out = self.model.name, self.left_out()
         kinds = MODELS if "data.kind" in left_out and not self.features else [self.data.kind]
@@ -246,7 +280,7 @@ class Config(Section):
                 "Remove it from one."
             )
         for name in (name for cross in self.model.crosses for name in cross):
-            if self.features and name not in self.features:
+            if self.features and name not in self.features | self.made_columns:
                 raise ValueError(
                     f'model.crosses: "{name}" is not among the features.'
                     f"{did_you_mean(name, self.features)}"
@@ -263,4 +297,8 @@ def without_secrets(settings: dict[str, Any]) -> dict[str, Any]:
     for key in ("train", "eval"):
         if isinstance(source := kept.get("data", {}).get(key), str):
             kept["data"] = kept["data"] | {key: database_urls.shown(source)}
+    for name, table in kept.get("related", {}).items():
+        if source := table.get("source"):
+            shown = table | {"source": database_urls.shown(source)}
+            kept["related"] = kept["related"] | {name: shown}
     return kept

@@ -1,7 +1,10 @@
 """The `data` section: where the data is, how it is spelt, and what each column is for."""
 
+import contextlib
 import datetime
+import os
 import re
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -14,6 +17,7 @@ from pydantic import (
 )
 from typing_extensions import Self
 
+from tidegate.config.aggregates import Outcome, is_outcome_name
 from tidegate.config.database_urls import is_database, without_password
 from tidegate.config.section import ONE_OR_MORE, Section
 from tidegate.records.dataset import DateOrder, Kind, Task
@@ -27,6 +31,12 @@ _ONLY_FOR: dict[str, Task] = {
     "label_not_missing": "classification",
     "label_suffixes": "regression",
 }
+_NEEDS = {
+    "predict": ("entity", "time", "horizon"),
+    "horizon": ("time",),
+    "every": ("predict",),
+    "active": ("predict",),
+}
 Cut = Annotated[float, Field(gt=0, le=0.5)]
 
 
@@ -38,11 +48,9 @@ def _as_written(value: Any) -> Any:
 Spellings = tuple[Annotated[str, BeforeValidator(_as_written)], ...]
 
 
-class Dialect(Section):
+class FileFormat(Section):
     query: str | None = None
-    """The SQL that gives the rows, where `train` is the URL of a database."""
-    eval_query: str | None = None
-    """The SQL that gives the rows for the gate. Its database is `eval`, or else `train`."""
+    """The SQL that gives the rows, where the source is the URL of a database."""
     sheet: Annotated[str, BeforeValidator(_as_written)] | None = None
     """The sheet of a workbook. By default the first that is not hidden."""
     columns: tuple[str, ...] | None = None
@@ -57,25 +65,6 @@ class Dialect(Section):
     """The order of day, month and year in every date. By default each column shows its own."""
     missing: Spellings = ()
     """More spellings of a missing number or date, such as `["-", "-999"]`."""
-    label_not_missing: Spellings | None = None
-    """Classes that are spelt like a missing value, such as `[NA]`."""
-    label_suffixes: dict[Annotated[str, Field(min_length=1)], float] = {}
-    """For regression: what may follow the label, and the factor of each, such as `{K: 1000}`."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _databases(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
-        train = given.get("train")
-        if isinstance(train, list | tuple) and any(is_database(str(each)) for each in train):
-            raise ValueError("train cannot list a database. Give one URL, and join in the query")
-        for source in train if isinstance(train, list | tuple) else ():
-            require_path(str(source))
-        urls = {key: url for key in ("train", "eval") if isinstance(url := given.get(key), str)}
-        if given.get("eval_query") and "eval" not in urls and is_database(str(train)):
-            urls["eval"] = urls["train"]
-        return given | {key: without_password(url) for key, url in urls.items()}
 
     @field_validator("separator")
     @classmethod
@@ -95,6 +84,30 @@ class Dialect(Section):
         except (LookupError, ValueError):
             raise ValueError(f'"{encoding}" is not an encoding. Give one such as cp1251') from None
         return encoding
+
+
+class Dialect(FileFormat):
+    eval_query: str | None = None
+    """The SQL that gives the rows for the gate. Its database is `eval`, or else `train`."""
+    label_not_missing: Spellings | None = None
+    """Classes that are spelt like a missing value, such as `[NA]`."""
+    label_suffixes: dict[Annotated[str, Field(min_length=1)], float] = {}
+    """For regression: what may follow the label, and the factor of each, such as `{K: 1000}`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _databases(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        train = given.get("train")
+        if isinstance(train, list | tuple) and any(is_database(str(each)) for each in train):
+            raise ValueError("train cannot list a database. Give one URL, and join in the query")
+        for source in train if isinstance(train, list | tuple) else ():
+            require_path(str(source))
+        urls = {key: url for key in ("train", "eval") if isinstance(url := given.get(key), str)}
+        if given.get("eval_query") and "eval" not in urls and is_database(str(train)):
+            urls["eval"] = urls["train"]
+        return given | {key: without_password(url) for key, url in urls.items()}
 
 
 def seconds_in(duration: str) -> int:
@@ -146,6 +159,47 @@ class TableData(Dialect):
         return self
 
 
+class HistoryData(Section):
+    entity: Annotated[tuple[str, ...], ONE_OR_MORE] = ()
+    """The column or columns that say whom a row is about. See [history](history.md)."""
+    time: str | None = None
+    """The column that says when a row's prediction is made, or with `predict` when an event
+    happened. `split_by` defaults to it."""
+    horizon: Duration | None = None
+    """How long after `time` the label is known, such as `28d`. It is the gap between splits."""
+    predict: str | None = None
+    """Makes the rows and the label from the events in `train`: `count()`, or `sum`, `mean`, `min`
+    or `max` of a column, over the next `horizon`. Compared with a number, as in `count() == 0`, it
+    is `true` or `false`."""
+    every: Duration | None = None
+    """With `predict`: the time between snapshots."""
+    active: Duration | None = None
+    """With `predict`: how recent an event an entity needs to get a row."""
+
+    @property
+    def outcome(self) -> Outcome | None:
+        return Outcome.parse(self.predict) if self.predict else None
+
+    @field_validator("predict")
+    @classmethod
+    def _is_an_outcome(cls, text: str | None) -> str | None:
+        if text is not None:
+            Outcome.parse(text)
+        return text
+
+    @model_validator(mode="after")
+    def _has_what_it_needs(self) -> Self:
+        for setting, needs in _NEEDS.items():
+            lacking = [other for other in needs if not getattr(self, other)]
+            if getattr(self, setting) and lacking:
+                raise ValueError(
+                    f"{setting} needs data.{lacking[0]} (init --{lacking[0]}). Give it"
+                )
+        if self.time in self.entity:
+            raise ValueError(f'"{self.time}" cannot be both time and entity. Change one')
+        return self
+
+
 class ImageData(Section):
     image: str | None = None
     """Where `train` and `eval` are tables of labels: the column that names each row's image file,
@@ -163,7 +217,7 @@ class ImageData(Section):
         return pattern
 
 
-class Data(TableData, ImageData):
+class Data(TableData, HistoryData, ImageData):
     kind: Kind = "table"
     """What the data is. Left out, a folder of images may hold `train/` and `val/`."""
     task: Task = "classification"
@@ -220,8 +274,47 @@ class Data(TableData, ImageData):
         has_column = isinstance(given, dict) and given.get("image")
         return {"kind": "images", **given} if has_column else given
 
+    @model_validator(mode="before")
+    @classmethod
+    def _outcome_names_the_label(cls, given: Any) -> Any:
+        if not (isinstance(given, dict) and given.get("predict")):
+            return given
+        if given.get("label") and not is_outcome_name(str(given["label"])):
+            raise ValueError("predict makes the label. Remove label, or predict")
+        with contextlib.suppress(ValueError):  # Each setting's own validator says what is wrong.
+            name = Outcome.parse(str(given["predict"])).name(_duration(given.get("horizon")))
+            return given | {"label": name}
+        return given
+
+    @model_validator(mode="after")
+    def _history_suits_the_rows(self) -> Self:
+        if self.has_images and (self.entity or self.time):
+            raise ValueError("entity and time are for tables. For images, give split_by")
+        for setting in ("eval", "key", "weight") if self.predict else ():
+            if getattr(self, setting):
+                raise ValueError(f"predict makes its own rows, which have no {setting}. Remove it")
+        if self.label is not None and self.label in (*self.entity, self.time):
+            raise ValueError("the label cannot be the entity or the time. Change one")
+        return self
+
+    def made_in(self, folder: str, made: Iterable[str] = ()) -> "Data":
+        """The settings that read the table which the History step wrote into `folder`.
+
+        The `made` columns do not tell one row from another, so that a row stays the same one when
+        an event arrives late or a joined table changes.
+        """
+        of_files = {"query", "eval_query", "sheet", "columns", "separator", "encoding"}
+        kept = self.model_dump(exclude_unset=True, exclude=of_files)
+        kept |= {role: os.path.join(folder, role) for role in ("train", "eval") if kept.get(role)}
+        return Data.model_validate(kept | {"ignore": (*self.ignore, *made)})
+
     def require_suited_to(self, task: Task) -> None:
         """Raises ValueError, for a config's validator, at a setting of another task."""
+        if self.outcome and bool(self.outcome.comparison) != (task == "classification"):
+            raise ValueError(
+                f"data.predict does not suit {task}: compared with a number it gives classes, "
+                "and otherwise a number. Remove data.task"
+            )
         for setting, suits in _ONLY_FOR.items():
             if getattr(self, setting) and suits != task:
                 raise ValueError(

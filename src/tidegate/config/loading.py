@@ -55,6 +55,9 @@ def with_settings(config: Config, settings: Mapping[str, Any]) -> Config:
     tree = config.as_dict()
     for key, value in settings.items():
         section, _, name = key.rpartition(".")
+        if key == "related":  # It completes the tables that are there.
+            given = tree.get(key, {})
+            value = given | {table: given.get(table, {}) | more for table, more in value.items()}
         (tree.setdefault(section, {}) if section else tree)[name] = value
     return _checked(tree, lambda key, in_file: "config") if settings else config
 
@@ -187,6 +190,9 @@ def _anchor_paths(tree: dict[str, Any], base: Path) -> None:
 
     for section, key in _path_keys(tree, base):
         tree[section][key] = anchored(tree[section][key])
+    for table in tree["related"].values() if isinstance(tree.get("related"), dict) else ():
+        if isinstance(table, dict) and "source" in table:
+            table["source"] = anchored(table["source"])
     for code in own_code.named_in(tree):
         code.move(tree, anchored(code.file))
 

@@ -1,0 +1,24 @@
+"""What the History step writes.
+
+<rows>/rows.json          a `MadeTable`
+<rows>/train/*.parquet    the rows of `data.train`, or of a command's input, with the made columns
+<rows>/eval/*.parquet     the same of `data.eval`
+"""
+
+from typing import ClassVar
+
+from tidegate.records.base import Record
+
+
+class MadeTable(Record):
+    FILE: ClassVar[str] = "rows.json"
+
+    rows: int
+    entities: int = 0
+    columns: tuple[str, ...]
+    """Those that the step made. Some may be only for the served model."""
+    related: dict[str, int] = {}
+    """How many rows each related table has."""
+    problems: dict[str, str] = {}
+    """For each table of events that looks stale or cut, why."""
+    warnings: tuple[str, ...] = ()
