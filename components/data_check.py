@@ -14,6 +14,7 @@ from tfx.types import artifact_utils, standard_artifacts
 from tidegate import files
 from tidegate.checks import label_faults, schemas, split_statistics
 from tidegate.checks.check import Evidence, check
+from tidegate.checks.movement import DatedRows
 from tidegate.checks.review import Rules
 from tidegate.columns.profiles import Statistics
 from tidegate.config.decision import Decision
@@ -41,6 +42,7 @@ def DataCheck(
         schemas.load_inferred(schema.uri),
         Statistics.FromString(files.read(served)) if files.is_file(served) else None,
         label_faults.score_sample(examples.uri, baseline.uri),
+        DatedRows.sampled(examples.uri),
     )
     findings, found = check(evidence, Rules.model_validate_json(settings))
     findings.save(anomalies.uri)

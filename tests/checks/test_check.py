@@ -32,7 +32,7 @@ ANOMALIES = {
     "new class": ("label", every(1999, "maybe"), ['"maybe"', 'had "no", "yes"']),
     "label shares": ("label", every(3, "yes"), ['"yes" 2', '"no" 7']),
     "shifted numbers": ("age", lambda v: v + 15, ["median 4", "median 6"]),
-    "zeroed": ("gain", every(1, 0), ["100% zeros now"]),
+    "zeroed": ("gain", every(1, 0), ["has become constant: always 0"]),
     "shifted categories": ("colour", every(2, "blue"), ['"blue" 1', '"blue" 5']),
     "respelt categories": ("country", np.vectorize(str.upper), ["new values", '"COUNTRY 0"']),
 }

@@ -9,7 +9,7 @@ import numpy as np
 from tensorflow_metadata.proto.v0.anomalies_pb2 import Anomalies, AnomalyInfo
 from tensorflow_metadata.proto.v0.schema_pb2 import Schema
 
-from tidegate.checks import column_faults, drift, label_faults, schema_check, schemas
+from tidegate.checks import column_faults, drift, label_faults, movement, schema_check, schemas
 from tidegate.checks.history import DataHistory, PastRun, outlines
 from tidegate.checks.review import Problem, Review, Rules
 from tidegate.columns.profiles import Statistics, pooled, profiles
@@ -42,6 +42,7 @@ class Evidence:
     sampled: label_faults.SampleScores = dataclasses.field(
         default_factory=label_faults.SampleScores
     )
+    dated: movement.DatedRows | None = None
 
 
 def check(evidence: Evidence, rules: Rules) -> tuple[Findings, Anomalies]:
@@ -50,8 +51,9 @@ def check(evidence: Evidence, rules: Rules) -> tuple[Findings, Anomalies]:
     pairs = _drift_pairs(evidence, train)
     persisted = schemas.read(rules.schema_path)
     history = DataHistory.for_label(rules.history, dataset.label, evidence.served)
-    today = _history_entry(evidence)
-    shifts = drift.measure(dataset, pairs, rules.drift)
+    today = _history_entry(evidence, pairs, train, rules)
+    usual = history.limits(dataset.size("eval") or dataset.size("train"), today)
+    shifts = drift.measure(dataset, pairs, rules.drift, usual)
 
     review = _against_schema(persisted or Schema(), evidence, history, rules)
     _check_wild_labels(review, dataset, history)
@@ -104,8 +106,12 @@ def _drift_pairs(evidence: Evidence, train: drift.Profiles) -> drift.Pairs:
     return pairs
 
 
-def _history_entry(evidence: Evidence) -> PastRun:
-    repeats = evidence.dataset.repeats
+def _history_entry(
+    evidence: Evidence, pairs: drift.Pairs, train: drift.Profiles, rules: Rules
+) -> PastRun:
+    repeats, dated = evidence.dataset.repeats, evidence.dated
+    against = evidence.dataset, train, rules.drift
+    held_out = pairs["eval"][1:] if dated and "eval" in pairs else ()
     return PastRun(
         label=evidence.dataset.label,
         splits=outlines(evidence.splits),
@@ -113,6 +119,8 @@ def _history_entry(evidence: Evidence) -> PastRun:
         telling=dict(evidence.sampled.leak_scores),
         leaks=evidence.sampled.leaks,
         auc_at_release=evidence.sampled.auc_at_release,
+        movement=movement.measure(dated, *against) if dated else (),
+        eval_movement=movement.distances(held_out, *against),
     )
 
 

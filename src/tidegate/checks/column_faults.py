@@ -134,7 +134,7 @@ def _first_fault(
 def _comparable(name: str, now: Outline, earlier: Sequence[Outline], exempt: bool) -> list[Outline]:
     """The earlier outlines to compare the values with. Empty if any values are allowed."""
     filled = [past for past in earlier if past.present]
-    return [] if exempt or not now.present or _is_calendar(name, filled) else filled
+    return [] if exempt or not now.present or is_calendar(name, filled) else filled
 
 
 def _of_similar_size(now: Outline, earlier: Sequence[Outline]) -> Sequence[Outline]:
@@ -183,7 +183,7 @@ def _is_significant(old: int, old_size: int, new: int, new_size: int) -> bool:
     return two_sample.fisher(old, old_size, new, new_size).p_value <= _SIGNIFICANCE
 
 
-def _is_calendar(name: str, earlier: Sequence[Outline]) -> bool:
+def is_calendar(name: str, earlier: Sequence[Outline]) -> bool:
     """A column such as the month is constant until it first changes, which is no fault."""
     if not _NAMED_AS_CALENDAR.search(name):
         return False

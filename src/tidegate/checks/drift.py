@@ -1,7 +1,8 @@
-"""Drift: which columns differ both significantly and by enough to matter."""
+"""Drift: which columns differ significantly, and by clearly more than they usually do."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
+from tidegate.checks.history import Limits
 from tidegate.checks.review import Problem, Review, Rules
 from tidegate.columns import COLUMN_TYPES
 from tidegate.columns.base import ColumnType
@@ -21,7 +22,9 @@ EVAL_DIFFERS = "accepted: eval differs from train"
 _MOST_WARNINGS = 5
 
 
-def measure(dataset: Dataset, pairs: Pairs, settings: Drift) -> dict[str, list[Shift]]:
+def measure(
+    dataset: Dataset, pairs: Pairs, settings: Drift, usual: Limits
+) -> dict[str, list[Shift]]:
     """For each column, one shift for each aspect of each pair of old and new data."""
     tests = [
         (name, comparison, threshold, test)
@@ -30,11 +33,13 @@ def measure(dataset: Dataset, pairs: Pairs, settings: Drift) -> dict[str, list[S
         # Metrics are unweighted, so eval data may have other weights, or none.
         if (name, comparison) != (dataset.weight, "eval")
         if name in old and (threshold := settings.threshold(name))
-        for test in _tests(old[name], new[name], dataset, settings)
+        for test in differences(old[name], new[name], dataset, settings)
     ]
     shifts: dict[str, dict[tuple[Comparison, Aspect], Shift]] = {}
     for name, comparison, threshold, test in tests:
         p_value = min(1, test.outcome.p_value * len(tests))  # Bonferroni's correction
+        if name not in settings.columns:
+            threshold += round(usual.get((name, test.aspect), 0), 2)
         shift = Shift(
             comparison=comparison,
             aspect=test.aspect,
@@ -125,7 +130,9 @@ def warn_of_shifts(review: Review, shifts: Mapping[str, Sequence[Shift]], pairs:
     review.warnings += first_lines(texts, _MOST_WARNINGS, after=" that moved less; see the report")
 
 
-def _tests(old: Profile, new: Profile, dataset: Dataset, settings: Drift) -> Iterator[Difference]:
+def differences(
+    old: Profile, new: Profile, dataset: Dataset, settings: Drift
+) -> Iterator[Difference]:
     if old.missing or new.missing:
         yield compare_shares("missing", old.missing, old.rows, new.missing, new.rows)
     comparable = old.present and new.present and type(old) is type(new)

@@ -1,19 +1,39 @@
 """Summaries of earlier runs' data, which show how far each column normally moves."""
 
 import logging
+import math
 from collections.abc import Collection, Mapping
 from typing import ClassVar
 
 import numpy as np
 from typing_extensions import Self
 
+from tidegate.checks.usual import usual_range
 from tidegate.columns.profiles import Outline, Statistics, profiles
+from tidegate.records.backtest import Reading
 from tidegate.records.base import DamagedError, Record, Value
 from tidegate.records.dataset import Split
+from tidegate.records.findings import Aspect
 
-RUNS_KEPT = 12
+RUNS_KEPT, PERIODS_MEASURED = 12, 8
+# For each column, of which a table has dozens.
+_CONFIDENCE = 0.999
 
 _log = logging.getLogger(__name__)
+
+
+Distances = dict[str, dict[Aspect, tuple[float, ...]]]
+"""By column, one for each period."""
+Limits = Mapping[tuple[str, Aspect], float]
+"""By column, the greatest distance that is usual."""
+
+
+class Movement(Value):
+    """How far periods of one length lay from the training split."""
+
+    rows: int
+    """Of a typical one."""
+    distances: Distances
 
 
 class PastRun(Value):
@@ -28,6 +48,10 @@ class PastRun(Value):
     leaks: tuple[str, ...] = ()
     auc_at_release: float | None = None
     """Of the model that was served then."""
+    movement: tuple[Movement, ...] = ()
+    """Of periods of several lengths before the eval split. Empty unless the data is dated."""
+    eval_movement: Distances = {}
+    """Of the eval split, which lies ahead of the training split as new data will."""
     accepted: tuple[str | None, ...] = ()
     """Columns whose change was accepted here, so that the runs before say nothing of them.
     None stands for the rows as a whole."""
@@ -74,6 +98,25 @@ class DataHistory(Record):
         """In every split of every run, oldest first."""
         splits = (split for run in self._since_accepted(name) for split in run.splits.values())
         return [split[name] for split in splits if name in split]
+
+    def limits(self, rows: int, today: PastRun | None = None) -> Limits:
+        """For a period of this many rows. Empty where nothing is known of periods.
+
+        `today` stands in on a first run. Later, a fault in it must not widen its own limits.
+        """
+        earlier = [run for run in self.runs if not today or run.splits != today.splits]
+        latest = earlier[-1].movement if earlier else ()
+        if not (known := (today.movement and (latest or today.movement)) if today else latest):
+            return {}
+        periods = min(known, key=lambda each: abs(math.log(each.rows / rows))).distances
+        evals = [run.eval_movement for run in earlier if run.movement]
+        limits = {}
+        for name, aspect in {(n, a) for each in (periods, *evals) for n in each for a in each[n]}:
+            values = [*periods.get(name, {}).get(aspect, (0,) * PERIODS_MEASURED)]
+            values += (each.get(name, {}).get(aspect, (0,))[0] for each in evals)
+            usual = usual_range([Reading(value=value, noise=0) for value in values], 0, _CONFIDENCE)
+            limits[name, aspect] = usual.high if usual else 0
+        return limits
 
     def usual_auc(self, at_release: float | None) -> float | None:
         """The median over releases, since the score of one depends on its week."""

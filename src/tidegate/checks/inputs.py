@@ -38,9 +38,10 @@ def check_input(
     if label in now and (labels := now.pop(label)).present:
         now[label] = dataclasses.replace(labels, rows=labels.present)
     dataset = _as_dataset(Manifest.load(served), now, label or "")
-    shifts = drift.measure(dataset, {SERVED: (trained, now)}, settings)
-
     earlier = DataHistory.read_or_empty(history)
+    usual = earlier.limits(max((profile.rows for profile in now.values()), default=1))
+    shifts = drift.measure(dataset, {SERVED: (trained, now)}, settings, usual)
+
     faults: dict[str | None, str] = {}
     for column in dataset.columns:
         name = column.name

@@ -129,12 +129,12 @@ def _leaks(dataset: Dataset, examples: str) -> Iterator[tuple[Split, str, Leak]]
         rows = StoredSplit.of(examples, split)
         batches = list(rows.sample([dataset.label, *names], 1, _MOST_ROWS))
         label = np.concatenate([batch[dataset.label] for batch in batches])
-        columns = {n: _with_nulls(np.concatenate([batch[n] for batch in batches])) for n in names}
+        columns = {n: with_nulls(np.concatenate([batch[n] for batch in batches])) for n in names}
         for name, leak in target_of(dataset).leaks(columns, label).items():
             yield split, name, leak
 
 
-def _with_nulls(values: Values) -> pa.Array:
+def with_nulls(values: Values) -> pa.Array:
     return pa.array(values, mask=values == b"" if values.dtype == object else np.isnan(values))
 
 

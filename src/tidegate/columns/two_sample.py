@@ -116,7 +116,7 @@ def beyond_usual(today: float, earlier: Sequence[float], slack: float) -> float:
 
 def compare_shares(aspect: Aspect, old: int, old_size: int, new: int, new_size: int) -> Difference:
     outcome = fisher(old, old_size, new, new_size)
-    if (old == old_size) != (new == new_size):
+    if aspect == "missing" and (old == old_size) != (new == new_size):
         # However few the other values were, losing them all leaves a model nothing to read.
         outcome = outcome._replace(distance=1)
     before, after = percent(old / old_size), percent(new / new_size)

@@ -79,8 +79,8 @@ def differences(
         for side in (old, new)
     )
     alone = two_sample.fisher(old.count(first), old.present, new.count(first), new.present)
-    size = 1 if new.distinct == 1 < old.distinct else distance(first)
-    yield Difference("values", before, after, Outcome(size, min(1, alone.p_value * len(seen))))
+    p_value = min(1, alone.p_value * len(seen))
+    yield Difference("values", before, after, Outcome(distance(first), p_value))
 
     # With a few examples of each class, two splits of one dataset hold different classes.
     if len(seen) <= 2 or (is_label and old.identifier):
