@@ -1,5 +1,6 @@
 """`files` on gs:// paths, through Beam's own client and a loopback emulator."""
 
+import calendar
 import io
 import time
 
@@ -47,7 +48,23 @@ def test_a_whole_bucket_is_a_folder(store):
     assert len(files.expand("gs://bucket")) == 5
     assert files.size("gs://bucket/tree/sub/c.csv") == len("sub/c.csv")
     assert files.sizes("gs://bucket/tree/odd [1]") == {"e.csv": len("odd [1]/e.csv")}
-    assert time.gmtime(files.modified("gs://bucket/tree/a.csv"))[:3] == (2024, 1, 1)
+
+
+@pytest.mark.parametrize("zone", ["UTC0", "CET-1CEST,M3.5.0,M10.5.0/3", "EST5EDT,M3.2.0,M11.1.0"])
+def test_a_modification_time_is_the_same_in_every_zone(store, monkeypatch, request, zone):
+    request.addfinalizer(time.tzset)
+    with monkeypatch.context() as patch:
+        patch.setenv("TZ", zone)
+        time.tzset()
+        modified = files.modified("gs://bucket/tree/a.csv")
+    assert modified == calendar.timegm((2024, 7, 1, 12, 0, 0)) + 0.25
+
+
+@pytest.mark.parametrize("path", ["", "sub", "sub/c.csv"])
+def test_a_refused_delete_is_an_error(store, monkeypatch, path):
+    monkeypatch.setattr(store, "held", {"tree/sub/c.csv"})
+    with pytest.raises(InputError, match="access is denied"):
+        files.remove(f"gs://bucket/tree/{path}")
 
 
 def test_removing_takes_nothing_that_only_begins_alike(store):
@@ -71,8 +88,9 @@ def test_an_interrupted_upload_leaves_no_half_file(store, monkeypatch):
 
 
 def test_errors_are_those_of_a_disk_or_say_what_to_do(store):
-    with pytest.raises(FileNotFoundError):
-        files.read("gs://bucket/tree/absent")
+    for attempt in (files.read, files.modified):
+        with pytest.raises(FileNotFoundError):
+            attempt("gs://bucket/tree/absent")
     assert files.expand("gs://misspelt/*.csv") == []
     for attempt in (files.expand, files.walk, files.read, lambda path: files.write(path, "")):
         with pytest.raises(InputError, match="access is denied"):

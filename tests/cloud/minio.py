@@ -10,13 +10,15 @@ from tests.cloud.loopback import free_port
 from tests.cloud.programs import installed, server
 
 KEY, SECRET = "tidegate", "m1nio-s3cret"
+# Kubeflow bundles an older one still.
+OF_2024, NEWEST = ".venv-minio-2024", ".venv-servers"
 
 
 @contextlib.contextmanager
-def running(folder):
+def running(folder, build):
     """Yields a client, with the environment set as a user would. There is one bucket, `bucket`."""
     port = free_port()
-    command = [installed(".venv-servers", "minio"), "server", f"--address=127.0.0.1:{port}"]
+    command = [installed(build, "minio"), "server", f"--address=127.0.0.1:{port}"]
     settings = {"MINIO_ROOT_USER": KEY, "MINIO_ROOT_PASSWORD": SECRET, "HOME": str(folder)}
     settings |= {"MINIO_BROWSER": "off", "MINIO_UPDATE": "off", "MINIO_CI_CD": "on"}
     users = {"AWS_ACCESS_KEY_ID": KEY, "AWS_SECRET_ACCESS_KEY": SECRET}
@@ -34,5 +36,5 @@ def running(folder):
         try:
             yield client
         finally:
-            for name in ("S3_ENDPOINT", "AWS_ENDPOINT_URL_S3"):
+            for name in ("S3_ENDPOINT", "AWS_ENDPOINT_URL_S3", "AWS_REQUEST_CHECKSUM_CALCULATION"):
                 os.environ.pop(name, None)

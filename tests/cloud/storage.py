@@ -31,6 +31,8 @@ class Storage:
         self.objects = {}
         self.written = []
         """Names, in the order in which they appeared."""
+        self.held = set()
+        """Names that may not be deleted."""
         self.unexpected = []
         self._generations, self._uploads = {}, {}
         self._lock = threading.RLock()
@@ -104,6 +106,8 @@ class Storage:
         if name not in self.objects:
             return _error(404)
         if request.method == "DELETE":
+            if name in self.held:
+                return _error(403)
             del self.objects[name]
             return Response(204)
         if request.query.get("alt") == "media":
@@ -178,7 +182,7 @@ class Storage:
             "name": name,
             "size": str(len(content)),
             "generation": str(self._generations[name]),
-            "updated": "2024-01-01T00:00:00.000Z",
+            "updated": "2024-07-01T12:00:00.250Z",
             "timeCreated": "2024-01-01T00:00:00.000Z",
             "crc32c": base64.b64encode(google_crc32c.value(content).to_bytes(4, "big")).decode(),
             "md5Hash": base64.b64encode(hashlib.md5(content).digest()).decode(),

@@ -38,7 +38,14 @@ def size(path: str) -> int:
 
 
 def modified(path: str) -> float:
-    return float(_beam().last_updated(path))
+    """Beam's own answer is an hour early wherever it is summer time."""
+    _beam()
+    from apache_beam.io.gcp import gcsio
+
+    bucket, name = gcsio.parse_gcs_path(path)
+    blob = gcsio.GcsIO(pipeline_options={}).client.bucket(bucket).blob(name)
+    blob.reload()
+    return float(blob.updated.timestamp())
 
 
 def checksum(path: str) -> str:
@@ -55,8 +62,8 @@ def sizes(prefix: str) -> dict[str, int]:
 
 
 def remove(path: str) -> None:
-    # With the slash, Beam deletes in batches. Without it, it takes the path for a pattern.
-    _beam().delete([path if path.endswith("/") else glob.escape(path)])
+    # Beam takes the path for a pattern. Given a folder, it would only log what it failed to delete.
+    _beam().delete([glob.escape(path) + ("**" if path.endswith("/") else "")])
 
 
 def http_status(error: BaseException) -> int | None:

@@ -4,8 +4,10 @@ Beam's file system would open a session for each call, cannot write an empty obj
 raise when a copy fails.
 """
 
+import base64
 import ctypes
 import functools
+import hashlib
 import importlib.util
 import io
 import os
@@ -91,6 +93,7 @@ def http_status(error: BaseException) -> int | None:
 def load_tensorflow_plugin() -> None:
     """Gives TensorFlow `s3://`."""
     _share_settings()
+    _send_md5_with_deletes()
     import tensorflow_io  # noqa: F401
 
     # The plug-in aborts in a static destructor, which would turn every exit code into 134
@@ -100,17 +103,33 @@ def load_tensorflow_plugin() -> None:
 
 
 def _share_settings() -> None:
-    """Tells boto3 and TensorFlow's client alike what either was told, each in its own variable."""
+    """Tells our client, Beam's and TensorFlow's what any was told, each in its own variable."""
     if endpoint := next(filter(None, map(os.environ.get, _ENDPOINTS)), None):
         if not endpoint.startswith(("http://", "https://")):
             raise InputError(f"AWS_ENDPOINT_URL should begin with http:// or https://: {endpoint}")
         os.environ.setdefault("AWS_ENDPOINT_URL_S3", endpoint)
         os.environ.setdefault("S3_ENDPOINT", endpoint)
+    # Many servers other than Amazon's know nothing of its newer checksums.
+    os.environ.setdefault("AWS_REQUEST_CHECKSUM_CALCULATION", "when_required")
     if region := os.environ.get("AWS_REGION"):
         os.environ.setdefault("AWS_DEFAULT_REGION", region)
     if "AWS_ACCESS_KEY_ID" in os.environ:
         # TensorFlow's client would still ask EC2's metadata server for a region, and wait.
         os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")
+
+
+@functools.cache
+def _send_md5_with_deletes() -> None:
+    """MinIO before 2025 demands the header, and boto3 has left it out since 1.36."""
+    from botocore import handlers
+
+    def add(request: Any, **_: Any) -> None:
+        digest = hashlib.md5(request.body, usedforsecurity=False).digest()
+        del request.headers["Content-MD5"]  # A retry is signed again.
+        request.headers["Content-MD5"] = base64.b64encode(digest).decode()
+
+    # For every session, since Beam opens its own.
+    handlers.BUILTIN_HANDLERS.append(("before-sign.s3.DeleteObjects", add))
 
 
 def _client() -> Any:
@@ -128,9 +147,8 @@ def _client_for(*settings: tuple[str, str]) -> Any:
 
     # At once if TensorFlow is loaded. Otherwise when it is, since most commands never need it.
     wrapt.register_post_import_hook(lambda _: load_tensorflow_plugin(), "tensorflow")
-    # Many servers other than Amazon's know nothing of its newer checksums.
-    config = Config(max_pool_connections=32, request_checksum_calculation="when_required")
-    return boto3.Session().client("s3", config=config)
+    _send_md5_with_deletes()
+    return boto3.Session().client("s3", config=Config(max_pool_connections=32))
 
 
 def _open(path: str, mode: str) -> Any:
