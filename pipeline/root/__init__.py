@@ -52,7 +52,6 @@ class Root:
     def of(cls, config: Config, given: str | None = None) -> "Root":
         path = urls.require_path(given or os.path.join("runs", config.name))
         root = cls(path.rstrip("/") if files.is_remote(path) else os.path.abspath(path), config)
-        stores.of(root.path, config.metadata)
         if (marker := root._marker()) and marker.format > FORMAT:
             raise InputError(
                 f"{path} is a run root of format {marker.format}, and this tidegate reads up to "

@@ -8,7 +8,7 @@ from tidegate.config.database_urls import is_database
 from tidegate.errors import InputError
 from tidegate.pipeline import steps
 from tidegate.pipeline.job import Job
-from tidegate.pipeline.root import Marker, digests, versions
+from tidegate.pipeline.root import Marker, digests, stores, versions
 from tidegate.pipeline.root.history import Entry
 from tidegate.pipeline.runner import beam_args
 from tidegate.sources import databases
@@ -29,6 +29,7 @@ def prepared(job: Job, wait: bool = False) -> Iterator[Job]:
 
 def check_locations(job: Job) -> None:
     job.root.check_path()
+    stores.of(job.root.path, job.config.metadata)
     beam_args.check(job.config, job.root.path)
 
 

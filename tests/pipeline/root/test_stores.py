@@ -10,7 +10,9 @@ from tests.cloud.mysql import PASSWORD, running
 from tidegate import files
 from tidegate.config import loading
 from tidegate.errors import InputError, RootBusyError
+from tidegate.pipeline.job import Job
 from tidegate.pipeline.root import Root, stores
+from tidegate.pipeline.runner import local
 
 
 def root_at(path, *sets):
@@ -25,8 +27,9 @@ def record_a_run(root):
 
 
 def test_a_remote_root_needs_a_store_that_can_hold_a_database():
+    config = loading.load("census")
     with pytest.raises(InputError, match=r"Set metadata\.sqlite"):
-        root_at("gs://bucket/root")
+        local.run(Job(config, Root("gs://bucket/root", config)))
     with pytest.raises(InputError, match="SQLite needs a local file"):
         root_at("gs://bucket/root", "metadata.sqlite=gs://bucket/metadata.db")
 
