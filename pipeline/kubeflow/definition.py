@@ -20,6 +20,7 @@ from tidegate.config import Config
 from tidegate.errors import InputError
 from tidegate.pipeline import steps
 from tidegate.pipeline.kubeflow.deployment import Deployment, plain_variables, secret_variables
+from tidegate.pipeline.kubeflow.escapes import escaped
 from tidegate.pipeline.kubeflow.packed_config import PackedConfig, data_parameters
 from tidegate.pipeline.result import Result, Status
 from tidegate.pipeline.steps import Step
@@ -72,14 +73,16 @@ def _step(node: str, run: str, last: bool) -> str:
 def _report(run: str, metrics: Output[Metrics], report: Output[HTML]) -> NamedTuple(  # type: ignore[valid-type]
     "Verdict", [("Output", str), ("reasons", str)]
 ):
-    from tidegate.pipeline.kubeflow import pod
+    from tidegate.pipeline.kubeflow import escapes, pod
 
     result = pod.report(run, report.path, metrics.log_metric)
-    return result.status, "\n".join(result.reasons)
+    return result.status, escapes.escaped("\n".join(result.reasons))
 
 
 def _fail(reasons: str, exit_code: int) -> None:
-    print(reasons)
+    from tidegate.pipeline.kubeflow import escapes
+
+    print(escapes.unescaped(reasons))
     raise SystemExit(exit_code)
 
 
@@ -111,9 +114,9 @@ def _training(deployment: Deployment) -> Callable[..., None]:
     data = data_parameters(deployment.config)
 
     def pipeline(
-        train_data: str = data["train"],
-        eval_data: str = data.get("eval", ""),
-        root: str = deployment.root,
+        train_data: str = escaped(data["train"]),
+        eval_data: str = escaped(data.get("eval", "")),
+        root: str = escaped(deployment.root),
         overrides: str = "",
         push: bool = True,
         accept_data_changes: bool = False,
@@ -151,9 +154,9 @@ def _training(deployment: Deployment) -> Callable[..., None]:
 
 def _monitoring(deployment: Deployment) -> Callable[..., None]:
     def pipeline(
-        data: str = deployment.monitored or "",
-        query: str = deployment.query or "",
-        root: str = deployment.root,
+        data: str = escaped(deployment.monitored or ""),
+        query: str = escaped(deployment.query or ""),
+        root: str = escaped(deployment.root),
         overrides: str = "",
     ) -> None:
         """Judges the version in service on new data, and trains nothing.
@@ -222,6 +225,6 @@ def _set_resources(deployment: Deployment, task: Any, trains: bool) -> None:
 
 def _set_variables(config: Config, task: Any, sources: Sequence[str]) -> None:
     for name, value in plain_variables(config).items():
-        task.set_env_variable(name, value)
+        task.set_env_variable(name, escaped(value))
     for name, (secret, key) in secret_variables(config, sources).items():
         kubernetes.use_secret_as_env(task, secret, {key: name})

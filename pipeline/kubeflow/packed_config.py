@@ -14,6 +14,7 @@ import yaml
 from tidegate import files, hashing
 from tidegate.config import Config, loading
 from tidegate.errors import InputError
+from tidegate.pipeline.kubeflow.escapes import is_rewritten
 from tidegate.pipeline.root import digests
 from tidegate.pipeline.runner.beam_args import is_inside
 from tidegate.records.base import Value
@@ -34,7 +35,7 @@ class PackedConfig(Value):
     config: str
     """YAML. A relative path in it names one of the attachments. Empty if it is one itself."""
     attachments: str
-    """Encoded, because KFP and Argo would read `{{` in a user's code as a placeholder."""
+    """Encoded, because a user's code may hold what is rewritten on the way to a pod."""
 
     @classmethod
     def of(cls, config: Config) -> "PackedConfig":
@@ -56,7 +57,7 @@ class PackedConfig(Value):
             tree["model"]["classes"] = f"classes/{file.name}"
         contents = {name: path.read_bytes() for name, path in attached.items()}
         text = yaml.safe_dump(tree, sort_keys=False, allow_unicode=True)
-        if _size_in_a_template(text) > _MAX_READABLE_BYTES or "{{" in text:
+        if _size_in_a_template(text) > _MAX_READABLE_BYTES or is_rewritten(text):
             contents[_CONFIG], text = text.encode(), ""
         packed = cls(version=VERSION, config=text, attachments=_encode(contents))
         if (size := _size_in_a_template(packed.config + packed.attachments)) > _MAX_BYTES:

@@ -6,6 +6,7 @@ Each task passes the run's folder to the next, which finds a `RunRequest` there.
 import contextlib
 import dataclasses
 import html
+import os
 import shlex
 import time
 from collections.abc import Callable, Sequence
@@ -17,6 +18,8 @@ from tidegate.errors import InputError
 from tidegate.pipeline import notifications, process, steps, summaries
 from tidegate.pipeline.display import Terminal
 from tidegate.pipeline.job import Flags, Job
+from tidegate.pipeline.kubeflow.deployment import plain_variables
+from tidegate.pipeline.kubeflow.escapes import escaped, unescaped
 from tidegate.pipeline.kubeflow.packed_config import PackedConfig, data_override, from_parameter
 from tidegate.pipeline.result import Outputs, Result
 from tidegate.pipeline.root import Root
@@ -35,6 +38,13 @@ class Handover(Value):
     """The run's folder, unless it was stopped before it had one."""
     stopped: str | None = None
     """The reason, once bad settings or data have ended the run."""
+
+    @classmethod
+    def read(cls, handed: str) -> "Handover":
+        return cls.model_validate_json(unescaped(handed))
+
+    def text(self) -> str:
+        return escaped(self.model_dump_json())
 
 
 class RunRequest(Record):
@@ -63,6 +73,9 @@ class RunRequest(Record):
 
     def open_root(self) -> Root:
         config = self.packed.open(self.overrides)
+        for name, value in plain_variables(config).items():
+            if os.environ.get(name) == escaped(value):
+                os.environ[name] = value
         process.set_environment(config, self.root, self.input or "")
         return Root.of(config, self.root)
 
@@ -92,6 +105,7 @@ def begin(
     accept: str = "",
 ) -> str:
     """Gives a new run its number, and launches its first step."""
+    train_data, eval_data, root = map(unescaped, (train_data, eval_data, root))
 
     def request() -> RunRequest:
         data = (data_override("train", train_data), data_override("eval", eval_data))
@@ -103,6 +117,8 @@ def begin(
 
 
 def begin_monitor(packed: PackedConfig, data: str, query: str, root: str, overrides: str) -> str:
+    data, query, root = map(unescaped, (data, query, root))
+
     def request() -> RunRequest:
         if not data:
             raise InputError("data: name the file, folder, glob or database to judge the model on.")
@@ -114,7 +130,7 @@ def begin_monitor(packed: PackedConfig, data: str, query: str, root: str, overri
 
 def step(node: str, handed: str, last: bool = False) -> str:
     """Launches one node. Only a fault fails the task; a stop is handed on, to be reported."""
-    handover, terminal = Handover.model_validate_json(handed), Terminal(verbose=True)
+    handover, terminal = Handover.read(handed), Terminal(verbose=True)
     if handover.stopped or not handover.folder:
         terminal.say(f"{node} is skipped, since the run has stopped.\n{handover.stopped}")
         return handed
@@ -143,12 +159,12 @@ def step(node: str, handed: str, last: bool = False) -> str:
     terminal.say(result.reasons[0], "red")
     if result.status != "stopped":
         raise SystemExit(result.exit_code)
-    return Handover(folder=handover.folder, stopped=result.reasons[0]).model_dump_json()
+    return Handover(folder=handover.folder, stopped=result.reasons[0]).text()
 
 
 def report(handed: str, page: str, log_metric: Callable[[str, float], None]) -> Result:
     """Gives KFP the report and the metrics of a run that has ended."""
-    result = _shown_result(Handover.model_validate_json(handed))
+    result = _shown_result(Handover.read(handed))
     if result.report:
         files.copy(result.report, page)
     else:
@@ -189,10 +205,10 @@ def _begin(
         if not isinstance(error, InputError):
             raise
         Terminal().say(error, "red")
-        return Handover(stopped=str(error)).model_dump_json()
+        return Handover(stopped=str(error)).text()
     run_root = request.open_root()
     request.save(folder := run_root.run_folder(request.number))
-    return step(steps.of(run_root.config, command)[0].id, Handover(folder=folder).model_dump_json())
+    return step(steps.of(run_root.config, command)[0].id, Handover(folder=folder).text())
 
 
 def _request(packed: PackedConfig, sets: Sequence[str], root: str, **more: Any) -> RunRequest:
@@ -241,6 +257,6 @@ def _notify(root: Root, command: str, result: Result) -> None:
 
 def _split(parameter: str, words: str) -> list[str]:
     try:
-        return shlex.split(words)
+        return shlex.split(unescaped(words))
     except ValueError:
         raise InputError(f"{parameter}: a quote is not closed in: {words}") from None

@@ -1,12 +1,16 @@
 """The pods' work, called in one process, by the source in a compiled definition."""
 
+import json
+import os
+import re
+
 import pytest
 import yaml
 from kfp import dsl
 
 from tests.integration.small_job import write_job
 from tidegate.config import loading
-from tidegate.pipeline.kubeflow import definition
+from tidegate.pipeline.kubeflow import definition, pod
 from tidegate.pipeline.kubeflow.deployment import Deployment
 from tidegate.pipeline.kubeflow.packed_config import PackedConfig
 
@@ -22,10 +26,15 @@ def process_of_its_own(tmp_path, monkeypatch):
     monkeypatch.setattr("signal.signal", lambda *_: None)
 
 
-@pytest.fixture(scope="module")
-def execute(tmp_path_factory):
-    out = tmp_path_factory.mktemp("compiled") / "pipeline.yaml"
-    definition.write(Deployment.of(loading.load("census"), "image:1", None), str(out))
+def on_its_way(value):
+    """What Kubernetes does to a container's arguments and variables. Argo fills in `{{` too."""
+    if not isinstance(value, str):
+        return value
+    return re.sub(r"\$\(\w+\)|\{\{", "", value.replace("$$", "$"))
+
+
+def compiled(deployment, out):
+    definition.write(deployment, str(out))
     spec = next(yaml.safe_load_all(out.read_text()))
 
     def execute(task, **given):
@@ -39,9 +48,16 @@ def execute(tmp_path_factory):
             else defaults.get(name, {}).get("defaultValue")
             for name, source in spec["root"]["dag"]["tasks"][task]["inputs"]["parameters"].items()
         }
-        return program[container["args"][-1]](**inputs | given)
+        arguments = {name: on_its_way(value) for name, value in (inputs | given).items()}
+        return program[container["args"][-1]](**arguments)
 
-    return execute
+    return spec, execute
+
+
+@pytest.fixture(scope="module")
+def execute(tmp_path_factory):
+    deployment = Deployment.of(loading.load("census"), "image:1", None)
+    return compiled(deployment, tmp_path_factory.mktemp("compiled") / "pipeline.yaml")[1]
 
 
 class Lost(BaseException):
@@ -71,6 +87,38 @@ def test_a_definition_of_the_last_release_is_told_to_compile_again(execute, tmp_
     assert status == "stopped"
     assert "compiled by tidegate 0.1.0" in reasons
     assert "Compile it again" in reasons
+
+
+@pytest.mark.parametrize("odd", ["a$$b", "$(HOME)", "{{x}} 100%24", "escaped:%24"])
+def test_what_a_cluster_would_rewrite_arrives_whole(odd, tmp_path, monkeypatch, capfd):
+    absent, root = f"{tmp_path}/{odd}.csv", f"{tmp_path}/{odd}"
+    settings = {"data.train": absent, "data.ignore": [odd], "kubeflow.env": {"ODD": odd}}
+    config = loading.load("census", [f"{key}={json.dumps(v)}" for key, v in settings.items()])
+    deployment = Deployment.of(config, "image:1", root)
+    spec, execute = compiled(deployment, tmp_path / "train.yaml")
+    executors = spec["deploymentSpec"]["executors"]
+    for variable in executors["exec-baseline"]["container"]["env"]:
+        monkeypatch.setenv(variable["name"], on_its_way(variable["value"]))
+    opened, open_root = [], pod.RunRequest.open_root
+
+    def watched(request):
+        opened.append((request, open_root(request)))
+        return opened[-1][1]
+
+    monkeypatch.setattr(pod.RunRequest, "open_root", watched)
+    _, reasons, _ = report(execute, execute("baseline"), tmp_path)
+    ((_, arrived),) = opened
+    assert (arrived.path, arrived.config.data, os.environ["ODD"]) == (root, config.data, odd)
+
+    exec(executors["exec-stopped"]["container"]["command"][-1], program := {})
+    capfd.readouterr()
+    with pytest.raises(SystemExit):
+        program["_fail"](on_its_way(reasons), 2)
+    assert f"there is no file {absent}." in capfd.readouterr().out
+
+    source, query = "sqlite:////shop.db", f"select '{odd}'"
+    compiled(deployment.monitoring(source, query), tmp_path / "monitor.yaml")[1]("baseline")
+    assert (opened[-1][0].query, opened[-1][0].root) == (query, root)
 
 
 @pytest.mark.slow
