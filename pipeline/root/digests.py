@@ -193,7 +193,7 @@ def _files_of(module: str, base: Path) -> list[Path]:
 def _imports(source: bytes, folders: tuple[str, ...]) -> list[str]:
     """`folders` lead from the base to the source, for its relative imports."""
     try:
-        return [name for node in ast.walk(ast.parse(source)) for name in _names(node, folders)]
+        return list(_names(ast.parse(source), folders))
     except SyntaxError:  # The Trainer will show the user the line.
         return []
 
@@ -206,3 +206,8 @@ def _names(node: ast.AST, folders: tuple[str, ...]) -> Iterator[str]:
             parents = folders[: len(folders) + 1 - level] if level else ()
             for alias in node.names:
                 yield ".".join(filter(None, [*parents, node.module, alias.name]))
+        case _:
+            for child in ast.iter_child_nodes(node):
+                # Most of a tree is expressions, and none can hold an import.
+                if not isinstance(child, ast.expr):
+                    yield from _names(child, folders)
