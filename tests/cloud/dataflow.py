@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 from tests.cloud.loopback import Response, serving
+from tests.integration import warm
 
 WORKER = Path(__file__).with_name("dataflow_worker.py")
 _JOBS = r"/v1b3/projects/([^/]+)/locations/([^/]+)/jobs"
@@ -52,7 +53,7 @@ class Dataflow:
             return self.failure
         staged = job["environment"]["sdkPipelineOptions"]["options"]["pipelineUrl"]
         done = subprocess.run(
-            [self._python, WORKER, staged],
+            [warm.python(self._environment, self._python), WORKER, staged],
             env=self._environment,
             cwd=os.path.dirname(self._python),
             capture_output=True,

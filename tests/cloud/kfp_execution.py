@@ -4,12 +4,13 @@ import json
 import os
 import re
 import subprocess
+import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.cloud import warm_python
 from tests.cloud.programs import installed
+from tests.integration import warm
 
 RUNNER = Path(__file__).with_name("kfp_runner.py")
 
@@ -43,12 +44,14 @@ class Execution:
         return artifact
 
 
-def execute(definition, python=None, **parameters):
-    """`python` stands in for the image. By default each task is a fork of one that is warm."""
-    if python is None:
-        with warm_python.running() as warm:
-            return execute(definition, warm, **parameters)
+def execute(definition, afresh=(), **parameters):
+    """The tasks in `afresh` start as in a pod. The others are forks that have TFX loaded."""
     outputs = Path(tempfile.mkdtemp(prefix="kfp-", dir=definition.parent))
+    # A task's arguments name the file for its output, in a folder of the task's name.
+    fresh = f'echo Afresh; exec {sys.executable} "$@"'
+    cases = [f"*/{task}/executor_output.json*) {fresh};;" for task in afresh]
+    choice = f'case "$*" in {" ".join(cases)} *) exec {warm.python()} "$@";; esac'
+    python = warm.script(outputs / "python", choice)
     kfp = installed(".venv-kfp", "python")
     done = subprocess.run(
         [kfp, RUNNER, definition, outputs, python, json.dumps(parameters)],
@@ -63,4 +66,5 @@ def execute(definition, python=None, **parameters):
     (outputs / "log").write_text(execution.log)
     print(execution.log[-6000:])
     assert (done.returncode != 0) == bool(execution.failed)
+    assert execution.log.count("Afresh") == len(afresh)
     return execution

@@ -29,18 +29,21 @@ def command(*arguments, sets=()):
     return [TIDEGATE, *map(str, arguments), *overrides]
 
 
+def forked_command(*arguments, sets=(), before="", env=os.environ):
+    """The same with TFX already loaded. `before` is Python that the process executes first."""
+    main = f"{before}\nfrom tidegate.pipeline.cli.commands import main\nmain()"
+    return [warm.python(env), "-c", main, *command(*arguments, sets=sets)[1:]]
+
+
 def tidegate(*arguments, sets=(), expect=0, **options):
     """Fails the test, showing the output, unless the exit code is `expect`."""
-    line = command(*arguments, sets=sets)
-    done = subprocess.run(line, capture_output=True, text=True, timeout=_PATIENCE, **options)
-    return _finished(done, expect)
+    return _finished(command(*arguments, sets=sets), expect, **options)
 
 
-def forked(*arguments, sets=(), expect=0, **options):
-    """The same with TFX already loaded, unless `env` is to have a say in how it loads."""
-    if "env" in options:
-        return tidegate(*arguments, sets=sets, expect=expect, **options)
-    return _finished(warm.run(command(*arguments, sets=sets), _PATIENCE, **options), expect)
+def forked(*arguments, sets=(), expect=0, before="", env=os.environ, **options):
+    """The same with TFX already loaded."""
+    line = forked_command(*arguments, sets=sets, before=before, env=env)
+    return _finished(line, expect, env=env, **options)
 
 
 def run(config, root, *flags, **options):
@@ -58,6 +61,7 @@ def without_heavy_imports(*arguments, **options):
     return done, [line for line in lines if not line.startswith("import time")]
 
 
-def _finished(done, expect):
+def _finished(line, expect, **options):
+    done = subprocess.run(line, capture_output=True, text=True, timeout=_PATIENCE, **options)
     assert done.returncode == expect, f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
     return Finished(done.returncode, done.stdout, done.stderr)

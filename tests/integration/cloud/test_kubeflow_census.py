@@ -2,7 +2,6 @@
 
 import gzip
 import os
-import sys
 from pathlib import Path
 
 import pytest
@@ -30,8 +29,9 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def first(folder):
-    """Here alone each task starts afresh, as in a pod."""
-    return execute(folder / "census.yaml", sys.executable, root=str(folder / "root"))
+    """A definition has three kinds of task that load tidegate, and one of each starts afresh."""
+    afresh = ("baseline", "trainer", "report")
+    return execute(folder / "census.yaml", afresh, root=str(folder / "root"))
 
 
 def test_it_pushes_what_a_local_run_does(first, folder, tmp_path_factory):

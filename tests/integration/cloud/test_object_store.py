@@ -7,7 +7,7 @@ import os
 import pytest
 
 from tests.cloud import storage
-from tests.integration.harness import run, tidegate
+from tests.integration.harness import forked, run
 from tests.integration.small_job import BETTER, write_job
 from tidegate.releases import smoke_test
 
@@ -49,10 +49,10 @@ def test_two_runs_and_a_rollback_touch_no_disk_but_for_the_metadata(tmp_path):
             in store.objects["root/runs/2/report.html"]
         )
 
-        tidegate("rollback", config, "--root", ROOT, sets=sets, **options)
+        forked("rollback", config, "--root", ROOT, sets=sets, **options)
 
         paths = ("gs://bucket/data/held out", "--out", "gs://bucket/out.csv", "--root", ROOT)
-        tidegate("predict", config, *paths, sets=sets, **options)
+        forked("predict", config, *paths, sets=sets, **options)
 
     labels, predicted = (
         [row[column] for row in csv.DictReader(store.objects[name].decode().splitlines())]

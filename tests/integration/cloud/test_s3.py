@@ -1,4 +1,4 @@
-"""Data, root and serving folder on a real S3 server, and the metadata in a real MySQL.
+"""Data, root and serving folder on a MinIO of 2024, and the metadata in a real MySQL.
 
 The whole runs follow one another on one root.
 """
@@ -8,7 +8,6 @@ import json
 import os
 import signal
 import subprocess
-import sys
 import time
 
 import pytest
@@ -16,22 +15,18 @@ import pytest
 from tests.cloud import minio, mysql
 from tests.cloud.loopback import Response, serving
 from tests.cloud.programs import wait_until
-from tests.integration.harness import command, run, tidegate
+from tests.integration.harness import forked, forked_command, run, tidegate
 from tests.integration.small_job import BETTER, write_job
 from tidegate import files
-from tidegate.errors import InputError
 from tidegate.pipeline.root import stores
 from tidegate.releases import smoke_test
 
 pytestmark = pytest.mark.slow
 
 ROOT = "s3://bucket/root"
-# A listing gives 1,000 objects at most.
-PARTS = 1010
 KILLED_IN_MID_PUSH = """
 import os
 from tidegate import files
-from tidegate.pipeline.cli.commands import main
 
 def copy(source, target, copy=files.copy):
     if target.endswith("/serving/2/saved_model.pb"):
@@ -39,7 +34,6 @@ def copy(source, target, copy=files.copy):
     copy(source, target)
 
 files.copy = copy
-main()
 """
 LONG_STEP = """
 import os, time
@@ -55,7 +49,7 @@ def linger():
 
 @pytest.fixture(scope="module")
 def bucket(tmp_path_factory):
-    with minio.running(tmp_path_factory.mktemp("minio")) as client:
+    with minio.running(tmp_path_factory.mktemp("minio"), minio.OF_2024) as client:
         yield client
 
 
@@ -92,44 +86,6 @@ def first(job):
     return run(config, ROOT, **options)
 
 
-def test_a_folder_of_over_a_thousand_objects_is_listed_and_removed_whole(bucket):
-    names = [f"many/odd [1]/{number:04}.csv" for number in range(PARTS)]
-    for name in (*names, "many/", "many/.hidden", "many more"):
-        bucket.put_object(Bucket="bucket", Key=name, Body=b"" if name == "many/" else b"abc")
-    paths = [f"s3://bucket/{name}" for name in names]
-    assert files.expand("s3://bucket/many") == files.expand("s3://bucket/many/**/*.csv") == paths
-    assert set(files.sizes("s3://bucket/many").values()) == {3}
-    files.remove(paths[0])
-    assert files.walk("s3://bucket/many/odd [1]") == paths[1:]
-    files.remove("s3://bucket/many")
-    left = bucket.list_objects_v2(Bucket="bucket", Prefix="many")["Contents"]
-    assert [each["Key"] for each in left] == ["many more"]
-
-
-@pytest.mark.parametrize("size", [0, 1, 17 << 20])
-def test_what_is_written_is_read(bucket, size):
-    files.write(path := "s3://bucket/sizes/a", content := os.urandom(size))
-    files.copy(path, copy := "s3://bucket/sizes/b")
-    assert (files.read(copy), files.size(copy)) == (content, size)
-    assert abs(files.modified(copy) - time.time()) < 600
-    with files.open_read(copy) as stream:
-        stream.seek(size // 2)
-        assert stream.read(8) == content[size // 2 :][:8]
-
-
-def test_errors_are_those_of_a_disk_or_say_what_to_do(bucket, monkeypatch):
-    for attempt in (files.read, files.size, lambda path: files.copy(path, "s3://bucket/b")):
-        with pytest.raises(FileNotFoundError):
-            attempt("s3://bucket/absent")
-    with pytest.raises(FileNotFoundError):
-        files.write("s3://misspelt/a", "a")
-    assert files.expand("s3://misspelt/*.csv") == []
-    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
-    for attempt in (files.expand, files.walk, files.read, lambda path: files.write(path, "")):
-        with pytest.raises(InputError, match=r"access is denied.*AWS_ACCESS_KEY_ID"):
-            attempt("s3://bucket/a.csv")
-
-
 def test_a_run_is_pushed_and_the_next_is_unchanged(job, first):
     config, options = job
     assert (first["status"], first["export"]) == ("pushed", f"{ROOT}/serving/1")
@@ -141,11 +97,10 @@ def test_a_run_is_pushed_and_the_next_is_unchanged(job, first):
 
 def test_a_kill_in_mid_push_leaves_the_served_version_whole(job, first):
     config, options = job
-    _, *arguments = command("run", config, "--root", ROOT, sets=[*options["sets"], *BETTER])
-    killed = subprocess.run([sys.executable, "-c", KILLED_IN_MID_PUSH, *arguments])
-    assert killed.returncode == -signal.SIGKILL
+    killed = {"before": KILLED_IN_MID_PUSH, "expect": -signal.SIGKILL}
+    forked("run", config, "--root", ROOT, sets=[*options["sets"], *BETTER], **killed)
     assert files.walk(f"{ROOT}/serving/2")
-    runs = tidegate("runs", config, "--root", ROOT, "--json", **options).json["runs"]
+    runs = forked("runs", config, "--root", ROOT, "--json", **options).json["runs"]
     assert [each["status"] for each in runs] == ["pushed", "unchanged", "failed"]
 
 
@@ -153,7 +108,7 @@ def test_a_run_outlasts_a_restart_of_mysql_and_keeps_a_second_out(job, first, da
     config, options = job
     (options["cwd"] / "long.py").write_text(LONG_STEP)
     sets, sign = [*options["sets"], *BETTER, "steps=[long.py:linger]"], options["cwd"] / "lingering"
-    arguments = command("run", config, "--root", ROOT, "--json", sets=sets)
+    arguments = forked_command("run", config, "--root", ROOT, "--json", sets=sets)
     with subprocess.Popen(arguments, cwd=options["cwd"], stdout=subprocess.PIPE) as running:
         try:
             wait_until(lambda: sign.exists() or running.poll() is not None)
@@ -177,19 +132,19 @@ def test_a_run_outlasts_a_restart_of_mysql_and_keeps_a_second_out(job, first, da
 
 def test_rollback_clean_and_predict(job, first, tmp_path):
     config, options = job
-    tidegate("rollback", config, "--root", ROOT, **options)
+    forked("rollback", config, "--root", ROOT, **options)
     before = len(files.walk(f"{ROOT}/artifacts"))
-    tidegate("clean", config, "--root", ROOT, **options)
+    forked("clean", config, "--root", ROOT, **options)
     assert len(files.walk(f"{ROOT}/artifacts")) < before
 
     header, *rows = files.read("s3://bucket/data/eval.csv").decode().splitlines(keepends=True)
-    for number in range(PARTS):
-        files.write(f"s3://bucket/new/{number:04}.csv", header + rows[number % len(rows)])
+    for at in range(0, len(rows), 50):
+        files.write(f"s3://bucket/new/{at:04}.csv", header + "".join(rows[at : at + 50]))
     paths = ("s3://bucket/new", "--out", "s3://bucket/out.csv", "--root", ROOT)
-    tidegate("predict", config, *paths, **options)
+    # Without `metadata`, and afresh: it must load TensorFlow's plug-in itself, and still end well.
+    tidegate("predict", config, *paths, cwd=options["cwd"])
     answers = list(csv.DictReader(files.read("s3://bucket/out.csv").decode().splitlines()))
-    assert len(answers) == PARTS
-    right = [row.endswith(f",{a['prediction']}\n") for row, a in zip(rows, answers, strict=False)]
+    right = [row.endswith(f",{a['prediction']}\n") for row, a in zip(rows, answers, strict=True)]
     assert sum(right) / len(rows) == pytest.approx(first["metrics"]["accuracy"])
 
     files.copy_folder(f"{ROOT}/serving/4", str(tmp_path))

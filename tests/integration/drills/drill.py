@@ -17,6 +17,7 @@ import traceback
 import zlib
 from pathlib import Path
 
+from tests.integration import warm
 from tests.integration.drills import forks
 from tests.integration.small_job import write_table
 from tidegate import files, hashing
@@ -177,7 +178,7 @@ def replace(folder, source):
 
 
 def main(folder, every="1"):
-    forks.warm_up()
+    warm.load()
     drill = Drill(Path(folder), int(every))
     try:
         drill.expect("pushed", "run")

@@ -9,11 +9,8 @@ import collections
 import contextlib
 import dataclasses
 import errno
-import gc
-import importlib
 import json
 import os
-import pkgutil
 import re
 import resource
 import signal
@@ -24,22 +21,10 @@ from concurrent.futures import ThreadPoolExecutor
 from ml_metadata import MetadataStore
 from tfx.orchestration.portable.launcher import Launcher
 
-import tidegate
-from tidegate.pipeline import dag
 from tidegate.pipeline.cli import commands
-from tidegate.pipeline.root import digests
 from tidegate.releases import smoke_test
 
 FAULTS = ("full disk", "kill")
-
-
-def warm_up():
-    """Does once what each fork would do again: the imports, and the parsing for code digests."""
-    for module in pkgutil.walk_packages(tidegate.__path__, "tidegate."):
-        if not module.name.startswith("tidegate.pipeline.kubeflow"):
-            importlib.import_module(module.name)
-    digests.of_code(dag.__name__)
-    gc.freeze()
 
 
 @dataclasses.dataclass(frozen=True)

@@ -4,11 +4,11 @@ import json
 import os
 import signal
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
+from tests.integration import warm
 from tests.integration.harness import run
 from tests.integration.small_job import BETTER, write_job
 from tidegate import hashing
@@ -32,7 +32,7 @@ def test_a_failed_run_costs_only_time(tmp_path):
     def sabotage(fault, step, code):
         arguments = [fault, step, "run", config, "--root", root, "--json", "--set", *BETTER]
         done = subprocess.run(
-            [sys.executable, SABOTEUR, *arguments], capture_output=True, text=True, timeout=600
+            [warm.python(), SABOTEUR, *arguments], capture_output=True, text=True, timeout=600
         )
         assert done.returncode == code, f"{fault} in {step}:\n{done.stderr}"
         if code == 1:

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from tests.integration.harness import command, run
+from tests.integration.harness import forked_command, run
 from tests.integration.small_job import write_job
 from tidegate.modules.estimator.checkpoints import CheckpointHistory
 from tidegate.records.training import Training
@@ -25,11 +25,13 @@ def newest_training(root):
 def resumed(tmp_path_factory):
     folder = tmp_path_factory.mktemp("resume")
     config, root = write_job(folder), folder / "root"
-    with subprocess.Popen(command("run", config, "--root", root, sets=SETTINGS)) as process:
+    command = forked_command("run", config, "--root", root, sets=SETTINGS)
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         while not any(root.glob(f"artifacts/Trainer/resume/*/*/{CheckpointHistory.FILE}")):
             assert process.poll() is None, "The run ended before its first checkpoint."
             time.sleep(0.1)
         process.kill()
+        process.communicate()  # Until the fork is gone too.
     return config, root, run(config, root, sets=SETTINGS), newest_training(root)
 
 

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from tests.integration.harness import command
+from tests.integration.harness import forked_command
 from tests.integration.small_job import write_job
 from tidegate.records.training import Training
 
@@ -37,7 +37,7 @@ def run_on_both(config, root):
     addresses = free_addresses(2)
     processes = [
         subprocess.Popen(
-            command("run", config, "--root", root, "--json", sets=SETTINGS),
+            forked_command("run", config, "--root", root, "--json", sets=SETTINGS),
             stdout=subprocess.PIPE,
             text=True,
             env=os.environ

@@ -84,7 +84,7 @@ def test_refuse_hold_promote_roll_back_move_and_clean(tmp_path):
 def test_promoting_needs_no_training_data_though_the_features_were_inferred(tmp_path):
     job = Job(tmp_path)
     job.config.write_text("name: small\ndata: {train: train.csv, label: label, key: id}\n")
-    held = job.run("--no-push")
+    held = job.run("--no-push", sets=["model.effort=quick"])
     (tmp_path / "train.csv").unlink()
     promoted = job.command("promote", held["run"], "--json").json
     assert (promoted["status"], promoted["metrics"]) == ("pushed", held["metrics"])
@@ -93,10 +93,11 @@ def test_promoting_needs_no_training_data_though_the_features_were_inferred(tmp_
 def test_a_change_reruns_the_steps_that_it_affects(tmp_path):
     job = Job(tmp_path)
     code = shutil.copytree(Path(tidegate.__file__).parent, tmp_path / "code/tidegate")
-    environment = {**os.environ, "PYTHONPATH": str(code.parent)}
+    # Cache keys follow the copy, which can be edited.
+    before = f"from tidegate.pipeline.root import digests as d; d._PACKAGE = d.Path('{code}')"
 
     def cached(*sets):
-        result = job.run("--no-push", sets=sets, env=environment)
+        result = job.run("--no-push", sets=sets, before=before)
         return set(result["cached"]) & {*DATA_STEPS, "Trainer"}
 
     assert cached() == set()
