@@ -5,7 +5,8 @@ entry here and a line in dag.py.
 """
 
 import dataclasses
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Final
 
 from tidegate.config import Config
@@ -236,6 +237,18 @@ def of(config: Config, command: str = "run") -> list[Step]:
         for own in own_steps.of(config):
             _insert(own, plan)
     return plan
+
+
+def with_inferred(
+    due: Sequence[Step], given: Config, resolved: Config, command: str
+) -> Iterator[Step]:
+    """Adds each step that only an inferred setting asks for, before the one that follows it."""
+    planned, plan = {step.id for step in of(given, command)}, of(resolved, command)
+    for step in due:
+        for before, after in itertools.pairwise(plan):
+            if after.id == step.id and before.id not in planned:
+                yield before
+        yield step
 
 
 def _built_in(config: Config, command: str) -> list[Step]:

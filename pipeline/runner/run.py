@@ -16,7 +16,7 @@ from tidegate.pipeline.result import MonitorResult, Outputs, Remark, Result, Sta
 from tidegate.pipeline.root import LOG, REPORT, Root, digests
 from tidegate.pipeline.root.history import Entry, periods
 from tidegate.pipeline.runner import workers
-from tidegate.pipeline.steps import START, Step
+from tidegate.pipeline.steps import START, Step, with_inferred
 from tidegate.records.dataset import SPLITS, Dataset
 from tidegate.records.evaluation import Evaluation
 from tidegate.records.explanation import Importance
@@ -53,10 +53,11 @@ class Run:
 
     def attempt(self, steps: Sequence[Step], progress: Progress) -> BaseException | None:
         """Launches the steps in turn. Returns what ended them early, if anything did."""
+        command = self.entry.command
         try:
             with progress.step(START.id, START.title), self._timed(START.id), progress.loading():
                 compiled = self._compile(steps)
-            for step in steps:
+            for step in with_inferred(steps, self.job.config, self.resolved.config, command):
                 remark = None
                 with progress.step(step.id, step.title) as outcome:
                     if step.own:

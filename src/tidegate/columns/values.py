@@ -36,6 +36,14 @@ def each(text: pa.Array, convert: Callable[[str], Any], result: pa.DataType) -> 
     return pa.array(converted, result).take(coded.indices)
 
 
+def as_arrow(values: Values) -> pa.Array:
+    """Numbers or text as a model is sent them, with null where one is missing."""
+    if values.dtype != object:
+        return pa.array(values, from_pandas=True)
+    binary = pa.array(values, pa.binary())
+    return each(binary, lambda value: value.decode(errors="replace") or None, pa.string())
+
+
 def without_markers(
     text: pa.Array, also: Iterable[str] = (), keep: Collection[str] = ()
 ) -> pa.Array:

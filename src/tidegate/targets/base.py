@@ -126,6 +126,19 @@ class Target(abc.ABC):
     def explained(self, scores: Scores, manifest: Manifest) -> dict[str, Array]:
         """The numbers that explanations are about, by name."""
 
+    def thresholds(self, scores: Scores, manifest: Manifest) -> Array:
+        """What each row's explained number is held against, where rows differ in that. Else 0."""
+        return np.zeros(len(next(iter(vars(scores).values()))))
+
+    def directions(self, scores: Scores, manifest: Manifest) -> Array | None:
+        """For each row, 1 if a rise of its explained number favours the answer that it got, and -1
+        if a fall does. None if an answer takes no side."""
+        return None
+
+    def refuse_undecided(self, scores: Scores, manifest: Manifest, names: pa.Array) -> None:
+        """Raises an InputError if a row's answer rests on a stand-in. `names` identify the rows."""
+        return
+
     @abc.abstractmethod
     def smoke_test_fault(
         self, plain: Mapping[str, Any], serialized: Mapping[str, Any], manifest: Manifest

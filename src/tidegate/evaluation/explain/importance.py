@@ -154,7 +154,8 @@ class _Shuffler:
         anew = self._mark(take({**columns, **shuffled}, changed))
         rows = np.arange(size)
         rows[changed] = size + np.arange(len(changed))
-        return anew.join([self._answers, anew]).take(rows)
+        # A shuffle changes what the model is told, and not what its mistakes cost.
+        return anew.join([self._answers, anew]).take(rows).with_costs_of(self._answers)
 
     def _estimate(self, each_shuffle: Sequence[Answers]) -> Estimate:
         """Their mean, with one influence for an example however many times it counts."""

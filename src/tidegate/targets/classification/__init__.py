@@ -111,6 +111,28 @@ class Classification(Target):
         names = (manifest.positive or classes[-1],) if len(classes) == 2 else classes
         return {name: scores.probabilities[:, classes.index(name)] for name in names}
 
+    def thresholds(self, scores: Scores, manifest: Manifest) -> Array:
+        if not isinstance(scores, CostedScores) or len(manifest.classes) > 2:
+            return super().thresholds(scores, manifest)
+        false_positive, both = scores.costs[:, 0], scores.costs.sum(axis=1, dtype=float)
+        return np.divide(false_positive, both, out=np.ones_like(both), where=both > 0)
+
+    def directions(self, scores: Scores, manifest: Manifest) -> Array:
+        if len(manifest.classes) > 2:
+            return np.ones(len(scores.predicted))
+        (about,) = self.explained(scores, manifest)
+        return np.where(scores.predicted == manifest.classes.index(about), 1, -1)
+
+    def refuse_undecided(self, scores: Scores, manifest: Manifest, names: pa.Array) -> None:
+        if isinstance(scores, CostedScores) and not scores.costs_known.all():
+            row = names[int(scores.costs_known.argmin())]
+            texts = [cost for cost in (manifest.costs or {}).values() if isinstance(cost, str)]
+            raise InputError(
+                f"The row {quote(str(row))} cannot be decided, since its cost, "
+                f"{' or '.join(texts)}, is negative or missing.\n"
+                "Correct such rows, or leave them out. Nothing was written."
+            )
+
     def smoke_test_fault(
         self, plain: Mapping[str, Any], serialized: Mapping[str, Any], manifest: Manifest
     ) -> str | None:
