@@ -138,11 +138,14 @@ def tabulate(
 @contextlib.contextmanager
 def _as_files(source: str, query: str | None) -> Iterator[str]:
     if is_database(source):
-        with tempfile.TemporaryDirectory(prefix="tidegate-") as folder:
+        with databases.temporary_folder() as folder:
             databases.fetch(source, query, "--query", fetched := os.path.join(folder, "query"))
             yield fetched
     elif query:
-        raise InputError(f"--query needs a database URL as INPUT, and {source} is none.")
+        raise InputError(
+            f"--query needs a database URL as INPUT, and {source} is none. "
+            f"If it is a file of SQLite, give sqlite:///{source}."
+        )
     else:
         yield source
 

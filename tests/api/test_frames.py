@@ -1,15 +1,18 @@
 """A DataFrame reads as the CSV file that pandas would write of it."""
 
+import datetime
 import decimal
 import io
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pyarrow import parquet
 
+from tests.sources.bench import to_score, write
 from tidegate.api import frames
 from tidegate.columns import values
 from tidegate.errors import InputError
@@ -89,3 +92,38 @@ def test_answers_line_up_with_the_frame_and_have_its_types(labels):
     scores = frames.predictions(written, classes, data)
     assert (scores.prediction == data.y).all()
     assert scores.sort_values("id").id.tolist() == [30, 70]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [pd.Timestamp("2024-03-09 15:00+01:00"), None, pd.Timestamp("2024-03-09 15:00-05:00")],
+        [datetime.datetime(2024, 3, 9, 15), None, pd.Timestamp("2024-03-09 15:00+09:00")],
+        [datetime.date(2024, 3, 9), None, datetime.datetime(2024, 3, 9, 15)],
+    ],
+)
+def test_each_time_keeps_its_own_clock_and_offset(cells):
+    frame = pd.DataFrame({"n": 1, "at": pd.Series(cells, dtype=object)})
+    assert as_read(frame) == as_in_csv(frame)
+
+
+def test_the_ids_of_an_arrow_table_keep_their_digits():
+    ids = [2**53 + 1, None, 2**62 + 1]
+    table = pa.table({"id": ids, "n": [1, 2, 3]})
+    texts = as_read(table)["id"]
+    assert texts == [str(ids[0]), "", str(ids[2])]
+    written = frames.as_parquet(pd.DataFrame({"id": texts, "prediction": 0.5}))
+    assert frames.predictions(written, (), table).id.tolist() == ids
+
+
+@pytest.mark.parametrize("key", [None, "c"])
+def test_a_row_that_gets_no_answer_keeps_its_place(key, tmp_path):
+    cells = {"x": [1, None, 3, "x", np.nan, 6], "c": ["a", None, "b", "c", " ", "d"]}
+    data = pd.DataFrame(cells, index=[9, 8, 7, 7, 5, 4])
+    read = to_score(write(tmp_path, frames.as_parquet(data)), {"x": "number"}, key="c")
+    names = {"c": read["c"]} if key else {"row": [1, 3, 5]}
+    written = frames.as_parquet(pd.DataFrame({**names, "prediction": read["x"]}))
+    scores = frames.predictions(written, (), data)
+    assert scores.index.equals(data.index)
+    assert scores.prediction.fillna(0).tolist() == [1, 0, 3, 0, 0, 6]
+    assert scores.iloc[:, 0].tolist() == (cells["c"] if key else [1, 2, 3, 4, 5, 6])

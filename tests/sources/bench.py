@@ -19,6 +19,7 @@ from tidegate.sources.reader import ColumnRequest
 
 TYPES = {"name": "category", "age": "number", "pay": "number", "zip": "category", "day": "date"}
 HEADER = [*TYPES, "churn"]
+PASSWORD = "p4ss@w/rd"
 
 
 def people(count=60, seed=0):
@@ -57,6 +58,16 @@ def write(folder, content, name="people.csv"):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content.encode() if isinstance(content, str) else content)
     return str(path)
+
+
+def fill(connection, mark):
+    connection.execute(
+        "create table people (name text, age smallint, pay numeric(9, 2), zip text, day date, "
+        "churn text)"
+    )
+    insert = f"insert into people values ({', '.join([mark] * 6)})"
+    connection.cursor().executemany(insert, [list(row.values()) for row in people()])
+    connection.commit()
 
 
 def prepare(train, types=TYPES, **settings):

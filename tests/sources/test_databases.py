@@ -1,46 +1,40 @@
 """A query gives the examples that its CSV does, and its password goes nowhere."""
 
 import os
-import shutil
+import socket
 import sqlite3
-import subprocess
-import tempfile
-import time
+import uuid
 from contextlib import closing
-from pathlib import Path
 from urllib.parse import quote
 
 import pytest
 import sqlalchemy
 
-from tests.cloud import mysql as mysql_server
-from tests.cloud.loopback import free_port
-from tests.cloud.programs import installed, server
 from tests.integration.harness import run, tidegate
-from tests.sources.bench import TYPES, as_csv, people, prepare, write
+from tests.sources.bench import (
+    PASSWORD,
+    TYPES,
+    as_csv,
+    check,
+    fill,
+    people,
+    prepare,
+    to_score,
+    write,
+)
 from tidegate import files
 from tidegate.config import Data, database_urls
 from tidegate.errors import InputError
-from tidegate.sources import databases, read_only
+from tidegate.sources import connections, databases, read_only, table_files
+from tidegate.sources.formats.layout import Span
 
 ROWS = people()
 QUERY = "select * from people where name not like '%:x'"
-PASSWORD = "p4ss@w/rd"
 
 
 def examples(folder, train, query=QUERY, **settings):
     data = databases.fetched(Data(train=train, query=query, **settings), str(folder / "queries"))
     return prepare(data.train, TYPES, eval=data.eval)[0]
-
-
-def fill(connection, mark):
-    connection.execute(
-        "create table people (name text, age smallint, pay numeric(9, 2), zip text, day date, "
-        "churn text)"
-    )
-    insert = f"insert into people values ({', '.join([mark] * 6)})"
-    connection.cursor().executemany(insert, [list(row.values()) for row in ROWS])
-    connection.commit()
 
 
 @pytest.fixture
@@ -50,52 +44,11 @@ def sqlite(tmp_path):
     return f"sqlite:///{tmp_path}/shop.db"
 
 
-@pytest.fixture(scope="module")
-def postgres():
-    import psycopg
-
-    # PostgreSQL refuses to run as root, and its user cannot enter pytest's folders.
-    user = ["setpriv", "--reuid=nobody", "--clear-groups", "--regid=nogroup"] * (os.geteuid() == 0)
-    with tempfile.TemporaryDirectory() as folder:
-        (secret := Path(folder, "password")).write_text(PASSWORD)
-        if user:
-            shutil.chown(folder, "nobody")
-        data, port = ["-D", f"{folder}/data"], free_port()
-        initdb = [installed(".venv-servers", "initdb"), *data, "-U", "ann", "-E", "utf8", "-N"]
-        asking = ["--auth=password", f"--pwfile={secret}"]
-        subprocess.run([*user, *initdb, *asking], check=True, capture_output=True)
-        listening = ["-h", "127.0.0.1", "-p", str(port), "-k", ""]
-        command = [*user, installed(".venv-servers", "postgres"), *data, *listening]
-        with server(command, port, Path(folder, "log")):
-            address = {"host": "127.0.0.1", "port": port, "dbname": "postgres"}
-            ready = [installed(".venv-servers", "pg_isready"), "-h", "127.0.0.1", "-p", str(port)]
-            while subprocess.run(ready, capture_output=True, check=False).returncode == 1:
-                time.sleep(0.1)
-            with psycopg.connect(**address, user="ann", password=PASSWORD) as connection:
-                fill(connection, "%s")
-            yield f"postgresql://ann:{{}}@127.0.0.1:{port}/postgres"
-
-
-@pytest.fixture(scope="module")
-def mysql(tmp_path_factory):
-    with mysql_server.running(tmp_path_factory.mktemp("mysql")) as running:
-        running.ask("create database shop")
-        running.ask(
-            "create table shop.people as with recursive n (age) as (select 1 "
-            "union all select age + 1 from n where age < %s) select * from n",
-            len(ROWS),
-        )
-        running.ask("set global log_bin_trust_function_creators = 1")
-        running.ask(
-            "create function shop.purged() returns int begin "
-            "set session transaction_read_only = 0; delete from shop.people; return 1; end"
-        )
-        yield f"mysql://tidegate:{quote(mysql_server.PASSWORD)}@127.0.0.1:{running.port}/shop"
-
-
 def rows(url, query, folder):
     databases.fetch(url, query, "data.query", path := f"{folder}/rows")
-    return files.read(path).decode().splitlines()[1:]
+    blocks = table_files.read(table_files.sniff(path, Data(train=path), ()), Span())
+    columns = ([each.to_pylist() for each in block.columns.values()] for block in blocks)
+    return [list(row) for each in columns for row in zip(*each, strict=True)]
 
 
 WRITES = [
@@ -112,7 +65,7 @@ def assert_all_refused(url, queries, folder):
     for query in [*WRITES, *queries]:
         with pytest.raises(InputError, match=r"Make it a SELECT|It may only read"):
             rows(url, query, folder)
-        assert rows(url, "select count(*) from people", folder) == [f"[{len(ROWS)}]"], query
+        assert rows(url, "select count(*) from people", folder) == [[str(len(ROWS))]], query
 
 
 @pytest.mark.parametrize(
@@ -126,13 +79,13 @@ def test_sqlite_is_only_read(form, sqlite, tmp_path, monkeypatch):
     for query in queries:  # The connection refuses them too.
         address = sqlalchemy.make_url(url)
         with (
-            read_only.connection(address, "shop.db") as opened,
+            connections.opened(address, "shop.db") as opened,
             pytest.raises(sqlalchemy.exc.DBAPIError),
         ):
             opened.exec_driver_sql(query)
     assert files.read("shop.db") == before and sorted(os.listdir()) == ["rows", "shop.db"]
     reading = "/* a; */ select value [b;], 'C:\\', ';' from json_each('[4]'); -- drop;"
-    assert rows(url, reading, tmp_path) == ['[4, "C:\\\\", ";"]']
+    assert rows(url, reading, tmp_path) == [["4", "C:\\", ";"]]
 
 
 @pytest.mark.slow
@@ -146,8 +99,8 @@ def test_postgresql_is_only_read(postgres, tmp_path):
         "copy people to stdout",
     ]
     assert_all_refused(url, queries, tmp_path)
-    reading = r"select current_setting('transaction_read_only'), $a$;'$a$, E'\';' /* /* */ ; */;"
-    assert rows(url, reading, tmp_path) == ["""["on", ";'", "';"]"""]
+    reading = r"select current_setting('transaction_read_only'), $a$;'$a$ a, E'\';' /* /* */ ; */;"
+    assert rows(url, reading, tmp_path) == [["on", ";'", "';"]]
 
 
 @pytest.mark.slow
@@ -163,7 +116,7 @@ def test_mysql_is_only_read(parameters, mysql, tmp_path):
     ]
     assert_all_refused(mysql + parameters, queries, tmp_path)
     reading = "# it's;\n(select @@transaction_read_only, 'a\\';' `b;`)"
-    assert rows(mysql + parameters, reading, tmp_path) == ["""[1, "a';"]"""]
+    assert rows(mysql + parameters, reading, tmp_path) == [["1", "a';"]]
 
 
 def test_another_dialect_takes_only_a_plain_select():
@@ -230,7 +183,7 @@ def test_the_eval_query_runs_on_the_same_database(sqlite, tmp_path):
         ("{}", "select * from nobody", "(?s)no such table: nobody.*Correct data.query"),
         ("{}", "select * from people where 0", "no rows"),
         ("{}", "delete from people", "Make it a SELECT"),
-        ("{}", "select *, age from people", 'both named "age"'),
+        ("{}", "select *, age from people", '^data.query gives more than one column named "age"'),
         (
             "{}",
             "select name, 'x' age, pay, zip, day, churn from people",
@@ -252,3 +205,136 @@ def test_a_variable_may_hold_the_whole_url(sqlite, tmp_path, monkeypatch):
     assert examples(tmp_path, "${SHOP_URL}") == prepare(write(tmp_path, as_csv(ROWS)))[0]
     monkeypatch.setenv("SHOP_URL", "postgresql://127.0.0.1/shop?password=s3cret")
     assert database_urls.expanded("${SHOP_URL}")[1] == ["s3cret"]
+
+
+def scored(url, query, types, folder):
+    databases.fetch(url, query, "data.query", path := f"{folder}/rows")
+    return to_score(path, types)
+
+
+KEY = uuid.UUID(int=0xFFEE << 100)
+# A column's type, a value, the type that it is read as, and what is read.
+OF_MYSQL = [
+    ("tinyint", "-7", "number", -7),
+    ("bigint unsigned", "18446744073709551615", "category", "18446744073709551615"),
+    ("decimal(9, 3)", "1.234", "number", 1.234),
+    ("decimal(24, 2)", "9007199254740993.25", "category", "9007199254740993.25"),
+    ("float", "0.1", "number", 0.1),
+    ("double", "1e-300", "number", 1e-300),
+    ("boolean", "true", "number", 1),
+    ("bit(1)", "b'1'", "number", 1),
+    ("bit(1)", "b'0'", "number", 0),
+    ("bit(12)", "65", "number", 65),
+    ("binary(16)", f"uuid_to_bin('{KEY}')", "category", str(KEY)),
+    ("binary(8)", "'abc'", "category", "abc"),
+    ("varbinary(8)", "x'00ff'", "category", "0x00ff"),
+    ("blob", "'Zoë'", "category", "Zoë"),
+    ("char(9)", "'007'", "category", "007"),
+    ("varchar(9) character set latin1", "'Zoë €'", "category", "Zoë €"),
+    ("text character set utf8mb4", "'a 🙂'", "category", "a 🙂"),
+    ("enum('s', 'm')", "'m'", "category", "m"),
+    ("set('a', 'b')", "'b,a'", "category", "a,b"),
+    ("json", "'[1]'", "category", "[1]"),
+    ("year", "2024", "number", 2024),
+    ("date", "'2024-03-09'", "date", "2024-03-09"),
+    ("datetime(3)", "'2024-03-09 15:04:05.678'", "date", "2024-03-09T15:04:05"),
+    ("timestamp", "'2024-03-09 15:04:05'", "date", "2024-03-09T15:04:05"),
+    ("time", "'09:30:00'", "number", 34_200),
+    ("time(1)", "'-100:00:00.5'", "number", -360_000.5),
+]
+OF_POSTGRESQL = [
+    ("numeric(24, 2)", "9007199254740993.25", "category", "9007199254740993.25"),
+    ("numeric", "1.234", "number", 1.234),
+    ("numeric", "'NaN'", "number", None),
+    ("real", "0.1", "number", 0.1),
+    ("boolean", "true", "category", "true"),
+    ("uuid", f"'{KEY}'", "category", str(KEY)),
+    ("bytea", r"'\x00ff'", "category", "0x00ff"),
+    ("int[]", "'{1, 2}'", "category", "[1, 2]"),
+    ("date", "'2024-03-09'", "date", "2024-03-09"),
+    ("date", "'infinity'", "category", "infinity"),
+    ("timestamptz", "'-infinity'", "category", "-infinity"),
+    ("timestamp", "'2024-03-09 15:04:05'", "date", "2024-03-09T15:04:05"),
+    ("timestamptz", "'2024-03-09 15:04:05Z'", "date", "2024-03-09T15:04:05"),
+    ("time", "'09:30'", "number", 34_200),
+    ("timetz", "'09:30+02'", "number", 34_200),
+    ("interval", "'1 day 2 seconds'", "number", 86_402),
+]
+
+
+def assert_read_column_by_column(url, cases, folder):
+    table = f"kinds_{uuid.uuid4().hex}"
+    engine = sqlalchemy.create_engine(connections.with_driver(sqlalchemy.make_url(url)))
+    with engine.begin() as owner:
+        held = ", ".join(f"c{n} {case[0]}" for n, case in enumerate(cases))
+        owner.exec_driver_sql(f"create table {table} (id int, {held})")
+        given, nulls = ", ".join(case[1] for case in cases), ", null" * len(cases)
+        owner.exec_driver_sql(f"insert into {table} values (1, {given}), (2{nulls})")
+    engine.dispose()
+    types = {f"c{n}": case[2] for n, case in enumerate(cases)}
+    found = scored(url, f"select * from {table} order by id", types, folder)
+    read = [(case[0], column) for case, column in zip(cases, found.values(), strict=True)]
+    assert read == [(case[0], [case[3], None]) for case in cases]
+
+
+@pytest.mark.slow
+def test_each_type_of_mysql(mysql, tmp_path):
+    assert_read_column_by_column(mysql, OF_MYSQL, tmp_path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("styles", ["", "-cDateStyle=German -cIntervalStyle=iso_8601"])
+def test_each_type_of_postgresql(styles, postgres, tmp_path, monkeypatch):
+    monkeypatch.setenv("PGTZ", "UTC")
+    monkeypatch.setenv("PGOPTIONS", styles)
+    url = postgres.format(quote(PASSWORD, safe=""))
+    assert_read_column_by_column(url, OF_POSTGRESQL, tmp_path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("parameters", "is_encrypted"),
+    [
+        ("ssl=true", True),
+        ("ssl-mode=REQUIRED", True),
+        ("ssl=false", False),
+        ("ssl_disabled=false&ssl=1", True),
+    ],
+)
+def test_mysql_is_asked_for_tls_as_its_clients_ask(parameters, is_encrypted, mysql, tmp_path):
+    url = sqlalchemy.make_url(f"{mysql}?{parameters}")
+    with connections.opened(connections.with_driver(url), None) as opened:
+        _, cipher = opened.exec_driver_sql("show status like 'Ssl_cipher'").one()
+    assert bool(cipher) == is_encrypted
+    with pytest.raises(InputError, match="needs ssl_ca"):
+        rows(f"{mysql}?sslmode=verify_ca", "select 1", tmp_path)
+
+
+@pytest.mark.parametrize("scheme", ["postgresql", "mysql"])
+def test_a_server_that_never_answers_is_given_up(scheme, tmp_path, monkeypatch):
+    monkeypatch.setattr(connections, "CONNECT_SECONDS", 1)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"{scheme}://ann@127.0.0.1:{silent.getsockname()[1]}/shop"
+        with pytest.raises(InputError, match=r"(?s)time.*that the database is up"):
+            rows(url, "select 1", tmp_path)
+
+
+@pytest.mark.slow
+def test_a_query_may_take_longer_than_connecting(mysql, tmp_path):
+    assert rows(f"{mysql}?connect_timeout=1", "select sleep(1.5)", tmp_path) == [["0"]]
+
+
+def test_an_error_names_the_query_and_no_temporary_file(sqlite):
+    with pytest.raises(InputError, match=r'^data\.query: there is no column "pai"'):
+        check(sqlite, {}, query=QUERY, label="pai")
+
+
+def test_a_database_given_by_its_path_is_told_its_url(sqlite, tmp_path):
+    with pytest.raises(InputError, match=f"Give the URL {sqlite}, and a query"):
+        check(tmp_path / "shop.db")
+
+
+def test_the_same_rows_make_the_same_file(sqlite, tmp_path):
+    for name in "ab":
+        databases.fetch(sqlite, QUERY, "data.query", str(tmp_path / name))
+    assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()

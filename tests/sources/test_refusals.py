@@ -81,7 +81,7 @@ BAD_FILES = {
     "one class": (numbered(["no", "No"] * 20), 'column "churn": every row has the class'),
     "duplicate": ("note,age,age,churn\na,1,2,no\n", 'line 1: columns 2 and 3 are both named "age"'),
     "binary": (random.Random(0).randbytes(5000), "a binary file"),
-    "JSON": ('[{"note": "a", "age": 1}]\n', "this is JSON"),
+    "JSON rows without names": ('[[["a", 1]]]\n', "JSON that is not read"),
     "cut-off gzip": (gzip.compress(numbered(range(500)).encode())[:-40], "damaged"),
     "cut-off Parquet": (b"PAR1\x15\x04 and no more", "cannot be read as Parquet"),
     "Cyrillic": (f"{TOP}Москва,1,1,no\n".encode("cp1251"), "line 7: .*data.encoding"),

@@ -1,6 +1,7 @@
 """Converts DataFrames to Parquet files, and predictions and runs to DataFrames."""
 
 import contextlib
+import datetime
 import hashlib
 import io
 import os
@@ -8,11 +9,15 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
+import numpy.typing as npt
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import parquet
 
 from tidegate import files
+from tidegate.columns import values
 from tidegate.config import Config
 from tidegate.config.database_urls import without_password
 from tidegate.errors import InputError
@@ -20,6 +25,7 @@ from tidegate.wording import quote
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Data: TypeAlias = pd.DataFrame | PathLike
+Column: TypeAlias = pd.Series | pa.ChunkedArray
 Files: TypeAlias = dict[str, bytes]
 """Parquet files, each named by the hash of its content."""
 
@@ -44,7 +50,7 @@ class FrameStore:
             raise InputError(
                 f"The data is a {type(data).__name__}. Give a DataFrame, or the path of a file."
             )
-        content = as_parquet(_as_pandas(data), self.image)
+        content = as_parquet(data, self.image)
         name = f"DataFrame-{hashlib.sha256(content).hexdigest()[:12]}.parquet"
         self.files[name] = content
         return name
@@ -55,13 +61,13 @@ def is_frame(data: object) -> bool:
     return isinstance(data, pd.DataFrame) or hasattr(data, "to_pandas")
 
 
-def as_parquet(frame: pd.DataFrame, image: str | None = None) -> bytes:
+def as_parquet(frame: Any, image: str | None = None) -> bytes:
     """An index that has a name becomes a column."""
     columns = _columns(frame)
     if not columns or not len(frame):
         raise InputError(f"The DataFrame has no {'rows' if columns else 'columns'}.")
     if image and image in columns:
-        columns[image] = columns[image].astype(object).map(_absolute, na_action="ignore")
+        columns[image] = _as_series(columns[image]).astype(object).map(_absolute, "ignore")
     table = pa.table({name: _as_arrow(column) for name, column in columns.items()})
     parquet.write_table(table, sink := io.BytesIO(), row_group_size=100_000, version="2.6")
     return sink.getvalue()
@@ -112,16 +118,34 @@ def predictions(content: bytes, classes: Sequence[str], data: Data) -> pd.DataFr
     scores: pd.DataFrame = parquet.read_table(io.BytesIO(content)).to_pandas()
     if typed := _typed(classes):
         scores["prediction"] = scores["prediction"].map(typed)
-    if is_frame(data) and len(given := _as_pandas(data)) == len(scores):
-        own = _columns(given)
-        copied = scores.columns[: scores.columns.get_loc("prediction")]
-        # Rows are numbered under this name, unless the data has a key.
-        for name in (name for name in copied if name in own and name != "row"):
-            scores[name] = own[name].array
+    if isinstance(data, str | os.PathLike):
+        return scores
+    own = _columns(data)
+    if len(data) != len(scores):
+        if len(places := _scored_rows(own)) != len(scores):
+            return scores
+        scores = scores.set_axis(places).reindex(range(len(data)))
+        if scores.columns[0] == "row":
+            scores["row"] = scores.index + 1
+    copied = scores.columns[: scores.columns.get_loc("prediction")]
+    # Rows are numbered under this name, unless the data has a key.
+    for name in (name for name in copied if name in own and name != "row"):
+        with contextlib.suppress(pa.ArrowInvalid):  # A date that pandas cannot hold stays text.
+            scores[name] = _as_series(own[name]).array
+    if isinstance(data, pd.DataFrame):
         # A name that is both a level and a column would make every sort and merge ambiguous.
-        names = [None if name in scores else name for name in given.index.names]
-        scores.index = given.index.set_names(names)
+        scores.index = data.index.set_names([None if n in scores else n for n in data.index.names])
     return scores
+
+
+def _scored_rows(columns: Mapping[str, Column]) -> npt.NDArray[np.int64]:
+    """The places of the rows that get a prediction: those that are neither empty nor the header."""
+    is_filled, is_unlike_header = False, len(columns) == 1
+    for name, column in columns.items():
+        held = values.unwrapped(pa.table([_as_arrow(column)], [name])[0].combine_chunks())
+        text = pc.utf8_trim_whitespace(values.as_text(held)).to_numpy(zero_copy_only=False)
+        is_filled, is_unlike_header = is_filled | (text != ""), is_unlike_header | (text != name)
+    return np.flatnonzero(is_filled & is_unlike_header)
 
 
 def history(runs: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
@@ -133,18 +157,24 @@ def history(runs: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
     return pd.concat([first, metrics, others], axis="columns")
 
 
-def _as_pandas(data: Any) -> pd.DataFrame:
-    return data if isinstance(data, pd.DataFrame) else data.to_pandas()
-
-
-def _columns(frame: pd.DataFrame) -> dict[str, pd.Series]:
-    columns: dict[str, pd.Series] = {}
-    for place, heading in enumerate(frame.columns):
+def _columns(frame: Any) -> dict[str, Column]:
+    """An Arrow or Polars table does not pass through pandas, which would make floats of its ids."""
+    if isinstance(frame, pd.DataFrame):
+        held = [(heading, frame.iloc[:, place]) for place, heading in enumerate(frame.columns)]
+    elif isinstance(frame, pa.Table | pa.RecordBatch):
+        table = frame if isinstance(frame, pa.Table) else pa.Table.from_batches([frame])
+        held = list(zip(table.column_names, table.columns, strict=True))
+    else:
+        return _columns(frame.to_arrow() if hasattr(frame, "to_arrow") else frame.to_pandas())
+    columns: dict[str, Column] = {}
+    for heading, column in held:
         parts = heading if isinstance(heading, tuple) else (heading,)
         name = "_".join(filter(None, map(str, parts)))
         if name in columns:
             raise InputError(f"The DataFrame has two columns called {quote(name)}. Rename one.")
-        columns[name] = frame.iloc[:, place]
+        columns[name] = column
+    if not isinstance(frame, pd.DataFrame):
+        return columns
     levels = {
         str(name): frame.index.get_level_values(level).to_series()
         for level, name in enumerate(frame.index.names)
@@ -153,8 +183,16 @@ def _columns(frame: pd.DataFrame) -> dict[str, pd.Series]:
     return levels | columns
 
 
-def _as_arrow(column: pd.Series) -> pa.Array:
+def _as_series(column: Column) -> pd.Series:
+    return column if isinstance(column, pd.Series) else column.to_pandas(integer_object_nulls=True)
+
+
+def _as_arrow(column: Column) -> pa.Array | pa.ChunkedArray:
     """In a type that Parquet holds. What has none becomes text, as it would in a CSV file."""
+    if isinstance(column, pa.ChunkedArray):
+        if not (pa.types.is_nested(column.type) or column.type == pa.float16()):
+            return column
+        column = _as_series(column)
     if isinstance(column.dtype, pd.SparseDtype):
         column = column.sparse.to_dense()
     if isinstance(column.dtype, pd.CategoricalDtype):
@@ -163,13 +201,21 @@ def _as_arrow(column: pd.Series) -> pa.Array:
         column = column.astype("float32")
     try:
         array = pa.array(column, from_pandas=True)
-        if not (pa.types.is_nested(array.type) or isinstance(array.type, pa.BaseExtensionType)):
+        is_compound = pa.types.is_nested(array.type) or isinstance(array.type, pa.BaseExtensionType)
+        if not is_compound and not (pa.types.is_temporal(array.type) and _has_mixed_times(column)):
             return array
     except (pa.ArrowException, OverflowError, TypeError, ValueError):
         pass
     cells = zip(column, column.isna(), strict=True)
     texts = [None if blank else str(cell).encode(errors="replace") for cell, blank in cells]
     return pa.array(texts, pa.string())
+
+
+def _has_mixed_times(column: pd.Series) -> bool:
+    """Arrow would give every cell the zone of the first, and no time of day if that is a date."""
+    cells = column.dropna() if column.dtype == object else ()
+    kinds = {(isinstance(c, datetime.datetime), str(getattr(c, "tzinfo", None))) for c in cells}
+    return len(kinds) > 1
 
 
 def _absolute(path: object) -> str:

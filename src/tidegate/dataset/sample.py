@@ -17,8 +17,8 @@ from tidegate.sources.reader import ColumnRequest, Table
 from tidegate.targets import TARGETS
 from tidegate.targets.classification import labels
 
-_MAX_ROWS, _MAX_CELLS = 50_000, 2_000_000
-_DRAW = " draw"
+_MAX_ROWS, _MAX_CELLS, _MAX_TEXT_BYTES = 50_000, 2_000_000, 32 << 20
+_DRAW, _BYTES = " draw", " bytes"
 
 
 @dataclass(frozen=True)
@@ -69,8 +69,10 @@ def draw(data: Data) -> TextSample:
             # A fixed stride would alias with periodic data.
             draws = splits.of_hashes(hash_array(np.arange(rows, rows + len(table))))
             rows += len(table)
-            kept.append(table.append_column(_DRAW, pa.array(draws)).filter(draws < share))
-            while sum(map(len, kept)) > limit:
+            table = table.append_column(_DRAW, pa.array(draws)).filter(draws < share)
+            sizes = sum(pc.binary_length(table[name]).to_numpy() for name in header_names)
+            kept.append(table.append_column(_BYTES, pa.array(sizes, pa.int64())))
+            while sum(map(len, kept)) > limit or _text_bytes(kept) > _MAX_TEXT_BYTES:
                 share /= 2
                 kept = [part.filter(pc.less(part[_DRAW], share)) for part in kept]
     if not rows:
@@ -80,6 +82,10 @@ def draw(data: Data) -> TextSample:
     held = [name for name in wanted if name in whole.column_names]
     columns = {name: whole[name].combine_chunks().fill_null("") for name in held}
     return TextSample(train[0], columns, rows, lacking, types)
+
+
+def _text_bytes(parts: list[pa.Table]) -> int:
+    return sum(pc.sum(part[_BYTES], min_count=0).as_py() for part in parts)
 
 
 def _labelled(table: pa.Table, data: Data, path: str) -> pa.Table:

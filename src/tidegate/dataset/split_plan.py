@@ -47,7 +47,8 @@ def decide(ingestion: TableIngestion, tallies: Sequence[TableTally]) -> SplitPla
         spellings[part.role].update(part.labels)
     class_of = labels.classes(spellings["train"], spellings["eval"])
     counts = {role: labels.merged(found, class_of) for role, found in spellings.items()}
-    _refuse_no_rows(ingestion, tallies, counts)
+    on_empty = _notes_on_empty(tallies)
+    _refuse_unlabelled(ingestion, tallies, counts)
     _refuse_totals(ingestion, tallies)
     spread = Spread.joined(part.spread for part in tallies if part.role == "train")
     place = f'{ingestion.place}, column "{ingestion.label}"'
@@ -65,7 +66,7 @@ def decide(ingestion: TableIngestion, tallies: Sequence[TableTally]) -> SplitPla
     }
     kept = frozenset(counts["train"].keys() - trained)
 
-    warnings = [*_file_warnings(ingestion, tallies), *labels.merge_notes(class_of)]
+    warnings = [*on_empty, *_file_warnings(ingestion, tallies), *labels.merge_notes(class_of)]
     warnings += ingestion.target.notes(data, counts["train"], spread)
     warnings += _cut_warnings(ingestion, cut, quantiles)
     if kept:
@@ -77,15 +78,20 @@ def decide(ingestion: TableIngestion, tallies: Sequence[TableTally]) -> SplitPla
     return SplitPlan(class_of, counts, positive, cut, kept, bad, tuple(warnings), spread)
 
 
-def _refuse_no_rows(
+def _notes_on_empty(tallies: Sequence[TableTally]) -> list[str]:
+    rows: dict[FileRole, Counter[str]] = {"train": Counter(), "eval": Counter()}
+    for part in tallies:
+        left_out = len(part.bad) + part.unlabelled + part.outside_window
+        rows[part.role][part.path] += part.rows + left_out
+    return [note for each in rows.values() for note in reader.notes_on_empty(each)]
+
+
+def _refuse_unlabelled(
     ingestion: TableIngestion,
     tallies: Sequence[TableTally],
     counts: Mapping[FileRole, Counter[str]],
 ) -> None:
-    with_rows = {p.path for p in tallies if p.labels or p.bad or p.unlabelled or p.outside_window}
     for part in tallies:
-        if part.path not in with_rows:
-            raise reader.no_rows(part.path)
         if not counts[part.role]:
             first = next((row for p in tallies if p.role == part.role for row in p.bad), None)
             if first is None:

@@ -4,21 +4,17 @@ import contextlib
 import os
 import re
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 
-from tidegate import files
+from tidegate import files, names
 from tidegate.config import Data, database_urls
 from tidegate.config.database_urls import is_database
 from tidegate.errors import InputError
+from tidegate.wording import some
 
-# SQLAlchemy's own choices are older drivers, which need a compiler.
-_DRIVERS = {
-    "postgres": "postgresql+psycopg",
-    "postgresql": "postgresql+psycopg",
-    "mysql": "mysql+pymysql",
-    "mariadb": "mariadb+pymysql",
-}
-_BATCH_ROWS = 2000
+_BUFFERED_ROWS = 200
+_BLOCK_BYTES = 4 << 20
 
 
 def located(data: Data, folder: str) -> Data:
@@ -37,8 +33,19 @@ def fetched(data: Data, folder: str) -> Data:
 @contextlib.contextmanager
 def fetched_for_now(data: Data) -> Iterator[Data]:
     """Fetches into a temporary folder, for a command that has no run root."""
-    with tempfile.TemporaryDirectory(prefix="tidegate-") as folder:
+    with temporary_folder() as folder:
         yield fetched(data, folder)
+
+
+@contextlib.contextmanager
+def temporary_folder() -> Iterator[str]:
+    """For a query's rows. An error names them by their setting, as the user never sees the file."""
+    with tempfile.TemporaryDirectory(prefix="tidegate-") as folder:
+        try:
+            yield folder
+        except InputError as error:
+            error.args = (str(error).replace(f"{folder}/", ""),)
+            raise
 
 
 def _queries(data: Data) -> dict[str, tuple[str, str, str | None]]:
@@ -54,7 +61,7 @@ def _queries(data: Data) -> dict[str, tuple[str, str, str | None]]:
 def fetch(url: str, query: str | None, setting: str, path: str) -> None:
     import sqlalchemy  # Slow to import, and most tables are files.
 
-    from tidegate.sources import read_only
+    from tidegate.sources import connections, read_only
     from tidegate.sources.formats import python_rows
 
     url = database_urls.without_password(url)
@@ -67,29 +74,44 @@ def fetch(url: str, query: str | None, setting: str, path: str) -> None:
         raise InputError(
             f"{url}: this is no database URL. Write it like postgresql://user@host:5432/name."
         ) from None
-    address = address.set(drivername=_DRIVERS.get(address.drivername, address.drivername))
+    address = connections.with_driver(address)
     dialect, file = address.get_backend_name(), database_urls.file_of(url)
     if (file or dialect == "sqlite") and not os.path.isfile(file or ""):
         raise InputError(f"{url}: no such file. Check the path.")
     read_only.require_select(query, dialect, setting)
     with contextlib.ExitStack() as stack:
         try:
-            connection = stack.enter_context(read_only.connection(address, file))
+            connection = stack.enter_context(connections.opened(address, file))
         except (ImportError, sqlalchemy.exc.NoSuchModuleError) as error:
             raise InputError(f"{url}: its driver is not installed ({error}). Install it.") from None
         except Exception as error:  # A driver may raise anything for a bad parameter.
             why = "no connection could be made." if secrets is None else _redacted(error, secrets)
             raise InputError(f"{url}: {why}\nCheck the URL, and that the database is up.") from None
         try:
-            streaming = connection.execution_options(stream_results=True, no_parameters=True)
+            streaming = connection.execution_options(
+                stream_results=True, max_row_buffer=_BUFFERED_ROWS, no_parameters=True
+            )
             result = streaming.exec_driver_sql(query)
             if not result.returns_rows:
                 raise InputError(f"{setting} gives no rows. Make it a SELECT.")
+            header = _distinct(list(result.keys()), setting)
+            rows = enumerate(connections.rows(result), 1)
             with files.open_write(path) as stream:
-                python_rows.write_query(stream, list(result.keys()), result.partitions(_BATCH_ROWS))
+                blocks = python_rows.blocks(header, rows, _BLOCK_BYTES)
+                python_rows.write_query(stream, header, blocks)
         except sqlalchemy.exc.SQLAlchemyError as error:
             why = _redacted(error, secrets or [])
             raise InputError(f"{url}: {why}\nCorrect {setting}. It may only read.") from None
+
+
+def _distinct(header: list[str], setting: str) -> list[str]:
+    header = [names.clean(name) or f"column {place}" for place, name in enumerate(header, 1)]
+    if repeated := [name for name, times in Counter(header).items() if times > 1]:
+        raise InputError(
+            f"{setting} gives more than one column named {some(repeated)}.\nSelect each once, "
+            "rename the others with AS, or join with USING."
+        )
+    return header
 
 
 def _redacted(error: Exception, secrets: list[str]) -> str:

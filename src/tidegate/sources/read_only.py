@@ -1,18 +1,10 @@
-"""Connections through which a query can change nothing.
+"""Refuses a query that could change anything.
 
 A rollback is not enough: sqlite3 opens a transaction only for plain DML, and MySQL commits DDL at
 once. So the session is read-only, and the query is one SELECT, which cannot switch that off.
 """
 
-import contextlib
-import os
 import re
-import sqlite3
-from collections.abc import Iterator
-from typing import Any
-from urllib.parse import quote
-
-import sqlalchemy
 
 from tidegate.errors import InputError
 
@@ -54,30 +46,3 @@ def require_select(query: str, dialect: str, setting: str) -> None:
         else:
             continue
         raise InputError(f"{setting} {problem}. tidegate only reads a database. Make it a SELECT.")
-
-
-@contextlib.contextmanager
-def connection(address: sqlalchemy.URL, file: str | None) -> Iterator[sqlalchemy.Connection]:
-    """`file` is the one that holds the database, if any."""
-    dialect = address.get_backend_name()
-    arguments: dict[str, Any] = {"read_only": True} if dialect == "duckdb" and file else {}
-    if dialect == "sqlite" and file:
-        address = address.set(database=f"file:{quote(os.path.abspath(file))}")
-        address = address.update_query_dict({"mode": "ro", "uri": "true"})
-    engine = sqlalchemy.create_engine(
-        address, poolclass=sqlalchemy.NullPool, connect_args=arguments
-    )
-    with engine.connect() as opened:
-        if isinstance(driver := opened.connection.driver_connection, sqlite3.Connection):
-            driver.set_authorizer(_no_other_file)
-        elif dialect == "postgresql":
-            opened.execution_options(postgresql_readonly=True)
-        elif dialect in ("mysql", "mariadb"):
-            opened.exec_driver_sql("SET SESSION TRANSACTION READ ONLY")
-            opened.exec_driver_sql("START TRANSACTION READ ONLY")
-        yield opened
-
-
-def _no_other_file(action: int, *_: str | None) -> int:
-    """`mode=ro` covers one file. VACUUM INTO attaches another too."""
-    return sqlite3.SQLITE_DENY if action == sqlite3.SQLITE_ATTACH else sqlite3.SQLITE_OK

@@ -1,7 +1,9 @@
 """The one reader of tables: typed columns under the config's names, a block at a time."""
 
 import dataclasses
-from collections.abc import Iterator
+import os
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -72,6 +74,16 @@ def no_rows(path: str) -> InputError:
     return InputError(f"{path}: there is a header, but no rows. Export the table again.")
 
 
+def notes_on_empty(rows: Mapping[str, int]) -> list[str]:
+    """Takes the number of rows in each file of a source, and raises if none has any."""
+    empty = [path for path, number in rows.items() if not number]
+    if empty and len(empty) == len(rows):
+        raise no_rows(empty[0])
+    # Spark and Dask write an empty part as a matter of course.
+    odd = [path for path in empty if not re.match(r"part[-.]\d", os.path.basename(path))]
+    return [f"There are no rows in {some(odd, spell=str)}."] if odd else []
+
+
 class Table:
     """One file."""
 
@@ -100,20 +112,17 @@ class Table:
 
     def with_format(self, column: Column) -> Column:
         """Adds the format that the training data has. This must be its first file."""
-
-        def tables() -> Iterator[Table]:
-            yield self
-            for path in table_files.paths(self.data.sources)[1:]:
-                yield Table.open(path, self.data, self.request)
-
-        having = (t for t in tables() if t.header_names[column.name] not in t.layout.absent)
+        having = (
+            t for t in self._with_rows() if t.header_names[column.name] not in t.layout.absent
+        )
         held = (table._cells(table._blocks.first, column, []) for table in having)
         first = next(held, None) or self._cells(self._blocks.first, column, [])
         return column.model_copy(update=COLUMN_TYPES[column.type].infer_format(first, held))
 
     def type_to_split_by(self, name: str) -> TypeName:
         """For a column that no feature reads: whether it holds dates or groups."""
-        text = values.without_markers(self._blocks.first.columns[self.header_names[name]])
+        table = next(self._with_rows(), self)
+        text = values.without_markers(table._blocks.first.columns[table.header_names[name]])
         text = text.drop_null()[:1000]
         return "date" if dates.parse_either_way(text).null_count < len(text) / 10 else "category"
 
@@ -122,6 +131,14 @@ class Table:
             if index == 0 and span.start == 0:
                 self._blocks.first = block
             yield self._typed(block)
+
+    def _with_rows(self) -> Iterator["Table"]:
+        """This file and then the others of the training data, less those that are empty."""
+        if len(self._blocks.first.lines):
+            yield self
+        for path in table_files.paths(self.data.sources)[1:]:
+            if len((table := Table.open(path, self.data, self.request))._blocks.first.lines):
+                yield table
 
     def _cells(self, block: Block, column: Column, notes: list[str]) -> Cells:
         name, label = self.header_names[column.name], self.request.label

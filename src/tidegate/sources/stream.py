@@ -5,6 +5,7 @@ read independently. Either way the rows come as `Rows`, a bounded number at a ti
 """
 
 import functools
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -63,13 +64,9 @@ class TableFile:
         """Reads the whole file for scoring, and warns of empty rows, which get no prediction."""
         table = Table.open(self.path, self.data, self.request)
         gaps: list[int] = []
-        has_rows = False
         for rows in table.read(Span()):
             gaps += rows.gaps.tolist()
-            has_rows |= len(rows.lines) > 0
             yield rows
-        if not has_rows:
-            raise reader.no_rows(self.path)
         if gaps:
             note = (
                 f"{table.layout.place(gaps[0])}: every cell is empty. Such rows get no prediction, "
@@ -87,6 +84,17 @@ def tables(source: str, data: Data, request: ColumnRequest) -> list[TableFile]:
     return [TableFile("eval", path, data, request) for path in table_files.paths(source)]
 
 
+def _of_all(files: Iterable[File]) -> Iterator[Rows]:
+    counts: Counter[str] = Counter()
+    for file in files:
+        is_table = isinstance(file, TableFile)
+        counts.update({file.path: 0} if is_table else {})
+        for rows in file.rows():
+            counts.update({file.path: len(rows.lines)} if is_table else {})
+            yield rows
+    yield Rows({}, {}, np.empty(0, np.int64), bad=[], notes=reader.notes_on_empty(counts))
+
+
 def batches(
     files: Iterable[File],
     typed: Sequence[str],
@@ -102,7 +110,7 @@ def batches(
     """
     warned: set[str] = set()
     before = 0
-    for rows in (rows for file in files for rows in file.rows()):
+    for rows in _of_all(files):
         if rows.bad:
             raise InputError(f"{rows.bad[0].message}\n{rows.bad[0].cure}.")
         for note in sorted(set(rows.notes) - warned):

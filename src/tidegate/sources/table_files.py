@@ -3,6 +3,7 @@
 They may lie in folders as Spark, Hive and pandas write them.
 """
 
+import contextlib
 import dataclasses
 import functools
 import itertools
@@ -20,16 +21,18 @@ from tidegate import files, names
 from tidegate.columns import values
 from tidegate.config import Data
 from tidegate.errors import InputError
+from tidegate.sources import totals
 from tidegate.sources.formats import (
     delimited,
     header,
-    json_lines,
+    json_rows,
     parquet,
     python_rows,
     text,
     workbook,
 )
 from tidegate.sources.formats.layout import MAX_FIELD, Block, FileLayout, Mask, Span
+from tidegate.wording import count, some
 
 BLOCK_BYTES = 4 << 20
 SPAN_BYTES = 32 << 20
@@ -46,6 +49,15 @@ _NOT_TABLES = (
     "~$",
 )
 _WORK_FOLDERS = {"_temporary", "_spark_metadata"}
+# The size of a compressed file with nothing in it.
+_EMPTY_BYTES = 32
+# By the folder beside the data in which each keeps its log: a pattern for a file of the log, the
+# format's name, and how to get the current rows.
+_VERSIONED = {
+    "_delta_log": (r"\.json$", "a Delta", "deltalake.DeltaTable(path).to_pandas()"),
+    "metadata": (r"\.metadata\.json$", "an Iceberg", "pyiceberg's table.scan().to_pandas()"),
+    ".hoodie": (r"hoodie\.properties$", "a Hudi", 'spark.read.format("hudi")'),
+}
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -67,12 +79,10 @@ class TableFormat:
 FORMATS: Final = {
     "parquet": TableFormat(rb"PAR1[\x00-\x1f]", parquet.describe, parquet.read, parquet.divide),
     "json_lines": TableFormat(
-        rb'(\xef\xbb\xbf)?\s*\{\s*"(\\.|[^"\\])*"\s*:',
-        json_lines.describe,
-        json_lines.read,
-        unit="line",
+        json_rows.LINES_SIGNATURE, json_rows.describe, json_rows.read, unit="line"
     ),
-    "workbook": TableFormat(rb"PK\x03\x04", workbook.describe, workbook.read),
+    "json_array": TableFormat(json_rows.ARRAY_SIGNATURE, json_rows.describe, json_rows.read),
+    "workbook": TableFormat(workbook.SIGNATURE, workbook.describe, workbook.read),
     "query_rows": TableFormat(
         python_rows.QUERY_MARK, python_rows.describe_query, python_rows.read_query
     ),
@@ -99,9 +109,35 @@ def _tables_in(source: str) -> list[str]:
             if not os.path.basename(path).lower().startswith(_NOT_TABLES)
             and unfinished.isdisjoint(path.split("/"))
         ]
+        _refuse_versioned(source, found)
+        found = [path for path in found if not _is_blank_part(path)] or found
     if not found:
         raise InputError(f"{source}: no such file, and no file in such a folder. Check the path.")
     return found
+
+
+def _refuse_versioned(source: str, found: list[str]) -> None:
+    """Such a table's folder keeps the files of rows that have been overwritten or deleted."""
+    stored = (path if files.is_remote(path) else os.path.abspath(path) for path in found)
+    data = (os.path.dirname(path) for path in stored if path.endswith(".parquet"))
+    # Above the partitions, and Iceberg's data/.
+    roots = {re.sub(r"(/data)?(/[^/]+=[^/]*)*$", "", folder, count=1) for folder in data}
+    for root in sorted(roots)[:1] + sorted(roots)[-1:] * (len(roots) > 1):
+        for log, (pattern, kind, reader) in _VERSIONED.items():
+            listed: list[str] = []
+            with contextlib.suppress(OSError, InputError):  # The account may see only the data.
+                listed = files.walk(f"{root}/{log}")
+            if any(re.search(pattern, path) for path in listed):
+                raise InputError(
+                    f"{source}: {root} is {kind} table, whose files also hold rows that were "
+                    f"overwritten or deleted.\nExport its current rows, as with {reader}."
+                )
+
+
+def _is_blank_part(path: str) -> bool:
+    """Spark writes a text file without even a header for a partition that has no rows."""
+    is_text_part = os.path.basename(path).startswith("part-") and not path.endswith(".parquet")
+    return is_text_part and files.size(path) <= _EMPTY_BYTES and not text.head(path).strip()
 
 
 def sniff(path: str, data: Data, expected: Collection[str]) -> FileLayout:
@@ -109,6 +145,7 @@ def sniff(path: str, data: Data, expected: Collection[str]) -> FileLayout:
     head = text.head(path)
     name, entry = next((name, f) for name, f in FORMATS.items() if re.match(f.signature, head))
     found = dataclasses.replace(entry.describe(path, data, expected), format=name, unit=entry.unit)
+    found = dataclasses.replace(found, skips_totals=header.is_trained_on(data, expected))
     partitions = _folder_columns(path, [*data.sources, *filter(None, [data.eval])], expected)
     held = names.match(partitions, found.names)
     return found.with_constants({key: partitions[key] for key in partitions if key not in held})
@@ -157,9 +194,35 @@ def spans(layout: FileLayout) -> Iterator[Span]:
 
 
 def read(layout: FileLayout, span: Span) -> Generator[Block, None, None]:
-    """Leaves out empty rows, and headers that are repeated where files were concatenated."""
-    stored, entry = layout.stored(), FORMATS[layout.format]
-    for block in entry.read(stored, span, BLOCK_BYTES):
+    """Leaves out empty rows, totals, and headers that repeat where files were concatenated."""
+    stored = layout.stored()
+    for block in _blocks(stored, span):
+        if layout.skips_totals and totals.may_be_in(block):
+            is_total = np.isin(block.lines, _total_lines(stored, text.stamp(layout.path)))
+            if is_total.any():
+                block.notes.append(_totals_note(stored))
+                _keep(block, ~is_total)
+        for name, value in zip(layout.names[len(stored.names) :], layout.constants, strict=True):
+            block.columns[name] = pa.repeat(value or "", len(block.lines))
+        yield block
+
+
+@functools.lru_cache(maxsize=16)
+def _total_lines(layout: FileLayout, stamp: str) -> list[int]:
+    return totals.lines(_blocks(layout, Span()))
+
+
+def _totals_note(layout: FileLayout) -> str:
+    lines = _total_lines(layout, text.stamp(layout.path))
+    return (
+        f"{layout.path}: left out {count(len(lines), 'row')} of totals or averages of other rows "
+        f"({layout.unit} {some(map(str, lines), spell=str)})."
+    )
+
+
+def _blocks(layout: FileLayout, span: Span) -> Iterator[Block]:
+    entry = FORMATS[layout.format]
+    for block in entry.read(layout, span, BLOCK_BYTES):
         unwrapped = {name: values.unwrapped(column) for name, column in block.columns.items()}
         block.typed = {**unwrapped, **block.typed} if entry.is_typed else {}
         block.columns = {name: values.as_text(column) for name, column in unwrapped.items()}
@@ -167,22 +230,21 @@ def read(layout: FileLayout, span: Span) -> Generator[Block, None, None]:
         block.columns = {
             name: pc.utf8_trim_whitespace(column) for name, column in block.columns.items()
         }
-        _keep_rows(stored, block)
-        for name, value in zip(layout.names[len(stored.names) :], layout.constants, strict=True):
-            block.columns[name] = pa.repeat(value or "", len(block.lines))
+        is_header = _rows_equal_to(block, ["" if n in layout.unnamed else n for n in layout.names])
+        is_header &= len(layout.names) > 1
+        if is_header.any():
+            block.notes.append(f"{layout.path}: skipped lines that repeat the header.")
+        is_empty = _rows_equal_to(block, [""] * len(layout.names))
+        block.gaps = block.lines[is_empty]
+        _keep(block, ~(is_header | is_empty))
         yield block
 
 
-def _keep_rows(layout: FileLayout, block: Block) -> None:
-    is_header = _rows_equal_to(block, ["" if n in layout.unnamed else n for n in layout.names])
-    is_header &= len(layout.names) > 1
-    if is_header.any():
-        block.notes.append(f"{layout.path}: skipped lines that repeat the header.")
-    is_empty = _rows_equal_to(block, [""] * len(layout.names))
-    if not (keep := ~(is_header | is_empty)).all():
+def _keep(block: Block, keep: Mask) -> None:
+    if not keep.all():
         block.columns = {name: pc.filter(column, keep) for name, column in block.columns.items()}
         block.typed = {name: pc.filter(column, keep) for name, column in block.typed.items()}
-        block.lines, block.gaps = block.lines[keep], block.lines[is_empty]
+        block.lines = block.lines[keep]
 
 
 def _rows_equal_to(block: Block, cells: list[str]) -> Mask:

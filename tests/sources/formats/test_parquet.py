@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import pickle
+import struct
 import subprocess
 import sys
 import uuid
@@ -12,10 +13,11 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from tests.sources.bench import check, to_score
+from tests.sources.bench import as_csv, check, people, prepare, to_score, write
 from tidegate.config import Data
 from tidegate.dataset import sample
 from tidegate.defaults import column_roles
+from tidegate.errors import InputError
 
 ID = uuid.UUID(int=0xFFEE << 100)
 NOON = datetime.datetime(2024, 3, 9, 12)
@@ -134,3 +136,68 @@ def test_folders_are_columns_and_unfinished_work_is_no_data(partitioned):
 def test_a_folder_that_the_source_spells_out_is_a_column_only_if_asked_for(partitioned):
     assert list(sample.draw(Data(train=str(partitioned / "region=c"))).columns) == ["n", "churn"]
     assert set(to_score(partitioned / "region=c", {"region": "category"})["region"]) == {"c"}
+
+
+@pytest.mark.parametrize(
+    ("column", "expected"),
+    [
+        (pd.PeriodIndex(["2024-03", None], freq="M"), "2024-03"),
+        (pd.PeriodIndex(["2024-03-09", None], freq="D"), "2024-03-09"),
+        (pd.PeriodIndex(["2024Q1", None], freq="Q"), "2024Q1"),
+        (pd.IntervalIndex.from_tuples([(0.5, 2), None]), "(0.5, 2.0]"),
+    ],
+)
+def test_the_types_of_pandas_are_read_as_it_spells_them(column, expected, tmp_path):
+    pd.DataFrame({"x": column, "n": 1}).to_parquet(path := tmp_path / "table.parquet")
+    assert to_score(path, {"x": "category"})["x"] == [expected, None]
+
+
+def test_an_interval_is_a_duration(tmp_path):
+    column = pa.array([struct.pack("<3I", 1, 2, 500), None], pa.binary(12))
+    content = stored(tmp_path, column).read_bytes()
+    # Arrow cannot write one, so its converted type, 21, is put after the name in the footer.
+    marked = content.replace(b"\x18\x01x\x00", b"\x18\x01x\x25\x2a\x00", 1)
+    length = struct.pack("<I", struct.unpack("<I", content[-8:-4])[0] + 2)
+    path = write(tmp_path, marked[:-8] + length + b"PAR1")
+    assert to_score(path, {"x": "number"})["x"] == [32 * 86_400 + 0.5, None]
+
+
+@pytest.mark.parametrize(
+    ("type_", "most"),
+    [(pa.date32(), 2**31 - 1), (pa.timestamp("us", "Etc/GMT-1"), 2**63 - 1)],
+)
+def test_an_infinite_date_is_refused_by_name_unless_it_means_missing(type_, most, tmp_path):
+    path = stored(tmp_path, pa.array([0, most, -most], type_))
+    with pytest.raises(InputError, match='row 2, column "x": "infinity" is not a date'):
+        to_score(path, {"x": "date"})
+    first, *others = to_score(path, {"x": "date"}, missing=["infinity", "-infinity"])["x"]
+    assert first.startswith("1970-01-01") and others == [None, None]
+
+
+@pytest.mark.parametrize("empty", ["parquet", "header", "nothing"])
+def test_a_part_without_rows_changes_nothing(empty, tmp_path):
+    rows = [{**row, "day": "{2}/{1}/{0}".format(*row["day"].split("-"))} for row in people()]
+    types, whole = {"pay": "number"}, write(tmp_path, as_csv(rows))
+    first = write(tmp_path, as_csv(rows).partition("\n")[0] * (empty == "header"), "t/part-00000")
+    if empty == "parquet":
+        pd.DataFrame(rows)[:0].to_parquet(first, index=False)
+    write(tmp_path, as_csv(rows), "t/part-00001")
+    splits, plan = prepare(tmp_path / "t", types, split_by="day")
+    assert (splits, plan) == prepare(whole, types, split_by="day")
+    assert to_score(tmp_path / "t", types) == to_score(whole, types)
+
+
+def test_any_other_file_without_rows_is_named(tmp_path):
+    write(tmp_path, as_csv(people()), "week-1.csv")
+    empty = write(tmp_path, as_csv(people()).partition("\n")[0], "week-2.csv")
+    assert f"There are no rows in {empty}." in check(tmp_path).warnings
+
+
+@pytest.mark.parametrize("within", ["", "*/*/*.parquet", "**/*.parquet", "region=c"])
+@pytest.mark.parametrize(
+    ("log", "kind"), [("_delta_log/0.json", "a Delta"), ("metadata/v1.metadata.json", "an Iceberg")]
+)
+def test_a_table_that_keeps_its_old_rows_is_refused_as_what_it_is(log, kind, within, partitioned):
+    write(partitioned, '{"add": {"path": "part.parquet"}}', log)
+    with pytest.raises(InputError, match=f"{partitioned} is {kind} table"):
+        check(partitioned / within)

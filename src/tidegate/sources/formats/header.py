@@ -71,17 +71,16 @@ def locate(
         optional = None if data.label in expected else data.label
         cells = _given_names(path, rows, data.columns, optional)
     else:
-        top = _likely_header(records) if header is None else header
+        top = likely_header(records) if header is None else header
         rows, first_line, cells = records[top + 1 :], records[top].next_line, records[top].cells
         if not rows and "\n" in cells[-1]:
             raise InputError(f"{path}, line {records[top].line}: a quote is not closed. Close it.")
-        looks_headless = header is None and _resembles_row(cells, rows)
+        looks_headless = header is None and resembles_row(cells, rows)
     notes = [_skipped(path, records[:top], unit)] if top else []
     if _has_row_names(cells, rows):
         cells = ["", *cells]
         notes.append(f"{path}: the header lacks one name, so the first column names the rows.")
-    # Not when scoring: whether a row gets a prediction must not depend on the other rows.
-    if data.label is None or data.label in expected:
+    if is_trained_on(data, expected):
         for extra in _extra_headers(rows):
             first_line = extra.next_line
             notes.append(
@@ -99,16 +98,21 @@ def locate(
     )
 
 
+def is_trained_on(data: Data, expected: Collection[str]) -> bool:
+    """Only then may a row be left out for being unlike others: a prediction depends on no other."""
+    return data.label is None or data.label in expected
+
+
 def _sample(path: str, encoding: str | None) -> str:
     sample = b""
     for chunk in itertools.islice(text.chunks(path, encoding, Span(), _SAMPLE_BYTES), 16):
         sample += chunk.lines
         if sample.count(b"\n") > _TITLE_RECORDS:
             break
-    if re.match(rb'\s*(\[\s*)?\{\s*"|\s*<(\?xml|!doctype|html)', sample, re.IGNORECASE):
+    if re.match(rb'\s*(\[\s*)?(\{\s*"|\[\s*\[)|\s*<(\?xml|!doctype|html)', sample, re.IGNORECASE):
         raise InputError(
-            f"{path}: this is JSON, XML or HTML, not a table. Give CSV, Parquet, or JSON lines "
-            "in UTF-8, with one object on each line."
+            f"{path}: this is XML, HTML, or JSON that is not read. Give CSV, Parquet, or JSON in "
+            "UTF-8 with one object for each row."
         )
     return sample.decode().replace("\0", "")
 
@@ -176,7 +180,7 @@ def _named_header(
     return best if scores[best][0] > needed else None
 
 
-def _likely_header(records: list[Record]) -> int:
+def likely_header(records: list[Record]) -> int:
     """The first record that is as full as any row. A row index may go without a name."""
     width = _usual_width(records)
     fullest = max(record.filled for record in records if len(record.cells) == width)
@@ -184,7 +188,7 @@ def _likely_header(records: list[Record]) -> int:
         if fullest - (not record.cells[0]) <= record.filled <= width:
             return index
         below = records[index + 1 :]
-        if _has_row_names(record.cells, below) and _resembles_row(below[0].cells, below[1:]):
+        if _has_row_names(record.cells, below) and resembles_row(below[0].cells, below[1:]):
             return index
     return 0
 
@@ -224,7 +228,7 @@ def _extra_headers(rows: list[Record]) -> Iterator[Record]:
         yield row
 
 
-def _resembles_row(header: list[str], rows: list[Record]) -> bool:
+def resembles_row(header: list[str], rows: list[Record]) -> bool:
     """Whether what should be the header is more like a row."""
     counting = [int(cell) for cell in header if re.fullmatch(r"\d{1,9}", cell)]
     if len(counting) > 2 and all(b - a == 1 for a, b in itertools.pairwise(counting)):

@@ -38,6 +38,8 @@ class FileLayout:
     constants: tuple[str | None, ...] = ()
     """The values of the last `names`, which are constant and not stored in the file: a partition
     folder's value, or None for an optional column that is absent."""
+    skips_totals: bool = False
+    """Whether rows that sum up others are left out."""
 
     sheet: str | None = None
     first_column: int = 0

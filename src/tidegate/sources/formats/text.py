@@ -24,6 +24,7 @@ MAX_LINE = 16 << 20
 # and Polish in UTF-8 for cp949: a table has too little prose to tell. So any other must be set.
 _CANDIDATES = ["utf_8", "cp1252", "utf_16_le", "utf_16_be"]
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a]")
+_DATABASE = re.compile(rb"(?s)(?P<sqlite>SQLite format 3\0)|(?P<duckdb>.{8}DUCK.\0)")
 _ESCAPE = "surrogateescape"
 _ESCAPED_LINE = re.compile("(?m)^[^\n\udc80-\udcff]*[\udc80-\udcff].*")
 
@@ -101,6 +102,9 @@ def detect_encoding(path: str, configured: str | None) -> str | None:
     A byte order mark overrides the setting, which overrides detection.
     """
     top = head(path)
+    if found_in := _DATABASE.match(top):
+        url = f"{found_in.lastgroup}:///{path}"
+        raise InputError(f"{path}: this is a database. Give the URL {url}, and a query.")
     marked, _ = identify_sig_or_bom(top)
     if marked or configured:
         return None if marked == "utf_8" else marked or configured
@@ -111,7 +115,7 @@ def detect_encoding(path: str, configured: str | None) -> str | None:
     if len(_CONTROL.findall(top)) > max(2, len(top) / 20):
         raise InputError(
             f"{path}: this is a binary file, not a table. Give CSV or other delimited text, "
-            "JSON lines, Parquet or .xlsx."
+            "JSON, Parquet, .xlsx or .xls."
         )
     return None
 

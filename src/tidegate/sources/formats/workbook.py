@@ -1,40 +1,48 @@
 """One sheet of an Excel workbook."""
 
+import contextlib
 import dataclasses
-import datetime
 import functools
 import io
 import itertools
+import posixpath
 import re
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator
 from typing import Any
+from xml.etree import ElementTree
 
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from tidegate import files
 from tidegate.config import Data
 from tidegate.errors import InputError, did_you_mean
-from tidegate.sources.formats import header, python_rows, text, workbook_trial
+from tidegate.sources.formats import header, merged_cells, python_rows, text, workbook_trial
 from tidegate.sources.formats.layout import Block, FileLayout, Span
 from tidegate.wording import quote, some
+
+SIGNATURE = rb"PK\x03\x04|\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
+"""Of .xlsx and of .xls."""
 
 # A sheet is loaded whole, at 32 bytes for each cell up to its last row and column.
 MAX_UNPACKED, MAX_CELLS = 512 << 20, 20_000_000
 
 _CELL_WITH_VALUE = re.compile(rb"<(?:\w+:)?c\s[^<>]*?\br=.([A-Z]{1,3})(\d{1,9})\b[^<>]*(?<!/)>")
+_FORMULA = re.compile(rb"<(?:\w+:)?f[\s>/]")
+_ERROR = re.compile(rb"v>#[A-Z_]+!</")
 
 
 def describe(path: str, data: Data, expected: Collection[str]) -> FileLayout:
     name, others, sheet = _sheet(path, data.sheet)
     texts = (
         (line, [python_rows.cell_text(_whole(c)).strip() for c in row])
-        for line, row in _rows(sheet)
+        for line, row in merged_cells.rows(sheet)
     )
     filled = (header.Record(line, line + 1, cells) for line, cells in texts if any(cells))
     if not (records := list(itertools.islice(filled, header.SAMPLE_RECORDS))):
         raise InputError(f"{path}: sheet {quote(name)} is empty. Name another in data.sheet.")
+    records = merged_cells.with_one_header(records, sheet)
     found = header.locate(path, records, data, expected, unit="row")
     notes = found.notes
     if others and data.sheet is None:
@@ -44,24 +52,13 @@ def describe(path: str, data: Data, expected: Collection[str]) -> FileLayout:
 
 def read(layout: FileLayout, span: Span, size: int) -> Iterator[Block]:
     *_, sheet = _sheet(layout.path, layout.sheet)
-    rows = (
-        (line, list(map(_plain, row))) for line, row in _rows(sheet) if line >= layout.first_line
-    )
+    rows = (each for each in merged_cells.rows(sheet) if each[0] >= layout.first_line)
     return python_rows.blocks(layout.names, rows, size)
-
-
-def _rows(sheet: Any) -> Iterator[tuple[int, list[Any]]]:
-    """From the first row of the sheet, and the first column that has a value."""
-    return enumerate(sheet.iter_rows() if sheet.start else (), 1)
 
 
 def _whole(cell: Any) -> Any:
     """Excel has only floats, and a column that is headed 2024 is not called 2024.0."""
     return int(cell) if isinstance(cell, float) and cell.is_integer() else cell
-
-
-def _plain(cell: Any) -> Any:
-    return cell.total_seconds() if isinstance(cell, datetime.timedelta) else cell
 
 
 def _sheet(path: str, name: str | None) -> tuple[str, list[str], Any]:
@@ -77,27 +74,86 @@ def _sheet(path: str, name: str | None) -> tuple[str, list[str], Any]:
 
 @functools.lru_cache(maxsize=1)
 def _cells(path: str, name: str, stamp: str) -> Any:
-    try:
-        _refuse_too_large(path, files.read(path), name)
-        return _book(path, stamp)[0].get_sheet_by_name(name)
-    except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
-        raise _damaged(path, error) from None
+    with _reading(path):
+        content, book = files.read(path), _book(path, stamp)[0]
+        if content.startswith(b"PK"):
+            archive = zipfile.ZipFile(io.BytesIO(content))
+            member, is_stale = _member(archive, name)
+            if _FORMULA.search(xml := archive.read(member)):
+                _refuse_unsaved(path, name, xml, is_stale)
+            if _ERROR.search(xml):
+                # Calamine fails on the errors of newer Excels, such as #SPILL!.
+                content = _replaced(archive, member, _ERROR.sub(b"v>#N/A</", xml))
+                book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        _refuse_too_large(path, content, name)
+        return book.get_sheet_by_name(name)
 
 
 @functools.lru_cache(maxsize=1)
 def _book(path: str, stamp: str) -> tuple[CalamineWorkbook, list[str]]:
     content = files.read(path)
-    try:
+    with _reading(path):
         _refuse_too_large(path, content, None)  # Opening it loads the texts of all sheets.
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-    except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
-        raise _damaged(path, error) from None
-    return book, [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+    tables = (each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet)
+    return book, [each.name for each in tables if each.visible == SheetVisibleEnum.Visible]
+
+
+@contextlib.contextmanager
+def _reading(path: str) -> Iterator[None]:
+    try:
+        yield
+    except (CalamineError, zipfile.BadZipFile, zlib.error, SyntaxError, KeyError) as error:
+        raise InputError(
+            f"{path}: cannot be read as a workbook ({error}). Save it again, with no password."
+        ) from None
+
+
+def _member(archive: zipfile.ZipFile, sheet: str) -> tuple[str, bool]:
+    """The sheet's file, and whether the workbook asks to be recalculated when it is opened."""
+    book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    sheets = {each.get("name"): each.attrib for each in book.iterfind("{*}sheets/*")}
+    link = {key.rpartition("}")[2]: value for key, value in sheets[sheet].items()}["id"]
+    target = {each.get("Id"): each.attrib["Target"] for each in links}[link]
+    is_stale = any(each.get("fullCalcOnLoad") in ("1", "true") for each in book)
+    return posixpath.normpath(posixpath.join("xl", target)).lstrip("/"), is_stale
+
+
+def _refuse_unsaved(path: str, sheet: str, xml: bytes, is_stale: bool) -> None:
+    """Libraries compute no formula: openpyxl saves no value for one, and XlsxWriter saves 0."""
+    zero, has_values = None, False
+    for _, element in ElementTree.iterparse(io.BytesIO(xml)):
+        if element.tag.endswith("}row"):
+            for cell in element.iterfind("{*}c[{*}f]"):
+                saved, place = cell.findtext("{*}v"), cell.get("r", "")
+                if not saved and cell.get("t") not in ("str", "inlineStr"):
+                    raise _unsaved(path, sheet, place)
+                zero = zero or (place if saved == "0" else None)
+                has_values |= saved != "0"
+            element.clear()
+    if is_stale and zero is not None and not has_values:
+        raise _unsaved(path, sheet, zero)
+
+
+def _unsaved(path: str, sheet: str, cell: str) -> InputError:
+    return InputError(
+        f"{path}, sheet {quote(sheet)}, cell {cell}: the workbook has no saved value for this "
+        "formula.\nOpen it in Excel or LibreOffice, recalculate and save it, or write the values."
+    )
+
+
+def _replaced(archive: zipfile.ZipFile, member: str, content: bytes) -> bytes:
+    with zipfile.ZipFile(written := io.BytesIO(), "w") as new:
+        for name in archive.namelist():
+            new.writestr(name, content if name == member else archive.read(name))
+    return written.getvalue()
 
 
 def _refuse_too_large(path: str, content: bytes, sheet: str | None) -> None:
-    archive = zipfile.ZipFile(io.BytesIO(content))
-    if (unpacked := sum(member.file_size for member in archive.infolist())) > MAX_UNPACKED:
+    archive = zipfile.ZipFile(io.BytesIO(content)) if content.startswith(b"PK") else None
+    unpacked = sum(each.file_size for each in archive.infolist()) if archive else len(content)
+    if unpacked > MAX_UNPACKED:
         raise InputError(
             f"{path}: the workbook unpacks to {unpacked >> 20:,} MB, and the limit is "
             f"{MAX_UNPACKED >> 20} MB. Save the sheet as CSV."
@@ -111,11 +167,11 @@ def _refuse_too_large(path: str, content: bytes, sheet: str | None) -> None:
         )
 
 
-def _reach(archive: zipfile.ZipFile) -> str:
+def _reach(archive: zipfile.ZipFile | None) -> str:
     """Locates the far cell for the error message, if its XML has the usual form."""
-    for member in archive.namelist():
+    for xml in map(archive.read, archive.namelist()) if archive else ():
         rows, seen = 0, {b"A"}
-        for cell in _CELL_WITH_VALUE.finditer(archive.read(member)):
+        for cell in _CELL_WITH_VALUE.finditer(xml):
             rows = max(rows, int(cell[2]))
             seen.add(cell[1])
         letters = max(seen, key=lambda each: (len(each), each))
@@ -123,7 +179,3 @@ def _reach(archive: zipfile.ZipFile) -> str:
         if rows * columns > MAX_CELLS:
             return f"reaches to row {rows:,} and column {letters.decode()}"
     return "is damaged or reaches too far"
-
-
-def _damaged(path: str, error: Exception) -> InputError:
-    return InputError(f"{path}: cannot be read as a workbook ({error}). Save it again.")

@@ -1,15 +1,17 @@
-"""JSON lines keep their types, and a bad line is named."""
+"""JSON keeps its types, and a bad row is named."""
 
 import gzip
 import json
 import random
 
+import pandas as pd
 import pytest
 
 from tests.sources.bench import check, inferred_features, to_score, write
 from tidegate.config import Data
 from tidegate.errors import InputError
 from tidegate.sources import table_files
+from tidegate.sources.formats import json_rows
 
 
 def lines(rows):
@@ -66,3 +68,44 @@ def test_a_bad_line_is_named_and_may_be_set_aside(line, problem, tmp_path):
 def test_one_object_over_many_lines_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"(?s)line 1: .*one object on one line"):
         check(write(tmp_path, json.dumps({"x": 1, "churn": "a"}, indent=1)))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_an_array_gives_what_its_lines_do(seed, tmp_path, monkeypatch):
+    rng = random.Random(seed)
+    monkeypatch.setattr(json_rows, "_CHUNK_BYTES", rng.choice([1, 7, 1 << 20]))
+    texts = [*(cell for cell, _ in CATEGORIES), "]", '",{', "[{"]
+    rows = [{"x": rng.choice(NUMBERS)[0], "c": {"d": rng.choice(texts)}} for _ in range(30)]
+    array = json.dumps(rows, indent=rng.choice([None, 2]), ensure_ascii=False)
+    content = rng.choice([bytes, gzip.compress])(array.encode(rng.choice(["utf-8", "utf-8-sig"])))
+    types = {"x": "number", "c.d": "category"}
+    expected = to_score(write(tmp_path, lines(rows)), types, decimal=",")
+    assert to_score(write(tmp_path, content, "array.json"), types, decimal=",") == expected
+
+
+@pytest.mark.parametrize(
+    ("ending", "problem"),
+    [
+        ("", "row 2: .* cut off"),
+        (', {"x": 2', "row 2: this is not JSON"),
+        (' {"x": 2}]', "row 2: this is not JSON"),
+        (", 7]", "row 2: this is not an object"),
+        (', {"x": "a"}]', 'row 2, column "x"'),
+    ],
+)
+def test_a_bad_array_names_its_row(ending, problem, tmp_path):
+    with pytest.raises(InputError, match=problem):
+        to_score(write(tmp_path, '[{"x": 1}' + ending), {"x": "number"})
+
+
+@pytest.mark.parametrize("orient", ["columns", "index", "split", "table"])
+def test_a_table_in_one_object_is_told_how_to_be_written(orient, tmp_path):
+    path = write(tmp_path, pd.DataFrame({"x": [1, 2], "churn": ["a", "b"]}).to_json(orient=orient))
+    with pytest.raises(InputError, match='orient="records"'):
+        check(path)
+
+
+def test_a_key_in_another_case_is_the_same_column_unless_a_row_has_both(tmp_path):
+    rows = [{"body mass": 1, "a": 2, "A": 3}, {"Body_Mass": 4, "A": 5}, {"BODY-MASS": 6, "a": 7}]
+    found = to_score(write(tmp_path, lines(rows)), dict.fromkeys(rows[0], "number"))
+    assert found == {"body mass": [1, 4, 6], "a": [2, None, 7], "A": [3, 5, None]}
