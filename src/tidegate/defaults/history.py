@@ -42,6 +42,8 @@ def choose(found: Inference) -> None:
         found.choose("data.split_by", data.time, "the model is tested on the newest rows")
     if data.time and found.config.data.split_by == data.time:
         found.choose("train.refit", True, "what is served has learnt from the newest rows too")
+    if data.outcome and data.outcome.comparison:
+        found.choose("data.positive", "true", "the outcome that was asked about")
     if not data.predict:
         _choose_for_rows(found, found.config)
     if data.predict or "related" in found.open:
@@ -167,7 +169,7 @@ def _with_candidates(
     table: Related, log: TableSummary, own: TableSummary, maker: rows.RowMaker
 ) -> Related:
     tried = related_tables.candidates(table, _some_events(log), maker.horizon, log.last - log.first)
-    update: dict[str, object] = {"aggregates": tried}
+    update: dict[str, object] = {"aggregates": {n: tuple(w) for n, w in tried.items()}}
     # An event that has only a date may have happened later that day than the row.
     if maker.config.data.predict is None and own.has_clock and not (log.has_clock or table.delay):
         update["delay"] = "1d"

@@ -231,7 +231,7 @@ class _Lookup:
         counts["keys"], counts["used"] = len(self.keys), int(self._is_used.sum())
         unmatched = {
             "rows": rows[KEY].filter(found.is_null()).drop_null(),
-            "keys": self.keys.filter(~self._is_used),
+            "keys": self.keys.filter(pa.array(~self._is_used)),
         }
         examples |= {side: keys[0].as_py() for side, keys in unmatched.items() if len(keys)}
 
