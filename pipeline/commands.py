@@ -16,6 +16,7 @@ from typing import Any
 from tidegate import defaults, files
 from tidegate.config import Config, without_secrets
 from tidegate.config.database_urls import is_database, without_password
+from tidegate.config.related import named_source
 from tidegate.config.section import VARIABLE
 from tidegate.errors import InputError, RootBusyError, writing_out
 from tidegate.pipeline import notifications, overrides, process, steps
@@ -25,7 +26,8 @@ from tidegate.pipeline.result import MonitorResult, Predictions, Result, Rollbac
 from tidegate.pipeline.root import Root, digests, overwriting, versions
 from tidegate.pipeline.runner import local, workers
 from tidegate.records.dataset import Survey
-from tidegate.sources import databases
+from tidegate.records.manifest import Manifest
+from tidegate.sources import related
 
 
 def open_root(
@@ -62,6 +64,7 @@ def init(source: str, out: Path, *, force: bool, **options: Any) -> Sequence[str
     if held_out := options.get("eval_source"):
         options["eval_source"] = without_password(held_out)
     reads = [("DATA", source), ("--eval", options.get("eval_source"))]
+    reads += [("--related", named_source(each)[1]) for each in options.get("related", ())]
     for key, data in reads:
         if data and not is_database(data):
             digests.existing(key, data)
@@ -83,8 +86,7 @@ def init(source: str, out: Path, *, force: bool, **options: Any) -> Sequence[str
 def check(config: Config) -> Survey:
     steps.of(config)  # Validates the user's own steps.
     found = defaults.with_kind(config)
-    with databases.fetched_for_now(found.config.data) as data:
-        found.config = found.config.model_copy(update={"data": data})
+    with related.fetched_for_now(found.config) as found.config:
         digests.data_files(found.config)
         return defaults.survey(found)
 
@@ -164,25 +166,63 @@ def predict(
     strict: bool = False,
     accept: Sequence[str] = (),
     config_file: str | None = None,
+    at: str | None = None,
     **options: Any,
 ) -> Predictions:
     """The options are those of `prediction.predict`."""
-    from tidegate.pipeline import prediction
+    from tidegate.pipeline import export_inputs, prediction
 
     version = versions.chosen(root, version)
-    manifest = root.serving.manifest(version)
-    config = defaults.completed(root.config, manifest.config if manifest else None)
-    root.check_path()
-    if not is_database(source := without_password(source)):
-        digests.existing("INPUT", source)
-    reads = [("INPUT", source), ("CONFIG", config_file), *overwriting.read_by(config)]
-    overwriting.refuse(out, reads, root)
+    manifest, source = root.serving.manifest(version), without_password(source)
+    config = _for_input(root, manifest, source, out, config_file)
     # The history is of recent data, and an older version may have been trained on other units.
     history = root.data_history if version == root.serving.current() else None
-    options["check_settings"] = prediction.CheckSettings(config.drift, history, strict, accept)
+    columns = [name for name in accept if name not in config.related]
+    options["check_settings"] = prediction.CheckSettings(config.drift, history, strict, columns)
     export = root.serving.path(version)
     with process.quietly():
-        done = prediction.predict(
-            export, config.data, source, out, features=config.features, **options
-        )
+        if manifest and (config.made_columns or config.data.predict or at):
+            query = options.pop("query", None)
+            with export_inputs.made(config, manifest, source, query, at, accept) as made:
+                done = export_inputs.predict(made, export, out, **options)
+        else:
+            done = prediction.predict(
+                export, config.data, source, out, features=config.features, **options
+            )
     return dataclasses.replace(done, version=version)
+
+
+def features(
+    root: Root,
+    source: str,
+    out: str,
+    *,
+    version: int | None = None,
+    query: str | None = None,
+    at: str | None = None,
+    accept: Sequence[str] = (),
+    config_file: str | None = None,
+) -> Predictions:
+    """Writes the inputs of a version's export or, before there is one, those of the config."""
+    from tidegate.pipeline import export_inputs
+
+    if version or root.serving.current():
+        version = versions.chosen(root, version)
+    manifest, source = root.serving.manifest(version), without_password(source)
+    config = _for_input(root, manifest, source, out, config_file)
+    with export_inputs.made(config, manifest, source, query, at, accept) as made:
+        return dataclasses.replace(export_inputs.write(made, out), version=version)
+
+
+def _for_input(
+    root: Root, manifest: Manifest | None, source: str, out: str, config_file: str | None
+) -> Config:
+    """The config by which a version reads an input. Raises at a bad input or output path."""
+    config = defaults.completed(root.config, manifest.config if manifest else None)
+    root.check_path()
+    for key, path in {"INPUT": source, **config.related_sources}.items():
+        if not is_database(path):
+            digests.existing(key, path)
+    reads = [("INPUT", source), ("CONFIG", config_file), *overwriting.read_by(config)]
+    overwriting.refuse(out, reads, root)
+    return config

@@ -4,6 +4,7 @@ ExampleGen → StatisticsGen → Schema → DataCheck ─ stops on bad data
      └→ Transform → (Tuner) → Trainer → (Decider) → Evaluator ─ stops on a worse model → Pusher
                                               Baseline ┘ (the served model)
 
+With related tables or raw events, History comes first and makes the table that ExampleGen reads.
 Each of the config's own `steps` follows the last step whose output it reads.
 """
 
@@ -21,6 +22,7 @@ from tidegate.components.data_check import DataCheck
 from tidegate.components.decider import Decider
 from tidegate.components.evaluator import Evaluator
 from tidegate.components.example_gen import ExampleGen
+from tidegate.components.history import History
 from tidegate.components.input_gen import InputGen
 from tidegate.components.monitor import Monitor
 from tidegate.components.pusher import Pusher
@@ -49,7 +51,8 @@ _IMPORTED_TYPES = {
 def training(job: Job, run: int) -> list[BaseNode]:
     add = _Nodes(job, run)
     served = add(Baseline)["baseline"]
-    examples = add(ExampleGen)["examples"]
+    rows = add(History).get("rows")
+    examples = add(ExampleGen, rows=rows)["examples"]
     statistics = add(StatisticsGen, examples=examples)["statistics"]
     schema = add(Schema, examples=examples, statistics=statistics)["schema"]
     add(DataCheck, examples=examples, statistics=statistics, schema=schema, baseline=served)
@@ -82,7 +85,8 @@ def monitoring(job: Job, run: int) -> list[BaseNode]:
     """The served model, judged on an input."""
     add = _Nodes(job, run, "monitor")
     served = add(Baseline)["baseline"]
-    examples = add(InputGen, baseline=served)["examples"]
+    rows = add(History).get("rows")
+    examples = add(InputGen, baseline=served, rows=rows)["examples"]
     statistics = add(StatisticsGen, examples=examples)["statistics"]
     add(Monitor, examples=examples, statistics=statistics, baseline=served)
     return add.nodes

@@ -12,7 +12,7 @@ from tidegate.config.features import untyped
 from tidegate.defaults.inference import Inference
 from tidegate.pipeline.root import Root, digests
 from tidegate.records.manifest import Origin
-from tidegate.sources import databases
+from tidegate.sources import related
 
 _NAMING_COLUMNS = ("features", "data.key", "data.split_by")
 
@@ -62,8 +62,7 @@ class Job:
     @property
     def readable(self) -> Config:
         """The config, with each database replaced by the file that its rows are fetched to."""
-        data = databases.located(self.config.data, self.queries)
-        return self.config.model_copy(update={"data": data})
+        return related.located(self.config, self.queries)
 
     @property
     def readable_input(self) -> str:
@@ -104,6 +103,8 @@ class Job:
         from tidegate.dataset import row_ids, survey
 
         job, serving = self._with_types()._with_defaults(), self.root.serving
+        if job.config.made_columns:
+            job = job.with_inferred({"features": job.config.with_made_features()})
         survey.refuse_unknown(job.readable)
         served = serving.path(version) if (version := serving.current()) else None
         left_out = tuple(sorted(self.config.left_out()))

@@ -6,7 +6,7 @@ Imports that load Beam or TensorFlow are inside the functions, since every comma
 import json
 from typing import Any
 
-from tidegate import hashing
+from tidegate import defaults, hashing
 from tidegate.evaluation.monitor import Standards
 from tidegate.pipeline.job import Job
 from tidegate.pipeline.root import digests, versions
@@ -19,6 +19,20 @@ Parameters = dict[str, Any]
 
 def baseline(job: Job) -> Parameters:
     return {"serving": job.root.serving.folder, "version": job.baseline or 0}
+
+
+def history(job: Job) -> Parameters:
+    from tidegate.dataset.history.settings import HistorySettings
+
+    served = job.root.serving.manifest(job.baseline)
+    if job.input and served:
+        made = HistorySettings.for_input(
+            job.readable, job.readable_input, "monitor", served.columns
+        )
+    else:
+        trained = defaults.parsed(served.config) if served else None
+        made = HistorySettings.for_training(job.readable, trained)
+    return {"settings": made.as_json()}
 
 
 def example_gen(job: Job) -> Parameters:

@@ -85,7 +85,7 @@ def predict(
     model = models(export) if models else Scorer(export)
     manifest = as_configured(model.manifest, features or {})
     explainer = Explainer(model) if explain else None
-    _check_output_name(out)
+    check_output_name(out)
     check, rows = _InputCheck(model, check_settings or CheckSettings()), 0
 
     def lines(found: Input) -> Iterator[pa.RecordBatch]:
@@ -100,9 +100,9 @@ def predict(
         found.warnings.extend(check.warnings(found.profiles(), data.label))
 
     lifetime = contextlib.nullcontext() if models else contextlib.closing(model)
-    with lifetime, _as_files(source, query) as readable:
+    with lifetime, as_files(source, query) as readable:
         found = new_data.open_input(readable, data, manifest, key, keep)
-        neutralised = _write_file(out, lines(found), verbatim)
+        neutralised = write_file(out, lines(found), verbatim)
     if lacks_private_part(export):
         found.warnings.append(
             "The input was not checked against the training data: the root's private/ folder is "
@@ -136,7 +136,7 @@ def tabulate(
 
 
 @contextlib.contextmanager
-def _as_files(source: str, query: str | None) -> Iterator[str]:
+def as_files(source: str, query: str | None) -> Iterator[str]:
     if is_database(source):
         with databases.temporary_folder() as folder:
             databases.fetch(source, query, "--query", fetched := os.path.join(folder, "query"))
@@ -227,15 +227,15 @@ class _InputCheck:
         return [name for name in names if matters(repaired | {name: given[name]})] or names
 
 
-def _check_output_name(out: str) -> None:
+def check_output_name(out: str) -> None:
     """Refuses a name that is misleading."""
     if out.lower().endswith(_OTHER_FORMATS):
-        raise InputError(f"--out {out}: predict writes CSV or Parquet. End it in .csv or .parquet.")
+        raise InputError(f"--out {out}: the output is CSV or Parquet. End it in .csv or .parquet.")
     if not os.path.basename(out) or (os.path.exists(out) and not os.path.isfile(out)):
         raise InputError(f"--out {out} is not a file. Name one, such as predictions.csv.")
 
 
-def _write_file(out: str, batches: Iterable[pa.RecordBatch], verbatim: bool) -> int:
+def write_file(out: str, batches: Iterable[pa.RecordBatch], verbatim: bool) -> int:
     """Takes at least one batch. Returns how many cells it kept from being run as formulas."""
     with _open_atomically(out) as stream:
         if out.lower().endswith((".parquet", ".pq")):

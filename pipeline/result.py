@@ -139,6 +139,7 @@ class Outputs(Value):
     """The folders of a run's artifacts, as far as the run got."""
 
     baseline: str | None = None
+    rows: str | None = None
     examples: str | None = None
     statistics: str | None = None
     inferred_schema: str | None = None

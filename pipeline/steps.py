@@ -17,6 +17,7 @@ from tidegate.pipeline.result import Outputs
 from tidegate.pipeline.root import digests
 from tidegate.records.dataset import SPLITS, Dataset
 from tidegate.records.findings import Findings
+from tidegate.records.history import MadeTable
 from tidegate.records.manifest import Manifest
 from tidegate.records.monitoring import Labelled
 from tidegate.records.training import Blend, Decided, Training, Tuning
@@ -53,6 +54,11 @@ class Step:
 def _served(outputs: Outputs) -> str:
     manifest = Manifest.find(outputs.folder("baseline"))
     return f"the model of run {manifest.run}" if manifest else "nothing in service"
+
+
+def _made(outputs: Outputs) -> str:
+    made = MadeTable.load(outputs.folder("rows"))
+    return f"{count(made.rows, 'row')}, {count(len(made.columns), 'column')}"
 
 
 def _sizes(outputs: Outputs) -> str:
@@ -140,6 +146,15 @@ _STEPS = (
     *map(_importer, ("examples", "statistics", "model")),
     *map(_importer_for_own_steps, ("schema", "anomalies", "transform_graph", "model_run")),
     *map(_importer_for_own_steps, ("tuning", "hyperparameters")),
+    Step(
+        "History",
+        "making the history",
+        parameters.history,
+        commands=("run", "monitor"),
+        wanted=lambda config: config.has_history,
+        content=lambda job: job.data_digest,
+        summary=_made,
+    ),
     Step(
         "ExampleGen",
         "reading the data",

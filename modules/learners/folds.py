@@ -57,6 +57,25 @@ class TrainingRows:
         vars(other)["parts"] = self.parts
         return other
 
+    def with_gaps(self, horizon: float) -> "TrainingRows":
+        """Without the rows whose labels reach into another part. `rows.groups` are their times."""
+        times = self.rows.groups.astype(np.float64)
+        distinct, time_of_row = np.unique(times, return_inverse=True)
+        if len(distinct) < 2:
+            return self
+        # So many that the gaps take at most a third of the time.
+        wanted = int(np.clip(np.ptp(times) // (3 * horizon) + 1, 2, self.parts.max() + 1))
+        needs_gaps = np.diff(distinct).min() < horizon
+        parts = _time_blocks(time_of_row, wanted).astype(np.int8) if needs_gaps else self.parts
+        starts = np.sort([*pd.Series(times).groupby(parts).min(), np.inf])
+        block = starts.searchsorted(times, "right")
+        # As float32, two times that are just a horizon apart may seem a little closer.
+        slack = np.spacing(np.float32(np.abs(times).max()))
+        kept = (times + horizon - slack <= starts[block]) | (times == starts[block - 1])
+        other = dataclasses.replace(self, rows=self.rows.take(kept), was_large=self.is_large)
+        vars(other)["parts"] = parts[kept]
+        return other
+
     @property
     def is_large(self) -> bool:
         if self.was_large is not None:

@@ -22,6 +22,7 @@ from tidegate.config import Config, loading
 from tidegate.pipeline import commands, overrides, process, summaries
 from tidegate.pipeline.cli import cluster_commands, exits
 from tidegate.pipeline.cli.options import (
+    At,
     ConfigName,
     Input,
     Json,
@@ -101,8 +102,30 @@ def init(
     image: Annotated[
         str | None, Option(metavar="COL", help="The table's column of image files.")
     ] = None,
+    entity: Annotated[
+        list[str] | None, Option(metavar="COL", help="A column that says whom a row is about.")
+    ] = None,
+    time: Annotated[
+        str | None, Option(metavar="COL", help="When a row's prediction is made, or an event was.")
+    ] = None,
+    horizon: Annotated[
+        str | None, Option(metavar="28d", help="How long after that time the label is known.")
+    ] = None,
+    outcome: Annotated[
+        str | None,
+        Option(
+            "--predict",
+            metavar="OUTCOME",
+            help='Make the rows and labels from DATA\'s events, as in "count() == 0".',
+        ),
+    ] = None,
+    related: Annotated[
+        list[str] | None,
+        Option(metavar="[NAME=]SOURCE", help="A table of events to aggregate, or one to join."),
+    ] = None,
 ) -> None:
     """Write a commented config from the data itself."""
+    sets = with_settings(sets, entity=entity or None, time=time, horizon=horizon, predict=outcome)
     warnings = commands.init(
         data,
         out,
@@ -113,6 +136,7 @@ def init(
         columns=[name.strip() for name in columns.split(",")] if columns else None,
         max_bad_rows=max_bad_rows,
         split_by=split_by,
+        related=related or (),
         overrides=with_settings(sets, query=query, sheet=sheet, task=task, image=image),
     )
     terminal = Terminal()
@@ -240,6 +264,7 @@ def predict(
     accept: Annotated[
         list[str] | None, Option(metavar="COL", help="Score even if this column looks broken.")
     ] = None,
+    at: At = None,
 ) -> None:
     """Score a file or folder with the version in service."""
     run_root = open_root("predict", config, root, with_settings(sets, sheet=sheet), version)
@@ -257,9 +282,34 @@ def predict(
         keep=keep or (),
         explain=explain,
         config_file=config,
+        at=at,
     )
     terminal.warn(*done.warnings)
     terminal.say(f"Wrote {done.rows:,} predictions of version {done.version} to {out}.")
+
+
+@app.command()
+def features(
+    config: ConfigName,
+    source: Input,
+    out: Annotated[str, Option(metavar="FILE", help="A .csv or .parquet file to write.")],
+    root: RootPath = None,
+    sets: Sets = None,
+    query: Query = None,
+    sheet: Sheet = None,
+    version: Version = None,
+    at: At = None,
+    accept: Annotated[
+        list[str] | None, Option(metavar="TABLE", help="Go on even if this table looks stale.")
+    ] = None,
+) -> None:
+    """Write the export's inputs, with their aggregates, for a feature store or a client."""
+    run_root = open_root("predict", config, root, with_settings(sets, sheet=sheet), version)
+    options: dict[str, Any] = {"version": version, "query": query, "at": at, "config_file": config}
+    done = commands.features(run_root, source, out, accept=accept or (), **options)
+    terminal = Terminal()
+    terminal.warn(*done.warnings)
+    terminal.say(f"Wrote the inputs of {done.rows:,} rows to {out}.")
 
 
 @app.command()

@@ -40,12 +40,18 @@ Query = Annotated[
 Version = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="By default the version in service.")
 ]
+At = Annotated[
+    str | None,
+    typer.Option(
+        metavar="TIME", help="With data.predict: as of this time, and not the end of the last day."
+    ),
+]
 Sheet = Annotated[
     str | None, typer.Option("--sheet", metavar="NAME", help="The sheet to read of a workbook.")
 ]
 
 
-def with_settings(sets: list[str] | None, **data: str | None) -> list[str]:
+def with_settings(sets: list[str] | None, **data: str | list[str] | None) -> list[str]:
     """The `--set`s, and one more for each flag that stands for a key of `data`."""
     given = {key: value for key, value in data.items() if value is not None}
     texts = {key: json.dumps(value, ensure_ascii=False) for key, value in given.items()}

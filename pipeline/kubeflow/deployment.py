@@ -66,9 +66,9 @@ class Deployment:
     @property
     def sources(self) -> list[tuple[str, str]]:
         """What the first task reads, each with the setting that names it."""
-        if self.monitored:
-            return [("--monitor", self.monitored)]
-        return [(f"data.{key}", p) for key, paths in data_paths(self.config).items() for p in paths]
+        own = [(f"data.{key}", p) for key, paths in data_paths(self.config).items() for p in paths]
+        given = [("--monitor", self.monitored)] if self.monitored else own
+        return [*given, *self.config.related_sources.items()]
 
     def unreachable_paths(self) -> list[str]:
         """A message for each path that a pod cannot reach."""

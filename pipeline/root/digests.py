@@ -46,6 +46,7 @@ def data_files(config: Config) -> dict[str, list[str]]:
         "data.train": first,
         **{f"data.train, entry {place}": source for place, source in enumerate(more, 2)},
         "data.eval": config.data.eval,
+        **config.related_sources,
         "model.classes": classes if isinstance(classes, str) else None,
     }
     found = {key: existing(key, source) for key, source in sources.items() if source}

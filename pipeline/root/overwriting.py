@@ -52,6 +52,7 @@ def read_by(config: Config) -> Iterator[Read]:
     """What a config names. It need not exist: a machine that scores may lack the training data."""
     yield from (("data.train", source) for source in config.data.sources)
     yield "data.eval", config.data.eval
+    yield from config.related_sources.items()
     yield "data.schema", config.data.schema_file
     yield "model.classes", classes if isinstance(classes := config.model.classes, str) else None
     yield "model.weights", config.model.weights

@@ -48,7 +48,8 @@ def check(config: Config, root: str) -> None:
             f"beam.image is missing, and the workers need tidegate installed. "
             f"Build kubeflow/Dockerfile and name that image{other}."
         )
-    sources = (("data.train", source) for source in config.data.sources)
+    sources = [("data.train", source) for source in config.data.sources]
+    sources += config.related_sources.items()
     for key, path in (*sources, ("data.eval", config.data.eval), ("--root", root)):
         if path and not _reaches(beam, path):
             advice = "Use a gs:// path or an s3:// one"

@@ -11,7 +11,7 @@ from tidegate.pipeline.job import Job
 from tidegate.pipeline.root import Marker, digests, stores, versions
 from tidegate.pipeline.root.history import Entry
 from tidegate.pipeline.runner import beam_args
-from tidegate.sources import databases
+from tidegate.sources import databases, related
 
 
 @contextlib.contextmanager
@@ -36,7 +36,7 @@ def check_locations(job: Job) -> None:
 def with_data(job: Job, listed: dict[str, list[str]] | None = None) -> Job:
     """Call it with the root locked, before the fingerprint would find stale data "unchanged"."""
     check_served_model(job)
-    databases.fetched(job.config.data, job.queries)
+    related.fetched(job.config, job.queries)
     job = job.with_digests(listed)
     if job.config.data.max_age:
         from tidegate.dataset import ingestion
@@ -51,7 +51,9 @@ def with_data(job: Job, listed: dict[str, list[str]] | None = None) -> Job:
 def check_data_paths(job: Job) -> dict[str, list[str]] | None:
     """Returns the data's files, so that they need not be listed again."""
     root, data = job.root, job.config.data
-    if any(map(is_database, (*data.sources, data.eval or ""))):
+    if any(
+        map(is_database, (*data.sources, data.eval or "", *job.config.related_sources.values()))
+    ):
         return None  # Its files are there only once they are fetched.
     for key, paths in (listed := digests.data_files(job.config)).items():
         if any(
@@ -86,6 +88,7 @@ def new_monitor_entry(job: Job) -> Entry:
         databases.fetch(job.input, job.query, "--query", job.readable_input)
     elif job.query:
         raise InputError(f"--query needs a database URL as INPUT, and {job.input} is none.")
+    related.fetch_related(job.config, job.queries)
     return job.root.history.begin(
         "monitor",
         data_digest=digests.of_data(_input_files(job), job.root / "input_digests.json"),
@@ -97,6 +100,9 @@ def _input_files(job: Job) -> dict[str, list[str]]:
     """With the images that it names, if it is a table of them."""
     source, data = job.readable_input, job.readable.data
     found = {"INPUT": digests.existing("INPUT", source)}
+    found |= {
+        key: digests.existing(key, each) for key, each in job.readable.related_sources.items()
+    }
     if data.image:
         from tidegate.sources.images import label_table
 

@@ -41,6 +41,8 @@ class PastRun(Value):
 
     label: str
     splits: dict[Split, dict[str, Outline]]
+    related: dict[str, int] = {}
+    """The rows of each related table."""
     copied: float | None = None
     """The share of duplicate rows, beyond chance."""
     telling: dict[str, float] = {}
@@ -128,6 +130,9 @@ class DataHistory(Record):
     def rows(self, split: Split) -> list[int]:
         runs = self._since_accepted(None)
         return [run.splits[split][run.label].rows for run in runs if split in run.splits]
+
+    def related_rows(self, table: str) -> list[int]:
+        return [run.related[table] for run in self._since_accepted(table) if table in run.related]
 
     def _since_accepted(self, name: str | None) -> tuple[PastRun, ...]:
         start = max((i for i, run in enumerate(self.runs) if name in run.accepted), default=0)

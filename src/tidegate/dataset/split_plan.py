@@ -62,7 +62,7 @@ def decide(ingestion: TableIngestion, tallies: Sequence[TableTally]) -> SplitPla
         for part in tallies
         if part.role == "train"
         for spelling, position in part.lowest.items()
-        if position < cut.validation_from
+        if position < cut.validation_from and position + cut.horizon <= cut.validation_from
     }
     kept = frozenset(counts["train"].keys() - trained)
 
@@ -125,6 +125,13 @@ def refuse_empty_split(
     if (empty := next((split for split in needed if not sizes[split]), None)) is None:
         return
     rows, distinct = round(sum(quantiles.rows)), len(set(quantiles.positions))
+    if ingestion.data.horizon and ingestion.cuts_by_date:
+        first, last = (format_date(end(quantiles.positions)) for end in (min, max))
+        raise InputError(
+            f"{ingestion.place}: there is too little history for three splits that are "
+            f"data.horizon ({ingestion.data.horizon}) apart. The rows whose outcome is known run "
+            f"from {first} to {last}.\nAdd older rows, or shorten the horizon."
+        )
     if ingestion.split_by is not None:
         reason = f'"{ingestion.split_by.name}" has too few distinct values ({distinct:,})'
         cure = "Choose a data.split_by with more"
@@ -185,13 +192,15 @@ def _cut_warnings(ingestion: TableIngestion, cut: Cut, quantiles: Quantiles) -> 
         held_out = f"validation from {format_date(cut.validation_from)}"
         held_out += "" if ingestion.data.eval else f", eval from {format_date(cut.eval_from)}"
         undated = " Rows without a date are trained on." if UNDATED in quantiles.positions else ""
+        if cut.horizon:
+            held_out += f", each after a gap of {ingestion.data.horizon}"
         notes.append(
             f'The newest rows by "{ingestion.split_by.name}" are held out: {held_out}.{undated}'
         )
     sizes, rows = cut.sizes(quantiles), sum(quantiles.rows)
     wanted = Cut.by_share(ingestion.data).validation_from
     # Chance alone rarely moves the share of 200 rows this far.
-    if rows >= 200 and abs(sizes["train"] / rows - wanted) > 0.15:
+    if rows >= 200 and not cut.horizon and abs(sizes["train"] / rows - wanted) > 0.15:
         split_by = ingestion.split_by
         together = f'a value of "{split_by.name}"' if split_by else "a key or all values"
         notes.append(

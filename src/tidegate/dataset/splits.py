@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from tidegate.columns.date import dates
 from tidegate.config import Data
+from tidegate.config.data import seconds_in
 from tidegate.dataset import row_ids
 from tidegate.records.base import Value
 from tidegate.records.dataset import SPLITS, DateSpan, Split
@@ -89,6 +90,8 @@ class Quantiles(Value):
 class Cut:
     validation_from: float
     eval_from: float
+    horizon: float = 0
+    """A row that is less than this before the next split is in neither."""
 
     @classmethod
     def by_share(cls, data: Data) -> "Cut":
@@ -109,12 +112,33 @@ class Cut:
 
         end = len(distinct) if data.eval else nearest(shares.eval_from, 2, len(distinct) - 1)
         bounds = [*distinct.tolist(), math.inf]
-        return cls(bounds[nearest(shares.validation_from, 1, end - 1)], bounds[end])
+        if not (
+            horizon := seconds_in(data.horizon)
+            if data.split_by == data.time and data.horizon
+            else 0
+        ):
+            return cls(bounds[nearest(shares.validation_from, 1, end - 1)], bounds[end])
+
+        def known_at(place: int) -> int:
+            """How many of the distinct times are a horizon or more before this one."""
+            return int(distinct.searchsorted(bounds[place] - horizon, "right"))
+
+        # The earliest bounds that leave a time to train on, and then one to validate on.
+        first = int(distinct.searchsorted(distinct[0] + horizon))
+        if not data.eval and first < len(distinct):
+            end = min(
+                max(end, int(distinct.searchsorted(distinct[first] + horizon))), len(distinct) - 1
+            )
+        stop = known_at(end)
+        start = nearest(np.append(below, 1)[stop] - data.validation_share, first, stop - 1)
+        return cls(bounds[start], bounds[end], horizon)
 
     def assign(self, positions: Positions) -> npt.NDArray[np.intp]:
-        """Each position's split, as an index into `SPLITS`."""
-        return np.searchsorted([self.validation_from, self.eval_from], positions, side="right")
+        """Each position's split, as an index into `SPLITS`, or the one after them for the gap."""
+        bounds = np.array([self.validation_from, self.eval_from, math.inf])
+        index = bounds.searchsorted(positions, side="right")
+        return np.where(positions + self.horizon > bounds[index], len(SPLITS), index)
 
     def sizes(self, quantiles: Quantiles) -> dict[Split, float]:
         rows = np.bincount(self.assign(np.array(quantiles.positions)), quantiles.rows, len(SPLITS))
-        return dict(zip(SPLITS, rows.tolist(), strict=True))
+        return dict(zip(SPLITS, rows.tolist(), strict=False))

@@ -41,7 +41,7 @@ class _ReadResult(NamedTuple):
 def survey(config: Config) -> Survey:
     """`config.features` must be settled."""
     columns = pictures.COLUMNS if config.data.has_images else features.columns(config.features)
-    capacity = max(_LEAST_KEPT, _KEPT_HASHES // len(columns))
+    capacity = max(_LEAST_KEPT, _KEPT_HASHES // max(1, len(columns)))
     summaries = [ColumnSummary(column, capacity) for column in columns]
     found = (_read_images if config.data.has_images else _read_table)(config, summaries)
     if any(summary.is_estimate for summary in summaries):

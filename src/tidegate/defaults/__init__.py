@@ -14,6 +14,7 @@ from tidegate import names
 from tidegate.config import INFERRED_KEYS, Config, loading
 from tidegate.config.database_urls import is_database
 from tidegate.config.features import raw_columns
+from tidegate.defaults import inherited_history
 from tidegate.defaults.inference import Inference
 from tidegate.records.dataset import Survey
 from tidegate.records.manifest import Manifest
@@ -25,7 +26,7 @@ _FOLLOWING_COSTS = ("gate.metric", "train.threshold", "train.class_weights")
 def with_kind(config: Config) -> Inference:
     """Decides from the names of its files whether the data is a table or images."""
     found, source = Inference.of(config), config.data.train
-    may_be_images = "data.kind" in found.open and not config.features
+    may_be_images = "data.kind" in found.open and not (config.features or config.has_history)
     if may_be_images and isinstance(source, str) and _are_images(source):
         from tidegate.defaults import images
 
@@ -44,16 +45,22 @@ def _are_images(source: str) -> bool:
 
 def infer(found: Inference) -> None:
     """Decides the open settings of a config whose kind is known, and whose rows are in files."""
-    from tidegate.defaults import images, tables
+    from tidegate.defaults import history, images, tables
 
-    (images if found.config.data.has_images else tables).choose(found)
+    if found.config.has_history or found.config.data.time:
+        history.choose(found)
+    else:
+        (images if found.config.data.has_images else tables).choose(found)
 
 
 def survey(found: Inference) -> Survey:
     """`tidegate check`: the data as a first run would read it."""
     import tidegate.dataset.survey
+    from tidegate.defaults import history
 
     infer(found)
+    if found.config.has_history:
+        found.survey = history.survey(found.config)
     # Inference has surveyed a table already, and has only sampled images.
     has_images = found.config.data.has_images
     surveyed = tidegate.dataset.survey.survey(found.config) if has_images else found.survey
@@ -67,22 +74,23 @@ def inherited(config: Config, served: Manifest | None) -> dict[str, Any]:
 
     The value is None where inference chose nothing for that version.
     """
-    if served is None or (trained := _parsed(served.config)) is None:
+    if served is None or (trained := parsed(served.config)) is None:
         return {}
     return _carried_over(config, trained, earlier.inferred_keys(served))
 
 
 def completed(config: Config, stored: dict[str, Any] | None) -> Config:
     """For a command that does not train: fills the config in from that of a version or a run."""
-    kept = _carried_over(config, trained, INFERRED_KEYS) if (trained := _parsed(stored)) else {}
-    return loading.with_settings(config, stated(kept))
+    kept = _carried_over(config, trained, INFERRED_KEYS) if (trained := parsed(stored)) else {}
+    whole = loading.with_settings(config, stated(kept))
+    return inherited_history.as_trained(whole, trained) if trained else whole
 
 
 def stated(settings: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in settings.items() if value is not None}
 
 
-def _parsed(stored: dict[str, Any] | None) -> Config | None:
+def parsed(stored: dict[str, Any] | None) -> Config | None:
     """A version still scores if today's rules refuse its config, say for a password in a path."""
     try:
         return earlier.trained_with(stored) if stored else None
@@ -101,6 +109,14 @@ def _carried_over(config: Config, trained: Config, keys: Collection[str]) -> dic
     kept = {key: _value(tree, key) for key in config.left_out().intersection(keys)}
     if bool(config.costs) != bool(trained.costs):
         kept = {key: value for key, value in kept.items() if key not in _FOLLOWING_COSTS}
+    if "related" in kept:
+        kept["related"] = inherited_history.related(config, trained)
+        if kept["related"] is None:
+            del kept["related"]
+    if kept.get("features") and (made := trained.made_columns):
+        kept["features"] = {
+            n: each for n, each in kept["features"].items() if n not in made
+        } or None
     if config.model.name not in (None, trained.model.name):
         kept = {key: value for key, value in kept.items() if not key.startswith("model.")}
 

@@ -13,17 +13,22 @@ from typing import Any
 import yaml
 
 from tidegate import defaults, files, names
-from tidegate.config import Config, Data, database_urls, loading
+from tidegate.config import Config, database_urls, loading
+from tidegate.config.related import named_source, table_name
 from tidegate.dataset import row_ids
-from tidegate.defaults import table_label
+from tidegate.defaults import related_tables, table_label
 from tidegate.defaults.inference import Inference
 from tidegate.errors import InputError, did_you_mean
-from tidegate.sources import databases
+from tidegate.sources.related import fetched_for_now
 from tidegate.wording import quote
 
 UNNAMED = "init"
 """Such a config takes the name of its file."""
 _FIRST = ("kind", "train", "eval", "columns", "image", "image_path", "label", "task", "name")
+_OF_RELATED = {
+    "aggregates": "each over its windows: a length of time, a number of events, or all",
+    "features": "how aggregates read these columns",
+}
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,7 @@ def draft_config(
     out: Path,
     max_bad_rows: int = 0,
     split_by: str | None = None,
+    related: Sequence[str] = (),
     overrides: Sequence[str] = (),
 ) -> Draft:
     """Paths in the text are relative to the folder of `out`."""
@@ -53,25 +59,31 @@ def draft_config(
     }
     flags |= {"ignore": ignore, "split_by": split_by, "max_bad_rows": max_bad_rows}
     edits = [each for each in overrides if each.strip().startswith("features.")]
-    given = _given(flags, [each for each in overrides if each not in edits])
+    given = _given(flags, [each for each in overrides if each not in edits], related)
     found = defaults.with_kind(given)
-    asked = found.config.data
-    with databases.fetched_for_now(asked) as readable:
-        found.config = found.config.model_copy(update={"data": readable})
+    asked = found.config
+    with fetched_for_now(asked) as found.config:
+        readable = found.config.data
         if not readable.has_images or readable.image:
             found.config = _as_the_file_spells(found.config)
             if readable.label is None:  # A run never guesses what to predict.
                 found.open.add("data.label")
         found.feature_edits = edits
         with _no_config_yet():
+            _recognise_related(found)
             defaults.infer(found)
     assert found.survey
     return Draft(_config_text(found, asked, out), (*found.warnings, *found.survey.warnings))
 
 
-def _given(flags: dict[str, Any], overrides: Sequence[str]) -> Config:
+def _given(flags: dict[str, Any], overrides: Sequence[str], related: Sequence[str]) -> Config:
     data = {key: value for key, value in flags.items() if value}
-    config = loading.from_tree({"name": UNNAMED, "data": data}, overrides)
+    tables: dict[str, Any] = {}
+    for each in related:
+        name, source = named_source(each)
+        tables[name or table_name(source, tables, "related")] = {"source": source}
+    tree = {"name": UNNAMED, "data": data} | ({"related": tables} if tables else {})
+    config = loading.from_tree(tree, overrides)
     # Files keep the names that the user gave them, for the sake of messages.
     overridden = {each.partition("=")[0].strip() for each in overrides}
     kept = {
@@ -81,6 +93,17 @@ def _given(flags: dict[str, Any], overrides: Sequence[str]) -> Config:
         if not files.is_remote(path) and not database_urls.is_database(path)
     }
     return config.model_copy(update={"data": config.data.model_copy(update=kept)})
+
+
+def _recognise_related(found: Inference) -> None:
+    """In a config, a table without a `time` is joined. Here it is one that has yet to be seen."""
+    data = found.config.data
+    for name, table in found.config.related.items():
+        if table.source and not table.is_settled:
+            header = data.entity if data.predict else row_ids.layouts(data, data.sources)[0].names
+            settings, warnings = related_tables.recognise(name, table, data, header)
+            found.config = loading.with_settings(found.config, {"related": {name: settings}})
+            found.warnings += warnings
 
 
 def _as_the_file_spells(config: Config) -> Config:
@@ -108,10 +131,16 @@ def _no_config_yet() -> Iterator[None]:
         raise InputError(f"{error}\nGive init a setting with {flags}.") from None
 
 
-def _config_text(found: Inference, asked: Data, out: Path) -> str:
+def _config_text(found: Inference, asked: Config, out: Path) -> str:
     """`asked` names the data as the user did, where `found` may have a database's fetched rows."""
     tree = found.config.portable().as_dict()
-    for key, paths in (("train", asked.sources), ("eval", (asked.eval,) if asked.eval else ())):
+    data = asked.data
+    for name, table in asked.related.items():
+        if table.source:
+            tree["related"][name]["source"] = _path_from(out, table.source)
+    if data.predict:  # They follow from it.
+        tree["data"] = {k: v for k, v in tree["data"].items() if k not in ("label", "task")}
+    for key, paths in (("train", data.sources), ("eval", (data.eval,) if data.eval else ())):
         if written := [_path_from(out, path) for path in paths]:
             tree["data"][key] = written if written[1:] else written[0]
     if found.settings.get("data.kind") == "table":
@@ -129,6 +158,9 @@ def _section(section: str, settings: Any, found: Inference) -> Iterator[str]:
         yield f"{section}: {_yaml_flow(settings)}"
         return
     yield f"{section}:"
+    if section == "related":
+        yield from _related(settings)
+        return
     first = () if section == "features" else [name for name in _FIRST if name in settings]
     for name in dict.fromkeys([*first, *settings]):
         key, value = f"{section}.{name}", settings[name]
@@ -138,6 +170,20 @@ def _section(section: str, settings: Any, found: Inference) -> Iterator[str]:
             reason = _comment(found.reasons.get(key, ""))
             yield f"  {_yaml_scalar(name)}: {_yaml_flow(value)}{reason}"
     yield from map(_comment, _hints(section, found))
+
+
+def _related(tables: dict[str, Any]) -> Iterator[str]:
+    for name, settings in tables.items():
+        own = "" if "source" in settings else "the events of data.train"
+        yield f"  {_yaml_scalar(name)}:{_comment(own)}"
+        for key, value in sorted(settings.items(), key=lambda each: each[0] != "source"):
+            if key not in _OF_RELATED or not value:
+                yield f"    {key}: {_yaml_flow(value)}"
+                continue
+            yield f"    {key}:{_comment(_OF_RELATED[key] * ('time' in settings or bool(own)))}"
+            for entry, each in value.items():
+                short = each["type"] if key == "features" and list(each) == ["type"] else each
+                yield f"      {_yaml_scalar(entry)}: {_yaml_flow(short)}"
 
 
 def _hints(section: str, found: Inference) -> Iterator[str]:
@@ -164,7 +210,7 @@ def _printable(text: str) -> str:
 
 def _yaml_scalar(text: str) -> str:
     """YAML that any parser reads back as exactly this text, as a key, a value or in a list."""
-    if re.fullmatch(r"[^\W\d][\w./ ()-]*(?<! )|\.\.?/[\w./-]+", text):
+    if re.fullmatch(r"[^\W\d][\w./ ()-]*(?<! )|\.\.?/[\w./-]+|\d+[hdw]", text):
         read_back: Any = yaml.safe_load(text)
         if read_back == text:
             return text

@@ -24,7 +24,8 @@ def path_settings(config: Config) -> dict[str, Any]:
     if isinstance(config.model.classes, str):
         paths["model"].add("classes")
     functions = {c.key[1]: {"function"} for c in config.own_code if c.section == "features"}
-    return paths | {"features": functions, "steps": True}
+    related = {"__all__": {"source"}}
+    return paths | {"features": functions, "related": related, "steps": True}
 
 
 def is_same(one: Manifest, other: Manifest) -> bool:

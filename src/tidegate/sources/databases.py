@@ -31,13 +31,6 @@ def fetched(data: Data, folder: str) -> Data:
 
 
 @contextlib.contextmanager
-def fetched_for_now(data: Data) -> Iterator[Data]:
-    """Fetches into a temporary folder, for a command that has no run root."""
-    with temporary_folder() as folder:
-        yield fetched(data, folder)
-
-
-@contextlib.contextmanager
 def temporary_folder() -> Iterator[str]:
     """For a query's rows. An error names them by their setting, as the user never sees the file."""
     with tempfile.TemporaryDirectory(prefix="tidegate-") as folder:

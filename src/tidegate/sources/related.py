@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import tempfile
 from collections.abc import Iterator
 
 from tidegate.config import Config
@@ -35,7 +34,7 @@ def fetched(config: Config, folder: str) -> Config:
 @contextlib.contextmanager
 def fetched_for_now(config: Config) -> Iterator[Config]:
     """Fetches into a temporary folder, for a command that has no run root."""
-    with tempfile.TemporaryDirectory(prefix="tidegate-") as folder:
+    with databases.temporary_folder() as folder:
         yield fetched(config, folder)
 
 
