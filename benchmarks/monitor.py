@@ -1,211 +1,172 @@
-"""Watches models through real periods: as they came, broken, and with only their mix moved.
+"""Replays real periods through the monitor's rules, as they came and then with a fault.
 
-weekly_cases.py says how to get the tables. Each gets the config that `init` writes.
+A job retrains after each period, on a window or on a growing history, and the version in service is
+judged on the next. weekly_cases.py says how to get the tables, and weekly_job.py what stands in for
+the trainer.
 """
 
 import argparse
-import contextlib
-import itertools
+import dataclasses
 import json
-import shutil
-import time
-from collections.abc import Iterable, Iterator
+import shelve
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import monitor_steps
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import weekly
-from weekly_cases import BREAKAGES, TABLES, Table, broken, periods
+from weekly_cases import JOBS, Table
+from weekly_job import Case, Job, Run, Version, stored
 
-from tidegate.config import loading
-from tidegate.defaults import init
-from tidegate.pipeline.job import Flags, Job
-from tidegate.pipeline.root import Root
-from tidegate.pipeline.runner import local
-from tidegate.records.monitoring import Monitoring
+from tidegate import files
+from tidegate.checks.inputs import check_input
+from tidegate.columns.profiles import Profile
+from tidegate.columns.summary import Profiler
+from tidegate.config import Drift, Gate
+from tidegate.evaluation.monitor import measuring, past, status
+from tidegate.evaluation.monitor.quality import Quality
+from tidegate.records.dataset import Column
+from tidegate.records.findings import Findings
+from tidegate.records.manifest import STATISTICS_FILE
+from tidegate.records.monitoring import Histogram, Monitoring
 
-Line = dict[str, Any]
-
-_STATIONARY_ROWS = 6000
-
-
-class Service:
-    """One job and its root."""
-
-    def __init__(self, folder: Path, table: Table, rows: pd.DataFrame, sets: list[str]) -> None:
-        folder.mkdir(parents=True)
-        rows.to_csv(folder / "data.csv", index=False)
-        job = folder / "job.yaml"
-        job.write_text(init.draft_config(str(folder / "data.csv"), label=table.label, out=job).text)
-        self.folder, self.label, self.config = folder, table.label, loading.load(str(job), sets)
-        self.root = Root.of(self.config, str(folder / "root"))
-        self.sizes: list[int] = []
-
-    def release(self, rows: pd.DataFrame) -> None:
-        rows.to_csv(self.folder / "data.csv", index=False)
-        flags = Flags(accept_data_changes=True, skip_comparison=True)
-        result = local.run(Job(self.config, self.root, flags))
-        print(result.status, *result.reasons, flush=True)
-        self.export = result.export
-
-    def monitor(self, rows: pd.DataFrame) -> Monitoring:
-        rows.to_csv(path := self.folder / "input.csv", index=False)
-        return monitor_steps.judge(Job(self.config, self.root, input=str(path)), self.sizes[-8:])
-
-    def unlabelled(self, rows: pd.DataFrame) -> pd.DataFrame:
-        return rows.drop(columns=self.label)
-
-    def held(self, result: Monitoring, everyone: pd.DataFrame) -> bool:
-        """By scikit-learn, on all the rows that the input was drawn from."""
-        truth = weekly.scores_on(self.export, everyone, self.label)
-        gate = self.config.gate
-        drops = (result.figures.at_release[name] - truth[name] for name in (gate.metric, "auc"))
-        return all(drop <= gate.max_regression for drop in drops)
+_DRAWS = 10
 
 
-def in_time(table: Table, file: Path, folder: Path, options: argparse.Namespace) -> Iterator[Line]:
-    """A release every few periods. `monitor` sees at most half of a period's rows."""
-    whole = periods(table, file, most_rows=10**9)
-    share = min(0.5, options.rows / np.mean([len(part) for part in whole]))
-    seen = [part.sample(frac=share, random_state=1).sort_index() for part in whole]
-    learnt, first = periods(table, file, options.rows), weekly.WINDOW
-    service = Service(folder, table, pd.concat(learnt[:first]), options.set)
-    # Not before there are three inputs that a short one could be compared with.
-    cases = [(kind, turn) for turn in range(options.turns) for kind in BREAKAGES]
-    due = np.linspace(first + 3, first + options.periods - 1, len(cases)).round()
-    for period in range(first, first + options.periods):
-        if (period - first) % options.every == 0:
-            service.release(pd.concat(learnt[period - first : period]))
-        rows = seen[period]
-        for kind, turn in (case for case, at in zip(cases, due, strict=True) if at == period):
-            yield _injected(service, table, rows, kind, turn) | {"period": period}
-        without = service.monitor(service.unlabelled(rows))
-        labelled = service.monitor(rows)
-        service.sizes.append(len(rows))
-        known = {"period": period, "held": service.held(labelled, whole[period])}
-        yield _line(labelled, "labelled", **known)
-        yield _line(without, "unlabelled", accuracy=labelled.metrics["accuracy"], **known)
+class Watched:
+    """What `monitor` does with a version, short of reading files and loading an export."""
+
+    def __init__(self, run: Run, served: Version, root: Path) -> None:
+        self.run, self.served, self.root = run, served, str(root)
+        self.manifest = run.manifest.model_copy(update={"columns": run.dataset.columns})
+        self.manifest.save(self.root)
+        files.write(str(root / STATISTICS_FILE), served.statistics.SerializeToString())
+
+    def checked(self, found: dict[str, Profile]) -> Findings:
+        return check_input(self.root, found, Drift(), self.root, self.run.table.label)
+
+    def judged(self, rows: pd.DataFrame, findings: Findings, labelled: bool = True) -> Monitoring:
+        run, release, target = self.run, self.served.reference, self.run.target
+        gate, scores = Gate().for_task(target.task), run.scores(self.served.model, rows)
+        measures = measuring.Measures(len(rows), len(rows) * labelled)
+        if labelled:
+            answers = run.labels.mark(scores, stored(rows[run.table.label]), self.manifest)
+            measures = dataclasses.replace(
+                measures,
+                measured=Quality.measured(answers, run.labels),
+                released_errors=measuring.released_errors(run.labels, answers, release),
+            )
+        elif target.estimated:
+            again = run.scores(self.served.model, pd.concat([rows] * _DRAWS))
+            drawn = target.sample_labels(again, self.manifest, release, np.random.default_rng(0))
+            answers, names = run.labels.mark(again, drawn, self.manifest), target.estimated
+            estimated = Quality.estimated(answers, run.labels, len(rows), [*names, gate.metric])
+            measures = dataclasses.replace(measures, estimated=estimated)
+        said = target.scalar_predictions(scores, self.manifest, release)
+        now = Histogram.of(said, release.predictions.edges)
+        version = status.Version(self.manifest, release, past.usual_periods(self.served.record), {})
+        measures = dataclasses.replace(measures, predictions=now)
+        return status.decide(gate, Drift(), version, measures, findings)
 
 
-def _injected(service: Service, table: Table, rows: pd.DataFrame, kind: str, turn: int) -> Line:
-    """Without labels, which is harder, unless they are what is broken."""
-    rows, cause, what = broken(table, [rows], kind, turn)
-    of_label = cause == f'"{table.label}"'
-    result = service.monitor(rows if of_label else service.unlabelled(rows))
-    said = cause in "\n".join([*result.reasons, *result.warnings])
-    reported = result.status == "degraded" if of_label else said
-    line = _line(result, "injected", kind=kind, what=what, reported=reported)
-    if BREAKAGES[kind].column != "label":
-        line["called_broken"] = any(
-            f'"{c.column}"' == cause and c.broken for c in result.figures.drift
+def profiled(rows: pd.DataFrame, columns: list[Column]) -> dict[str, Profile]:
+    profiler = Profiler(columns)
+    arrays = [
+        pa.array(
+            rows[c.name], pa.float64() if c.type == "number" else pa.string(), from_pandas=True
         )
-    return line
-
-
-def stationary(
-    table: Table, file: Path, folder: Path, options: argparse.Namespace
-) -> Iterator[Line]:
-    """Rows of all dates are shuffled, so the label follows from the columns as it did."""
-    rows = pd.read_csv(file).drop(columns=table.date).sample(frac=1, random_state=0)
-    learnt, pool = rows[:_STATIONARY_ROWS], rows[_STATIONARY_ROWS:]
-    service, random = Service(folder, table, learnt, options.set), np.random.default_rng(0)
-    service.release(learnt)
-    columns = [*table.numbers, *table.categories]
-    for period in range(options.periods):
-        same = pool.sample(options.rows, random_state=random)
-        yield _line(service.monitor(same), "same", period=period)
-        column = columns[period % len(columns)]
-        weights = _tilt(pool[column], 1 if period % 2 else -1, random)
-        mixed = pool.sample(options.rows, weights=weights, random_state=random)
-        result = service.monitor(service.unlabelled(mixed))
-        accuracy = weekly.scores_on(service.export, mixed, table.label)["accuracy"]
-        yield _line(result, "mixed", period=period, what=column, accuracy=accuracy)
-
-
-def _tilt(column: pd.Series, side: int, random: np.random.Generator) -> pd.Series:
-    """One end of a column is 55 times as likely as the other. Categories stand in any order."""
-    if column.dtype == object:
-        column = column.map({value: random.random() for value in column.unique()})
-    return np.exp(4 * side * column.rank(pct=True).fillna(0.5))
-
-
-def _line(result: Monitoring, case: str, **more: Any) -> Line:
-    verdict = result.model_dump(include={"status", "reasons", "metrics"})
-    return {"case": case, **more, **verdict, **result.figures.model_dump()}
-
-
-def summary(results: Iterable[Path]) -> dict[str, str]:
-    lines = [json.loads(line) for file in results for line in file.read_text().splitlines()]
-
-    def cases(case: str, **wanted: object) -> list[Line]:
-        return [line for line in lines if line["case"] == case and wanted.items() <= line.items()]
-
-    def share(case: str, where: Line | None = None, **counted: object) -> str:
-        among = cases(case, **(where or {}))
-        return f"{sum(counted.items() <= line.items() for line in among)} of {len(among)}"
-
-    def off_by(case: str, figures: str) -> str:
-        pairs = ((line[figures], line["accuracy"]) for line in cases(case) if line["estimated"])
-        return f"{np.mean([abs(said['accuracy'] - truth) for said, truth in pairs]):.3f}"
-
-    covered = [
-        low <= line["accuracy"] <= high
-        for line in cases("mixed")
-        if line["estimated"]
-        for low, high in [line["estimated_intervals"]["accuracy"]]
+        for c in columns
     ]
-    judged = [line["called_broken"] for line in lines if "called_broken" in line]
-    suspect = [any(column["broken"] for column in line["drift"]) for line in cases("labelled")]
-    held, fell, degraded = {"held": True}, {"held": False}, {"status": "degraded"}
+    profiler.add(pa.record_batch(arrays, [column.name for column in columns]))
+    return profiler.profiles()
+
+
+def label_faults(table: Table, rows: pd.DataFrame) -> Iterator[tuple[str, pd.Series]]:
+    """In a regression, a positive is a label above the median, and a lost one reads 0."""
+    random, label = np.random.default_rng(0), rows[table.label]
+    is_positive = label > label.median() if table.is_regression else label == "yes"
+    lost = is_positive & (random.random(len(rows)) < 0.7)
+    yield "lost", label.mask(lost, 0 if table.is_regression else "no")
+    shuffled, half = label.copy(), random.random(len(rows)) < 0.5
+    shuffled[half] = random.permutation(label[half])
+    yield "shuffled", shuffled
+
+
+def column_faults(values: pd.Series) -> Iterator[tuple[str, pd.Series]]:
+    if values.dtype != object:
+        yield "moved", values + values.std()
+        yield "broken", values * 100
+        return
+    second = values.value_counts().index[:2][-1]
+    yield "moved", values.mask(np.random.default_rng(0).random(len(values)) < 0.4, second)
+    yield "broken", values.str.swapcase()
+
+
+def cases(watched: Watched, rows: pd.DataFrame, turn: int) -> Iterator[tuple[str, Any]]:
+    table, columns = watched.run.table, watched.run.dataset.described_columns
+    findings = watched.checked(found := profiled(rows, columns))
+    seen = watched.judged(rows, findings)
+    yield from (("untouched", seen.status), ("why", seen.reasons))
+    features = {name: profile for name, profile in found.items() if name != table.label}
+    blind = watched.judged(rows, watched.checked(features), labelled=False)
+    yield from (("unlabelled", blind.status), ("why unlabelled", blind.reasons))
+    if estimated := blind.figures.estimated:
+        yield "error", abs(estimated["accuracy"] - seen.metrics["accuracy"])
+    for fault, label in label_faults(table, rows):
+        yield fault, watched.judged(rows.assign(**{table.label: label}), findings).status
+    names = [*table.numbers, *table.categories]
+    column = next(each for each in columns if each.name == names[turn % len(names)])
+    for fault, values in column_faults(rows[column.name]):
+        after = watched.checked(found | profiled(values.to_frame(), [column]))
+        yield fault, any(any(c.severity()) for c in after.columns if c.name == column.name)
+
+
+def replay(name: str, mode: str, options: argparse.Namespace) -> Iterator[dict[str, Any]]:
+    table, parts = JOBS[name], weekly.dated_periods(name, options)
+    with tempfile.TemporaryDirectory() as root, shelve.open(f"{options.data}/{name}.fits") as fits:
+        job = Job(table, Path(root), fits)
+        for end in range(weekly.WINDOW, min(len(parts), weekly.WINDOW + options.periods)):
+            start = end - weekly.WINDOW if mode == "window" else 0
+            case = Case(f"{options.rows} {start} {end}", pd.concat(parts[start:end]))
+            job.run(case, keep=True, check_data=True)
+            if job.served:
+                watched = Watched(Run(table, case, fits), job.served, Path(root))
+                found = dict(cases(watched, parts[end], end))
+                yield {"job": name, "mode": mode, "period": end, **found}
+
+
+def summary(lines: pd.DataFrame) -> dict[str, str]:
+    def of(chosen: pd.Series) -> str:
+        return f"{chosen.sum()} of {len(chosen)}"
+
+    error = lines.get("error", pd.Series(dtype=float)).mean()
     return {
-        "Quality held, with labels: degraded": share("labelled", held, **degraded),
-        "Quality held, without labels: degraded": share("unlabelled", held, **degraded),
-        "Quality fell, with labels: degraded": share("labelled", fell, **degraded),
-        "Valid, without labels: stopped": share("unlabelled", status="stopped"),
-        "Valid, with a column said to look broken": f"{sum(suspect)} of {len(suspect)}",
-        "Valid, without labels: error of the estimate": off_by("unlabelled", "estimated"),
-        "Breakages reported": share("injected", reported=True),
-        "Broken columns called broken, not only moved": f"{sum(judged)} of {len(judged)}",
-        "Nothing moved: degraded": share("same", **degraded),
-        "Nothing moved: drifted": share("same", status="drifted"),
-        "Mix moved: stopped": share("mixed", status="stopped"),
-        "Mix moved: error of the estimate": off_by("mixed", "estimated"),
-        "Mix moved: error of the figure at release": off_by("mixed", "at_release"),
-        "Mix moved: the truth is in the interval": f"{sum(covered)} of {len(covered)}",
+        "Untouched: not `healthy`": of(lines["untouched"] != "healthy"),
+        "Untouched: `degraded`": of(lines["untouched"] == "degraded"),
+        "Untouched, without labels: not `healthy`": of(lines["unlabelled"] != "healthy"),
+        "70% of the positives lost: `degraded`": of(lines["lost"] == "degraded"),
+        "Half of the labels shuffled: `degraded`": of(lines["shuffled"] == "degraded"),
+        "One column moved: named": of(lines["moved"]),
+        "One column broken: named": of(lines["broken"]),
+        "Mean error of the estimated accuracy": "" if np.isnan(error) else f"{error:.3f}",
     }
-
-
-REPLAYS = {"in_time": in_time, "stationary": stationary}
-
-
-def record(name: str, part: str, options: argparse.Namespace) -> None:
-    work = options.data / f"monitor-{name}-{part}"
-    shutil.rmtree(work, ignore_errors=True)
-    with open(f"{work}.jsonl", "w") as out, open(f"{work}.log", "w") as log:
-        weekly.load_quietly(log)
-        with contextlib.redirect_stdout(log):
-            for line in REPLAYS[part](TABLES[name], options.data / f"{name}.csv", work, options):
-                print(json.dumps(line), file=out, flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("data", type=Path, help="has the tables, and gets the roots and results")
-    parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES))
-    parser.add_argument("--periods", type=int, default=20)
-    parser.add_argument("--every", type=int, default=10, help="periods between two releases")
-    parser.add_argument("--turns", type=int, default=1, help="periods for each kind of breakage")
-    parser.add_argument("--rows", type=int, default=1500, help="the most in an average period")
-    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
-    parser.add_argument("--parts", nargs="*", choices=REPLAYS, default=list(REPLAYS))
-    options, started = parser.parse_args(), time.monotonic()
-    for name, part in itertools.product(options.tables, options.parts):
-        record(name, part, options)
-    results = {name: options.data.glob(f"monitor-{name}-*.jsonl") for name in options.tables}
-    weekly.print_table({name: summary(found) for name, found in results.items()})
-    print(f"{time.monotonic() - started:.0f} s")
+    parser.add_argument("data", type=Path, help="has the tables, and gets a line for each period")
+    parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
+    parser.add_argument("--periods", type=int, default=30)
+    parser.add_argument("--rows", type=int, default=1000, help="the most in an average period")
+    options, modes = parser.parse_args(), ("window", "growing")
+    found = [line for n in options.jobs for mode in modes for line in replay(n, mode, options)]
+    (options.data / "monitor.jsonl").write_text("".join(f"{json.dumps(each)}\n" for each in found))
+    lines = pd.DataFrame(found)
+    groups = [*lines.groupby("job", sort=False), *lines.groupby("mode"), ("all", lines)]
+    weekly.print_table({name: summary(group) for name, group in groups})
 
 
 if __name__ == "__main__":

@@ -7,9 +7,10 @@ from typing import TypeVar
 import jinja2
 
 from tidegate.config import Config
-from tidegate.pipeline.report import charts, formats, tables
+from tidegate.pipeline.report import backtest, charts, formats, tables
 from tidegate.pipeline.report.explanations import Explained
 from tidegate.pipeline.result import Outputs, Result
+from tidegate.records.backtest import Backtest
 from tidegate.records.base import Record
 from tidegate.records.dataset import SPLITS, Dataset
 from tidegate.records.evaluation import Evaluation
@@ -31,6 +32,8 @@ def render(result: Result, outputs: Outputs, config: Config, data_digest: str | 
     served = _find(Manifest, outputs.baseline)
     model = _find(Manifest, outputs.model and f"{outputs.model}/Format-Serving")
     lineage = _lineage(result, outputs, data_digest, served, model)
+    periods = backtest.dated_periods(_find(Backtest, outputs.evaluation))
+    loss = "Log loss" if dataset and target_of(dataset).has_classes else "RMSE"
     page = environment().get_template("page.html")
     return page.render(
         result=result,
@@ -44,6 +47,9 @@ def render(result: Result, outputs: Outputs, config: Config, data_digest: str | 
         review=_find(Review, outputs.model_run),
         refit=_find(Refit, outputs.model),
         evaluation=evaluation,
+        periods=periods,
+        loss=loss,
+        backtest_charts=list(backtest.over_dates(periods, loss)) if len(periods) > 1 else [],
         explained=Explained.find(outputs.evaluation),
         warnings=_warnings(result, evaluation, config),
         training_charts=charts.training(training, config.gate.metric) if training else [],

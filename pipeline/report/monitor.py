@@ -1,17 +1,20 @@
 """The page of one `monitor`: its verdict, and charts of quality, drift and volume over time.
 
-In a chart the inputs stand at equal steps, since a backlog may all be judged within an hour.
+Inputs stand at their own dates, or else at equal steps: a backlog may be judged within an hour.
 """
 
+import datetime
 import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+import statistics
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tidegate.config import Config
 from tidegate.config.gate import Gate, limits
 from tidegate.pipeline import report
-from tidegate.pipeline.report.charts import COLOURS, Chart, svg
+from tidegate.pipeline.report import backtest
+from tidegate.pipeline.report.charts import COLOURS, Chart
 from tidegate.pipeline.result import MonitorResult
 from tidegate.pipeline.root.history import Period
 from tidegate.records.evaluation import Interval, Slice, SliceTable
@@ -25,7 +28,6 @@ if TYPE_CHECKING:
 
 
 _MAX_PERIODS = 104
-_INCHES_WIDE, _INCHES_HIGH = 5.2, 2.3
 _MAX_TICKS, _MAX_NAMED_RELEASES = 6, 14
 _DASHED = (0, (3, 3))
 _Scores = tuple[Mapping[str, float], Mapping[str, Interval]]
@@ -41,7 +43,8 @@ def render(
     result: MonitorResult, found: Monitoring | None, periods: Sequence[Period], config: Config
 ) -> str:
     """`found` is None if the input could not be judged."""
-    target, periods = TARGETS[found.task if found else config.data.task], periods[-_MAX_PERIODS:]
+    target = TARGETS[found.task if found else config.data.task]
+    periods, by_date = _in_order(periods)
     gate = config.gate.for_task(target.task)
     page = report.environment().get_template("monitor.html")
     return page.render(
@@ -51,7 +54,8 @@ def render(
         gate=gate,
         target=target,
         periods=periods,
-        charts=over_time(periods, gate) if len(periods) > 1 else [],
+        by_date=by_date,
+        charts=list(_Series(periods, by_date).charts(gate)) if len(periods) > 1 else [],
         columns=_ranked(found) if found else [],
         slices=[
             (table, _slice_rows(found, table), _also_shown(gate, table, target.default_metric))
@@ -86,92 +90,120 @@ def _also_shown(gate: Gate, table: SliceTable, first: str) -> list[str]:
     return [metric for metric in dict.fromkeys([gate.metric, *limited]) if metric != first]
 
 
-def over_time(periods: Sequence[Period], gate: Gate) -> list[Chart]:
-    known = {name for p in periods for name in (*p.metrics, *(p.figures.estimated or ()))}
-    shown = [name for name in dict.fromkeys([gate.metric, "auc", *METRICS]) if name in known][:2]
-    return [*(_quality(periods, name, gate) for name in shown), _drift(periods), _volume(periods)]
+def _in_order(periods: Sequence[Period]) -> tuple[Sequence[Period], bool]:
+    """By the data's dates if the newest input has some, leaving out any that have none."""
+    if not (periods and periods[-1].figures.dates):
+        return periods[-_MAX_PERIODS:], False
+    dated = [period for period in periods if period.figures.dates][-_MAX_PERIODS:]
+    return sorted(dated, key=lambda period: (_middle(period), period.version or 0)), True
 
 
-def _quality(periods: Sequence[Period], name: str, gate: Gate) -> Chart:
-    measured = [(p.metrics, p.figures.intervals) for p in periods]
-    estimated = [(p.figures.estimated or {}, p.figures.estimated_intervals) for p in periods]
-    series = {"measured": (measured, "accent"), "estimated": (estimated, "teal")}
-    series = {key: each for key, each in series.items() if any(name in v for v, _ in each[0])}
-    bounds = [limit for _, metric, limit in limits(gate) if metric == name]
-
-    def draw(axes: "Axes") -> None:
-        released = [p.figures.at_release.get(name, math.nan) for p in periods]
-        edges = [place - 0.5 for place in range(len(periods) + 1)]
-        axes.stairs(released, edges, baseline=None, color=COLOURS["second"], linewidth=1.2)
-        for limit in bounds:
-            axes.axhline(limit, color=COLOURS["bad"], linewidth=1, linestyle=_DASHED)
-        for scores, colour in series.values():
-            _scores(axes, scores, name, COLOURS[colour])
-        axes.use_sticky_edges = False
-
-    legend = {key: colour for key, (_, colour) in series.items()} | {"at release": "second"}
-    return _chart(METRICS[name].title, periods, draw, legend | ({"limit": "bad"} if bounds else {}))
+def _middle(period: Period) -> float:
+    span = period.figures.dates
+    assert span
+    return backtest.middle(*map(datetime.datetime.fromisoformat, (span.first, span.last)))
 
 
-def _scores(axes: "Axes", scores: Sequence[_Scores], name: str, colour: str) -> None:
-    axes.plot([values.get(name, math.nan) for values, _ in scores], color=colour, marker="o")
-    for place, (_, intervals) in enumerate(scores):
-        if name in intervals:
-            axes.vlines(place, *intervals[name], color=colour, alpha=0.3, linewidth=2.5)
+class _Series:
+    """The charts of some inputs, on one horizontal axis."""
 
+    def __init__(self, periods: Sequence[Period], by_date: bool) -> None:
+        self.periods, self.by_date = periods, by_date
+        self.places = [_middle(p) if by_date else n for n, p in enumerate(periods)]
+        gaps = [later - each for each, later in itertools.pairwise(self.places) if later > each]
+        self.step = statistics.median_low(gaps or [1])
 
-def _drift(periods: Sequence[Period]) -> Chart:
-    distances = [max((each.distance for each in p.figures.drift), default=0) for p in periods]
-    predictions = [p.figures.prediction_distance for p in periods]
-    broken = [n for n, p in enumerate(periods) if any(each.broken for each in p.figures.drift)]
+    def charts(self, gate: Gate) -> Iterator[Chart]:
+        periods = self.periods
+        known = {name for p in periods for name in (*p.metrics, *(p.figures.estimated or ()))}
+        shown = [name for name in dict.fromkeys([gate.metric, "auc", *METRICS]) if name in known]
+        yield from (self._quality(name, gate) for name in shown[:2])
+        for name in [name for p in reversed(periods) for name in p.figures.calibration][:1]:
+            each = (p.figures.calibration.get(name) for p in periods)
+            pairs = [(level.actual, level.expected) if level else None for level in each]
+            yield backtest.calibration(name, self.places, pairs, self._frame)
+        yield from (self._drift(), self._volume())
 
-    def draw(axes: "Axes") -> None:
-        line: dict[str, Any] = {"marker": "o", "clip_on": False}
-        axes.plot(distances, color=COLOURS["accent"], **line)
-        axes.plot(
-            [math.nan if d is None else d for d in predictions], color=COLOURS["violet"], **line
-        )
-        for place in broken:
-            axes.plot(place, distances[place], color=COLOURS["bad"], markersize=6, **line)
-        axes.set_ylim(0, min(1, max(0.2, axes.get_ylim()[1])))
+    def _quality(self, name: str, gate: Gate) -> Chart:
+        periods = self.periods
+        measured = [(p.metrics, p.figures.intervals) for p in periods]
+        estimated = [(p.figures.estimated or {}, p.figures.estimated_intervals) for p in periods]
+        series = {"measured": (measured, "accent"), "estimated": (estimated, "teal")}
+        series = {key: each for key, each in series.items() if any(name in v for v, _ in each[0])}
+        bounds = [limit for _, metric, limit in limits(gate) if metric == name]
+        has_limit = bounds or any(name in p.figures.limits for p in periods)
 
-    legend = {"furthest moved column": "accent", "answers": "violet"}
-    return _chart("Drift", periods, draw, legend | ({"broken": "bad"} if broken else {}))
+        def draw(axes: "Axes") -> None:
+            released = [p.figures.at_release.get(name, math.nan) for p in periods]
+            usual = [p.figures.limits.get(name, math.nan) for p in periods]
+            limit: dict[str, Any] = {"color": COLOURS["bad"], "linewidth": 1, "linestyle": _DASHED}
+            edges = self._edges()
+            axes.stairs(released, edges, baseline=None, color=COLOURS["second"], linewidth=1.2)
+            if not all(map(math.isnan, usual)):
+                axes.stairs(usual, edges, baseline=None, **limit)
+            for bound in bounds:
+                axes.axhline(bound, **limit)
+            for scores, colour in series.values():
+                self._scores(axes, scores, name, COLOURS[colour])
+            axes.use_sticky_edges = False
 
+        legend = {key: colour for key, (_, colour) in series.items()} | {"at release": "second"}
+        legend |= {"limit": "bad"} if has_limit else {}
+        return backtest.wide(METRICS[name].title, draw, self._frame, legend)
 
-def _volume(periods: Sequence[Period]) -> Chart:
-    def draw(axes: "Axes") -> None:
-        places, rows = range(len(periods)), [p.figures.rows for p in periods]
-        labelled = [p.figures.labelled for p in periods]
-        axes.bar(places, rows, 0.7, color=COLOURS["muted"], alpha=0.45)
-        axes.bar(places, labelled, 0.7, color=COLOURS["accent"])
-        axes.yaxis.set_major_formatter("{x:,.0f}")
+    def _scores(self, axes: "Axes", scores: Sequence[_Scores], name: str, colour: str) -> None:
+        values = [values.get(name, math.nan) for values, _ in scores]
+        axes.plot(self.places, values, color=colour, marker="o")
+        for place, (_, intervals) in zip(self.places, scores, strict=True):
+            if name in intervals:
+                axes.vlines(place, *intervals[name], color=colour, alpha=0.3, linewidth=2.5)
 
-    return _chart("Volume", periods, draw, {"with a label": "accent", "without": "muted"})
+    def _drift(self) -> Chart:
+        figures = [period.figures for period in self.periods]
+        distances = [max((column.distance for column in f.drift), default=0) for f in figures]
+        answers = [math.nan if (d := f.prediction_distance) is None else d for f in figures]
+        broken = [n for n, f in enumerate(figures) if any(column.broken for column in f.drift)]
 
+        def draw(axes: "Axes") -> None:
+            line: dict[str, Any] = {"marker": "o", "clip_on": False}
+            axes.plot(self.places, distances, color=COLOURS["accent"], **line)
+            axes.plot(self.places, answers, color=COLOURS["violet"], **line)
+            for n in broken:
+                axes.plot(self.places[n], distances[n], color=COLOURS["bad"], markersize=6, **line)
+            axes.set_ylim(0, min(1, max(0.2, axes.get_ylim()[1])))
 
-def _chart(
-    title: str, periods: Sequence[Period], draw: Callable[["Axes"], None], legend: dict[str, str]
-) -> Chart:
-    def framed(axes: "Axes") -> None:
-        axes.figure.set_size_inches(_INCHES_WIDE, _INCHES_HIGH)  # type: ignore[union-attr]
-        axes.set_position((0.11, 0.17, 0.87, 0.73))
-        draw(axes)
-        _releases(axes, periods)
+        legend = {"furthest drifted column": "accent", "answers": "violet"}
+        legend |= {"broken": "bad"} if broken else {}
+        return backtest.wide("Drift", draw, self._frame, legend)
+
+    def _volume(self) -> Chart:
+        def draw(axes: "Axes") -> None:
+            rows = [p.figures.rows for p in self.periods]
+            labelled = [p.figures.labelled for p in self.periods]
+            axes.bar(self.places, rows, 0.7 * self.step, color=COLOURS["muted"], alpha=0.45)
+            axes.bar(self.places, labelled, 0.7 * self.step, color=COLOURS["accent"])
+            axes.yaxis.set_major_formatter("{x:,.0f}")
+
+        legend = {"with a label": "accent", "without": "muted"}
+        return backtest.wide("Volume", draw, self._frame, legend)
+
+    def _edges(self) -> list[float]:
+        between = [(each + later) / 2 for each, later in itertools.pairwise(self.places)]
+        return [self.places[0] - self.step / 2, *between, self.places[-1] + self.step / 2]
+
+    def _frame(self, axes: "Axes") -> None:
+        """The horizontal axis, and a line before the first input of each version."""
+        periods, edges = self.periods, self._edges()
+        by_version = itertools.groupby(enumerate(periods), lambda pair: pair[1].version)
+        starts = [(edges[next(pairs)[0]], version) for version, pairs in by_version]
+        for start, _ in starts[1:]:
+            axes.axvline(start, color=COLOURS["muted"], linewidth=0.8, linestyle=_DASHED)
+        for start, version in starts[:: -math.ceil(len(starts) / _MAX_NAMED_RELEASES)]:
+            above = axes.get_xaxis_transform()
+            axes.text(start, 1.03, f"v{version}", transform=above, color=COLOURS["muted"])
+        axes.set_xlim(edges[0], edges[-1])
+        if self.by_date:
+            backtest.by_date(axes)
+            return
         ticks = range(len(periods))[:: -math.ceil(len(periods) / _MAX_TICKS)]
         axes.set_xticks(ticks, [f"{periods[n].started:%b %d}\nrun {periods[n].run}" for n in ticks])
-        axes.set_xlim(-0.5, len(periods) - 0.5)
-        axes.grid(visible=False, axis="x")
-
-    return Chart(title, svg(f"over-time-{title}", _INCHES_HIGH, framed), legend)
-
-
-def _releases(axes: "Axes", periods: Sequence[Period]) -> None:
-    """A line before the first input of each version, with its number."""
-    by_version = itertools.groupby(enumerate(periods), lambda pair: pair[1].version)
-    starts = [(next(pairs)[0] - 0.5, version) for version, pairs in by_version]
-    for start, _ in starts[1:]:
-        axes.axvline(start, color=COLOURS["muted"], linewidth=0.8, linestyle=_DASHED)
-    for start, version in starts[:: -math.ceil(len(starts) / _MAX_NAMED_RELEASES)]:
-        above = axes.get_xaxis_transform()
-        axes.text(start, 1.03, f"v{version}", transform=above, color=COLOURS["muted"])

@@ -4,6 +4,7 @@
 whose source has stopped fails, and is not mistaken for one with nothing to do.
 """
 
+import contextlib
 import dataclasses
 import datetime
 from collections.abc import Callable, Iterable, Sequence
@@ -24,7 +25,7 @@ from tidegate.records.dataset import Column
 from tidegate.sources import stream, table_files
 from tidegate.sources.formats.layout import Span
 from tidegate.sources.reader import ColumnRequest, FileRole, Table
-from tidegate.sources.stream import TableFile
+from tidegate.sources.stream import TableFile, TablePart
 from tidegate.targets import TARGETS
 from tidegate.targets.base import Target
 from tidegate.wording import quote, some
@@ -155,8 +156,22 @@ def find_window(data: Data, columns: Sequence[Column], map_files: MapFiles = map
 def newest_in(data: Data, column: Column, label: str | None, path: str) -> float | None:
     """The newest date in a file. Bad rows are skipped here: the main pass reports them."""
     table = Table.open(path, data, ColumnRequest((column,), label=label))
-    ends = (pc.max(dates.seconds(rows.typed[column.name])).as_py() for rows in table.read(Span()))
-    return max((end for end in ends if end is not None), default=None)
+    return max(_ends(table, column, Span()), default=None)
+
+
+def ends_of_input(part: TablePart, columns: Sequence[Column]) -> list[float]:
+    """Some dates of rows to be scored, with the first and the last. A model may need none."""
+    data = part.data.model_copy(update={"train": part.path})
+    with contextlib.suppress(InputError):
+        if column := split_date(data, columns):
+            return _ends(Table.open(part.path, data, ColumnRequest((column,))), column, part.span)
+    return []
+
+
+def _ends(table: Table, column: Column, span: Span) -> list[float]:
+    """The first and the last date of each block."""
+    each = (pc.min_max(dates.seconds(rows.typed[column.name])) for rows in table.read(span))
+    return [end for ends in each for end in ends.as_py().values() if end is not None]
 
 
 def split_date(data: Data, columns: Sequence[Column]) -> Column | None:

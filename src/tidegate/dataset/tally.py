@@ -47,6 +47,8 @@ class Tally:
     notes: dict[str, None] = field(default_factory=dict)
     unlabelled: int = 0
     """How many rows were left out by `data.unlabelled: skip`."""
+    ends: list[float] = field(default_factory=list)
+    """Of the monitor's input: dates in seconds, among which are its first and its last."""
     id_columns: set[str] = field(default_factory=set)
     """The columns that the row ids cover."""
 
@@ -85,6 +87,7 @@ class Tally:
         self.labels.update(other.labels)
         self.spreads += other.spreads
         self.extremes += other.extremes
+        self.ends += other.ends
         self.bad += other.bad
         self.notes |= other.notes
         self.unlabelled += other.unlabelled

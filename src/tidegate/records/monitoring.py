@@ -5,8 +5,9 @@ from typing import Any, ClassVar, Literal
 
 from typing_extensions import Self
 
+from tidegate.records.backtest import Level
 from tidegate.records.base import Record, Value
-from tidegate.records.dataset import Task
+from tidegate.records.dataset import DateSpan, Task
 from tidegate.records.evaluation import Evaluation, Interval, SliceTable
 from tidegate.records.findings import ColumnFindings
 
@@ -63,6 +64,7 @@ class Reference(Record):
     slices: tuple[SliceTable, ...] = ()
     predictions: Histogram | None = None
     calibration: Calibration | None = None
+    levels: dict[str, Level] = {}
 
     @classmethod
     def of(cls, evaluation: Evaluation) -> "Reference":
@@ -101,14 +103,28 @@ class ColumnDrift(Value):
     broken: bool = False
 
 
+class Expectation(Value):
+    """A class's share of the labelled rows, or a regression's mean label."""
+
+    actual: float
+    expected: float
+    """By the model's answers to the same rows."""
+
+
 class Figures(Value):
     """What `monitor --json` has beside the fields of a run's result, and the history keeps."""
 
     input: str | None = None
+    dates: DateSpan | None = None
+    """Of its first and last row."""
     rows: int = 0
     labelled: int = 0
     estimated: dict[str, float] | None = None
     at_release: dict[str, float] = {}
+    calibration: dict[str, Expectation] = {}
+    """By class. A regression has one, under the empty name."""
+    limits: dict[str, float] = {}
+    """By metric, the worst value that the backtest's periods make usual."""
     drift: tuple[ColumnDrift, ...] = ()
     """The columns that have moved, those that matter most first."""
     intervals: dict[str, Interval] = {}

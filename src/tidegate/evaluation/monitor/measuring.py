@@ -16,9 +16,11 @@ from tidegate.config.gate import Gate, Slicing, limits
 from tidegate.dataset.stored import StoredSplit
 from tidegate.errors import InputError
 from tidegate.evaluation import slices
+from tidegate.evaluation.backtest import periods
 from tidegate.evaluation.monitor.quality import Quality
 from tidegate.evaluation.scoring_pass import Marked, ScoringPass
 from tidegate.records import seen_rows
+from tidegate.records.backtest import Reading
 from tidegate.records.evaluation import SliceTable
 from tidegate.records.monitoring import Histogram, Labelled, Reference
 from tidegate.scoring import Columns, Rows, Scorer, take
@@ -40,6 +42,8 @@ class Measures:
     labelled: int
     measured: Quality | None = None
     estimated: Quality | None = None
+    released_errors: dict[str, Reading] = dataclasses.field(default_factory=dict)
+    """By class, the error of calibration that the release would have had on these rows."""
     slices: tuple[tuple[Slicing, SliceTable], ...] = ()
     predictions: Histogram | None = None
     not_finite: int = 0
@@ -80,10 +84,26 @@ def measure(
     return dataclasses.replace(
         found,
         measured=Quality.measured(scored.measured.answers, labels),
+        released_errors=released_errors(labels, scored.measured.answers, release),
         slices=tuple((each, job.tabulate(each, labels, scored.measured)) for each in slicings),
         unknown_classes={k: n for k, n in counts.items() if k and k not in manifest.classes},
         warnings=tuple(_warnings(examples, served, gate, sources, labelled)),
     )
+
+
+def released_errors(labels: Labels, answers: Answers, release: Reference) -> dict[str, Reading]:
+    if release.levels:
+        return {name: level.surprise for name, level in release.levels.items()}
+    # An earlier release recorded only a curve, of two classes. Its regressions fit the mean.
+    size = sum(release.predictions.counts) if release.predictions else len(answers)
+    found, curve, levels = {}, release.calibration, periods.measure(labels, answers).levels
+    for name, _, said in labels.levels(answers):
+        if (level := levels.get(name)) and (not level.is_rate or (curve and curve.about == name)):
+            seen = np.interp(said, curve.said, curve.seen).clip(1e-4, 1 - 1e-4) if curve else said
+            error = level.scaled(float(seen.mean(dtype=float))) - level.scaled(level.expected)
+            noise = level.surprise.noise * (len(answers) / size) ** 0.5
+            found[name] = Reading(value=error, noise=noise)
+    return found
 
 
 @dataclasses.dataclass(frozen=True)

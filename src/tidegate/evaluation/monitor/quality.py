@@ -6,7 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from statistics import NormalDist
 
 from tidegate.config.gate import Gate, limits
+from tidegate.evaluation.backtest import periods
 from tidegate.evaluation.gate import comparison, verdict
+from tidegate.records.backtest import Period
 from tidegate.records.evaluation import Check, Interval, Slice, SliceTable
 from tidegate.records.metrics import METRICS
 from tidegate.records.monitoring import Reference
@@ -27,10 +29,14 @@ class Quality:
     """At 95%, for the sampling of these rows."""
     rows: int
     is_estimate: bool = False
+    period: Period | None = None
+    """The same rows, as the backtest measures them."""
+    loss: str = ""
+    """The metric that is that period's loss."""
 
     @classmethod
     def measured(cls, answers: Answers, labels: Labels) -> "Quality":
-        found = cls({}, {}, len(answers))
+        found = cls({}, {}, len(answers), period=periods.measure(labels, answers), loss=labels.loss)
         for name, estimate in labels.estimate_each(answers):
             found.values[name], found.intervals[name] = estimate.value, estimate.interval()
         return found
@@ -81,17 +87,20 @@ def against_limits(gate: Gate, quality: Quality) -> Iterator[Check]:
 
 
 def against_release(
-    gate: Gate, quality: Quality, release: Reference, names: Iterable[str]
+    gate: Gate, quality: Quality, release: Reference, names: Iterable[str], between: float = 0
 ) -> Iterator[Check]:
+    """`between` is the periods' `overdispersion`."""
     for name in names:
         if name in quality.values and name in release.metrics:
             now = quality.values[name], quality.intervals[name]
             then = release.metrics[name], release.intervals.get(name)
-            yield _compared(gate, name, now, then, _verb(quality), _FALSE_ALARM_RATE)
+            yield _compared(
+                gate, name, now, then, _verb(quality), _FALSE_ALARM_RATE, between * quality.rows
+            )
 
 
 def slices_against_release(
-    gate: Gate, tables: Sequence[SliceTable], release: Reference, metric: str
+    gate: Gate, tables: Sequence[SliceTable], release: Reference, metric: str, between: float
 ) -> Iterator[Check]:
     """The slices that are worse than at release. `metric` is the one with an interval on each."""
 
@@ -105,7 +114,9 @@ def slices_against_release(
         where = " and ".join(f'{column} is "{value}"' for column, value in key)
         now, then = ((side.metrics[metric], side.interval) for side in (part, before))
         verb = f" where {where} ({part.size:,} rows) is "
-        check = _compared(gate, metric, now, then, verb, _FALSE_ALARM_RATE / len(pairs))
+        check = _compared(
+            gate, metric, now, then, verb, _FALSE_ALARM_RATE / len(pairs), between * part.size
+        )
         if not check.passed:
             yield check.model_copy(update={"kind": "slice", "slice": key})
 
@@ -117,13 +128,16 @@ def _compared(
     then: tuple[float, Interval | None],
     verb: str,
     false_alarms: float,
+    between: float,
 ) -> Check:
     """Each score is on rows of its own, so chance moves both: by the side of each one's interval
-    that faces the other (Newcombe's method)."""
+    that faces the other (Newcombe's method). Each is of a period of its own too, which adds
+    `between` times today's sampling variance."""
     metric, (value, interval), (released, earlier) = METRICS[name], now, then
     better, worse = (0, 1) if metric.less_is_better else (1, 0)
     reach = abs(interval[better] - value)
-    reach = math.hypot(reach, abs(earlier[worse] - released) if earlier else reach)
+    of_periods = reach * math.sqrt(2 * between)
+    reach = math.hypot(reach, abs(earlier[worse] - released) if earlier else reach, of_periods)
     chance = reach * NormalDist().inv_cdf(1 - false_alarms) / NormalDist().inv_cdf(0.975)
     allowed = comparison.allowed_drop(gate, name, released)
     drop, (shown, released_shown) = metric.drop(value, released), apart(value, released)

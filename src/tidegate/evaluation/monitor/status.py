@@ -6,6 +6,7 @@ release: the columns, the predictions, and the rows as a whole.
 
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import median_low
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,9 +18,10 @@ from tidegate.columns.profiles import profiles
 from tidegate.config import Drift
 from tidegate.config.gate import Gate, limits
 from tidegate.evaluation.gate import verdict
-from tidegate.evaluation.monitor import Standards, measuring, quality
+from tidegate.evaluation.monitor import Standards, measuring, past, quality
 from tidegate.evaluation.monitor.measuring import Measures
 from tidegate.evaluation.monitor.quality import FEWEST_ROWS, Quality
+from tidegate.records.backtest import Backtest, Period
 from tidegate.records.dataset import Dataset
 from tidegate.records.evaluation import Check
 from tidegate.records.explanation import Importance
@@ -28,8 +30,8 @@ from tidegate.records.manifest import Manifest
 from tidegate.records.metrics import METRICS
 from tidegate.records.monitoring import (
     ColumnDrift,
+    Expectation,
     Figures,
-    Histogram,
     Monitoring,
     Reference,
     Status,
@@ -54,6 +56,16 @@ _FEWEST_EARLIER_INPUTS = 3
 _COPIED, _FEWEST_COPIES = 0.1, 10
 
 
+class Version(NamedTuple):
+    """What is known of the version that is judged."""
+
+    manifest: Manifest
+    release: Reference
+    periods: Sequence[Period]
+    """Those of its backtest, if limits can be drawn from them."""
+    importance: Mapping[str, float]
+
+
 def assess(
     examples: str,
     statistics: str,
@@ -70,32 +82,28 @@ def assess(
     found = profiles(split_statistics.load_all(statistics)["eval"])
     findings = check_input(served, found, standards.drift, standards.history, dataset.label)
     moved = list(_changes_in_rows(dataset, standards.earlier_rows, standards.drift))
-    distance = None
-    if (now := measures.predictions) and release.predictions:
-        distance, has_shifted = _prediction_shift(now, release.predictions, standards.drift)
-        if has_shifted:
-            change = target_of(manifest).describe_drift(now, manifest, release)
-            moved.append(f"The model's answers have moved: {change} (distance {distance:.2f}).")
-
     importance = Importance.find(served)
     by_column = importance.by_column if importance else {}
-    result = _decide(gate, manifest, release, measures, findings, by_column, moved, distance)
+    version = Version(manifest, release, past.usual_periods(Backtest.find(served)), by_column)
+    result = decide(gate, standards.drift, version, measures, findings, moved)
     lacking = [] if own else [_NO_PRIVATE_PART if Reference.FILE in manifest.private else _TOO_OLD]
-    warnings = (*dataset.warnings, *result.warnings, *lacking)
-    return result.model_copy(update={"warnings": warnings})
+    wild = (label.sentence for label in dataset.wild_labels)
+    warnings = (*wild, *dataset.warnings, *result.warnings, *lacking)
+    figures = result.figures.model_copy(update={"dates": dataset.dates})
+    return result.model_copy(update={"warnings": warnings, "figures": figures})
 
 
-def _decide(
+def decide(
     gate: Gate,
-    manifest: Manifest,
-    release: Reference,
+    settings: Drift,
+    version: Version,
     measures: Measures,
     findings: Findings,
-    importance: Mapping[str, float],
-    moved: Sequence[str],
-    prediction_distance: float | None = None,
+    moved: Sequence[str] = (),
 ) -> Monitoring:
-    """`moved` are sentences on what has changed besides the columns."""
+    """`moved` are sentences on what has changed in the rows as a whole."""
+    manifest, release, _, importance = version
+    prediction_distance, answers_moved = _prediction_shift(version, measures, findings, settings)
     features = [column for column in findings.columns if column.role == "feature"]
     drift = _ranked_drift(features, importance)
     # The size and format of images are checked too, but a model takes any.
@@ -110,11 +118,12 @@ def _decide(
     checks = list(_output_checks(measures))
     if measured:
         checks += [
-            *_overall_checks(gate, manifest, release, measured),
-            *_slice_checks(gate, manifest, release, measures),
+            *_overall_checks(gate, version, measured),
+            *_period_checks(gate, version, measured, measures),
+            *_slice_checks(gate, version, measures),
         ]
     if estimated and not labels_suffice and measures.rows >= FEWEST_ROWS:
-        checks += _overall_checks(gate, manifest, release, estimated)
+        checks += _overall_checks(gate, version, estimated)
 
     by_name = {column.name: column for column in findings.columns}
     label = _ranked_drift([c for c in findings.columns if c.role == "label"], {})
@@ -128,6 +137,7 @@ def _decide(
         *([_minor_sentence(minor)] if minor and estimated else []),
         *_unknown_classes(measures),
         *moved,
+        *answers_moved,
         *first_lines(shifts, _MOST_LISTED, " that moved; see the report"),
     ]
     # If the overall score has fallen, listing each slice too would only hide the cause.
@@ -146,6 +156,17 @@ def _decide(
             labelled=measures.labelled,
             estimated=estimated.values if estimated else None,
             at_release=release.metrics,
+            calibration={
+                name: Expectation(actual=level.actual.value, expected=level.expected)
+                for name, level in (
+                    measured.period.levels if measured and measured.period else {}
+                ).items()
+            },
+            limits={
+                check.metric: check.threshold
+                for check in checks
+                if check.kind == "comparison" and check.metric and check.threshold is not None
+            },
             drift=tuple(drift),
             intervals=measures.measured.intervals if measures.measured else {},
             estimated_intervals=estimated.widened_intervals(release) if estimated else {},
@@ -192,22 +213,32 @@ def _minor_sentence(columns: Sequence[str]) -> str:
     return f"The model relies little on {some(columns)}, so an estimate is still given."
 
 
-def _overall_checks(
-    gate: Gate, manifest: Manifest, release: Reference, found: Quality
-) -> Iterator[Check]:
-    compared = dict.fromkeys([gate.metric, *target_of(manifest).also_compared])
+def _overall_checks(gate: Gate, version: Version, found: Quality) -> Iterator[Check]:
+    compared = dict.fromkeys([gate.metric, found.loss, *target_of(version.manifest).estimated])
+    if version.periods and not found.is_estimate:
+        # The backtest has limits of its own for these.
+        compared = {} if gate.metric in ("auc", found.loss) else {gate.metric: None}
+    between = past.overdispersion(version.periods)
     yield from quality.against_limits(gate, found)
-    yield from quality.against_release(gate, found, release, compared)
+    yield from quality.against_release(gate, found, version.release, compared, between)
 
 
-def _slice_checks(
-    gate: Gate, manifest: Manifest, release: Reference, measures: Measures
+def _period_checks(
+    gate: Gate, version: Version, found: Quality, measures: Measures
 ) -> Iterator[Check]:
+    assert found.period
+    if version.periods:
+        return past.against_periods(gate, found.period, version.periods, found.loss)
+    return past.against_release(found.period, measures.released_errors)
+
+
+def _slice_checks(gate: Gate, version: Version, measures: Measures) -> Iterator[Check]:
     for slicing, table in measures.slices:
         yield from verdict.check_table(gate, slicing, table)[0]
     tables = [table for _, table in measures.slices]
-    first = target_of(manifest).default_metric
-    yield from quality.slices_against_release(gate, tables, release, first)
+    first = target_of(version.manifest).default_metric
+    between = past.overdispersion(version.periods)
+    yield from quality.slices_against_release(gate, tables, version.release, first, between)
 
 
 def _output_checks(measures: Measures) -> Iterator[Check]:
@@ -278,16 +309,25 @@ def _column_shift(column: ColumnFindings) -> str:
     assert shift
     return (
         f"Column {quote(column.name)} has moved: {shift.new}, where training had {shift.old} "
-        f"(distance {shift.distance:.2f})."
+        f"(distance {shift.distance:.2f}, limit {shift.threshold:.2f})."
     )
 
 
-def _prediction_shift(now: Histogram, then: Histogram, settings: Drift) -> tuple[float, bool]:
-    """The distance, and whether it is both significant and large enough to report."""
+def _prediction_shift(
+    version: Version, measures: Measures, findings: Findings, settings: Drift
+) -> tuple[float | None, list[str]]:
+    """The distance, and a sentence if it is significant and further than any column may move."""
+    manifest, now, then = version.manifest, measures.predictions, version.release.predictions
+    if not (now and then):
+        return None, []
+    shifts = (s for column in findings.columns if column.role == "feature" for s in column.shifts)
+    limit = max([settings.min_distance, *(shift.threshold for shift in shifts)])
     outcome = two_sample.chi_squared(np.array(then.counts, float), np.array(now.counts, float))
     distance, p_value = outcome or (0, 1)
-    is_shift = distance >= settings.min_distance and p_value <= settings.significance
-    return distance, settings.enabled and is_shift
+    if not (settings.enabled and distance >= limit and p_value <= settings.significance):
+        return distance, []
+    change = target_of(manifest).describe_drift(now, manifest, version.release)
+    return distance, [f"The model's answers have moved: {change} (distance {distance:.2f})."]
 
 
 def _changes_in_rows(dataset: Dataset, earlier: Sequence[int], settings: Drift) -> Iterator[str]:

@@ -164,6 +164,8 @@ class Classification(Target):
         known = {name: found[name] for name in manifest.classes if name in found}
         whole = ClassLabels.of(found, manifest.positive, manifest.classes)
         ranked = ClassLabels.of(known, manifest.positive, manifest.classes).ranked if known else ()
+        if len(manifest.classes) == 2:  # As at release, even where no row has that class.
+            ranked = (manifest.classes.index(manifest.positive or manifest.classes[-1]),)
         return dataclasses.replace(whole, ranked=ranked, has_costs=bool(manifest.costs))
 
     def scalar_predictions(self, scores: Scores, manifest: Manifest, release: Reference) -> Array:
