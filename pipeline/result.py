@@ -2,14 +2,18 @@
 
 import dataclasses
 import html
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field
 
 from tidegate import files
 from tidegate.errors import Exit, InputError, message_of
+from tidegate.records import held_out
 from tidegate.records.base import Value
 from tidegate.records.monitoring import Figures
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Status = Literal[
     "pushed", "held", "unchanged", "refused", "healthy", "drifted", "degraded", "stopped", "failed"
@@ -64,6 +68,8 @@ class Result(Value):
     """One for each of the config's own `steps` that has run."""
     report: str | None = None
     log: str | None = None
+    held_out: str | None = None
+    """A folder of Parquet files, with the measured model's answer to each eval row."""
     reasons: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
 
@@ -80,6 +86,18 @@ class Result(Value):
     @property
     def exit_code(self) -> Exit:
         return _EXITS.get(self.status, Exit.OK)
+
+    def held_out_predictions(self) -> "pd.DataFrame":
+        """A row for each eval example: its columns, `actual`, and what `predict` would write.
+
+        The answers are those of the model that the gate measured, which never learnt from them.
+        """
+        if not (paths := files.walk(self.held_out) if self.held_out else []):
+            raise InputError(
+                "This result has no held-out predictions. A run or a promotion that reaches the "
+                "gate has them, until `tidegate clean` removes its artifacts."
+            )
+        return held_out.read(sorted(paths))
 
     def _repr_html_(self) -> str | None:
         if not (self.report and files.is_file(self.report)):

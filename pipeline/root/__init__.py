@@ -18,6 +18,7 @@ from tidegate.errors import InputError, RootBusyError
 from tidegate.pipeline.result import Outputs, Result
 from tidegate.pipeline.root import repair, stores
 from tidegate.pipeline.root.history import Entry, History
+from tidegate.records import held_out
 from tidegate.records.base import DamagedError, Record
 from tidegate.releases.serving import Serving
 
@@ -139,6 +140,8 @@ class Root:
         version = entry.result.version
         export = self.serving.path(version) if version else None
         paths = {"run": entry.number, "export": export, "report": path(REPORT), "log": path(LOG)}
+        if evaluation := entry.outputs.get("evaluation"):
+            paths["held_out"] = os.path.join(self / evaluation, held_out.FOLDER)
         return entry.result.model_copy(update=paths)
 
     def with_served(self, result: Result) -> Result:

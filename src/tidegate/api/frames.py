@@ -5,7 +5,6 @@ import datetime
 import hashlib
 import io
 import os
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -21,6 +20,7 @@ from tidegate.columns import values
 from tidegate.config import Config
 from tidegate.config.database_urls import without_password
 from tidegate.errors import InputError
+from tidegate.records.held_out import typed_classes
 from tidegate.wording import quote
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -29,8 +29,6 @@ Column: TypeAlias = pd.Series | pa.ChunkedArray
 Files: TypeAlias = dict[str, bytes]
 """Parquet files, each named by the hash of its content."""
 
-_BOOLEANS = {"true": True, "false": False}
-_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _FIRST_IN_HISTORY = ("run", "command", "started", "status", "version")
 
 
@@ -116,7 +114,7 @@ def without_paths(messages: Iterable[str], contents: Files, folder: str) -> Iter
 def predictions(content: bytes, classes: Sequence[str], data: Data) -> pd.DataFrame:
     """Of the Parquet file that `predict` wrote. Keys and classes get their types back."""
     scores: pd.DataFrame = parquet.read_table(io.BytesIO(content)).to_pandas()
-    if typed := _typed(classes):
+    if typed := typed_classes(classes):
         scores["prediction"] = scores["prediction"].map(typed)
     if isinstance(data, str | os.PathLike):
         return scores
@@ -221,12 +219,3 @@ def _has_mixed_times(column: pd.Series) -> bool:
 def _absolute(path: object) -> str:
     text = str(path)
     return text if files.is_remote(text) or not text else os.path.abspath(os.path.expanduser(text))
-
-
-def _typed(classes: Sequence[str]) -> dict[str, object]:
-    """Classes that are all whole numbers, or all booleans, as pandas would read them."""
-    if all(map(_WHOLE_NUMBER.fullmatch, classes)):
-        return {name: int(name) for name in classes}
-    if all(name.lower() in _BOOLEANS for name in classes):
-        return {name: _BOOLEANS[name.lower()] for name in classes}
-    return {}
