@@ -117,3 +117,19 @@ def test_shuffled_labels_are_degraded_although_calibration_holds(manifest):
 def test_labels_of_one_class_or_of_none_that_the_model_knows_are_degraded(names, record):
     rows = week(CLASSIFIER, np.random.default_rng(4), lambda _, random: random.choice(names, ROWS))
     assert judged(released(CLASSIFIER, record), *rows, "auc").status == "degraded"
+
+
+def test_a_version_with_costs_is_held_to_them_whatever_the_gates_metric():
+    version = released(CLASSIFIER, "backtest", swing=0)
+    answers, labels = week(CLASSIFIER, np.random.default_rng(1), swing=0)
+    usual, dearer = (dataclasses.replace(answers, stakes=np.full(ROWS, n)) for n in (100.0, 150.0))
+    then = Quality.measured(usual, labels)
+    version = version._replace(
+        manifest=CLASSIFIER.model_copy(update={"costs": {"false_positive": "amount"}}),
+        release=version.release.model_copy(
+            update={"metrics": then.values, "intervals": then.intervals}
+        ),
+    )
+    assert judged(version, usual, labels).status == "healthy"
+    (reason,) = judged(version, dearer, labels).reasons
+    assert reason.startswith(f"Cost is {150 * np.mean(~answers.correct):.3f}, against")

@@ -75,7 +75,8 @@ def measure(
 
     found = Measures(rows, labelled, predictions=scored.predictions, not_finite=scored.not_finite)
     if drawn_labels and scored.drawn:
-        names = dict.fromkeys([*target.estimated, gate.metric, *(m for _, m, _ in limits(gate))])
+        limited = (metric for _, metric, _ in limits(gate))
+        names = dict.fromkeys([*target.estimated, gate.metric, "cost", *limited])
         estimated = Quality.estimated(scored.drawn, drawn_labels, rows, names)
         found = dataclasses.replace(found, estimated=estimated)
     if not (labels and scored.measured):

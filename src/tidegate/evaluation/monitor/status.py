@@ -218,6 +218,8 @@ def _overall_checks(gate: Gate, version: Version, found: Quality) -> Iterator[Ch
     if version.periods and not found.is_estimate:
         # The backtest has limits of its own for these.
         compared = {} if gate.metric in ("auc", found.loss) else {gate.metric: None}
+    if version.manifest.costs:
+        compared = {"cost": None, **compared}
     between = past.overdispersion(version.periods)
     yield from quality.against_limits(gate, found)
     yield from quality.against_release(gate, found, version.release, compared, between)
