@@ -2,13 +2,15 @@
 CONFIG ?= census
 BIN := .venv/bin
 READY := .venv/.ready
+# Compiled first, or under PYTHONDONTWRITEBYTECODE each process that the tests start would do it.
 # In the order of the folders, since the drills are one long test that would otherwise come last.
-PYTEST := $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+PYTEST := $(BIN)/python -m compileall -q src components modules pipeline && \
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 # uv finds Python 3.10, or downloads it. Where uv itself is missing, it goes in a folder here.
 UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo .venv-uv/bin/uv)
 INSTALL := $(UV) pip install --quiet --python $(BIN)/python --compile-bytecode --no-deps
 
-.PHONY: setup run test test-slow test-image lint bench docs lock
+.PHONY: setup run test test-slow test-all test-image lint bench docs lock
 
 setup: $(READY)
 
@@ -20,6 +22,9 @@ test: $(READY)
 
 test-slow: $(READY)
 	$(PYTEST) -m slow
+
+test-all: $(READY)
+	$(PYTEST)
 
 # As root, with buildah and debootstrap.
 test-image: $(READY)

@@ -112,7 +112,7 @@ def test_the_api_the_command_and_the_server_give_the_same_answers(notebook):
 
     rows.to_csv(source := notebook.folder / "new.csv", index=False)
     config, *options = notebook.job
-    harness.tidegate("predict", config, source, "--out", out := source.with_stem("out"), *options)
+    harness.forked("predict", config, source, "--out", out := source.with_stem("out"), *options)
     by_command = pd.read_csv(out).set_index(rows.index)
     pd.testing.assert_frame_equal(by_call, by_command, check_dtype=False, atol=1e-6)
 

@@ -98,9 +98,8 @@ def write_shard(path, photos, layout):
 def test_the_imagenet_preset_takes_each_layout(photos, tmp_path, layout, network):
     labels = write_shard(tmp_path / "train-0", photos, layout)
     sets = [f"data.train={tmp_path}/train-*", f"model.name={network}", "gate.min_accuracy=0"]
-    result = run(
-        "imagenet", tmp_path / "root", sets=[*sets, "train.max_steps=2", "train.batch_size=2"]
-    )
+    small = ["model.image_size=64", "data.shrink=72", "train.max_steps=2", "train.batch_size=2"]
+    result = run("imagenet", tmp_path / "root", sets=[*sets, *small])
 
     assert result["status"] == "pushed"
     assert sum(result["examples"].values()) == 125
