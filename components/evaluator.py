@@ -33,7 +33,7 @@ def Evaluator(
     evaluation: OutputArtifact[ModelEvaluation],
     blessing: OutputArtifact[ModelBlessing],
     gate: Parameter[str],
-    skip_comparison: Parameter[int],
+    request: Parameter[str],
     beam_pipeline: BeamComponentParameter[beam.Pipeline] = None,
 ) -> None:
     markers = (os.path.join(baseline.uri, name) for name in (Manifest.FILE, "saved_model.pb"))
@@ -45,13 +45,13 @@ def Evaluator(
         candidate,
         served,
         Gate.model_validate_json(gate),
-        bool(skip_comparison),
+        evaluating.GateRequest.model_validate_json(request),
         evaluation.uri,
         beam_jobs.factory(beam_pipeline),
     )
     explaining.explain(examples.uri, candidate, served, result, evaluation.uri)
     files.write(os.path.join(blessing.uri, "BLESSED" if result.passed else "NOT_BLESSED"), "")
-    standing = Standing(metrics=result.metrics, split=result.split, shortfall=result.shortfall)
+    standing = Standing(metrics=result.metrics, ranking=result.ranking, split=result.split)
     standing.save(blessing.uri)
     blessing.set_int_custom_property("blessed", int(result.passed))
     for role, artifact in [("current", model), *([("baseline", baseline)] if is_served else [])]:

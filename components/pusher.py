@@ -21,6 +21,7 @@ from tfx.utils import path_utils
 from tidegate import files
 from tidegate.components.baseline import VERSION
 from tidegate.records import seen_rows
+from tidegate.records.backtest import Backtest
 from tidegate.records.dataset import split_folder
 from tidegate.records.evaluation import Evaluation, Standing
 from tidegate.records.manifest import EXTRAS_FOLDER
@@ -41,7 +42,10 @@ def Pusher(
     evaluation: InputArtifact[ModelEvaluation] = None,
 ) -> None:
     parsed, outcome = ReleaseRequest.model_validate_json(request), Release(status="refused")
-    if model_utils.is_model_blessed(blessing):
+    is_blessed = model_utils.is_model_blessed(blessing)
+    if evaluation and parsed.data_history and (periods := Backtest.find(evaluation.uri)):
+        periods.carry_on(parsed.data_history, parsed.data_digest, is_blessed)
+    if is_blessed:
         refit = Refit.find(model.uri)
         refit = refit if refit and not refit.problem else None
         learnt_eval = bool(refit and refit.learnt_eval)

@@ -16,10 +16,12 @@ import tensorflow as tf
 
 from tidegate import files
 from tidegate.errors import InputError
+from tidegate.evaluation.backtest.kept_back import KeptBack, copy_without
 from tidegate.modules.export import export
 from tidegate.modules.fitting import Fitted, Fitting
 from tidegate.modules.intervals import calibrated
 from tidegate.modules.task import Task
+from tidegate.records.backtest import Period
 from tidegate.records.dataset import Dataset, Split
 from tidegate.records.training import REFIT_FOLDER, Refit
 from tidegate.scoring import Scorer
@@ -34,10 +36,15 @@ class _MergedDataset(Dataset):
     """Several splits, seen as one to train on."""
 
     splits: tuple[Split, ...]
+    checked: str | None = None
+    """Holds the held-out splits less the rows that were kept back, if there are any."""
 
     def shards(self, examples: str, split: Split) -> list[str]:
         merged = self.splits if split == "train" else ()
-        return [shard for each in merged for shard in Dataset.shards(self, examples, each)]
+        folders = {
+            each: examples if each == "train" else self.checked or examples for each in merged
+        }
+        return [shard for each in merged for shard in Dataset.shards(self, folders[each], each)]
 
 
 def refit(
@@ -46,10 +53,13 @@ def refit(
     measured: Fitted,
     measured_export: str,
     added: Sequence[Split],
+    kept_back: Sequence[Period] = (),
 ) -> Refit:
     """Writes a record beside the measured export, and the new export too if it is similar."""
     task, artifact = fitting.task, os.path.dirname(measured_export.rstrip("/"))
-    folder, whole = os.path.join(artifact, REFIT_FOLDER), _on_all_rows(fitting, measured, added)
+    unchecked = KeptBack.read(task.examples, kept_back).unchecked
+    folder = os.path.join(artifact, REFIT_FOLDER)
+    whole = _on_all_rows(fitting, measured, added, unchecked)
     problem: str | None
     try:
         predictor = fit(whole).predictor
@@ -95,16 +105,22 @@ def compare(
     return distance, None
 
 
-def _on_all_rows(fitting: Fitting, measured: Fitted, added: Sequence[Split]) -> Fitting:
+def _on_all_rows(
+    fitting: Fitting, measured: Fitted, added: Sequence[Split], unchecked: Sequence[Period]
+) -> Fitting:
     task, folder = fitting.task, os.path.join(fitting.folder, "refit")
     counts = collections.Counter(task.dataset.counts["train"])
+    checked = os.path.join(folder, "checked") if unchecked else None
     for split in added:
+        own = task.dataset.counts.get(split, {})
+        if checked:
+            own = copy_without(unchecked, task.examples, split, checked)
         # A class that training lacks has no output, in either model.
-        counts.update({k: n for k, n in task.dataset.counts.get(split, {}).items() if k in counts})
+        counts.update({k: n for k, n in own.items() if k in counts})
     fields = {**dict(task.dataset), "counts": {"train": counts}, "splits": ("train", *added)}
     whole = dataclasses.replace(
         task,
-        dataset=_MergedDataset(**fields),
+        dataset=_MergedDataset(**fields, checked=checked),
         train=task.train.model_copy(update={"export_latest": 0}),
         scratch=os.path.join(folder, "scratch"),
         measured_on=task.dataset,

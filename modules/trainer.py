@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import os
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import tensorflow as tf
@@ -20,6 +21,7 @@ from tidegate.modules.fitting import Fitted, Fitting
 from tidegate.modules.intervals import calibrated
 from tidegate.modules.refit import refit
 from tidegate.modules.task import Task
+from tidegate.records.backtest import Backtest, Period
 from tidegate.records.base import Value
 from tidegate.records.dataset import Dataset, Split
 from tidegate.records.manifest import Manifest
@@ -29,7 +31,7 @@ if TYPE_CHECKING:
     from tfx.components.trainer.fn_args_utils import FnArgs
 
 LATEST = "latest"
-_REFIT_ON_EVAL = "refit_on_eval"
+_REFIT_ON_EVAL, _KEPT_BACK = "refit_on_eval", "kept_back"
 
 
 class TrainingRequest(Value):
@@ -66,9 +68,11 @@ class TrainingRequest(Value):
         )
 
 
-def settings(config: Config) -> dict[str, Any]:
+def settings(config: Config, kept_back: Sequence[Period] = ()) -> dict[str, Any]:
     """The Trainer's `custom_config`, and so its cache key."""
     sections = {"model": config.model.as_json(), "train": config.for_fitting.as_json()}
+    if config.train.refit and kept_back:
+        sections[_KEPT_BACK] = Backtest(periods=tuple(kept_back)).model_dump_json()
     # Eval images are stored as a client would send them, which training cannot read.
     is_cut = not (config.data.eval or config.data.has_images)
     return {**sections, _REFIT_ON_EVAL: True} if config.train.refit and is_cut else sections
@@ -85,8 +89,9 @@ def run_fn(fn_args: "FnArgs") -> None:
         request.in_service,
         functools.partial(leader.train_together, request.model_dump_json()) if leader else None,
     )
+    kept_back = Backtest.model_validate_json(request.settings.get(_KEPT_BACK, "{}")).periods
     try:
-        train(fitting, fn_args.serving_model_dir, _REFIT_ON_EVAL in request.settings)
+        train(fitting, fn_args.serving_model_dir, _REFIT_ON_EVAL in request.settings, kept_back)
     except InputError:
         # Correcting the input changes the digest, so no run could resume from this folder.
         files.remove(request.folder)
@@ -110,7 +115,12 @@ def validate(request: TrainingRequest) -> dict[str, float]:
     return dict(fitted.metrics)
 
 
-def train(fitting: Fitting, serving_dir: str, refit_on_eval: bool = False) -> Training:
+def train(
+    fitting: Fitting,
+    serving_dir: str,
+    refit_on_eval: bool = False,
+    kept_back: Sequence[Period] = (),
+) -> Training:
     """Fits the model, resuming if it can, and writes the export and the training record."""
     task, run_dir = fitting.task, fitting.run_dir
     fitted = _fit(fitting)
@@ -125,7 +135,7 @@ def train(fitting: Fitting, serving_dir: str, refit_on_eval: bool = False) -> Tr
     warnings += interval.warnings if interval else ()
     if task.train.refit:
         added: list[Split] = ["validation", "eval"] if refit_on_eval else ["validation"]
-        if (refitted := refit(_fit, fitting, fitted, serving_dir, added)).problem:
+        if (refitted := refit(_fit, fitting, fitted, serving_dir, added, kept_back)).problem:
             warnings += (refitted.summary,)
     record = fitted.record.model_copy(update={"warnings": warnings})
     record.save(run_dir)

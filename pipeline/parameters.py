@@ -11,6 +11,7 @@ from tidegate.evaluation.monitor import Standards
 from tidegate.pipeline.job import Job
 from tidegate.pipeline.root import digests, versions
 from tidegate.pipeline.root.history import recent_rows
+from tidegate.records.backtest import Backtest
 from tidegate.records.monitoring import Reference
 from tidegate.releases.release import ReleaseRequest
 
@@ -85,7 +86,10 @@ def trainer(job: Job) -> Parameters:
     return {
         "run_fn": f"{run_fn.__module__}.{run_fn.__name__}",
         "eval_args": EvalArgs(splits=["validation"]),
-        "custom_config": {**settings(job.config), "digest": digest},
+        "custom_config": {
+            **settings(job.config, _earlier_periods(job).kept_back),
+            "digest": digest,
+        },
     }
 
 
@@ -95,7 +99,29 @@ def decider(job: Job) -> Parameters:
 
 
 def evaluator(job: Job) -> Parameters:
-    return {"gate": job.config.gate.as_json(), "skip_comparison": int(job.flags.skip_comparison)}
+    from tidegate.evaluation.gate.evaluating import GateRequest
+
+    served = job.root.serving.manifest(job.root.serving.current())
+    then, now = (served.config if served else None) or {}, job.config.without_secrets()
+    request = GateRequest(
+        skip_comparison=job.flags.skip_comparison,
+        earlier=_earlier_periods(job),
+        data_digest=job.data_digest,
+        same_recipe=_recipe(then) == _recipe(now),
+        same_features=then.get("features") == now.get("features"),
+    )
+    return {"gate": job.config.gate.as_json(), "request": request.model_dump_json()}
+
+
+def _earlier_periods(job: Job) -> Backtest:
+    return Backtest.carried(job.root.data_history).before(
+        job.config.data.label or "", job.data_digest
+    )
+
+
+def _recipe(config: dict[str, Any]) -> list[Any]:
+    model, train, tune = (config.get(name) or {} for name in ("model", "train", "tune"))
+    return [model, train | {"seed": None}, tune]
 
 
 def pusher(job: Job) -> Parameters:
@@ -108,6 +134,7 @@ def pusher(job: Job) -> Parameters:
         config=job.config.without_secrets(),
         origin=job.origin,
         schema_path=job.root.schema,
+        data_history=job.root.data_history,
         refusals=job.refusals,
     )
     return {"request": request.model_dump_json()}

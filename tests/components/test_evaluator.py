@@ -34,6 +34,7 @@ COLUMNS = {
     "sign": (X > 0).astype(float),
     "region": REGION,
     "x as text": [f" {value:.9g}" for value in X],
+    "oracle": np.where(YES, "yes", "no"),
     "answer": np.where(YES, "yes", "no"),
 }
 GOOD, WORSE = np.mean((X > 0) == YES), np.mean((X > 0.3) == YES)
@@ -74,7 +75,7 @@ def test_a_first_model_is_measured_on_every_example(examples, good, tmp_path):
 
 
 def test_a_worse_model_that_clears_the_floor_is_refused(examples, good, worse, tmp_path):
-    result = gate(examples, worse, tmp_path, served=good, min_accuracy=0.7)
+    result = gate(examples, worse, tmp_path, served=good, min_accuracy=0.7, metric="accuracy")
 
     assert [(check.kind, check.passed) for check in result.checks] == [
         ("floor", True),
@@ -116,9 +117,16 @@ def test_a_sample_is_bounded_and_spread_over_the_shards(examples, good):
     assert found["eval"].predicted.tolist() == (X[rows] > 0).tolist()
 
 
-def test_the_comparison_is_about_the_gate_metric(examples, good, worse, tmp_path):
+def test_decisions_are_judged_whatever_the_metric(examples, good, worse, tmp_path):
     # The two rank the examples alike and differ only in where they cut.
-    assert gate(examples, worse, tmp_path, served=good, metric="auc").passed
+    (reason,) = gate(examples, worse, tmp_path, served=good, metric="auc").reasons
+    assert reason.startswith(f"Its decisions are far worse: Accuracy is {WORSE:.4f}")
+
+
+def test_the_baseline_is_any_column_of_the_eval_data(examples, good, tmp_path):
+    (reason,) = gate(examples, good, tmp_path, baseline="Oracle").reasons
+    assert 'no better than the 1.0000 of the answers in "Oracle"' in reason
+    assert gate(examples, good, tmp_path, baseline="sign").passed  # As probabilities, too sure.
 
 
 @pytest.mark.parametrize(
@@ -145,6 +153,9 @@ def test_a_weak_slice_refuses_only_under_a_floor(examples, good, tmp_path, slici
     [
         ({"slices": ["regoin"]}, 'no column "regoin".*Did you mean "region"'),
         ({"slices": [{"by": "region", "buckets": {"region": [1]}}]}, '"region" has buckets'),
+        ({"baseline": "orakle"}, 'gate.baseline: .* no column "orakle".*Did you mean "oracle"'),
+        ({"baseline": "region"}, 'in "region", there is "north".*Give one of the classes'),
+        ({"baseline": "answer"}, '"answer" is the label'),
         ({"metric": "top5"}, "gate.metric: Top-5 accuracy is not defined"),
     ],
 )
@@ -277,7 +288,7 @@ def test_images_come_in_small_batches_and_mistakes_have_thumbnails(tmp_path):
 
 def test_tfma_reads_the_results(examples, good, worse, tmp_path):
     slicing = {"by": ["region", "sign"], "min_accuracy": 0.7}
-    result = gate(examples, worse, tmp_path, served=good, slices=[slicing])
+    result = gate(examples, worse, tmp_path, served=good, slices=[slicing], metric="accuracy")
 
     loaded = tfma.load_eval_result(str(tmp_path))
     overall = loaded.get_metrics_for_slice()
@@ -311,7 +322,7 @@ def test_the_component_blesses_as_the_stock_one_does(examples, good, worse, tmp_
     }
     context = BaseBeamExecutor.Context(beam_pipeline_args=BEAM_ARGS)
     executor = Evaluator.EXECUTOR_SPEC.executor_class(context)
-    executor.Do(inputs, outputs, {"gate": "{}", "skip_comparison": 0})
+    executor.Do(inputs, outputs, {"gate": '{"metric": "accuracy"}', "request": "{}"})
 
     assert model_utils.is_model_blessed(outputs["blessing"][0]) != in_service
     marks = [path.name for path in (tmp_path / "blessing").glob("*BLESSED")]

@@ -37,7 +37,7 @@ def test_values_mean_what_they_say(load):
     assert config.data.positive == "no"
     assert list(config.features) == ["age", "home.dest", "2024"]
     assert config.train.learning_rate == 0.001
-    assert config.gate.max_regression == 0.005
+    assert config.gate.confidence == 0.99
 
 
 def test_paths_follow_the_file_and_overrides_follow_the_working_directory(load, tmp_path):

@@ -106,8 +106,8 @@ def test_a_leak_is_set_aside_and_said(tmp_path):
 def test_a_rare_class_is_not_judged_by_accuracy(tmp_path):
     config = settled(table(tmp_path, **TABLES["rare"])).config
     assert (config.gate.metric, config.gate.confidence, config.train.threshold) == (
-        "auc",
-        0.95,
+        "log_loss",
+        0.99,
         "auto",
     )
     assert (config.data.key, config.model.name) == ("id", "auto")

@@ -107,7 +107,11 @@ def test_one_class_is_refused(init, tmp_path):
 
 def test_rare_classes_get_what_they_get_in_a_table(init, tmp_path):
     two, _ = init(made.folder(tmp_path / "two", {"good": 19, "cracked": 1}))
-    assert (two.data.positive, two.train.threshold, two.gate.metric) == ("cracked", "auto", "auc")
+    assert (two.data.positive, two.train.threshold, two.gate.metric) == (
+        "cracked",
+        "auto",
+        "log_loss",
+    )
     three, _ = init(made.folder(tmp_path / "three", {"good": 28, "bent": 1, "cracked": 1}))
     assert three.train.class_weights == "balanced"
 

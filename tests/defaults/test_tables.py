@@ -53,7 +53,7 @@ def test_each_column_gets_its_role_and_a_reason(tmp_path):
         "zip": "category",
         "joined": "date",
     }
-    assert (config.data.label, config.data.key, config.gate.metric) == ("churn", "id", "auc")
+    assert (config.data.label, config.data.key, config.gate.metric) == ("churn", "id", "log_loss")
     assert "train: ../people.csv" in draft.text
     for reason in (
         "pay: it is in data.ignore",
@@ -102,14 +102,14 @@ def test_any_name_survives_yaml(tmp_path):
 
 def test_a_rare_class(tmp_path):
     _, config = init(tmp_path, as_csv(customers(rare=0.05)))
-    assert (config.data.positive, config.gate.metric) == ("yes", "auc")
+    assert (config.data.positive, config.gate.metric) == ("yes", "log_loss")
     assert config.train.threshold == "auto"
 
 
 def test_several_rare_classes(tmp_path):
     rows = customers(kind=lambda n, _: {0: "b", 1: "c"}.get(n % 30, "a"))
     _, config = init(tmp_path, as_csv(rows), label="kind")
-    assert (config.gate.metric, config.train.class_weights) == ("auc", "balanced")
+    assert (config.gate.metric, config.train.class_weights) == ("log_loss", "balanced")
 
 
 @pytest.mark.parametrize(("extra", "label"), [("other", "churn"), ("Target", "Target")])
@@ -159,7 +159,7 @@ def test_a_bad_row_stops_it_unless_allowed(tmp_path):
 def test_it_writes_what_a_weekly_job_needs(tmp_path):
     _, config = init(tmp_path, as_csv(customers()))
     assert (config.model.name, config.drift.shift) == ("auto", "warn")
-    assert (config.gate.confidence, config.gate.min_examples) == (0.95, 40)
+    assert (config.gate.confidence, config.gate.min_examples) == (0.99, 40)
 
 
 def day(number):

@@ -27,7 +27,7 @@ from tidegate.records.manifest import Manifest
 from tidegate.scoring import CannotScoreError, Scorer
 from tidegate.targets import target_of
 from tidegate.targets.answers import Answers, Labels
-from tidegate.targets.base import Leak
+from tidegate.targets.base import Leak, Target
 from tidegate.wording import quote
 
 _STANDARD_ERRORS = 3.5
@@ -75,6 +75,28 @@ class SampleScores:
     is_regression: bool = False
     """The AUC is then of the rows above the mean against the rest, and `auc_at_release` rough."""
 
+    @classmethod
+    def of(
+        cls,
+        target: Target,
+        leaks: Mapping[Split, Mapping[str, Leak]],
+        labels: Any = None,
+        answers: Mapping[Split, Answers] | None = None,
+        released: Mapping[str, float] | None = None,
+    ) -> "SampleScores":
+        """The last three are of the served model, if there is one."""
+        found = [(name, leak) for columns in leaks.values() for name, leak in columns.items()]
+        scores: dict[str, float] = {}
+        for name, leak in found:
+            scores[name] = max(leak.strength, scores.get(name, 0))
+        giving_away = tuple(dict.fromkeys(name for name, leak in found if leak.gives_away))
+        if released is None:
+            return cls(scores, giving_away)
+        best = {s: max([0, *(leak.strength for leak in of.values())]) for s, of in leaks.items()}
+        aucs = {split: list(_aucs(labels, given)) for split, given in (answers or {}).items()}
+        usual = target.usual_auc(released)
+        return cls(scores, giving_away, aucs, usual, best, not target.has_classes)
+
     def served_auc(self, split: Split) -> float | None:
         scores = self.served.get(split)
         return statistics.mean(score.value for score in scores) if scores else None
@@ -101,37 +123,28 @@ class SampleScores:
 def score_sample(examples: str, served: str) -> SampleScores:
     """`served` is the served model's folder, which is empty on a first run."""
     dataset = Dataset.load(examples)
-    leak_scores: dict[str, float] = {}
-    best: dict[Split, float] = {}
-    leaks: list[str] = []
-    for split, name, leak in () if dataset.has_images else _leaks(dataset, examples):
-        leak_scores[name] = max(leak.strength, leak_scores.get(name, 0))
-        best[split] = max(leak.strength, best.get(split, 0))
-        if leak.gives_away and name not in leaks:
-            leaks.append(name)
-
+    target, leaks = (
+        target_of(dataset),
+        {} if dataset.has_images else dict(_leaks(dataset, examples)),
+    )
     manifest = None
     with suppress(DamagedError):  # The gate reports a damaged version.
         manifest = Manifest.find(served)
     if manifest is None:
-        return SampleScores(leak_scores, tuple(leaks))
+        return SampleScores.of(target, leaks)
     splits, most = (_SPLITS[1:], _MOST_FILES) if dataset.has_images else (_SPLITS, _MOST_ROWS)
     labels, answers = answer_sample(served, examples, splits, most)
-    target = target_of(dataset)
-    aucs = {split: list(_aucs(labels, answered)) for split, answered in answers.items()}
-    usual = target.usual_auc(manifest.metrics)
-    return SampleScores(leak_scores, tuple(leaks), aucs, usual, best, not target.has_classes)
+    return SampleScores.of(target, leaks, labels, answers, manifest.metrics)
 
 
-def _leaks(dataset: Dataset, examples: str) -> Iterator[tuple[Split, str, Leak]]:
+def _leaks(dataset: Dataset, examples: str) -> Iterator[tuple[Split, dict[str, Leak]]]:
     names = [column.name for column in dataset.columns]
     for split in filter(dataset.size, _SPLITS):
         rows = StoredSplit.of(examples, split)
         batches = list(rows.sample([dataset.label, *names], 1, _MOST_ROWS))
         label = np.concatenate([batch[dataset.label] for batch in batches])
         columns = {n: with_nulls(np.concatenate([batch[n] for batch in batches])) for n in names}
-        for name, leak in target_of(dataset).leaks(columns, label).items():
-            yield split, name, leak
+        yield split, target_of(dataset).leaks(columns, label)
 
 
 def with_nulls(values: Values) -> pa.Array:

@@ -15,7 +15,9 @@ from typing_extensions import Self
 
 from tidegate.config.section import ONE_OR_MORE, Portion, Section, Share
 from tidegate.records.dataset import Task
-from tidegate.records.metrics import FIGURES, METRICS, FigureName, MetricName, default_metric
+from tidegate.records.metrics import FIGURES, METRICS, FigureName, MetricName
+
+_LOSSES: dict[Task, str] = {"classification": "log_loss", "regression": "rmse"}
 
 
 def _are_floors(limits: dict[str, float]) -> dict[str, float]:
@@ -80,16 +82,19 @@ class Slicing(Section):
 
 
 class Gate(Section):
-    metric: MetricName = "accuracy"
-    """What the comparison with the version in service, and the default floor, are about."""
+    metric: MetricName = "log_loss"
+    """What the comparison with the version in service, and the default floor, are about. By
+    default `log_loss`, or a regression's `rmse`."""
+    baseline: str | None = None
+    """A column that holds the answer of the rule that you use today, which a model must beat."""
     min_accuracy: Share | None = None
-    """The least accuracy. With no floor at all, a model must beat guessing the majority class."""
-    max_regression: Share = 0.005
-    """How far `metric` may fall below that of the version in service. Where less is better, how
-    far it may rise, as a share of that version's."""
-    confidence: Annotated[float, Field(ge=0.5, lt=1)] | None = None
-    """Refuse a larger drop only if it is beyond chance at this level, such as 0.95. Drops that
-    pass are added up from version to version, and their sum is held to the same rule."""
+    """The least accuracy. With no floor at all, a model must beat a blind guess."""
+    max_regression: Share | None = None
+    """How far `metric` may fall below that of the version in service: by default 0.005. Where less
+    is better, how far it may rise as a share of that version's: by default 0.02."""
+    confidence: Annotated[float, Field(ge=0.5, lt=1)] | None = 0.99
+    """Refuse a larger drop, or a gap between slices, only if it is beyond chance at this level.
+    Chance covers how much this job's periods differ, and the luck of training."""
     min_examples: PositiveInt | None = None
     """Refuse to release on fewer eval examples than this."""
     floors: Floors = {}
@@ -109,8 +114,8 @@ class Gate(Section):
         return metric
 
     def for_task(self, task: Task) -> "Gate":
-        """Where no metric is set, as in what release 0.1 stored, with the task's first one."""
-        metric = self.metric if "metric" in self.model_fields_set else default_metric(task)
+        """Where no metric is set, as in what release 0.1 stored, with the task's loss."""
+        metric = self.metric if "metric" in self.model_fields_set else _LOSSES[task]
         gate = Gate.model_construct(self.model_fields_set, **{**dict(self), "metric": metric})
         # Only now is it known what a bare number is about.
         for name, gap in (each for part in gate.slices for each in gate.gaps(part).items()):

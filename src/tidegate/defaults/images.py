@@ -77,7 +77,7 @@ def choose(found: Inference) -> None:
     if not images.sharded:  # A shard's classes may be named apart from its labels.
         inference.choose_positive(found, survey)
     inference.choose_for_rare_class(found, survey)
-    inference.choose_checks(found, survey, by_accuracy=not inference.has_rare_class(survey))
+    inference.choose_checks(found, survey)
     amount = (
         f"TFRecords in {wording.count(len(images.paths), 'shard')}"
         if images.sharded

@@ -10,8 +10,6 @@ from tidegate.targets.classification import labels
 from tidegate.wording import quote
 
 _MIN_EXAMPLES, _LEAST_MIN_EXAMPLES = 100, 10
-# The gate gives no AUC past ten million probabilities, and the data will grow.
-_MOST_PROBABILITIES = 1_000_000
 
 
 @dataclass
@@ -64,7 +62,7 @@ def choose_positive(found: Inference, survey: Survey) -> None:
         found.choose("data.positive", positive, "the rare class, which the model is to find")
 
 
-def choose_checks(found: Inference, survey: Survey, by_accuracy: bool = False) -> None:
+def choose_checks(found: Inference, survey: Survey) -> None:
     reason = "seasons and trends are reported; broken data still stops"
     found.choose("drift.shift", found.config.drift.shift, reason)
     held_out = _eval_rows(found, survey)
@@ -73,14 +71,10 @@ def choose_checks(found: Inference, survey: Survey, by_accuracy: bool = False) -
         found.choose("gate.metric", "rmse", reason)
     elif found.config.costs:
         found.choose("gate.metric", "cost", "the mean loss of a row's decision, by `costs`")
-    elif by_accuracy:
-        found.choose("gate.metric", "accuracy", "no class has over 90% of the images")
     else:
-        classes = len(survey.labels)
-        has_auc = classes == 2 or held_out * classes <= _MOST_PROBABILITIES
-        found.choose("gate.metric", "auc" if has_auc else "log_loss", "needs no threshold")
+        found.choose("gate.metric", "log_loss", "judges ranking and calibration together")
     reason = "a drop from the served model counts only if it is beyond chance"
-    found.choose("gate.confidence", 0.95, reason)
+    found.choose("gate.confidence", found.config.gate.confidence, reason)
     # Half of today's, so that an ordinary week is not refused.
     if (least := min(_MIN_EXAMPLES, held_out // 2)) >= _LEAST_MIN_EXAMPLES:
         found.choose("gate.min_examples", least, "no model passes on fewer eval examples")

@@ -156,8 +156,6 @@ def _trial_survey(trial: Inference, roles: dict[str, Role], split_by: str | None
     """Reads all the data as a run will. None if that has changed `roles`, to be tried again."""
     listed = names.match(list(raw_columns(trial.config.features)), list(roles)).values()
     _choose_features(trial, roles)
-    if TARGETS[trial.config.data.task].has_classes:
-        trial.choose("gate.metric", "auc")  # Avoids the survey's warning about accuracy.
     try:
         return survey.survey(trial.config)
     except AmbiguityError as ambiguity:

@@ -58,6 +58,10 @@ def join(parts: Sequence[Kept]) -> Kept:
     return np.concatenate([part for part in parts if not isinstance(part, Groups)])
 
 
+def take(kept: Kept, rows: Mask) -> Kept:
+    return Groups(kept.labels, kept.index[rows]) if isinstance(kept, Groups) else kept[rows]
+
+
 def sources(slicings: Sequence[Slicing], split: StoredSplit) -> dict[str, str]:
     """For each column that the config slices by, its name in the examples."""
     wanted = list(dict.fromkeys(column for slicing in slicings for column in slicing.by))
@@ -95,8 +99,8 @@ def tabulate(
     for cell, start, size in zip(filled[listed], starts[listed], sizes[listed], strict=True):
         members = order[start : start + size]
         answers = candidate.take(members)
-        _, first = next(labels.estimate_each(answers))
-        new = scores = labels.measure(answers)
+        estimates, tendencies = dict(labels.estimate_each(answers)), labels.tendencies(answers)
+        new = scores = {name: estimate.value for name, estimate in estimates.items()}
         compared = members if fair is None else members[fair[members]]
         old = labels.measure(served.take(compared)) if served and len(compared) else {}
         if old and len(compared) < size:
@@ -107,11 +111,12 @@ def tabulate(
                 values=tuple(group.labels[place] for group, place in places),
                 size=int(size),
                 metrics=scores,
-                interval=first.interval(),
+                interval=next(iter(estimates.values())).interval(),
                 compared=len(compared) if old else 0,
                 served=old or None,
                 differences={name: new[name] - old[name] for name in old if name in new},
-                tendencies=labels.tendencies(answers),
+                tendencies={name: estimate.value for name, estimate in tendencies.items()},
+                noise={name: each.noise for name, each in (estimates | tendencies).items()},
             )
         )
     return SliceTable(

@@ -3,14 +3,16 @@
 A root keeps the record of all its runs, pushed or not, and a version the record as of its release.
 """
 
+import contextlib
 import datetime
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import ClassVar, Literal
 
-from tidegate.records.base import Record, Value
+from tidegate.records.base import DamagedError, Record, Value
 
 PERIODS_KEPT = 12
+LEAST_ROWS = 30
 
 
 class Reading(Value):
@@ -76,6 +78,19 @@ class Period(Value):
     """Whether it was so unusual that no model was released, and no later run has cleared it."""
 
     @property
+    def start(self) -> float:
+        """In seconds, as is `end`. NaN if the data is not dated."""
+        return _seconds(self.first)
+
+    @property
+    def end(self) -> float:
+        return _seconds(self.last)
+
+    def is_followed_by(self, rows: int) -> bool:
+        """Whether so many newer rows make a period. With fewer, a run is a second try at this."""
+        return rows >= max(LEAST_ROWS, self.rows / 4)
+
+    @property
     def dates(self) -> str:
         """Such as "2024-03-04 to 2024-03-10"."""
         ends = (f"{end:%Y-%m-%d}" for end in (self.first, self.last) if end)
@@ -89,10 +104,45 @@ class Backtest(Record):
     periods: tuple[Period, ...] = ()
     """Oldest first."""
 
+    @classmethod
+    def carried(cls, folder: str) -> "Backtest":
+        """A root's record. One that is damaged is made afresh by the next backtest."""
+        with contextlib.suppress(DamagedError):
+            return cls.find(folder) or cls()
+        return cls()
+
+    def before(self, label: str, data_digest: str) -> "Backtest":
+        """As a run on this data starts from, however often it is repeated."""
+        if label != self.label:
+            return Backtest(label=label)
+        return self.only(lambda period: period.data_digest != data_digest)
+
+    def carry_on(self, folder: str, data_digest: str, passed: bool) -> None:
+        """Saves a run's record as the root's."""
+        stored, record = self.carried(folder), self
+        if not passed:  # Its backtest was scaled to a model that may be broken.
+            record = self.only(
+                lambda period: (
+                    period.kept_back or period.source == "run" or period in stored.periods
+                )
+            )
+        if stored.label == self.label:
+            # A second run on the same data finds no new rows, so the first one's period stays.
+            later = (p for p in stored.periods if all(_precedes(own, p) for own in record.periods))
+            record = record.including([p for p in later if p.data_digest == data_digest])
+        record.save(folder)
+
     @property
     def usual(self) -> list[Period]:
         """The periods that limits are drawn from."""
         return [period for period in self.periods if not period.kept_back]
+
+    @property
+    def kept_back(self) -> list[Period]:
+        return [period for period in self.periods if period.kept_back]
+
+    def only(self, wanted: Callable[[Period], bool]) -> "Backtest":
+        return self.model_copy(update={"periods": tuple(filter(wanted, self.periods))})
 
     def including(self, added: Sequence[Period]) -> "Backtest":
         """Rows that are judged again count once, as they read last."""
@@ -100,6 +150,10 @@ class Backtest(Record):
         for new in added:
             periods = [*(old for old in periods if _precedes(old, new)), new]
         return self.model_copy(update={"periods": tuple(periods[-PERIODS_KEPT:])})
+
+
+def _seconds(time: datetime.datetime | None) -> float:
+    return (time - datetime.datetime(1970, 1, 1)).total_seconds() if time else math.nan
 
 
 def _precedes(old: Period, new: Period) -> bool:

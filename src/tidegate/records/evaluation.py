@@ -5,7 +5,10 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 
 from pydantic import ConfigDict, Field
 
+from tidegate.records.backtest import Backtest
 from tidegate.records.base import Record, Value
+
+SKIP_FLAG = "--skip-comparison"
 
 Interval = tuple[float, float]
 SplitKind = Literal["random", "date", "group"]
@@ -37,7 +40,9 @@ class Difference(Value):
 
 
 class Check(Value):
-    kind: Literal["size", "output", "floor", "guess", "comparison", "slice", "gap"]
+    kind: Literal[
+        "size", "output", "floor", "guess", "new_rows", "comparison", "leak", "slice", "gap"
+    ]
     passed: bool
     sentence: str
     metric: str | None = None
@@ -62,6 +67,8 @@ class Slice(_OfBothModels):
     differences: dict[str, float] = {}
     """The candidate less the served model, on the same."""
     tendencies: dict[str, float] = {}
+    noise: dict[str, float] = {}
+    """The standard error of each figure."""
 
     @property
     def figures(self) -> dict[str, float]:
@@ -191,14 +198,6 @@ class Mistake(Value):
         return abs(self.miss) or self.confidence
 
 
-class Shortfall(Value):
-    """How far a model is behind the best before it, by the comparisons that lie between them."""
-
-    metric: str
-    total: float
-    variance: float
-
-
 class Standing(Record):
     """What a version carries for the gate that judges its successor."""
 
@@ -206,8 +205,9 @@ class Standing(Record):
 
     metrics: dict[str, float]
     """At release, on examples that the measured model had not learnt from."""
+    ranking: float | None = None
+    """`Labels.ranking`, on the same."""
     split: SplitKind = "random"
-    shortfall: Shortfall | None = None
 
 
 class Evaluation(Record, _OfBothModels):
@@ -235,7 +235,10 @@ class Evaluation(Record, _OfBothModels):
     served: dict[str, float] | None = None
     """The metrics of the served model on those examples."""
     differences: dict[str, Difference] = {}
-    shortfall: Shortfall | None = None
+    ranking: float | None = None
+    """The candidate's `Labels.ranking`."""
+    backtest: Backtest = Field(default=Backtest(), exclude=True, repr=False)
+    """With this run's period. It has a file of its own."""
 
     slices: tuple[SliceTable, ...] = ()
     classes: tuple[ClassScore, ...] = ()

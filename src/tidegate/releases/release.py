@@ -22,6 +22,8 @@ class ReleaseRequest(Value):
     config: dict[str, Any]
     origin: Origin | None = None
     schema_path: str | None = None
+    data_history: str | None = None
+    """Where the root keeps its `Backtest`."""
     refusals: tuple[str, ...] = ()
     """Why the user's own steps refuse the model."""
 

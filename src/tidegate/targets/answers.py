@@ -63,6 +63,12 @@ class Estimate:
     def variance(self) -> float:
         return float(self.influence @ self.influence)
 
+    @property
+    def noise(self) -> float:
+        """The standard error. A share has some even where all examples agree."""
+        low, high = self.interval()
+        return (high - low) / (2 * _Z) if self.is_share else math.sqrt(self.variance)
+
     def interval(self) -> Interval:
         """The 95% interval: for a share, Wilson's at the effective sample size; else normal."""
         p, variance = self.value, self.variance
@@ -149,6 +155,27 @@ class Labels(abc.ABC):
     def mark(self, scores: Scores, actual: Array, manifest: Manifest) -> Any:
         """The `Answers` of a batch, given its label column."""
 
+    @abc.abstractmethod
+    def encode(self, actual: Array) -> Array:
+        """A label column as `Answers.actual` holds it. A class that has no number gets -1."""
+
+    @abc.abstractmethod
+    def plain_answers(self, actual: Array, outputs: Floats) -> Any:
+        """Of a model that is no export: its probabilities of all classes, or its predictions."""
+
+    @abc.abstractmethod
+    def of_rule(
+        self, spellings: Sequence[str], index: Indices, like: Any, metric: str
+    ) -> tuple[Any, str]:
+        """The answers of a rule that says `spellings[index]` to the examples of `like`, and the
+        metric nearest to `metric` that can judge them. Raises ValueError, with a clause."""
+
+    def decision_allowances(
+        self, new: Mapping[str, float], old: Mapping[str, float]
+    ) -> dict[str, float]:
+        """The metrics of a model's decisions, each with the drop from which it is a ruin."""
+        return {}
+
     def why_undefined(self, figure: str) -> str | None:
         """Why these labels leave a metric undefined. Known before anything is scored."""
         return None
@@ -170,7 +197,7 @@ class Labels(abc.ABC):
         return {metric: estimate.value for metric, estimate in self.estimate_each(answers)}
 
     @abc.abstractmethod
-    def tendencies(self, answers: Any) -> dict[str, float]:
+    def tendencies(self, answers: Any) -> dict[str, Estimate]:
         """Statistics that are neither good nor bad, such as the bias or the share selected."""
 
     @abc.abstractmethod

@@ -11,7 +11,7 @@ from PIL import Image
 
 from tidegate.config import Gate
 from tidegate.dataset import shards
-from tidegate.evaluation.gate.evaluating import evaluate
+from tidegate.evaluation.gate.evaluating import GateRequest, evaluate
 from tidegate.records.dataset import Column, Dataset, pixels_folder, split_folder
 from tidegate.records.manifest import Manifest
 
@@ -24,7 +24,7 @@ def gate(examples, candidate, folder, served=None, skip=False, **settings):
         candidate,
         served,
         Gate.model_validate(settings),
-        skip,
+        GateRequest(skip_comparison=skip),
         str(folder),
         lambda: beam.Pipeline(options=PipelineOptions(BEAM_ARGS)),
     )

@@ -1,12 +1,16 @@
+import dataclasses
+
 import numpy as np
 import pydantic
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 from tests.evaluation.gate.simulated import answers, classes_of, probabilities
 from tidegate.config.gate import Gate
+from tidegate.evaluation.backtest import periods
 from tidegate.evaluation.gate import comparison, verdict
-from tidegate.records.evaluation import Standing
+from tidegate.records.backtest import Reading
+from tidegate.records.evaluation import SKIP_FLAG, Standing
 
 ACTUAL = np.arange(1000) % 2
 CLASSES = classes_of(ACTUAL, "ab", "b")
@@ -19,15 +23,10 @@ def wrong_on(rows):
 
 
 def decide(candidate, served, unseen=None, standing=None, split="random", **settings):
-    gate = Gate(**settings)
+    gate = Gate(**{"metric": "accuracy", "confidence": None} | settings)
     fair = None if unseen is None else comparison.fair_rows(gate, CLASSES, candidate, unseen)
-    return verdict.decide(
-        gate, CLASSES, candidate, served, fair=fair, standing=standing, split=split
-    )
-
-
-def standing_of(result):
-    return Standing(metrics=result.metrics, shortfall=result.shortfall)
+    in_service = served and comparison.Served(served, fair, standing)
+    return verdict.decide(gate, CLASSES, candidate, in_service, split=split)
 
 
 def test_a_model_gets_no_credit_for_the_rows_that_it_learnt_from():
@@ -77,15 +76,18 @@ def test_a_model_that_knows_the_eval_days_bars_only_a_gross_loss(was, now, new_r
     assert result.checks[-1].passed == passes
 
 
-@pytest.mark.parametrize("confidence", [0.9, 0.95, 0.99])
-def test_confidence_refuses_where_a_paired_t_test_does(confidence):
+@pytest.mark.parametrize("confidence", [0.9, 0.99])
+def test_chance_is_a_paired_test_widened_by_the_luck_of_training(confidence):
     served, verdicts = wrong_on(np.s_[:100]), set()
     for end in range(210, 245, 3):
         candidate = wrong_on(np.s_[100:end])
-        pair = (each.correct.astype(float) for each in (candidate, served))
-        beyond_chance = stats.ttest_rel(*pair, alternative="less").pvalue < 1 - confidence
-        assert decide(candidate, served, confidence=confidence).passed != beyond_chance
-        verdicts.add(beyond_chance)
+        drops = served.correct.astype(float) - candidate.correct
+        luck = 0.01 * 0.1
+        beyond = drops.mean() > stats.norm.ppf(confidence) * np.hypot(
+            stats.sem(drops, ddof=0), luck
+        )
+        assert decide(candidate, served, confidence=confidence).checks[1].passed != beyond
+        verdicts.add(beyond)
     assert verdicts == {True, False}
 
 
@@ -96,48 +98,79 @@ def test_a_sure_drop_within_the_allowance_still_passes():
     assert "more than the 0.005 allowed" in reason and "that chance explains" in reason
 
 
-def test_drops_that_each_pass_for_chance_do_not_add_up():
-    def week(number):
-        """Puts 10 old mistakes right, and makes 14 new ones."""
-        return wrong_on(np.s_[10 * number : 100 + 14 * number])
-
-    standing, passed = None, []
-    for number in range(1, 8):
-        assert decide(week(number), week(number - 1), confidence=0.95).passed
-        result = decide(week(number), week(number - 1), standing=standing, confidence=0.95)
-        standing = standing_of(result)
-        passed.append(result.passed)
-    assert passed == [True] * 5 + [False] * 2
-    assert "Accuracy is behind its best by 0.0280" in result.reasons[0]
-
-    assert decide(week(7), week(7), standing=standing, confidence=0.95).passed
-    assert decide(week(0), week(7), standing=standing, confidence=0.95).shortfall is None
-    other = decide(week(8), week(7), standing=standing, confidence=0.95, metric="auc")
-    assert other.shortfall.total == pytest.approx(0.004)
+def test_a_drop_of_exactly_the_allowance_passes():
+    assert decide(wrong_on(np.s_[:150]), wrong_on(np.s_[:145])).passed
+    assert not decide(wrong_on(np.s_[:151]), wrong_on(np.s_[:145])).passed
 
 
-def test_equal_models_are_seldom_refused_over_many_weeks():
-    def auc(*seed):
-        given = answers(CLASSES, ACTUAL, probabilities(ACTUAL, 2, 1, seed))
-        return CLASSES.estimate("auc", given)
-
-    standing, refused, refused_without = None, 0, 0
-    for week in range(1000):
-        new, old = auc(week, 0), auc(week, 1)
-        found = comparison.paired(Gate(metric="auc", confidence=0.95), new, old, standing)
-        standing = Standing(metrics={}, shortfall=found.shortfall) if found.passed else standing
-        refused += not found.passed
-        refused_without += not comparison.paired(Gate(metric="auc"), new, old, None).passed
-    assert refused < 100 and refused_without > 350
+def scaled(factor, rows=200_000):
+    """Of a model whose log loss is 0.3 times the factor, on so many rows that noise is nothing."""
+    actual, sure = np.arange(rows) % 2, np.exp(-0.3 * factor)
+    return answers(CLASSES, actual, np.float32([[sure, 1 - sure], [1 - sure, sure]])[actual])
 
 
-def test_where_less_is_better_the_allowance_is_a_share_of_the_served_error():
-    gate = Gate(metric="log_loss", max_regression=0.1)
-    assert comparison.check_drop(gate, 0.1, 0.2).passed
-    assert comparison.check_drop(gate, 0.22, 0.2).passed
-    refused = comparison.check_drop(gate, 0.23, 0.2)
-    assert not refused.passed and refused.threshold == pytest.approx(0.22)
-    assert "a rise of 0.0300, more than the 10% allowed" in refused.sentence
+@pytest.mark.parametrize(
+    ("rise", "reads_images", "passes"),
+    [(0.022, False, True), (0.03, False, False), (0.06, True, True), (0.08, True, False)],
+)
+def test_luck_remains_however_many_examples_there_are(rise, reads_images, passes):
+    served = comparison.Served(scaled(1), reads_images=reads_images)
+    assert (
+        comparison.compare(Gate(), CLASSES, scaled(1 + rise), served, [], "random").passed == passes
+    )
+
+
+@pytest.mark.parametrize(("usual", "passes"), [(0, False), (0.08, True)])
+def test_the_handicap_that_a_candidate_usually_has_is_allowed(usual, passes):
+    period = periods.measure(CLASSES, wrong_on(0), np.zeros(1000))
+    earlier = [
+        period.model_copy(update={"changes": {"log_loss": Reading(value=usual + off, noise=0)}})
+        for off in (-0.004, 0, 0.004) * 2
+    ]
+    served = comparison.Served(scaled(1, 1000))
+    assert (
+        comparison.compare(Gate(), CLASSES, scaled(1.08, 1000), served, earlier, "date").passed
+        == passes
+    )
+
+
+RARE = (np.random.default_rng(0).random(4000) < 0.1).astype(int)
+
+
+def cut_at(threshold):
+    """One calibrated model, under a threshold."""
+    signal = np.random.default_rng(1).normal(2 * RARE - 1)
+    chance = special.expit(2 * signal + special.logit(0.1))
+    given = answers(CLASSES, RARE, np.float32([1 - chance, chance]).T)
+    return dataclasses.replace(given, predicted=(chance >= threshold).astype(np.int32))
+
+
+@pytest.mark.parametrize("metric", ["log_loss", "auc", "recall", "precision"])
+@pytest.mark.parametrize(("threshold", "fallen"), [(0.002, "Accuracy"), (0.97, "F1")])
+def test_a_ruinous_threshold_is_refused_whatever_the_metric(metric, threshold, fallen):
+    result = decide(cut_at(threshold), cut_at(0.15), metric=metric, confidence=0.99)
+    assert f"Its decisions are far worse: {fallen} is" in result.reasons[-1]
+
+
+def test_a_ruinous_threshold_is_refused_on_the_very_data_that_the_served_refit_learnt():
+    released = decide(cut_at(0.4), None)
+    none, standing = np.zeros(len(RARE), bool), Standing(metrics=released.metrics)
+    settings = {"metric": "log_loss", "confidence": 0.99}
+    (reason,) = decide(cut_at(0.002), cut_at(0.4), none, standing, **settings).reasons
+    assert "decisions are far worse" in reason and "when it was released" in reason
+
+
+def test_accuracy_may_be_traded_for_the_rare_class():
+    result = decide(cut_at(0.2), cut_at(0.85), metric="log_loss", confidence=0.99)
+    assert result.passed and result.differences["accuracy"].value < 0
+
+
+@pytest.mark.parametrize(("same_recipe", "skill", "passes"), [(1, 1.3, 1), (1, 3, 0), (0, 3, 1)])
+def test_a_gain_that_no_new_recipe_explains_needs_a_person(same_recipe, skill, passes):
+    old, new = (answers(CLASSES, ACTUAL, probabilities(ACTUAL, 2, each)) for each in (1, skill))
+    result = verdict.decide(Gate(), CLASSES, new, comparison.Served(old, same_recipe=same_recipe))
+    assert result.passed == passes
+    assert passes or ("suggests a leak" in result.reasons[0] and SKIP_FLAG in result.reasons[0])
 
 
 def test_too_few_examples_get_no_release():

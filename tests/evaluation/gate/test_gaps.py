@@ -26,9 +26,9 @@ FORMULAS = {
 }
 
 
-def judge(max_gap, groups=GROUPS, labels=CLASSES, given=None, **more):
+def judge(max_gap, groups=GROUPS, labels=CLASSES, given=None, confidence=None, **more):
     given = given or answers(CLASSES, ACTUAL, CHANCES)
-    gate = Gate(slices=[{"by": "region", "max_gap": max_gap, **more}])
+    gate = Gate(confidence=confidence, slices=[{"by": "region", "max_gap": max_gap, **more}])
     gate = gate.for_task("classification" if isinstance(labels, ClassLabels) else "regression")
     verdict.require_decidable(gate, labels)
     return verdict.decide(gate, labels, given, slices=sliced(gate, groups, labels, given))
@@ -49,14 +49,28 @@ def test_a_model_is_refused_just_past_the_gap_between_large_slices(figure):
 
 def test_a_bare_number_is_about_the_gates_metric_and_the_reason_names_both_ends():
     (reason,) = judge(0.1).reasons
-    assert reason.startswith("Accuracy") and f"{gap_of('accuracy'):.4f}" in reason
-    assert reason.index('region is "south"') < reason.index('region is "north"')
+    assert reason.startswith("Log loss")
+    assert reason.index('region is "north"') < reason.index('region is "south"')
     assert not judge(0).passed
 
 
+def test_chance_parts_small_slices_and_refuses_no_model():
+    shops = [f"shop {row % 38}" for row in range(len(GROUPS))]
+    refused = {None: 0, 0.99: 0}
+    for seed in range(12):
+        alike = answers(CLASSES, ACTUAL, probabilities(ACTUAL, 2, 1.5, seed))
+        for confidence in refused:
+            result = judge({"accuracy": 0.1}, shops, given=alike, confidence=confidence)
+            refused[confidence] += not result.passed
+    assert refused == {None: 12, 0.99: 0}
+    assert "that chance explains" in result.checks[-1].sentence
+    # A real gap between large slices is found, though a small one lies further out.
+    assert not judge({"accuracy": 0.1}, confidence=0.99).passed
+
+
 def test_a_small_slice_counts_once_min_size_lets_it():
-    assert judge(0.5).passed
-    assert 'region is "tiny" (20 examples)' in judge(0.5, min_size=20).reasons[0]
+    assert judge({"accuracy": 0.5}).passed
+    assert 'region is "tiny" (20 examples)' in judge({"accuracy": 0.5}, min_size=20).reasons[0]
 
 
 def test_a_gap_that_cannot_be_measured_is_not_passed_in_silence():
@@ -67,7 +81,7 @@ def test_a_gap_that_cannot_be_measured_is_not_passed_in_silence():
         judge({"selected": 0.1}, labels=classes_of(ACTUAL, "ab"))
 
 
-@pytest.mark.parametrize("max_gap", [10, {"selected": 10}])
+@pytest.mark.parametrize("max_gap", [{"recall": 10}, {"selected": 10}])
 def test_a_percentage_is_not_taken_for_a_share(max_gap):
     with pytest.raises(ValueError, match="could never refuse"):
         judge(max_gap)

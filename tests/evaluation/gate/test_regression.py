@@ -7,6 +7,8 @@ from tests.evaluation.gate.simulated import regression_answers
 from tidegate.config.gate import Gate
 from tidegate.errors import InputError
 from tidegate.evaluation.gate import verdict
+from tidegate.evaluation.gate.comparison import Served
+from tidegate.targets.regression.metrics import RegressionLabels
 
 ACTUAL = np.random.default_rng(0).gamma(3, size=2000)
 NOISE = np.random.default_rng(1).normal(0, 0.5, len(ACTUAL))
@@ -20,23 +22,34 @@ def judge(predicted, served=None, scale=1.0, reach=REACH, actual=ACTUAL, **setti
         if served is None
         else regression_answers(scale * actual, scale * served, scale * reach)[1]
     )
-    return verdict.decide(Gate(**settings).for_task("regression"), labels, new, old)
+    return verdict.decide(Gate(**settings).for_task("regression"), labels, new, old and Served(old))
 
 
 @pytest.mark.parametrize("scale", [1e-9, 1, 1e15])
 @pytest.mark.parametrize("metric", ["rmse", "mae", "r2"])
-def test_the_training_mean_is_refused_and_a_model_passes(metric, scale):
+def test_a_constant_is_refused_and_a_model_passes(metric, scale):
     (reason,) = judge(np.full(len(ACTUAL), ACTUAL.mean()), scale=scale, metric=metric).reasons
-    assert "always guessing the training mean" in reason
+    assert "always guessing the eval data's" in reason
     assert judge(ACTUAL + NOISE, scale=scale, metric=metric).passed
 
 
 @pytest.mark.parametrize("scale", [1e-9, 1, 1e15])
 def test_the_error_may_rise_by_a_share_of_that_in_service(scale):
     served = ACTUAL + NOISE
-    assert judge(ACTUAL + 1.019 * NOISE, served, scale, max_regression=0.02).passed
-    (reason,) = judge(ACTUAL + 1.021 * NOISE, served, scale, max_regression=0.02).reasons
+    assert judge(ACTUAL + 1.019 * NOISE, served, scale, confidence=None).passed
+    (reason,) = judge(ACTUAL + 1.021 * NOISE, served, scale, confidence=None).reasons
     assert reason.startswith("RMSE") and "more than the 2% allowed" in reason
+
+
+def test_a_wild_training_row_does_not_lower_the_bar():
+    _, ruined = regression_answers(ACTUAL, ACTUAL + 1e5, REACH)
+    result = verdict.decide(Gate().for_task("regression"), RegressionLabels(mean=1e6), ruined)
+    assert not result.passed and result.checks[0].threshold == pytest.approx(ACTUAL.std())
+
+
+def test_one_enormous_error_does_not_pass_for_chance():
+    result = judge(np.append(60, (ACTUAL + NOISE)[1:]), ACTUAL + NOISE)
+    assert [check.kind for check in result.checks if not check.passed] == ["comparison"]
 
 
 def test_a_ceiling_refuses_just_above_it():

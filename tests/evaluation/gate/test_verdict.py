@@ -5,7 +5,7 @@ import pytest
 from tests.evaluation.gate.simulated import answers, classes_of, probabilities
 from tidegate.config.gate import Gate, Slicing
 from tidegate.errors import InputError
-from tidegate.evaluation.gate import comparison, verdict
+from tidegate.evaluation.gate import verdict
 from tidegate.records.evaluation import Slice, SliceTable
 from tidegate.targets.classification.evaluation import ClassLabels
 
@@ -19,10 +19,9 @@ CASES = [
 ]
 
 
-def judge(actual, table, positive=None, served=None, **settings):
+def judge(actual, table, positive=None, **settings):
     classes = classes_of(actual, "abcdefg"[: table.shape[1]], positive)
-    old = None if served is None else answers(classes, actual, served)
-    return verdict.decide(Gate(**settings), classes, answers(classes, actual, table), old)
+    return verdict.decide(Gate(**settings), classes, answers(classes, actual, table))
 
 
 def always(guess, actual):
@@ -73,30 +72,9 @@ def test_each_missed_floor_is_a_reason():
     )
 
 
-def test_a_drop_of_exactly_the_allowance_passes():
-    for right in range(5, 1001):
-        assert comparison.check_drop(Gate(), (right - 5) / 1000, right / 1000).passed
-    assert not comparison.check_drop(Gate(), 0.85 - 1e-8, 0.855).passed
-    assert comparison.check_drop(Gate(max_regression=0), 0.85, 0.85).passed
-
-
 def test_a_narrow_miss_shows_enough_digits():
     (floor,) = verdict.check_limits(Gate(min_accuracy=0.85), {"accuracy": 0.849996})
     assert "0.849996, below the floor of 0.85" in floor.sentence
-    drop = comparison.check_drop(Gate(), 0.84999, 0.855)
-    assert "a drop of 0.00501, more than the 0.005 allowed" in drop.sentence
-    tiny = comparison.check_drop(Gate(max_regression=0), 0.85, 0.85001)
-    assert "0.85000, against 0.85001" in tiny.sentence
-
-
-@pytest.mark.parametrize(("spoilt", "doubtful"), [(1, True), (20, False)])
-def test_a_refusal_that_may_be_chance_says_so(spoilt, doubtful):
-    actual = np.arange(100) % 2
-    perfect = np.eye(2, dtype=np.float32)[actual]
-    table = np.concatenate([1 - perfect[:spoilt], perfect[spoilt:]])
-    result = judge(actual, table, served=perfect)
-    assert not result.passed
-    assert any("may be chance" in warning for warning in result.warnings) == doubtful
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,13 @@
-"""A served model that has learnt from today's eval rows does not block its honest successor."""
+"""The gate over several runs on a log."""
+
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from tests.integration.harness import run
+from tests.integration.harness import forked, run
+from tidegate.records.backtest import Backtest
 
 pytestmark = pytest.mark.slow
 
@@ -42,3 +45,34 @@ def test_a_split_by_date_replaces_a_random_one(tmp_path):
     assert honest["metrics"]["auc"] < flattered["metrics"]["auc"] - 0.05
     assert (honest["status"], honest["version"]) == ("pushed", 2)
     assert flattered["compared"] == 0 < honest["compared"] < honest["examples"]["eval"] / 3
+
+
+def write_weeks(folder, weeks, broken=()):
+    """In the `broken` days, 70% of the positives read "no"."""
+    random, day = np.random.default_rng(0), np.repeat(np.arange(140), 60)
+    load = random.normal(size=len(day)).round(4)
+    late = load + random.logistic(size=len(day)) / 2 > 0.5
+    late &= ~np.isin(day, broken) | (random.random(len(day)) > 0.7)
+    date = pd.Timestamp("2024-01-01") + pd.to_timedelta(day, "D")
+    rows = pd.DataFrame({"date": date, "load": load, "late": np.where(late, "yes", "no")})
+    rows[day < 7 * weeks].to_csv(folder / "log.csv", index=False)
+
+
+def test_a_broken_week_is_kept_back_and_no_later_refit_learns_from_it(tmp_path):
+    job, root, week = tmp_path / "job.yaml", tmp_path / "root", range(7 * 16, 7 * 17)
+    write_weeks(tmp_path, 16)
+    forked("init", tmp_path / "log.csv", "--label", "late", "--out", job, sets=["model.name=trees"])
+    assert run(job, root)["version"] == 1
+    assert len(Backtest.load(str(root / "private/1")).periods) == 9
+
+    write_weeks(tmp_path, 17, week)
+    refused = run(job, root, expect=3)
+    assert "2024-04-22 to 2024-04-28" in refused["reasons"][0]
+    assert "Labels may be late" in refused["reasons"][0] and refused["version"] == 1
+
+    write_weeks(tmp_path, 18, week)
+    pushed = run(job, root)
+    assert (pushed["version"], pushed["compared"]) == (2, 420)
+    assert f"refitted on {17 * 420:,}" in Path(pushed["report"]).read_text()
+    *_, broken, newest = Backtest.load(str(root / "private/2")).periods
+    assert broken.kept_back and not newest.kept_back and "log_loss" in newest.changes

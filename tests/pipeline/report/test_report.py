@@ -18,6 +18,7 @@ from tests.evaluation.gate.simulated import (
 from tests.pipeline.report.browser import chromium
 from tidegate.config import Config
 from tidegate.evaluation.gate import verdict
+from tidegate.evaluation.gate.comparison import Served
 from tidegate.pipeline import report
 from tidegate.pipeline.result import Outputs, Remark, Result
 from tidegate.records.dataset import SPLITS, Dataset, Spread
@@ -63,7 +64,7 @@ def refused_run(folder, names, kind="table"):
         values={COLUMN: VALUE},
         thumbnail=base64.b64encode(jpeg.getvalue()).decode(),
     )
-    evaluation = verdict.decide(config.gate, classes, new, old, slices=[table])
+    evaluation = verdict.decide(config.gate, classes, new, Served(old), slices=[table])
     counts = {split: dict.fromkeys(names, size) for size, split in enumerate(SPLITS, 700)}
     dataset = Dataset(kind=kind, label=COLUMN, columns=(), counts=counts)
     curves = {"train/loss": [(1, 0.9), (2, 0.5)], "validation/loss": [(2, 0.6)]}
@@ -147,7 +148,7 @@ def tuned_blend(folder):
     classes = classes_of(actual, "ab", "b")
     new, old = (answers(classes, actual, probabilities(actual, 2, s, s)) for s in (2, 1))
     config = Config(name="job", data={"train": "a.csv", "label": "y"}, gate={"metric": "auc"})
-    evaluation = verdict.decide(config.gate, classes, new, old, fair=np.arange(3000) < 1000)
+    evaluation = verdict.decide(config.gate, classes, new, Served(old, np.arange(3000) < 1000))
     members = [
         Member(name=name, loss=0.3 + i / 100, weight=weight, seconds=2 + i)
         for i, (name, weight) in enumerate(
@@ -198,7 +199,7 @@ def judged_run(folder, dataset, gate, groups, labels, new, old):
     data = {"train": "a.csv", "label": dataset.label, "task": dataset.task}
     config = Config(name="job", data=data, gate=gate)
     tables = sliced(config.gate, groups, labels, new, old)
-    evaluation = verdict.decide(config.gate, labels, new, old, slices=tables)
+    evaluation = verdict.decide(config.gate, labels, new, old and Served(old), slices=tables)
     mistakes = tuple(labels.mistake(new, row) for row in np.argsort(-new.severity)[:3])
     evaluation.model_copy(update={"mistakes": mistakes}).save(str(folder))
     dataset.save(str(folder))

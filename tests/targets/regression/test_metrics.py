@@ -28,7 +28,9 @@ def test_values_and_blind_guesses_equal_scikit_learns(scale, offset):
     for name, formula in SCIKIT_LEARN.items():
         expected = formula(actual, predicted.astype(float))
         assert found[name] == pytest.approx(expected, rel=1e-9, abs=0)
-        blind = formula(actual, np.full(len(actual), labels.mean))
+        blind = formula(
+            actual, np.full(len(actual), np.median(actual) if name == "mae" else actual.mean())
+        )
         assert labels.blind_guess(name, answers)[0] == pytest.approx(blind, abs=0, rel=1e-9)
 
 

@@ -8,7 +8,11 @@ import numpy as np
 from tidegate.checks.usual import CONFIDENCE, Range, usual_range
 from tidegate.dataset.splits import to_datetime
 from tidegate.records.backtest import Level, Period, Reading
+from tidegate.records.metrics import METRICS
 from tidegate.targets.answers import Answers, Estimate, Floats, Labels
+
+RANKING = "ranking"
+"""`Labels.ranking`, where it stands among the metrics."""
 
 _MOST_CLASSES = 10
 
@@ -48,6 +52,42 @@ def _level(actual: np.ndarray, expected: Floats) -> Level:
         noise=math.sqrt(max(error.variance, to_expect)),
         is_rate=True,
     )
+
+
+def estimate_both(
+    labels: Labels, candidate: Answers, served: Answers
+) -> Iterator[tuple[str, Estimate, Estimate]]:
+    for name, new in labels.estimate_each(candidate):
+        if old := labels.estimate(name, served):
+            yield name, new, old
+    if (ranks := labels.ranking(candidate)) and (old := labels.ranking(served)):
+        yield RANKING, ranks, old
+
+
+def changes(labels: Labels, candidate: Answers, served: Answers) -> dict[str, Reading]:
+    both = estimate_both(labels, candidate, served)
+    return {name: change(name, new, old) for name, new, old in both}
+
+
+def change(name: str, new: Estimate, old: Estimate, released: float | None = None) -> Reading:
+    """How much worse `new` is on the same rows. Of a loss, the logarithm of the ratio.
+
+    `released` is a value from other rows, which then stands in for that of `old`.
+    """
+    before = old.value if released is None else released
+    if not _is_loss(name):
+        variance = new.paired_variance(old) if released is None else new.variance
+        return Reading(value=before - new.value, noise=math.sqrt(variance))
+    if min(new.value, old.value, before) <= 0:
+        return Reading(value=0, noise=0)
+    influence = new.influence / new.value - (old.influence / old.value if released is None else 0)
+    # Equally good models are about equally noisy. A few enormous errors must not excuse themselves.
+    noise = min(math.sqrt(influence @ influence), 2 * math.sqrt(old.variance) / old.value)
+    return Reading(value=math.log(new.value / before), noise=max(noise, 1 / len(influence)))
+
+
+def _is_loss(name: str) -> bool:
+    return name != RANKING and METRICS[name].less_is_better
 
 
 def usual_ranking(

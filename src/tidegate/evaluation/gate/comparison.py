@@ -2,33 +2,55 @@
 
 import dataclasses
 import math
-from statistics import NormalDist
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from tidegate.checks.usual import CONFIDENCE, by_chance, usual_range
 from tidegate.config.gate import Gate
+from tidegate.evaluation.backtest import periods
+from tidegate.evaluation.backtest.periods import RANKING
 from tidegate.evaluation.slices import Mask
-from tidegate.records.evaluation import Check, Difference, Shortfall, SplitKind, Standing
+from tidegate.records.backtest import LEAST_ROWS, Period, Reading
+from tidegate.records.evaluation import SKIP_FLAG, Check, Difference, SplitKind, Standing
 from tidegate.records.metrics import METRICS
-from tidegate.targets.answers import Answers, Estimate, Labels
-from tidegate.wording import apart, exceeds, extra_digits, figure, plain, signed
+from tidegate.targets.answers import Answers, Labels
+from tidegate.wording import apart, exceeds, extra_digits, figure, plain
 
-_FEWEST_COMPARED = 30
+_LOSS_ALLOWED, _SCORE_ALLOWED = 0.02, 0.005
 # With more of the eval examples new than this, the served model has not learnt their days.
 _MOSTLY_NEW = 0.9
 _LEAST_SHARE_OF_LEAD = 1 / 3
+# How far two trainings lie apart by luck, as a share of the error, until runs have shown it.
+_LUCK, _LUCK_WITH_IMAGES = 0.01, 0.03
+_RUNS_TO_SHOW_LUCK = 6
+# The least share of the misordered pairs that a leak puts right: with a history, and without.
+_LEAK_GAIN, _LEAK_GAIN_UNDATED = 0.15, 0.4
+_LEAST_LEAK_GAIN = 0.02
+
+
+@dataclasses.dataclass(frozen=True)
+class Served:
+    """The version in service, as the gate meets it."""
+
+    answers: Answers
+    fair: Mask | None = None
+    """On which examples to compare, if not on all."""
+    standing: Standing | None = None
+    same_recipe: bool = False
+    """Whether it was trained with today's `model` and `train` settings."""
+    reads_images: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
 class Comparison:
     checks: tuple[Check, ...] = ()
-    shortfall: Shortfall | None = None
-    """The candidate's, for its successor's gate."""
     warnings: tuple[str, ...] = ()
     answers: Answers | None = None
-    """The served model's, on the examples that were compared. So are the next two."""
+    """The served model's, on the examples that were compared. So are the next three."""
     scores: dict[str, float] = dataclasses.field(default_factory=dict)
     differences: dict[str, Difference] = dataclasses.field(default_factory=dict)
+    changes: dict[str, Reading] = dataclasses.field(default_factory=dict)
 
     @property
     def passed(self) -> bool:
@@ -37,7 +59,7 @@ class Comparison:
 
 def fair_rows(gate: Gate, labels: Labels, candidate: Answers, unseen: Mask) -> Mask:
     """The examples that are new to both models, or none if those are too few to judge by."""
-    fewest = min(gate.min_examples or _FEWEST_COMPARED, len(candidate) / 2)
+    fewest = min(gate.min_examples or LEAST_ROWS, len(candidate) / 2)
     rows = np.flatnonzero(unseen)
     if len(rows) >= fewest and labels.estimate(gate.metric, candidate.take(rows)):
         return unseen
@@ -48,77 +70,174 @@ def compare(
     gate: Gate,
     labels: Labels,
     candidate: Answers,
-    served: Answers,
-    fair: Mask | None,
-    standing: Standing | None,
+    served: Served,
+    earlier: Sequence[Period],
     split: SplitKind,
 ) -> Comparison:
-    where, too_few = "", fair is not None and not fair.any()
-    if fair is not None and not (too_few or fair.all()):
-        candidate, served = candidate.take(np.flatnonzero(fair)), served.take(np.flatnonzero(fair))
-        where = f" on the {len(served):,} eval examples that neither learnt from"
+    fair, old, standing, where = served.fair, served.answers, served.standing, ""
+    if too_few := fair is not None and not fair.any():
+        where = " on examples that it learnt from"
+    elif fair is not None and not fair.all():
+        candidate, old = candidate.take(np.flatnonzero(fair)), old.take(np.flatnonzero(fair))
+        where = f" on the {len(old):,} eval examples that neither learnt from"
 
-    scores, differences = {}, {}
-    for name, new in labels.estimate_each(candidate):
-        if old := labels.estimate(name, served):
-            scores[name], differences[name] = old.value, new.minus(old)
-            if name == gate.metric:
-                decisive = new, old
+    released = {**standing.metrics, RANKING: standing.ranking} if standing and too_few else {}
+    new_scores, old_scores, changes, differences, known, since = {}, {}, {}, {}, {}, {}
+    for name, new, before in periods.estimate_both(labels, candidate, old):
+        new_scores[name], old_scores[name] = new.value, before.value
+        changes[name], differences[name] = periods.change(name, new, before), new.minus(before)
+        if (value := released.get(name)) is not None:
+            known[name], since[name] = value, periods.change(name, new, before, value)
+    rules = _Rules(gate, labels, served, earlier, new_scores, old_scores, changes, where)
+    found = Comparison(tuple(rules.checks()))
     if too_few:
-        found = _without_fair_rows(gate, *decisive, standing)
+        # These examples flatter the served model, so it is enough to be no worse on them.
+        if known.keys() & {gate.metric, labels.loss}:
+            by = gate if gate.metric in known else gate.model_copy(update={"metric": labels.loss})
+            rules = dataclasses.replace(
+                rules, gate=by, old=known, changes=since, where=" when it was released"
+            )
+            found = Comparison(
+                (*found.checks, *rules.leak()) if found.passed else (*rules.checks(),)
+            )
+        warning = "Too few eval examples are new to both models for a fair comparison side by side."
+        found = dataclasses.replace(found, warnings=(warning,))
     else:
-        found = dataclasses.replace(
-            paired(gate, *decisive, standing, where),
-            answers=served,
-            scores=scores,
-            differences=differences,
-        )
-    if found.passed:
-        return found
+        scores = {name: value for name, value in old_scores.items() if name != RANKING}
+        differences.pop(RANKING, None)
+        found = Comparison(found.checks, (), old, scores, differences, changes)
 
     is_split_anew = standing and split not in ("random", standing.split)
-    if is_split_anew and fair is not None and fair.mean() < _MOSTLY_NEW:
+    if not found.passed and is_split_anew and fair is not None and fair.mean() < _MOSTLY_NEW:
         blind, _ = labels.blind_guess(gate.metric, candidate)
-        check = _check_lead(gate, decisive[0].value, decisive[1].value, blind, split)
-        return dataclasses.replace(found, checks=(check,), shortfall=None)
-    low, high = differences[gate.metric].interval
-    if gate.confidence or too_few or not low <= 0 <= high:
-        return found
-    ends = " to ".join(signed(end, scores[gate.metric]) for end in (low, high))
-    warning = (
-        f"The drop may be chance: on {len(served):,} eval examples, the 95% interval of the "
-        f"difference is {ends}. More eval data would tell, and gate.confidence lets such a drop "
-        "pass."
-    )
-    return dataclasses.replace(found, warnings=(warning,))
+        check = _check_lead(gate, new_scores[gate.metric], old_scores[gate.metric], blind, split)
+        return dataclasses.replace(found, checks=(check,), changes={})
+    return found
 
 
-def paired(
-    gate: Gate, new: Estimate, old: Estimate, standing: Standing | None, where: str = ""
-) -> Comparison:
-    """Of two estimates on the same examples. `where` says which, if they are not all."""
-    earlier, variance = _earlier_shortfall(gate, standing), new.paired_variance(old)
-    check = check_drop(gate, new.value, old.value, variance, where)
-    return _with_shortfall(gate, check, new.value, old.value, earlier, earlier.variance + variance)
+def allowed_drop(gate: Gate, metric: str, served: float) -> float:
+    """An error has no fixed scale, so its allowance is a share of it."""
+    return _allowance(gate, metric) * (served if METRICS[metric].less_is_better else 1)
 
 
-def _without_fair_rows(
-    gate: Gate, new: Estimate, old: Estimate, standing: Standing | None
-) -> Comparison:
-    """The estimates are on all examples, which flatter the served model, for it learnt from them.
+def _allowance(gate: Gate, metric: str) -> float:
+    if gate.max_regression is not None:
+        return gate.max_regression
+    return _LOSS_ALLOWED if METRICS[metric].less_is_better else _SCORE_ALLOWED
 
-    A candidate that is no worse even so passes. Any other is compared with the served model's
-    last held-out score: that of its release.
-    """
-    found = paired(gate, new, old, standing, " on examples that it learnt from")
-    if not found.passed and standing and gate.metric in standing.metrics:
-        earlier, released = _earlier_shortfall(gate, standing), standing.metrics[gate.metric]
-        check = check_drop(gate, new.value, released, new.variance, " when it was released")
-        # A run of such drops sums to one score less another, so their noise does not add up.
-        variance = max(earlier.variance, new.variance)
-        found = _with_shortfall(gate, check, new.value, released, earlier, variance)
-    warning = "Too few eval examples are new to both models for a fair comparison side by side."
-    return dataclasses.replace(found, warnings=(warning,))
+
+@dataclasses.dataclass(frozen=True)
+class _Rules:
+    gate: Gate
+    labels: Labels
+    served: Served
+    earlier: Sequence[Period]
+    new: Mapping[str, float]
+    old: Mapping[str, float]
+    changes: Mapping[str, Reading]
+    where: str
+    """Which examples the served model's scores are of, if not all of today's."""
+
+    def checks(self) -> Iterator[Check]:
+        yield self._metric()
+        yield from self._decisions()
+        yield from self.leak()
+
+    def _metric(self) -> Check:
+        name, metric = self.gate.metric, METRICS[self.gate.metric]
+        new, old = self.new[name], self.old[name]
+        drop, allowed = metric.drop(new, old), allowed_drop(self.gate, name, old)
+        chance, explains = self._chance(name)
+        sentence = self._side_by_side(name)
+        if drop > 0:
+            more = max(extra_digits(drop, other, old) for other in (0, allowed, chance))
+            allowance = _allowance(self.gate, name)
+            shown = f"{100 * allowance:g}%" if metric.less_is_better else plain(allowance)
+            by_setting = f"the {shown} allowed (gate.max_regression)"
+            by_luck = f"the {figure(chance, old, more)} that {explains} (gate.confidence)"
+            if not exceeds(drop, allowed):
+                relation = f"within {by_setting}"
+            elif not exceeds(drop, chance):
+                relation = f"within {by_luck}"
+            else:
+                relation = f"more than {by_setting}" + (f" and {by_luck}" if chance else "")
+            noun = "rise" if metric.less_is_better else "drop"
+            sentence += f": a {noun} of {figure(drop, old, more)}, {relation}"
+        return self._check(name, max(allowed, chance), f"{sentence}.")
+
+    def _decisions(self) -> Iterator[Check]:
+        """A threshold changes what clients get, and leaves the probabilities as they were."""
+        for name, allowed in self.labels.decision_allowances(self.new, self.old).items():
+            most = max(
+                allowed, allowed_drop(self.gate, name, self.old[name]), self._chance(name)[0]
+            )
+            sentence = (
+                f"Its decisions are far worse: {self._side_by_side(name)}. Look at train.threshold "
+                f"and train.class_weights. If the change is meant, pass {SKIP_FLAG}."
+            )
+            if name != self.gate.metric and not (check := self._check(name, most, sentence)).passed:
+                yield check
+                return
+
+    def leak(self) -> Iterator[Check]:
+        """A gain that no change of recipe explains, and that does more than undo a bad period."""
+        if not (self.served.same_recipe and RANKING in self.changes) or self.served.reads_images:
+            return
+        new, old, change = self.new[RANKING], self.old[RANKING], self.changes[RANKING]
+        usual = usual_range(self._earlier(RANKING), change.noise)
+        known = [each.ranking for each in self.earlier if each.ranking and each.last]
+        level = usual_range(known, 0)
+        least = max(_LEAST_LEAK_GAIN, (1 - old) * (_LEAK_GAIN if level else _LEAK_GAIN_UNDATED))
+        most = max(least, by_chance(change.noise), -usual.low if usual else 0)
+        if new - old > most and not (level and new - level.centre < least):
+            sentence = (
+                f"The gain is so large that it suggests a leak: AUC is {new:.4f}, against "
+                f"{old:.4f} for the version in service{self.where}, and retraining rarely gains "
+                f"over {most:.4f}. Look among the report's most important columns for one that "
+                f"is known only after the outcome. If there is none, pass {SKIP_FLAG}."
+            )
+            yield Check(
+                kind="leak", passed=False, sentence=sentence, value=new, threshold=old + most
+            )
+
+    def _chance(self, name: str) -> tuple[float, str]:
+        """The largest drop that is no evidence of a worse model, in the metric's units."""
+        if (confidence := self.gate.confidence) is None and name == self.gate.metric:
+            return 0, ""
+        confidence, noise = confidence or CONFIDENCE, self.changes[name].noise
+        old, is_loss = self.old[name], METRICS[name].less_is_better
+        if usual := usual_range(self._earlier(name), noise, confidence):
+            most, explains = (
+                max(usual.high, by_chance(noise, confidence)),
+                "earlier periods explain",
+            )
+        else:
+            luck = _LUCK_WITH_IMAGES if self.served.reads_images else _LUCK
+            noise = math.hypot(noise, luck if is_loss else luck * (1 - old))
+            most, explains = by_chance(noise, confidence), "chance explains"
+        return abs(old) * math.expm1(most) if is_loss else most, explains
+
+    def _earlier(self, name: str) -> list[Reading]:
+        known = [period.changes[name] for period in self.earlier if name in period.changes]
+        is_dated = any(period.last for period in self.earlier)
+        return known if is_dated or len(known) >= _RUNS_TO_SHOW_LUCK else []
+
+    def _side_by_side(self, name: str) -> str:
+        new, old = apart(self.new[name], self.old[name])
+        return (
+            f"{METRICS[name].title} is {new}, against {old} for the version in service{self.where}"
+        )
+
+    def _check(self, name: str, most: float, sentence: str) -> Check:
+        metric, new, old = METRICS[name], self.new[name], self.old[name]
+        return Check(
+            kind="comparison",
+            passed=not exceeds(metric.drop(new, old), most),
+            sentence=sentence,
+            metric=name,
+            value=new,
+            threshold=old + most if metric.less_is_better else old - most,
+        )
 
 
 def _check_lead(gate: Gate, candidate: float, served: float, blind: float, split: str) -> Check:
@@ -140,83 +259,3 @@ def _check_lead(gate: Gate, candidate: float, served: float, blind: float, split
         value=candidate,
         threshold=bar,
     )
-
-
-def check_drop(
-    gate: Gate, candidate: float, served: float, variance: float = 0.0, where: str = ""
-) -> Check:
-    metric = METRICS[gate.metric]
-    drop, allowed = metric.drop(candidate, served), allowed_drop(gate, gate.metric, served)
-    chance = NormalDist().inv_cdf(gate.confidence or 0.5) * math.sqrt(variance)
-    shown, served_shown = apart(candidate, served)
-    sentence = f"{metric.title} is {shown}, against {served_shown} for the version in service"
-    sentence += where
-    if drop > 0:
-        noun = "rise" if metric.less_is_better else "drop"
-        sentence += f": a {noun} of {_against_allowance(gate, drop, served, chance)}"
-    most = max(allowed, chance)
-    return Check(
-        kind="comparison",
-        passed=not exceeds(drop, most),
-        sentence=f"{sentence}.",
-        metric=gate.metric,
-        value=candidate,
-        threshold=served + most if metric.less_is_better else served - most,
-    )
-
-
-def _earlier_shortfall(gate: Gate, standing: Standing | None) -> Shortfall:
-    if standing and standing.shortfall and standing.shortfall.metric == gate.metric:
-        return standing.shortfall
-    return Shortfall(metric=gate.metric, total=0, variance=0)
-
-
-def _with_shortfall(
-    gate: Gate, check: Check, candidate: float, served: float, earlier: Shortfall, variance: float
-) -> Comparison:
-    """Tracks the sum of drops since the best version, so that insignificant ones cannot add up.
-
-    A gain reduces the sum, but never below 0.
-    """
-    drop = METRICS[gate.metric].drop(candidate, served)
-    total = earlier.total + drop
-    if not gate.confidence or not exceeds(earlier.total, -drop):
-        return Comparison((check,))
-    shortfall = Shortfall(metric=gate.metric, total=total, variance=variance)
-    # To refuse a model that is no worse than the served one would gain nothing.
-    if not (earlier.total and check.passed and drop > 0):
-        return Comparison((check,), shortfall)
-
-    # The sum starts at the best version, picked with hindsight. By the reflection principle,
-    # chance reaches as far from there as in a two-sided test.
-    chance = NormalDist().inv_cdf((1 + gate.confidence) / 2) * math.sqrt(variance)
-    sentence = (
-        f"With what earlier versions lost, {METRICS[gate.metric].title} is behind its best by "
-        f"{_against_allowance(gate, total, served, chance)}."
-    )
-    passed = not exceeds(total, max(allowed_drop(gate, gate.metric, served), chance))
-    return Comparison(
-        (check, Check(kind="comparison", passed=passed, sentence=sentence)), shortfall
-    )
-
-
-def allowed_drop(gate: Gate, metric: str, served: float) -> float:
-    """An error has no fixed scale, so its allowance is a share of it."""
-    return gate.max_regression * (served if METRICS[metric].less_is_better else 1)
-
-
-def _against_allowance(gate: Gate, drop: float, served: float, chance: float) -> str:
-    allowed = allowed_drop(gate, gate.metric, served)
-    more = max(extra_digits(drop, other, served) for other in (0, allowed, chance))
-    allowance = plain(gate.max_regression)
-    if METRICS[gate.metric].less_is_better:
-        allowance = f"{100 * gate.max_regression:g}%"
-    by_setting = f"the {allowance} allowed (gate.max_regression)"
-    by_chance = f"the {figure(chance, served, more)} that chance explains (gate.confidence)"
-    if not exceeds(drop, allowed):
-        relation = f"within {by_setting}"
-    elif not exceeds(drop, chance):
-        relation = f"within {by_chance}"
-    else:
-        relation = f"more than {by_setting}" + (f" and {by_chance}" if chance else "")
-    return f"{figure(drop, served, more)}, {relation}"

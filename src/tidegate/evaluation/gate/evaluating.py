@@ -9,21 +9,44 @@ from tidegate import scoring
 from tidegate.beam_jobs import Pipelines
 from tidegate.columns import pictures
 from tidegate.config import Gate
+from tidegate.dataset import stored
 from tidegate.dataset.stored import StoredSplit
 from tidegate.errors import InputError
 from tidegate.evaluation import slices
-from tidegate.evaluation.gate import comparison, tfma_files, verdict
+from tidegate.evaluation.backtest.kept_back import KeptBack, within
+from tidegate.evaluation.backtest.rolling import BacktestRows
+from tidegate.evaluation.gate import comparison, floors, tfma_files, verdict
+from tidegate.evaluation.gate.comparison import Served
+from tidegate.evaluation.gate.new_rows import Timeline
 from tidegate.evaluation.scoring_pass import Marked, ScoringPass
 from tidegate.records import seen_rows
-from tidegate.records.dataset import IMAGE, IMAGE_FILE
-from tidegate.records.evaluation import Evaluation, Mistake, Standing
+from tidegate.records.backtest import Backtest
+from tidegate.records.base import Value
+from tidegate.records.dataset import IMAGE, IMAGE_FILE, TIME
+from tidegate.records.evaluation import SKIP_FLAG, Evaluation, Mistake, Standing
 from tidegate.records.monitoring import Reference
 from tidegate.scoring import CannotScoreError, Columns, Feed, Scorer
 from tidegate.targets import target_of
-from tidegate.targets.answers import Answers, Labels, Scores
+from tidegate.targets.answers import Answers, Floats, Labels, Mask, Scores
+from tidegate.wording import some
 
+# No column has the name, since headers are trimmed.
+_RULE = " rule"
+_MOSTLY = 0.9
 _MISTAKES_KEPT = 12
 _MAX_COLUMNS, _MAX_CHARACTERS = 40, 120
+
+
+class GateRequest(Value):
+    """What the gate needs to know of a run, besides its settings."""
+
+    skip_comparison: bool = False
+    earlier: Backtest = Backtest()
+    """The root's record, less what runs on this same data added."""
+    data_digest: str = ""
+    same_recipe: bool = False
+    """Whether the served model was trained with today's `model` and `train` settings."""
+    same_features: bool = False
 
 
 def evaluate(
@@ -31,7 +54,7 @@ def evaluate(
     candidate: str,
     served: str | None,
     gate: Gate,
-    skip_comparison: bool,
+    request: GateRequest,
     folder: str,
     pipelines: Pipelines,
 ) -> Evaluation:
@@ -42,30 +65,57 @@ def evaluate(
     if not (size := split.dataset.size("eval")):
         raise InputError("There are no eval examples. Give data.eval, or raise data.eval_share.")
 
-    old, feeds, obstacle = _open_served(None if skip_comparison else served, split)
+    old, feeds, obstacle = _open_served(None if request.skip_comparison else served, split)
     labels = target.labels_of(split.dataset, new.manifest, old.manifest if old else None)
     verdict.require_decidable(gate, labels)
-    job = _GatePass(split, new, slices.sources(gate.slices, split), labels, old, feeds, obstacle)
+    sources = slices.sources(gate.slices, split)
+    if gate.baseline:
+        sources[_RULE] = floors.rule_source(gate.baseline, split)
+    job = _GatePass(split, new, sources, labels, old, feeds, obstacle)
     scored = _Scored.join(job.run(folder, pipelines()))
-    if len(answers := scored.candidate.answers) != size:
-        raise RuntimeError(f"{examples} holds {len(answers)} eval examples, not {size}.")
+    if len(scored.times) != size:
+        raise RuntimeError(f"{examples} holds {len(scored.times)} eval examples, not {size}.")
 
-    warnings: list[str] = []
-    fair, standing = None, None
-    if old and scored.served:
-        unseen, standing = seen_rows.unseen(examples, old.folder), Standing.find(old.folder)
-        if unseen.mask is not None:
-            fair = comparison.fair_rows(gate, labels, answers, unseen.mask)
-        warnings += filter(None, [unseen.doubt])
-        warnings += labels.warnings("The version in service", old.manifest)
-    if served and skip_comparison:
+    is_dated = not np.isnan(scored.times).all()
+    found = KeptBack.read(examples, request.earlier.kept_back if is_dated else ())
+    checked = ~within(found.unchecked, scored.times)
+    scored = scored if checked.all() else scored.take(checked)
+    answers, warnings = scored.candidate.answers, []
+    if not checked.all():
+        dates = some((period.dates for period in found.unchecked), spell=str)
         warnings.append(
-            f"The model was not compared with the version in service ({verdict.SKIP_FLAG})."
+            f"The rows of {dates} were kept back, and their labels have not changed since. "
+            f"Neither the gate nor a refit uses the {size - len(answers):,} in the eval split."
         )
 
+    in_service = None
+    if old and scored.served:
+        unseen, fair = seen_rows.unseen(examples, old.folder), None
+        if unseen.mask is not None:
+            mask = _newer(unseen.mask[checked], scored.times, old.folder)
+            fair = comparison.fair_rows(gate, labels, answers, mask)
+        standing, has_images = _standing(old, new), split.dataset.has_images
+        # Without periods to go by, a leak cannot be told from a good new feature.
+        same_recipe = request.same_recipe and (is_dated or request.same_features)
+        in_service = Served(scored.served, fair, standing, same_recipe, has_images)
+        warnings += filter(None, [unseen.doubt])
+        warnings += labels.warnings("The version in service", old.manifest)
+    if served and request.skip_comparison:
+        warnings.append(f"The model was not compared with the version in service ({SKIP_FLAG}).")
+
+    timeline = Timeline(
+        request.earlier,
+        request.data_digest,
+        scored.times if is_dated else None,
+        lambda: BacktestRows.read(examples, labels),
+        found.revised,
+        accept=request.skip_comparison,
+    )
+    fair = in_service.fair if in_service else None
     tables = [job.tabulate(by, labels, scored.candidate, scored.served, fair) for by in gate.slices]
+    rule = scored.candidate.slice_columns[sources[_RULE]] if gate.baseline else None
     result = verdict.decide(
-        gate, labels, answers, scored.served, scored.obstacle, tables, fair, standing, split.kind
+        gate, labels, answers, in_service, scored.obstacle, tables, rule, timeline, split.kind
     )
     warnings = [*labels.warnings("The model", new.manifest), *result.warnings, *warnings]
     result = result.model_copy(
@@ -73,8 +123,27 @@ def evaluate(
     )
     tfma_files.save(result, folder, examples, candidate, served)
     _reference(result, labels, answers).save(folder)
+    result.backtest.save(folder)
     result.save(folder)
     return result
+
+
+def _standing(served: Scorer, candidate: Scorer) -> Standing | None:
+    standing = Standing.find(served.folder)
+    if standing is None or served.manifest.costs == candidate.manifest.costs:
+        return standing
+    at_any_price = {name: value for name, value in standing.metrics.items() if name != "cost"}
+    return standing.model_copy(update={"metrics": at_any_price})
+
+
+def _newer(unseen: Mask, times: Floats, served: str) -> Mask:
+    """An old row whose label has been corrected looks new, and such rows are no fair sample."""
+    record = Backtest.find(served)
+    if not (record and record.periods):
+        return unseen
+    newer: Mask = unseen & (times > record.periods[-1].end)
+    is_corrected = np.count_nonzero(unseen & ~newer) < np.count_nonzero(~newer) * _MOSTLY
+    return newer if is_corrected and record.periods[-1].last else unseen
 
 
 def _open_served(
@@ -106,6 +175,8 @@ class _Scored:
     """The outcome of a batch, a shard or the whole split."""
 
     candidate: Marked
+    times: Floats
+    """NaN where a row has no date."""
     served: Answers | None
     obstacle: str | None
     """Why the served model gave no answers."""
@@ -116,9 +187,20 @@ class _Scored:
         served = [part.served for part in parts if part.served]
         return cls(
             Marked.join([part.candidate for part in parts]),
+            np.concatenate([part.times for part in parts]),
             served[0].join(served) if len(served) == len(parts) else None,
             next((part.obstacle for part in parts if part.obstacle), None),
             _worst(mistake for part in parts for mistake in part.mistakes),
+        )
+
+    def take(self, kept: Mask) -> "_Scored":
+        rows, columns = np.flatnonzero(kept), self.candidate.slice_columns
+        sliced = {name: slices.take(column, kept) for name, column in columns.items()}
+        return dataclasses.replace(
+            self,
+            candidate=Marked(self.candidate.answers.take(rows), sliced),
+            times=self.times[rows],
+            served=self.served.take(rows) if self.served else None,
         )
 
 
@@ -138,16 +220,17 @@ class _GatePass(ScoringPass[_Scored]):
 
     @property
     def other_columns(self) -> Collection[str]:
-        return {*self._shown_columns, *(feed.source for feed in self.served_feeds)}
+        return {*TIME, *self._shown_columns, *(feed.source for feed in self.served_feeds)}
 
     def summarise(self, shard: str, batches: Iterator[tuple[Columns, Scores]]) -> _Scored | None:
         parts: list[_Scored] = []
         worst: list[Mistake] = []
         for columns, scores in batches:
             candidate, served = self.mark(self.labels, columns, scores), self._score_served(columns)
+            served = served and served.with_costs_of(candidate.answers)
             bar = worst[-1].severity if len(worst) == _MISTAKES_KEPT else -1
             worst = _worst([*worst, *self._mistakes(candidate.answers, columns, bar)])
-            parts.append(_Scored(candidate, served, self.obstacle, []))
+            parts.append(_Scored(candidate, stored.times(columns), served, self.obstacle, []))
         return dataclasses.replace(_Scored.join(parts), mistakes=worst) if parts else None
 
     def _score_served(self, columns: Columns) -> Answers | None:

@@ -1,19 +1,22 @@
 """The gate's rules: from both models' answers to checks, each with a sentence, and a verdict."""
 
+import itertools
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from tidegate.checks.usual import by_chance
 from tidegate.config.gate import Gate, Slicing, limits
 from tidegate.errors import InputError
-from tidegate.evaluation.gate import comparison
-from tidegate.evaluation.slices import Mask
-from tidegate.records.evaluation import Check, Evaluation, Slice, SliceTable, SplitKind, Standing
+from tidegate.evaluation.gate import comparison, floors, new_rows
+from tidegate.evaluation.gate.comparison import Served
+from tidegate.evaluation.gate.new_rows import Timeline
+from tidegate.evaluation.slices import Kept
+from tidegate.records.evaluation import SKIP_FLAG, Check, Evaluation, Slice, SliceTable, SplitKind
 from tidegate.records.metrics import FIGURES, METRICS
 from tidegate.targets.answers import Answers, Labels
 from tidegate.wording import apart, count, exceeds, extra_digits, figure, first_lines, plain
-
-SKIP_FLAG = "--skip-comparison"
 
 _MAX_SLICE_REASONS = 5
 
@@ -29,15 +32,14 @@ def decide(
     gate: Gate,
     labels: Labels,
     candidate: Answers,
-    served: Answers | None = None,
+    served: Served | None = None,
     obstacle: str | None = None,
     slices: Sequence[SliceTable] = (),
-    fair: Mask | None = None,
-    standing: Standing | None = None,
+    rule: Kept | None = None,
+    timeline: Timeline | None = None,
     split: SplitKind = "random",
 ) -> Evaluation:
-    """`obstacle` says why a served model gave no answers, and `fair` on which examples to compare
-    it, if not on all."""
+    """`obstacle` says why a served model gave no answers. `rule` is the column `gate.baseline`."""
     scores, intervals = {}, {}
     for name, estimate in labels.estimate_each(candidate):
         scores[name], intervals[name] = estimate.value, estimate.interval()
@@ -47,22 +49,30 @@ def decide(
     checks = _check_size(gate, len(candidate)) + _check_output(candidate)
     checks += check_limits(gate, scores)
     if not any(METRICS[metric].ranks_models for _, metric, _ in limits(gate)):
-        checks.append(_check_blind_guess(gate.metric, scores[gate.metric], candidate, labels))
+        checks.append(floors.check_blind_guess(gate.metric, scores[gate.metric], candidate, labels))
+    if gate.baseline and rule is not None:
+        checks.append(floors.check_rule(gate.baseline, rule, gate.metric, candidate, labels))
 
-    compared = comparison.Comparison()
+    timeline, compared = timeline or Timeline(), comparison.Comparison()
+    new = new_rows.judge(timeline, labels, candidate, served)
+    checks += new.checks
     if obstacle:
         checks.append(_cannot_compare(obstacle))
     elif served:
-        compared = comparison.compare(gate, labels, candidate, served, fair, standing, split)
+        compared = comparison.compare(gate, labels, candidate, served, new.record.usual, split)
     checks += compared.checks
-    warnings = [*compared.warnings, *labels.answer_warnings(candidate)]
+    warnings = [*new.warnings, *compared.warnings, *labels.answer_warnings(candidate)]
     for slicing, table in zip(gate.slices, slices, strict=True):
         made, unchecked = check_table(gate, slicing, table)
         checks += made
         warnings += unchecked
 
+    passed, ranking = all(check.passed for check in checks), labels.ranking(candidate)
+    # A refused model, or a new recipe, says nothing of what retraining usually changes.
+    changes = compared.changes if passed and served and served.same_recipe else {}
+    own = {"changes": changes, "data_digest": timeline.data_digest}
     return Evaluation(
-        passed=all(check.passed for check in checks),
+        passed=passed,
         reasons=reasons(checks),
         warnings=tuple(warnings),
         checks=tuple(checks),
@@ -74,7 +84,8 @@ def decide(
         compared=len(compared.answers or ()),
         served=compared.scores or None,
         differences=compared.differences,
-        shortfall=compared.shortfall,
+        ranking=ranking.value if ranking else None,
+        backtest=new.record.including([new.period.model_copy(update=own)] if new.period else []),
         slices=tuple(slices),
         **labels.diagnose(candidate, compared.answers),
     )
@@ -105,24 +116,6 @@ def check_limits(gate: Gate, metrics: Mapping[str, float]) -> list[Check]:
         )
         for setting, metric, limit in limits(gate)
     ]
-
-
-def _check_blind_guess(metric: str, value: float, answers: Answers, labels: Labels) -> Check:
-    """The default floor: the candidate must beat a model that ignores its input."""
-    entry = METRICS[metric]
-    bar, guessing = labels.blind_guess(metric, answers)
-    # Answers come as float32, whose rounding could make the guess itself a hair better.
-    passed = entry.drop(bar, value) > 1e-6 * (bar if entry.has_units else 1)
-    shown, bar_shown = apart(value, bar)
-    relation = ("below" if entry.less_is_better else "above") if passed else "no better than"
-    sentence = f"{entry.title} is {shown}, {relation} the {bar_shown} of {guessing}."
-    if not passed and entry.less_is_better:
-        sentence += " A ceiling of your own (gate.ceilings) replaces this check."
-    elif not passed:
-        sentence += " A floor of your own (gate.floors) replaces this check."
-    return Check(
-        kind="guess", passed=passed, sentence=sentence, metric=metric, value=value, threshold=bar
-    )
 
 
 def _cannot_compare(obstacle: str) -> Check:
@@ -191,11 +184,11 @@ def check_slices(slicing: Slicing, table: SliceTable) -> tuple[list[Check], list
 
 
 def check_gaps(gate: Gate, slicing: Slicing, table: SliceTable) -> tuple[list[Check], list[str]]:
-    """For each `max_gap`, the highest slice against the lowest."""
+    """For each `max_gap`, the two slices that are most surely too far apart."""
     checks, warnings = [], []
     for name, most in gate.gaps(slicing).items():
         ranked, title = table.ranked(name), FIGURES[name].title
-        if (gap := table.gap(name)) is None:
+        if len(ranked) < 2:
             warnings.append(
                 f"max_gap was not checked for {title} by {_by(table)}: it takes two slices that "
                 f"define it and have {table.min_size:,} eval examples."
@@ -203,17 +196,21 @@ def check_gaps(gate: Gate, slicing: Slicing, table: SliceTable) -> tuple[list[Ch
             continue
         if unscored := len(table.large) - len(ranked):
             warnings.append(_undefined_on(unscored, len(table.large), name, table))
+        lower, higher, chance = _widest_gap(ranked, name, most, gate.confidence)
+        gap = higher.figures[name] - lower.figures[name]
         like = gap if FIGURES[name].has_units else 1
         high, low = (
             f"{figure(part.figures[name], like)} where {describe_slice(table, part)} "
             f"({count(part.size, 'example')})"
-            for part in (ranked[-1], ranked[0])
+            for part in (higher, lower)
         )
-        passed = not exceeds(gap, most)
+        passed, limit = not exceeds(gap, max(most, chance)), f"the {plain(most)} allowed (max_gap)"
+        if passed and exceeds(gap, most):
+            limit = f"the {figure(chance, like)} that chance explains (gate.confidence)"
         sentence = (
             f"{title} is {high} and {low}: a gap of "
             f"{figure(gap, like, extra_digits(gap, most, like))}, "
-            f"{'within' if passed else 'more than'} the {plain(most)} allowed (max_gap)."
+            f"{'within' if passed else 'more than'} {limit}."
         )
         checks.append(
             Check(
@@ -222,11 +219,28 @@ def check_gaps(gate: Gate, slicing: Slicing, table: SliceTable) -> tuple[list[Ch
                 sentence=sentence,
                 metric=name,
                 value=gap,
-                threshold=most,
+                threshold=max(most, chance),
                 by=table.columns,
             )
         )
     return checks, warnings
+
+
+def _widest_gap(
+    ranked: Sequence[Slice], name: str, most: float, confidence: float | None
+) -> tuple[Slice, Slice, float]:
+    """Of the pairs that fail, or else of all. Also the gap that chance explains between them."""
+    # The more slices there are, the further apart their extremes lie by chance.
+    pairs = len(ranked) * (len(ranked) - 1)
+    errors = by_chance(1, 1 - (1 - confidence) / pairs) if confidence else 0
+
+    def chance(pair: tuple[Slice, Slice]) -> float:
+        return errors * math.hypot(*(part.noise.get(name, 0) for part in pair))
+
+    values = [(part, part.figures[name]) for part in ranked]
+    gaps = ((b - a, (low, high)) for (low, a), (high, b) in itertools.combinations(values, 2))
+    _, pair = max(gaps, key=lambda each: (exceeds(each[0], max(most, chance(each[1]))), each[0]))
+    return *pair, chance(pair)
 
 
 def reasons(checks: Sequence[Check]) -> tuple[str, ...]:

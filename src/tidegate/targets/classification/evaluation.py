@@ -1,7 +1,8 @@
 """Evaluates a classifier, for the gate and in training, and computes the report's diagnostics."""
 
+import contextlib
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,21 @@ import numpy.typing as npt
 
 from tidegate.records.evaluation import ClassScore, Confusion, Curves, Mistake, OperatingPoint
 from tidegate.records.manifest import Manifest
+from tidegate.records.metrics import METRICS
 from tidegate.records.monitoring import Calibration, Histogram
-from tidegate.targets.answers import Floats, Labels, Mask, Measured, Ranking
+from tidegate.targets.answers import (
+    Array,
+    Estimate,
+    Floats,
+    Indices,
+    Labels,
+    Mask,
+    Measured,
+    Ranking,
+)
 from tidegate.targets.classification import metrics, thresholds
 from tidegate.targets.classification.answers import ClassAnswers, Classes, CostedScores, Scores
+from tidegate.targets.classification.labels import is_lopsided, known_class
 from tidegate.targets.classification.rule import Rule
 from tidegate.wording import some
 
@@ -38,12 +50,57 @@ class ClassLabels(Classes, Labels):
         stakes = np.where(right == self.positive, scores.costs[:, 1], scores.costs[:, 0])
         return dataclasses.replace(answers, stakes=stakes)
 
+    def encode(self, actual: Array) -> Array:
+        numbers = {name.encode(): number for number, name in enumerate(self.names)}
+        return np.array([numbers.get(name, -1) for name in actual], np.int32)
+
+    def plain_answers(self, actual: Array, outputs: Floats) -> ClassAnswers:
+        known = np.arange(self.width, dtype=np.int32)
+        return ClassAnswers.of(self, known, actual, outputs.argmax(axis=1), outputs)
+
+    def of_rule(
+        self, spellings: Sequence[str], index: Indices, like: ClassAnswers, metric: str
+    ) -> tuple[ClassAnswers, str]:
+        named = [known_class(spelling, self.names) for spelling in spellings[: 4 * self.width]]
+        if len(named) == len(spellings) and set(named) <= set(self.names):
+            if not METRICS[metric].of_decisions:
+                metric = "f1" if is_lopsided(self.counts) else "accuracy"
+            return dataclasses.replace(like, predicted=self.number(named)[index]), metric
+        with contextlib.suppress(ValueError):
+            chances = np.array(spellings, float)
+            if self.binary and self.positive is not None and (abs(chances - 0.5) <= 0.5).all():
+                outputs = np.zeros((len(index), self.width))
+                outputs[:, 1 - self.positive], outputs[:, self.positive] = (
+                    1 - chances[index],
+                    chances[index],
+                )
+                return self.plain_answers(like.actual, outputs).with_costs_of(like), metric
+        odd = some(each for each in spellings if each not in self.names)
+        raise ValueError(
+            f"there is {odd}. Give one of the classes {some(self.names)} in each row, or else the "
+            "probability of the positive one of two"
+        )
+
+    def decision_allowances(
+        self, new: Mapping[str, float], old: Mapping[str, float]
+    ) -> dict[str, float]:
+        """More errors are a fair price for finding more of a rare class, but no accuracy makes up
+        for losing that class."""
+        if self.has_costs:  # They say what a mistake of each kind is worth.
+            return {"cost": old["cost"] / 10} if "cost" in old else {}
+        if "accuracy" not in old:
+            return {}
+        errors = max(0.02, (1 - old["accuracy"]) / 4)
+        if "f1" not in old:
+            return {"accuracy": errors}
+        return {"accuracy": max(errors, new["f1"] - old["f1"]), "f1": max(0.15, old["f1"] / 2)}
+
     def why_undefined(self, figure: str) -> str | None:
         return metrics.why_undefined(figure, self)
 
-    def tendencies(self, answers: ClassAnswers) -> dict[str, float]:
-        selected = metrics.selected(answers, self)
-        return {} if selected is None else {"selected": selected}
+    def tendencies(self, answers: ClassAnswers) -> dict[str, Estimate]:
+        is_selected = answers.predicted == self.positive
+        return {} if self.positive is None else {"selected": Estimate.mean(is_selected)}
 
     def rankings(self, answers: ClassAnswers) -> Iterator[tuple[str, Floats, Mask]]:
         for scores, is_class in answers.rankings(self):

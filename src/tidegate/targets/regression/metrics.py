@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,10 +15,12 @@ from tidegate.records.manifest import COVERAGE, Manifest
 from tidegate.records.monitoring import Histogram
 from tidegate.targets.answers import (
     Answers,
+    Array,
     Estimate,
     Floats,
     Formula,
     Guess,
+    Indices,
     Labels,
     Mask,
     Measured,
@@ -103,13 +105,16 @@ def _coverage(answers: RegressionAnswers) -> Estimate | None:
     return None if covered is None else Estimate.mean(covered)
 
 
-def _formula(estimate: Callable[[RegressionAnswers], Estimate | None]) -> Formula:
-    """The blind guess of every metric is the training mean."""
+def _formula(
+    estimate: Callable[[RegressionAnswers], Estimate | None], centre: str = "mean"
+) -> Formula:
+    """The blind guess is taken from the eval labels, which no wild training row can spoil."""
 
     def guess(answers: RegressionAnswers, labels: "RegressionLabels") -> Guess:
-        blind = estimate(answers.always(labels.mean))
+        value = float(np.median(answers.actual) if centre == "median" else answers.actual.mean())
+        blind = estimate(answers.always(value))
         assert blind, "What the model's answers define, so do these."
-        return blind.value, f"always guessing the training mean ({figure(labels.mean)})"
+        return blind.value, f"always guessing the eval data's {centre} ({figure(value)})"
 
     return Formula(lambda answers, labels: estimate(answers), guess)
 
@@ -118,7 +123,7 @@ def _formula(estimate: Callable[[RegressionAnswers], Estimate | None]) -> Formul
 class RegressionLabels(Labels):
     formulas: ClassVar = {
         "rmse": _formula(_rmse),
-        "mae": _formula(_mae),
+        "mae": _formula(_mae, "median"),
         "r2": _formula(_r2),
         "coverage": _formula(_coverage),
     }
@@ -140,8 +145,22 @@ class RegressionLabels(Labels):
         predicted, low, high = (np.where(finite, each, np.float32(self.mean)) for each in outputs)
         return RegressionAnswers(np.asarray(actual, float), predicted, finite, low, high)
 
-    def tendencies(self, answers: RegressionAnswers) -> dict[str, float]:
-        return {"bias": Estimate.mean(answers.error).value}
+    def encode(self, actual: Array) -> Array:
+        return actual.astype(float)
+
+    def plain_answers(self, actual: Array, outputs: Floats) -> RegressionAnswers:
+        return RegressionAnswers.of(actual, outputs)
+
+    def of_rule(
+        self, spellings: Sequence[str], index: Indices, like: RegressionAnswers, metric: str
+    ) -> tuple[RegressionAnswers, str]:
+        try:
+            return dataclasses.replace(like, predicted=np.array(spellings, float)[index]), metric
+        except ValueError as error:
+            raise ValueError(f"not every value is a plain number ({error})") from None
+
+    def tendencies(self, answers: RegressionAnswers) -> dict[str, Estimate]:
+        return {"bias": Estimate.mean(answers.error, is_share=False)}
 
     def rankings(self, answers: RegressionAnswers) -> Iterator[tuple[str, Floats, Mask]]:
         """High against low values, whose AUC no outlier and no change of unit can move."""

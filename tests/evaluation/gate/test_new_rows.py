@@ -1,0 +1,161 @@
+"""A weekly job with a growing history, whose models are the true chances and whose weeks differ."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+from scipy import special
+
+from tests.evaluation.gate.simulated import answers, classes_of
+from tidegate.config.gate import Gate
+from tidegate.evaluation.backtest.kept_back import KeptBack, within
+from tidegate.evaluation.backtest.rolling import CUTOFFS, BacktestRows, Rolling
+from tidegate.evaluation.gate import verdict
+from tidegate.evaluation.gate.comparison import Served
+from tidegate.evaluation.gate.new_rows import Timeline
+from tidegate.records.backtest import Backtest
+from tidegate.targets.regression.metrics import RegressionLabels
+
+DAY, WEEK, PER_WEEK, WEEKS = 86_400, 7 * 86_400, 700, 24
+RANDOM = np.random.default_rng(0)
+TIMES = np.repeat(np.arange(7 * WEEKS) * float(DAY), PER_WEEK // 7)
+X = RANDOM.normal(size=len(TIMES))
+CHANCE = special.expit(1.5 * X - 1)
+SWING = np.repeat(RANDOM.normal(0, 0.15, WEEKS), PER_WEEK)
+TRUE = (RANDOM.random(len(X)) < special.expit(1.5 * X - 1 + SWING)).astype(np.int32)
+DRAW = RANDOM.random(len(X))
+LABELS = classes_of(TRUE, ("no", "yes"), "yes")
+
+
+def lost(start, end=WEEKS):
+    """The labels, less 70% of the positives between those weeks."""
+    return TRUE * ~((start * WEEK <= TIMES) & (end * WEEK > TIMES) & (DRAW < 0.7))
+
+
+class Job:
+    def __init__(self, folder):
+        self.folder, self.served_until, self.backtests = str(folder), None, 0
+
+    def run(self, weeks, labels=TRUE, accept=False):
+        rows, digest = slice(weeks * PER_WEEK), f"{weeks} {labels.sum()}"
+        earlier = Backtest.carried(self.folder).before("y", digest)
+        self.found = KeptBack()
+        if earlier.kept_back:
+            spelt = np.array([b"no", b"yes"], object)[labels[rows]]
+            self.found = KeptBack.of(earlier.kept_back, [(TIMES[rows], spelt)])
+        held = np.arange((weeks - 4) * PER_WEEK, weeks * PER_WEEK)
+        held = held[~within(self.found.unchecked, TIMES[held])]
+        given = answers(LABELS, labels[held], np.float32([1 - CHANCE, CHANCE]).T[held])
+
+        def read():
+            self.backtests += 1
+            return BacktestRows(X[rows, None], [], labels[rows], TIMES[rows], (weeks - 4) * WEEK)
+
+        served = None
+        if self.served_until and not accept:
+            served = Served(given, TIMES[held] >= self.served_until * WEEK, same_recipe=True)
+        timeline = Timeline(earlier, digest, TIMES[held], read, self.found.revised, accept)
+        result = verdict.decide(Gate(), LABELS, given, served, timeline=timeline, split="date")
+        result.backtest.carry_on(self.folder, digest, result.passed)
+        self.served_until = weeks if result.passed else self.served_until
+        return result
+
+    @property
+    def record(self):
+        return Backtest.load(self.folder)
+
+
+@pytest.fixture
+def job(tmp_path):
+    made = Job(tmp_path)
+    assert made.run(16).passed
+    return made
+
+
+def test_a_first_run_makes_the_backtest_and_each_later_one_adds_its_week(job):
+    seeded = job.record.periods
+    assert len(seeded) == CUTOFFS + 1 and {period.rows for period in seeded[:-1]} == {PER_WEEK}
+    assert seeded[-1].end == 16 * WEEK - DAY
+    assert all(job.run(weeks).passed for weeks in range(17, 23))
+    assert job.backtests == 1 and len(job.record.periods) == 12
+    last, week = job.record.periods[-1], slice(21 * PER_WEEK, 22 * PER_WEEK)
+    assert (last.source, last.start, last.rows) == ("run", 21 * WEEK, PER_WEEK)
+    assert last.levels["yes"].actual.value == pytest.approx(TRUE[week].mean(), abs=1e-3)
+    assert last.levels["yes"].expected == pytest.approx(CHANCE[week].mean(), abs=1e-3)
+
+
+def test_a_second_run_on_the_same_data_leaves_the_record_as_it_was(job):
+    job.run(17)
+    before = job.record
+    assert job.run(17).passed and job.record == before
+
+
+def test_late_labels_are_kept_back_for_as_long_as_they_are_late(job):
+    reason = job.run(17, lost(17 - 10 / 7)).reasons[0]
+    assert "In the 700 new rows (1970-04-23 to 1970-04-29)" in reason and "may be late" in reason
+    for weeks in (18, 19):
+        assert "so they do arrive late" in job.run(weeks, lost(weeks - 10 / 7)).reasons[-1]
+    assert job.run(20).passed and not job.record.kept_back and not job.found.unchecked
+
+
+def test_late_labels_keep_back_a_first_model_too(tmp_path):
+    job = Job(tmp_path)
+    assert "may be late" in job.run(16, lost(16 - 10 / 7)).reasons[0]
+    assert not job.run(16, lost(16 - 10 / 7)).passed
+    assert job.run(16).passed and len(job.record.usual) == CUTOFFS + 1
+
+
+def test_a_real_change_goes_through_in_its_second_period(job):
+    assert not job.run(17, lost(16)).passed
+    assert "the change is taken to be real" in job.run(18, lost(16)).warnings[0]
+    assert not job.record.kept_back
+    assert all(job.run(weeks, lost(16)).checks[1].passed for weeks in (19, 20, 21))
+
+
+def test_a_broken_week_that_stays_broken_is_left_out_and_widens_no_limit(job):
+    assert not job.run(17, lost(16, 17)).passed
+    result = job.run(18, lost(16, 17))
+    assert result.passed and result.size == 3 * PER_WEEK
+    assert [period.start for period in job.found.unchecked] == [16 * WEEK]
+    assert not job.run(19, lost(16, 17) * lost(18)).passed
+
+
+def test_a_person_can_accept_a_change_at_once(job):
+    result = job.run(17, lost(16), accept=True)
+    assert result.checks[1:] == () and result.warnings[0].startswith("Accepted: In the 700 new")
+    assert not result.backtest.kept_back
+
+
+def test_shuffled_labels_keep_their_rate_and_are_kept_back(job):
+    week, shuffled = slice(16 * PER_WEEK, 17 * PER_WEEK), TRUE.copy()
+    shuffled[week] = np.roll(TRUE[week], 1)
+    (reason,) = job.run(17, shuffled).reasons
+    assert "no longer follows from the columns" in reason
+
+
+def test_a_damaged_record_or_another_label_starts_afresh(job, tmp_path):
+    assert not job.record.before("other", "").periods
+    (tmp_path / Backtest.FILE).write_text("{")
+    assert job.run(17).passed and job.backtests == 2 and len(job.record.periods) == CUTOFFS + 1
+
+
+@pytest.mark.parametrize(("horizon", "rmse"), [(0, 0), (2 * WEEK, 10)])
+def test_a_cutoff_learns_only_labels_that_were_known_by_then(horizon, rmse):
+    """The label steps up by 10 two weeks before the last period. The feature is the time."""
+    actual = 10.0 * (TIMES > 21 * WEEK)
+    rows = BacktestRows(np.float32(TIMES[:, None]), [], actual, TIMES, 20 * WEEK, horizon)
+    found = Rolling(rows, RegressionLabels(0)).periods(np.inf)
+    assert found[-1].loss.value == pytest.approx(rmse, abs=1)
+    assert found[-3].loss.value > 9  # No model saw the step coming.
+
+
+def test_many_classes_and_few_dates_make_what_periods_they_can():
+    names = tuple(f"class {n}" for n in range(30))
+    actual = np.minimum(abs(X * 8).astype(np.int32), 29)
+    months = TIMES // (5 * WEEK) * 5 * WEEK
+    rows = BacktestRows(np.float32(X[:, None]), [], actual, months, months[-1])
+    found = Rolling(rows, classes_of(actual, names)).periods(np.inf)
+    assert [period.start for period in found] == np.unique(months)[1:].tolist()
+    assert all(period.ranking.value > 0.8 and len(period.levels) == 10 for period in found)
+    one_day = dataclasses.replace(rows, times=0 * months, eval_from=0)
+    assert Rolling(one_day, classes_of(actual, names)).periods(np.inf) == []
