@@ -5,12 +5,15 @@ The stock executor reads record by record in Python, builds a protocol buffer of
 artifact. It transforms no examples: the Trainer does that, with the graph.
 """
 
+import copy
 import os
 from collections.abc import Iterator
 from typing import Any
 
 import apache_beam as beam
+import numpy as np
 import pyarrow as pa
+import tensorflow as tf
 import tensorflow_transform as tft
 import tensorflow_transform.beam as tft_beam
 from tensorflow_metadata.proto.v0 import schema_pb2
@@ -54,14 +57,19 @@ def analyse(
 ) -> None:
     """Runs `pipeline`, and leaves in `uri` what `tft.TFTransformOutput` opens."""
     columns = Dataset.load(examples).described_columns
-    stored = GetTensorRepresentationsFromSchema(schema)
+    stored = copy.deepcopy(dict(GetTensorRepresentationsFromSchema(schema)))
+    wide = [column.name for column in columns if column.exact_name]
+    for name in wide:
+        stored[name].dense_tensor.default_value.int_value = int(np.float64("nan").view(np.int64))
     tensors = TensorAdapterConfig(
-        shards.arrow_schema(columns), {input_name(name): how for name, how in stored.items()}
+        _as_bits(shards.arrow_schema(columns)),
+        {input_name(name): how for name, how in stored.items()},
     )
     own = OwnFeatures()
 
     def features(inputs: Features) -> Features:
         raw = {name: inputs[input_name(name)] for name in stored}
+        raw |= {name: tf.bitcast(raw[name], tf.float64) for name in wide}
         return preprocessing_fn(raw, settings, columns, own)
 
     raw_metadata = os.path.join(uri, tft.TFTransformOutput.RAW_METADATA_DIR)
@@ -89,4 +97,12 @@ def _Read(start: beam.Pipeline, examples: str, splits: list[Split], columns: lis
 
 
 def _decode(examples: list[bytes], columns: list[Column]) -> Iterator[pa.RecordBatch]:
-    return shards.decode([examples], columns)
+    for batch in shards.decode([examples], columns):
+        schema = _as_bits(batch.schema)
+        yield pa.record_batch(list(map(pa.Array.view, batch.columns, schema.types)), schema=schema)
+
+
+def _as_bits(schema: pa.Schema) -> pa.Schema:
+    """tf.Transform takes no float64, so its graph is given their bits."""
+    wide, bits = pa.large_list(pa.float64()), pa.large_list(pa.int64())
+    return pa.schema(field.with_type(bits) if field.type == wide else field for field in schema)

@@ -19,7 +19,7 @@ from PIL import Image
 from tensorflow_serving.apis import prediction_log_pb2
 
 from tidegate import files
-from tidegate.columns.graph import is_marker, trimmed
+from tidegate.columns.graph import is_marker, refusing, trimmed
 from tidegate.modules import sessions
 from tidegate.modules.fitting import Predictor
 from tidegate.modules.task import Features, Task
@@ -36,7 +36,6 @@ from tidegate.records.manifest import (
 v1 = tf.compat.v1
 
 _PLAIN_NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
-_SHOWN_CHARACTERS = 40
 
 _WARM_UP_FILE = f"{EXTRAS_FOLDER}/tf_serving_warmup_requests"
 
@@ -129,7 +128,13 @@ def _inputs(
     """
     no_rows, axis = tf.constant([], tf.string), tf.constant(0)
     serialized = v1.placeholder_with_default(no_rows, [None], name=EXAMPLES_SIGNATURE)
-    columns = _parse(serialized, dtypes)
+    exact = {column.name: column.exact_name for column in manifest.columns if column.exact_name}
+    stored = dict.fromkeys(exact, tf.float32) | dict.fromkeys(exact.values(), tf.string)
+    columns = _parse(serialized, {**dtypes, **stored})
+    for column, values in numbers_from_text({n: columns.pop(exact[n]) for n in exact}, {}).items():
+        columns[column] = tf.where(
+            tf.math.is_nan(values), tf.cast(columns[column], tf.float64), values
+        )
     with tf.name_scope("as_text"):
         texts = {
             column: v1.placeholder_with_default(no_rows, [None], name=names[column])
@@ -138,7 +143,8 @@ def _inputs(
         }
         missing = {column.name: column.missing for column in manifest.columns}
         for column, values in numbers_from_text(texts, missing).items():
-            columns[column] = tf.raw_ops.ConcatV2(values=[columns[column], values], axis=axis)
+            both = [columns[column], tf.cast(values, dtypes[column])]
+            columns[column] = tf.raw_ops.ConcatV2(values=both, axis=axis)
     raw = {
         column: v1.placeholder_with_default(values, [None], name=names[column])
         for column, values in columns.items()
@@ -177,7 +183,7 @@ def _parse(serialized: tf.Tensor, dtypes: Mapping[str, tf.DType]) -> Features:
 
 
 def numbers_from_text(texts: Features, missing: Mapping[str, Collection[str]]) -> Features:
-    """Reads `[batch]` strings, with NaN for a missing one. Any other text fails the request.
+    """From `[batch]` strings to float64, with NaN for a missing one. Other text fails the request.
 
     `missing` has more spellings of a missing value, for some columns.
     """
@@ -190,20 +196,13 @@ def numbers_from_text(texts: Features, missing: Mapping[str, Collection[str]]) -
         padded = [[each + [""] * (longest - len(each))] for each in own]
         lower = tf.strings.lower(cells, encoding="utf-8")
         is_missing |= tf.reduce_any(tf.equal(lower[..., tf.newaxis], padded), axis=-1)
-    wrong = tf.where(~is_missing & ~tf.strings.regex_full_match(cells, _PLAIN_NUMBER))[:1]
-    with tf.control_dependencies([_assert_numbers(list(texts), cells, wrong)]):
-        # As the reader does: through a double.
+    # SQLite and MySQL store as 0 and 1 what other sources spell out.
+    for truth, digit in (("true", "1"), ("false", "0")):
+        cells = tf.strings.regex_replace(cells, f"(?i)^{truth}$", digit)
+    wrong = ~is_missing & ~tf.strings.regex_full_match(cells, _PLAIN_NUMBER)
+    with refusing(list(texts), cells, wrong, "a number. Write it as 1234.5, or leave it empty."):
         values = tf.strings.to_number(tf.where(is_missing, "nan", cells), tf.float64)
-    return dict(zip(texts, tf.unstack(tf.cast(values, tf.float32)), strict=True))
-
-
-def _assert_numbers(names: list[str], cells: tf.Tensor, wrong: tf.Tensor) -> tf.Operation:
-    value = tf.strings.unicode_transcode(tf.gather_nd(cells, wrong), "UTF-8", "UTF-8")
-    shown = tf.strings.substr(value, 0, _SHOWN_CHARACTERS, unit="UTF8_CHAR")
-    advice = "Write it as 1234.5, or leave it empty."
-    parts = [tf.gather(names, wrong[:, 0]), ": ", shown, f" is not a number. {advice}"]
-    message = tf.strings.reduce_join(tf.strings.join(parts))
-    return tf.raw_ops.Assert(condition=tf.equal(tf.size(wrong), 0), data=[message])
+    return dict(zip(texts, tf.unstack(values), strict=True))
 
 
 def _write_warm_up(folder: str, signatures: Mapping[str, Any], has_images: bool) -> None:

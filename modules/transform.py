@@ -6,7 +6,7 @@ records/encoding.py describes what comes out.
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import tensorflow as tf
 import tensorflow_transform as tft
@@ -72,11 +72,12 @@ def preprocessing_fn(
         return {table.label: inputs[table.label]}
 
     slots = _slots(table)
-    made = _feature_values(inputs, table, read or columns(table.features), own or OwnFeatures())
+    by_name = {column.name: column for column in read or columns(table.features)}
+    made = _feature_values(inputs, table, by_name, own or OwnFeatures())
     floats, texts = _slot_values(made, table)
     numbers = _finite(floats)
     features = [table.features[slot.feature] for slot in slots if slot.feature]
-    cuts = [feature.buckets or () for feature in features[: numbers.shape[1]]]
+    cuts = [_cuts(slot.feature or "", table, by_name) for slot in slots[: numbers.shape[1]]]
     categories, are_markers = _categories(texts, [bool(f.verbatim) for f in features[len(cuts) :]])
     codes = tf.concat([_number_codes(numbers, cuts), categories], axis=1)
     are_markers = tf.pad(are_markers, [[0, 0], [numbers.shape[1], 0]])
@@ -95,10 +96,9 @@ def preprocessing_fn(
 
 
 def _feature_values(
-    inputs: Features, table: Settings, read: Sequence[Column], own: OwnFeatures
+    inputs: Features, table: Settings, by_name: Mapping[str, Column], own: OwnFeatures
 ) -> Features:
     """`[batch, 1]` values of each feature: a column, or what is computed from some."""
-    by_name = {column.name: column for column in read}
 
     def tidy(name: str) -> tf.Tensor:
         return COLUMN_TYPES[by_name[name].type].graph.tidy(inputs[name][:, 0], by_name[name])
@@ -108,9 +108,16 @@ def _feature_values(
             return own.traced(name, feature, {each: tidy(each) for each in feature.reads(name)})
         if feature.expression:
             return computed(feature.expression, inputs, by_name)
-        return inputs[name]
+        centre = by_name[name].centre
+        return inputs[name] if centre is None else tf.cast(inputs[name] - centre, tf.float32)
 
     return {name: values(name, feature) for name, feature in table.features.items()}
+
+
+def _cuts(name: str, table: Settings, by_name: Mapping[str, Column]) -> list[float]:
+    feature = table.features[name]
+    centre = None if feature.function or feature.expression else by_name[name].centre
+    return [cut - (centre or 0) for cut in feature.buckets or ()]
 
 
 def _slots(table: Settings) -> list[Slot]:

@@ -69,7 +69,12 @@ def show_survey(terminal: Terminal, survey: Survey) -> None:
     rows = [(name, f"{n:,}", f"{n / total:.1%}") for name, n in classes[:_MAX_CLASSES]]
     rows += [(more, "", "") for more in first_lines(survey.labels, _MAX_CLASSES)[_MAX_CLASSES:]]
     terminal.say()
-    _table(terminal, ("class", "examples>", "share>"), rows)
+    if spread := survey.spread:
+        figures = (spread.minimum, spread.maximum, spread.mean, spread.deviation)
+        headings = ("", "least>", "greatest>", "mean>", "deviation>")
+        _table(terminal, headings, [("label", *(f"{each:,.7g}" for each in figures))])
+    else:
+        _table(terminal, ("class", "examples>", "share>"), rows)
     terminal.say()
     _table(
         terminal,

@@ -35,21 +35,35 @@ _FAILED_OP = re.compile(rf"([^\n]*)\n\s*\[\[(?:\{{\{{)?node [^\s}}]*?({_SCOPE}[^
 
 
 def computed(text: str, inputs: Features, columns: Mapping[str, Column]) -> tf.Tensor:
-    return expression.evaluate(text, inputs.__getitem__, tf.constant, _GraphOps(inputs, columns))
+    read = _in_one_precision({name: inputs[name] for name in expression.columns(text)})
+    dtype = tf.float64 if any(each.dtype == tf.float64 for each in read.values()) else tf.float32
+    constant, ops = functools.partial(tf.constant, dtype=dtype), _GraphOps(read, columns, dtype)
+    return tf.cast(expression.evaluate(text, read.__getitem__, constant, ops), tf.float32)
+
+
+def _in_one_precision(inputs: Features) -> Features:
+    """TensorFlow does no arithmetic between a float32 and a float64."""
+    if all(each.dtype != tf.float64 for each in inputs.values()):
+        return inputs
+    return {n: v if v.dtype == tf.string else tf.cast(v, tf.float64) for n, v in inputs.items()}
 
 
 @dataclasses.dataclass(frozen=True)
 class _GraphOps:
     inputs: Features
     columns: Mapping[str, Column]
+    dtype: tf.DType
 
     def apply(self, function: str, *values: tf.Tensor) -> tf.Tensor:
-        result = exactly(getattr(tf.math, function), *values)
+        op = getattr(tf.math, function)
+        result = (
+            exactly(op, *values) if self.dtype == tf.float32 else tf.cast(op(*values), self.dtype)
+        )
         are_finite = functools.reduce(tf.logical_and, map(tf.math.is_finite, values))
         return tf.where(are_finite, result, math.nan)
 
     def day(self, column: str) -> tf.Tensor:
-        return calendar(self.inputs[column])[..., -1]
+        return tf.cast(calendar(self.inputs[column])[..., -1], self.dtype)
 
     def holds(self, column: str, value: str) -> tf.Tensor:
         found, wanted = (
@@ -58,7 +72,8 @@ class _GraphOps:
         )
         # To compare with "" is to ask whether it is missing, and that is always known.
         is_unknown = tf.equal(found, "") & tf.not_equal(wanted, "")
-        return tf.where(is_unknown, math.nan, tf.cast(tf.equal(found, wanted), tf.float32))
+        holds = tf.where(is_unknown, math.nan, tf.cast(tf.equal(found, wanted), tf.float32))
+        return tf.cast(holds, self.dtype)
 
 
 class OwnFeatures:
@@ -81,7 +96,8 @@ class OwnFeatures:
         before = len(graph.get_operations())
         with file.blamed(), tf.name_scope(_SCOPE):
             function = file.checked(file.run(called, arguments)[called], arguments)
-            values = _checked_result(function(*columns.values()), feature, file, function)
+            result = function(*_in_one_precision(columns).values())
+            values = _checked_result(result, feature, file, function)
             rows = tf.size(next(iter(columns.values())))
             values = tf.reshape(values, [rows, 1], name="one_value_a_row")
         for op in graph.get_operations()[before:]:

@@ -18,7 +18,7 @@ from tidegate.columns import COLUMN_TYPES
 from tidegate.config import Train
 from tidegate.errors import InputError
 from tidegate.modules import sessions
-from tidegate.modules.features import terms
+from tidegate.modules.features import requests, terms
 from tidegate.modules.learners import feature_columns, stacking, text, wide_deep
 from tidegate.modules.learners.feature_columns import FeatureColumns, for_own_model
 from tidegate.modules.learners.folds import Grouping, TrainingRows
@@ -81,16 +81,13 @@ class TableTask(Task):
 
     def inputs(self) -> Mapping[str, tf.DType]:
         return {
-            column.name: tf.as_dtype(COLUMN_TYPES[column.type].dtype)
+            column.name: tf.as_dtype(COLUMN_TYPES[column.type].dtype_of(column))
             for column in self.dataset.columns
         }
 
     def serve(self, raw: Features) -> Features:
         axis = tf.constant(1)
-        served = {
-            each.name: COLUMN_TYPES[each.type].graph.serve(raw[each.name], each)
-            for each in self.dataset.columns
-        }
+        served = requests.as_stored(raw, self.dataset.columns)
         matrices = {name: tf.expand_dims(values, axis) for name, values in served.items()}
         features = self._transformed(matrices)
         return self._for_the_model(self._text.columns.tensors(features) if self._text else features)
@@ -181,7 +178,12 @@ class TableTask(Task):
         return self.classes[-self.head.objective().outputs :] if self.head.width > 1 else ["value"]
 
     def _transformed(self, raw: Features) -> Features:
-        raw = {input_name(column): values for column, values in raw.items()}
+        raw = {
+            input_name(column): tf.bitcast(values, tf.int64)
+            if values.dtype == tf.float64
+            else values
+            for column, values in raw.items()
+        }
         # Finding the unused features takes longer than all the rest, and there are none.
         features = dict(self.transform.transform_raw_features(raw, drop_unused_features=False))
         ids = tf.cast(features[IDS], tf.int32)
@@ -231,7 +233,13 @@ class TableTask(Task):
             batches = self.records(split).shard(workers, worker).batch(size).prefetch(1)
             iterator = tf.compat.v1.data.make_initializable_iterator(_without_autotune(batches))
             raw = tf.io.parse_example(iterator.get_next(), self._feature_spec())
-            features = self._transformed({name: raw[name] for name in self.inputs()})
+            stored = {
+                c.name: tf.strings.to_number(raw[c.exact_name], tf.float64)
+                if c.exact_name
+                else raw[c.name]
+                for c in self.dataset.columns
+            }
+            features = self._transformed(stored)
             labels = raw[self.dataset.label]
             weights = raw[self.dataset.weight] if self.dataset.weight else tf.ones(tf.shape(labels))
             groups = raw[GROUP] if self.dataset.grouped else tf.zeros_like(weights)
@@ -249,7 +257,14 @@ class TableTask(Task):
     def _feature_spec(self) -> dict[str, Any]:
         dtypes = {**self.inputs(), self.dataset.label: self.head.label_type}
         missing = {tf.float32: tf.constant([np.nan]), tf.string: tf.constant([""])}
-        spec = {name: tf.io.FixedLenFeature([1], t, missing[t]) for name, t in dtypes.items()}
+        spec = {
+            c.exact_name: tf.io.FixedLenFeature([1], tf.string, ["nan"])
+            for c in self.dataset.columns
+            if c.exact_name
+        }
+        spec |= {
+            n: tf.io.FixedLenFeature([1], t, missing[t]) for n, t in dtypes.items() if t in missing
+        }
         if self.dataset.weight:
             spec[self.dataset.weight] = tf.io.FixedLenFeature([1], tf.float32, [1.0])
         if self.dataset.grouped:

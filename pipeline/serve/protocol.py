@@ -134,7 +134,7 @@ def _tensor(values: list[Any], name: str, is_number: bool, by_row: bool) -> npt.
         except ValueError as error:
             place = _place(by_row, name, len(converted))
             raise RequestError(f"{place}: {_shown(value)} {error}") from None
-    return np.array(converted, np.float32 if is_number else object)
+    return np.array(converted, np.float64 if is_number else object)
 
 
 def _number(value: Any) -> float:

@@ -43,7 +43,7 @@ class LoadedVersion:
         self.number, self._model = number, Scorer(folder)
         self.signatures = {
             name: {
-                key: signature.inputs[key].dtype == tf.float32 for key in sorted(signature.inputs)
+                key: signature.inputs[key].dtype != tf.string for key in sorted(signature.inputs)
             }
             for name, signature in sorted(self._model.signatures.items())
         }

@@ -22,9 +22,10 @@ from tensorflow_metadata.proto.v0 import statistics_pb2
 
 from tidegate import files, names, threads
 from tidegate.columns import COLUMN_TYPES
+from tidegate.columns.date import zones
 from tidegate.columns.number import numbers
 from tidegate.columns.values import Floats, Values
-from tidegate.records.dataset import KIND_NOUNS, Column, TypeName
+from tidegate.records.dataset import KIND_NOUNS, OWN_CLOCKS, Column, TypeName
 from tidegate.records.manifest import (
     DEFAULT_SIGNATURE,
     EXAMPLES_SIGNATURE,
@@ -40,7 +41,7 @@ if TYPE_CHECKING:
     from tidegate.dataset.stored import StoredSplit
 
 Columns = Mapping[str, Values]
-"""Each is float32 with NaN for missing, or objects: text, which is empty for missing."""
+"""Each is floats with NaN for missing, or objects: text, which is empty for missing."""
 Rows = npt.NDArray[np.intp]
 
 _ROWS_A_THREAD = 512
@@ -48,6 +49,7 @@ _ROWS_A_THREAD = 512
 _CHARACTERS_AT_ONCE = 1_000_000
 # From here up, float32 no longer holds every whole number.
 _EXACT_IN_FLOAT32 = 1 << 24
+_CLOCK_LENGTH = len("2024-03-09T17:05:00")
 # Not a scorer's own, since a lock cannot be pickled.
 _LOADING = threading.Lock()
 
@@ -148,10 +150,10 @@ def take(columns: Columns, rows: Rows | slice) -> dict[str, Values]:
     return {name: values[rows] for name, values in columns.items()}
 
 
-def as_numbers(text: Values | Sequence[str]) -> Values:
+def as_numbers(text: Values | Sequence[str], dtype: type = np.float32) -> Values:
     """Raises ValueError, with a clause that names a value that is not a number."""
     parsed = numbers.from_text(pa.array(text, pa.binary()))
-    return np.array(parsed.to_numpy(zero_copy_only=False), np.float32)
+    return np.array(parsed.to_numpy(zero_copy_only=False), dtype)
 
 
 def _bytes(batch: Columns) -> int:
@@ -216,16 +218,20 @@ class Feed:
     """As the model knows the column."""
     source: str
     """As today's examples name it."""
-    conversion: Literal["to_number", "to_code"] | None = None
+    conversion: Literal["to_number", "to_code", "to_instant", "to_clock"] | None = None
 
     def convert(self, values: Values) -> Values:
         if self.conversion == "to_number":
             return self._numbers(values)
+        if self.conversion == "to_instant":
+            return np.array([_instant(value) for value in values], object)
+        if self.conversion == "to_clock":
+            return np.array([value[:_CLOCK_LENGTH] for value in values], object)
         return self._codes(values) if self.conversion == "to_code" else values
 
     def _numbers(self, values: Values) -> Values:
         try:
-            return as_numbers(values)
+            return as_numbers(values, np.float64)
         except ValueError as error:
             raise CannotScoreError(f'it reads "{self.name}" as a number, and {error}') from None
 
@@ -240,6 +246,13 @@ class Feed:
         codes = np.full(len(values), b"", object)
         codes[present] = given.astype(np.int64).astype(bytes).tolist()
         return codes
+
+
+def _instant(iso: bytes) -> bytes:
+    """A stored time shows no offset where that is zero, nor its midnight."""
+    if not iso or len(iso) > _CLOCK_LENGTH:
+        return iso
+    return iso + (b"Z" if b"T" in iso else b"T00:00:00Z")
 
 
 def converted(feeds: Sequence[Feed], columns: Columns) -> dict[str, Values]:
@@ -266,9 +279,14 @@ def feeds_of(served: Scorer, split: StoredSplit) -> tuple[Feed, ...]:
         raise CannotScoreError(f"it reads {some(lost)}, for which the eval data has no values")
     if dataset.label in sources.values():
         raise CannotScoreError(f'it reads "{dataset.label}", which is now the label')
-    types = split.types
-    read = ((column, sources[column.name]) for column in manifest.columns)
-    return tuple(_feed(served.folder, column, source, types.get(source)) for column, source in read)
+    types, zone_of = split.types, {column.name: zones.of(column) for column in dataset.columns}
+
+    def feed(column: Column, source: str) -> Feed:
+        if column.zone not in (None, OWN_CLOCKS) and zone_of.get(source) not in (None, column.zone):
+            return Feed(column.name, source, "to_instant" if zones.of(column) else "to_clock")
+        return _feed(served.folder, column, source, types.get(source))
+
+    return tuple(feed(column, sources[column.name]) for column in manifest.columns)
 
 
 def _feed(folder: str, column: Column, source: str, today: TypeName | None) -> Feed:

@@ -95,7 +95,12 @@ def takings(n, rng):
         ("x", lambda n, rng: f"{n % 50} {['kg', 'lb'][n % 3 > 0]}", None, {}, False),
         ("seat", lambda n, rng: f"{n % 30}{'AB'[n % 7 > 3]}", "category", {}, False),
         ("x", but(amount, 10, "-999"), "number", {"missing": ["-999"]}, True),
-        ("x", but(amount, 10, "9999"), "number", {}, True),
+        ("x", but(amount, 10, "9999"), "number", {"missing": ["9999"]}, True),
+        ("x", but(amount, 70, "9999"), "number", {}, True),
+        ("x", but(amount, 10, "-200"), "number", {"missing": ["-200"]}, True),
+        ("x", but(amount, 10, "-1"), "number", {}, False),
+        ("x", but(lambda n, rng: str(1950 + n % 60), 10, "0"), "number", {}, False),
+        ("x", but(among("2024-03-09"), 20, "TBD"), "date", {"missing": ["TBD"]}, True),
         ("x", among("-99", "-80", "-120", "50"), "number", {}, False),
         (
             "x",

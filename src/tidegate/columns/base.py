@@ -17,6 +17,7 @@ from tidegate.columns.profiles import Outline, Sketch
 from tidegate.columns.roles import ColumnSample, Role
 from tidegate.columns.two_sample import Difference
 from tidegate.columns.values import Floats, Hashes, Values
+from tidegate.records.dataset import Column
 from tidegate.records.explanation import Axis
 
 if TYPE_CHECKING:
@@ -89,15 +90,18 @@ class ColumnType(ABC):
     def problem(self, value: str, cells: Cells) -> tuple[str, str]:
         """What is wrong with a cell that `parse` rejected, and how to fix it."""
 
-    def hashes(self, parsed: pa.Array, /) -> Hashes | None:
-        """For the fingerprints of rows. None has the file's text hashed instead, so that a row
-        keeps its fingerprint whether or not a feature reads this column."""
+    def hashes(self, parsed: pa.Array, text: pa.Array, column: Column, /) -> Hashes | None:
+        """For the fingerprints of rows. None, or 0 for a value, has the file's text hashed instead,
+        so that a row keeps its fingerprint whether or not a feature reads this column."""
         return None
 
-    def to_numpy(self, parsed: pa.Array) -> Values:
+    def dtype_of(self, column: Column | None) -> np.dtype[Any]:
+        return np.dtype(np.float64) if column and column.centre is not None else self.dtype
+
+    def to_numpy(self, parsed: pa.Array, column: Column | None = None) -> Values:
         """Converts parsed values to an exported model's input."""
         filled = parsed.fill_null(self.missing)
-        return np.asarray(filled.to_numpy(zero_copy_only=False), self.dtype)
+        return np.asarray(filled.to_numpy(zero_copy_only=False), self.dtype_of(column))
 
     # The schema
 

@@ -1,6 +1,7 @@
 """The input of a column type's parser: a block's cells, and the file that they come from."""
 
 import functools
+import itertools
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar, cast
@@ -9,14 +10,18 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
+from tidegate.columns import values
+from tidegate.columns.roles import are_words
 from tidegate.config import Data
 from tidegate.errors import InputError
 from tidegate.records.dataset import Column
+from tidegate.wording import some
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Result = TypeVar("Result")
 
 LABEL_CURE = "Fill it in (if it is not known yet, set data.unlabelled: skip)"
+_BLOCKS_SEARCHED = 25
 
 
 class AmbiguityError(InputError):
@@ -78,6 +83,15 @@ def first_result(
     )
 
 
+@once_per_file
+def _words(file: SourceFile, column: str, missing: tuple[str, ...]) -> list[str]:
+    found: set[str] = set()
+    for text in itertools.islice(file.column_blocks(column), _BLOCKS_SEARCHED):
+        distinct = values.without_markers(text.unique(), missing)
+        found.update(distinct.filter(are_words(distinct))[:1000].to_pylist())
+    return sorted(found)
+
+
 @dataclass(frozen=True)
 class Cells:
     """One column of a block."""
@@ -104,6 +118,14 @@ class Cells:
     @property
     def missing(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys((*self.column.missing, *self.file.data.missing)))
+
+    def if_missing(self, value: str) -> str:
+        """For a cure: names the column's other words too, so that one edit deals with them all."""
+        is_word = are_words(pa.array([value]))[0].as_py()
+        words = _words(self.file, self.name, self.missing) if is_word else []
+        if len(words) < 2:
+            return " (if it means missing, list it in data.missing)"
+        return f" (the column has {some(words, 20)}: list those that mean missing in data.missing)"
 
     def ambiguity(self, row: int, problem: str, setting: str) -> AmbiguityError:
         place = self.file.layout.place(self.lines[row], self.name)

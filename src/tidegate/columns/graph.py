@@ -1,7 +1,8 @@
 """The interface of a column type in the Transform graph, and the ops that types share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager
 
 import tensorflow as tf
 
@@ -9,6 +10,8 @@ from tidegate.config import Feature
 from tidegate.records.dataset import MISSING_MARKERS, Column
 from tidegate.records.encoding import Slot
 from tidegate.spellings import PADDING
+
+_SHOWN_CHARACTERS = 40
 
 
 class Graph(ABC):
@@ -35,10 +38,29 @@ def trimmed(values: tf.Tensor) -> tf.Tensor:
     return tf.strings.regex_replace(values, PADDING, "")
 
 
-def is_marker(values: tf.Tensor, but: Collection[str] = ()) -> tf.Tensor:
+def is_marker(
+    values: tf.Tensor, but: Collection[str] = (), also: Collection[str] = ()
+) -> tf.Tensor:
     """Whether each trimmed value is spelt like a missing one."""
-    found = tf.reduce_any(tf.equal(tf.strings.lower(values)[..., None], MISSING_MARKERS), axis=-1)
+    markers = [*MISSING_MARKERS, *(each.encode().lower().decode() for each in also)]
+    found = tf.reduce_any(tf.equal(tf.strings.lower(values)[..., None], markers), axis=-1)
     return found & tf.reduce_all(tf.not_equal(values[..., None], list(but)), -1) if but else found
+
+
+def refusing(
+    names: Sequence[str], cells: tf.Tensor, is_wrong: tf.Tensor, what: str
+) -> AbstractContextManager[None]:
+    """Ops made in it fail the request if a cell of `[names, batch]` is wrong, as not `what`."""
+    first = tf.where(is_wrong)[:1]
+    value = tf.gather_nd(cells, first)
+    text = value if value.dtype == tf.string else tf.strings.as_string(value)
+    valid = tf.strings.unicode_transcode(text, "UTF-8", "UTF-8")
+    shown = tf.strings.substr(valid, 0, _SHOWN_CHARACTERS, unit="UTF8_CHAR")
+    parts = [tf.gather(names, first[:, 0]), ": ", shown, f" is not {what}"]
+    message = tf.strings.reduce_join(tf.strings.join(parts))
+    check = tf.raw_ops.Assert(condition=tf.equal(tf.size(first), 0), data=[message])
+    checked: AbstractContextManager[None] = tf.control_dependencies([check])
+    return checked
 
 
 def exactly(function: Callable[..., tf.Tensor], *values: tf.Tensor) -> tf.Tensor:

@@ -1,7 +1,8 @@
 """The inferred role of a column, and the sample that it is inferred from."""
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pyarrow as pa
@@ -10,9 +11,11 @@ import pyarrow.compute as pc
 from tidegate.columns import values
 from tidegate.config.data import Dialect
 from tidegate.records.dataset import TYPE_NAMES, TypeName
+from tidegate.wording import quote, some
 
 # With fewer values than this, it means little that they are all distinct.
 FEW = 20
+_MOST_WORDS = 10
 
 VERSION_WORDS = {"version", "ver", "release", "build", "firmware", "revision", "rev"}
 
@@ -32,6 +35,16 @@ class Role:
     """The inferred settings, as keys of `features.NAME`."""
     warning: str = ""
     """For a decision that the user should look at."""
+    words: tuple[str, ...] = ()
+    """Any other words among numbers or dates."""
+
+    def with_missing(self, name: str, stand_ins: Collection[str] = ()) -> "Role":
+        """Lists these and the stray words as the column's missing values, and says so."""
+        if not (missing := sorted({*stand_ins, *self.words})):
+            return self
+        warning = f"Took {some(missing, 20)} in {quote(name)} to mean missing. {self.warning}"
+        listed = {"missing": [*self.settings.get("missing", ()), *missing]}
+        return replace(self, settings=self.settings | listed, warning=warning.strip())
 
     @property
     def type(self) -> TypeName | None:
@@ -53,6 +66,8 @@ class ColumnSample:
     source_type: pa.DataType | None
     """None where the source has no types."""
     dialect: Dialect
+    numbers_have_na: bool = False
+    """Whether the table writes a missing number as NA, as R does."""
 
     @property
     def is_text(self) -> bool:
@@ -81,17 +96,26 @@ def matching(text: pa.Array, pattern: str) -> pa.Array:
     return text.filter(pc.match_substring_regex(text, pattern))
 
 
+def are_words(text: pa.Array) -> pa.Array:
+    """Which values are neither a mistyped number nor an infinite one."""
+    return pc.invert(pc.match_substring_regex(text, r"(?i)\pN|^[-+]?(inf|infinity|∞)$|.{40}"))
+
+
 def mostly(kind: str, present: pa.Array, parsed: pa.Array, may_be_levels: bool) -> Role | None:
-    """The role `kind` if nearly all values parse. A stray word is a bad row, not a category."""
+    """The role `kind` if nearly all values parse. A few stray words do not make a category."""
     others = present.filter(parsed.is_null())
     is_placeholder = pc.is_in(pc.ascii_lower(others), value_set=pa.array(sorted(_PLACEHOLDERS)))
     placeholders = tuple(sorted(others.filter(is_placeholder).unique().to_pylist()))
     strays = others.filter(pc.invert(is_placeholder))
+    distinct = strays.unique()
+    words = distinct.filter(are_words(distinct)).to_pylist()
+    # One word in one row is a slip, which stays a bad row.
+    words = words if len(strays) > 1 and len(words) <= _MOST_WORDS else []
     good = len(present) - len(others)
     if not may_be_levels:
         # Many different strays are codes with letters in them.
-        most = good / (10 if len(strays.unique()) <= 3 else 100)
+        most = good / (10 if len(distinct) <= max(3, len(words)) else 100)
         fits = good > 0 and len(strays) <= max(most, good >= 5)
     else:
         fits = len(others) <= max(good / 200, good >= 5)
-    return Role(kind, placeholders=placeholders) if fits else None
+    return Role(kind, placeholders=placeholders, words=tuple(words)) if fits else None

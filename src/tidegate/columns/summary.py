@@ -77,6 +77,8 @@ class Profiler:
         for column, values in zip(self._columns, batch.columns, strict=False):
             if len(present := values.drop_null()):
                 self._present[column.name] += len(present)
+                if (column_type := COLUMN_TYPES[column.type]).is_numeric:
+                    present = pa.array(column_type.to_numpy(present, column))
                 self._sketches[column.name].add(present)
 
     def profiles(self) -> dict[str, Profile]:

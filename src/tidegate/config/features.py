@@ -11,14 +11,15 @@ from tidegate.config import expression
 from tidegate.config.data import Spellings
 from tidegate.config.own_code import split
 from tidegate.config.section import Section
-from tidegate.records.dataset import TYPE_NAMES, Column, DateOrder, TypeName
+from tidegate.records.dataset import OWN_CLOCKS, TYPE_NAMES, Column, DateOrder, Precision, TypeName
+from tidegate.spellings import time_zone
 
 # Every bucket has weights of its own, which every training step updates.
 BucketCount = Annotated[int, Field(ge=2, le=1_000_000)]
 
 TYPE_SETTINGS: Final[dict[TypeName, set[str]]] = {
-    "number": {"buckets", "monotone", "expression", "missing", "decimal", "suffixes"},
-    "date": {"missing", "date_order"},
+    "number": {"buckets", "monotone", "expression", "missing", "decimal", "suffixes", "precision"},
+    "date": {"missing", "date_order", "zone", "first_year"},
     "text": set(),
     "category": {"hash", "not_missing", "verbatim"},
 }
@@ -55,6 +56,15 @@ class Feature(Section):
     suffixes: dict[Annotated[str, Field(min_length=1)], float] | None = None
     """For a number: what may follow it, and what each multiplies it by, such as `{K: 1000}` or
     `{kg: 1}`."""
+    precision: Precision | None = None
+    """For a number: its type in the signature. By default `float64` only if `float32` would blur
+    it."""
+    zone: str | None = None
+    """For a date: the zone whose clock the model reads, such as `Europe/Paris` or `"+05:30"`.
+    `local` keeps each time's own clock. By default the training data's."""
+    first_year: Annotated[int, Field(ge=1000, le=9000)] | None = None
+    """For a date: the first of the hundred years that two digits stand for. By default 1969, or a
+    century ago for dates such as births."""
     date_order: DateOrder | None = None
     """For a date: its order of day, month and year, in place of `data.date_order`."""
     not_missing: Spellings | None = None
@@ -76,6 +86,16 @@ class Feature(Section):
         if cuts is not None and (not cuts or list(cuts) != sorted(set(cuts))):
             raise ValueError("give the cuts in ascending order, each once, such as [18, 30, 65]")
         return cuts
+
+    @field_validator("zone")
+    @classmethod
+    def _names_a_zone(cls, name: str | None) -> str | None:
+        try:
+            if name not in (None, OWN_CLOCKS):
+                time_zone(str(name))
+        except (ValueError, KeyError, OSError):
+            raise ValueError(f'"{name}" is not a time zone. Name one like Europe/Paris') from None
+        return name
 
     @field_validator("expression")
     @classmethod
@@ -162,6 +182,8 @@ def columns(features: Mapping[str, Feature]) -> tuple[Column, ...]:
     for name, feature in features.items():
         read = {name} if name in plain else feature.reads(name).keys() - plain
         found.update({each: feature.applied_to(found[each]) for each in read})
+        for each in feature.reads(name) if name not in plain else ():
+            found[each] = found[each].model_copy(update={"is_operand": True})
     return tuple(found.values())
 
 

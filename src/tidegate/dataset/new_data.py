@@ -223,7 +223,7 @@ def _batches(
         for start in range(0, len(block), size):
             *arrays, names = block.slice(start, size).columns
             values = {
-                column.name: COLUMN_TYPES[column.type].to_numpy(array)
+                column.name: COLUMN_TYPES[column.type].to_numpy(array, column)
                 for column, array in zip(columns, arrays, strict=False)
             }
             yield Batch(names, values, dict(zip(kept, arrays[len(columns) :], strict=True)))

@@ -24,7 +24,7 @@ from tidegate.columns.values import Hashes, hash_numbers, hash_strings
 from tidegate.config import Data
 from tidegate.errors import InputError
 from tidegate.records import seen_rows
-from tidegate.records.dataset import SPLITS, Dataset, Repeats
+from tidegate.records.dataset import SPLITS, Column, Dataset, Repeats
 from tidegate.records.manifest import folder_with
 from tidegate.records.seen_rows import LEARNT_SPLITS, Ids, SeenRows
 from tidegate.sources import table_files
@@ -88,9 +88,11 @@ def of_rows(
     for name in folded:
         text = rows.text[name]
         column = types.get(name)
-        hashes = COLUMN_TYPES[column.type].hashes(rows.typed[column.name]) if column else None
+        hashes = None
         if name == table.header_names.get(table.request.key or ""):
             hashes = of_keys
+        elif column:
+            hashes = _of_feature(column, rows.typed[column.name], text)
         if hashes is None:
             mark = likely_mark(table.file, name, text)
             coded = text.dictionary_encode()
@@ -98,6 +100,13 @@ def of_rows(
             hashes = of_text(distinct, mark)[coded.indices.to_numpy()]
         total += np.where(hashes == 0, hashes, hash_array(hashes ^ salts[name]))
     return total
+
+
+def _of_feature(column: Column, parsed: pa.Array, text: pa.Array) -> Hashes | None:
+    hashes = COLUMN_TYPES[column.type].hashes(parsed, text, column)
+    if hashes is None or not pc.any(left := pc.and_(hashes == 0, parsed.is_valid())).as_py():
+        return hashes
+    return hashes | of_text(values.only(text, left))
 
 
 def with_label(of_row: Hashes, labels: pa.Array) -> Hashes:
@@ -125,8 +134,7 @@ def _of_parsed(text: pa.Array, mark: Mark) -> Hashes:
     # Float64 would round neighbouring identifiers of this length to one number.
     is_long = pc.match_substring_regex(text, r"^\d{16,}$")
     as_numbers = numbers.parse(values.only(text, pc.and_not(has_digit, is_long)), mark)
-    as_dates = dates.parse_either_way(values.only(text, as_numbers.is_null()))
-    return hash_numbers(as_numbers) | dates.hash_dates(as_dates)
+    return hash_numbers(as_numbers) | dates.hash_dates(values.only(text, as_numbers.is_null()))
 
 
 def with_repeats(dataset: Dataset, examples: str, has_own_eval: bool) -> Dataset:

@@ -153,8 +153,11 @@ def _example_prefix(length: int) -> bytes:
 
 
 def arrow_schema(columns: Sequence[Column]) -> pa.Schema:
-    number, text = pa.large_list(pa.float32()), pa.large_list(pa.large_binary())
-    return pa.schema((c.name, number if COLUMN_TYPES[c.type].is_numeric else text) for c in columns)
+    def of(column: Column) -> pa.DataType:
+        dtype = COLUMN_TYPES[column.type].dtype_of(column)
+        return pa.large_binary() if dtype.hasobject else pa.from_numpy_dtype(dtype)
+
+    return pa.schema((column.name, pa.large_list(of(column))) for column in columns)
 
 
 def decode(batches: Iterable[list[bytes]], columns: Sequence[Column]) -> Iterator[pa.RecordBatch]:
@@ -162,19 +165,22 @@ def decode(batches: Iterable[list[bytes]], columns: Sequence[Column]) -> Iterato
 
     That decoder builds a protocol buffer of each record; TensorFlow's parser does not.
     """
-    parse = _parser(
-        tuple((column.name, COLUMN_TYPES[column.type].is_numeric) for column in columns)
-    )
     schema = arrow_schema(columns)
+    kinds = [
+        pa.float32() if t.value_type == pa.float32() else pa.large_binary() for t in schema.types
+    ]
+    names = (column.exact_name or column.name for column in columns)
+    parse = _parser(tuple(zip(names, map(pa.types.is_floating, kinds), strict=True)))
     for batch in batches:
         numbers, joined, ends, offsets = parse(np.array(batch, dtype=object))
         buffers = [None, pa.py_buffer(ends), pa.py_buffer(joined)]
         text = pa.Array.from_buffers(pa.large_binary(), len(ends) - 1, buffers)
         unread = {pa.float32(): pa.array(numbers), pa.large_binary(): text}
         lists = []
-        for field, own in zip(schema, offsets, strict=True):
-            kind, missing = field.type.value_type, np.append(own[1:] == own[:-1], False)
+        for field, kind, own in zip(schema, kinds, offsets, strict=True):
+            missing = np.append(own[1:] == own[:-1], False)
             values, unread[kind] = unread[kind][: own[-1]], unread[kind][own[-1] :]
+            values = values.cast(field.type.value_type)
             lists.append(pa.LargeListArray.from_arrays(pa.array(own, mask=missing), values))
         yield pa.RecordBatch.from_arrays(lists, schema=schema)
 

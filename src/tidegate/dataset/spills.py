@@ -20,7 +20,7 @@ from tidegate.dataset.ingestion import TableIngestion
 from tidegate.dataset.split_plan import SplitPlan
 from tidegate.dataset.splits import UNDATED
 from tidegate.dataset.tally import HashedRows
-from tidegate.records.dataset import GROUP, SPLITS, TIME, Split
+from tidegate.records.dataset import GROUP, SPLITS, TIME, Column, Split
 from tidegate.records.seen_rows import Ids
 from tidegate.sources.reader import FileRole
 
@@ -130,10 +130,16 @@ def gather(
     for number, split in enumerate(SPLITS):
         if len(rows := order[index[order] == number]):
             columns = for_eval if split == "eval" else _for_training(ingestion, table)
-            columns = columns.take(rows)
+            columns = with_exact(columns.take(rows), ingestion.columns)
             if ingestion.cuts_by_date and shard.role == "train":
                 columns = _with_time(columns, table[_POSITION].to_numpy()[rows])
             yield split, columns, table[_ID].to_numpy()[rows]
+
+
+def with_exact(table: pa.Table, columns: Sequence[Column]) -> pa.Table:
+    for column in (each for each in columns if each.exact_name):
+        table = table.append_column(column.exact_name, table[column.name].cast(pa.string()))
+    return table
 
 
 def _with_time(table: pa.Table, seconds: np.ndarray) -> pa.Table:

@@ -1,6 +1,6 @@
 """A stored split's examples, read back as columns of raw values.
 
-A column is float32 with NaN for missing, or objects: bytes, with b"" for missing.
+A column is floats with NaN for missing, or objects: bytes, with b"" for missing.
 """
 
 import dataclasses
@@ -87,12 +87,13 @@ class StoredSplit:
                 if not pa.types.is_null(lists.type) and len(lists.flatten()):
                     found.add(name)
         own = {REMAINDER, *TIME, IMAGE_SHAPE, IMAGE if self.dataset.has_images else None}
-        return sorted(found - own)
+        return sorted(found - own - {column.exact_name for column in self.dataset.columns})
 
     def read(self, shard: str, wanted: Collection[str], width: int) -> Iterator[dict[str, Values]]:
         """Batches of the named columns, small enough to hold `width` numbers for each row."""
         types = self.types | dict.fromkeys((REMAINDER, *TIME), "number")
-        columns = [Column(name=name, type=types.get(name, "category")) for name in wanted]
+        known = {column.name: column for column in self.dataset.columns}
+        columns = [known.get(n) or Column(name=n, type=types.get(n, "category")) for n in wanted]
         most = _IMAGES_PER_BATCH if self.dataset.has_images else 8192
         most = max(1, min(most, _MAX_OUTPUTS_PER_BATCH // width))
         for batch in shards.decode(shards.read(shard, max_records=most), columns):
@@ -124,10 +125,11 @@ def distinct(values: Values) -> tuple[list[str], npt.NDArray[np.int32]]:
 
 
 def _values_of(lists: pa.Array) -> Values:
-    is_number = pa.types.is_floating(lists.type.value_type)
-    values: Values = (
-        np.full(len(lists), np.nan, np.float32) if is_number else np.full(len(lists), b"", object)
+    kind = lists.type.value_type
+    missing, dtype = (
+        (np.nan, kind.to_pandas_dtype()) if pa.types.is_floating(kind) else (b"", object)
     )
+    values: Values = np.full(len(lists), missing, dtype)
     rows = pc.list_parent_indices(lists).to_numpy()
     values[rows] = lists.flatten().to_numpy(zero_copy_only=False)
     return values

@@ -302,7 +302,7 @@ class _InputWriter:
         with shards.ShardWriter(self.examples, "eval", name, self.manifest.has_images) as shard:
             for table, own_ids in self._stored(part, counted):
                 counted.count_labels(table[self.label].combine_chunks(), target_of(self.manifest))
-                shard.write(table)
+                shard.write(spills.with_exact(table, self.manifest.columns))
                 ids.append(own_ids)
         seen_rows.write_ids(self.examples, "eval", name, np.concatenate(ids))
         return counted

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from tidegate import names
 from tidegate.columns import COLUMN_TYPES, values
@@ -51,11 +52,11 @@ def roles(drawn: TextSample, data: Data) -> dict[str, Role]:
     """Of every column but the label, the key and the weight, in the file's order."""
     jobs = [name for name in (data.label, data.key, data.weight) if name is not None]
     taken = names.match(jobs, list(drawn.columns)).values()
-    found = {}
+    found, has_na = {}, numbers_have_na(drawn)
     for name, text in drawn.columns.items():
         if name in taken and name not in drawn.lacking:
             continue
-        role = role_of(name, text, drawn.rows, data.missing, drawn.types.get(name), data)
+        role = role_of(name, text, drawn.rows, data.missing, drawn.types.get(name), data, has_na)
         if _is_index(name, role, drawn):
             role = Role("identifier", "a row index")
         elif name in drawn.lacking:
@@ -63,6 +64,12 @@ def roles(drawn: TextSample, data: Data) -> dict[str, Role]:
             role = Role("other", f"{drawn.lacking[name]} does not have it{cure * bool(role.type)}")
         found[name] = role
     return found
+
+
+def numbers_have_na(drawn: TextSample) -> bool:
+    with_na = (text for text in drawn.columns.values() if pc.any(pc.equal(text, "NA")).as_py())
+    others = (values.without_markers(text.unique()).drop_null() for text in with_na)
+    return any(len(text) and not numbers.parse_either_way(text).null_count for text in others)
 
 
 def _is_index(name: str, role: Role, drawn: TextSample) -> bool:
@@ -79,6 +86,7 @@ def role_of(
     missing: Collection[str] = (),
     source_type: pa.DataType | None = None,
     dialect: Dialect | None = None,
+    has_na: bool = False,
 ) -> Role:
     """`text` is a sample of a column that has `rows` values in all."""
     if source_type is not None and pa.types.is_nested(source_type):
@@ -89,7 +97,6 @@ def role_of(
         return Role("constant", "it has no values")
     if len(distinct) == 1 and len(present) == len(text):
         return Role("constant", f"it is always {quote(distinct[0].as_py())}")
-    column = ColumnSample(
-        name, text, present, rows, len(distinct) == len(text), source_type, dialect or Dialect()
-    )
+    is_complete, dialect = len(distinct) == len(text), dialect or Dialect()
+    column = ColumnSample(name, text, present, rows, is_complete, source_type, dialect, has_na)
     return next(filter(None, (each.recognise(column) for each in COLUMN_TYPES.values())))

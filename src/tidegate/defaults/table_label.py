@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from tidegate import names
 from tidegate.columns import COLUMN_TYPES, values
 from tidegate.columns.category.read import na_seems_a_value
-from tidegate.columns.number import numbers
+from tidegate.columns.number import numbers, spans
 from tidegate.columns.roles import FEW, ColumnSample, matching, mostly
 from tidegate.config import Data
 from tidegate.dataset import sample
@@ -115,8 +115,8 @@ def of_rows(drawn: TextSample, data: Data) -> npt.NDArray[Any]:
 
 
 def as_numbers(text: pa.Array, suffixes: dict[str, float] | None = None) -> pa.Array:
-    if (spans := numbers.seconds(text)) is not None:
-        return spans
+    if spans.are_in_seconds(text):
+        return spans.seconds(text, "h:m")
     if not suffixes:
         return numbers.parse_either_way(text)
     bare, factors = numbers.without_suffixes(text, suffixes)
@@ -126,7 +126,8 @@ def as_numbers(text: pa.Array, suffixes: dict[str, float] | None = None) -> pa.A
 def _sample(drawn: TextSample, label: str, data: Data) -> ColumnSample:
     text = drawn.columns[label]
     present = values.without_markers(text, data.missing).drop_null()
-    return ColumnSample(label, text, present, drawn.rows, False, drawn.types.get(label), data)
+    source_type, has_na = drawn.types.get(label), column_roles.numbers_have_na(drawn)
+    return ColumnSample(label, text, present, drawn.rows, False, source_type, data, has_na)
 
 
 def _other_columns(drawn: TextSample, label: str) -> Iterator[pa.Array]:
@@ -139,7 +140,11 @@ def _other_columns(drawn: TextSample, label: str) -> Iterator[pa.Array]:
 
 def _choose_classes(found: Inference, label: ColumnSample) -> None:
     # A class made of missing labels does more harm than a level made of missing values.
-    if "data.label_not_missing" in found.open and na_seems_a_value(label.text, share=1):
+    if (
+        "data.label_not_missing" in found.open
+        and na_seems_a_value(label.text, share=1)
+        and not label.numbers_have_na
+    ):
         found.choose("data.label_not_missing", ["NA"])
         found.warnings.append(
             f'Took NA for a class of {quote(label.name)}. If it means "missing", set '

@@ -15,10 +15,12 @@ import pyarrow as pa
 
 from tidegate.columns import COLUMN_TYPES, values
 from tidegate.columns.date import dates
+from tidegate.columns.date.read import epoch_of
 from tidegate.columns.number import numbers
 from tidegate.columns.roles import FEW, Role, words_of
 from tidegate.dataset.sample import TextSample
 from tidegate.defaults.inference import Inference
+from tidegate.records.dataset import Column
 from tidegate.sources.formats.layout import Integers
 from tidegate.wording import quote
 
@@ -105,7 +107,8 @@ def date_of_events(columns: Mapping[str, pa.Array], label: npt.NDArray[Any]) -> 
 def _ranks(text: pa.Array, label: npt.NDArray[Any]) -> list[Integers]:
     """For each reading of the column under which its newest rows could test a model."""
     # One order for the whole column: whichever reads more of it.
-    readings = [dates.parse(text, order) for order in ("dmy", "mdy", "ymd")]
+    column = Column(name="", type="date", epoch=epoch_of(values.without_markers(text)))
+    readings = [dates.parse(text, order, column) for order in ("dmy", "mdy", "ymd")]
     fewest = min(iso.null_count for iso in readings)
     found = []
     for iso in readings:

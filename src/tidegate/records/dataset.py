@@ -12,6 +12,8 @@ eval split also carries the file's other columns as text, for slices and for a s
 reads them, and in a regression its `REMAINDER`. Where whole groups are held out, the other two
 splits carry `GROUP`. Where the newest rows are, each row of `data.train` carries `TIME`.
 
+A number that float32 would blur is stored twice: see `Column.exact_name`.
+
 An image's example has `label`, `file`, `format` (strings), `height` and `width` (floats).
 With `image` comes `stored_shape`: two integers, its rows and columns as it is encoded there.
 Eval images are stored as the user gave them, so that the gate sees what a client sends.
@@ -31,6 +33,8 @@ from tidegate.wording import count
 Kind = Literal["table", "images"]
 Split = Literal["train", "validation", "eval"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
+Clock = Literal["h:m", "m:s"]
+Precision = Literal["float32", "float64"]
 Task = Literal["classification", "regression"]
 
 KIND_NOUNS: Final = {"table": "a table", "images": "images"}
@@ -56,6 +60,10 @@ NO_CLASS = ""
 # Compared with trimmed, lower-case text. The reader and the exported graph share this list.
 MISSING_MARKERS: Final = ("", "na", "n/a", "null", "nan", "?", "#n/a")
 
+FIRST_YEAR = 1969
+"""A year of two digits lies in the century from here on, as in POSIX, unless a column says."""
+OWN_CLOCKS, NO_ZONE = "local", "unknown"
+
 _RARE_NEGATIVES = 0.005
 
 
@@ -80,6 +88,26 @@ class Column(Value):
     """What may follow a number, such as "K" or "kg", and what each multiplies it by."""
     verbatim: bool = False
     """Whether 3.0 and 3 are two values of this category."""
+    is_boolean: bool = False
+    """Whether this category is true or false, so that 1 and 0 are those."""
+    zone: str | None = None
+    """The model reads the clocks of this zone, and times with an offset are moved to it. With
+    `NO_ZONE` they are refused. With `OWN_CLOCKS`, or in an older model, they stay as written."""
+    first_year: int = FIRST_YEAR
+    epoch: int | None = None
+    """For dates that are counts since 1970, the ticks in a second."""
+    clock: Clock | None = None
+    """For numbers that are times of day or durations, the units of 12:30."""
+    precision: Precision | None = None
+    is_operand: bool = False
+    """Whether a feature is computed from it."""
+    centre: float | None = None
+    """For a number that is a float64: what is taken off it before it becomes a float32."""
+
+    @property
+    def exact_name(self) -> str | None:
+        """A tf.Example has no float64, so the feature of this name has such a number as text."""
+        return None if self.centre is None else f"{self.name} (exact)"
 
     def __hash__(self) -> int:
         return hash(self.name)  # The default would fail on `suffixes`.

@@ -12,14 +12,20 @@ or bytes spelt as Latin-1. The last line of output holds each call's fetched val
 import ctypes
 import json
 import sys
-from ctypes import c_char_p, c_float, c_int, c_int64, c_size_t, c_void_p
+from ctypes import c_char_p, c_double, c_float, c_int, c_int64, c_size_t, c_void_p
 from typing import Any
 
-FLOAT, STRING = 1, 7
-TSTRING_SIZE = 24
+FLOAT, DOUBLE, STRING = 1, 2, 7
+SIZES = {FLOAT: 4, DOUBLE: 8, STRING: 24}
+
+P = c_void_p
+
+
+class Port(ctypes.Structure):
+    _fields_ = (("operation", P), ("index", c_int))
+
 
 # Each function's result and arguments. Every handle is a plain pointer.
-P = c_void_p
 PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "TF_NewStatus": (P,),
     "TF_GetCode": (c_int, P),
@@ -28,6 +34,7 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "TF_NewSessionOptions": (P,),
     "TF_LoadSessionFromSavedModel": (P, P, P, c_char_p, P, c_int, P, P, P),
     "TF_GraphOperationByName": (P, P, c_char_p),
+    "TF_OperationOutputType": (c_int, Port),
     "TF_AllocateTensor": (P, c_int, P, c_int, c_size_t),
     "TF_TensorData": (P, P),
     "TF_TensorType": (c_int, P),
@@ -38,10 +45,6 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "TF_StringGetSize": (c_size_t, P),
     "TF_SessionRun": (None, P, P, P, P, c_int, P, P, c_int, P, c_int, P, P),
 }
-
-
-class Port(ctypes.Structure):
-    _fields_ = (("operation", P), ("index", c_int))
 
 
 class Session:
@@ -58,9 +61,10 @@ class Session:
         self._check()
 
     def run(self, feeds: dict[str, float | str], fetches: list[str]) -> list[Any]:
-        inputs = (P * len(feeds))(*map(self._tensor, feeds.values()))
+        ports = self._ports(list(feeds))
+        inputs = (P * len(feeds))(*map(self._tensor, ports, feeds.values()))
         outputs = (P * len(fetches))()
-        fed = (self._ports(list(feeds)), inputs, len(feeds))
+        fed = (ports, inputs, len(feeds))
         fetched = (self._ports(fetches), outputs, len(fetches))
         self.tf.TF_SessionRun(self.handle, None, *fed, *fetched, None, 0, None, self.status)
         self._check()
@@ -74,15 +78,15 @@ class Session:
             port.index = int(index or 0)
         return ports
 
-    def _tensor(self, value: float | str) -> Any:
-        dtype, size = (STRING, TSTRING_SIZE) if isinstance(value, str) else (FLOAT, 4)
-        tensor = self.tf.TF_AllocateTensor(dtype, (c_int64 * 1)(1), 1, size)
+    def _tensor(self, port: Port, value: float | str) -> Any:
+        dtype = self.tf.TF_OperationOutputType(port)
+        tensor = self.tf.TF_AllocateTensor(dtype, (c_int64 * 1)(1), 1, SIZES[dtype])
         data = self.tf.TF_TensorData(tensor)
         if isinstance(value, str):
             self.tf.TF_StringInit(data)
             self.tf.TF_StringCopy(data, value.encode("latin-1"), len(value))
         else:
-            c_float.from_address(data).value = value
+            (c_double if dtype == DOUBLE else c_float).from_address(data).value = value
         return tensor
 
     def _value(self, tensor: Any) -> list[float] | str:

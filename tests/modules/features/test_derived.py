@@ -102,7 +102,7 @@ def test_a_function_makes_a_category_without_its_file(task):
 
 
 def test_a_function_gets_a_clients_values_as_it_got_the_files(task):
-    mails, days = [" a@x.org\t", "a@x.org", "N/A", ""], ["9 March 2024", "soon", "2024-03-09", ""]
+    mails, days = [" a@x.org\t", "a@x.org", "N/A", ""], ["9 March 2024", "n/a", "2024-03-09", ""]
     sizes = np.array([713, 700, 13, 0])
     expected = 1 + np.searchsorted([13, 700, 713, 714], sizes, side="right")
     assert ids(task, "size", mail=mails, day=days) == list(expected)

@@ -92,7 +92,7 @@ def serve(task, **columns):
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
         raw = {
             name: tf.constant(
-                columns.get(name, [math.nan if dtype == tf.float32 else ""] * rows), dtype
+                columns.get(name, [math.nan if dtype.is_floating else ""] * rows), dtype
             )
             for name, dtype in task.inputs().items()
         }

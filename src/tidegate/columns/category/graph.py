@@ -10,9 +10,16 @@ from tidegate.records.encoding import Slot
 
 
 class CategoryGraph(Graph):
+    def serve(self, raw: tf.Tensor, column: Column) -> tf.Tensor:
+        for truth, spelt in spellings.TRUTHS.items() if column.is_boolean else ():
+            is_so = tf.strings.regex_full_match(cleaned_categories(raw), f"(?i){'|'.join(spelt)}")
+            raw = tf.where(is_so, truth, raw)
+        return raw
+
     def tidy(self, values: tf.Tensor, column: Column) -> tf.Tensor:
         values = trimmed(values) if column.verbatim else cleaned_categories(values)
-        return tf.where(is_marker(values, but=column.not_missing or ()), "", values)
+        kept = (*(column.not_missing or ()), *spellings.LOOK_MISSING)
+        return tf.where(is_marker(values, but=kept), "", values)
 
     def slots(self, name: str, feature: Feature) -> list[Slot]:
         if feature.hash:

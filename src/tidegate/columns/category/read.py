@@ -8,7 +8,8 @@ import pyarrow.compute as pc
 
 from tidegate.columns import values
 from tidegate.columns.cells import LABEL_CURE, Cells, first_result
-from tidegate.columns.roles import FEW, ColumnSample, Role, matching
+from tidegate.columns.roles import FEW, ColumnSample, Role, all_match, matching
+from tidegate.spellings import LOOK_MISSING, TRUTHS
 from tidegate.wording import quote
 
 
@@ -16,7 +17,7 @@ def recognise(sample: ColumnSample) -> Role:
     present, is_complete = sample.present, sample.is_complete
     distinct = present.unique()
     if len(distinct) <= max(FEW, len(present) / 2):
-        return _with_na(sample.name) if na_seems_a_value(sample.text) else Role("category")
+        return _with_na(sample) if na_seems_a_value(sample.text) else Role("category")
     spaces = pc.mean(pc.count_substring(distinct, " ")).as_py()
     if spaces >= 2:
         return Role("other", "it may be free text; to have its words read, list it as a text")
@@ -36,28 +37,35 @@ def na_seems_a_value(text: pa.Array, share: float = 0.5) -> bool:
     return not len(words) and len(matching(others, "^[A-Z]{2,6}$")) >= max(1, share * len(others))
 
 
-def _with_na(name: str) -> Role:
+def _with_na(sample: ColumnSample) -> Role:
+    if sample.numbers_have_na:
+        return Role("category", "NA is missing, as among the numbers", settings={"not_missing": []})
     return Role(
         "category",
         "NA is one of its values",
         settings={"not_missing": ["NA"]},
-        warning=f'Took NA for a value of {quote(name)}. If it means "missing", set its '
+        warning=f'Took NA for a value of {quote(sample.name)}. If it means "missing", set its '
         "`not_missing` to [].",
     )
 
 
 def infer_format(first: Cells, others: Iterator[Cells]) -> dict[str, Any]:
-    if first.column.not_missing is not None:
-        return {}
-    among_codes = _has_country_codes(first)
-    return {} if among_codes is None else {"not_missing": ("NA",) if among_codes else ()}
+    present = values.without_markers(first.text.unique())
+    found = {"is_boolean": not first.column.verbatim and all_match(present, "(?i)^(true|false)$")}
+    if first.column.not_missing is not None or (among_codes := _has_country_codes(first)) is None:
+        return found
+    return {**found, "not_missing": ("NA",) if among_codes else ()}
 
 
 def parse(cells: Cells) -> tuple[pa.Array, pa.Array]:
     coded = cells.text.dictionary_encode()
-    present = values.without_markers(coded.dictionary, keep=_kept(cells, coded.dictionary))
+    kept = (*_kept(cells, coded.dictionary), *LOOK_MISSING)
+    present = values.without_markers(coded.dictionary, keep=kept)
     is_verbatim = cells.is_label or cells.column.verbatim
     cleaned = values.composed(present) if is_verbatim else values.as_categories(present)
+    for truth, spelt in TRUTHS.items() if cells.column.is_boolean else ():
+        is_so = pc.is_in(pc.ascii_lower(cleaned), value_set=pa.array(spelt))
+        cleaned = pc.if_else(is_so, truth, cleaned)
     return cleaned.take(coded.indices), pa.repeat(False, len(coded))
 
 

@@ -19,7 +19,7 @@ from tidegate.columns.base import (
     missing_trials,
 )
 from tidegate.columns.category import check
-from tidegate.columns.date import dates, read
+from tidegate.columns.date import read
 from tidegate.columns.profiles import CategoryProfile
 from tidegate.columns.values import Floats, Values
 
@@ -38,7 +38,7 @@ class Date(ColumnType):
     infer_format = staticmethod(read.infer_format)
     parse = staticmethod(read.parse)
     problem = staticmethod(read.problem)
-    hashes = staticmethod(dates.hash_dates)
+    hashes = staticmethod(read.hashes)
 
     # Dates always drift. One that `drift.columns` names is compared as a category.
     sketch = staticmethod(check.CategorySketch)

@@ -18,7 +18,7 @@ from tidegate.columns.base import (
 )
 from tidegate.columns.number import check, read
 from tidegate.columns.profiles import NumberProfile
-from tidegate.columns.values import Floats, Values, hash_numbers
+from tidegate.columns.values import Floats, Values
 
 if TYPE_CHECKING:
     from tidegate.columns.graph import Graph
@@ -32,7 +32,7 @@ class Number(ColumnType):
     infer_format = staticmethod(read.infer_format)
     parse = staticmethod(read.parse)
     problem = staticmethod(read.problem)
-    hashes = staticmethod(hash_numbers)
+    hashes = staticmethod(read.hashes)
 
     sketch = staticmethod(check.NumberSketch)
     figures = staticmethod(check.figures)

@@ -125,7 +125,7 @@ class NumberSketch:
         self._spread: Spread | None = None
 
     def add(self, values: pa.Array) -> None:
-        stored = values.to_numpy().astype(np.float32)
+        stored = values.to_numpy()
         self._histograms.add(stored)
         self._zeros += int((stored == 0).sum())
         self._spread = Spread.joined([self._spread, Spread.of(stored.astype(float))])

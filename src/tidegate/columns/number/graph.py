@@ -20,7 +20,7 @@ class NumberGraph(Graph):
         if not sentinels:
             return raw
         is_missing = tf.reduce_any(tf.equal(raw[:, tf.newaxis], sentinels), axis=1)
-        return tf.where(is_missing, math.nan, raw)
+        return tf.where(is_missing, tf.constant(math.nan, raw.dtype), raw)
 
     def tidy(self, values: tf.Tensor, column: Column) -> tf.Tensor:
         return tf.where(tf.math.is_finite(values), values, math.nan)

@@ -14,7 +14,6 @@ from tidegate.wording import quote
 _PLAIN = r"^-?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 _MAY_BE_NUMBER = "^.{0,6}[0-9\uff10-\uff19]"
 _AMBIGUOUS = r"^[^\d.,]*[1-9]\d{0,2}[.,]\d{3}[^\d.,eE]*(EUR)?$"
-TIME_SPAN = r"^(?:(?P<days>-?\d+) days?,? \+?)?(?P<h>\d\d?):(?P<m>\d\d):(?P<s>\d\d(?:\.\d+)?)$"
 
 
 def parse(text: pa.Array, mark: Mark) -> pa.Array:
@@ -79,20 +78,6 @@ def without_suffixes(text: pa.Array, factors: Mapping[str, float]) -> tuple[pa.A
     parts = pc.extract_regex(text, f"(?s)^(?P<number>.*?) ?(?P<suffix>{suffixes}|)$")
     number, suffix = parts.flatten()
     return number, values.each(suffix, lambda each: factors.get(each, 1.0), pa.float64())
-
-
-def seconds(text: pa.Array) -> pa.Array | None:
-    """Parses durations as pandas and Python write them. None unless all values are durations."""
-    if not pc.all(pc.match_substring_regex(text[:32], TIME_SPAN), min_count=0).as_py():
-        return None
-    parts = pc.extract_regex(text, TIME_SPAN)
-    if parts.null_count > text.null_count or text.null_count == len(text):
-        return None
-    total = pa.repeat(0.0, len(text))
-    for part, size in zip(parts.flatten(), (86_400, 3600, 60, 1), strict=True):
-        amount = pc.if_else(pc.equal(part, ""), "0", part).cast(pa.float64())
-        total = pc.add(total, pc.multiply(amount, size))
-    return total
 
 
 def from_text(text: pa.Array) -> pa.Array:

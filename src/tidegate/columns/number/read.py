@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 
 from tidegate.columns import values
 from tidegate.columns.cells import LABEL_CURE, Cells, SourceFile, once_per_file
-from tidegate.columns.date import dates
-from tidegate.columns.number import numbers
+from tidegate.columns.date.read import are_numbered
+from tidegate.columns.number import numbers, spans
 from tidegate.columns.roles import (
     FEW,
     VERSION_WORDS,
@@ -25,6 +25,7 @@ from tidegate.columns.roles import (
     mostly,
 )
 from tidegate.columns.values import Floats
+from tidegate.records.dataset import Column
 from tidegate.spellings import MARKS, Mark, read_number
 from tidegate.wording import quote, some
 
@@ -45,8 +46,10 @@ _CODE_WORDS = {
     "barcode",
 }
 _MAGNITUDES = {"k": 1e3, "K": 1e3, "M": 1e6, "B": 1e9, "bn": 1e9, "T": 1e12}
-_SUFFIX = r"^[^A-Za-z]*\d ?(?P<suffix>[A-Za-z°µ][A-Za-z°µ²³/]{0,9})$"
+_SUFFIX = r"^[^A-Za-z\d]*(?:\d[^A-Za-z:/-]*)?\d ?(?P<suffix>[A-Za-z°µ][A-Za-z°µ²³/]{0,9})$"
 _NINES = r"^-?9{2,}(\.9*0?)?$"
+_SPAN = "a time of day or a duration, in seconds"
+_OFTEN, _LEAST_REPEATS = 0.02, 5
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _POINT: Mark = "."
@@ -54,10 +57,11 @@ _SET_DECIMAL = 'Set data.decimal to "." or ",", whichever is the decimal mark.'
 
 
 def recognise(sample: ColumnSample) -> Role | None:
-    distinct = sample.present.unique()
-    is_span = all_match(distinct, numbers.TIME_SPAN) and len(matching(distinct, "day")) > 0
-    if is_span or (sample.source_type is not None and values.is_time_span(sample.source_type)):
-        return Role("number", "a span of time, in seconds")
+    if sample.source_type is not None and values.is_time_span(sample.source_type):
+        return Role("number", _SPAN)
+    if clock := spans.clock_of(sample.present):
+        role = mostly("number", sample.present, spans.seconds(sample.present, clock), False)
+        return role and dataclasses.replace(role, reason=_SPAN).with_missing(sample.name)
     parsed = numbers.parse_either_way(sample.present)
     # Few distinct numbers and some words, such as 1, 2, 3+ or none, are levels of a category.
     may_be_levels = pc.count_distinct(parsed).as_py() <= FEW
@@ -67,6 +71,8 @@ def recognise(sample: ColumnSample) -> Role | None:
     if role is None:
         return None
     numeric_text = sample.present.filter(parsed.is_valid())
+    if are_numbered(dataclasses.replace(sample, present=numeric_text)):
+        return dataclasses.replace(role, kind="date").with_missing(sample.name)
     if all_match(numeric_text.unique(), r"^\d+(\.0)?$"):
         other = _integer_code(sample, numeric_text)
     else:
@@ -77,8 +83,6 @@ def recognise(sample: ColumnSample) -> Role | None:
 def _integer_code(sample: ColumnSample, present: pa.Array) -> Role | None:
     distinct = present.unique()
     floats = distinct.cast(pa.float64()).to_numpy()
-    if 19e6 < floats.min() <= floats.max() < 21e6 and not dates.parse(distinct, None).null_count:
-        return Role("date")
     word = sample.last_word
     is_code = len(matching(distinct, r"^0\d")) > 0 or word in _CODE_WORDS or floats.min() >= 1e14
     if sample.source_type is not None and sample.is_text:
@@ -137,25 +141,34 @@ def _with_suffixes(sample: ColumnSample) -> Role | None:
     settings: dict[str, Any] = {"suffixes": {suffix: int(n) for suffix, n in factors.items()}}
     settings |= {"missing": list(role.placeholders)} if role.placeholders else {}
     settings |= {"decimal": ","} if numbers.detect_mark(bare) == "," else {}
-    return Role("number", f"amounts such as {quote(suffixed[0].as_py())}", settings=settings)
+    reason = f"amounts such as {quote(suffixed[0].as_py())}"
+    return Role("number", reason, settings=settings, words=role.words).with_missing(sample.name)
 
 
 def _measurement(sample: ColumnSample, role: Role, numeric_text: pa.Array, floats: Floats) -> Role:
     settings = _decimal(numeric_text) if sample.is_text and not sample.dialect.decimal else {}
-    warning = ""
-    for spelling in matching(numeric_text.unique(), _NINES).to_pylist():
-        if not _is_sentinel(number := float(spelling), floats):
+    nines = matching(numeric_text.unique(), _NINES).cast(pa.float64()).to_pylist()
+    stand_ins, warning = [], ""
+    for number in sorted({*nines, floats.min(), floats.max()} - {0}):
+        others = floats[floats != number]
+        repeats, gap = len(floats) - len(others), _gap(number, others)
+        is_often = repeats >= max(_LEAST_REPEATS, _OFTEN * len(floats)) and len(set(others)) > FEW
+        if repeats < 2 or not gap:
             continue
-        # A high one is as often a cap, such as "99999 or more", which is worth knowing.
-        if number < 0:
-            settings["missing"] = [spelling.removesuffix(".0")]
-            warning = f"Took {number:g} in {quote(sample.name)} to mean missing."
-        elif not warning:
+        if number in nines and number < 0:
+            is_stand_in = gap > 1 or others.min() >= 0
+        else:
+            is_stand_in = is_often and gap > (0.1 if number < 0 <= others.min() else 1)
+        if is_stand_in:
+            stand_ins.append(np.format_float_positional(number, trim="-"))
+        elif number in nines and gap > 1:
+            # A rare high one is as often a cap, such as "99999 or more", which is worth knowing.
             warning = (
                 f"{quote(sample.name)} has {number:g}, far above its other values. If that means "
                 '"unknown", list it in the feature\'s `missing`.'
             )
-    return dataclasses.replace(role, settings=settings, warning=warning)
+    role = dataclasses.replace(role, settings=settings, warning=warning)
+    return role.with_missing(sample.name, stand_ins)
 
 
 def _decimal(numeric_text: pa.Array) -> dict[str, Any]:
@@ -168,20 +181,37 @@ def _decimal(numeric_text: pa.Array) -> dict[str, Any]:
     return {}
 
 
-def _is_sentinel(number: float, floats: Floats) -> bool:
-    """Whether the value repeats, and lies far outside the range of the others."""
-    others = floats[floats != number]
-    if len(floats) - len(others) < 2 or not len(others):
-        return False
-    gap = max(others.min() - number, number - others.max())
-    return bool(gap > np.ptp(others) or (number < 0 <= others.min()))
+def _gap(number: float, others: Floats) -> float:
+    """How far a value lies outside the range of the others, in widths of that range."""
+    gap = max(others.min() - number, number - others.max(), 0) if len(others) else 0
+    return float(gap and gap / (np.ptp(others) or np.finfo(np.float32).tiny))
 
 
 def infer_format(first: Cells, others: Iterator[Cells]) -> dict[str, Any]:
     file = first.file
     known = first.setting("decimal")[0] or _first_block_mark(file, first.name) or _file_mark(file)
     separator = file.layout.separator if known else None
-    return {"decimal": known or ".", "separator": separator, "missing": first.missing}
+    found = {"decimal": known or ".", "separator": separator, "missing": first.missing}
+    if not first.column.suffixes and (clock := spans.clock_of(first.text)):
+        return found | {"clock": clock}
+    text = values.without_markers(first.text, first.missing)
+    floats = numbers.parse(text, known or _POINT).drop_null().to_numpy()
+    return found | {"centre": None if first.is_label else _centre(floats, first.column)}
+
+
+def _centre(floats: Floats, column: Column) -> float | None:
+    """A round number near the values, if float32 would blur them."""
+    floats = floats[abs(floats) <= _FLOAT32_MAX]
+    low, middle, high = np.quantile(floats, [0.05, 0.5, 0.95]) if len(floats) else (0, 0, 0)
+    step, spread = float(np.spacing(np.float32(abs(middle)))), high - low
+    # Far from zero, or in a difference, the cents count. In a price of millions they do not.
+    loses_cents = step > 0.005 and (column.is_operand or abs(middle) > 10 * spread)
+    is_blurred = (loses_cents or step > spread / 1000 > 0) and np.any(np.float32(floats) != floats)
+    if (column.precision or ("float64" if is_blurred else "float32")) == "float32":
+        return None
+    # Rounded to the spread, so that it is no one row's value.
+    grain = 2.0 ** np.ceil(np.log2(spread or step))
+    return float(np.round(middle / grain) * grain)
 
 
 def parse(cells: Cells) -> tuple[pa.Array, pa.Array]:
@@ -213,7 +243,11 @@ def problem(value: str, cells: Cells) -> tuple[str, str]:
         return f'{shown} has another decimal mark than {key} ("{setting}")', f"Correct it or {key}"
     if readings:
         return f"{shown} has another decimal mark than the rest of the column", "Correct it"
-    return f"{shown} is not a number", "Correct it (if it means missing, list it in data.missing)"
+    return f"{shown} is not a number", f"Correct it{cells.if_missing(value)}"
+
+
+def hashes(parsed: pa.Array, text: pa.Array, column: Column) -> values.Hashes:
+    return values.hash_numbers(parsed)
 
 
 def _sentinels(cells: Cells) -> pa.Array:
@@ -227,12 +261,18 @@ def _is_missing(value: str, cells: Cells) -> bool:
 
 
 def _from_text(cells: Cells, text: pa.Array) -> pa.Array:
-    if (spans := numbers.seconds(text)) is not None:
-        return spans
-    if not cells.column.suffixes:
-        return numbers.parse(text, _mark(cells, text))
-    bare, factors = numbers.without_suffixes(text, cells.column.suffixes)
-    return pc.multiply(numbers.parse(bare, _mark(cells, bare)), factors)
+    column = cells.column
+    if column.clock or spans.are_in_seconds(text):
+        return pc.coalesce(spans.seconds(text, column.clock or "h:m"), numbers.parse(text, _POINT))
+    if column.suffixes:
+        bare, factors = numbers.without_suffixes(text, column.suffixes)
+        return pc.multiply(numbers.parse(bare, _mark(cells, bare)), factors)
+    parsed = numbers.parse(text, _mark(cells, text))
+    if parsed.null_count == text.null_count:
+        return parsed
+    # SQLite and MySQL store as 0 and 1 what other sources spell out.
+    truths = pc.index_in(pc.ascii_lower(text), value_set=pa.array(["false", "true"]))
+    return pc.coalesce(parsed, truths.cast(pa.float64()))
 
 
 def likely_mark(file: SourceFile, name: str, text: pa.Array) -> Mark:

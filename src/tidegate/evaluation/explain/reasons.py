@@ -47,7 +47,9 @@ class Explainer:
                 "`tidegate run` releases a version that has one."
             )
         self._background = {
-            column.name: np.array(stored.columns[column.name], np.float32)
+            column.name: np.array(
+                stored.columns[column.name], COLUMN_TYPES[column.type].dtype_of(column)
+            )
             if COLUMN_TYPES[column.type].is_numeric
             else np.array([value or "" for value in stored.columns[column.name]], object)
             for column in model.manifest.columns

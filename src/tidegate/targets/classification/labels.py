@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from tidegate import names
 from tidegate.errors import InputError, did_you_mean
-from tidegate.spellings import is_number
+from tidegate.spellings import TRUTHS, is_number
 from tidegate.wording import quote, some
 
 MAX_NUMERIC_CLASSES = 1000
@@ -17,6 +17,7 @@ RARE_BELOW = 0.1
 """When all other classes together have less than this share, accuracy misleads."""
 
 _FEW_EXAMPLES, _FEW_CLASSES = 10, 20
+_TRUTH = {each: truth for truth, spellings in TRUTHS.items() for each in spellings}
 
 
 def _plain(spelling: str) -> str:
@@ -29,8 +30,12 @@ def classes(train: Mapping[str, int], others: Collection[str] = ()) -> dict[str,
     """Each spelling's class, which goes by its commonest spelling in the training data."""
     spellings = [*sorted(train, key=lambda each: (-train[each], each)), *sorted(others)]
     is_pair = len({_plain(spelling).casefold() for spelling in spellings}) == 2
+    truths = [_TRUTH.get(_plain(spelling).casefold()) for spelling in spellings]
+    are_truths = all(truths) and any(each.casefold() in TRUTHS for each in spellings)
 
     def identity(spelling: str) -> str:
+        if are_truths:
+            return _TRUTH[_plain(spelling).casefold()]
         # Among many classes, case is what tells letters apart, or genotypes such as Aa and AA.
         plain = _plain(spelling)
         is_word = len(plain) > 2 or plain.casefold() in ("no", "ok")
