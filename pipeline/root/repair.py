@@ -59,7 +59,7 @@ def forget_damaged(root: str, history: History) -> None:
         return
     history.forget({os.path.join(root, folder) for folder in damaged})
     for entry in history.entries():
-        if lost := [damaged[folder] for folder in entry.outputs.values() if folder in damaged]:
+        if lost := [name for folder, name in damaged.items() if folder in entry.outputs.values()]:
             whole = {key: folder for key, folder in entry.outputs.items() if folder not in damaged}
             changes = {"outputs": whole, "damaged": (*entry.damaged, *lost), "fingerprint": None}
             history.save(entry.model_copy(update=changes))

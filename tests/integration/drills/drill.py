@@ -157,7 +157,7 @@ class Drill:
 
     def damage_each_artifact(self, newest):
         """Each cut is noticed alone. To save a training each, one run then mends them all."""
-        used = self.root.history.entry(newest).outputs.values()
+        used = sorted(set(self.root.history.entry(newest).outputs.values()))
         paths = [path for folder in used for path in files.walk(self.root / folder)]
         paths = list(filter(os.path.getsize, paths))
         replace(self.saved, self.path)
