@@ -1,5 +1,6 @@
 """One self-contained HTML page for a run, however far it got: no script, and no request."""
 
+import functools
 import os
 from collections.abc import Iterator
 from typing import TypeVar
@@ -62,6 +63,7 @@ def render(result: Result, outputs: Outputs, config: Config, data_digest: str | 
     )
 
 
+@functools.cache
 def environment() -> jinja2.Environment:
     """Escapes every value, so that users' text stays text."""
     made = jinja2.Environment(

@@ -2,13 +2,14 @@
 
 import json
 import os
+import shutil
 from pathlib import Path
 
 import filelock
 import numpy as np
 from PIL import Image
 
-from tests.integration.harness import run
+from tests.integration.harness import Finished, tidegate
 
 IMAGES = """\
 name: stripes
@@ -46,11 +47,19 @@ def write_images(folder):
     return folder / "job.yaml"
 
 
-def local_census(tmp_path_factory):
-    """The root and the result of one run, shared by all of pytest's workers."""
+def census_run(tmp_path_factory):
+    """The root and the output of one run that started afresh, shared by all of pytest's workers."""
     base = tmp_path_factory.getbasetemp()
-    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "local-census"
-    with filelock.FileLock(f"{folder}.lock"):
-        if not (saved := Path(f"{folder}.json")).exists():
-            saved.write_text(json.dumps(run("census", folder)))
-    return folder, json.loads(saved.read_text())
+    root = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "local-census"
+    with filelock.FileLock(f"{root}.lock"):
+        if not (saved := Path(f"{root}.json")).exists():
+            done = tidegate("run", "census", "--root", root, "--json")
+            shutil.copytree(root, f"{root}.untouched")
+            saved.write_text(json.dumps(vars(done)))
+    return root, Finished(**json.loads(saved.read_text()))
+
+
+def local_census(tmp_path_factory):
+    """That root as the run left it, and its result."""
+    root, done = census_run(tmp_path_factory)
+    return Path(f"{root}.untouched"), done.json

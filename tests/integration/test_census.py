@@ -14,7 +14,8 @@ import pytest
 import tensorflow as tf
 from sklearn.metrics import roc_auc_score
 
-from tests.integration.harness import run, tidegate, without_heavy_imports
+from tests.cloud.jobs import census_run
+from tests.integration.harness import run, without_heavy_imports
 from tests.pipeline.report.browser import chromium
 from tidegate.config import loading
 from tidegate.records.encoding import CODE_BITS
@@ -26,12 +27,12 @@ SIGNATURES = ["serving_default", "examples"]
 
 @pytest.fixture(scope="module")
 def root(tmp_path_factory):
-    return tmp_path_factory.mktemp("census")
+    return census_run(tmp_path_factory)[0]
 
 
 @pytest.fixture(scope="module")
-def first(root):
-    return tidegate("run", "census", "--root", root, "--json")
+def first(tmp_path_factory):
+    return census_run(tmp_path_factory)[1]
 
 
 @pytest.fixture(scope="module")

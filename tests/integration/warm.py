@@ -30,7 +30,7 @@ import traceback
 _READ_ON_IMPORT = ("PYTHONPATH", "TF_USE_MODULAR_FILESYSTEM")
 _LAZY_IMPORTS = (
     *("matplotlib.backends.backend_svg", "matplotlib.figure", "matplotlib.style"),
-    *("kfp.dsl.executor", "sklearn.isotonic", "sklearn.neighbors"),
+    *("kfp.dsl.executor", "pyarrow.dataset", "sklearn.calibration", "sklearn.tree"),
 )
 _READY = "ready\n"
 _programs = {}
@@ -65,10 +65,11 @@ def script(path, commands):
 
 
 def load():
-    """Does once what each fork would do again: the imports, and the parsing for code digests."""
+    """Does once what each fork would do again: imports, parsing of code, and templates."""
     gc.disable()
     import tidegate
     from tidegate.buckets import s3
+    from tidegate.pipeline import report
     from tidegate.pipeline.root import digests
 
     ours = (module.name for module in pkgutil.walk_packages(tidegate.__path__, "tidegate."))
@@ -76,6 +77,8 @@ def load():
         if name != s3.BEAM_PLUGIN:
             importlib.import_module(name)
     digests.of_code("tidegate.pipeline.commands")
+    for name in report.environment().list_templates(["html"]):
+        report.environment().get_template(name)
     gc.freeze()
     gc.enable()
 
