@@ -22,7 +22,7 @@ from tidegate.modules.fitting import Fitted, Fitting
 from tidegate.modules.intervals import calibrated
 from tidegate.modules.task import Task
 from tidegate.records.backtest import Period
-from tidegate.records.dataset import Dataset, Split
+from tidegate.records.dataset import GAP, Dataset, Split, Stored
 from tidegate.records.training import REFIT_FOLDER, Refit
 from tidegate.scoring import Scorer
 
@@ -35,11 +35,11 @@ _LOSS_FACTOR, _LOSS_MARGIN = 1.1, 0.02
 class _MergedDataset(Dataset):
     """Several splits, seen as one to train on."""
 
-    splits: tuple[Split, ...]
+    splits: tuple[Stored, ...]
     checked: str | None = None
     """Holds the held-out splits less the rows that were kept back, if there are any."""
 
-    def shards(self, examples: str, split: Split) -> list[str]:
+    def shards(self, examples: str, split: Stored) -> list[str]:
         merged = self.splits if split == "train" else ()
         folders = {
             each: examples if each == "train" else self.checked or examples for each in merged
@@ -111,13 +111,15 @@ def _on_all_rows(
     task, folder = fitting.task, os.path.join(fitting.folder, "refit")
     counts = collections.Counter(task.dataset.counts["train"])
     checked = os.path.join(folder, "checked") if unchecked else None
-    for split in added:
-        own = task.dataset.counts.get(split, {})
+    # The gap's rows lie between the splits, so only a model that learns on past them has them.
+    merged: tuple[Stored, ...] = (*added, GAP) if task.dataset.gap else tuple(added)
+    for split in merged:
+        own = task.dataset.gap if split == GAP else task.dataset.counts.get(split, {})
         if checked:
             own = copy_without(unchecked, task.examples, split, checked)
         # A class that training lacks has no output, in either model.
         counts.update({k: n for k, n in own.items() if k in counts})
-    fields = {**dict(task.dataset), "counts": {"train": counts}, "splits": ("train", *added)}
+    fields = {**dict(task.dataset), "counts": {"train": counts}, "splits": ("train", *merged)}
     whole = dataclasses.replace(
         task,
         dataset=_MergedDataset(**fields, checked=checked),

@@ -38,6 +38,9 @@ class Settings(Value):
     features: dict[str, Feature] = {}
     crosses: tuple[tuple[str, ...], ...] = ()
     cross_buckets: int = 0
+    value_ids: bool = True
+    """Whether a number's frequent values get ids. In snapshots they would leak: an aggregate
+    repeats, and so is frequent, just when its entity has no further events."""
 
     @classmethod
     def of(cls, config: Config) -> "Settings":
@@ -49,6 +52,7 @@ class Settings(Value):
             features=config.features,
             crosses=config.model.crosses,
             cross_buckets=config.model.cross_buckets if config.model.crosses else 0,
+            value_ids=not (config.data.horizon or config.related),
         )
 
     def of_type(self, type_name: str) -> dict[str, Feature]:
@@ -128,6 +132,8 @@ def _slots(table: Settings) -> list[Slot]:
         for name, feature in table.of_type(type_name).items()
         for slot in column_type.graph.slots(name, feature)
     ]
+    if not table.value_ids:
+        owned = [slot.model_copy(update={"value_ids": not slot.is_number}) for slot in owned]
     owned.sort(key=lambda slot: not slot.is_number)
     crosses = [
         Slot(name=" x ".join(cross), kind="cross", fixed_size=table.cross_buckets)

@@ -21,6 +21,8 @@ _ALWAYS = ("name", "metadata", "beam.args", *_in("data", "train eval kind label"
 _READING = (
     *_in("data", "sheet columns separator encoding decimal date_order missing image image_path"),
     *_in("features.*", "decimal date_order optional"),
+    *_in("related.*", "source query sheet columns separator encoding decimal date_order missing"),
+    "related.*.max_silence",
     *_in("drift", "enabled columns"),
 )
 _APPLIED_BY = {

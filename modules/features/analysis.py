@@ -189,7 +189,7 @@ def _with_vocabulary(slot: Slot, tokens: Array, counts: Array) -> Slot:
         least, most = max(LEAST_ROWS, NUMBER_EVIDENCE // counts.sum()), MOST_NUMBERS
     codes, counts = _value_counts(tokens & ((1 << CODE_BITS) - 1), counts)
     codes, counts = codes[counts >= least], counts[counts >= least]
-    frequent = codes[np.argsort(-counts, kind="stable")[:most]]
+    frequent = codes[np.argsort(-counts, kind="stable")[: most if slot.value_ids else 0]]
     return slot.model_copy(update={"vocabulary": tuple(sorted(frequent.tolist()))})
 
 

@@ -311,7 +311,7 @@ def load_rows(
     grouping: Grouping = "rows"
     repeats = task.dataset.repeats
     if task.dataset.grouped:
-        grouping = "time" if task.dataset.by_time else "groups"
+        grouping = "time" if task.dataset.by_time and not task.dataset.folds_by_entity else "groups"
     elif repeats and repeats.copies > _MOST_COPIES * repeats.rows:
         # Duplicates on both sides of a fold would reward memorising.
         grouping, rows = "groups", dataclasses.replace(rows, groups=_hashes(rows))
@@ -322,6 +322,8 @@ def load_rows(
     )
     sign = task.head.monotone_sign() if any(slot.monotone for slot in encoding.slots) else 0
     data = TrainingRows(rows, encoding, objective, grouping, task.train.seed, monotone_sign=sign)
+    if grouping == "time" and task.dataset.horizon:
+        data = data.with_gaps(task.dataset.horizon)
     return data, [sampled] if most < available else []
 
 

@@ -22,11 +22,14 @@ from tidegate.records.findings import (
     Comparison,
     Findings,
 )
+from tidegate.records.history import MadeTable
 from tidegate.wording import quote
 
 _MOST_COLUMNS_SUGGESTED = 4
 
 _RECENT_RUNS = 5
+# Even a table that keeps only recent events hardly shrinks from one run to the next.
+_OF_A_RELATED_TABLE = 0.8
 _MORE_DUPLICATES = 0.1
 _MOST_OVERLAP = 0.5
 _LEAST_ROWS = 10
@@ -64,6 +67,8 @@ def check(evidence: Evidence, rules: Rules) -> tuple[Findings, Anomalies]:
     if rules.drift.shift == "warn":
         drift.warn_of_shifts(review, shifts, pairs)
     _check_rows(review, dataset, history, rules)
+    if dataset.made and rules.drift.enabled:
+        review.problems[:0] = _related_problems(dataset.made, history, rules)
     label_faults.check(review, dataset.label, evidence.sampled, history)
 
     accepted = [problem for problem in review.problems if rules.accepts(problem)]
@@ -115,6 +120,7 @@ def _history_entry(
     return PastRun(
         label=evidence.dataset.label,
         splits=outlines(evidence.splits),
+        related=evidence.dataset.made.related if evidence.dataset.made else {},
         copied=repeats.copied_share if repeats else None,
         telling=dict(evidence.sampled.leak_scores),
         leaks=evidence.sampled.leaks,
@@ -162,13 +168,27 @@ def _check_rows(review: Review, dataset: Dataset, history: DataHistory, rules: R
     review.problems += [Problem(None, sentence) for sentence in stops]
 
 
+def _related_problems(made: MadeTable, history: DataHistory, rules: Rules) -> Iterator[Problem]:
+    for table, rows in made.related.items():
+        usual = _usual_rows(history.related_rows(table))
+        if table in made.problems:
+            yield Problem(table, made.problems[table])
+        elif rows < max(rules.drift.min_rows_share, _OF_A_RELATED_TABLE) * usual:
+            found = f"{rows:,} rows, where earlier runs had {usual:,}"
+            yield Problem(table, f"The table {table} looks cut short: {found}.")
+
+
+def _usual_rows(earlier: Sequence[int]) -> int:
+    """One unusually large export does not make the next one short."""
+    recent = earlier[-_RECENT_RUNS:] or [0]
+    return min(recent[-1], statistics.median_low(recent))
+
+
 def _too_few_rows(dataset: Dataset, history: DataHistory, rules: Rules) -> Iterator[str]:
     least_share = rules.drift.min_rows_share
     own_files: tuple[Split, ...] = ("train",) if rules.held_out_by_design else ("train", "eval")
     for split in own_files:
-        recent, rows = history.rows(split)[-_RECENT_RUNS:] or [0], dataset.size(split)
-        # One unusually large export does not make the next one short.
-        usual = min(recent[-1], statistics.median_low(recent))
+        usual, rows = _usual_rows(history.rows(split)), dataset.size(split)
         if rows < least_share * usual:
             yield (
                 f"The data looks cut short: {rows:,} rows in the {split} split, where earlier "

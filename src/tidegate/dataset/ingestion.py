@@ -31,6 +31,7 @@ from tidegate.targets.base import Target
 from tidegate.wording import quote, some
 
 _DAY = 86_400
+_MANY_ENTITIES = 100
 
 MapFiles = Callable[[Callable[[str], float | None], list[str]], Iterable[float | None]]
 
@@ -63,6 +64,8 @@ class TableIngestion:
     """Columns that are newer than the served model's record of its rows."""
     label_column: Column | None = None
     """With the decimal mark of the training data, if the label is a number."""
+    entities: int = 0
+    """How many there are, if the History step has counted them."""
 
     @classmethod
     def prepare(
@@ -112,6 +115,26 @@ class TableIngestion:
     @property
     def cuts_by_group(self) -> bool:
         return self.split_by is not None and not self.cuts_by_date
+
+    @property
+    def has_horizon(self) -> bool:
+        data = self.data
+        return bool(data.horizon) and data.split_by == data.time
+
+    @property
+    def has_groups(self) -> bool:
+        return self.cuts_by_group or self.has_horizon
+
+    @property
+    def folds_by_entity(self) -> bool:
+        """An entity's labels overlap in time, so they must not lie on both sides of a fold.
+
+        Keeping whole entities together costs no rows, as gaps in time do. But it needs many of
+        them, and would let a model learn each period's outcome by its date.
+        """
+        read = {column.name for column in self.columns}
+        is_blind = read.isdisjoint([self.data.time, *self.data.entity])
+        return self.has_horizon and is_blind and self.entities >= _MANY_ENTITIES
 
     def request(self, role: FileRole) -> ColumnRequest:
         request = ColumnRequest(

@@ -15,6 +15,7 @@ from tidegate.config import Config, Data, Feature
 from tidegate.config.section import Section
 from tidegate.errors import InputError
 from tidegate.records.dataset import IMAGE, IMAGE_FILE, NO_CLASS, Column
+from tidegate.records.history import MadeTable
 from tidegate.records.manifest import Manifest
 from tidegate.sources import stream
 from tidegate.sources.images import folders, label_table
@@ -41,6 +42,13 @@ class InputSettings(Section):
     features: dict[str, Feature] = {}
     sliced: tuple[str, ...] = ()
     """The columns that the gate slices by."""
+    made: MadeTable | None = None
+
+    def reading(self, folder: str) -> "InputSettings":
+        """With the table that the History step has made of the input."""
+        made = MadeTable.load(folder)
+        data = self.data.made_in(folder, made.columns)
+        return self.model_copy(update={"source": data.sources[0], "data": data, "made": made})
 
     @classmethod
     def of(cls, config: Config, source: str) -> "InputSettings":

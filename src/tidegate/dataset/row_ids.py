@@ -39,7 +39,7 @@ _LEAST_DISTINCT = 20
 
 
 def layouts(data: Data, sources: str | Sequence[str]) -> list[FileLayout]:
-    request = ColumnRequest((), label=data.label)
+    request = ColumnRequest((), label=data.label, label_optional=bool(data.predict))
     return [Table.open(path, data, request).layout for path in table_files.paths(sources)]
 
 
@@ -64,7 +64,7 @@ def added_columns(data: Data, served: str | None) -> tuple[str, ...]:
     nothing can keep them, and all of today's are used.
     """
     seen = SeenRows.find(folder_with(served, SeenRows.FILE)) if served else None
-    if seen is None or not seen.columns or data.label is None:
+    if seen is None or not seen.columns or data.label is None or data.predict:
         return ()
     try:
         found = layouts(data, data.sources)

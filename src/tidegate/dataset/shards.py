@@ -20,7 +20,7 @@ from tensorflow.core.example.feature_pb2 import Feature, Features
 
 from tidegate import files, threads
 from tidegate.columns import COLUMN_TYPES, pictures
-from tidegate.records.dataset import IMAGE, IMAGE_SHAPE, Column, Split, pixels_folder, split_folder
+from tidegate.records.dataset import IMAGE, IMAGE_SHAPE, Column, Stored, pixels_folder, split_folder
 
 _MISSING = -1
 _ENCODED_CELLS = 1 << 20
@@ -58,7 +58,7 @@ def write(path: str, records: Iterable[bytes]) -> None:
 class ShardWriter(contextlib.ExitStack):
     """One shard of a split. Images are stored twice: without their pixels, and with them."""
 
-    def __init__(self, examples: str, split: Split, name: str, has_images: bool = False) -> None:
+    def __init__(self, examples: str, split: Stored, name: str, has_images: bool = False) -> None:
         super().__init__()
         folders = (split_folder, pixels_folder) if has_images else (split_folder,)
         self._plain, *self._with_pixels = (

@@ -5,6 +5,7 @@ Each spill file is partitioned into a few record batches, and a shard takes the 
 spills all over the data. Memory stays flat, and a file sorted by label gives mixed shards.
 """
 
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -16,11 +17,11 @@ import pyarrow.compute as pc
 from tidegate import files, names
 from tidegate.columns import values
 from tidegate.columns.number import numbers
+from tidegate.dataset import row_ids, splits
 from tidegate.dataset.ingestion import TableIngestion
 from tidegate.dataset.split_plan import SplitPlan
-from tidegate.dataset.splits import UNDATED
 from tidegate.dataset.tally import HashedRows
-from tidegate.records.dataset import GROUP, SPLITS, TIME, Column, Split
+from tidegate.records.dataset import GAP, GROUP, SPLITS, TIME, Column, Stored
 from tidegate.records.seen_rows import Ids
 from tidegate.sources.reader import FileRole
 
@@ -29,7 +30,7 @@ SHARD_ROWS = 1 << 16
 SHARD_BYTES = 48 << 20
 
 # The names in a header are trimmed, so these cannot clash with a user's column.
-_HASH, _POSITION, _ID = " hash", " position", " id"
+_HASH, _POSITION, _ID, _ENTITY = " hash", " position", " id", " entity"
 
 
 class Spill(NamedTuple):
@@ -55,6 +56,10 @@ def spill(
     columns = {name: typed[name] for name in _stored(ingestion) if name in typed}
     if role == "eval" or not ingestion.data.eval:
         _add_text_columns(columns, ingestion, hashed)
+    if ingestion.folds_by_entity:
+        entity = names.match(ingestion.data.entity, list(hashed.rows.text)).values()
+        hashes = (row_ids.of_text(hashed.rows.text[name]) for name in entity)
+        columns[_ENTITY] = splits.of_hashes(functools.reduce(lambda a, b: a * 31 + b, hashes))
     table = pa.RecordBatch.from_pydict(
         {**columns, _HASH: hashed.hashes, _POSITION: hashed.positions, _ID: hashed.ids}
     )
@@ -109,7 +114,7 @@ def plan_shards(spills: Sequence[Spill]) -> Iterator[ShardPlan]:
 
 def gather(
     ingestion: TableIngestion, plan: SplitPlan, shard: ShardPlan
-) -> Iterator[tuple[Split, pa.Table, Ids]]:
+) -> Iterator[tuple[Stored, pa.Table, Ids]]:
     """A shard's rows for each split that has some, in an order that only their content decides."""
     table = pa.concat_tables([_read(path, shard.batches) for path in shard.spills], promote=True)
     label = ingestion.target.stored(table[ingestion.label].combine_chunks(), plan.class_of)
@@ -124,10 +129,10 @@ def gather(
     # Hash order alone would put equal rows side by side.
     order = np.argsort(table[_HASH].to_numpy(), kind="stable")
     order = np.random.RandomState(0).permutation(order)
-    for_eval = table.drop([_HASH, _POSITION, _ID])
+    for_eval = table.drop([_HASH, _POSITION, _ID, *[_ENTITY] * ingestion.folds_by_entity])
     for name, column in ingestion.target.for_gate(label).items():
         for_eval = for_eval.append_column(name, column)
-    for number, split in enumerate(SPLITS):
+    for number, split in enumerate((*SPLITS, GAP)):
         if len(rows := order[index[order] == number]):
             columns = for_eval if split == "eval" else _for_training(ingestion, table)
             columns = with_exact(columns.take(rows), ingestion.columns)
@@ -144,13 +149,14 @@ def with_exact(table: pa.Table, columns: Sequence[Column]) -> pa.Table:
 
 def _with_time(table: pa.Table, seconds: np.ndarray) -> pa.Table:
     for name, part in zip(TIME, np.divmod(seconds, 86_400), strict=True):
-        table = table.append_column(name, pa.array(part, mask=seconds == UNDATED))
+        table = table.append_column(name, pa.array(part, mask=seconds == splits.UNDATED))
     return table
 
 
 def _for_training(ingestion: TableIngestion, table: pa.Table) -> pa.Table:
     stored = table.select(_stored(ingestion))
-    return stored.append_column(GROUP, table[_POSITION]) if ingestion.cuts_by_group else stored
+    groups = table[_ENTITY if ingestion.folds_by_entity else _POSITION]
+    return stored.append_column(GROUP, groups) if ingestion.has_groups else stored
 
 
 def _read(path: str, batches: range) -> pa.Table:

@@ -7,17 +7,17 @@ import dataclasses
 import math
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import parquet
 
 from tidegate import files
 from tidegate.columns.date import dates
 from tidegate.config import Config, Feature, loading
-from tidegate.config.aggregates import Aggregate
+from tidegate.config.aggregates import ALL, Aggregate
 from tidegate.config.data import seconds_in
 from tidegate.config.related import Related, own_table_name
 from tidegate.dataset import survey as dataset_survey
@@ -32,8 +32,11 @@ from tidegate.records.dataset import Survey
 _WEEK = 7 * DAY
 _SAMPLED_ROWS, _SAMPLED_EVENTS, _EVENTS_LOOKED_AT = 50_000, 2_000_000, 300_000
 # Beyond this many rows, snapshots that overlap add time and little else.
-_ENOUGH_ROWS = 200_000
+_ENOUGH_ROWS = 100_000
 _USUAL_GAP = 0.9
+_CUMULATIVE = ("count", "active_days", "days_since_first", "max_gap", "sum")
+# With this rank correlation with time, next month's values would be new to a model.
+_GROWS = 0.15
 
 
 def choose(found: Inference) -> None:
@@ -182,14 +185,30 @@ def _useful(table: pa.Table, config: Config) -> set[str]:
     tried = [n for t, each in config.related.items() if each.has_events for n in each.made(t)]
     if not tried:
         return set()
-    if data.time and not data.eval:
-        times = dates.seconds(table[data.time].combine_chunks())
-        table = table.filter(pc.less_equal(times, np.quantile(times, 1 - data.eval_share) - 1))
+    times = dates.seconds(table[data.time].combine_chunks()).to_numpy()
+    growing = [
+        name
+        for name in _since_the_start(config)
+        if abs(table[name].to_pandas().rank().corr(pd.Series(times).rank())) > _GROWS
+    ]
+    table = table.drop(growing)
+    if not data.eval:
+        table = table.filter(
+            pa.array(times <= np.quantile(times, 1 - data.eval_share, method="lower"))
+        )
     types = {name: each.type for name, each in config.features.items()} | config.made_columns
     known = [n for n in types if n in table.column_names and types[n] in ("number", "category")]
     groups = partitions.key_of(table, data.entity or [data.time or ""], len(table)).to_pandas()
     frame, label = table.select(known).to_pandas(), table[data.label].to_pandas()
     return related_tables.useful(frame, label, groups, tried)
+
+
+def _since_the_start(config: Config) -> Iterator[str]:
+    """The aggregates that can only grow. A young log makes them grow for every entity."""
+    for name, table in config.related.items():
+        for each, window in table.windows():
+            if window == ALL and each.function in _CUMULATIVE:
+                yield each.name(name, window)
 
 
 def _keeping(name: str, tried: Related, given: Related, kept: set[str]) -> Related:

@@ -15,7 +15,7 @@ from tidegate.columns import COLUMN_TYPES, values
 from tidegate.columns.cells import AmbiguityError
 from tidegate.columns.roles import Role, matching
 from tidegate.columns.text.read import is_spelt
-from tidegate.config import Data, loading
+from tidegate.config import Config, Data, loading
 from tidegate.config.features import raw_columns
 from tidegate.dataset import survey
 from tidegate.dataset.sample import TextSample
@@ -31,6 +31,8 @@ from tidegate.wording import quote
 
 _CHOICES = {"decimal": '"," or "."', "date_order": "dmy or mdy"}
 
+_FEW_ENTITIES, _MANY_TIMES = 50, 100
+
 _LEAK = "alone all but decides the label"
 
 
@@ -39,13 +41,15 @@ def choose(found: Inference) -> None:
     table_label.choose(found, drawn)
     data = table_label.as_spelt(found.config.data, drawn.layout.names)
     roles = _roles(drawn, data)
+    if data.time:
+        roles |= _entity_and_time(drawn, roles, found.config)
     _choose_key_and_missing(found, roles)
     label = table_label.of_rows(drawn, found.config.data)
     entities = table_split.find_entities(drawn.columns, _usable(roles, data, drawn), label)
     if "features" in found.open:
         # The id of a shop or a product stays in a log, since the same ones recur.
         _set_ids_aside(roles, [each for each in entities if each.is_person or each.fixes_label])
-        if not any(role.type for role in roles.values()):
+        if not (found.config.related or any(role.type for role in roles.values())):
             barred = {*data.ignore, data.split_by, found.config.data.key, *drawn.lacking}
             barred |= {each.column for each in entities}
             roles |= _as_text(drawn, roles, barred)
@@ -90,6 +94,18 @@ def _roles(drawn: TextSample, data: Data) -> dict[str, Role]:
             can_be_key = len(drawn.columns[name].unique()) == len(drawn.columns[name])
             roles[name] = Role("other", "it names image files", (), can_be_key, warning=warning)
     return roles
+
+
+def _entity_and_time(drawn: TextSample, roles: dict[str, Role], config: Config) -> dict[str, Role]:
+    """Those of them that a model would learn by heart."""
+    data, found = config.data, {}
+    for name in names.match(data.entity, list(roles)).values():
+        if len(drawn.columns[name].unique()) > _FEW_ENTITIES:
+            found[name] = Role("other", "it is data.entity")
+    for name in names.match([data.time or ""], list(roles)).values():
+        if config.related and len(drawn.columns[name].unique()) < _MANY_TIMES:
+            found[name] = Role("other", "it is data.time, and has too few values to show a season")
+    return found
 
 
 def _usable(roles: dict[str, Role], data: Data, drawn: TextSample) -> dict[str, Role]:
@@ -140,7 +156,8 @@ def _as_text(drawn: TextSample, roles: dict[str, Role], barred: set[str | None])
 def _choose_features(found: Inference, roles: dict[str, Role]) -> None:
     if "features" not in found.open:
         return
-    inferred = column_roles.features(found.config.data, roles)
+    has_none = found.config.related and not any(role.type for role in roles.values())
+    inferred = {} if has_none else column_roles.features(found.config.data, roles)
     tree = {"features": {name: feature.as_dict() for name, feature in inferred.items()}}
     for edit in found.feature_edits:
         loading.override(tree, edit)
@@ -185,6 +202,8 @@ def _set_leaks_aside(
 ) -> list[str]:
     """Changes `roles`, and returns warnings."""
     types = {name: role.type for name, role in roles.items() if role.type}
+    if not types:
+        return []
     known = ~np.isnan(label)
     columns = {
         name: values.without_markers(drawn.columns[name]).filter(pa.array(known)) for name in types

@@ -28,10 +28,12 @@ from typing_extensions import Self
 
 from tidegate import files
 from tidegate.records.base import Record, Value
+from tidegate.records.history import MadeTable
 from tidegate.wording import count
 
 Kind = Literal["table", "images"]
 Split = Literal["train", "validation", "eval"]
+Stored = Literal[Split, "gap"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 Clock = Literal["h:m", "m:s"]
 Precision = Literal["float32", "float64"]
@@ -47,6 +49,8 @@ else:
     TypeName = Literal[TYPE_NAMES]
 
 SPLITS: Final[tuple[Split, ...]] = ("train", "validation", "eval")
+GAP: Final = "gap"
+"""Rows whose outcome was not yet known where the next split begins. Only a refit learns them."""
 IMAGE, IMAGE_SHAPE, IMAGE_LABEL, IMAGE_FILE = "image", "stored_shape", "label", "file"
 GROUP = " group"
 """A float that is equal within a group. No column has the name, since headers are trimmed."""
@@ -228,7 +232,15 @@ class Dataset(Record):
     dates: DateSpan | None = None
     """Of `data.train`, where its newest rows are held out."""
     grouped: bool = False
-    """Whether whole groups are held out."""
+    """Whether rows have a `GROUP`: one that is held out whole or, with a horizon, their time."""
+    folds_by_entity: bool = False
+    """Whether that `GROUP` is their entity instead."""
+    horizon: float = 0
+    """In seconds. A row may be learnt from only this long before any that is tested on."""
+    gap: dict[str, int] = {}
+    """Examples of each class in `GAP`."""
+    made: MadeTable | None = None
+    """Of the History step, if that made the table."""
     id_columns: tuple[str, ...] | None = None
     """What the rows' ids are hashes of, beside the label. None if they have no ids."""
     repeats: Repeats | None = None
@@ -255,17 +267,17 @@ class Dataset(Record):
     def size(self, split: Split) -> int:
         return sum(self.counts.get(split, {}).values())
 
-    def shards(self, examples: str, split: Split) -> list[str]:
+    def shards(self, examples: str, split: Stored) -> list[str]:
         """The files that hold all that a model needs of a split."""
         folder = pixels_folder if self.has_images else split_folder
         return files.walk(folder(examples, split))
 
 
-def split_folder(examples: str, split: Split) -> str:
+def split_folder(examples: str, split: Stored) -> str:
     return os.path.join(examples, f"Split-{split}")
 
 
-def pixels_folder(examples: str, split: Split) -> str:
+def pixels_folder(examples: str, split: Stored) -> str:
     return os.path.join(examples, f"Pixels-{split}")
 
 

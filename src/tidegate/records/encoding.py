@@ -44,7 +44,8 @@ class Slot(Value):
     vocabulary: tuple[int, ...] = ()
     """Ascending codes: the fingerprints of a category's values, or the bits of a number's
     frequent ones. The slot's first id stands for every other value, and these follow it."""
-
+    value_ids: bool = True
+    """False if the vocabulary is to stay empty."""
     feature: str | None = None
     """The one that it is made of. A cross has several, and so none."""
     has_words: bool = False

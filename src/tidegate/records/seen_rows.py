@@ -16,7 +16,7 @@ from pydantic import ConfigDict
 
 from tidegate import files
 from tidegate.records.base import Record
-from tidegate.records.dataset import SPLITS, Dataset, Split
+from tidegate.records.dataset import SPLITS, Dataset, Split, Stored
 from tidegate.wording import some
 
 Ids = npt.NDArray[np.uint64]
@@ -29,7 +29,7 @@ _BITS_PER_ROW, _MOST_PROBES = 32, 12
 _MOST_BITS = 1 << 25
 
 
-def write_ids(examples: str, split: Split, shard: str, ids: Ids) -> None:
+def write_ids(examples: str, split: Stored, shard: str, ids: Ids) -> None:
     """`ids` are those of the records in the file named `shard`, in their order."""
     files.write(os.path.join(examples, f"Ids-{split}", f"{shard}.ids"), ids.astype("<u8").tobytes())
 
