@@ -15,6 +15,7 @@ from tests.sources.bench import (
     PASSWORD,
     TYPES,
     as_csv,
+    batches,
     check,
     fill,
     people,
@@ -25,8 +26,10 @@ from tests.sources.bench import (
 from tidegate import files
 from tidegate.config import Data, database_urls
 from tidegate.errors import InputError
+from tidegate.records.dataset import Column
 from tidegate.sources import connections, databases, read_only, table_files
 from tidegate.sources.formats.layout import Span
+from tidegate.sources.reader import ColumnRequest, Table
 
 ROWS = people()
 QUERY = "select * from people where name not like '%:x'"
@@ -338,3 +341,18 @@ def test_the_same_rows_make_the_same_file(sqlite, tmp_path):
     for name in "ab":
         databases.fetch(sqlite, QUERY, "data.query", str(tmp_path / name))
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
+
+
+@pytest.mark.slow
+def test_the_same_instants_are_read_alike_under_any_pgtz(postgres, tmp_path, monkeypatch):
+    url, column = postgres.format(quote(PASSWORD, safe="")), Column(name="at", type="date")
+    query = "select unnest(array['2024-01-09 15:00Z', '2024-07-09 15:00Z']::timestamptz[]) as at"
+    for zone in ("America/Toronto", "Asia/Tokyo", "UTC"):
+        monkeypatch.setenv("PGTZ", zone)
+        databases.fetch(url, query, "data.query", path := f"{tmp_path}/rows")
+        data = Data(train=path)
+        if not column.zone:
+            column = Table.open(path, data, ColumnRequest((column,))).with_format(column)
+        (batch,) = batches(path, data, [column], None)
+        assert column.zone == "America/Toronto"
+        assert batch["at"].to_pylist() == ["2024-01-09T10:00:00-05:00", "2024-07-09T11:00:00-04:00"]

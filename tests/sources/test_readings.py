@@ -197,3 +197,22 @@ def test_rows_keep_their_numbers_past_an_empty_one(tmp_path, monkeypatch):
     assert found["row"] == found["x"] == [1, 3, 5, 6]
     (note,) = said
     assert "a.csv, line 3: every cell is empty" in note and "has 2" in note
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["12%", "0.12", "0", "150 %", "0.5"], [0.12, 0.12, 0, 1.5, 0.5]),
+        (["0,5", "2,5%", "50%", "-0,25"], [0.5, 0.025, 0.5, -0.25]),
+        (["12%", "12", "0.5", "40"], [12, 12, 0.5, 40]),
+        (["12%", "0", "30%"], [12, 0, 30]),
+    ],
+)
+def test_percentages_are_on_the_scale_of_the_numbers_beside_them(cells, expected, tmp_path):
+    path = table(tmp_path, cells)
+    assert bench.to_score(path, {"x": "number"})["x"] == pytest.approx(expected)
+
+
+def test_the_scale_of_percentages_stays_that_of_the_training_data(tmp_path):
+    column = recorded(table(tmp_path, ["12%", "0.3"]), {"type": "number"})
+    assert scored(table(tmp_path, ["50%"], name="new.csv"), column) == [0.5]

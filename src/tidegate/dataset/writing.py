@@ -255,13 +255,14 @@ def write_input(settings: InputSettings, served: str, examples: str, pipelines: 
     for part in parts:
         merged.add(part)
     tally.check_bad_row_limit(data, merged.bad)
-    with_rows = {part.path for part in parts if part.rows or part.bad}
-    if not source.images and (empty := [p.path for p in parts if p.path not in with_rows]):
-        raise reader.no_rows(empty[0])
+    rows: Counter[str] = Counter()
+    for part in () if source.images else parts:
+        rows[part.path] += part.rows + len(part.bad)
+    on_empty = reader.notes_on_empty(rows)
     if not merged.rows:
         raise InputError(f"{settings.source}: there is nothing here that can be read. Correct it.")
 
-    warnings = [*source.notes, *merged.notes]
+    warnings = [*source.notes, *on_empty, *merged.notes]
     if merged.bad:
         noun = "bad image" if source.images else "bad row"
         warnings.append(tally.set_aside_note(merged.bad, "left out", noun))

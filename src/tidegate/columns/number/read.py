@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from tidegate.columns import values
 from tidegate.columns.cells import LABEL_CURE, Cells, SourceFile, once_per_file
 from tidegate.columns.date.read import are_numbered
-from tidegate.columns.number import numbers, spans
+from tidegate.columns.number import numbers, percents, spans
 from tidegate.columns.roles import (
     FEW,
     VERSION_WORDS,
@@ -191,7 +191,8 @@ def infer_format(first: Cells, others: Iterator[Cells]) -> dict[str, Any]:
     file = first.file
     known = first.setting("decimal")[0] or _first_block_mark(file, first.name) or _file_mark(file)
     separator = file.layout.separator if known else None
-    found = {"decimal": known or ".", "separator": separator, "missing": first.missing}
+    found: dict[str, Any] = {"decimal": known or ".", "separator": separator}
+    found |= {"missing": first.missing, "suffixes": percents.suffixes(first)}
     if not first.column.suffixes and (clock := spans.clock_of(first.text)):
         return found | {"clock": clock}
     text = values.without_markers(first.text, first.missing)
@@ -264,8 +265,8 @@ def _from_text(cells: Cells, text: pa.Array) -> pa.Array:
     column = cells.column
     if column.clock or spans.are_in_seconds(text):
         return pc.coalesce(spans.seconds(text, column.clock or "h:m"), numbers.parse(text, _POINT))
-    if column.suffixes:
-        bare, factors = numbers.without_suffixes(text, column.suffixes)
+    if suffixes := percents.suffixes(cells):
+        bare, factors = numbers.without_suffixes(text, suffixes)
         return pc.multiply(numbers.parse(bare, _mark(cells, bare)), factors)
     parsed = numbers.parse(text, _mark(cells, text))
     if parsed.null_count == text.null_count:
