@@ -40,15 +40,17 @@ from tidegate.dataset.tally import HashedRows, TableTally, Tally
 from tidegate.errors import InputError
 from tidegate.records import seen_rows
 from tidegate.records.dataset import (
+    GAP,
     IMAGE_LABEL,
     KIND_NOUNS,
     NO_CLASS,
     SPLITS,
     Column,
     Dataset,
-    Split,
     Spread,
+    Stored,
 )
+from tidegate.records.history import MadeTable
 from tidegate.records.manifest import Manifest
 from tidegate.records.monitoring import Labelled
 from tidegate.records.seen_rows import Ids, SeenRows
@@ -76,6 +78,14 @@ class ExampleSettings(Section):
     """False if nothing will be trained."""
     added_columns: tuple[str, ...] = ()
     """Columns that are newer than the served model's record of its rows."""
+    made: MadeTable | None = None
+
+    def reading(self, folder: str) -> "ExampleSettings":
+        """With the table that the History step has made of the data."""
+        made = MadeTable.load(folder)
+        return self.model_copy(
+            update={"data": self.data.made_in(folder, made.columns), "made": made}
+        )
 
     @classmethod
     def of(cls, config: Config, added_columns: tuple[str, ...] = ()) -> "ExampleSettings":
@@ -110,10 +120,12 @@ def _write_table(
 
     data = settings.data
     ingestion = TableIngestion.prepare(data, settings.columns, settings.added_columns, map_files)
+    if settings.made:
+        ingestion = dataclasses.replace(ingestion, entities=settings.made.entities)
     counted, spill_files = _spill_all(ingestion, scratch, pipelines)
     plan = split_plan.decide(ingestion, counted)
     write = partial(_write_shard, ingestion, plan, examples)
-    written = {split: Tally() for split in SPLITS}
+    written = {split: Tally() for split in (*SPLITS, GAP)}
     for shard in run_each(pipelines(), "Write", write, spills.plan_shards(spill_files), scratch):
         for split, got in shard.items():
             written[split].add(got)
@@ -122,7 +134,7 @@ def _write_table(
     split_plan.refuse_empty_split(ingestion, {s: written[s].rows for s in SPLITS}, quantiles)
     if ingestion.split_by and ingestion.cuts_by_date:
         dates = splits.date_span(ingestion.split_by.name, np.array(quantiles.positions))
-    warnings = list(plan.warnings)
+    warnings = [*(settings.made.warnings if settings.made else ()), *plan.warnings]
     if plan.bad:
         path = os.path.join(examples, SET_ASIDE_ROWS)
         files.write(path, "".join(f"{row.model_dump_json(exclude={'cure'})}\n" for row in plan.bad))
@@ -134,13 +146,17 @@ def _write_table(
         key=data.key,
         weight=data.weight,
         columns=ingestion.columns,
-        counts={split: dict(sorted(got.labels.items())) for split, got in written.items()},
+        counts={split: dict(sorted(written[split].labels.items())) for split in SPLITS},
+        gap=dict(sorted(written[GAP].labels.items())),
+        horizon=plan.cut.horizon,
+        made=settings.made,
         spread=written["train"].spread,
         wild_labels=tally.wild_labels(counted),
         positive=plan.positive,
         warnings=tuple(warnings),
         dates=dates,
-        grouped=ingestion.cuts_by_group,
+        grouped=ingestion.has_groups,
+        folds_by_entity=ingestion.folds_by_entity,
         id_columns=tally.id_columns(counted),
     )
 
@@ -176,7 +192,7 @@ def _spill_part(
 
 def _write_shard(
     ingestion: TableIngestion, plan: SplitPlan, examples: str, shard: ShardPlan
-) -> dict[Split, Tally]:
+) -> dict[Stored, Tally]:
     name, written = f"{shard.name}.tfrecord", {}
     for split, table, ids in spills.gather(ingestion, plan, shard):
         with shards.ShardWriter(examples, split, name) as writer:
@@ -263,6 +279,7 @@ def write_input(settings: InputSettings, served: str, examples: str, pipelines: 
         raise InputError(f"{settings.source}: there is nothing here that can be read. Correct it.")
 
     warnings = [*source.notes, *on_empty, *merged.notes]
+    warnings += settings.made.warnings if settings.made else ()
     if merged.bad:
         noun = "bad image" if source.images else "bad row"
         warnings.append(tally.set_aside_note(merged.bad, "left out", noun))
