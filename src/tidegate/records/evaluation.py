@@ -151,6 +151,20 @@ class OperatingPoint(Value):
         return statistics.harmonic_mean([self.precision or 0, self.recall])
 
 
+class RuleCost(Value):
+    """What one way of deciding loses on the eval examples."""
+
+    rule: str
+    selected: int
+    false_positives: float
+    """Their cost, as a mean over all rows. So is the next."""
+    false_negatives: float
+
+    @property
+    def cost(self) -> float:
+        return self.false_positives + self.false_negatives
+
+
 class Band(Value):
     """Examples whose predictions are neighbours, from `least` to `most`."""
 
@@ -248,6 +262,8 @@ class Evaluation(Record, _OfBothModels):
     curves: Curves = Curves()
     served_curves: Curves | None = None
     operating_points: tuple[OperatingPoint, ...] = ()
+    rule_costs: tuple[RuleCost, ...] = ()
+    """Where there are costs. The candidate's come first."""
     residuals: Residuals | None = None
     mistakes: tuple[Mistake, ...] = ()
     """The worst first."""

@@ -15,7 +15,7 @@ from tidegate.errors import InputError
 from tidegate.evaluation import slices
 from tidegate.evaluation.backtest.kept_back import KeptBack, within
 from tidegate.evaluation.backtest.rolling import BacktestRows
-from tidegate.evaluation.gate import comparison, floors, tfma_files, verdict
+from tidegate.evaluation.gate import comparison, floors, held_out, tfma_files, verdict
 from tidegate.evaluation.gate.comparison import Served
 from tidegate.evaluation.gate.new_rows import Timeline
 from tidegate.evaluation.scoring_pass import Marked, ScoringPass
@@ -71,7 +71,7 @@ def evaluate(
     sources = slices.sources(gate.slices, split)
     if gate.baseline:
         sources[_RULE] = floors.rule_source(gate.baseline, split)
-    job = _GatePass(split, new, sources, labels, old, feeds, obstacle)
+    job = _GatePass(split, new, sources, labels, old, feeds, obstacle, folder)
     scored = _Scored.join(job.run(folder, pipelines()))
     if len(scored.times) != size:
         raise RuntimeError(f"{examples} holds {len(scored.times)} eval examples, not {size}.")
@@ -213,6 +213,8 @@ class _GatePass(ScoringPass[_Scored]):
     served_feeds: Sequence[Feed]
     obstacle: str | None
     """Why the served model cannot score. Once it is set, the worker stops calling that model."""
+    folder: str
+    """The Evaluator's artifact."""
 
     @property
     def width(self) -> int:
@@ -220,12 +222,14 @@ class _GatePass(ScoringPass[_Scored]):
 
     @property
     def other_columns(self) -> Collection[str]:
-        return {*TIME, *self._shown_columns, *(feed.source for feed in self.served_feeds)}
+        for_served = (feed.source for feed in self.served_feeds)
+        return {*TIME, *self._shown_columns, *held_out.kept_columns(self.split), *for_served}
 
     def summarise(self, shard: str, batches: Iterator[tuple[Columns, Scores]]) -> _Scored | None:
         parts: list[_Scored] = []
         worst: list[Mistake] = []
-        for columns, scores in batches:
+        saved = held_out.saving(batches, self.split, self.scorer.manifest, self.folder, shard)
+        for columns, scores in saved:
             candidate, served = self.mark(self.labels, columns, scores), self._score_served(columns)
             served = served and served.with_costs_of(candidate.answers)
             bar = worst[-1].severity if len(worst) == _MISTAKES_KEPT else -1

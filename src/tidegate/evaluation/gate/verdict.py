@@ -49,7 +49,8 @@ def decide(
     checks = _check_size(gate, len(candidate)) + _check_output(candidate)
     checks += check_limits(gate, scores)
     if not any(METRICS[metric].ranks_models for _, metric, _ in limits(gate)):
-        checks.append(floors.check_blind_guess(gate.metric, scores[gate.metric], candidate, labels))
+        for name in (name for name in scores if name in (gate.metric, "cost")):
+            checks.append(floors.check_blind_guess(name, scores[name], candidate, labels))
     if gate.baseline and rule is not None:
         checks.append(floors.check_rule(gate.baseline, rule, gate.metric, candidate, labels))
 

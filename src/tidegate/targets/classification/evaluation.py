@@ -8,7 +8,14 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from tidegate.records.evaluation import ClassScore, Confusion, Curves, Mistake, OperatingPoint
+from tidegate.records.evaluation import (
+    ClassScore,
+    Confusion,
+    Curves,
+    Mistake,
+    OperatingPoint,
+    RuleCost,
+)
 from tidegate.records.manifest import Manifest
 from tidegate.records.metrics import METRICS
 from tidegate.records.monitoring import Calibration, Histogram
@@ -26,7 +33,7 @@ from tidegate.targets.classification import metrics, thresholds
 from tidegate.targets.classification.answers import ClassAnswers, Classes, CostedScores, Scores
 from tidegate.targets.classification.labels import is_lopsided, known_class
 from tidegate.targets.classification.rule import Rule
-from tidegate.wording import some
+from tidegate.wording import quote, some
 
 # AUC ranks every example for every class, so it is left out where these would not fit in memory.
 _MOST_RANKED_IN_TRAINING = 25_000_000
@@ -134,6 +141,7 @@ class ClassLabels(Classes, Labels):
             "curves": curves(candidate, self),
             "served_curves": curves(served, self) if served else None,
             "operating_points": operating_points(candidate, self),
+            "rule_costs": rule_costs(candidate, self),
         }
 
     def histogram(self, answers: ClassAnswers) -> Histogram:
@@ -267,6 +275,27 @@ def operating_points(answers: ClassAnswers, classes: Classes) -> tuple[Operating
     if not (ranking := answers.positive_ranking(classes)):
         return ()
     return thresholds.operating_points(*ranking, answers.predicted == classes.positive)
+
+
+def rule_costs(answers: ClassAnswers, classes: Classes) -> tuple[RuleCost, ...]:
+    """The model's decisions, and then the rules that it has to beat."""
+    if (stakes := answers.stakes) is None:
+        return ()
+    is_positive = answers.actual == classes.positive
+    rules = {"This model": answers.predicted == classes.positive}
+    if classes.binary and (ranking := answers.positive_ranking(classes)):
+        rules["Its likeliest class"] = ranking[0] > 0.5
+    for word, decision in (("Always", True), ("Never", False)):
+        rules[f"{word} {quote(classes.positive_name or '')}"] = np.full(len(answers), decision)
+    return tuple(
+        RuleCost(
+            rule=rule,
+            selected=int(selected.sum()),
+            false_positives=stakes[selected & ~is_positive].sum(dtype=float) / len(answers),
+            false_negatives=stakes[~selected & is_positive].sum(dtype=float) / len(answers),
+        )
+        for rule, selected in rules.items()
+    )
 
 
 def _true_positive_rates(scores: Floats, is_class: Mask) -> Floats:
