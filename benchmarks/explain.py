@@ -43,7 +43,10 @@ def against_exact(root: Root, count: int) -> None:
     rows = take(importance.draw_sample(split, names, 1000).columns, slice(count))
 
     def effects() -> Floats:
-        written, ranks = explainer.columns(rows, len(names)), range(1, len(names) + 1)
+        written, ranks = (
+            explainer.columns(rows, model.score(rows), len(names)),
+            range(1, len(names) + 1),
+        )
         chosen = np.column_stack([written[f"reason_{rank}"] for rank in ranks])
         values = np.column_stack([written[f"effect_{rank}"] for rank in ranks])
         return np.take_along_axis(values, chosen.argsort(axis=1), axis=1)

@@ -95,7 +95,7 @@ def predict(
             check.add(batch.values)
             scores = model.score(batch.values)
             target_of(manifest).refuse_undecided(scores, manifest, batch.names)
-            reasons = explainer.columns(batch.values, explain) if explainer else {}
+            reasons = explainer.columns(batch.values, scores, explain) if explainer else {}
             yield tabulate(found.heading, batch.names, scores, manifest, batch.kept, reasons)
         # Before the last line is in, so that an error leaves no file.
         found.warnings.extend(check.warnings(found.profiles(), data.label))

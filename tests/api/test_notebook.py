@@ -72,7 +72,7 @@ def test_it_goes_from_a_frame_to_a_model_its_reasons_and_a_monitor_result(notebo
     result, health = notebook.result, notebook.health
     assert (result.status, result.version) == ("pushed", 1)
     assert result.metrics["auc"] > 0.9
-    assert set(notebook.scores.reason_1) <= set(notebook.config.features)
+    assert set(notebook.scores.reason_1.dropna()) <= set(notebook.config.features)
     # Older people are harder to tell apart, by about as much as chance explains.
     assert health.status in ("drifted", "degraded")
     assert (health.rows, health.labelled) == ((notebook.later.age > 40).sum(), 0)

@@ -5,6 +5,7 @@ import shutil
 from contextlib import closing
 
 import numpy as np
+import pyarrow as pa
 import pydantic
 import pytest
 import tensorflow as tf
@@ -15,9 +16,11 @@ from tests.modules.learners.made import table_task, with_model
 from tidegate.config import Config, Train
 from tidegate.config.decision import Decision
 from tidegate.errors import InputError
+from tidegate.evaluation.explain.reasons import Explainer
 from tidegate.modules import decision, trainer
 from tidegate.modules.devices import Devices
 from tidegate.modules.fitting import Fitting
+from tidegate.records.explanation import Background
 from tidegate.records.training import MEASURED_FOLDER, REFIT_FOLDER
 from tidegate.releases import smoke_test
 from tidegate.scoring import Scorer
@@ -131,6 +134,28 @@ def test_a_cost_that_is_missing_or_negative_in_a_row_is_refused_before_training(
 ):
     with pytest.raises(InputError, match=rf"costs\.false_negative: .*{message}"):
         decision.require_decidable(task.examples, Decision(costs=COSTS | {"false_negative": cost}))
+
+
+def test_the_amount_is_a_reason_where_it_decides_and_a_row_without_one_is_refused(
+    task, trees, tmp_path
+):
+    decided(task, trees, tmp_path, COSTS)
+    export = str(tmp_path / "model" / MEASURED_FOLDER)
+    Background(columns={name: UNSEEN[name][4:20].tolist() for name in FEATURES}).save(export)
+    rows = {
+        "x": np.float32([-1, 0]),
+        "credit": np.float32([1e6, np.nan]),
+        "debt": np.float32([9, 9]),
+    }
+    with closing(Scorer(export)) as model:
+        scores, manifest = model.score(rows), model.manifest
+        found = pa.table(Explainer(model).columns(rows, scores, 3)).to_pylist()[0]
+    assert manifest.classes[scores.predicted[0]] == "bad" and scores.probabilities[0, 0] < 0.1
+    assert (found["reason_1"], float(found["value_1"])) == ("credit", 1e6)
+    total = found["baseline"] + sum(found[f"effect_{n}"] for n in (1, 2, 3))
+    assert total == pytest.approx(scores.probabilities[0, 0], abs=1e-5)
+    with pytest.raises(InputError, match=r'row "b" cannot be decided, since its cost, 0\.75'):
+        target_of(manifest).refuse_undecided(scores, manifest, pa.array(["a", "b"]))
 
 
 def test_a_network_is_calibrated_before_costs_decide(task, undertrained, tmp_path):

@@ -2,6 +2,7 @@ import itertools
 from contextlib import closing
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import tensorflow as tf
 from scipy.special import softmax
@@ -57,10 +58,11 @@ def test_reasons_are_the_exact_shapley_values(tmp_path, classes):
     folder = export(tmp_path / "1", TYPES, classes, lambda raw: logits(raw)[:, :count])
     Background(columns=BACKGROUND).save(folder)
     with closing(Scorer(folder)) as model:
-        written = Explainer(model).columns(ROWS, 99)
+        explained = (Explainer(model).columns(ROWS, model.score(ROWS), n) for n in (99, 3))
+        written, first = (pa.table(each).to_pydict() for each in explained)
 
     assert list(written)[-1] == "effect_4"
-    for row, found in zip(rows_of(ROWS), rows_of(written), strict=True):
+    for row, found, few in zip(*map(rows_of, (ROWS, written, first)), strict=True):
         output = 1 if count == 2 else probabilities(row, count).argmax()
 
         def answer(blend, output=output):
@@ -68,7 +70,13 @@ def test_reasons_are_the_exact_shapley_values(tmp_path, classes):
 
         effects = {found[f"reason_{n}"]: found[f"effect_{n}"] for n in range(1, 5)}
         assert effects == pytest.approx(by_every_order(answer, row, rows_of(BACKGROUND)), abs=1e-6)
-        assert list(effects.values()) == sorted(effects.values(), key=abs, reverse=True)
+        side = 1 if count > 2 or answer(row) > 0.5 else -1
+        assert list(effects.values()) == sorted(effects.values(), reverse=side > 0)
+        for n, (name, effect) in enumerate(list(effects.items())[:3], 1):
+            value = f"{row[name]:g}" if name != "town" else row[name]
+            whole = name, None if value in ("", "nan") else value, effect
+            given = tuple(few[f"{part}_{n}"] for part in ("reason", "value", "effect"))
+            assert given == (whole if side * effect > 1e-6 else (None, None, None))
         assert found["baseline"] + sum(effects.values()) == pytest.approx(answer(row), abs=1e-6)
 
 

@@ -1,4 +1,4 @@
-"""`predict --explain`: the columns that moved each row's answer most, and by how much.
+"""`predict --explain`: the columns that did most for each row's answer, and how much.
 
 The effects are Shapley values: a row's answer, less the background's, shared out among its columns.
 A row is blended with each background row, taking some columns from the one and the rest from the
@@ -10,21 +10,25 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
 from tidegate.columns import COLUMN_TYPES
-from tidegate.columns.values import Floats, Values
+from tidegate.columns.values import Floats, as_arrow
 from tidegate.errors import InputError
 from tidegate.records.explanation import Background
-from tidegate.records.manifest import folder_with
+from tidegate.records.manifest import Manifest, folder_with
 from tidegate.scoring import Columns, Rows, Scorer, length, take
 from tidegate.targets import target_of
+from tidegate.targets.answers import Scores
 
 MOST_EXACT = 6
 _CELLS_AT_ONCE = 1 << 22
+# Of a probability. Less is the rounding of a column that the model ignores.
+_LEAST_EFFECT = 1e-6
 
 Model = Callable[[Columns], Floats]
 """Gives a row of numbers for each row, such as the probabilities of the classes."""
@@ -55,31 +59,49 @@ class Explainer:
             for column in model.manifest.columns
         }
 
-    def columns(self, values: Columns, count: int) -> dict[str, Values]:
-        """`baseline`, then a reason and its effect for each of the `count` largest."""
-        names, usual = self._model.explained_outputs(self._background)
-        outputs = _explained_output(self._model, values, names)
-        effects = shapley_values(
-            lambda blends: self._model.explained_outputs(blends)[1],
-            values,
-            self._background,
-            outputs,
-        )
-        reasons, rows = np.array(list(self._background), object), np.arange(len(outputs))
-        columns = {"baseline": usual.mean(axis=0)[outputs].astype(np.float32)}
-        for rank, chosen in enumerate(np.argsort(-abs(effects), kind="stable").T[:count], 1):
-            columns[f"reason_{rank}"] = reasons[chosen]
-            columns[f"effect_{rank}"] = effects[rows, chosen].astype(np.float32)
+    def columns(self, values: Columns, scores: Scores, count: int) -> dict[str, Any]:
+        """`baseline`, then the `count` columns that did most for each row's answer.
+
+        A column that worked against the answer is no reason for it, and leaves its place empty.
+        Only a `count` that covers every column gives those too, so that the effects add up.
+        """
+        target, manifest = target_of(self._model.manifest), self._model.manifest
+        outputs = _explained_output(scores, manifest)
+        effects = shapley_values(self._margins, values, self._background, outputs)
+        usual = self._margins(self._background).mean(axis=0)[outputs]
+        columns = {"baseline": (usual + target.thresholds(scores, manifest)).astype(np.float32)}
+
+        directions = target.directions(scores, manifest)
+        support = abs(effects) if directions is None else directions[:, np.newaxis] * effects
+        shows_all = directions is None or count >= len(self._background)
+        names, rows = np.array(list(self._background), object), np.arange(len(outputs))
+        texts = pa.concat_arrays([as_arrow(values[name]).cast(pa.string()) for name in names])
+        for rank, chosen in enumerate(np.argsort(-support, kind="stable").T[:count], 1):
+            empty = ~(shows_all | (support[rows, chosen] > _LEAST_EFFECT))
+            columns[f"reason_{rank}"] = pa.array(names[chosen], pa.string(), mask=empty)
+            columns[f"value_{rank}"] = texts.take(pa.array(chosen * len(rows) + rows, mask=empty))
+            columns[f"effect_{rank}"] = pa.array(np.float32(effects[rows, chosen]), mask=empty)
         return columns
 
+    def _margins(self, rows: Columns) -> Floats:
+        """Less each row's threshold, since a column that its costs read moves the answer too."""
+        target, manifest = target_of(self._model.manifest), self._model.manifest
+        parts = [
+            np.column_stack(list(target.explained(scores, manifest).values()))
+            - target.thresholds(scores, manifest)[:, np.newaxis]
+            for _, scores in self._model.score_in_batches(rows)
+        ]
+        return np.concatenate(parts, dtype=np.float64)
 
-def _explained_output(model: Scorer, values: Columns, names: list[str]) -> Rows:
+
+def _explained_output(scores: Scores, manifest: Manifest) -> Rows:
     """Which of the model's numbers is each row's answer: of many classes, the predicted one's."""
-    if len(names) == 1:
-        return np.zeros(length(values), np.intp)
-    written = target_of(model.manifest).prediction_columns(model.score(values), model.manifest)
+    target = target_of(manifest)
+    predictions = target.prediction_columns(scores, manifest)["prediction"]
+    if len(names := list(target.explained(scores, manifest))) == 1:
+        return np.zeros(len(predictions), np.intp)
     numbers = {name: number for number, name in enumerate(names)}
-    return np.array([numbers[name] for name in written["prediction"]])
+    return np.array([numbers[name] for name in predictions])
 
 
 @dataclasses.dataclass(frozen=True)
