@@ -9,9 +9,8 @@ from typing import Any
 
 from pyarrow import parquet
 
-from tidegate.config import Config, Data, features
+from tidegate.config import Config, Data
 from tidegate.dataset.history.settings import HistorySettings
-from tidegate.dataset.new_data import as_configured
 from tidegate.errors import InputError
 from tidegate.pipeline import prediction
 from tidegate.pipeline.result import Predictions
@@ -48,15 +47,14 @@ def made(
             "The aggregates have not been chosen yet.\nWrite them with `tidegate init`, or train a "
             "version with `tidegate run`."
         )
-    columns = as_configured(manifest, config.features).columns if manifest else ()
-    inputs = [c.name for c in columns or features.columns(config.features)]
+    inputs = [column.name for column in (manifest or config).columns]
     inputs += [] if manifest else config.made_columns
     with contextlib.ExitStack() as stack:
         source = stack.enter_context(prediction.as_files(source, query))
         queries = stack.enter_context(databases.temporary_folder())
         related.fetch_related(config, queries)
         readable = related.located(config, queries)
-        settings = HistorySettings.for_input(readable, source, "predict", columns, at)
+        settings = HistorySettings.for_input(readable, source, "predict", at)
         folder, table = stack.enter_context(settings.made_for_now())
         problems = table.problems if config.drift.enabled else {}
         if stops := [name for name in problems if name not in accept]:

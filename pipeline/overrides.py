@@ -28,6 +28,7 @@ _READING = (
 _APPLIED_BY = {
     "run": ("*",),
     "predict": _READING,
+    "features": _READING,
     "monitor": (
         *_READING,
         *_in("data", "label_not_missing label_suffixes max_bad_rows ignore"),
@@ -82,7 +83,7 @@ def _trained_with(command: str, root: Root, number: int | None) -> Iterator[Conf
 
     def stored() -> Iterator[Mapping[str, Any] | None]:
         versions = root.serving.versions()
-        scores = command in ("predict", "monitor", "serve")
+        scores = command in ("predict", "features", "monitor", "serve")
         if command != "promote":
             chosen = [each for each in versions if number in (None, each)]
             for manifest in filter(None, map(root.serving.manifest, chosen[-1 * scores :])):

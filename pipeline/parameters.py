@@ -26,10 +26,8 @@ def history(job: Job) -> Parameters:
     from tidegate.dataset.history.settings import HistorySettings
 
     served = job.root.serving.manifest(job.baseline)
-    if job.input and served:
-        made = HistorySettings.for_input(
-            job.readable, job.readable_input, "monitor", served.columns
-        )
+    if job.input:
+        made = HistorySettings.for_input(job.readable, job.readable_input, "monitor")
     else:
         trained = defaults.parsed(served.config) if served else None
         made = HistorySettings.for_training(job.readable, trained)

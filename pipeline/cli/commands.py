@@ -304,7 +304,7 @@ def features(
     ] = None,
 ) -> None:
     """Write the export's inputs, with their aggregates, for a feature store or a client."""
-    run_root = open_root("predict", config, root, with_settings(sets, sheet=sheet), version)
+    run_root = open_root("features", config, root, with_settings(sets, sheet=sheet), version)
     options: dict[str, Any] = {"version": version, "query": query, "at": at, "config_file": config}
     done = commands.features(run_root, source, out, accept=accept or (), **options)
     terminal = Terminal()

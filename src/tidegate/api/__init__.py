@@ -4,6 +4,7 @@ TensorFlow, Beam and ML Metadata take over the logging, the streams and the envi
 process that loads them. So each call does its work in a process of its own: see worker.py.
 """
 
+import datetime
 import os
 import tempfile
 import warnings
@@ -14,7 +15,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from tidegate.api import configs, frames, worker
-from tidegate.api.configs import ConfigLike, Overrides
+from tidegate.api.configs import ConfigLike, Overrides, Related
 from tidegate.api.frames import Data, Files, PathLike
 from tidegate.api.worker import RootRequest
 from tidegate.config import Config, loading
@@ -31,6 +32,7 @@ __all__ = [
     "StoppedError",
     "Survey",
     "check",
+    "features",
     "init",
     "monitor",
     "predict",
@@ -54,6 +56,11 @@ def init(
     query: str | None = None,
     sheet: str | None = None,
     image: str | None = None,
+    entity: str | Sequence[str] = (),
+    time: str | None = None,
+    horizon: str | None = None,
+    predict: str | None = None,
+    related: Related | None = None,
     overrides: Overrides | None = None,
     out: PathLike | None = None,
     force: bool = False,
@@ -72,12 +79,23 @@ def init(
         query: The rows to read from a database.
         sheet: The sheet to read of a workbook.
         image: The table's column of image files.
+        entity: The columns that say whom a row is about.
+        time: When a row's prediction is made, or with `predict` when an event happened.
+        horizon: How long after that time the label is known, such as "28d".
+        predict: Makes the rows and labels from the events in `data`, as in "count() == 0".
+        related: Tables of events to aggregate, and tables to join, each under a name.
         overrides: Settings by dotted key, such as `{"train.seed": 1}`.
         out: Where to write the commented config. A DataFrame is written beside it, as Parquet.
             Without it nothing is written, and the config carries a copy of the DataFrame.
         force: Replace `out` if it exists.
     """
-    of_data = {"task": task, "query": query, "sheet": sheet, "image": image}
+    of_data: dict[str, object] = {"task": task, "query": query, "sheet": sheet, "image": image}
+    of_data |= {
+        "entity": _names(entity) or None,
+        "time": time,
+        "horizon": horizon,
+        "predict": predict,
+    }
     given = {f"data.{key}": value for key, value in of_data.items() if value is not None}
     settings = {**(overrides or {}), **given}
     # A draft holds no secret, and a config that is never written may.
@@ -85,6 +103,7 @@ def init(
     later = {} if out else {key: settings.pop(key) for key in private}
     store = frames.FrameStore(image)
     source, held_out = store.name(data), None if eval is None else store.name(eval)
+    tables = {name: store.name(table) for name, table in (related or {}).items()}
     flags = configs.as_flags(settings, store)
     with tempfile.TemporaryDirectory(prefix="tidegate-") as scratch:
         target = Path(out).expanduser() if out else Path(scratch, "tidegate.yaml")
@@ -101,6 +120,9 @@ def init(
                 columns=None if columns is None else _names(columns),
                 max_bad_rows=max_bad_rows,
                 split_by=split_by,
+                related=[
+                    f"{n}={frames.located(t, store.files, folder)}" for n, t in tables.items()
+                ],
                 overrides=flags,
             )
         config = loading.load(str(target)) if out else configs.detached(target, store, later)
@@ -114,12 +136,13 @@ def check(
     *,
     root: PathLike | None = None,
     overrides: Overrides | None = None,
+    related: Related | None = None,
 ) -> Survey:
     """Reads the data as a run would, and says what is in it: the fields of `check --json`.
 
     It takes the arguments of `run`, and writes nothing to `root`.
     """
-    resolved, contents = configs.resolve(config, overrides, train=data)
+    resolved, contents = configs.resolve(config, overrides, related, train=data)
     with tempfile.TemporaryDirectory(prefix="tidegate-") as folder, frames.stored(contents, folder):
         found: Survey = worker.call("check", config=frames.moved(resolved, contents, folder))
     messages = tuple(frames.without_paths(found.warnings, contents, folder))
@@ -131,6 +154,7 @@ def run(
     data: Data | None = None,
     *,
     eval: Data | None = None,
+    related: Related | None = None,
     root: PathLike | None = None,
     overrides: Overrides | None = None,
     push: bool = True,
@@ -145,6 +169,7 @@ def run(
         config: A `Config`, the path of one, a preset's name, or its settings as a dictionary.
         data: In the place of the config's `data.train`, such as this week's DataFrame.
         eval: In the place of its `data.eval`.
+        related: In the place of the sources of its related tables, by their names.
         root: The run root. By default `runs/<name>`.
         overrides: Settings by dotted key, such as `{"train.seed": 1}`. None removes one.
         push: If false, a model that passes is held for `promote`.
@@ -161,7 +186,7 @@ def run(
         RootBusyError: Another process is working in the root.
         FailedError: Something else went wrong. The version in service is intact.
     """
-    resolved, contents = configs.resolve(config, overrides, train=data, eval=eval)
+    resolved, contents = configs.resolve(config, overrides, related, train=data, eval=eval)
     return _call_with_progress(
         "run",
         progress,
@@ -186,11 +211,13 @@ def predict(
     strict: bool = False,
     accept: str | Sequence[str] = (),
     query: str | None = None,
+    related: Related | None = None,
+    at: str | datetime.date | None = None,
 ) -> pd.DataFrame:
     """Scores data with the version in service, which stays loaded for the next call.
 
     Args:
-        config: As for `run`, like `root` and `overrides`.
+        config: As for `run`, like `root`, `overrides` and `related`.
         data: A DataFrame, or a file, folder, glob or database URL.
         key: The column that names rows.
         keep: Other columns of `data` to copy.
@@ -199,22 +226,22 @@ def predict(
         strict: Raise for any broken column, even one that hardly changes the answers.
         accept: Columns that may look broken.
         query: The rows to read from a database.
+        at: With `data.predict`, the time to predict at. By default the end of the last day.
 
     Returns:
         The columns that `tidegate predict` writes, on the index of a DataFrame that was given.
+        From events there is a row for each active entity instead.
         `attrs["version"]` is the version that answered.
 
     Raises:
         InputError: A column that the answers depend on looks broken, or an override cannot apply.
     """
-    resolved, _ = configs.resolve(config, overrides)
-    store = frames.FrameStore(resolved.data.image)
-    source, contents = store.name(data), store.files
+    resolved, source, contents = configs.for_input(config, overrides, related, data)
     with tempfile.TemporaryDirectory(prefix="tidegate-") as folder, frames.stored(contents, folder):
         out = Path(folder, "predictions.parquet")
         done: Predictions = worker.call_persistent(
             "predict",
-            root=_root(resolved, root, overrides, version),
+            root=_root(frames.moved(resolved, contents, folder), root, overrides, version),
             source=frames.located(source, contents, folder),
             out=str(out),
             key=key,
@@ -224,11 +251,49 @@ def predict(
             strict=strict,
             accept=_names(accept),
             query=query,
+            at=at and str(at),
         )
-        scores = frames.predictions(out.read_bytes(), done.classes, data)
+        scores = frames.predictions(
+            out.read_bytes(), done.classes, source if resolved.data.predict else data
+        )
+    if resolved.data.predict:
+        scores = frames.with_entities(scores, data, resolved.data.entity)
     _warn(frames.without_paths(done.warnings, contents, folder))
     scores.attrs["version"] = done.version
     return scores
+
+
+def features(
+    config: ConfigLike,
+    data: Data,
+    *,
+    root: PathLike | None = None,
+    overrides: Overrides | None = None,
+    version: int | None = None,
+    accept: str | Sequence[str] = (),
+    query: str | None = None,
+    related: Related | None = None,
+    at: str | datetime.date | None = None,
+) -> pd.DataFrame:
+    """The inputs that the export takes for this data, with the aggregates of its history.
+
+    The arguments are those of `predict`. Before any version is served, the config defines them.
+    """
+    resolved, source, contents = configs.for_input(config, overrides, related, data)
+    with tempfile.TemporaryDirectory(prefix="tidegate-") as folder, frames.stored(contents, folder):
+        done: Predictions = worker.call_persistent(
+            "features",
+            root=_root(frames.moved(resolved, contents, folder), root, overrides, version),
+            source=frames.located(source, contents, folder),
+            out=(out := os.path.join(folder, "features.parquet")),
+            version=version,
+            accept=_names(accept),
+            query=query,
+            at=at and str(at),
+        )
+        made = pd.read_parquet(out)
+    _warn(frames.without_paths(done.warnings, contents, folder))
+    return frames.with_entities(made, data, resolved.data.entity)
 
 
 def monitor(
@@ -239,6 +304,7 @@ def monitor(
     overrides: Overrides | None = None,
     query: str | None = None,
     version: int | None = None,
+    related: Related | None = None,
     progress: bool | None = None,
 ) -> MonitorResult:
     """Judges the version in service on new data, with or without labels, and trains nothing.
@@ -248,10 +314,8 @@ def monitor(
     Returns:
         The fields of `monitor --json`. Its status is `healthy`, `drifted` or `degraded`.
     """
-    resolved, _ = configs.resolve(config, overrides)
-    store = frames.FrameStore(resolved.data.image)
-    source = store.name(data)
-    request = _root(resolved, root, overrides, version, files=store.files)
+    resolved, source, contents = configs.for_input(config, overrides, related, data)
+    request = _root(resolved, root, overrides, version, files=contents)
     return _call_with_progress(
         "monitor", progress, root=request, source=source, query=query, version=version
     )

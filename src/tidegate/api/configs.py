@@ -16,6 +16,7 @@ from tidegate.errors import InputError
 
 ConfigLike: TypeAlias = Config | PathLike | Mapping[str, Any]
 Overrides: TypeAlias = Mapping[str, object]
+Related: TypeAlias = Mapping[str, Data]
 
 
 class ConfigWithData(Config):
@@ -40,18 +41,33 @@ def detached(draft: Path, store: frames.FrameStore, overrides: Overrides) -> Con
 
 
 def resolve(
-    config: ConfigLike, overrides: Overrides | None, **data: Data | None
+    config: ConfigLike,
+    overrides: Overrides | None,
+    related: Related | None = None,
+    **data: Data | None,
 ) -> tuple[Config, Files]:
     """The config, and the DataFrames that it names. `data` are keys of its `data` section."""
     store = frames.FrameStore(config.data.image if isinstance(config, Config) else None)
     given = {f"data.{key}": value for key, value in data.items() if value is not None}
+    given |= {f"related.{name}.source": table for name, table in (related or {}).items()}
     resolved = _with_flags(config, {**(overrides or {}), **given}, store)
     if resolved.data.image != store.image:  # Only now is it known which column holds paths.
         store = frames.FrameStore(resolved.data.image)
         resolved = _with_flags(config, {**(overrides or {}), **given}, store)
     given_files = store.files | (config._frames if isinstance(config, ConfigWithData) else {})
-    named = set(map(os.path.basename, (*resolved.data.sources, resolved.data.eval or "")))
+    sources = (*resolved.data.sources, resolved.data.eval or "", *resolved.related_sources.values())
+    named = set(map(os.path.basename, sources))
     return resolved, {name: content for name, content in given_files.items() if name in named}
+
+
+def for_input(
+    config: ConfigLike, overrides: Overrides | None, related: Related | None, data: Data
+) -> tuple[Config, str, Files]:
+    """For a command that does not train: the config, the input's name, and what is to be read."""
+    resolved, contents = resolve(config, overrides, related)
+    store = frames.FrameStore(resolved.data.image)
+    source, read = store.name(data), set(map(os.path.basename, resolved.related_sources.values()))
+    return resolved, source, store.files | {n: c for n, c in contents.items() if n in read}
 
 
 def as_flags(overrides: Overrides, store: frames.FrameStore) -> list[str]:

@@ -85,6 +85,8 @@ def moved(config: Config, contents: Files, folder: str) -> Config:
             tree["data"][key] = [located(each, contents, folder) for each in source]
         elif source:
             tree["data"][key] = located(source, contents, folder)
+    for table in (table for table in tree.get("related", {}).values() if table.get("source")):
+        table["source"] = located(table["source"], contents, folder)
     return Config.model_validate(tree)
 
 
@@ -134,6 +136,18 @@ def predictions(content: bytes, classes: Sequence[str], data: Data) -> pd.DataFr
         # A name that is both a level and a column would make every sort and merge ambiguous.
         scores.index = data.index.set_names([None if n in scores else n for n in data.index.names])
     return scores
+
+
+def with_entities(made: pd.DataFrame, data: Data, entity: Sequence[str]) -> pd.DataFrame:
+    """Gives the entity's columns the types that they have in the events, so that a merge works."""
+    own = {} if isinstance(data, str | os.PathLike) else _columns(data)
+    for name in (name for name in entity if name in own and name in made):
+        distinct = _as_series(own[name]).drop_duplicates()
+        held = values.unwrapped(pa.table([_as_arrow(distinct)], [name])[0].combine_chunks())
+        spelt = pd.Index(pc.utf8_trim_whitespace(values.as_text(held)).to_pandas())
+        is_first = ~spelt.duplicated()
+        made[name] = distinct[is_first].array[spelt[is_first].get_indexer(made[name])]
+    return made
 
 
 def _scored_rows(columns: Mapping[str, Column]) -> npt.NDArray[np.int64]:

@@ -188,6 +188,7 @@ def serve(descriptor: int) -> None:
         "promote": partial(commands.promote, progress=progress),
         "monitor": partial(commands.monitor, progress=progress),
         "predict": partial(commands.predict, models=LoadedModels().get),
+        "features": commands.features,
         "rollback": commands.rollback,
         "runs": commands.runs,
     }
@@ -246,10 +247,10 @@ def _with_open_root(request: Request) -> dict[str, Any]:
     root = commands.open_root(
         request.command, wanted.config, wanted.path, wanted.overridden, wanted.number
     )
-    if wanted.files and request.command == "monitor":
-        folder = root.existing().store_frames(wanted.files)
-        arguments["source"] = os.path.join(folder, arguments["source"])
-    elif wanted.files:
-        folder = root.store_frames(wanted.files)
+    if wanted.files:
+        is_monitor = request.command == "monitor"
+        folder = (root.existing() if is_monitor else root).store_frames(wanted.files)
+        if is_monitor:
+            arguments["source"] = frames.located(arguments["source"], wanted.files, folder)
         root = dataclasses.replace(root, config=frames.moved(root.config, wanted.files, folder))
     return arguments | {"root": root}

@@ -139,7 +139,7 @@ def joined_column(table: str, name: str, feature: Feature) -> tuple[str, TypeNam
 
 def named_source(flag: str) -> tuple[str | None, str]:
     """Splits `--related NAME=SOURCE`, in which the name is optional."""
-    found = None if os.path.exists(flag) else re.fullmatch(r"(\w+)=(.+)", flag, re.S)
+    found = None if os.path.exists(flag) else re.fullmatch(r"(\w[\w -]*)=(.+)", flag, re.S)
     return (found[1], without_password(found[2])) if found else (None, without_password(flag))
 
 

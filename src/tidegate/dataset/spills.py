@@ -132,7 +132,8 @@ def gather(
     for_eval = table.drop([_HASH, _POSITION, _ID, *[_ENTITY] * ingestion.folds_by_entity])
     for name, column in ingestion.target.for_gate(label).items():
         for_eval = for_eval.append_column(name, column)
-    for number, split in enumerate((*SPLITS, GAP)):
+    stored: tuple[Stored, ...] = (*SPLITS, GAP)
+    for number, split in enumerate(stored):
         if len(rows := order[index[order] == number]):
             columns = for_eval if split == "eval" else _for_training(ingestion, table)
             columns = with_exact(columns.take(rows), ingestion.columns)

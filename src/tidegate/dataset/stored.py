@@ -24,7 +24,7 @@ from tidegate.records.dataset import (
     TIME,
     Column,
     Dataset,
-    Split,
+    Stored,
     TypeName,
 )
 from tidegate.records.evaluation import SplitKind
@@ -41,7 +41,7 @@ class StoredSplit:
     shards: tuple[str, ...]
 
     @classmethod
-    def of(cls, examples: str, split: Split = "eval") -> "StoredSplit":
+    def of(cls, examples: str, split: Stored = "eval") -> "StoredSplit":
         dataset = Dataset.load(examples)
         return cls(dataset, tuple(dataset.shards(examples, split)))
 

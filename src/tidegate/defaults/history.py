@@ -19,6 +19,7 @@ from tidegate.columns.date import dates
 from tidegate.config import Config, Feature, loading
 from tidegate.config.aggregates import ALL, Aggregate
 from tidegate.config.data import seconds_in
+from tidegate.config.decision import Costs
 from tidegate.config.related import Related, own_table_name
 from tidegate.dataset import survey as dataset_survey
 from tidegate.dataset.history import making, partitions, rows, settings
@@ -65,6 +66,8 @@ def _choose_for_rows(found: Inference, config: Config) -> None:
     plain = _without_made_features(config, config.related).model_copy(
         update={
             "gate": config.gate.model_copy(update={"slices": ()}),
+            # Here it matters only that there are some. They may read made columns.
+            "costs": config.costs and Costs(false_positive=1, false_negative=1),
             "model": config.model.model_copy(update={"crosses": ()}),
         }
     )

@@ -105,7 +105,9 @@ def usable_columns(table: Related, data: Data) -> dict[str, Feature]:
 
 def _feature(role: Role) -> Feature:
     missing = [*role.settings.get("missing", ()), *role.placeholders]
-    return Feature(type=role.type, **role.settings | ({"missing": missing} if missing else {}))
+    return Feature.model_validate(
+        {"type": role.type, **role.settings, **({"missing": missing} if missing else {})}
+    )
 
 
 def _worth_aggregating(

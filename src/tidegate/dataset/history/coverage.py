@@ -6,6 +6,7 @@ An export that stopped last week is valid in every cell. It only makes every ent
 from collections.abc import Iterator
 
 import numpy as np
+import numpy.typing as npt
 
 from tidegate.config.data import seconds_in
 from tidegate.config.related import Related
@@ -43,7 +44,7 @@ def problem(name: str, table: Related, log: TableSummary, newest: int) -> str | 
 
 
 def _thin_end(
-    name: str, log: TableSummary, days: np.ndarray, needed: int, setting: str
+    name: str, log: TableSummary, days: npt.NDArray[np.int64], needed: int, setting: str
 ) -> str | None:
     ago = (needed - 1 - days) // 7
     # The oldest week is likely to be only a part of one.
@@ -69,7 +70,7 @@ def holes(name: str, log: TableSummary) -> Iterator[str]:
     second, longest = np.sort(pauses)[-2:]
     is_busy = 7 * np.median(list(log.days.values()) or 0) >= _LEAST_A_WEEK
     if is_busy and longest >= max(_LEAST_HOLE_DAYS, 3 * second):
-        start = format_date((days[pauses.argmax()] + 1) * DAY)
+        start = format_date(int(days[pauses.argmax()] + 1) * DAY)
         yield (
             f"The table {name} has no events for {count(int(longest), 'day')} from {start}. "
             "If they are missing, so is a part of every count and label around that time."

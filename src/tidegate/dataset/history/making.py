@@ -30,7 +30,6 @@ from tidegate.dataset.history.events import Events
 from tidegate.dataset.history.partitions import DAY, KEY, ORDER, TIME, Source, Spill, TableSummary
 from tidegate.dataset.history.rows import CHUNK_ROWS, RowMaker
 from tidegate.errors import InputError, did_you_mean
-from tidegate.records.dataset import Column
 from tidegate.records.history import MadeTable
 from tidegate.sources import reader, table_files
 from tidegate.sources.reader import ColumnRequest, FileRole
@@ -74,10 +73,11 @@ class Tables:
     scratch: str
 
 
-def read(maker: RowMaker, scratch: str, each: Each, known: Sequence[Column] = ()) -> Tables:
-    """`known` are the columns whose formats a model has recorded."""
+def read(maker: RowMaker, scratch: str, each: Each) -> Tables:
     config, own = maker.config, maker.sources()
-    _require_columns("data", own[0], {"entity": config.data.entity, "time": [config.data.time]})
+    data, outcome = config.data, config.data.outcome
+    asked = [outcome.aggregate.column] if outcome else []
+    _require_columns("data", own[0], {"entity": data.entity, "time": [data.time], "predict": asked})
     keys = {name: _keys(name, config, own[0]) for name in config.related}
     own = [_with_keys(source, keys.values()) for source in own]
     others = {
@@ -85,7 +85,8 @@ def read(maker: RowMaker, scratch: str, each: Each, known: Sequence[Column] = ()
         for name, table in config.related.items()
         if table.source
     }
-    sources = [*(s.with_formats(known) for s in own), *(s.with_formats() for s in others.values())]
+    first = own[0].with_formats()
+    sources = [first, *(each.with_formats(first.zone) for each in (*own[1:], *others.values()))]
     found = [TableSummary() for _ in sources]
     items = [(number, file) for number, source in enumerate(sources) for file in source.files()]
     for number, part in each("Read", functools.partial(_spill, sources, scratch), items, _parts):

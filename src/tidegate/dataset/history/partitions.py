@@ -9,7 +9,7 @@ import functools
 import os
 import uuid
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -23,7 +23,7 @@ from tidegate.columns import values
 from tidegate.columns.date import dates
 from tidegate.config import Data
 from tidegate.dataset.tally import Tally
-from tidegate.records.dataset import Column
+from tidegate.records.dataset import NO_ZONE, Column
 from tidegate.sources import table_files
 from tidegate.sources.formats.layout import BadRow
 from tidegate.sources.reader import ColumnRequest, FileRole, Rows, Table
@@ -104,18 +104,26 @@ class Source:
     """Whether to keep the rows that have no key, and the columns that were not asked for."""
     role: FileRole = "train"
 
-    def with_formats(self, known: Iterable[Column] = ()) -> "Source":
-        """Asks for the keys and the time too, and infers the formats that are not `known`."""
+    def with_formats(self, zone: str | None = None) -> "Source":
+        """Asks for the keys and the time too, and infers formats. Dates are moved into `zone`."""
         columns = {column.name: column for column in self.request.columns}
         if self.time:
             asked = columns.get(self.time) or Column(name=self.time, type="date")
             columns[self.time] = asked.model_copy(update={"type": "date"})
+        if zone:
+            dated = (name for name, column in columns.items() if column.type == "date")
+            columns |= {n: columns[n].model_copy(update={"zone": zone}) for n in dated}
         kept = (*self.request.kept, *self.keys)
         request = dataclasses.replace(self.request, columns=tuple(columns.values()), kept=kept)
         table = Table.open(table_files.paths(self.data.sources)[0], self.data, request)
-        given = {column.name: column for column in known}
-        typed = tuple(given.get(c.name) or table.with_format(c) for c in request.columns)
+        typed = tuple(map(table.with_format, request.columns))
         return dataclasses.replace(self, request=dataclasses.replace(request, columns=typed))
+
+    @property
+    def zone(self) -> str | None:
+        """That of its times, if they have one."""
+        zones = (column.zone for column in self.request.columns if column.name == self.time)
+        return next((zone for zone in zones if zone != NO_ZONE), None)
 
     def files(self) -> list[TableFile]:
         paths = table_files.paths(self.data.sources)

@@ -5,7 +5,7 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -214,7 +214,7 @@ class Snapshots(RowMaker):
             kept = recent.sizes > 0
             entities, times = entities[kept], times[kept]
             firsts = events.table.take(events.entities.searchsorted(entities))
-            columns = {name: firsts[name] for name in (*data.entity, ORDER)}
+            columns: dict[str | None, Any] = {name: firsts[name] for name in (*data.entity, ORDER)}
             columns |= {data.time: pa.array(spelt[snapshot[kept]], pa.string()), TIME: times}
             if self.purpose != "predict":
                 columns[data.label] = self._labels(events, entities, times)

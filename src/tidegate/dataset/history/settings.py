@@ -12,7 +12,7 @@ from pyarrow import parquet
 
 from tidegate import files
 from tidegate.columns.date import dates
-from tidegate.config import Config, Data, Feature
+from tidegate.config import Config, Data
 from tidegate.config.related import Related
 from tidegate.config.section import Section
 from tidegate.dataset.history import making, rows
@@ -20,7 +20,6 @@ from tidegate.dataset.history.making import Each
 from tidegate.dataset.history.partitions import ORDER
 from tidegate.dataset.history.rows import CHUNK_ROWS, Purpose, RowMaker
 from tidegate.errors import InputError
-from tidegate.records.dataset import Column
 from tidegate.records.history import MadeTable
 from tidegate.wording import quote
 
@@ -37,8 +36,6 @@ class HistorySettings(Section):
     config: Config
     purpose: Purpose = "train"
     at: int | None = None
-    columns: tuple[Column, ...] = ()
-    """With the formats that a model has recorded."""
 
     @classmethod
     def for_training(cls, config: Config, served: Config | None = None) -> "HistorySettings":
@@ -49,16 +46,11 @@ class HistorySettings(Section):
 
     @classmethod
     def for_input(
-        cls,
-        trained: Config,
-        source: str,
-        purpose: Purpose,
-        columns: tuple[Column, ...],
-        at: str | None = None,
+        cls, trained: Config, source: str, purpose: Purpose, at: str | None = None
     ) -> "HistorySettings":
         data = trained.data.model_copy(update={"train": source, "eval": None, "eval_query": None})
         config = _trimmed(trained, data, trained.related)
-        return cls(config=config, purpose=purpose, at=_seconds(at), columns=columns)
+        return cls(config=config, purpose=purpose, at=_seconds(at))
 
     @property
     def maker(self) -> RowMaker:
@@ -67,10 +59,12 @@ class HistorySettings(Section):
     def make(self, folder: str, each: Each = making.in_process) -> MadeTable:
         scratch = os.path.join(folder, "scratch")
         try:
-            tables = making.read(self.maker, scratch, each, self.columns)
+            tables = making.read(self.maker, scratch, each)
             made = making.make(self.maker, tables, folder, each)
         finally:
             files.remove(scratch)
+        if made.problems and self.purpose == "monitor":  # A verdict would blame the model.
+            raise InputError("\n".join(made.problems.values()))
         made.save(folder)
         return made
 
@@ -96,7 +90,9 @@ def without_folder(message: str, folder: str, data: Data) -> str:
 
 def _trimmed(config: Config, data: Data, related: dict[str, Related]) -> Config:
     given = data.model_dump(exclude_unset=True, exclude=_NOT_READ)
-    return Config(name="history", data=Data(**given), related=related, features=config.features)
+    return Config.model_validate(
+        {"name": "history", "data": given, "related": related, "features": config.features}
+    )
 
 
 def _with(table: Related, earlier: Related | None) -> Related:
@@ -104,9 +100,7 @@ def _with(table: Related, earlier: Related | None) -> Related:
         return table
     # The user may have dropped a column because it has left the table.
     dropped = earlier.read.keys() - table.read.keys()
-    optional = {
-        name: Feature(**earlier.read[name].as_dict() | {"optional": True}) for name in dropped
-    }
+    optional = {name: earlier.read[name].model_copy(update={"optional": True}) for name in dropped}
     update: dict[str, Any] = {"features": optional | (table.features or {})} if dropped else {}
     if table.has_events:
         windows, types = dict(table.aggregates or {}), optional | table.read

@@ -12,7 +12,7 @@ from tidegate.columns.values import Values
 from tidegate.dataset import shards, stored
 from tidegate.dataset.stored import StoredSplit
 from tidegate.records.backtest import Level, Period
-from tidegate.records.dataset import NO_CLASS, SPLITS, TIME, Dataset, Split, split_folder
+from tidegate.records.dataset import NO_CLASS, SPLITS, TIME, Dataset, Stored, split_folder
 from tidegate.targets.answers import Floats, Mask
 
 # Of the gap between the labels and what was expected. A few corrections close less of it.
@@ -62,7 +62,7 @@ def within(periods: Iterable[Period], times: Floats) -> Mask:
     return found
 
 
-def copy_without(periods: Sequence[Period], examples: str, split: Split, to: str) -> Counter[str]:
+def copy_without(periods: Sequence[Period], examples: str, split: Stored, to: str) -> Counter[str]:
     """Copies a split, less the rows of these periods. Returns its `Dataset.counts`."""
     source, counts = StoredSplit.of(examples, split), Counter[str]()
     label = source.dataset.label

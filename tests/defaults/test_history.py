@@ -1,0 +1,108 @@
+"""What `init` and `check` make of a log of events, and what a later run inherits."""
+
+import contextlib
+import sqlite3
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.dataset.history import logs
+from tidegate import defaults
+from tidegate.config import loading
+from tidegate.errors import InputError
+from tidegate.pipeline import commands
+from tidegate.pipeline.job import Job
+from tidegate.pipeline.root import Root
+
+CHURN = ["data.entity=customer", "data.time=at", "data.predict=count() == 0", "data.horizon=14d"]
+ORDERS = logs.orders(customers=300)
+
+
+def init(folder, data, overrides, **options):
+    out = folder / "job.yaml"
+    commands.init(str(folder / data), out, force=True, overrides=overrides, **options)
+    return loading.load(str(out))
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("log")
+    week = ORDERS["at"].dt.isocalendar().week
+    ORDERS.assign(week=week, pence=ORDERS.amount * 100).to_csv(folder / "orders.csv", index=False)
+    joined = pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(300), "D")
+    people = pd.DataFrame({"customer": range(300), "joined": joined, "plan": ["a", "b"] * 150})
+    people.to_csv(folder / "people.csv", index=False)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def churn(folder):
+    return init(folder, "orders.csv", CHURN, related=[str(folder / "people.csv")])
+
+
+def test_init_writes_snapshots_aggregates_and_joins(churn):
+    data, made = churn.data, churn.made_columns
+    assert (data.every, data.active, data.split_by, data.positive) == ("7d", "42d", "at", "true")
+    assert {"people: plan", "people: days since joined"} < made.keys()
+    assert any(name.startswith(("orders: count, last", "orders: active days")) for name in made)
+    # A copy of another column, the date again, and what only grows with the age of the log.
+    assert not [name for name in made if "pence" in name or name.endswith(" week")]
+    assert made.keys().isdisjoint({"orders: count", "orders: days since the first"})
+
+
+def test_a_bare_config_gets_what_init_writes(churn, folder):
+    tree = {"name": "job", "related": {"people": {"source": str(folder / "people.csv")}}}
+    bare = loading.from_tree(tree, [f"data.train={folder}/orders.csv", *CHURN])
+    resolved = Job(bare, Root.of(bare, str(folder / "root"))).with_kind().resolved().config
+    assert (resolved.related, resolved.data.every) == (churn.related, churn.data.every)
+    assert resolved.features.keys() == churn.made_columns.keys()
+
+
+def test_check_surveys_the_whole_made_table(churn):
+    found, (table, _) = commands.check(churn), logs.for_training(churn)
+    assert found.labels == table[churn.data.label].value_counts().to_dict()
+    assert [column.name for column in found.columns] == list(churn.made_columns)
+
+
+def test_a_model_keeps_its_own_aggregates_and_reads_todays_files(churn):
+    edits = ["related.people.source=/new.csv", "related.orders.aggregates={count(): 1d}"]
+    today = loading.from_tree(churn.as_dict(), [*edits, "data.horizon=7d"])
+    scoring = defaults.completed(today, churn.without_secrets())
+    assert (scoring.made_columns, scoring.data.label) == (churn.made_columns, churn.data.label)
+    assert scoring.related["people"].source == "/new.csv"
+
+
+def test_given_rows_keep_their_own_features_and_dated_events_in_a_database_wait_a_day(folder):
+    random = np.random.default_rng(0)
+    now = logs.START + pd.to_timedelta(random.integers(24 * 30, 24 * 200, 900), "h")
+    rows = pd.DataFrame({"customer": random.integers(300, size=900), "now": now})
+    rows["y"] = rows.customer.map(ORDERS.customer.value_counts()).gt(20) ^ (rows.index % 9 == 0)
+    rows.assign(x=random.normal(size=900)).to_csv(folder / "rows.csv", index=False)
+    with contextlib.closing(sqlite3.connect(folder / "shop.db")) as database:
+        ORDERS.assign(at=ORDERS["at"].dt.strftime("%Y-%m-%d")).to_sql("t", database, index=False)
+    sets = ["data.entity=customer", "data.time=now", "related.sales.query=select * from t"]
+    config = init(
+        folder, "rows.csv", sets, label="y", related=[f"sales=sqlite:///{folder}/shop.db"]
+    )
+    sales = config.related["sales"]
+    assert (sales.time, sales.delay, sales.source) == ("at", "1d", f"sqlite:///{folder}/shop.db")
+    assert (set(config.features), config.data.split_by) == ({"now", "x"}, "now")
+    assert len(commands.check(config).columns) == 2 + len(config.made_columns) > 2
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("data.predict=cuont()", "is not an outcome"),
+        ("data.horizon=null", "predict needs data.horizon"),
+        ("data.label=y", "predict makes the label"),
+        ("data.task=regression", "does not suit regression"),
+        ("related.orders.aggregates={sum(): 7d}", r"as sum\(column\)"),
+        ("related.orders.aggregates={count(): week}", "is not a window"),
+        ("related.people.delay=1d", "Name their `time`"),
+    ],
+)
+def test_a_bad_setting_is_explained(churn, setting, message):
+    with pytest.raises(InputError, match=message):
+        loading.from_tree(churn.as_dict(), [setting])
