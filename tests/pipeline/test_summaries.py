@@ -3,6 +3,7 @@ import pytest
 from tidegate.pipeline import summaries
 from tidegate.pipeline.display import Terminal
 from tidegate.pipeline.result import Outputs, Result
+from tidegate.records.dataset import Spread, Survey
 
 
 @pytest.mark.parametrize(
@@ -13,3 +14,11 @@ def test_tensorboard_is_offered_only_where_it_has_curves(tmp_path, capfd, file, 
     outputs = Outputs(model_run=str(tmp_path))
     summaries.show_result(Terminal(), Result(status="unchanged", version=1), outputs, "")
     assert ("tensorboard" in capfd.readouterr().out) == offered
+
+
+def test_check_shows_the_range_of_a_regressions_label(capfd):
+    spread = Spread(size=9, mean=120.5, deviation=30, minimum=-4, maximum=2500)
+    survey = Survey(rows={"train": 9}, task="regression", labels={}, spread=spread, columns=())
+    summaries.show_survey(Terminal(), survey)
+    shown = capfd.readouterr().out
+    assert "class" not in shown and "label -4 2,500 120.5 30" in " ".join(shown.split())

@@ -77,6 +77,13 @@ def test_large_numbers_are_no_dates_without_a_sign_of_it(tmp_path):
     assert {each.type for each in Trained(tmp_path, table).columns} == {"number"}
 
 
+@pytest.mark.parametrize(("name", "is_date"), [("created_at", True), ("account", False)])
+def test_counts_that_no_feature_reads_can_split_by_date(name, is_date, tmp_path):
+    trained = Trained(tmp_path, {name: WHEN.asi8 // 10**9, "x": MINUTES}, {"x": "number"})
+    data = trained.data.model_copy(update={"split_by": name})
+    assert TableIngestion.prepare(data, trained.columns).cuts_by_date == is_date
+
+
 def test_a_count_in_another_unit_is_refused(tmp_path):
     trained = Trained(tmp_path, {"created_at": WHEN.asi8 // 10**6})
     with pytest.raises(InputError, match="is not a date"):

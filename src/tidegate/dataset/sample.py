@@ -14,6 +14,7 @@ from tidegate.dataset import splits, tally
 from tidegate.sources import reader, table_files
 from tidegate.sources.formats.layout import BadRow, FileLayout, Span
 from tidegate.sources.reader import ColumnRequest, Table
+from tidegate.spellings import LOOK_MISSING
 from tidegate.targets import TARGETS
 from tidegate.targets.classification import labels
 
@@ -93,7 +94,7 @@ def _labelled(table: pa.Table, data: Data, path: str) -> pa.Table:
     (label,) = names.match([data.label or ""], table.column_names).values()
     # Whether NA is a class is not decided until the sample is drawn.
     keep = ("NA",) if data.label_not_missing is None else data.label_not_missing
-    spellings = values.without_markers(table[label].combine_chunks(), keep=keep)
+    spellings = values.without_markers(table[label].combine_chunks(), keep=(*keep, *LOOK_MISSING))
     classes = TARGETS[data.task].spellings(spellings).unique().drop_null()
     labels.refuse_too_many(f'{path}, column "{label}"', classes.to_pylist())
     return table.filter(spellings.is_valid()) if data.unlabelled == "skip" else table

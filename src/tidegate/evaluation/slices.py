@@ -154,8 +154,8 @@ def _bucket(numbers: Values, edges: Sequence[float] | None) -> Groups:
     if not edges and len(values := np.unique(given)) <= _FEW_VALUES:
         labels, index = list(map(_plain, values)), np.searchsorted(values, numbers)
     else:
-        # As float32, or a value of 0.1 could fall on the wrong side of an edge at 0.1.
-        cuts = np.array(edges, np.float32) if edges else _quartiles(given)
+        # In the numbers' own type, or a value of 0.1 could fall on the wrong side of an edge at 0.1.
+        cuts = np.array(edges, numbers.dtype) if edges else _quartiles(given)
         shown = list(map(_plain, cuts))
         between = [f"{low} to under {high}" for low, high in itertools.pairwise(shown)]
         labels = [f"under {shown[0]}", *between, f"{shown[-1]} and over"]

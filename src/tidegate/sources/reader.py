@@ -15,7 +15,9 @@ from tidegate import names, threads
 from tidegate.columns import COLUMN_TYPES, values
 from tidegate.columns.cells import Cells, SourceFile
 from tidegate.columns.date import dates
+from tidegate.columns.date.read import are_numbered
 from tidegate.columns.number import numbers
+from tidegate.columns.roles import ColumnSample
 from tidegate.config import Data
 from tidegate.errors import InputError, did_you_mean
 from tidegate.records.dataset import Column, TypeName
@@ -124,7 +126,9 @@ class Table:
         table = next(self._with_rows(), self)
         text = values.without_markers(table._blocks.first.columns[table.header_names[name]])
         text = text.drop_null()[:1000]
-        return "date" if dates.parse_either_way(text).null_count < len(text) / 10 else "category"
+        are_spelt = dates.parse_either_way(text).null_count < len(text) / 10
+        sample = ColumnSample(name, text, text, len(text), False, None, self.data)
+        return "date" if are_spelt or are_numbered(sample) else "category"
 
     def read(self, span: Span) -> Iterator[Rows]:
         for index, block in enumerate(threads.ahead(table_files.read(self.layout, span))):

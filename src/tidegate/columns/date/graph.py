@@ -24,7 +24,8 @@ _ISO = r"(?s)^(\d{4})-(\d\d)-(\d\d)(?:T(\d\d).*)?$"
 class DateGraph(Graph):
     def serve(self, raw: tf.Tensor, column: Column) -> tf.Tensor:
         text = trimmed(raw)
-        iso, is_listed = to_iso(text, column)
+        distinct, places = tf.unique(text)
+        iso, is_listed = (tf.gather(each, places) for each in to_iso(distinct, column))
         is_missing = is_listed | is_marker(text, also=column.missing)
         advice = "Write it like 2024-03-09T17:05:00, or leave it empty."
         if column.zone == NO_ZONE:
@@ -47,9 +48,12 @@ class DateGraph(Graph):
 
 def to_iso(text: tf.Tensor, column: Column) -> tuple[tf.Tensor, tf.Tensor]:
     """As 2024-03-09T17, or "" if it is no date. And whether its day is listed as missing."""
-    spelt = text = tf.strings.lower(text)
+    text = tf.strings.lower(text)
+    unusual = tf.where(~tf.strings.regex_full_match(text, spellings.PLAIN_DATE))
+    spelt = tf.gather_nd(text, unusual)
     for pattern, rewrite in spellings.DATE_REWRITES:
         spelt = tf.strings.regex_replace(spelt, pattern, rewrite)
+    spelt = tf.tensor_scatter_nd_update(text, unusual, spelt)
     time, offset = _time(spelt)
     clock = DAY_SECONDS * _days(tf.strings.regex_replace(spelt, spellings.TIME, ""), column) + time
     if column.epoch:

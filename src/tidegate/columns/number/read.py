@@ -152,13 +152,14 @@ def _measurement(sample: ColumnSample, role: Role, numeric_text: pa.Array, float
     for number in sorted({*nines, floats.min(), floats.max()} - {0}):
         others = floats[floats != number]
         repeats, gap = len(floats) - len(others), _gap(number, others)
-        is_often = repeats >= max(_LEAST_REPEATS, _OFTEN * len(floats)) and len(set(others)) > FEW
         if repeats < 2 or not gap:
             continue
         if number in nines and number < 0:
             is_stand_in = gap > 1 or others.min() >= 0
         else:
-            is_stand_in = is_often and gap > (0.1 if number < 0 <= others.min() else 1)
+            is_often = repeats >= max(_LEAST_REPEATS, _OFTEN * len(floats))
+            is_far = gap > (0.1 if number < 0 <= others.min() else 1)
+            is_stand_in = is_often and is_far and len(np.unique(others)) > FEW
         if is_stand_in:
             stand_ins.append(np.format_float_positional(number, trim="-"))
         elif number in nines and gap > 1:
