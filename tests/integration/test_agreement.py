@@ -20,7 +20,6 @@ from tests.modules.learners.made import serve
 from tidegate.config import Config
 from tidegate.errors import InputError
 from tidegate.modules.learners.task import TableTask
-from tidegate.modules.rows import Rows
 from tidegate.pipeline.job import Job
 from tidegate.pipeline.prediction import predict
 from tidegate.pipeline.root import Root
@@ -240,6 +239,7 @@ def test_a_row_gets_one_answer_whichever_way_it_comes_and_whatever_is_beside_it(
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("served", [0], indirect=True)
 def test_the_python_api_gives_a_data_frame_the_same_answers(served):
     wanted = served.bare("serving_default", served.inputs(range(ROWS)))
     frame = served.frame("typed", range(ROWS))
@@ -281,12 +281,12 @@ def test_training_saw_the_features_that_serving_makes(served):
     # Other models add a text model's scores, which in training are out of fold.
     trees = config.model.model_copy(update={"name": "trees"})
     task = TableTask(outputs.examples, dataset, graph, trees, config.train, scratch)
-    trained = Rows.concat(batch for split in SPLITS for batch in task.transformed(split)).features
+    trained = [batch.features for split in SPLITS for batch in task.transformed(split)]
     made = serve(task, **served.sent(range(ROWS)))
 
-    def in_order(features):
+    def in_order(batches):
         # `numbers` comes last, since the last bit of a tanh depends on its place in the batch.
-        matrices = [features[name] for name in ("ids", "missing", "ranks", "numbers")]
-        return sorted(np.hstack(matrices).tolist())
+        names = ("ids", "missing", "ranks", "numbers")
+        return sorted(np.block([[batch[name] for name in names] for batch in batches]).tolist())
 
-    np.testing.assert_allclose(in_order(made), in_order(trained), atol=1e-6)
+    np.testing.assert_allclose(in_order([made]), in_order(trained), atol=1e-6)

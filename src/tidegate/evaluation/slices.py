@@ -154,7 +154,7 @@ def _bucket(numbers: Values, edges: Sequence[float] | None) -> Groups:
     if not edges and len(values := np.unique(given)) <= _FEW_VALUES:
         labels, index = list(map(_plain, values)), np.searchsorted(values, numbers)
     else:
-        # In the numbers' own type, or a value of 0.1 could fall on the wrong side of an edge at 0.1.
+        # In their own type, or a value of 0.1 could fall on the wrong side of an edge at 0.1.
         cuts = np.array(edges, numbers.dtype) if edges else _quartiles(given)
         shown = list(map(_plain, cuts))
         between = [f"{low} to under {high}" for low, high in itertools.pairwise(shown)]
