@@ -90,7 +90,8 @@ def replay(name: str, is_window: bool, options: argparse.Namespace) -> Iterator[
 
 
 def _line(job: str, mode: str, run: int, outcome: Any, **more: Any) -> dict[str, Any]:
-    reasons = (*outcome.problems, *outcome.evaluation.reasons)
+    passed = [check.sentence for check in outcome.evaluation.checks]
+    reasons = passed if outcome.pushed else (*outcome.problems, *outcome.evaluation.reasons)
     return {"job": job, "mode": mode, "run": run, "pushed": outcome.pushed, **more, "why": reasons}
 
 

@@ -103,6 +103,7 @@ def evaluator(job: Job) -> Parameters:
     then, now = (served.config if served else None) or {}, job.config.without_secrets()
     request = GateRequest(
         skip_comparison=job.flags.skip_comparison,
+        accept=job.flags.accept_data_changes or bool(job.flags.accept),
         earlier=_earlier_periods(job),
         data_digest=job.data_digest,
         same_recipe=_recipe(then) == _recipe(now),

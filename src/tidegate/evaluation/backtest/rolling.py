@@ -79,6 +79,7 @@ class BacktestRows:
             actual[kept],
             times[kept],
             times[kept][-first_held] if first_held else math.inf,
+            dataset.horizon,
         )
 
     @classmethod

@@ -24,6 +24,12 @@ _LEAST_SHARE_OF_LEAD = 1 / 3
 # How far two trainings lie apart by luck, as a share of the error, until runs have shown it.
 _LUCK, _LUCK_WITH_IMAGES = 0.01, 0.03
 _RUNS_TO_SHOW_LUCK = 6
+# With the recipe unchanged and the new rows checked, a worse score is nearly always bad luck, and
+# periods have longer tails than a t distribution. So it takes this much more evidence.
+_ROUTINE_ODDS, _ROUTINE_ROOM = 10, 1.5
+# However wildly periods differ, they excuse a new recipe no more than this share of the error,
+# beyond the candidate's usual handicap. Whoever changed it is there to read a refusal.
+_WIDEST = 0.1
 # The least share of the misordered pairs that a leak puts right: with a history, and without.
 _LEAK_GAIN, _LEAK_GAIN_UNDATED = 0.15, 0.4
 _LEAST_LEAK_GAIN = 0.02
@@ -168,6 +174,7 @@ class _Rules:
     def _decisions(self) -> Iterator[Check]:
         """A threshold changes what clients get, and leaves the probabilities as they were."""
         for name, allowed in self.labels.decision_allowances(self.new, self.old).items():
+            allowed *= _ROUTINE_ROOM if self.served.same_recipe else 1
             most = max(
                 allowed, allowed_drop(self.gate, name, self.old[name]), self._chance(name)[0]
             )
@@ -205,22 +212,26 @@ class _Rules:
         if (confidence := self.gate.confidence) is None and name == self.gate.metric:
             return 0, ""
         confidence, noise = confidence or CONFIDENCE, self.changes[name].noise
+        if self.served.same_recipe and self._is_dated:
+            confidence = 1 - (1 - confidence) / _ROUTINE_ODDS
         old, is_loss = self.old[name], METRICS[name].less_is_better
         if usual := usual_range(self._earlier(name), noise, confidence):
-            most, explains = (
-                max(usual.high, by_chance(noise, confidence)),
-                "earlier periods explain",
-            )
+            widest = math.inf if self.served.same_recipe else _WIDEST * (1 if is_loss else 1 - old)
+            most = max(usual.centre + min(usual.reach, widest), by_chance(noise, confidence))
+            explains = "earlier periods explain"
         else:
             luck = _LUCK_WITH_IMAGES if self.served.reads_images else _LUCK
             noise = math.hypot(noise, luck if is_loss else luck * (1 - old))
             most, explains = by_chance(noise, confidence), "chance explains"
         return abs(old) * math.expm1(most) if is_loss else most, explains
 
+    @property
+    def _is_dated(self) -> bool:
+        return any(period.last for period in self.earlier)
+
     def _earlier(self, name: str) -> list[Reading]:
         known = [period.changes[name] for period in self.earlier if name in period.changes]
-        is_dated = any(period.last for period in self.earlier)
-        return known if is_dated or len(known) >= _RUNS_TO_SHOW_LUCK else []
+        return known if self._is_dated or len(known) >= _RUNS_TO_SHOW_LUCK else []
 
     def _side_by_side(self, name: str) -> str:
         new, old = apart(self.new[name], self.old[name])

@@ -41,6 +41,8 @@ class GateRequest(Value):
     """What the gate needs to know of a run, besides its settings."""
 
     skip_comparison: bool = False
+    accept: bool = False
+    """Whether a person has accepted a change in the data, which may explain any surprise."""
     earlier: Backtest = Backtest()
     """The root's record, less what runs on this same data added."""
     data_digest: str = ""
@@ -97,6 +99,7 @@ def evaluate(
         standing, has_images = _standing(old, new), split.dataset.has_images
         # Without periods to go by, a leak cannot be told from a good new feature.
         same_recipe = request.same_recipe and (is_dated or request.same_features)
+        same_recipe &= not request.accept
         in_service = Served(scored.served, fair, standing, same_recipe, has_images)
         warnings += filter(None, [unseen.doubt])
         warnings += labels.warnings("The version in service", old.manifest)
@@ -109,7 +112,7 @@ def evaluate(
         scored.times if is_dated else None,
         lambda: BacktestRows.read(examples, labels),
         found.revised,
-        accept=request.skip_comparison,
+        accept=request.skip_comparison or request.accept,
     )
     fair = in_service.fair if in_service else None
     tables = [job.tabulate(by, labels, scored.candidate, scored.served, fair) for by in gate.slices]

@@ -1,19 +1,39 @@
 """What a model must beat whatever is in service: a blind guess, and the user's present rule."""
 
+import statistics
+from collections import defaultdict
+from collections.abc import Sequence
+
 import numpy as np
+from scipy import special
 
 from tidegate import names
 from tidegate.dataset.stored import StoredSplit
 from tidegate.errors import InputError, did_you_mean
 from tidegate.evaluation.slices import Groups, Kept
+from tidegate.records.backtest import Period
 from tidegate.records.evaluation import Check
 from tidegate.records.metrics import METRICS
-from tidegate.targets.answers import Answers, Labels
+from tidegate.targets.answers import Answers, Array, Labels
 from tidegate.wording import apart, quote
 
 
-def check_blind_guess(metric: str, value: float, answers: Answers, labels: Labels) -> Check:
+def check_blind_guess(
+    metric: str, answers: Answers, labels: Labels, earlier: Sequence[Period], has_rival: bool
+) -> Check:
+    """No model knows the class shares of a period that is still to come, so the guess may not
+    either. Once a served model sets the bar for the probabilities, only the ranking is left."""
+    shares = _usual_shares(earlier) if metric == labels.loss else {}
+    if shares and has_rival and labels.ranking(answers):
+        metric, shares = "auc", {}
     bar, guessing = labels.blind_guess(metric, answers)
+    if shares:
+        usual = [(shares.get(name), actual) for name, actual, _ in labels.levels(answers)]
+        bar += _surprise(usual)
+        guessing = "always giving each class its usual share"
+    estimate = labels.estimate(metric, answers)
+    assert estimate, "The gate has made sure of that."
+    value = estimate.value
     check = _must_beat(metric, value, bar, guessing)
     if check.passed:
         return check
@@ -23,6 +43,22 @@ def check_blind_guess(metric: str, value: float, answers: Answers, labels: Label
         else ("floor of your own (gate.floors)")
     )
     return check.model_copy(update={"sentence": f"{check.sentence} A {own} replaces this check."})
+
+
+def _usual_shares(earlier: Sequence[Period]) -> dict[str, float]:
+    rates = defaultdict(list)
+    for period in earlier:
+        for name, level in period.levels.items():
+            if period.last and level.is_rate:
+                rates[name].append(level.actual.value)
+    return {name: statistics.fmean(values) for name, values in rates.items()}
+
+
+def _surprise(classes: Sequence[tuple[float | None, Array]]) -> float:
+    """What the usual shares lose in log loss against the true ones. Other classes count as one."""
+    known = np.array([(usual, actual.mean()) for usual, actual in classes if usual]).reshape(-1, 2)
+    usual, actual = np.vstack([known, (1 - known.sum(axis=0)).clip(0)]).T
+    return float(special.rel_entr(actual, usual.clip(1e-3) / usual.clip(1e-3).sum()).sum())
 
 
 def rule_source(column: str, split: StoredSplit) -> str:

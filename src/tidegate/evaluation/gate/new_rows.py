@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from tidegate.checks.usual import CONFIDENCE
 from tidegate.evaluation.backtest import periods
 from tidegate.evaluation.backtest.rolling import BacktestRows, Rolling
 from tidegate.evaluation.gate.comparison import Served
@@ -19,6 +20,8 @@ from tidegate.targets.answers import Answers, Floats, Labels
 from tidegate.wording import figure, percent, quote
 
 ENOUGH_PERIODS = 6
+# Late labels make a level fall. It must break two limits at once, so each can be closer.
+_FALL = 0.96
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,7 +71,9 @@ def judge(
     new = np.flatnonzero(is_new)
     period = None
     if len(new) >= LEAST_ROWS:
-        period = periods.measure(labels, (served or candidate).take(new), times[new])
+        # How the served model takes a change that was meant is no guide to later periods.
+        answers = served if served and not timeline.accept else candidate
+        period = periods.measure(labels, answers.take(new), times[new])
 
     if len(record.usual) < ENOUGH_PERIODS and timeline.rows:
         rolling = Rolling(rows := timeline.rows(), labels)
@@ -147,22 +152,23 @@ def _check(passed: bool, sentence: str) -> Check:
 
 def _unusual(earlier: Sequence[Period], period: Period) -> Iterator[tuple[str, str]]:
     """What kind of thing is unusual, and a clause on it."""
-    for name, level, height, surprise in periods.usual_levels(earlier, period):
-        if height.holds(level.height.value) or surprise.holds(level.surprise.value):
-            continue
-        is_low = level.height.value < height.low
-        if is_low != (level.surprise.value < surprise.low):
+    falls, rises = (periods.usual_levels(earlier, period, each) for each in (_FALL, CONFIDENCE))
+    for (name, level, *low), (_, _, *high) in zip(falls, rises, strict=True):
+        readings = level.height.value, level.surprise.value
+        is_low = all(value < usual.low for value, usual in zip(readings, low, strict=True))
+        if not (is_low or all(v > usual.high for v, usual in zip(readings, high, strict=True))):
             continue
         shown = percent if level.is_rate else figure
         what = f"the share of {quote(name)}" if level.is_rate else "the mean label"
-        low, high = (shown(level.unscaled(end)) for end in (height.low, height.high))
+        least, most = (shown(level.unscaled(end)) for end in (low[0].low, high[0].high))
         clause = (
             f"{what} is {shown(level.actual.value)}, where the model expected "
-            f"{shown(level.expected)} and {low} to {high} is usual. Labels may be late, or wrong."
+            f"{shown(level.expected)} and {least} to {most} is usual. Labels may be late, or wrong."
         )
         yield f"{name} {is_low}", clause
     usual = periods.usual_ranking(earlier, period)
-    if usual and period.ranking and period.ranking.value < usual.low:
+    # How the backtest's model ranks is no reason to refuse the job's own.
+    if usual and period.ranking and period.ranking.value < usual.low and period.source == "run":
         clause = (
             f"the label no longer follows from the columns as it did: AUC is "
             f"{period.ranking.value:.3f}, where {usual.centre:.3f} is usual and under "

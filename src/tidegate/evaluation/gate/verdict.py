@@ -46,16 +46,18 @@ def decide(
     for setting, metric in gate.metrics_named():
         if setting != "gate.slices" and metric not in scores:
             raise _undefined(setting, metric, "all eval examples have the same label")
+    timeline, compared = timeline or Timeline(), comparison.Comparison()
+    new = new_rows.judge(timeline, labels, candidate, served)
     checks = _check_size(gate, len(candidate)) + _check_output(candidate)
     checks += check_limits(gate, scores)
     if not any(METRICS[metric].ranks_models for _, metric, _ in limits(gate)):
         for name in (name for name in scores if name in (gate.metric, "cost")):
-            checks.append(floors.check_blind_guess(name, scores[name], candidate, labels))
+            checks.append(
+                floors.check_blind_guess(name, candidate, labels, new.record.usual, bool(served))
+            )
     if gate.baseline and rule is not None:
         checks.append(floors.check_rule(gate.baseline, rule, gate.metric, candidate, labels))
 
-    timeline, compared = timeline or Timeline(), comparison.Comparison()
-    new = new_rows.judge(timeline, labels, candidate, served)
     checks += new.checks
     if obstacle:
         checks.append(_cannot_compare(obstacle))
