@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from tensorflow_metadata.proto.v0.schema_pb2 import Schema
-from weekly import WINDOW, print_table
+from weekly import print_table
 from weekly_cases import BREAKAGES, TABLES, Table, periods
 
 from tidegate.checks import column_faults
@@ -23,6 +23,8 @@ from tidegate.columns.profiles import Profile
 from tidegate.columns.summary import Profiler
 from tidegate.config import Drift
 from tidegate.records.dataset import Column, Dataset, DateSpan, Split
+
+WINDOW = 4
 
 Outcome = tuple[str, list[str]]
 """The line of the result that a case counts in, and what was found broken in it."""

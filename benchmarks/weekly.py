@@ -62,7 +62,7 @@ def with_fault(fault: str, table: Table, sound: Case, everywhere: bool) -> Case:
 
 def replay(name: str, is_window: bool, options: argparse.Namespace) -> Iterator[dict[str, Any]]:
     table, mode = JOBS[name], "window" if is_window else "growing"
-    parts = []
+    parts, window = [], options.window
     for part in periods(table, options.data / f"{name}.csv", options.rows):
         dates = pd.to_datetime(part[table.date]).dt.tz_localize(None)
         text = dates.dt.strftime("%Y-%m-%dT%H:%M:%S")
@@ -73,8 +73,8 @@ def replay(name: str, is_window: bool, options: argparse.Namespace) -> Iterator[
     ):
         (root := Path(folder, "root")).mkdir()
         job, checked = Job(table, root, fits), not options.gate_only
-        for run, end in enumerate(range(WINDOW, min(len(parts), WINDOW + options.periods + 1))):
-            start, following, served = end - WINDOW if is_window else 0, parts[end], job.served
+        for run, end in enumerate(range(window, min(len(parts), window + options.periods + 1))):
+            start, following, served = end - window if is_window else 0, parts[end], job.served
             sound = Case(f"{options.rows} {start} {end}", pd.concat(parts[start:end]))
             # The faults take turns, so that each meets a short record and a long one.
             faults = FAULTS[run % 3 :: 3] if served else ()
@@ -123,6 +123,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="has the tables, and gets a line for each run")
     parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
     parser.add_argument("--periods", type=int, default=30, help="retrains after the first run")
+    parser.add_argument("--window", type=int, default=WINDOW, help="periods in the first run")
     parser.add_argument("--rows", type=int, default=1000, help="the most in an average period")
     parser.add_argument("--gate-only", action="store_true", help="leave the data check out")
     options = parser.parse_args()

@@ -45,7 +45,13 @@ class Served:
     standing: Standing | None = None
     same_recipe: bool = False
     """Whether it was trained with today's `model` and `train` settings."""
+    same_features: bool = True
     reads_images: bool = False
+
+    @property
+    def is_routine(self) -> bool:
+        """Whether only the rows have changed."""
+        return self.same_recipe and self.same_features
 
 
 @dataclasses.dataclass(frozen=True)
@@ -174,7 +180,7 @@ class _Rules:
     def _decisions(self) -> Iterator[Check]:
         """A threshold changes what clients get, and leaves the probabilities as they were."""
         for name, allowed in self.labels.decision_allowances(self.new, self.old).items():
-            allowed *= _ROUTINE_ROOM if self.served.same_recipe else 1
+            allowed *= _ROUTINE_ROOM if self.served.is_routine else 1
             most = max(
                 allowed, allowed_drop(self.gate, name, self.old[name]), self._chance(name)[0]
             )
@@ -188,7 +194,9 @@ class _Rules:
 
     def leak(self) -> Iterator[Check]:
         """A gain that no change of recipe explains, and that does more than undo a bad period."""
-        if not (self.served.same_recipe and RANKING in self.changes) or self.served.reads_images:
+        # Without periods to go by, a leak cannot be told from a good new feature.
+        is_suspect = self.served.same_recipe if self._is_dated else self.served.is_routine
+        if not is_suspect or RANKING not in self.changes or self.served.reads_images:
             return
         new, old, change = self.new[RANKING], self.old[RANKING], self.changes[RANKING]
         usual = usual_range(self._earlier(RANKING), change.noise)
@@ -212,11 +220,11 @@ class _Rules:
         if (confidence := self.gate.confidence) is None and name == self.gate.metric:
             return 0, ""
         confidence, noise = confidence or CONFIDENCE, self.changes[name].noise
-        if self.served.same_recipe and self._is_dated:
+        if self.served.is_routine and self._is_dated:
             confidence = 1 - (1 - confidence) / _ROUTINE_ODDS
         old, is_loss = self.old[name], METRICS[name].less_is_better
         if usual := usual_range(self._earlier(name), noise, confidence):
-            widest = math.inf if self.served.same_recipe else _WIDEST * (1 if is_loss else 1 - old)
+            widest = math.inf if self.served.is_routine else _WIDEST * (1 if is_loss else 1 - old)
             most = max(usual.centre + min(usual.reach, widest), by_chance(noise, confidence))
             explains = "earlier periods explain"
         else:

@@ -97,10 +97,8 @@ def evaluate(
             mask = _newer(unseen.mask[checked], scored.times, old.folder)
             fair = comparison.fair_rows(gate, labels, answers, mask)
         standing, has_images = _standing(old, new), split.dataset.has_images
-        # Without periods to go by, a leak cannot be told from a good new feature.
-        same_recipe = request.same_recipe and (is_dated or request.same_features)
-        same_recipe &= not request.accept
-        in_service = Served(scored.served, fair, standing, same_recipe, has_images)
+        same = request.same_recipe and not request.accept, request.same_features
+        in_service = Served(scored.served, fair, standing, *same, has_images)
         warnings += filter(None, [unseen.doubt])
         warnings += labels.warnings("The version in service", old.manifest)
     if served and request.skip_comparison:

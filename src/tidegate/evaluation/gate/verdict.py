@@ -72,7 +72,7 @@ def decide(
 
     passed, ranking = all(check.passed for check in checks), labels.ranking(candidate)
     # A refused model, or a new recipe, says nothing of what retraining usually changes.
-    changes = compared.changes if passed and served and served.same_recipe else {}
+    changes = compared.changes if passed and served and served.is_routine else {}
     own = {"changes": changes, "data_digest": timeline.data_digest}
     return Evaluation(
         passed=passed,
