@@ -27,11 +27,11 @@ def History(
     rows: OutputArtifact[ExternalArtifact],
     pipeline: BeamComponentParameter[beam.Pipeline] = None,
 ) -> None:
-    each = functools.partial(_on_beam, beam_jobs.factory(pipeline), rows.uri)
+    each = functools.partial(on_beam, beam_jobs.factory(pipeline), rows.uri)
     HistorySettings.model_validate_json(settings).make(rows.uri, each)
 
 
-def _on_beam(
+def on_beam(
     pipelines: beam_jobs.Pipelines,
     folder: str,
     name: str,

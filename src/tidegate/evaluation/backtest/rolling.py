@@ -137,6 +137,9 @@ class Rolling:
         are so for days, and a period that held only some of them would hide the rest."""
         times = self._rows.times
         start = min(times[-1] - 2 * _WEEK + 1, times[-min(self._period_rows, len(times))])
+        if self._rows.horizon:
+            # No label is late then. And snapshots overlap, so two are hardly surer than one.
+            start = times[self._nearest_cut(max(0, len(times) - self._period_rows), len(times))]
         return float(max(start, self._rows.eval_from))
 
     def periods(self, until: float) -> list[Period]:
