@@ -239,7 +239,7 @@ def test_a_version_of_release_0_1_keeps_its_defaults_and_its_identity(tmp_path):
     config = job.config
     assert (config.model.name, config.gate.metric, config.data.split_by) == (
         "wide_deep",
-        "accuracy",
+        "log_loss",
         None,
     )
     assert list(config.features) == ["size"]
