@@ -7,7 +7,6 @@ the trainer.
 
 import argparse
 import dataclasses
-import json
 import shelve
 import tempfile
 from collections.abc import Iterator
@@ -41,7 +40,8 @@ class Watched:
 
     def __init__(self, run: Run, served: Version, root: Path) -> None:
         self.run, self.served, self.root = run, served, str(root)
-        self.manifest = run.manifest.model_copy(update={"columns": run.dataset.columns})
+        described = {"task": run.dataset.task, "columns": run.dataset.columns}
+        self.manifest = run.manifest.model_copy(update=described)
         self.manifest.save(self.root)
         files.write(str(root / STATISTICS_FILE), served.statistics.SerializeToString())
 
@@ -128,6 +128,7 @@ def replay(name: str, mode: str, options: argparse.Namespace) -> Iterator[dict[s
     table, parts = JOBS[name], weekly.dated_periods(name, options)
     with tempfile.TemporaryDirectory() as root, shelve.open(f"{options.data}/{name}.fits") as fits:
         job = Job(table, Path(root), fits)
+        job.measures_drift = True
         for end in range(weekly.WINDOW, min(len(parts), weekly.WINDOW + options.periods)):
             start = end - weekly.WINDOW if mode == "window" else 0
             case = Case(f"{options.rows} {start} {end}", pd.concat(parts[start:end]))
@@ -162,9 +163,11 @@ def main() -> None:
     parser.add_argument("--periods", type=int, default=30)
     parser.add_argument("--rows", type=int, default=1000, help="the most in an average period")
     options, modes = parser.parse_args(), ("window", "growing")
-    found = [line for n in options.jobs for mode in modes for line in replay(n, mode, options)]
-    (options.data / "monitor.jsonl").write_text("".join(f"{json.dumps(each)}\n" for each in found))
-    lines = pd.DataFrame(found)
+    found = []
+    for name in options.jobs:
+        found.append(pd.DataFrame(line for mode in modes for line in replay(name, mode, options)))
+        found[-1].to_json(options.data / f"monitor {name}.jsonl", orient="records", lines=True)
+    lines = pd.concat(found)
     groups = [*lines.groupby("job", sort=False), *lines.groupby("mode"), ("all", lines)]
     weekly.print_table({name: summary(group) for name, group in groups})
 

@@ -60,13 +60,20 @@ def with_fault(fault: str, table: Table, sound: Case, everywhere: bool) -> Case:
     return Case(name, rows)
 
 
-def replay(name: str, is_window: bool, options: argparse.Namespace) -> Iterator[dict[str, Any]]:
-    table, mode = JOBS[name], "window" if is_window else "growing"
-    parts, window = [], options.window
+def dated_periods(name: str, options: argparse.Namespace) -> list[pd.DataFrame]:
+    table = JOBS[name]
+    parts = []
     for part in periods(table, options.data / f"{name}.csv", options.rows):
         dates = pd.to_datetime(part[table.date]).dt.tz_localize(None)
         text = dates.dt.strftime("%Y-%m-%dT%H:%M:%S")
         parts.append(part.assign(**{table.date: text, TIME: dates.astype("int64") / 1e9}))
+    return parts
+
+
+def replay(name: str, is_window: bool, options: argparse.Namespace) -> Iterator[dict[str, Any]]:
+    table, mode = JOBS[name], "window" if is_window else "growing"
+    window = options.window
+    parts = dated_periods(name, options)
     with (
         tempfile.TemporaryDirectory() as folder,
         shelve.open(f"{options.data}/{name}.fits") as fits,

@@ -21,6 +21,7 @@ from weekly_cases import Table
 from tidegate.checks import label_faults, schemas
 from tidegate.checks.check import Evidence, check
 from tidegate.checks.internals import Summarise
+from tidegate.checks.movement import DatedRows
 from tidegate.checks.review import Rules
 from tidegate.columns.profiles import Statistics
 from tidegate.config import Data, Gate
@@ -28,11 +29,13 @@ from tidegate.dataset import splits
 from tidegate.evaluation.backtest.kept_back import KeptBack, within
 from tidegate.evaluation.backtest.rolling import BacktestRows
 from tidegate.evaluation.gate import comparison, verdict
+from tidegate.evaluation.gate.evaluating import reference
 from tidegate.evaluation.gate.new_rows import Timeline
 from tidegate.records.backtest import Backtest
 from tidegate.records.dataset import NO_CLASS, SPLITS, Column, Dataset, Spread
 from tidegate.records.evaluation import Evaluation, Standing
 from tidegate.records.manifest import Manifest
+from tidegate.records.monitoring import Reference
 from tidegate.targets import target_of
 from tidegate.targets.regression.metrics import Scores
 
@@ -80,6 +83,8 @@ class Version:
     until: float
     standing: Standing
     statistics: Statistics
+    reference: Reference
+    record: Backtest
 
 
 @dataclasses.dataclass(frozen=True)
@@ -99,17 +104,23 @@ class Job:
     def __init__(self, table: Table, root: Path, fits: MutableMapping[str, Any]) -> None:
         self.table, self.root, self._fits = table, root, fits
         self.served: Version | None = None
+        self.measures_drift = False
+        """The columns' usual movement stops no run, so only the monitor's replay needs it."""
 
     def run(self, case: Case, keep: bool, check_data: bool) -> Outcome:
         """Unless `keep`, the root stays as it was, and a model that the gate refuses is not put
         through the data check as well."""
-        run, root = _Run(self.table, case, self._fits), self.root
+        run, root = Run(self.table, case, self._fits), self.root
         if not keep:
             root = Path(shutil.copytree(root, f"{root}-copy", dirs_exist_ok=True))
         earlier = Backtest.carried(str(root)).before(self.table.label, case.name)
         evaluation, version = run.judge(self.served, earlier)
         is_checked = check_data and (keep or evaluation.passed)
-        outcome = Outcome(run.check(self.served, root) if is_checked else (), evaluation, version)
+        outcome = Outcome(
+            run.check(self.served, root, self.measures_drift) if is_checked else (),
+            evaluation,
+            version,
+        )
         if keep and not outcome.problems:
             evaluation.backtest.carry_on(str(root), case.name, evaluation.passed)
         if keep and outcome.pushed:
@@ -126,7 +137,7 @@ class Job:
         return float(-np.log(np.where(actual == "yes", said, 1 - said).clip(1e-7)).mean())
 
 
-class _Run:
+class Run:
     def __init__(self, table: Table, case: Case, fits: MutableMapping[str, Any]) -> None:
         self.table, self.case, self._fits = table, case, fits
         rows, times = case.rows, case.rows[TIME].to_numpy()
@@ -158,7 +169,7 @@ class _Run:
         rows, gate = self.case.rows, Gate(min_examples=100).for_task(self.dataset.task)
         found = KeptBack()
         if earlier.kept_back:
-            batch = rows[TIME].to_numpy(), _stored(rows[self.table.label])
+            batch = rows[TIME].to_numpy(), stored(rows[self.table.label])
             found = KeptBack.of(earlier.kept_back, [batch])
         train, validation, held_out = self.parts.values()
         measured = self._fit("measured", pd.concat([train, validation]))
@@ -178,16 +189,20 @@ class _Run:
         timeline = Timeline(earlier, self.case.name, times, self._dated_rows, found.revised)
         result = verdict.decide(gate, self.labels, answers, old, timeline=timeline, split="date")
         standing = Standing(metrics=result.metrics, ranking=result.ranking, split="date")
-        return result, Version(refit, times.max(), standing, self._described[0]["train"])
+        for_monitor = reference(result, self.labels, answers), result.backtest
+        return result, Version(
+            refit, times.max(), standing, self._described[0]["train"], *for_monitor
+        )
 
-    def check(self, served: Version | None, root: Path) -> tuple[str, ...]:
+    def check(self, served: Version | None, root: Path, measures_drift: bool) -> tuple[str, ...]:
         statistics, leaks = self._described
         answers = {s: self._answers(served.model, self._sample(s)) for s in leaks} if served else {}
         released = served.standing.metrics if served else None
         sampled = label_faults.SampleScores.of(self.target, leaks, self.labels, answers, released)
         inferred = schemas.infer(self.dataset, statistics)
+        dated = self._older_rows() if measures_drift else None
         evidence = Evidence(
-            self.dataset, statistics, inferred, served and served.statistics, sampled
+            self.dataset, statistics, inferred, served and served.statistics, sampled, dated
         )
         rules = Rules(
             schema_path=str(root / "schema.pbtxt"), held_out_by_design=True, history=str(root)
@@ -202,8 +217,8 @@ class _Run:
             leaks = {}
             for split in ("train", "eval"):
                 rows = self._sample(split)
-                columns = {n: pa.array(_stored(rows[n]), mask=rows[n].isna().values) for n in names}
-                leaks[split] = self.target.leaks(columns, _stored(rows[self.table.label]))
+                columns = {n: pa.array(stored(rows[n]), mask=rows[n].isna().values) for n in names}
+                leaks[split] = self.target.leaks(columns, stored(rows[self.table.label]))
             self._fits[key] = {s: self._statistics(part) for s, part in self.parts.items()}, leaks
         statistics, leaks = self._fits[key]
         return {split: Statistics.FromString(each) for split, each in statistics.items()}, leaks
@@ -211,7 +226,7 @@ class _Run:
     def _statistics(self, rows: pd.DataFrame) -> bytes:
         lists = {}
         for name in (column.name for column in self.dataset.described_columns):
-            values, missing = _stored(rows[name]), rows[name].isna().to_numpy()
+            values, missing = stored(rows[name]), rows[name].isna().to_numpy()
             flat = pa.array(values[~missing], pa.large_binary() if values.dtype == object else None)
             offsets = pa.array(np.append(0, np.cumsum(~missing)), mask=np.append(missing, False))
             lists[name] = pa.LargeListArray.from_arrays(offsets, flat)
@@ -219,12 +234,16 @@ class _Run:
         batch = pa.RecordBatch.from_pydict(lists)
         return summarise.extract_output(summarise.add_input(summarise.create_accumulator(), batch))
 
+    def _older_rows(self) -> DatedRows:
+        rows = pd.concat([self.parts["train"], self.parts["validation"]])
+        return DatedRows({name: stored(each) for name, each in rows.items()}, rows[TIME].to_numpy())
+
     def _sample(self, split: str) -> pd.DataFrame:
         return self.parts[split].sample(min(_SAMPLED, len(self.parts[split])), random_state=0)
 
     def _dated_rows(self) -> BacktestRows:
         rows = self.case.rows
-        columns = {name: _stored(values) for name, values in rows.items()}
+        columns = {name: stored(values) for name, values in rows.items()}
         return BacktestRows.of(self.dataset, columns, rows[TIME].to_numpy(), self.labels)
 
     def _fit(self, role: str, rows: pd.DataFrame) -> Model:
@@ -247,18 +266,21 @@ class _Run:
         return dataclasses.replace(model, threshold=threshold)
 
     def _answers(self, model: Model, rows: pd.DataFrame) -> Any:
-        said, actual = model.predict(rows), _stored(rows[self.table.label])
+        actual = stored(rows[self.table.label])
+        return self.labels.mark(self.scores(model, rows), actual, self.manifest)
+
+    def scores(self, model: Model, rows: pd.DataFrame) -> Any:
+        said = model.predict(rows)
         if self.table.is_regression:
-            return self.labels.mark(Scores(said, said, said), actual, self.manifest)
+            return Scores(said, said, said)
         outputs = {
             "label": np.where(said >= model.threshold, b"yes", b"no"),
             "probabilities": np.float32([1 - said, said]).T,
         }
-        scores = self.target.read_scores(outputs, self.manifest)
-        return self.labels.mark(scores, actual, self.manifest)
+        return self.target.read_scores(outputs, self.manifest)
 
 
-def _stored(values: pd.Series) -> np.ndarray:
+def stored(values: pd.Series) -> np.ndarray:
     """As examples hold a column."""
     if values.dtype != object:
         return values.to_numpy(np.float32)

@@ -9,7 +9,7 @@ from tfx_bsl.coders.example_coder import RecordBatchToExamplesEncoder
 from tidegate.checks.internals import Summarise
 from tidegate.columns.profiles import Statistics
 from tidegate.dataset import shards
-from tidegate.records.dataset import Column, Dataset, split_folder
+from tidegate.records.dataset import NO_CLASS, Column, Dataset, split_folder
 
 
 def batch(table):
@@ -46,6 +46,8 @@ def dataset(splits, dates=(), **fields):
         if name not in roles
     ]
     counts = {split: Counter(table[fields["label"]].tolist()) for split, table in splits.items()}
+    if fields.get("task") == "regression":
+        counts = {split: {NO_CLASS: each.total()} for split, each in counts.items()}
     return Dataset(columns=columns, counts=counts, **fields)
 
 

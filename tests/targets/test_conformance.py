@@ -105,7 +105,7 @@ def test_only_a_head_loads_tensorflow_or_scikit_learn():
 def test_the_metrics_that_a_config_may_name_are_those_with_a_formula(case):
     target, labels = case.target, case.labels
     assert list(labels.formulas) == metrics_of(target.task)
-    named = (*target.slice_figures, *target.also_compared, *target.estimated, target.default_metric)
+    named = (*target.slice_figures, *target.estimated, target.default_metric)
     assert {FIGURES[name].task for name in named} == {target.task}
     own = {name for name, figure in FIGURES.items() if figure.task == target.task}
     found = labels.measure(case.answers) | labels.tendencies(case.answers)

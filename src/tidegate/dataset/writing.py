@@ -32,7 +32,7 @@ from tidegate.dataset import (
     tally,
 )
 from tidegate.dataset.image_ingestion import Copies, ImageTally
-from tidegate.dataset.ingestion import TableIngestion
+from tidegate.dataset.ingestion import TableIngestion, ends_of_input
 from tidegate.dataset.new_data import InputSettings
 from tidegate.dataset.spills import ShardPlan, Spill
 from tidegate.dataset.split_plan import SplitPlan
@@ -294,6 +294,7 @@ def write_input(settings: InputSettings, served: str, examples: str, pipelines: 
         columns=pictures.COLUMNS if source.images else manifest.columns,
         counts={"eval": merged.labels + Counter({NO_CLASS: merged.rows - merged.labels.total()})},
         spread=merged.spread,
+        dates=splits.date_span(data.split_by or "", np.array(merged.ends)) if merged.ends else None,
         wild_labels=merged.extremes.wild(),
         positive=manifest.positive,
         warnings=tuple(warnings),
@@ -330,6 +331,7 @@ class _InputWriter:
             yield from ((images.stored(), images.ids) for images in counted.good_rows(part.rows()))
             return
         target = target_of(self.manifest)
+        counted.ends = ends_of_input(part, self.manifest.columns)
         counted.id_columns = set(row_ids.columns(part.layout, part.data).values())
         for rows in counted.good_rows(part.rows(), part.data.max_bad_rows):
             counted.count_extremes(part, rows, self.label)

@@ -45,10 +45,8 @@ class Target(abc.ABC):
     """The template and the title of each section that draws its diagnostics."""
     slice_figures: ClassVar[tuple[str, ...]]
     """What the report shows of every slice, after the first metric."""
-    also_compared: ClassVar[tuple[str, ...]] = ()
-    """The metrics that `monitor` holds to the release's, besides the gate's."""
     estimated: ClassVar[tuple[str, ...]] = ()
-    """Those that `monitor` always estimates without labels. Empty if it cannot."""
+    """The metrics that `monitor` always judges, and estimates without labels, if it can."""
 
     @property
     def default_metric(self) -> str:

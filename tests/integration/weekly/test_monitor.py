@@ -146,7 +146,7 @@ def test_the_history_knows_a_short_input_and_the_report_draws_it(root):
     assert result.status == "drifted" and "cut short: 200 rows" in result.reasons[0]
     listed = [(run["command"], run.get("rows")) for run in commands.runs(root)]
     assert listed == [("run", None), *[("monitor", 1000)] * 3, ("monitor", 200)]
-    assert files.read(result.report).count(b"<svg") == 4
+    assert files.read(result.report).count(b"<svg") == 5
     assert local.run(Job(root.config, root)).status == "unchanged"
 
 
@@ -196,6 +196,36 @@ def test_a_regression_is_measured_with_labels_and_not_estimated_without(tmp_path
     assert "only drift was checked" in " ".join(blind.warnings)
 
 
+def weeks(first, last):
+    """The weather holds for a week, and so does a holiday."""
+    days = np.arange(7 * first, 7 * last).repeat(120)
+    rows, weather = flights(len(days), seed=first), np.tile([-5, 1, 5, -2, 3], 9)[days // 7]
+    return rows.assign(
+        day=(np.datetime64("2024-01-01") + days).astype(str),
+        noise=rows.noise + weather / 8,
+        holiday=(days // 7 % 4 == 1).astype(int),
+    )
+
+
+def test_a_dated_job_is_judged_by_its_own_periods_and_drawn_over_its_dates(tmp_path):
+    weeks(0, 12).to_csv(tmp_path / "train.csv", index=False)
+    (tmp_path / "job.yaml").write_text(CONFIG)
+    sets = ["data.split_by=day", "features.holiday=number", "gate.slices=[carrier]"]
+    root = Root.of(loading.load(str(tmp_path / "job.yaml"), sets), str(tmp_path / "root"))
+    run = local.run(Job(root.config, root, Flags()))
+    assert run.status == "pushed" and b'<section id="backtest">' in files.read(run.report)
+
+    ordinary = monitor(root, weeks(12, 13))
+    assert (ordinary.status, ordinary.reasons) == ("healthy", ())
+    assert (ordinary.dates.first[:10], ordinary.dates.last[:10]) == ("2024-03-25", "2024-03-31")
+    assert ordinary.limits["auc"] < ordinary.metrics["auc"]
+
+    rows = weeks(14, 15)
+    late = monitor(root, rows.assign(late=rows.late.mask(rows.index % 10 < 7, "n")))
+    assert late.status == "degraded" and "Labels may be late" in " ".join(late.reasons)
+    assert b"2024-04-08 to 2024-04-14" in files.read(late.report)
+
+
 def test_a_root_of_the_first_release_is_watched_as_far_as_it_can_be(tmp_path):
     shutil.unpack_archive(Path(__file__).parents[2] / "released/root-75224c0.tar.xz", tmp_path)
     root = Root.of(loading.load(str(tmp_path / "job/job.yaml")), str(tmp_path / "job/root"))
@@ -204,6 +234,14 @@ def test_a_root_of_the_first_release_is_watched_as_far_as_it_can_be(tmp_path):
     assert (result.status, result.version) == ("healthy", 2)
     assert result.estimated["accuracy"] == pytest.approx(result.at_release["accuracy"], abs=0.04)
     assert "from before tidegate could monitor" in result.warnings[-1]
+
+    first = commands.monitor(root, saved(root, rows), Progress(), version=1)
+    assert (first.version, first.export, root.serving.current()) == (1, root.serving.path(1), 2)
+    scores, _ = predict(root, rows, version=1)
+    right = accuracy_score(rows.label.astype(str), scores.prediction.astype(str))
+    assert first.metrics["accuracy"] == right and first.at_release != result.at_release
+    with pytest.raises(InputError, match="no version 7"):
+        commands.monitor(root, saved(root, rows), Progress(), version=7)
 
 
 @pytest.fixture

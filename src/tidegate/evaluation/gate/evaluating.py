@@ -13,6 +13,7 @@ from tidegate.dataset import stored
 from tidegate.dataset.stored import StoredSplit
 from tidegate.errors import InputError
 from tidegate.evaluation import slices
+from tidegate.evaluation.backtest import periods
 from tidegate.evaluation.backtest.kept_back import KeptBack, within
 from tidegate.evaluation.backtest.rolling import BacktestRows
 from tidegate.evaluation.gate import comparison, floors, held_out, tfma_files, verdict
@@ -123,7 +124,7 @@ def evaluate(
         update={"warnings": tuple(warnings), "mistakes": tuple(scored.mistakes)}
     )
     tfma_files.save(result, folder, examples, candidate, served)
-    _reference(result, labels, answers).save(folder)
+    reference(result, labels, answers).save(folder)
     result.backtest.save(folder)
     result.save(folder)
     return result
@@ -160,13 +161,14 @@ def _open_served(
         return None, (), str(error)
 
 
-def _reference(evaluation: Evaluation, labels: Labels, answers: Answers) -> Reference:
+def reference(evaluation: Evaluation, labels: Labels, answers: Answers) -> Reference:
     """What the gate leaves in a version, for `monitor` to compare new data with."""
     if not answers.finite.all():  # The gate has refused it.
         return Reference.of(evaluation)
     distributions = {
         "predictions": labels.histogram(answers),
         "calibration": labels.calibration(answers),
+        "levels": periods.measure(labels, answers).levels,
     }
     return Reference.of(evaluation).model_copy(update=distributions)
 

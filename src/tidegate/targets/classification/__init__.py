@@ -41,7 +41,6 @@ class Classification(Target):
     report_sections: ClassVar = {"errors": "Errors", "thresholds": "Thresholds", "slices": "Slices"}
     slice_figures = ("recall", "precision", "selected")
     # Where one class is rare, a model can lose all its skill and keep its accuracy.
-    also_compared = ("auc",)
     estimated = ("accuracy", "auc")
 
     def column(self, name: str, data: Data) -> Column:
