@@ -24,7 +24,7 @@ _LEADS, _VOWELS, _TAILS = 19, 21, 28
 
 def as_stored(raw: Features, columns: Sequence[Column]) -> Features:
     """Columns of one dtype are treated together, or a wide table's graph would be huge."""
-    values = {}
+    values: dict[str, tf.Tensor] = {}
     for dtype in dict.fromkeys(raw[column.name].dtype for column in columns):
         names = [column.name for column in columns if raw[column.name].dtype == dtype]
         cells = tf.stack([raw[name] for name in names])

@@ -58,6 +58,9 @@ def refusing(
     shown = tf.strings.substr(valid, 0, _SHOWN_CHARACTERS, unit="UTF8_CHAR")
     parts = [tf.gather(names, first[:, 0]), ": ", shown, f" is not {what}"]
     message = tf.strings.reduce_join(tf.strings.join(parts))
+    # A session takes what follows "[[" for a node's name, and Assert puts the first bracket.
+    for pattern, rewrite in ((r"\[+", "["), (r"^\[", " [")):
+        message = tf.strings.regex_replace(message, pattern, rewrite)
     check = tf.raw_ops.Assert(condition=tf.equal(tf.size(first), 0), data=[message])
     checked: AbstractContextManager[None] = tf.control_dependencies([check])
     return checked

@@ -29,7 +29,7 @@ def only(column: pa.Array, where: pa.Array) -> pa.Array:
     return pc.if_else(where, column, pa.scalar(None, column.type))
 
 
-def each(text: pa.Array, convert: Callable[[str], Any], result: pa.DataType) -> pa.Array:
+def each(text: pa.Array, convert: Callable[[Any], Any], result: pa.DataType) -> pa.Array:
     """Calls Python once for each distinct value. Nulls stay null."""
     coded = text.dictionary_encode()
     converted = [convert(value) for value in coded.dictionary.to_pylist()]

@@ -28,3 +28,10 @@ def test_an_infinite_number_fails_the_request():
     raw = {"a": tf.constant([math.nan, 1]), "b": tf.constant([2, -math.inf])}
     with pytest.raises(tf.errors.InvalidArgumentError, match="b: -inf is not finite"):
         as_stored(raw, columns)
+
+
+def test_brackets_in_a_name_or_a_value_do_not_hide_the_error():
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        served = as_stored({"[x]": tf.constant(["[[[a:b"])}, [Column(name="[x]", type="date")])
+        with pytest.raises(tf.errors.InvalidArgumentError, match=r"\[x\]: \[a:b is not a date"):
+            session.run(served)
