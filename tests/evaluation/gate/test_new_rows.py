@@ -8,6 +8,7 @@ from scipy import special
 
 from tests.evaluation.gate.simulated import answers, classes_of
 from tidegate.config.gate import Gate
+from tidegate.evaluation.backtest import periods
 from tidegate.evaluation.backtest.kept_back import KeptBack, within
 from tidegate.evaluation.backtest.rolling import CUTOFFS, BacktestRows, Rolling
 from tidegate.evaluation.gate import verdict
@@ -131,6 +132,11 @@ def test_shuffled_labels_keep_their_rate_and_are_kept_back(job):
     shuffled[week] = np.roll(TRUE[week], 1)
     (reason,) = job.run(17, shuffled).reasons
     assert "no longer follows from the columns" in reason
+
+
+def test_a_date_far_in_the_future_does_not_end_a_period():
+    given = answers(LABELS, TRUE[:700], np.float32([1 - CHANCE, CHANCE]).T[:700])
+    assert periods.measure(LABELS, given, np.append(TIMES[:699], 4e9)).end == 6 * DAY
 
 
 def test_a_damaged_record_or_another_label_starts_afresh(job, tmp_path):

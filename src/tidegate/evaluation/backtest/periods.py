@@ -9,19 +9,20 @@ from tidegate.checks.usual import CONFIDENCE, Range, usual_range
 from tidegate.dataset.splits import to_datetime
 from tidegate.records.backtest import Level, Period, Reading
 from tidegate.records.metrics import METRICS
-from tidegate.targets.answers import Answers, Estimate, Floats, Labels
+from tidegate.targets.answers import Answers, Array, Estimate, Floats, Labels
 
 RANKING = "ranking"
 """`Labels.ranking`, where it stands among the metrics."""
 
 _MOST_CLASSES = 10
+_WEEK = 7 * 86_400
 
 
 def measure(labels: Labels, answers: Answers, times: Floats | None = None) -> Period:
     """`times` are those of the same rows, in seconds."""
     loss, ranking = labels.estimate(labels.loss, answers), labels.ranking(answers)
     assert loss, "Any rows define a loss."
-    dated = np.zeros(0) if times is None else times[~np.isnan(times)]
+    dated = np.zeros(0) if times is None else _plausible(times[~np.isnan(times)])
     commonest = sorted(labels.levels(answers), key=lambda each: -each[1].mean())[:_MOST_CLASSES]
     return Period(
         first=to_datetime(float(dated.min())) if len(dated) else None,
@@ -33,11 +34,20 @@ def measure(labels: Labels, answers: Answers, times: Floats | None = None) -> Pe
     )
 
 
+def _plausible(times: Floats) -> Floats:
+    """A period that ended at one mistyped date, years ahead, would leave no later row new."""
+    if not len(times):
+        return times
+    low, high = np.quantile(times, [0.02, 0.98], method="lower")
+    kept: Floats = times[times <= high + max(high - low, _WEEK)]
+    return kept
+
+
 def reading(estimate: Estimate) -> Reading:
     return Reading(value=estimate.value, noise=math.sqrt(estimate.variance))
 
 
-def _level(actual: np.ndarray, expected: Floats) -> Level:
+def _level(actual: Array, expected: Floats) -> Level:
     error, size = Estimate.mean(actual - expected.astype(float)), len(actual)
     if actual.dtype != bool:
         mean, noise = reading(Estimate.mean(actual)), math.sqrt(error.variance)

@@ -151,13 +151,18 @@ class _Rules:
     """Which examples the served model's scores are of, if not all of today's."""
 
     def checks(self) -> Iterator[Check]:
-        yield self._metric()
-        yield from self._decisions()
+        yield (main := self._metric(self.gate.metric))
+        # Cost is what counts, and the loss sees a worse model sooner.
+        for name in ("cost", self.labels.loss) if "cost" in self.new else ():
+            if name != self.gate.metric and name in self.old:
+                yield self._metric(name)
+        # Worse probabilities are cause enough for worse decisions.
+        if main.passed or METRICS[self.gate.metric].of_decisions:
+            yield from self._decisions()
         yield from self.leak()
 
-    def _metric(self) -> Check:
-        name, metric = self.gate.metric, METRICS[self.gate.metric]
-        new, old = self.new[name], self.old[name]
+    def _metric(self, name: str) -> Check:
+        metric, new, old = METRICS[name], self.new[name], self.old[name]
         drop, allowed = metric.drop(new, old), allowed_drop(self.gate, name, old)
         chance, explains = self._chance(name)
         sentence = self._side_by_side(name)

@@ -58,10 +58,10 @@ def judge(
         undated = record.only(lambda period: period.last is None)
         if served is None or (fair is not None and not fair.any()):
             return NewRows(undated)
-        rows = served if fair is None else served.take(np.flatnonzero(fair))
-        return NewRows(undated, periods.measure(labels, rows))
+        unseen = served if fair is None else served.take(np.flatnonzero(fair))
+        return NewRows(undated, periods.measure(labels, unseen))
 
-    record = record.only(lambda period: period.end <= np.nanmax(times))
+    record = record.only(lambda period: period.end <= float(np.nanmax(times)))
     for last in record.periods[-1:]:
         if last.kept_back and not last.is_followed_by(np.count_nonzero(times > last.end)):
             record = record.model_copy(update={"periods": record.periods[:-1]})
