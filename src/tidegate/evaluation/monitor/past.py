@@ -18,6 +18,8 @@ from tidegate.wording import figure, percent, quote
 
 # In log odds, or in RMSEs. A smaller error of calibration costs under 2% of the loss.
 _SLIGHT = 0.2
+# A loss rises with the label's rate and spread, however good the model, and has a long tail.
+_LOSS_CONFIDENCE = 0.999
 
 
 def usual_periods(backtest: Backtest | None) -> list[Period]:
@@ -34,7 +36,7 @@ def against_periods(
         of_classes = METRICS[loss].task == METRICS["auc"].task
         title = "AUC" if of_classes else "The AUC of high labels against low ones"
         yield _within(gate, "auc", title, period.ranking.value, usual)
-    if usual := usual_range([each.loss for each in earlier], period.loss.noise):
+    if usual := usual_range([each.loss for each in earlier], period.loss.noise, _LOSS_CONFIDENCE):
         yield _within(gate, loss, METRICS[loss].title, period.loss.value, usual)
     levels = periods.usual_levels(earlier, period)
     yield from _calibration(period, [(name, level, usual) for name, level, _, usual in levels])
