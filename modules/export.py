@@ -70,6 +70,7 @@ def export(task: Task, predictor: Predictor, folder: str) -> None:
         columns=task.dataset.columns if has_features else (),
         tensors=tensor_names(task.inputs()),
         key=task.dataset.key if has_features else None,
+        forecast=task.dataset.forecast,
         weights_digest=task.weights_digest(),
         weights=task.pinned_weights(),
         **task.head.manifest_fields(),
@@ -104,7 +105,7 @@ def _signatures(
         features = task.serve({column: raw[column] for column in manifest.tensors})
     logits = predictor.logits(features, session)
     with tf.name_scope("output"):
-        outputs = task.head.outputs(logits)
+        outputs = task.head.answers(logits, raw)
         if manifest.key:
             outputs[KEY] = tf.identity(raw[manifest.key], name=KEY)
     signature = v1.saved_model.predict_signature_def

@@ -17,7 +17,7 @@ from tidegate.modules.learners.folds import TrainingRows
 from tidegate.modules.rows import AddedNumbers, Rows
 from tidegate.modules.task import Features, ReadOptions, Task
 from tidegate.records.dataset import GROUP, Split
-from tidegate.records.encoding import FLOATS, IDS
+from tidegate.records.encoding import FLOATS, IDS, Encoding
 from tidegate.records.manifest import COVERAGE
 from tidegate.targets.answers import Floats
 from tidegate.targets.objectives import Gamma
@@ -48,7 +48,8 @@ def calibrated(task: Task, predictor: Predictor, measured: Predictor | None = No
     else:
         held_out = predictor.held_out or on_validation(task, predictor)
         means = task.head.objective().means(held_out.predictions)
-        interval = fit(dataclasses.replace(held_out, predictions=means), task.train.seed)
+        held_out = dataclasses.replace(held_out, predictions=means)
+        interval = fit(held_out, task.train.seed, task.head.widens_with)
 
     def with_ends(features: Features, session: tf.compat.v1.Session) -> tf.Tensor:
         predictions = task.head.predictions(predictor.logits(features, session))
@@ -58,8 +59,8 @@ def calibrated(task: Task, predictor: Predictor, measured: Predictor | None = No
     return dataclasses.replace(predictor, logits=with_ends, interval=interval)
 
 
-def fit(held_out: HeldOut, seed: int = 0) -> Interval:
-    scale_of, scaled = _fit_scale(held_out, seed)
+def fit(held_out: HeldOut, seed: int = 0, widens_with: str | None = None) -> Interval:
+    scale_of, scaled = _fit_scale(held_out, seed, widens_with)
     return Interval(scale_of, *half_widths(scaled), _warnings(held_out))
 
 
@@ -96,7 +97,9 @@ def _warnings(held_out: HeldOut) -> tuple[str, ...]:
     return ()
 
 
-def _fit_scale(held_out: HeldOut, seed: int) -> tuple[ResidualScale, Floats]:
+def _fit_scale(
+    held_out: HeldOut, seed: int, widens_with: str | None
+) -> tuple[ResidualScale, Floats]:
     """The model of the absolute residual, and the residuals divided by its out-of-fold values."""
     # Here, so that a network that classifies does not wait for LightGBM to load.
     from tidegate.modules.learners.trees import Recipe, TreeColumns, boost
@@ -118,7 +121,11 @@ def _fit_scale(held_out: HeldOut, seed: int) -> tuple[ResidualScale, Floats]:
         weights=np.ones(len(rows), np.float32),
         labels=(sizes / unit).astype(np.float32),
     )
-    data = TrainingRows(size_rows, added.encoding, Gamma(), "groups", seed)
+    slots = (
+        s.model_copy(update={"monotone": int(s.name == widens_with)}) for s in added.encoding.slots
+    )
+    encoding = Encoding(slots=tuple(slots))
+    data = TrainingRows(size_rows, encoding, Gamma(), "groups", seed, monotone_sign=1)
     columns = TreeColumns(data)
     recipe = Recipe("residuals", 6, rounds=200, min_rows=25, l2=5, column_share=0.7, row_share=0.8)
     boosted = boost(columns, recipe, (), lambda share, loss: None)

@@ -52,7 +52,7 @@ class Settings(Value):
             features=config.features,
             crosses=config.model.crosses,
             cross_buckets=config.model.cross_buckets if config.model.crosses else 0,
-            value_ids=not (config.data.horizon or config.related),
+            value_ids=not config.has_history,
         )
 
     def of_type(self, type_name: str) -> dict[str, Feature]:

@@ -178,7 +178,9 @@ def predict(
     # The history is of recent data, and an older version may have been trained on other units.
     history = root.data_history if version == root.serving.current() else None
     columns = [name for name in accept if name not in config.related]
-    options["check_settings"] = prediction.CheckSettings(config.drift, history, strict, columns)
+    options["check_settings"] = prediction.CheckSettings(
+        config.checked_drift, history, strict, columns
+    )
     export = root.serving.path(version)
     with process.quietly():
         if manifest and (config.made_columns or config.data.predict or at):

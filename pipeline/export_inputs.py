@@ -77,7 +77,8 @@ def predict(
     **options: Any,
 ) -> Predictions:
     """The options are those of `prediction.predict`."""
-    key = key or table.data.key or next(iter(table.data.entity), None)
+    of_one_series = table.data.time if table.data.forecast else None
+    key = key or table.data.key or next(iter(table.data.entity), of_one_series)
     kept = (*table.shown, *keep)
     done = prediction.predict(export, table.data, table.path, out, key=key, keep=kept, **options)
     return dataclasses.replace(done, warnings=(*table.warnings, *done.warnings))

@@ -27,7 +27,8 @@ def history(job: Job) -> Parameters:
 
     served = job.root.serving.manifest(job.baseline)
     if job.input:
-        made = HistorySettings.for_input(job.readable, job.readable_input, "monitor")
+        after = served.forecast.after if served and served.forecast else None
+        made = HistorySettings.for_input(job.readable, job.readable_input, "monitor", after)
     else:
         trained = defaults.parsed(served.config) if served else None
         made = HistorySettings.for_training(job.readable, trained)

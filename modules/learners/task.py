@@ -240,7 +240,7 @@ class TableTask(Task):
                 for c in self.dataset.columns
             }
             features = self._transformed(stored)
-            labels = raw[self.dataset.label]
+            labels = self.head.learnt(raw[self.dataset.label], raw)
             weights = raw[self.dataset.weight] if self.dataset.weight else tf.ones(tf.shape(labels))
             groups = raw[GROUP] if self.dataset.grouped else tf.zeros_like(weights)
 

@@ -119,6 +119,9 @@ def init(
             help='Make the rows and labels from DATA\'s events, as in "count() == 0".',
         ),
     ] = None,
+    forecast: Annotated[
+        int | None, Option(metavar="N", help="Forecast each entity's label so many periods ahead.")
+    ] = None,
     related: Annotated[
         list[str] | None,
         Option(metavar="[NAME=]SOURCE", help="A table of events to aggregate, or one to join."),
@@ -126,6 +129,7 @@ def init(
 ) -> None:
     """Write a commented config from the data itself."""
     sets = with_settings(sets, entity=entity or None, time=time, horizon=horizon, predict=outcome)
+    sets = with_settings(sets, forecast=forecast)
     warnings = commands.init(
         data,
         out,

@@ -51,7 +51,7 @@ Sheet = Annotated[
 ]
 
 
-def with_settings(sets: list[str] | None, **data: str | list[str] | None) -> list[str]:
+def with_settings(sets: list[str] | None, **data: str | int | list[str] | None) -> list[str]:
     """The `--set`s, and one more for each flag that stands for a key of `data`."""
     given = {key: value for key, value in data.items() if value is not None}
     texts = {key: json.dumps(value, ensure_ascii=False) for key, value in given.items()}

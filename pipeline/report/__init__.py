@@ -8,7 +8,7 @@ from typing import TypeVar
 import jinja2
 
 from tidegate.config import Config
-from tidegate.pipeline.report import backtest, charts, formats, tables
+from tidegate.pipeline.report import backtest, charts, forecasts, formats, tables
 from tidegate.pipeline.report.explanations import Explained
 from tidegate.pipeline.result import Outputs, Result
 from tidegate.records.backtest import Backtest
@@ -58,6 +58,7 @@ def render(result: Result, outputs: Outputs, config: Config, data_digest: str | 
         calibration=charts.calibration(evaluation) if evaluation else None,
         precision_recall=charts.precision_recall(evaluation) if evaluation else None,
         charts=charts,
+        forecasts=forecasts,
         model=model,
         lineage=[(name, value) for name, value in lineage if value],
     )

@@ -49,6 +49,7 @@ def test_predict_on_the_eval_file_gives_what_the_gate_reported(job, first):
         {
             "rmse": sklearn.root_mean_squared_error(actual, predicted),
             "mae": sklearn.mean_absolute_error(actual, predicted),
+            "wape": sklearn.mean_absolute_error(actual, predicted) / np.mean(np.abs(actual)),
             "r2": sklearn.r2_score(actual, predicted),
             "coverage": actual.between(scores.low, scores.high).mean(),
         },

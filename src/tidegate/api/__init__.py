@@ -60,6 +60,7 @@ def init(
     time: str | None = None,
     horizon: str | None = None,
     predict: str | None = None,
+    forecast: int | None = None,
     related: Related | None = None,
     overrides: Overrides | None = None,
     out: PathLike | None = None,
@@ -83,6 +84,7 @@ def init(
         time: When a row's prediction is made, or with `predict` when an event happened.
         horizon: How long after that time the label is known, such as "28d".
         predict: Makes the rows and labels from the events in `data`, as in "count() == 0".
+        forecast: Forecasts each entity's label so many periods ahead.
         related: Tables of events to aggregate, and tables to join, each under a name.
         overrides: Settings by dotted key, such as `{"train.seed": 1}`.
         out: Where to write the commented config. A DataFrame is written beside it, as Parquet.
@@ -95,6 +97,7 @@ def init(
         "time": time,
         "horizon": horizon,
         "predict": predict,
+        "forecast": forecast,
     }
     given = {f"data.{key}": value for key, value in of_data.items() if value is not None}
     settings = {**(overrides or {}), **given}

@@ -16,6 +16,7 @@ from tidegate.config.notify import Notify
 from tidegate.config.own_code import OwnCode, named_in, split
 from tidegate.config.related import Related, TableName, require_suited
 from tidegate.config.section import ONE_OR_MORE, Section
+from tidegate.config.series import BASE, Series
 from tidegate.config.train import Train
 from tidegate.config.tune import Tune
 from tidegate.errors import did_you_mean
@@ -46,10 +47,13 @@ NULL_VALUES: Final[dict[str, Any]] = {
 }
 """The inferred settings that are optional, each with the value that `--set KEY=null` gives it."""
 
+_OF_A_FORECAST = (*(f"series.{key}" for key in Series.model_fields), "train.loss", "model.effort")
+
 INFERRED_KEYS: Final = (
     *("data.kind", "data.task", "data.image_path", "data.validation_share"),
     *("data.every", "data.active", "related"),
     *("features", "model.name", "drift.shift", "gate.metric"),
+    *_OF_A_FORECAST,
     *NULL_VALUES,
 )
 """The settings that defaults/ infers where a config leaves them out."""
@@ -62,6 +66,8 @@ class Config(Section):
     related: dict[TableName, Related] = {}
     """[Tables of events](history.md), which are aggregated up to each row's time, and tables to
     join. What they give is a feature without being listed."""
+    series: Series = Series()
+    """How [a forecast](forecasts.md) reads the past. What it gives is a feature too."""
     features: dict[str, Feature] = {}
     """The columns that a table's model reads. By default, all that are usable and no leak."""
     model: Model = Model()
@@ -82,10 +88,11 @@ class Config(Section):
 
     def left_out(self) -> set[str]:
         """The dotted keys that are to be inferred."""
-        sections = ("data", "model", "train", "drift", "gate")
+        sections = ("data", "series", "model", "train", "drift", "gate")
         given = {f"{s}.{key}" for s in sections for key in getattr(self, s).model_fields_set}
         given -= set() if self.model.name else {"model.name"}
         given |= set() if self.data.predict else {"data.every", "data.active"}
+        given |= set() if self.data.forecast else set(_OF_A_FORECAST)
         lacks_own = self.data.predict and all(each.source for each in self.related.values())
         if not lacks_own and all(each.is_settled for each in self.related.values()):
             given.add("related")
@@ -94,12 +101,32 @@ class Config(Section):
     @property
     def has_history(self) -> bool:
         """Whether the History step makes the table that the other steps read."""
-        return bool(self.related or self.data.horizon)
+        return bool(self.related or self.data.horizon or self.data.forecast)
 
     @property
     def made_columns(self) -> dict[str, TypeName]:
         """The features that the History step adds to the rows."""
-        return {n: t for table, each in self.related.items() for n, t in each.made(table).items()}
+        made = {n: t for table, each in self.related.items() for n, t in each.made(table).items()}
+        if not self.data.forecast:
+            return made
+        read = raw_columns(self.features)
+        numbers = [
+            name for name in self.features if read.get(name) == "number" and name not in made
+        ]
+        return made | dict.fromkeys(self.series.made_columns(numbers), "number")
+
+    @property
+    def checked_drift(self) -> Drift:
+        """`drift`, without a forecast's lags and the like. They move with the calendar and as the
+        series age, and the label and the smoothed forecast show whatever could break them."""
+        made = self.series.made_columns(self.features) if self.data.forecast else ()
+        unchecked = self.made_columns.keys() - {BASE}
+        off = dict.fromkeys((name for name in made if name in unchecked), "off")
+        return (
+            self.drift.model_copy(update={"columns": off | self.drift.columns})
+            if off
+            else self.drift
+        )
 
     @property
     def related_sources(self) -> dict[str, str]:
@@ -207,6 +234,14 @@ class Config(Section):
     @model_validator(mode="after")
     def _related_suit_the_data(self) -> Self:
         require_suited(self.related, self.data)
+        if self.series.model_fields_set and not self.data.forecast:
+            raise ValueError("series is for a forecast. Set data.forecast, or remove the section.")
+        for name in self.series.lagged:
+            if name in (*raw_columns(self.features), self.data.label, self.data.time):
+                raise ValueError(
+                    f'series.lagged: "{name}" is also the label, the time, or in `features`, '
+                    "which are known ahead. Remove it from one."
+                )
         return self
 
     @model_validator(mode="after")

@@ -20,6 +20,7 @@ from typing_extensions import Self
 from tidegate.config.aggregates import Outcome, is_outcome_name
 from tidegate.config.database_urls import is_database, without_password
 from tidegate.config.section import ONE_OR_MORE, Section
+from tidegate.config.series import STEP
 from tidegate.records.dataset import DateOrder, Kind, Task
 from tidegate.urls import require_path
 from tidegate.wording import quote, some
@@ -30,10 +31,12 @@ _ONLY_FOR: dict[str, Task] = {
     "positive": "classification",
     "label_not_missing": "classification",
     "label_suffixes": "regression",
+    "forecast": "regression",
 }
 _NEEDS = {
     "predict": ("entity", "time", "horizon"),
     "horizon": ("time",),
+    "forecast": ("time",),
     "every": ("predict",),
     "active": ("predict",),
 }
@@ -175,6 +178,8 @@ class HistoryData(Section):
     """With `predict`: the time between snapshots."""
     active: Duration | None = None
     """With `predict`: how recent an event an entity needs to get a row."""
+    forecast: Annotated[int, Field(ge=1, le=1000)] | None = None
+    """[Forecast](forecasts.md) the label so many periods ahead. Each `entity` is then a series."""
 
     @property
     def outcome(self) -> Outcome | None:
@@ -293,6 +298,11 @@ class Data(TableData, HistoryData, ImageData):
         for setting in ("eval", "key", "weight") if self.predict else ():
             if getattr(self, setting):
                 raise ValueError(f"predict makes its own rows, which have no {setting}. Remove it")
+        for setting in ("eval", "key", "weight", "horizon", "predict") if self.forecast else ():
+            if getattr(self, setting):
+                raise ValueError(f"forecast makes its own rows and splits. Remove {setting}")
+        if self.forecast and self.split_by not in (None, self.time):
+            raise ValueError("a forecast is tested on its newest periods. Remove split_by")
         if self.label is not None and self.label in (*self.entity, self.time):
             raise ValueError("the label cannot be the entity or the time. Change one")
         return self
@@ -306,6 +316,7 @@ class Data(TableData, HistoryData, ImageData):
         of_files = {"query", "eval_query", "sheet", "columns", "separator", "encoding"}
         kept = self.model_dump(exclude_unset=True, exclude=of_files)
         kept |= {role: os.path.join(folder, role) for role in ("train", "eval") if kept.get(role)}
+        made = [name for name in made if name != STEP]
         return Data.model_validate(kept | {"ignore": (*self.ignore, *made)})
 
     def require_suited_to(self, task: Task) -> None:

@@ -43,7 +43,8 @@ class Trees(Section):
 
 class TableModel(Section):
     effort: Effort = "normal"
-    """How many members `trees` and `auto` try: `quick` takes less time, `best` more."""
+    """How many members `trees` and `auto` try: `quick` takes less time, `best` more. By default
+    `normal`, and `quick` for a forecast."""
     trees: Trees = Trees()
     """A booster of your own settings: the only one for `trees`, and one more member for `auto`."""
     crosses: tuple[tuple[str, ...], ...] = ()

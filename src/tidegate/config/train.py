@@ -85,7 +85,8 @@ class Train(Section):
 
     loss: Loss | None = None
     """What a regression's error costs. `absolute` aims at the median and the others at the mean:
-    `poisson` for counts, and `tweedie` for amounts that are often 0. By default `squared`."""
+    `poisson` for counts, and `tweedie` for amounts that are often 0. By default `squared`, and
+    mostly `absolute` for a forecast."""
     l2: NonNegativeFloat | None = None
     """The loss gains this times half the sum of the kernels' squares."""
     clip_norm: PositiveFloat | None = None

@@ -66,6 +66,8 @@ class TableIngestion:
     """With the decimal mark of the training data, if the label is a number."""
     entities: int = 0
     """How many there are, if the History step has counted them."""
+    cut: splits.Cut | None = None
+    """If that step has made the rows for one."""
 
     @classmethod
     def prepare(
@@ -123,7 +125,7 @@ class TableIngestion:
 
     @property
     def has_groups(self) -> bool:
-        return self.cuts_by_group or self.has_horizon
+        return self.cuts_by_group or self.has_horizon or bool(self.data.forecast)
 
     @property
     def folds_by_entity(self) -> bool:

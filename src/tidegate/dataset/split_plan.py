@@ -56,6 +56,7 @@ def decide(ingestion: TableIngestion, tallies: Sequence[TableTally]) -> SplitPla
 
     quantiles = tally.training_positions(tallies)
     cut = Cut.by_rank(data, quantiles) if ingestion.cuts_by_date else Cut.by_share(data)
+    cut = ingestion.cut or cut
     refuse_empty_split(ingestion, cut.sizes(quantiles), quantiles)
     trained = {
         class_of[spelling]
@@ -200,7 +201,11 @@ def _cut_warnings(ingestion: TableIngestion, cut: Cut, quantiles: Quantiles) -> 
     sizes, rows = cut.sizes(quantiles), sum(quantiles.rows)
     wanted = Cut.by_share(ingestion.data).validation_from
     # Chance alone rarely moves the share of 200 rows this far.
-    if rows >= 200 and not cut.horizon and abs(sizes["train"] / rows - wanted) > 0.15:
+    if (
+        rows >= 200
+        and not (cut.horizon or ingestion.data.forecast)
+        and abs(sizes["train"] / rows - wanted) > 0.15
+    ):
         split_by = ingestion.split_by
         together = f'a value of "{split_by.name}"' if split_by else "a key or all values"
         notes.append(

@@ -50,6 +50,7 @@ from tidegate.records.dataset import (
     Spread,
     Stored,
 )
+from tidegate.records.forecast import Forecasting
 from tidegate.records.history import MadeTable
 from tidegate.records.manifest import Manifest
 from tidegate.records.monitoring import Labelled
@@ -121,7 +122,8 @@ def _write_table(
     data = settings.data
     ingestion = TableIngestion.prepare(data, settings.columns, settings.added_columns, map_files)
     if settings.made:
-        ingestion = dataclasses.replace(ingestion, entities=settings.made.entities)
+        cut = splits.Cut(*settings.made.cut) if settings.made.cut else None
+        ingestion = dataclasses.replace(ingestion, entities=settings.made.entities, cut=cut)
     counted, spill_files = _spill_all(ingestion, scratch, pipelines)
     plan = split_plan.decide(ingestion, counted)
     write = partial(_write_shard, ingestion, plan, examples)
@@ -155,6 +157,9 @@ def _write_table(
         positive=plan.positive,
         warnings=tuple(warnings),
         dates=dates,
+        forecast=Forecasting(steps=data.forecast, after=dates.last)
+        if data.forecast and dates
+        else None,
         grouped=ingestion.has_groups,
         folds_by_entity=ingestion.folds_by_entity,
         id_columns=tally.id_columns(counted),
@@ -290,6 +295,7 @@ def write_input(settings: InputSettings, served: str, examples: str, pipelines: 
     dataset = Dataset(
         kind=manifest.kind,
         task=manifest.task,
+        forecast=manifest.forecast,
         label=label,
         columns=pictures.COLUMNS if source.images else manifest.columns,
         counts={"eval": merged.labels + Counter({NO_CLASS: merged.rows - merged.labels.total()})},

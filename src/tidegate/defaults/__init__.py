@@ -59,7 +59,7 @@ def survey(found: Inference) -> Survey:
     from tidegate.defaults import history
 
     infer(found)
-    if found.config.has_history:
+    if found.config.has_history and not found.config.data.forecast:
         found.survey = history.survey(found.config)
     # Inference has surveyed a table already, and has only sampled images.
     has_images = found.config.data.has_images
@@ -101,7 +101,7 @@ def parsed(stored: dict[str, Any] | None) -> Config | None:
 def _carried_over(config: Config, trained: Config, keys: Collection[str]) -> dict[str, Any]:
     """The values in `trained` of those `keys` that `config` leaves out, if both are one job."""
     data = config.data
-    defining = {"label", *({"kind", "task"} & data.model_fields_set)}
+    defining = {"label", "forecast", *({"kind", "task"} & data.model_fields_set)}
     is_same = all(getattr(data, key) == getattr(trained.data, key) for key in defining)
     if not is_same or trained.data.task not in config.tasks():
         return {}

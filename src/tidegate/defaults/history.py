@@ -25,7 +25,7 @@ from tidegate.dataset import survey as dataset_survey
 from tidegate.dataset.history import making, partitions, rows, settings
 from tidegate.dataset.history.events import Events
 from tidegate.dataset.history.partitions import DAY, TableSummary
-from tidegate.defaults import inference, inherited_history, related_tables, tables
+from tidegate.defaults import inference, inherited_history, related_tables, series, tables
 from tidegate.defaults.inference import Inference
 from tidegate.errors import InputError
 from tidegate.records.dataset import Survey
@@ -48,7 +48,9 @@ def choose(found: Inference) -> None:
         found.choose("train.refit", True, "what is served has learnt from the newest rows too")
     if data.outcome and data.outcome.comparison:
         found.choose("data.positive", "true", "the outcome that was asked about")
-    if not data.predict:
+    if data.forecast:
+        series.choose(found, _choose_for_rows)
+    elif not data.predict:
         _choose_for_rows(found, found.config)
     if data.predict or "related" in found.open:
         with tempfile.TemporaryDirectory(prefix="tidegate-") as folder:
@@ -88,7 +90,7 @@ def _choose_by_sample(found: Inference, folder: str) -> None:
     if data.predict:  # They are chosen once the events have been read.
         data = data.model_copy(update={"every": data.horizon, "active": data.horizon})
     config = found.config.model_copy(update={"data": data, "related": trial})
-    reader = rows.maker_of(_without_made_features(config, related), "train")
+    reader = making.maker_of(_without_made_features(config, related), "train")
     read = making.read(reader, os.path.join(folder, "scratch"), making.in_process)
 
     own, rows_for_each = read.own["train"], 1.0
@@ -99,7 +101,7 @@ def _choose_by_sample(found: Inference, folder: str) -> None:
     wanted = min(_SAMPLED_EVENTS, _SAMPLED_ROWS / rows_for_each)
     buckets = _buckets_with(own, wanted)
     config = reader.config.model_copy(update={"data": found.config.data, "related": trial})
-    made = making.make(rows.maker_of(config, "train"), read, folder, making.in_process, buckets)
+    made = making.make(making.maker_of(config, "train"), read, folder, making.in_process, buckets)
     table = pa.concat_tables(map(parquet.read_table, files.walk(os.path.join(folder, "train"))))
 
     if unsettled:

@@ -42,6 +42,9 @@ def as_trained(config: Config, trained: Config) -> Config:
     tree, then = config.as_dict(), trained.as_dict()
     defining = {*HistoryData.model_fields, *(["label", "task"] * bool(trained.data.predict))}
     tree["data"] = _replaced(tree["data"], then["data"], defining)
+    tree["series"] = then.get("series", {})
+    if trained.data.forecast:
+        tree["features"] = then["features"]
     tree["related"] = {
         name: _replaced(table, today, _WHERE_IT_IS)
         if (today := tree.get("related", {}).get(name)) is not None

@@ -25,6 +25,10 @@ from tidegate.wording import quote
 UNNAMED = "init"
 """Such a config takes the name of its file."""
 _FIRST = ("kind", "train", "eval", "columns", "image", "image_path", "label", "task", "name")
+_OF_A_FORECAST = {
+    "data": "The newest periods are held out, for a rolling backtest.",
+    "features": "These are read for the period that is forecast, so they must be known ahead.",
+}
 _OF_RELATED = {
     "aggregates": "each over its windows: a length of time, a number of events, or all",
     "features": "how aggregates read these columns",
@@ -72,6 +76,10 @@ def draft_config(
         with _no_config_yet():
             _recognise_related(found)
             defaults.infer(found)
+            if not (readable.has_images or readable.time):
+                from tidegate.defaults import unnamed_series
+
+                unnamed_series.refuse(found)
     assert found.survey
     return Draft(_config_text(found, asked, out), (*found.warnings, *found.survey.warnings))
 
@@ -188,13 +196,17 @@ def _related(tables: dict[str, Any]) -> Iterator[str]:
 
 def _hints(section: str, found: Inference) -> Iterator[str]:
     config = found.config
-    if section == "data" and not config.data.eval:
+    if config.data.forecast and section in _OF_A_FORECAST:
+        yield _OF_A_FORECAST[section]
+    elif section == "data" and not config.data.eval:
         yield f"With no `eval`, {config.data.eval_share:.0%} of the data is held out for the gate."
     aside = {name: why for name, why in found.set_aside.items() if name != config.data.key}
     if section == "features" and aside:
         yield "Set aside:"
         yield from (f"{_yaml_scalar(name)}: {reason}" for name, reason in aside.items())
-    if section == "gate" and not (config.gate.floors or config.gate.min_accuracy):
+    if section == "gate" and not (
+        config.data.forecast or config.gate.floors or config.gate.min_accuracy
+    ):
         yield "With no floor, a model must beat a blind guess."
         is_regression = found.survey and found.survey.spread
         yield "floors: {r2: 0.5, coverage: 0.85}" if is_regression else "min_accuracy: 0.8"

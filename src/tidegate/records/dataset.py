@@ -28,6 +28,7 @@ from typing_extensions import Self
 
 from tidegate import files
 from tidegate.records.base import Record, Value
+from tidegate.records.forecast import Forecasting
 from tidegate.records.history import MadeTable
 from tidegate.wording import count
 
@@ -239,6 +240,7 @@ class Dataset(Record):
     """In seconds. A row may be learnt from only this long before any that is tested on."""
     gap: dict[str, int] = {}
     """Examples of each class in `GAP`."""
+    forecast: Forecasting | None = None
     made: MadeTable | None = None
     """Of the History step, if that made the table."""
     id_columns: tuple[str, ...] | None = None

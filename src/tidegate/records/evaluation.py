@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field
 
 from tidegate.records.backtest import Backtest
 from tidegate.records.base import Record, Value
+from tidegate.records.forecast import Forecasts
 
 SKIP_FLAG = "--skip-comparison"
 
@@ -265,6 +266,7 @@ class Evaluation(Record, _OfBothModels):
     rule_costs: tuple[RuleCost, ...] = ()
     """Where there are costs. The candidate's come first."""
     residuals: Residuals | None = None
+    forecasts: Forecasts | None = None
     mistakes: tuple[Mistake, ...] = ()
     """The worst first."""
 

@@ -22,3 +22,5 @@ class MadeTable(Record):
     problems: dict[str, str] = {}
     """For each table of events that looks stale or cut, why."""
     warnings: tuple[str, ...] = ()
+    cut: tuple[float, float] | None = None
+    """The times from which validation and eval begin, if the rows were made for those."""

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 from tidegate import files
 from tidegate.records.base import Record, Value
 from tidegate.records.dataset import Column, Kind, Task
+from tidegate.records.forecast import Forecasting
 
 DEFAULT_SIGNATURE, EXAMPLES_SIGNATURE, TEXT_SIGNATURE = "serving_default", "examples", "text"
 KEY, LABEL, PROBABILITIES = "key", "label", "probabilities"
@@ -44,6 +45,7 @@ class Manifest(Record):
     # Written by the Trainer.
     kind: Kind
     task: Task = "classification"
+    forecast: Forecasting | None = None
     classes: tuple[str, ...] = ()
     """In the order of `probabilities`. A regression has none."""
     columns: tuple[Column, ...] = ()

@@ -53,6 +53,8 @@ METRICS: Final = {
     ),
     "rmse": Metric("RMSE", "regression", less_is_better=True, is_share=False, has_units=True),
     "mae": Metric("MAE", "regression", less_is_better=True, is_share=False, has_units=True),
+    "wape": Metric("WAPE", "regression", less_is_better=True, is_share=False),
+    "mase": Metric("MASE", "regression", less_is_better=True, is_share=False),
     "r2": Metric("R²", "regression", is_share=False),
     "coverage": Metric("Coverage", "regression", ranks_models=False),
 }

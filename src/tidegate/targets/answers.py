@@ -145,6 +145,8 @@ class Labels(abc.ABC):
     """For each of the target's entries in records/metrics.py, in their order."""
     loss: ClassVar[str]
     """The metric that judges the whole of an answer, and not only the decision."""
+    columns: ClassVar[tuple[str, ...]] = ()
+    """Those that `located` reads."""
 
     @property
     @abc.abstractmethod
@@ -175,6 +177,10 @@ class Labels(abc.ABC):
     ) -> dict[str, float]:
         """The metrics of a model's decisions, each with the drop from which it is a ruin."""
         return {}
+
+    def located(self, answers: Any, columns: Mapping[str, Array], times: Floats) -> Any:
+        """With what `diagnose` needs of the rows: their `columns`, and their times."""
+        return answers
 
     def why_undefined(self, figure: str) -> str | None:
         """Why these labels leave a metric undefined. Known before anything is scored."""

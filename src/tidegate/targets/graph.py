@@ -29,8 +29,14 @@ class Head(abc.ABC):
     """Ranks the checkpoints of a large network, whose loss may rise while it still improves."""
     has_interval: bool = False
     """Whether `outputs` takes the two ends of an interval, in columns after the logits."""
+    widens_with: str | None = None
+    """A feature with which that interval may only grow."""
 
     # From labels to a loss.
+
+    def learnt(self, labels: tf.Tensor, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
+        """A table's labels as `encode` takes them, given its raw columns."""
+        return labels
 
     @abc.abstractmethod
     def encode(self, labels: Array) -> Array:
@@ -97,6 +103,10 @@ class Head(abc.ABC):
     @abc.abstractmethod
     def outputs(self, logits: tf.Tensor) -> dict[str, tf.Tensor]:
         """The tensors that an export answers with."""
+
+    def answers(self, logits: tf.Tensor, inputs: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        """`outputs`, given the raw columns too. It undoes `learnt`."""
+        return self.outputs(logits)
 
     @abc.abstractmethod
     def manifest_fields(self) -> dict[str, Any]: ...

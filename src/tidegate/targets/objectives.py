@@ -153,6 +153,8 @@ class AbsoluteError(SquaredError):
 class _LogLink(Objective):
     """A score is the logarithm of the mean."""
 
+    measure = "half deviance"
+
     def means(self, scores: Floats) -> Floats:
         return np.exp(np.minimum(scores, HIGHEST_LOGARITHM))
 

@@ -7,6 +7,7 @@ from tidegate.targets.regression.metrics import RegressionAnswers, RegressionLab
 SCIKIT_LEARN = {
     "rmse": sklearn.root_mean_squared_error,
     "mae": sklearn.mean_absolute_error,
+    "wape": lambda actual, predicted, **_: abs(actual - predicted).sum(0) / abs(actual).sum(0),
     "r2": sklearn.r2_score,
 }
 
@@ -29,7 +30,8 @@ def test_values_and_blind_guesses_equal_scikit_learns(scale, offset):
         expected = formula(actual, predicted.astype(float))
         assert found[name] == pytest.approx(expected, rel=1e-9, abs=0)
         blind = formula(
-            actual, np.full(len(actual), np.median(actual) if name == "mae" else actual.mean())
+            actual,
+            np.full(len(actual), np.median(actual) if name in ("mae", "wape") else actual.mean()),
         )
         assert labels.blind_guess(name, answers)[0] == pytest.approx(blind, abs=0, rel=1e-9)
 

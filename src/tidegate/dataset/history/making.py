@@ -28,7 +28,8 @@ from tidegate.dataset import tally
 from tidegate.dataset.history import coverage, partitions
 from tidegate.dataset.history.events import Events
 from tidegate.dataset.history.partitions import DAY, KEY, ORDER, TIME, Source, Spill, TableSummary
-from tidegate.dataset.history.rows import CHUNK_ROWS, RowMaker
+from tidegate.dataset.history.rows import CHUNK_ROWS, GivenRows, Purpose, RowMaker, Snapshots
+from tidegate.dataset.history.series.maker import SeriesRows
 from tidegate.errors import InputError, did_you_mean
 from tidegate.records.history import MadeTable
 from tidegate.sources import reader, table_files
@@ -60,6 +61,14 @@ def in_process(
     divide: Callable[[Any], Iterable[Any]] | None = None,
 ) -> Iterable[Any]:
     return map(work, itertools.chain.from_iterable(map(divide, items)) if divide else items)
+
+
+def maker_of(config: Config, purpose: Purpose, at: int | None = None) -> RowMaker:
+    if config.data.predict:
+        return Snapshots(config, purpose, at)
+    if at is not None and purpose == "predict":
+        raise InputError("--at is for a job with data.predict. Here each row has its own time.")
+    return SeriesRows(config, purpose, at) if config.data.forecast else GivenRows(config, purpose)
 
 
 @dataclass(frozen=True)
@@ -336,12 +345,15 @@ def make(
     for name in (name for name, table in config.related.items() if table.source):
         matches = [part.matches[name] for part in done if name in part.matches]
         warnings += _check_keys(name, matches, stops=maker.purpose == "train")
+    # A forecast's rows are a sample, whose size would not show that its file was cut short.
+    sampled = {"data.train": tables.own["train"]} if config.data.forecast else {}
     return MadeTable(
         rows=rows,
         entities=sum(part.entities for part in done if part.role == "train"),
         columns=tuple(config.made_columns),
-        related={name: log.rows for name, log in tables.related.items()},
+        related={name: log.rows for name, log in (tables.related | sampled).items()},
         problems=problems,
+        cut=maker.cut,
         warnings=tuple(warnings),
     )
 

@@ -39,6 +39,7 @@ ORDER = " order"
 
 DAY = 86_400
 BUCKETS = 256
+_ONLY_KEY = "all"
 _SPILL_BYTES = 48 << 20
 
 
@@ -146,7 +147,9 @@ class Source:
             taken = {*rows.header_names.values(), *part.layout.unnamed}
             text |= {name: column for name, column in rows.text.items() if name not in taken}
         table = pa.table(text | rows.typed)
-        table = table.append_column(KEY, key_of(pa.table(text), self.keys, len(table)))
+        is_one = not (self.keys or self.keeps_all)
+        keys = key_of(pa.table(text), self.keys, len(table))
+        table = table.append_column(KEY, keys.fill_null(_ONLY_KEY) if is_one else keys)
         if self.time:
             table = table.append_column(TIME, dates.seconds(rows.typed[self.time]))
             undated = rows.lines[table[TIME].is_null().to_numpy()]

@@ -51,6 +51,8 @@ class RowMaker(ABC):
     newest: int | None = None
     """The time of the newest row, once it is placed."""
     notes: tuple[str, ...] = ()
+    cut: tuple[float, float] | None = None
+    """As in `MadeTable`."""
 
     @abstractmethod
     def sources(self) -> list[Source]:
@@ -72,14 +74,6 @@ class RowMaker(ABC):
     @property
     def horizon(self) -> int:
         return seconds_in(self.config.data.horizon or "0d")
-
-
-def maker_of(config: Config, purpose: Purpose, at: int | None = None) -> RowMaker:
-    if config.data.predict:
-        return Snapshots(config, purpose, at)
-    if at is not None:
-        raise InputError("--at is for a job with data.predict. Here each row has its own time.")
-    return GivenRows(config, purpose)
 
 
 @dataclass(frozen=True)

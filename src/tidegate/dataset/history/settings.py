@@ -15,7 +15,7 @@ from tidegate.columns.date import dates
 from tidegate.config import Config, Data
 from tidegate.config.related import Related
 from tidegate.config.section import Section
-from tidegate.dataset.history import making, rows
+from tidegate.dataset.history import making
 from tidegate.dataset.history.making import Each
 from tidegate.dataset.history.partitions import ORDER
 from tidegate.dataset.history.rows import CHUNK_ROWS, Purpose, RowMaker
@@ -42,6 +42,9 @@ class HistorySettings(Section):
         """The gate scores the served model too, so its columns are made as well."""
         earlier = served.related if served else {}
         related = {name: _with(each, earlier.get(name)) for name, each in config.related.items()}
+        if served and served.data.forecast and config.data.forecast:
+            both = config.series.with_those_of(served.series)
+            config = config.model_copy(update={"series": both})
         return cls(config=_trimmed(config, config.data, related))
 
     @classmethod
@@ -54,7 +57,7 @@ class HistorySettings(Section):
 
     @property
     def maker(self) -> RowMaker:
-        return rows.maker_of(self.config, self.purpose, self.at)
+        return making.maker_of(self.config, self.purpose, self.at)
 
     def make(self, folder: str, each: Each = making.in_process) -> MadeTable:
         scratch = os.path.join(folder, "scratch")
@@ -89,10 +92,10 @@ def without_folder(message: str, folder: str, data: Data) -> str:
 
 
 def _trimmed(config: Config, data: Data, related: dict[str, Related]) -> Config:
-    given = data.model_dump(exclude_unset=True, exclude=_NOT_READ)
-    return Config.model_validate(
-        {"name": "history", "data": given, "related": related, "features": config.features}
-    )
+    unread = _NOT_READ - ({"validation_share", "eval_share"} if data.forecast else set())
+    given = data.model_dump(exclude_unset=True, exclude=unread)
+    read = {"related": related, "series": config.series, "features": config.features}
+    return Config.model_validate({"name": "history", "data": given, **read})
 
 
 def _with(table: Related, earlier: Related | None) -> Related:

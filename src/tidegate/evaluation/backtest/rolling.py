@@ -14,6 +14,7 @@ import pyarrow as pa
 from tidegate.columns import COLUMN_TYPES
 from tidegate.columns.date import dates
 from tidegate.columns.values import Values
+from tidegate.config.series import BASE, SCALE
 from tidegate.dataset import stored
 from tidegate.dataset.stored import StoredSplit
 from tidegate.evaluation.backtest import periods
@@ -57,6 +58,8 @@ class BacktestRows:
     eval_from: float
     horizon: float = 0
     """How long after its time a row's label is known."""
+    frame: tuple[Floats, Floats] | None = None
+    """In a forecast: the origin and the unit in which each row's label is learnt."""
 
     @classmethod
     def of(
@@ -80,6 +83,7 @@ class BacktestRows:
             times[kept],
             times[kept][-first_held] if first_held else math.inf,
             dataset.horizon,
+            (columns[BASE][kept], columns[SCALE][kept]) if dataset.forecast else None,
         )
 
     @classmethod
@@ -184,6 +188,8 @@ class Rolling:
         if learnt < max(LEAST_ROWS, len(rows.times) * _LARGEST_SHARE):
             return None
         outputs = self._model(learnt).predict(rows.features[start:end])
+        if rows.frame:
+            outputs = rows.frame[0][start:end] + rows.frame[1][start:end] * outputs
         answers: Answers = self._labels.plain_answers(rows.actual[start:end], outputs)
         return answers
 
@@ -197,6 +203,9 @@ class _CheapModel:
 
         actual, self._shares, outputs = rows.actual[:learnt], None, 1
         objective: dict[str, str | int] = {"objective": "regression"}
+        if rows.frame:
+            actual = (actual - rows.frame[0][:learnt]) / rows.frame[1][:learnt]
+            objective = {"objective": "huber"}
         if actual.dtype.kind == "i":
             counts = np.bincount(actual, minlength=width) + 0.5
             self._group = np.minimum((-counts).argsort(kind="stable").argsort(), _MOST_CLASSES - 1)

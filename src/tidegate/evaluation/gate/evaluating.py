@@ -226,7 +226,13 @@ class _GatePass(ScoringPass[_Scored]):
     @property
     def other_columns(self) -> Collection[str]:
         for_served = (feed.source for feed in self.served_feeds)
-        return {*TIME, *self._shown_columns, *held_out.kept_columns(self.split), *for_served}
+        return {
+            *TIME,
+            *self._shown_columns,
+            *self.labels.columns,
+            *held_out.kept_columns(self.split),
+            *for_served,
+        }
 
     def summarise(self, shard: str, batches: Iterator[tuple[Columns, Scores]]) -> _Scored | None:
         parts: list[_Scored] = []
@@ -235,6 +241,8 @@ class _GatePass(ScoringPass[_Scored]):
         for columns, scores in saved:
             candidate, served = self.mark(self.labels, columns, scores), self._score_served(columns)
             served = served and served.with_costs_of(candidate.answers)
+            located = self.labels.located(candidate.answers, columns, stored.times(columns))
+            candidate = dataclasses.replace(candidate, answers=located)
             bar = worst[-1].severity if len(worst) == _MISTAKES_KEPT else -1
             worst = _worst([*worst, *self._mistakes(candidate.answers, columns, bar)])
             parts.append(_Scored(candidate, stored.times(columns), served, self.obstacle, []))

@@ -37,7 +37,7 @@ class Regression(Target):
     task = "regression"
     noun = "a number"
     has_classes = False
-    outputs = (PREDICTION, LOW, HIGH)
+    outputs: ClassVar[tuple[str, ...]] = (PREDICTION, LOW, HIGH)
     report_sections: ClassVar = {"residuals": "Errors", "slices": "Slices"}
     slice_figures = ("mae", "bias", "coverage")
 

@@ -86,6 +86,16 @@ def _mae(answers: RegressionAnswers) -> Estimate:
     return Estimate(mean.value, mean.influence, len(answers), is_share=False, unit=mean.value)
 
 
+def _wape(answers: RegressionAnswers) -> Estimate | None:
+    """The absolute errors as a share of the actual values' sizes. None where those are all 0."""
+    errors, sizes = Estimate.mean(abs(answers.error)), Estimate.mean(abs(answers.actual))
+    if not sizes.value:
+        return None
+    value = errors.value / sizes.value
+    influence = (errors.influence - value * sizes.influence) / sizes.value
+    return Estimate(value, influence, len(answers), is_share=False, unit=value)
+
+
 def _r2(answers: RegressionAnswers) -> Estimate | None:
     """None where all actual values are equal, since there is then no variance to explain."""
     actual = answers.actual
@@ -124,6 +134,8 @@ class RegressionLabels(Labels):
     formulas: ClassVar = {
         "rmse": _formula(_rmse),
         "mae": _formula(_mae, "median"),
+        "wape": _formula(_wape, "median"),
+        "mase": _formula(lambda answers: None),
         "r2": _formula(_r2),
         "coverage": _formula(_coverage),
     }
@@ -135,6 +147,9 @@ class RegressionLabels(Labels):
     @property
     def width(self) -> int:
         return 3
+
+    def why_undefined(self, figure: str) -> str | None:
+        return "only a forecast has a naive error to divide by" if figure == "mase" else None
 
     def mark(
         self, scores: Scores, actual: npt.NDArray[Any], manifest: Manifest

@@ -1,0 +1,1 @@
+"""Turns series into a table with a row for each series, origin and step ahead."""
