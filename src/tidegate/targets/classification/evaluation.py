@@ -93,9 +93,8 @@ class ClassLabels(Classes, Labels):
     ) -> dict[str, float]:
         """More errors are a fair price for finding more of a rare class, but no accuracy makes up
         for losing that class."""
-        if self.has_costs:  # They say what a mistake of each kind is worth.
-            return {"cost": old["cost"] / 10} if "cost" in old else {}
-        if "accuracy" not in old:
+        # Costs say what a mistake of each kind is worth, and have a comparison of their own.
+        if self.has_costs or "accuracy" not in old:
             return {}
         errors = max(0.02, (1 - old["accuracy"]) / 4)
         if "f1" not in old:
