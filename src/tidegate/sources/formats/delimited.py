@@ -107,7 +107,7 @@ def _parse(layout: FileLayout, lines: bytes, first_line: int) -> tuple[Block, in
         [
             _ragged(layout, first_line + int(starts[record.number - 1]), record)
             for record in ragged
-            if record.number <= good and record.text.strip(f' \t"\x1a{separator}')
+            if record.number <= good and record.text.strip(f' \t"`\x1a{separator}')
         ],
     )
     if swallowed := _swallowed_rows(lines, separator, starts[: good + 1], len(columns)):
