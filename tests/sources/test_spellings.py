@@ -111,6 +111,7 @@ SPELLINGS = {
     "midnight": days("%Y/%m/%d 00:00:00"),
     "names in capitals": ",".join(HEADER).upper() + "\n" + BODY,
     "columns reversed": as_csv([dict(reversed(row.items())) for row in ROWS]),
+    "Markdown fence": f"```csv\n{CLEAN}```\n",
     "joined files": as_csv(ROWS[:20]) + as_csv(ROWS[20:]),
     "gzip": gzip.compress(CLEAN.encode()),
     "bzip2": bz2.compress(CLEAN.encode()),

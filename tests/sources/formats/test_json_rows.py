@@ -109,3 +109,9 @@ def test_a_key_in_another_case_is_the_same_column_unless_a_row_has_both(tmp_path
     rows = [{"body mass": 1, "a": 2, "A": 3}, {"Body_Mass": 4, "A": 5}, {"BODY-MASS": 6, "a": 7}]
     found = to_score(write(tmp_path, lines(rows)), dict.fromkeys(rows[0], "number"))
     assert found == {"body mass": [1, 4, 6], "a": [2, None, 7], "A": [3, 5, None]}
+
+
+@pytest.mark.parametrize("around", ["// exported [today], {{}}\n{}", "```json\n{}\n```\n"])
+@pytest.mark.parametrize("rows", ['{"x": 1}\n{"x": 2}', '[{"x": 1}, {"x": 2},\n]'])
+def test_a_comment_or_a_fence_is_no_row(rows, around, tmp_path):
+    assert to_score(write(tmp_path, around.format(rows)), {"x": "number"}) == {"x": [1, 2]}

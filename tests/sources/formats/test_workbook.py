@@ -198,3 +198,9 @@ def test_times_of_day_are_numbers(tmp_path):
     rows = [[datetime.time(n // 3, n), n % 2] for n in range(60)]
     data = Data(train=str(saved(tmp_path, Sheet=[["departs", "n"], *rows])))
     assert column_roles.roles(sample.draw(data), data)["departs"].type == "number"
+
+
+def test_a_cover_sheet_is_passed_over(tmp_path):
+    path = saved(tmp_path, Blank=[], Notes=[["Exported today"]], People=[HEADER, *CELLS])
+    found = check(path)
+    assert found.rows["train"] == 60 and 'read sheet "People"' in found.warnings[0]

@@ -25,9 +25,12 @@ MAX_DEPTH = 32
 
 _CHUNK_BYTES = 1 << 20
 _OBJECT = rb'\{\s*"(\\.|[^"\\])*"\s*:'
-LINES_SIGNATURE = rb"(\xef\xbb\xbf)?\s*" + _OBJECT
-ARRAY_SIGNATURE = rb"(\xef\xbb\xbf)?\s*\[\s*" + _OBJECT
-_BEFORE_AN_OBJECT = re.compile(r"\s*(?:\]\s*)?[\[,]\s*")
+# Comments, and the fence around what was copied from Markdown.
+_ASIDES = r"\s*(?:(?://|#|```)[^\n]*(?:\n\s*|\Z))*"
+LINES_SIGNATURE = rb"(\xef\xbb\xbf)?" + _ASIDES.encode() + _OBJECT
+ARRAY_SIGNATURE = rb"(\xef\xbb\xbf)?" + _ASIDES.encode() + rb"\[\s*" + _OBJECT
+_BEFORE_AN_OBJECT = re.compile(rf"{_ASIDES}(?:\]\s*)?[\[,]\s*")
+_END_OF_ARRAY = re.compile(rf"[\s,]*\]{_ASIDES}")
 _AS_RECORDS = 'Write one object for each row, as pandas does with orient="records".'
 
 
@@ -98,7 +101,7 @@ def _rows(path: str, encoding: str | None) -> Iterator[tuple[int, dict[str, Any]
     is_array = re.match(ARRAY_SIGNATURE, text.head(path))
     unit, split = ("row", _elements) if is_array else ("line", _lines)
     for line, each in enumerate(split(path, encoding), 1):
-        if not each.strip():
+        if not each.strip() or each.lstrip().startswith(("//", "#", "```")):
             continue
         try:
             row: dict[str, Any] = {}
@@ -130,7 +133,7 @@ def _elements(path: str, encoding: str | None) -> Iterator[str]:
                 if len(held) < text.MAX_LINE and (more := reader.read(_CHUNK_BYTES)):
                     held += more
                     continue
-                if held.strip() == "]":
+                if _END_OF_ARRAY.fullmatch(held):
                     return
                 raise InputError(
                     f"{path}, row {number}: this is not JSON ({error.msg}), or the array is cut "

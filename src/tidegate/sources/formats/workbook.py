@@ -15,7 +15,7 @@ from xml.etree import ElementTree
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from tidegate import files
+from tidegate import files, names
 from tidegate.config import Data
 from tidegate.errors import InputError, did_you_mean
 from tidegate.sources.formats import header, merged_cells, python_rows, text, workbook_trial
@@ -34,20 +34,35 @@ _ERROR = re.compile(rb"v>#[A-Z_]+!</")
 
 
 def describe(path: str, data: Data, expected: Collection[str]) -> FileLayout:
+    """Without `data.sheet`, passes over sheets, such as a cover, that have no `expected` column."""
     name, others, sheet = _sheet(path, data.sheet)
-    texts = (
-        (line, [python_rows.cell_text(_whole(c)).strip() for c in row])
-        for line, row in merged_cells.rows(sheet)
-    )
-    filled = (header.Record(line, line + 1, cells) for line, cells in texts if any(cells))
-    if not (records := list(itertools.islice(filled, header.SAMPLE_RECORDS))):
+    records, wanted = _records(sheet), set(map(names.fold, expected))
+
+    def fits(held: list[header.Record]) -> bool:
+        cells = (names.fold(cell) for record in held for cell in record.cells)
+        return bool(held) and not (wanted and wanted.isdisjoint(cells))
+
+    if data.sheet is None and not fits(records):
+        better = next((each for each in others if fits(_records(_sheet(path, each)[2]))), name)
+        name, others, sheet = _sheet(path, better)
+        records = _records(sheet)
+    if not records:
         raise InputError(f"{path}: sheet {quote(name)} is empty. Name another in data.sheet.")
-    records = merged_cells.with_one_header(records, sheet)
     found = header.locate(path, records, data, expected, unit="row")
     notes = found.notes
     if others and data.sheet is None:
         notes += (f"{path}: read sheet {quote(name)}. To read {some(others)}, set data.sheet.",)
     return dataclasses.replace(found, notes=notes, sheet=name, first_column=sheet.start[1])
+
+
+def _records(sheet: Any) -> list[header.Record]:
+    texts = (
+        (line, [python_rows.cell_text(_whole(c)).strip() for c in row])
+        for line, row in merged_cells.rows(sheet)
+    )
+    filled = (header.Record(line, line + 1, cells) for line, cells in texts if any(cells))
+    records = list(itertools.islice(filled, header.SAMPLE_RECORDS))
+    return records and merged_cells.with_one_header(records, sheet)
 
 
 def read(layout: FileLayout, span: Span, size: int) -> Iterator[Block]:
