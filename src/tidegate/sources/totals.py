@@ -54,7 +54,7 @@ def lines(blocks: Iterable[Block]) -> list[int]:
     statistics: set[int] = set()
     end: _Mark | None = None
     for block in blocks:
-        end = end or _Mark(*np.zeros((2, len(block.columns))), rows=0)
+        end = end or _Mark(np.zeros(len(block.columns)), np.zeros(len(block.columns)), 0)
         marks = marks or [end]
         captions = _captions(block, _CAPTION)
         is_statistic = _captions(block, _OTHER_CAPTION, hinted=False) >= 0
