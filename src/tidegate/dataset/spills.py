@@ -148,7 +148,7 @@ def with_exact(table: pa.Table, columns: Sequence[Column]) -> pa.Table:
     return table
 
 
-def _with_time(table: pa.Table, seconds: np.ndarray) -> pa.Table:
+def _with_time(table: pa.Table, seconds: splits.Positions) -> pa.Table:
     for name, part in zip(TIME, np.divmod(seconds, 86_400), strict=True):
         table = table.append_column(name, pa.array(part, mask=seconds == splits.UNDATED))
     return table
