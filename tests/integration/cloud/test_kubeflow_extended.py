@@ -1,7 +1,7 @@
 """One job that uses all that it can, from compiled definitions, under current KFP's local runner.
 
-It fits a regression with a tuned `auto`, from a database, with a feature and steps of the user's
-own. Then a second definition monitors the model, and both send notices.
+It fits a regression with a tuned `auto`, from a database, with a related table, and a feature and
+steps of the user's own. Then a second definition monitors the model, and both send notices.
 """
 
 import contextlib
@@ -21,8 +21,9 @@ pytestmark = pytest.mark.slow
 CONFIG = """\
 name: rents
 data: {task: regression, label: rent, query: select * from past}
+related:
+  fees: {query: select * from fees, by: rooms, features: {fee: number}}
 features:
-  rooms: number
   area: {function: "features/sizes.py:area", columns: [width, depth]}
 model: {name: auto, effort: quick}
 tune: {trials: 2, space: {train.learning_rate: [0.003, 0.01]}}
@@ -59,6 +60,7 @@ def write_database(path):
             database.execute(f"create table {table} (width, depth, rooms, rent)")
             values = np.column_stack([width, depth, rooms, rent]).tolist()
             database.executemany(f"insert into {table} values (?, ?, ?, ?)", values)
+        database.execute("create table fees as select distinct rooms, 50 * rooms as fee from past")
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +74,7 @@ def volume(tmp_path_factory):
     url = f"sqlite:///{volume}/rents.db"
     watching = ("--monitor", url, "--query", "select * from present")
     for name, flags in (("train.yaml", ()), ("monitor.yaml", watching)):
-        sets = [f"kubeflow.mount={volume}", f"data.train={url}"]
+        sets = [f"kubeflow.mount={volume}", f"data.train={url}", f"related.fees.source={url}"]
         done = tidegate("compile", laptop / "job.yaml", "--out", volume / name, *flags, sets=sets)
         assert "NOTIFY_URL_1, from the key NOTIFY_URL_1 of tidegate-secrets" in done.stdout
         assert "s3cret" not in (volume / name).read_text()
@@ -102,6 +104,7 @@ def trained(volume, notices):
 def test_it_trains_pushes_and_tells(trained, notices):
     assert trained.failed == []
     *_, tuner, trainer, admit, _, pusher, announce, _ = trained.tasks
+    assert "history" in trained.tasks and "fees: fee" in trained.report
     assert (tuner, trainer, admit) == ("tuner", "trainer", "admit")
     assert (pusher, announce) == ("pusher", "announce")
     assert trained.metrics["r2"] > 0.95

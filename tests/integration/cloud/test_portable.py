@@ -3,11 +3,13 @@
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from tests.cloud import artifacts, jobs, storage
 from tests.cloud.loopback import free_port
 from tests.cloud.programs import REPOSITORY, server
+from tests.dataset.history import logs
 from tests.integration.harness import run
 from tidegate.config.loading import PRESETS
 
@@ -55,6 +57,21 @@ def test_census_on_a_shared_disk(portable, workers_log, tmp_path, tmp_path_facto
     assert (result["status"], result["examples"]) == ("pushed", local["examples"])
     artifacts.assert_same(artifacts.on_disk(tmp_path), artifacts.on_disk(local_root))
     assert result["metrics"] == pytest.approx(local["metrics"], abs=0.005)
+
+
+def test_a_history_in_a_bucket(portable, store, tmp_path):
+    data = {"train": "log", "entity": "customer", "time": "at", "predict": "count() == 0"}
+    data |= {"horizon": "14d", "every": "14d", "active": "42d"}
+    own = {"orders": {"aggregates": {"count()": ["84d"], "mean(amount)": ["3"]}}}
+    config = logs.config(tmp_path, data, own, log=logs.orders())
+    (tmp_path / "job.yaml").write_text(config.as_json())
+    store.put("log.csv", (tmp_path / "log.csv").read_bytes())
+    sets = [*portable, "data.train=gs://bucket/log.csv", f"beam.shared_folders=[{tmp_path}]"]
+    sets += ["model.name=trees", "train.refit=false"]
+    result = run(tmp_path / "job.yaml", tmp_path / "root", sets=sets, env=store.environment())
+    assert result["status"] == "pushed"
+    (made,) = tmp_path.glob("root/artifacts/History/rows/*/train")
+    pd.testing.assert_frame_equal(pd.read_parquet(made), logs.for_training(config)[0])
 
 
 def test_images_in_a_bucket(portable, workers_log, store, tmp_path):
