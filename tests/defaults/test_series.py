@@ -6,6 +6,8 @@ import pytest
 import yaml
 
 from tests.dataset.history.series.made import sales, until
+from tidegate import defaults
+from tidegate.config import loading
 from tidegate.defaults.init import draft_config
 from tidegate.errors import InputError
 
@@ -26,6 +28,15 @@ def test_the_period_the_season_and_each_columns_role_are_written_down(tmp_path):
     assert (series["lagged"], series["static"]) == (["visits"], ["region"])
     assert list(config["features"]) == ["promoted", "region"] and '"visits"' in warnings
     assert (config["train"]["loss"], config["gate"]["metric"]) == ("absolute", "mase")
+
+
+def test_a_run_infers_what_init_wrote_even_with_no_column_known_ahead(tmp_path):
+    written, _ = drafted(sales().drop(columns="promoted"), tmp_path)
+    assert written["features"] == {}
+    written["data"]["train"] = str(tmp_path / "sales.csv")
+    found = defaults.with_kind(loading.from_tree({"name": "sales", **written}, ()))
+    defaults.infer(found)
+    assert not found.config.features and found.config.series.as_dict() == written["series"]
 
 
 def test_rows_to_come_outrank_a_columns_name(tmp_path):

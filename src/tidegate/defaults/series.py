@@ -37,7 +37,10 @@ def choose(found: Inference, for_any_table: Callable[[Inference, Config], None])
     found.choose("model.effort", "quick", "most of a forecast is in its features")
     # Which of the usable columns are known ahead shows only once they have been read as series.
     usable = dataclasses.replace(found, open=found.open - {"data.key"}, settings={**found.settings})
-    for_any_table(usable, loading.with_settings(found.config, {"data.unlabelled": "skip"}))
+    made = found.config.made_columns.keys()
+    own = {n: each for n, each in found.config.features.items() if made.isdisjoint(each.reads(n))}
+    usable.config = found.config.model_copy(update={"series": Series(), "features": own})
+    for_any_table(usable, loading.with_settings(usable.config, {"data.unlabelled": "skip"}))
     for key in usable.settings.keys() - found.settings.keys() - {"features", "gate.metric"}:
         found.choose(key, usable.settings[key], usable.reasons[key])
     found.set_aside = usable.set_aside
