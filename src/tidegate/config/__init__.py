@@ -110,9 +110,9 @@ class Config(Section):
         if not self.data.forecast:
             return made
         read = raw_columns(self.features)
-        numbers = [
-            name for name in self.features if read.get(name) == "number" and name not in made
-        ]
+        # A monotone feature must not also reach the model as a change from its mean.
+        free = (name for name, each in self.features.items() if not each.monotone)
+        numbers = [name for name in free if read.get(name) == "number" and name not in made]
         return made | dict.fromkeys(self.series.made_columns(numbers), "number")
 
     @property

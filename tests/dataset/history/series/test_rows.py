@@ -156,3 +156,10 @@ def test_monitor_scores_only_forecasts_from_the_versions_last_period_on(tmp_path
 def test_bad_series_are_refused(tmp_path, change, purpose, message):
     with pytest.raises(InputError, match=message):
         rows_of(change(sales()), tmp_path, purpose)
+
+
+def test_a_monotone_column_reaches_the_model_only_as_it_is(tmp_path):
+    for monotone, made in ((None, 2), ("increasing", 1)):
+        features = {"promoted": {"type": "number", "monotone": monotone}}
+        rows, _ = rows_of(sales(), tmp_path, features=features)
+        assert rows.columns.str.startswith("promoted").sum() == made
