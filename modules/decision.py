@@ -207,7 +207,7 @@ def _append(fitted: _FittedRule, export: str) -> None:
     (model,) = saved.meta_graphs
     signature, links = model.signature_def[DEFAULT_SIGNATURE], {}
 
-    def linked(tensor: v1.TensorInfo, shape: list[int | None]) -> tf.Tensor:
+    def linked(tensor: tf.compat.v1.TensorInfo, shape: list[int | None]) -> tf.Tensor:
         stand_in = v1.placeholder(tensor.dtype, shape, name="link")
         links[stand_in.op.name] = tensor.name
         return stand_in

@@ -245,3 +245,20 @@ def test_only_a_setting_that_steers_training_reaches_the_trainer():
 def test_settings_that_cannot_decide_are_refused(settings, message):
     with pytest.raises(pydantic.ValidationError, match=message):
         config(**settings)
+
+
+def test_costs_read_categories_and_dates_as_a_client_spells_them(tmp_path):
+    rows = table(0, 300) | {"plan": ["gold", "basic"] * 150, "due": ["2024-01-11"] * 300}
+    features = FEATURES | {"plan": "category", "due": "date"}
+    task = table_task(tmp_path, rows, features, name="trees", trees={"rounds": 2})
+    task.dataset = task.dataset.model_copy(update={"positive": "bad"})
+    task.dataset.save(task.examples)
+    costs = dict(
+        zip(COSTS, ['1 + 9 * (plan == "gold")', 'days_between("2024-01-01", due)'], strict=True)
+    )
+    decided(task, fitted(task, tmp_path / "fitted"), tmp_path, costs)
+    sent = {"plan": [" gold", "basic"], "due": ["2024-01-04", "2024-02-01"]}
+    sent = {name: rows[name][:2] for name in FEATURES} | {
+        n: np.array(v, object) for n, v in sent.items()
+    }
+    assert scored(tmp_path / "model", sent)[0].costs.tolist() == [[10, 3], [1, 31]]
