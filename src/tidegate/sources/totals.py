@@ -82,8 +82,7 @@ def _captions(block: Block, pattern: str, hinted: bool = True) -> np.typing.NDAr
     """For each row, the place of the column that has such a caption, or -1."""
     places = np.full(len(block.lines), -1)
     for place, column in enumerate(block.columns.values()):
-        characters = bytes(column.buffers()[2] or b"").lower() if hinted else b""
-        if not hinted or any(hint in characters for hint in _HINTS):
+        if not hinted or _has_hint(bytes(column.buffers()[2] or b"").lower()):
             places[_mask(pc.match_substring_regex(column, pattern)) & (places < 0)] = place
     if len(rows := np.flatnonzero(places >= 0)):
         # A row of data fills its columns of text, and one of totals has little more than a caption.
@@ -92,6 +91,11 @@ def _captions(block: Block, pattern: str, hinted: bool = True) -> np.typing.NDAr
         words = len(cells) - blank - sum(np.isfinite(_numbers(each)).astype(int) for each in cells)
         places[rows[(blank == 0) & (words > 2)]] = -1
     return places
+
+
+def _has_hint(characters: bytes) -> bool:
+    """Searches for each byte first, which is many times quicker than for a word."""
+    return any(all(b in characters for b in hint) and hint in characters for hint in _HINTS)
 
 
 def _summing(marks: list[_Mark]) -> set[int]:
