@@ -106,3 +106,21 @@ def test_given_rows_keep_their_own_features_and_dated_events_in_a_database_wait_
 def test_a_bad_setting_is_explained(churn, setting, message):
     with pytest.raises(InputError, match=message):
         loading.from_tree(churn.as_dict(), [setting])
+
+
+def test_an_amount_is_a_regression_and_its_snapshots_are_no_series_to_forecast(folder):
+    config = init(folder, "orders.csv", [*CHURN, "data.predict=sum(amount)"])
+    assert (config.gate.metric, config.data.label) == ("rmse", "sum(amount), next 14 days")
+    assert commands.check(config).spread.minimum == 0
+
+
+def test_the_newest_given_rows_need_no_label(folder):
+    weeks = pd.date_range("2024-02-05", "2024-08-26", freq="7D")
+    rows = pd.MultiIndex.from_product([range(300), weeks], names=["customer", "now"]).to_frame()
+    spent = rows.customer.map(ORDERS.groupby("customer").amount.sum()).fillna(0)
+    rows["y"] = (spent + np.arange(len(rows)) % 7).mask(rows.now > "2024-08-14")
+    rows.to_csv(folder / "weeks.csv", index=False)
+    sets = ["data.entity=customer", "data.time=now", "data.horizon=14d"]
+    config = init(folder, "weeks.csv", sets, label="y", related=[str(folder / "orders.csv")])
+    assert not config.features and config.data.unlabelled == "stop"
+    assert commands.check(config).rows["train"] == rows.y.count()

@@ -65,8 +65,10 @@ def _choose_for_rows(found: Inference, config: Config) -> None:
     still_open = found.open - found.settings.keys()
     if config.data.predict:
         still_open -= {"features", "data.key", "data.missing"}
+    unlabelled = {"unlabelled": "skip"} if config.data.horizon else {}
     plain = _without_made_features(config, config.related).model_copy(
         update={
+            "data": config.data.model_copy(update=unlabelled),
             "gate": config.gate.model_copy(update={"slices": ()}),
             # Here it matters only that there are some. They may read made columns.
             "costs": config.costs and Costs(false_positive=1, false_negative=1),

@@ -70,10 +70,14 @@ def test_events_in_another_zone_are_compared_as_instants(tmp_path):
 
 def test_rows_whose_outcome_cannot_be_known_are_left_out(tmp_path):
     rows = pd.DataFrame({"customer": 7, "now": pd.date_range("2024-08-10", periods=9), "y": 1})
+    rows.loc[7:, "y"] = None
     config = logs.config(tmp_path, GIVEN | {"horizon": "14d"}, EVENTS, rows=rows, orders=ORDERS)
     table, made = logs.for_training(config)
     assert table.now.max() == "2024-08-14"
     assert "Left out the rows after 2024-08-14" in made.warnings[0]
+    rows.loc[2, "y"] = None
+    with pytest.raises(InputError, match="a row of 2024-08-12 has no label"):
+        logs.for_training(logs.config(tmp_path, GIVEN | {"horizon": "14d"}, EVENTS, rows=rows))
 
 
 def test_the_served_models_columns_are_made_too(tmp_path):

@@ -88,8 +88,9 @@ class GivenRows(RowMaker):
         columns = tuple(c for c in features.columns(self.config.features) if c.name not in made)
         request = ColumnRequest(columns, label_optional=True)
         if self.purpose != "predict":
-            is_monitor = self.purpose == "monitor"
-            request = dataclasses.replace(request, label=data.label, label_optional=is_monitor)
+            # The newest rows, which a horizon leaves out, need no label.
+            optional = self.purpose == "monitor" or bool(data.horizon)
+            request = dataclasses.replace(request, label=data.label, label_optional=optional)
         own = Source(data, request, data.entity, data.time, keeps_all=True)
         if not data.eval:
             return [own]
@@ -131,8 +132,18 @@ class GivenRows(RowMaker):
     def rows(self, part: pa.Table, role: FileRole) -> Iterator[pa.Table]:
         if (latest := dict(self.latest).get(role)) is not None:
             part = part.filter(pc.less_equal(part[TIME], latest))
+            self._require_labels(part)
         for start in range(0, len(part), CHUNK_ROWS):
             yield part.slice(start, CHUNK_ROWS)
+
+    def _require_labels(self, part: pa.Table) -> None:
+        """Here the user's file can still be named. With other settings, ExampleGen counts them."""
+        data, times = self.config.data, part[TIME].filter(part[self.config.data.label].is_null())
+        if len(times) and data.unlabelled == "stop" and not data.max_bad_rows:
+            raise InputError(
+                f"{data.place}: a row of {format_date(times[0].as_py())} has no label, though its "
+                f"horizon of {data.horizon} has passed.\nFill it in, or set data.unlabelled: skip."
+            )
 
 
 @dataclass(frozen=True)
