@@ -17,12 +17,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from weekly_cases import JOBS, Table, periods
+from weekly_cases import HELD_OUT, JOBS, Table, periods
 from weekly_job import TIME, Case, Job
 
 WINDOW = 8
 HARM = 1.05
 FAULTS = ("late labels", "label noise", "overfitting", "misjoin", "partial leak", "threshold")
+_JOBS = JOBS | HELD_OUT
 _OVERFITTING = {
     "num_leaves": 100,
     "learning_rate": 0.4,
@@ -61,7 +62,7 @@ def with_fault(fault: str, table: Table, sound: Case, everywhere: bool) -> Case:
 
 
 def dated_periods(name: str, options: argparse.Namespace) -> list[pd.DataFrame]:
-    table = JOBS[name]
+    table = _JOBS[name]
     parts = []
     for part in periods(table, options.data / f"{name}.csv", options.rows):
         dates = pd.to_datetime(part[table.date]).dt.tz_localize(None)
@@ -128,7 +129,7 @@ def print_table(summaries: dict[str, dict[str, str]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path, help="has the tables, and gets a line for each run")
-    parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
+    parser.add_argument("--jobs", nargs="+", choices=_JOBS, default=list(_JOBS))
     parser.add_argument("--periods", type=int, default=30, help="retrains after the first run")
     parser.add_argument("--window", type=int, default=WINDOW, help="periods in the first run")
     parser.add_argument("--rows", type=int, default=1000, help="the most in an average period")

@@ -11,7 +11,7 @@ from tidegate.config.gate import Gate
 from tidegate.evaluation.backtest import periods
 from tidegate.evaluation.backtest.kept_back import KeptBack, within
 from tidegate.evaluation.backtest.rolling import CUTOFFS, BacktestRows, Rolling
-from tidegate.evaluation.gate import verdict
+from tidegate.evaluation.gate import comparison, new_rows, verdict
 from tidegate.evaluation.gate.comparison import Served
 from tidegate.evaluation.gate.new_rows import Timeline
 from tidegate.records.backtest import Backtest
@@ -132,6 +132,29 @@ def test_shuffled_labels_keep_their_rate_and_are_kept_back(job):
     shuffled[week] = np.roll(TRUE[week], 1)
     (reason,) = job.run(17, shuffled).reasons
     assert "no longer follows from the columns" in reason
+
+
+@pytest.mark.parametrize("has_changed", [True, False])
+def test_a_candidate_may_lose_by_what_the_refit_gained_from_a_real_change(job, has_changed):
+    """From week 14 on, a column that meant nothing decides much. Only the served refit knows."""
+    other = np.random.default_rng(1).normal(size=len(X))
+    chance = special.expit(1.5 * X - 1 + 3 * other * (TIMES >= 14 * WEEK))
+    actual, end = (chance > DRAW).astype(np.int32), 18 * PER_WEEK
+    held = slice(14 * PER_WEEK, end)
+    new, old = (
+        answers(LABELS, actual[held], np.float32([1 - p, p]).T[held]) for p in (CHANCE, chance)
+    )
+    if not has_changed:  # It always did, so the candidate is just worse.
+        actual = (special.expit(1.5 * X - 1 + 3 * other) > DRAW).astype(np.int32)
+    rows = BacktestRows(np.c_[X, other][:end], [], actual[:end], TIMES[:end], 14 * WEEK)
+    served = Served(old, TIMES[held] >= 17 * WEEK, same_recipe=True)
+    found = new_rows.lead_of(served, Timeline(times=TIMES[held], rows=lambda: rows), LABELS)
+    assert (found["log_loss"].value > 0.05) == has_changed
+    alone, with_lead = (
+        comparison.compare(Gate(), LABELS, new, each, job.record.usual, "date").checks[0].threshold
+        for each in (served, dataclasses.replace(served, lead=found))
+    )
+    assert (with_lead > 1.05 * alone) == has_changed
 
 
 def test_a_date_far_in_the_future_does_not_end_a_period():

@@ -18,7 +18,7 @@ from tidegate.config.series import BASE, SCALE
 from tidegate.dataset import stored
 from tidegate.dataset.stored import StoredSplit
 from tidegate.evaluation.backtest import periods
-from tidegate.records.backtest import LEAST_ROWS, Period
+from tidegate.records.backtest import LEAST_ROWS, Period, Reading
 from tidegate.records.dataset import SPLITS, TIME, Dataset, TypeName
 from tidegate.targets.answers import Answers, Array, Floats, Labels
 
@@ -173,6 +173,15 @@ class Rolling:
             return None
         answers = self._answers(start, start, len(times))
         return periods.measure(self._labels, answers, times[start:]) if answers else None
+
+    def handicap(self, new_from: float) -> dict[str, Reading]:
+        """What it costs, on the rows from that time on, not to have learnt the eval rows before."""
+        rows = self._rows
+        behind, start, end = rows.before(rows.eval_from), rows.before(new_from), len(rows.times)
+        if behind >= start or end - start < LEAST_ROWS:
+            return {}
+        candidate, served = (self._answers(cut, start, end) for cut in (behind, start))
+        return periods.changes(self._labels, candidate, served) if candidate and served else {}
 
     def _nearest_cut(self, row: int, below: int) -> int:
         times = self._rows.times

@@ -47,6 +47,8 @@ class Served:
     """Whether it was trained with today's `model` and `train` settings."""
     same_features: bool = True
     reads_images: bool = False
+    lead: Mapping[str, Reading] = dataclasses.field(default_factory=dict)
+    """By metric, what its newer rows are worth in this very period, if that has been measured."""
 
     @property
     def is_routine(self) -> bool:
@@ -230,7 +232,9 @@ class _Rules:
         old, is_loss = self.old[name], METRICS[name].less_is_better
         if usual := usual_range(self._earlier(name), noise, confidence):
             widest = math.inf if self.served.is_routine else _WIDEST * (1 if is_loss else 1 - old)
-            most = max(usual.centre + min(usual.reach, widest), by_chance(noise, confidence))
+            lead = self.served.lead.get(name)
+            centre = max(usual.centre, lead.value) if lead else usual.centre
+            most = max(centre + min(usual.reach, widest), by_chance(noise, confidence))
             explains = "earlier periods explain"
         else:
             luck = _LUCK_WITH_IMAGES if self.served.reads_images else _LUCK

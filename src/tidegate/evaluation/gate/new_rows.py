@@ -89,6 +89,15 @@ def judge(
     return _verdict(timeline, record, period) if period else NewRows(record)
 
 
+def lead_of(served: Served, timeline: Timeline, labels: Labels) -> dict[str, Reading]:
+    """After a real change, a served refit has learnt it and the measured candidate has not. Two
+    cheap models show how much of a loss that explains. Broken older rows would harm both alike."""
+    fair, times = served.fair, timeline.times
+    if not (served.is_routine and timeline.rows) or times is None or fair is None or not fair.any():
+        return {}
+    return Rolling(timeline.rows(), labels).handicap(float(np.nanmin(times[fair])))
+
+
 @dataclasses.dataclass(frozen=True)
 class _Gap:
     """How much better the job's own model is than the backtest's, on the eval split."""

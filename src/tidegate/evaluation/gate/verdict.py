@@ -1,5 +1,7 @@
 """The gate's rules: from both models' answers to checks, each with a sentence, and a verdict."""
 
+import dataclasses
+import functools
 import itertools
 import math
 from collections.abc import Mapping, Sequence
@@ -62,7 +64,10 @@ def decide(
     if obstacle:
         checks.append(_cannot_compare(obstacle))
     elif served:
-        compared = comparison.compare(gate, labels, candidate, served, new.record.usual, split)
+        compare = functools.partial(comparison.compare, gate, labels, candidate)
+        compared = compare(served, new.record.usual, split)
+        if not compared.passed and (lead := new_rows.lead_of(served, timeline, labels)):
+            compared = compare(dataclasses.replace(served, lead=lead), new.record.usual, split)
     checks += compared.checks
     warnings = [*new.warnings, *compared.warnings, *labels.answer_warnings(candidate)]
     for slicing, table in zip(gate.slices, slices, strict=True):
