@@ -7,7 +7,7 @@ from tests.checks.job import Job, rows
 from tests.components import made_up
 from tidegate import files
 from tidegate.checks.inputs import check_input
-from tidegate.checks.movement import DatedRows
+from tidegate.checks.movement import DatedRows, measure
 from tidegate.columns.profiles import profiles
 from tidegate.config import Drift
 from tidegate.records.dataset import TIME, DateSpan
@@ -75,6 +75,18 @@ def test_a_shift_that_reaches_back_into_training_does_not_widen_its_own_limit(jo
     table, times = weeks(1, 13)
     table["load"] += 0.8 * (times >= 9 * 7 * DAY)
     assert alarms(checked(job, table, times)) == {"load"}
+
+
+def test_free_text_and_an_empty_column_are_measured_too():
+    table, times = weeks(0, 4)
+    words = np.where(times // (7 * DAY) % 2, "sunny and warm all day", "wet").astype(object)
+    table |= {"review": words, "unused": np.full(len(times), None)}
+    as_stored = {"review": np.char.encode(words.astype(str)), "unused": np.full(len(times), b"")}
+    columns = table | {name: values.astype(object) for name, values in as_stored.items()}
+    described = made_up.dataset({"train": table}), profiles(made_up.statistics(table))
+    longest, *_ = measure(DatedRows(columns, times), *described, Drift())
+    assert max(longest.distances["review"]["length"]) == pytest.approx(0.5, abs=0.02)
+    assert longest.distances.keys() == {"review", "temp", "holiday", "month"}
 
 
 def test_the_sample_is_of_the_rows_before_the_eval_split(tmp_path):

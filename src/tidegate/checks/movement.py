@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
+import numpy.typing as npt
 import pyarrow as pa
 
 from tidegate.checks import drift
@@ -99,7 +100,7 @@ def distances(
     return found
 
 
-def _periods(times: Floats) -> Iterator[Sequence[np.ndarray]]:
+def _periods(times: Floats) -> Iterator[Sequence[npt.NDArray[np.intp]]]:
     """For each length, the rows of some periods, evenly spaced and up to the newest."""
     (dated,) = np.nonzero(~np.isnan(times))
     if not len(dated):

@@ -14,7 +14,7 @@ from typing_extensions import Self
 from tidegate.columns.values import Floats
 from tidegate.records.dataset import Spread, WildLabel
 
-Number = TypeVar("Number", int, float)
+Number = TypeVar("Number", bound=float)
 
 _KEPT, _TAIL, _LEAST_TAIL = 48, 20, 5
 # Times the distance of the next value from the median.
@@ -87,4 +87,4 @@ def _is_gap(distances: Floats, rows: Floats, cut: int) -> bool:
 
 
 def _ends(ordered: list[Number]) -> list[Number]:
-    return ordered if len(ordered) <= 2 * _KEPT else [*ordered[:_KEPT], *ordered[-_KEPT:]]
+    return ordered if len(ordered) <= 2 * _KEPT else ordered[:_KEPT] + ordered[-_KEPT:]

@@ -98,10 +98,11 @@ def late(labels, random):
 @pytest.mark.parametrize("record", ["backtest", "undated", "older"])
 @pytest.mark.parametrize("manifest", [CLASSIFIER, REGRESSOR])
 def test_a_label_that_has_sunk_is_degraded_although_the_ranking_holds(manifest, record):
-    result = judged(released(manifest, record), *week(manifest, np.random.default_rng(2), late))
+    answers, labels = week(manifest, np.random.default_rng(2), late)
+    result = judged(released(manifest, record), answers, labels)
     assert result.status == "degraded" and "Labels may be late" in " ".join(result.reasons)
     (level,) = result.figures.calibration.values()
-    assert level.actual < level.expected - 0.15
+    assert level.expected - 0.15 > level.actual == pytest.approx(answers.actual.mean())
 
 
 @pytest.mark.parametrize("manifest", [CLASSIFIER, REGRESSOR])

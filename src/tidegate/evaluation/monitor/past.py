@@ -14,6 +14,7 @@ from tidegate.evaluation.gate import comparison
 from tidegate.records.backtest import Backtest, Level, Period, Reading
 from tidegate.records.evaluation import Check
 from tidegate.records.metrics import METRICS
+from tidegate.records.monitoring import Expectation
 from tidegate.wording import figure, percent, quote
 
 # In log odds, or in RMSEs. A smaller error of calibration costs under 2% of the loss.
@@ -69,6 +70,24 @@ def overdispersion(earlier: Sequence[Period]) -> float:
     return max(found)
 
 
+def expectations(period: Period) -> dict[str, Expectation]:
+    """Without the half row that a period adds to each rate."""
+
+    def exact(level: Level, value: float) -> float:
+        return (
+            max(0, round(value * (period.rows + 1) - 0.5, 6)) / period.rows
+            if level.is_rate
+            else value
+        )
+
+    return {
+        name: Expectation(
+            actual=exact(each, each.actual.value), expected=exact(each, each.expected)
+        )
+        for name, each in period.levels.items()
+    }
+
+
 def _within(gate: Gate, name: str, title: str, value: float, usual: Range) -> Check:
     metric = METRICS[name]
     most = max(usual.reach, comparison.allowed_drop(gate, name, usual.centre))
@@ -100,10 +119,10 @@ def _calibration(period: Period, levels: Sequence[tuple[str, Level, Range]]) -> 
     shown = percent if level.is_rate else figure
     expected = level.scaled(level.expected)
     low, high = (shown(level.unscaled(expected + end)) for end in (usual.low, usual.high))
-    passed = usual.holds(level.surprise.value)
+    passed, found = usual.holds(level.surprise.value), expectations(period)[name]
     sentence = (
         f"The {f'share of {quote(name)}' if level.is_rate else 'mean label'} is "
-        f"{shown(level.actual.value)}, where the model expected {shown(level.expected)} and the "
+        f"{shown(found.actual)}, where the model expected {shown(found.expected)} and the "
         f"limits are {low} and {high}."
     )
     if not passed:

@@ -30,7 +30,6 @@ from tidegate.records.manifest import Manifest
 from tidegate.records.metrics import METRICS
 from tidegate.records.monitoring import (
     ColumnDrift,
-    Expectation,
     Figures,
     Monitoring,
     Reference,
@@ -156,12 +155,7 @@ def decide(
             labelled=measures.labelled,
             estimated=estimated.values if estimated else None,
             at_release=release.metrics,
-            calibration={
-                name: Expectation(actual=level.actual.value, expected=level.expected)
-                for name, level in (
-                    measured.period.levels if measured and measured.period else {}
-                ).items()
-            },
+            calibration=past.expectations(measured.period) if measured and measured.period else {},
             limits={
                 check.metric: check.threshold
                 for check in checks
