@@ -72,7 +72,7 @@ def dated_periods(name: str, options: argparse.Namespace) -> list[pd.DataFrame]:
 
 
 def replay(name: str, is_window: bool, options: argparse.Namespace) -> Iterator[dict[str, Any]]:
-    table, mode = JOBS[name], "window" if is_window else "growing"
+    table, mode = _JOBS[name], "window" if is_window else "growing"
     window = options.window
     parts = dated_periods(name, options)
     with (
