@@ -10,7 +10,7 @@ PYTEST := $(BIN)/python -m compileall -q src components modules pipeline && \
 UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo .venv-uv/bin/uv)
 INSTALL := $(UV) pip install --quiet --python $(BIN)/python --compile-bytecode --no-deps
 
-.PHONY: setup run test test-slow test-all test-image lint bench docs lock
+.PHONY: setup run test test-slow test-image lint bench docs lock
 
 setup: $(READY)
 
@@ -22,9 +22,6 @@ test: $(READY)
 
 test-slow: $(READY)
 	$(PYTEST) -m slow
-
-test-all: $(READY)
-	$(PYTEST)
 
 # As root, with buildah and debootstrap.
 test-image: $(READY)
