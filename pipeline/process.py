@@ -4,6 +4,7 @@ That is the environment, signals, the garbage collector, and where the output of
 and TFX goes.
 """
 
+import atexit
 import contextlib
 import functools
 import gc
@@ -21,6 +22,7 @@ from tidegate.config import Config
 from tidegate.errors import InputError, RootBusyError
 
 _FORMAT = "%(asctime)s %(levelname)s %(name)s: %(message)s"
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def set_environment(config: Config, root: str, source: str = "") -> None:
@@ -49,6 +51,12 @@ def interrupt_on_sigterm() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
+def collect_garbage_rarely() -> None:
+    """By default the collector would scan TensorFlow's modules as they load, and again at exit."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
+
+
 @contextlib.contextmanager
 def heavy_imports() -> Iterator[None]:
     """TFX's imports make a million lasting objects, which the collector would scan for ever."""
@@ -57,7 +65,7 @@ def heavy_imports() -> Iterator[None]:
         yield
     finally:
         gc.freeze()
-        gc.set_threshold(50_000)
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         gc.enable()
 
 

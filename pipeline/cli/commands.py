@@ -50,6 +50,7 @@ app.add_typer(cluster_commands.app)
 
 
 def main() -> None:
+    process.collect_garbage_rarely()
     exits.run_and_exit(app, as_json="--json" in sys.argv)
 
 

@@ -1,10 +1,17 @@
 """Writes docs/configuration.md from the config model: `make docs`."""
 
+import ast
+import inspect
+import itertools
 import json
 from collections.abc import Iterator
 from typing import Any
 
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core.core_schema import ModelSchema
+
 from tidegate.config import INFERRED_KEYS, Config
+from tidegate.config.section import Section
 
 Schema = dict[str, Any]
 
@@ -24,8 +31,28 @@ the working directory.
 _TYPES = {"string": "text", "boolean": "true or false", "integer": "integer", "number": "number"}
 
 
+class _WithDocstrings(GenerateJsonSchema):
+    """Pydantic's `use_attribute_docstrings` would parse the source in every command's start."""
+
+    def model_schema(self, schema: ModelSchema) -> Schema:
+        described, section = super().model_schema(schema), schema["cls"]
+        for base in reversed(section.__mro__):
+            for name, text in _docstrings(base) if issubclass(base, Section) else ():
+                if field := section.model_fields.get(name):
+                    described["properties"][field.alias or name]["description"] = text
+        return described
+
+
+def _docstrings(section: type[Section]) -> Iterator[tuple[str, str]]:
+    (definition,) = ast.parse(inspect.getsource(section)).body
+    for pair in itertools.pairwise(ast.iter_child_nodes(definition)):
+        match pair:
+            case ast.AnnAssign(target=ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                yield name, text
+
+
 def reference() -> str:
-    schema = Config.model_json_schema()
+    schema = Config.model_json_schema(schema_generator=_WithDocstrings)
     definitions = schema["$defs"]
     top: Schema = {**schema, "properties": {}}
     sections = {"The job": ("", top)}

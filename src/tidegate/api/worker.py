@@ -172,6 +172,7 @@ def serve(descriptor: int) -> None:
     """The worker's main function. Only from here on is the pipeline imported."""
     from tidegate.pipeline import commands
 
+    process.collect_garbage_rarely()
     process.interrupt_on_sigterm()
     threading.Thread(target=_end_with_the_caller, daemon=True).start()
     connection, lock = Connection(descriptor), threading.Lock()
