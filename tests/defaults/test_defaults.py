@@ -113,6 +113,14 @@ def test_a_rare_class_is_not_judged_by_accuracy(tmp_path):
     assert (config.data.key, config.model.name) == ("id", "auto")
 
 
+def test_no_inferred_threshold_overrules_the_users_class_weights(tmp_path):
+    source, weights = table(tmp_path, **TABLES["rare"]), "train.class_weights=balanced"
+    assert settled(source, weights).config.train.threshold is None
+    serve(settled(source))
+    assert settled(source).config.train.threshold == "auto"
+    assert settled(source, weights).config.train.threshold is None
+
+
 def test_a_price_is_a_regression_unless_a_setting_is_for_classes(tmp_path):
     source = table(tmp_path, **TABLES["prices"])
     config = settled(source).config

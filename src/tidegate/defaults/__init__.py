@@ -98,6 +98,13 @@ def parsed(stored: dict[str, Any] | None) -> Config | None:
         return None
 
 
+def _outdated(config: Config, trained: Config) -> Collection[str]:
+    """The settings of `trained` that do not suit the way in which `config` decides a row."""
+    if bool(config.costs) != bool(trained.costs):
+        return _FOLLOWING_COSTS
+    return ["train.threshold"] if config.train.class_weights else []
+
+
 def _carried_over(config: Config, trained: Config, keys: Collection[str]) -> dict[str, Any]:
     """The values in `trained` of those `keys` that `config` leaves out, if both are one job."""
     data = config.data
@@ -106,9 +113,8 @@ def _carried_over(config: Config, trained: Config, keys: Collection[str]) -> dic
     if not is_same or trained.data.task not in config.tasks():
         return {}
     tree = trained.as_dict()
-    kept = {key: _value(tree, key) for key in config.left_out().intersection(keys)}
-    if bool(config.costs) != bool(trained.costs):
-        kept = {key: value for key, value in kept.items() if key not in _FOLLOWING_COSTS}
+    open_keys = config.left_out().intersection(keys).difference(_outdated(config, trained))
+    kept = {key: _value(tree, key) for key in open_keys}
     if "related" in kept:
         kept["related"] = inherited_history.related(config, trained)
         if kept["related"] is None:

@@ -51,10 +51,10 @@ def choose_for_rare_class(found: Inference, survey: Survey) -> None:
     """With imbalanced classes, always predicting the majority would look accurate."""
     if found.config.costs or not has_rare_class(survey):
         return
-    if len(survey.labels) == 2:
-        found.choose("train.threshold", "auto", "one class is rare, so the one with the best F1")
-    else:
+    if len(survey.labels) > 2:
         found.choose("train.class_weights", "balanced", "one class has over 90% of the rows")
+    elif not found.config.train.class_weights:  # A threshold would take their place.
+        found.choose("train.threshold", "auto", "one class is rare, so the one with the best F1")
 
 
 def choose_positive(found: Inference, survey: Survey) -> None:
