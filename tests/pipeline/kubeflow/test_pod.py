@@ -4,6 +4,8 @@ import json
 import os
 import re
 
+import numpy as np
+import pandas as pd
 import pytest
 import yaml
 from kfp import dsl
@@ -13,6 +15,7 @@ from tidegate.config import loading
 from tidegate.pipeline.kubeflow import definition, pod
 from tidegate.pipeline.kubeflow.deployment import Deployment
 from tidegate.pipeline.kubeflow.packed_config import PackedConfig
+from tidegate.records.manifest import Manifest
 
 LATER_TASKS = [
     *("example-gen", "statistics-gen", "schema", "data-check"),
@@ -146,3 +149,26 @@ def test_a_retried_run_goes_on_with_the_features_that_it_chose(execute, tmp_path
     assert (status, metrics["version"]) == ("pushed", 1)
     # Only a model that reads all three numbers gets this far.
     assert metrics["accuracy"] > 0.9
+
+
+@pytest.mark.slow
+def test_an_inferred_threshold_is_applied_in_the_evaluators_pod(execute, tmp_path):
+    x, noise = np.random.default_rng(0).normal(size=(2, 2000))
+    rare = pd.DataFrame({"x": x, "y": np.where(x + noise / 4 > 1.6, "fraud", "fine")})
+    rare.to_csv(tmp_path / "rare.csv", index=False)
+    job = {
+        "data": {"train": "rare.csv", "label": "y"},
+        "model": {"name": "trees", "effort": "quick"},
+    }
+    (tmp_path / "job.yaml").write_text(json.dumps(job))
+    config, root = loading.load(str(tmp_path / "job.yaml")), tmp_path / "root"
+    places = {"train_data": config.data.train, "eval_data": "", "root": str(root)}
+    handed = execute("baseline", **PackedConfig.of(config).model_dump(), **places)
+
+    for task in LATER_TASKS:
+        assert (root / "artifacts/Decider").exists() == (task == "pusher")
+        assert execute(task, run=handed) == handed
+
+    status, _, metrics = report(execute, handed, tmp_path)
+    assert status == "pushed" and metrics["recall"] > 0.6
+    assert 0 < Manifest.load(str(root / "serving/1")).threshold < 1
