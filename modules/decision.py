@@ -89,6 +89,13 @@ def decide(examples: str, model: str, settings: Decision) -> Decided:
         warnings = rule.warnings(fitted.threshold, *ranking)
     elif isinstance(rule.threshold, float):
         fitted = _FittedRule(rule, rule.threshold)
+    is_decided = rule.costs or fitted.threshold is not None
+    if rule.class_weights and is_decided and len(manifest.classes) == 2:
+        setting = "costs" if rule.costs else "train.threshold"
+        warnings.append(
+            f"train.class_weights do nothing, since each row is decided by {setting}. "
+            "Set one of the two to null."
+        )
     for export in (os.path.join(model, name) for name in (MEASURED_FOLDER, REFIT_FOLDER)):
         if files.is_file(os.path.join(export, _GRAPH_FILE)):
             _append(fitted, export)

@@ -2,25 +2,31 @@
 
 import dataclasses
 import shutil
+from collections import Counter
 from contextlib import closing
 
+import apache_beam as beam
 import numpy as np
 import pyarrow as pa
 import pydantic
 import pytest
 import tensorflow as tf
+from apache_beam.options.pipeline_options import PipelineOptions
 from scipy import special
 from sklearn.metrics import f1_score, precision_recall_curve
 
+from tests.evaluation.gate import exports
 from tests.modules.learners.made import table_task, with_model
-from tidegate.config import Config, Train
+from tidegate.config import Config, Gate, Train
 from tidegate.config.decision import Decision
 from tidegate.errors import InputError
 from tidegate.evaluation.explain.reasons import Explainer
+from tidegate.evaluation.monitor import measuring
 from tidegate.modules import decision, trainer
 from tidegate.modules.devices import Devices
 from tidegate.modules.fitting import Fitting
 from tidegate.records.explanation import Background
+from tidegate.records.monitoring import Labelled, Reference
 from tidegate.records.training import MEASURED_FOLDER, REFIT_FOLDER
 from tidegate.releases import smoke_test
 from tidegate.scoring import Scorer
@@ -182,6 +188,27 @@ def test_class_weights_move_the_label_and_not_the_probabilities(task, trees, tmp
     (before, _), (after, _) = scored(trees), scored(tmp_path / "model")
     np.testing.assert_array_equal(after.probabilities, before.probabilities)
     np.testing.assert_array_equal(after.predicted == 0, after.probabilities[:, 0] >= 0.25)
+
+
+def test_class_weights_that_a_threshold_overrules_are_told(task, trees, tmp_path):
+    (warning,) = decided(task, trees, tmp_path, class_weights="balanced", threshold=0.3).warnings
+    assert "class_weights do nothing, since each row is decided by train.threshold" in warning
+
+
+def test_monitor_says_how_many_rows_it_prices_at_the_mean(task, trees, tmp_path):
+    decided(task, trees, tmp_path, COSTS)
+    credit = np.concatenate([[np.nan, -5], UNSEEN["credit"][2:]])
+    examples = exports.table(tmp_path / "input", UNSEEN | {"credit": credit}, FEATURES, label="y")
+    Labelled(counts=Counter(UNSEEN["y"].tolist())).save(examples)
+    found = measuring.measure(
+        examples,
+        str(tmp_path / "model" / MEASURED_FOLDER),
+        Reference(metrics={}),
+        Gate(),
+        str(tmp_path),
+        lambda: beam.Pipeline(options=PipelineOptions(exports.BEAM_ARGS)),
+    )
+    assert "0.75 * credit is negative or missing in 2 rows of 2,000" in found.warnings[0]
 
 
 def test_a_blend_takes_its_threshold_from_its_folds(task, trees, tmp_path):

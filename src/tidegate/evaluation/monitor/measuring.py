@@ -22,12 +22,13 @@ from tidegate.evaluation.scoring_pass import Marked, ScoringPass
 from tidegate.records import seen_rows
 from tidegate.records.backtest import Reading
 from tidegate.records.evaluation import SliceTable
+from tidegate.records.manifest import Manifest
 from tidegate.records.monitoring import Histogram, Labelled, Reference
 from tidegate.scoring import Columns, Rows, Scorer, take
 from tidegate.targets import target_of
 from tidegate.targets.answers import Answers, Labels, Scores
-from tidegate.targets.classification.answers import MAX_RANKED_PROBABILITIES
-from tidegate.wording import some
+from tidegate.targets.classification.answers import MAX_RANKED_PROBABILITIES, CostedScores
+from tidegate.wording import count, some
 
 # These keep memory flat. At such sizes the standard error of a share is about 0.001.
 MOST_MEASURED, _DRAWS = 500_000, 200_000
@@ -73,7 +74,13 @@ def measure(
     job = _MonitorPass(split, scorer, sources, release, labels, share, drawn_labels, draws / rows)
     scored = _Scored.join(job.run(scratch, pipelines()))
 
-    found = Measures(rows, labelled, predictions=scored.predictions, not_finite=scored.not_finite)
+    found = Measures(
+        rows,
+        labelled,
+        predictions=scored.predictions,
+        not_finite=scored.not_finite,
+        warnings=tuple(_of_unknown_costs(scored.unknown_costs, rows, manifest)),
+    )
     if drawn_labels and scored.drawn:
         limited = (metric for _, metric, _ in limits(gate))
         names = dict.fromkeys([*target.estimated, gate.metric, "cost", *limited])
@@ -88,7 +95,7 @@ def measure(
         released_errors=released_errors(labels, scored.measured.answers, release),
         slices=tuple((each, job.tabulate(each, labels, scored.measured)) for each in slicings),
         unknown_classes={k: n for k, n in counts.items() if k and k not in manifest.classes},
-        warnings=tuple(_warnings(examples, served, gate, sources, labelled)),
+        warnings=(*found.warnings, *_warnings(examples, served, gate, sources, labelled)),
     )
 
 
@@ -116,6 +123,7 @@ class _Scored:
     """Marked against labels that were drawn for them."""
     predictions: Histogram | None
     not_finite: int
+    unknown_costs: int
 
     @classmethod
     def join(cls, parts: Sequence["_Scored"]) -> "_Scored":
@@ -127,6 +135,7 @@ class _Scored:
             drawn[0].join(drawn) if drawn else None,
             Histogram.joined(counted) if counted else None,
             sum(part.not_finite for part in parts),
+            sum(part.unknown_costs for part in parts),
         )
 
 
@@ -170,7 +179,8 @@ class _MonitorPass(ScoringPass[_Scored]):
         predictions = release.predictions and Histogram.of(
             target.scalar_predictions(scores, manifest, release), release.predictions.edges
         )
-        return _Scored(measured, drawn, predictions, _not_finite(scores))
+        unknown_costs = int((~scores.costs_known).sum()) if isinstance(scores, CostedScores) else 0
+        return _Scored(measured, drawn, predictions, _not_finite(scores), unknown_costs)
 
 
 def _taken(scores: Scores, rows: Rows) -> Scores:
@@ -202,6 +212,17 @@ def _as_released(slicing: Slicing, release: Reference) -> Slicing:
             if (edges := {float(end[1]) for end in ends if end}) and any(lowest):
                 buckets[column] = tuple(sorted(edges))
     return slicing.model_copy(update={"buckets": buckets | slicing.buckets})
+
+
+def _of_unknown_costs(unknown: int, rows: int, manifest: Manifest) -> Iterator[str]:
+    """No error, since a server has decided these rows too, and a broken column is to be told."""
+    if unknown:
+        texts = [cost for cost in (manifest.costs or {}).values() if isinstance(cost, str)]
+        yield (
+            f"The cost {' or '.join(texts)} is negative or missing in {count(unknown, 'row')} of "
+            f"{rows:,}. The model decides such a row at the training rows' mean cost, and `cost` "
+            "counts it at that mean. Correct those rows."
+        )
 
 
 def _warnings(
