@@ -1,5 +1,5 @@
 # New York's flights of 2013: which planes will leave over an hour late in the next four weeks?
-# The rows, the labels and the features are all made from the log. Expect an AUC of about 0.78.
+# The rows, the labels and the features are all made from the log. Expect an AUC of about 0.76.
 # `tidegate init` chose the aggregates. Afterwards, for a line for each plane:
 #   tidegate predict examples/history.yaml data/flights/flights.csv.gz --out late.csv --explain 3
 name: history

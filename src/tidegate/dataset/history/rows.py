@@ -179,6 +179,8 @@ class Snapshots(RowMaker):
         log, data = own["train"], self.config.data
         known = known_until(log, self.horizon) - seconds_in(self._own.delay or "0d")
         every = seconds_in(data.every or "")
+        if self.purpose == "monitor":  # A weekly one is to find new labels each time.
+            every = min(every, 7 * DAY)
         last = known - self.horizon - (known - self.horizon - _FIRST_MONDAY) % every
         if self.purpose == "predict":
             times = [log.end if self.at is None else self.at]
