@@ -27,7 +27,7 @@ from tidegate.pipeline.root import Root, digests, overwriting, versions
 from tidegate.pipeline.runner import local, workers
 from tidegate.records.dataset import Survey
 from tidegate.records.manifest import Manifest
-from tidegate.sources import related
+from tidegate.sources import databases, related
 
 
 def open_root(
@@ -88,7 +88,8 @@ def check(config: Config) -> Survey:
     found = defaults.with_kind(config)
     with related.fetched_for_now(found.config) as found.config:
         digests.data_files(found.config)
-        return defaults.survey(found)
+        survey = defaults.survey(found)
+    return survey.model_copy(update={"warnings": tuple(map(databases.by_setting, survey.warnings))})
 
 
 def run(root: Root, progress: Progress, **flags: Any) -> Result:

@@ -12,10 +12,12 @@ from tests.sources.bench import TYPES, as_csv, people, write
 from tidegate.config import Data, loading
 from tidegate.config.features import raw_columns
 from tidegate.dataset import shards
-from tidegate.dataset.writing import SET_ASIDE_ROWS, ExampleSettings, write_examples
+from tidegate.dataset.new_data import InputSettings
+from tidegate.dataset.writing import SET_ASIDE_ROWS, ExampleSettings, write_examples, write_input
 from tidegate.errors import InputError
 from tidegate.records import seen_rows
-from tidegate.records.dataset import GROUP, SPLITS, Column
+from tidegate.records.dataset import GROUP, SPLITS, Column, Dataset
+from tidegate.records.manifest import Manifest
 
 pytestmark = pytest.mark.slow
 
@@ -132,3 +134,16 @@ def test_a_window_is_found_on_the_workers(tmp_path):
     dataset = ingest(data, {"x": "number"}, str(tmp_path / "out"))
     assert sum(map(dataset.size, SPLITS)) == 100
     assert (dataset.dates.first[:10], dataset.dates.last[:10]) == ("2024-03-21", "2024-03-30")
+
+
+def test_the_monitors_input_may_have_parts_without_rows(tmp_path):
+    text, served = as_csv(people()), str(tmp_path / "serving/1")
+    for number, content in enumerate(["", text.partition("\n")[0], text]):
+        write(tmp_path, content, f"new/part-0000{number}.csv")
+    columns = [Column(name="pay", type="number")]
+    Manifest(kind="table", classes=("no", "yes"), columns=columns, tensors={}).save(served)
+    settings = InputSettings(source=str(tmp_path / "new"), data=Data(train="x", label="churn"))
+    write_input(settings, served, examples := str(tmp_path / "examples"), pipelines)
+    found = Dataset.load(examples)
+    assert found.counts["eval"] == Counter(row["churn"] for row in people())
+    assert not found.warnings

@@ -122,12 +122,19 @@ def test_mysql_is_only_read(parameters, mysql, tmp_path):
     assert rows(mysql + parameters, reading, tmp_path) == [["1", "a';"]]
 
 
-def test_another_dialect_takes_only_a_plain_select():
-    for query in [*WRITES, "select 1 drop table t commit", "select * into t from u", "exec p"]:
+@pytest.mark.parametrize("dialect", ["mssql", "duckdb"])
+def test_another_dialect_takes_only_a_plain_select(dialect):
+    for query in [
+        *WRITES,
+        "select 1 drop table t commit",
+        "select * into t from u",
+        "exec p",
+        "copy t to 'x'",
+    ]:
         with pytest.raises(InputError, match="Make it a SELECT"):
-            read_only.require_select(query, "mssql", "data.query")
+            read_only.require_select(query, dialect, "data.query")
     reading = """with t as (select truncate(x, 2), "update", u.call from u) select 'drop' from t;"""
-    assert read_only.require_select(reading, "mssql", "data.query") is None
+    assert read_only.require_select(reading, dialect, "data.query") is None
 
 
 @pytest.mark.slow
@@ -225,6 +232,9 @@ OF_MYSQL = [
     ("float", "0.1", "number", 0.1),
     ("double", "1e-300", "number", 1e-300),
     ("boolean", "true", "number", 1),
+    ("boolean", "false", "category", "false"),
+    ("tinyint(1)", "4", "category", "4"),
+    ("tinyint", "1", "category", "1"),
     ("bit(1)", "b'1'", "number", 1),
     ("bit(1)", "b'0'", "number", 0),
     ("bit(12)", "65", "number", 65),
@@ -330,6 +340,12 @@ def test_a_query_may_take_longer_than_connecting(mysql, tmp_path):
 def test_an_error_names_the_query_and_no_temporary_file(sqlite):
     with pytest.raises(InputError, match=r'^data\.query: there is no column "pai"'):
         check(sqlite, {}, query=QUERY, label="pai")
+
+
+def test_a_warning_names_the_query_and_no_temporary_file(sqlite):
+    query = "select name, pay, churn from people union all select 'Total', sum(pay), '' from people"
+    warnings = check(sqlite, {}, query=query).warnings
+    assert any(each.startswith("data.query: left out 1 row") for each in warnings)
 
 
 def test_a_database_given_by_its_path_is_told_its_url(sqlite, tmp_path):

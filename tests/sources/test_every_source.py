@@ -128,9 +128,6 @@ def to_database(rows, folder, url):
 
 
 def to_sqlite(rows, folder):
-    # It has no booleans, and a model that is trained on its 1 and 0 takes them for numbers.
-    spelt = {True: "true", False: "false", None: None}
-    rows = [row | {"member": spelt[row["member"]]} for row in rows]
     rows = [{name: plain(value) for name, value in row.items()} for row in rows]
     return to_database(rows, folder, f"sqlite:///{folder}/shop.db")
 

@@ -74,3 +74,11 @@ def test_a_value_that_sounds_like_a_total_stays(times, seed, tmp_path):
 def test_every_row_gets_a_prediction(tmp_path):
     path = write(tmp_path, "shop,size\na,1.5\nb,2.5\nTotal,4\n")
     assert to_score(path, TYPES)["size"] == [1.5, 2.5, 4]
+
+
+@pytest.mark.parametrize("caption", ["Total Care", "Average"])
+@pytest.mark.parametrize("size", [2024, 1.85])
+def test_a_constant_does_not_make_a_row_an_average(caption, size, tmp_path):
+    rows = sales(0).assign(size=size, region="")
+    rows.loc[::20, "shop"] = caption
+    assert checked(tmp_path, rows).rows["train"] == len(rows)

@@ -74,6 +74,8 @@ def test_dates_are_recognised(cells, meant, tmp_path):
 
 def test_large_numbers_are_no_dates_without_a_sign_of_it(tmp_path):
     table = {"revenue": WHEN.asi8 // 10**9, "cpu_time": CHANCE.lognormal(20, 2, ROWS).round()}
+    table |= dict.fromkeys(["elapsed_time", "sales_to_date"], WHEN.asi8 // 10**9)
+    table |= {"market_cap": (1000 + MINUTES) * 10**9, "lease": (1000 + MINUTES) * 86_400}
     assert {each.type for each in Trained(tmp_path, table).columns} == {"number"}
 
 
@@ -91,7 +93,11 @@ def test_a_count_in_another_unit_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "first", "years"), [("x", -85, 60), ("dob", -93, 5), ("expiry", 0, 30), ("x", -9, 12)]
+    ("name", "first", "years"),
+    [
+        *(("x", -85, 60), ("dob", -93, 5), ("expiry", 0, 30), ("x", -9, 12)),
+        *(("payoff", -5, 35), ("attended", -75, 60)),
+    ],
 )
 def test_years_of_two_digits(name, first, years, tmp_path):
     start = pd.Timestamp(datetime.date.today().year + first, 1, 1)
@@ -203,6 +209,8 @@ def test_stray_words_are_named_at_once_or_are_listed_as_missing(tmp_path):
     rating[::15], rating[100], rating[200] = "NEW", "Opening soon", "Closed"
     trained = Trained(tmp_path, {"rating": rating})
     assert trained.features["rating"].missing == ("Closed", "NEW", "Opening soon")
+    assert trained.columns[0].missing == ("NEW",)
+    assert trained.columns[0].rare_missing == ("Closed", "Opening soon")
     assert trained.read()["rating"] == [None if isinstance(r, str) else r for r in rating]
     with pytest.raises(InputError, match=r'"Closed", "NEW".* "Opening soon"'):
         bench.check(trained.path, {"rating": "number"})
@@ -226,3 +234,22 @@ def test_only_what_float32_would_blur_keeps_64_bits(cells, feature, is_wide, tmp
     assert (column.centre is not None) == is_wide
     if is_wide:
         assert abs(column.centre - np.median(cells)) <= np.ptp(cells)
+
+
+@pytest.mark.parametrize(("low", "high", "apart"), [(0, 45, 100), (200, 300, 1), (-90, -60, -158)])
+def test_a_real_value_that_stands_apart_stays(low, high, apart, tmp_path):
+    cells = np.where(MINUTES < 70, apart, np.random.default_rng(0).integers(low, high, ROWS))
+    assert Trained(tmp_path, {"x": cells}).read() == {"x": list(cells)}
+
+
+def test_seats_are_no_durations(tmp_path):
+    seats = [f"{n % 40}{'DH'[n % 3 % 2]}" for n in range(ROWS)]
+    assert Trained(tmp_path, {"x": seats}).read() == {"x": seats}
+
+
+@pytest.mark.parametrize(("start", "feature"), [(None, "number"), (7, {"expression": "x + 1"})])
+def test_a_column_that_is_large_only_later_keeps_64_bits(start, feature, tmp_path, monkeypatch):
+    monkeypatch.setattr(table_files, "BLOCK_BYTES", 1000)
+    cells = [start] * 100 + list(WHEN.asi8[100:] // 10**9)
+    trained = Trained(tmp_path, {"x": cells, "note": ["a" * 20] * ROWS}, {"x": feature})
+    assert trained.columns[0].centre is not None

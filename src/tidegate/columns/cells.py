@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar, cast
@@ -9,12 +10,14 @@ from typing import Any, Protocol, TypeVar, cast
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from tidegate.columns import values
-from tidegate.columns.roles import are_words
+from tidegate.columns.roles import PLACEHOLDERS, are_words
 from tidegate.config import Data
 from tidegate.errors import InputError
 from tidegate.records.dataset import Column
+from tidegate.records.encoding import LEAST_ROWS
 from tidegate.wording import some
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -117,7 +120,30 @@ class Cells:
 
     @property
     def missing(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys((*self.column.missing, *self.file.data.missing)))
+        own = (*self.column.missing, *self.column.rare_missing)
+        return tuple(dict.fromkeys((*own, *self.file.data.missing)))
+
+    def searched(self, others: Iterable["Cells"]) -> Iterator[pa.Array]:
+        """The column's first blocks, of this file and then of the others."""
+        cells = itertools.chain([self], others)
+        blocks = (block for each in cells for block in each.file.column_blocks(each.name))
+        return itertools.islice(blocks, _BLOCKS_SEARCHED)
+
+    def rare_missing(self, others: Iterable["Cells"]) -> tuple[str, ...]:
+        """The words of the feature's `missing` that too few rows have for an export to hold."""
+        listed = pa.array(self.column.missing, pa.string())
+        words = listed.filter(are_words(listed)).to_pylist()
+        folded = {w: w.encode().lower().decode() for w in words if w.lower() not in PLACEHOLDERS}
+        rows: Counter[str] = Counter()
+        blocks = 0
+        for text in map(pc.ascii_lower, self.searched(others) if folded else ()):
+            blocks += 1
+            rows.update({w: len(text.filter(pc.equal(text, f))) for w, f in folded.items()})
+            if min(rows.values()) >= LEAST_ROWS:
+                break
+        # A word that the data does not have is the user's own.
+        least = 1 if blocks < _BLOCKS_SEARCHED else 0
+        return tuple(word for word in folded if least <= rows[word] < LEAST_ROWS)
 
     def if_missing(self, value: str) -> str:
         """For a cure: names the column's other words too, so that one edit deals with them all."""

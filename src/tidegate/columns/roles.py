@@ -19,7 +19,7 @@ _MOST_WORDS = 10
 
 VERSION_WORDS = {"version", "ver", "release", "build", "firmware", "revision", "rev"}
 
-_PLACEHOLDERS = {"-", "--", "---", ".", "none", "nil", "unknown", "missing", "<na>", "\\n", "nat"}
+PLACEHOLDERS = {"-", "--", "---", ".", "none", "nil", "unknown", "missing", "<na>", "\\n", "nat"}
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ def are_words(text: pa.Array) -> pa.Array:
 def mostly(kind: str, present: pa.Array, parsed: pa.Array, may_be_levels: bool) -> Role | None:
     """The role `kind` if nearly all values parse. A few stray words do not make a category."""
     others = present.filter(parsed.is_null())
-    is_placeholder = pc.is_in(pc.ascii_lower(others), value_set=pa.array(sorted(_PLACEHOLDERS)))
+    is_placeholder = pc.is_in(pc.ascii_lower(others), value_set=pa.array(sorted(PLACEHOLDERS)))
     placeholders = tuple(sorted(others.filter(is_placeholder).unique().to_pylist()))
     strays = others.filter(pc.invert(is_placeholder))
     distinct = strays.unique()

@@ -19,6 +19,7 @@ from tidegate.dataset import row_ids
 from tidegate.defaults import related_tables, table_label
 from tidegate.defaults.inference import Inference
 from tidegate.errors import InputError, did_you_mean
+from tidegate.sources.databases import by_setting
 from tidegate.sources.related import fetched_for_now
 from tidegate.wording import quote
 
@@ -81,7 +82,8 @@ def draft_config(
 
                 unnamed_series.refuse(found)
     assert found.survey
-    return Draft(_config_text(found, asked, out), (*found.warnings, *found.survey.warnings))
+    warnings = map(by_setting, (*found.warnings, *found.survey.warnings))
+    return Draft(_config_text(found, asked, out), tuple(warnings))
 
 
 def _given(flags: dict[str, Any], overrides: Sequence[str], related: Sequence[str]) -> Config:

@@ -79,6 +79,8 @@ class Column(Value):
     """How the training data spelt its dates, where that is known."""
     missing: tuple[str, ...] = ()
     """More spellings of a missing number or date."""
+    rare_missing: tuple[str, ...] = ()
+    """And those that under five rows had. Only the reader knows them, and no export."""
     not_missing: tuple[str, ...] | None = None
     """Spellings such as NA that are values of this category. None where nothing has decided it."""
     decimal: Literal[".", ","] | None = None

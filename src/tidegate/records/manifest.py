@@ -1,7 +1,10 @@
 """`assets.extra/tidegate.json`: what a client, or a later run, needs to know of an export."""
 
 import os
+from collections.abc import Callable
 from typing import Any, ClassVar
+
+from typing_extensions import Self
 
 from tidegate import files
 from tidegate.records.base import Record, Value
@@ -35,6 +38,15 @@ class Origin(Value):
     """The served model, in a warm start."""
     inferred: tuple[str, ...] | None = None
     """The keys of its config that the user left out. Release 0.1 did not record them."""
+
+
+class Unabridged(Record):
+    """What a manifest had before its rare words were taken out. It is in the private part."""
+
+    FILE: ClassVar[str] = "assets.extra/unabridged.json"
+
+    columns: tuple[Column, ...]
+    config: dict[str, Any] | None
 
 
 class Manifest(Record):
@@ -87,12 +99,36 @@ class Manifest(Record):
     private: dict[str, str] = {}
     """The same of the files that are kept in the root's `private/N`."""
 
+    @classmethod
+    def load(cls, folder: str) -> Self:
+        """With the rare words, for whoever can read the version's private part."""
+        found, name = super().load(folder), Unabridged.FILE
+        whole = Unabridged.find(folder_with(folder, name)) if name in found.private else None
+        return found.model_copy(update=dict(whole)) if whole else found
+
+    def abridged(self) -> Self:
+        """Without the words for a missing value that under five rows had."""
+        rare = {word for column in self.columns for word in column.rare_missing}
+        config = self.config and _without(self.config, rare.__contains__)
+        if config and config.get("related"):
+            # The words of related tables are not counted, and no server reads those.
+            config["related"] = _without(config["related"], lambda w: any(map(str.isalpha, w)))
+        columns = tuple(column.model_copy(update={"rare_missing": ()}) for column in self.columns)
+        return self.model_copy(update={"columns": columns, "config": config})
+
     @property
     def has_images(self) -> bool:
         return self.kind == "images"
 
     def was_pushed_by(self, run: int, data_digest: str | None) -> bool:
         return (self.run, self.data_digest, self.restores) == (run, data_digest, None)
+
+
+def _without(tree: dict[str, Any], is_rare: Callable[[str], bool]) -> dict[str, Any]:
+    found = {k: _without(v, is_rare) if isinstance(v, dict) else v for k, v in tree.items()}
+    if isinstance(listed := found.get("missing"), list):
+        found["missing"] = [word for word in listed if not is_rare(str(word))]
+    return found
 
 
 def folder_with(export: str, name: str) -> str:

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator
 
 from tidegate import files, hashing
 from tidegate.records.base import DamagedError
-from tidegate.records.manifest import EXTRAS_FOLDER, Manifest, private_part
+from tidegate.records.manifest import EXTRAS_FOLDER, Manifest, Unabridged, private_part
 from tidegate.releases import earlier, identity
 
 _GRAPH = "saved_model.pb"
@@ -213,17 +213,20 @@ def _seal(export: str, private: str) -> None:
     def digests(folder: str, names: Iterable[str]) -> dict[str, str]:
         return {name: hashing.of_file(os.path.join(folder, name)) for name in sorted(names)}
 
-    manifest, names = Manifest.load(export), files.sizes(export).keys() - {Manifest.FILE}
+    whole = Manifest.load(export)
+    if config := whole.config:
+        beam = {"beam": config["beam"] | {"args": []}} if config.get("beam", {}).get("args") else {}
+        whole = whole.model_copy(update={"config": config | beam})
+    if (manifest := whole.abridged()) != whole:
+        Unabridged(columns=whole.columns, config=whole.config).save(private)
+    names = files.sizes(export).keys() - {Manifest.FILE}
     for name in (moved := set(filter(_is_private, names))):
         files.copy(os.path.join(export, name), os.path.join(private, name))
     parts = {
         "contents": digests(export, names - moved),
         "private": digests(private, files.sizes(private)),
     }
-    config = manifest.config
-    if config and config.get("beam", {}).get("args"):
-        config = config | {"beam": config["beam"] | {"args": []}}
-    manifest.model_copy(update={**parts, "config": config}).save(export)
+    manifest.model_copy(update=parts).save(export)
     for name in moved:
         files.remove(os.path.join(export, name))
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import os
 import sqlite3
 import uuid
@@ -16,6 +17,7 @@ from pymysql.converters import conversions
 from tidegate.sources.formats import python_rows
 
 CONNECT_SECONDS = 15
+_PROBED_ROWS = 200
 
 # SQLAlchemy's own choices are older drivers, which need a compiler.
 _DRIVERS = {
@@ -129,9 +131,30 @@ def _prepare_psycopg(connection: sqlalchemy.Connection, own: Any) -> None:
         own.adapters.register_loader(type_, DateOrText)
 
 
-def rows(result: sqlalchemy.CursorResult[Any]) -> Iterator[list[Any]]:
+def declared_booleans(connection: sqlalchemy.Connection, query: str) -> list[int]:
+    """The places of the BOOLEAN columns in SQLite, whose driver does not say what is declared."""
+    own = connection.connection.driver_connection
+    if isinstance(own, sqlite3.Connection):
+        with contextlib.suppress(sqlite3.Error):  # The query itself will say what is wrong.
+            own.execute(f"CREATE TEMP VIEW tidegate_result AS {query}")
+            described = own.execute("PRAGMA temp.table_info(tidegate_result)").fetchall()
+            return [place for place, _, type_, *_ in described if type_.upper().startswith("BOOL")]
+    return []
+
+
+def rows(result: sqlalchemy.CursorResult[Any], booleans: list[int]) -> Iterator[list[Any]]:
+    if result.dialect.driver == "pymysql":
+        described = enumerate(result.cursor.description)
+        booleans = [place for place, c in described if (c[1], c[3]) == (FIELD_TYPE.TINY, 1)]
+    first = list(itertools.islice(result, _PROBED_ROWS))
+    # MySQL's BOOLEAN is a TINYINT(1), in which people also keep ratings.
+    booleans = [place for place in booleans if all(row[place] in (0, 1, None) for row in first)]
     compound = (bytes, bytearray, memoryview, list, dict)
-    return ([_text(c) if isinstance(c, compound) else c for c in row] for row in result)
+    for row in itertools.chain(first, result):
+        cells = [_text(cell) if isinstance(cell, compound) else cell for cell in row]
+        for place in booleans:
+            cells[place] = bool(cells[place]) if cells[place] in (0, 1) else cells[place]
+        yield cells
 
 
 def _text(cell: Any) -> str:

@@ -37,8 +37,15 @@ def temporary_folder() -> Iterator[str]:
         try:
             yield folder
         except InputError as error:
-            error.args = (str(error).replace(f"{folder}/", ""),)
+            error.args = (by_setting(str(error)),)
             raise
+
+
+def by_setting(message: str) -> str:
+    """With `data.query` in place of the path of its temporary file."""
+    return re.sub(
+        rf"{re.escape(tempfile.gettempdir())}/tidegate-\w+/(?=data\.|related\.)", "", message
+    )
 
 
 def _queries(data: Data) -> dict[str, tuple[str, str, str | None]]:
@@ -81,6 +88,7 @@ def fetch(url: str, query: str | None, setting: str, path: str) -> None:
             why = "no connection could be made." if secrets is None else _redacted(error, secrets)
             raise InputError(f"{url}: {why}\nCheck the URL, and that the database is up.") from None
         try:
+            declared = connections.declared_booleans(connection, query)
             streaming = connection.execution_options(
                 stream_results=True, max_row_buffer=_BUFFERED_ROWS, no_parameters=True
             )
@@ -88,7 +96,7 @@ def fetch(url: str, query: str | None, setting: str, path: str) -> None:
             if not result.returns_rows:
                 raise InputError(f"{setting} gives no rows. Make it a SELECT.")
             header = _distinct(list(result.keys()), setting)
-            rows = enumerate(connections.rows(result), 1)
+            rows = enumerate(connections.rows(result, declared), 1)
             with files.open_write(path) as stream:
                 blocks = python_rows.blocks(header, rows, _BLOCK_BYTES)
                 python_rows.write_query(stream, header, blocks)

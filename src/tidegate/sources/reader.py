@@ -1,6 +1,7 @@
 """The one reader of tables: typed columns under the config's names, a block at a time."""
 
 import dataclasses
+import itertools
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -119,7 +120,12 @@ class Table:
         )
         held = (table._cells(table._blocks.first, column, []) for table in having)
         first = next(held, None) or self._cells(self._blocks.first, column, [])
-        return column.model_copy(update=COLUMN_TYPES[column.type].infer_format(first, held))
+        for_format, for_words = itertools.tee(held)
+        found = COLUMN_TYPES[column.type].infer_format(first, for_format)
+        if rare := first.rare_missing(for_words):
+            common = tuple(word for word in first.missing if word not in rare)
+            found |= {"missing": common, "rare_missing": rare}
+        return column.model_copy(update=found)
 
     def type_to_split_by(self, name: str) -> TypeName:
         """For a column that no feature reads: whether it holds dates or groups."""

@@ -102,6 +102,7 @@ def paths(source: str | Sequence[str]) -> list[str]:
 def _tables_in(source: str) -> list[str]:
     found = files.expand(source)
     if found != [source]:
+        _refuse_versioned(source, found)
         unfinished = _WORK_FOLDERS - set(source.split("/"))
         found = [
             path
@@ -109,7 +110,6 @@ def _tables_in(source: str) -> list[str]:
             if not os.path.basename(path).lower().startswith(_NOT_TABLES)
             and unfinished.isdisjoint(path.split("/"))
         ]
-        _refuse_versioned(source, found)
         found = [path for path in found if not _is_blank_part(path)] or found
     if not found:
         raise InputError(f"{source}: no such file, and no file in such a folder. Check the path.")
@@ -118,15 +118,17 @@ def _tables_in(source: str) -> list[str]:
 
 def _refuse_versioned(source: str, found: list[str]) -> None:
     """Such a table's folder keeps the files of rows that have been overwritten or deleted."""
-    stored = (path if files.is_remote(path) else os.path.abspath(path) for path in found)
+    top, *stored = (p if files.is_remote(p) else os.path.abspath(p) for p in (source, *found))
     data = (os.path.dirname(path) for path in stored if path.endswith(".parquet"))
     # Above the partitions, and Iceberg's data/.
     roots = {re.sub(r"(/data)?(/[^/]+=[^/]*)*$", "", folder, count=1) for folder in data}
     for root in sorted(roots)[:1] + sorted(roots)[-1:] * (len(roots) > 1):
         for log, (pattern, kind, reader) in _VERSIONED.items():
-            listed: list[str] = []
-            with contextlib.suppress(OSError, InputError):  # The account may see only the data.
-                listed = files.walk(f"{root}/{log}")
+            listed = [path for path in stored if path.startswith(f"{root}/{log}/")]
+            # The source's own listing has the log, unless that is hidden or lies above it.
+            if log.startswith(".") or not f"{root}/".startswith(f"{top.rstrip('/')}/"):
+                with contextlib.suppress(OSError, InputError):  # The account may see only data.
+                    listed = files.walk(f"{root}/{log}")
             if any(re.search(pattern, path) for path in listed):
                 raise InputError(
                     f"{source}: {root} is {kind} table, whose files also hold rows that were "

@@ -43,6 +43,8 @@ class _Mark:
     column: int = -1
     """That of the caption, if the mark is a row that has one."""
     cells: tuple[str, ...] = ()
+    ranges: Floats | float = 0.0
+    """How widely each column's numbers vary, as far as they have been read."""
 
 
 def may_be_in(block: Block) -> bool:
@@ -64,13 +66,15 @@ def lines(blocks: Iterable[Block]) -> list[int]:
         is_counted = np.isfinite(held) & is_data[:, None]
         sums = end.sums + np.where(is_counted, held, 0).cumsum(axis=0)
         counts, rows = end.counts + is_counted.cumsum(axis=0), end.rows + is_data.cumsum()
+        highest = held.max(axis=0, where=is_counted, initial=-np.inf)
+        ranges = np.maximum(end.ranges, highest - held.min(0, where=is_counted, initial=np.inf))
         for row in np.flatnonzero(captions >= 0).tolist():
             cells = tuple(column[row].as_py() for column in block.columns.values())
             above = sums[row].copy(), counts[row].copy(), rows[row]
-            marks.append(_Mark(*above, int(block.lines[row]), captions[row], cells))
+            marks.append(_Mark(*above, int(block.lines[row]), captions[row], cells, ranges))
             if len(marks) == _ENOUGH and not _summing([*marks, marks[-1]]):
                 return []
-        end = _Mark(sums[-1], counts[-1], rows[-1]) if len(rows) else end
+        end = _Mark(sums[-1], counts[-1], rows[-1], ranges=ranges) if len(rows) else end
     found = _summing([*marks, end]) if end else set()
     # A minimum or a count is taken to belong with the total that it stands beside.
     while beside := {line + step for line in found for step in (-1, 1)} & statistics - found:
@@ -109,7 +113,7 @@ def _summing(marks: list[_Mark]) -> set[int]:
             ends = [marks[0], marks[-1], *neighbours, previous.get(mark.column, marks[0])]
             pairs = [(marks[0], marks[-1]), *((mark, other) for other in ends)]
             kind = mark.column, tuple(map(bool, mark.cells))
-            verdicts[kind].append((mark.line, _sums_up(mark.cells, pairs)))
+            verdicts[kind].append((mark.line, _sums_up(mark.cells, pairs, marks[-1].ranges)))
         previous |= {mark.column: mark for mark in run}
     found: set[int] = set()
     for (_, filled), each in verdicts.items():
@@ -119,19 +123,22 @@ def _summing(marks: list[_Mark]) -> set[int]:
     return found
 
 
-def _sums_up(cells: tuple[str, ...], pairs: list[tuple[_Mark, _Mark]]) -> bool:
+def _sums_up(
+    cells: tuple[str, ...], pairs: list[tuple[_Mark, _Mark]], ranges: Floats | float
+) -> bool:
     """Whether half of the numbers are the sums or means between one pair, as far as they go."""
     text = pa.array(cells)
     held = _numbers(text)
     decimals = pc.utf8_length(pc.replace_substring_regex(text, r"^.*?(?:[.,](\d+))?\D*$", r"\1"))
     slack = 0.5 * 10.0 ** -decimals.to_numpy() + 1e-9 * abs(held)
     is_evidence = np.isfinite(held) & (held != 0)
+    # A small whole number is often the rounded mean by chance, and a constant always is.
+    can_be_mean = slack < np.minimum(abs(held) / 100, ranges / 50)
     for one, other in pairs:
         first, last = sorted((one, other), key=lambda mark: mark.rows)
         sums, counts = last.sums - first.sums, last.counts - first.counts
         is_sum = abs(held - sums) <= slack
-        # A small whole number is often the rounded mean by chance.
-        is_mean = (abs(held - sums / np.maximum(counts, 1)) <= slack) & (slack < abs(held) / 100)
+        is_mean = (abs(held - sums / np.maximum(counts, 1)) <= slack) & can_be_mean
         fits = ((is_sum | is_mean) & is_evidence & (counts > 1)).sum()
         if fits and 2 * fits >= is_evidence.sum():
             return True

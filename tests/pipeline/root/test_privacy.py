@@ -8,10 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.pipeline.root.pushing import CONFIG, push, served
+from tests.pipeline.root.pushing import CONFIG, push, served, train
 from tidegate import files, hashing
 from tidegate.pipeline.root import Root, versions
+from tidegate.records.dataset import Column
 from tidegate.records.manifest import SCHEMA_FILE, STATISTICS_FILE, Manifest, lacks_private_part
+from tidegate.releases.release import release
 
 pytestmark = pytest.mark.usefixtures("root")
 
@@ -75,6 +77,24 @@ def test_a_rollback_keeps_the_private_part_private(root, earlier):
     assert set(files.sizes(root / "serving/3")) == {"saved_model.pb", Manifest.FILE}
     digest = hashing.of_file(root / f"private/3/{STATISTICS_FILE}")
     assert Manifest.load(root / "serving/3").private == {STATISTICS_FILE: digest}
+
+
+def test_a_rare_word_for_missing_is_private(root, tmp_path):
+    column = Column(name="x", type="number", missing=("NEW",), rare_missing=("Ask Ada",))
+    config = CONFIG.as_dict() | {"features": {"x": {"missing": ["Ask Ada", "NEW"]}}}
+    config["related"] = {"t": {"columns": {"y": {"missing": ["Ada", "-1"]}}}}
+    with root.for_writing("run"):
+        _, arguments = train(root, "one", config=config)
+        model = arguments[1]
+        Manifest.load(model).model_copy(update={"columns": (column,)}).save(model)
+        release(*arguments)
+    push(root, "two", columns=["x"])
+    versions.rollback(root, 1)
+    for export in map(root.serving.path, (1, 3)):
+        assert b"Ada" not in files.read(f"{export}/{Manifest.FILE}")
+        assert (Manifest.load(export).columns, Manifest.load(export).config) == ((column,), config)
+    files.copy_folder(root.serving.path(3), alone := f"{tmp_path}/elsewhere/serving/3")
+    assert Manifest.load(alone).config["features"] == {"x": {"missing": ["NEW"]}}
 
 
 def test_a_private_file_is_checked_and_goes_with_its_version(root):

@@ -195,7 +195,12 @@ def test_any_other_file_without_rows_is_named(tmp_path):
 
 @pytest.mark.parametrize("within", ["", "*/*/*.parquet", "**/*.parquet", "region=c"])
 @pytest.mark.parametrize(
-    ("log", "kind"), [("_delta_log/0.json", "a Delta"), ("metadata/v1.metadata.json", "an Iceberg")]
+    ("log", "kind"),
+    [
+        ("_delta_log/0.json", "a Delta"),
+        ("metadata/v1.metadata.json", "an Iceberg"),
+        (".hoodie/hoodie.properties", "a Hudi"),
+    ],
 )
 def test_a_table_that_keeps_its_old_rows_is_refused_as_what_it_is(log, kind, within, partitioned):
     write(partitioned, '{"add": {"path": "part.parquet"}}', log)

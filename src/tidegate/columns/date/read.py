@@ -37,10 +37,11 @@ _RECENT = (4.7e8, 2.8e9)
 """From 1985 to 2058, in seconds since 1970."""
 _TIME_WORDS = {"at", "on", "time", "ts", "dt", "when", "created", "updated", "modified"}
 _EPOCH_WORDS = {"date", "datetime", "timestamp", "epoch", "unix", "utc"}
+_AMOUNT_WORDS = {"elapsed", "duration", "latency", "cpu", "total", "bytes", "size", "amount"}
 
 _YEARS_AHEAD = 15
 _BIRTH = re.compile(r"(?i)birth|born|\bdob\b|_dob|dob_")
-_TO_COME = re.compile(r"(?i)expir|matur|due|until|end|valid|renew|retire")
+_TO_COME = re.compile(r"(?i)expir|matur|due|until|(?<![a-z])end|valid|renew|retire")
 
 
 def recognise(sample: ColumnSample) -> Role | None:
@@ -79,14 +80,19 @@ def are_numbered(sample: ColumnSample) -> bool:
     distinct = sample.present.unique()
     if all_match(distinct, r"^(19|20)\d{6}(\d{4}|\d{6})?$"):
         return not dates.parse(distinct, None).null_count
-    if not (unit := epoch_of(distinct)):
+    is_amount = not _AMOUNT_WORDS.isdisjoint(sample.words) or sample.words[-2:] == ["to", "date"]
+    if is_amount or not (unit := epoch_of(distinct)):
         return False
     seconds = distinct.cast(pa.float64()).to_numpy() / unit
-    if len(distinct) > FEW and not np.any(seconds % DAY_SECONDS):
+    is_early = 0 <= seconds.min() <= seconds.max() < _RECENT[0]
+    # Spans of whole days would all be dates of the 1970s.
+    if len(distinct) > FEW and not np.any(seconds % DAY_SECONDS) and not is_early:
         return True
     is_recent = np.mean((_RECENT[0] < seconds) & (seconds < _RECENT[1])) > 0.98
     is_named = sample.last_word in _TIME_WORDS or not _EPOCH_WORDS.isdisjoint(sample.words)
-    return bool(is_recent and (is_named or (unit > 1 and not np.any(seconds % 1))))
+    # Milliseconds of whole seconds, and not amounts in round millions.
+    is_ticking = unit > 1 and not np.any(seconds % 1) and np.any(seconds % 1000)
+    return bool(is_recent and (is_named or is_ticking))
 
 
 def epoch_of(text: pa.Array) -> int | None:
@@ -101,9 +107,13 @@ def _first_year(name: str, text: pa.Array) -> int | None:
     """Of the hundred that two digits stand for, if these dates are in the past and not to come."""
     this_year = datetime.date.today().year
     short = text.filter(pc.invert(pc.match_substring_regex(text, r"\d{4}")))
-    latest = pc.max(dates.parse_either_way(short.unique())).as_py()
-    is_far = latest and int(latest[:4]) > this_year + _YEARS_AHEAD and not _TO_COME.search(name)
-    return this_year - 98 if is_far or (latest and _BIRTH.search(name)) else None
+    if not len(iso := dates.parse_either_way(short.unique()).drop_null()):
+        return None
+    years, first = pc.utf8_slice_codeunits(iso, 0, 4).cast(pa.int64()).to_numpy(), this_year - 98
+    is_far = years.max() > this_year + _YEARS_AHEAD and not _TO_COME.search(name)
+    # The wrong century tears a run of years in two.
+    is_whole = np.ptp((years - first) % 100) <= np.ptp(years)
+    return first if (is_far and is_whole) or _BIRTH.search(name) else None
 
 
 def _are_versions(sample: ColumnSample) -> bool:

@@ -154,18 +154,23 @@ def _measurement(sample: ColumnSample, role: Role, numeric_text: pa.Array, float
         repeats, gap = len(floats) - len(others), _gap(number, others)
         if repeats < 2 or not gap:
             continue
+        is_often = repeats >= max(_LEAST_REPEATS, _OFTEN * len(floats))
+        is_often &= len(np.unique(others)) > FEW
         if number in nines and number < 0:
             is_stand_in = gap > 1 or others.min() >= 0
+        elif number < 0 <= others.min():
+            is_stand_in = is_often and gap > 0.1
         else:
-            is_often = repeats >= max(_LEAST_REPEATS, _OFTEN * len(floats))
-            is_far = gap > (0.1 if number < 0 <= others.min() else 1)
-            is_stand_in = is_often and is_far and len(np.unique(others)) > FEW
+            # A credit limit, a full battery or a year's warranty also stands apart from the rest.
+            is_odd = number in nines or number * np.median(others) < 0
+            is_stand_in = is_often and gap > (1 if is_odd else 5)
         if is_stand_in:
             stand_ins.append(np.format_float_positional(number, trim="-"))
-        elif number in nines and gap > 1:
-            # A rare high one is as often a cap, such as "99999 or more", which is worth knowing.
+        elif (is_often or number in nines) and gap > 1:
+            # It is as likely a cap, such as "99999 or more", which is worth knowing.
+            side = "above" if number > others.max() else "below"
             warning = (
-                f"{quote(sample.name)} has {number:g}, far above its other values. If that means "
+                f"{quote(sample.name)} has {number:g}, far {side} its other values. If that means "
                 '"unknown", list it in the feature\'s `missing`.'
             )
     role = dataclasses.replace(role, settings=settings, warning=warning)
@@ -196,9 +201,14 @@ def infer_format(first: Cells, others: Iterator[Cells]) -> dict[str, Any]:
     found |= {"missing": first.missing, "suffixes": percents.suffixes(first)}
     if not first.column.suffixes and (clock := spans.clock_of(first.text)):
         return found | {"clock": clock}
-    text = values.without_markers(first.text, first.missing)
-    floats = numbers.parse(text, known or _POINT).drop_null().to_numpy()
-    return found | {"centre": None if first.is_label else _centre(floats, first.column)}
+    for block in () if first.is_label else first.searched(others):
+        text = values.without_markers(block, first.missing)
+        floats = numbers.parse(text, known or _POINT).drop_null().to_numpy()
+        found["centre"] = _centre(floats, first.column)
+        # A column may start out empty, and an operand may grow.
+        if found["centre"] is not None or (len(floats) and not first.column.is_operand):
+            break
+    return found
 
 
 def _centre(floats: Floats, column: Column) -> float | None:

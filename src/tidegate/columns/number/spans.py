@@ -24,6 +24,8 @@ def clock_of(text: pa.Array) -> Clock | None:
     """What 12:30 is in this column. None unless it holds times of day or durations."""
     distinct = text.unique().drop_null()[:2000]
     clocks, in_units = matching(distinct, _CLOCK), matching(distinct, _IN_UNITS)
+    # Seats and sizes, such as 14D.
+    in_units = in_units.filter(pc.invert(pc.match_substring_regex(in_units, r"^\d+[A-Z]$")))
     # With one unit throughout it is an amount, which may be in metres.
     units = {
         unit for each in in_units.to_pylist() for unit in re.findall("(?i)([a-z])[a-z]*", each)
