@@ -261,15 +261,15 @@ class SeriesRows(RowMaker):
                 made[change] = windows.against_mean(now, recent(name)[window])[:, 0]
         distinct, place = np.unique(times, return_inverse=True)
         key = panel.table[KEY].take(first_rows)
-        columns: dict[str | None, Any] = {
+        columns: dict[str, Any] = {
             **known,
-            data.time: pa.array(list(map(format_date, distinct.tolist()))).take(place),
+            data.time or "": pa.array(list(map(format_date, distinct.tolist()))).take(place),
             **{name: pa.array(each, from_pandas=True) for name, each in made.items()},
             TIME: self._grid.time(panel.cell_periods[origins] + 1)[window],
             ORDER: panel.table[ORDER].to_numpy()[first_rows] * self._steps + step,
         }
         if self.purpose != "predict":
-            columns[data.label] = panel.labels[cells]
+            columns[data.label or ""] = panel.labels[cells]
             columns[names.SERIES] = pc.replace_substring(key, "\x1f", ", ")
         return pa.table(columns)
 
