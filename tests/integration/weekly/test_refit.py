@@ -32,6 +32,7 @@ def test_the_scores_are_the_measured_models_and_the_answers_the_refitted_ones(tm
         "model": {"name": "tabm"},
         "train": {"refit": True, "max_steps": 200},
         "drift": {"shift": "warn"},
+        "gate": {"metric": "accuracy"},  # The measured model is sure and wrong in the rare shop.
     }
     job.write_text(json.dumps(settings))
 
