@@ -1,6 +1,6 @@
 """A model of your own that asks for its columns by name: hours and age meet the occupation.
 
-docs/own-features.md says what `inputs` holds.
+docs/extending.md says what `inputs` holds.
 """
 
 import tensorflow as tf

@@ -1,6 +1,6 @@
 """A model of your own: embeddings and a residual block, trained with label smoothing.
 
-Only `inference` is required. docs/training.md describes each function.
+Only `inference` is required. docs/extending.md describes each function.
 """
 
 import tensorflow as tf

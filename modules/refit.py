@@ -26,6 +26,8 @@ from tidegate.records.dataset import GAP, Dataset, Split, Stored
 from tidegate.records.training import REFIT_FOLDER, Refit
 from tidegate.scoring import Scorer
 
+# On training examples: the mean probability that is placed differently, or in a regression the
+# mean difference in deviations of the label.
 MOST_DISTANCE = 0.15
 # The refit has learnt the added examples and the measured model has not, so it should do better.
 # The allowance is for chance.

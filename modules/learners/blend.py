@@ -48,6 +48,7 @@ _NETWORK_SETTINGS = {"hidden_units", "dropout", "batch_norm"}
 
 
 _QUICK = Recipe("screening", leaves=12, learning_rate=0.2, rounds=100, l2=10, column_share=0.5)
+# Noise columns are looked for from _WIDE columns up, and at most down to _FEWEST.
 _WIDE, _FEWEST, _MOST_CLASSES, _MOST_ROWS = 40, 8, 16, 50_000
 _COSTLY_CELLS = 1_000_000
 # In standard errors.

@@ -78,7 +78,7 @@ def _rows(prefix: str, section: Schema, definitions: Schema) -> Iterator[str]:
         if name in section.get("required", ()) and prefix:
             shown = "required"
         if f"{prefix}{name}" in INFERRED_KEYS:
-            shown = "[inferred](init.md#what-is-inferred)"
+            shown = "[inferred](tables.md#what-is-inferred)"
         value = _value(field)
         yield f"| `{prefix}{name}` | {value} | {shown} | {_one_line(field['description'])} |"
         if nested:

@@ -17,6 +17,7 @@ from tidegate.records.dataset import Column, Dataset, Split
 from tidegate.wording import percent, quote
 
 _SIGNIFICANCE = 1e-4
+# A column has gone empty if this share more is missing than its earlier range allows.
 _MORE_MISSING = 0.2
 # A constant column is a fault once it has this many times the rows that ever shared a value.
 _PERIODS = 10

@@ -79,9 +79,9 @@ class Config(Section):
     drift: Drift = Drift()
     gate: Gate = Field(Gate(), validate_default=True)
     steps: Annotated[tuple[str, ...], ONE_OR_MORE] = ()
-    """[Your own TFX components](steps.md), each as `file.py:function`."""
+    """[Your own TFX components](extending.md#your-own-steps), each as `file.py:function`."""
     notify: Notify = Notify()
-    """[Who is told](notices.md) how a `run` or a `monitor` ended."""
+    """[Who is told](weekly.md#notices) how a `run` or a `monitor` ended."""
     beam: Beam = Beam()
     metadata: Metadata = Metadata()
     kubeflow: Kubeflow = Kubeflow()

@@ -35,6 +35,7 @@ _START_DATES = re.compile(
 _STATUS_DATES = re.compile(
     r"last|latest|recent|prev|next|expir|until|due|updat|modif|renew|(?<![a-z])end", re.I
 )
+# A log's date has this many distinct values, and is filled in this share of the rows.
 _LEAST_DATES, _LEAST_DATED = 4, 0.9
 # Three files in order of time, each shuffled, give 0.89.
 _IN_ORDER = 0.85
@@ -45,6 +46,7 @@ _PERSON = (
 )
 _NAMES_A_PERSON = re.compile(rf"({_PERSON})(id|uuid|guid|key|no|nr|nbr|num|number|code|name)?$|id$")
 _NAMES_AN_ID = re.compile(r"(^| )(id|uuid|guid|key|name)$")
+# An entity's id repeats in some rows, has no value that dominates, and is rarely missing.
 _LEAST_REPEATED, _LARGEST_GROUP, _MOST_MISSING = 0.02, 0.2, 0.05
 # Fewer values that fix the label, under a name that is no id's, are more likely a leak.
 _LEAST_UNNAMED = 100

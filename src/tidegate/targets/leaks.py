@@ -25,6 +25,7 @@ _MISSING, _OTHER, _COMMONEST = range(3)
 
 
 _MOSTLY_ZERO = 0.5
+# A copy of a numeric label has this rank correlation with it, or equals it in this share of rows.
 _COPY, _EQUAL = 0.9999, 0.9
 _MOST_BANDS, _LEAST_ROWS = 20, 30
 # `_ROUNDING` and `_LEAST_PART` are shares of the label's standard deviation: the largest residual

@@ -28,8 +28,10 @@ _OUTSIDE = 0.25
 # Values that lie _FAR_OUT times the whole earlier range outside it count in this share of the
 # rows. Those _OFF_SCALE times larger or smaller than the earlier ones count in twice that share.
 _FAR_OUT, _OFF_SCALE, _FAR_OUT_SHARE = 3, 5, 0.045
+# Zeros in this share of the rows are a default that was filled in, where they used to be rare.
 _MORE_ZEROS = 0.2
 _DEGREES_APART = 25
+# Whole numbers up to this may be a code, such as an hour or a week, in which 0 is ordinary.
 _HIGHEST_CODE = 53
 _LEAST_VALUES = 10
 _IN_OTHER_UNITS = "looks to be in other units"
