@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from tests.sources.bench import TYPES, as_csv, check, people, write
-from tidegate.config import loading
+from tidegate.config import Config, loading
 from tidegate.dataset import survey
 from tidegate.sources import table_files
 
@@ -60,7 +60,9 @@ def test_warnings(tmp_path):
     ]
     held_out = write(tmp_path, as_csv([{**rows[0], "churn": "maybe"}]), "eval.csv")
     types = {"same": "category", "sparse": "number", "town": "category", "id": "category"}
-    said = "\n".join(check(write(tmp_path, as_csv(rows)), types, eval=held_out).warnings)
+    data = {"train": str(write(tmp_path, as_csv(rows))), "eval": str(held_out), "label": "churn"}
+    config = Config(name="test", data=data, features=types, gate={"metric": "accuracy"})
+    said = "\n".join(survey.survey(config).warnings)
     for expected in (
         '95.0% of the rows are "no"',
         'Fewer than 10 rows have class "yes"',

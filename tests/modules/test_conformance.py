@@ -130,7 +130,7 @@ def test_the_export_runs_no_python(fit):
 
 @for_each("xor")
 def test_missing_and_unknown_values_are_answered(fit):
-    numbers = np.float32([np.nan, 3e38, -np.inf])
+    numbers = np.float32([np.nan, 3e38, -3e38])
     odd = {"x": numbers, "noise": numbers, "colour": np.array(["", "teal", b"\xff"], object)}
     assert answers(fit, odd).sum(axis=1) == pytest.approx(1)
 

@@ -36,10 +36,10 @@ def test_gradients_are_those_of_the_graphs_loss(name):
 def test_a_few_refunds_leave_the_floor_at_zero_and_many_do_not():
     few, many = (Spread.of(np.append(COUNTS, [-40.0] * times)) for times in (3, 100))
     far_below = np.full((1, 3), -9, np.float32)
-    assert HEADS["squared"](few).outputs(far_below, None)["low"] == 0
+    assert HEADS["squared"](few).outputs(far_below)["low"] == 0
     assert HEADS["squared"](few).objective().zero < 0
     assert HEADS["poisson"](few).encode(np.array([-40.0])) == 0
-    assert HEADS["squared"](many).outputs(far_below, None)["low"] < 0
+    assert HEADS["squared"](many).outputs(far_below)["low"] < 0
     with pytest.raises(InputError, match="100 of 2,100 are below 0"):
         HEADS["poisson"](many)
 
