@@ -21,11 +21,11 @@ from weekly_cases import Table
 from tidegate.checks import label_faults, schemas
 from tidegate.checks.check import Evidence, check
 from tidegate.checks.internals import Summarise
-from tidegate.checks.movement import DatedRows
 from tidegate.checks.review import Rules
 from tidegate.columns.profiles import Statistics
 from tidegate.config import Data, Gate
 from tidegate.dataset import splits
+from tidegate.dataset.stored import DatedRows
 from tidegate.evaluation.backtest.kept_back import KeptBack, within
 from tidegate.evaluation.backtest.rolling import BacktestRows
 from tidegate.evaluation.gate import comparison, verdict
@@ -122,7 +122,7 @@ class Job:
             version,
         )
         if keep and not outcome.problems:
-            evaluation.backtest.carry_on(str(root), case.name, evaluation.passed)
+            evaluation.backtest.carry_on(str(root), evaluation.passed)
         if keep and outcome.pushed:
             self.served = version
         return outcome

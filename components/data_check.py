@@ -12,13 +12,14 @@ from tfx.dsl.component.experimental.decorators import component
 from tfx.types import artifact_utils, standard_artifacts
 
 from tidegate import files
-from tidegate.checks import label_faults, schemas, split_statistics
+from tidegate.checks import label_faults, movement, schemas, split_statistics
 from tidegate.checks.check import Evidence, check
-from tidegate.checks.movement import DatedRows
 from tidegate.checks.review import Rules
 from tidegate.columns.profiles import Statistics
 from tidegate.config.decision import Decision
+from tidegate.evaluation.backtest.kept_back import KeptBack
 from tidegate.modules.decision import require_decidable
+from tidegate.records.backtest import Backtest
 from tidegate.records.dataset import Dataset, split_folder
 from tidegate.records.findings import DataRejected
 from tidegate.records.manifest import STATISTICS_FILE
@@ -36,15 +37,18 @@ def DataCheck(
 ) -> None:
     """`settings` is `Rules` as JSON, and `decision` the Decider's settings, if it is to run."""
     served = os.path.join(baseline.uri, STATISTICS_FILE)
+    rules = Rules.model_validate_json(settings)
+    kept_back = Backtest.carried(rules.history).kept_back if rules.history else []
     evidence = Evidence(
         Dataset.load(examples.uri),
         split_statistics.load_all(statistics.uri),
         schemas.load_inferred(schema.uri),
         Statistics.FromString(files.read(served)) if files.is_file(served) else None,
         label_faults.score_sample(examples.uri, baseline.uri),
-        DatedRows.sampled(examples.uri),
+        movement.older_rows(examples.uri),
+        [period.data_digest for period in KeptBack.read(examples.uri, kept_back).revised],
     )
-    findings, found = check(evidence, Rules.model_validate_json(settings))
+    findings, found = check(evidence, rules)
     findings.save(anomalies.uri)
     difference = os.path.join(split_folder(anomalies.uri, "train"), "SchemaDiff.pb")
     files.write(difference, found.SerializeToString())

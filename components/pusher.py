@@ -44,7 +44,7 @@ def Pusher(
     parsed, outcome = ReleaseRequest.model_validate_json(request), Release(status="refused")
     is_blessed = model_utils.is_model_blessed(blessing)
     if evaluation and parsed.data_history and (periods := Backtest.find(evaluation.uri)):
-        periods.carry_on(parsed.data_history, parsed.data_digest, is_blessed)
+        periods.carry_on(parsed.data_history, released=is_blessed and parsed.push)
     if is_blessed:
         refit = Refit.find(model.uri)
         refit = refit if refit and not refit.problem else None

@@ -17,6 +17,9 @@ from tidegate.releases.release import ReleaseRequest
 
 Parameters = dict[str, Any]
 
+# Beside the label, the keys of `data` that say what a model is asked.
+_ASKED = ("task", "split_by", "horizon", "forecast")
+
 
 def baseline(job: Job) -> Parameters:
     return {"serving": job.root.serving.folder, "version": job.baseline or 0}
@@ -51,6 +54,7 @@ def data_check(job: Job) -> Parameters:
         accepted_columns=job.flags.accept,
         held_out_by_design=bool(job.config.data.split_by) or not job.config.data.eval,
         history=job.root.data_history,
+        data_digest=job.data_digest,
     )
     decision = job.config.decision
     return {"settings": rules.model_dump_json(), "decision": decision.as_json() if decision else ""}
@@ -102,15 +106,35 @@ def evaluator(job: Job) -> Parameters:
 
     served = job.root.serving.manifest(job.root.serving.current())
     then, now = (served.config if served else None) or {}, job.config.without_secrets()
+    made_from = {each.model_files for each in (served and served.origin, job.origin) if each}
+    same_recipe = _recipe(then) == _recipe(now) and len(made_from) < 2
+    same_features = then.get("features") == now.get("features")
+    earlier = _earlier_periods(job)
+    if _is_another_job(job, then, is_routine=same_recipe and same_features):
+        earlier = earlier.only(lambda period: period.kept_back)
     request = GateRequest(
         skip_comparison=job.flags.skip_comparison,
         accept=job.flags.accept_data_changes or bool(job.flags.accept),
-        earlier=_earlier_periods(job),
+        earlier=earlier,
         data_digest=job.data_digest,
-        same_recipe=_recipe(then) == _recipe(now),
-        same_features=then.get("features") == now.get("features"),
+        same_recipe=same_recipe,
+        same_features=same_features,
     )
     return {"gate": job.config.gate.as_json(), "request": request.model_dump_json()}
+
+
+def _is_another_job(job: Job, served: dict[str, Any], is_routine: bool) -> bool:
+    """Whether earlier periods say nothing of the model to come, so that the backtest is made anew.
+
+    The label may have new units, or a person may have let in a weaker model, as by dropping a leak.
+    """
+    flags, data = job.flags, job.config.data
+    if flags.accept_data_changes or data.label in flags.accept:
+        return True
+    if flags.skip_comparison and not is_routine:
+        return True
+    trained = defaults.parsed(served) if served else None
+    return bool(trained and any(getattr(trained.data, k) != getattr(data, k) for k in _ASKED))
 
 
 def _earlier_periods(job: Job) -> Backtest:

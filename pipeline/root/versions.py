@@ -14,7 +14,7 @@ from tidegate.pipeline.result import RollbackResult
 from tidegate.pipeline.root import Root
 from tidegate.pipeline.root.history import Entry
 from tidegate.records.base import DamagedError
-from tidegate.records.evaluation import Evaluation
+from tidegate.records.evaluation import SKIP_FLAG, Evaluation
 from tidegate.records.manifest import SCHEMA_FILE, Manifest, folder_with
 from tidegate.records.monitoring import Reference
 from tidegate.releases import identity
@@ -92,6 +92,19 @@ def held_run(root: Root, number: int) -> Entry:
     if entry.damaged:
         why = f"it lost all or part of {some((root / name for name in entry.damaged), spell=str)}"
     raise InputError(f"Run {number} has no model: {why}. Run the pipeline again.")
+
+
+def require_sound_rows(root: Root, entry: Entry) -> None:
+    """Once a later version is in service, the gate no longer finds those rows new."""
+    found = None
+    if folder := entry.outputs.get("evaluation"):
+        with contextlib.suppress(DamagedError):
+            found = Evaluation.find(root / folder)
+    if found and any(check.kind == "new_rows" and not check.passed for check in found.checks):
+        raise InputError(
+            f"Run {entry.number} was kept back for its newest rows. "
+            f"Run the pipeline on corrected data or, if they are right, pass {SKIP_FLAG}."
+        )
 
 
 def require_outputs(root: Root, entry: Entry, names: Iterable[str]) -> None:

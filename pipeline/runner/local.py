@@ -38,6 +38,8 @@ def promote(job: Job, number: int, progress: Progress = _SILENT) -> Result:
     with root.existing().for_writing("promote"):
         preflight.check_served_model(job)
         held = versions.held_run(root, number)
+        if not job.flags.skip_comparison:
+            versions.require_sound_rows(root, held)
         completed = defaults.completed(job.config, held.config)
         today = {key: getattr(completed, key) for key in _FROM_CURRENT_CONFIG}
         config = trained_with(held.config or {}).model_copy(update=today)

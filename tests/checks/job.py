@@ -21,7 +21,7 @@ class Job:
         self.served = None
 
     def check(self, table, held_out=None, dates=(), fields=None, sampled=None, span=None, **rules):
-        dated = rules.pop("dated", None)
+        more = rules.pop("dated", None), rules.pop("corrected", ())
         if held_out is None:
             cut = len(table["label"]) * 4 // 5
             table, held_out = rows(table, slice(cut)), rows(table, slice(cut, None))
@@ -31,7 +31,7 @@ class Job:
         self.statistics = {split: made_up.statistics(part) for split, part in splits.items()}
         inferred = schemas.infer(dataset, self.statistics)
         evidence = Evidence(
-            dataset, self.statistics, inferred, self.served, sampled or SampleScores(), dated
+            dataset, self.statistics, inferred, self.served, sampled or SampleScores(), *more
         )
         settings = Rules(schema_path=str(self.file), **self.rules | rules)
         findings, self.anomalies = check(evidence, settings)

@@ -7,9 +7,10 @@ from tests.checks.job import Job, rows
 from tests.components import made_up
 from tidegate import files
 from tidegate.checks.inputs import check_input
-from tidegate.checks.movement import DatedRows, measure
+from tidegate.checks.movement import measure, older_rows
 from tidegate.columns.profiles import profiles
 from tidegate.config import Drift
+from tidegate.dataset.stored import DatedRows
 from tidegate.records.dataset import TIME, DateSpan
 from tidegate.records.manifest import STATISTICS_FILE, Manifest
 
@@ -31,11 +32,11 @@ def weeks(first, last):
     return table, day * float(DAY)
 
 
-def checked(job, table, times):
+def checked(job, table, times, **options):
     older = slice(len(times) * 5 // 6)
     dated = DatedRows(rows(table, older), times[older])
     held_out = rows(table, slice(older.stop, None))
-    return job.push(rows(table, older), held_out=held_out, span=SPAN, dated=dated)
+    return job.push(rows(table, older), held_out=held_out, span=SPAN, dated=dated, **options)
 
 
 def alarms(findings):
@@ -77,6 +78,18 @@ def test_a_shift_that_reaches_back_into_training_does_not_widen_its_own_limit(jo
     assert alarms(checked(job, table, times)) == {"load"}
 
 
+@pytest.mark.parametrize(("corrected", "named"), [((), set()), (["late"], {"label"})])
+def test_late_labels_widen_no_limit_once_they_have_arrived(job, tmp_path, corrected, named):
+    checked(job, *weeks(0, 12))
+    table, times = weeks(1, 13)
+    table["label"][(times >= 11 * 7 * DAY) & (table["load"] < 51)] = "no"
+    checked(job, table, times, data_digest="late")
+    checked(job, *weeks(2, 14), corrected=corrected)
+    week, _ = weeks(14, 15)
+    week["label"][week["load"] < 50] = "no"
+    assert monitored(job, tmp_path, week) == named
+
+
 def test_free_text_and_an_empty_column_are_measured_too():
     table, times = weeks(0, 4)
     words = np.where(times // (7 * DAY) % 2, "sunny and warm all day", "wet").astype(object)
@@ -95,6 +108,6 @@ def test_the_sample_is_of_the_rows_before_the_eval_split(tmp_path):
     each = zip(("train", "validation", "eval"), np.split(np.arange(len(times)), 3), strict=True)
     splits = {split: rows(table, part) for split, part in each}
     dataset = made_up.write_examples(tmp_path, splits)
-    assert DatedRows.sampled(str(tmp_path)) is None
+    assert older_rows(str(tmp_path)) is None
     dataset.model_copy(update={"dates": SPAN, "columns": dataset.columns[:4]}).save(str(tmp_path))
-    np.testing.assert_array_equal(DatedRows.sampled(str(tmp_path)).times, times[:1400] + 1)
+    np.testing.assert_array_equal(older_rows(str(tmp_path)).times, times[:1400] + 1)

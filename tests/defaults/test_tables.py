@@ -192,6 +192,12 @@ def test_groups_to_split_by_are_no_feature(tmp_path):
         init(tmp_path, content, split_by="shops")
 
 
+def test_a_misspelt_time_is_blamed_on_its_own_flag(tmp_path):
+    content = as_csv(customers(seen=lambda n, _: day(n % 300)))
+    with pytest.raises(InputError, match=r'--time: .* "seem"\. Did you mean "seen"'):
+        init(tmp_path, content, overrides=["data.time=seem"])
+
+
 def test_a_leak_is_set_aside_unless_it_is_all_there_is(tmp_path):
     rows = customers(left=lambda n, churn: day(n) if churn == "yes" and n % 10 else "")
     draft, config = init(tmp_path, as_csv(rows))

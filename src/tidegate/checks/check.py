@@ -13,6 +13,7 @@ from tidegate.checks import column_faults, drift, label_faults, movement, schema
 from tidegate.checks.history import DataHistory, PastRun, outlines
 from tidegate.checks.review import Problem, Review, Rules
 from tidegate.columns.profiles import Statistics, pooled, profiles
+from tidegate.dataset.stored import DatedRows
 from tidegate.errors import InputError, did_you_mean
 from tidegate.records.dataset import Dataset, Split
 from tidegate.records.findings import (
@@ -45,7 +46,9 @@ class Evidence:
     sampled: label_faults.SampleScores = dataclasses.field(
         default_factory=label_faults.SampleScores
     )
-    dated: movement.DatedRows | None = None
+    dated: DatedRows | None = None
+    corrected: Collection[str] = ()
+    """The digests of earlier data that was kept back, and whose labels have changed since."""
 
 
 def check(evidence: Evidence, rules: Rules) -> tuple[Findings, Anomalies]:
@@ -54,6 +57,7 @@ def check(evidence: Evidence, rules: Rules) -> tuple[Findings, Anomalies]:
     pairs = _drift_pairs(evidence, train)
     persisted = schemas.read(rules.schema_path)
     history = DataHistory.for_label(rules.history, dataset.label, evidence.served)
+    history = history.with_corrected(evidence.corrected)
     today = _history_entry(evidence, pairs, train, rules)
     usual = history.limits(dataset.size("eval") or dataset.size("train"), today)
     shifts = drift.measure(dataset, pairs, rules.drift, usual)
@@ -127,6 +131,7 @@ def _history_entry(
         auc_at_release=evidence.sampled.auc_at_release,
         movement=movement.measure(dated, *against) if dated else (),
         eval_movement=movement.distances(held_out, *against),
+        data_digest=rules.data_digest,
     )
 
 

@@ -57,6 +57,9 @@ class PastRun(Value):
     accepted: tuple[str | None, ...] = ()
     """Columns whose change was accepted here, so that the runs before say nothing of them.
     None stands for the rows as a whole."""
+    data_digest: str = ""
+    corrected: bool = False
+    """Whether the gate kept it back, and its labels have changed since. It then sets no limit."""
 
 
 def outlines(splits: Mapping[Split, Statistics]) -> dict[Split, dict[str, Outline]]:
@@ -96,6 +99,11 @@ class DataHistory(Record):
         run = run.model_copy(update={"accepted": tuple(dict.fromkeys(accepted))})
         return type(self)(runs=(*earlier, run)[-RUNS_KEPT:])
 
+    def with_corrected(self, digests: Collection[str]) -> Self:
+        marked = {"corrected": True}
+        runs = (r.model_copy(update=marked) if r.data_digest in digests else r for r in self.runs)
+        return type(self)(runs=tuple(runs))
+
     def column(self, name: str) -> list[Outline]:
         """In every split of every run, oldest first."""
         splits = (split for run in self._since_accepted(name) for split in run.splits.values())
@@ -107,6 +115,7 @@ class DataHistory(Record):
         `today` stands in on a first run. Later, a fault in it must not widen its own limits.
         """
         earlier = [run for run in self.runs if not today or run.splits != today.splits]
+        earlier = [run for run in earlier if not run.corrected]
         latest = earlier[-1].movement if earlier else ()
         if not (known := (today.movement and (latest or today.movement)) if today else latest):
             return {}

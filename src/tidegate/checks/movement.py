@@ -3,9 +3,8 @@
 A day lies further from the whole than a month does, so periods of several lengths are measured.
 """
 
-import dataclasses
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import numpy.typing as npt
@@ -16,11 +15,10 @@ from tidegate.checks.column_faults import is_calendar
 from tidegate.checks.history import PERIODS_MEASURED, Distances, Movement
 from tidegate.checks.label_faults import with_nulls
 from tidegate.columns.summary import Profiler
-from tidegate.columns.values import Floats, Values
+from tidegate.columns.values import Floats
 from tidegate.config import Drift
-from tidegate.dataset import stored
-from tidegate.dataset.stored import StoredSplit
-from tidegate.records.dataset import TIME, Dataset, Split
+from tidegate.dataset.stored import DatedRows
+from tidegate.records.dataset import Dataset, Split
 from tidegate.records.findings import Aspect
 
 _DAY = 86_400
@@ -31,30 +29,13 @@ _LEAST_ROWS, _MOST_ROWS, _MOST_CELLS = 30, 40_000, 2_000_000
 _SPLITS: tuple[Split, ...] = ("train", "validation")
 
 
-@dataclasses.dataclass(frozen=True)
-class DatedRows:
-    """A sample of the rows before the eval split."""
-
-    columns: Mapping[str, Values]
-    times: Floats
-    share: float = 1
-    """Of all those rows."""
-
-    @classmethod
-    def sampled(cls, examples: str) -> "DatedRows | None":
-        dataset = Dataset.load(examples)
-        if not dataset.by_time or dataset.has_images:
-            return None
-        names = [*(column.name for column in dataset.described_columns), *TIME]
-        share = min(1, min(_MOST_ROWS, _MOST_CELLS / len(names)) / sum(map(dataset.size, _SPLITS)))
-        batches = [
-            batch
-            for split in _SPLITS
-            for most in [round(share * dataset.size(split))]
-            for batch in StoredSplit.of(examples, split).sample(names, 1, most)
-        ]
-        columns = {name: np.concatenate([batch[name] for batch in batches]) for name in names}
-        return cls(columns, stored.times(columns), share)
+def older_rows(examples: str) -> DatedRows | None:
+    """A sample of the rows before the eval split, if they have dates."""
+    dataset = Dataset.load(examples)
+    if not dataset.by_time or dataset.has_images:
+        return None
+    names = [column.name for column in dataset.described_columns]
+    return DatedRows.sampled(examples, _SPLITS, names, min(_MOST_ROWS, _MOST_CELLS / len(names)))
 
 
 def measure(

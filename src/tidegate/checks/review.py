@@ -40,6 +40,7 @@ class Rules(Value):
     """The eval split may differ from train because of how it was cut."""
     history: str | None = None
     """The folder of the `DataHistory`."""
+    data_digest: str = ""
 
     def accepts(self, problem: Problem) -> bool:
         return problem.column in self.accepted_columns or (self.accept and not problem.critical)

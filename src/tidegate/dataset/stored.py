@@ -5,7 +5,7 @@ A column is floats with NaN for missing, or objects: bytes, with b"" for missing
 
 import dataclasses
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 import numpy.typing as npt
@@ -24,6 +24,7 @@ from tidegate.records.dataset import (
     TIME,
     Column,
     Dataset,
+    Split,
     Stored,
     TypeName,
 )
@@ -109,6 +110,34 @@ class StoredSplit:
                     break
                 quota, most = quota - taken, most - taken
                 yield {name: values[:taken] for name, values in batch.items()}
+
+
+@dataclasses.dataclass(frozen=True)
+class DatedRows:
+    """A sample of a table that is cut by date."""
+
+    columns: Mapping[str, Values]
+    times: npt.NDArray[np.float64]
+    share: float = 1
+    """Of the rows of each split that was sampled."""
+
+    @classmethod
+    def sampled(
+        cls, examples: str, splits: Sequence[Split], wanted: Collection[str], most: float
+    ) -> "DatedRows":
+        dataset = Dataset.load(examples)
+        wanted = dict.fromkeys([dataset.label, *wanted, *TIME])
+        share = min(1, most / sum(map(dataset.size, splits)))
+        # Shards differ in size, so an even quota for each would miss rows of a small table.
+        asked = share if share < 1 else _MOST_SHARDS_SAMPLED
+        batches = [
+            batch
+            for split in splits
+            for rows in [math.ceil(asked * dataset.size(split))]
+            for batch in StoredSplit.of(examples, split).sample(wanted, 1, rows)
+        ]
+        columns = {name: np.concatenate([batch[name] for batch in batches]) for name in wanted}
+        return cls(columns, times(columns), share)
 
 
 def times(columns: Mapping[str, Values]) -> npt.NDArray[np.float64]:

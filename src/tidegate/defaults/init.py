@@ -121,7 +121,8 @@ def _as_the_file_spells(config: Config) -> Config:
     data = config.data
     with _no_config_yet():
         layout = row_ids.layouts(data, data.sources)[0]
-    named = [("--split-by", data.split_by), *(("--ignore", name) for name in data.ignore)]
+    named = [("--time", data.time), ("--split-by", data.split_by)]
+    named += [("--ignore", name) for name in data.ignore]
     for flag, name in named:
         if name and not names.match([name], layout.names):
             hint = did_you_mean(name, layout.names)

@@ -103,6 +103,10 @@ class Backtest(Record):
     label: str = ""
     periods: tuple[Period, ...] = ()
     """Oldest first."""
+    data_digest: str = ""
+    """Of the run that made this record."""
+    began_with: tuple[Period, ...] = ()
+    """The periods as that run found them. It may have cleared or dropped some since."""
 
     @classmethod
     def carried(cls, folder: str) -> "Backtest":
@@ -115,22 +119,28 @@ class Backtest(Record):
         """As a run on this data starts from, however often it is repeated."""
         if label != self.label:
             return Backtest(label=label)
-        return self.only(lambda period: period.data_digest != data_digest)
+        others = (period for period in self.periods if period.data_digest != data_digest)
+        periods = self.began_with if data_digest == self.data_digest else tuple(others)
+        return Backtest(label=label, periods=periods)
 
-    def carry_on(self, folder: str, data_digest: str, passed: bool) -> None:
+    def carry_on(self, folder: str, released: bool) -> None:
         """Saves a run's record as the root's."""
         stored, record = self.carried(folder), self
-        if not passed:  # Its backtest was scaled to a model that may be broken.
+        if not released:  # Its backtest was scaled to a model that does not go into service.
             record = self.only(
                 lambda period: (
                     period.kept_back or period.source == "run" or period in stored.periods
                 )
             )
         if stored.label == self.label:
-            # A second run on the same data finds no new rows, so the first one's period stays.
-            later = (p for p in stored.periods if all(_precedes(own, p) for own in record.periods))
-            record = record.including([p for p in later if p.data_digest == data_digest])
+            if any(period.data_digest == self.data_digest for period in stored._after(record)):
+                return  # A second run on the same data found no new rows. The first one's stay.
+            # A run on older data has not seen these, so it cannot clear them.
+            record = record.including([each for each in stored._after(self) if each.kept_back])
         record.save(folder)
+
+    def _after(self, other: "Backtest") -> list[Period]:
+        return [p for p in self.periods if all(_precedes(own, p) for own in other.periods)]
 
     @property
     def usual(self) -> list[Period]:

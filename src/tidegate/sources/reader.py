@@ -213,6 +213,7 @@ class Table:
     def _missing_columns_error(self, missing: list[str]) -> InputError:
         name, request = missing[0], self.request
         roles = {request.label: "label", self.data.split_by: "split_by", request.weight: "weight"}
+        roles[self.data.time] = "time"  # It stands in for a `split_by` that is left out.
         if name in roles:
             cure = f"Correct data.{roles[name]}, or the file."
         elif name == request.key:

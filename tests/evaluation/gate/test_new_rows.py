@@ -5,9 +5,12 @@ import dataclasses
 import numpy as np
 import pytest
 from scipy import special
+from tfx_bsl.coders.example_coder import RecordBatchToExamplesEncoder
 
+from tests.components import made_up
 from tests.evaluation.gate.simulated import answers, classes_of
 from tidegate.config.gate import Gate
+from tidegate.dataset import shards
 from tidegate.evaluation.backtest import periods
 from tidegate.evaluation.backtest.kept_back import KeptBack, within
 from tidegate.evaluation.backtest.rolling import CUTOFFS, BacktestRows, Rolling
@@ -15,6 +18,7 @@ from tidegate.evaluation.gate import comparison, new_rows, verdict
 from tidegate.evaluation.gate.comparison import Served
 from tidegate.evaluation.gate.new_rows import Timeline
 from tidegate.records.backtest import Backtest
+from tidegate.records.dataset import GAP, TIME, DateSpan, split_folder
 from tidegate.targets.regression.metrics import RegressionLabels
 
 DAY, WEEK, PER_WEEK, WEEKS = 86_400, 7 * 86_400, 700, 24
@@ -37,8 +41,9 @@ class Job:
     def __init__(self, folder):
         self.folder, self.served_until, self.backtests = str(folder), None, 0
 
-    def run(self, weeks, labels=TRUE, accept=False):
-        rows, digest = slice(weeks * PER_WEEK), f"{weeks} {labels.sum()}"
+    def run(self, weeks, labels=TRUE, accept=False, push=True, export=0, gate=None):
+        """Another `export` of the same rows has another digest."""
+        rows, digest = slice(weeks * PER_WEEK), f"{weeks} {labels.sum()} {export}"
         earlier = Backtest.carried(self.folder).before("y", digest)
         self.found = KeptBack()
         if earlier.kept_back:
@@ -52,13 +57,16 @@ class Job:
             self.backtests += 1
             return BacktestRows(X[rows, None], [], labels[rows], TIMES[rows], (weeks - 4) * WEEK)
 
-        served = None
+        gate, served, to_judge = gate or Gate(), None, None
         if self.served_until and not accept:
-            served = Served(given, TIMES[held] >= self.served_until * WEEK, same_recipe=True)
-        timeline = Timeline(earlier, digest, TIMES[held], read, self.found.revised, accept)
-        result = verdict.decide(Gate(), LABELS, given, served, timeline=timeline, split="date")
-        result.backtest.carry_on(self.folder, digest, result.passed)
-        self.served_until = weeks if result.passed else self.served_until
+            unseen = TIMES[held] >= self.served_until * WEEK
+            served = Served(given, comparison.fair_rows(gate, LABELS, given, unseen), None, True)
+            to_judge = new_rows.rows_to_judge(gate, LABELS, given, unseen)
+        revised = self.found.revised
+        timeline = Timeline(earlier, digest, TIMES[held], read, revised, accept, to_judge)
+        result = verdict.decide(gate, LABELS, given, served, timeline=timeline, split="date")
+        result.backtest.carry_on(self.folder, result.passed and push)
+        self.served_until = weeks if result.passed and push else self.served_until
         return result
 
     @property
@@ -97,6 +105,59 @@ def test_late_labels_are_kept_back_for_as_long_as_they_are_late(job):
     for weeks in (18, 19):
         assert "so they do arrive late" in job.run(weeks, lost(weeks - 10 / 7)).reasons[-1]
     assert job.run(20).passed and not job.record.kept_back and not job.found.unchecked
+
+
+@pytest.mark.parametrize("export", [0, 1])
+def test_a_second_try_judges_the_same_rows_after_earlier_labels_have_arrived(job, export):
+    job.run(17, lost(16))
+    first = job.run(18, lost(17.3))
+    again = job.run(18, lost(17.3), export=export)
+    assert not first.passed and not again.passed and "In the 700 new rows" in again.reasons[0]
+
+
+def test_a_run_that_is_repeated_has_the_same_limits_although_the_record_is_full(job):
+    for weeks in range(17, 22):
+        job.run(weeks)
+    first = job.run(22, lost(21))
+    assert not first.passed and job.run(22, lost(21)).reasons == first.reasons
+
+
+def test_a_real_change_that_was_held_can_be_promoted(job):
+    job.run(17, lost(16))
+    held = job.run(18, lost(16), push=False)
+    assert held.passed and job.run(18, lost(16)).warnings == held.warnings
+    released = job.record
+    assert job.run(18, lost(16)).passed and job.record == released and not released.kept_back
+
+
+def test_promoting_an_older_run_does_not_clear_the_week_after_it(job):
+    assert job.run(17, push=False).passed and not job.run(18, lost(17, 18)).passed
+    assert job.run(17).passed and job.run(19, lost(17, 18)).passed
+    assert [period.start for period in job.found.unchecked] == [17 * WEEK]
+
+
+@pytest.mark.parametrize("gate", [Gate(metric="auc"), Gate(min_examples=2000)])
+def test_new_rows_are_judged_even_if_the_models_cannot_be_compared_on_them(job, gate):
+    result = job.run(17, TRUE * (TIMES < 16 * WEEK), gate=gate)
+    assert result.compared == 0 and "Labels may be late" in result.reasons[0]
+
+
+def test_labels_are_seen_to_arrive_between_the_splits(job, tmp_path):
+    job.run(17, lost(16))
+    table = {"label": np.array(["no", "yes"], object)[TRUE]}
+    table |= dict(zip(TIME, np.divmod(TIMES, DAY), strict=True))
+    weeks = {"train": 14, "validation": 15, GAP: 16, "eval": 17}
+    splits = {
+        name: {column: values[week == TIMES // WEEK] for column, values in table.items()}
+        for name, week in weeks.items()
+    }
+    gap, folder = splits.pop(GAP), str(tmp_path / "examples")
+    dataset = made_up.write_examples(folder, splits)
+    records = RecordBatchToExamplesEncoder().encode(made_up.batch(gap))
+    shards.write(f"{split_folder(folder, GAP)}/0", records)
+    span = DateSpan(column="when", first="1970-01-01T00:00:00", last="1970-05-06T00:00:00")
+    dataset.model_copy(update={"dates": span, "columns": (), "gap": {"no": 1}}).save(folder)
+    assert KeptBack.read(folder, job.record.kept_back).revised == tuple(job.record.kept_back) != ()
 
 
 def test_late_labels_keep_back_a_first_model_too(tmp_path):

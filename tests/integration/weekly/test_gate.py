@@ -76,3 +76,20 @@ def test_a_broken_week_is_kept_back_and_no_later_refit_learns_from_it(tmp_path):
     assert f"refitted on {17 * 420:,}" in Path(pushed["report"]).read_text()
     *_, broken, newest = Backtest.load(str(root / "private/2")).periods
     assert broken.kept_back and not newest.kept_back and "log_loss" in newest.changes
+    promoted = forked("promote", job, refused["run"], "--root", root, "--json", expect=2).json
+    assert "kept back for its newest rows" in promoted["reasons"][0]
+
+
+@pytest.mark.parametrize("row", [10, 590], ids=["train", "eval"])
+def test_a_wild_label_is_named_before_training(tmp_path, row):
+    size = np.random.default_rng(0).uniform(50, 150, 600).round(1)
+    price = np.where(np.arange(600) == row, 999_999_999, 3 * size + np.arange(600) % 7).round(1)
+    date = pd.date_range("2023-01-01", periods=600)
+    pd.DataFrame({"date": date, "size": size, "price": price}).to_csv(
+        tmp_path / "sales.csv", index=False
+    )
+    data = "{train: sales.csv, label: price, task: regression, split_by: date}"
+    (job := tmp_path / "job.yaml").write_text(f"name: sales\ndata: {data}\n")
+    stopped = run(job, tmp_path / "root", expect=2)
+    assert f'line {row + 2}, column "price": the label 999999999 would' in stopped["reasons"][0]
+    assert "--accept price" in stopped["reasons"][0] and "Trainer" not in stopped["seconds"]

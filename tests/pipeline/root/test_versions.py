@@ -1,5 +1,6 @@
 """Pushing, rolling back and cleaning, on folders that only look like models."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -12,6 +13,7 @@ from tests.pipeline.root.pushing import CONFIG, ORIGIN, push, served
 from tidegate import files
 from tidegate.errors import InputError, RootBusyError
 from tidegate.pipeline.root import Marker, Root, versions
+from tidegate.records.evaluation import Check, Evaluation
 from tidegate.records.manifest import Manifest
 from tidegate.releases import smoke_test
 
@@ -32,6 +34,16 @@ def test_the_same_model_is_not_pushed_twice_and_a_held_one_not_at_all(root):
     assert push(root, "A").status == "unchanged"
     assert push(root, "B", push=False).status == "held"
     assert os.listdir(root.serving.folder) == ["1"]
+
+
+@pytest.mark.parametrize("kind", ["new_rows", "floor"])
+def test_a_run_that_was_kept_back_for_its_rows_is_not_promoted(root, kind):
+    entry = root.history.begin("run", outputs={"evaluation": "judged"})
+    checks = [Check(kind=kind, passed=False, sentence="It failed.")]
+    Evaluation(passed=False, metrics={}, checks=checks).save(root / "judged")
+    stop = pytest.raises(InputError, match=r"kept back for its newest rows.*--skip-comparison")
+    with stop if kind == "new_rows" else contextlib.nullcontext():
+        versions.require_sound_rows(root, entry)
 
 
 def test_a_model_that_fails_its_trial_stays_out(root):

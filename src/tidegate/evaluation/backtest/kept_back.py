@@ -12,7 +12,7 @@ from tidegate.columns.values import Values
 from tidegate.dataset import shards, stored
 from tidegate.dataset.stored import StoredSplit
 from tidegate.records.backtest import Level, Period
-from tidegate.records.dataset import NO_CLASS, SPLITS, TIME, Dataset, Stored, split_folder
+from tidegate.records.dataset import GAP, NO_CLASS, SPLITS, TIME, Dataset, Stored, split_folder
 from tidegate.targets.answers import Floats, Mask
 
 # Of the gap between the labels and what was expected. A few corrections close less of it.
@@ -30,7 +30,9 @@ class KeptBack:
         dataset = Dataset.load(examples)
         if not (periods and dataset.by_time) or dataset.has_images:
             return cls()
-        splits = (StoredSplit.of(examples, name) for name in SPLITS)
+        # With a horizon, last week's newest rows may lie between the splits by now.
+        names: tuple[Stored, ...] = (*SPLITS, GAP) if dataset.gap else SPLITS
+        splits = (StoredSplit.of(examples, name) for name in names)
         batches = (
             (stored.times(batch), batch[dataset.label])
             for split in splits

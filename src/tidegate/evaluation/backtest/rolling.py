@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import itertools
 import math
+from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -16,10 +17,10 @@ from tidegate.columns.date import dates
 from tidegate.columns.values import Values
 from tidegate.config.series import BASE, SCALE
 from tidegate.dataset import stored
-from tidegate.dataset.stored import StoredSplit
+from tidegate.dataset.stored import DatedRows
 from tidegate.evaluation.backtest import periods
 from tidegate.records.backtest import LEAST_ROWS, Period, Reading
-from tidegate.records.dataset import SPLITS, TIME, Dataset, TypeName
+from tidegate.records.dataset import SPLITS, Dataset, TypeName
 from tidegate.targets.answers import Answers, Array, Floats, Labels
 
 CUTOFFS = 8
@@ -63,7 +64,7 @@ class BacktestRows:
 
     @classmethod
     def of(
-        cls, dataset: Dataset, columns: dict[str, Values], times: Floats, labels: Labels
+        cls, dataset: Dataset, columns: Mapping[str, Values], times: Floats, labels: Labels
     ) -> "BacktestRows":
         """The rows are those of all splits, or a sample that has the same share of each."""
         actual = labels.encode(columns[dataset.label])
@@ -91,21 +92,10 @@ class BacktestRows:
         dataset = Dataset.load(examples)
         names = [c.name for c in dataset.columns if not COLUMN_TYPES[c.type].has_words]
         most = min(_MOST_ROWS, _MOST_CELLS // max(1, len(names)))
-        share, wanted = (
-            min(1, most / sum(map(dataset.size, SPLITS))),
-            [dataset.label, *names, *TIME],
-        )
-        batches = [
-            batch
-            for split in SPLITS
-            for batch in StoredSplit.of(examples, split).sample(
-                wanted, 1, math.ceil(share * dataset.size(split)) if share < 1 else 16 * most
-            )
-        ]
-        columns = {name: np.concatenate([batch[name] for batch in batches]) for name in wanted}
+        rows = DatedRows.sampled(examples, SPLITS, names, most)
         read = tuple(column for column in dataset.columns if column.name in names)
         dataset = dataset.model_copy(update={"columns": read})
-        return cls.of(dataset, columns, stored.times(columns), labels)
+        return cls.of(dataset, rows.columns, rows.times, labels)
 
     def before(self, time: float) -> int:
         return int(self.times.searchsorted(time))

@@ -18,7 +18,7 @@ from tidegate.evaluation.backtest.kept_back import KeptBack, within
 from tidegate.evaluation.backtest.rolling import BacktestRows
 from tidegate.evaluation.gate import comparison, floors, held_out, tfma_files, verdict
 from tidegate.evaluation.gate.comparison import Served
-from tidegate.evaluation.gate.new_rows import Timeline
+from tidegate.evaluation.gate.new_rows import Timeline, rows_to_judge
 from tidegate.evaluation.scoring_pass import Marked, ScoringPass
 from tidegate.records import seen_rows
 from tidegate.records.backtest import Backtest
@@ -45,7 +45,7 @@ class GateRequest(Value):
     accept: bool = False
     """Whether a person has accepted a change in the data, which may explain any surprise."""
     earlier: Backtest = Backtest()
-    """The root's record, less what runs on this same data added."""
+    """The root's record, as it was before any run on this same data."""
     data_digest: str = ""
     same_recipe: bool = False
     """Whether the served model was trained with today's `model` and `train` settings."""
@@ -91,12 +91,13 @@ def evaluate(
             f"Neither the gate nor a refit uses the {size - len(answers):,} in the eval split."
         )
 
-    in_service = None
+    in_service, to_judge = None, None
     if old and scored.served:
         unseen, fair = seen_rows.unseen(examples, old.folder), None
         if unseen.mask is not None:
             mask = _newer(unseen.mask[checked], scored.times, old.folder)
             fair = comparison.fair_rows(gate, labels, answers, mask)
+            to_judge = rows_to_judge(gate, labels, answers, mask)
         standing, has_images = _standing(old, new), split.dataset.has_images
         same = request.same_recipe and not request.accept, request.same_features
         in_service = Served(scored.served, fair, standing, *same, has_images)
@@ -112,6 +113,7 @@ def evaluate(
         lambda: BacktestRows.read(examples, labels),
         found.revised,
         accept=request.skip_comparison or request.accept,
+        unseen=to_judge,
     )
     fair = in_service.fair if in_service else None
     tables = [job.tabulate(by, labels, scored.candidate, scored.served, fair) for by in gate.slices]
@@ -141,7 +143,7 @@ def _standing(served: Scorer, candidate: Scorer) -> Standing | None:
 def _newer(unseen: Mask, times: Floats, served: str) -> Mask:
     """An old row whose label has been corrected looks new, and such rows are no fair sample."""
     record = Backtest.find(served)
-    if not (record and record.periods):
+    if not (record and record.periods) or np.isnan(times).all():
         return unseen
     newer: Mask = unseen & (times > record.periods[-1].end)
     is_corrected = np.count_nonzero(unseen & ~newer) < np.count_nonzero(~newer) * _MOSTLY

@@ -11,17 +11,19 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from tidegate.checks.usual import CONFIDENCE
+from tidegate.config.gate import Gate
 from tidegate.evaluation.backtest import periods
 from tidegate.evaluation.backtest.rolling import BacktestRows, Rolling
-from tidegate.evaluation.gate.comparison import Served
+from tidegate.evaluation.gate.comparison import Served, fair_rows
 from tidegate.records.backtest import LEAST_ROWS, Backtest, Period, Reading
 from tidegate.records.evaluation import SKIP_FLAG, Check
-from tidegate.targets.answers import Answers, Floats, Labels
+from tidegate.targets.answers import Answers, Floats, Labels, Mask
 from tidegate.wording import figure, percent, quote
 
 ENOUGH_PERIODS = 6
 # Late labels make a level fall. It must break two limits at once, so each can be closer.
 _FALL = 0.96
+_ENOUGH_ROWS = 100
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,6 +39,8 @@ class Timeline:
     revised: Sequence[Period] = ()
     """The periods that were kept back, and whose labels have changed since."""
     accept: bool = False
+    unseen: Mask | None = None
+    """The examples to judge, if not those on which the models are compared."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,6 +51,14 @@ class NewRows:
     """None if they are too few to judge. They then count towards the next run's."""
     checks: tuple[Check, ...] = ()
     warnings: tuple[str, ...] = ()
+
+
+def rows_to_judge(gate: Gate, labels: Labels, candidate: Answers, unseen: Mask) -> Mask:
+    """New rows may be no use to the comparison: fewer than a high `min_examples`, or all of one
+    class, which has no AUC. That is just how late labels look, and the refit learns from them."""
+    fewest = min(gate.min_examples or LEAST_ROWS, _ENOUGH_ROWS)
+    plain = gate.model_copy(update={"metric": labels.loss, "min_examples": fewest})
+    return fair_rows(plain, labels, candidate, unseen)
 
 
 def judge(
@@ -62,12 +74,14 @@ def judge(
         return NewRows(undated, periods.measure(labels, unseen))
 
     record = record.only(lambda period: period.end <= float(np.nanmax(times)))
-    for last in record.periods[-1:]:
-        if last.kept_back and not last.is_followed_by(np.count_nonzero(times > last.end)):
-            record = record.model_copy(update={"periods": record.periods[:-1]})
     is_new = times > (record.periods[-1].end if record.periods else -math.inf)
-    if fair is not None:
-        is_new &= fair
+    for last in record.periods[-1:]:
+        if last.kept_back and not last.is_followed_by(np.count_nonzero(is_new)):
+            # A second try is of the same rows. Sound ones before them would hide the fault.
+            record = record.model_copy(update={"periods": record.periods[:-1]})
+            is_new = times >= last.start
+    if (unseen := fair if timeline.unseen is None else timeline.unseen) is not None:
+        is_new &= unseen
     new = np.flatnonzero(is_new)
     period = None
     if len(new) >= LEAST_ROWS:
@@ -170,9 +184,10 @@ def _unusual(earlier: Sequence[Period], period: Period) -> Iterator[tuple[str, s
         shown = percent if level.is_rate else figure
         what = f"the share of {quote(name)}" if level.is_rate else "the mean label"
         least, most = (shown(level.unscaled(end)) for end in (low[0].low, high[0].high))
+        cause = "late, or wrong" if is_low else "late or wrong, or this may be a real peak"
         clause = (
             f"{what} is {shown(level.actual.value)}, where the model expected "
-            f"{shown(level.expected)} and {least} to {most} is usual. Labels may be late, or wrong."
+            f"{shown(level.expected)} and {least} to {most} is usual. Labels may be {cause}."
         )
         yield f"{name} {is_low}", clause
     usual = periods.usual_ranking(earlier, period)

@@ -79,6 +79,8 @@ def decide(
     # A refused model, or a new recipe, says nothing of what retraining usually changes.
     changes = compared.changes if passed and served and served.is_routine else {}
     own = {"changes": changes, "data_digest": timeline.data_digest}
+    record = new.record.including([new.period.model_copy(update=own)] if new.period else [])
+    start = {"data_digest": timeline.data_digest, "began_with": timeline.record.periods}
     return Evaluation(
         passed=passed,
         reasons=reasons(checks),
@@ -93,7 +95,7 @@ def decide(
         served=compared.scores or None,
         differences=compared.differences,
         ranking=ranking.value if ranking else None,
-        backtest=new.record.including([new.period.model_copy(update=own)] if new.period else []),
+        backtest=record.model_copy(update=start),
         slices=tuple(slices),
         **labels.diagnose(candidate, compared.answers),
     )
