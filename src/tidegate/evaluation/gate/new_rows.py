@@ -80,8 +80,8 @@ def judge(
             # A second try is of the same rows. Sound ones before them would hide the fault.
             record = record.model_copy(update={"periods": record.periods[:-1]})
             is_new = times >= last.start
-    if (unseen := fair if timeline.unseen is None else timeline.unseen) is not None:
-        is_new &= unseen
+    if (to_judge := fair if timeline.unseen is None else timeline.unseen) is not None:
+        is_new &= to_judge
     new = np.flatnonzero(is_new)
     period = None
     if len(new) >= LEAST_ROWS:
