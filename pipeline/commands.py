@@ -227,5 +227,6 @@ def _for_input(
         if not is_database(path):
             digests.existing(key, path)
     reads = [("INPUT", source), ("CONFIG", config_file), *overwriting.read_by(config)]
+    reads += root.config.related_sources.items()  # Some may be newer than the version.
     overwriting.refuse(out, reads, root)
     return config

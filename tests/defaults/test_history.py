@@ -2,14 +2,17 @@
 
 import contextlib
 import sqlite3
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from tests.dataset.history import logs
 from tidegate import defaults
 from tidegate.config import loading
+from tidegate.defaults import related_tables
 from tidegate.errors import InputError
 from tidegate.pipeline import commands
 from tidegate.pipeline.job import Job
@@ -124,3 +127,51 @@ def test_the_newest_given_rows_need_no_label(folder):
     config = init(folder, "weeks.csv", sets, label="y", related=[str(folder / "orders.csv")])
     assert not config.features and config.data.unlabelled == "stop"
     assert commands.check(config).rows["train"] == rows.y.count()
+
+
+def test_a_related_copy_of_the_label_is_not_aggregated_within_a_horizon(tmp_path):
+    weeks = pd.date_range("2024-02-05", "2024-06-24", freq="7D")
+    rows = pd.MultiIndex.from_product([range(60), weeks], names=["customer", "now"]).to_frame()
+    rows.assign(y=rows.customer % 2, x=np.arange(len(rows)) % 5).to_csv(
+        path := tmp_path / "rows.csv", index=False
+    )
+    sets, options = ["data.entity=customer", "data.time=now"], {"related": [f"past={path}"]}
+    known, late = (
+        init(tmp_path, "rows.csv", [*sets, *more], label="y", **options).related["past"].read
+        for more in ([], ["data.horizon=14d"])
+    )
+    assert "y" in known and "y" not in late
+
+
+def test_a_joined_date_that_moves_with_later_events_is_left_out(tmp_path):
+    orders = logs.orders(customers=60)
+    orders.to_csv(tmp_path / "orders.csv", index=False)
+    people = orders.groupby("customer").agg(last_order=("at", "max"))
+    people.assign(joined=logs.START - pd.to_timedelta(people.index, "D")).to_csv(
+        path := tmp_path / "people.csv"
+    )
+    out, options = tmp_path / "job.yaml", {"overrides": CHURN, "related": [str(path)]}
+    warnings = commands.init(str(tmp_path / "orders.csv"), out, force=True, **options)
+    assert list(loading.load(str(out)).related["people"].features) == ["joined"]
+    assert any('"last_order" of people is after' in each for each in warnings)
+
+    people.to_csv(path)
+    assert init(tmp_path, "orders.csv", **options).related["people"].features == {}
+
+    people[::3].to_csv(path)  # As a table of cancellations is.
+    with pytest.raises(InputError, match=r"may tell the future.\n.*related.people.time"):
+        init(tmp_path, "orders.csv", **options)
+
+
+def test_no_aggregate_is_named_after_a_value_of_under_five_events():
+    shops = pa.chunked_array([["web"] * 20 + ["town"] * 5 + ["Ann's"] * 4])
+    assert list(related_tables._commonest(shops)) == ["web", "town"]
+
+
+def test_an_output_cannot_replace_a_table_that_is_newer_than_the_version(churn, folder):
+    (visits := folder / "visits.csv").write_text("customer\n1\n")
+    today = loading.from_tree(churn.as_dict(), [f"related.visits.source={visits}"])
+    manifest = SimpleNamespace(config=churn.without_secrets())
+    root = Root.of(today, str(folder / "root"))
+    with pytest.raises(InputError, match=r"related\.visits\.source"):
+        commands._for_input(root, manifest, churn.data.train, str(visits), None)

@@ -106,8 +106,11 @@ def _choose_by_sample(found: Inference, folder: str) -> None:
     made = making.make(making.maker_of(config, "train"), read, folder, making.in_process, buckets)
     table = pa.concat_tables(map(parquet.read_table, files.walk(os.path.join(folder, "train"))))
 
+    for name in (name for name in unsettled if name in made.joins):
+        trial[name], notes = related_tables.without_later_dates(name, trial[name], made.joins[name])
+        found.warnings += notes
     if unsettled:
-        kept = _useful(table, config)
+        kept = _useful(table, config.model_copy(update={"related": trial}))
         chosen = {name: _keeping(name, trial[name], related[name], kept) for name in unsettled}
         found.choose("related", {n: inherited_history.inferred(t) for n, t in chosen.items()})
     if data.predict:

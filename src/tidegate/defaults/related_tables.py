@@ -27,7 +27,9 @@ from tidegate.dataset.sample import TextSample
 from tidegate.defaults import column_roles
 from tidegate.defaults.table_label import as_numbers
 from tidegate.errors import InputError
-from tidegate.wording import quote, some
+from tidegate.records.encoding import LEAST_ROWS
+from tidegate.records.history import Join
+from tidegate.wording import percent, quote, some
 
 DURATIONS = ("1h", "6h", "1d", "3d", "7d", "14d", "28d", "56d", "84d", "182d", "364d", "728d")
 
@@ -36,7 +38,8 @@ _MOST_LEVELS, _MOST_SHARES, _LEAST_SHARE = 50, 4, 0.03
 # A week's number or a running id says only when an event was.
 _FOLLOWS_TIME = 0.98
 _DUPLICATE = 0.995
-_FOLDS, _MOST_CLASSES, _LEAST_ROWS = 3, 3, 200
+_FEW_LATER, _NEARLY_ALL = 0.01, 0.9
+_FOLDS, _MOST_CLASSES, _ROWS_TO_JUDGE = 3, 3, 200
 _MOST_KEPT, _LEAST_IMPORTANCE = 40, 0.002
 _SMALL_MODEL = {
     "num_leaves": 8,
@@ -92,7 +95,9 @@ def usable_columns(table: Related, data: Data) -> dict[str, Feature]:
     drawn, time = draw(table, data), table.time or (None if table.source else data.time)
     spelt = names.match([*table.keys(data).values(), *filter(None, [time])], list(drawn.columns))
     roles = column_roles.roles(drawn, table.as_data(data).model_copy(update={"label": None}))
-    ignored = names.match(() if table.source else data.ignore, list(roles))
+    # A copy of the label is the outcome itself or, within a horizon, one that was not known yet.
+    label = [data.label] if data.label and (data.horizon or not table.has_events) else []
+    ignored = names.match(label if table.source else data.ignore, list(roles))
     roles = {n: r for n, r in roles.items() if n not in (*spelt.values(), *ignored.values())}
     if table.has_events:
         roles = _worth_aggregating(drawn, roles, spelt.get(time or ""))
@@ -101,6 +106,30 @@ def usable_columns(table: Related, data: Data) -> dict[str, Feature]:
         for name, role in roles.items()
         if role.type and (data.time or role.type != "date")
     }
+
+
+def without_later_dates(name: str, table: Related, join: Join) -> tuple[Related, list[str]]:
+    """A date such as that of the last order is missing just where another order is to come.
+
+    Returns warnings too.
+    """
+    later = {each: share for each, share in join.later.items() if share > _FEW_LATER * join.matched}
+    found = [
+        f"{quote(column)} of {name} is after the row's time in {percent(share)} of the rows"
+        for column, share in later.items()
+    ]
+    if found and join.matched < _NEARLY_ALL:
+        raise InputError(
+            f"{found[0]}, and only {percent(join.matched)} have a match there, so a match may tell "
+            f"the future.\nIf its rows are events, name their time in related.{name}.time. "
+            f"Otherwise list the columns that were known all along in related.{name}.features."
+        )
+    advice = (
+        "so it was left out. If it never changes once it has passed, list it in "
+        f"related.{name}.features. Remove from there any column that shows today's state."
+    )
+    kept = {column: each for column, each in table.read.items() if column not in later}
+    return table.model_copy(update={"features": kept}), [f"{each}, {advice}" for each in found]
 
 
 def _feature(role: Role) -> Feature:
@@ -174,7 +203,7 @@ def _commonest(column: pa.ChunkedArray) -> Iterator[str]:
     counts = sorted(pc.value_counts(column.drop_null()).to_pylist(), key=lambda e: -e["counts"])
     # Of two values, the share of one gives the other's.
     for entry in counts[: 1 if len(counts) == 2 else _MOST_SHARES]:
-        if entry["counts"] >= _LEAST_SHARE * len(column):
+        if entry["counts"] >= max(_LEAST_SHARE * len(column), LEAST_ROWS):  # It is in a name.
             yield entry["values"]
 
 
@@ -184,7 +213,7 @@ def useful(rows: pd.DataFrame, label: pd.Series, groups: Any, tried: Collection[
     ranks = coded.rank(pct=True).fillna(-0.1)
     distinct = _without_duplicates(ranks.loc[:, ranks.nunique() > 1])
     found = [name for name in distinct if name in tried]
-    if len(rows) < _LEAST_ROWS or len(set(groups)) < _FOLDS:
+    if len(rows) < _ROWS_TO_JUDGE or len(set(groups)) < _FOLDS:
         return set(found[:_MOST_KEPT])
     if label.dtype.kind == "f":
         targets = [label.rank(pct=True)]

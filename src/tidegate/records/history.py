@@ -7,7 +7,15 @@
 
 from typing import ClassVar
 
-from tidegate.records.base import Record
+from tidegate.records.base import Record, Value
+
+
+class Join(Value):
+    """Shares of the rows."""
+
+    matched: float
+    later: dict[str, float]
+    """For each date of the joined table, the rows whose time it lies after."""
 
 
 class MadeTable(Record):
@@ -19,6 +27,7 @@ class MadeTable(Record):
     """Those that the step made. Some may be only for the served model."""
     related: dict[str, int] = {}
     """How many rows each related table has."""
+    joins: dict[str, Join] = {}
     problems: dict[str, str] = {}
     """For each table of events that looks stale or cut, why."""
     warnings: tuple[str, ...] = ()

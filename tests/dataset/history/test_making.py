@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 from tests.dataset.history import logs
+from tidegate.config import loading
 from tidegate.errors import InputError
 
 ORDERS = logs.orders()
@@ -152,3 +153,39 @@ def test_one_event_far_in_the_future_does_not_make_everyone_churn(tmp_path):
     _, made = logs.for_training(logs.config(tmp_path, CHURN, OWN, orders=orders))
     assert "correct any times that are too late" in made.problems["orders"]
     assert "no events for 364 days from 2024-08-28" in made.warnings[0]
+
+
+def test_snapshots_far_apart_keep_their_days_and_gain_the_newest_monday(tmp_path):
+    def times(end):
+        config = logs.config(tmp_path, CHURN | {"every": "28d"}, OWN, orders=ORDERS[:end])
+        return sorted(set(logs.for_training(config)[0]["at"]))
+
+    early, late = (times((ORDERS["at"] < day).sum()) for day in ("2024-08-14", "2024-08-21"))
+    assert early[-3:] == ["2024-06-24", "2024-07-22", "2024-07-29"]
+    assert late == [*early[:-1], "2024-08-05"]
+
+
+def test_with_no_events_a_mean_differs_from_no_number(tmp_path):
+    config = logs.config(tmp_path, CHURN | {"predict": "mean(amount) != -1"}, OWN, orders=ORDERS)
+    stays_away = logs.config(tmp_path, CHURN, OWN)
+    differs, is_away = (logs.for_training(c)[0][c.data.label] for c in (config, stays_away))
+    assert (differs != is_away).all()
+
+
+@pytest.mark.parametrize(
+    ("period", "frequency", "named_by"),
+    [("1mo", "M", "end"), ("1mo", "M", "start"), ("1w", "W", "end"), ("1d", "D", "start")],
+)
+def test_a_forecast_counts_the_events_up_to_its_origin_and_no_later_one(
+    tmp_path, period, frequency, named_by
+):
+    periods = pd.period_range("2021-01-01", periods=30, freq=frequency)
+    sales = pd.DataFrame({"customer": 7, "t": periods.to_timestamp(how=named_by).date, "y": 5})
+    days = pd.date_range(periods[0].start_time, periods[-1].end_time)
+    data = {"train": "sales", "entity": "customer", "time": "t", "label": "y", "forecast": 2}
+    related = {"log": {"source": "log", "time": "at", "aggregates": {"count()": ["all"]}}}
+    for later in (0, 40):
+        log = pd.DataFrame({"customer": 7, "at": pd.date_range(days[0], periods=len(days) + later)})
+        config = logs.config(tmp_path, data, related, sales=sales, log=log)
+        rows, made = logs.for_input(loading.with_settings(config, {"series.period": period}))
+        assert list(rows["log: count"]) == [len(days)] * 2 and not made.problems

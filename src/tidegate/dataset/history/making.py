@@ -31,7 +31,7 @@ from tidegate.dataset.history.partitions import DAY, KEY, ORDER, TIME, Source, S
 from tidegate.dataset.history.rows import CHUNK_ROWS, GivenRows, Purpose, RowMaker, Snapshots
 from tidegate.dataset.history.series.maker import SeriesRows
 from tidegate.errors import InputError, did_you_mean
-from tidegate.records.history import MadeTable
+from tidegate.records.history import Join, MadeTable
 from tidegate.sources import reader, table_files
 from tidegate.sources.reader import ColumnRequest, FileRole
 from tidegate.sources.stream import TableFile, TablePart
@@ -179,6 +179,23 @@ class _Matches:
 
     counts: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)
+    later: Counter[str] = field(default_factory=Counter)
+    """As in `Join`, but counts."""
+
+    @classmethod
+    def total(cls, parts: Iterable["_Matches"]) -> "_Matches":
+        whole = cls()
+        for part in parts:
+            whole.counts += part.counts
+            whole.examples |= part.examples
+            whole.later += part.later
+        return whole
+
+    @property
+    def join(self) -> Join:
+        rows = self.counts["rows"]
+        later = {name: count / rows for name, count in self.later.items()}
+        return Join(matched=self.counts["matched"] / rows, later=later)
 
 
 @dataclass
@@ -220,6 +237,7 @@ class _Lookup:
             column = self.part[name].combine_chunks().take(found)
             if feature.type == "date":
                 age = pc.subtract(rows[TIME].combine_chunks(), dates.seconds(column))
+                self.matches.later[name] += pc.sum(pc.less(age, 0)).as_py() or 0
                 # A date that is still to come was not known then, as far as anything shows.
                 column = pc.if_else(pc.greater(age, 0), pc.divide(age.cast("double"), DAY), None)
             yield joined_column(self.name, name, feature)[0], column
@@ -342,9 +360,13 @@ def make(
     }
     warnings = [*maker.notes, *_reading_notes(config, tables)]
     warnings += (warning for name, log in logs.items() for warning in coverage.holes(name, log))
-    for name in (name for name, table in config.related.items() if table.source):
-        matches = [part.matches[name] for part in done if name in part.matches]
-        warnings += _check_keys(name, matches, stops=maker.purpose == "train")
+    matches = {
+        name: _Matches.total(part.matches[name] for part in done if name in part.matches)
+        for name, table in config.related.items()
+        if table.source
+    }
+    for name, found in matches.items():
+        warnings += _check_keys(name, found, stops=maker.purpose == "train")
     # A forecast's rows are a sample, whose size would not show that its file was cut short.
     sampled = {"data.train": tables.own["train"]} if config.data.forecast else {}
     return MadeTable(
@@ -352,6 +374,7 @@ def make(
         entities=sum(part.entities for part in done if part.role == "train"),
         columns=tuple(config.made_columns),
         related={name: log.rows for name, log in (tables.related | sampled).items()},
+        joins={name: found.join for name, found in matches.items() if name not in logs},
         problems=problems,
         cut=maker.cut,
         warnings=tuple(warnings),
@@ -384,14 +407,12 @@ def _reading_notes(config: Config, tables: Tables) -> Iterator[str]:
             yield f"Skipped {count(summary.unlabelled, 'row')} with no label."
 
 
-def _check_keys(name: str, matches: Sequence[_Matches], stops: bool) -> Iterator[str]:
+def _check_keys(name: str, matches: _Matches, stops: bool) -> Iterator[str]:
     """A table may cover few of the rows, or the rows little of it. Both at once is suspect.
 
     A few rows to be scored may all be of new entities, so only training stops.
     """
-    counts = sum((each.counts for each in matches), Counter[str]())
-    examples = {side: key for each in matches for side, key in each.examples.items()}
-    matched = counts["matched"] / counts["rows"]
+    counts, examples, matched = matches.counts, matches.examples, matches.join.matched
     if max(matched, counts["used"] / max(counts["keys"], 1)) >= _FEW_MATCHED:
         return
     sides = {"rows": "The rows have keys such as", "keys": "The table has keys such as"}

@@ -178,17 +178,17 @@ class Snapshots(RowMaker):
     def placed(self, own: Summaries, end: int | None) -> "Snapshots":
         log, data = own["train"], self.config.data
         known = known_until(log, self.horizon) - seconds_in(self._own.delay or "0d")
-        every = seconds_in(data.every or "")
-        if self.purpose == "monitor":  # A weekly one is to find new labels each time.
-            every = min(every, 7 * DAY)
-        last = known - self.horizon - (known - self.horizon - _FIRST_MONDAY) % every
+        every, latest = seconds_in(data.every or ""), known - self.horizon
+        # A weekly run is to find new labels each time, however far apart the other snapshots are.
+        last, newest = (latest - (latest - _FIRST_MONDAY) % n for n in (every, min(every, 7 * DAY)))
         if self.purpose == "predict":
             times = [log.end if self.at is None else self.at]
         elif self.purpose == "monitor":
-            times = [last, log.end] if last > log.first else [log.end]
+            times = [newest, log.end] if newest > log.first else [log.end]
         else:
             times = list(range(last, log.first + self._warm_up(log), -every))[::-1]
             self._require_enough(log, len(times), every)
+            times += [newest] if newest > last else []
         return dataclasses.replace(self, times=tuple(times), known=known, newest=times[-1])
 
     def _warm_up(self, log: TableSummary) -> int:
@@ -237,6 +237,7 @@ class Snapshots(RowMaker):
             return pa.array(np.where(is_unknown, np.nan, numbers), from_pandas=True)
         # A sum of 0.1 and 0.2 is 0.3, and one of a payment and its refund is 0.
         holds = _COMPARISONS[outcome.comparison](numbers.round(6), round(outcome.threshold, 6))
+        holds &= ~np.isnan(numbers)  # With no events, a mean neither equals a number nor differs.
         return pa.array(np.where(holds, "true", "false"), pa.string(), mask=is_unknown)
 
 

@@ -104,7 +104,7 @@ class SeriesRows(RowMaker):
                 "so far, followed by any rows that are to be forecast."
             )
         placed = dataclasses.replace(self, anchor=grid.anchor, end=int(last.max()))
-        placed = dataclasses.replace(placed, newest=placed._time(placed.end + 1))
+        placed = dataclasses.replace(placed, newest=int(grid.earliest_end(last).max()))
         if self.purpose == "predict":
             return placed
         if settings.gaps == "zero":
@@ -265,7 +265,7 @@ class SeriesRows(RowMaker):
             **known,
             data.time or "": pa.array(list(map(format_date, distinct.tolist()))).take(place),
             **{name: pa.array(each, from_pandas=True) for name, each in made.items()},
-            TIME: self._grid.time(panel.cell_periods[origins] + 1)[window],
+            TIME: self._grid.earliest_end(panel.cell_periods[origins])[window],
             ORDER: panel.table[ORDER].to_numpy()[first_rows] * self._steps + step,
         }
         if self.purpose != "predict":

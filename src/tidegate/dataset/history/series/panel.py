@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from tidegate.config import Data
 from tidegate.config.series import Series
-from tidegate.dataset.history.partitions import KEY, TIME
+from tidegate.dataset.history.partitions import DAY, KEY, TIME
 from tidegate.dataset.history.series.periods import Grid, Integers
 from tidegate.dataset.splits import format_date
 from tidegate.errors import InputError
@@ -59,10 +59,11 @@ class Panel:
                 "series.period."
             )
         for row in np.flatnonzero((np.diff(panel.series) == 0) & (np.diff(times) == 0))[:1]:
+            clocks = " If the clocks went back, give the times in UTC." * (grid.seconds < DAY)
             raise InputError(
                 f"{data.place}: {panel.name(row)} has more than one row at "
                 f"{format_date(times[row].item())}.\nSum or remove such rows, or name every column "
-                "that tells one series from another in data.entity (init --entity)."
+                f"that tells one series from another in data.entity (init --entity).{clocks}"
             )
         return panel
 

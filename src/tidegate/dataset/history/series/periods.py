@@ -101,6 +101,13 @@ class Grid:
         days = CALENDAR["day of month"](anchor) - 1
         return np.minimum(_seconds(months) + days * DAY, last_days) + clock
 
+    def earliest_end(self, numbers: Integers) -> Integers:
+        """The earliest time at which each period may end: its own may be its start or its end."""
+        times = self.time(numbers)
+        if self.period == "1mo" and CALENDAR["day of month"](np.array([self.anchor]))[0] == 1:
+            return self.time(numbers + 1)
+        return times + DAY if self.seconds >= DAY and not self.anchor % DAY else times
+
     def holds(self, times: Integers) -> npt.NDArray[np.bool_]:
         return np.equal(self.time(self.number(times)), times)
 
