@@ -71,6 +71,7 @@ def export(task: Task, predictor: Predictor, folder: str) -> None:
         tensors=tensor_names(task.inputs()),
         key=task.dataset.key if has_features else None,
         forecast=task.dataset.forecast,
+        time=task.dataset.made.time if task.dataset.made else None,
         weights_digest=task.weights_digest(),
         weights=task.pinned_weights(),
         **task.head.manifest_fields(),

@@ -54,7 +54,8 @@ def made(
         queries = stack.enter_context(databases.temporary_folder())
         related.fetch_related(config, queries)
         readable = related.located(config, queries)
-        settings = HistorySettings.for_input(readable, source, "predict", at)
+        time = manifest.time if manifest else None
+        settings = HistorySettings.for_input(readable, source, "predict", at, time)
         folder, table = stack.enter_context(settings.made_for_now())
         problems = table.problems if config.drift.enabled else {}
         if stops := [name for name in problems if name not in accept]:

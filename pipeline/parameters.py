@@ -31,7 +31,8 @@ def history(job: Job) -> Parameters:
     served = job.root.serving.manifest(job.baseline)
     if job.input:
         after = served.forecast.after if served and served.forecast else None
-        made = HistorySettings.for_input(job.readable, job.readable_input, "monitor", after)
+        time = served.time if served else None
+        made = HistorySettings.for_input(job.readable, job.readable_input, "monitor", after, time)
     else:
         trained = defaults.parsed(served.config) if served else None
         made = HistorySettings.for_training(job.readable, trained)
@@ -49,7 +50,7 @@ def data_check(job: Job) -> Parameters:
 
     rules = Rules(
         schema_path=job.root.schema,
-        drift=job.config.drift,
+        drift=job.config.checked_drift,
         accept=job.flags.accept_data_changes,
         accepted_columns=job.flags.accept,
         held_out_by_design=bool(job.config.data.split_by) or not job.config.data.eval,
@@ -174,7 +175,7 @@ def monitor(job: Job) -> Parameters:
     root, released = job.root, versions.evaluation_of_older_release(job.root, job.baseline)
     standards = Standards(
         gate=job.config.gate,
-        drift=job.config.drift,
+        drift=job.config.checked_drift,
         history=root.data_history,
         earlier_rows=recent_rows(root.history.entries(), job.data_digest),
         older_release=Reference.of(released) if released else None,

@@ -1,5 +1,7 @@
 """What `init` writes for a forecast."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +12,9 @@ from tidegate import defaults
 from tidegate.config import loading
 from tidegate.defaults.init import draft_config
 from tidegate.errors import InputError
+from tidegate.pipeline import parameters
+from tidegate.pipeline.job import Job
+from tidegate.pipeline.root import Root
 
 FORECAST = ("data.entity=shop", "data.time=day", "data.forecast=5")
 
@@ -70,3 +75,12 @@ def test_a_plain_regression_of_series_stops_and_says_how(tmp_path):
     # A log of single sales has several rows of a shop on one day.
     log = frame.assign(shop=np.random.default_rng(0).permutation(frame.shop))
     assert "--forecast" not in drafted(log, tmp_path, ())[1]
+
+
+def test_neither_a_run_nor_a_monitor_stops_at_the_drift_of_a_forecasts_own_columns(tmp_path):
+    data = {"train": "sales.csv", "label": "units", "time": "day", "forecast": 5}
+    config = loading.from_tree({"name": "job", "data": data})
+    job = Job(config, Root.of(config, str(tmp_path)))
+    for settings in (parameters.data_check(job)["settings"], parameters.monitor(job)["standards"]):
+        columns = json.loads(settings)["drift"]["columns"]
+        assert columns["periods of history"] == "off" and "smoothed forecast" not in columns

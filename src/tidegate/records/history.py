@@ -10,6 +10,13 @@ from typing import ClassVar
 from tidegate.records.base import Record, Value
 
 
+class TimeFormat(Value):
+    """How `data.time` was read in training. Today's rows alone may show neither."""
+
+    date_order: str | None = None
+    zone: str | None = None
+
+
 class Join(Value):
     """Shares of the rows."""
 
@@ -27,6 +34,7 @@ class MadeTable(Record):
     """Those that the step made. Some may be only for the served model."""
     related: dict[str, int] = {}
     """How many rows each related table has."""
+    time: TimeFormat = TimeFormat()
     joins: dict[str, Join] = {}
     problems: dict[str, str] = {}
     """For each table of events that looks stale or cut, why."""

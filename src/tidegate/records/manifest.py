@@ -10,6 +10,7 @@ from tidegate import files
 from tidegate.records.base import Record, Value
 from tidegate.records.dataset import Column, Kind, Task
 from tidegate.records.forecast import Forecasting
+from tidegate.records.history import TimeFormat
 
 DEFAULT_SIGNATURE, EXAMPLES_SIGNATURE, TEXT_SIGNATURE = "serving_default", "examples", "text"
 KEY, LABEL, PROBABILITIES = "key", "label", "probabilities"
@@ -58,6 +59,7 @@ class Manifest(Record):
     kind: Kind
     task: Task = "classification"
     forecast: Forecasting | None = None
+    time: TimeFormat | None = None
     classes: tuple[str, ...] = ()
     """In the order of `probabilities`. A regression has none."""
     columns: tuple[Column, ...] = ()

@@ -44,7 +44,7 @@ def for_training(config, served=None):
         return pd.read_parquet(f"{folder}/train"), made
 
 
-def for_input(config, purpose="predict", at=None):
-    settings = HistorySettings.for_input(config, config.data.train, purpose, at)
+def for_input(config, purpose="predict", at=None, time=None):
+    settings = HistorySettings.for_input(config, config.data.train, purpose, at, time)
     with settings.made_for_now() as (folder, made):
         return pd.read_parquet(f"{folder}/train"), made

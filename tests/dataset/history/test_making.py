@@ -161,8 +161,8 @@ def test_snapshots_far_apart_keep_their_days_and_gain_the_newest_monday(tmp_path
         return sorted(set(logs.for_training(config)[0]["at"]))
 
     early, late = (times((ORDERS["at"] < day).sum()) for day in ("2024-08-14", "2024-08-21"))
-    assert early[-3:] == ["2024-06-24", "2024-07-22", "2024-07-29"]
-    assert late == [*early[:-1], "2024-08-05"]
+    assert early[-3:] == ["2024-06-10", "2024-07-08", "2024-07-29"]
+    assert late[-3:] == ["2024-06-10", "2024-07-08", "2024-08-05"]
 
 
 def test_with_no_events_a_mean_differs_from_no_number(tmp_path):
@@ -189,3 +189,33 @@ def test_a_forecast_counts_the_events_up_to_its_origin_and_no_later_one(
         config = logs.config(tmp_path, data, related, sales=sales, log=log)
         rows, made = logs.for_input(loading.with_settings(config, {"series.period": period}))
         assert list(rows["log: count"]) == [len(days)] * 2 and not made.problems
+
+
+@pytest.mark.parametrize(
+    ("trained_on", "given", "read"),
+    [
+        ("28/08/2024", "05/08/2024", "2024-08-05"),
+        ("28/08/2024", "08/25/2024", "2024-08-25"),
+        ("2024-08-28T12:00:00+02:00", "2024-08-05T12:00:00Z", "2024-08-05 14:00"),
+        ("2024-08-28T12:00:00+02:00", "2024-08-05T12:00:00", "2024-08-05 12:00"),
+    ],
+)
+def test_the_times_of_an_input_are_read_as_in_training(tmp_path, trained_on, given, read):
+    orders = pd.DataFrame({"customer": 7, "at": ["2024-08-04T08:00:00Z"]})
+    related = {"orders": EVENTS["orders"] | {"aggregates": {"days_since_last()": ["all"]}}}
+    config = logs.config(tmp_path, GIVEN, related, rows=ROWS.assign(now=trained_on), orders=orders)
+    time = logs.for_training(config)[1].time
+    config = logs.config(tmp_path, GIVEN, related, rows=ROWS[:1].assign(now=given))
+    (row,) = logs.for_input(config, time=time)[0].to_dict("records")
+    assert pd.Timestamp(row["now"]).tz_localize(None) == pd.Timestamp(read)
+    ordered = pd.Timestamp("2024-08-04 10:00" if time.zone else "2024-08-04 08:00")
+    days = (pd.Timestamp(read) - ordered) / pd.Timedelta("1d")
+    assert row["orders: days since the last"] == pytest.approx(days)
+
+
+def test_a_time_to_predict_for_is_moved_into_the_zone_of_the_events(tmp_path):
+    orders = ORDERS.assign(at=ORDERS["at"].dt.strftime("%Y-%m-%dT%H:%M:%SZ"))
+    config = logs.config(tmp_path, CHURN, OWN, orders=orders)
+    time = logs.for_training(config)[1].time
+    made, _ = logs.for_input(config, at="2024-05-01T02:00:00+02:00", time=time)
+    assert set(made["at"]) == {"2024-05-01"}

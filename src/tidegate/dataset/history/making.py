@@ -31,7 +31,7 @@ from tidegate.dataset.history.partitions import DAY, KEY, ORDER, TIME, Source, S
 from tidegate.dataset.history.rows import CHUNK_ROWS, GivenRows, Purpose, RowMaker, Snapshots
 from tidegate.dataset.history.series.maker import SeriesRows
 from tidegate.errors import InputError, did_you_mean
-from tidegate.records.history import Join, MadeTable
+from tidegate.records.history import Join, MadeTable, TimeFormat
 from tidegate.sources import reader, table_files
 from tidegate.sources.reader import ColumnRequest, FileRole
 from tidegate.sources.stream import TableFile, TablePart
@@ -80,9 +80,10 @@ class Tables:
     keys: dict[str, tuple[str, ...]]
     """The columns of a row that each related table is matched by."""
     scratch: str
+    time: TimeFormat
 
 
-def read(maker: RowMaker, scratch: str, each: Each) -> Tables:
+def read(maker: RowMaker, scratch: str, each: Each, trained: TimeFormat | None = None) -> Tables:
     config, own = maker.config, maker.sources()
     data, outcome = config.data, config.data.outcome
     asked = [outcome.aggregate.column] if outcome else []
@@ -94,8 +95,9 @@ def read(maker: RowMaker, scratch: str, each: Each) -> Tables:
         for name, table in config.related.items()
         if table.source
     }
-    first = own[0].with_formats()
-    sources = [first, *(each.with_formats(first.zone) for each in (*own[1:], *others.values()))]
+    first = own[0].with_formats().as_trained(trained or TimeFormat())
+    time = first.time_format
+    sources = [first, *(each.with_formats(time.zone) for each in (*own[1:], *others.values()))]
     found = [TableSummary() for _ in sources]
     items = [(number, file) for number, source in enumerate(sources) for file in source.files()]
     for number, part in each("Read", functools.partial(_spill, sources, scratch), items, _parts):
@@ -112,6 +114,7 @@ def read(maker: RowMaker, scratch: str, each: Each) -> Tables:
         {name: related.get(name, found[0]) for name in config.related},
         {name: tuple(matched) for name, matched in keys.items()},
         scratch,
+        time,
     )
 
 
@@ -374,6 +377,7 @@ def make(
         entities=sum(part.entities for part in done if part.role == "train"),
         columns=tuple(config.made_columns),
         related={name: log.rows for name, log in (tables.related | sampled).items()},
+        time=tables.time,
         joins={name: found.join for name, found in matches.items() if name not in logs},
         problems=problems,
         cut=maker.cut,

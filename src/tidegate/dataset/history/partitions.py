@@ -24,6 +24,7 @@ from tidegate.columns.date import dates
 from tidegate.config import Data
 from tidegate.dataset.tally import Tally
 from tidegate.records.dataset import NO_ZONE, Column
+from tidegate.records.history import TimeFormat
 from tidegate.sources import table_files
 from tidegate.sources.formats.layout import BadRow
 from tidegate.sources.reader import ColumnRequest, FileRole, Rows, Table
@@ -121,10 +122,22 @@ class Source:
         return dataclasses.replace(self, request=dataclasses.replace(request, columns=typed))
 
     @property
-    def zone(self) -> str | None:
-        """That of its times, if they have one."""
-        zones = (column.zone for column in self.request.columns if column.name == self.time)
-        return next((zone for zone in zones if zone != NO_ZONE), None)
+    def time_format(self) -> TimeFormat:
+        for column in (column for column in self.request.columns if column.name == self.time):
+            zone = None if column.zone == NO_ZONE else column.zone
+            return TimeFormat(date_order=column.date_order, zone=zone)
+        return TimeFormat()
+
+    def as_trained(self, trained: TimeFormat) -> "Source":
+        """Its times are moved to that zone, and have that order unless they show their own."""
+        own = self.time_format
+        update = {"date_order": own.date_order or trained.date_order}
+        update |= {"zone": trained.zone} if trained.zone else {}
+        columns = tuple(
+            column.model_copy(update=update) if column.name == self.time else column
+            for column in self.request.columns
+        )
+        return dataclasses.replace(self, request=dataclasses.replace(self.request, columns=columns))
 
     def files(self) -> list[TableFile]:
         paths = table_files.paths(self.data.sources)

@@ -20,7 +20,8 @@ from tidegate.dataset.history.making import Each
 from tidegate.dataset.history.partitions import ORDER
 from tidegate.dataset.history.rows import CHUNK_ROWS, Purpose, RowMaker
 from tidegate.errors import InputError
-from tidegate.records.history import MadeTable
+from tidegate.records.dataset import Column
+from tidegate.records.history import MadeTable, TimeFormat
 from tidegate.wording import quote
 
 # They change the split or the checks, and not the table.
@@ -36,6 +37,8 @@ class HistorySettings(Section):
     config: Config
     purpose: Purpose = "train"
     at: int | None = None
+    time: TimeFormat | None = None
+    """Of the model that an input is made for."""
 
     @classmethod
     def for_training(cls, config: Config, served: Config | None = None) -> "HistorySettings":
@@ -49,11 +52,16 @@ class HistorySettings(Section):
 
     @classmethod
     def for_input(
-        cls, trained: Config, source: str, purpose: Purpose, at: str | None = None
+        cls,
+        trained: Config,
+        source: str,
+        purpose: Purpose,
+        at: str | None = None,
+        time: TimeFormat | None = None,
     ) -> "HistorySettings":
         data = trained.data.model_copy(update={"train": source, "eval": None, "eval_query": None})
         config = _trimmed(trained, data, trained.related)
-        return cls(config=config, purpose=purpose, at=_seconds(at))
+        return cls(config=config, purpose=purpose, at=_seconds(at, time), time=time)
 
     @property
     def maker(self) -> RowMaker:
@@ -62,7 +70,7 @@ class HistorySettings(Section):
     def make(self, folder: str, each: Each = making.in_process) -> MadeTable:
         scratch = os.path.join(folder, "scratch")
         try:
-            tables = making.read(self.maker, scratch, each)
+            tables = making.read(self.maker, scratch, each, self.time)
             made = making.make(self.maker, tables, folder, each)
         finally:
             files.remove(scratch)
@@ -117,10 +125,13 @@ def _with(table: Related, earlier: Related | None) -> Related:
     return table.model_copy(update=update)
 
 
-def _seconds(at: str | None) -> int | None:
+def _seconds(at: str | None, time: TimeFormat | None) -> int | None:
     if at is None:
         return None
-    seconds: int | None = dates.seconds(dates.parse(pa.array([at.strip()]), None))[0].as_py()
+    column = Column(name="--at", type="date", zone=time.zone if time else None)
+    seconds: int | None = dates.seconds(dates.parse(pa.array([at.strip()]), None, column))[
+        0
+    ].as_py()
     if seconds is None:
         raise InputError(f"--at: {quote(at)} is not a time. Write it like 2024-03-09.")
     return seconds
