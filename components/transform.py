@@ -34,7 +34,7 @@ from tidegate.dataset import shards
 from tidegate.modules.features.derived import OwnFeatures
 from tidegate.modules.task import Features
 from tidegate.modules.transform import Settings, preprocessing_fn
-from tidegate.records.dataset import Column, Dataset, Split, split_folder
+from tidegate.records.dataset import ENTITY, Column, Dataset, Split, split_folder
 from tidegate.records.encoding import input_name
 
 
@@ -58,6 +58,12 @@ def analyse(
     """Runs `pipeline`, and leaves in `uri` what `tft.TFTransformOutput` opens."""
     columns = Dataset.load(examples).described_columns
     stored = copy.deepcopy(dict(GetTensorRepresentationsFromSchema(schema)))
+    if settings.by_entity:
+        columns.append(Column(name=ENTITY, type="number"))
+        stored[ENTITY] = schema_pb2.TensorRepresentation(
+            dense_tensor={"column_name": ENTITY, "shape": {"dim": [{"size": 1}]}}
+        )
+        stored[ENTITY].dense_tensor.default_value.float_value = 0
     wide = [column.name for column in columns if column.exact_name]
     for name in wide:
         stored[name].dense_tensor.default_value.int_value = int(np.float64("nan").view(np.int64))

@@ -21,7 +21,7 @@ from tidegate.modules.features.analysis import KNOTS, Analysis, analyse
 from tidegate.modules.features.derived import OwnFeatures, computed
 from tidegate.modules.task import CLASS_VOCABULARY, Features
 from tidegate.records.base import Value
-from tidegate.records.dataset import IMAGE_LABEL, Column
+from tidegate.records.dataset import ENTITY, IMAGE_LABEL, Column
 from tidegate.records.encoding import CODE_BITS, IDS, MISSING, NUMBERS, RANKS, Slot
 
 _MOST_CLASSES = 200_000
@@ -29,6 +29,8 @@ _MOST_CLASSES = 200_000
 _LARGEST = 1e37
 _SCALED_LIMIT = 4.0
 _RANGES_IN_A_CROSS = 8
+# These aggregates are never the value of a cell.
+_COUNTING = ("count", "active_days", "share")
 
 
 class Settings(Value):
@@ -41,6 +43,8 @@ class Settings(Value):
     value_ids: bool = True
     """Whether a number's frequent values get ids. In snapshots they would leak: an aggregate
     repeats, and so is frequent, just when its entity has no further events."""
+    by_entity: tuple[str, ...] = ()
+    """The features that copy one cell of the data into many rows of an entity."""
 
     @classmethod
     def of(cls, config: Config) -> "Settings":
@@ -53,10 +57,22 @@ class Settings(Value):
             crosses=config.model.crosses,
             cross_buckets=config.model.cross_buckets if config.model.crosses else 0,
             value_ids=not config.has_history,
+            by_entity=_by_entity(config),
         )
 
     def of_type(self, type_name: str) -> dict[str, Feature]:
         return {name: each for name, each in self.features.items() if each.type == type_name}
+
+
+def _by_entity(config: Config) -> tuple[str, ...]:
+    data, entity = config.data, set(config.data.entity)
+    copied = set(entity if data.predict else ())
+    for name, table in config.related.items():
+        # A few series must still learn from a table that they share, such as a calendar.
+        if entity and (not data.forecast or table.keys(data).keys() <= entity):
+            counting = (a.name(name, w) for a, w in table.windows() if a.function in _COUNTING)
+            copied |= table.made(name).keys() - set(counting)
+    return tuple(name for name, each in config.features.items() if copied & {*each.reads(name)})
 
 
 def preprocessing_fn(
@@ -86,7 +102,8 @@ def preprocessing_fn(
     codes = tf.concat([_number_codes(numbers, cuts), categories], axis=1)
     are_markers = tf.pad(are_markers, [[0, 0], [numbers.shape[1], 0]])
 
-    analysis = analyse(slots, numbers, _tokens(codes), are_markers)
+    entities = inputs[ENTITY] if table.by_entity else numbers[:, :0]
+    analysis = analyse(slots, numbers, _tokens(codes), are_markers, entities)
 
     is_blank = are_markers & ~_search(analysis.kept_markers, _tokens(codes))[0]
     codes = tf.where(is_blank, _fingerprint(""), codes)
@@ -127,7 +144,13 @@ def _cuts(name: str, table: Settings, by_name: Mapping[str, Column]) -> list[flo
 def _slots(table: Settings) -> list[Slot]:
     """Numbers come first, and crosses last."""
     owned = [
-        slot.model_copy(update={"feature": name, "monotone": feature.direction})
+        slot.model_copy(
+            update={
+                "feature": name,
+                "monotone": feature.direction,
+                "by_entity": name in table.by_entity,
+            }
+        )
         for type_name, column_type in COLUMN_TYPES.items()
         for name, feature in table.of_type(type_name).items()
         for slot in column_type.graph.slots(name, feature)
@@ -227,7 +250,7 @@ def _cross_codes(
     def member(name: str) -> tf.Tensor:
         feature = table.features[name]
         first = COLUMN_TYPES[feature.type].graph.slots(name, feature)[0]
-        place = slots.index(first.model_copy(update={"feature": name}))
+        place = [(slot.feature, slot.name) for slot in slots].index((name, first.name))
         if first != Slot(name=name, kind="number"):
             return codes[:, place]
         ranges = tf.minimum(scaled[RANKS][:, place] * _RANGES_IN_A_CROSS, _RANGES_IN_A_CROSS - 1)

@@ -58,15 +58,22 @@ class RowSample(NamedTuple):
     numbers: Array
     tokens: Array
     is_marker: Array
+    entities: Array
+    """One column, or none if no slot is counted by entity."""
     counts: Array
 
 
 def analyse(
-    slots: Sequence[Slot], numbers: tf.Tensor, tokens: tf.Tensor, is_marker: tf.Tensor
+    slots: Sequence[Slot],
+    numbers: tf.Tensor,
+    tokens: tf.Tensor,
+    is_marker: tf.Tensor,
+    entities: tf.Tensor,
 ) -> Analysis:
     """Analyses the training split, and adds its `Encoding` to the graph's assets."""
     width = numbers.shape[1]
-    cells = tf.concat([tokens, tf.cast(tf.bitcast(numbers, tf.int32), tf.int64)], axis=1)
+    floats = tf.concat([numbers, entities], axis=1)
+    cells = tf.concat([tokens, tf.cast(tf.bitcast(floats, tf.int32), tf.int64)], axis=1)
     fingerprints = tf.bitcast(tf.fingerprint(cells), tf.int64)
     outputs = Analysis(
         centre=tf.TensorSpec([width], tf.float32),
@@ -80,7 +87,7 @@ def analyse(
         first_ids=tf.TensorSpec([len(slots)], tf.int64),
     )
     with tf.name_scope("analysis"):
-        inputs = [fingerprints, numbers, tokens, is_marker]
+        inputs = [fingerprints, numbers, tokens, is_marker, entities]
         return Analysis(*internals.analyzer_with_asset(inputs, _Analyse(slots), outputs))
 
 
@@ -112,9 +119,10 @@ class SampleRows(beam.CombineFn):
         return []
 
     def add_input(self, parts: list[RowSample], batch: Sequence[Array]) -> list[RowSample]:
-        fingerprints, numbers, tokens, is_marker = batch
+        fingerprints, numbers, tokens, is_marker, entities = batch
         counts = np.ones(len(fingerprints), np.int64)
-        return self._bounded([*parts, RowSample(fingerprints, numbers, tokens, is_marker, counts)])
+        rows = RowSample(fingerprints, numbers, tokens, is_marker, entities, counts)
+        return self._bounded([*parts, rows])
 
     def merge_accumulators(self, accumulators: Iterable[list[RowSample]]) -> list[RowSample]:
         merged: list[RowSample] = []
@@ -149,7 +157,9 @@ def _results(sample: RowSample, unfitted: Encoding, temp: str) -> Iterator[beam.
 def fit(sample: RowSample, slots: Sequence[Slot]) -> tuple[Analysis, Encoding]:
     encoding = Encoding(
         slots=tuple(
-            slot if slot.fixed_size else _with_vocabulary(slot, sample.tokens[:, i], sample.counts)
+            slot
+            if slot.fixed_size
+            else _with_vocabulary(slot, *_counted(sample, slot, sample.tokens[:, i]))
             for i, slot in enumerate(slots)
         )
     )
@@ -159,7 +169,10 @@ def fit(sample: RowSample, slots: Sequence[Slot]) -> tuple[Analysis, Encoding]:
         tokens += [index << CODE_BITS | code for code in slot.vocabulary]
         ids += range(first + 1, first + 1 + len(slot.vocabulary))
 
-    columns = [_distribution(column, sample.counts) for column in sample.numbers.T]
+    columns = [
+        _distribution(*_counted(sample, slot, column))
+        for slot, column in zip(slots, sample.numbers.T, strict=False)
+    ]
     moments = np.array([_moments(*column) for column in columns], np.float32).reshape(-1, 2)
     knots = np.array([_knots(*column) for column in columns], np.float32).reshape(-1, 2, KNOTS)
     analysis = Analysis(
@@ -174,6 +187,14 @@ def fit(sample: RowSample, slots: Sequence[Slot]) -> tuple[Analysis, Encoding]:
         first_ids=np.array(encoding.first_ids),
     )
     return analysis, encoding
+
+
+def _counted(sample: RowSample, slot: Slot, column: Array) -> tuple[Array, Array]:
+    """A column and what each of its cells counts for. An entity's copies of a value count once."""
+    if not slot.by_entity:
+        return column, sample.counts
+    pairs = pd.DataFrame({"value": column, "entity": sample.entities[:, 0]}).drop_duplicates()
+    return pairs["value"].to_numpy(), np.ones(len(pairs), np.int64)
 
 
 def _value_counts(column: Array, counts: Array) -> tuple[Array, Array]:

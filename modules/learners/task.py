@@ -26,7 +26,7 @@ from tidegate.modules.learners.wide_deep import CANNED
 from tidegate.modules.own_code import OwnModel
 from tidegate.modules.rows import RowCache, Rows
 from tidegate.modules.task import WEIGHT, Features, ReadOptions, Task
-from tidegate.records.dataset import GROUP, Split
+from tidegate.records.dataset import ENTITY, GROUP, Split
 from tidegate.records.encoding import FLOATS, IDS, RANKS, Encoding, input_name
 
 ID_COUNT = "id_count"
@@ -240,6 +240,8 @@ class TableTask(Task):
                 for c in self.dataset.columns
             }
             features = self._transformed(stored)
+            if ENTITY in raw:
+                features[ENTITY] = raw[ENTITY][:, 0]
             labels = self.head.learnt(raw[self.dataset.label], raw)
             weights = raw[self.dataset.weight] if self.dataset.weight else tf.ones(tf.shape(labels))
             groups = raw[GROUP] if self.dataset.grouped else tf.zeros_like(weights)
@@ -269,6 +271,8 @@ class TableTask(Task):
             spec[self.dataset.weight] = tf.io.FixedLenFeature([1], tf.float32, [1.0])
         if self.dataset.grouped:
             spec[GROUP] = tf.io.FixedLenFeature([1], tf.float32, [0.0])
+        if any(slot.has_words and slot.by_entity for slot in self.transform_encoding.slots):
+            spec[ENTITY] = tf.io.FixedLenFeature([1], tf.float32, [0.0])
         return spec
 
     def _from_rows(self, rows: tf.Tensor) -> tuple[Features, tf.Tensor]:
@@ -302,6 +306,8 @@ def load_rows(
         batches = itertools.chain.from_iterable(map(task.transformed, splits))
         rows, share = text.read_with_terms(batches, most / available)
         most = round(share * available)
+        if ENTITY in rows.features:
+            text.drop_terms_of_few_entities(rows, encoding)
     else:
         rows = _read(task, splits, available, min(available, most))
     if len(rows) < 2:

@@ -21,7 +21,8 @@ from tidegate.modules.learners.folds import TrainingRows
 from tidegate.modules.learners.solver import DesignMatrix, LinearProblem
 from tidegate.modules.rows import Rows
 from tidegate.modules.task import Features
-from tidegate.records.encoding import IDS, LEAST_ROWS, NUMBERS, RANKS
+from tidegate.records.dataset import ENTITY
+from tidegate.records.encoding import IDS, LEAST_ROWS, NUMBERS, RANKS, Encoding
 from tidegate.targets.answers import Floats, Indices
 from tidegate.threads import CORES
 
@@ -310,6 +311,17 @@ def read_with_terms(
                 kept[index] = _thinned(rows, share, has_runs)
             entries = sum(map(_entries, kept))
     return _joined(kept), share
+
+
+def drop_terms_of_few_entities(rows: Rows, encoding: Encoding) -> None:
+    """A text that repeats in one entity's rows would make its terms look common."""
+    terms: sparse.csr_matrix = rows.features[TERMS]
+    by_entity = np.repeat([each.by_entity for each in encoding.slots if each.has_words], len(KINDS))
+    (places,) = np.nonzero(by_entity[terms.indices >> HASH_BITS])
+    entities = pd.Series(np.repeat(rows.features[ENTITY], np.diff(terms.indptr))[places])
+    holders = entities.groupby(terms.indices[places]).transform("nunique").to_numpy()
+    terms.data[places[holders < LEAST_ROWS]] = 0
+    terms.eliminate_zeros()
 
 
 def _entries(rows: Rows) -> int:

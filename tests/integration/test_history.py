@@ -1,5 +1,7 @@
 """From a DataFrame of orders to a served model of churn, and the weeks after it."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ from sklearn.metrics import roc_auc_score
 import tidegate
 from tests.dataset.history import logs
 from tests.integration import harness
+from tidegate.records.encoding import Encoding
 from tidegate.records.manifest import Manifest
 from tidegate.scoring import Scorer
 
@@ -17,6 +20,7 @@ ORDERS = logs.orders(customers=400, days=260)
 TODAY = pd.Timestamp("2024-08-12")
 PAST = ORDERS[ORDERS["at"] < TODAY]
 PEOPLE = pd.DataFrame({"customer": range(400), "plan": ["a", "b"] * 200})
+PEOPLE["town"] = [f"Hamlet{n // 2}" if n < 60 else f"City{n % 3}" for n in range(400)]
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +55,12 @@ def test_a_client_gets_the_same_answers_from_the_features(job, scores):
     sent = {name: column.loc[scores.customer].to_numpy() for name, column in inputs.items()}
     answers = Scorer(result["export"]).score(sent).probabilities[:, 1]
     np.testing.assert_allclose(answers, scores.probability_true, atol=1e-5)
+
+
+def test_the_export_holds_no_joined_value_of_under_five_entities(job):
+    encoding = Encoding.load(str(Path(job[2]["export"], "assets")))
+    sizes = {slot.name: len(slot.vocabulary) for slot in encoding.slots}
+    assert (sizes["people: town"], sizes["people: plan"]) == (3, 2)
 
 
 def test_the_monitor_makes_its_own_labels(job, tmp_path):

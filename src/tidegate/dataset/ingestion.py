@@ -128,6 +128,10 @@ class TableIngestion:
         return self.cuts_by_group or self.has_horizon or bool(self.data.forecast)
 
     @property
+    def has_entities(self) -> bool:
+        return bool(self.data.entity and self.entities)
+
+    @property
     def folds_by_entity(self) -> bool:
         """An entity's labels overlap in time, so they must not lie on both sides of a fold.
 

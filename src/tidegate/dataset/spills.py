@@ -21,7 +21,7 @@ from tidegate.dataset import row_ids, splits
 from tidegate.dataset.ingestion import TableIngestion
 from tidegate.dataset.split_plan import SplitPlan
 from tidegate.dataset.tally import HashedRows
-from tidegate.records.dataset import GAP, GROUP, SPLITS, TIME, Column, Stored
+from tidegate.records.dataset import ENTITY, GAP, GROUP, SPLITS, TIME, Column, Stored
 from tidegate.records.seen_rows import Ids
 from tidegate.sources.reader import FileRole
 
@@ -30,7 +30,7 @@ SHARD_ROWS = 1 << 16
 SHARD_BYTES = 48 << 20
 
 # The names in a header are trimmed, so these cannot clash with a user's column.
-_HASH, _POSITION, _ID, _ENTITY = " hash", " position", " id", " entity"
+_HASH, _POSITION, _ID = " hash", " position", " id"
 
 
 class Spill(NamedTuple):
@@ -56,10 +56,10 @@ def spill(
     columns = {name: typed[name] for name in _stored(ingestion) if name in typed}
     if role == "eval" or not ingestion.data.eval:
         _add_text_columns(columns, ingestion, hashed)
-    if ingestion.folds_by_entity:
+    if ingestion.has_entities:
         entity = names.match(ingestion.data.entity, list(hashed.rows.text)).values()
         hashes = (row_ids.of_text(hashed.rows.text[name]) for name in entity)
-        columns[_ENTITY] = splits.of_hashes(functools.reduce(lambda a, b: a * 31 + b, hashes))
+        columns[ENTITY] = splits.of_hashes(functools.reduce(lambda a, b: a * 31 + b, hashes))
     table = pa.RecordBatch.from_pydict(
         {**columns, _HASH: hashed.hashes, _POSITION: hashed.positions, _ID: hashed.ids}
     )
@@ -129,7 +129,7 @@ def gather(
     # Hash order alone would put equal rows side by side.
     order = np.argsort(table[_HASH].to_numpy(), kind="stable")
     order = np.random.RandomState(0).permutation(order)
-    for_eval = table.drop([_HASH, _POSITION, _ID, *[_ENTITY] * ingestion.folds_by_entity])
+    for_eval = table.drop([_HASH, _POSITION, _ID])
     for name, column in ingestion.target.for_gate(label).items():
         for_eval = for_eval.append_column(name, column)
     stored: tuple[Stored, ...] = (*SPLITS, GAP)
@@ -155,8 +155,8 @@ def _with_time(table: pa.Table, seconds: splits.Positions) -> pa.Table:
 
 
 def _for_training(ingestion: TableIngestion, table: pa.Table) -> pa.Table:
-    stored = table.select(_stored(ingestion))
-    groups = table[_ENTITY if ingestion.folds_by_entity else _POSITION]
+    stored = table.select([*_stored(ingestion), *[ENTITY] * ingestion.has_entities])
+    groups = table[ENTITY if ingestion.folds_by_entity else _POSITION]
     return stored.append_column(GROUP, groups) if ingestion.has_groups else stored
 
 

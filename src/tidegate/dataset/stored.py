@@ -17,6 +17,7 @@ from tidegate import names
 from tidegate.columns.values import Values
 from tidegate.dataset import shards
 from tidegate.records.dataset import (
+    ENTITY,
     IMAGE,
     IMAGE_FILE,
     IMAGE_SHAPE,
@@ -87,7 +88,7 @@ class StoredSplit:
             for name, lists in zip(batch.schema.names, batch.columns, strict=True):
                 if not pa.types.is_null(lists.type) and len(lists.flatten()):
                     found.add(name)
-        own = {REMAINDER, *TIME, IMAGE_SHAPE, IMAGE if self.dataset.has_images else None}
+        own = {ENTITY, REMAINDER, *TIME, IMAGE_SHAPE, IMAGE if self.dataset.has_images else None}
         return sorted(found - own - {column.exact_name for column in self.dataset.columns})
 
     def read(self, shard: str, wanted: Collection[str], width: int) -> Iterator[dict[str, Values]]:

@@ -11,6 +11,7 @@ date (ISO 8601), a class or the key. A missing value is a feature that is absent
 eval split also carries the file's other columns as text, for slices and for a served model that
 reads them, and in a regression its `REMAINDER`. Where whole groups are held out, the other two
 splits carry `GROUP`. Where the newest rows are, each row of `data.train` carries `TIME`.
+Where the History step made the rows of entities, each carries `ENTITY`.
 
 A number that float32 would blur is stored twice: see `Column.exact_name`.
 
@@ -55,6 +56,8 @@ GAP: Final = "gap"
 IMAGE, IMAGE_SHAPE, IMAGE_LABEL, IMAGE_FILE = "image", "stored_shape", "label", "file"
 GROUP = " group"
 """A float that is equal within a group. No column has the name, since headers are trimmed."""
+ENTITY = " entity"
+"""A float that is a hash of the row's entity."""
 TIME = (" day", " second")
 """Two floats, since one would be too coarse: the day from 1970, and the second of that day."""
 REMAINDER = " remainder"

@@ -46,6 +46,8 @@ class Slot(Value):
     frequent ones. The slot's first id stands for every other value, and these follow it."""
     value_ids: bool = True
     """False if the vocabulary is to stay empty."""
+    by_entity: bool = False
+    """Whether a value repeats in an entity's rows, so that `LEAST_ROWS` counts entities."""
     feature: str | None = None
     """The one that it is made of. A cross has several, and so none."""
     has_words: bool = False

@@ -9,7 +9,7 @@ def batch(values):
     """Rows of one number that is also its own token, and a fingerprint that scatters it."""
     values = np.asarray(values, np.int64)
     column = values[:, np.newaxis]
-    return values * 2654435761 % 2**32, column.astype(np.float32), column, column < 0
+    return values * 2654435761 % 2**32, column.astype(np.float32), column, column < 0, column[:, :0]
 
 
 def sample(values, limit, batches=1, workers=1):

@@ -33,7 +33,16 @@ from tidegate.targets.objectives import CrossEntropy
 
 
 def table_task(
-    folder, train, features, *, validation=None, eval=None, label="y", weight=None, **model
+    folder,
+    train,
+    features,
+    *,
+    validation=None,
+    eval=None,
+    label="y",
+    weight=None,
+    by_entity=(),
+    **model,
 ):
     """`train` and `validation` map a column's name to its values, None where missing."""
     data = {"train": "unread.csv", "label": label, "weight": weight}
@@ -58,7 +67,8 @@ def table_task(
 
     dataset.save(examples)
     pipeline = beam.Pipeline(argv=["--runner=FnApiRunner", "--sdk_container_image=unused"])
-    analyse(pipeline, examples, transform_schema(dataset), Settings.of(config), graph)
+    settings = Settings.of(config).model_copy(update={"by_entity": by_entity})
+    analyse(pipeline, examples, transform_schema(dataset), settings, graph)
     output = tft.TFTransformOutput(graph)
     return TableTask(examples, dataset, output, config.model, config.train, str(folder / "scratch"))
 
