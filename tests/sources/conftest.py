@@ -26,6 +26,7 @@ def postgres():
         (secret := Path(folder, "password")).write_text(PASSWORD)
         if user:
             shutil.chown(folder, "nobody")
+            shutil.chown(secret, "nobody")
         data, port = ["-D", f"{folder}/data"], free_port()
         initdb = [installed(".venv-servers", "initdb"), *data, "-U", "ann", "-E", "utf8", "-N"]
         asking = ["--auth=password", f"--pwfile={secret}"]

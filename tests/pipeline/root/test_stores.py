@@ -1,5 +1,7 @@
 """A root whose metadata is kept apart from it: in another SQLite file, or in MySQL."""
 
+import functools
+import os
 import shutil
 import threading
 import time
@@ -75,6 +77,8 @@ def test_a_second_command_is_refused_or_waits_its_turn(kind, tmp_path, request):
     setting = request.getfixturevalue("mysql") if kind == "mysql" else setting
     first, second = (root_at(tmp_path / "root", setting) for _ in "12")
     order = []
+    # Two commands are two processes. As threads, they restore the umask in the wrong order.
+    request.addfinalizer(functools.partial(os.umask, os.umask(0o022)))
 
     def patient():
         with second.for_writing("run", wait=True):
