@@ -39,11 +39,12 @@ MONTHS: Final = {
     for number, name in enumerate(_MONTH_NAMES.split(), 1)
     for spelling in (name, name[:4], name[:3])
 }
-DAY_SECONDS: Final = 86_400
+DAY: Final = 86_400
+"""In seconds."""
 ALL_TIME: Final = (-62_135_596_800, 253_402_300_799)
 """The years 1 to 9999, in seconds since 1970."""
 EPOCH: Final = r"^-?\d{1,19}(?:\.\d+)?$"
-NEAR_1970: Final = 40 * DAY_SECONDS
+NEAR_1970: Final = 40 * DAY
 """A count that falls this near 1970, and not on a midnight, is in a coarser unit than it should."""
 
 TIME: Final = (

@@ -20,8 +20,8 @@ from tidegate.config import Drift
 from tidegate.dataset.stored import DatedRows
 from tidegate.records.dataset import Dataset, Split
 from tidegate.records.findings import Aspect
+from tidegate.spellings import DAY
 
-_DAY = 86_400
 # Into how many periods the dates are cut.
 _CUTS, _LEAST_PERIODS = (8, 32, 128), 4
 _LEAST_ROWS, _MOST_ROWS, _MOST_CELLS = 30, 40_000, 2_000_000
@@ -101,7 +101,7 @@ def _periods(times: Floats) -> Iterator[Sequence[npt.NDArray[np.intp]]]:
 
 def _whole(length: float, span: float) -> float:
     """In whole weeks or days where the dates allow it, since rows follow both rhythms."""
-    if span < _LEAST_PERIODS * _DAY:
+    if span < _LEAST_PERIODS * DAY:
         return length
-    unit = 7 * _DAY if length > 5 * _DAY else _DAY
+    unit = 7 * DAY if length > 5 * DAY else DAY
     return max(1, round(length / unit)) * unit

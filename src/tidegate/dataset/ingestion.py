@@ -26,11 +26,11 @@ from tidegate.sources import stream, table_files
 from tidegate.sources.formats.layout import Span
 from tidegate.sources.reader import ColumnRequest, FileRole, Table
 from tidegate.sources.stream import TableFile, TablePart
+from tidegate.spellings import DAY
 from tidegate.targets import TARGETS
 from tidegate.targets.base import Target
 from tidegate.wording import quote, some
 
-_DAY = 86_400
 _MANY_ENTITIES = 100
 
 MapFiles = Callable[[Callable[[str], float | None], list[str]], Iterable[float | None]]
@@ -253,7 +253,7 @@ def too_old(config: Config, now: datetime.datetime | None = None) -> str | None:
         if (end := max((end for end in ends if end is not None), default=None)) is None:
             return f"{data.place}: {quote(column.name)} has no date to judge data.max_age by."
         # A date without a time stands for the whole of its day.
-        age = now - splits.to_datetime(end) - datetime.timedelta(days=end % _DAY == 0)
+        age = now - splits.to_datetime(end) - datetime.timedelta(days=end % DAY == 0)
         newest = f"the newest date in {quote(column.name)} is {splits.format_date(end)}"
     if age.total_seconds() <= seconds_in(data.max_age):
         return None

@@ -24,6 +24,7 @@ from tidegate.dataset.tally import HashedRows
 from tidegate.records.dataset import ENTITY, GAP, GROUP, SPLITS, TIME, Column, Stored
 from tidegate.records.seen_rows import Ids
 from tidegate.sources.reader import FileRole
+from tidegate.spellings import DAY
 
 BATCHES_PER_SPILL = 16
 SHARD_ROWS = 1 << 16
@@ -149,7 +150,7 @@ def with_exact(table: pa.Table, columns: Sequence[Column]) -> pa.Table:
 
 
 def _with_time(table: pa.Table, seconds: splits.Positions) -> pa.Table:
-    for name, part in zip(TIME, np.divmod(seconds, 86_400), strict=True):
+    for name, part in zip(TIME, np.divmod(seconds, DAY), strict=True):
         table = table.append_column(name, pa.array(part, mask=seconds == splits.UNDATED))
     return table
 

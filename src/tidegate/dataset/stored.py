@@ -30,6 +30,7 @@ from tidegate.records.dataset import (
     TypeName,
 )
 from tidegate.records.evaluation import SplitKind
+from tidegate.spellings import DAY
 
 # Decoded, a batch of photos is hundreds of times the size of its records.
 _IMAGES_PER_BATCH = 32
@@ -144,7 +145,7 @@ class DatedRows:
 def times(columns: Mapping[str, Values]) -> npt.NDArray[np.float64]:
     """In seconds, of a batch that was read with `TIME`. NaN for a row that has no date."""
     day, second = (columns[name].astype(float) for name in TIME)
-    return day * 86_400 + second
+    return day * DAY + second
 
 
 def distinct(values: Values) -> tuple[list[str], npt.NDArray[np.int32]]:

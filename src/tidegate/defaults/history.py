@@ -24,11 +24,12 @@ from tidegate.config.related import Related, own_table_name
 from tidegate.dataset import survey as dataset_survey
 from tidegate.dataset.history import making, partitions, rows, settings
 from tidegate.dataset.history.events import Events
-from tidegate.dataset.history.partitions import DAY, TableSummary
+from tidegate.dataset.history.partitions import TableSummary
 from tidegate.defaults import inference, inherited_history, related_tables, series, tables
 from tidegate.defaults.inference import Inference
 from tidegate.errors import InputError
 from tidegate.records.dataset import Survey
+from tidegate.spellings import DAY
 
 _WEEK = 7 * DAY
 _SAMPLED_ROWS, _SAMPLED_EVENTS, _EVENTS_LOOKED_AT = 50_000, 2_000_000, 300_000

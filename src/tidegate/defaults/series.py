@@ -16,10 +16,11 @@ from tidegate.dataset.history import making
 from tidegate.dataset.history.partitions import KEY, TIME, TableSummary
 from tidegate.dataset.history.series import maker, periods, seasons
 from tidegate.dataset.history.series.panel import NEVER, Panel
-from tidegate.dataset.history.series.periods import DAY, Grid, Integers
+from tidegate.dataset.history.series.periods import Grid, Integers
 from tidegate.dataset.history.series.smoothing import mean
 from tidegate.defaults.inference import Inference
 from tidegate.errors import InputError
+from tidegate.spellings import DAY
 from tidegate.targets.answers import Floats
 from tidegate.wording import percent, some
 

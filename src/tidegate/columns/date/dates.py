@@ -20,7 +20,7 @@ from tidegate import spellings
 from tidegate.columns import values
 from tidegate.columns.date import zones
 from tidegate.records.dataset import NO_ZONE, Column, DateOrder
-from tidegate.spellings import DAY_SECONDS
+from tidegate.spellings import DAY
 
 _AS_WRITTEN = Column(name="", type="date")
 _PLAIN_ISO = r"^[12]\d{3}-\d\d-\d\d([T ]\d\d:\d\d:\d\d(\.\d+)?(Z|\+00:?00)?)?$"
@@ -85,7 +85,7 @@ def clocks(
 
     days = values.each(part["day"], lambda day: _day(day, order, column.first_year), pa.date32())
     hour = np.where(has("half", "m"), number("hour") % 12 + 12 * has("half", "p"), number("hour"))
-    clock = DAY_SECONDS * _floats(days.cast(pa.int32())) + np.where(hour < 24, 3600 * hour, np.nan)
+    clock = DAY * _floats(days.cast(pa.int32())) + np.where(hour < 24, 3600 * hour, np.nan)
     clock += 60 * number("minute") + number("second")
     offset = 3600 * number("zone") + 60 * number("zone_minutes")
     offset = np.where(has("offset", "."), np.where(has("offset", "-"), -offset, offset), np.nan)
@@ -99,12 +99,12 @@ def clocks(
 def listed_days(column: Column, missing: Sequence[str]) -> list[float]:
     """The days since 1970 of those spellings of a missing value that are dates."""
     clock, _ = clocks(pa.array(missing, pa.string()), column.date_order, column)
-    return list(clock[~np.isnan(clock)] // DAY_SECONDS)
+    return list(clock[~np.isnan(clock)] // DAY)
 
 
 def _of_epoch(seconds: values.Floats) -> values.Floats:
     (first, last), whole = spellings.ALL_TIME, np.floor(seconds)
-    has_its_unit = (abs(seconds) > spellings.NEAR_1970) | (seconds % DAY_SECONDS == 0)
+    has_its_unit = (abs(seconds) > spellings.NEAR_1970) | (seconds % DAY == 0)
     return np.where(has_its_unit & (first <= whole) & (whole <= last), whole, np.nan)
 
 

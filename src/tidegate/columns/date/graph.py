@@ -12,7 +12,7 @@ from tidegate.columns.graph import Graph, is_marker, refusing, trimmed
 from tidegate.config import Feature
 from tidegate.records.dataset import NO_ZONE, Column
 from tidegate.records.encoding import Slot
-from tidegate.spellings import DAY_SECONDS
+from tidegate.spellings import DAY
 
 CALENDAR = ("month", "day", "weekday", "hour", "days since 1970")
 
@@ -55,14 +55,14 @@ def to_iso(text: tf.Tensor, column: Column) -> tuple[tf.Tensor, tf.Tensor]:
         spelt = tf.strings.regex_replace(spelt, pattern, rewrite)
     spelt = tf.tensor_scatter_nd_update(text, unusual, spelt)
     time, offset = _time(spelt)
-    clock = DAY_SECONDS * _days(tf.strings.regex_replace(spelt, spellings.TIME, ""), column) + time
+    clock = DAY * _days(tf.strings.regex_replace(spelt, spellings.TIME, ""), column) + time
     if column.epoch:
         is_count = tf.strings.regex_full_match(text, spellings.EPOCH)
         counted = _of_epoch(_floats(tf.where(is_count, text, "0")) / column.epoch)
         clock, offset = tf.where(is_count, counted, clock), tf.where(is_count, _ZERO, offset)
     # A sentinel day, such as 9999-12-31, is missing in any spelling and at any time.
     listed = tf.constant(dates.listed_days(column, column.missing), tf.float64)
-    is_listed = tf.reduce_any(tf.equal((clock // DAY_SECONDS)[:, tf.newaxis], listed), axis=1)
+    is_listed = tf.reduce_any(tf.equal((clock // DAY)[:, tf.newaxis], listed), axis=1)
 
     has_offset = ~tf.math.is_nan(offset)
     if zone := zones.of(column):
@@ -113,7 +113,7 @@ def _time(text: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 
 def _of_epoch(seconds: tf.Tensor) -> tf.Tensor:
     (first, last), whole = spellings.ALL_TIME, tf.floor(seconds)
-    has_its_unit = (abs(seconds) > spellings.NEAR_1970) | tf.equal(seconds % DAY_SECONDS, 0)
+    has_its_unit = (abs(seconds) > spellings.NEAR_1970) | tf.equal(seconds % DAY, 0)
     return tf.where(has_its_unit & (whole >= first) & (whole <= last), whole, _NAN)
 
 

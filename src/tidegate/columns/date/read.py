@@ -25,7 +25,7 @@ from tidegate.columns.roles import (
     mostly,
 )
 from tidegate.records.dataset import FIRST_YEAR, NO_ZONE, OWN_CLOCKS, Column, DateOrder
-from tidegate.spellings import DAY_SECONDS
+from tidegate.spellings import DAY
 from tidegate.wording import quote, some
 
 # MySQL writes the first for "no date". The others are dates, which databases use for "never".
@@ -86,7 +86,7 @@ def are_numbered(sample: ColumnSample) -> bool:
     seconds = distinct.cast(pa.float64()).to_numpy() / unit
     is_early = 0 <= seconds.min() <= seconds.max() < _RECENT[0]
     # Spans of whole days would all be dates of the 1970s.
-    if len(distinct) > FEW and not np.any(seconds % DAY_SECONDS) and not is_early:
+    if len(distinct) > FEW and not np.any(seconds % DAY) and not is_early:
         return True
     is_recent = np.mean((_RECENT[0] < seconds) & (seconds < _RECENT[1])) > 0.98
     is_named = sample.last_word in _TIME_WORDS or not _EPOCH_WORDS.isdisjoint(sample.words)
@@ -170,7 +170,7 @@ def parse(cells: Cells) -> tuple[pa.Array, pa.Array]:
     is_wrong = pc.and_(text.is_valid(), parsed.is_null())
     if listed := dates.listed_days(cells.column, cells.missing):
         # Compares days, since a database adds a time to 9999-12-31.
-        is_kept = ~np.isin(dates.clocks(text, order, cells.column)[0] // DAY_SECONDS, listed)
+        is_kept = ~np.isin(dates.clocks(text, order, cells.column)[0] // DAY, listed)
         parsed, is_wrong = values.only(parsed, is_kept), pc.and_(is_wrong, is_kept)
     return parsed, is_wrong
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from tidegate.columns.values import Floats
 from tidegate.records.dataset import NO_ZONE, OWN_CLOCKS, Column
-from tidegate.spellings import ALL_TIME, DAY_SECONDS, time_zone
+from tidegate.spellings import ALL_TIME, DAY, time_zone
 
-_WEEKS = range(-70 * 365 * DAY_SECONDS, 130 * 365 * DAY_SECONDS, 7 * DAY_SECONDS)
+_WEEKS = range(-70 * 365 * DAY, 130 * 365 * DAY, 7 * DAY)
 """From 1900 to 2100."""
 # Many zones have kept the same time for decades. These give their name to such a group.
 _BEST_KNOWN = (
@@ -52,9 +52,9 @@ def suffix(offset: int) -> str:
 
 def daily(clock: Floats, offset: Floats) -> set[tuple[int, int]]:
     """An instant and its offset, for each offset of each day."""
-    known = (_WEEKS.start < clock) & (clock < _WEEKS.stop) & (abs(offset) < DAY_SECONDS)
+    known = (_WEEKS.start < clock) & (clock < _WEEKS.stop) & (abs(offset) < DAY)
     pairs = np.column_stack([clock - offset, offset])[known].astype(int)
-    _, firsts = np.unique(pairs[:, 0] // DAY_SECONDS * 10**6 + pairs[:, 1], return_index=True)
+    _, firsts = np.unique(pairs[:, 0] // DAY * 10**6 + pairs[:, 1], return_index=True)
     return {(instant, own) for instant, own in pairs[firsts].tolist()}
 
 

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from tidegate.columns import values
 from tidegate.columns.roles import all_match, matching
 from tidegate.records.dataset import Clock
+from tidegate.spellings import DAY
 
 _CLOCK = (
     r"(?i)^(?:(?P<days>-?\d+) days?,? \+?)?(?P<sign>-?)(?P<h>\d{1,4}):(?P<m>[0-5]\d(?:\.\d+)?)"
@@ -55,7 +56,7 @@ def seconds(text: pa.Array, clock: Clock) -> pa.Array:
     total = pc.if_else(pc.equal(sign, "-"), pc.negate(total), total)
     in_units = values.only(text, pc.match_substring_regex(text, _IN_UNITS))
     by_units = values.each(in_units, _duration, pa.float64())
-    return pc.coalesce(pc.add(pc.multiply(days, 86_400), total), by_units)
+    return pc.coalesce(pc.add(pc.multiply(days, DAY), total), by_units)
 
 
 def _duration(text: str) -> float | None:

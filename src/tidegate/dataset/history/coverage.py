@@ -10,8 +10,9 @@ import numpy.typing as npt
 
 from tidegate.config.data import seconds_in
 from tidegate.config.related import Related
-from tidegate.dataset.history.partitions import DAY, TableSummary
+from tidegate.dataset.history.partitions import TableSummary
 from tidegate.dataset.splits import format_date
+from tidegate.spellings import DAY
 from tidegate.wording import count
 
 _WEEKS_COMPARED, _LEAST_WEEKS = 26, 4

@@ -19,7 +19,8 @@ from tidegate.columns import values
 from tidegate.columns.values import Floats
 from tidegate.config.aggregates import ALL, Aggregate
 from tidegate.config.data import seconds_in
-from tidegate.dataset.history.partitions import DAY, KEY, TIME
+from tidegate.dataset.history.partitions import KEY, TIME
+from tidegate.spellings import DAY
 
 Integers = npt.NDArray[np.int64]
 

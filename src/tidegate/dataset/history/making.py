@@ -27,7 +27,7 @@ from tidegate.config.related import Related, joined_column
 from tidegate.dataset import tally
 from tidegate.dataset.history import coverage, partitions
 from tidegate.dataset.history.events import Events
-from tidegate.dataset.history.partitions import DAY, KEY, ORDER, TIME, Source, Spill, TableSummary
+from tidegate.dataset.history.partitions import KEY, ORDER, TIME, Source, Spill, TableSummary
 from tidegate.dataset.history.rows import CHUNK_ROWS, GivenRows, Purpose, RowMaker, Snapshots
 from tidegate.dataset.history.series.maker import SeriesRows
 from tidegate.errors import InputError, did_you_mean
@@ -35,6 +35,7 @@ from tidegate.records.history import Join, MadeTable, TimeFormat
 from tidegate.sources import reader, table_files
 from tidegate.sources.reader import ColumnRequest, FileRole
 from tidegate.sources.stream import TableFile, TablePart
+from tidegate.spellings import DAY
 from tidegate.wording import count, first_lines, percent, quote, some
 
 _PARTITION_ROWS = 1 << 19

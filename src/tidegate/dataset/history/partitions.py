@@ -29,6 +29,7 @@ from tidegate.sources import table_files
 from tidegate.sources.formats.layout import BadRow
 from tidegate.sources.reader import ColumnRequest, FileRole, Rows, Table
 from tidegate.sources.stream import TableFile, TablePart
+from tidegate.spellings import DAY
 
 # The names in a header are trimmed, so these cannot clash with a user's column.
 KEY = " key"
@@ -38,7 +39,6 @@ TIME = " time"
 ORDER = " order"
 """The row's place in its table."""
 
-DAY = 86_400
 BUCKETS = 256
 _ONLY_KEY = "all"
 _SPILL_BYTES = 48 << 20

@@ -16,11 +16,12 @@ from tidegate.config.aggregates import ALL, Outcome, in_words
 from tidegate.config.data import seconds_in
 from tidegate.config.related import Related
 from tidegate.dataset.history.events import Events, Integers
-from tidegate.dataset.history.partitions import DAY, ORDER, TIME, Source, TableSummary
+from tidegate.dataset.history.partitions import ORDER, TIME, Source, TableSummary
 from tidegate.dataset.splits import format_date
 from tidegate.errors import InputError
 from tidegate.records.dataset import Column
 from tidegate.sources.reader import ColumnRequest, FileRole
+from tidegate.spellings import DAY
 from tidegate.wording import count
 
 Purpose = Literal["train", "predict", "monitor"]

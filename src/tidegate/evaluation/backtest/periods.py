@@ -9,13 +9,14 @@ from tidegate.checks.usual import CONFIDENCE, Range, usual_range
 from tidegate.dataset.splits import to_datetime
 from tidegate.records.backtest import Level, Period, Reading
 from tidegate.records.metrics import METRICS
+from tidegate.spellings import DAY
 from tidegate.targets.answers import Answers, Array, Estimate, Floats, Labels
 
 RANKING = "ranking"
 """`Labels.ranking`, where it stands among the metrics."""
 
 _MOST_CLASSES = 10
-_WEEK = 7 * 86_400
+_WEEK = 7 * DAY
 
 
 def measure(labels: Labels, answers: Answers, times: Floats | None = None) -> Period:

@@ -21,12 +21,12 @@ from tidegate.dataset.stored import DatedRows
 from tidegate.evaluation.backtest import periods
 from tidegate.records.backtest import LEAST_ROWS, Period, Reading
 from tidegate.records.dataset import SPLITS, Dataset, TypeName
+from tidegate.spellings import DAY
 from tidegate.targets.answers import Answers, Array, Floats, Labels
 
 CUTOFFS = 8
 
-_DAY = 86_400
-_WEEK, _USUAL_ROWS = 7 * _DAY, 300
+_WEEK, _USUAL_ROWS = 7 * DAY, 300
 # The first cutoff leaves about a third of the rows to learn from.
 _LARGEST_SHARE = 1 / 14
 _MOST_ROWS, _MOST_CELLS = 60_000, 3_000_000
@@ -108,7 +108,7 @@ def _features(type_name: TypeName, values: Values) -> list[Array]:
     if kind.is_time:
         text = pa.array(values, pa.binary(), mask=values == b"").cast(pa.string())
         seconds = dates.seconds(text).cast(pa.float64()).to_numpy(zero_copy_only=False)
-        return [seconds, seconds % _DAY, seconds // _DAY % 7]
+        return [seconds, seconds % DAY, seconds // DAY % 7]
     return [stored.distinct(values)[1]]
 
 

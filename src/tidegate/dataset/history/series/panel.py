@@ -8,10 +8,11 @@ import pyarrow as pa
 
 from tidegate.config import Data
 from tidegate.config.series import Series
-from tidegate.dataset.history.partitions import DAY, KEY, TIME
+from tidegate.dataset.history.partitions import KEY, TIME
 from tidegate.dataset.history.series.periods import Grid, Integers
 from tidegate.dataset.splits import format_date
 from tidegate.errors import InputError
+from tidegate.spellings import DAY
 from tidegate.targets.answers import Floats, Mask
 from tidegate.wording import quote
 

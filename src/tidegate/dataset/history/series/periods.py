@@ -9,10 +9,10 @@ import numpy as np
 import numpy.typing as npt
 
 from tidegate.config.series import Calendar
+from tidegate.spellings import DAY
 
 Integers = npt.NDArray[np.int64]
 
-DAY = 86_400
 _SECONDS = {"w": 7 * DAY, "d": DAY, "h": 3600, "min": 60, "s": 1}
 _YEAR = 365.25 * DAY
 _WEEKDAY = "weekday"
