@@ -26,6 +26,7 @@ LEARNT_SPLITS: tuple[Split, ...] = ("train", "validation")
 
 # With 32 bits for each row, about one new row in a million passes for a seen one.
 _BITS_PER_ROW, _MOST_PROBES = 32, 12
+# At this size it is 0.5% with 3 million seen rows, 20% with 10 million and 88% with 100 million.
 _MOST_BITS = 1 << 25
 
 
