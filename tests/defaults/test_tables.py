@@ -122,7 +122,7 @@ def test_an_obvious_label_is_taken_and_said(extra, label, tmp_path):
 
 def test_without_an_obvious_label_it_asks(tmp_path):
     rows = [dict(reversed(row.items())) for row in customers()]
-    with pytest.raises(InputError, match='Give --label, such as "churn", "plan"'):
+    with pytest.raises(InputError, match=r'--label\), such as "churn", "plan"'):
         init(tmp_path, as_csv(rows), label=None)
 
 

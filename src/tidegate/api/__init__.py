@@ -14,7 +14,7 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from tidegate.api import configs, frames, worker
+from tidegate.api import configs, frames, messages, worker
 from tidegate.api.configs import ConfigLike, Overrides, Related
 from tidegate.api.frames import Data, Files, PathLike
 from tidegate.api.worker import RootRequest
@@ -111,7 +111,7 @@ def init(
     with tempfile.TemporaryDirectory(prefix="tidegate-") as scratch:
         target = Path(out).expanduser() if out else Path(scratch, "tidegate.yaml")
         folder = str(target.parent)
-        with writing_out(target), frames.stored(store.files, folder):
+        with messages.errors_reworded(), writing_out(target), frames.stored(store.files, folder):
             found = worker.call(
                 "init",
                 source=frames.located(source, store.files, folder),
@@ -148,8 +148,8 @@ def check(
     resolved, contents = configs.resolve(config, overrides, related, train=data)
     with tempfile.TemporaryDirectory(prefix="tidegate-") as folder, frames.stored(contents, folder):
         found: Survey = worker.call("check", config=frames.moved(resolved, contents, folder))
-    messages = tuple(frames.without_paths(found.warnings, contents, folder))
-    return found.model_copy(update={"warnings": messages})
+    shown = tuple(frames.without_paths(found.warnings, contents, folder))
+    return found.model_copy(update={"warnings": shown})
 
 
 def run(
@@ -388,6 +388,6 @@ def _names(columns: str | Iterable[object]) -> tuple[str, ...]:
     return (columns,) if isinstance(columns, str) else tuple(map(str, columns))
 
 
-def _warn(messages: Iterable[str]) -> None:
-    for message in messages:
+def _warn(found: Iterable[str]) -> None:
+    for message in found:
         warnings.warn(message, DataWarning, stacklevel=3)

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import pydantic
 
-from tidegate.api import frames
+from tidegate.api import frames, messages
 from tidegate.api.frames import Data, Files, PathLike
 from tidegate.config import Config, loading
 from tidegate.errors import InputError
@@ -77,7 +77,7 @@ def as_flags(overrides: Overrides, store: frames.FrameStore) -> list[str]:
 
 def _with_flags(config: ConfigLike, overrides: Overrides, store: frames.FrameStore) -> Config:
     flags = as_flags(overrides, store)
-    try:
+    with messages.errors_reworded():
         if isinstance(config, Config):
             return loading.from_tree(config.as_dict(), flags, source="config")
         if isinstance(config, Mapping):
@@ -85,8 +85,6 @@ def _with_flags(config: ConfigLike, overrides: Overrides, store: frames.FrameSto
             return loading.from_tree(tree, flags, source="config")
         if isinstance(config, str | os.PathLike):
             return loading.load(os.path.expanduser(config), flags)
-    except InputError as error:
-        raise InputError(re.sub(r"^--set", "overrides", str(error))) from None
     raise InputError(
         f"config is a {type(config).__name__}. Give a Config, which tidegate.init makes from "
         "data, the path of one, or a preset's name."

@@ -72,7 +72,9 @@ def choose(found: Inference, drawn: TextSample, excluded: str = "") -> None:
     label = data.label or _obvious_label(drawn, {*data.ignore, data.split_by or "", excluded})
     if data.label is None:
         found.choose("data.label", label)
-        found.warnings.append(f'Took "{label}" as the label. If that is wrong, give --label.')
+        found.warnings.append(
+            f'Took "{label}" as the label. If it is not, set data.label (init --label).'
+        )
     column = _sample(drawn, label, data)
     # A setting that suits only one task outranks a guess at the other.
     task, *others = found.config.tasks()
@@ -171,7 +173,8 @@ def _obvious_label(drawn: TextSample, ignored: set[str]) -> str:
     if drawn.layout.looks_headless:
         raise InputError(
             f"{drawn.layout.path}: the first row looks like data, not a header.\n"
-            "Name the columns with --columns, or if it is a header, give --label."
+            "Name the columns in data.columns (init --columns), or if it is a header, set "
+            "data.label (init --label)."
         )
     sizes = {
         name: len(set(labels.classes({}, spellings.to_pylist()).values()))
@@ -188,7 +191,8 @@ def _obvious_label(drawn: TextSample, ignored: set[str]) -> str:
         return last
     likely = some(named or candidates or drawn.columns, 20)
     raise InputError(
-        f"{drawn.layout.path}: which column is to be predicted?\nGive --label, such as {likely}."
+        f"{drawn.layout.path}: which column is to be predicted?\n"
+        f"Name it in data.label (init --label), such as {likely}."
     )
 
 

@@ -37,11 +37,12 @@ def refuse(found: Inference) -> None:
     flags = [word for key in keys for word in ("--entity", key)]
     sentence = (
         f"The rows are series: one for each {some(keys)} in each period of {quote(data.split_by)}. "
-        "A plain regression would not see their past.\nTo forecast N periods ahead, add "
+        "A plain regression would not see their past.\nTo forecast N periods ahead, give init "
         f"{shlex.join([*flags, '--time', data.split_by])} --forecast N."
     )
     if "data.task" in found.open:
-        raise InputError(f"{data.place}: {sentence} For a plain one, add --task regression.")
+        plain = "For a plain one, set data.task (init --task regression)."
+        raise InputError(f"{data.place}: {sentence} {plain}")
     found.warnings.append(sentence.replace("\n", " "))
 
 
