@@ -103,18 +103,19 @@ def _changes(key: str, config: Config, trained: Config | None) -> list[str]:
     """The settings under `key` that are not as they were."""
 
     def given(config: Config) -> list[str]:
-        return [name for name in _flat(config.as_dict()) if f"{name}.".startswith(f"{key}.")]
+        return [name for name in flat(config.as_dict()) if f"{name}.".startswith(f"{key}.")]
 
     if trained is None:
         return given(config) or [key]
-    now, then = (_flat(each.model_dump(mode="json")) for each in (config, trained))
+    now, then = (flat(each.model_dump(mode="json")) for each in (config, trained))
     # An override that gives nothing has removed what was there.
     return [name for name in given(config) or given(trained) if now.get(name) != then.get(name)]
 
 
-def _flat(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
+def flat(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """The settings by dotted key."""
+    found: dict[str, Any] = {}
     for name, value in tree.items():
         is_section = isinstance(value, dict) and value
-        flat |= _flat(value, f"{prefix}{name}.") if is_section else {f"{prefix}{name}": value}
-    return flat
+        found |= flat(value, f"{prefix}{name}.") if is_section else {f"{prefix}{name}": value}
+    return found

@@ -8,7 +8,7 @@ from typing import TypeVar
 import jinja2
 
 from tidegate.config import Config
-from tidegate.pipeline.report import backtest, charts, forecasts, formats, tables
+from tidegate.pipeline.report import advice, backtest, charts, forecasts, formats, tables
 from tidegate.pipeline.report.explanations import Explained
 from tidegate.pipeline.result import Outputs, Result
 from tidegate.records.backtest import Backtest
@@ -34,14 +34,20 @@ def render(result: Result, outputs: Outputs, config: Config, data_digest: str | 
     model = _find(Manifest, outputs.model and f"{outputs.model}/Format-Serving")
     lineage = _lineage(result, outputs, data_digest, served, model)
     periods = backtest.dated_periods(_find(Backtest, outputs.evaluation))
-    loss = "Log loss" if dataset and target_of(dataset).has_classes else "RMSE"
+    loss = "log_loss" if dataset and target_of(dataset).has_classes else "rmse"
+    label = config.data.label or (dataset.label if dataset else None)
+    loss_title = f"{METRICS[loss].title} {formats.unit(loss, label)}"
+    findings, explained = _find(Findings, outputs.anomalies), Explained.find(outputs.evaluation)
+    changed = advice.changed_settings(config.without_secrets(), served.config if served else None)
     page = environment().get_template("page.html")
     return page.render(
         result=result,
         config=config,
         dataset=dataset,
         target=dataset and target_of(dataset),
-        findings=_find(Findings, outputs.anomalies),
+        findings=findings,
+        label=label,
+        advice=advice.after_run(result, advice.Evidence(evaluation, findings, explained, changed)),
         tuning=tuning,
         trials_chart=tuning and charts.trials(tuning),
         training=training,
@@ -50,8 +56,8 @@ def render(result: Result, outputs: Outputs, config: Config, data_digest: str | 
         evaluation=evaluation,
         periods=periods,
         loss=loss,
-        backtest_charts=list(backtest.over_dates(periods, loss)) if len(periods) > 1 else [],
-        explained=Explained.find(outputs.evaluation),
+        backtest_charts=list(backtest.over_dates(periods, loss_title)) if len(periods) > 1 else [],
+        explained=explained,
         warnings=_warnings(result, evaluation, config),
         training_charts=charts.training(training, config.gate.metric) if training else [],
         roc=charts.roc(evaluation) if evaluation else None,

@@ -57,5 +57,5 @@ def _by_step(axes: "Axes", found: Forecasts, colours: dict[str, str]) -> None:
     for field, colour in colours.items():
         values = [getattr(each, field) for each in found.steps]
         axes.plot(steps, values, color=COLOURS[colour], marker="o" if len(steps) < 30 else "")
-    axes.set(xlabel="steps ahead")
+    axes.set(xlabel="periods ahead")
     axes.locator_params(axis="x", integer=True)

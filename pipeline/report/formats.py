@@ -5,16 +5,48 @@ from collections.abc import Callable
 from typing import Any
 
 import yaml
+from markupsafe import Markup, escape
 
 from tidegate import wording
 from tidegate.config import Config
 from tidegate.config.tune import to_paste
+from tidegate.pipeline import flags
 from tidegate.wording import percent
 
 _NOTHING = "–"
 _HIDDEN = "(hidden)"
+_UNITS = {
+    "log_loss": "in nats",
+    "cost": "per example",
+    "wape": "of the actual total",
+    "mase": "× the naive error",
+}
 _SECRET = r"password|passwd|secret|token|credential"
 _SECRET_IN_TEXT = re.compile(rf"(?i)(://[^/:@\s]*:)[^/\s]+(?=@)|((?:{_SECRET})\w*=)[^&\s]+")
+_FIGURE = r"[-−+]?\d[\d,.:e+-]*%?"
+_RANGE = re.compile(rf"(?<![\w#&]){_FIGURE} to {_FIGURE}")
+
+
+def message(text: str) -> Markup:
+    """A sentence of tidegate's, with its commands as code and each range on one line.
+
+    A notebook shows a command's `data-python` in its place.
+    """
+
+    def marked(part: str, python: str | None) -> str:
+        if python:
+            return Markup('<code data-python="{}">{}</code>').format(python, part)
+        shown = _RANGE.sub(r'<span class="whole">\g<0></span>', str(escape(part)))
+        return re.sub(r"(?<!\S)`([a-z_.]+)`", r"<code>\1</code>", shown)
+
+    return Markup("".join(marked(*part) for part in flags.split(text)))
+
+
+def unit(figure: str, label: str | None) -> str:
+    """What a metric is measured in. A share, such as accuracy or AUC, needs no word."""
+    if figure in ("rmse", "mae", "bias"):
+        return f"in “{label}”" if label else "in the label's units"
+    return _UNITS.get(figure, "")
 
 
 def score(value: float | None, like: float | None = None) -> str:
@@ -72,6 +104,8 @@ def _without_secrets(value: Any, key: str = "") -> Any:
 
 
 FILTERS: dict[str, Callable[..., str]] = {
+    "message": message,
+    "unit": unit,
     "score": score,
     "rough": rough,
     "minus": minus,

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from tidegate.config import Config
 from tidegate.config.gate import Gate, limits
 from tidegate.pipeline import report
-from tidegate.pipeline.report import backtest
+from tidegate.pipeline.report import advice, backtest, formats
 from tidegate.pipeline.report.charts import COLOURS, Chart
 from tidegate.pipeline.result import MonitorResult
 from tidegate.pipeline.root.history import Period
@@ -46,16 +46,19 @@ def render(
     target = TARGETS[found.task if found else config.data.task]
     periods, by_date = _in_order(periods)
     gate = config.gate.for_task(target.task)
+    series = _Series(periods, by_date)
     page = report.environment().get_template("monitor.html")
     return page.render(
         result=result,
         found=found,
         config=config,
         gate=gate,
+        label=config.data.label,
+        advice=advice.after_monitor(result, found),
         target=target,
         periods=periods,
         by_date=by_date,
-        charts=list(_Series(periods, by_date).charts(gate)) if len(periods) > 1 else [],
+        charts=list(series.charts(gate, config.data.label)) if len(periods) > 1 else [],
         columns=_ranked(found) if found else [],
         slices=[
             (table, _slice_rows(found, table), _also_shown(gate, table, target.default_metric))
@@ -113,18 +116,18 @@ class _Series:
         gaps = [later - each for each, later in itertools.pairwise(self.places) if later > each]
         self.step = statistics.median_low(gaps or [1])
 
-    def charts(self, gate: Gate) -> Iterator[Chart]:
+    def charts(self, gate: Gate, label: str | None) -> Iterator[Chart]:
         periods = self.periods
         known = {name for p in periods for name in (*p.metrics, *(p.figures.estimated or ()))}
         shown = [name for name in dict.fromkeys([gate.metric, "auc", *METRICS]) if name in known]
-        yield from (self._quality(name, gate) for name in shown[:2])
+        yield from (self._quality(name, gate, label) for name in shown[:2])
         for name in [name for p in reversed(periods) for name in p.figures.calibration][:1]:
             each = (p.figures.calibration.get(name) for p in periods)
             pairs = [(level.actual, level.expected) if level else None for level in each]
             yield backtest.calibration(name, self.places, pairs, self._frame)
         yield from (self._drift(), self._volume())
 
-    def _quality(self, name: str, gate: Gate) -> Chart:
+    def _quality(self, name: str, gate: Gate, label: str | None) -> Chart:
         periods = self.periods
         measured = [(p.metrics, p.figures.intervals) for p in periods]
         estimated = [(p.figures.estimated or {}, p.figures.estimated_intervals) for p in periods]
@@ -149,7 +152,8 @@ class _Series:
 
         legend = {key: colour for key, (_, colour) in series.items()} | {"at release": "second"}
         legend |= {"limit": "bad"} if has_limit else {}
-        return backtest.wide(METRICS[name].title, draw, self._frame, legend)
+        title = f"{METRICS[name].title} {formats.unit(name, label)}".strip()
+        return backtest.wide(title, draw, self._frame, legend)
 
     def _scores(self, axes: "Axes", scores: Sequence[_Scores], name: str, colour: str) -> None:
         values = [values.get(name, math.nan) for values, _ in scores]
@@ -174,7 +178,7 @@ class _Series:
 
         legend = {"furthest drifted column": "accent", "answers": "violet"}
         legend |= {"broken": "bad"} if broken else {}
-        return backtest.wide("Drift", draw, self._frame, legend)
+        return backtest.wide("Drift, from 0 to 1", draw, self._frame, legend)
 
     def _volume(self) -> Chart:
         def draw(axes: "Axes") -> None:
@@ -185,7 +189,7 @@ class _Series:
             axes.yaxis.set_major_formatter("{x:,.0f}")
 
         legend = {"with a label": "accent", "without": "muted"}
-        return backtest.wide("Volume", draw, self._frame, legend)
+        return backtest.wide("Rows", draw, self._frame, legend)
 
     def _edges(self) -> list[float]:
         between = [(each + later) / 2 for each, later in itertools.pairwise(self.places)]

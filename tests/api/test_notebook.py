@@ -87,7 +87,9 @@ def test_it_shows_the_steps_and_then_the_report(notebook):
         steps, report = notebook.shown(call)
         assert steps.count("✓") == len(result.seconds) - 1
         page = html.unescape(re.search('srcdoc="([^"]*)"', report)[1])
-        assert page.endswith(Path(result.report).read_text().partition("<head>")[2])
+        # The commands that it names are spelt otherwise, and all stand before the first heading.
+        assert page.endswith(Path(result.report).read_text().partition("<h2>")[2])
+        assert f'data-status="{result.status}"' in page
 
 
 def test_the_commands_and_the_api_see_the_same_runs(notebook):

@@ -22,6 +22,19 @@ _FLAGS = [
     "--disable-sync",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
+# Each "0.81 to 0.84" of the page whose ends stand on two lines.
+_BROKEN_INTERVALS = r"""(() => {
+  const texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT), broken = [];
+  while (texts.nextNode()) {
+    for (const found of texts.currentNode.data.matchAll(/\d\S*\sto\s[−+-]?\d[^\s)]*/g)) {
+      const range = new Range();
+      range.setStart(texts.currentNode, found.index);
+      range.setEnd(texts.currentNode, found.index + found[0].length);
+      if (new Set([...range.getClientRects()].map(box => box.top)).size > 1) broken.push(found[0]);
+    }
+  }
+  return broken;
+})()"""
 
 
 class Browser:
@@ -45,7 +58,7 @@ class Browser:
         return value
 
     def open(self, path, width=1280):
-        """Fails the test if the page logs anything, asks for anything, or is wider than `width`."""
+        """Fails if the page logs or asks for anything, is too wide, or breaks an interval."""
         size = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
         self.call("/goog/cdp/execute", cmd="Emulation.setDeviceMetricsOverride", params=size)
         self._requests()
@@ -53,6 +66,7 @@ class Browser:
         assert self.call("/se/log", type="browser") == []
         assert self._requests() == [url]
         assert self.evaluate("document.documentElement.scrollWidth") <= width
+        assert self.evaluate(_BROKEN_INTERVALS) == []
 
     def evaluate(self, expression, *arguments):
         return self.call("/execute/sync", script=f"return {expression}", args=arguments)

@@ -15,7 +15,8 @@ ODD = '"><b>$x^$'
 def page(record, importance=None):
     explained = Explained(record, importance)
     evaluation = Evaluation(passed=True, metrics={"auc": 0.9})
-    given = {"explained": explained, "evaluation": evaluation, "target": TARGETS["classification"]}
+    given = {"explained": explained, "evaluation": evaluation, "label": "y"}
+    given["target"] = TARGETS["classification"]
     made = "".join(
         environment().get_template(f"{name}.html").render(given) for name, _ in explained.sections
     )

@@ -79,7 +79,7 @@ def monitor_page():
 @pytest.mark.parametrize("width", [1280, 360])
 def test_the_backtest_marks_the_period_that_was_kept_back(browser, tmp_path, width):
     browser.open(saved(tmp_path, backtest_page(tmp_path)), width)
-    assert browser.texts("#backtest h3") == ["Log loss", "AUC", f"Share of “{CLASS}”"]
+    assert browser.texts("#backtest h3") == ["Log loss in nats", "AUC", f"Share of “{CLASS}”"]
     assert browser.texts("#backtest tbody th")[0] == "2019-05-06 to 2019-05-12 kept back"
     assert all("Apr" in plot and "2019" in plot for plot in browser.texts("#backtest [role=img]"))
 

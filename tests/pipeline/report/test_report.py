@@ -1,5 +1,7 @@
 import base64
+import html
 import io
+import re
 import subprocess
 import sys
 
@@ -258,6 +260,8 @@ def test_a_regression_is_legible_at_any_scale(browser, tmp_path, scale, offset, 
     assert [worst[1] - worst[0]] == close([errors[abs(errors).argmax()]])
     assert len(browser.texts("#residuals div:has(> svg)")) == 3
     assert len(browser.texts(".bands tbody tr")) == 5
+    for place in ("[data-metric=rmse]", "[data-metric=mae]", "#slices th:nth-child(3)"):
+        assert browser.texts(f"{place} .unit") == [f"in “{COLUMN}”"]
     assert browser.texts("[data-metric=rmse] .good") and not browser.texts("#thresholds")
     assert not browser.texts("[data-metric=coverage] .good")
     assert browser.texts("script, img") == []
@@ -282,7 +286,11 @@ def test_a_run_that_left_no_records_has_a_page(browser, tmp_path, status, has_fo
     config = Config(name="job", data={"train": "a.csv", "label": "y"})
     result = Result(status=status, reasons=("Line 3:\nmend it.",))
     browser.open(write_page(tmp_path, result, config, **outputs))
-    assert browser.texts(".reason") == ["Line 3:\nmend it."]
+    if status == "stopped":
+        assert browser.texts(".reason, #next li") == ["Line 3:", "mend it."]
+    else:
+        assert browser.texts(".reason") == ["Line 3:\nmend it."]
+    assert bool(browser.texts("#next")) == (status not in ("pushed", "unchanged"))
     assert browser.texts("h2") == ["Configuration and lineage"]
 
 
@@ -309,7 +317,22 @@ def test_a_refusal_by_an_own_step_is_not_put_down_to_the_gate(browser, tmp_path)
     result = Result(status="refused", remarks=remarks, seconds={"Audit": 1})
     browser.open(write_page(tmp_path, result, config))
     assert browser.texts("h1") == ["Refused"]
+    assert '"Audit" objects' in browser.texts("#next")[0]
     assert browser.texts("[data-remark]") == [f"Audit refuses the model: {VALUE}"]
+
+
+def test_a_notebook_shows_the_calls_of_the_api_and_the_file_the_commands(browser, tmp_path):
+    config = Config(name="job", data={"train": "a.csv", "label": "y"})
+    reason = 'It passed, and --no-push holds "--strict" <code data-python="a">b</code>.'
+    result = Result(status="held", run=4, reasons=(reason,))
+    browser.open(page := write_page(tmp_path, result, config))
+    assert browser.texts("#verdict code") == ["--no-push", "tidegate promote CONFIG 4"]
+
+    frame = result.model_copy(update={"report": str(page)})._repr_html_()
+    page.write_text(html.unescape(re.search('srcdoc="([^"]*)"', frame)[1]), encoding="utf-8")
+    browser.open(page)
+    assert browser.texts("#verdict code") == ["push=False", "tidegate.promote(config, 4)"]
+    assert browser.texts(".reason") == [reason.replace("--no-push", "push=False")]
 
 
 def test_no_password_is_shown(tmp_path):
