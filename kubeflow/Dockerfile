@@ -36,6 +36,8 @@ COPY --from=beam /opt/apache/beam /opt/apache/beam
 ENV PATH=/opt/tidegate/bin:$PATH \
     LD_LIBRARY_PATH=/usr/local/nvidia/lib64 \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility \
+    OMP_WAIT_POLICY=passive \
+    OPENBLAS_THREAD_TIMEOUT=4 \
     PYTHONUNBUFFERED=1 \
     RUN_PYTHON_SDK_IN_DEFAULT_ENVIRONMENT=1
 # Kubeflow gives each step a command, and so passes this by.

@@ -17,7 +17,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
 
-from tidegate import files
+from tidegate import files, threads
 from tidegate.config import Config
 from tidegate.errors import InputError, RootBusyError
 
@@ -33,6 +33,11 @@ def set_environment(config: Config, root: str, source: str = "") -> None:
     if config.train.device == "cpu":
         # A cluster's strategy would take any GPU that it sees.
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+
+def limit_threads() -> None:
+    """Call it before NumPy is imported."""
+    os.environ.update(threads.environment())
 
 
 def disable_gce_check(config: Config, root: str, source: str = "") -> None:

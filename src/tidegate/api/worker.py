@@ -16,6 +16,7 @@ from functools import partial
 from multiprocessing.connection import Connection
 from typing import TYPE_CHECKING, Any
 
+from tidegate import threads
 from tidegate.api import frames
 from tidegate.api.frames import Files
 from tidegate.config import Config, database_urls
@@ -58,7 +59,7 @@ class Request:
     command: str
     arguments: dict[str, Any]
     folder: str = dataclasses.field(default_factory=os.getcwd)
-    environment: dict[str, str] = dataclasses.field(default_factory=lambda: dict(os.environ))
+    environment: dict[str, str] = dataclasses.field(default_factory=threads.environment)
     passwords: dict[str, str] = dataclasses.field(default_factory=database_urls.WRITTEN.copy)
     """A config holds its database's URL without them."""
 
@@ -94,6 +95,7 @@ class Worker:
                 stdin=subprocess.PIPE,  # It ends when this closes, even if the caller is killed.
                 stdout=self._output,
                 stderr=self._output,
+                env=threads.environment(),
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,  # So that Ctrl-C reaches it once, through `close`.
             )
