@@ -20,6 +20,8 @@ _Named = tuple[str, Any]
 
 def factory(template: beam.Pipeline) -> Pipelines:
     """Lets a step run several jobs, where TFX hands it a single pipeline."""
+    # Beam removes a pipeline's temporary folder when it has run, and this one never will.
+    files.remove(template.local_tempdir)
     # A runner writes into its options (Dataflow, the job's name), so each job gets its own.
     return lambda: beam.Pipeline(options=copy.deepcopy(template.options))
 
