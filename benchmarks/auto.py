@@ -1,99 +1,100 @@
-"""What `model.name: auto` costs on census: in training, with noise, at scale, and in serving.
+"""What a cold run of `auto` costs and gains, beside a plain LightGBM script.
 
-    python benchmarks/auto.py FOLDER [--only census noise rows]
+    peers/bin/python benchmarks/speed_tables.py FOLDER
+    python benchmarks/auto.py FOLDER [small long wide] [--busy] [--rows 0.1 1 10] [--set KEY=VALUE]
 
-Run nothing else meanwhile. The noise is shuffled copies of the features. The long table is the
-census rows a hundred times over, which invites memorising, so only its cost is of interest.
+Run nothing else meanwhile. `init` writes the config, and is not counted. The log loss is that of
+the served model on test.csv, which no run reads. With `--busy`, each case runs once more beside
+two processes that only spin. `--rows` takes the start of the training file, or repeats it with new
+values in its first column. Copies invite memorising, so only their cost is of interest.
 """
 
 import argparse
+import contextlib
 import json
-import shutil
-import time
+import subprocess
+import sys
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import speed
-from speed import NO_FLOOR, Case
+from timing import TIDEGATE, Measured, measure, step_seconds
 
-AUTO = "model.name=auto"
-_BATCH, _SINGLE_ROWS = 256, 300
-
-
-def census(folder: Path) -> Iterator[Case]:
-    yield "Census, wide_deep", speed.run(folder / "wide_deep")
-    yield "Census, auto", speed.run(folder / "auto", AUTO)
-    print(serving(folder / "auto/serving/1", speed.people("eval")), flush=True)
+SCRIPT = Path(__file__).with_name("lightgbm_script.py")
+LABEL, TABLES = "label", ("small", "long", "wide")
 
 
-def noise(folder: Path) -> Iterator[Case]:
-    names, random = list(speed.CENSUS.features), np.random.default_rng(0)
-    copies = {f"noise{n}": names[n % len(names)] for n in range(285)}
-    settings = [f"features.{new}={speed.CENSUS.features[old].type}" for new, old in copies.items()]
-    for split in ("train", "eval"):
-        table = speed.people(split)
-        extra = pd.DataFrame({new: random.permutation(table[old]) for new, old in copies.items()})
-        table.join(extra).to_csv(path := folder / f"{split}.csv", index=False)
-        settings.append(f"data.{split}={path}")
-    yield "285 columns of noise", speed.run(folder / "root", AUTO, *settings, "data.columns=null")
+def resized(source: Path, times: float, target: Path) -> Path:
+    if times == 1:
+        return source
+    table = pd.read_csv(source, dtype=str, keep_default_na=False)
+    rows, first = table.head(round(len(table) * times)), table.columns.drop(LABEL)[0]
+    for copy in range(max(1, round(times))):
+        # Equal rows would stay in one split, and be counted once where rows are sampled.
+        own = rows.assign(**{first: np.roll(rows[first], copy)})
+        own.to_csv(target, index=False, header=not copy, mode="a")
+    return target
 
 
-def rows(folder: Path) -> Iterator[Case]:
-    table, times = speed.people("train"), 100
-    with open(path := folder / "rows.csv", "w") as file:
-        for copy in range(times):
-            table.assign(fnlwgt=table.fnlwgt + copy).to_csv(file, index=False, header=False)
-    run = speed.run(folder / "root", AUTO, f"data.train={path}", NO_FLOOR)
-    yield f"{times * len(table):,} rows", run
+def log_loss(config: Path, root: Path, test: Path) -> float:
+    measure(TIDEGATE, "predict", config, test, "--root", root, "--out", out := f"{root}.csv")
+    scores, actual = pd.read_csv(out), "probability_" + pd.read_csv(test, dtype=str)[LABEL]
+    chances = scores.to_numpy()[np.arange(len(actual)), scores.columns.get_indexer(actual)]
+    return float(-np.log(chances.astype(float).clip(1e-15)).mean())
 
 
-def serving(export: Path, table: pd.DataFrame) -> str:
-    """The export's size, its rate in batches, and the median time of one row."""
-    from tidegate.scoring import Scorer
+@contextlib.contextmanager
+def two_busy_processes() -> Iterator[None]:
+    spinning = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(2)]
+    try:
+        yield
+    finally:
+        for process in spinning:
+            process.kill()
+            process.wait()
 
-    model = Scorer(str(export))
-    columns = {
-        name: np.array(cells, np.float32)
-        if column.type == "number"
-        else cells.fillna("").astype(str).to_numpy(object)
-        for column in model.manifest.columns
-        for name, cells in table[[column.name]].items()
-    }
 
-    def seconds(start: int, size: int) -> float:
-        batch = {name: cells[start : start + size] for name, cells in columns.items()}
-        began = time.perf_counter()
-        model.score(batch)
-        return time.perf_counter() - began
+def described(run: Measured) -> str:
+    return f"{run.cpu_seconds:.1f} CPU s, {run.seconds:.1f} s, {run.megabytes:,.0f} MB"
 
-    latency = np.median([seconds(row, 1) for row in range(_SINGLE_ROWS)])
-    began = time.process_time()
-    for start in range(0, len(table), _BATCH):
-        seconds(start, _BATCH)
-    rate = len(table) / (time.process_time() - began)
-    size = sum(file.stat().st_size for file in export.rglob("*"))
-    return f"{size / 1e6:.1f} MB, {rate:,.0f} rows a CPU second, one row in {latency * 1e3:.1f} ms"
+
+def compare(train: Path, test: Path, scratch: Path, settings: list[str], busy: bool) -> None:
+    config, overrides = scratch / "config.yaml", [p for each in settings for p in ("--set", each)]
+    measure(TIDEGATE, "init", train, "--label", LABEL, "--out", config, *overrides)
+    script = json.loads(measure(sys.executable, SCRIPT, train, test).output)
+    print(f"  Script: {script['cpu_seconds']:.1f} CPU s, log loss {script['log_loss']:.4f}")
+    run = measure(TIDEGATE, "run", config, "--root", scratch / "idle", "--json")
+    print(f"  Run: {described(run)}\n    {step_seconds(run)}", flush=True)
+    loss = log_loss(config, scratch / "idle", test)
+    print(
+        f"    {run.cpu_seconds / script['cpu_seconds']:.1f} times the script's CPU; "
+        f"log loss {loss:.4f}, {loss / script['log_loss'] - 1:+.1%}",
+        flush=True,
+    )
+    if busy:
+        with two_busy_processes():
+            crowded = measure(TIDEGATE, "run", config, "--root", scratch / "busy", "--json")
+        more = crowded.cpu_seconds / run.cpu_seconds - 1
+        print(f"  Beside two busy processes: {described(crowded)}; {more:+.0%} CPU", flush=True)
 
 
 def main() -> None:
-    groups = {group.__name__: group for group in (census, noise, rows)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--only", nargs="*", choices=groups, default=list(groups))
+    parser.add_argument("tables", nargs="*", default=TABLES)
+    parser.add_argument("--busy", action="store_true")
+    parser.add_argument("--rows", nargs="+", type=float, default=[1], metavar="TIMES")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     arguments = parser.parse_args()
-    for group in arguments.only:
-        shutil.rmtree(folder := arguments.folder.resolve() / group, ignore_errors=True)
-        folder.mkdir(parents=True)
-        for name, run in groups[group](folder):
-            metrics = json.loads(run.output)["metrics"]
-            print(
-                f"{name}: {run.seconds:.0f} s, {run.cpu_seconds:.0f} CPU s, "
-                f"{run.megabytes:,.0f} MB, accuracy {metrics['accuracy']:.4f}, "
-                f"AUC {metrics['auc']:.4f}",
-                flush=True,
-            )
+    for name in arguments.tables:
+        for times in arguments.rows:
+            print(f"{name}, {times:g} times the rows", flush=True)
+            folder = arguments.folder.resolve() / name
+            with tempfile.TemporaryDirectory() as scratch:
+                train = resized(folder / "train.csv", times, Path(scratch, "train.csv"))
+                compare(train, folder / "test.csv", Path(scratch), arguments.set, arguments.busy)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,10 @@
-"""Times whole `tidegate run` processes on census, beside stock TFX and at larger sizes.
+"""Times whole `tidegate run` processes on census: cold, run again, and beside stock TFX.
 
-    python benchmarks/speed.py [--only reruns stock rows columns] [--rounds 3] [--keep FOLDER]
+    python benchmarks/speed.py [--only reruns stock stock_rerun] [--rounds 3] [--keep FOLDER]
 
 Run nothing else meanwhile. The cases take turns, so that a slow spell of the machine falls on all
-alike, and each figure is the median round's. Stock TFX and the larger tables run once.
-
-The larger tables are made from the census rows: repeated with a new `fnlwgt`, so that copies
-differ, or widened with shuffled copies of the feature columns.
+alike, and each figure is the median round's. Stock TFX runs once, so `--only stock --rounds 1`
+times one cold run of each. benchmarks/auto.py has larger tables.
 """
 
 import argparse
@@ -18,16 +16,13 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
-from timing import TIDEGATE, Measured, measure
+from timing import TIDEGATE, Measured, measure, step_seconds
 
 from tidegate.config import loading
 
 CENSUS = loading.load("census")
 STOCK = Path(__file__).with_name("stock") / "census_pipeline.py"
-# Copies of a row invite memorising, and shuffled columns are noise. Only the cost is of interest.
-NO_FLOOR = "gate.min_accuracy=0"
 COLD = "Census, cold"
 
 Case = tuple[str, Measured]
@@ -52,35 +47,20 @@ def reruns(folder: Path) -> Iterator[Case]:
 
 
 def stock(folder: Path) -> Iterator[Case]:
-    for split in ("train", "eval"):
+    yield "Stock TFX, cold", _run_stock(folder)
+
+
+def stock_rerun(folder: Path) -> Iterator[Case]:
+    if not (folder / "stock").exists():
+        yield from stock(folder)
+    yield "Stock TFX, nothing changed", _run_stock(folder)
+
+
+def _run_stock(folder: Path) -> Measured:
+    for split in () if (folder / "clean").exists() else ("train", "eval"):
         (folder / "clean" / split).mkdir(parents=True)
         people(split).to_csv(folder / "clean" / split / "people.csv", index=False)
-    for name in ("Stock TFX, cold", "Stock TFX, nothing changed"):
-        yield name, measure(sys.executable, STOCK, folder / "clean", folder / "stock")
-
-
-def rows(folder: Path) -> Iterator[Case]:
-    table = people("train")
-    for times in (10, 100):
-        with open(path := folder / f"rows{times}.csv", "w") as file:
-            for copy in range(times):
-                table.assign(fnlwgt=table.fnlwgt + copy).to_csv(file, index=False, header=False)
-        yield (
-            f"{times * len(table):,} rows",
-            run(folder / path.stem, f"data.train={path}", NO_FLOOR),
-        )
-
-
-def columns(folder: Path) -> Iterator[Case]:
-    names, random = list(CENSUS.features), np.random.default_rng(0)
-    copies = {f"extra{n}": names[n % len(names)] for n in range(300 - len(CENSUS.data.columns))}
-    settings = [f"features.{new}={CENSUS.features[old].type}" for new, old in copies.items()]
-    for split in ("train", "eval"):
-        table = people(split)
-        extra = pd.DataFrame({new: random.permutation(table[old]) for new, old in copies.items()})
-        table.join(extra).to_csv(path := folder / f"wide-{split}.csv", index=False)
-        settings.append(f"data.{split}={path}")
-    yield "300 columns", run(folder / "wide", *settings, "data.columns=null", NO_FLOOR)
+    return measure(sys.executable, STOCK, folder / "clean", folder / "stock")
 
 
 def median(rounds: list[Measured]) -> Measured:
@@ -90,19 +70,17 @@ def median(rounds: list[Measured]) -> Measured:
 def line(name: str, rounds: list[Measured], cold: Measured) -> str:
     middle, accuracy, steps = median(rounds), "", ""
     if middle.output.startswith("{"):
-        result = json.loads(middle.output)
-        ran = {k: v for k, v in result["seconds"].items() if k not in (*result["cached"], "total")}
-        steps = ", ".join(f"{step} {took:.1f}" for step, took in ran.items() if took >= 0.3)
-        accuracy = f"{result['metrics']['accuracy']:.4f}"
+        accuracy = f"{json.loads(middle.output)['metrics']['accuracy']:.4f}"
+        steps = step_seconds(middle)
     each = ", ".join(f"{measured.seconds:.1f}" for measured in rounds)
     return (
         f"| {name} | {middle.seconds:.1f} | {each} | {middle.seconds / cold.seconds:.2f} "
-        f"| {middle.megabytes:,.0f} | {accuracy} | {steps} |"
+        f"| {middle.cpu_seconds:.1f} | {middle.megabytes:,.0f} | {accuracy} | {steps} |"
     )
 
 
 def main() -> None:
-    groups = {group.__name__: group for group in (reruns, stock, rows, columns)}
+    groups = {group.__name__: group for group in (reruns, stock, stock_rerun)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", nargs="*", choices=groups, default=list(groups))
     parser.add_argument("--rounds", type=int, default=3)
@@ -115,20 +93,21 @@ def main() -> None:
         results[name].append(measured)
         print(f"{name}: {measured.seconds:.1f} s", file=sys.stderr)
 
+    # Brings the libraries into the disk cache.
+    measure(sys.executable, "-c", "import tidegate.pipeline.dag, matplotlib.figure")
     for turn in range(arguments.rounds):
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch)
-            if turn == 0:
-                run(folder / "unmeasured")  # Brings the libraries into the disk cache.
             record(COLD, run(folder / "census"))
-            for group in (name for name in arguments.only if turn == 0 or name == "reruns"):
-                for case in groups[group](folder):
-                    record(*case)
+            for name in groups:
+                if name in arguments.only and (turn == 0 or name == "reruns"):
+                    for case in groups[name](folder):
+                        record(*case)
             if arguments.keep and turn == arguments.rounds - 1:
                 shutil.move(folder / "census", arguments.keep)
 
-    print("| Run | Seconds | Each round | Times the first | Peak MB | Accuracy | Seconds by step |")
-    print("|---|---:|---|---:|---:|---:|---|")
+    print("| Run | Seconds | Each round | Times the first | CPU s | Peak MB | Accuracy | By step |")
+    print("|---|---:|---|---:|---:|---:|---:|---|")
     for name, rounds in results.items():
         print(line(name, rounds, median(results[COLD])))
 

@@ -1,6 +1,7 @@
 """The time and the peak memory of a whole process."""
 
 import dataclasses
+import json
 import os
 import subprocess
 import sys
@@ -35,3 +36,10 @@ def measure(*command: object) -> Measured:
             sys.exit(f"{command} failed:\n{errors.read()[-3000:]}")
         cpu_seconds = usage.ru_utime + usage.ru_stime
         return Measured(seconds, cpu_seconds, usage.ru_maxrss / 1024, output.read())
+
+
+def step_seconds(run: Measured) -> str:
+    """The wall-clock time of each step of a `tidegate run --json` that took any."""
+    result = json.loads(run.output)
+    ran = {k: v for k, v in result["seconds"].items() if k not in (*result["cached"], "total")}
+    return ", ".join(f"{step} {took:.1f}" for step, took in ran.items() if took >= 0.3)
