@@ -1,6 +1,7 @@
 """The gate on real exports. `x` decides the answer, except in the north, where it is luck."""
 
 import base64
+import collections
 import io
 import os
 import shutil
@@ -22,8 +23,10 @@ from tidegate.checks.label_faults import answer_sample
 from tidegate.components.evaluator import Evaluator
 from tidegate.errors import InputError
 from tidegate.records import seen_rows
+from tidegate.records.dataset import Repeats
 from tidegate.records.evaluation import Evaluation, Standing
-from tidegate.records.manifest import STATISTICS_FILE, Manifest
+from tidegate.records.manifest import EXTRAS_FOLDER, STATISTICS_FILE, Manifest
+from tidegate.scoring import Scorer
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=600).astype(np.float32)
@@ -92,13 +95,56 @@ def test_a_better_model_passes(examples, good, worse, tmp_path):
     assert result.compared == len(X) and "kept no record of its rows" in result.warnings[0]
 
 
+IDS = np.random.default_rng(1).integers(2**63, size=len(X), dtype=np.uint64)
+
+
+def with_ids(folder, rows=slice(None), **more):
+    columns, ids = {name: COLUMNS[name][rows] for name in ("x", "region", "answer")}, IDS[rows]
+    examples = table(folder, columns, {"x": "number"}, id_columns=("x",), **more)
+    for shard, own in enumerate(np.split(ids, [len(ids) // 3] * 2)):
+        seen_rows.write_ids(examples, "eval", str(shard), own)
+    return examples
+
+
+@pytest.mark.parametrize("overlap", [0, 1])
+def test_a_refit_is_scored_on_new_rows_and_its_measured_model_answers_for_the_old(
+    overlap, good, worse, tmp_path, monkeypatch
+):
+    repeats = Repeats(rows=1, repeated=0, with_twin=0, copies=0, eval_in_train=overlap)
+    old = np.arange(len(X)) % 4 > 0
+    gate(with_ids(tmp_path / "then", np.flatnonzero(old)[::-1], repeats=repeats), good, tmp_path)
+    refit = str(shutil.copytree(worse, tmp_path / "refit"))
+    files.copy_folder(str(tmp_path / EXTRAS_FOLDER), f"{refit}/{EXTRAS_FOLDER}")
+    seen_rows.SeenRows.of(("x",), int(old.sum()), [IDS[old]]).save(refit)
+    scored, score = collections.Counter(), Scorer.score
+
+    def counted(model, columns):
+        scored[model.folder] += len(columns["x"])
+        return score(model, columns)
+
+    monkeypatch.setattr(Scorer, "score", counted)
+    result = gate(with_ids(tmp_path / "now"), good, tmp_path / "second", served=refit)
+    assert scored == {good: len(X), refit: np.sum(~old)}
+    right, fair = np.where(old, X > 0, X > 0.3) == YES, ~old if overlap else old | True
+    assert result.compared == fair.sum() and result.served["accuracy"] == right[fair].mean()
+
+
+def test_with_no_new_rows_a_worse_model_is_refused_beside_a_refit(good, worse, tmp_path):
+    gate(examples := with_ids(tmp_path / "examples"), good, tmp_path)
+    refit = str(shutil.copytree(worse, tmp_path / "refit"))
+    files.copy_folder(str(tmp_path / EXTRAS_FOLDER), f"{refit}/{EXTRAS_FOLDER}")
+    seen_rows.SeenRows.of(("x",), len(X), [IDS]).save(refit)
+
+    result = gate(examples, worse, tmp_path / "second", served=refit, metric="accuracy")
+    assert not result.passed and not result.warnings
+    assert result.compared == len(X) and result.served["accuracy"] == GOOD
+
+
 def test_the_models_are_compared_on_the_rows_that_neither_learnt_from(good, worse, tmp_path):
-    examples = table(tmp_path / "examples", COLUMNS, {"x": "number"}, id_columns=("x",))
-    ids = np.random.default_rng(1).integers(2**63, size=len(X), dtype=np.uint64)
-    seen_rows.write_ids(examples, "eval", "0", ids)
+    examples = with_ids(tmp_path / "examples")
     seen = (X > 0) & (X <= 0.3)  # All on which the two differ.
     served = str(shutil.copytree(good, tmp_path / "served"))
-    seen_rows.SeenRows.of(("x",), int(seen.sum()), [ids[seen]]).save(served)
+    seen_rows.SeenRows.of(("x",), int(seen.sum()), [IDS[seen]]).save(served)
 
     result = gate(examples, worse, tmp_path, served=served, slices=["region"])
     right = (X > 0) == YES

@@ -32,7 +32,15 @@ _MOST_BITS = 1 << 25
 
 def write_ids(examples: str, split: Stored, shard: str, ids: Ids) -> None:
     """`ids` are those of the records in the file named `shard`, in their order."""
-    files.write(os.path.join(examples, f"Ids-{split}", f"{shard}.ids"), ids.astype("<u8").tobytes())
+    files.write(_ids_file(examples, split, shard), ids.astype("<u8").tobytes())
+
+
+def ids_of(examples: str, split: Stored, shard: str) -> Ids:
+    return np.frombuffer(files.read(_ids_file(examples, split, shard)), "<u8")
+
+
+def _ids_file(examples: str, split: Stored, shard: str) -> str:
+    return os.path.join(examples, f"Ids-{split}", f"{os.path.basename(shard)}.ids")
 
 
 def read_ids(examples: str, splits: Iterable[Split]) -> Iterator[Ids]:
@@ -101,8 +109,11 @@ class Unseen(NamedTuple):
     """Why there is no mask."""
 
 
-def unseen(examples: str, served: str) -> Unseen:
-    """For the model that is measured on these examples, and the version in the folder `served`."""
+def unseen(examples: str, served: str, held_out: Ids | None = None) -> Unseen:
+    """For the model that is measured on these examples, and the version in the folder `served`.
+
+    The rows `held_out` count as new to that version, even if its refit went on to learn them.
+    """
     dataset, seen = Dataset.load(examples), SeenRows.find(served)
     if seen is None:
         return _without_mask("The served model is from a release that kept no record of its rows")
@@ -115,6 +126,8 @@ def unseen(examples: str, served: str) -> Unseen:
 
     ids = np.concatenate(list(read_ids(examples, ["eval"])))
     mask = seen.lacks(ids)
+    if held_out is not None:
+        mask |= np.isin(ids, held_out)
     if repeats := dataset.repeats:
         if repeats.eval_in_train and (own := learnt_from(examples)):
             mask &= own.lacks(ids)

@@ -1,6 +1,7 @@
 """The gate from end to end: score both models on the eval split, decide, and save the result."""
 
 import dataclasses
+import functools
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import numpy as np
@@ -20,13 +21,15 @@ from tidegate.evaluation.gate import comparison, floors, held_out, tfma_files, v
 from tidegate.evaluation.gate.comparison import Served
 from tidegate.evaluation.gate.new_rows import Timeline, rows_to_judge
 from tidegate.evaluation.scoring_pass import Marked, ScoringPass
-from tidegate.records import seen_rows
+from tidegate.records import eval_scores, seen_rows
 from tidegate.records.backtest import Backtest
 from tidegate.records.base import Value
 from tidegate.records.dataset import IMAGE, IMAGE_FILE, TIME
+from tidegate.records.eval_scores import EvalScores
 from tidegate.records.evaluation import SKIP_FLAG, Evaluation, Mistake, Standing
 from tidegate.records.monitoring import Reference
-from tidegate.scoring import CannotScoreError, Columns, Feed, Scorer
+from tidegate.records.seen_rows import Ids
+from tidegate.scoring import CannotScoreError, Columns, Feed, Rows, Scorer
 from tidegate.targets import target_of
 from tidegate.targets.answers import Answers, Floats, Labels, Mask, Scores
 from tidegate.wording import some
@@ -74,7 +77,7 @@ def evaluate(
     sources = slices.sources(gate.slices, split)
     if gate.baseline:
         sources[_RULE] = floors.rule_source(gate.baseline, split)
-    job = _GatePass(split, new, sources, labels, old, feeds, obstacle, folder)
+    job = _GatePass(split, new, sources, labels, old, feeds, obstacle, examples, folder)
     scored = _Scored.join(job.run(folder, pipelines()))
     if len(scored.times) != size:
         raise RuntimeError(f"{examples} holds {len(scored.times)} eval examples, not {size}.")
@@ -93,7 +96,7 @@ def evaluate(
 
     in_service, to_judge = None, None
     if old and scored.served:
-        unseen, fair = seen_rows.unseen(examples, old.folder), None
+        unseen, fair = seen_rows.unseen(examples, old.folder, _held_out(job, is_dated)), None
         if unseen.mask is not None:
             mask = _newer(unseen.mask[checked], scored.times, old.folder)
             fair = comparison.fair_rows(gate, labels, answers, mask)
@@ -138,6 +141,15 @@ def _standing(served: Scorer, candidate: Scorer) -> Standing | None:
         return standing
     at_any_price = {name: value for name, value in standing.metrics.items() if name != "cost"}
     return standing.model_copy(update={"metrics": at_any_price})
+
+
+def _held_out(job: "_GatePass", is_dated: bool) -> Ids | None:
+    """The rows for which the scores are those of a model that had not learnt them.
+
+    With dates there are none to add, since what counts there is how a model does on newer rows.
+    """
+    known = None if is_dated else job.known
+    return known.ids if known and not known.overlaps else None
 
 
 def _newer(unseen: Mask, times: Floats, served: str) -> Mask:
@@ -218,8 +230,16 @@ class _GatePass(ScoringPass[_Scored]):
     served_feeds: Sequence[Feed]
     obstacle: str | None
     """Why the served model cannot score. Once it is set, the worker stops calling that model."""
+    examples: str
     folder: str
     """The Evaluator's artifact."""
+
+    @functools.cached_property
+    def known(self) -> EvalScores | None:
+        """What the served version has kept of its own gate."""
+        if not (self.served and eval_scores.are_kept(self.scorer.manifest, self.split.dataset)):
+            return None
+        return EvalScores.find(self.served.folder, self.served.manifest)
 
     @property
     def width(self) -> int:
@@ -239,9 +259,9 @@ class _GatePass(ScoringPass[_Scored]):
     def summarise(self, shard: str, batches: Iterator[tuple[Columns, Scores]]) -> _Scored | None:
         parts: list[_Scored] = []
         worst: list[Mistake] = []
-        saved = held_out.saving(batches, self.split, self.scorer.manifest, self.folder, shard)
-        for columns, scores in saved:
-            candidate, served = self.mark(self.labels, columns, scores), self._score_served(columns)
+        for columns, scores, ids in self._saving(shard, batches):
+            candidate = self.mark(self.labels, columns, scores)
+            served = self._score_served(columns, ids)
             served = served and served.with_costs_of(candidate.answers)
             located = self.labels.located(candidate.answers, columns, stored.times(columns))
             candidate = dataclasses.replace(candidate, answers=located)
@@ -250,16 +270,38 @@ class _GatePass(ScoringPass[_Scored]):
             parts.append(_Scored(candidate, stored.times(columns), served, self.obstacle, []))
         return dataclasses.replace(_Scored.join(parts), mistakes=worst) if parts else None
 
-    def _score_served(self, columns: Columns) -> Answers | None:
-        if self.served is None or self.obstacle:
+    def _saving(
+        self, shard: str, batches: Iterator[tuple[Columns, Scores]]
+    ) -> Iterator[tuple[Columns, Scores, Ids | None]]:
+        """Adds each batch's row ids, and saves the scores for the user and for the next gate."""
+        manifest, dataset = self.scorer.manifest, self.split.dataset
+        saved = held_out.saving(batches, self.split, manifest, self.folder, shard)
+        if not eval_scores.are_kept(manifest, dataset):
+            yield from ((columns, scores, None) for columns, scores in saved)
+            return
+        ids, kept, end = seen_rows.ids_of(self.examples, "eval", shard), [], 0
+        for columns, scores in saved:
+            start, end = end, end + scoring.length(columns)
+            kept.append(scores)
+            yield columns, scores, ids[start:end]
+        if kept:
+            eval_scores.save(self.folder, shard, ids, kept, manifest, dataset)
+
+    def _score_served(self, columns: Columns, ids: Ids | None) -> Answers | None:
+        if (served := self.served) is None or self.obstacle:
             return None
+
+        def score(rows: Rows | slice = slice(None)) -> Scores:
+            return served.score(scoring.converted(self.served_feeds, scoring.take(columns, rows)))
+
         try:
             with scoring.blaming_the_export("it will not load"):
-                self.served.load()
+                served.load()
             with scoring.blaming_the_export():
-                scores = self.served.score(scoring.converted(self.served_feeds, columns))
+                known = self.known
+                scores = known.completed(ids, score) if known and ids is not None else score()
                 actual = self.split.actual(columns)
-                answers: Answers = self.labels.mark(scores, actual, self.served.manifest)
+                answers: Answers = self.labels.mark(scores, actual, served.manifest)
         except CannotScoreError as error:
             self.obstacle = str(error)
             return None

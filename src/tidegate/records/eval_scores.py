@@ -1,0 +1,73 @@
+"""The measured model's scores for its eval rows, which its version keeps by row id.
+
+The next gate need not compute them again. And a refit has learnt those rows, so only these scores
+let a candidate be compared with it there.
+"""
+
+import dataclasses
+import io
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from tidegate import files
+from tidegate.records.dataset import Dataset
+from tidegate.records.manifest import EXTRAS_FOLDER, Manifest
+from tidegate.records.seen_rows import Ids
+
+_FOLDER = f"{EXTRAS_FOLDER}/eval_scores"
+# Eval rows times classes. Each worker holds them all.
+_MOST_NUMBERS = 1 << 24
+
+
+def save(
+    folder: str, shard: str, ids: Ids, batches: Sequence[Any], model: Manifest, dataset: Dataset
+) -> None:
+    """`batches` are a target's `Scores` for the shard's rows."""
+    fields = {
+        name: np.concatenate([vars(each)[name] for each in batches]) for name in vars(batches[0])
+    }
+    overlaps = bool(dataset.repeats and dataset.repeats.eval_in_train)
+    np.savez(stream := io.BytesIO(), ids=ids, classes=model.classes, overlaps=overlaps, **fields)
+    files.write(os.path.join(folder, _FOLDER, f"{os.path.basename(shard)}.npz"), stream.getvalue())
+
+
+def are_kept(model: Manifest, dataset: Dataset) -> bool:
+    numbers = dataset.size("eval") * max(1, len(model.classes))
+    return dataset.id_columns is not None and numbers <= _MOST_NUMBERS
+
+
+@dataclasses.dataclass(frozen=True)
+class EvalScores:
+    ids: Ids
+    """In ascending order."""
+    fields: dict[str, npt.NDArray[Any]]
+    overlaps: bool
+    """Whether some of the rows were among the training rows too."""
+
+    @classmethod
+    def find(cls, folder: str, model: Manifest) -> "EvalScores | None":
+        paths = files.walk(os.path.join(folder, _FOLDER))
+        shards = [dict(np.load(io.BytesIO(files.read(path)))) for path in paths]
+        if not shards or tuple(shards[0]["classes"]) != model.classes:
+            return None
+        names = shards[0].keys() - {"classes", "overlaps"}
+        fields = {name: np.concatenate([shard[name] for shard in shards]) for name in names}
+        ids, rows = np.unique(fields.pop("ids"), return_index=True)
+        return cls(ids, {n: each[rows] for n, each in fields.items()}, bool(shards[0]["overlaps"]))
+
+    def completed(self, ids: Ids, score: Callable[[npt.NDArray[np.intp]], Any]) -> Any:
+        """The scores of these rows. `score` is asked for those that are not known.
+
+        If all are, it gets one row, so that an export that no longer runs is still noticed.
+        """
+        places = self.ids.searchsorted(ids).clip(max=len(self.ids) - 1)
+        unknown = np.flatnonzero(self.ids[places] != ids)
+        fresh = score(unknown if len(unknown) else np.zeros(1, np.intp))
+        fields = {name: self.fields[name][places] for name in vars(fresh)}
+        for name, values in fields.items():
+            values[unknown] = vars(fresh)[name][: len(unknown)]
+        return dataclasses.replace(fresh, **fields)
