@@ -61,7 +61,9 @@ class Settings(Value):
         )
 
     def of_type(self, type_name: str) -> dict[str, Feature]:
-        return {name: each for name, each in self.features.items() if each.type == type_name}
+        """Those that a model reads as this type. Its own come before those that are `also` it."""
+        read = ((name, each) for name, each in self.features.items() if type_name in each.read_as)
+        return dict(sorted(read, key=lambda item: item[1].type != type_name))
 
 
 def _by_entity(config: Config) -> tuple[str, ...]:
@@ -149,14 +151,16 @@ def _slots(table: Settings) -> list[Slot]:
                 "feature": name,
                 "monotone": feature.direction,
                 "by_entity": name in table.by_entity,
+                # A code's values have ids as a category.
+                "value_ids": not slot.is_number or (table.value_ids and not feature.also),
             }
         )
         for type_name, column_type in COLUMN_TYPES.items()
         for name, feature in table.of_type(type_name).items()
-        for slot in column_type.graph.slots(name, feature)
+        for slot in column_type.graph.slots(
+            name if type_name == feature.read_as[0] else f"{name} ({type_name})", feature
+        )
     ]
-    if not table.value_ids:
-        owned = [slot.model_copy(update={"value_ids": not slot.is_number}) for slot in owned]
     owned.sort(key=lambda slot: not slot.is_number)
     crosses = [
         Slot(name=" x ".join(cross), kind="cross", fixed_size=table.cross_buckets)
@@ -169,8 +173,12 @@ def _slot_values(inputs: Features, table: Settings) -> list[tf.Tensor]:
     """All floats and all strings, in the order of their slots. Either may have no columns."""
     parts = []
     for type_name, column_type in COLUMN_TYPES.items():
-        if of_type := [inputs[name] for name in table.of_type(type_name)]:
-            parts += column_type.graph.values(tf.concat(of_type, axis=1))
+        features, graph = table.of_type(type_name), column_type.graph
+        of_type = [inputs[name] for name, each in features.items() if each.type == type_name]
+        if others := [inputs[name] for name, each in features.items() if each.type != type_name]:
+            of_type.append(graph.converted(tf.concat(others, axis=1)))
+        if of_type:
+            parts += graph.values(tf.concat(of_type, axis=1))
     rows = tf.shape(parts[0])[0]
     return [
         tf.concat([p for p in parts if p.dtype == dtype] or [tf.zeros([rows, 0], dtype)], axis=1)

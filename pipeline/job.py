@@ -126,11 +126,13 @@ class Job:
 
     def _with_defaults(self) -> "Job":
         serving = self.root.serving
-        earlier = defaults.inherited(self.config, serving.manifest(serving.current()))
+        served = serving.manifest(serving.current())
+        earlier = defaults.inherited(self.config, served)
         if self.flags.accept_data_changes:  # A column may have come, or gone.
             earlier = {k: v for k, v in earlier.items() if not v or k not in _NAMING_COLUMNS}
         job = self.with_inferred(defaults.stated(earlier))
         found = Inference(job.readable, self.config.left_out() - earlier.keys())
+        found.served_types = {each.name: each.type for each in served.columns} if served else {}
         if found.open:
             defaults.infer(found)
         return job.with_inferred(found.settings, found.warnings)

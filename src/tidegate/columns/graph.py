@@ -29,6 +29,10 @@ class Graph(ABC):
     def slots(self, name: str, feature: Feature) -> list[Slot]:
         """The slots that encode one feature. A feature cross uses the first."""
 
+    def converted(self, values: tf.Tensor) -> tf.Tensor:
+        """The values of features of another type that are `also` of this one."""
+        return values
+
     def values(self, inputs: tf.Tensor) -> list[tf.Tensor]:
         """From `[batch, features]` to `[batch, slots]`: floats to scale, strings to look up."""
         return [inputs]

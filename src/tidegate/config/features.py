@@ -18,10 +18,13 @@ from tidegate.spellings import time_zone
 BucketCount = Annotated[int, Field(ge=2, le=1_000_000)]
 
 TYPE_SETTINGS: Final[dict[TypeName, set[str]]] = {
-    "number": {"buckets", "monotone", "expression", "missing", "decimal", "suffixes", "precision"},
+    "number": {
+        *("also", "buckets", "monotone", "expression"),
+        *("missing", "decimal", "suffixes", "precision"),
+    },
     "date": {"missing", "date_order", "zone", "first_year"},
     "text": set(),
-    "category": {"hash", "not_missing", "verbatim"},
+    "category": {"also", "hash", "not_missing", "verbatim"},
 }
 """The keys of `features.NAME` that suit each type and not every type."""
 
@@ -30,6 +33,9 @@ class Feature(Section):
     type: TypeName
     """How the column is read. `age: number` is short for `age: {type: number}`. With an
     `expression` or a `function` it is `number` by default."""
+    also: Literal["number", "category", "text"] | None = None
+    """[A second way](tables.md#codes-and-names) for the model to read it: a category as a `number`
+    or a `text`, or a number as a `category`. Clients and the data check go by `type`."""
     buckets: tuple[float, ...] | None = None
     """For a number: ascending cuts, each the start of a range that gets weights of its own. By
     default its frequent values get them."""
@@ -76,6 +82,9 @@ class Feature(Section):
     @model_validator(mode="before")
     @classmethod
     def _from_bare_type(cls, value: Any) -> Any:
+        # So that `--set features.NAME.type=number` is enough to overrule a guess.
+        if isinstance(value, dict) and "also" in value and value["also"] == value.get("type"):
+            value = {key: each for key, each in value.items() if key != "also"}
         if isinstance(value, dict) and value.keys() & {"expression", "function"}:
             return {"type": "number", **value}
         return {"type": value} if isinstance(value, str) else value
@@ -144,6 +153,23 @@ class Feature(Section):
                         f"Remove it, or set `type: {suits}`"
                     )
         return self
+
+    @model_validator(mode="after")
+    def _second_type_suits(self) -> Self:
+        if self.also == "text" and self.type != "category":
+            raise ValueError(f"a {self.type} has no words. Remove `also`, or set `type: category`")
+        if self.also == "text" and self.hash:
+            raise ValueError("a text learns a vocabulary. Remove `hash` or `also`")
+        if self.also and self.monotone:
+            raise ValueError("`monotone` cannot hold for a category. Remove it or `also`")
+        return self
+
+    @property
+    def read_as(self) -> tuple[TypeName, ...]:
+        """The types whose slots a model gets. A text's include a category's."""
+        if self.also == "text":
+            return (self.also,)
+        return (self.type, self.also) if self.also else (self.type,)
 
     @property
     def direction(self) -> int:

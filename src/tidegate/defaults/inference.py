@@ -20,6 +20,8 @@ class Inference:
     """The dotted keys that may be chosen. Those that the user set are not among them."""
     feature_edits: Sequence[str] = ()
     """Each as `--set` takes it, to be made to the features that are inferred."""
+    served_types: dict[str, str] = field(default_factory=dict)
+    """The type of each column that the version in service reads, and so its clients send."""
 
     settings: dict[str, Any] = field(default_factory=dict)
     reasons: dict[str, str] = field(default_factory=dict)

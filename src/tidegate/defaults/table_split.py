@@ -148,7 +148,7 @@ def find_entities(
         groups = _groups(columns[name])
         if groups is None or (not is_named and groups.max() < _LEAST_UNNAMED):
             continue
-        fixes_label = _is_constant_within(groups, np.unique(label, return_inverse=True)[1])
+        fixes_label = is_constant_within(groups, np.unique(label, return_inverse=True)[1])
         others = (columns[n] for n, each in roles.items() if n != name and each.kind == "number")
         if (
             is_person
@@ -183,10 +183,10 @@ def _groups(text: pa.Array) -> Integers | None:
 def _identifies_entity(groups: Integers, text: pa.Array) -> bool:
     """Whether a number is the entity's own, and fine enough to recognise it by."""
     codes = text.dictionary_encode().indices.to_numpy()
-    return bool(codes.max() >= groups.max() / 4) and _is_constant_within(groups, codes)
+    return bool(codes.max() >= groups.max() / 4) and is_constant_within(groups, codes)
 
 
-def _is_constant_within(groups: Integers, codes: Integers) -> bool:
+def is_constant_within(groups: Integers, codes: Integers) -> bool:
     shuffled = np.random.RandomState(0).permutation(np.flatnonzero(groups >= 0))
     order = shuffled[np.argsort(groups[shuffled], kind="stable")]
     paired = groups[order[1:]] == groups[order[:-1]]

@@ -19,7 +19,7 @@ from tidegate.config import Config, Data, loading
 from tidegate.config.features import raw_columns
 from tidegate.dataset import survey
 from tidegate.dataset.sample import TextSample
-from tidegate.defaults import column_roles, inference, table_label, table_split
+from tidegate.defaults import column_roles, inference, second_types, table_label, table_split
 from tidegate.defaults.inference import Inference
 from tidegate.defaults.table_label import as_numbers
 from tidegate.defaults.table_split import Entity
@@ -54,6 +54,7 @@ def choose(found: Inference) -> None:
             barred |= {each.column for each in entities}
             roles |= _as_text(drawn, roles, barred)
         found.warnings += _set_leaks_aside(TARGETS[found.config.data.task], drawn, label, roles)
+        roles |= second_types.choose(found, drawn, label, roles, entities)
         found.warnings += [r.warning for r in roles.values() if r.warning and not r.can_be_key]
 
     surveyed = None

@@ -21,6 +21,10 @@ class CategoryGraph(Graph):
         kept = (*(column.not_missing or ()), *spellings.LOOK_MISSING)
         return tf.where(is_marker(values, but=kept), "", values)
 
+    def converted(self, values: tf.Tensor) -> tf.Tensor:
+        spelt = tf.strings.as_string(tf.where(tf.equal(values, 0), 0.0, values))
+        return tf.where(tf.math.is_finite(values), spelt, "")
+
     def slots(self, name: str, feature: Feature) -> list[Slot]:
         if feature.hash:
             return [Slot(name=name, kind="hash", fixed_size=feature.hash)]

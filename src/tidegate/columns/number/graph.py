@@ -5,12 +5,14 @@ import re
 
 import tensorflow as tf
 
-from tidegate.columns.graph import Graph
+from tidegate.columns.graph import Graph, trimmed
 from tidegate.config import Feature
 from tidegate.records.dataset import Column
 from tidegate.records.encoding import Slot
 
 _PLAIN = r"[-+]?\d+(\.\d*)?([eE][-+]?\d+)?"
+# `to_number` fails on longer text.
+_CODE = r"-?\d{1,18}(\.\d{1,9})?"
 
 
 class NumberGraph(Graph):
@@ -24,6 +26,12 @@ class NumberGraph(Graph):
 
     def tidy(self, values: tf.Tensor, column: Column) -> tf.Tensor:
         return tf.where(tf.math.is_finite(values), values, math.nan)
+
+    def converted(self, values: tf.Tensor) -> tf.Tensor:
+        """Any code is a category, and one that spells no number is missing as a number."""
+        codes = trimmed(values)
+        is_number = tf.strings.regex_full_match(codes, _CODE)
+        return tf.strings.to_number(tf.where(is_number, codes, "nan"))
 
     def slots(self, name: str, feature: Feature) -> list[Slot]:
         if feature.buckets:

@@ -1,6 +1,7 @@
 """Recognises and parses a column of free text, and splits it into words."""
 
 import re
+from collections import Counter
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -21,6 +22,9 @@ _SHORT, _PHRASE, _SENTENCE = 1.8, 3, 8
 # A category can learn nothing of a value that it has seen once.
 _SEEN_ONCE = 0.1
 _MANY_SENTENCES = 200
+# The share of a category's values that have a word of another's, or are a slip away from one.
+_SHARING, _RESPELT = 0.5, 0.25
+_SHORTEST_SPELLING, _LONGEST_SPELLING = 5, 40
 # A URL or a path has parts too, but without separators it is more often an identifier.
 _SEPARATOR = r"[\s\p{Z},;|]|[^\x00-\x7f]"
 _PERSON = re.compile(
@@ -48,6 +52,32 @@ def recognise(sample: ColumnSample) -> Role | None:
     # Two-word values are useful as text only if their words recur in other pairs.
     recur = len(words.unique()) <= len(words) / 2
     return Role("text") if recur and not _PERSON.fullmatch(names.fold(sample.name)) else None
+
+
+def shared_parts(name: str, distinct: pa.Array) -> str | None:
+    """What a category's values have in common, so that one of them can say something of another."""
+    starts = pc.utf8_slice_codeunits(distinct[:_MAX_TEXTS], 0, _START)
+    if _is_template(starts) or _PERSON.fullmatch(names.fold(name)):
+        return None
+    listed = (filter(str.isalpha, words) for words in split_words(starts).to_pylist())
+    # Values that differ only in digits or in case count once.
+    phrases = {tuple(words) for words in listed}
+    recurring = Counter(word for words in phrases for word in set(words))
+    sharing = sum(any(recurring[word] > 1 and len(word) > 1 for word in each) for each in phrases)
+    if sharing >= max(FEW, _SHARING * len(phrases)):
+        return "words"
+    slips = [_slips(value) for value in starts.to_pylist()]
+    reached = Counter(each for of_value in slips for each in of_value)
+    respelt = sum(any(reached[each] > 1 for each in of_value) for of_value in slips)
+    return "spellings" if respelt >= _RESPELT * len(slips) else None
+
+
+def _slips(value: str) -> set[str]:
+    """Its letters, less any one. Values that a slip of the finger parts have one in common."""
+    letters = "".join(filter(str.isalnum, value.casefold()))[:_LONGEST_SPELLING]
+    if len(letters) < _SHORTEST_SPELLING or not letters.isalpha():
+        return set()
+    return {letters[:place] + letters[place + 1 :] for place in range(len(letters) + 1)}
 
 
 def is_spelt(name: str, text: pa.Array) -> bool:
