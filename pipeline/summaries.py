@@ -132,22 +132,30 @@ def _headline(result: Result) -> str:
 def _show_metrics(terminal: Terminal, result: Result, outputs: Outputs) -> None:
     evaluation = Evaluation.find(outputs.evaluation) if outputs.evaluation else None
     intervals = evaluation.intervals if evaluation else {}
-    served = evaluation.served if evaluation else None
-    headers = [f"{result.examples['eval']:,} eval examples", "model>", "95% interval>"]
+    compared = _compared_scores(evaluation) if evaluation else {}
+    headers = [f"{result.examples['eval']:,} eval examples", "model>", "95% interval>", *compared]
     rows = [
         [
             metric.title,
             figure(value := result.metrics[name]),
             " to ".join(figure(end, like=value) for end in intervals.get(name, ())),
-            *([_figure(served.get(name), value)] if served else []),
+            *(_figure(scores.get(name), value) for scores in compared.values()),
         ]
         for name, metric in METRICS.items()
         if name in result.metrics
     ]
-    if served:
-        fewer = 0 < result.compared < result.examples["eval"]
-        headers.append(f"served, on {result.compared:,}>" if fewer else "served>")
     _table(terminal, headers, rows)
+
+
+def _compared_scores(evaluation: Evaluation) -> dict[str, Mapping[str, float]]:
+    """By header. Scores on a part of the eval examples compare only with those on the same part."""
+    if not (served := evaluation.served):
+        return {}
+    if not 0 < evaluation.compared < evaluation.size:
+        return {"served>": served}
+    own = {name: served[name] + change.value for name, change in evaluation.differences.items()}
+    part = f"on {evaluation.compared:,}>"
+    return {f"model {part}": own, f"served {part}": served}
 
 
 def _show_quality(terminal: Terminal, result: MonitorResult) -> None:
