@@ -32,7 +32,7 @@ def render(result: Result, outputs: Outputs, config: Config, data_digest: str | 
     dataset = _find(Dataset, outputs.examples)
     served = _find(Manifest, outputs.baseline)
     model = _find(Manifest, outputs.model and f"{outputs.model}/Format-Serving")
-    lineage = _lineage(result, outputs, data_digest, served, model)
+    lineage = _lineage(result, data_digest, served, model)
     periods = backtest.dated_periods(_find(Backtest, outputs.evaluation))
     loss = "log_loss" if dataset and target_of(dataset).has_classes else "rmse"
     label = config.data.label or (dataset.label if dataset else None)
@@ -66,6 +66,7 @@ def render(result: Result, outputs: Outputs, config: Config, data_digest: str | 
         charts=charts,
         forecasts=forecasts,
         model=model,
+        artifacts=[(name.replace("_", " ").capitalize(), path) for name, path in outputs if path],
         lineage=[(name, value) for name, value in lineage if value],
     )
 
@@ -100,7 +101,6 @@ def _warnings(result: Result, evaluation: Evaluation | None, config: Config) -> 
 
 def _lineage(
     result: Result,
-    outputs: Outputs,
     data_digest: str | None,
     served: Manifest | None,
     model: Manifest | None,
@@ -116,5 +116,3 @@ def _lineage(
         yield "It restores version", served.restores
     yield "In service", result.export
     yield "Log", result.log
-    for name, folder in outputs:
-        yield name.replace("_", " ").capitalize(), folder

@@ -68,7 +68,7 @@ def after_run(result: Result, found: Evidence) -> Advice:
     ]
     if any(check.kind in ("floor", "slice", "gap", "size") for check in failed):
         again = f"{_promote(result)} judges this model again, without training"
-        steps.append(Step(f"If a limit is too strict, change it under `gate`. Then {again}."))
+        steps.append(Step(f"To relax a limit, change it under `gate`. Then {again}."))
     if refusing := [remark.step for remark in result.remarks if remark.refuses]:
         text = f"Correct what your own step {some(refusing)} objects to, and run again."
         steps.append(Step(text))
@@ -197,8 +197,8 @@ def _floor(checks: Sequence[Check], result: Result, found: Evidence) -> Iterator
     old = found.evaluation.served or {}
     limits = [(c.metric, c.threshold) for c in checks if c.metric and c.threshold is not None]
     if all(name in old and METRICS[name].drop(old[name], limit) > 0 for name, limit in limits):
-        text = "The version in service misses this limit too, so today's eval data may be harder."
-        yield Step(f"{text} See whether it has moved.", "data")
+        text = "The version in service misses this limit too"
+        yield Step(f"{text}: either the limit is too strict, or the eval data has changed.", "data")
     else:
         text = "Look at the worst mistakes for wrong labels, or for what a new feature would tell."
         yield Step(text, "mistakes")

@@ -67,6 +67,8 @@ def training(record: Training, gate_metric: str) -> list[Chart]:
         split, _, measure = name.rpartition("/")
         if points:
             by_measure.setdefault(measure, {})[split or "train"] = points
+    if "loss" in by_measure and gate_metric != "log_loss":
+        by_measure.pop("log_loss", None)  # The same curve, or nearly.
     known = ["loss", "accuracy", gate_metric, "top5", "auc", *METRICS]
     measures = sorted(by_measure, key=lambda m: known.index(m) if m in known else len(known))
     return [

@@ -24,7 +24,8 @@ _UNITS = {
 _SECRET = r"password|passwd|secret|token|credential"
 _SECRET_IN_TEXT = re.compile(rf"(?i)(://[^/:@\s]*:)[^/\s]+(?=@)|((?:{_SECRET})\w*=)[^&\s]+")
 _FIGURE = r"[-−+]?\d[\d,.:e+-]*%?"
-_RANGE = re.compile(rf"(?<![\w#&]){_FIGURE} to {_FIGURE}")
+# In escaped text: a range, or a short word in quotes.
+_WHOLE = re.compile(rf"(?<![\w#&]){_FIGURE} to {_FIGURE}|(?<!\S)&#34;\S{{1,24}}&#34;")
 
 
 def message(text: str) -> Markup:
@@ -36,7 +37,7 @@ def message(text: str) -> Markup:
     def marked(part: str, python: str | None) -> str:
         if python:
             return Markup('<code data-python="{}">{}</code>').format(python, part)
-        shown = _RANGE.sub(r'<span class="whole">\g<0></span>', str(escape(part)))
+        shown = _WHOLE.sub(r'<span class="whole">\g<0></span>', str(escape(part)))
         return re.sub(r"(?<!\S)`([a-z_.]+)`", r"<code>\1</code>", shown)
 
     return Markup("".join(marked(*part) for part in flags.split(text)))
@@ -87,7 +88,7 @@ def as_yaml(config: Config) -> str:
     """What the user set. A report gets passed around, so nothing like a password is in it."""
     tree = _without_secrets(config.without_secrets())
     return yaml.safe_dump(
-        tree, sort_keys=False, allow_unicode=True, default_flow_style=None, width=52
+        tree, sort_keys=False, allow_unicode=True, default_flow_style=None, width=40
     )
 
 

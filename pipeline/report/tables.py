@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Iterator
 from tidegate.config import Gate
 from tidegate.records.dataset import Dataset
 from tidegate.records.evaluation import ClassScore, Difference, Evaluation, Slice, SliceTable
+from tidegate.records.explanation import Importance
 from tidegate.records.metrics import FIGURES, METRICS, default_metric
 from tidegate.records.training import Trial, Tuning
 from tidegate.targets.base import Target
@@ -147,6 +148,12 @@ def slice_metrics(gate: Gate, table: SliceTable) -> list[str]:
 def class_rows(evaluation: Evaluation) -> list[ClassScore]:
     rows = list(evaluation.classes)
     return sorted(rows, key=lambda row: row.recall) if len(rows) > UNFOLDED else rows
+
+
+def by_importance(columns: Iterable[str], importance: Importance | None) -> list[str]:
+    """So that a wide table scrolls to the least telling. Those that name a row stay in front."""
+    known = importance.by_column if importance else {}
+    return sorted(columns, key=lambda name: -known.get(name, math.inf))
 
 
 def trial_rows(tuning: Tuning) -> list[tuple[int, Trial]]:
