@@ -6,6 +6,7 @@ import re
 import shlex
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -164,3 +165,17 @@ def test_each_kind_of_result_is_reworded_but_not_the_words_of_an_own_step_or_a_f
     failed = reworded(MonitorResult(status="failed", reasons=(fault,), warnings=(said,)))
     assert (type(failed), failed.reasons, failed.warnings) == (MonitorResult, (fault,), (meant,))
     assert reworded(Predictions(1, (), (said,))).warnings == (meant,)
+
+
+def test_the_errors_and_warnings_of_real_calls_name_arguments(tmp_path):
+    frame = pd.DataFrame(
+        {"x": [n * 7 % 200 / 3 for n in range(200)], "--label": ["no", "yes"] * 100}
+    )
+    with pytest.warns(tidegate.DataWarning) as warned:
+        config = tidegate.init(frame)
+    (took,) = (str(each.message) for each in warned if "Took" in str(each.message))
+    assert took.startswith('Took "--label" as') and "`tidegate.init(label=…)`" in took
+    with pytest.raises(tidegate.InputError, match=r"`tidegate.run\(\)`, or give the `root` that"):
+        tidegate.runs(config, root=tmp_path)
+    with pytest.raises(tidegate.InputError, match=r"Write one with `tidegate.init\(data\)`"):
+        tidegate.run(tmp_path / "none.yaml")

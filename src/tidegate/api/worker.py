@@ -17,7 +17,7 @@ from multiprocessing.connection import Connection
 from typing import TYPE_CHECKING, Any
 
 from tidegate import threads
-from tidegate.api import frames
+from tidegate.api import frames, messages
 from tidegate.api.frames import Files
 from tidegate.config import Config, database_urls
 from tidegate.errors import InputError, RootBusyError
@@ -199,12 +199,11 @@ def serve(descriptor: int) -> None:
         while request := connection.recv():
             try:
                 _adopt_callers_state(request)
-                reply = Reply(offered[request.command](**_with_open_root(request)))
-            # As their base classes, since the caller would have to import a subclass's module.
-            except InputError as error:
-                reply = Reply(error=InputError(str(error)))
-            except RootBusyError as error:
-                reply = Reply(error=RootBusyError(str(error)))
+                with messages.errors_reworded():
+                    returned = offered[request.command](**_with_open_root(request))
+                reply = Reply(messages.reworded(returned))
+            except (InputError, RootBusyError) as error:
+                reply = Reply(error=error)
             except Exception as error:
                 reply = Reply(error=FailedError(commands.failure(error)))
             send(reply)
