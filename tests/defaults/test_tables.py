@@ -247,3 +247,34 @@ def test_a_decimal_mark_is_fixed_only_if_every_file_has_it(tmp_path):
     held_out = write(tmp_path, as_csv(rows), "eval.csv")
     draft = draft_config(write(tmp_path, train), eval_source=held_out, out=tmp_path / "job.yaml")
     assert yaml.safe_load(draft.text)["features"]["x"] == "number"
+
+
+@pytest.mark.parametrize(
+    ("data", "files", "name"),
+    [
+        ("Shop orders 2024-05.csv", {}, "Shop_orders"),
+        ("train.csv", {}, "churn"),
+        ("orders.csv", {"runs/orders/root.json": ""}, "orders"),
+        # A job that exists keeps its root, and no job takes that of another.
+        ("orders.csv", {"runs/tidegate/root.json": ""}, "tidegate"),
+        ("orders.csv", {"tidegate.yaml": "data: {train: old.csv}"}, "tidegate"),
+        ("orders.csv", {"tidegate.yaml": "name: 2024"}, "2024"),
+        ("orders.csv", {"tidegate.yaml": "{broken"}, "tidegate"),
+        ("orders.csv", {"orders.yaml": ""}, "tidegate"),
+        ("census.csv", {}, "tidegate"),
+    ],
+)
+def test_a_new_job_is_named_after_its_data(data, files, name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for path, content in (files | {data: as_csv(customers())}).items():
+        write((tmp_path / path).parent, content, (tmp_path / path).name)
+    out = tmp_path / "tidegate.yaml"
+    out.write_text(draft_config(data, label="churn", out=out).text)
+    assert loading.load(str(out)).name == name
+
+
+def test_the_split_by_date_is_told_once_and_its_dates_are_left_to_the_run(tmp_path):
+    draft, config = init(tmp_path, as_csv(customers(ordered=lambda n, _: day(n // 4))))
+    (told,) = draft.warnings
+    assert told.startswith('Took the rows for a log by "ordered"')
+    assert "validation from" in survey(config).warnings[0]

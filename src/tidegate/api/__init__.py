@@ -109,7 +109,7 @@ def init(
     tables = {name: store.name(table) for name, table in (related or {}).items()}
     flags = configs.as_flags(settings, store)
     with tempfile.TemporaryDirectory(prefix="tidegate-") as scratch:
-        target = Path(out).expanduser() if out else Path(scratch, "tidegate.yaml")
+        target = Path(out).expanduser() if out else Path(scratch, "tidegate-draft.yaml")
         folder = str(target.parent)
         with messages.errors_reworded(), writing_out(target), frames.stored(store.files, folder):
             found = worker.call(

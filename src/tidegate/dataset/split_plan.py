@@ -19,6 +19,8 @@ from tidegate.sources.reader import FileRole
 from tidegate.targets.classification import labels
 from tidegate.wording import count, first_lines, quote, some
 
+DATE_CUT = "The newest rows by"
+"""How the note begins that gives the dates of the splits."""
 _MAX_NOTES = 10
 
 
@@ -195,9 +197,7 @@ def _cut_warnings(ingestion: TableIngestion, cut: Cut, quantiles: Quantiles) -> 
         undated = " Rows without a date are trained on." if UNDATED in quantiles.positions else ""
         if cut.horizon:
             held_out += f", each after a gap of {ingestion.data.horizon}"
-        notes.append(
-            f'The newest rows by "{ingestion.split_by.name}" are held out: {held_out}.{undated}'
-        )
+        notes.append(f'{DATE_CUT} "{ingestion.split_by.name}" are held out: {held_out}.{undated}')
     sizes, rows = cut.sizes(quantiles), sum(quantiles.rows)
     wanted = Cut.by_share(ingestion.data).validation_from
     # Chance alone rarely moves the share of 200 rows this far.

@@ -15,7 +15,7 @@ import yaml
 from tidegate import defaults, files, names
 from tidegate.config import Config, database_urls, loading
 from tidegate.config.related import named_source, table_name
-from tidegate.dataset import row_ids
+from tidegate.dataset import row_ids, split_plan
 from tidegate.defaults import related_tables, table_label
 from tidegate.defaults.inference import Inference
 from tidegate.errors import InputError, did_you_mean
@@ -25,6 +25,8 @@ from tidegate.wording import quote
 
 UNNAMED = "init"
 """Such a config takes the name of its file."""
+_DEFAULT_NAME = "tidegate"
+_NO_SUBJECT = ("data", "dataset", "train", "training", "table", "input")
 _FIRST = ("kind", "train", "eval", "columns", "image", "image_path", "label", "task", "name")
 _OF_A_FORECAST = {
     "data": "The newest periods are held out, for a rolling backtest.",
@@ -82,7 +84,9 @@ def draft_config(
 
                 unnamed_series.refuse(found)
     assert found.survey
-    warnings = map(by_setting, (*found.warnings, *found.survey.warnings))
+    # Each run gives the dates of its own splits.
+    of_data = (each for each in found.survey.warnings if not each.startswith(split_plan.DATE_CUT))
+    warnings = map(by_setting, (*found.warnings, *of_data))
     return Draft(_config_text(found, asked, out), tuple(warnings))
 
 
@@ -158,10 +162,31 @@ def _config_text(found: Inference, asked: Config, out: Path) -> str:
         del tree["data"]["kind"]
     if tree["name"] == UNNAMED:
         del tree["name"]
+        tree |= {"name": name} if (name := _job_name(asked, found.config, out)) else {}
     sections = [_section(name, tree[name], found) for name in Config.model_fields if name in tree]
     return f"# {_printable(found.summary)}\n" + "\n".join(
         "".join(f"{line}\n" for line in section) for section in sections
     )
+
+
+def _job_name(asked: Config, config: Config, out: Path) -> str | None:
+    """None for the file's own. A name gives the root, so a job that exists keeps the one it has."""
+    if out.exists():
+        with contextlib.suppress(yaml.YAMLError, OSError):
+            tree = yaml.load(out.read_bytes(), yaml.BaseLoader)
+            name = tree.get("name") if isinstance(tree, dict) else None
+            return name if isinstance(name, str) else None
+        return None
+    folders = (Path(), out.parent)
+    if out.stem != _DEFAULT_NAME or any((each / "runs" / out.stem).exists() for each in folders):
+        return None
+    name = table_name(asked.data.sources[0], (), "data")
+    name = re.sub(r"([ _-]+w?\d+)+$", "", name)  # Next week's file has another date.
+    if name.lower() in _NO_SUBJECT:
+        name = config.data.label or ""
+    name = re.sub(r"[^\w.-]+|^\W", "_", name)
+    is_taken = name in loading.presets() or out.with_name(f"{name}.yaml").exists()
+    return None if is_taken else name or None
 
 
 def _section(section: str, settings: Any, found: Inference) -> Iterator[str]:
