@@ -10,7 +10,7 @@ PYTEST := $(BIN)/python -m compileall -q src components modules pipeline && \
 UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo .venv-uv/bin/uv)
 INSTALL := $(UV) pip install --quiet --python $(BIN)/python --compile-bytecode --no-deps
 
-.PHONY: setup run test test-slow test-image lint bench docs lock
+.PHONY: setup run test test-slow test-image lint bench docs tutorial lock
 
 setup: $(READY)
 
@@ -44,6 +44,11 @@ bench: $(READY)
 
 docs: $(READY)
 	$(BIN)/python -m tidegate.pipeline.cli.reference > docs/configuration.md
+
+# Renews the tutorial's output and the manual's pictures. It needs Chromium and ChromeDriver.
+tutorial: $(READY)
+	rm -rf build/tutorial
+	$(BIN)/python -m tests.integration.tutorial build/tutorial
 
 lock: $(filter .venv-uv/%,$(UV))
 	$(UV) pip compile --quiet --extra dev --extra s3 --no-header --no-annotate --python-version 3.10 \
