@@ -82,10 +82,13 @@ def _shown(step, whole):
 
 def take_pictures(root):
     with chromium() as browser:
+        # A capture has no scroll bar, so with one it would differ from what was measured.
+        hidden = {"hidden": True}
+        browser.call("/goog/cdp/execute", cmd="Emulation.setScrollbarsHidden", params=hidden)
         for name, (run, *ends) in _PICTURES.items():
             browser.open(root / f"runs/{run}/report.html", _PIXELS)
             first, last = (browser.evaluate(_BOX, end) for end in ends)
-            top, bottom = max(0, first["top"] - 16), last["bottom"] + 6
+            top, bottom = max(0, first["top"] - 16), last["bottom"] + 4
             clip = {"x": 0, "y": top, "width": _PIXELS, "height": bottom - top, "scale": 4 / 3}
             options = {"clip": clip, "captureBeyondViewport": True}
             shot = browser.call("/goog/cdp/execute", cmd="Page.captureScreenshot", params=options)
