@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.modules.learners.made import served
-from tidegate.modules.learners.forest import CategoricalSplit, Forest, NumericSplit
+from tidegate.modules.learners.forest import Forest
 
 NUMBERS, CATEGORIES = [0, 1, 2, 3], [4, 5]
 COLUMNS = NUMBERS + CATEGORIES
@@ -41,10 +41,8 @@ def awkward(random, forest, matrix):
     """Rows whose cells lie on thresholds, next to them, or beyond anything seen in training."""
     rows = matrix[random.integers(0, len(matrix), 700)]
     for column in COLUMNS:
-        cuts = [
-            s.threshold for s in forest.splits if isinstance(s, NumericSplit) and s.column == column
-        ]
-        cuts = np.float32([cut for cut in cuts if abs(cut) > 1e-30])
+        cuts = forest.splits["threshold"][forest.splits["column"] == column]
+        cuts = cuts[abs(cuts) > 1e-30]
         beside = [np.nextafter(cuts, np.float32(end)) for end in (-np.inf, np.inf)]
         odd = [np.inf, -np.inf, 0, 3e38] if column in NUMBERS else [-1, 0, 41, 1_000_000]
         changed = random.random(len(rows)) < 0.4
@@ -80,12 +78,27 @@ def test_the_graph_scores_as_lightgbm_does(seed, classes, leaves, random_cuts):
 
 def test_those_tables_bring_every_kind_of_split():
     splits = Forest.of(trained(*table(np.random.default_rng(0), 3)), 8, COLUMNS).splits
-    assert {split.column for split in splits} == set(COLUMNS)
-    assert {split.missing_go_left for split in splits if isinstance(split, NumericSplit)} == {
-        True,
-        False,
-    }
-    assert max(len(split.categories) for split in splits if isinstance(split, CategoricalSplit)) > 3
+    assert set(splits["column"]) == set(COLUMNS)
+    assert set(splits["missing_go_left"][np.isin(splits["column"], NUMBERS)]) == {True, False}
+    bitsets = [int.from_bytes(each, "little") for each in splits["categories"] if each]
+    assert max(map(int.bit_count, bitsets)) > 3 and max(bitsets) > 2**32
+
+
+def test_a_tree_may_have_more_leaves_than_a_byte_can_number():
+    random = np.random.default_rng(0)
+    matrix, _ = table(random, 2, rows=3000)
+    booster = trained(matrix, random.integers(0, 2, 3000), 2, num_leaves=600)
+    forest = Forest.of(booster, 2, COLUMNS)
+    assert forest.leaves > 2 * 256
+    np.testing.assert_allclose(scores(forest, matrix), raw(booster, matrix), rtol=0, atol=1e-5)
+
+
+def test_a_row_scores_the_same_to_the_last_bit_in_any_batch():
+    matrix, labels = table(np.random.default_rng(0), 3, rows=600)
+    forest = Forest.of(trained(matrix, labels, 20), 20, COLUMNS)
+    whole = scores(forest, matrix)
+    for rows in (slice(63, 64), slice(500, 565)):
+        np.testing.assert_array_equal(scores(forest, matrix[rows]), whole[rows])
 
 
 def test_a_sum_weighs_forests_that_read_different_columns():
