@@ -9,7 +9,8 @@ import tensorflow as tf
 from scipy.special import expit
 
 from tests.evaluation.gate.exports import export, yes_if
-from tidegate.scoring import Scorer, blaming_the_export
+from tidegate import threads
+from tidegate.scoring import Scorer, blaming_the_export, internals
 
 X = np.linspace(-3, 3, 1500, dtype=np.float32)
 
@@ -35,6 +36,20 @@ def test_many_rows_come_back_in_their_order(folder):
     with closing(Scorer(folder)) as scorer:
         names, numbers = scorer.explained_outputs({"x": X, "unread": np.zeros((len(X), 4))})
     assert names == ["yes"] and numbers[:, 0] == pytest.approx(expit(X), abs=1e-6)
+
+
+def test_a_batch_is_shared_among_the_cores_and_converted_to_the_inputs_type(folder):
+    with mock.patch.object(threads, "CORES", 3), closing(Scorer(folder)) as scorer:
+        for values in (np.tile(X, 5).astype(np.float64), X[:1], X[:0]):
+            found = scorer.score({"x": values}).probabilities[:, 1]
+            assert found == pytest.approx(expit(values), abs=1e-6)
+
+
+def test_tensorflow_still_prepares_a_callable():
+    with tf.compat.v1.Session(graph=tf.Graph()) as session:
+        fed = tf.compat.v1.placeholder(tf.int64, [None])
+        double = internals.prepared(session, [fed.name], [(2 * fed).name])
+        assert double(np.array([1, 2]))[0].tolist() == [2, 4]
 
 
 def test_a_lack_of_memory_is_not_blamed_on_the_export():

@@ -40,8 +40,13 @@ def as_stored(raw: Features, columns: Sequence[Column]) -> Features:
 
 def composed(texts: tf.Tensor) -> tf.Tensor:
     """Unicode's NFC of a `[batch]`, for which TensorFlow has no standard op."""
-    decompositions, classes, pairs = _tables()
     rows = tf.where(tf.strings.regex_full_match(texts, r"(?s).*[^\x00-\x{2ff}].*"))
+    # Most requests have nothing to compose, and so skip hundreds of ops.
+    return tf.cond(tf.size(rows) > 0, lambda: _composed_at(texts, rows), lambda: texts)
+
+
+def _composed_at(texts: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
+    decompositions, classes, pairs = _tables()
     # Nothing composes with a space, so one before each text keeps them apart.
     decoded = tf.strings.unicode_decode(" " + tf.gather_nd(texts, rows), "UTF-8")
     parts = _look_up(decompositions, decoded.values)

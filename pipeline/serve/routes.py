@@ -22,6 +22,7 @@ _JSON = "application/json"
 # Time limits on receiving a request. Uvicorn has one only between requests.
 STALL_SECONDS = 20.0
 _MIN_BYTES_PER_SECOND = 10_000
+_SMALL_BYTES = 4096
 _BYTES = {"type": "object", "properties": {"b64": {"type": "string"}}, "required": ["b64"]}
 
 
@@ -55,8 +56,7 @@ def application(name: str, watcher: VersionWatcher, workers: Executor, max_bytes
 
     async def predict(request: Request) -> Response:
         body = await _body(request, max_bytes)
-        output = await asyncio.wrap_future(workers.submit(version_of(request).predict, body))
-        return Response(output, media_type=_JSON)
+        return Response(await _answer(version_of(request), body, workers), media_type=_JSON)
 
     async def on_error(request: Request, error: Exception) -> Response:
         if isinstance(error, RequestError):
@@ -73,6 +73,13 @@ def application(name: str, watcher: VersionWatcher, workers: Executor, max_bytes
     for kind in (RequestError, HTTPException, Exception):
         app.add_exception_handler(kind, on_error)
     return app
+
+
+async def _answer(version: LoadedVersion, body: bytes, workers: Executor) -> bytes:
+    """A few rows are scored sooner than they are handed to a worker and back."""
+    if len(body) <= _SMALL_BYTES and not version.manifest.has_images:
+        return version.predict(body)
+    return await asyncio.wrap_future(workers.submit(version.predict, body))
 
 
 async def _body(request: Request, max_bytes: int) -> bytes:

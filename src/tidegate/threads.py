@@ -59,7 +59,9 @@ def environment() -> dict[str, str]:
     # OpenBLAS and Arrow follow OpenMP's count.
     counts = ("OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS")
     waiting = {"OMP_WAIT_POLICY": "passive", "OPENBLAS_THREAD_TIMEOUT": "4"}
-    return dict.fromkeys(counts, str(cores())) | waiting | dict(os.environ)
+    # Otherwise a process's first session sets the size of the pool for all that follow.
+    own_pools = {"TF_OVERRIDE_GLOBAL_THREADPOOL": "true"}
+    return dict.fromkeys(counts, str(cores())) | waiting | own_pools | dict(os.environ)
 
 
 CORES = cores()

@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import math
 import os
 import re
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -33,6 +34,7 @@ from tidegate.records.manifest import (
     STATISTICS_FILE,
     Manifest,
 )
+from tidegate.scoring import internals
 from tidegate.targets import target_of
 from tidegate.targets.answers import Scores
 from tidegate.wording import some
@@ -45,6 +47,8 @@ Columns = Mapping[str, Values]
 Rows = npt.NDArray[np.intp]
 
 _ROWS_A_THREAD = 512
+# As the size of a session's thread pool.
+_CALLERS_THREAD = -1
 # Each character of a text takes some 200 bytes on its way through the graph.
 _CHARACTERS_AT_ONCE = 1_000_000
 # From here up, float32 no longer holds every whole number.
@@ -68,6 +72,7 @@ class Scorer:
         self.folder, self.manifest = folder, Manifest.load(folder)
         self._session: Any = None
         self._signatures: Any = None
+        self._calls: dict[str, _Call] = {}
 
     @classmethod
     def of_served(cls, folder: str) -> Scorer:
@@ -103,9 +108,8 @@ class Scorer:
         return self._scores(EXAMPLES_SIGNATURE, {name: np.array(serialized, dtype=object)})
 
     def score_in_batches(self, columns: Columns) -> Iterator[tuple[Columns, Scores]]:
-        """Many rows, on several cores: one batch alone leaves most of them idle."""
-        starts = range(0, length(columns), _ROWS_A_THREAD)
-        batches = (take(columns, slice(start, start + _ROWS_A_THREAD)) for start in starts)
+        """Many rows, with the outputs of only a few in memory at a time."""
+        batches = _batches(columns, _ROWS_A_THREAD)
         return threads.in_order(lambda batch: (batch, self.score(batch)), batches, _bytes)
 
     def explained_outputs(self, columns: Columns) -> tuple[list[str], Floats]:
@@ -117,13 +121,15 @@ class Scorer:
 
     def run(self, signature_name: str, inputs: Columns) -> Columns:
         """All of a signature's outputs, for inputs by its own names."""
-        signature = self.signatures[signature_name]
-        fetches = {name: tensor.name for name, tensor in signature.outputs.items()}
-        feeds = {signature.inputs[name].name: values for name, values in inputs.items()}
-        if not any(COLUMN_TYPES[column.type].has_words for column in self.manifest.columns):
-            return dict(self._session.run(fetches, feeds))
-        parts = [self._session.run(fetches, part) for part in _split_by_characters(feeds)]
-        return {name: np.concatenate([part[name] for part in parts]) for name in fetches}
+        if not (call := self._calls.get(signature_name)):
+            signature = self.signatures[signature_name]
+            call = self._calls[signature_name] = _Call(self._session, signature)
+        if self.manifest.has_images or length(inputs) <= 1:
+            return call(inputs)
+        has_words = any(COLUMN_TYPES[column.type].has_words for column in self.manifest.columns)
+        runs = _split_by_characters(inputs) if has_words else [inputs]
+        parts = [part for run in runs for part in _on_all_cores(call, run)]
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     def _scores(self, signature_name: str, inputs: Columns) -> Scores:
         outputs = self.run(signature_name, inputs)
@@ -132,14 +138,40 @@ class Scorer:
     def _loaded(self) -> tuple[Any, Any]:
         import tensorflow as tf
 
-        # A session loads an Estimator's export several times faster than tf.saved_model.load.
         config = tf.compat.v1.ConfigProto(allow_soft_placement=True)
         config.gpu_options.allow_growth = True
-        # Rewriting a wide table's graph takes longer than scoring with it, and gains nothing.
-        config.graph_options.rewrite_options.disable_meta_optimizer = not self.manifest.has_images
+        config.experimental.disable_thread_spinning = True
+        if not self.manifest.has_images:
+            # A table's ops are so small that handing one to a thread or a GPU costs more than it.
+            config.inter_op_parallelism_threads = _CALLERS_THREAD
+            config.intra_op_parallelism_threads, config.device_count["GPU"] = 1, 0
+            # Rewriting its graph takes longer than scoring with it, and gains nothing.
+            config.graph_options.rewrite_options.disable_meta_optimizer = True
+            config.graph_options.optimizer_options.opt_level = tf.compat.v1.OptimizerOptions.L0
+            config.experimental.disable_functional_ops_lowering = True
+        # A session loads an Estimator's export several times faster than tf.saved_model.load.
         session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
         graph = tf.compat.v1.saved_model.load(session, [tf.saved_model.SERVING], self.folder)
         return graph.signature_def, session
+
+
+class _Call:
+    """A signature, prepared once."""
+
+    def __init__(self, session: Any, signature: Any) -> None:
+        import tensorflow as tf
+
+        inputs, outputs = dict(signature.inputs), dict(signature.outputs)
+        self._dtypes = {
+            name: tf.as_dtype(each.dtype).as_numpy_dtype for name, each in inputs.items()
+        }
+        self._outputs = list(outputs)
+        feeds, fetches = ([each.name for each in side.values()] for side in (inputs, outputs))
+        self._run = internals.prepared(session, feeds, fetches)
+
+    def __call__(self, inputs: Columns) -> Columns:
+        arrays = [np.asarray(inputs[name], dtype) for name, dtype in self._dtypes.items()]
+        return dict(zip(self._outputs, self._run(*arrays), strict=True))
 
 
 def length(columns: Columns) -> int:
@@ -158,6 +190,18 @@ def as_numbers(text: Values | Sequence[str], dtype: type = np.float32) -> Values
 
 def _bytes(batch: Columns) -> int:
     return sum(values.nbytes for values in batch.values())
+
+
+def _batches(columns: Columns, size: int) -> Iterator[Columns]:
+    return (take(columns, slice(start, start + size)) for start in range(0, length(columns), size))
+
+
+def _on_all_cores(call: _Call, inputs: Columns) -> Iterable[Columns]:
+    """A table's session has no threads of its own, so the rows are shared out."""
+    size = max(_ROWS_A_THREAD, math.ceil(length(inputs) / threads.CORES))
+    if length(inputs) <= size:
+        return [call(inputs)]
+    return threads.in_order(call, _batches(inputs, size), _bytes)
 
 
 def _split_by_characters(feeds: Columns) -> list[Columns]:
