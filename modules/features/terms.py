@@ -22,16 +22,16 @@ _CHARACTERS_FOR_RUNS = 1000
 
 def of(texts: tf.Tensor) -> Features:
     """From cleaned `[batch, texts]` strings, a sparse int64 `[batch, any]` for each kind."""
-    lower = tf.strings.lower(tf.reshape(texts, [-1]), encoding="utf-8")
+    # A category's texts repeat, and so do all texts in the batches that explain a model.
+    distinct, places = tf.unique(tf.reshape(texts, [-1]), tf.int64)
+    lower = tf.strings.lower(distinct, encoding="utf-8")
     words = tf.strings.split(tf.strings.regex_replace(lower, spellings.LONE, r" \0 "))
     words = words.with_values(tf.strings.to_hash_bucket_fast(words.values, 1 << HASH_BITS))
     start = tf.strings.substr(lower, 0, _CHARACTERS_FOR_RUNS, unit="UTF8_CHAR")
     padded = tf.where(tf.equal(lower, ""), "", tf.strings.join([" ", start, " "]))
     characters = tf.strings.unicode_decode(padded, "UTF-8")
-    return {
-        WORDS: _ngrams(words, _WORD_NGRAMS, texts, KINDS.index(WORDS)),
-        RUNS: _ngrams(characters, _CHARACTER_NGRAMS, texts, KINDS.index(RUNS)),
-    }
+    hashes = {WORDS: _ngrams(words, _WORD_NGRAMS), RUNS: _ngrams(characters, _CHARACTER_NGRAMS)}
+    return {kind: _in_bags(tf.gather(hashes[kind], places), texts.shape[1], kind) for kind in KINDS}
 
 
 def counted(transformed: Features, texts: int) -> tf.SparseTensor:
@@ -50,9 +50,7 @@ def as_matrix(counts: tf.compat.v1.SparseTensorValue) -> sparse.csr_matrix:
     return sparse.csr_matrix(entries, tuple(counts.dense_shape))
 
 
-def _ngrams(
-    pieces: tf.RaggedTensor, sizes: tuple[int, ...], texts: tf.Tensor, kind: int
-) -> tf.SparseTensor:
+def _ngrams(pieces: tf.RaggedTensor, sizes: tuple[int, ...]) -> tf.RaggedTensor:
     """Hashes the n-grams of these sizes. None crosses from one text to the next."""
     count, text_of_piece = tf.size(pieces.values, tf.int64), pieces.value_rowids()
     padded = tf.pad(pieces.values, [[0, max(sizes)]])
@@ -60,13 +58,14 @@ def _ngrams(
     hashes = [tf.bitcast(tf.fingerprint(windows[:, :size]), tf.int64) for size in sizes]
     left = tf.gather(pieces.row_limits(), text_of_piece) - tf.range(count)
     found = tf.where(left[:, tf.newaxis] >= sizes)
-
-    text = tf.gather(text_of_piece, found[:, 0])
-    bag = text % texts.shape[1] * len(KINDS) + kind
     terms = tf.bitwise.bitwise_and(tf.gather_nd(tf.stack(hashes, 1), found), (1 << HASH_BITS) - 1)
-    return tf.RaggedTensor.from_value_rowids(
-        terms + bag * (1 << HASH_BITS),
-        text // texts.shape[1],
-        nrows=tf.shape(texts, tf.int64)[0],
-        validate=False,
-    ).to_sparse()
+    text = tf.gather(text_of_piece, found[:, 0])
+    return tf.RaggedTensor.from_value_rowids(terms, text, pieces.nrows(), validate=False)
+
+
+def _in_bags(hashes: tf.RaggedTensor, texts: int, kind: str) -> tf.SparseTensor:
+    """From a row for each text to one for each example, which has so many."""
+    bags = tf.range(hashes.nrows()) % texts * len(KINDS) + KINDS.index(kind)
+    terms = hashes.values + tf.gather(bags * (1 << HASH_BITS), hashes.value_rowids())
+    splits = hashes.row_splits[::texts]
+    return tf.RaggedTensor.from_row_splits(terms, splits, validate=False).to_sparse()

@@ -26,8 +26,10 @@ class TextGraph(Graph):
         return [Slot(name=name, kind="category", has_words=True), *measures]
 
     def values(self, inputs: tf.Tensor) -> list[tf.Tensor]:
-        texts = cleaned_texts(inputs)
-        return [tf.reshape(_measures(texts), [-1, inputs.shape[1] * len(_MEASURES)]), texts]
+        distinct, places = tf.unique(tf.reshape(inputs, [-1]))
+        texts, width = cleaned_texts(distinct), inputs.shape[1]
+        measures = tf.reshape(tf.gather(_measures(texts), places), [-1, width * len(_MEASURES)])
+        return [measures, tf.reshape(tf.gather(texts, places), [-1, width])]
 
 
 def cleaned_texts(texts: tf.Tensor) -> tf.Tensor:
