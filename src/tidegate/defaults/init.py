@@ -142,7 +142,7 @@ def _no_config_yet() -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        flags = "--set KEY=VALUE, or --label, --columns or --max-bad-rows"
+        flags = "--label, --columns, --max-bad-rows or --set KEY=VALUE"
         raise InputError(f"{error}\nGive init a setting with {flags}.") from None
 
 
@@ -162,7 +162,7 @@ def _config_text(found: Inference, asked: Config, out: Path) -> str:
         del tree["data"]["kind"]
     if tree["name"] == UNNAMED:
         del tree["name"]
-        tree |= {"name": name} if (name := _job_name(asked, found.config, out)) else {}
+        tree |= {"name": job} if (job := _job_name(asked, found.config, out)) else {}
     sections = [_section(name, tree[name], found) for name in Config.model_fields if name in tree]
     return f"# {_printable(found.summary)}\n" + "\n".join(
         "".join(f"{line}\n" for line in section) for section in sections

@@ -4,6 +4,7 @@ This comes after the split is chosen and leaks are set aside, so it moves no row
 """
 
 import dataclasses
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -43,9 +44,13 @@ def choose(
     # The user's own model counts on each feature's shape, and a forecast makes its own features.
     if config.model.own_code or config.data.forecast:
         return {}
-    edited = {n for n in roles if any(n in edit.partition(".")[2] for edit in found.feature_edits)}
-    free = {name: role for name, role in roles.items() if name not in edited}
-    changed = _codes(found, drawn, label, free, entities)
+    edits = "\n".join(found.feature_edits)
+    free = {n: r for n, r in roles.items() if not re.search(rf"(?<!\w){re.escape(n)}(?!\w)", edits)}
+    ids = [*names.match(config.data.entity, list(roles)).values()]
+    ids += [each.column for each in entities[:1]]
+    grouping = names.match([config.data.split_by or ""], list(roles)).values()
+    ids = ids or [name for name in grouping if name not in date_columns(roles)]
+    changed = _codes(found, drawn, label, free, ids)
     if drawn.rows * sum(bool(role.type) for role in roles.values()) <= _MOST_CELLS:
         for name in (name for name, role in free.items() if role.kind == "category"):
             present = values.without_markers(drawn.columns[name]).drop_null()
@@ -66,12 +71,10 @@ def _codes(
     drawn: TextSample,
     label: npt.NDArray[Any],
     roles: dict[str, Role],
-    entities: Sequence[Entity],
+    ids: Sequence[str],
 ) -> dict[str, Role]:
+    """`ids` are the columns that say whom a row is about."""
     config, header = found.config, list(drawn.columns)
-    ids = [*names.match(config.data.entity, header).values(), *(e.column for e in entities[:1])]
-    grouping = names.match([config.data.split_by or ""], header).values()
-    ids = ids or [name for name in grouping if name not in date_columns(roles)]
     owners = pd.DataFrame({name: _numbered(drawn.columns[name]) for name in ids})
     # Clients send these as floats, and costs do arithmetic on them.
     types = found.served_types | (config.costs.columns if config.costs else {})
