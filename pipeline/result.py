@@ -106,7 +106,7 @@ class Result(Value):
         # Without a base, a link to one of its sections would load the notebook into the frame.
         base = '<head>\n<base href="about:srcdoc">'
         page = files.read(self.report).decode().replace("<head>", base, 1)
-        page = re.sub('<code data-python="([^"]*)">[^<]*', r"<code>\1", page)
+        page = re.sub('<code data-python="([^"]*)">.*?(?=</code>)', r"<code>\1", page, flags=re.S)
         return (
             f"<p><b>{self.status}</b>, with version {self.version or 'none'} in service</p>"
             f'<iframe title="Report of run {self.run}" sandbox srcdoc="{html.escape(page)}" '

@@ -66,6 +66,7 @@ def render(result: Result, outputs: Outputs, config: Config, data_digest: str | 
         charts=charts,
         forecasts=forecasts,
         model=model,
+        served=served,
         artifacts=[(name.replace("_", " ").capitalize(), path) for name, path in outputs if path],
         lineage=[(name, value) for name, value in lineage if value],
     )

@@ -15,6 +15,12 @@ from tidegate.wording import quote, some
 
 _SHAPE_THE_MODEL = ("data", "related", "series", "features", "model", "train", "tune", "costs")
 _DIFFERS_EACH_RUN = re.compile(r"data\.(train|eval)|related\..*\.source")
+# The checks that a person may overrule, and when.
+_SKIPPABLE = {
+    "leak": "No later run clears this by itself. If the gain is real",
+    "new_rows": "If they are right, release this model now",
+    "comparison": "To release it all the same",
+}
 
 
 class Step(NamedTuple):
@@ -66,7 +72,11 @@ def after_run(result: Result, found: Evidence) -> Advice:
         if (checks := [check for check in failed if check.kind == kind])
         for step in advise(checks, result, found)
     ]
-    if any(check.kind in ("floor", "slice", "gap", "size") for check in failed):
+    kinds = {check.kind for check in failed}
+    if kinds and kinds <= _SKIPPABLE.keys() and not result.refusals:
+        when = next(text for kind, text in _SKIPPABLE.items() if kind in kinds)
+        steps.append(Step(f"{when}: {_promote(result, skip=True)}."))
+    if kinds & {"floor", "slice", "gap", "size"}:
         again = f"{_promote(result)} judges this model again, without training"
         steps.append(Step(f"To relax a limit, change it under `gate`. Then {again}."))
     if refusing := [remark.step for remark in result.remarks if remark.refuses]:
@@ -139,15 +149,11 @@ def _leak(checks: Sequence[Check], result: Result, found: Evidence) -> Iterator[
         "out of `features`, and run again.",
         "importance",
     )
-    yield Step(
-        f"No later run clears this by itself. If the gain is real: {_promote(result, skip=True)}."
-    )
 
 
 def _new_rows(checks: Sequence[Check], result: Result, found: Evidence) -> Iterator[Step]:
     text = "Check the labels of the newest rows at their source. Correct them, and run again."
     yield Step(text, "backtest")
-    yield Step(f"If they are right, release this model now: {_promote(result, skip=True)}.")
 
 
 def _output(checks: Sequence[Check], result: Result, found: Evidence) -> Iterator[Step]:
@@ -178,14 +184,13 @@ def _comparison(checks: Sequence[Check], result: Result, found: Evidence) -> Ite
         yield Step(f"Give the data the columns that {served} reads, and run again.")
     elif found.changed:
         settings = some(found.changed, 8)
-        yield Step(f"Since {served}, the config has changed in {settings}. Undo that, and rerun.")
+        yield Step(f"Since {served}, the config has changed in {settings}. Try without that.")
     else:
         same = f"The settings are those of {served}, so look" if found.changed == [] else "Look"
         if moved := _moved(found.findings.ranked_columns if found.findings else ()):
             yield Step(f"{same} at the data, and first at {some(moved)}, which moved.", "data")
         else:
             yield Step(f"{same} for wrong labels or lost rows in the new data.", "mistakes")
-    yield Step(f"To release it all the same: {_promote(result, skip=True)}.")
 
 
 def _moved(columns: Iterable[ColumnFindings]) -> list[str]:

@@ -26,9 +26,12 @@ def over_time(track: Track) -> Chart:
         axes.plot(times, track.naive, color=COLOURS["second"], linewidth=1, marker=marker, ms=2)
         axes.plot(times, track.actual, color=COLOURS["ink"], marker=marker)
         axes.plot(times, track.predicted, color=COLOURS["accent"], marker=marker)
-        ticks = dates.AutoDateLocator(minticks=2, maxticks=5)
-        axes.xaxis.set_major_locator(ticks)
-        axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(ticks))
+        # Whole dates. Of matplotlib's short ones, February 29 and March 1 read as "29 Mar".
+        axes.set_xticks(sorted({times[len(times) * sixths // 6] for sixths in (1, 3, 5)}))
+        has_hours = any(time % 1 for time in times)
+        axes.xaxis.set_major_formatter(
+            dates.DateFormatter("%b %d %H:%M" if has_hours else "%Y-%m-%d")
+        )
         shorten_ticks(axes.yaxis)
 
     return Chart(track.name, svg(f"track-{track.name}", 2.4, draw), {} if track.low else _LINES)

@@ -24,8 +24,12 @@ _UNITS = {
 _SECRET = r"password|passwd|secret|token|credential"
 _SECRET_IN_TEXT = re.compile(rf"(?i)(://[^/:@\s]*:)[^/\s]+(?=@)|((?:{_SECRET})\w*=)[^&\s]+")
 _FIGURE = r"[-−+]?\d[\d,.:e+-]*%?"
-# In escaped text: a range, or a short word in quotes.
-_WHOLE = re.compile(rf"(?<![\w#&]){_FIGURE} to {_FIGURE}|(?<!\S)&#34;\S{{1,24}}&#34;")
+# In escaped text: a range, a date, or a short word in quotes.
+_WHOLE = re.compile(
+    rf"(?<![\w#&]){_FIGURE} to {_FIGURE}|\b\d{{4}}-\d\d-\d\d\b|(?<!\S)&#34;\S{{1,24}}&#34;"
+)
+_FLAG = re.compile(r"(?<!\S)--[a-z-]{1,24}")
+_KEPT_WHOLE = r'<span class="whole">\g<0></span>'
 
 
 def message(text: str) -> Markup:
@@ -36,8 +40,9 @@ def message(text: str) -> Markup:
 
     def marked(part: str, python: str | None) -> str:
         if python:
-            return Markup('<code data-python="{}">{}</code>').format(python, part)
-        shown = _WHOLE.sub(r'<span class="whole">\g<0></span>', str(escape(part)))
+            words = _FLAG.sub(_KEPT_WHOLE, str(escape(part)))
+            return f'<code data-python="{escape(python)}">{words}</code>'
+        shown = _WHOLE.sub(_KEPT_WHOLE, str(escape(part)))
         return re.sub(r"(?<!\S)`([a-z_.]+)`", r"<code>\1</code>", shown)
 
     return Markup("".join(marked(*part) for part in flags.split(text)))

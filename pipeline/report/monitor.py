@@ -69,11 +69,15 @@ def render(
 
 
 def _ranked(found: Monitoring) -> list[ColumnFindings]:
-    """Those that moved first, and among equals those that matter most to the model."""
+    """Those that moved first, and among equals those that matter most to the model.
 
-    def rank(column: ColumnFindings) -> tuple[bool, float, float]:
+    Those that are not tested come last.
+    """
+
+    def rank(column: ColumnFindings) -> tuple[bool, bool, float, float]:
         broken, distance = column.severity()
-        return broken or distance > 0, max(found.importance.get(column.name, 0), 0), distance
+        importance = max(found.importance.get(column.name, 0), 0)
+        return broken or distance > 0, bool(column.shifts), importance, distance
 
     return sorted(found.columns, key=rank, reverse=True)
 

@@ -21,9 +21,10 @@ def column(name, alarm=False, **more):
     return ColumnFindings(name=name, type="number", rows=9, missing=0, shifts=[shift], **more)
 
 
-def refused(kind, *, served=None, findings=None, explained=None, changed=None):
-    check = Check(kind=kind, passed=False, sentence="No.", metric="auc", threshold=0.9)
-    evaluation = Evaluation(passed=False, metrics={"auc": 0.8}, checks=[check], served=served)
+def refused(*kinds, served=None, findings=None, explained=None, changed=None):
+    missed = {"passed": False, "sentence": "No.", "metric": "auc", "threshold": 0.9}
+    checks = [Check(kind=kind, **missed) for kind in kinds]
+    evaluation = Evaluation(passed=False, metrics={"auc": 0.8}, checks=checks, served=served)
     found = advice.Evidence(evaluation, findings, explained, changed)
     steps = advice.after_run(Result(status="refused", run=7, version=3), found).steps
     return " ".join(step.text for step in steps)
@@ -36,6 +37,7 @@ def test_each_kind_of_check_has_advice_of_its_own():
     # It would be refused again by the others.
     skippable = {kind for kind, text in texts.items() if "CONFIG 7 --skip-comparison" in text}
     assert skippable == {"leak", "new_rows", "comparison"}
+    assert "--skip-comparison" not in refused("comparison", "floor")
 
 
 def test_a_worse_model_is_put_down_to_the_settings_that_changed_or_else_to_the_data():

@@ -260,8 +260,11 @@ def test_a_regression_is_legible_at_any_scale(browser, tmp_path, scale, offset, 
     assert [worst[1] - worst[0]] == close([errors[abs(errors).argmax()]])
     assert len(browser.texts("#residuals div:has(> svg)")) == 3
     assert len(browser.texts(".bands tbody tr")) == 5
-    for place in ("[data-metric=rmse]", "[data-metric=mae]", "#slices th:nth-child(3)"):
-        assert browser.texts(f"{place} .unit") == [f"in “{COLUMN}”"]
+    assert (
+        browser.texts(":is([data-metric=rmse], [data-metric=mae]) .unit") == [f"in “{COLUMN}”"] * 2
+    )
+    for section in ("residuals", "slices", "mistakes"):
+        assert f"in the units of {COLUMN}" in browser.texts(f"#{section} .note")[0]
     assert browser.texts("[data-metric=rmse] .good") and not browser.texts("#thresholds")
     assert not browser.texts("[data-metric=coverage] .good")
     assert browser.texts("script, img") == []

@@ -140,7 +140,7 @@ def _verdict(timeline: Timeline, record: Backtest, period: Period) -> NewRows:
     found = dict(_unusual(record.usual, period))
     rows = f"the {period.rows:,} new rows ({period.dates})"
     if not found:
-        usual = f"The label in {rows} is as usual, by the last {len(record.usual)} periods."
+        usual = f"The labels of {rows} are like those of the last {len(record.usual)} periods."
         known = periods.usual_ranking(record.usual, period) is not None
         return NewRows(record, period, (_check(True, usual),) if known else ())
 
