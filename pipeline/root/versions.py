@@ -239,9 +239,10 @@ def _columns(manifest: Manifest | None) -> set[str]:
 
 def _default_target(serving: Serving) -> int:
     if (version := _previous_version(serving)) is None:
+        others = serving.versions()[:-1]
+        advice = " Name one with --to, even one that was rolled back." if others else ""
         raise InputError(
-            f"There is no earlier model to go back to. {_versions_kept(serving)} "
-            "Name one with --to, even one that was rolled back."
+            f"There is no earlier model to go back to. {_versions_kept(serving)}{advice}"
         )
     return version
 

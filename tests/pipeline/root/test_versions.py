@@ -59,6 +59,12 @@ def test_a_version_that_no_run_made_is_not_replaced_unasked(root):
     assert push(root, "A", skip_comparison=True).version == 8
 
 
+def test_with_one_version_there_is_no_other_to_name(root):
+    push(root, "A")
+    with pytest.raises(InputError, match=r"no earlier model.*Versions kept: 1\.$"):
+        versions.rollback(root)
+
+
 def test_rollbacks_walk_back_and_never_return_to_a_withdrawn_model(root):
     for weights in "ABC":
         push(root, weights)
@@ -66,7 +72,7 @@ def test_rollbacks_walk_back_and_never_return_to_a_withdrawn_model(root):
     assert served(root) == (4, "B")
     versions.rollback(root)
     assert served(root) == (5, "A")
-    with pytest.raises(InputError, match="no earlier model"):
+    with pytest.raises(InputError, match=r"no earlier model.*--to"):
         versions.rollback(root)
 
     push(root, "D")
