@@ -69,7 +69,8 @@ def faults(message):
         named += [each.id for each in call.args if isinstance(each, ast.Name)]
         known = FUNCTIONS[function] if function else set().union(*FUNCTIONS.values())
         yield from set(named) - known - {"VALUE"}
-        # A word of the sentence must not be taken for a value.
+        # A word or a comma of the sentence must not be taken for a value.
+        yield from re.findall(r'\w+,"', python)
         yield from set(re.findall(r'="([a-z]+)"', python)) - {"regression"}
 
 
@@ -97,6 +98,7 @@ def test_no_message_in_the_code_would_be_shown_wrongly():
         "Pass --fast.",
         'Pass "--strict".',
         "Give --time instead.",
+        "Give --set KEY=VALUE, or --label.",
         "Then run tidegate rollback.",
         "Try `tidegate runs --force`.",
         "Try `tidegate run --verbose`.",
