@@ -184,10 +184,8 @@ class _InputCheck:
     def warnings(self, found: Mapping[str, Profile], label: str | None) -> list[str]:
         """Raises if a broken column matters, and was not accepted."""
         settings, export = self._settings, self._model.folder
-        findings = inputs.check_input(export, found, settings.drift, settings.history, label)
-        broken = [column.name for column in findings.columns if column.stopped]
-        problems = dict(zip(broken, findings.problems, strict=True))
-        unaccepted = [name for name in broken if name not in settings.accept]
+        problems = inputs.broken_columns(export, found, settings.drift, settings.history, label)
+        unaccepted = [name for name in problems if name not in settings.accept]
         stops = self._that_matter(unaccepted) if unaccepted and not settings.strict else unaccepted
         if stops:
             why = "With --strict" if settings.strict else "That changes the answers, so"
@@ -199,7 +197,7 @@ class _InputCheck:
             lines = first_lines(map(problems.__getitem__, stops), _MAX_PROBLEMS, " that are broken")
             raise InputError("\n".join([*lines, advice]))
         return [
-            *(f"Accepted: {problems[name]}" for name in broken if name in settings.accept),
+            *(f"Accepted: {problems[name]}" for name in problems if name in settings.accept),
             *first_lines(map(problems.__getitem__, unaccepted), _MAX_PROBLEMS, " that are broken"),
             *([f"The answers depend little on {some(unaccepted)}."] if unaccepted else []),
         ]
@@ -286,7 +284,7 @@ def _write_csv(stream: BinaryIO, batches: Iterable[pa.RecordBatch], verbatim: bo
                 text = _quoted(text)
             fields.append(text)
         lines = pc.binary_join_element_wise(*fields, ",").to_numpy(zero_copy_only=False)
-        stream.write("".join(f"{line}\n" for line in lines).encode())
+        stream.write("\n".join([*lines, ""]).encode())
     return neutralised
 
 

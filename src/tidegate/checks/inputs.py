@@ -34,22 +34,13 @@ def check_input(
     """
     if not (trained := _training_profiles(served)):
         return Findings()
-    now = {name: found[name] for name in trained if name in found and found[name].rows}
-    if label in now and (labels := now.pop(label)).present:
-        now[label] = dataclasses.replace(labels, rows=labels.present)
+    now = _comparable(trained, found, label)
     dataset = _as_dataset(Manifest.load(served), now, label or "")
     earlier = DataHistory.read_or_empty(history)
     usual = earlier.limits(max((profile.rows for profile in now.values()), default=1))
     shifts = drift.measure(dataset, {SERVED: (trained, now)}, settings, usual)
 
-    faults: dict[str | None, str] = {}
-    for column in dataset.columns:
-        name = column.name
-        if now[name].rows >= _LEAST_ROWS and settings.threshold(name):
-            exempt = bool(drift.exemption(trained[name], dataset, settings))
-            known = _history_of_version(trained[name].outline(), earlier.column(name))
-            if fault := column_faults.input_fault(column, now[name].outline(), known, exempt):
-                faults[name] = fault
+    faults = _faults(dataset, trained, now, settings, earlier)
     return Findings(
         problems=tuple(faults.values()),
         shifts_warn=True,
@@ -60,6 +51,47 @@ def check_input(
             if column.name in now
         ),
     )
+
+
+def broken_columns(
+    served: str,
+    found: Mapping[str, Profile],
+    settings: Drift,
+    history: str | None,
+    label: str | None,
+) -> dict[str, str]:
+    """The problems of `check_input`, by column, without the tests of drift, which are slow to load."""
+    trained = _training_profiles(served)
+    now = _comparable(trained, found, label)
+    dataset = _as_dataset(Manifest.load(served), now, label or "")
+    return _faults(dataset, trained, now, settings, DataHistory.read_or_empty(history))
+
+
+def _comparable(
+    trained: Mapping[str, Profile], found: Mapping[str, Profile], label: str | None
+) -> dict[str, Profile]:
+    now = {name: found[name] for name in trained if name in found and found[name].rows}
+    if label in now and (labels := now.pop(label)).present:
+        now[label] = dataclasses.replace(labels, rows=labels.present)
+    return now
+
+
+def _faults(
+    dataset: Dataset,
+    trained: Mapping[str, Profile],
+    now: Mapping[str, Profile],
+    settings: Drift,
+    earlier: DataHistory,
+) -> dict[str, str]:
+    faults = {}
+    for column in dataset.columns:
+        name = column.name
+        if now[name].rows >= _LEAST_ROWS and settings.threshold(name):
+            exempt = bool(drift.exemption(trained[name], dataset, settings))
+            known = _history_of_version(trained[name].outline(), earlier.column(name))
+            if fault := column_faults.input_fault(column, now[name].outline(), known, exempt):
+                faults[name] = fault
+    return faults
 
 
 def usual_values(served: str, size: int, random: np.random.Generator) -> dict[str, Values]:

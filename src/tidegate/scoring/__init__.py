@@ -126,7 +126,7 @@ class Scorer:
             call = self._calls[signature_name] = _Call(self._session, signature)
         if self.manifest.has_images or length(inputs) <= 1:
             return call(inputs)
-        has_words = any(COLUMN_TYPES[column.type].has_words for column in self.manifest.columns)
+        has_words = any(COLUMN_TYPES[c.also or c.type].has_words for c in self.manifest.columns)
         runs = _split_by_characters(inputs) if has_words else [inputs]
         parts = [part for run in runs for part in _on_all_cores(call, run)]
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
