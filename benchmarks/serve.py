@@ -28,15 +28,17 @@ import time
 from collections.abc import Awaitable, Iterator
 from importlib import resources
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import psutil
 from timing import TIDEGATE, measure
 
 from tidegate.config import loading
+from tidegate.wording import count
 
 CLIENTS = 16
-_DISTINCT_REQUESTS = 1000
+_DISTINCT_REQUESTS, _TURNS = 1000, 10
 
 
 def requests() -> list[bytes]:
@@ -57,6 +59,29 @@ def requests() -> list[bytes]:
     return made
 
 
+class Phase(NamedTuple):
+    answers: list[tuple[float, bool]]
+    """How long each took, and whether it was an error."""
+    seconds: float
+    cpu_seconds: float
+    """The server's."""
+    megabytes: int
+
+
+def row(title: str, *phases: Phase) -> float:
+    """Prints it, and returns the CPU seconds of a request."""
+    seconds, failed = zip(*(one for phase in phases for one in phase.answers), strict=True)
+    cpu = sum(phase.cpu_seconds for phase in phases) / len(seconds)
+    rate = len(seconds) / sum(phase.seconds for phase in phases)
+    median, slow = 1000 * np.quantile(seconds, [0.5, 0.99])
+    print(
+        f"| {title} | {1000 * cpu:.2f} | {rate:,.0f} | {median:.1f} | {slow:.1f} "
+        f"| {sum(failed)} of {len(seconds):,} | {phases[-1].megabytes} |",
+        flush=True,
+    )
+    return cpu
+
+
 class Load:
     """The clients speak HTTP themselves, since they share the server's cores."""
 
@@ -64,21 +89,14 @@ class Load:
         self._port, self._server = port, psutil.Process(pid)
         self._requests = itertools.cycle(requests())
 
-    async def during(self, title: str, clients: int, work: Awaitable[object]) -> float:
-        """The server's CPU seconds for a request. A dropped connection ends the benchmark."""
+    async def during(self, clients: int, work: Awaitable[object]) -> Phase:
+        """A dropped connection ends the benchmark."""
         task, start, used = asyncio.ensure_future(work), time.perf_counter(), self._cpu_seconds()
         each = await asyncio.gather(*(self._client(task) for _ in range(clients)))
-        seconds, failed = zip(*(one for client in each for one in client), strict=True)
         await task
-        cpu = (self._cpu_seconds() - used) / len(seconds)
-        rate = len(seconds) / (time.perf_counter() - start)
-        median, slow = 1000 * np.quantile(seconds, [0.5, 0.99])
-        print(
-            f"| {title} | {1000 * cpu:.2f} | {rate:,.0f} | {median:.1f} | {slow:.1f} "
-            f"| {sum(failed)} of {len(seconds):,} | {self._server.memory_info().rss >> 20} |",
-            flush=True,
-        )
-        return cpu
+        seconds, cpu_seconds = time.perf_counter() - start, self._cpu_seconds() - used
+        answers = [one for client in each for one in client]
+        return Phase(answers, seconds, cpu_seconds, self._server.memory_info().rss >> 20)
 
     def _cpu_seconds(self) -> float:
         return sum(self._server.cpu_times()[:2])
@@ -108,11 +126,15 @@ def server(root: str, checkout: str | None = None) -> Iterator[Load]:
             run.terminate()
 
 
-async def steady(load: Load, title: str, seconds: float) -> list[float]:
-    return [
-        await load.during(f"{title}{who}", clients, asyncio.sleep(seconds))
-        for who, clients in (("1 client", 1), (f"{CLIENTS} clients", CLIENTS))
-    ]
+async def steady(load: Load, other: Load | None, clients: int, seconds: float) -> None:
+    """The servers take short turns, so that a change in the machine's speed falls on both."""
+    phases: dict[Load, list[Phase]] = {each: [] for each in (load, other) if each}
+    for each in [*phases] * _TURNS:
+        phases[each].append(await each.during(clients, asyncio.sleep(seconds / _TURNS)))
+    ours = row(count(clients, "client"), *phases[load])
+    if other:
+        theirs = row("The other checkout", *phases[other])
+        print(f"| Share of its CPU | {ours / theirs:.0%} |")
 
 
 async def changing(load: Load, root: str, held: int, seconds: float) -> None:
@@ -121,9 +143,9 @@ async def changing(load: Load, root: str, held: int, seconds: float) -> None:
         await asyncio.sleep(seconds)
 
     push = change("promote", "census", held, "--set", "model.name=auto", "--set", "train.seed=1")
-    await load.during("Through a push", CLIENTS, push)
-    await load.during("Through a rollback", CLIENTS, change("rollback", "census"))
-    await load.during("Afterwards", CLIENTS, asyncio.sleep(seconds))
+    row("Through a push", await load.during(CLIENTS, push))
+    row("Through a rollback", await load.during(CLIENTS, change("rollback", "census")))
+    row("Afterwards", await load.during(CLIENTS, asyncio.sleep(seconds)))
 
 
 def main() -> None:
@@ -136,16 +158,12 @@ def main() -> None:
 
     print("| | CPU ms a request | A second | Median ms | 99th percentile ms | Failed | MB |")
     print("|---" + "|--:" * 6 + "|")
-    with server(arguments.root) as load:
-        ours = asyncio.run(steady(load, "", arguments.seconds))
+    other = server(*arguments.beside[::-1]) if arguments.beside else contextlib.nullcontext()
+    with server(arguments.root) as load, other as beside:
+        for clients in (1, CLIENTS):
+            asyncio.run(steady(load, beside, clients, arguments.seconds))
         if arguments.promote:
             asyncio.run(changing(load, arguments.root, arguments.promote, arguments.seconds))
-    if arguments.beside:
-        checkout, root = arguments.beside
-        with server(root, checkout) as load:
-            theirs = asyncio.run(steady(load, f"{Path(checkout).name}, ", arguments.seconds))
-        one, many = np.divide(ours, theirs)
-        print(f"\nOf that checkout's CPU: {one:.0%} with 1 client, and {many:.0%} with {CLIENTS}.")
 
 
 if __name__ == "__main__":

@@ -45,6 +45,23 @@ def test_a_batch_is_shared_among_the_cores_and_converted_to_the_inputs_type(fold
             assert found == pytest.approx(expit(values), abs=1e-6)
 
 
+def with_old_variable(x):
+    old = tf.compat.v1.Variable(0.0, use_resource=False, collections=[])
+    return x + old.initializer.outputs[0]
+
+
+def with_old_branches(x):
+    return tf.raw_ops.Merge(inputs=list(tf.raw_ops.Switch(data=x, pred=True))).output
+
+
+@pytest.mark.parametrize("unchanged", [with_old_variable, with_old_branches])
+def test_a_model_may_have_the_ops_of_tensorflow_1(tmp_path, unchanged):
+    types, classes = {"x": "number"}, ("no", "yes")
+    folder = export(tmp_path / "1", types, classes, lambda raw: yes_if(unchanged(raw["x"])))
+    with closing(Scorer(folder)) as scorer:
+        assert scorer.score({"x": X}).probabilities[:, 1] == pytest.approx(expit(X), abs=1e-6)
+
+
 def test_tensorflow_still_prepares_a_callable():
     with tf.compat.v1.Session(graph=tf.Graph()) as session:
         fed = tf.compat.v1.placeholder(tf.int64, [None])

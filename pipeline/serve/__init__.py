@@ -55,6 +55,7 @@ def serve(
             http=routes.Protocol,
             log_config=None,
             access_log=False,
+            server_header=False,
             timeout_keep_alive=_KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
         )

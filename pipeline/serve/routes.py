@@ -3,14 +3,13 @@
 import asyncio
 import json
 import time
-from collections.abc import AsyncIterator
 from concurrent.futures import Executor
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect
+from starlette.types import Receive
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from tidegate.errors import message_of
@@ -84,25 +83,15 @@ async def _answer(version: LoadedVersion, body: bytes, workers: Executor) -> byt
 
 async def _body(request: Request, max_bytes: int) -> bytes:
     """A chunked request declares no length, so its bytes are counted as they come."""
-    body, declared = bytearray(), int(request.headers.get("content-length", 0))
-    try:
-        if declared <= max_bytes:
-            async for chunk in with_timeout(request.stream()):
-                body += chunk
-                if len(body) > max_bytes:
-                    break
-    except ClientDisconnect:
-        raise RequestError("The request was cut short.") from None
-    except asyncio.TimeoutError:
-        body.clear()  # The error's traceback would keep it until the next collection.
-        raise RequestError("The request's body stalled. Send it again.", 408) from None
+    declared = int(request.headers.get("content-length", 0))
+    body = await received(request.receive, max_bytes) if declared <= max_bytes else b""
     if max(declared, len(body)) > max_bytes:
         raise RequestError(
             f"The request is over {max_bytes:,} bytes. "
             "Send fewer examples, or raise --max-request-mb.",
             413,
         )
-    return bytes(body)
+    return body
 
 
 def _response(content: dict[str, Any], status: int = 200) -> Response:
@@ -110,14 +99,23 @@ def _response(content: dict[str, Any], status: int = 200) -> Response:
     return Response(json.dumps(content), status, headers, _JSON)
 
 
-async def with_timeout(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    """Raises asyncio's TimeoutError if the body pauses for `STALL_SECONDS`, or only trickles."""
-    deadline = time.monotonic() + STALL_SECONDS
-    while chunk := await asyncio.wait_for(anext(chunks, b""), deadline - time.monotonic()):
+async def received(receive: Receive, max_bytes: int) -> bytes:
+    """Stops once past `max_bytes`. Raises if the body pauses for `STALL_SECONDS`, or trickles."""
+    body, deadline = bytearray(), time.monotonic() + STALL_SECONDS
+    while True:
+        try:
+            message = await asyncio.wait_for(receive(), deadline - time.monotonic())
+        except asyncio.TimeoutError:
+            body.clear()  # The error's traceback would keep it until the next collection.
+            raise RequestError("The request's body stalled. Send it again.", 408) from None
+        if message["type"] == "http.disconnect":
+            raise RequestError("The request was cut short.")
+        body += (chunk := message["body"])
+        if not message["more_body"] or len(body) > max_bytes:
+            return bytes(body)
         deadline = min(
             deadline + len(chunk) / _MIN_BYTES_PER_SECOND, time.monotonic() + STALL_SECONDS
         )
-        yield chunk
 
 
 class Protocol(H11Protocol):

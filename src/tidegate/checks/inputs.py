@@ -60,7 +60,7 @@ def broken_columns(
     history: str | None,
     label: str | None,
 ) -> dict[str, str]:
-    """The problems of `check_input`, by column, without the tests of drift, which are slow to load."""
+    """The problems of `check_input`, by column. Its tests of drift would load slowly."""
     trained = _training_profiles(served)
     now = _comparable(trained, found, label)
     dataset = _as_dataset(Manifest.load(served), now, label or "")

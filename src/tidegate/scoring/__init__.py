@@ -138,21 +138,40 @@ class Scorer:
     def _loaded(self) -> tuple[Any, Any]:
         import tensorflow as tf
 
-        config = tf.compat.v1.ConfigProto(allow_soft_placement=True)
-        config.gpu_options.allow_growth = True
-        config.experimental.disable_thread_spinning = True
-        if not self.manifest.has_images:
-            # A table's ops are so small that handing one to a thread or a GPU costs more than it.
-            config.inter_op_parallelism_threads = _CALLERS_THREAD
-            config.intra_op_parallelism_threads, config.device_count["GPU"] = 1, 0
-            # Rewriting its graph takes longer than scoring with it, and gains nothing.
-            config.graph_options.rewrite_options.disable_meta_optimizer = True
-            config.graph_options.optimizer_options.opt_level = tf.compat.v1.OptimizerOptions.L0
-            config.experimental.disable_functional_ops_lowering = True
+        config = _for_images() if self.manifest.has_images else _for_a_table(self.folder)
+        config.allow_soft_placement = config.experimental.disable_thread_spinning = True
         # A session loads an Estimator's export several times faster than tf.saved_model.load.
         session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
         graph = tf.compat.v1.saved_model.load(session, [tf.saved_model.SERVING], self.folder)
         return graph.signature_def, session
+
+
+def _for_images() -> Any:
+    import tensorflow as tf
+
+    return tf.compat.v1.ConfigProto(gpu_options={"allow_growth": True})
+
+
+def _for_a_table(folder: str) -> Any:
+    """Its ops are so small that handing one to a thread or a GPU costs more than running it."""
+    import tensorflow as tf
+    from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
+
+    config = tf.compat.v1.ConfigProto(
+        device_count={"GPU": 0},
+        inter_op_parallelism_threads=_CALLERS_THREAD,
+        intra_op_parallelism_threads=1,
+    )
+    # Rewriting the graph takes longer than scoring with it, and gains nothing.
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    config.graph_options.optimizer_options.opt_level = tf.compat.v1.OptimizerOptions.L0
+    config.experimental.disable_functional_ops_lowering = True
+    # The quicker executor refuses TensorFlow 1's variables and loops, which own code may have.
+    graphs = SavedModel.FromString(files.read(os.path.join(folder, "saved_model.pb"))).meta_graphs
+    ops = (op for graph in graphs for op in graph.meta_info_def.stripped_op_list.op)
+    if not any(op.name == "Switch" or any(each.is_ref for each in op.output_arg) for op in ops):
+        config.experimental.executor_type = "SINGLE_THREADED_EXECUTOR"
+    return config
 
 
 class _Call:

@@ -160,15 +160,11 @@ def test_a_request_that_stalls_is_dropped(port):
 
 def test_a_body_that_only_trickles_is_given_up(monkeypatch):
     async def trickle():
-        while True:
-            yield await asyncio.sleep(0.01, b" ")
-
-    async def read():
-        return [chunk async for chunk in routes.with_timeout(trickle())]
+        return await asyncio.sleep(0.01, {"type": "http.request", "body": b" ", "more_body": True})
 
     monkeypatch.setattr(routes, "STALL_SECONDS", 0.1)
-    with pytest.raises(asyncio.TimeoutError):
-        asyncio.run(read())
+    with pytest.raises(RequestError, match="stalled"):
+        asyncio.run(routes.received(trickle, 1 << 20))
 
 
 def test_the_examples_of_the_openapi_document_work(port):
