@@ -33,8 +33,8 @@ _SPLIT = np.dtype(
 _LEAF = np.dtype(
     [("parent", np.int32), ("tree", np.int32), ("output", np.int32), ("value", np.float32)]
 )
-# The work on this many rows stays in the processor's cache, and bounds a large batch's memory.
-_ROWS_AT_ONCE = 512
+# So many rows, and rows times trees, stay in the processor's cache and bound a batch's memory.
+_ROWS_AT_ONCE, _LOOKUPS_AT_ONCE = 512, 500_000
 _WORD_OF_ROW = np.arange(_ROWS_AT_ONCE, dtype=np.int32) // 64
 # In the order that `_slots` gives back.
 _BIT_OF_ROW = np.resize(1 << np.arange(64, dtype=np.int64).reshape(8, 8).T, _ROWS_AT_ONCE)
@@ -61,8 +61,8 @@ class Forest:
         text, outputs = booster.model_to_string(rounds), booster.num_model_per_iteration()
         sizes = _field(text, "num_leaves")
         leaves = np.zeros(sizes.sum(), _LEAF)
-        leaves["tree"] = np.repeat(np.arange(len(sizes)), sizes)
-        leaves["output"] = leaves["tree"] % outputs
+        owners = np.repeat(np.arange(len(sizes)), sizes)
+        leaves["tree"], leaves["output"] = owners, owners % outputs
         leaves["value"] = values = _field(text, "leaf_value", np.float64)
 
         splits, tree = _splits(text, columns), np.repeat(np.arange(len(sizes)), sizes - 1)
@@ -71,7 +71,7 @@ class Forest:
             child, branch = _field(text, name), 2 * np.arange(len(splits)) + is_right
             splits["parent"][(first_leaf - tree + child)[child >= 0]] = branch[child >= 0]
             leaves["parent"][(first_leaf + ~child)[child < 0]] = branch[child < 0]
-        is_alone = sizes[leaves["tree"]] == 1
+        is_alone = sizes[owners] == 1
         bias = np.bincount(leaves["output"], values * is_alone, outputs).astype(np.float64)
         return cls(splits, leaves[~is_alone], bias)
 
@@ -112,9 +112,11 @@ class Forest:
         rows, outputs = tf.shape(matrix)[0], len(self.bias)
         if not self.leaves:
             return tf.zeros([rows, outputs]) + self.bias
+        trees = len(np.unique(self.leaf_nodes["tree"]))
+        step = min(64 * (1 + _LOOKUPS_AT_ONCE // (64 * trees)), _ROWS_AT_ONCE)
 
         def extend(start: tf.Tensor, done: tf.Tensor) -> list[tf.Tensor]:
-            end = start + _ROWS_AT_ONCE
+            end = start + step
             return [end, tf.concat([done, self._scores(matrix[start:end])], axis=0)]
 
         _, scores = tf.while_loop(
@@ -251,7 +253,8 @@ def _branch_sets(
     splits: npt.NDArray[Any], lefts: tf.Tensor, left_of: Indices
 ) -> tuple[tf.Tensor, Indices]:
     """An empty set and then the rows that take each branch, and each branch's place among them."""
-    places, levels, start, count = np.zeros(2 * len(splits), np.int32), [], 0, 1
+    places, start, count = np.zeros(2 * len(splits), np.int32), 0, 1
+    levels: list[tf.Tensor] = []
     for level in _levels(splits["parent"]):
         left = _take(lefts, left_of[level])
         if levels:
@@ -291,7 +294,8 @@ def _groups(trees: Indices) -> tuple[Indices, Indices, int]:
 
 def _slots(sets: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
     """From the rows in each slot, `[slots, groups, words]`, to each row's: `[groups, rows]`."""
-    planes, groups = [], sets.shape[1]
+    groups = sets.shape[1]
+    planes: list[tf.Tensor] = []
     while sets.shape[0] > 1:
         # The rows in the upper half of the slots are those whose slot has its highest bit set.
         lower, upper = tf.split(sets, 2)
