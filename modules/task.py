@@ -26,7 +26,6 @@ Features = dict[str, tf.Tensor]
 
 # A float32 weight per example, among the features where the data has one.
 WEIGHT = "weight"
-CLASS_VOCABULARY = "classes"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,11 +57,10 @@ class Task(abc.ABC):
 
     @functools.cached_property
     def classes(self) -> tuple[str, ...]:
-        """The classes in output order. Sorted, since a vocabulary's order moves with the counts."""
+        """The classes in output order. A refit has those of the measured model."""
         if self.dataset.classes or not target_of(self.dataset).has_classes:
             return self.dataset.classes or ()
-        names = (name.decode() for name in self.transform.vocabulary_by_name(CLASS_VOCABULARY))
-        return tuple(sorted(names, key=_natural))
+        return tuple(sorted(self.sizing_dataset.counts["train"], key=_natural))
 
     @functools.cached_property
     def head(self) -> Head:

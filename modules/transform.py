@@ -9,7 +9,6 @@ import math
 from collections.abc import Mapping, Sequence
 
 import tensorflow as tf
-import tensorflow_transform as tft
 
 from tidegate.columns import COLUMN_TYPES
 from tidegate.columns.category.graph import cleaned_categories
@@ -19,12 +18,11 @@ from tidegate.config.features import columns
 from tidegate.modules.features import terms
 from tidegate.modules.features.analysis import KNOTS, Analysis, analyse
 from tidegate.modules.features.derived import OwnFeatures, computed
-from tidegate.modules.task import CLASS_VOCABULARY, Features
+from tidegate.modules.task import Features
 from tidegate.records.base import Value
 from tidegate.records.dataset import ENTITY, IMAGE_LABEL, Column
 from tidegate.records.encoding import CODE_BITS, IDS, MISSING, NUMBERS, RANKS, Slot
 
-_MOST_CLASSES = 200_000
 # So that the difference of two numbers is finite in float32.
 _LARGEST = 1e37
 _SCALED_LIMIT = 4.0
@@ -81,14 +79,6 @@ def preprocessing_fn(
     inputs: Features, table: Settings, read: Sequence[Column] = (), own: OwnFeatures | None = None
 ) -> Features:
     """`read` is how the reader read the columns, where that is more than the config says."""
-    if inputs[table.label].dtype == tf.string:
-        # Exact below `top_k`, and cheaper than `tft.vocabulary`. A text file would lose newlines.
-        tft.experimental.approximate_vocabulary(
-            inputs[table.label],
-            top_k=_MOST_CLASSES,
-            vocab_filename=CLASS_VOCABULARY,
-            file_format="tfrecord_gzip",
-        )
     if not table.features:
         # Images are prepared in the Trainer, but tf.Transform demands an output.
         return {table.label: inputs[table.label]}

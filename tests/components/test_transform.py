@@ -9,7 +9,6 @@ from tfx.types import artifact_utils, standard_artifacts
 from tests.components import made_up
 from tidegate.checks import schemas
 from tidegate.components.transform import analyse
-from tidegate.modules.task import CLASS_VOCABULARY
 from tidegate.modules.transform import Settings, preprocessing_fn
 from tidegate.records.encoding import Encoding
 
@@ -67,8 +66,7 @@ def test_the_artifact_equals_the_stock_executors(tmp_path):
     # As text, since a default of NaN does not equal itself.
     assert str(ours.raw_metadata.schema) == str(stock.raw_metadata.schema)
     assert ours.transformed_metadata == stock.transformed_metadata
-    for asset in (CLASS_VOCABULARY, Encoding.FILE):
-        assert ours.vocabulary_by_name(asset) == stock.vocabulary_by_name(asset) != []
+    assert ours.vocabulary_by_name(Encoding.FILE) == stock.vocabulary_by_name(Encoding.FILE) != []
     found, expected = (features(output, splits["eval"]) for output in (ours, stock))
     assert found["ids"].shape == (300, len(dataset.columns))
     np.testing.assert_equal(found, expected)
