@@ -88,7 +88,7 @@ def analyse(
             # Only here can a failure be traced to the user's line, so their code meets every
             # value that it later will: the other splits, and a row in which all is missing.
             others = pipeline | "ReadOthers" >> _Read(examples, ["validation", "eval"], columns)
-            blank = pipeline | beam.Create([[b""]]) | "Blank" >> beam.FlatMap(_decode, columns)
+            blank = pipeline | "One" >> beam.Create([None]) | beam.FlatMap(_blank, columns)
             tried = ((others, blank) | beam.Flatten(), tensors)
             _ = (tried, graph) | tft_beam.TransformDataset(output_record_batches=True)
         _ = tft.DatasetMetadata(schema) | tft_beam.WriteMetadata(raw_metadata, pipeline)
@@ -98,14 +98,31 @@ def analyse(
 @beam.ptransform_fn
 def _Read(start: beam.Pipeline, examples: str, splits: list[Split], columns: list[Column]) -> Any:
     paths = [path for split in splits for path in files.walk(split_folder(examples, split))]
-    batches = start | "ListShards" >> beam.Create(paths) | beam.FlatMap(shards.read)
-    return batches | "Decode" >> beam.FlatMap(_decode, columns)
+    return start | "ListShards" >> beam.Create(paths) | "Decode" >> beam.FlatMap(_decode, columns)
 
 
-def _decode(examples: list[bytes], columns: list[Column]) -> Iterator[pa.RecordBatch]:
-    for batch in shards.decode([examples], columns):
-        schema = _as_bits(batch.schema)
-        yield pa.record_batch(list(map(pa.Array.view, batch.columns, schema.types)), schema=schema)
+def _decode(shard: str, columns: list[Column]) -> Iterator[pa.RecordBatch]:
+    return map(_for_graph, shards.read_columns(shard, columns))
+
+
+def _blank(_: None, columns: list[Column]) -> Iterator[pa.RecordBatch]:
+    return map(_for_graph, shards.decode([[b""]], columns))
+
+
+def _for_graph(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Fills in the schema's defaults, which tfx_bsl would do one missing value at a time."""
+    schema, filled = _as_bits(batch.schema), []
+    offsets = pa.array(np.arange(len(batch) + 1))
+    for name, lists, kind in zip(schema.names, batch.columns, schema.types, strict=True):
+        if lists.null_count:
+            values = lists.flatten()
+            default = 0 if name == ENTITY else np.nan if pa.types.is_floating(values.type) else b""
+            places = np.full(len(lists), len(values))
+            places[lists.is_valid().to_numpy(zero_copy_only=False)] = np.arange(len(values))
+            values = pa.concat_arrays([values, pa.array([default], values.type)]).take(places)
+            lists = pa.LargeListArray.from_arrays(offsets, values)
+        filled.append(lists.view(kind))
+    return pa.record_batch(filled, schema=schema)
 
 
 def _as_bits(schema: pa.Schema) -> pa.Schema:

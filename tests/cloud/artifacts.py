@@ -40,7 +40,7 @@ def _examples(root):
     from tensorflow.core.example.example_pb2 import Example
 
     records = {}
-    for folder, shard in _matching(root, r"ExampleGen/examples/\d+/((?!Ids-)\w+-\w+)/.*"):
+    for folder, shard in _matching(root, r"ExampleGen/examples/\d+/((?!Ids-|Arrow-)\w+-\w+)/.*"):
         at = 0
         while at < len(shard):
             (size,) = struct.unpack_from("<Q", shard, at)

@@ -74,7 +74,7 @@ def test_census_has_its_published_counts(tmp_path):
     assert dataset.counts["eval"] == {"<=50K": 12_435, ">50K": 3_846}
     assert dataset.positive == ">50K"
     assert all(len(records(dataset, tmp_path, split)) == dataset.size(split) for split in SPLITS)
-    folders = {f"{kind}-{split}" for kind in ("Split", "Ids") for split in SPLITS}
+    folders = {f"{kind}-{split}" for kind in ("Split", "Arrow", "Ids") for split in SPLITS}
     assert {path.name for path in tmp_path.iterdir()} == {*folders, "dataset.json"}
 
 

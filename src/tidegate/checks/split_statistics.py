@@ -11,7 +11,6 @@ from tidegate import files
 from tidegate.checks.internals import Summarise
 from tidegate.columns.profiles import Statistics
 from tidegate.dataset import shards
-from tidegate.dataset.shards import decode
 from tidegate.records.dataset import SPLITS, Column, Dataset, Split, split_folder
 
 
@@ -46,7 +45,7 @@ def load_all(uri: str) -> dict[Split, Statistics]:
 
 def _decode(work: tuple[str, str], columns: list[Column]) -> Iterator[tuple[str, pa.RecordBatch]]:
     split, shard = work
-    for batch in decode(shards.read(shard), columns):
+    for batch in shards.read_columns(shard, columns):
         yield split, batch
 
 

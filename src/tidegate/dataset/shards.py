@@ -1,7 +1,8 @@
 """TFRecord shards of tf.Example: from Arrow columns, and back to them.
 
 One worker reads or writes a whole shard. Beam's own TFRecord source and sink handle each record
-in Python, which costs more than the work that the steps do with them.
+in Python, which costs more than the work that the steps do with them. So does parsing, so a table's
+shard has a copy in Arrow's format beside it, which the steps that want columns read instead.
 """
 
 import contextlib
@@ -24,13 +25,14 @@ from tidegate.records.dataset import IMAGE, IMAGE_SHAPE, Column, Stored, pixels_
 
 _MISSING = -1
 _ENCODED_CELLS = 1 << 20
+# Each column of a batch has a fixed cost, and a table may have hundreds.
+BATCH_ROWS = 8192
 
 
-def read(path: str, max_records: int = 8192, max_bytes: int = 32 << 20) -> Iterator[list[bytes]]:
-    """A shard's records, in batches that are bounded in number and in size.
-
-    They are large because each column of a batch has a fixed cost, and a table may have hundreds.
-    """
+def read(
+    path: str, max_records: int = BATCH_ROWS, max_bytes: int = 32 << 20
+) -> Iterator[list[bytes]]:
+    """A shard's records, in batches that are bounded in number and in size."""
     batch: list[bytes] = []
     size = 0
     for record in tf.compat.v1.io.tf_record_iterator(path):
@@ -84,6 +86,27 @@ class ShardWriter(contextlib.ExitStack):
         self._with_pixels[0].write(example.SerializeToString(deterministic=True))
 
 
+def write_table(examples: str, split: Stored, name: str, table: pa.Table) -> None:
+    """A whole shard, and its copy."""
+    stored = pa.table(list(map(_as_stored, table.combine_chunks().columns)), table.column_names)
+    with ShardWriter(examples, split, name) as shard:
+        shard.write(stored)
+    path = _copy_of(os.path.join(split_folder(examples, split), name))
+    with files.open_write(path) as stream, pa.ipc.new_stream(stream, stored.schema) as copy:
+        copy.write_table(stored, BATCH_ROWS)
+
+
+def _as_stored(column: pa.Array) -> pa.Array:
+    is_number = pa.types.is_floating(column.type)
+    return column.cast(pa.float32(), safe=False) if is_number else column.cast(pa.large_binary())
+
+
+def _copy_of(shard: str) -> str:
+    folder, name = os.path.split(shard)
+    examples, split = os.path.split(folder)
+    return os.path.join(examples, f"Arrow-{split.removeprefix('Split-')}", f"{name}.arrow")
+
+
 def without_pixels(table: pa.Table) -> Iterator[bytes]:
     return _encoded(table.drop([IMAGE]))
 
@@ -109,16 +132,28 @@ def encode(batch: pa.RecordBatch) -> list[bytes]:
     """
     parts: list[pa.Array] = []
     for name, column in zip(batch.schema.names, batch.columns, strict=True):
-        is_number = pa.types.is_floating(column.type)
-        values = _packed(column) if is_number else column.cast(pa.large_binary())
-        parts += [_prefixes(values, functools.partial(_feature_prefix, name, is_number)), values]
+        values = _as_stored(column)
+        if pa.types.is_floating(values.type):
+            parts.append(_number_features(name, values))
+        else:
+            parts += [_prefixes(values, functools.partial(_feature_prefix, name, False)), values]
     features = _joined(*parts)
     examples: list[bytes] = _joined(_prefixes(features, _example_prefix), features).to_pylist()
     return examples
 
 
-def _packed(numbers: pa.Array) -> pa.Array:
-    return numbers.cast(pa.float32(), safe=False).view(pa.binary(4)).cast(pa.large_binary())
+def _number_features(name: str, numbers: pa.Array) -> pa.Array:
+    """They are all of one length, so NumPy can lay them out."""
+    prefix = _feature_prefix(name, True, 4)
+    rows = np.empty(len(numbers), [("prefix", f"V{len(prefix)}"), ("value", "<f4")])
+    rows["prefix"], rows["value"] = np.void(prefix), numbers.to_numpy(zero_copy_only=False)
+    offsets = np.arange(len(rows) + 1) * rows.itemsize
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(rows.view(np.uint8))]
+    features = pa.Array.from_buffers(pa.large_binary(), len(rows), buffers)
+    if not numbers.null_count:
+        return features
+    missing = pa.scalar(_feature_prefix(name, True, _MISSING), pa.large_binary())
+    return pc.if_else(numbers.is_valid(), features, missing)
 
 
 def _joined(*parts: pa.Array) -> pa.Array:
@@ -158,6 +193,32 @@ def arrow_schema(columns: Sequence[Column]) -> pa.Schema:
         return pa.large_binary() if dtype.hasobject else pa.from_numpy_dtype(dtype)
 
     return pa.schema((column.name, pa.large_list(of(column))) for column in columns)
+
+
+def read_columns(
+    path: str, columns: Sequence[Column], max_records: int = BATCH_ROWS
+) -> Iterator[pa.RecordBatch]:
+    """What `decode` makes of a shard's records."""
+    if not files.is_file(copy := _copy_of(path)):
+        yield from decode(read(path, max_records), columns)
+        return
+    schema, names = arrow_schema(columns), [c.exact_name or c.name for c in columns]
+    with files.open_read(copy) as stream:
+        for whole in pa.ipc.open_stream(stream):
+            held = dict(zip(whole.schema.names, whole.columns, strict=True))
+            stored = [held.get(name, pa.nulls(len(whole))) for name in names]
+            for start in range(0, len(whole), max_records):
+                parts = (column.slice(start, max_records) for column in stored)
+                yield pa.record_batch(list(map(_as_lists, parts, schema.types)), schema=schema)
+
+
+def _as_lists(column: pa.Array, kind: pa.DataType) -> pa.Array:
+    offsets = pa.array(np.arange(len(column) + 1))
+    if column.null_count:
+        is_valid = column.is_valid().to_numpy(zero_copy_only=False)
+        offsets = pa.array(np.append(0, is_valid.cumsum()), mask=np.append(~is_valid, False))
+        column = column.drop_null()
+    return pa.LargeListArray.from_arrays(offsets, column.cast(kind.value_type))
 
 
 def decode(batches: Iterable[list[bytes]], columns: Sequence[Column]) -> Iterator[pa.RecordBatch]:

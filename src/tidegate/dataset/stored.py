@@ -97,9 +97,9 @@ class StoredSplit:
         types = self.types | dict.fromkeys((REMAINDER, *TIME), "number")
         known = {column.name: column for column in self.dataset.columns}
         columns = [known.get(n) or Column(name=n, type=types.get(n, "category")) for n in wanted]
-        most = _IMAGES_PER_BATCH if self.dataset.has_images else 8192
+        most = _IMAGES_PER_BATCH if self.dataset.has_images else shards.BATCH_ROWS
         most = max(1, min(most, _MAX_OUTPUTS_PER_BATCH // width))
-        for batch in shards.decode(shards.read(shard, max_records=most), columns):
+        for batch in shards.read_columns(shard, columns, most):
             yield dict(zip(batch.schema.names, map(_values_of, batch.columns), strict=True))
 
     def sample(self, wanted: Collection[str], width: int, most: int) -> Iterator[dict[str, Values]]:

@@ -200,8 +200,7 @@ def _write_shard(
 ) -> dict[Stored, Tally]:
     name, written = f"{shard.name}.tfrecord", {}
     for split, table, ids in spills.gather(ingestion, plan, shard):
-        with shards.ShardWriter(examples, split, name) as writer:
-            writer.write(table)
+        shards.write_table(examples, split, name, table)
         seen_rows.write_ids(examples, split, name, ids)
         written[split] = Tally()
         written[split].count_labels(table[ingestion.label].combine_chunks(), ingestion.target)

@@ -70,11 +70,10 @@ def copy_without(periods: Sequence[Period], examples: str, split: Stored, to: st
     label = source.dataset.label
     for path in source.shards:
         with shards.writer(os.path.join(split_folder(to, split), os.path.basename(path))) as copy:
-            for records, batch in zip(
-                shards.read(path), source.read(path, [label, *TIME], 1), strict=True
-            ):
+            records = itertools.chain.from_iterable(shards.read(path))
+            for batch in source.read(path, [label, *TIME], 1):
                 kept = ~within(periods, stored.times(batch))
-                for record in itertools.compress(records, kept):
+                for record in itertools.compress(itertools.islice(records, len(kept)), kept):
                     copy.write(record)
                 own = batch[label][kept]
                 counts.update(
