@@ -23,6 +23,7 @@ from tidegate.evaluation.explain import explaining
 from tidegate.evaluation.gate import evaluating
 from tidegate.records.evaluation import Standing
 from tidegate.records.manifest import Manifest
+from tidegate.scoring import Scorer
 
 
 @component(use_beam=True)
@@ -38,7 +39,7 @@ def Evaluator(
 ) -> None:
     markers = (os.path.join(baseline.uri, name) for name in (Manifest.FILE, "saved_model.pb"))
     is_served = any(map(files.is_file, markers))
-    candidate = os.path.join(model.uri, "Format-Serving")
+    candidate = Scorer(os.path.join(model.uri, "Format-Serving"))
     served = baseline.uri if is_served else None
     result = evaluating.evaluate(
         examples.uri,

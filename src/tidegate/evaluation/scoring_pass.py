@@ -65,7 +65,9 @@ class ScoringPass(abc.ABC, Generic[Summary]):
         """Runs on a worker. None for a shard that is empty."""
 
     def run(self, scratch: str, pipeline: beam.Pipeline) -> list[Summary]:
-        work = functools.partial(_score_shard, Shared(), self)
+        # Workers in this process then use this very pass, and leave its models loaded.
+        (shared := Shared()).acquire(lambda: self)
+        work = functools.partial(_score_shard, shared, self)
         found = beam_jobs.run_each(pipeline, "Score", work, self.split.shards, scratch)
         return [summary for summary in found if summary is not None]
 

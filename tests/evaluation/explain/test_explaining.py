@@ -11,6 +11,7 @@ from tidegate.evaluation.explain import importance
 from tidegate.evaluation.explain.explaining import explain
 from tidegate.records.evaluation import Evaluation
 from tidegate.records.explanation import Background, Explanation, Importance
+from tidegate.scoring import Scorer
 
 RANDOM, SIZE = np.random.default_rng(0), 3000
 X, WEAK, NOISE = RANDOM.normal(size=(3, SIZE)).astype(np.float32)
@@ -33,7 +34,11 @@ def labelled(folder, columns=COLUMNS, types=TYPES, yes=YES):
 
 def explained(examples, model, folder, served=None, metric="auc"):
     explain(
-        examples, model, served, Evaluation(passed=True, metric=metric, metrics={}), str(folder)
+        examples,
+        Scorer(model),
+        served,
+        Evaluation(passed=True, metric=metric, metrics={}),
+        str(folder),
     )
     return Importance.find(str(folder)), Explanation.load(str(folder))
 

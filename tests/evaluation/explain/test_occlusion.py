@@ -9,6 +9,7 @@ from tests.evaluation.gate.exports import export, images, yes_if
 from tidegate.evaluation.explain.explaining import explain
 from tidegate.records.evaluation import Evaluation, Mistake
 from tidegate.records.explanation import Explanation
+from tidegate.scoring import Scorer
 
 
 def test_the_corner_that_a_network_reads_is_painted_and_the_other_is_not(tmp_path):
@@ -26,7 +27,9 @@ def test_the_corner_that_a_network_reads_is_painted_and_the_other_is_not(tmp_pat
     unreadable = Mistake(actual="no", predicted="yes", confidence=1)
     mistake = unreadable.model_copy(update={"payload": png.getvalue(), "thumbnail": "some"})
     evaluation = Evaluation(passed=True, metrics={}, mistakes=(unreadable, mistake))
-    explain(images(tmp_path / "examples", [0], ["no"]), model, None, evaluation, str(tmp_path))
+    explain(
+        images(tmp_path / "examples", [0], ["no"]), Scorer(model), None, evaluation, str(tmp_path)
+    )
 
     (attention,) = Explanation.load(str(tmp_path)).attention
     picture = np.asarray(Image.open(io.BytesIO(base64.b64decode(attention.picture))), int)

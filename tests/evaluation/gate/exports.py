@@ -14,6 +14,7 @@ from tidegate.dataset import shards
 from tidegate.evaluation.gate.evaluating import GateRequest, evaluate
 from tidegate.records.dataset import Column, Dataset, pixels_folder, split_folder
 from tidegate.records.manifest import Manifest
+from tidegate.scoring import Scorer
 
 BEAM_ARGS = ["--runner=FnApiRunner", "--sdk_container_image=unused"]
 
@@ -21,7 +22,7 @@ BEAM_ARGS = ["--runner=FnApiRunner", "--sdk_container_image=unused"]
 def gate(examples, candidate, folder, served=None, skip=False, **settings):
     return evaluate(
         examples,
-        candidate,
+        Scorer(candidate),
         served,
         Gate.model_validate(settings),
         GateRequest(skip_comparison=skip),

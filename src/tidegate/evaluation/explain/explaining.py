@@ -45,10 +45,10 @@ _COLOUR, _OPACITY = (255, 96, 0), 0.7
 
 
 def explain(
-    examples: str, candidate: str, served: str | None, evaluation: Evaluation, folder: str
+    examples: str, candidate: Scorer, served: str | None, evaluation: Evaluation, folder: str
 ) -> None:
     """Saves what it finds in `folder`. A model that cannot be explained keeps its verdict."""
-    with closing(Scorer(candidate)) as model:
+    with closing(candidate) as model:
         try:
             if model.manifest.has_images:
                 _of_images(model, evaluation.mistakes).save(folder)

@@ -57,7 +57,7 @@ class GateRequest(Value):
 
 def evaluate(
     examples: str,
-    candidate: str,
+    new: Scorer,
     served: str | None,
     gate: Gate,
     request: GateRequest,
@@ -65,8 +65,7 @@ def evaluate(
     pipelines: Pipelines,
 ) -> Evaluation:
     """Evaluates the candidate against the served model, and saves the result in `folder`."""
-    split, new = StoredSplit.of(examples), Scorer(candidate)
-    target = target_of(new.manifest)
+    split, target = StoredSplit.of(examples), target_of(new.manifest)
     gate = gate.for_task(target.task)
     if not (size := split.dataset.size("eval")):
         raise InputError("There are no eval examples. Give data.eval, or raise data.eval_share.")
@@ -128,7 +127,7 @@ def evaluate(
     result = result.model_copy(
         update={"warnings": tuple(warnings), "mistakes": tuple(scored.mistakes)}
     )
-    tfma_files.save(result, folder, examples, candidate, served)
+    tfma_files.save(result, folder, examples, new.folder, served)
     reference(result, labels, answers).save(folder)
     result.backtest.save(folder)
     result.save(folder)
