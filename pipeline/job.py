@@ -131,7 +131,7 @@ class Job:
         if self.flags.accept_data_changes:  # A column may have come, or gone.
             earlier = {k: v for k, v in earlier.items() if not v or k not in _NAMING_COLUMNS}
         job = self.with_inferred(defaults.stated(earlier))
-        found = Inference(job.readable, self.config.left_out() - earlier.keys())
+        found = Inference(job.readable, self.config.left_out() - earlier.keys(), before_run=True)
         found.served_types = {each.name: each.type for each in served.columns} if served else {}
         if found.open:
             defaults.infer(found)

@@ -68,6 +68,8 @@ class TableIngestion:
     """How many there are, if the History step has counted them."""
     cut: splits.Cut | None = None
     """If that step has made the rows for one."""
+    only_counts: bool = False
+    """Whether rows may fall in any split, which saves hashing them."""
 
     @classmethod
     def prepare(

@@ -1,5 +1,6 @@
 """`tidegate check`: the first pass of a run, with a summary of each column."""
 
+import dataclasses
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -46,6 +47,10 @@ def survey(config: Config) -> Survey:
     found = (_read_images if config.data.has_images else _read_table)(config, summaries)
     if any(summary.is_estimate for summary in summaries):
         found.warnings.append(f"Counts of distinct values above {capacity:,} are estimates.")
+    return _as_survey(config, found, summaries)
+
+
+def _as_survey(config: Config, found: _ReadResult, summaries: Sequence[ColumnSummary]) -> Survey:
     train = found.counts["train"]
     return Survey(
         rows={role: counts.total() for role, counts in found.counts.items()},
@@ -57,6 +62,14 @@ def survey(config: Config) -> Survey:
     )
 
 
+def of_labels(config: Config) -> Survey:
+    """A table's counts and classes alone. Of its features it reads only dates, for a window."""
+    refuse_unknown(config)
+    dated = [c for c in features.columns(config.features) if COLUMN_TYPES[c.type].is_time]
+    ingestion = dataclasses.replace(TableIngestion.prepare(config.data, dated), only_counts=True)
+    return _as_survey(config, _read_parts(config, ingestion, []), [])
+
+
 def _summarise(summaries: Sequence[ColumnSummary], rows: Rows) -> None:
     for summary in summaries:
         summary.add(rows.typed[summary.column.name])
@@ -65,7 +78,12 @@ def _summarise(summaries: Sequence[ColumnSummary], rows: Rows) -> None:
 def _read_table(config: Config, summaries: Sequence[ColumnSummary]) -> _ReadResult:
     refuse_unknown(config)
     ingestion = TableIngestion.prepare(config.data, features.columns(config.features))
+    return _read_parts(config, ingestion, summaries)
 
+
+def _read_parts(
+    config: Config, ingestion: TableIngestion, summaries: Sequence[ColumnSummary]
+) -> _ReadResult:
     def summarise(hashed: HashedRows) -> None:
         _summarise(summaries, hashed.rows)
 

@@ -208,7 +208,10 @@ def _in_window(ingestion: TableIngestion, rows: Rows) -> Rows:
 def _hashed(ingestion: TableIngestion, part: TablePart, rows: Rows) -> HashedRows:
     key = ingestion.data.key
     of_keys = None if key is None else row_ids.of_text(values.without_markers(rows.typed[key]))
-    content = row_ids.of_rows(part.table, rows, ingestion.added, of_keys)
+    if ingestion.only_counts:
+        content = values.hash_numbers(pa.array(rows.lines, pa.float64()))
+    else:
+        content = row_ids.of_rows(part.table, rows, ingestion.added, of_keys)
     hashes = content if of_keys is None else np.where(of_keys == 0, content, of_keys)
     positions = splits.of_hashes(hashes)
     if ingestion.split_by is not None and part.role == "train":

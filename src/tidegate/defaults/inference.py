@@ -22,6 +22,8 @@ class Inference:
     """Each as `--set` takes it, to be made to the features that are inferred."""
     served_types: dict[str, str] = field(default_factory=dict)
     """The type of each column that the version in service reads, and so its clients send."""
+    before_run: bool = False
+    """Whether ExampleGen is about to read every value, and so will report what is wrong."""
 
     settings: dict[str, Any] = field(default_factory=dict)
     reasons: dict[str, str] = field(default_factory=dict)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -66,7 +66,11 @@ def choose(found: Inference) -> None:
         if entity and "data.split_by" in found.open:
             _set_ids_aside(roles, [entity])
         table_split.choose(trial, entity, date)
-        surveyed = _trial_survey(trial, roles, data.split_by)
+        # Listed features leave nothing to be decided by their values, and a large table is slow.
+        is_large = drawn.rows > len(label)
+        only_labels = found.before_run and is_large and "features" not in found.open
+        read = survey.of_labels if only_labels else survey.survey
+        surveyed = _trial_survey(trial, roles, data.split_by, read)
     found.warnings += table_split.choose(found, entity, date)
     _choose_features(found, roles)
     if names.match([found.config.data.split_by or ""], table_split.date_columns(roles)):
@@ -170,12 +174,14 @@ def _choose_features(found: Inference, roles: dict[str, Role]) -> None:
     found.set_aside = {n: r.reason for n, r in roles.items() if not r.type and n not in read}
 
 
-def _trial_survey(trial: Inference, roles: dict[str, Role], split_by: str | None) -> Survey | None:
+def _trial_survey(
+    trial: Inference, roles: dict[str, Role], split_by: str | None, read: Callable[[Config], Survey]
+) -> Survey | None:
     """Reads all the data as a run will. None if that has changed `roles`, to be tried again."""
     listed = names.match(list(raw_columns(trial.config.features)), list(roles)).values()
     _choose_features(trial, roles)
     try:
-        return survey.survey(trial.config)
+        return read(trial.config)
     except AmbiguityError as ambiguity:
         name = names.match([ambiguity.column], list(roles)).get(ambiguity.column)
         if name is None or not roles[name].type or name in (split_by, *listed):
