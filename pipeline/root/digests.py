@@ -11,6 +11,7 @@ import importlib.metadata
 import itertools
 import json
 import os
+import re
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -33,6 +34,9 @@ _LIBRARIES = (
     *("pyarrow", "pandas", "pillow", "charset-normalizer"),
 )
 _PACKAGE = Path(files.__file__).parent
+
+# An import of tidegate's own, as its formatter lays it out.
+_OWN_IMPORT = re.compile(rb"^ *((?:from|import) tidegate\b(?:[^\n(]*\([^)]*\)|[^\n]*))", re.M)
 
 # A file that changed this recently could change again within one tick of its clock.
 _SETTLED_NS = 2_000_000_000
@@ -171,17 +175,32 @@ def _versions() -> list[str]:
 
 def closure(start: Path, base: Path, package: str = "") -> list[Path]:
     """A source file and all that it imports from the folder `base`, or from one package there."""
-    found, tried = [start], set()
+    found, known = [start], {start}
     for path in found:
         if package and path == base / package / "__init__.py":
             continue  # It offers the API, which no step runs and which imports all the rest.
-        for name in _imports(path.read_bytes(), path.relative_to(base).parent.parts):
-            # An import also executes each package on the way to the module.
-            for module in itertools.accumulate(name.split("."), "{}.{}".format):
-                if module.startswith(package) and module not in tried:
-                    tried.add(module)
-                    found += [file for file in _files_of(module, base) if file != start]
+        if base / package == _PACKAGE:
+            imported = _own_imports(path, base)
+        else:
+            imported = _imported_files(path.read_bytes(), path, base, package)
+        found += [file for file in imported if file not in known]
+        known.update(imported)
     return found
+
+
+@functools.cache
+def _own_imports(path: Path, base: Path) -> list[Path]:
+    """Parses only the import statements, since every run follows them for each of its steps."""
+    statements = b"\n".join(_OWN_IMPORT.findall(path.read_bytes()))
+    return _imported_files(statements, path, base, _PACKAGE.name)
+
+
+def _imported_files(source: bytes, path: Path, base: Path, package: str) -> list[Path]:
+    names = _imports(source, path.relative_to(base).parent.parts)
+    # An import also executes each package on the way to the module.
+    each = (itertools.accumulate(name.split("."), "{}.{}".format) for name in names)
+    modules = dict.fromkeys(itertools.chain.from_iterable(each))
+    return [file for name in modules if name.startswith(package) for file in _files_of(name, base)]
 
 
 def _files_of(module: str, base: Path) -> list[Path]:
@@ -190,7 +209,6 @@ def _files_of(module: str, base: Path) -> list[Path]:
     return [Path(path) for path in (f"{stem}/__init__.py", f"{stem}.py") if os.path.isfile(path)]
 
 
-@functools.cache
 def _imports(source: bytes, folders: tuple[str, ...]) -> list[str]:
     """`folders` lead from the base to the source, for its relative imports."""
     try:

@@ -1,6 +1,7 @@
 import os
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -154,6 +155,14 @@ def test_imports_inside_functions_are_followed_but_for_that_of_the_api(tmp_path)
     }
     others = {"shop/kinds/tables/survey.py": "", "shop/api/__init__.py": ""}
     assert reached(tmp_path, step | loaded | others, "shop") == set(loaded)
+
+
+def test_the_shortcut_for_our_own_imports_finds_all_that_parsing_does():
+    base = digests._PACKAGE.parent
+    for path in map(Path, files.walk(str(digests._PACKAGE))):
+        if path.suffix == ".py":
+            parsed = digests._imported_files(path.read_bytes(), path, base, "tidegate")
+            assert set(digests._own_imports(path, base)) >= set(parsed), path
 
 
 def test_no_module_hides_from_the_digests_behind_a_name_in_a_string():
