@@ -134,6 +134,9 @@ class SampleRows(beam.CombineFn):
         return [self.extract_output(parts)] if parts else []
 
     def extract_output(self, parts: list[RowSample]) -> RowSample:
+        held = parts[0].fingerprints
+        if len(parts) == 1 and len(held) <= self._limit and np.all(held[:-1] < held[1:]):
+            return parts[0]  # As `compact` has left it.
         rows = RowSample(*map(np.concatenate, zip(*parts, strict=True)))
         _, first, copy_of = np.unique(rows.fingerprints, return_index=True, return_inverse=True)
         counts = np.bincount(copy_of, rows.counts).astype(np.int64)

@@ -32,6 +32,7 @@ class Launched:
 
 class CompiledDag:
     def __init__(self, job: Job, nodes: list[BaseNode], uid: str) -> None:
+        _start_thread_pools()
         _check_tensorflow_access(job.root)
         for node in nodes:
             node.exec_properties.update(_cache_key(job, node, uid))
@@ -95,6 +96,13 @@ def _cache_key(job: Job, node: BaseNode, uid: str) -> dict[str, str]:
         # Only a retry of the same run can find an uncached step done.
         "content_digest": step.content(job) if step.cached else uid,
     }
+
+
+def _start_thread_pools() -> None:
+    """A process's first session starts the threads that all share, and decides if they spin."""
+    config = tf.compat.v1.ConfigProto(device_count={"GPU": 0})
+    config.experimental.disable_thread_spinning = True
+    tf.compat.v1.Session(graph=tf.Graph(), config=config).close()
 
 
 def _check_tensorflow_access(root: Root) -> None:
