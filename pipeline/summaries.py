@@ -139,7 +139,7 @@ def _show_metrics(terminal: Terminal, result: Result, outputs: Outputs) -> None:
             metric.title,
             figure(value := result.metrics[name]),
             " to ".join(figure(end, like=value) for end in intervals.get(name, ())),
-            *(_figure(scores.get(name), value) for scores in compared.values()),
+            *(_figure(each.get(name), result.metrics[name]) for each in compared.values()),
         ]
         for name, metric in METRICS.items()
         if name in result.metrics
