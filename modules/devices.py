@@ -44,11 +44,16 @@ class Devices:
             return tf.compat.v1.distribute.experimental.MultiWorkerMirroredStrategy()
         return tf.compat.v1.distribute.MirroredStrategy(self.local) if self.replicas > 1 else None
 
-    def session_config(self, training: bool) -> tf.compat.v1.ConfigProto:
+    def session_config(self, training: bool, light: bool = False) -> tf.compat.v1.ConfigProto:
+        """A `light` network's ops are so small that handing one to a thread costs more than it."""
         config = tf.compat.v1.ConfigProto(
             allow_soft_placement=True, device_count={"CPU": self.cpus, "GPU": self.gpus}
         )
         config.gpu_options.allow_growth = True
+        config.experimental.disable_thread_spinning = True
+        if light and not self.gpus and self.replicas == 1:
+            config.inter_op_parallelism_threads = -1  # The caller's own.
+            config.intra_op_parallelism_threads = 1
         options = config.graph_options
         compiled = self.xla and training
         # On a CPU, rewriting the graph takes longer than the rewrites save. XLA needs them to

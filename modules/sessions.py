@@ -13,6 +13,7 @@ Values = Mapping[tf.Variable, npt.NDArray[Any]]
 def on_cpu(optimise: bool = False) -> tf.compat.v1.Session:
     """A session with a new graph. Grappler repays its time only for a large network."""
     config = tf.compat.v1.ConfigProto(device_count={"GPU": 0})
+    config.experimental.disable_thread_spinning = True
     config.graph_options.rewrite_options.disable_meta_optimizer = not optimise
     return tf.compat.v1.Session(graph=tf.Graph(), config=config)
 

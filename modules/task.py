@@ -27,6 +27,8 @@ Features = dict[str, tf.Tensor]
 # A float32 weight per example, among the features where the data has one.
 WEIGHT = "weight"
 
+_PLAIN_NETWORKS, _LIGHT_WIDTH = ("wide_deep", "linear", "dnn"), 128
+
 
 @dataclasses.dataclass(frozen=True)
 class ReadOptions:
@@ -75,6 +77,11 @@ class Task(abc.ABC):
     def is_heavy(self) -> bool:
         """Whether examples are large, and so are the networks that read them."""
         return self.dataset.has_images
+
+    def is_light(self, batch_size: int) -> bool:
+        """Whether the network is known to be too small for several threads to share a step."""
+        width = max(self.model.hidden_units or [_LIGHT_WIDTH])
+        return self.model.name in _PLAIN_NETWORKS and batch_size * width <= 1024 * _LIGHT_WIDTH
 
     @property
     def model_name(self) -> str:

@@ -133,9 +133,13 @@ class Loop:
     served: str | None
     """The export to start from."""
 
+    @property
+    def _is_light(self) -> bool:
+        return self.model.task.is_light(self.model.plan.batch_size)
+
     def run_chief(self, writer: SummaryWriter, together: ClusterRunner) -> list[str]:
         """Trains, and evaluates every checkpoint. Returns warnings for the user."""
-        config = self.devices.session_config(training=False)
+        config = self.devices.session_config(training=False, light=self._is_light)
         validator = Validator(self.model, self._validation_input, config)
         start = WarmStartHook(self.model.task, self.served)
 
@@ -192,7 +196,7 @@ class Loop:
             config = tf.estimator.RunConfig(
                 model_dir=self.checkpoints.folder,
                 tf_random_seed=plan.settings.seed,
-                session_config=self.devices.session_config(training=True),
+                session_config=self.devices.session_config(training=True, light=self._is_light),
                 train_distribute=self.devices.strategy(),
                 # The hooks do all of this, and `Checkpoints` decides which checkpoints to keep.
                 save_summary_steps=0,

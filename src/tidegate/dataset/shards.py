@@ -272,6 +272,7 @@ def _parser(columns: tuple[tuple[str, bool], ...]) -> Callable[..., Any]:
         ends = tf.cumsum(tf.pad(tf.cast(tf.strings.length(text), tf.int64), [[1, 0]]))
         outputs = numbers, tf.strings.reduce_join(text), ends, tf.stack(parsed.ragged_row_splits)
     config = tf.compat.v1.ConfigProto(device_count={"GPU": 0})
+    config.experimental.disable_thread_spinning = True
     config.graph_options.rewrite_options.disable_meta_optimizer = True
     session = tf.compat.v1.Session(graph=graph, config=config)
     return lambda batch: session.run(outputs, {records: batch})
