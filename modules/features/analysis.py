@@ -6,6 +6,7 @@ fingerprints, so that the result depends on neither their order nor the runner's
 """
 
 import os
+import pickle
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ import pandas as pd
 import tensorflow as tf
 from tensorflow_transform.beam.experimental import PTransformAnalyzer
 
+from tidegate import files
 from tidegate.modules.features import internals
 from tidegate.records.encoding import CODE_BITS, LEAST_ROWS, Encoding, Slot
 
@@ -97,26 +99,24 @@ class _Analyse(PTransformAnalyzer):
         self._slots = Encoding(slots=tuple(slots))
 
     def expand(self, batches: beam.PCollection) -> Any:
-        limit = min(SAMPLE_ROWS, SAMPLE_CELLS // len(self._slots.slots))
+        sampler = SampleRows(min(SAMPLE_ROWS, SAMPLE_CELLS // len(self._slots.slots)))
         outputs = (
             batches
-            | "RowSample" >> beam.CombineGlobally(SampleRows(limit)).without_defaults()
+            | "RowSample" >> beam.ParDo(_SampleToFile(sampler, self.base_temp_dir))
+            | beam.CombineGlobally(beam.combiners.ToListCombineFn()).without_defaults()
             | "Fit"
-            >> beam.FlatMap(_results, self._slots, self.base_temp_dir).with_outputs(
+            >> beam.FlatMap(_results, sampler, self._slots, self.base_temp_dir).with_outputs(
                 *Analysis._fields, Encoding.FILE
             )
         )
         return tuple(outputs[tag] for tag in (*Analysis._fields, Encoding.FILE))
 
 
-class SampleRows(beam.CombineFn):
+class SampleRows:
     """Keeps the `limit` distinct rows with the least fingerprints, and counts their copies."""
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
-
-    def create_accumulator(self) -> list[RowSample]:
-        return []
 
     def add_input(self, parts: list[RowSample], batch: Sequence[Array]) -> list[RowSample]:
         fingerprints, numbers, tokens, is_marker, entities = batch
@@ -130,13 +130,10 @@ class SampleRows(beam.CombineFn):
             merged = self._bounded(merged + parts)
         return merged
 
-    def compact(self, parts: list[RowSample]) -> list[RowSample]:
-        return [self.extract_output(parts)] if parts else []
-
     def extract_output(self, parts: list[RowSample]) -> RowSample:
         held = parts[0].fingerprints
         if len(parts) == 1 and len(held) <= self._limit and np.all(held[:-1] < held[1:]):
-            return parts[0]  # As `compact` has left it.
+            return parts[0]  # It has been through here already.
         rows = RowSample(*map(np.concatenate, zip(*parts, strict=True)))
         _, first, copy_of = np.unique(rows.fingerprints, return_index=True, return_inverse=True)
         counts = np.bincount(copy_of, rows.counts).astype(np.int64)
@@ -145,11 +142,35 @@ class SampleRows(beam.CombineFn):
 
     def _bounded(self, parts: list[RowSample]) -> list[RowSample]:
         rows = sum(len(part.counts) for part in parts)
-        return self.compact(parts) if rows > 1.5 * self._limit else parts
+        return [self.extract_output(parts)] if rows > 1.5 * self._limit else parts
 
 
-def _results(sample: RowSample, unfitted: Encoding, temp: str) -> Iterator[beam.TaggedOutput]:
-    analysis, encoding = fit(sample, unfitted.slots)
+class _SampleToFile(beam.DoFn):
+    """Gives the path of each bundle's sample. Beam would hold the sample itself six times over."""
+
+    def __init__(self, sampler: SampleRows, temp: str) -> None:
+        super().__init__()
+        self._sampler, self._temp = sampler, temp
+
+    def start_bundle(self) -> None:
+        self._parts: list[RowSample] = []
+
+    def process(self, batch: Sequence[Array]) -> None:
+        self._parts = self._sampler.add_input(self._parts, batch)
+
+    def finish_bundle(self) -> Iterator[Any]:
+        if self._parts:
+            sample, self._parts = self._sampler.extract_output(self._parts), []
+            with files.open_write(path := os.path.join(self._temp, uuid.uuid4().hex)) as stream:
+                pickle.dump(sample, stream, protocol=5)
+            yield beam.window.GlobalWindows.windowed_value(path)
+
+
+def _results(
+    paths: list[str], sampler: SampleRows, unfitted: Encoding, temp: str
+) -> Iterator[beam.TaggedOutput]:
+    samples = sampler.merge_accumulators([pickle.loads(files.read(path))] for path in paths)
+    analysis, encoding = fit(sampler.extract_output(samples), unfitted.slots)
     for tag, array in analysis._asdict().items():
         yield beam.TaggedOutput(tag, array)
     folder = os.path.join(temp, uuid.uuid4().hex)

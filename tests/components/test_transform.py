@@ -70,3 +70,11 @@ def test_the_artifact_equals_the_stock_executors(tmp_path):
     found, expected = (features(output, splits["eval"]) for output in (ours, stock))
     assert found["ids"].shape == (300, len(dataset.columns))
     np.testing.assert_equal(found, expected)
+
+
+def test_a_job_without_features_as_of_images_still_gets_a_graph(tmp_path):
+    splits = {"train": {"label": np.array(["cat", "dog"], object)}}
+    read_as = schemas.transform_schema(made_up.write_examples(tmp_path, splits))
+    pipeline, graph = beam.Pipeline(argv=LOCAL), str(tmp_path / "graph")
+    analyse(pipeline, str(tmp_path), read_as, Settings(label="label"), graph)
+    assert [*tft.TFTransformOutput(graph).transformed_feature_spec()] == ["label"]

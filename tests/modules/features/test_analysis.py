@@ -14,7 +14,7 @@ def batch(values):
 
 def sample(values, limit, batches=1, workers=1):
     combine = analysis.SampleRows(limit)
-    accumulators = [combine.create_accumulator() for _ in range(workers)]
+    accumulators = [[] for _ in range(workers)]
     for turn, part in enumerate(np.array_split(values, batches)):
         parts = accumulators[turn % workers] = combine.add_input(
             accumulators[turn % workers], batch(part)
