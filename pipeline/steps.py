@@ -40,6 +40,8 @@ class Step:
     """What its cache key covers besides code, inputs and parameters."""
     trains: bool = False
     """Whether it needs the Trainer's cores, memory and GPUs."""
+    waits: bool = False
+    """Whether it mostly waits for another process, and so leaves time to prepare the report."""
     summary: Callable[[Outputs], str] = lambda outputs: ""
     """A few words on what it has made. Further lines are details."""
     makes: tuple[str, ...] = ()
@@ -228,6 +230,7 @@ _STEPS = (
         "Pusher",
         "releasing",
         parameters.pusher,
+        waits=True,
         commands=("run", "promote"),
         cached=False,
         makes=("pushed_model",),

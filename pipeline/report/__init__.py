@@ -88,6 +88,16 @@ def environment() -> jinja2.Environment:
     return made
 
 
+def load() -> None:
+    """Imports Matplotlib and compiles the templates, ahead of `render`."""
+    import matplotlib.backends.backend_svg
+    import matplotlib.style  # noqa: F401
+
+    for name in environment().list_templates(["html"]):
+        if not name.startswith("monitor"):
+            environment().get_template(name)
+
+
 def _find(record: type[R], folder: str | None) -> R | None:
     return record.find(folder) if folder else None
 

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import logging
 import os
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
@@ -59,6 +60,8 @@ class Run:
                 compiled = self._compile(steps)
             for step in with_inferred(steps, self.job.config, self.resolved.config, command):
                 remark = None
+                if step.waits:
+                    threading.Thread(target=_load_report).start()
                 with progress.step(step.id, step.title) as outcome:
                     if step.own:
                         remark = self._launch_own(compiled, step)
@@ -300,6 +303,14 @@ class MonitorRun(Run):
             self.job.config,
         )
         files.write(os.path.join(self.folder, REPORT), page)
+
+
+def _load_report() -> None:
+    """Takes a second off the report. Any fault is left for the report itself to meet."""
+    with contextlib.suppress(Exception):
+        from tidegate.pipeline import report
+
+        report.load()
 
 
 def monitor_result(root: Root, entry: Entry) -> MonitorResult:
