@@ -27,7 +27,10 @@ def parse(text: pa.Array, mark: Mark) -> pa.Array:
         pointed[:32].cast(pa.float64())
         return pointed.cast(pa.float64())
     except pa.ArrowInvalid:
-        is_plain = pc.match_substring_regex(pointed, _PLAIN)
+        coded = text.dictionary_encode()
+    if len(coded.dictionary) < len(text) / 2:
+        return parse(coded.dictionary, mark).take(coded.indices)
+    is_plain = pc.match_substring_regex(pointed, _PLAIN)
     plain = values.only(pointed, is_plain).cast(pa.float64())
     is_formatted = pc.and_not(pc.match_substring_regex(text, _MAY_BE_NUMBER), is_plain)
     formatted = values.each(
