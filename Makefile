@@ -62,6 +62,7 @@ $(READY): requirements.lock pyproject.toml setup.py | $(filter .venv-uv/%,$(UV))
 	@$(INSTALL) $$(grep '^pyfarmhash==' requirements.lock) 2>/dev/null || \
 		{ echo "pyfarmhash needs a C++ compiler. tidegate never calls it, so it is left out."; \
 		cp .ci/farmhash.py .venv/lib/python3.10/site-packages/; }
+	@$(BIN)/python -m compileall -q src components modules pipeline
 	@touch $@
 
 .venv-uv/bin/uv:
