@@ -27,7 +27,9 @@ def assert_same(remote, local):
         path: pytest.approx(value, rel=1e-9) if isinstance(value, float) else value
         for path, value in _statistics(local).items()
     }
-    assert _vocabularies(remote) == _vocabularies(local) != {}
+    assert _vocabularies(remote) == _vocabularies(local)
+    has_images = any(folder.startswith("Pixels-") for folder in _examples(local))
+    assert bool(_vocabularies(local)) != has_images
 
 
 def _matching(root, pattern):
