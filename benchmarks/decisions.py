@@ -22,6 +22,10 @@ from sklearn.model_selection import train_test_split
 from timing import TIDEGATE, measure
 
 POSITIVE, LOST_SHARE = "bad", 0.75
+TABLES = {
+    "credit": public_tables.REPORT["credit"],
+    "lending_club": public_tables.Table("modeldata/lending_club", "Class"),
+}
 # The margin that is lost with a good applicant, and the column of the amount lent.
 COSTS = {"credit": (300, "Amount"), "lending_club": (900, "funded_amnt")}
 
@@ -51,18 +55,18 @@ def cold_and_changed(root: Path, margin: float, *job: object) -> dict[str, Any]:
 
 
 def compare(name: str, folder: Path) -> None:
-    if not (folder / "eval.csv").exists():
-        public_tables.write((public_tables.REPORT | public_tables.TUNING)[name], folder)
-    train, held_out = (pd.read_csv(folder / f"{split}.csv") for split in ("train", "eval"))
+    if not (folder / "test.csv").exists():
+        public_tables.write(TABLES[name], folder)
+    train, held_out = (pd.read_csv(folder / f"{split}.csv") for split in ("train", "test"))
     (margin, amount), config, root = COSTS[name], folder / "job.yaml", folder / "root"
     job = {
-        "data": {"train": "train.csv", "eval": "eval.csv", "label": LABEL, "positive": POSITIVE},
+        "data": {"train": "train.csv", "eval": "test.csv", "label": LABEL, "positive": POSITIVE},
         "costs": {"false_positive": margin, "false_negative": f"{LOST_SHARE} * {amount}"},
     }
     config.write_text(json.dumps(job))
     print(name)
     cold, out = cold_and_changed(root, margin, config), folder / "predictions.csv"
-    predict = TIDEGATE, "predict", config, folder / "eval.csv", "--version", 1
+    predict = TIDEGATE, "predict", config, folder / "test.csv", "--version", 1
     measure(*predict, "--root", root, "--out", out)
 
     is_bad, stake = (held_out[LABEL] == POSITIVE).to_numpy(), LOST_SHARE * held_out[amount]

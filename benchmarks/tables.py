@@ -1,11 +1,10 @@
-"""`tidegate init` and `run` on public tables, beside LightGBM, CatBoost, a linear model, AutoGluon.
+"""`run` and `predict` on public tables, beside LightGBM, CatBoost, a linear model and AutoGluon.
 
     peers/bin/python benchmarks/peers.py FOLDER
     python benchmarks/tables.py FOLDER [TABLE ...] [--models auto tabm]
 
-peers.py writes the tables and scores the other tools. All get the same training file. The error
-is RMSE for regression, 1 - AUC for two classes, and log loss for more. A result that is in FOLDER
-is not measured again.
+peers.py writes the tables and scores the other tools. All get the same training file, and none
+sees the test file before it predicts. A result that is in FOLDER is not measured again.
 """
 
 import argparse
@@ -14,26 +13,27 @@ import shutil
 from pathlib import Path
 
 import pandas as pd
-from public_tables import LABEL, REPORT, TUNING
+from public_tables import LABEL, REPORT, TUNING, error
 from timing import TIDEGATE, measure
 
 SINGLE_PEERS = ["LightGBM", "CatBoost", "Linear"]
 
 
 def tidegate(folder: Path, model: str, classes: int) -> dict[str, float]:
-    """The error on eval.csv, and the CPU seconds of the whole run. A regression has no classes."""
+    """The error on test.csv, and the CPU seconds of the whole run. A regression has no classes."""
     config, root, file = folder / f"{model}.yaml", folder / model, folder / f"{model}.json"
     if not file.exists():
-        config.unlink(missing_ok=True)
         shutil.rmtree(root, ignore_errors=True)
-        data = [folder / "train.csv", "--eval", folder / "eval.csv", "--label", LABEL]
-        task = ["--task", "classification" if classes else "regression"]
-        measure(TIDEGATE, "init", *data, *task, "--set", f"model.name={model}", "--out", config)
-        run = measure(TIDEGATE, "run", config, "--root", root, "--json")
-        metrics = json.loads(run.output)["metrics"]
-        error = 1 - metrics["auc"] if classes == 2 else metrics["log_loss" if classes else "rmse"]
-        result = {"error": error, "cpu_seconds": run.cpu_seconds}
-        file.write_text(json.dumps({**result, "coverage": metrics.get("coverage")}))
+        task = "classification" if classes else "regression"
+        data = {"train": "train.csv", "label": LABEL, "task": task}
+        config.write_text(json.dumps({"data": data, "model": {"name": model}}))
+        run, out = measure(TIDEGATE, "run", config, "--root", root), root / "predictions.csv"
+        measure(TIDEGATE, "predict", config, folder / "test.csv", "--root", root, "--out", out)
+        labels, found = pd.read_csv(folder / "test.csv")[LABEL], pd.read_csv(out)
+        names = [f"probability_{n}" for n in sorted(labels.unique())] if classes else "prediction"
+        result = {"error": error(labels, found[names].to_numpy()), "cpu_seconds": run.cpu_seconds}
+        coverage = None if classes else labels.between(found["low"], found["high"]).mean()
+        file.write_text(json.dumps({**result, "coverage": coverage}))
     return json.loads(file.read_text())
 
 
@@ -41,7 +41,7 @@ def gain(errors: pd.Series, theirs: pd.Series) -> str:
     shares = 1 - errors / theirs
     return (
         f"ahead on {(shares > 0).sum()} of {shares.count()}, by {shares.mean():+.1%} of the error "
-        f"on average and {shares.median():+.1%} at the median"
+        f"on average and {shares.median():+.1%} at the median; the worst is {shares.min():+.1%}"
     )
 
 
@@ -49,7 +49,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("tables", nargs="*", help=f"by default all of {', '.join(REPORT)}")
-    parser.add_argument("--models", nargs="+", default=["auto", "tabm"])
+    parser.add_argument("--models", nargs="+", default=["auto"])
     arguments = parser.parse_args()
     shapes, results = {}, {}
     for name in arguments.tables or REPORT:
@@ -72,8 +72,8 @@ def main() -> None:
         for rival, theirs in rivals.items():
             print(f"  against {rival}: {gain(errors[model], theirs)}")
         if "AutoGluon" in seconds:
-            ratio = seconds[model] / seconds["AutoGluon"]
-            print(f"  CPU over AutoGluon's: median {ratio.median():.2f}, most {ratio.max():.2f}")
+            ours, theirs = seconds[model].mean(), seconds["AutoGluon"].mean()
+            print(f"  mean CPU seconds: {ours:.0f}, against AutoGluon's {theirs:.0f}")
 
 
 if __name__ == "__main__":
