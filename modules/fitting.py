@@ -103,3 +103,5 @@ class Fitted:
     record: Training
     latest: Mapping[int, Predictor] = dataclasses.field(default_factory=dict)
     """By step, for `train.export_latest`."""
+    refit: Callable[[Fitting], Predictor] | None = None
+    """Fits the same model on other rows, in less time than the learner's `fit` would take."""

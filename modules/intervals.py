@@ -14,6 +14,7 @@ import tensorflow as tf
 from tidegate.modules import sessions
 from tidegate.modules.fitting import HeldOut, Interval, Predictor, ResidualScale
 from tidegate.modules.learners.folds import TrainingRows
+from tidegate.modules.learners.recipes import Recipe
 from tidegate.modules.rows import AddedNumbers, Rows
 from tidegate.modules.task import Features, ReadOptions, Task
 from tidegate.records.dataset import GROUP, Split
@@ -36,16 +37,14 @@ _FLOOR = 0.02
 _LIGHT, _HEAVY = (1000, 20), (16, 250)
 
 
-def calibrated(task: Task, predictor: Predictor, measured: Predictor | None = None) -> Predictor:
+def calibrated(task: Task, predictor: Predictor, interval: Interval | None = None) -> Predictor:
     """Prepares a predictor for export. A regression's gives predictions and their two ends.
 
-    A refit that held nothing out takes the interval of the `measured` model.
+    A refit holds nothing out, and is given the `interval` of the measured model.
     """
     if not task.head.has_interval:
         return predictor
-    if measured and measured.interval and not predictor.held_out:
-        interval = measured.interval
-    else:
+    if interval is None:
         held_out = predictor.held_out or on_validation(task, predictor)
         means = task.head.objective().means(held_out.predictions)
         held_out = dataclasses.replace(held_out, predictions=means)
@@ -102,7 +101,7 @@ def _fit_scale(
 ) -> tuple[ResidualScale, Floats]:
     """The model of the absolute residual, and the residuals divided by its out-of-fold values."""
     # Here, so that a network that classifies does not wait for LightGBM to load.
-    from tidegate.modules.learners.trees import Recipe, TreeColumns, boost
+    from tidegate.modules.learners.trees import TreeColumns, boost
 
     most = min(_MOST_ROWS, _MOST_CELLS // (1 + len(held_out.encoding.slots)))
     index = np.random.default_rng(seed).permutation(len(held_out.rows))[:most]

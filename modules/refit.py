@@ -64,11 +64,11 @@ def refit(
     whole = _on_all_rows(fitting, measured, added, unchecked)
     problem: str | None
     try:
-        predictor = fit(whole).predictor
+        predictor = measured.refit(whole) if measured.refit else fit(whole).predictor
     except InputError as error:
         distance, problem = None, f"training on all rows failed ({str(error).splitlines()[0]})"
     else:
-        export(task, calibrated(task, predictor, measured.predictor), folder)
+        export(task, calibrated(task, predictor, measured.predictor.interval), folder)
         distance, problem = compare(task, measured_export, folder, added)
     if problem:
         files.remove(folder)

@@ -21,11 +21,10 @@ from tidegate.modules.features.derived import OwnFeatures, computed
 from tidegate.modules.task import Features
 from tidegate.records.base import Value
 from tidegate.records.dataset import ENTITY, IMAGE_LABEL, Column
-from tidegate.records.encoding import CODE_BITS, IDS, MISSING, NUMBERS, RANKS, Slot
+from tidegate.records.encoding import CODE_BITS, IDS, MISSING, NUMBERS, RANKS, SCALED_LIMIT, Slot
 
 # So that the difference of two numbers is finite in float32.
 _LARGEST = 1e37
-_SCALED_LIMIT = 4.0
 _RANGES_IN_A_CROSS = 8
 # These aggregates are never the value of a cell.
 _COUNTING = ("count", "active_days", "share")
@@ -220,7 +219,7 @@ def _scaled(numbers: tf.Tensor, analysis: Analysis, has_monotone: bool) -> Featu
     known = tf.clip_by_value(known, analysis.knots[:, 0], analysis.knots[:, -1])
     scores = tf.math.divide_no_nan(known - analysis.centre, analysis.spread)
     return {
-        NUMBERS: _SCALED_LIMIT * squash(scores / _SCALED_LIMIT),
+        NUMBERS: SCALED_LIMIT * squash(scores / SCALED_LIMIT),
         RANKS: tf.where(missing, 0.5, _ranks(known, analysis)),
         # An indicator that never fired in training has weights that mean nothing.
         MISSING: tf.cast(missing, tf.float32) * analysis.ever_missing,

@@ -128,6 +128,52 @@ class CheckpointHook(tf.estimator.CheckpointSaverHook):
         tf.compat.v1.summary.FileWriterCache.clear()
 
 
+class DenseAdam(tf.compat.v1.train.AdamOptimizer):
+    """Adam updates every row anyway, and its dense update is one op instead of twenty."""
+
+    def apply_gradients(self, gradients: Any, *_: Any) -> tf.Operation:
+        return super().apply_gradients([(tf.convert_to_tensor(g), v) for g, v in gradients])
+
+
+class Muon(DenseAdam):
+    """Orthogonalised momentum for the kernels of hidden layers, and AdamW for all else.
+
+    It needs a few times fewer steps than Adam (Jordan and others, 2024). A kernel's first axis is
+    its inputs and its last its outputs. An axis between them is that of an ensemble's members.
+    """
+
+    MOMENTUM, GAIN, DECAY = 0.9, 4.0, 0.3
+
+    def __init__(self, rate: tf.Tensor) -> None:
+        super().__init__(rate, self.MOMENTUM, beta2=0.95)
+
+    def _resource_apply_dense(self, grad: tf.Tensor, var: tf.Variable) -> tf.Operation:
+        if "kernel" not in var.name:
+            return super()._resource_apply_dense(grad, var)
+        step = self.DECAY * var
+        if "hidden" not in var.name or var.shape.rank not in (2, 3):
+            with tf.control_dependencies([grad]):
+                decayed = var.assign_sub(self._lr_t * step, read_value=False)
+            with tf.control_dependencies([decayed]):
+                return super()._resource_apply_dense(grad, var)
+        slot = self.get_slot(var, "m")
+        ahead = grad + self.MOMENTUM * slot.assign(self.MOMENTUM * slot + grad)
+        stack = tf.transpose(tf.reshape(ahead, [var.shape[0], -1, var.shape[-1]]), [1, 0, 2])
+        step += self.GAIN * tf.reshape(tf.transpose(_orthogonalised(stack), [1, 0, 2]), var.shape)
+        return var.assign_sub(self._lr_t * step, read_value=False)
+
+
+def _orthogonalised(matrices: tf.Tensor) -> tf.Tensor:
+    """Brings all singular values near 1, by Newton-Schulz steps with Jordan's coefficients."""
+    is_tall = matrices.shape[1] > matrices.shape[2]
+    x = tf.math.l2_normalize(matrices, axis=[1, 2], epsilon=1e-30)
+    for _ in range(4):
+        gram = tf.matmul(x, x, transpose_a=is_tall, transpose_b=not is_tall)
+        factor = 2.0315 * tf.matmul(gram, gram) - 4.775 * gram
+        x = 3.4445 * x + (tf.matmul(x, factor) if is_tall else tf.matmul(factor, x))
+    return x
+
+
 class ScheduledFtrl(tf.compat.v1.train.FtrlOptimizer):
     """Scales each step by the rate. The stock one scales the weights, so a decay shrinks them."""
 

@@ -11,7 +11,7 @@ import tensorflow as tf
 from tidegate.config import Train
 from tidegate.modules import devices, sessions
 from tidegate.modules.estimator import internals, summaries
-from tidegate.modules.estimator.internals import ScheduledFtrl, ftrl_scale
+from tidegate.modules.estimator.internals import DenseAdam, Muon, ScheduledFtrl, ftrl_scale
 from tidegate.modules.estimator.plan import RateSchedule, TrainingPlan
 from tidegate.modules.own_code import ModelFunctions, OwnModel
 from tidegate.modules.task import WEIGHT, Features, Task
@@ -211,7 +211,8 @@ def make_optimizer(settings: Train, rate: tf.Tensor) -> tf.compat.v1.train.Optim
     if settings.optimizer == "sgd":
         return tf.compat.v1.train.MomentumOptimizer(rate, settings.momentum)
     classes = {
-        "adam": _DenseAdam,
+        "adam": DenseAdam,
+        "muon": Muon,
         "adagrad": tf.compat.v1.train.AdagradOptimizer,
         "ftrl": ScheduledFtrl,
     }
@@ -271,10 +272,3 @@ class _StepZeroHook(tf.estimator.SessionRunHook):
     def after_create_session(self, session: tf.compat.v1.Session, coord: Any) -> None:
         if sessions.steps_done(session) == 0:
             self._action(session)
-
-
-class _DenseAdam(tf.compat.v1.train.AdamOptimizer):
-    """Adam updates every row anyway, and its dense update is one op instead of twenty."""
-
-    def apply_gradients(self, gradients: Gradients, *_: Any) -> tf.Operation:
-        return super().apply_gradients([(tf.convert_to_tensor(g), v) for g, v in gradients])

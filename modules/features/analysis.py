@@ -210,7 +210,11 @@ def fit(sample: RowSample, slots: Sequence[Slot]) -> tuple[Analysis, Encoding]:
         kept_markers=np.append(np.unique(sample.tokens[sample.is_marker]), _SENTINEL_TOKEN),
         first_ids=np.array(encoding.first_ids),
     )
-    return analysis, encoding
+    scaled = (
+        slot.model_copy(update={"centre": centre, "spread": spread})
+        for slot, (centre, spread) in zip(encoding.slots, moments.tolist(), strict=False)
+    )
+    return analysis, Encoding(slots=(*scaled, *encoding.slots[len(moments) :]))
 
 
 def _counted(sample: RowSample, slot: Slot, column: Array) -> tuple[Array, Array]:

@@ -6,7 +6,7 @@ import functools
 import os
 import pickle
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,45 +14,77 @@ import tensorflow as tf
 from threadpoolctl import threadpool_limits
 
 from tidegate import files
+from tidegate.config import Model
 from tidegate.modules.estimator.summaries import SummaryWriter
 from tidegate.modules.features.terms import TERMS
 from tidegate.modules.fitting import Fitted, Fitting, HeldOut, Predictor
-from tidegate.modules.learners import members, stacking
-from tidegate.modules.learners.folds import Progress, TrainingRows
-from tidegate.modules.learners.members import Member, Ratios
+from tidegate.modules.learners import kernel, members, recipes, stacking
+from tidegate.modules.learners.folds import TrainingRows
+from tidegate.modules.learners.interactions import Interactions
+from tidegate.modules.learners.members import FitMember, Material, Member, Ratios
+from tidegate.modules.learners.screening import ColumnSelection, screen, strengths, z_score
 from tidegate.modules.learners.task import TableTask, load_rows
-from tidegate.modules.learners.trees import (
-    Recipe,
-    TreeColumns,
-    boost,
-    for_ratios,
-    own_recipe,
-    recipes,
-)
+from tidegate.modules.learners.text import without_terms
+from tidegate.modules.learners.trees import TreeColumns
+from tidegate.modules.learners.weights import choose_temperature, choose_weights
 from tidegate.modules.task import Features
 from tidegate.records import training
-from tidegate.records.encoding import FLOATS, IDS, RANKS, Encoding
+from tidegate.records.encoding import RANKS
 from tidegate.targets.answers import Floats
 from tidegate.targets.graph import to_logits
 from tidegate.wording import quote, some
 
-FitMember = Callable[[Mapping[str, Member], Progress], Member]
-"""Fits a member, given those before it."""
-
-_TREES_ALONE, _LINEAR, _NETWORK, _TEXT = "trees", "linear", "network", "text"
+_TREES_ALONE, _LINEAR, _KERNEL, _NETWORK, _TEXT = "trees", "linear", "kernel", "network", "text"
 _LINEAR_OF_RATIOS = "linear of ratios"
 _STEPS_A_MEMBER = 100
 _ALWAYS_READ = {"class_weights", "threshold", "seed", "refit", "loss"}
 _NEVER_READ = {"warm_start", "monitor", "export_latest", "batch_norm"}
 _NETWORK_SETTINGS = {"hidden_units", "dropout", "batch_norm"}
 
-
-_QUICK = Recipe("screening", leaves=12, learning_rate=0.2, rounds=100, l2=10, column_share=0.5)
-# Noise columns are looked for from _WIDE columns up, and at most down to _FEWEST.
-_WIDE, _FEWEST, _MOST_CLASSES, _MOST_ROWS = 40, 8, 16, 50_000
-_COSTLY_CELLS = 1_000_000
+_ROWS_FOR_A_RACE, _ROWS_IN_A_RACE = 20_000, 15_000
+# The share of the loss that a member must save in a race.
+_GAIN_IN_A_RACE = 0.002
 # In standard errors.
 _CLEARLY = 4
+
+
+@dataclasses.dataclass(frozen=True)
+class _Blend:
+    material: Material
+    selection: ColumnSelection | None
+    text: stacking.TextColumns | None
+    members: Mapping[str, Member]
+    shares: Mapping[str, float]
+    """Of the members that count."""
+    temperature: float
+
+    def selected(self, features: Features) -> Features:
+        return self.selection.features(features, tf.gather) if self.selection else features
+
+    def logits(self, features: Features, session: tf.compat.v1.Session) -> tf.Tensor:
+        weighted = [(self.members[name], share) for name, share in self.shares.items()]
+        with tf.name_scope("blend"):
+            read = self.selected(features)
+            read = self.text.tensors({**features, **read}) if self.text else read
+            return members.blended_logits(self.material, weighted, read, session) / self.temperature
+
+    def refit(self, fitting: Fitting) -> Predictor:
+        """Fits each member that counts once on all rows. Nothing is chosen again."""
+        assert isinstance(fitting.task, TableTask)
+        data, _ = load_rows(fitting.task)
+        terms = data.rows.features.get(TERMS)
+        data = self.selection.training_rows(data) if self.selection else data
+        data = data.whole()
+        needed = _with_starts(self.members, self.shares)
+        fitters = {n: each.refit for n, each in self.members.items() if n in needed and each.refit}
+        with threadpool_limits(1, "blas"):
+            text, first = None, {}
+            if self.text:
+                data, text, first[_TEXT] = _with_text(data, terms, fitting.task, self.text)
+            material = Material(fitting, TreeColumns(data, self.material.columns.interactions))
+            others, _ = _fit_each(material, fitters)
+        again = dataclasses.replace(self, material=material, text=text, members=first | others)
+        return Predictor(again.logits)
 
 
 def fit(fitting: Fitting) -> Fitted:
@@ -67,72 +99,59 @@ def fit(fitting: Fitting) -> Fitted:
         if selection := screen(data):
             data = selection.training_rows(data)
             warnings.append(selection.describe())
-        text, first = None, {}
+        plain, text, first = data, None, {}
         if terms is not None:
-            data, text, first[_TEXT] = _with_text(data, terms, task.output_names)
-        columns, ratios = TreeColumns(data), Ratios.of(data)
-        others, resumed = _fit_each(_member_fitters(fitting, columns, ratios), fitting.folder)
-        fitted = {**first, **others}
+            data, text, first[_TEXT] = _with_text(data, terms, task)
+        material, fitters = _candidates(fitting, data)
+        warnings += _ignored(task, fitters)
+        if task.model.effort == "normal" and len(data.rows) > _ROWS_FOR_A_RACE:
+            # Deep trees gain most from the rows that a race lacks, so they do not take part.
+            if data.is_large and (deep := fitters.pop(recipes.DEEP.name, None)):
+                first |= _fit_each(material, {recipes.DEEP.name: deep})[0]
+            fitters = _race(material, fitters, list(first.values()))
+        others, resumed = _fit_each(material, fitters)
+        fitted = first | others
 
-    shares = members.choose_weights(data, list(fitted.values()))
-    chosen = [(each, share) for each, share in zip(fitted.values(), shares, strict=True) if share]
-    scores = np.sum([share * each.held_out for each, share in chosen], axis=0)
-    temperature = members.choose_temperature(data, scores)
+    weights = dict(zip(fitted, choose_weights(data, list(fitted.values())), strict=True))
+    shares = {name: weight for name, weight in weights.items() if weight}
+    scores = np.sum([share * fitted[name].held_out for name, share in shares.items()], axis=0)
+    temperature = choose_temperature(data, scores)
     scores /= temperature
+    blend = _Blend(material, selection, text, fitted, shares, temperature)
     labels = data.rows.labels[data.held_out]
     measured = task.head.measure(data.objective.predictions(scores), labels)
-
-    def read(features: Features) -> Features:
-        kept = selection.features(features, tf.gather) if selection else features
-        return text.tensors({**features, **kept}) if text else kept
-
-    def logits(features: Features, session: tf.compat.v1.Session) -> tf.Tensor:
-        with tf.name_scope("blend"):
-            return _blended_logits(columns, ratios, chosen, read(features), session) / temperature
 
     def shown(scores: Floats) -> float:
         return data.objective.shown(data.loss(scores))
 
-    blend = training.Blend(
+    summary = training.Blend(
         members=tuple(
-            training.Member(name=name, loss=shown(m.held_out), weight=w, seconds=m.seconds)
-            for (name, m), w in zip(fitted.items(), shares, strict=True)
+            training.Member(name=n, loss=shown(m.held_out), weight=weights[n], seconds=m.seconds)
+            for n, m in fitted.items()
         ),
         loss=shown(scores),
         measure=data.objective.measure,
         held_out=data.describe(),
         temperature=temperature,
     )
-    record = _record(fitting, fitted, blend, resumed, [*warnings, *_ignored(task, fitted)])
-    metrics = {**measured.values, "loss": data.loss(scores)}
-    held_out = HeldOut(scores[:, 0], data.rows.take(data.held_out), data.encoding, read)
-    return Fitted(Predictor(logits, measured.ranking, held_out=held_out), metrics, record)
-
-
-def _blended_logits(
-    columns: TreeColumns,
-    ratios: Ratios | None,
-    chosen: Sequence[tuple[Member, float]],
-    features: Features,
-    session: tf.compat.v1.Session,
-) -> tf.Tensor:
-    parts = [
-        share * ratios.logits(each, features, session)
-        for each, share in chosen
-        if ratios and each.is_of_ratios
-    ]
-    if plain := [(each, share) for each, share in chosen if not each.is_of_ratios]:
-        parts.append(members.summed_logits(columns, plain, features, session))
-    return tf.add_n(parts)
+    rows = without_terms(plain.rows).take(data.held_out)
+    held_out = HeldOut(scores[:, 0], rows, plain.encoding, blend.selected)
+    return Fitted(
+        Predictor(blend.logits, measured.ranking, held_out=held_out),
+        {**measured.values, "loss": data.loss(scores)},
+        _record(fitting, fitted, summary, resumed, warnings),
+        refit=blend.refit,
+    )
 
 
 def _with_text(
-    data: TrainingRows, terms: Any, outputs: Sequence[str]
+    data: TrainingRows, terms: Any, task: TableTask, measured: stacking.TextColumns | None = None
 ) -> tuple[TrainingRows, stacking.TextColumns, Member]:
     """Adds the text model's scores as columns for the other members, and makes it a member."""
     start, objective = time.monotonic(), data.objective
     rows = dataclasses.replace(data.rows, features={**data.rows.features, TERMS: terms})
-    data, text, held_out = stacking.for_folds(dataclasses.replace(data, rows=rows), outputs)
+    settings = measured.settings if measured else None
+    data, text, held_out = stacking.for_folds(data.with_rows(rows), task.output_names, settings)
 
     def logits(features: Features, session: tf.compat.v1.Session) -> tf.Tensor:
         return to_logits(objective, features[stacking.SCORES])
@@ -140,45 +159,66 @@ def _with_text(
     return data, text, Member(held_out, network=logits, seconds=time.monotonic() - start)
 
 
-def _member_fitters(
-    fitting: Fitting, columns: TreeColumns, ratios: Ratios | None
+def _candidates(fitting: Fitting, data: TrainingRows) -> tuple[Material, dict[str, FitMember]]:
+    model = fitting.task.model
+    is_mixed, has_own = model.name != _TREES_ALONE, bool(model.trees.model_fields_set)
+    kinds = [recipes.own_recipe(model.trees)] if has_own else []
+    kinds += recipes.portfolio(data, model.effort) if is_mixed or not has_own else []
+
+    def trees(recipe: recipes.Recipe) -> FitMember:
+        return functools.partial(members.trees_member, recipe=recipe)
+
+    def of_ratios(fit: FitMember) -> FitMember:
+        return functools.partial(members.of_ratios, fit=fit)
+
+    fitters: dict[str, FitMember] = {_LINEAR: members.linear_member} if is_mixed else {}
+    fitters |= {recipe.name: trees(recipe) for recipe in kinds}
+    if Ratios.suit(data) and (is_mixed or not has_own):
+        fitters |= {_LINEAR_OF_RATIOS: of_ratios(members.linear_member)} if is_mixed else {}
+        fitters[recipes.OF_RATIOS.name] = of_ratios(trees(recipes.OF_RATIOS))
+    if is_mixed and model.effort != "quick":
+        fitters |= {_KERNEL: members.kernel_member} if kernel.suits(data) else {}
+        # The network cannot keep a feature monotone.
+        fitters |= {} if data.monotone.any() else {_NETWORK: members.network_member}
+    has_interactions = any(recipe.interactions for recipe in kinds)
+    interactions = Interactions(data, strengths(data)) if has_interactions else None
+    return Material(fitting, TreeColumns(data, interactions)), fitters
+
+
+def _race(
+    material: Material, fitters: dict[str, FitMember], fitted: Sequence[Member]
 ) -> dict[str, FitMember]:
-    model, data = fitting.task.model, columns.data
-    is_mixed = model.name != _TREES_ALONE
-    kinds = recipes(data, model.effort)
-    if model.trees.model_fields_set:
-        kinds = [own_recipe(model.trees), *(kinds if is_mixed else [])]
-
-    def trees(recipe: Recipe, earlier: Mapping[str, Member], progress: Progress) -> Member:
-        return members.trees_member(columns, recipe, earlier.get(_LINEAR), progress)
-
-    fitters: dict[str, FitMember] = {}
-    if is_mixed:
-        fitters[_LINEAR] = lambda _, progress: members.linear_member(data, progress)
-    for recipe in kinds:
-        fitters[recipe.name] = functools.partial(trees, recipe)
-    if ratios and (is_mixed or not model.trees.model_fields_set):
-        fitters |= _ratio_fitters(ratios, for_ratios(data, model.effort), is_mixed)
-    # The network cannot keep a feature monotone.
-    if is_mixed and model.effort != "quick" and not data.monotone.any():
-        fitters[_NETWORK] = lambda earlier, progress: members.network_member(
-            fitting, data, earlier.values(), progress
-        )
-    return fitters
+    """The candidates that add to each other and to the `fitted`, from a sample of one fold."""
+    fitting, sample = material.fitting, material.data.trial(_ROWS_IN_A_RACE)
+    kept = _asked_for(fitting.task.model)
+    kept |= set() if Ratios.suit(sample) else {_LINEAR_OF_RATIOS, recipes.OF_RATIOS.name}
+    kept |= set() if kernel.suits(sample) else {_KERNEL}
+    if not (racers := {name: fit for name, fit in fitters.items() if name not in kept}):
+        return fitters
+    trial = dataclasses.replace(fitting, folder=os.path.join(fitting.folder, "race"))
+    columns = TreeColumns(sample, material.columns.interactions)
+    raced, _ = _fit_each(Material(trial, columns), racers)
+    others = (Member(each.held_out[: len(sample.held_out)]) for each in fitted)
+    weights = choose_weights(sample, [*raced.values(), *others], _GAIN_IN_A_RACE)
+    kept |= _with_starts(raced, [n for n, weight in zip(raced, weights, strict=False) if weight])
+    return {name: fit for name, fit in fitters.items() if name in kept}
 
 
-def _ratio_fitters(ratios: Ratios, recipe: Recipe, is_mixed: bool) -> dict[str, FitMember]:
-    def linear(earlier: Mapping[str, Member], progress: Progress) -> Member:
-        return ratios.rescaled(members.linear_member(ratios.columns.data, progress))
-
-    def trees(earlier: Mapping[str, Member], progress: Progress) -> Member:
-        base = earlier.get(_LINEAR_OF_RATIOS)
-        return ratios.rescaled(members.trees_member(ratios.columns, recipe, base, progress))
-
-    return {_LINEAR_OF_RATIOS: linear, recipe.name: trees} if is_mixed else {recipe.name: trees}
+def _with_starts(fitted: Mapping[str, Member], names: Collection[str]) -> set[str]:
+    """These members, and the linear ones that they start from."""
+    started = (fitted[name] for name in names if fitted[name].linear)
+    return {*names, *(_LINEAR_OF_RATIOS if each.is_of_ratios else _LINEAR for each in started)}
 
 
-def _fit_each(fitters: Mapping[str, FitMember], folder: str) -> tuple[dict[str, Member], int]:
+def _asked_for(model: Model) -> set[str]:
+    """The members that the user gave settings of, which need not race."""
+    own = {recipes.own_recipe(model.trees).name}
+    return own | ({_NETWORK} if model.model_fields_set & _NETWORK_SETTINGS else set())
+
+
+def _fit_each(
+    material: Material, fitters: Mapping[str, FitMember]
+) -> tuple[dict[str, Member], int]:
     """The members, and how many of them an earlier run had fitted."""
 
     def progress(index: int, share: float, loss: float) -> None:
@@ -188,16 +228,17 @@ def _fit_each(fitters: Mapping[str, FitMember], folder: str) -> tuple[dict[str, 
     fitted: dict[str, Member] = {}
     resumed = 0
     for index, (name, fit_member) in enumerate(fitters.items()):
-        file = os.path.join(folder, "members", name)
+        file = os.path.join(material.fitting.folder, "members", name)
         if files.is_file(file):
             fitted[name], resumed = pickle.loads(files.read(file)), resumed + 1
-            continue
-        start = time.monotonic()
-        member = fit_member(fitted, functools.partial(progress, index))
-        fitted[name] = dataclasses.replace(member, seconds=time.monotonic() - start)
-        # The network keeps checkpoints of its own.
-        if not member.network:
-            files.write(file, pickle.dumps(fitted[name]))
+        else:
+            start = time.monotonic()
+            member = fit_member(material, functools.partial(progress, index))
+            fitted[name] = dataclasses.replace(member, seconds=time.monotonic() - start)
+            # The network keeps checkpoints of its own.
+            if not member.network:
+                files.write(file, pickle.dumps(fitted[name]))
+        material.note(fitted[name])
     return fitted, resumed
 
 
@@ -214,7 +255,7 @@ def _record(
         for name, each in fitted.items()
         if each.curve
     }
-    rounds = max(points[-1][0] for points in curves.values())
+    rounds = max((points[-1][0] for points in curves.values()), default=0)
     with contextlib.closing(SummaryWriter(fitting.run_dir, curves)) as writer:
         return training.Training(
             devices=str(fitting.devices) if _NETWORK in fitted else "CPU",
@@ -235,7 +276,7 @@ def _opposed_constraints(data: TrainingRows, task: TableTask) -> Iterator[str]:
     for place in np.flatnonzero(data.monotone):
         ranks, labels = data.rows.features[RANKS][:, place], data.rows.labels
         terms = data.monotone[place] * (ranks - ranks.mean()) * (labels - labels.mean())
-        if _z_score(terms, 0 * terms) > _CLEARLY:
+        if z_score(terms, 0 * terms) > _CLEARLY:
             slot = data.encoding.slots[place]
             way, other = ("increasing", "falls") if slot.monotone > 0 else ("decreasing", "rises")
             yield (
@@ -244,7 +285,7 @@ def _opposed_constraints(data: TrainingRows, task: TableTask) -> Iterator[str]:
             )
 
 
-def _ignored(task: TableTask, fitted: Mapping[str, Member]) -> list[str]:
+def _ignored(task: TableTask, fitted: Mapping[str, FitMember]) -> list[str]:
     given = {
         "model": task.model.model_fields_set & _NETWORK_SETTINGS,
         "train": task.train.model_fields_set - _ALWAYS_READ,
@@ -255,78 +296,3 @@ def _ignored(task: TableTask, fitted: Mapping[str, Member]) -> list[str]:
         for key in sorted(keys & _NEVER_READ if _NETWORK in fitted else keys)
     ]
     return [f"The model {task.model.name} ignores {some(keys, 20, str)}."] if keys else []
-
-
-@dataclasses.dataclass(frozen=True)
-class ColumnSelection:
-    """Some of the slots of an encoding, in their order."""
-
-    of: Encoding
-    slots: tuple[int, ...]
-
-    @property
-    def encoding(self) -> Encoding:
-        return Encoding(slots=tuple(self.of.slots[slot] for slot in self.slots))
-
-    def features(self, features: Any, take: Any = np.take) -> dict[str, Any]:
-        """For tensors, `take` is `tf.gather`."""
-        slots = np.array(self.slots, np.int32)
-        moves = np.array(self.encoding.first_ids) - np.array(self.of.first_ids)[slots]
-        numbers = slots[slots < self.of.numbers]
-        floats = {name: take(features[name], numbers, axis=1) for name in FLOATS}
-        return {**floats, IDS: take(features[IDS], slots, axis=1) + moves.astype(np.int32)}
-
-    def describe(self) -> str:
-        names = [slot.name for place, slot in enumerate(self.of.slots) if place not in self.slots]
-        return (
-            f"The model leaves out {len(names):,} of {len(self.of.slots):,} features, since "
-            f"held-out rows score as well without them: {some(names)}."
-        )
-
-    def training_rows(self, data: TrainingRows) -> TrainingRows:
-        rows = dataclasses.replace(data.rows, features=self.features(data.rows.features))
-        return dataclasses.replace(data, rows=rows, encoding=self.encoding)
-
-
-def screen(data: TrainingRows) -> ColumnSelection | None:
-    """Selects the useful columns of a wide table. None if all columns should stay.
-
-    Noise columns cost every member time and accuracy. A quick booster is fitted repeatedly, each
-    time without the half of the columns with the least gain.
-    """
-    slots = np.arange(len(data.encoding.slots))
-    if len(slots) < _WIDE or data.objective.outputs > _MOST_CLASSES:
-        return None
-    rows = data.rows.take(data.sample(np.arange(len(data.rows)), _MOST_ROWS))
-    # A single fold, so that the rows that score a selection have no part in choosing it.
-    sample = dataclasses.replace(data, rows=rows, single_fold=True)
-    tried: list[tuple[ColumnSelection, Floats]] = []
-    while len(slots) >= _FEWEST:
-        selection = ColumnSelection(data.encoding, tuple(slots.tolist()))
-        narrow = selection.training_rows(sample)
-        boosted = boost(TreeColumns(narrow), _QUICK, (), lambda share, loss: None)
-        tried.append((selection, narrow.losses(boosted.held_out)))
-        slots = np.sort(slots[np.argsort(-boosted.gains, kind="stable")[: len(slots) // 2]])
-    is_costly = len(data.rows) * len(data.encoding.slots) > _COSTLY_CELLS
-    return _best_selection(tried, is_costly)
-
-
-def _best_selection(
-    tried: list[tuple[ColumnSelection, Floats]], is_costly: bool
-) -> ColumnSelection | None:
-    """The smallest selection that scores as well as the best.
-
-    A small table needs it to be clearly better than all columns: its held-out rows are too few to
-    reveal the loss of a weak column, which another member might have used.
-    """
-    whole, best = tried[0][1], min((losses for _, losses in tried), key=np.mean)
-    for selection, losses in reversed(tried[1:]):
-        if _z_score(best, losses) <= 1 and _z_score(losses, whole) >= (0 if is_costly else 2):
-            return selection
-    return None
-
-
-def _z_score(losses: Floats, others: Floats) -> float:
-    """How much lower the losses are than the others, in standard errors."""
-    saved = others - losses
-    return float(saved.mean() / (saved.std() or 1) * np.sqrt(len(saved)))

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -35,6 +35,8 @@ class TrainingRows:
     seed: int = 0
     single_fold: bool = False
     """Holds out the first of five parts alone, whatever the size of the table."""
+    holds_out: bool = True
+    """False in a refit, whose one fold has all rows. Its parts serve out-of-fold columns alone."""
     by_fold: tuple[Rows, ...] = ()
     """The rows as each fold sees them, where some of their columns are a fitted model's scores."""
     was_large: bool | None = None
@@ -53,8 +55,23 @@ class TrainingRows:
     def relabelled(self, labels: Floats, objective: Objective) -> "TrainingRows":
         """The same rows and folds with other labels. Stratifying again could change the folds."""
         rows, *by_fold = (dataclasses.replace(r, labels=labels) for r in (self.rows, *self.by_fold))
-        other = dataclasses.replace(self, rows=rows, by_fold=tuple(by_fold), objective=objective)
+        return self.with_rows(rows, by_fold=tuple(by_fold), objective=objective)
+
+    def with_rows(self, rows: Rows, **fields: Any) -> "TrainingRows":
+        """The same rows with other columns, in the same parts."""
+        other = dataclasses.replace(self, rows=rows, was_large=self.is_large, **fields)
         vars(other)["parts"] = self.parts
+        return other
+
+    def whole(self) -> "TrainingRows":
+        return self.with_rows(self.rows, holds_out=False)
+
+    def trial(self, most: int) -> "TrainingRows":
+        """The first fold alone, with a sample of its rows to learn from."""
+        index = np.r_[self.sample(self.inside(0), most), self.outside(0)]
+        rows = self.seen_by(0).take(index)
+        other = dataclasses.replace(self, rows=rows, by_fold=(), single_fold=True, was_large=False)
+        vars(other)["parts"] = self.parts[index]
         return other
 
     def with_gaps(self, horizon: float) -> "TrainingRows":
@@ -100,7 +117,12 @@ class TrainingRows:
 
     @functools.cached_property
     def folds(self) -> range:
-        return range(1 if self.is_large or self.single_fold else int(self.parts.max()) + 1)
+        is_single = self.is_large or self.single_fold or not self.holds_out
+        return range(1 if is_single else int(self.parts.max()) + 1)
+
+    def left_out(self, fold: int) -> frozenset[int]:
+        """The parts that a fold is fitted without."""
+        return frozenset([fold] if self.holds_out else [])
 
     @functools.cached_property
     def held_out(self) -> Indices:
@@ -112,10 +134,10 @@ class TrainingRows:
         return self.objective.prior(self.rows.labels, self.rows.weights)
 
     def inside(self, fold: int) -> Indices:
-        return np.flatnonzero(self.parts != fold)
+        return np.flatnonzero((self.parts != fold) | (not self.holds_out))
 
     def outside(self, fold: int) -> Indices:
-        return np.flatnonzero(self.parts == fold)
+        return np.flatnonzero((self.parts == fold) & self.holds_out)
 
     def losses(self, scores: Floats) -> Floats:
         """The weighted loss of each row in `held_out`."""

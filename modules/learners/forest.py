@@ -90,19 +90,6 @@ class Forest:
         bias = np.sum([forest.bias * weight for forest, weight in weighted], axis=0)
         return cls(np.concatenate(all_splits), np.concatenate(all_leaves), bias)
 
-    def rounded(self) -> "Forest":
-        """With leaves that are multiples of one small step, so that float32 sums them exactly.
-
-        Otherwise a sum depends on its order, and monotone trees could fall by a last digit.
-        """
-        leaves = self.leaf_nodes.copy()
-        _, firsts = np.unique(leaves["tree"], return_index=True)
-        most = abs(self.bias).max() + np.maximum.reduceat(abs(leaves["value"]), firsts).sum()
-        # float32 has 24 bits, and one is kept for what the rounding adds.
-        step = 2.0 ** (np.frexp(most)[1] - 23)
-        leaves["value"] = np.round(leaves["value"] / step) * step
-        return Forest(self.splits, leaves, np.round(self.bias / step) * step)
-
     @property
     def leaves(self) -> int:
         return int(np.count_nonzero(self.leaf_nodes["value"]))

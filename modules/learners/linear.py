@@ -10,6 +10,7 @@ import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import repeat
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -38,6 +39,7 @@ class LinearInputs:
 
     def __init__(self, data: TrainingRows) -> None:
         encoding = data.encoding
+        self._numbers = encoding.numbers
         self._ramps = int(np.clip(_RAMPS_IN_ALL // max(1, encoding.numbers), 2, _MOST_RAMPS))
         kinds = np.repeat([_SCALED, _MISSING_FLAG, *[_RAMP] * self._ramps], encoding.numbers)
         cells = len(kinds) + len(encoding.slots) + data.objective.outputs
@@ -77,11 +79,10 @@ class LinearInputs:
 
     def times(self, features: Features, weights: Floats) -> tf.Tensor:
         """The product of `matrix` and the weights, in the serving graph."""
-        ramps = [
-            tf.clip_by_value(features[RANKS] * self._ramps - start, 0, 1)
-            for start in range(self._ramps)
-        ]
-        plain = tf.concat([features[NUMBERS], features[MISSING], *ramps], axis=1)
+        starts = np.arange(self._ramps, dtype=np.float32)[:, np.newaxis]
+        ramps = tf.clip_by_value(features[RANKS][:, tf.newaxis] * self._ramps - starts, 0, 1)
+        ramps = tf.reshape(ramps, [tf.shape(ramps)[0], self._ramps * self._numbers])
+        plain = tf.concat([features[NUMBERS], features[MISSING], ramps], axis=1)
         dense = tf.gather(plain, self._used, axis=1) - self._centre
         places = tf.gather(self._place_of_id, tf.gather(features[IDS], self._slots, axis=1))
         of_ids = tf.reduce_sum(tf.gather(weights[self._dense :], places), axis=1)
@@ -109,33 +110,49 @@ class LinearModel:
     def of_rows(self, data: TrainingRows, index: Indices) -> Floats:
         rows = data.seen_by(self.fold)
         matrices = (self.inputs.matrix(rows.take(batch)) for batch in data.batches(index))
-        return np.concatenate([matrix @ self.weights for matrix in matrices])
+        return np.concatenate([self.weights[:0], *(matrix @ self.weights for matrix in matrices)])
 
     def scores(self, features: Features) -> tf.Tensor:
         return self.inputs.times(features, self.weights)
 
 
-def fit(data: TrainingRows, progress: Progress) -> tuple[list[LinearModel], Floats]:
-    """A model for each fold, and the held-out rows' scores."""
+class Prior(NamedTuple):
+    """What the held-out rows choose."""
+
+    penalty: float
+    noise: float
+
+
+def fit(
+    data: TrainingRows, progress: Progress, prior: Prior | None = None
+) -> tuple[list[LinearModel], Floats, Prior]:
+    """A model for each fold, the held-out rows' scores, and the prior if none was given."""
     inputs = LinearInputs(data)
     folds = [_Fold(data, inputs, fold) for fold in data.folds]
-    best_loss, rounds = math.inf, len(_PENALTIES) + _UPDATES
     with ThreadPoolExecutor(CORES) as pool:
-        for done, penalty in enumerate(_PENALTIES, 1):
+
+        def solved(penalty: float) -> list[_Fold]:
             penalties = penalty * _PENALTY_FACTORS[inputs.kinds]
-            tried = list(pool.map(_Fold.solved, folds, repeat(penalties)))
-            loss = sum(fold.held_out_loss() for fold in tried) / len(folds)
-            if loss >= best_loss:
-                break
-            folds, best_loss = tried, loss
-            progress(done / rounds, loss)
+            return list(pool.map(_Fold.solved, folds, repeat(penalties)))
+
+        if prior:
+            folds = solved(prior.penalty)
+        else:
+            best_loss = math.inf
+            for done, penalty in enumerate(_PENALTIES, 1):
+                tried = solved(penalty)
+                loss = sum(fold.held_out_loss() for fold in tried) / len(folds)
+                if prior and loss >= best_loss:
+                    break
+                folds, best_loss, prior = tried, loss, Prior(penalty, data.objective.noise(loss))
+                progress(done / (len(_PENALTIES) + _UPDATES), loss)
+        assert prior
         for _ in range(_UPDATES):
-            noise = data.objective.noise(best_loss)
-            own = (fold.group_penalties(noise) for fold in folds)
+            own = (fold.group_penalties(prior.noise) for fold in folds)
             folds = list(pool.map(_Fold.solved, folds, own))
     models = [LinearModel(inputs, fold.weights, n) for n, fold in enumerate(folds)]
     scores = (models[fold].of_rows(data, data.outside(fold)) for fold in data.folds)
-    return models, np.concatenate(list(scores))
+    return models, np.concatenate(list(scores)), prior
 
 
 class _Fold:
@@ -145,7 +162,7 @@ class _Fold:
             prior = data.prior.astype(np.float32)
             return LinearProblem(inputs.matrix(rows), rows, data.objective, prior)
 
-        is_inside = data.parts[inputs.sample] != fold
+        is_inside = np.isin(inputs.sample, data.inside(fold))
         self._inputs, self._penalties = inputs, _PENALTY_FACTORS[inputs.kinds]
         self._problem = problem(inputs.sample[is_inside])
         self._held_out = problem(inputs.sample[~is_inside])

@@ -1,41 +1,39 @@
-"""The members of a blend, their weights, and the graph of their weighted sum.
+"""The members of a blend, and the graph of their weighted sum.
 
-Each is fitted once in every fold, and stands for the mean of those fits.
+Each is fitted once in every fold, and stands for the mean of those fits. It also says how to fit it
+again on all rows, with what the held-out rows chose.
 """
 
 import dataclasses
+import functools
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from scipy import optimize, stats
+from scipy import stats
 
 from tidegate.columns.graph import exactly
 from tidegate.modules.fitting import Fitting
-from tidegate.modules.learners import linear, tabm
+from tidegate.modules.learners import kernel, linear, recipes, tabm
 from tidegate.modules.learners.folds import Progress, TrainingRows
 from tidegate.modules.learners.forest import Forest
+from tidegate.modules.learners.kernel import KernelModel
 from tidegate.modules.learners.linear import LinearModel
-from tidegate.modules.learners.trees import Recipe, TreeColumns, boost
+from tidegate.modules.learners.recipes import Recipe
+from tidegate.modules.learners.trees import TreeColumns, boost
 from tidegate.modules.task import Features
+from tidegate.records.training import Training
 from tidegate.targets.answers import Floats
 from tidegate.targets.graph import to_logits
 from tidegate.targets.objectives import Poisson
 
 Network = Callable[[Features, tf.compat.v1.Session], tf.Tensor]
+FitMember = Callable[["Material", Progress], "Member"]
+"""A function of this module, with its settings. It can be pickled."""
 
 _LEAST_SKEW = 1.0
-
-_ROUNDS = 25
-# A member is dropped unless it lowers the loss by this share.
-_LEAST_GAIN = 0.0005
-# Some 40 MB of export.
-_MOST_LEAVES = 800_000
-_TEMPERATURES = (0.5, 2.0)
-# The 5% critical value of a likelihood-ratio test, as a gain in log likelihood.
-_SIGNIFICANT_GAIN = 1.92
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,7 +45,9 @@ class Member:
     forest: Forest | None = None
     linear: tuple[LinearModel, ...] = ()
     """One for each fold."""
+    kernel: KernelModel | None = None
     network: Network | None = None
+    refit: FitMember | None = None
     curve: tuple[tuple[int, float], ...] = ()
     """The held-out loss after so many rounds."""
     seconds: float = 0.0
@@ -59,48 +59,114 @@ class Member:
         return self.forest.leaves if self.forest else 0
 
 
-def linear_member(data: TrainingRows, progress: Progress) -> Member:
-    models, held_out = linear.fit(data, progress)
-    return Member(held_out, linear=tuple(models))
+@dataclasses.dataclass
+class Material:
+    """What members are fitted from."""
+
+    fitting: Fitting
+    columns: TreeColumns
+    starts: tuple[LinearModel, ...] = ()
+    """The linear member, once there is one."""
+
+    @property
+    def data(self) -> TrainingRows:
+        return self.columns.data
+
+    @functools.cached_property
+    def ratios(self) -> "Ratios":
+        return Ratios.of(self)
+
+    def note(self, member: Member) -> None:
+        """Takes each member in turn, since trees may start from an earlier one."""
+        if member.linear:
+            (self.ratios.material if member.is_of_ratios else self).starts = member.linear
 
 
-def trees_member(
-    columns: TreeColumns, recipe: Recipe, base: Member | None, progress: Progress
+def linear_member(
+    material: Material, progress: Progress, prior: linear.Prior | None = None
 ) -> Member:
-    starts = base.linear if base and recipe.on_linear else ()
-    boosted = boost(columns, recipe, starts, progress)
-    return Member(boosted.held_out, boosted.forest, starts, curve=boosted.curve)
+    models, held_out, prior = linear.fit(material.data, progress, prior)
+    refit = functools.partial(linear_member, prior=prior)
+    return Member(held_out, linear=tuple(models), refit=refit)
+
+
+def trees_member(material: Material, progress: Progress, recipe: Recipe) -> Member:
+    data, starts = material.data, material.starts if recipe.on_linear else ()
+    if data.holds_out:
+        recipe = recipes.scaled(recipe, data, material.fitting.task.model.effort)
+    boosted = boost(material.columns, recipe, starts, progress)
+    refit = functools.partial(
+        trees_member, recipe=recipe.for_refit(boosted.rounds, len(data.folds))
+    )
+    return Member(boosted.held_out, boosted.forest, starts, refit=refit, curve=boosted.curve)
+
+
+def kernel_member(
+    material: Material, progress: Progress, settings: kernel.Settings | None = None
+) -> Member:
+    model, held_out = kernel.fit(material.data, progress, settings)
+    refit = functools.partial(kernel_member, settings=model.settings)
+    return Member(held_out, kernel=model, refit=refit)
 
 
 def network_member(
-    fitting: Fitting, data: TrainingRows, earlier: Iterable[Member], progress: Progress
+    material: Material, progress: Progress, measured: Training | None = None
 ) -> Member:
-    """Its L2 penalty is proportional to the noise that the earlier members leave."""
-    noise = data.objective.noise(min(data.loss(member.held_out) for member in earlier))
-    own = dataclasses.replace(fitting, folder=os.path.join(fitting.folder, "network"))
-    fold_of_row = np.where(data.parts < len(data.folds), data.parts, -1)
-    found, predictor = tabm.fit_folds(own, data.rows, fold_of_row, data.encoding, progress, noise)
-    held_out = data.objective.from_logits(found[data.held_out].astype(np.float64))
-    return Member(held_out, network=predictor.logits)
+    data, folder = material.data, os.path.join(material.fitting.folder, "network")
+    own = dataclasses.replace(material.fitting, folder=folder, measured=measured)
+    found, fitted = tabm.fit_folds(own, data, progress)
+    held_out = data.objective.from_logits(found.astype(np.float64))
+    refit = functools.partial(network_member, measured=fitted.record)
+    return Member(held_out, network=fitted.predictor.logits, refit=refit)
 
 
-def summed_logits(
+def of_ratios(material: Material, progress: Progress, fit: FitMember) -> Member:
+    """Puts the held-out scores on the other members' scale, and drops the loss curve."""
+    ratios, member = material.ratios, fit(material.ratios.material, progress)
+    assert member.refit
+    return dataclasses.replace(
+        member,
+        held_out=ratios.standardised(np.exp(np.minimum(member.held_out, ratios.highest))),
+        refit=functools.partial(of_ratios, fit=member.refit),
+        curve=(),
+        is_of_ratios=True,
+    )
+
+
+def blended_logits(
+    material: Material,
+    weighted: Sequence[tuple[Member, float]],
+    features: Features,
+    session: tf.compat.v1.Session,
+) -> tf.Tensor:
+    parts = [
+        weight * material.ratios.logits(each, features, session)
+        for each, weight in weighted
+        if each.is_of_ratios
+    ]
+    if plain := [(each, weight) for each, weight in weighted if not each.is_of_ratios]:
+        parts.append(_summed_logits(material.columns, plain, features, session))
+    return tf.add_n(parts)
+
+
+def _summed_logits(
     columns: TreeColumns,
     weighted: Sequence[tuple[Member, float]],
     features: Features,
     session: tf.compat.v1.Session,
 ) -> tf.Tensor:
-    """The weighted sum. All trees become one forest, and all linear parts one model."""
+    """All trees become one forest, and all linear parts one model."""
     objective, parts = columns.data.objective, []
     if forests := [(each.forest, weight) for each, weight in weighted if each.forest]:
         with tf.name_scope("trees"):
-            forest = Forest.sum(forests)
-            forest = forest.rounded() if columns.data.monotone.any() else forest
-            parts.append(forest.scores(columns.matrix(features)))
+            parts.append(Forest.sum(forests).scores(columns.matrix(features)))
     if models := [(m, weight / len(each.linear)) for each, weight in weighted for m in each.linear]:
         with tf.name_scope("linear"):
             parts.append(LinearModel.sum(models).scores(features))
     for each, weight in weighted:
+        if each.kernel:
+            with tf.name_scope("kernel"):
+                parts.append(weight * each.kernel.scores(features))
         if each.network:
             parts.append(weight * objective.from_logits(each.network(features, session)))
     return to_logits(objective, tf.add_n(parts))
@@ -115,82 +181,38 @@ class Ratios:
     logarithm would aim at something nearer to the median.
     """
 
-    columns: TreeColumns
+    material: Material
     """The same rows and folds, with the ratios as labels."""
     zero: float
     """The standardised value of a label of 0."""
     highest: float
     """Scores are clipped to this, since a few large effects could multiply to an extreme value."""
 
-    @classmethod
-    def of(cls, data: TrainingRows) -> "Ratios | None":
-        """None unless this is a regression with a non-negative, right-skewed label."""
+    @staticmethod
+    def suit(data: TrainingRows) -> bool:
+        """Whether this is a regression with a non-negative, right-skewed label."""
         zero, labels = data.objective.zero, data.rows.labels.astype(np.float64)
         if not (zero and np.ptp(labels) and stats.skew(labels) > _LEAST_SKEW):
-            return None
-        ratios = np.maximum(1 - labels / zero, 0).astype(np.float32)
-        relabelled = data.relabelled(ratios, Poisson())
+            return False
         # LightGBM refuses a fold whose labels are all 0.
-        if not all(ratios[data.inside(fold)].any() for fold in data.folds):
-            return None
+        return all((labels[data.inside(fold)] > zero).any() for fold in data.folds)
+
+    @classmethod
+    def of(cls, material: Material) -> "Ratios":
+        data, zero = material.data, material.data.objective.zero
+        assert zero
+        ratios = np.maximum(1 - data.rows.labels.astype(np.float64) / zero, 0).astype(np.float32)
+        columns = TreeColumns(data.relabelled(ratios, Poisson()))
         # Rounded up to a power of two, or the export would hold the largest label.
         highest = np.log(2) * np.ceil(np.log2(2 * ratios.max()))
-        return cls(TreeColumns(relabelled), zero, float(highest))
-
-    def rescaled(self, member: Member) -> Member:
-        """Puts the held-out scores on the other members' scale, and drops the loss curve."""
-        ratios = np.exp(np.minimum(member.held_out, self.highest))
-        return dataclasses.replace(
-            member, held_out=self._standardised(ratios), curve=(), is_of_ratios=True
-        )
+        return cls(Material(material.fitting, columns), zero, float(highest))
 
     def logits(
         self, member: Member, features: Features, session: tf.compat.v1.Session
     ) -> tf.Tensor:
         with tf.name_scope("ratios"):
-            scores = summed_logits(self.columns, [(member, 1.0)], features, session)
-            return self._standardised(exactly(tf.exp, tf.minimum(scores, self.highest)))
+            scores = _summed_logits(self.material.columns, [(member, 1.0)], features, session)
+            return self.standardised(exactly(tf.exp, tf.minimum(scores, self.highest)))
 
-    def _standardised(self, ratios: Any) -> Any:
+    def standardised(self, ratios: Any) -> Any:
         return (1 - ratios) * self.zero
-
-
-def choose_weights(data: TrainingRows, members: Sequence[Member]) -> Floats:
-    """Weights that sum to 1. Members that add next to nothing get 0, the largest first."""
-    scores, leaves = [each.held_out for each in members], [each.leaves for each in members]
-    weights, loss = _greedy(data, scores, range(len(scores)))
-    tolerated = loss * (1 + _LEAST_GAIN)
-    for member in np.argsort(leaves, kind="stable")[::-1]:
-        others = [other for other in np.flatnonzero(weights) if other != member]
-        if weights[member] and others:
-            without, loss = _greedy(data, scores, others)
-            if loss <= tolerated or np.dot(weights > 0, leaves) > _MOST_LEAVES:
-                weights = without
-    return weights
-
-
-def choose_temperature(data: TrainingRows, scores: Floats) -> float:
-    """The divisor that calibrates the scores (temperature scaling; Guo and others, 2017).
-
-    It is 1 unless another value is significantly better on the held-out rows.
-    """
-    found = optimize.minimize_scalar(
-        lambda divisor: data.loss(scores / divisor), bounds=_TEMPERATURES, method="bounded"
-    )
-    gain = (data.loss(scores) - found.fun) * len(scores) / data.objective.noise(found.fun)
-    return float(found.x) if gain > _SIGNIFICANT_GAIN else 1.0
-
-
-def _greedy(
-    data: TrainingRows, scores: Sequence[Floats], members: Sequence[int]
-) -> tuple[Floats, float]:
-    """Greedy ensemble selection with replacement (Caruana and others, 2004)."""
-    counts, total = np.zeros(len(scores)), np.zeros_like(scores[0])
-    best = counts, np.inf
-    for size in range(1, _ROUNDS + 1):
-        loss, member = min((data.loss((total + scores[n]) / size), n) for n in members)
-        counts[member] += 1
-        total = total + scores[member]
-        if loss < best[1]:
-            best = counts / size, loss
-    return best

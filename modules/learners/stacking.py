@@ -16,7 +16,7 @@ import numpy as np
 import tensorflow as tf
 
 from tidegate.modules.learners.folds import TrainingRows
-from tidegate.modules.learners.text import PLACE, TextFitter, TextModel
+from tidegate.modules.learners.text import PLACE, Settings, TextFitter, TextModel
 from tidegate.modules.rows import AddedNumbers, Rows
 from tidegate.modules.task import Features
 from tidegate.records.encoding import Encoding
@@ -36,6 +36,7 @@ class TextColumns:
     """For each output: what the terms add to the score and, if outputs are few, the score."""
 
     model: TextModel
+    settings: Settings
     added: AddedNumbers
     chosen: Indices
     """Indices into `_terms_and_scores`."""
@@ -87,35 +88,33 @@ def for_streaming(data: TrainingRows, outputs: Sequence[str]) -> StreamingText:
     left_out = _groups(range(data.parts.max() + 1), _INNER_FITS + 1)
     models = fitter.each_without(left_out, itertools.repeat(()))
     both = _out_of_fold(fitter, zip(left_out, models, strict=True))
-    columns = _columns(data, fitter.without((), models), both, outputs)
+    columns = _columns(fitter, models, both, outputs)
     return StreamingText(columns, data.rows.features[PLACE], both)
 
 
 def for_folds(
-    data: TrainingRows, outputs: Sequence[str]
+    data: TrainingRows, outputs: Sequence[str], settings: Settings | None = None
 ) -> tuple[TrainingRows, TextColumns, Floats]:
     """The rows with the columns, those columns, and the text model's scores of held-out rows."""
-    fitter, parts = TextFitter(data), set(range(data.parts.max() + 1))
-    inner = [_groups(parts - {fold}, _INNER_FITS) for fold in data.folds]
+    fitter, parts = TextFitter(data, settings), set(range(data.parts.max() + 1))
+    held_out = list(map(data.left_out, data.folds))
+    inner = [[own | g for g in _groups(parts - own, _INNER_FITS)] for own in held_out]
     # Two folds share the fit that saw the rows of neither.
-    left_out = list(dict.fromkeys(g | {fold} for fold in data.folds for g in inner[fold]))
+    left_out = list(dict.fromkeys(itertools.chain(*inner)))
     fits = dict(zip(left_out, fitter.each_without(left_out, itertools.repeat(())), strict=True))
-    starts = [[fits[group | {fold}] for group in inner[fold]] for fold in data.folds]
-    outer = fitter.each_without([[fold] for fold in data.folds], starts)
+    outer = fitter.each_without(held_out, [[fits[each] for each in of_fold] for of_fold in inner])
     by_fold = [
-        _out_of_fold(fitter, [({fold}, outer[fold]), *zip(inner[fold], starts[fold], strict=True)])
-        for fold in data.folds
+        _out_of_fold(fitter, [(own, model), *((each - own, fits[each]) for each in of_fold)])
+        for own, model, of_fold in zip(held_out, outer, inner, strict=True)
     ]
     # Each row takes its values from the fold that holds it out, or else from the first fold.
     fold_of_row = np.where(data.parts < len(data.folds), data.parts, 0)
     both = np.stack(by_fold)[fold_of_row, np.arange(len(data.rows))]
-    columns = _columns(data, fitter.without((), outer), both, outputs)
-    stacked = dataclasses.replace(
-        data,
-        rows=columns.rows(data.rows, both),
+    columns = _columns(fitter, outer, both, outputs)
+    stacked = data.with_rows(
+        columns.rows(data.rows, both),
         encoding=columns.encoding,
         by_fold=tuple(columns.rows(data.rows, each) for each in by_fold if len(by_fold) > 1),
-        was_large=data.is_large,
     )
     return stacked, columns, both[data.held_out, data.objective.outputs :].astype(np.float64)
 
@@ -140,13 +139,14 @@ def _out_of_fold(fitter: TextFitter, models: Iterable[tuple[Iterable[int], TextM
 
 
 def _columns(
-    data: TrainingRows, model: TextModel, both: Floats, outputs: Sequence[str]
+    fitter: TextFitter, starts: Sequence[TextModel], both: Floats, outputs: Sequence[str]
 ) -> TextColumns:
+    data, model = fitter.data, fitter.without((), starts)
     names = [f"{kind}: {name}" for kind in ("text", "text and columns") for name in outputs]
     chosen = np.sort(np.argsort(-data.prior, kind="stable")[:_MOST_COLUMNS])
     if len(outputs) <= _MOST_FOR_BOTH:
         chosen = np.arange(len(names))
     added = AddedNumbers(data.encoding, tuple(names[index] for index in chosen))
-    spread = both[:, chosen].std(axis=0)
+    centre, spread = both[:, chosen].mean(axis=0), both[:, chosen].std(axis=0)
     # A column that is constant but for rounding stays next to 0.
-    return TextColumns(model, added, chosen, both[:, chosen].mean(axis=0), spread.clip(1e-3))
+    return TextColumns(model, fitter.settings, added, chosen, centre, spread.clip(1e-3))

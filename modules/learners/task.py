@@ -34,13 +34,12 @@ ID_COUNT = "id_count"
 OWN_ID_TABLE = "embedding"
 
 _CELLS_IN_A_BATCH, _TEXTS_IN_A_BATCH = 250_000, 500
-_BLENDS = ("trees", "auto")
 _DEEP_SETTINGS = ("hidden_units", "dropout", "batch_norm")
 _BLEND_SETTINGS = ("effort", "trees")
 _IGNORED_BY_CANNED = ("schedule", "warmup_epochs", "l2", "clip_norm")
 _OPTIMIZER_SETTINGS = ("optimizer", "learning_rate", "momentum")
 
-MOST_BYTES = 800 << 20
+MOST_BYTES = 400 << 20
 _SPLITS: tuple[Split, ...] = ("train", "validation")
 # For each row, and for each score of a row: what LightGBM and the members keep beside it.
 _BYTES_A_ROW, _BYTES_A_SCORE = 40, 48
@@ -126,7 +125,7 @@ class TableTask(Task):
             ignored += [f"model.{key}" for key in given]
         if self.model_name == "tabm" and self.model.batch_norm is not None:
             ignored.append("model.batch_norm")
-        if self.model_name not in _BLENDS:
+        if not self.model.is_blend:
             ignored += [f"model.{k}" for k in _BLEND_SETTINGS if k in self.model.model_fields_set]
         if self.model_name == "dnn":
             cut = (slot for slot in self.encoding.slots if slot.kind == "buckets")
@@ -164,7 +163,7 @@ class TableTask(Task):
     @functools.cached_property
     def _text(self) -> stacking.StreamingText | None:
         """None for a blend, which fits its own. Saved so that copies of a task share it."""
-        if self.model_name in _BLENDS or not self.transform_encoding.texts:
+        if self.model.is_blend or not self.transform_encoding.texts:
             return None
         if not files.is_file(file := os.path.join(self.scratch, "text")):
             data, _ = load_rows(self, splits=("train",))

@@ -111,6 +111,10 @@ class Penalties(NamedTuple):
     columns: float
 
 
+Settings = tuple[Penalties, float]
+"""What held-out rows choose: the penalties, and a factor on the weights."""
+
+
 class TextInputs:
     """The terms; then a constant, each number scaled and as a rank, and the common ids."""
 
@@ -214,7 +218,7 @@ _FACTORS = Penalties(terms=3.0, columns=5.0)
 class TextFitter:
     """Chooses the penalties once, then fits the model on any subset of the parts."""
 
-    def __init__(self, data: TrainingRows) -> None:
+    def __init__(self, data: TrainingRows, settings: Settings | None = None) -> None:
         self.data, self.inputs = data, TextInputs(data)
         self._rows = without_terms(data.rows)
         offsets = range(0, len(data.rows), _ROWS_AT_ONCE)
@@ -224,16 +228,15 @@ class TextFitter:
         zeros = np.zeros((self.matrix.shape[1], data.objective.outputs), np.float32)
         prior = data.prior.astype(np.float32)
         self._initial = TextModel(self.inputs, zeros, prior, mean_row[: self.inputs.terms])
-        self._penalties, self._scale = self._search()
+        self.settings = settings or self._search()
 
     def without(self, parts: Collection[int], starts: Sequence[TextModel] = ()) -> TextModel:
         """Fits without these parts. `starts` are warm starts, which must also exclude them."""
         problem = self._problem(~np.isin(self.data.parts, list(parts)))
-        penalties = self.inputs.penalties(self._penalties, self.inputs.relevance(problem))
-        start = (
-            np.mean([model.weights for model in starts or [self._initial]], axis=0) / self._scale
-        )
-        weights = problem.solve(penalties, start) * self._scale
+        chosen, scale = self.settings
+        penalties = self.inputs.penalties(chosen, self.inputs.relevance(problem))
+        start = np.mean([model.weights for model in starts or [self._initial]], axis=0) / scale
+        weights = problem.solve(penalties, start) * scale
         return dataclasses.replace(self._initial, weights=weights)
 
     def each_without(
@@ -249,11 +252,11 @@ class TextFitter:
             DesignMatrix(self.matrix[chosen]), rows, objective, self._initial.prior
         )
 
-    def _search(self) -> tuple[Penalties, float]:
+    def _search(self) -> Settings:
         """A coordinate search of the two penalties, by held-out loss.
 
         The penalty that ranks best makes a model underconfident, so each is scored with the best
-        scale factor on its weights, which is the second result.
+        factor on its weights.
         """
         is_held_out = self.data.parts < max(1, 0.4 * (self.data.parts.max() + 1))
         problem, held_out = self._problem(~is_held_out), self._problem(is_held_out)

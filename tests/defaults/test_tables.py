@@ -178,15 +178,27 @@ def day(number):
 )
 def test_a_log_is_split_by_its_date(name, number, options, split_by, tmp_path):
     rows = customers(**{name: lambda n, _: day(number(n))})
-    _, config = init(tmp_path, as_csv(rows), **options)
+    overrides = ["model.name=dnn", *options.get("overrides", [])]
+    _, config = init(tmp_path, as_csv(rows), **options | {"overrides": overrides})
     assert (config.data.split_by, config.train.refit) == (split_by, bool(split_by))
     assert config.features[name].type == "date"
+
+
+def test_a_blend_is_refitted_where_eval_is_cut_from_a_small_table(tmp_path, monkeypatch):
+    def refits(folder, *overrides):
+        (tmp_path / folder).mkdir()
+        return init(tmp_path / folder, as_csv(customers()), overrides=overrides)[1].train.refit
+
+    (given := tmp_path / "eval.csv").write_text(as_csv(customers()))
+    assert refits("cut") and not refits("given", f"data.eval={given}")
+    monkeypatch.setattr("tidegate.defaults.tables._ROWS_TO_REFIT", 10)
+    assert not refits("large")
 
 
 def test_groups_to_split_by_are_no_feature(tmp_path):
     content = as_csv(customers(shop=lambda n, _: f"s{n % 40}"))
     _, config = init(tmp_path, content, split_by="shop")
-    assert (config.data.split_by, config.train.refit) == ("shop", False)
+    assert config.data.split_by == "shop"
     assert "shop" not in config.features
     with pytest.raises(InputError, match=r'--split-by: .* "shops"\. Did you mean "shop"'):
         init(tmp_path, content, split_by="shops")

@@ -103,6 +103,10 @@ class Model(TableModel, ImageModel):
     """Normalise the deep layers of a table's model. Off by default."""
 
     @property
+    def is_blend(self) -> bool:
+        return self.name in ("trees", "auto")
+
+    @property
     def own_code(self) -> tuple[str, str] | None:
         """The file and the function, if the model is the user's own."""
         return split(self.name)

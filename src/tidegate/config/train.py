@@ -63,8 +63,9 @@ class Train(Section):
     batch_size: PositiveInt | None = None
     """Examples per step, over all devices together."""
 
-    optimizer: Literal["adam", "sgd", "ftrl", "adagrad"] | None = None
-    """The optimizer."""
+    optimizer: Literal["adam", "sgd", "ftrl", "adagrad", "muon"] | None = None
+    """The optimizer. `muon` orthogonalises the updates of dense layers whose names have `hidden`,
+    is Adam for other weights, and decays all kernels."""
     momentum: Annotated[float, Field(ge=0, lt=1)] | None = None
     """The momentum of `sgd`. By default 0.9."""
     learning_rate: PositiveFloat | None = None
@@ -115,7 +116,8 @@ class Train(Section):
     """Begin from the weights of the served model."""
     refit: bool = False
     """Train the same recipe again on all rows, and serve that model if it answers like the one
-    that the gate measured. The rows of `data.eval`, and eval images, are never trained on."""
+    that the gate measured. The rows of `data.eval`, and eval images, are never trained on.
+    By default on with a split by date, and for `auto` and `trees` on up to 100,000 rows."""
     seed: NonNegativeInt = 0
     """Seeds initial weights, shuffling, dropout and augmentation."""
 

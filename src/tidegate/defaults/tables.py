@@ -2,7 +2,7 @@
 
 import dataclasses
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,9 @@ from tidegate.wording import quote
 _CHOICES = {"decimal": '"," or "."', "date_order": "dmy or mdy"}
 
 _FEW_ENTITIES, _MANY_TIMES = 50, 100
+
+# Past this, a quarter more rows gain too little for the time that they take.
+_ROWS_TO_REFIT = 100_000
 
 _LEAK = "alone all but decides the label"
 
@@ -73,14 +76,21 @@ def choose(found: Inference) -> None:
         surveyed = _trial_survey(trial, roles, data.split_by, read)
     found.warnings += table_split.choose(found, entity, date)
     _choose_features(found, roles)
-    if names.match([found.config.data.split_by or ""], table_split.date_columns(roles)):
-        found.choose("train.refit", True, "what is served has learnt from the newest rows too")
-    found.choose("model.name", "auto", "trees, a network and a linear model, blended")
+    found.choose("model.name", "auto", "trees, a network, a kernel and a linear model, blended")
+    _choose_refit(found, surveyed, table_split.date_columns(roles))
     inference.choose_positive(found, surveyed)
     inference.choose_for_rare_class(found, surveyed)
     inference.choose_checks(found, surveyed)
     found.survey = surveyed
     found.summary = f"{surveyed.rows['train']:,} rows; {inference.label_summary(surveyed)}."
+
+
+def _choose_refit(found: Inference, survey: Survey, dates: Collection[str]) -> None:
+    config = found.config
+    if names.match([config.data.split_by or ""], list(dates)):
+        found.choose("train.refit", True, "what is served has learnt from the newest rows too")
+    elif config.model.is_blend and not config.data.eval and survey.rows["train"] <= _ROWS_TO_REFIT:
+        found.choose("train.refit", True, "what is served has learnt from the eval rows too")
 
 
 def _roles(drawn: TextSample, data: Data) -> dict[str, Role]:

@@ -24,6 +24,9 @@ FLOATS: Final = (NUMBERS, RANKS, MISSING)
 # A token is a value's code with its slot's index above it, so one vocabulary serves all slots.
 CODE_BITS = 47
 
+SCALED_LIMIT = 4.0
+"""`numbers` are this times the hyperbolic tangent of a standard score over this."""
+
 LEAST_ROWS = 5
 """An export holds no value that fewer rows have, not even as a hash: it may be one person's."""
 
@@ -54,6 +57,9 @@ class Slot(Value):
     """Whether its values are texts, whose words leave the graph too."""
     monotone: int = 0
     """1 if the prediction may only rise with this number, and -1 if it may only fall."""
+    centre: float = 0.0
+    spread: float = 1.0
+    """These two make a number's standard scores."""
 
     @property
     def size(self) -> int:

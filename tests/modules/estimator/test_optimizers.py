@@ -8,6 +8,7 @@ import tensorflow as tf
 from scipy.special import softmax
 
 from tests.modules.toy import Toy, rows, toy, train
+from tidegate.modules.estimator.internals import Muon
 from tidegate.modules.task import WEIGHT
 
 START = np.array([[0.5, -1.0], [2.0, 0.25]], np.float32)
@@ -119,3 +120,21 @@ def test_example_weights_are_in_the_loss_but_not_in_the_metrics(tmp_path):
     assert trained.logged("loss")[0] == pytest.approx(expected[0], rel=1e-5)
     assert trained.curve("validation/loss")[1] == pytest.approx(expected[1], rel=1e-5)
     assert trained.curve("validation/accuracy")[1] == np.mean((X @ kernel).argmax(axis=1) == Y)
+
+
+@pytest.mark.parametrize("shape", [(6, 4), (4, 2, 6)])
+def test_muon_steps_along_the_gradient_made_orthogonal(shape):
+    start, slope = np.float32(np.random.default_rng(0).normal(size=(2, *shape)))
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        hidden, other = (tf.Variable(start, name=f"{n}/kernel") for n in ("hidden_1", "logits"))
+        step = Muon(tf.constant(0.1)).apply_gradients([(slope, hidden), (slope, other)])
+        session.run(tf.compat.v1.global_variables_initializer())
+        session.run(step)
+        moved, by_adam = (
+            (start * (1 - 0.1 * Muon.DECAY) - session.run(v)) for v in (hidden, other)
+        )
+    np.testing.assert_allclose(by_adam, 0.1 * np.sign(slope), atol=1e-4)
+    moves, slopes = (x.reshape(shape[0], -1, shape[-1]).swapaxes(0, 1) for x in (moved, slope))
+    left, _, right = np.linalg.svd(slopes, full_matrices=False)
+    # Four steps bring the singular values to within about 0.3 of 1.
+    assert np.linalg.norm(moves / 0.1 / Muon.GAIN - left @ right, 2, axis=(1, 2)).max() < 0.35

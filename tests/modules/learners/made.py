@@ -16,13 +16,15 @@ from tfx_bsl.coders.example_coder import RecordBatchToExamplesEncoder
 
 from tidegate.checks.schemas import transform_schema
 from tidegate.components.transform import analyse
-from tidegate.config import Config, Train
+from tidegate.config import Config, Model, Train
 from tidegate.config.features import raw_columns
 from tidegate.dataset import shards
 from tidegate.modules import devices, trainer
 from tidegate.modules.fitting import Fitting
 from tidegate.modules.learners.folds import TrainingRows
+from tidegate.modules.learners.members import Material
 from tidegate.modules.learners.task import TableTask
+from tidegate.modules.learners.trees import TreeColumns
 from tidegate.modules.rows import Rows
 from tidegate.modules.task import Task
 from tidegate.modules.transform import Settings
@@ -144,6 +146,12 @@ def training_rows(labels, numbers=(), categories=(), *, groups=None, weights=Non
     groups = np.zeros(rows) if groups is None else groups
     table = Rows(features, np.float32(weights), np.int32(labels), np.float32(groups))
     return TrainingRows(table, encoding, CrossEntropy(int(max(labels)) + 1), **fields)
+
+
+def material(data, interactions=None, effort="normal"):
+    """For the members that need no task."""
+    task = types.SimpleNamespace(model=Model(effort=effort))
+    return Material(types.SimpleNamespace(task=task), TreeColumns(data, interactions))
 
 
 def served(graph, features):

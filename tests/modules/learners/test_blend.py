@@ -7,9 +7,11 @@ from sklearn.metrics import roc_auc_score
 
 from tests.modules.learners.made import table_task, trained, with_model
 from tidegate.config import Model
-from tidegate.modules.learners import members
+from tidegate.modules.learners import blend, members, recipes
+from tidegate.modules.learners.folds import TrainingRows
 from tidegate.modules.learners.task import load_rows
-from tidegate.records.training import PROGRESS
+from tidegate.records.training import PROGRESS, REFIT_FOLDER, Refit
+from tidegate.scoring import Scorer
 
 pytestmark = pytest.mark.slow
 
@@ -44,8 +46,12 @@ def task(tmp_path_factory):
 def train(task, folder, **settings):
     """The record, and the export's answers to unseen rows."""
     fit = trained(task, folder, **settings)
+    return fit.record, answers(fit.scorer)
+
+
+def answers(scorer):
     columns = {name: np.float32(UNSEEN[name]) for name in "ab"}
-    return fit.record, fit.scorer.score({**columns, "shop": np.array(UNSEEN["shop"], object)})
+    return scorer.score({**columns, "shop": np.array(UNSEEN["shop"], object)})
 
 
 def auc(scores):
@@ -71,13 +77,13 @@ def test_auto_learns_from_both_splits_and_favours_the_members_that_fit(plain):
 
 
 def test_a_killed_run_goes_on_to_the_same_model(task, plain, tmp_path, monkeypatch, caplog):
-    def killed(columns, recipe, *others, fit=members.trees_member):
+    def killed(columns, recipe, *others, boost=members.boost):
         if recipe.on_linear:
             raise KeyboardInterrupt
-        return fit(columns, recipe, *others)
+        return boost(columns, recipe, *others)
 
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
-        patched.setattr(members, "trees_member", killed)
+        patched.setattr(members, "boost", killed)
         train(task, tmp_path)
     caplog.clear()
     with caplog.at_level(logging.INFO, PROGRESS.name):
@@ -103,7 +109,30 @@ def test_past_its_memory_it_samples_both_splits_and_says_so(task):
     assert (is_kept[:600].sum(), is_kept[600:].sum()) == pytest.approx((150, 50), abs=3)
 
 
-def test_the_network_joins_the_blend_and_its_export(task, plain, tmp_path):
-    record, scores = train(with_model(task, effort="normal"), tmp_path)
-    assert record.blend.members[-1].name == "network" and record.blend.members[-1].weight > 0.2
-    assert auc(scores) > auc(plain[1])
+def test_every_member_joins_the_export_and_its_refit(task, plain, tmp_path, monkeypatch):
+    monkeypatch.setattr(blend, "choose_weights", lambda data, all: np.full(len(all), 1 / len(all)))
+    record, scores = train(with_model(task, effort="normal"), tmp_path, refit=True)
+    loss = {member.name: member.loss for member in record.blend.members}
+    assert max(loss["kernel"], loss["network"]) < loss["cautious trees"]
+    assert loss["trees of interactions"] < loss["cautious trees"]
+    assert 0 < Refit.load(str(tmp_path)).distance < 0.04
+    assert min(auc(scores), auc(answers(Scorer(str(tmp_path / REFIT_FOLDER))))) > auc(plain[1])
+
+
+def test_on_a_large_table_members_race_against_deep_trees_of_all_rows(task, tmp_path, monkeypatch):
+    monkeypatch.setattr(blend, "_ROWS_FOR_A_RACE", 500)
+    monkeypatch.setattr(blend, "_ROWS_IN_A_RACE", 20)
+    monkeypatch.setattr(recipes, "_MANY_ROWS", 500)
+    monkeypatch.setattr(TrainingRows, "is_large", True)
+    record, scores = train(with_model(task, name="trees", effort="normal"), tmp_path, refit=True)
+    assert [member.name for member in record.blend.members] == ["deep trees"]
+    assert auc(scores) > 0.8 and not Refit.load(str(tmp_path)).problem
+
+
+def test_a_member_that_loses_the_race_is_not_fitted_on_all_rows(task, tmp_path, monkeypatch):
+    monkeypatch.setattr(blend, "_ROWS_FOR_A_RACE", 500)
+    monkeypatch.setattr(blend, "_ROWS_IN_A_RACE", 500)
+    record, scores = train(with_model(task, name="trees", effort="normal"), tmp_path)
+    names = [member.name for member in record.blend.members]
+    assert "trees of interactions" in names and len(names) < 3
+    assert record.blend.held_out == "5 folds of 800 rows" and auc(scores) > 0.88

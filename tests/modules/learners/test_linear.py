@@ -23,7 +23,7 @@ def additive(noise_columns=0, rows=2000):
 @pytest.mark.parametrize("noise_columns", [0, 40])
 def test_it_comes_close_to_the_true_model(noise_columns):
     data, truth = additive(noise_columns)
-    _, scores = linear.fit(data, unheard)
+    _, scores, _ = linear.fit(data, unheard)
     best = data.loss(truth[data.held_out])
     assert best < data.loss(scores) < best + 0.025
 
@@ -32,7 +32,7 @@ def test_it_comes_close_to_the_true_model(noise_columns):
 def test_the_graph_scores_as_the_arrays_do(has):
     column = np.arange(90) % 7
     data = training_rows(column % 3, **{has: [column]})
-    models, scores = linear.fit(data, unheard)
+    models, scores, _ = linear.fit(data, unheard)
     rows = data.rows.take(data.outside(0))
     assert served(models[0].scores, rows.features) == pytest.approx(scores[: len(rows)], abs=1e-4)
 
@@ -40,6 +40,6 @@ def test_the_graph_scores_as_the_arrays_do(has):
 def test_a_huge_vocabulary_keeps_weights_for_its_common_values(monkeypatch):
     monkeypatch.setattr(linear, "_MOST_ID_WEIGHTS", 2)
     values = np.r_[np.tile([500, 900], 200), np.arange(1000)]
-    models, _ = linear.fit(training_rows(values == 500, categories=[values]), unheard)
+    models, *_ = linear.fit(training_rows(values == 500, categories=[values]), unheard)
     constant, unknown, first, second = models[0].weights[:, 0]
     assert constant + first > 2 and max(constant + second, constant + unknown) < -2

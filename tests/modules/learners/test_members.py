@@ -3,7 +3,8 @@ import pytest
 from scipy.special import expit
 
 from tests.modules.learners.made import training_rows
-from tidegate.modules.learners.members import Member, choose_temperature, choose_weights
+from tidegate.modules.learners.members import Member
+from tidegate.modules.learners.weights import choose_temperature, choose_weights
 
 ROWS = 5000
 RANDOM = np.random.default_rng(0)

@@ -12,6 +12,7 @@ from tidegate.config import Train
 from tidegate.modules.devices import Devices
 from tidegate.modules.fitting import Fitting
 from tidegate.modules.learners import tabm
+from tidegate.modules.learners.folds import TrainingRows
 from tidegate.modules.rows import Rows
 from tidegate.records.encoding import Encoding, Slot
 
@@ -21,14 +22,16 @@ def task(xor):
     return with_model(xor.task, name="tabm")
 
 
-def out_of_fold(task, folder, rows, parts, **settings):
-    task = dataclasses.replace(task, train=Train(**settings))
+def out_of_fold(task, folder, rows, parts, single_fold=False, **settings):
+    task = dataclasses.replace(task, train=Train(patience=0, **settings))
     fitting, shares = Fitting(task, Devices(), str(folder), str(folder / "unused")), []
-    logits, _ = tabm.fit_folds(
-        fitting, rows, parts, task.encoding, progress=lambda share, loss: shares.append(share)
-    )
+    data = TrainingRows(rows, task.encoding, task.head.objective(), single_fold=single_fold)
+    vars(data)["parts"] = parts
+    logits, _ = tabm.fit_folds(fitting, data, lambda share, loss: shares.append(share))
     assert shares[-1] == 1 and not (folder / "unused").exists()
-    return special.softmax(logits, axis=1)
+    chances = np.full((len(rows), 2), np.nan)
+    chances[data.held_out] = special.softmax(logits, axis=1)
+    return chances
 
 
 def test_a_rows_own_label_has_no_part_in_its_out_of_fold_answer(task, tmp_path):
@@ -36,7 +39,7 @@ def test_a_rows_own_label_has_no_part_in_its_out_of_fold_answer(task, tmp_path):
     parts = np.arange(len(rows)) % 3
     flipped = dataclasses.replace(rows, labels=np.int32(rows.labels ^ (parts == 0)))
     before, after = (
-        out_of_fold(task, tmp_path / str(number), each, parts, export="final", max_steps=150)
+        out_of_fold(task, tmp_path / str(number), each, parts, export="final", max_steps=60)
         for number, each in enumerate((rows, flipped))
     )
     assert np.mean(before.argmax(axis=1) == rows.labels) > 0.9
@@ -51,9 +54,9 @@ def test_rows_without_weight_teach_nothing_and_one_part_may_be_held_out(task, tm
     wrong = dataclasses.replace(
         rows, labels=np.int32(rows.labels ^ (place > 1)), weights=np.float32(place <= 1)
     )
-    chances = out_of_fold(task, tmp_path, wrong, np.where(place == 0, 0, -1))
+    chances = out_of_fold(task, tmp_path, wrong, place, single_fold=True, max_steps=100)
     assert np.mean((chances.argmax(axis=1) == rows.labels)[place == 0]) > 0.8
-    assert (chances[place != 0] == 0.5).all()
+    assert np.isnan(chances[place != 0]).all()
 
 
 @pytest.mark.parametrize(

@@ -3,10 +3,12 @@ import dataclasses
 import numpy as np
 import pytest
 
-from tests.modules.learners.made import served, training_rows, unheard
+from tests.modules.learners.made import material, served, training_rows, unheard
 from tidegate.modules.learners import folds, members
-from tidegate.modules.learners.blend import screen
-from tidegate.modules.learners.trees import FoldView, Recipe, TreeColumns, boost, recipes
+from tidegate.modules.learners.interactions import Interactions
+from tidegate.modules.learners.recipes import Recipe, portfolio, scaled
+from tidegate.modules.learners.screening import screen
+from tidegate.modules.learners.trees import FoldView, TreeColumns, boost
 
 SMALL = Recipe("small", leaves=6, rounds=30, learning_rate=0.3, min_rows=5)
 
@@ -32,12 +34,16 @@ def test_the_graph_gives_held_out_rows_the_scores_that_lightgbm_gave(
 ):
     monkeypatch.setattr(folds, "_CELLS_IN_A_BATCH", 400)
     data = mixed(classes, single_fold=True)
-    columns, base = TreeColumns(data), members.linear_member(data, unheard)
-    recipe = dataclasses.replace(SMALL, most_values=most_values, on_linear=on_linear)
-    member = members.trees_member(columns, recipe, base, unheard)
+    given = material(data, Interactions(data, np.ones(4)))
+    given.note(members.linear_member(given, unheard))
+    recipe = dataclasses.replace(
+        SMALL, most_values=most_values, on_linear=on_linear, interactions=classes > 2
+    )
+    member = members.trees_member(given, unheard, recipe)
+    assert bool(member.linear) == on_linear
     rows = data.rows.take(data.held_out)
     logits = served(
-        lambda fed: members.summed_logits(columns, [(member, 1)], fed, None), rows.features
+        lambda fed: members.blended_logits(given, [(member, 1)], fed, None), rows.features
     )
     means = data.objective.means
     found = means(data.objective.from_logits(logits))
@@ -47,20 +53,23 @@ def test_the_graph_gives_held_out_rows_the_scores_that_lightgbm_gave(
 
 def test_each_fold_finds_its_own_columns_in_the_graph():
     data = mixed(3)
-    columns = TreeColumns(data)
+    columns = TreeColumns(data, Interactions(data, np.ones(4)))
     matrix = served(columns.matrix, data.rows.features)
     for fold in data.folds:
-        view, rows = FoldView(columns, fold, most_values=8), data.outside(fold)
+        recipe = dataclasses.replace(SMALL, interactions=fold % 2)
+        view, rows = FoldView(columns, fold, recipe), data.outside(fold)
+        assert len(view.places) == (3 + 4) + fold % 2 * (4 + 4)
         np.testing.assert_array_equal(matrix[rows][:, view.places], view.matrix(rows))
 
 
-def test_a_rows_statistics_come_from_neither_its_own_part_nor_the_held_out_one():
-    data = mixed()
+@pytest.mark.parametrize("holds_out", [True, False])
+def test_a_rows_statistics_come_from_neither_its_own_part_nor_the_held_out_one(holds_out):
+    data = mixed(holds_out=holds_out)
     labels, values = data.rows.labels, data.rows.features["ids"][:, -1]
-    found = FoldView(TreeColumns(data), 0, most_values=8).matrix(np.arange(len(labels)))
+    found = FoldView(TreeColumns(data), 0, SMALL).matrix(np.arange(len(labels)))
     for row in range(20):
         same = values == values[row]
-        known = same & (data.parts != 0) & (data.parts != data.parts[row])
+        known = same & ((data.parts != 0) | (not holds_out)) & (data.parts != data.parts[row])
         share = (labels[known].sum() + 10 * labels.mean()) / (known.sum() + 10)
         assert found[row, -2:] == pytest.approx([same.sum(), share], rel=1e-5)
 
@@ -87,16 +96,19 @@ def test_the_seed_decides_the_trees_and_the_number_of_cores_does_not(monkeypatch
 @pytest.mark.parametrize("spread", [0, 1])
 def test_every_member_copes_with_a_handful_of_rows(labels, spread):
     data = training_rows(labels, [spread * np.arange(len(labels))], [np.ones(len(labels))])
-    base = members.linear_member(data, unheard)
-    for recipe in recipes(data, "normal"):
-        member = members.trees_member(TreeColumns(data), recipe, base, unheard)
+    given, whole = (material(d, Interactions(data, np.ones(2))) for d in (data, data.whole()))
+    given.note(base := members.linear_member(given, unheard))
+    whole.note(base.refit(whole, unheard))
+    for recipe in portfolio(data, "best"):
+        member = members.trees_member(given, unheard, recipe)
         assert np.isfinite(data.loss(member.held_out))
+        assert np.isfinite(member.refit(whole, unheard).forest.bias).all()
 
 
 @pytest.mark.parametrize("classes", [2, 10, 100, 2000])
 def test_no_number_of_classes_takes_a_booster_past_its_leaves(classes):
     data = training_rows(np.arange(10_000) % classes, [np.zeros(10_000)])
-    for recipe in recipes(data, "best"):
+    for recipe in (scaled(each, data, "best") for each in portfolio(data, "best")):
         assert 0 < recipe.rounds * recipe.leaves * data.objective.outputs * 5 <= 500_000
 
 
@@ -117,6 +129,6 @@ def test_screening_keeps_the_columns_that_matter_and_drops_most_noise(monkeypatc
 
 
 def test_screening_leaves_a_table_whose_columns_all_matter(monkeypatch):
-    monkeypatch.setattr("tidegate.modules.learners.blend._COSTLY_CELLS", 0)
+    monkeypatch.setattr("tidegate.modules.learners.screening._COSTLY_CELLS", 0)
     numbers = np.random.default_rng(0).normal(size=(40, 1000))
     assert screen(training_rows(numbers.sum(axis=0) > 0, numbers)) is None
