@@ -6,6 +6,7 @@ explain, and their effects would act as noise.
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -215,6 +216,50 @@ _FIRST = Penalties(terms=1.0, columns=4.0)
 _FACTORS = Penalties(terms=3.0, columns=5.0)
 
 
+class FactoredMatrix(DesignMatrix):
+    """A product, in which `expansion` holds the terms of a text that repeats only once.
+
+    Each entry of the product has one summand, so its powers are the product of the factors' powers.
+    """
+
+    def __init__(self, rows: sparse.csr_matrix, expansion: sparse.csr_matrix) -> None:
+        super().__init__(rows)
+        self._expansion = DesignMatrix(expansion)
+
+    def __matmul__(self, weights: Floats) -> Floats:
+        return super().__matmul__(self._expansion @ weights)
+
+    def column_sums(self, of_rows: Floats, power: int = 1) -> Floats:
+        return self._expansion.column_sums(super().column_sums(of_rows, power), power)
+
+
+def factors(
+    matrix: sparse.csr_matrix, vocabulary: Vocabulary
+) -> tuple[sparse.csr_matrix, sparse.csr_matrix] | None:
+    """Those of a `FactoredMatrix`. None unless some feature's texts mostly repeat."""
+    firsts = np.arange(0, vocabulary.bags + 1, len(KINDS)) << HASH_BITS
+    edges = [*np.searchsorted(vocabulary.terms, firsts), matrix.shape[1]]
+    size, random, copies = matrix.shape[0], np.random.default_rng(0), {}
+    for start, stop in itertools.pairwise(edges[:-1]):
+        # Rows with equal terms have equal projections.
+        direction = np.pad(random.random(stop - start), (start, matrix.shape[1] - stop))
+        _, first, copy_of = np.unique(matrix @ direction, return_index=True, return_inverse=True)
+        if start < stop and len(first) <= size / 2:
+            copies[start, stop] = first, copy_of
+    if not copies:
+        return None
+    rows, expansions = [], []
+    for start, stop in itertools.pairwise(edges):
+        if (start, stop) in copies:
+            first, copy_of = copies[start, stop]
+            rows.append(sparse.csr_matrix((np.ones(size), copy_of, np.arange(size + 1))))
+            expansions.append(matrix[first, start:stop])
+        elif start < stop:
+            rows.append(matrix[:, start:stop])
+            expansions.append(sparse.identity(stop - start))
+    return sparse.hstack(rows, "csr", np.float32), sparse.block_diag(expansions, "csr", np.float32)
+
+
 class TextFitter:
     """Chooses the penalties once, then fits the model on any subset of the parts."""
 
@@ -224,6 +269,7 @@ class TextFitter:
         offsets = range(0, len(data.rows), _ROWS_AT_ONCE)
         batches = (data.rows.take(slice(start, start + _ROWS_AT_ONCE)) for start in offsets)
         self.matrix = sparse.vstack(list(map(self.inputs.matrix, batches)), "csr")
+        self._factors = factors(self.matrix, self.inputs.vocabulary)
         mean_row = self.matrix.T @ np.full(len(data.rows), 1 / len(data.rows), np.float32)
         zeros = np.zeros((self.matrix.shape[1], data.objective.outputs), np.float32)
         prior = data.prior.astype(np.float32)
@@ -248,9 +294,11 @@ class TextFitter:
     def _problem(self, is_chosen: npt.NDArray[np.bool_]) -> LinearProblem:
         (chosen,) = np.nonzero(is_chosen)
         rows, objective = self._rows.take(chosen), self.data.objective
-        return LinearProblem(
-            DesignMatrix(self.matrix[chosen]), rows, objective, self._initial.prior
-        )
+        if self._factors:
+            matrix: DesignMatrix = FactoredMatrix(self._factors[0][chosen], self._factors[1])
+        else:
+            matrix = DesignMatrix(self.matrix[chosen])
+        return LinearProblem(matrix, rows, objective, self._initial.prior)
 
     def _search(self) -> Settings:
         """A coordinate search of the two penalties, by held-out loss.

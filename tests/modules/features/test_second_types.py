@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from tests.modules.learners.made import serve, table_task
+from tidegate.modules.learners import text
+from tidegate.modules.learners.task import load_rows
 
 ROWS = 200
 TITLES = ["senior tax clerk", "junior tax clerk", "senior road officer", "chief"]
@@ -49,3 +51,24 @@ def test_a_model_gets_both_and_a_new_or_rare_code_is_unknown(task):
         assert ranks[0] == ranks[1] < ranks[3] < ranks[2] < ranks[4]
     assert list(column("ranks", "boss (number)")[5:]) == [0.5, 0.5]
     assert [task.inputs()[name].name for name in ("boss", "unit")] == ["string", "float32"]
+
+
+def test_the_text_model_holds_a_repeated_text_once_and_computes_the_same(task):
+    data, _ = load_rows(task, splits=("train",))
+    inputs = text.TextInputs(data)
+    matrix = inputs.matrix(data.rows)
+    factors = text.factors(matrix, inputs.vocabulary)
+    of_title = (inputs.vocabulary.terms >> text.HASH_BITS) // len(text.KINDS) == 1
+    of_title = matrix[:, np.flatnonzero(of_title)]
+    assert (of_title.getnnz(axis=1) > 10).sum() == ROWS - 1
+    assert factors[0].nnz == matrix.nnz - of_title.nnz + ROWS
+
+    random, factored, dense = np.random.default_rng(0), text.FactoredMatrix(*factors), matrix.A
+    weights, of_rows = random.normal(size=(matrix.shape[1], 2)), random.normal(size=(ROWS, 2))
+    np.testing.assert_allclose(factored @ weights, dense @ weights, atol=1e-5)
+    for power in (1, 2):
+        expected = (dense**power).T @ of_rows
+        np.testing.assert_allclose(factored.column_sums(of_rows, power), expected, atol=1e-4)
+    expected = matrix.sign().power(2).T @ of_rows
+    terms = slice(inputs.terms)
+    np.testing.assert_allclose(factored.column_sums(of_rows, 0)[terms], expected[terms], atol=1e-4)
