@@ -26,13 +26,13 @@ WORK = "runs/tutorial"
 ROOT = f"{WORK}/runs/churn"
 _BLOCK = re.compile(r"(?<=^```console\n).*?(?=^```$)", re.M | re.S)
 _COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)", re.M)
-_STEP_LINES = re.compile(r"^(✓ .*\n(    .*\n)*)+", re.M)
+_BEFORE_THE_VERDICT = re.compile(r"^✓ .*\n\n", re.M | re.S)
 _COLUMNS, _PIXELS = 100, 1080
 _BOX = "document.querySelector(arguments[0]).getBoundingClientRect()"
 # Each is of one run's report, from the top of one element to the bottom of another.
 _PICTURES = {
     "importance": (1, "#importance", "#importance tbody tr:nth-child(6)"),
-    "monitor": (2, "header", "#verdict"),
+    "monitor": (2, "header", "#quality"),
     "report": (3, "header", "#scores"),
 }
 
@@ -68,13 +68,14 @@ def follow(folder, programs):
 
 
 def with_output(page, steps):
-    first_run = next(step for step in steps if _STEP_LINES.search(step.output))
+    first_run = next(step for step in steps if _BEFORE_THE_VERDICT.search(step.output))
     shown = (_shown(step, whole=step is first_run) for step in steps)
     return _BLOCK.sub(lambda block: "".join(next(shown) for _ in _COMMAND.finditer(block[0])), page)
 
 
 def _shown(step, whole):
-    lines = (step.output if whole else _STEP_LINES.sub("…\n", step.output)).splitlines()
+    output = step.output if whole else _BEFORE_THE_VERDICT.sub("…\n", step.output)
+    lines = output.splitlines()
     if step.command.startswith("tidegate"):  # A terminal wraps long messages, and a page does not.
         lines = [textwrap.fill(line, _COLUMNS, subsequent_indent="  ") for line in lines]
     return "".join(f"{line.rstrip()}\n" for line in (f"$ {step.command}", *lines))
