@@ -120,6 +120,7 @@ def evaluator(job: Job) -> Parameters:
         data_digest=job.data_digest,
         same_recipe=same_recipe,
         same_features=same_features,
+        warm_start=job.config.train.warm_start,
     )
     return {"gate": job.config.gate.as_json(), "request": request.model_dump_json()}
 

@@ -25,6 +25,7 @@ from tidegate.errors import InputError
 from tidegate.records import seen_rows
 from tidegate.records.dataset import Repeats
 from tidegate.records.evaluation import Evaluation, Standing
+from tidegate.records.history import MadeTable
 from tidegate.records.manifest import EXTRAS_FOLDER, STATISTICS_FILE, Manifest
 from tidegate.scoring import Scorer
 
@@ -98,12 +99,23 @@ def test_a_better_model_passes(examples, good, worse, tmp_path):
 IDS = np.random.default_rng(1).integers(2**63, size=len(X), dtype=np.uint64)
 
 
-def with_ids(folder, rows=slice(None), **more):
-    columns, ids = {name: COLUMNS[name][rows] for name in ("x", "region", "answer")}, IDS[rows]
-    examples = table(folder, columns, {"x": "number"}, id_columns=("x",), **more)
+def with_ids(folder, rows=slice(None), x=X, id_columns=("x",), **more):
+    columns, ids = (
+        {"x": x[rows], "region": REGION[rows], "answer": COLUMNS["answer"][rows]},
+        IDS[rows],
+    )
+    examples = table(folder, columns, {"x": "number"}, id_columns=id_columns, **more)
     for shard, own in enumerate(np.split(ids, [len(ids) // 3] * 2)):
         seen_rows.write_ids(examples, "eval", str(shard), own)
     return examples
+
+
+def as_refit(model, gated, learnt, id_columns=("x",)):
+    """A version that serves `model`, with the scores that the gate left in the folder `gated`."""
+    refit = str(shutil.copytree(model, gated / "refit"))
+    files.copy_folder(str(gated / EXTRAS_FOLDER), f"{refit}/{EXTRAS_FOLDER}")
+    seen_rows.SeenRows.of(id_columns, len(learnt), [learnt]).save(refit)
+    return refit
 
 
 @pytest.mark.parametrize("overlap", [0, 1])
@@ -113,9 +125,7 @@ def test_a_refit_is_scored_on_new_rows_and_its_measured_model_answers_for_the_ol
     repeats = Repeats(rows=1, repeated=0, with_twin=0, copies=0, eval_in_train=overlap)
     old = np.arange(len(X)) % 4 > 0
     gate(with_ids(tmp_path / "then", np.flatnonzero(old)[::-1], repeats=repeats), good, tmp_path)
-    refit = str(shutil.copytree(worse, tmp_path / "refit"))
-    files.copy_folder(str(tmp_path / EXTRAS_FOLDER), f"{refit}/{EXTRAS_FOLDER}")
-    seen_rows.SeenRows.of(("x",), int(old.sum()), [IDS[old]]).save(refit)
+    refit = as_refit(worse, tmp_path, IDS[old])
     scored, score = collections.Counter(), Scorer.score
 
     def counted(model, columns):
@@ -131,13 +141,39 @@ def test_a_refit_is_scored_on_new_rows_and_its_measured_model_answers_for_the_ol
 
 def test_with_no_new_rows_a_worse_model_is_refused_beside_a_refit(good, worse, tmp_path):
     gate(examples := with_ids(tmp_path / "examples"), good, tmp_path)
-    refit = str(shutil.copytree(worse, tmp_path / "refit"))
-    files.copy_folder(str(tmp_path / EXTRAS_FOLDER), f"{refit}/{EXTRAS_FOLDER}")
-    seen_rows.SeenRows.of(("x",), len(X), [IDS]).save(refit)
+    refit = as_refit(worse, tmp_path, IDS)
 
     result = gate(examples, worse, tmp_path / "second", served=refit, metric="accuracy")
     assert not result.passed and not result.warnings
     assert result.compared == len(X) and result.served["accuracy"] == GOOD
+
+
+def test_a_stored_score_is_dropped_when_an_input_outside_the_row_ids_changes(good, worse, tmp_path):
+    same, outside = np.arange(len(X)) % 4 > 0, ("region",)
+    gate(with_ids(tmp_path / "then", x=np.where(same, X, -X), id_columns=outside), good, tmp_path)
+    refit = as_refit(worse, tmp_path, IDS, outside)
+
+    examples = with_ids(tmp_path / "now", id_columns=outside)
+    result = gate(examples, good, tmp_path / "second", served=refit)
+    assert result.compared == same.sum()
+    assert result.served["accuracy"] == np.mean(((X > 0) == YES)[same])
+
+
+@pytest.mark.parametrize("is_served", [False, True])
+def test_a_warm_start_has_learnt_what_the_refit_before_it_did(is_served, good, tmp_path):
+    old = np.arange(len(X)) % 2 > 0
+    gate(examples := with_ids(tmp_path / "examples"), good, tmp_path, warm_start=is_served)
+    refit = as_refit(good, tmp_path, IDS[old])
+
+    result = gate(examples, good, tmp_path / "second", served=refit, warm_start=not is_served)
+    assert result.compared == np.sum(~old)
+
+
+def test_mistakes_name_the_entity_of_a_made_row(good, tmp_path):
+    made = MadeTable(rows=len(X), columns=("x",), about=("region",))
+    result = gate(table(tmp_path / "examples", COLUMNS, {"x": "number"}, made=made), good, tmp_path)
+    assert list(result.mistakes[0].values) == ["region", "x"]
+    assert {mistake.values["region"] for mistake in result.mistakes} == {"north"}
 
 
 def test_the_models_are_compared_on_the_rows_that_neither_learnt_from(good, worse, tmp_path):

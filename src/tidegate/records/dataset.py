@@ -3,6 +3,7 @@
     <examples>/dataset.json       a `Dataset`
     <examples>/Split-<split>/*    TFRecords of tf.Example, uncompressed; never holds pixels
     <examples>/Pixels-<split>/*   images only: the same examples with their `image`
+    <examples>/Arrow-<split>/*    tables only: a copy of each shard, which is quicker to read
     <examples>/Ids-<split>/*      for each shard, the ids of its rows (see seen_rows.py)
 
 A table's example has one feature per column, named as in the config: one float for a

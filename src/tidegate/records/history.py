@@ -32,6 +32,8 @@ class MadeTable(Record):
     entities: int = 0
     columns: tuple[str, ...]
     """Those that the step made. Some may be only for the served model."""
+    about: tuple[str, ...] = ()
+    """The columns that say whom and when a row is about."""
     related: dict[str, int] = {}
     """How many rows each related table has."""
     time: TimeFormat = TimeFormat()

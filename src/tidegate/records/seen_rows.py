@@ -109,7 +109,7 @@ class Unseen(NamedTuple):
     """Why there is no mask."""
 
 
-def unseen(examples: str, served: str, held_out: Ids | None = None) -> Unseen:
+def unseen(examples: str, served: str, held_out: Mask | bool = False) -> Unseen:
     """For the model that is measured on these examples, and the version in the folder `served`.
 
     The rows `held_out` count as new to that version, even if its refit went on to learn them.
@@ -125,9 +125,7 @@ def unseen(examples: str, served: str, held_out: Ids | None = None) -> Unseen:
         )
 
     ids = np.concatenate(list(read_ids(examples, ["eval"])))
-    mask = seen.lacks(ids)
-    if held_out is not None:
-        mask |= np.isin(ids, held_out)
+    mask = seen.lacks(ids) | held_out
     if repeats := dataset.repeats:
         if repeats.eval_in_train and (own := learnt_from(examples)):
             mask &= own.lacks(ids)

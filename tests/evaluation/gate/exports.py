@@ -19,13 +19,13 @@ from tidegate.scoring import Scorer
 BEAM_ARGS = ["--runner=FnApiRunner", "--sdk_container_image=unused"]
 
 
-def gate(examples, candidate, folder, served=None, skip=False, **settings):
+def gate(examples, candidate, folder, served=None, skip=False, warm_start=False, **settings):
     return evaluate(
         examples,
         Scorer(candidate),
         served,
         Gate.model_validate(settings),
-        GateRequest(skip_comparison=skip),
+        GateRequest(skip_comparison=skip, warm_start=warm_start),
         str(folder),
         lambda: beam.Pipeline(options=PipelineOptions(BEAM_ARGS)),
     )

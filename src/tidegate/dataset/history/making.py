@@ -377,6 +377,7 @@ def make(
         rows=rows,
         entities=sum(part.entities for part in done if part.role == "train"),
         columns=tuple(config.made_columns),
+        about=tuple(filter(None, [*config.data.entity, config.data.time])),
         related={name: log.rows for name, log in (tables.related | sampled).items()},
         time=tables.time,
         joins={name: found.join for name, found in matches.items() if name not in logs},

@@ -29,7 +29,7 @@ from tidegate.records.eval_scores import EvalScores
 from tidegate.records.evaluation import SKIP_FLAG, Evaluation, Mistake, Standing
 from tidegate.records.monitoring import Reference
 from tidegate.records.seen_rows import Ids
-from tidegate.scoring import CannotScoreError, Columns, Feed, Rows, Scorer
+from tidegate.scoring import CannotScoreError, Columns, Feed, Scorer
 from tidegate.targets import target_of
 from tidegate.targets.answers import Answers, Floats, Labels, Mask, Scores
 from tidegate.wording import some
@@ -53,6 +53,8 @@ class GateRequest(Value):
     same_recipe: bool = False
     """Whether the served model was trained with today's `model` and `train` settings."""
     same_features: bool = False
+    warm_start: bool = False
+    """Whether the candidate began from the served model, and so knows what a refit has learnt."""
 
 
 def evaluate(
@@ -76,7 +78,9 @@ def evaluate(
     sources = slices.sources(gate.slices, split)
     if gate.baseline:
         sources[_RULE] = floors.rule_source(gate.baseline, split)
-    job = _GatePass(split, new, sources, labels, old, feeds, obstacle, examples, folder)
+    repeats = split.dataset.repeats
+    overlaps = request.warm_start or bool(repeats and repeats.eval_in_train)
+    job = _GatePass(split, new, sources, labels, old, feeds, obstacle, examples, folder, overlaps)
     scored = _Scored.join(job.run(folder, pipelines()))
     if len(scored.times) != size:
         raise RuntimeError(f"{examples} holds {len(scored.times)} eval examples, not {size}.")
@@ -84,6 +88,8 @@ def evaluate(
     is_dated = not np.isnan(scored.times).all()
     found = KeptBack.read(examples, request.earlier.kept_back if is_dated else ())
     checked = ~within(found.unchecked, scored.times)
+    # With dates, what counts is how a model does on newer rows.
+    unlearnt = False if is_dated or request.warm_start else scored.unlearnt
     scored = scored if checked.all() else scored.take(checked)
     answers, warnings = scored.candidate.answers, []
     if not checked.all():
@@ -95,7 +101,7 @@ def evaluate(
 
     in_service, to_judge = None, None
     if old and scored.served:
-        unseen, fair = seen_rows.unseen(examples, old.folder, _held_out(job, is_dated)), None
+        unseen, fair = seen_rows.unseen(examples, old.folder, unlearnt), None
         if unseen.mask is not None:
             mask = _newer(unseen.mask[checked], scored.times, old.folder)
             fair = comparison.fair_rows(gate, labels, answers, mask)
@@ -142,15 +148,6 @@ def _standing(served: Scorer, candidate: Scorer) -> Standing | None:
     return standing.model_copy(update={"metrics": at_any_price})
 
 
-def _held_out(job: "_GatePass", is_dated: bool) -> Ids | None:
-    """The rows for which the scores are those of a model that had not learnt them.
-
-    With dates there are none to add, since what counts there is how a model does on newer rows.
-    """
-    known = None if is_dated else job.known
-    return known.ids if known and not known.overlaps else None
-
-
 def _newer(unseen: Mask, times: Floats, served: str) -> Mask:
     """An old row whose label has been corrected looks new, and such rows are no fair sample."""
     record = Backtest.find(served)
@@ -194,6 +191,8 @@ class _Scored:
     times: Floats
     """NaN where a row has no date."""
     served: Answers | None
+    unlearnt: Mask
+    """Where those are the stored answers of a model that had not learnt the row."""
     obstacle: str | None
     """Why the served model gave no answers."""
     mistakes: list[Mistake]
@@ -205,6 +204,7 @@ class _Scored:
             Marked.join([part.candidate for part in parts]),
             np.concatenate([part.times for part in parts]),
             served[0].join(served) if len(served) == len(parts) else None,
+            np.concatenate([part.unlearnt for part in parts]),
             next((part.obstacle for part in parts if part.obstacle), None),
             _worst(mistake for part in parts for mistake in part.mistakes),
         )
@@ -217,6 +217,7 @@ class _Scored:
             candidate=Marked(self.candidate.answers.take(rows), sliced),
             times=self.times[rows],
             served=self.served.take(rows) if self.served else None,
+            unlearnt=self.unlearnt[rows],
         )
 
 
@@ -232,6 +233,8 @@ class _GatePass(ScoringPass[_Scored]):
     examples: str
     folder: str
     """The Evaluator's artifact."""
+    overlaps: bool
+    """Whether the candidate may have learnt some eval rows."""
 
     @functools.cached_property
     def known(self) -> EvalScores | None:
@@ -260,13 +263,14 @@ class _GatePass(ScoringPass[_Scored]):
         worst: list[Mistake] = []
         for columns, scores, ids in self._saving(shard, batches):
             candidate = self.mark(self.labels, columns, scores)
-            served = self._score_served(columns, ids)
+            served, unlearnt = self._score_served(columns, ids)
             served = served and served.with_costs_of(candidate.answers)
-            located = self.labels.located(candidate.answers, columns, stored.times(columns))
+            times = stored.times(columns)
+            located = self.labels.located(candidate.answers, columns, times)
             candidate = dataclasses.replace(candidate, answers=located)
             bar = worst[-1].severity if len(worst) == _MISTAKES_KEPT else -1
             worst = _worst([*worst, *self._mistakes(candidate.answers, columns, bar)])
-            parts.append(_Scored(candidate, stored.times(columns), served, self.obstacle, []))
+            parts.append(_Scored(candidate, times, served, unlearnt, self.obstacle, []))
         return dataclasses.replace(_Scored.join(parts), mistakes=worst) if parts else None
 
     def _saving(
@@ -278,40 +282,47 @@ class _GatePass(ScoringPass[_Scored]):
         if not eval_scores.are_kept(manifest, dataset):
             yield from ((columns, scores, None) for columns, scores in saved)
             return
-        ids, kept, end = seen_rows.ids_of(self.examples, "eval", shard), [], 0
+        ids, kept_by, kept, end = seen_rows.ids_of(self.examples, "eval", shard), [], [], 0
         for columns, scores in saved:
             start, end = end, end + scoring.length(columns)
+            kept_by.append(eval_scores.with_inputs(ids[start:end], columns, manifest, dataset))
             kept.append(scores)
             yield columns, scores, ids[start:end]
         if kept:
-            eval_scores.save(self.folder, shard, ids, kept, manifest, dataset)
+            eval_scores.save(
+                self.folder, shard, np.concatenate(kept_by), kept, manifest, self.overlaps
+            )
 
-    def _score_served(self, columns: Columns, ids: Ids | None) -> Answers | None:
+    def _score_served(self, columns: Columns, ids: Ids | None) -> tuple[Answers | None, Mask]:
+        """Also `_Scored.unlearnt`."""
+        unlearnt = np.zeros(scoring.length(columns), bool)
         if (served := self.served) is None or self.obstacle:
-            return None
-
-        def score(rows: Rows | slice = slice(None)) -> Scores:
-            return served.score(scoring.converted(self.served_feeds, scoring.take(columns, rows)))
-
+            return None, unlearnt
         try:
             with scoring.blaming_the_export("it will not load"):
                 served.load()
             with scoring.blaming_the_export():
-                known = self.known
-                scores = known.completed(ids, score) if known and ids is not None else score()
+                inputs = scoring.converted(self.served_feeds, columns)
+                if ids is not None and (known := self.known):
+                    ids = eval_scores.with_inputs(ids, inputs, served.manifest, self.split.dataset)
+                    scores, is_known = known.completed(
+                        ids, lambda rows: served.score(scoring.take(inputs, rows))
+                    )
+                    unlearnt = is_known & (not known.overlaps)
+                else:
+                    scores = served.score(inputs)
                 actual = self.split.actual(columns)
                 answers: Answers = self.labels.mark(scores, actual, served.manifest)
         except CannotScoreError as error:
             self.obstacle = str(error)
-            return None
-        return answers
+            return None, unlearnt
+        return answers, unlearnt
 
     @property
     def _shown_columns(self) -> list[str]:
-        if (dataset := self.split.dataset).has_images:
+        if self.split.dataset.has_images:
             return [IMAGE_FILE, IMAGE]
-        key = [dataset.key] if dataset.key else []
-        return [*key, *(column.name for column in dataset.columns)][:_MAX_COLUMNS]
+        return held_out.kept_columns(self.split)[:_MAX_COLUMNS]
 
     def _mistakes(self, answers: Answers, columns: Columns, bar: float) -> Iterator[Mistake]:
         """A batch's worst mistakes that are more severe than `bar`, with what the report shows."""

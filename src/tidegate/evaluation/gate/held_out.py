@@ -24,7 +24,8 @@ Batches = Iterator[tuple[Columns, Scores]]
 def kept_columns(split: StoredSplit) -> list[str]:
     """Examples are shuffled, so without a key only its values tell which row an answer is for."""
     dataset = split.dataset
-    names = [*filter(None, [dataset.key]), *(column.name for column in dataset.columns)]
+    naming = (*filter(None, [dataset.key]), *(dataset.made.about if dataset.made else ()))
+    names = list(dict.fromkeys([*naming, *(column.name for column in dataset.columns)]))
     return [IMAGE_FILE, *names] if dataset.has_images else names
 
 
