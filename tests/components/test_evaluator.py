@@ -169,6 +169,18 @@ def test_a_warm_start_has_learnt_what_the_refit_before_it_did(is_served, good, t
     assert result.compared == np.sum(~old)
 
 
+@pytest.mark.parametrize("own_eval", [None, "eval.csv"])
+def test_a_refit_knows_the_groups_of_new_rows(own_eval, good, tmp_path):
+    old = np.arange(len(X)) % 4 > 0
+    gate(with_ids(tmp_path / "then", old, grouped=True), good, tmp_path)
+    refit = as_refit(good, tmp_path, IDS[old])
+    facts = {"refit": True, "config": {"data": {"eval": own_eval}}}
+    Manifest.load(refit).model_copy(update=facts).save(refit)
+
+    result = gate(with_ids(tmp_path / "now", grouped=True), good, tmp_path / "second", served=refit)
+    assert result.compared == (len(X) if own_eval else old.sum())
+
+
 def test_mistakes_name_the_entity_of_a_made_row(good, tmp_path):
     made = MadeTable(rows=len(X), columns=("x",), about=("region",))
     result = gate(table(tmp_path / "examples", COLUMNS, {"x": "number"}, made=made), good, tmp_path)

@@ -228,7 +228,7 @@ def _seal(export: str, private: str) -> None:
     }
     manifest.model_copy(update=parts).save(export)
     for name in moved:
-        files.remove(os.path.join(export, name))
+        files.remove(os.path.join(export, *name.split("/")[:2]))  # A private folder goes whole.
 
 
 @contextlib.contextmanager

@@ -27,6 +27,7 @@ from tidegate.records.base import Value
 from tidegate.records.dataset import IMAGE, IMAGE_FILE, TIME
 from tidegate.records.eval_scores import EvalScores
 from tidegate.records.evaluation import SKIP_FLAG, Evaluation, Mistake, Standing
+from tidegate.records.manifest import Manifest
 from tidegate.records.monitoring import Reference
 from tidegate.records.seen_rows import Ids
 from tidegate.scoring import CannotScoreError, Columns, Feed, Scorer
@@ -104,6 +105,8 @@ def evaluate(
         unseen, fair = seen_rows.unseen(examples, old.folder, unlearnt), None
         if unseen.mask is not None:
             mask = _newer(unseen.mask[checked], scored.times, old.folder)
+            if split.kind == "group" and _learnt_eval_groups(old.manifest):
+                mask &= unlearnt
             fair = comparison.fair_rows(gate, labels, answers, mask)
             to_judge = rows_to_judge(gate, labels, answers, mask)
         standing, has_images = _standing(old, new), split.dataset.has_images
@@ -146,6 +149,11 @@ def _standing(served: Scorer, candidate: Scorer) -> Standing | None:
         return standing
     at_any_price = {name: value for name, value in standing.metrics.items() if name != "cost"}
     return standing.model_copy(update={"metrics": at_any_price})
+
+
+def _learnt_eval_groups(served: Manifest) -> bool:
+    """Then even a new row may be of a group that it knows, and that the candidate does not."""
+    return served.refit and not (served.config or {}).get("data", {}).get("eval")
 
 
 def _newer(unseen: Mask, times: Floats, served: str) -> Mask:
