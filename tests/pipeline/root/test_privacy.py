@@ -79,6 +79,18 @@ def test_a_rollback_keeps_the_private_part_private(root, earlier):
     assert Manifest.load(root / "serving/3").private == {STATISTICS_FILE: digest}
 
 
+def test_a_folder_of_extras_is_private_and_survives_a_rollback(root, tmp_path):
+    files.write(f"{tmp_path}/extras/eval_scores/0.npz", "scores")
+    with root.for_writing("run"):
+        release(*train(root, "one")[1], extras=f"{tmp_path}/extras")
+        with root.serving.draft(1) as draft:
+            root.serving.publish(draft)
+    for version in (1, 2):
+        assert os.listdir(f"{root.serving.path(version)}/assets.extra") == ["tidegate.json"]
+        kept = f"{root.serving.private(version)}/assets.extra/eval_scores/0.npz"
+        assert files.read(kept) == b"scores"
+
+
 def test_a_rare_word_for_missing_is_private(root, tmp_path):
     column = Column(name="x", type="number", missing=("NEW",), rare_missing=("Ask Ada",))
     config = CONFIG.as_dict() | {"features": {"x": {"missing": ["Ask Ada", "NEW"]}}}
