@@ -5,6 +5,7 @@ wide_deep.py        the networks `wide_deep`, `linear` and `dnn`
 feature_columns.py  the canned Estimator, and the inputs of the user's own model
 tabm.py             an ensemble of small networks
 blend.py            `trees` and `auto`: members.py, fitted in folds.py and summed by weights.py
+candidates.py       which members a blend tries, and their race on a long table
 screening.py        which columns are noise, and which are strongest
 linear.py           the linear member, fitted by solver.py
 kernel.py           the kernel member, on a learnt distance.py

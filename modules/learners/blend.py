@@ -2,27 +2,21 @@
 
 import contextlib
 import dataclasses
-import functools
-import os
-import pickle
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 from threadpoolctl import threadpool_limits
 
-from tidegate import files
-from tidegate.config import Model
 from tidegate.modules.estimator.summaries import SummaryWriter
 from tidegate.modules.features.terms import TERMS
 from tidegate.modules.fitting import Fitted, Fitting, HeldOut, Predictor
-from tidegate.modules.learners import kernel, members, recipes, stacking
+from tidegate.modules.learners import candidates, members, stacking
 from tidegate.modules.learners.folds import TrainingRows
-from tidegate.modules.learners.interactions import Interactions
-from tidegate.modules.learners.members import FitMember, Material, Member, Ratios
-from tidegate.modules.learners.screening import ColumnSelection, screen, strengths, z_score
+from tidegate.modules.learners.members import Material, Member
+from tidegate.modules.learners.screening import ColumnSelection, screen, z_score
 from tidegate.modules.learners.task import TableTask, load_rows
 from tidegate.modules.learners.text import without_terms
 from tidegate.modules.learners.trees import TreeColumns
@@ -32,18 +26,9 @@ from tidegate.records import training
 from tidegate.records.encoding import RANKS
 from tidegate.targets.answers import Floats
 from tidegate.targets.graph import to_logits
-from tidegate.wording import quote, some
+from tidegate.wording import quote
 
-_TREES_ALONE, _LINEAR, _KERNEL, _NETWORK, _TEXT = "trees", "linear", "kernel", "network", "text"
-_LINEAR_OF_RATIOS = "linear of ratios"
-_STEPS_A_MEMBER = 100
-_ALWAYS_READ = {"class_weights", "threshold", "seed", "refit", "loss"}
-_NEVER_READ = {"warm_start", "monitor", "export_latest", "batch_norm"}
-_NETWORK_SETTINGS = {"hidden_units", "dropout", "batch_norm"}
-
-_ROWS_FOR_A_RACE, _ROWS_IN_A_RACE = 20_000, 15_000
-# The share of the loss that a member must save in a race.
-_GAIN_IN_A_RACE = 0.002
+_TEXT = "text"
 # In standard errors.
 _CLEARLY = 4
 
@@ -75,14 +60,14 @@ class _Blend:
         terms = data.rows.features.get(TERMS)
         data = self.selection.training_rows(data) if self.selection else data
         data = data.whole()
-        needed = _with_starts(self.members, self.shares)
+        needed = candidates.with_starts(self.members, self.shares)
         fitters = {n: each.refit for n, each in self.members.items() if n in needed and each.refit}
         with threadpool_limits(1, "blas"):
             text, first = None, {}
             if self.text:
                 data, text, first[_TEXT] = _with_text(data, terms, fitting.task, self.text)
             material = Material(fitting, TreeColumns(data, self.material.columns.interactions))
-            others, _ = _fit_each(material, fitters)
+            others, _ = candidates.fit_each(material, fitters)
         again = dataclasses.replace(self, material=material, text=text, members=first | others)
         return Predictor(again.logits)
 
@@ -102,14 +87,9 @@ def fit(fitting: Fitting) -> Fitted:
         plain, text, first = data, None, {}
         if terms is not None:
             data, text, first[_TEXT] = _with_text(data, terms, task)
-        material, fitters = _candidates(fitting, data)
-        warnings += _ignored(task, fitters)
-        if task.model.effort == "normal" and len(data.rows) > _ROWS_FOR_A_RACE:
-            # Deep trees gain most from the rows that a race lacks, so they do not take part.
-            if data.is_large and (deep := fitters.pop(recipes.DEEP.name, None)):
-                first |= _fit_each(material, {recipes.DEEP.name: deep})[0]
-            fitters = _race(material, fitters, list(first.values()))
-        others, resumed = _fit_each(material, fitters)
+        material, fitters = candidates.proposed(fitting, data)
+        warnings += candidates.ignored_settings(task, fitters)
+        others, resumed = candidates.fit_promising(material, fitters, list(first.values()))
         fitted = first | others
 
     weights = dict(zip(fitted, choose_weights(data, list(fitted.values())), strict=True))
@@ -159,89 +139,6 @@ def _with_text(
     return data, text, Member(held_out, network=logits, seconds=time.monotonic() - start)
 
 
-def _candidates(fitting: Fitting, data: TrainingRows) -> tuple[Material, dict[str, FitMember]]:
-    model = fitting.task.model
-    is_mixed, has_own = model.name != _TREES_ALONE, bool(model.trees.model_fields_set)
-    kinds = [recipes.own_recipe(model.trees)] if has_own else []
-    kinds += recipes.portfolio(data, model.effort) if is_mixed or not has_own else []
-
-    def trees(recipe: recipes.Recipe) -> FitMember:
-        return functools.partial(members.trees_member, recipe=recipe)
-
-    def of_ratios(fit: FitMember) -> FitMember:
-        return functools.partial(members.of_ratios, fit=fit)
-
-    fitters: dict[str, FitMember] = {_LINEAR: members.linear_member} if is_mixed else {}
-    fitters |= {recipe.name: trees(recipe) for recipe in kinds}
-    if Ratios.suit(data) and (is_mixed or not has_own):
-        fitters |= {_LINEAR_OF_RATIOS: of_ratios(members.linear_member)} if is_mixed else {}
-        fitters[recipes.OF_RATIOS.name] = of_ratios(trees(recipes.OF_RATIOS))
-    if is_mixed and model.effort != "quick":
-        fitters |= {_KERNEL: members.kernel_member} if kernel.suits(data) else {}
-        # The network cannot keep a feature monotone.
-        fitters |= {} if data.monotone.any() else {_NETWORK: members.network_member}
-    has_interactions = any(recipe.interactions for recipe in kinds)
-    interactions = Interactions(data, strengths(data)) if has_interactions else None
-    return Material(fitting, TreeColumns(data, interactions)), fitters
-
-
-def _race(
-    material: Material, fitters: dict[str, FitMember], fitted: Sequence[Member]
-) -> dict[str, FitMember]:
-    """The candidates that add to each other and to the `fitted`, from a sample of one fold."""
-    fitting, sample = material.fitting, material.data.trial(_ROWS_IN_A_RACE)
-    kept = _asked_for(fitting.task.model)
-    kept |= set() if Ratios.suit(sample) else {_LINEAR_OF_RATIOS, recipes.OF_RATIOS.name}
-    kept |= set() if kernel.suits(sample) else {_KERNEL}
-    if not (racers := {name: fit for name, fit in fitters.items() if name not in kept}):
-        return fitters
-    trial = dataclasses.replace(fitting, folder=os.path.join(fitting.folder, "race"))
-    columns = TreeColumns(sample, material.columns.interactions)
-    raced, _ = _fit_each(Material(trial, columns), racers)
-    others = (Member(each.held_out[: len(sample.held_out)]) for each in fitted)
-    weights = choose_weights(sample, [*raced.values(), *others], _GAIN_IN_A_RACE)
-    kept |= _with_starts(raced, [n for n, weight in zip(raced, weights, strict=False) if weight])
-    return {name: fit for name, fit in fitters.items() if name in kept}
-
-
-def _with_starts(fitted: Mapping[str, Member], names: Collection[str]) -> set[str]:
-    """These members, and the linear ones that they start from."""
-    started = (fitted[name] for name in names if fitted[name].linear)
-    return {*names, *(_LINEAR_OF_RATIOS if each.is_of_ratios else _LINEAR for each in started)}
-
-
-def _asked_for(model: Model) -> set[str]:
-    """The members that the user gave settings of, which need not race."""
-    own = {recipes.own_recipe(model.trees).name}
-    return own | ({_NETWORK} if model.model_fields_set & _NETWORK_SETTINGS else set())
-
-
-def _fit_each(
-    material: Material, fitters: Mapping[str, FitMember]
-) -> tuple[dict[str, Member], int]:
-    """The members, and how many of them an earlier run had fitted."""
-
-    def progress(index: int, share: float, loss: float) -> None:
-        step = round((index + share) * _STEPS_A_MEMBER)
-        training.report_progress(step, len(fitters) * _STEPS_A_MEMBER, loss)
-
-    fitted: dict[str, Member] = {}
-    resumed = 0
-    for index, (name, fit_member) in enumerate(fitters.items()):
-        file = os.path.join(material.fitting.folder, "members", name)
-        if files.is_file(file):
-            fitted[name], resumed = pickle.loads(files.read(file)), resumed + 1
-        else:
-            start = time.monotonic()
-            member = fit_member(material, functools.partial(progress, index))
-            fitted[name] = dataclasses.replace(member, seconds=time.monotonic() - start)
-            # The network keeps checkpoints of its own.
-            if not member.network:
-                files.write(file, pickle.dumps(fitted[name]))
-        material.note(fitted[name])
-    return fitted, resumed
-
-
 def _record(
     fitting: Fitting,
     fitted: Mapping[str, Member],
@@ -258,7 +155,7 @@ def _record(
     rounds = max((points[-1][0] for points in curves.values()), default=0)
     with contextlib.closing(SummaryWriter(fitting.run_dir, curves)) as writer:
         return training.Training(
-            devices=str(fitting.devices) if _NETWORK in fitted else "CPU",
+            devices=str(fitting.devices) if candidates.NETWORK in fitted else "CPU",
             first_step=resumed,
             last_step=rounds,
             planned_steps=rounds,
@@ -283,16 +180,3 @@ def _opposed_constraints(data: TrainingRows, task: TableTask) -> Iterator[str]:
                 f"features.{slot.feature}.monotone is {way}, but {about} {other} with it in the "
                 "training data. Check the direction."
             )
-
-
-def _ignored(task: TableTask, fitted: Mapping[str, FitMember]) -> list[str]:
-    given = {
-        "model": task.model.model_fields_set & _NETWORK_SETTINGS,
-        "train": task.train.model_fields_set - _ALWAYS_READ,
-    }
-    keys = [
-        f"{section}.{key}"
-        for section, keys in given.items()
-        for key in sorted(keys & _NEVER_READ if _NETWORK in fitted else keys)
-    ]
-    return [f"The model {task.model.name} ignores {some(keys, 20, str)}."] if keys else []

@@ -7,7 +7,7 @@ from sklearn.metrics import roc_auc_score
 
 from tests.modules.learners.made import table_task, trained, with_model
 from tidegate.config import Model
-from tidegate.modules.learners import blend, members, recipes
+from tidegate.modules.learners import blend, candidates, members, recipes
 from tidegate.modules.learners.folds import TrainingRows
 from tidegate.modules.learners.task import load_rows
 from tidegate.records.training import PROGRESS, REFIT_FOLDER, Refit
@@ -120,8 +120,8 @@ def test_every_member_joins_the_export_and_its_refit(task, plain, tmp_path, monk
 
 
 def test_on_a_large_table_members_race_against_deep_trees_of_all_rows(task, tmp_path, monkeypatch):
-    monkeypatch.setattr(blend, "_ROWS_FOR_A_RACE", 500)
-    monkeypatch.setattr(blend, "_ROWS_IN_A_RACE", 20)
+    monkeypatch.setattr(candidates, "_ROWS_FOR_A_RACE", 500)
+    monkeypatch.setattr(candidates, "_ROWS_IN_A_RACE", 20)
     monkeypatch.setattr(recipes, "_MANY_ROWS", 500)
     monkeypatch.setattr(TrainingRows, "is_large", True)
     record, scores = train(with_model(task, name="trees", effort="normal"), tmp_path, refit=True)
@@ -130,8 +130,8 @@ def test_on_a_large_table_members_race_against_deep_trees_of_all_rows(task, tmp_
 
 
 def test_a_member_that_loses_the_race_is_not_fitted_on_all_rows(task, tmp_path, monkeypatch):
-    monkeypatch.setattr(blend, "_ROWS_FOR_A_RACE", 500)
-    monkeypatch.setattr(blend, "_ROWS_IN_A_RACE", 500)
+    monkeypatch.setattr(candidates, "_ROWS_FOR_A_RACE", 500)
+    monkeypatch.setattr(candidates, "_ROWS_IN_A_RACE", 500)
     record, scores = train(with_model(task, name="trees", effort="normal"), tmp_path)
     names = [member.name for member in record.blend.members]
     assert "trees of interactions" in names and len(names) < 3
