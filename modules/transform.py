@@ -140,6 +140,7 @@ def _slots(table: Settings) -> list[Slot]:
                 "feature": name,
                 "monotone": feature.direction,
                 "by_entity": name in table.by_entity,
+                "is_code": type_name == feature.also == "number",
                 # A code's values have ids as a category.
                 "value_ids": not slot.is_number or (table.value_ids and not feature.also),
             }

@@ -29,7 +29,7 @@ class Interactions:
             n
             for n in order
             if slots[n].is_number
-            and not slots[n].monotone
+            and not (slots[n].monotone or slots[n].is_code)
             and len(np.unique(features[RANKS][:, n])) > 2
         )
         # The rows that have a pair could be those of one entity.

@@ -57,6 +57,8 @@ class Slot(Value):
     """Whether its values are texts, whose words leave the graph too."""
     monotone: int = 0
     """1 if the prediction may only rise with this number, and -1 if it may only fall."""
+    is_code: bool = False
+    """Whether this is a category read as a number, whose order may matter but not its size."""
     centre: float = 0.0
     spread: float = 1.0
     """These two make a number's standard scores."""

@@ -51,6 +51,7 @@ def test_a_model_gets_both_and_a_new_or_rare_code_is_unknown(task):
         assert ranks[0] == ranks[1] < ranks[3] < ranks[2] < ranks[4]
     assert list(column("ranks", "boss (number)")[5:]) == [0.5, 0.5]
     assert [task.inputs()[name].name for name in ("boss", "unit")] == ["string", "float32"]
+    assert [slot.name for slot in task.encoding.slots if slot.is_code] == ["boss (number)"]
 
 
 def test_the_text_model_holds_a_repeated_text_once_and_computes_the_same(task):

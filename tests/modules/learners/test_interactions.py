@@ -43,6 +43,12 @@ def test_monotone_numbers_and_an_entitys_own_values_take_no_part():
     assert not len(made.number_slots) and not len(made.pair_slots)
 
 
+def test_a_code_takes_no_part_in_arithmetic():
+    data = training_rows([0, 1] * 20, np.random.default_rng(0).normal(size=(3, 40)))
+    made = Interactions(with_slots(data, {"is_code": True}, {}, {}), np.array([3, 2, 1]))
+    assert made.number_slots.tolist() == [1] * 4
+
+
 def test_trees_learn_what_only_a_pair_decides():
     random = np.random.default_rng(0)
     shop, item = random.integers(1, 13, (2, 3000))
