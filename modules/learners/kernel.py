@@ -35,7 +35,7 @@ _CENTRES, _CENTRES_IN_A_REFIT, _FITS_IN_A_REFIT = 800, 1200, 2
 _ROUNDING = 1 / 8
 _JITTER = 1e-4
 _PENALTY_STEP, _MOST_MOVES, _LEAST_GAIN = 4.0, 4, 0.002
-# Each fit that runs holds a matrix of rows by centres.
+# Each fit that runs holds its rows, and a batch of them by centres.
 _MOST_AT_ONCE = 4
 
 
@@ -202,8 +202,7 @@ class _Fold:
         exact = self._centres.astype(np.float64)
         self._prior = matern(squared_distances(exact, exact), self._distance.smoothness)
         self._prior += _JITTER * np.eye(centres)
-        outside = inputs.matrix(data.seen_by(fold).take(data.outside(fold)))
-        self._outside = [self._similarities(x, np.float32) for x in _batches(outside)]
+        self._outside = inputs.matrix(data.seen_by(fold).take(data.outside(fold)))
 
     def solved(self, penalty: float) -> _Ridge:
         system = self._gram + penalty * self._distance.noise * self._prior
@@ -212,11 +211,13 @@ class _Fold:
         return _Ridge(self._distance, self._centres, weights)
 
     def held_out(self, ridge: _Ridge) -> Floats:
-        return np.concatenate([similar @ ridge.weights for similar in self._outside])
+        """The similarities are not kept, since they take kilobytes a row."""
+        batches = map(self._similarities, _batches(self._outside))
+        return np.concatenate([similar @ ridge.weights for similar in batches])
 
-    def _similarities(self, x: Floats, dtype: type = np.float64) -> Floats:
+    def _similarities(self, x: Floats) -> Floats:
         squares = squared_distances(x @ self._distance.projection, self._centres)
-        return np.asarray(matern(squares, self._distance.smoothness), dtype)
+        return np.asarray(matern(squares, self._distance.smoothness), np.float64)
 
 
 def _batches(rows: Any, size: int = 2000) -> list[Any]:
