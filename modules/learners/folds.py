@@ -40,7 +40,7 @@ class TrainingRows:
     by_fold: tuple[Rows, ...] = ()
     """The rows as each fold sees them, where some of their columns are a fitted model's scores."""
     was_large: bool | None = None
-    """`is_large` before those columns were added, since they were made for the same folds."""
+    """`is_large` when the parts were fixed, by those columns or by gaps between them."""
     monotone_sign: int = 0
     """The head's. With 0, the scores are free of the slots' constraints."""
 
@@ -62,6 +62,12 @@ class TrainingRows:
         other = dataclasses.replace(self, rows=rows, was_large=self.is_large, **fields)
         vars(other)["parts"] = self.parts
         return other
+
+    def narrowed(self, rows: Rows, encoding: Encoding) -> "TrainingRows":
+        """The same rows with fewer columns, which may allow more folds unless those are fixed."""
+        if self.was_large is not None:
+            return self.with_rows(rows, encoding=encoding)
+        return dataclasses.replace(self, rows=rows, encoding=encoding)
 
     def whole(self) -> "TrainingRows":
         return self.with_rows(self.rows, holds_out=False)

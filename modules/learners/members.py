@@ -194,7 +194,7 @@ class Ratios:
         zero, labels = data.objective.zero, data.rows.labels.astype(np.float64)
         if not (zero and np.ptp(labels) and stats.skew(labels) > _LEAST_SKEW):
             return False
-        # LightGBM refuses a fold whose labels are all 0.
+        # A fold whose labels are all 0 has no ratios to learn.
         return all((labels[data.inside(fold)] > zero).any() for fold in data.folds)
 
     @classmethod

@@ -54,7 +54,7 @@ class ColumnSelection:
 
     def training_rows(self, data: TrainingRows) -> TrainingRows:
         rows = dataclasses.replace(data.rows, features=self.features(data.rows.features))
-        return dataclasses.replace(data, rows=rows, encoding=self.encoding)
+        return data.narrowed(rows, self.encoding)
 
 
 def screen(data: TrainingRows) -> ColumnSelection | None:

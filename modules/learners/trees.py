@@ -214,7 +214,7 @@ class _Fold:
             first = start.of_rows(data, index) if start else np.tile(data.prior, (len(index), 1))
             return lightgbm.Dataset(
                 _Batches(view, index, data.batch_rows),
-                data.rows.labels[index],
+                data.objective.labels_for_lightgbm(data.rows.labels[index]),
                 reference=bins,
                 weight=data.rows.weights[index],
                 init_score=first.ravel(order="F"),

@@ -42,6 +42,9 @@ class Objective(abc.ABC):
     def for_monotone_lightgbm(self) -> dict[str, Any]:
         return self.for_lightgbm
 
+    def labels_for_lightgbm(self, labels: Array) -> Array:
+        return labels
+
     def targets(self, labels: Array) -> Floats:
         """The `means` of a perfect model: one-hot classes, or the labels themselves."""
         return labels[:, np.newaxis]
@@ -154,6 +157,10 @@ class _LogLink(Objective):
     """A score is the logarithm of the mean."""
 
     measure = "half deviance"
+
+    def labels_for_lightgbm(self, labels: Array) -> Array:
+        """It refuses labels that are all 0, as those of a fold or a sample may be."""
+        return np.maximum(labels, math.exp(-HIGHEST_LOGARITHM))
 
     def means(self, scores: Floats) -> Floats:
         return np.exp(np.minimum(scores, HIGHEST_LOGARITHM))

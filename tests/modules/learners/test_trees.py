@@ -7,8 +7,9 @@ from tests.modules.learners.made import material, served, training_rows, unheard
 from tidegate.modules.learners import folds, members
 from tidegate.modules.learners.interactions import Interactions
 from tidegate.modules.learners.recipes import Recipe, portfolio, scaled
-from tidegate.modules.learners.screening import screen
+from tidegate.modules.learners.screening import ColumnSelection, screen
 from tidegate.modules.learners.trees import FoldView, TreeColumns, boost
+from tidegate.targets.objectives import Poisson, Tweedie
 
 SMALL = Recipe("small", leaves=6, rounds=30, learning_rate=0.3, min_rows=5)
 
@@ -132,3 +133,19 @@ def test_screening_leaves_a_table_whose_columns_all_matter(monkeypatch):
     monkeypatch.setattr("tidegate.modules.learners.screening._COSTLY_CELLS", 0)
     numbers = np.random.default_rng(0).normal(size=(40, 1000))
     assert screen(training_rows(numbers.sum(axis=0) > 0, numbers)) is None
+
+
+def test_screening_keeps_the_folds_a_horizon_apart():
+    data = mixed(groups=np.arange(600) // 10, grouping="time").with_gaps(8)
+    narrow = ColumnSelection(data.encoding, (0, 2)).training_rows(data)
+    for fold in narrow.folds:
+        learnt, tested = (narrow.rows.groups[of(fold)] for of in (narrow.inside, narrow.outside))
+        assert np.abs(np.subtract.outer(learnt, tested)).min() == 8
+
+
+@pytest.mark.parametrize("objective", [Poisson(), Tweedie()])
+def test_a_fold_may_have_only_zeros_to_learn_from(objective):
+    data = mixed(single_fold=True)
+    data = data.relabelled(np.float32(data.parts == 0), objective)
+    found = boost(TreeColumns(data), SMALL, (), lambda share, loss: None).held_out
+    assert np.isfinite(found).all() and found.max() < data.prior + 1e-6
