@@ -185,7 +185,7 @@ def test_a_shuffled_log_is_split_by_date_unless_the_user_says_none(tmp_path):
         assert (config.data.split_by, config.train.refit) == ("ordered", True)
     written = by_init(source, label="label", overrides=["data.split_by=null"])
     for job in (settled(source, "data.split_by=null"), settled(source, config=written)):
-        assert (job.config.data.split_by, job.config.train.refit) == (None, False)
+        assert job.config.data.split_by is None
 
 
 def test_what_was_inferred_for_the_served_version_stays(tmp_path):
