@@ -34,6 +34,7 @@ COLUMNS = {
     "managers": ("x", lambda r: coded(r, range(5000, 5200)), True),
     "postcodes": ("x", lambda r: coded(r, 98000 + r.choice(120, 80, replace=False)), True),
     "a few departments": ("dept", lambda r: coded(r, range(1, 26)), True),
+    "the levels of a scale": ("grade_num", lambda r: coded(r, range(1, 26)), False),
     "scattered products": ("x", lambda r: coded(r, r.choice(10**6, 100)), False),
     "equally common": ("x", lambda r: coded(r, range(100), is_even=True), False),
     "ages": ("x", lambda r: measured(r.integers(18, 80, ROWS), np.square), None),

@@ -22,8 +22,9 @@ _YEARS = (1700, 2100)
 # One value in five ends in 0 or 5 by chance, and one in ten in 9.
 _ROUND = 0.5
 
+_NUMBER_WORDS = ("no", "nr", "nbr", "num", "number")
 _NAMING_WORDS = {
-    *("no", "nr", "nbr", "num", "number", "cd", "key", "ref", "fips", "naics", "sic", "mcc"),
+    *(*_NUMBER_WORDS, "cd", "key", "ref", "fips", "naics", "sic", "mcc"),
     *("manager", "mgr", "dept", "department", "division", "team", "branch", "agent", "vendor"),
     *("supplier", "merchant", "store", "shop", "product", "item", "brand", "category", "type"),
     *("region", "district", "county", "state", "city", "country", "site", "station", "firm"),
@@ -67,7 +68,9 @@ def evidence(name: str, numbers: Integers, targets: Floats) -> Evidence | None:
     by_label, by_count = _labels_are_jagged(groups, targets), _counts_are_uneven(counts)
     unlike = "have unlike labels" if by_label else "are unequally common"
     if is_named and not is_round and (by_label or by_count):
-        return Evidence(f"named like codes, and neighbouring values {unlike}", True)
+        # With a few values, `grade_num` may as well be a scale, which clients send as numbers.
+        is_sure = len(distinct) >= _MANY_VALUES or words[-1] not in _NUMBER_WORDS
+        return Evidence(f"named like codes, and neighbouring values {unlike}", is_sure)
     by_count = by_count and not is_round and _are_handed_out(distinct)
     if by_label and by_count:
         return Evidence("codes: neighbouring values differ in frequency and in labels", True)
@@ -79,7 +82,7 @@ def evidence(name: str, numbers: Integers, targets: Floats) -> Evidence | None:
 def _is_measured(words: list[str], distinct: Integers) -> bool:
     are_years = _YEARS[0] <= distinct[0] and distinct[-1] <= _YEARS[1]
     # `num_products` counts them, and `product_num` names one.
-    is_count = bool(words) and words[0] in ("no", "nbr", "num", "number")
+    is_count = bool(words) and words[0] in _NUMBER_WORDS
     return bool(are_years or is_count or _MEASURING_WORDS.intersection(words) or distinct[0] < -1)
 
 
