@@ -56,10 +56,9 @@ class _Blend:
     def refit(self, fitting: Fitting) -> Predictor:
         """Fits each member that counts once on all rows. Nothing is chosen again."""
         assert isinstance(fitting.task, TableTask)
-        data, _ = load_rows(fitting.task)
+        data, _ = load_rows(fitting.task, holds_out=False)
         terms = data.rows.features.get(TERMS)
         data = self.selection.training_rows(data) if self.selection else data
-        data = data.whole()
         needed = candidates.with_starts(self.members, self.shares)
         fitters = {n: each.refit for n, each in self.members.items() if n in needed and each.refit}
         with threadpool_limits(1, "blas"):

@@ -69,9 +69,6 @@ class TrainingRows:
             return self.with_rows(rows, encoding=encoding)
         return dataclasses.replace(self, rows=rows, encoding=encoding)
 
-    def whole(self) -> "TrainingRows":
-        return self.with_rows(self.rows, holds_out=False)
-
     def trial(self, most: int) -> "TrainingRows":
         """The first fold alone, with a sample of its rows to learn from."""
         index = np.r_[self.sample(self.inside(0), most), self.outside(0)]

@@ -294,7 +294,10 @@ def _without_autotune(dataset: tf.data.Dataset) -> tf.data.Dataset:
 
 
 def load_rows(
-    task: TableTask, most_bytes: int = MOST_BYTES, splits: Sequence[Split] = _SPLITS
+    task: TableTask,
+    most_bytes: int = MOST_BYTES,
+    splits: Sequence[Split] = _SPLITS,
+    holds_out: bool = True,
 ) -> tuple[TrainingRows, list[str]]:
     """Loads the rows into memory. Warns if only a sample fits."""
     encoding, objective = task.transform_encoding, task.head.objective()
@@ -326,8 +329,16 @@ def load_rows(
         "Read fewer columns, or set model.name to tabm, which streams them all."
     )
     sign = task.head.monotone_sign() if any(slot.monotone for slot in encoding.slots) else 0
-    data = TrainingRows(rows, encoding, objective, grouping, task.train.seed, monotone_sign=sign)
-    if grouping == "time" and task.dataset.horizon:
+    data = TrainingRows(
+        rows,
+        encoding,
+        objective,
+        grouping,
+        task.train.seed,
+        holds_out=holds_out,
+        monotone_sign=sign,
+    )
+    if holds_out and grouping == "time" and task.dataset.horizon:
         data = data.with_gaps(task.dataset.horizon)
     return data, [sampled] if most < available else []
 

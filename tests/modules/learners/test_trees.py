@@ -97,7 +97,10 @@ def test_the_seed_decides_the_trees_and_the_number_of_cores_does_not(monkeypatch
 @pytest.mark.parametrize("spread", [0, 1])
 def test_every_member_copes_with_a_handful_of_rows(labels, spread):
     data = training_rows(labels, [spread * np.arange(len(labels))], [np.ones(len(labels))])
-    given, whole = (material(d, Interactions(data, np.ones(2))) for d in (data, data.whole()))
+    given, whole = (
+        material(d, Interactions(data, np.ones(2)))
+        for d in (data, data.with_rows(data.rows, holds_out=False))
+    )
     given.note(base := members.linear_member(given, unheard))
     whole.note(base.refit(whole, unheard))
     for recipe in portfolio(data, "best"):
