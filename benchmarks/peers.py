@@ -82,7 +82,7 @@ def measure(table: Table, folder: Path, peers: list[str]) -> None:
     if not table.is_regression:
         labels = labels.astype("category").cat.codes
     for name in {*both.select_dtypes(exclude="number"), *table.codes}:
-        strings = both[name].astype(object).fillna("").astype(str)
+        strings = both[name].astype("string").fillna("").astype(str)
         both[name] = strings if name in table.text else strings.astype("category")
     file = folder / "peers.json"
     results = json.loads(file.read_text()) if file.exists() else {}

@@ -37,6 +37,8 @@ class Problem:
     metric: str
     limit: float
     """What a model must beat on the unseen examples."""
+    luck: float = 1.0
+    """The true model's score on the unseen examples, over that on the others."""
 
     def sent(self, split):
         """A split's columns as a client sends them."""
@@ -83,9 +85,14 @@ def price_table(seed, rows):
 
 
 def prices(folder):
-    validation = price_table(1, 2000)
-    task = table_task(folder, price_table(0, 1500), PRICE_FEATURES, validation=validation)
-    return Problem(task, validation, price_table(2, 4000), "rmse", 1.1 * PRICE_NOISE)
+    def noise(*tables):
+        odd = [int(town[-1]) % 2 for table in tables for town in table["town"]]
+        return np.std(np.concatenate([t["y"] / BILLION - 4 * t["size"] for t in tables]) - odd)
+
+    train, validation, unseen = map(price_table, range(3), (1500, 2000, 4000))
+    task = table_task(folder, train, PRICE_FEATURES, validation=validation)
+    luck = noise(unseen) / noise(train, validation)
+    return Problem(task, validation, unseen, "rmse", 1.1 * PRICE_NOISE, luck)
 
 
 def assert_intervals_follow_the_noise(unseen, scores):

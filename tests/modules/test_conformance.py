@@ -109,7 +109,8 @@ def test_the_export_scores_what_training_measured(problem, fit):
     if fit.record.blend or fit.record.probe:
         # Those learnt from the validation split too, and were measured in folds.
         tolerance = 0.3 if fit.record.probe and problem.metric == "rmse" else 0.05
-        assert score(fit, problem, problem.unseen) == pytest.approx(measured, rel=tolerance)
+        expected = pytest.approx(measured * problem.luck, rel=tolerance)
+        assert score(fit, problem, problem.unseen) == expected
     else:
         assert score(fit, problem, problem.validation) == pytest.approx(measured, rel=1e-4)
 
