@@ -35,6 +35,7 @@ COLUMNS = {
     "postcodes": ("x", lambda r: coded(r, 98000 + r.choice(120, 80, replace=False)), True),
     "a few departments": ("dept", lambda r: coded(r, range(1, 26)), True),
     "the levels of a scale": ("grade_num", lambda r: coded(r, range(1, 26)), False),
+    "a count, by its name": ("NumberofShops", lambda r: coded(r, range(1, 200)), None),
     "scattered products": ("x", lambda r: coded(r, r.choice(10**6, 100)), False),
     "equally common": ("x", lambda r: coded(r, range(100), is_even=True), False),
     "ages": ("x", lambda r: measured(r.integers(18, 80, ROWS), np.square), None),

@@ -82,7 +82,7 @@ def evidence(name: str, numbers: Integers, targets: Floats) -> Evidence | None:
 def _is_measured(words: list[str], distinct: Integers) -> bool:
     are_years = _YEARS[0] <= distinct[0] and distinct[-1] <= _YEARS[1]
     # `num_products` counts them, and `product_num` names one.
-    is_count = bool(words) and words[0] in _NUMBER_WORDS
+    is_count = bool(words) and words[0].removesuffix("of") in _NUMBER_WORDS
     return bool(are_years or is_count or _MEASURING_WORDS.intersection(words) or distinct[0] < -1)
 
 
