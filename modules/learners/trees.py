@@ -26,6 +26,8 @@ _PRIOR_ROWS = 10
 _MOST_CLASSES, _MOST_STATISTICS = 8, 2_000_000
 
 _ROUNDS_BETWEEN_CHECKS, _PATIENCE = 5, 20
+# So many held-out rows show even a negligible gain. There, a smaller share does not count.
+_MANY_HELD_OUT, _LEAST_GAIN = 10_000, 0.002
 _CELLS_FOR_BINS = 5_000_000
 
 
@@ -156,15 +158,19 @@ def boost(
 
     curve: list[tuple[int, float]] = []
     done, best_round, best_loss = 0, 0, math.inf
+    gained_at, to_beat = 0, math.inf
+    least_gain = _LEAST_GAIN if len(data.folds) == 1 and len(data.held_out) > _MANY_HELD_OUT else 0
     # A core for each fold: LightGBM's own threads gain little on a small table.
     with ThreadPoolExecutor(min(CORES, len(data.folds)), initializer=_silence_lightgbm) as pool:
         folds = list(pool.map(begin, data.folds))
-        while done < recipe.rounds and done - best_round < _PATIENCE + done // 10:
+        while done < recipe.rounds and done - gained_at < _PATIENCE + done // 10:
             turn = min(_ROUNDS_BETWEEN_CHECKS, recipe.rounds - done)
             scores = np.concatenate(list(pool.map(_Fold.advance, folds, [turn] * len(folds))))
             done, loss = done + turn, data.loss(scores)
             curve.append((done, loss))
             progress(done / recipe.rounds, loss)
+            if loss < to_beat or not data.holds_out:
+                gained_at, to_beat = done, loss - least_gain * abs(loss)
             if loss < best_loss or not data.holds_out:
                 best_round, best_loss, best_scores = done, loss, scores
                 for fold in folds:

@@ -83,6 +83,16 @@ def test_a_category_of_pure_noise_fools_neither_the_trees_nor_their_score():
     assert boosted.curve[-1][0] < 60
 
 
+def test_with_many_held_out_rows_boosting_stops_once_it_gains_next_to_nothing(monkeypatch):
+    def last_round():
+        slow = dataclasses.replace(SMALL, rounds=100, learning_rate=1e-5)
+        return boost(TreeColumns(mixed(single_fold=True)), slow, (), unheard).curve[-1][0]
+
+    assert last_round() == 100
+    monkeypatch.setattr("tidegate.modules.learners.trees._MANY_HELD_OUT", 100)
+    assert last_round() == 30
+
+
 def test_the_seed_decides_the_trees_and_the_number_of_cores_does_not(monkeypatch, capfd):
     def scores(seed, cores):
         monkeypatch.setattr("tidegate.modules.learners.trees.CORES", cores)
