@@ -112,6 +112,9 @@ def _race(
     others = (Member(each.held_out[: len(sample.held_out)]) for each in fitted)
     weights = choose_weights(sample, [*raced.values(), *others], _GAIN_IN_A_RACE)
     kept |= with_starts(raced, [n for n, weight in zip(raced, weights, strict=False) if weight])
+    if _LINEAR in kept and not material.data.is_large:
+        # They may need all rows to improve on it, and they stop at once if they cannot.
+        kept.add(recipes.CAUTIOUS.name)
     return {name: fit for name, fit in fitters.items() if name in kept}
 
 

@@ -65,22 +65,22 @@ class Recipe:
 
 # The numbers are in the order of the fields above.
 _PLAIN = Recipe("plain trees", l2=1, most_values=_AS_CATEGORIES)
-_CAUTIOUS = Recipe("cautious trees", 20, 0.08, 400, 5, 10, 0.3, 0.8, on_linear=True)
+CAUTIOUS = Recipe("cautious trees", 20, 0.08, 400, 5, 10, 0.3, 0.8, on_linear=True)
 _OF_INTERACTIONS = Recipe(
     "trees of interactions", 24, 0.1, 250, 10, 3, 0.6, 0.8, interactions=True, is_lean=True
 )
 _SMALL_RANDOM = Recipe("small random trees", 8, 0.15, 600, 5, 5, 0.7, 1, True, most_values=2)
 DEEP = Recipe("deep trees", 128, 0.1, 200, 16, 20, 0.4, is_lean=True)
 _PORTFOLIOS = {
-    "quick": (_PLAIN, _CAUTIOUS),
-    "normal": (_CAUTIOUS, _OF_INTERACTIONS, _SMALL_RANDOM, DEEP),
+    "quick": (_PLAIN, CAUTIOUS),
+    "normal": (CAUTIOUS, _OF_INTERACTIONS, _SMALL_RANDOM, DEEP),
     "best": (
-        *(_CAUTIOUS, _OF_INTERACTIONS, _SMALL_RANDOM, DEEP, _PLAIN),
+        *(CAUTIOUS, _OF_INTERACTIONS, _SMALL_RANDOM, DEEP, _PLAIN),
         Recipe("random trees", 31, 0.1, 400, 5, 3, 0.7, random_cuts=True),
         Recipe("small trees", 6, 0.12, 600, 20, 10, 0.5, 0.8, most_values=_AS_CATEGORIES),
     ),
 }
-OF_RATIOS = dataclasses.replace(_CAUTIOUS, name="trees of ratios")
+OF_RATIOS = dataclasses.replace(CAUTIOUS, name="trees of ratios")
 """The booster that a skewed regression label gets besides."""
 
 

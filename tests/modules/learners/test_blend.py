@@ -129,6 +129,15 @@ def test_on_a_large_table_members_race_against_deep_trees_of_all_rows(task, tmp_
     assert auc(scores) > 0.8 and not Refit.load(str(tmp_path)).problem
 
 
+def test_trees_on_the_linear_member_go_on_if_that_wins_the_race(task, tmp_path, monkeypatch):
+    monkeypatch.setattr(candidates, "_ROWS_FOR_A_RACE", 500)
+    monkeypatch.setattr(candidates, "choose_weights", lambda data, all, gain: np.eye(len(all))[0])
+    auto = with_model(task, effort="normal")
+    monkeypatch.setattr(members, "network_member", members.linear_member)
+    record, _ = train(auto, tmp_path)
+    assert [member.name for member in record.blend.members] == ["linear", "cautious trees"]
+
+
 def test_a_member_that_loses_the_race_is_not_fitted_on_all_rows(task, tmp_path, monkeypatch):
     monkeypatch.setattr(candidates, "_ROWS_FOR_A_RACE", 500)
     monkeypatch.setattr(candidates, "_ROWS_IN_A_RACE", 500)
