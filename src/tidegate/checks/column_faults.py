@@ -11,6 +11,7 @@ from tidegate.checks import drift
 from tidegate.checks.history import DataHistory, PastRun
 from tidegate.checks.review import Problem, Review, Rules
 from tidegate.columns import COLUMN_TYPES, two_sample
+from tidegate.columns.base import ColumnType
 from tidegate.columns.profiles import Outline
 from tidegate.columns.two_sample import beyond_usual
 from tidegate.records.dataset import Column, Dataset, Split
@@ -67,19 +68,23 @@ def input_fault(
     column: Column, now: Outline, earlier: Sequence[Outline], exempt: bool
 ) -> str | None:
     """For the input of `predict` or `monitor`."""
-    breakage = COLUMN_TYPES[column.type].input_breakage
+    breakage = _type_of(column).input_breakage
     return _sentence(column, _period_faults(column, breakage, now, earlier, exempt))
 
 
 def _in_newest_rows(column: Column, today: PastRun, exempt: bool) -> str | None:
     """With no history, the older rows of today's data stand for one."""
     splits = {split: outlines[column.name] for split, outlines in today.splits.items()}
-    breakage, earlier = COLUMN_TYPES[column.type].gross_breakage, [splits["train"]]
+    breakage, earlier = _type_of(column).gross_breakage, [splits["train"]]
     middle = splits.get("validation")
     if middle and not any(_period_faults(column, breakage, middle, earlier, exempt)):
         earlier.append(middle)
     found = _period_faults(column, breakage, splits["eval"], earlier, exempt)
     return _sentence(column, found, _WHERE["eval"])
+
+
+def _type_of(column: Column) -> ColumnType:
+    return COLUMN_TYPES[column.type].checking(column)
 
 
 def _sentence(column: Column, faults: Iterable[tuple[str, str]], where: str = "") -> str | None:
@@ -125,7 +130,7 @@ def _first_fault(
                 or min(p.others / p.present for p in _of_similar_size(now, filled)) >= _RARE[split]
             ):
                 found += _constant(split, now, filled)
-            found += COLUMN_TYPES[column.type].breakage(now, filled)
+            found += _type_of(column).breakage(now, filled)
             found += _swapped_values(now, filled) if split in degraded else ()
         if found:
             return _sentence(column, found, _WHERE[split])

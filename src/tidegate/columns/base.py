@@ -135,6 +135,10 @@ class ColumnType(ABC):
     def differences(self, old: Any, new: Any) -> Iterator[Difference]:
         """The drift tests of the values that are present."""
 
+    def checking(self, column: Column) -> ColumnType:
+        """The type whose rules of breakage suit this column's settings."""
+        return self
+
     def breakage(self, now: Outline, earlier: Sequence[Outline]) -> Faults:
         """Changes that no season or trend explains."""
         return iter(())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,14 +12,16 @@ from tensorflow_metadata.proto.v0.schema_pb2 import FLOAT, INT, Feature
 from tidegate.columns.base import (
     MOST_POINTS,
     ColumnType,
+    Faults,
     Sweep,
     constant_trials,
     even_quantiles,
     missing_trials,
 )
 from tidegate.columns.number import check, read
-from tidegate.columns.profiles import NumberProfile
+from tidegate.columns.profiles import NumberProfile, Outline
 from tidegate.columns.values import Floats, Values
+from tidegate.records.dataset import Column
 
 if TYPE_CHECKING:
     from tidegate.columns.graph import Graph
@@ -51,6 +54,9 @@ class Number(ColumnType):
     def describes(self, feature: Feature) -> bool:
         return feature.type in (FLOAT, INT)
 
+    def checking(self, column: Column) -> ColumnType:
+        return _NumberOrCode() if column.also else self
+
     def sweeps(self, values: Values, predictions: Floats) -> list[Sweep]:
         """Tries values across the column's range."""
         present = values[~np.isnan(values)]
@@ -65,6 +71,22 @@ class Number(ColumnType):
         from tidegate.columns.number.graph import NumberGraph
 
         return NumberGraph()
+
+
+class _NumberOrCode(Number):
+    """Numbers that are also read as a category. They may be codes, which have no range."""
+
+    @staticmethod
+    def breakage(now: Outline, earlier: Sequence[Outline], gross: bool = False) -> Faults:
+        return check.unless_codes(check.breakage(now, earlier, gross), now, earlier)
+
+    @staticmethod
+    def input_breakage(now: Outline, earlier: Sequence[Outline]) -> Faults:
+        return check.unless_codes(check.input_breakage(now, earlier), now, earlier)
+
+    @staticmethod
+    def gross_breakage(now: Outline, earlier: Sequence[Outline]) -> Faults:
+        return check.unless_codes(check.gross_breakage(now, earlier), now, earlier)
 
 
 def _sweep_points(present: Values) -> Values:

@@ -33,8 +33,12 @@ _MORE_ZEROS = 0.2
 _DEGREES_APART = 25
 # Whole numbers up to this may be a code, such as an hour or a week, in which 0 is ordinary.
 _HIGHEST_CODE = 53
+# Whole numbers were scaled, and are no new codes, if this share has left the earlier range and the
+# spread over the mean is the same, to within this factor.
+_MOVED, _SAME_SPREAD = 0.75, 1.3
 _LEAST_VALUES = 10
-_IN_OTHER_UNITS = "looks to be in other units"
+_IN_OTHER_UNITS, _OUT_OF_RANGE = "looks to be in other units", "has values far outside its range"
+_ZERO_FILLED = "has filled with zeros"
 
 _BUCKETS, _RANK_ERROR, _POINTS_PER_BATCH = 10, 0.01, 1024
 
@@ -167,7 +171,7 @@ def breakage(now: Outline, earlier: Sequence[Outline], gross: bool = False) -> F
     zeros = max(past.zeros / past.present for past in earlier)
     if zeros < 0.01 and now.zeros >= max(_MORE_ZEROS * now.present, _LEAST_VALUES):
         share = percent(now.zeros / now.present)
-        yield "has filled with zeros", f"{share}, where it had at most {percent(zeros)}"
+        yield _ZERO_FILLED, f"{share}, where it had at most {percent(zeros)}"
     measured = [past for past in earlier if past.quantiles and past.nonzero >= _LEAST_VALUES]
     if now.nonzero < _LEAST_VALUES or not measured:
         return
@@ -178,7 +182,7 @@ def breakage(now: Outline, earlier: Sequence[Outline], gross: bool = False) -> F
     if _rescaled(now, measured, gross) or (not gross and _in_other_temperature_unit(now, measured)):
         yield _IN_OTHER_UNITS, evidence
     if _far_out(now, measured):
-        yield "has values far outside its range", evidence
+        yield _OUT_OF_RANGE, evidence
 
 
 def input_breakage(now: Outline, earlier: Sequence[Outline]) -> Faults:
@@ -200,7 +204,45 @@ def _always_zero(now: Outline, earlier: Sequence[Outline]) -> Faults:
     if now.zeros == now.present >= _LEAST_VALUES and zeros < _MORE_ZEROS:
         whole = all(value.is_integer() for past in earlier for value in past.quantiles)
         if not whole or _span(earlier)[1] > _HIGHEST_CODE:
-            yield "has filled with zeros", f"100%, where it had at most {percent(zeros)}"
+            yield _ZERO_FILLED, f"100%, where it had at most {percent(zeros)}"
+
+
+def unless_codes(faults: Faults, now: Outline, earlier: Sequence[Outline]) -> Faults:
+    """Without the faults that new codes would explain, or the rows of a few known ones."""
+    are_whole = all(value.is_integer() for side in (now, *earlier) for value in side.quantiles)
+    for change, evidence in faults:
+        if change in (_IN_OTHER_UNITS, _OUT_OF_RANGE):
+            is_sound = are_whole and _could_be_codes(now, earlier)
+        else:
+            only_code_0 = not now.nonzero and any(past.zeros for past in earlier)
+            is_sound = are_whole and change == _ZERO_FILLED and only_code_0
+        if not is_sound:
+            yield change, evidence
+
+
+def _could_be_codes(now: Outline, earlier: Sequence[Outline]) -> bool:
+    """New codes start anywhere above zero. Numbers in other units are the old ones, scaled."""
+    (low, high), values = _span(earlier), np.array(now.quantiles)
+    past = max(earlier, key=lambda each: each.nonzero)
+    if values[0] < min(low, 0):
+        return False
+    outside = values[(values < low) | (values > high)]
+    if len(distinct := np.unique(outside)) < 3:
+        return True
+    # In cents or in months, even a part of the rows has a common factor.
+    unscaled = distinct / math.gcd(*map(int, distinct))
+    if (
+        low <= unscaled[0]
+        and unscaled[-1] <= high
+        and np.ptp(unscaled) >= np.ptp(past.quantiles) / 3
+    ):
+        return False
+    # Rounding hides the factor. But all rows then move, and their spread grows as they do.
+    ours, theirs = (np.std(q) / np.abs(q).mean() for q in (values, past.quantiles))
+    is_as_wide = theirs / _SAME_SPREAD <= ours <= theirs * _SAME_SPREAD
+    return not (
+        len(outside) >= _MOVED * len(values) and is_as_wide and _same_shape(now, past, False)
+    )
 
 
 def usual_values(past: Outline, size: int, random: np.random.Generator) -> Values:
