@@ -75,9 +75,10 @@ def application(name: str, watcher: VersionWatcher, workers: Executor, max_bytes
 
 
 async def _answer(version: LoadedVersion, body: bytes, workers: Executor) -> bytes:
-    """A few rows are scored sooner than they are handed to a worker and back."""
-    if len(body) <= _SMALL_BYTES and not version.manifest.has_images:
-        return version.predict(body)
+    """A quick answer comes sooner than a request is handed to a worker and back. A slow one
+    would hold up every other client, and the health checks."""
+    if len(body) <= _SMALL_BYTES and version.is_quick(request := version.parse(body)):
+        return version.answer(request)
     return await asyncio.wrap_future(workers.submit(version.predict, body))
 
 

@@ -11,6 +11,7 @@ import gc
 import json
 import re
 import threading
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -31,6 +32,8 @@ from tidegate.scoring import Scorer
 # Decoded, a batch of photos is hundreds of times the size of its request.
 _ROWS_AT_ONCE, _IMAGES_AT_ONCE = 4096, 16
 _MAX_OUTPUT_VALUES = 1_000_000
+# So few rows of a table are scored on the caller's thread, whose CPU time is then their cost.
+_QUICK_SECONDS, _FEW_ROWS = 0.005, 64
 # TensorFlow's message quotes the value, and Python fails to decode it if that is not UTF-8.
 _UNREADABLE = (tf.errors.InvalidArgumentError, UnicodeDecodeError)
 _POLL_SECONDS, _RETRY_SECONDS = 1, 5
@@ -47,6 +50,7 @@ class LoadedVersion:
             }
             for name, signature in sorted(self._model.signatures.items())
         }
+        self._quick_rows: dict[str, float] = {}
         self.example = self._blank_row()
         self.example_response = json.loads(
             self.predict(json.dumps({"instances": [self.example]}).encode())
@@ -65,7 +69,26 @@ class LoadedVersion:
         }
 
     def predict(self, body: bytes) -> bytes:
-        request = protocol.parse_request(body, self.signatures)
+        return self.answer(self.parse(body))
+
+    def parse(self, body: bytes) -> PredictRequest:
+        return protocol.parse_request(body, self.signatures)
+
+    def is_quick(self, request: PredictRequest) -> bool:
+        """Whether the signature's last small request shows that this one will take little time."""
+        return len(request) <= self._quick_rows.get(request.signature, 0)
+
+    def answer(self, request: PredictRequest) -> bytes:
+        start = time.thread_time()
+        response = self._response(request)
+        if len(request) <= _FEW_ROWS and not self.manifest.has_images:
+            share = (time.thread_time() - start) / _QUICK_SECONDS
+            rows = len(request) / max(share, len(request) / _FEW_ROWS)
+            # Fewer rows of a slow request need not be any quicker.
+            self._quick_rows[request.signature] = rows if share <= 1 else 0
+        return response
+
+    def _response(self, request: PredictRequest) -> bytes:
         # A small request to a model of many classes can ask for a huge response.
         if len(request) > (limit := _MAX_OUTPUT_VALUES // max(10, len(self.manifest.classes))):
             raise RequestError(f"This model takes at most {limit:,} examples in a request.", 413)

@@ -10,6 +10,7 @@ import threading
 import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
 import tensorflow as tf
@@ -26,6 +27,7 @@ from tidegate.pipeline.serve.version import LoadedVersion, VersionWatcher
 from tidegate.records.explanation import Background
 from tidegate.releases import smoke_test
 from tidegate.releases.serving import Serving
+from tidegate.scoring import Scorer, length
 
 MODEL = "/v1/models/job"
 ROW = {"c0": 0, "c1": "0", "c2": "any"}
@@ -165,6 +167,38 @@ def test_a_body_that_only_trickles_is_given_up(monkeypatch):
     monkeypatch.setattr(routes, "STALL_SECONDS", 0.1)
     with pytest.raises(RequestError, match="stalled"):
         asyncio.run(routes.received(trickle, 1 << 20))
+
+
+@pytest.mark.parametrize(
+    ("milliseconds", "milliseconds_a_row", "rows", "on_the_loop"),
+    [
+        (1, 0, [1, 1, 4, 1], [False, True, True, True]),
+        (50, 0, [1, 1, 30, 1], [False] * 4),
+        (0, 2, [1, 2, 30, 1, 1], [False, True, False, False, True]),
+    ],
+    ids=["a quick model", "a slow one", "one that is slow by the row"],
+)
+def test_only_quick_requests_are_scored_on_the_event_loop(
+    root, milliseconds, milliseconds_a_row, rows, on_the_loop
+):
+    clock, scored_on, run = [0], [], Scorer.run
+
+    def timed(scorer, signature, inputs):
+        clock[0] += (milliseconds + milliseconds_a_row * length(inputs)) / 1000
+        scored_on.append(threading.current_thread())
+        return run(scorer, signature, inputs)
+
+    version = LoadedVersion(1, Serving(f"{root}/serving").path(1))
+    with (
+        mock.patch.object(Scorer, "run", timed),
+        mock.patch("time.thread_time", lambda: clock[0]),
+        ThreadPoolExecutor(1) as workers,
+    ):
+        for size in rows:
+            body = json.dumps({"signature_name": "examples", "instances": [""] * size}).encode()
+            answer = asyncio.run(routes._answer(version, body, workers))
+            assert len(json.loads(answer)["predictions"]) == size
+    assert [each is threading.current_thread() for each in scored_on] == on_the_loop
 
 
 def test_the_examples_of_the_openapi_document_work(port):
