@@ -1,4 +1,6 @@
 import pickle
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from unittest import mock
@@ -67,6 +69,16 @@ def test_tensorflow_still_prepares_a_callable():
         fed = tf.compat.v1.placeholder(tf.int64, [None])
         double = internals.prepared(session, [fed.name], [(2 * fed).name])
         assert double(np.array([1, 2]))[0].tolist() == [2, 4]
+
+
+@pytest.mark.slow
+def test_a_scorer_that_is_left_open_prints_no_error_at_exit(folder):
+    script = (
+        "import sys, numpy; from tidegate.scoring import Scorer;"
+        "numpy.outlives_tensorflow = scorer = Scorer(sys.argv[1]); scorer.score({'x': [0]})"
+    )
+    done = subprocess.run([sys.executable, "-c", script, folder], capture_output=True, text=True)
+    assert done.returncode == 0 and "Exception ignored" not in done.stderr
 
 
 def test_a_lack_of_memory_is_not_blamed_on_the_export():

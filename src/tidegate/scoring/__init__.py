@@ -12,6 +12,7 @@ import math
 import os
 import re
 import threading
+import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -142,6 +143,8 @@ class Scorer:
         config.allow_soft_placement = config.experimental.disable_thread_spinning = True
         # A session loads an Estimator's export several times faster than tf.saved_model.load.
         session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
+        # At exit too. A prepared call that outlives TensorFlow's modules prints an error otherwise.
+        weakref.finalize(self, session.close)
         graph = tf.compat.v1.saved_model.load(session, [tf.saved_model.SERVING], self.folder)
         return graph.signature_def, session
 
