@@ -59,6 +59,15 @@ def test_to_match_a_model_on_its_own_training_rows_is_enough():
     assert not decide(wrong_on(np.s_[::4]), wrong_on(np.s_[::5]), none).passed
 
 
+def test_too_few_new_rows_do_not_make_all_the_others_learnt():
+    half_new_but_of_one_class = ACTUAL == 0
+    result = decide(
+        wrong_on(np.s_[::5]), wrong_on(np.s_[::4]), half_new_but_of_one_class, metric="auc"
+    )
+    said = "on all 1,000 eval examples, of which it may have learnt some"
+    assert result.passed and said in result.checks[-1].sentence
+
+
 @pytest.mark.parametrize(
     ("was", "now", "new_rows", "every", "passes"),
     [

@@ -90,7 +90,7 @@ def compare(
 ) -> Comparison:
     fair, old, standing, where = served.fair, served.answers, served.standing, ""
     if too_few := fair is not None and not fair.any():
-        where = " on examples that it learnt from"
+        where = f" on all {len(old):,} eval examples, of which it may have learnt some"
     elif fair is not None and not fair.all():
         candidate, old = candidate.take(np.flatnonzero(fair)), old.take(np.flatnonzero(fair))
         where = f" on the {len(old):,} eval examples that neither learnt from"
