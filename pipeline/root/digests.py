@@ -151,8 +151,7 @@ def existing(key: str, source: str) -> list[str]:
         raise InputError(f"{key}: the folder {source} holds no files. Correct the path.")
     folder, name = os.path.split(source)
     hint = did_you_mean(name, os.listdir(folder) if os.path.isdir(folder) else ())
-    advice = hint or " Correct the path; one in a config is relative to that file."
-    raise InputError(f"{key}: there is no file {source}.{advice}")
+    raise InputError(f"{key}: there is no file {source}.{hint or ' Correct the path.'}")
 
 
 def _own_parts(config: Config, sections: tuple[str, ...]) -> list[str]:

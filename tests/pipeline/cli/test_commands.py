@@ -11,7 +11,7 @@ from tests.integration.harness import command, tidegate, without_heavy_imports
 @pytest.mark.parametrize(
     ("setting", "message"),
     [
-        ("data.train=nowhere.csv", "there is no file"),
+        ("data.train=nowhere.csv", "/nowhere.csv. Correct the path."),
         ("train.epoch=3", 'Did you mean "epochs"?'),
         ("gate.min_accuracy=high", "should be a valid number"),
     ],
