@@ -66,7 +66,7 @@ def _tidegate(
         bool, Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    """From a table or a set of images to a model that is safe to serve."""
+    """From a table, events or images to a model or a forecast that is safe to serve."""
 
 
 @app.command()

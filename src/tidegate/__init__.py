@@ -1,4 +1,4 @@
-"""tidegate: from a table or a set of images to a model that is safe to serve.
+"""tidegate: from a table, events or images to a model or a forecast that is safe to serve.
 
     config = tidegate.init(frame, label="churn")
     result = tidegate.run(config)
