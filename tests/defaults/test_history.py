@@ -54,6 +54,14 @@ def test_init_writes_snapshots_aggregates_and_joins(churn):
     assert made.keys().isdisjoint({"orders: count", "orders: days since the first"})
 
 
+def test_a_window_of_so_many_events_is_written_as_a_number(tmp_path):
+    ORDERS.to_csv(tmp_path / "orders.csv", index=False)
+    own = "related.orders.aggregates={mean(amount): [3, 28d, all]}"
+    config = init(tmp_path, "orders.csv", [*CHURN, own])
+    assert "  mean(amount): [3, 28d, all]\n" in (tmp_path / "job.yaml").read_text()
+    assert config.related["orders"].aggregates == {"mean(amount)": ("3", "28d", "all")}
+
+
 def test_a_bare_config_gets_what_init_writes(churn, folder):
     tree = {"name": "job", "related": {"people": {"source": str(folder / "people.csv")}}}
     bare = loading.from_tree(tree, [f"data.train={folder}/orders.csv", *CHURN])

@@ -218,7 +218,10 @@ def _related(tables: dict[str, Any]) -> Iterator[str]:
                 continue
             yield f"    {key}:{_comment(_OF_RELATED[key] * ('time' in settings or bool(own)))}"
             for entry, each in value.items():
-                short = each["type"] if key == "features" and list(each) == ["type"] else each
+                if key == "aggregates":
+                    short = [int(window) if window.isdigit() else window for window in each]
+                else:
+                    short = each["type"] if list(each) == ["type"] else each
                 yield f"      {_yaml_scalar(entry)}: {_yaml_flow(short)}"
 
 
