@@ -27,8 +27,6 @@ Features = dict[str, tf.Tensor]
 # A float32 weight per example, among the features where the data has one.
 WEIGHT = "weight"
 
-_PLAIN_NETWORKS, _LIGHT_WIDTH = ("wide_deep", "linear", "dnn"), 128
-
 
 @dataclasses.dataclass(frozen=True)
 class ReadOptions:
@@ -80,8 +78,7 @@ class Task(abc.ABC):
 
     def is_light(self, batch_size: int) -> bool:
         """Whether the network is known to be too small for several threads to share a step."""
-        width = max(self.model.hidden_units or [_LIGHT_WIDTH])
-        return self.model.name in _PLAIN_NETWORKS and batch_size * width <= 1024 * _LIGHT_WIDTH
+        return False
 
     @property
     def model_name(self) -> str:

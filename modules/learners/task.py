@@ -38,6 +38,7 @@ _DEEP_SETTINGS = ("hidden_units", "dropout", "batch_norm")
 _BLEND_SETTINGS = ("effort", "trees")
 _IGNORED_BY_CANNED = ("schedule", "warmup_epochs", "l2", "clip_norm")
 _OPTIMIZER_SETTINGS = ("optimizer", "learning_rate", "momentum")
+_PLAIN_NETWORKS, _LIGHT_WIDTH = ("wide_deep", "linear", "dnn"), 128
 
 MOST_BYTES = 400 << 20
 _SPLITS: tuple[Split, ...] = ("train", "validation")
@@ -57,6 +58,10 @@ class TableTask(Task):
         asset = self.transform.vocabulary_file_by_name(Encoding.FILE)
         assert asset is not None
         return Encoding.model_validate_json(files.read(asset))
+
+    def is_light(self, batch_size: int) -> bool:
+        width = max(self.model.hidden_units or [_LIGHT_WIDTH])
+        return self.model.name in _PLAIN_NETWORKS and batch_size * width <= 1024 * _LIGHT_WIDTH
 
     def defaults(self) -> Train:
         return wide_deep.default_settings(self.sizing_dataset, self.model, self.train)

@@ -171,7 +171,7 @@ def default_shape(dataset: Dataset, model: Model, encoding: Encoding) -> Network
     dropout = 0.25 if dataset.size("train") < 5000 else 0.1
     return NetworkShape(
         encoding=encoding,
-        hidden_units=model.hidden_units or ((256, 128) if is_rich(dataset) else (128, 64)),
+        hidden_units=model.hidden_units or ((256, 128) if _is_rich(dataset) else (128, 64)),
         dropout=dropout if model.dropout is None else model.dropout,
         batch_norm=bool(model.batch_norm),
     )
@@ -179,8 +179,8 @@ def default_shape(dataset: Dataset, model: Model, encoding: Encoding) -> Network
 
 def default_settings(dataset: Dataset, model: Model, chosen: Train) -> Train:
     rows = max(1, dataset.size("train"))
-    size = default_batch_size(rows)
-    steps = 400 if rows < 1000 else 1500 if is_rich(dataset) else 800
+    size = _default_batch_size(rows)
+    steps = 400 if rows < 1000 else 1500 if _is_rich(dataset) else 800
     epochs = max(3, math.ceil(steps * size / rows))
     if model.name == CANNED:
         return Train(epochs=epochs, batch_size=size)
@@ -194,18 +194,18 @@ def default_settings(dataset: Dataset, model: Model, chosen: Train) -> Train:
         epochs=epochs,
         batch_size=size,
         optimizer="adam",
-        learning_rate=0.01 if is_rich(dataset) else 0.02,
+        learning_rate=0.01 if _is_rich(dataset) else 0.02,
         schedule="cosine",
         l2=_PRIOR / rows,
         export="best" if trust_validation else "final",
     )
 
 
-def default_batch_size(rows: int) -> int:
+def _default_batch_size(rows: int) -> int:
     return min(max(1 << round(math.log2(1.5 * math.sqrt(rows))), 128), 2048)
 
 
-def is_rich(dataset: Dataset) -> bool:
+def _is_rich(dataset: Dataset) -> bool:
     """Whether there is enough to learn, in rows or in classes, to repay a larger network."""
     rows, classes = dataset.size("train"), len(dataset.counts["train"])
     return rows >= 50_000 or (rows >= 3000 and classes >= 5)

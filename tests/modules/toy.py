@@ -51,6 +51,9 @@ class Toy(Task):
     data: dict = None
     vocabulary: tuple = COLOURS
 
+    def is_light(self, batch_size):
+        return True
+
     def defaults(self):
         return Train(epochs=5, batch_size=32, learning_rate=0.02)
 

@@ -18,6 +18,12 @@ def task(xor):
     return xor.task
 
 
+def test_only_a_small_step_of_a_plain_network_is_light(task):
+    plain = with_model(task, name="dnn", hidden_units=(256, 64))
+    assert plain.is_light(512) and not plain.is_light(1024)
+    assert not with_model(task, name="canned_wide_deep").is_light(1)
+
+
 def test_training_reads_what_serving_computes(task, xor):
     ((features, labels),) = task.read(ReadOptions("validation", 64, False)).as_numpy_iterator()
     order = np.argsort(features["weight"])
