@@ -2,6 +2,7 @@
 
 import base64
 import collections
+import datetime
 import io
 import os
 import shutil
@@ -21,8 +22,11 @@ from tests.evaluation.gate.exports import BEAM_ARGS, export, gate, images, table
 from tidegate import files
 from tidegate.checks.label_faults import answer_sample
 from tidegate.components.evaluator import Evaluator
+from tidegate.dataset.stored import StoredSplit
 from tidegate.errors import InputError
+from tidegate.evaluation.gate.unseen_rows import EvalRows
 from tidegate.records import seen_rows
+from tidegate.records.backtest import Backtest, Period, Reading
 from tidegate.records.dataset import Repeats
 from tidegate.records.evaluation import Evaluation, Standing
 from tidegate.records.history import MadeTable
@@ -179,6 +183,68 @@ def test_a_refit_knows_the_groups_of_new_rows(own_eval, good, tmp_path):
 
     result = gate(with_ids(tmp_path / "now", grouped=True), good, tmp_path / "second", served=refit)
     assert result.compared == (len(X) if own_eval else old.sum())
+
+
+def as_default_refit(model, gated, learnt):
+    refit = as_refit(model, gated, learnt)
+    Manifest.load(refit).model_copy(update={"refit": True}).save(refit)
+    Standing(metrics=Evaluation.load(str(gated)).metrics).save(refit)
+    return refit
+
+
+def customers(folder, ids, rows=slice(None), **more):
+    keys = np.array([f"C{number}" for number in range(len(X))])
+    columns = {"x": X[rows], "id": keys[rows], "answer": COLUMNS["answer"][rows]}
+    examples = table(folder, columns, {"x": "number"}, key="id", **{"id_columns": ("x",), **more})
+    for shard, own in enumerate(np.split(ids[rows], [len(ids[rows]) // 3] * 2)):
+        seen_rows.write_ids(examples, "eval", str(shard), own)
+    return examples
+
+
+@pytest.mark.parametrize("id_columns", [("x",), ("x", "renamed")])
+def test_a_refit_knows_a_key_whose_row_has_changed(id_columns, good, tmp_path):
+    old, changed = np.arange(len(X)) % 4 > 0, np.arange(len(X)) % 4 == 1
+    gate(customers(tmp_path / "then", IDS, old), good, tmp_path)
+    refit = as_default_refit(good, tmp_path, IDS[old])
+
+    examples = customers(tmp_path / "now", IDS + changed.astype(np.uint64), id_columns=id_columns)
+    result = gate(examples, good, tmp_path / "second", served=refit)
+    assert result.compared == np.sum(~changed if id_columns == ("x",) else ~old)
+
+
+@pytest.mark.parametrize("change", ["every row", "the columns", "the columns, with no key"])
+def test_a_refit_that_knows_all_rows_is_judged_by_its_release(change, good, worse, tmp_path):
+    def week(name, ids=IDS, **more):
+        if change.endswith("no key"):
+            return with_ids(tmp_path / name, **more)
+        return customers(tmp_path / name, ids, **more)
+
+    def by_heart(raw):
+        place = tf.argmin(tf.abs(raw["x"][:, tf.newaxis] - X), axis=1)
+        return yes_if(tf.gather(np.where(YES, 9, -9).astype(np.float32), place))
+
+    gate(week("then"), good, tmp_path)
+    refit = as_default_refit(
+        export(tmp_path / "m", {"x": "number"}, NO_YES, by_heart), tmp_path, IDS
+    )
+    now = week("now", IDS + 1) if change == "every row" else week("now", id_columns=("z",))
+
+    assert gate(now, good, tmp_path / "same", served=refit, metric="accuracy").passed
+    (reason,) = gate(now, worse, tmp_path / "worse", served=refit, metric="accuracy").reasons
+    assert f"{GOOD:.4f} for the version in service when it was released" in reason
+
+
+def test_after_a_change_of_columns_a_refit_is_compared_on_newer_rows(good, tmp_path):
+    examples = with_ids(tmp_path / "then")
+    gate(examples, good, tmp_path)
+    refit = as_default_refit(good, tmp_path, IDS)
+    last, reading = datetime.datetime(1970, 1, 1, 0, 5), Reading(value=1, noise=0)
+    period = Period(first=last, last=last, rows=1, loss=reading, ranking=None, levels={})
+    Backtest(periods=(period,)).save(refit)
+
+    now, times = with_ids(tmp_path / "now", id_columns=("z",)), np.arange(len(X), dtype=float)
+    found = EvalRows(now, StoredSplit.of(now), times, IDS, False).new_to(Scorer(refit))
+    assert found.mask.tolist() == (times > 300).tolist() and '("x", "z")' in found.doubt
 
 
 def test_mistakes_name_the_entity_of_a_made_row(good, tmp_path):

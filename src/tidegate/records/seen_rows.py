@@ -13,6 +13,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 import numpy.typing as npt
 from pydantic import ConfigDict
+from typing_extensions import Self
 
 from tidegate import files
 from tidegate.records.base import Record
@@ -63,7 +64,7 @@ class SeenRows(Record):
     bits: bytes
 
     @classmethod
-    def of(cls, columns: tuple[str, ...], rows: int, shards: Iterable[Ids]) -> "SeenRows":
+    def of(cls, columns: tuple[str, ...], rows: int, shards: Iterable[Ids]) -> Self:
         size = min(_MOST_BITS, _BITS_PER_ROW * rows)
         highest = min(2**64 * size // rows, 2**64 - 1)
         probes = min(max(1, round(size / rows * math.log(2))), _MOST_PROBES)
@@ -81,6 +82,12 @@ class SeenRows(Record):
         for places in _places(ids, self.probes, len(bits)):
             found &= bits[places]
         return ~found & (ids <= np.uint64(self.highest_id))
+
+
+class EvalKeys(SeenRows):
+    """The keys of a version's eval rows, where the key decides a row's split."""
+
+    FILE: ClassVar[str] = "assets.extra/eval_keys.json"
 
 
 def _places(ids: Ids, probes: int, size: int) -> Iterator[Ids]:
@@ -106,7 +113,9 @@ class Unseen(NamedTuple):
     mask: Mask | None
     """For each eval example, in the order of the shards: whether it is new to both models."""
     doubt: str | None = None
-    """Why there is no mask."""
+    """Why the ids cannot tell."""
+    changed: str | None = None
+    """If that is a change of columns, a clause that names them."""
 
 
 def unseen(examples: str, served: str, held_out: Mask | bool = False) -> Unseen:
@@ -120,9 +129,8 @@ def unseen(examples: str, served: str, held_out: Mask | bool = False) -> Unseen:
     if dataset.id_columns is None:
         return _without_mask("These examples are from a release that gave rows no ids")
     if changed := sorted(set(seen.columns) ^ set(dataset.id_columns)):
-        return _without_mask(
-            f"Rows are known by their columns, which have changed ({some(changed)})"
-        )
+        clause = f"Rows are known by their columns, which have changed ({some(changed)})"
+        return _without_mask(clause)._replace(changed=clause)
 
     ids = np.concatenate(list(read_ids(examples, ["eval"])))
     mask = seen.lacks(ids) | held_out

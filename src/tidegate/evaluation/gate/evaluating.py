@@ -17,7 +17,7 @@ from tidegate.evaluation import slices
 from tidegate.evaluation.backtest import periods
 from tidegate.evaluation.backtest.kept_back import KeptBack, within
 from tidegate.evaluation.backtest.rolling import BacktestRows
-from tidegate.evaluation.gate import comparison, floors, held_out, tfma_files, verdict
+from tidegate.evaluation.gate import comparison, floors, held_out, tfma_files, unseen_rows, verdict
 from tidegate.evaluation.gate.comparison import Served
 from tidegate.evaluation.gate.new_rows import Timeline, rows_to_judge
 from tidegate.evaluation.scoring_pass import Marked, ScoringPass
@@ -27,7 +27,6 @@ from tidegate.records.base import Value
 from tidegate.records.dataset import IMAGE, IMAGE_FILE, TIME
 from tidegate.records.eval_scores import EvalScores
 from tidegate.records.evaluation import SKIP_FLAG, Evaluation, Mistake, Standing
-from tidegate.records.manifest import Manifest
 from tidegate.records.monitoring import Reference
 from tidegate.records.seen_rows import Ids
 from tidegate.scoring import CannotScoreError, Columns, Feed, Scorer
@@ -37,7 +36,6 @@ from tidegate.wording import some
 
 # No column has the name, since headers are trimmed.
 _RULE = " rule"
-_MOSTLY = 0.9
 _MISTAKES_KEPT = 12
 _MAX_COLUMNS, _MAX_CHARACTERS = 40, 120
 
@@ -91,6 +89,8 @@ def evaluate(
     checked = ~within(found.unchecked, scored.times)
     # With dates, what counts is how a model does on newer rows.
     unlearnt = False if is_dated or request.warm_start else scored.unlearnt
+    rows = unseen_rows.EvalRows(examples, split, scored.times, scored.keys, unlearnt)
+    unseen_rows.save_keys(split, scored.keys, folder)
     scored = scored if checked.all() else scored.take(checked)
     answers, warnings = scored.candidate.answers, []
     if not checked.all():
@@ -102,11 +102,9 @@ def evaluate(
 
     in_service, to_judge = None, None
     if old and scored.served:
-        unseen, fair = seen_rows.unseen(examples, old.folder, unlearnt), None
+        unseen, fair = rows.new_to(old), None
         if unseen.mask is not None:
-            mask = _newer(unseen.mask[checked], scored.times, old.folder)
-            if split.kind == "group" and _learnt_eval_groups(old.manifest):
-                mask &= unlearnt
+            mask = unseen.mask[checked]
             fair = comparison.fair_rows(gate, labels, answers, mask)
             to_judge = rows_to_judge(gate, labels, answers, mask)
         standing, has_images = _standing(old, new), split.dataset.has_images
@@ -151,21 +149,6 @@ def _standing(served: Scorer, candidate: Scorer) -> Standing | None:
     return standing.model_copy(update={"metrics": at_any_price})
 
 
-def _learnt_eval_groups(served: Manifest) -> bool:
-    """Then even a new row may be of a group that it knows, and that the candidate does not."""
-    return served.refit and not (served.config or {}).get("data", {}).get("eval")
-
-
-def _newer(unseen: Mask, times: Floats, served: str) -> Mask:
-    """An old row whose label has been corrected looks new, and such rows are no fair sample."""
-    record = Backtest.find(served)
-    if not (record and record.periods) or np.isnan(times).all():
-        return unseen
-    newer: Mask = unseen & (times > record.periods[-1].end)
-    is_corrected = np.count_nonzero(unseen & ~newer) < np.count_nonzero(~newer) * _MOSTLY
-    return newer if is_corrected and record.periods[-1].last else unseen
-
-
 def _open_served(
     folder: str | None, split: StoredSplit
 ) -> tuple[Scorer | None, tuple[Feed, ...], str | None]:
@@ -198,6 +181,7 @@ class _Scored:
     candidate: Marked
     times: Floats
     """NaN where a row has no date."""
+    keys: Ids
     served: Answers | None
     unlearnt: Mask
     """Where those are the stored answers of a model that had not learnt the row."""
@@ -211,6 +195,7 @@ class _Scored:
         return cls(
             Marked.join([part.candidate for part in parts]),
             np.concatenate([part.times for part in parts]),
+            np.concatenate([part.keys for part in parts]),
             served[0].join(served) if len(served) == len(parts) else None,
             np.concatenate([part.unlearnt for part in parts]),
             next((part.obstacle for part in parts if part.obstacle), None),
@@ -224,6 +209,7 @@ class _Scored:
             self,
             candidate=Marked(self.candidate.answers.take(rows), sliced),
             times=self.times[rows],
+            keys=self.keys[rows],
             served=self.served.take(rows) if self.served else None,
             unlearnt=self.unlearnt[rows],
         )
@@ -278,7 +264,8 @@ class _GatePass(ScoringPass[_Scored]):
             candidate = dataclasses.replace(candidate, answers=located)
             bar = worst[-1].severity if len(worst) == _MISTAKES_KEPT else -1
             worst = _worst([*worst, *self._mistakes(candidate.answers, columns, bar)])
-            parts.append(_Scored(candidate, times, served, unlearnt, self.obstacle, []))
+            keys = unseen_rows.key_hashes(self.split, columns)
+            parts.append(_Scored(candidate, times, keys, served, unlearnt, self.obstacle, []))
         return dataclasses.replace(_Scored.join(parts), mistakes=worst) if parts else None
 
     def _saving(
