@@ -64,7 +64,7 @@ def test_too_few_new_rows_do_not_make_all_the_others_learnt():
     result = decide(
         wrong_on(np.s_[::5]), wrong_on(np.s_[::4]), half_new_but_of_one_class, metric="auc"
     )
-    said = "on all 1,000 eval examples, of which it may have learnt some"
+    said = "for the version in service on all 1,000 eval examples."
     assert result.passed and said in result.checks[-1].sentence
 
 

@@ -90,7 +90,7 @@ def compare(
 ) -> Comparison:
     fair, old, standing, where = served.fair, served.answers, served.standing, ""
     if too_few := fair is not None and not fair.any():
-        where = f" on all {len(old):,} eval examples, of which it may have learnt some"
+        where = f" on all {len(old):,} eval examples"
     elif fair is not None and not fair.all():
         candidate, old = candidate.take(np.flatnonzero(fair)), old.take(np.flatnonzero(fair))
         where = f" on the {len(old):,} eval examples that neither learnt from"
@@ -105,7 +105,8 @@ def compare(
     rules = _Rules(gate, labels, served, earlier, new_scores, old_scores, changes, where)
     found = Comparison(tuple(rules.checks()))
     if too_few:
-        # These examples flatter the served model, so it is enough to be no worse on them.
+        # These examples flatter the served model, unless it kept its answers from before its
+        # refit. Either way it is enough to be no worse on them.
         if known.keys() & {gate.metric, labels.loss}:
             by = gate if gate.metric in known else gate.model_copy(update={"metric": labels.loss})
             rules = dataclasses.replace(
