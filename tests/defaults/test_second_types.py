@@ -128,6 +128,12 @@ def test_what_only_stands_for_another_column_stays_a_number(tmp_path):
     assert read_as(config)["unit"] == ("number", None)
 
 
+def test_codes_may_have_any_name_beside_an_entity(tmp_path):
+    table = staff(patient_id=np.repeat(range(500), 3)).rename(columns={"unit": "self"})
+    _, config = init(tmp_path, table.to_csv(index=False), label="label")
+    assert read_as(config)["self"] == ("number", "category")
+
+
 def test_a_number_that_each_person_repeats_counts_once(tmp_path):
     random, person = np.random.default_rng(0), np.repeat(range(600), 5)
     label = random.normal(size=600)[person] + random.normal(size=3000) / 2

@@ -75,7 +75,7 @@ def _codes(
 ) -> dict[str, Role]:
     """`ids` are the columns that say whom a row is about."""
     config, header = found.config, list(drawn.columns)
-    owners = pd.DataFrame({name: _numbered(drawn.columns[name]) for name in ids})
+    owners = pd.DataFrame({n: _numbered(drawn.columns[name]) for n, name in enumerate(ids)})
     # Clients send these as floats, and costs do arithmetic on them.
     types = found.served_types | (config.costs.columns if config.costs else {})
     types = {spelt: types[name] for name, spelt in names.match(list(types), header).items()}
@@ -96,7 +96,7 @@ def _codes(
         numbers = text.cast(pa.float64()).to_numpy(zero_copy_only=False)
         # An entity's own height or income is repeated in its rows, and counts once.
         is_judged = ~np.isnan(numbers) & ~np.isnan(label)
-        is_judged &= ~owners.assign(**{name: numbers}).duplicated().to_numpy() if ids else True
+        is_judged &= ~owners.assign(number=numbers).duplicated().to_numpy() if ids else True
         whole = numbers[is_judged].astype(np.int64)
         evidence = codes.evidence(name, whole, targets[is_judged])
         if evidence is None or _fixes(whole, label[is_judged]):
