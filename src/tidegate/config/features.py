@@ -35,7 +35,7 @@ class Feature(Section):
     `expression` or a `function` it is `number` by default."""
     also: Literal["number", "category", "text"] | None = None
     """[A second way](tables.md#codes-and-names) for the model to read it: a category as a `number`
-    or a `text`, or a number as a `category`. Clients and the data check go by `type`."""
+    or a `text`, or a number as a `category`. Clients send it as its `type`."""
     buckets: tuple[float, ...] | None = None
     """For a number: ascending cuts, each the start of a range that gets weights of its own. By
     default its frequent values get them."""

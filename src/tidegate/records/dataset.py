@@ -80,7 +80,7 @@ class Column(Value):
     name: str
     type: TypeName
     also: TypeName | None = None
-    """A second type that the model reads it as. It is stored, checked and sent as the first."""
+    """A second type that the model reads it as. It is stored and sent as the first."""
     date_order: DateOrder | None = None
     """How the training data spelt its dates, where that is known."""
     missing: tuple[str, ...] = ()
