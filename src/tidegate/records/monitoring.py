@@ -13,6 +13,11 @@ from tidegate.records.findings import ColumnFindings
 
 Status = Literal["healthy", "drifted", "degraded", "stopped"]
 
+# A histogram's edges lie halfway between these, where the gap is at least this share of the mean
+# absolute deviation. A normal distribution's narrowest gap is 0.3 of it.
+_QUANTILES = (0, 0.05, 0.15, 0.25, 0.35, 0.45, 0.55, 0.65, 0.75, 0.85, 0.95, 1)
+_LEAST_GAP = 0.2
+
 
 class Histogram(Value):
     """Of one number that sums up each answer, such as the probability of the positive class."""
@@ -33,10 +38,16 @@ class Histogram(Value):
 
     @classmethod
     def by_tenths(cls, values: Any) -> Self:
+        """Cut about at the deciles, but never where values crowd together.
+
+        The version in service is mostly a refit, whose answers differ a little from the measured
+        model's. An edge inside a crowd would make that look like many rows that moved.
+        """
         import numpy as np
 
-        deciles = np.quantile(values, np.arange(1, 10) / 10, method="higher")
-        return cls.of(values, np.unique(deciles).tolist())
+        points = np.quantile(values, _QUANTILES, method="nearest").astype(float)
+        is_wide = np.diff(points) > _LEAST_GAP * np.abs(values - values.mean()).mean()
+        return cls.of(values, ((points[:-1] + points[1:]) / 2)[is_wide].tolist())
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:

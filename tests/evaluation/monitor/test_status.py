@@ -14,7 +14,7 @@ from tidegate.evaluation.monitor.quality import Quality
 from tidegate.records.dataset import NO_CLASS, Dataset, Spread
 from tidegate.records.findings import Findings
 from tidegate.records.manifest import Manifest
-from tidegate.records.monitoring import Reference
+from tidegate.records.monitoring import Histogram, Reference
 from tidegate.targets import target_of
 from tidegate.targets.classification.answers import Scores
 from tidegate.targets.regression.metrics import Scores as Numbers
@@ -134,3 +134,33 @@ def test_a_version_with_costs_is_held_to_them_whatever_the_gates_metric():
     assert judged(version, usual, labels).status == "healthy"
     (reason,) = judged(version, dearer, labels).reasons
     assert reason.startswith(f"Cost is {150 * np.mean(~answers.correct):.3f}, against")
+
+
+def answers_status(measured, served):
+    """The status of unlabelled rows, of which only the answers are known."""
+    then = Histogram.by_tenths(measured)
+    version = status.Version(REGRESSOR, Reference(metrics={}, predictions=then), [], {})
+    measures = measuring.Measures(ROWS, 0, predictions=Histogram.of(served, then.edges))
+    gate = Gate().for_task("regression")
+    return status.decide(gate, Drift(), version, measures, Findings()).status
+
+
+def logits(shape, random, shift=0.0):
+    noise = random.normal(size=ROWS) + shift
+    return {
+        "spread": noise - 1,
+        "mostly small": np.where(noise > 1.2, 1, -4.5) + random.normal(0, 0.4, ROWS),
+        "two clusters": np.where(noise > 0, 8, -8) + random.normal(0, 0.5, ROWS),
+        "four values": np.floor(noise).clip(-2, 1),
+    }[shape]
+
+
+@pytest.mark.parametrize(
+    ("shape", "sharper"),
+    [("spread", 1.05), ("mostly small", 1.15), ("two clusters", 1.3), ("four values", 1.05)],
+)
+def test_a_refits_sharper_answers_are_no_drift_but_other_rows_are(shape, sharper):
+    random = np.random.default_rng(0)
+    measured = expit(logits(shape, random))
+    assert answers_status(measured, expit(sharper * logits(shape, random) - 0.01)) == "healthy"
+    assert answers_status(measured, expit(logits(shape, random, shift=0.7))) == "drifted"

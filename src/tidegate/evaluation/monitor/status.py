@@ -51,8 +51,6 @@ _MOST_LISTED = 5
 # Broken columns matter if they have this share of all importance, or predictions moved this far.
 _IMPORTANT_SHARE, _LARGE_PREDICTION_SHIFT = 0.1, 0.3
 _NO_ESTIMATE = "With broken columns an estimate of quality is worthless, so there is none."
-# Between two edges of a histogram, as a share of the mean gap.
-_LEAST_GAP = 1 / 6
 _FEWEST_EARLIER_INPUTS = 3
 _COPIED, _FEWEST_COPIES = 0.1, 10
 
@@ -311,17 +309,6 @@ def _column_shift(column: ColumnFindings) -> str:
     )
 
 
-def bins_for_a_refit(edges: Sequence[float]) -> list[int]:
-    """The first bin of each run to merge, so that no edge is left where answers crowd together.
-
-    The edges are quantiles of the measured model's answers. Where those hardly differ, the small
-    change that a refit makes would move many rows across.
-    """
-    gaps = np.diff(edges, prepend=-np.inf, append=np.inf)
-    least = _LEAST_GAP * np.diff(edges).mean() if len(edges) > 1 else 0
-    return [0, *(n + 1 for n in range(len(edges)) if min(gaps[n : n + 2]) >= least)]
-
-
 def _prediction_shift(
     version: Version, measures: Measures, findings: Findings, settings: Drift
 ) -> tuple[float | None, list[str]]:
@@ -331,9 +318,8 @@ def _prediction_shift(
         return None, []
     shifts = (s for column in findings.columns if column.role == "feature" for s in column.shifts)
     limit = max([settings.min_distance, *(shift.threshold for shift in shifts)])
-    starts = bins_for_a_refit(then.edges) if manifest.refit else range(len(then.counts))
-    counts = (np.add.reduceat(np.array(each.counts, float), starts) for each in (then, now))
-    distance, p_value = two_sample.chi_squared(*counts) or (0, 1)
+    outcome = two_sample.chi_squared(np.array(then.counts, float), np.array(now.counts, float))
+    distance, p_value = outcome or (0, 1)
     if not (settings.enabled and distance >= limit and p_value <= settings.significance):
         return distance, []
     change = target_of(manifest).describe_drift(now, manifest, version.release)
