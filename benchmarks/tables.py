@@ -5,11 +5,13 @@
 
 peers.py writes the tables and scores the other tools. All get the same training file, and none
 sees the test file before it predicts. A result that is in FOLDER is not measured again.
+The test file is a random part of its table, so any alarm that `monitor` raises on it is false.
 """
 
 import argparse
 import json
 import shutil
+import subprocess
 from pathlib import Path
 
 import pandas as pd
@@ -33,8 +35,22 @@ def tidegate(folder: Path, model: str, classes: int) -> dict[str, float]:
         names = [f"probability_{n}" for n in sorted(labels.unique())] if classes else "prediction"
         result = {"error": error(labels, found[names].to_numpy()), "cpu_seconds": run.cpu_seconds}
         coverage = None if classes else labels.between(found["low"], found["high"]).mean()
-        file.write_text(json.dumps({**result, "coverage": coverage}))
+        rows = pd.read_csv(folder / "test.csv", dtype=str, keep_default_na=False)
+        rows.drop(columns=LABEL).to_csv(unlabelled := root / "unlabelled.csv", index=False)
+        alarms = {
+            "alarm with labels": has_alarm(config, root, folder / "test.csv"),
+            "alarm without": has_alarm(config, root, unlabelled),
+        }
+        file.write_text(json.dumps({**result, "coverage": coverage, **alarms}))
     return json.loads(file.read_text())
+
+
+def has_alarm(config: Path, root: Path, rows: Path) -> bool:
+    command = [TIDEGATE, "monitor", config, rows, "--root", root, "--json"]
+    result = json.loads(subprocess.run(command, capture_output=True, check=False).stdout)
+    if result["status"] != "healthy":
+        print(rows, result["status"], *result["reasons"], sep="\n  ")
+    return result["status"] != "healthy"
 
 
 def gain(errors: pd.Series, theirs: pd.Series) -> str:
@@ -65,6 +81,8 @@ def main() -> None:
     print("\nCPU seconds", seconds.round().to_string(), sep="\n")
     coverage = both.loc["coverage", arguments.models].dropna()
     print("\nCoverage of the intervals", coverage.round(3).to_string(), sep="\n")
+    for kind in ("alarm with labels", "alarm without"):
+        print(f"\nTables with a false {kind}", both.loc[kind, arguments.models].sum(), sep="\n")
     best = errors.reindex(columns=SINGLE_PEERS).min(axis=1, skipna=False)
     rivals = {"the best of three": best, **errors.filter(["LightGBM", "AutoGluon"])}
     for model in arguments.models:
