@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import time
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -57,14 +57,10 @@ class _Blend:
         """Fits each member that counts once on all rows. Nothing is chosen again."""
         assert isinstance(fitting.task, TableTask)
         data, _ = load_rows(fitting.task, holds_out=False)
-        terms = data.rows.features.get(TERMS)
-        data = self.selection.training_rows(data) if self.selection else data
         needed = candidates.with_starts(self.members, self.shares)
         fitters = {n: each.refit for n, each in self.members.items() if n in needed and each.refit}
         with threadpool_limits(1, "blas"):
-            text, first = None, {}
-            if self.text:
-                data, text, first[_TEXT] = _with_text(data, terms, fitting.task, self.text)
+            _, data, text, first = _prepared(data, self.selection, fitting.task, self.text)
             material = Material(fitting, TreeColumns(data, self.material.columns.interactions))
             others, _ = candidates.fit_each(material, fitters)
         again = dataclasses.replace(self, material=material, text=text, members=first | others)
@@ -79,17 +75,14 @@ def fit(fitting: Fitting) -> Fitted:
     warnings += _opposed_constraints(data, task)
     # Folds run side by side. More threads would only wait, and make sums depend on their number.
     with threadpool_limits(1, "blas"):
-        terms = data.rows.features.get(TERMS)
         if selection := screen(data):
-            data = selection.training_rows(data)
             warnings.append(selection.describe())
-        plain, text, first = data, None, {}
-        if terms is not None:
-            data, text, first[_TEXT] = _with_text(data, terms, task)
+        plain, data, text, first = _prepared(data, selection, task)
         material, fitters = candidates.proposed(fitting, data)
         warnings += candidates.ignored_settings(task, fitters)
         others, resumed = candidates.fit_promising(material, fitters, list(first.values()))
         fitted = first | others
+    warnings += (warning for member in fitted.values() for warning in member.warnings)
 
     weights = dict(zip(fitted, choose_weights(data, list(fitted.values())), strict=True))
     shares = {name: weight for name, weight in weights.items() if weight}
@@ -123,19 +116,35 @@ def fit(fitting: Fitting) -> Fitted:
     )
 
 
-def _with_text(
-    data: TrainingRows, terms: Any, task: TableTask, measured: stacking.TextColumns | None = None
-) -> tuple[TrainingRows, stacking.TextColumns, Member]:
-    """Adds the text model's scores as columns for the other members, and makes it a member."""
-    start, objective = time.monotonic(), data.objective
-    rows = dataclasses.replace(data.rows, features={**data.rows.features, TERMS: terms})
+class _Prepared(NamedTuple):
+    plain: TrainingRows
+    """The selected columns."""
+    data: TrainingRows
+    """Those, and the text model's scores."""
+    text: stacking.TextColumns | None
+    members: dict[str, Member]
+    """The text model, which is a member too."""
+
+
+def _prepared(
+    loaded: TrainingRows,
+    selection: ColumnSelection | None,
+    task: TableTask,
+    measured: stacking.TextColumns | None = None,
+) -> _Prepared:
+    plain = selection.training_rows(loaded) if selection else loaded
+    if (terms := loaded.rows.features.get(TERMS)) is None:
+        return _Prepared(plain, plain, None, {})
+    start, objective = time.monotonic(), plain.objective
+    rows = dataclasses.replace(plain.rows, features={**plain.rows.features, TERMS: terms})
     settings = measured.settings if measured else None
-    data, text, held_out = stacking.for_folds(data.with_rows(rows), task.output_names, settings)
+    data, text, held_out = stacking.for_folds(plain.with_rows(rows), task.output_names, settings)
 
     def logits(features: Features, session: tf.compat.v1.Session) -> tf.Tensor:
         return to_logits(objective, features[stacking.SCORES])
 
-    return data, text, Member(held_out, network=logits, seconds=time.monotonic() - start)
+    member = Member(held_out, network=logits, seconds=time.monotonic() - start)
+    return _Prepared(plain, data, text, {_TEXT: member})
 
 
 def _record(

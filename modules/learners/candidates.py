@@ -22,7 +22,7 @@ from tidegate.wording import some
 
 _TREES_ALONE, _LINEAR, _KERNEL, NETWORK = "trees", "linear", "kernel", "network"
 _LINEAR_OF_RATIOS = "linear of ratios"
-_STEPS_A_MEMBER = 100
+_PROGRESS_STEPS = 1000
 _NETWORK_SHAPE = {"hidden_units", "dropout", "batch_norm"}
 _ALWAYS_READ = {"class_weights", "threshold", "seed", "refit", "loss"}
 _NEVER_READ = {"model.batch_norm", "train.warm_start", "train.monitor", "train.export_latest"}
@@ -32,6 +32,8 @@ _HARDWARE = {"train.device", "train.precision"}
 _ROWS_FOR_A_RACE, _ROWS_IN_A_RACE = 20_000, 15_000
 # The share of the loss that a member must save in a race.
 _GAIN_IN_A_RACE = 0.002
+# The shares of the progress bar at which a race starts and ends.
+_RACE = 0.2, 0.5
 
 
 def proposed(fitting: Fitting, data: TrainingRows) -> tuple[Material, dict[str, FitMember]]:
@@ -90,9 +92,10 @@ def fit_promising(
         return fit_each(material, fitters)
     # Deep trees gain most from the rows that a race lacks, so they do not take part.
     exempt = {n: fit for n, fit in fitters.items() if data.is_large and n == recipes.DEEP.name}
-    first, resumed_first = fit_each(material, exempt)
+    first, resumed_first = fit_each(material, exempt, (0, _RACE[0]))
     racers = {name: fit for name, fit in fitters.items() if name not in exempt}
-    others, resumed = fit_each(material, _race(material, racers, [*fitted, *first.values()]))
+    winners = _race(material, racers, [*fitted, *first.values()])
+    others, resumed = fit_each(material, winners, (_RACE[1], 1))
     return first | others, resumed_first + resumed
 
 
@@ -108,7 +111,7 @@ def _race(
         return fitters
     trial = dataclasses.replace(fitting, folder=os.path.join(fitting.folder, "race"))
     columns = TreeColumns(sample, material.columns.interactions)
-    raced, _ = fit_each(Material(trial, columns), racers)
+    raced, _ = fit_each(Material(trial, columns), racers, _RACE)
     others = (Member(each.held_out[: len(sample.held_out)]) for each in fitted)
     weights = choose_weights(sample, [*raced.values(), *others], _GAIN_IN_A_RACE)
     kept |= with_starts(raced, [n for n, weight in zip(raced, weights, strict=False) if weight])
@@ -124,12 +127,14 @@ def with_starts(fitted: Mapping[str, Member], names: Collection[str]) -> set[str
     return {*names, *(_LINEAR_OF_RATIOS if each.is_of_ratios else _LINEAR for each in started)}
 
 
-def fit_each(material: Material, fitters: Mapping[str, FitMember]) -> tuple[dict[str, Member], int]:
-    """The members, and how many of them an earlier run had fitted."""
+def fit_each(
+    material: Material, fitters: Mapping[str, FitMember], span: tuple[float, float] = (0, 1)
+) -> tuple[dict[str, Member], int]:
+    """The members, and how many an earlier run had fitted. They fill a `span` of the progress."""
 
     def progress(index: int, share: float, loss: float) -> None:
-        step = round((index + share) * _STEPS_A_MEMBER)
-        training.report_progress(step, len(fitters) * _STEPS_A_MEMBER, loss)
+        done = span[0] + (span[1] - span[0]) * (index + share) / len(fitters)
+        training.report_progress(round(done * _PROGRESS_STEPS), _PROGRESS_STEPS, loss)
 
     fitted: dict[str, Member] = {}
     resumed = 0

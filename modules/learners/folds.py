@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -24,6 +24,13 @@ _ALWAYS_BAGGED_ROWS, _MOST_BAGGED_ROWS, _MOST_BAGGED_CELLS = 20_000, 100_000, 3_
 _CELLS_IN_A_BATCH = 2_000_000
 
 
+class Partition(NamedTuple):
+    parts: Indices
+    """The part that each row is in. Fold `n` is fitted without part `n`."""
+    is_large: bool
+    """Then there is one fold alone."""
+
+
 @dataclasses.dataclass(frozen=True)
 class TrainingRows:
     rows: Rows
@@ -39,8 +46,8 @@ class TrainingRows:
     """False in a refit, whose one fold has all rows. Its parts serve out-of-fold columns alone."""
     by_fold: tuple[Rows, ...] = ()
     """The rows as each fold sees them, where some of their columns are a fitted model's scores."""
-    was_large: bool | None = None
-    """`is_large` when the parts were fixed, by those columns or by gaps between them."""
+    fixed: Partition | None = None
+    """Given once something rests on the parts, such as those columns or gaps between them."""
     monotone_sign: int = 0
     """The head's. With 0, the scores are free of the slots' constraints."""
 
@@ -59,23 +66,17 @@ class TrainingRows:
 
     def with_rows(self, rows: Rows, **fields: Any) -> "TrainingRows":
         """The same rows with other columns, in the same parts."""
-        other = dataclasses.replace(self, rows=rows, was_large=self.is_large, **fields)
-        vars(other)["parts"] = self.parts
-        return other
+        return dataclasses.replace(self, rows=rows, fixed=self._partition, **fields)
 
     def narrowed(self, rows: Rows, encoding: Encoding) -> "TrainingRows":
         """The same rows with fewer columns, which may allow more folds unless those are fixed."""
-        if self.was_large is not None:
-            return self.with_rows(rows, encoding=encoding)
         return dataclasses.replace(self, rows=rows, encoding=encoding)
 
     def trial(self, most: int) -> "TrainingRows":
         """The first fold alone, with a sample of its rows to learn from."""
         index = np.r_[self.sample(self.inside(0), most), self.outside(0)]
-        rows = self.seen_by(0).take(index)
-        other = dataclasses.replace(self, rows=rows, by_fold=(), single_fold=True, was_large=False)
-        vars(other)["parts"] = self.parts[index]
-        return other
+        rows, fixed = self.seen_by(0).take(index), Partition(self.parts[index], is_large=False)
+        return dataclasses.replace(self, rows=rows, by_fold=(), single_fold=True, fixed=fixed)
 
     def with_gaps(self, horizon: float) -> "TrainingRows":
         """Without the rows whose labels reach into another part. `rows.groups` are their times."""
@@ -92,23 +93,26 @@ class TrainingRows:
         # As float32, two times that are just a horizon apart may seem a little closer.
         slack = np.spacing(np.float32(np.abs(times).max()))
         kept = (times + horizon - slack <= starts[block]) | (times == starts[block - 1])
-        other = dataclasses.replace(self, rows=self.rows.take(kept), was_large=self.is_large)
-        vars(other)["parts"] = parts[kept]
-        return other
+        fixed = Partition(parts[kept], self.is_large)
+        return dataclasses.replace(self, rows=self.rows.take(kept), fixed=fixed)
+
+    @property
+    def parts(self) -> Indices:
+        return self._partition.parts
 
     @property
     def is_large(self) -> bool:
-        if self.was_large is not None:
-            return self.was_large
-        cells = len(self.rows) * len(self.encoding.slots) * self.objective.outputs
-        if len(self.rows) <= _ALWAYS_BAGGED_ROWS:
-            return False
-        return len(self.rows) > _MOST_BAGGED_ROWS or cells > _MOST_BAGGED_CELLS
+        return self._partition.is_large
 
     @functools.cached_property
-    def parts(self) -> Indices:
-        """The part that each row is in. Fold `n` is fitted without part `n`."""
-        wanted = _PARTS_OF_A_LARGE_TABLE if self.is_large and not self.single_fold else _FOLDS
+    def _partition(self) -> Partition:
+        if self.fixed:
+            return self.fixed
+        is_large = (size := len(self.rows)) > _ALWAYS_BAGGED_ROWS and (
+            size > _MOST_BAGGED_ROWS
+            or size * len(self.encoding.slots) * self.objective.outputs > _MOST_BAGGED_CELLS
+        )
+        wanted = _PARTS_OF_A_LARGE_TABLE if is_large and not self.single_fold else _FOLDS
         group_of_row, groups = pd.factorize(self.rows.groups, sort=True)
         if self.grouping == "rows" or len(groups) < 2:
             parts = _stratified(np.arange(len(self.rows)), self.rows.labels, wanted, self.seed)
@@ -116,7 +120,7 @@ class TrainingRows:
             parts = _time_blocks(group_of_row, wanted)
         else:
             parts = _stratified(group_of_row, self.rows.labels, wanted, self.seed)
-        return parts.astype(np.int8)
+        return Partition(parts.astype(np.int8), is_large)
 
     @functools.cached_property
     def folds(self) -> range:

@@ -51,6 +51,7 @@ class Member:
     curve: tuple[tuple[int, float], ...] = ()
     """The held-out loss after so many rounds."""
     seconds: float = 0.0
+    warnings: tuple[str, ...] = ()
     is_of_ratios: bool = False
     """Then only `held_out` is on the scale of the other members. See `Ratios`."""
 
@@ -117,7 +118,8 @@ def network_member(
     found, fitted = tabm.fit_folds(own, data, progress)
     held_out = data.objective.from_logits(found.astype(np.float64))
     refit = functools.partial(network_member, measured=fitted.record)
-    return Member(held_out, network=fitted.predictor.logits, refit=refit)
+    warnings = fitted.record.warnings
+    return Member(held_out, network=fitted.predictor.logits, refit=refit, warnings=warnings)
 
 
 def of_ratios(material: Material, progress: Progress, fit: FitMember) -> Member:

@@ -29,7 +29,7 @@ def test_splits_are_a_horizon_apart_and_lose_no_more(count, days):
 def test_folds_are_a_horizon_apart(count, days):
     times = snapshots(count, days).astype(np.float32)
     rows = Rows({}, np.ones(len(times), np.float32), np.zeros(len(times), np.int32), times)
-    data = TrainingRows(rows, None, None, "time", was_large=False).with_gaps(28 * DAY)
+    data = TrainingRows(rows, None, None, "time").with_gaps(28 * DAY)
     assert len(data.folds) > 1 and len(data.rows) >= (1 if days == 28 else 2 / 3) * len(rows)
     for fold in data.folds:
         learnt, tested = (data.rows.groups[each(fold)] for each in (data.inside, data.outside))

@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse
 
 from tidegate.modules.features.terms import HASH_BITS, TERMS
-from tidegate.modules.learners import stacking, text
+from tidegate.modules.learners import folds, stacking, text
 from tidegate.modules.learners.folds import TrainingRows
 from tidegate.modules.learners.text import Penalties
 from tidegate.modules.rows import Rows
@@ -40,7 +40,11 @@ def batches(whole, size=50):
 def test_no_column_of_a_fold_knows_the_labels_that_it_holds_out(monkeypatch, is_large):
     # The penalties, the blind guess and the columns' scale are a few numbers that all rows share.
     monkeypatch.setattr(text.TextFitter, "_search", lambda self: (Penalties(1, 1), 1.0))
-    data = TrainingRows(rows(300), ENCODING, SquaredError(), "time", was_large=is_large)
+    data = TrainingRows(rows(300), ENCODING, SquaredError(), "time")
+    if is_large:
+        monkeypatch.setattr(folds, "_ALWAYS_BAGGED_ROWS", 0)
+        monkeypatch.setattr(folds, "_MOST_BAGGED_ROWS", 0)
+    assert data.is_large == is_large
     held_out, labels = data.outside(0), data.rows.labels.copy()
     labels[held_out] = labels[held_out][::-1]
     changed = dataclasses.replace(data, rows=dataclasses.replace(data.rows, labels=labels))
