@@ -94,7 +94,7 @@ def main() -> None:
     print("|---|---|---|---|")
     for step in few:
         growth = many[step] / few[step] - 1
-        print(f"| {step} | {few[step] / 1e6:,.0f} | {many[step] / 1e6:,.0f} | {growth:.0%} |")
+        print(f"| {step} | {few[step] / 2**20:,.0f} | {many[step] / 2**20:,.0f} | {growth:.0%} |")
     sys.exit(many["Whole run"] > few["Whole run"] * (1 + ALLOWED_GROWTH))
 
 

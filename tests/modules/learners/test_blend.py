@@ -89,7 +89,7 @@ def test_a_killed_run_goes_on_to_the_same_model(task, plain, tmp_path, monkeypat
     with caplog.at_level(logging.INFO, PROGRESS.name):
         record, scores = train(task, tmp_path)
     steps = [line.args[0] for line in caplog.records if line.name == PROGRESS.name]
-    assert record.first_step == 2 and steps == sorted(steps) and 200 < steps[0] <= steps[-1] <= 300
+    assert record.first_step == 2 and steps == sorted(steps) and 666 < steps[0] <= steps[-1] <= 1000
     np.testing.assert_array_equal(scores.probabilities, plain[1].probabilities)
 
 
