@@ -162,6 +162,8 @@ def _string(value: Any) -> bytes:
 def _plain(values: npt.NDArray[Any]) -> Any:
     if values.dtype == object:
         return [value.decode(errors="replace") for value in values]
+    if values.dtype.kind != "f":
+        return values.tolist()
     # Through text, so that a float32 has only the digits that it needs.
     return values.astype(str).astype(float).tolist()
 

@@ -1,6 +1,7 @@
 """The Decider, on the Trainer's real exports."""
 
 import dataclasses
+import json
 import shutil
 from collections import Counter
 from contextlib import closing
@@ -25,6 +26,7 @@ from tidegate.evaluation.monitor import measuring
 from tidegate.modules import decision, trainer
 from tidegate.modules.devices import Devices
 from tidegate.modules.fitting import Fitting
+from tidegate.pipeline.serve.version import LoadedVersion
 from tidegate.records.explanation import Background
 from tidegate.records.monitoring import Labelled, Reference
 from tidegate.records.training import MEASURED_FOLDER, REFIT_FOLDER
@@ -129,6 +131,10 @@ def test_every_signature_decides_and_says_where_a_cost_is_unknown(task, trees, t
     assert found["costs_known"].numpy().tolist() == [True, True, False, False]
     usual = 0.75 * table(0, 1500)["credit"].mean()
     assert found["costs"].numpy()[:, 1] == pytest.approx([7.5, 7.5e5, usual, usual], rel=0.02)
+    request = json.dumps({"signature_name": "text", "inputs": sent}).encode()
+    over_http = json.loads(LoadedVersion(1, export).predict(request))["outputs"]
+    assert json.dumps(over_http["costs_known"]) == "[true, true, false, false]"
+    assert over_http["costs"][0] == [600, 7.5]
 
 
 @pytest.mark.parametrize(
@@ -236,7 +242,8 @@ def test_a_goal_out_of_reach_is_told():
 
 def config(**settings):
     data = {"train": "rows.csv", "label": "y", **settings.pop("data", {})}
-    return Config(name="job", data=data, features={"x": "number", "town": "category"}, **settings)
+    features = settings.pop("features", {"x": "number", "town": "category"})
+    return Config(name="job", data=data, features=features, **settings)
 
 
 def test_only_a_setting_that_steers_training_reaches_the_trainer():
@@ -272,6 +279,14 @@ def test_only_a_setting_that_steers_training_reaches_the_trainer():
 def test_settings_that_cannot_decide_are_refused(settings, message):
     with pytest.raises(pydantic.ValidationError, match=message):
         config(**settings)
+
+
+def test_a_cost_may_read_a_column_whose_type_is_left_to_the_data():
+    features = {"own": {"function": "own.py:own", "columns": ["credit"]}}
+    assert config(costs=COSTS, features=features).costs.columns == {"credit": "number"}
+    features["own"]["columns"] = {"credit": "category"}
+    with pytest.raises(pydantic.ValidationError, match="one type"):
+        config(costs=COSTS, features=features)
 
 
 def test_costs_read_categories_and_dates_as_a_client_spells_them(tmp_path):

@@ -9,7 +9,7 @@ from tidegate.config import database_urls
 from tidegate.config.cloud import Beam, Kubeflow, Metadata
 from tidegate.config.data import Data, ImageData, TableData
 from tidegate.config.decision import DECISION_KEYS, Costs, Decision
-from tidegate.config.features import Feature, columns, raw_columns, require_monotone_holds
+from tidegate.config.features import Feature, columns, raw_columns, require_monotone_holds, untyped
 from tidegate.config.gate import Drift, Gate
 from tidegate.config.model import MODELS, ImageModel, Model, TableModel
 from tidegate.config.notify import Notify
@@ -281,7 +281,10 @@ class Config(Section):
         if self.costs.columns and self.data.has_images:
             raise ValueError("costs: a model of images is sent no columns. Give two numbers.")
         roles = {role: getattr(self.data, role) for role in ("label", "key", "weight")}
-        self.costs.require_columns_suit(raw_columns(self.features), roles)
+        types, undecided = raw_columns(self.features), untyped(self.features)
+        self.costs.require_columns_suit(
+            {n: t for n, t in types.items() if n not in undecided}, roles
+        )
         return self
 
     @model_validator(mode="after")
