@@ -85,7 +85,8 @@ def after_run(result: Result, found: Evidence) -> Advice:
     return Advice(result.reasons, list(dict.fromkeys(steps)))
 
 
-def after_monitor(result: MonitorResult, found: Monitoring | None) -> Advice:
+def after_monitor(result: MonitorResult, found: Monitoring | None, previous: int | None) -> Advice:
+    """`previous` is the version that a rollback would restore."""
     if found is None:
         return _after_error(result, None)
     if result.status == "healthy":
@@ -96,6 +97,12 @@ def after_monitor(result: MonitorResult, found: Monitoring | None) -> Advice:
         steps.append(Step(text, "drift"))
     if result.status == "degraded":
         steps += _after_a_fall(result, found, is_explained=bool(broken))
+        if previous:
+            text = (
+                f"Try the model before with `tidegate monitor CONFIG INPUT --version {previous}`. "
+                "If it does better, go back with `tidegate rollback CONFIG`."
+            )
+            steps.append(Step(text))
     elif result.status == "drifted" and not broken:
         what = f"the change in {moved}" if moved else "the change"
         retrain = "If it is, retrain on data that includes it; if not, correct the input."
@@ -113,11 +120,6 @@ def _after_a_fall(result: MonitorResult, found: Monitoring, is_explained: bool) 
     elif not is_explained:
         yield Step("Check that this input's labels are complete: late ones look like a fall.")
     yield Step("If the data is right, retrain on data that includes these rows.")
-    if result.version and result.version > 1:
-        yield Step(
-            f"Try the version before with `tidegate monitor CONFIG INPUT --version "
-            f"{result.version - 1}`. If it does better, go back with `tidegate rollback CONFIG`."
-        )
 
 
 def _after_error(result: Result, findings: Findings | None) -> Advice:

@@ -40,9 +40,13 @@ class _SliceRow(NamedTuple):
 
 
 def render(
-    result: MonitorResult, found: Monitoring | None, periods: Sequence[Period], config: Config
+    result: MonitorResult,
+    found: Monitoring | None,
+    periods: Sequence[Period],
+    config: Config,
+    previous: int | None = None,
 ) -> str:
-    """`found` is None if the input could not be judged."""
+    """`found` is None if the input could not be judged. A rollback would restore `previous`."""
     target = TARGETS[found.task if found else config.data.task]
     periods, by_date = _in_order(periods)
     gate = config.gate.for_task(target.task)
@@ -54,7 +58,7 @@ def render(
         config=config,
         gate=gate,
         label=config.data.label,
-        advice=advice.after_monitor(result, found),
+        advice=advice.after_monitor(result, found, previous),
         target=target,
         periods=periods,
         by_date=by_date,

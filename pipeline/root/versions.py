@@ -238,7 +238,7 @@ def _columns(manifest: Manifest | None) -> set[str]:
 
 
 def _default_target(serving: Serving) -> int:
-    if (version := _previous_version(serving)) is None:
+    if (version := previous_version(serving)) is None:
         others = serving.versions()[:-1]
         advice = " Name one with --to, even one that was rolled back." if others else ""
         raise InputError(
@@ -247,7 +247,7 @@ def _default_target(serving: Serving) -> int:
     return version
 
 
-def _previous_version(serving: Serving) -> int | None:
+def previous_version(serving: Serving) -> int | None:
     """The newest model that is neither in service nor was rolled back before."""
     now = serving.manifest(serving.current())
     passed_over = serving.withdrawn() | {now.model_digest if now else None}
@@ -302,5 +302,5 @@ def _artifact_folders(root: Root) -> set[str]:
 
 
 def _versions_to_delete(serving: Serving, keep: int) -> list[int]:
-    previous = _previous_version(serving)
+    previous = previous_version(serving)
     return [version for version in serving.versions()[:-keep] if version != previous]

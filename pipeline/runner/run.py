@@ -14,7 +14,7 @@ from tidegate.errors import message_of
 from tidegate.pipeline.job import Job
 from tidegate.pipeline.progress import Progress
 from tidegate.pipeline.result import MonitorResult, Outputs, Remark, Result, Status
-from tidegate.pipeline.root import LOG, REPORT, Root, digests
+from tidegate.pipeline.root import LOG, REPORT, Root, digests, versions
 from tidegate.pipeline.root.history import Entry, periods
 from tidegate.pipeline.runner import workers
 from tidegate.pipeline.steps import START, Step, with_inferred
@@ -296,11 +296,13 @@ class MonitorRun(Run):
 
         root, folder = self.job.root, self.outputs.monitoring
         earlier = [entry for entry in root.history.entries() if entry.number < self.entry.number]
+        is_served = self.entry.result.version == root.serving.current()
         page = monitor.render(
             monitor_result(root, self.entry),
             Monitoring.load(folder) if folder else None,
             periods([*earlier, self.entry]),
             self.job.config,
+            versions.previous_version(root.serving) if is_served else None,
         )
         files.write(os.path.join(self.folder, REPORT), page)
 

@@ -78,7 +78,7 @@ def test_a_stopped_run_has_each_problem_once_and_the_flags_that_accept_them():
 @pytest.mark.parametrize(
     ("status", "figures", "found", "first", "can_go_back"),
     [
-        ("degraded", {"labelled": 9, "version": 1}, {}, "labels are complete", False),
+        ("degraded", {"labelled": 9, "version": 3}, {}, "labels are complete", False),
         ("degraded", {"labelled": 9}, {"missed_slices": [[("a", "b")]]}, "some slices", True),
         ("degraded", {}, {}, "an estimate", True),
         ("degraded", {"labelled": 9}, {"columns": [column("a", stopped=True)]}, 'broke "a"', True),
@@ -91,7 +91,8 @@ def test_the_monitor_names_the_cause_first(status, figures, found, first, can_go
     record = Monitoring(
         status=status, grave=1, reference=Reference(metrics={}), task="regression", **empty, **found
     )
-    result = MonitorResult(status=status, **{"version": 3, **figures})
-    steps = advice.after_monitor(result, record).steps
+    result = MonitorResult(status=status, **{"version": 5, **figures})
+    # After rollbacks, the version just before is a withdrawn one.
+    steps = advice.after_monitor(result, record, {5: 2, 3: None}[result.version]).steps
     assert first in steps[0].text
     assert ("--version 2" in steps[-1].text, "rollback" in steps[-1].text) == (can_go_back,) * 2
