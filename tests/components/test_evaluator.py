@@ -27,7 +27,7 @@ from tidegate.errors import InputError
 from tidegate.evaluation.gate.unseen_rows import EvalRows
 from tidegate.records import seen_rows
 from tidegate.records.backtest import Backtest, Period, Reading
-from tidegate.records.dataset import Repeats
+from tidegate.records.dataset import TIME, DateSpan, Repeats
 from tidegate.records.evaluation import Evaluation, Standing
 from tidegate.records.history import MadeTable
 from tidegate.records.manifest import EXTRAS_FOLDER, STATISTICS_FILE, Manifest
@@ -188,7 +188,8 @@ def test_a_refit_knows_the_groups_of_new_rows(own_eval, good, tmp_path):
 def as_default_refit(model, gated, learnt):
     refit = as_refit(model, gated, learnt)
     Manifest.load(refit).model_copy(update={"refit": True}).save(refit)
-    Standing(metrics=Evaluation.load(str(gated)).metrics).save(refit)
+    result = Evaluation.load(str(gated))
+    Standing(metrics=result.metrics, split=result.split).save(refit)
     return refit
 
 
@@ -245,6 +246,41 @@ def test_after_a_change_of_columns_a_refit_is_compared_on_newer_rows(good, tmp_p
     now, times = with_ids(tmp_path / "now", id_columns=("z",)), np.arange(len(X), dtype=float)
     found = EvalRows(now, StoredSplit.of(now), times, IDS, False).new_to(Scorer(refit))
     assert found.mask.tolist() == (times > 300).tolist() and '("x", "z")' in found.doubt
+
+
+@pytest.mark.parametrize(("weeks_later", "compared"), [(1, "stored"), (4, "a horizon later")])
+def test_a_refit_knows_labels_that_overlap_its_own(weeks_later, compared, good, tmp_path):
+    """Six weekly snapshots with a horizon of three weeks. The refit knows two more by heart."""
+    week, last = np.arange(len(X)) // 100, 1
+
+    def snapshots(name, until):
+        rows = week <= until
+        columns = {"x": X, "answer": COLUMNS["answer"], TIME[0]: 7.0 * week, TIME[1]: 0.0 * week}
+        span = DateSpan(column="as_of", first="1970-01-01", last="1970-03-01")
+        more = {"id_columns": ("x",), "horizon": 21 * 86_400, "dates": span}
+        columns = {name: values[rows] for name, values in columns.items()}
+        examples = table(tmp_path / name, columns, {"x": "number"}, **more)
+        for shard, own in enumerate(np.split(IDS[rows], [rows.sum() // 3] * 2)):
+            seen_rows.write_ids(examples, "eval", str(shard), own)
+        return examples
+
+    def overlapping(raw):
+        place = tf.argmin(tf.abs(raw["x"][:, tf.newaxis] - X), axis=1)
+        known = np.where(week < last + 3, np.where(YES, 9, -9), 3 * X)
+        return yes_if(tf.gather(known.astype(np.float32), place))
+
+    gate(snapshots("then", last), good, tmp_path)
+    model = export(tmp_path / "m", {"x": "number"}, NO_YES, overlapping)
+    refit = as_default_refit(model, tmp_path, IDS[week <= last])
+
+    now = snapshots("now", last + weeks_later)
+    result = gate(now, good, tmp_path / "same", served=refit)
+    rows = week <= last if compared == "stored" else week >= last + 3
+    assert result.passed and result.compared == rows.sum()
+    assert result.served["accuracy"] == pytest.approx(np.mean(((X > 0) == YES)[rows]))
+    worse = export(tmp_path / "w", {"x": "number"}, NO_YES, lambda raw: yes_if(raw["x"] - 1))
+    (reason,) = gate(now, worse, tmp_path / "worse", served=refit, metric="accuracy").reasons
+    assert f"on the {rows.sum()} eval examples that neither learnt from" in reason
 
 
 def test_mistakes_name_the_entity_of_a_made_row(good, tmp_path):

@@ -87,8 +87,7 @@ def evaluate(
     is_dated = not np.isnan(scored.times).all()
     found = KeptBack.read(examples, request.earlier.kept_back if is_dated else ())
     checked = ~within(found.unchecked, scored.times)
-    # With dates, what counts is how a model does on newer rows.
-    unlearnt = False if is_dated or request.warm_start else scored.unlearnt
+    unlearnt = False if request.warm_start else scored.unlearnt
     rows = unseen_rows.EvalRows(examples, split, scored.times, scored.keys, unlearnt)
     unseen_rows.save_keys(split, scored.keys, folder)
     scored = scored if checked.all() else scored.take(checked)
@@ -104,9 +103,10 @@ def evaluate(
     if old and scored.served:
         unseen, fair = rows.new_to(old), None
         if unseen.mask is not None:
-            mask = unseen.mask[checked]
-            fair = comparison.fair_rows(gate, labels, answers, mask)
-            to_judge = rows_to_judge(gate, labels, answers, mask)
+            to_judge = rows_to_judge(gate, labels, answers, unseen.mask[checked])
+            for mask in rows.to_compare(old, unseen.mask):
+                if (fair := comparison.fair_rows(gate, labels, answers, mask[checked])).any():
+                    break
         standing, has_images = _standing(old, new), split.dataset.has_images
         same = request.same_recipe and not request.accept, request.same_features
         in_service = Served(scored.served, fair, standing, *same, has_images)

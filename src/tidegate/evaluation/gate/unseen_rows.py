@@ -1,7 +1,8 @@
 """Which eval rows are new to both models. On any other, the served model has an advantage.
 
 Row ids settle that only for rows that are as they were. A refit has learnt its eval split too, so
-it also knows a row whose id has changed, and a new row of an old group.
+it also knows a row whose id has changed, a new row of an old group, and a part of the outcome of a
+new row that lies within a horizon of its own.
 """
 
 import dataclasses
@@ -36,6 +37,20 @@ def save_keys(split: StoredSplit, keys: Ids, folder: str) -> None:
         EvalKeys.of((key,), len(keys), [keys[keys != _NO_KEY]]).save(folder)
 
 
+def _has_own_eval(served: Scorer) -> bool:
+    return bool((served.manifest.config or {}).get("data", {}).get("eval"))
+
+
+def _learnt_eval(served: Scorer) -> bool:
+    return served.manifest.refit and not _has_own_eval(served)
+
+
+def _last_time(served: str) -> float | None:
+    """Of the newest period that the version's gate recorded."""
+    record = Backtest.find(served)
+    return record.periods[-1].end if record and record.periods and record.periods[-1].last else None
+
+
 @dataclasses.dataclass(frozen=True)
 class EvalRows:
     """Each array has a value for every eval example, in the order of the shards."""
@@ -48,10 +63,10 @@ class EvalRows:
     """Where the served version's answers are the stored ones of a model that had not learnt it."""
 
     def new_to(self, served: Scorer) -> Unseen:
-        config = served.manifest.config
-        has_own_eval = bool((config or {}).get("data", {}).get("eval"))
-        learnt_eval = served.manifest.refit and not has_own_eval
-        found = seen_rows.unseen(self.examples, served.folder, self.unlearnt)
+        has_own_eval, learnt_eval = _has_own_eval(served), _learnt_eval(served)
+        # With dates, what counts is how a model does on newer rows.
+        held_out = self.unlearnt if np.isnan(self.times).all() else False
+        found = seen_rows.unseen(self.examples, served.folder, held_out)
         # Without a key, a random split follows the columns too.
         is_redrawn = self.split.kind == "random" and not self.split.dataset.key
         if found.changed and (learnt_eval or (is_redrawn and not has_own_eval)):
@@ -66,6 +81,18 @@ class EvalRows:
             mask = mask & (new_keys | self.unlearnt)
         return Unseen(mask)
 
+    def to_compare(self, served: Scorer, new: Mask) -> list[Mask]:
+        """Sets of rows on which neither model has an advantage, the better first.
+
+        Next week's 28 days are mostly this week's, so trees that can tell one entity from another
+        know much of its next label. The scores that the version stored before its refit are fair.
+        """
+        horizon, stored = self.split.dataset.horizon, np.broadcast_to(self.unlearnt, new.shape)
+        if not (horizon and self.split.kind == "date" and _learnt_eval(served)):
+            return [new]
+        end = np.nanmax([*self.times[stored], _last_time(served.folder) or -np.inf])
+        return [new & (self.times >= end + horizon), stored]
+
     def _certainly_new(self, served: str) -> Mask:
         known = (self._newer(served), self._with_new_key(served), np.zeros(len(self.times), bool))
         return next(mask for mask in known if mask is not None)
@@ -77,10 +104,8 @@ class EvalRows:
         return known.lacks(self.keys) if known and is_same_key else None
 
     def _newer(self, served: str) -> Mask | None:
-        record = Backtest.find(served)
-        if not (record and record.periods and record.periods[-1].last):
-            return None
-        return None if np.isnan(self.times).all() else self.times > record.periods[-1].end
+        end = _last_time(served)
+        return None if end is None or np.isnan(self.times).all() else self.times > end
 
     def _without_corrected(self, unseen: Mask, served: str) -> Mask:
         """An old row whose label has been corrected looks new, and such rows are no fair sample."""
