@@ -28,6 +28,7 @@ class MadeInput:
     """The columns that say what each row is about."""
     inputs: tuple[str, ...]
     warnings: tuple[str, ...]
+    zone: str | None
 
 
 @contextlib.contextmanager
@@ -65,7 +66,7 @@ def made(
         warnings = (*(f"Accepted: {problem}" for problem in problems.values()), *table.warnings)
         path = os.path.join(folder, "train", "rows.parquet")
         data = settings.config.data.made_in(folder)
-        yield MadeInput(data, path, settings.maker.shown, tuple(inputs), warnings)
+        yield MadeInput(data, path, settings.maker.shown, tuple(inputs), warnings, table.time.zone)
 
 
 def predict(
@@ -82,7 +83,7 @@ def predict(
     key = key or table.data.key or next(iter(table.data.entity), of_one_series)
     kept = (*table.shown, *keep)
     done = prediction.predict(export, table.data, table.path, out, key=key, keep=kept, **options)
-    return dataclasses.replace(done, warnings=(*table.warnings, *done.warnings))
+    return dataclasses.replace(done, warnings=(*table.warnings, *done.warnings), zone=table.zone)
 
 
 def write(table: MadeInput, out: str) -> Predictions:
@@ -93,4 +94,4 @@ def write(table: MadeInput, out: str) -> Predictions:
     batches = file.iter_batches(columns=list(dict.fromkeys([*first, *table.inputs])))
     # A client sends these values as they are, so none may be changed for a spreadsheet's sake.
     prediction.write_file(out, batches, verbatim=True)
-    return Predictions(file.metadata.num_rows, (), table.warnings)
+    return Predictions(file.metadata.num_rows, (), table.warnings, zone=table.zone)

@@ -134,6 +134,8 @@ class Predictions:
     classes: tuple[str, ...]
     warnings: tuple[str, ...]
     version: int | None = None
+    zone: str | None = None
+    """Whose clock the times of made rows are on."""
 
 
 class _EndedError(Exception):

@@ -15,6 +15,7 @@ from pyarrow import parquet
 from tests.sources.bench import to_score, write
 from tidegate.api import frames
 from tidegate.columns import values
+from tidegate.config import loading
 from tidegate.errors import InputError
 
 
@@ -127,3 +128,26 @@ def test_a_row_that_gets_no_answer_keeps_its_place(key, tmp_path):
     assert scores.index.equals(data.index)
     assert scores.prediction.fillna(0).tolist() == [1, 0, 3, 0, 0, 6]
     assert scores.iloc[:, 0].tolist() == (cells["c"] if key else [1, 2, 3, 4, 5, 6])
+
+
+DAYS = pd.Series(pd.to_datetime(["2024-03-09", "2024-07-09"]))
+
+
+@pytest.mark.parametrize("shops", [[7, 12], [7.0, 12.0], ["7.0", " 12"]])
+@pytest.mark.parametrize(
+    ("days", "zone"),
+    [
+        (DAYS, None),
+        (DAYS.dt.date, None),
+        (DAYS.astype(str), None),
+        (DAYS.dt.tz_localize("UTC"), None),
+        (DAYS.dt.tz_localize("Europe/Paris").dt.tz_convert("UTC"), "Europe/Paris"),
+        (DAYS.dt.tz_localize("+05:30"), "+05:30"),
+    ],
+)
+def test_forecasts_merge_with_the_frame_that_they_were_made_of(shops, days, zone):
+    plan = pd.DataFrame({"shop": shops, "day": days, "price": [1, 2]})
+    data = {"train": "plan.csv", "label": "units", "entity": "shop", "time": "day", "forecast": 1}
+    config = loading.from_tree({"name": "plan", "data": data})
+    made = pd.DataFrame({"shop": ["12", "7"], "day": ["2024-07-09", "2024-03-09"]})
+    assert frames.with_own_types(made, plan, config, zone).merge(plan).price.tolist() == [2, 1]

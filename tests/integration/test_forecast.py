@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import tidegate
 from tests.dataset.history.series.made import sales, until
 from tests.integration.harness import forked, run
 
@@ -43,6 +44,17 @@ def test_the_model_beats_the_naive_forecast_on_days_that_it_has_not_seen(job):
     assert np.median((rows.prediction / rows.units)[rows.promoted == 1]) > 0.8
     for _, half in rows.groupby(rows.prediction > rows.prediction.median()):
         assert 0.82 < half.units.between(half.low, half.high).mean() < 0.98
+
+
+def test_the_forecasts_of_a_frame_merge_with_it(job):
+    folder, _ = job
+    frame = until(SALES, LAST)
+    frame = frame[frame.shop.isin(["shop 1", "shop 2"]) & (frame.day >= "2024-03-06")]
+    given = {"config": folder / "job.yaml", "data": frame, "root": folder / "root"}
+    with pytest.warns(tidegate.DataWarning, match="spans only 5 periods"):
+        scores, inputs = tidegate.predict(**given), tidegate.features(**given)
+    assert len(scores.merge(frame[frame.units.isna()])) == len(inputs.merge(scores)) == 10
+    assert scores.attrs["version"] == inputs.attrs["version"] == 1
 
 
 @pytest.mark.parametrize(("factor", "status"), [(1, "healthy"), (0.3, "degraded")])

@@ -233,7 +233,8 @@ def predict(
 
     Returns:
         The columns that `tidegate predict` writes, on the index of a DataFrame that was given.
-        From events there is a row for each active entity instead.
+        From events there is a row for each active entity instead, and in a forecast one for each
+        series and step.
         `attrs["version"]` is the version that answered.
 
     Raises:
@@ -256,11 +257,12 @@ def predict(
             query=query,
             at=at and str(at),
         )
+        has_own_rows = resolved.data.predict or resolved.data.forecast
         scores = frames.predictions(
-            out.read_bytes(), done.classes, source if resolved.data.predict else data
+            out.read_bytes(), done.classes, source if has_own_rows else data
         )
-    if resolved.data.predict:
-        scores = frames.with_entities(scores, data, resolved.data.entity)
+    if has_own_rows:
+        scores = frames.with_own_types(scores, data, resolved, done.zone)
     _warn(frames.without_paths(done.warnings, contents, folder))
     scores.attrs["version"] = done.version
     return scores
@@ -296,7 +298,8 @@ def features(
         )
         made = pd.read_parquet(out)
     _warn(frames.without_paths(done.warnings, contents, folder))
-    return frames.with_entities(made, data, resolved.data.entity)
+    made.attrs["version"] = done.version
+    return frames.with_own_types(made, data, resolved, done.zone)
 
 
 def monitor(

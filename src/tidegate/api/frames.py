@@ -138,16 +138,41 @@ def predictions(content: bytes, classes: Sequence[str], data: Data) -> pd.DataFr
     return scores
 
 
-def with_entities(made: pd.DataFrame, data: Data, entity: Sequence[str]) -> pd.DataFrame:
-    """Gives the entity's columns the types that they have in the events, so that a merge works."""
+def with_own_types(
+    made: pd.DataFrame, data: Data, config: Config, zone: str | None
+) -> pd.DataFrame:
+    """Gives the entity's columns and a forecast's time their types in `data`, so that a merge
+    works. `zone` is the one whose clock the made times are on."""
     own = {} if isinstance(data, str | os.PathLike) else _columns(data)
-    for name in (name for name in entity if name in own and name in made):
+    for name in (name for name in config.data.entity if name in own and name in made):
         distinct = _as_series(own[name]).drop_duplicates()
-        held = values.unwrapped(pa.table([_as_arrow(distinct)], [name])[0].combine_chunks())
-        spelt = pd.Index(pc.utf8_trim_whitespace(values.as_text(held)).to_pandas())
-        is_first = ~spelt.duplicated()
-        made[name] = distinct[is_first].array[spelt[is_first].get_indexer(made[name])]
+        distinct = distinct[~_as_keys(distinct).duplicated()]
+        places = _as_keys(distinct).get_indexer(_as_keys(made[name]))
+        if (places >= 0).all():
+            made[name] = distinct.array[places]
+    if config.data.forecast and (time := config.data.time) in own and time in made:
+        made[time] = _as_times(made[time], _as_series(own[time]), zone)
     return made
+
+
+def _as_keys(column: pd.Series) -> pd.Index:
+    held = values.unwrapped(pa.table([_as_arrow(column)], ["key"])[0].combine_chunks())
+    text = pc.utf8_trim_whitespace(values.as_text(held))
+    return pd.Index(values.as_categories(text).to_pandas())
+
+
+def _as_times(text: pd.Series, like: pd.Series, zone: str | None) -> pd.Series:
+    """Of the type of `like`, if that is a type of times."""
+    if pd.api.types.infer_dtype(like) == "date":
+        return text.map(pd.Timestamp).dt.date
+    if not pd.api.types.is_datetime64_any_dtype(like):
+        return text
+    times = text.map(pd.Timestamp)
+    if like.dt.tz is None:
+        return times
+    clock = like.dt.tz if zone in (None, "local") else zone
+    localised = times.dt.tz_localize(clock, ambiguous="NaT", nonexistent="shift_forward")
+    return localised.dt.tz_convert(like.dt.tz)
 
 
 def _scored_rows(columns: Mapping[str, Column]) -> npt.NDArray[np.int64]:

@@ -121,6 +121,12 @@ def test_one_series_needs_no_entity_and_no_rows_to_come(tmp_path):
     assert list(rows.day) == list(pd.date_range("2024-03-31", periods=5))
 
 
+@pytest.mark.parametrize(("days", "warns"), [(3, True), (30, False)])
+def test_predict_warns_of_an_input_that_has_only_the_newest_rows(tmp_path, days, warns):
+    _, record = rows_of(sales(days=days), tmp_path, "predict", features={})
+    assert any(f"spans only {days} periods" in each for each in record.warnings) == warns
+
+
 def test_monitor_scores_only_forecasts_from_the_versions_last_period_on(tmp_path):
     rows, _ = rows_of(frame := sales(), tmp_path, "monitor", at="2024-03-27")
     assert sorted(rows[rows.shop == "shop 0"][STEP]) == [1, 1, 1, 2, 2, 3]

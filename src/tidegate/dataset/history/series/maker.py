@@ -106,7 +106,7 @@ class SeriesRows(RowMaker):
         placed = dataclasses.replace(self, anchor=grid.anchor, end=int(last.max()))
         placed = dataclasses.replace(placed, newest=int(grid.earliest_end(last).max()))
         if self.purpose == "predict":
-            return placed
+            return placed._for_predict(placed.end - int(first.min()) + 1)
         if settings.gaps == "zero":
             last = np.full_like(last, placed.end)
         ages = np.arange(placed.end - first.min() + 1)
@@ -116,6 +116,17 @@ class SeriesRows(RowMaker):
         if self.purpose == "monitor":
             return placed._for_monitor(running)
         return placed._for_training(running, len(first))
+
+    def _for_predict(self, span: int) -> "SeriesRows":
+        """Training needed more periods than these, so the input is likely to be only its end."""
+        if span >= max([self._steps + _LEAST_TRAINING_PERIODS, *self.config.series.seasons]):
+            return self
+        note = (
+            f"The input spans only {count(span, 'period')}, so each series is forecast as if it "
+            f"were new. A forecast reads the last {windows.width(self.config.series):,} periods: "
+            "give the whole series, not only the newest rows."
+        )
+        return dataclasses.replace(self, notes=(note,))
 
     def _for_monitor(self, running: Integers) -> "SeriesRows":
         assert self.at is not None

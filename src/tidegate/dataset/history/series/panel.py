@@ -69,7 +69,8 @@ class Panel:
         return panel
 
     def name(self, row: int) -> str:
-        parts = (f"{name} {quote(str(self.table[name][row].as_py()))}" for name in self.data.entity)
+        key = (self.table[KEY][row].as_py() or "").split("\x1f")
+        parts = (f"{name} {quote(each)}" for name, each in zip(self.data.entity, key, strict=False))
         return f"the series of {' and '.join(parts)}" if self.data.entity else "the series"
 
     # For each series.
