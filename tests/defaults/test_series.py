@@ -84,3 +84,25 @@ def test_neither_a_run_nor_a_monitor_stops_at_the_drift_of_a_forecasts_own_colum
     for settings in (parameters.data_check(job)["settings"], parameters.monitor(job)["standards"]):
         columns = json.loads(settings)["drift"]["columns"]
         assert columns["periods of history"] == "off" and "smoothed forecast" not in columns
+
+
+@pytest.mark.parametrize(("name", "is_known_ahead"), [("revenue", False), ("discounts", True)])
+def test_a_column_that_follows_the_label_is_a_leak_only_if_known_ahead(
+    name, is_known_ahead, tmp_path
+):
+    frame = sales()
+    frame[name] = (frame.units * np.random.default_rng(0).uniform(2.6, 3.4, len(frame))).round(2)
+    config, warnings = drafted(frame, tmp_path)
+    assert (name in config["features"]) == is_known_ahead
+    assert (f'The label follows "{name}"' in warnings) == is_known_ahead
+
+
+def test_a_series_is_named_as_the_file_spells_it(tmp_path):
+    frame = sales().assign(shop=lambda each: each.shop.str[-1].astype(int) // 2 + 1)
+    with pytest.raises(InputError, match=r'the series of shop "[123]" has more than one row'):
+        drafted(frame, tmp_path)
+
+
+def test_a_flags_bad_value_is_not_blamed_on_set(tmp_path):
+    with pytest.raises(InputError, match=r"^data\.forecast"):
+        drafted(sales(), tmp_path, (*FORECAST, "data.forecast=soon"))

@@ -97,7 +97,10 @@ def _given(flags: dict[str, Any], overrides: Sequence[str], related: Sequence[st
         name, source = named_source(each)
         tables[name or table_name(source, tables, "related")] = {"source": source}
     tree = {"name": UNNAMED, "data": data} | ({"related": tables} if tables else {})
-    config = loading.from_tree(tree, overrides)
+    try:
+        config = loading.from_tree(tree, overrides)
+    except InputError as error:  # The setting may as well have come from a flag of its own.
+        raise InputError(str(error).removeprefix("--set: ")) from None
     # Files keep the names that the user gave them, for the sake of messages.
     overridden = {each.partition("=")[0].strip() for each in overrides}
     kept = {

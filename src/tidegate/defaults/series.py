@@ -19,10 +19,11 @@ from tidegate.dataset.history.series.panel import NEVER, Panel
 from tidegate.dataset.history.series.periods import Grid, Integers
 from tidegate.dataset.history.series.smoothing import mean
 from tidegate.defaults.inference import Inference
+from tidegate.defaults.tables import IF_A_LEAK
 from tidegate.errors import InputError
 from tidegate.spellings import DAY
 from tidegate.targets.answers import Floats
-from tidegate.wording import percent, some
+from tidegate.wording import percent, quote, some
 
 _MOST_CELLS = 2_000_000
 _PLANNED = re.compile(
@@ -50,6 +51,12 @@ def choose(found: Inference, for_any_table: Callable[[Inference, Config], None])
         log = making.read(reader, scratch, making.in_process).own["train"]
         series = _choose_by_series(found, log, usable.config.features)
         notes = making.maker_of(found.config, "train").placed({"train": log}, None).notes
+    # A column that follows the label, as revenue does units, is no leak if only its past is read.
+    found.warnings[:] = [
+        each
+        for each in found.warnings
+        if not each.endswith(IF_A_LEAK) or any(quote(n) in each for n in found.config.features)
+    ]
     # The survey's own warnings are about a cut that a forecast does not make.
     assert usable.survey
     found.survey = usable.survey.model_copy(update={"warnings": (*log.notes, *notes)})

@@ -37,6 +37,7 @@ _FEW_ENTITIES, _MANY_TIMES = 50, 100
 _ROWS_TO_REFIT = 100_000
 
 _LEAK = "alone all but decides the label"
+IF_A_LEAK = "Take out of `features` whatever is not known before the outcome."
 
 
 def choose(found: Inference) -> None:
@@ -238,7 +239,5 @@ def _set_leaks_aside(
             roles[name] = Role("other", f"it {_LEAK}; if known in time, list it as a {types[name]}")
     warnings = [f"{quote(name)} {_LEAK}. {advice}" for name in found]
     if possible := target.possible_leak(columns, label[known], measured):
-        warnings.append(
-            f"{possible} Take out of `features` whatever is not known before the outcome."
-        )
+        warnings.append(f"{possible} {IF_A_LEAK}")
     return warnings
