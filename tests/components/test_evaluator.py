@@ -235,17 +235,19 @@ def test_a_refit_that_knows_all_rows_is_judged_by_its_release(change, good, wors
     assert f"{GOOD:.4f} for the version in service when it was released" in reason
 
 
-def test_after_a_change_of_columns_a_refit_is_compared_on_newer_rows(good, tmp_path):
+@pytest.mark.parametrize("columns", [("x",), ("z",)])
+def test_if_all_ids_have_changed_a_refit_is_compared_on_newer_rows(columns, good, tmp_path):
     examples = with_ids(tmp_path / "then")
     gate(examples, good, tmp_path)
-    refit = as_default_refit(good, tmp_path, IDS)
+    refit = as_default_refit(good, tmp_path, IDS + 1)
     last, reading = datetime.datetime(1970, 1, 1, 0, 5), Reading(value=1, noise=0)
     period = Period(first=last, last=last, rows=1, loss=reading, ranking=None, levels={})
     Backtest(periods=(period,)).save(refit)
 
-    now, times = with_ids(tmp_path / "now", id_columns=("z",)), np.arange(len(X), dtype=float)
+    now, times = with_ids(tmp_path / "now", id_columns=columns), np.arange(len(X), dtype=float)
     found = EvalRows(now, StoredSplit.of(now), times, IDS, False).new_to(Scorer(refit))
-    assert found.mask.tolist() == (times > 300).tolist() and '("x", "z")' in found.doubt
+    assert found.mask.tolist() == (times > 300).tolist()
+    assert ('("x", "z")' in (found.doubt or "")) == (columns == ("z",))
 
 
 @pytest.mark.parametrize(("weeks_later", "compared"), [(1, "stored"), (4, "a horizon later")])

@@ -74,7 +74,7 @@ class EvalRows:
             return Unseen(self._certainly_new(served.folder), doubt)
         if (mask := found.mask) is None:
             return found
-        mask = self._without_corrected(mask, served.folder)
+        mask = self._without_corrected(mask, served)
         if learnt_eval and self.split.kind == "group":
             mask = mask & self.unlearnt
         if learnt_eval and (new_keys := self._with_new_key(served.folder)) is not None:
@@ -107,10 +107,13 @@ class EvalRows:
         end = _last_time(served)
         return None if end is None or np.isnan(self.times).all() else self.times > end
 
-    def _without_corrected(self, unseen: Mask, served: str) -> Mask:
-        """An old row whose label has been corrected looks new, and such rows are no fair sample."""
-        if (newer := self._newer(served)) is None:
+    def _without_corrected(self, unseen: Mask, served: Scorer) -> Mask:
+        """An old row whose label has been corrected looks new, and such rows are no fair sample.
+
+        If nearly all look new they are, unless a refit has learnt them with other values.
+        """
+        if (newer := self._newer(served.folder)) is None:
             return unseen
         newer = newer & unseen
         is_corrected = np.count_nonzero(unseen & ~newer) < np.count_nonzero(~newer) * _MOSTLY
-        return newer if is_corrected else unseen
+        return newer if is_corrected or _learnt_eval(served) else unseen
