@@ -148,6 +148,16 @@ def test_a_stale_or_cut_table_is_a_problem_and_a_sound_one_is_not(tmp_path):
     assert not problems(tmp_path, stale, max_silence="10d")
 
 
+@pytest.mark.parametrize(("since", "warns"), [("2024-08-07", True), ("2024-07-31", False)])
+def test_an_input_of_only_the_newest_events_is_warned_of(tmp_path, since, warns):
+    orders = ORDERS[ORDERS["at"] >= since]
+    orders = orders.assign(customer=orders.customer.mask(orders.index == orders.index[5]))
+    _, made = logs.for_input(logs.config(tmp_path, CHURN, OWN, orders=orders))
+    assert made.warnings[0] == 'Skipped 1 row of the input with no "customer".'
+    late = f"orders begins on {since}, and the model looks back 28 days from 2024-08-28"
+    assert any(late in each for each in made.warnings) == warns
+
+
 def test_one_event_far_in_the_future_does_not_make_everyone_churn(tmp_path):
     orders = pd.concat([ORDERS, ORDERS[-1:].assign(at=pd.Timestamp("2025-08-27"))])
     _, made = logs.for_training(logs.config(tmp_path, CHURN, OWN, orders=orders))

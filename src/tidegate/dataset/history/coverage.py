@@ -3,11 +3,12 @@
 An export that stopped last week is valid in every cell. It only makes every entity look idle.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import numpy.typing as npt
 
+from tidegate.config.aggregates import ALL, in_words
 from tidegate.config.data import seconds_in
 from tidegate.config.related import Related
 from tidegate.dataset.history.partitions import TableSummary
@@ -20,6 +21,7 @@ _WEEKS_COMPARED, _LEAST_WEEKS = 26, 4
 _LEAST_A_WEEK = 50
 _OF_THE_MEDIAN, _OF_THE_LOWEST = 0.25, 0.5
 _LEAST_HOLE_DAYS = 7
+_ENOUGH_OF_A_WINDOW = 0.95
 
 
 def problem(name: str, table: Related, log: TableSummary, newest: int) -> str | None:
@@ -62,6 +64,19 @@ def _thin_end(
         f"{count(int(last), 'event')}, where {usual:,.0f} is usual. Export it again, correct any "
         f"times that are too late, or set {setting} if such weeks are normal."
     )
+
+
+def late_start(name: str, windows: Iterable[str], log: TableSummary, newest: int) -> Iterator[str]:
+    """Warns of an input that begins inside a window, as one of only the newest events does."""
+    timed = (window for window in windows if window != ALL and not window.isdigit())
+    longest = max(timed, key=seconds_in, default=None)
+    # An export of just enough days has its first event a little after they begin.
+    if longest and log.first > newest - _ENOUGH_OF_A_WINDOW * seconds_in(longest):
+        yield (
+            f"The table {name} begins on {format_date(log.first // DAY * DAY)}, and the model "
+            f"looks back {in_words(longest)} from {format_date(newest)}. If there are older "
+            "events, give the whole log: without them, entities look less active than they are."
+        )
 
 
 def holes(name: str, log: TableSummary) -> Iterator[str]:

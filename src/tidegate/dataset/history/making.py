@@ -22,6 +22,7 @@ from pyarrow import parquet
 from tidegate import files, names
 from tidegate.columns.date import dates
 from tidegate.config import Config, features
+from tidegate.config.aggregates import ALL
 from tidegate.config.data import seconds_in
 from tidegate.config.related import Related, joined_column
 from tidegate.dataset import tally
@@ -362,7 +363,7 @@ def make(
             )
         )
     }
-    warnings = [*maker.notes, *_reading_notes(config, tables)]
+    warnings = [*maker.notes, *_reading_notes(maker, tables), *_late_starts(maker, logs)]
     warnings += (warning for name, log in logs.items() for warning in coverage.holes(name, log))
     matches = {
         name: _Matches.total(part.matches[name] for part in done if name in part.matches)
@@ -400,15 +401,27 @@ def _partitions(work: _Pass, buckets: int) -> Iterator[tuple[FileRole, range]]:
         yield from ((role, each) for each in partitions.divide(total[:buckets], _PARTITION_ROWS))
 
 
-def _reading_notes(config: Config, tables: Tables) -> Iterator[str]:
-    own = {f"data.{role}": summary for role, summary in tables.own.items()}
+def _late_starts(maker: RowMaker, logs: Mapping[str, TableSummary]) -> Iterator[str]:
+    if maker.purpose == "train" or maker.newest is None:
+        return
+    for name, log in logs.items():
+        table = maker.config.related[name]
+        active = [] if table.source else [maker.config.data.active or ALL]
+        windows = [*(window for _, window in table.windows()), *active]
+        yield from coverage.late_start(name, windows, log, maker.newest)
+
+
+def _reading_notes(maker: RowMaker, tables: Tables) -> Iterator[str]:
+    config, is_input = maker.config, maker.purpose != "train"
+    own = {"the input" if is_input else f"data.{role}": each for role, each in tables.own.items()}
     others = {name: tables.related[name] for name, each in config.related.items() if each.source}
     for name, summary in (own | others).items():
         yield from first_lines(summary.notes, _MOST_NOTES, " notes like these")
         if summary.bad:
             yield tally.set_aside_note(summary.bad, f"of {name} left out")
         if summary.keyless:
-            yield f"Skipped {count(summary.keyless, 'row')} of {name} with no key."
+            keys = some(tables.keys.get(name, config.data.entity))
+            yield f"Skipped {count(summary.keyless, 'row')} of {name} with no {keys}."
         if summary.unlabelled:
             yield f"Skipped {count(summary.unlabelled, 'row')} with no label."
 
