@@ -48,7 +48,7 @@ def exported(repository: str, size: int, photos: list[bytes], folder: str) -> li
     dataset = Dataset(kind="images", label="label", columns=(), counts=counts, classes=("a", "b"))
     model = Model(name="vit", weights=repository, image_size=size)
     task = ImageTask(folder, dataset, None, model, Train(), folder)
-    export(task, loop.predictor(EstimatorModel(task, plan.for_task(task)), None, None), folder)
+    export(task, loop.predictor(EstimatorModel(task, plan.for_task(task)), None), folder)
     with tf.Graph().as_default() as graph, tf.compat.v1.Session() as session:
         loaded = tf.compat.v1.saved_model.load(session, ["serve"], folder)
         (patches,) = (op for op in graph.get_operations() if op.type == "Conv2D")
