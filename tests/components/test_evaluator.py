@@ -163,6 +163,19 @@ def test_a_stored_score_is_dropped_when_an_input_outside_the_row_ids_changes(goo
     assert result.served["accuracy"] == np.mean(((X > 0) == YES)[same])
 
 
+def test_a_stored_score_is_kept_when_its_input_is_no_longer_a_feature(good, worse, tmp_path):
+    gate(with_ids(tmp_path / "then", id_columns=("region",)), good, tmp_path)
+    refit = as_refit(worse, tmp_path, IDS, ("region",))
+
+    columns = {"x": COLUMNS["x as text"], "sign": COLUMNS["sign"], "answer": COLUMNS["answer"]}
+    examples = table(tmp_path / "now", columns, {"sign": "number"}, id_columns=("region",))
+    for shard, own in enumerate(np.split(IDS, [len(IDS) // 3] * 2)):
+        seen_rows.write_ids(examples, "eval", str(shard), own)
+    model = export(tmp_path / "m", {"sign": "number"}, NO_YES, lambda raw: yes_if(raw["sign"]))
+    result = gate(examples, model, tmp_path / "second", served=refit)
+    assert result.compared == len(X) and result.served["accuracy"] == GOOD
+
+
 @pytest.mark.parametrize("is_served", [False, True])
 def test_a_warm_start_has_learnt_what_the_refit_before_it_did(is_served, good, tmp_path):
     old = np.arange(len(X)) % 2 > 0

@@ -33,7 +33,10 @@ def with_inputs(
     """
     for column in model.columns:
         if names.fold(column.name) not in (dataset.id_columns or ()):
-            ids = hash_array(ids ^ hash_array(inputs[column.name]))
+            values = inputs[column.name]
+            # A number that is no longer a feature travels as text, and is parsed as a float64.
+            is_float32 = values.dtype.kind == "f" and column.centre is None
+            ids = hash_array(ids ^ hash_array(values.astype(np.float32) if is_float32 else values))
     return ids
 
 
