@@ -54,6 +54,7 @@ def data_check(job: Job) -> Parameters:
         accept=job.flags.accept_data_changes,
         accepted_columns=job.flags.accept,
         held_out_by_design=bool(job.config.data.split_by) or not job.config.data.eval,
+        has_own_eval=bool(job.config.data.eval),
         history=job.root.data_history,
         data_digest=job.data_digest,
     )

@@ -355,3 +355,11 @@ def test_findings_are_stored_in_the_words_of_the_release(served, tmp_path):
     stored = (tmp_path / Findings.FILE).read_text()
     assert '"compared_with_service": true' in stored and '"comparison": "service"' in stored
     assert Findings.load(str(tmp_path)).compared_with_served
+
+
+@pytest.mark.parametrize("has_own_eval", [False, True])
+def test_groups_that_are_held_out_at_random_differ_by_chance(job, has_own_eval):
+    rules = {"held_out_by_design": True, "has_own_eval": has_own_eval}
+    older = fresh(age=lambda v: v + 10)
+    findings = job.check(people(ROWS, 0), older, fields={"grouped": True}, **rules)
+    assert findings.problems == () and len(findings.warnings) == has_own_eval

@@ -61,6 +61,8 @@ def check(evidence: Evidence, rules: Rules) -> tuple[Findings, Anomalies]:
     today = _history_entry(evidence, pairs, train, rules)
     usual = history.limits(dataset.size("eval") or dataset.size("train"), today)
     shifts = drift.measure(dataset, pairs, rules.drift, usual)
+    if dataset.grouped and not (dataset.by_time or rules.has_own_eval):
+        shifts = drift.without_eval_alarms(shifts)
 
     review = _against_schema(persisted or Schema(), evidence, history, rules)
     _check_wild_labels(review, dataset, history)

@@ -38,6 +38,7 @@ class Rules(Value):
     accepted_columns: tuple[str, ...] = ()
     held_out_by_design: bool = False
     """The eval split may differ from train because of how it was cut."""
+    has_own_eval: bool = False
     history: str | None = None
     """The folder of the `DataHistory`."""
     data_digest: str = ""
