@@ -103,10 +103,10 @@ def test_a_better_model_passes(examples, good, worse, tmp_path):
 IDS = np.random.default_rng(1).integers(2**63, size=len(X), dtype=np.uint64)
 
 
-def with_ids(folder, rows=slice(None), x=X, id_columns=("x",), **more):
+def with_ids(folder, rows=slice(None), x=X, id_columns=("x",), ids=IDS, **more):
     columns, ids = (
         {"x": x[rows], "region": REGION[rows], "answer": COLUMNS["answer"][rows]},
-        IDS[rows],
+        ids[rows],
     )
     examples = table(folder, columns, {"x": "number"}, id_columns=id_columns, **more)
     for shard, own in enumerate(np.split(ids, [len(ids) // 3] * 2)):
@@ -226,16 +226,33 @@ def test_a_refit_knows_a_key_whose_row_has_changed(id_columns, good, tmp_path):
     assert result.compared == np.sum(~changed if id_columns == ("x",) else ~old)
 
 
+def by_heart(raw):
+    place = tf.argmin(tf.abs(raw["x"][:, tf.newaxis] - X), axis=1)
+    return yes_if(tf.gather(np.where(YES, 9, -9).astype(np.float32), place))
+
+
+@pytest.mark.parametrize(("changed", "compared"), [(600, 0), (300, 300), (30, None)])
+def test_with_no_key_changed_rows_look_new(changed, compared, good, worse, tmp_path):
+    """The refit knows them all. With few old rows gone, the others are taken to be new."""
+    then = np.arange(len(X)) < (300 if compared is None else len(X))
+    gate(with_ids(tmp_path / "then", then), good, tmp_path)
+    model = export(tmp_path / "m", {"x": "number"}, NO_YES, by_heart)
+    refit = as_default_refit(model, tmp_path, IDS[then])
+    now = with_ids(tmp_path / "now", ids=IDS + (np.arange(len(X)) < changed))
+
+    result = gate(now, good, tmp_path / "same", served=refit, metric="accuracy")
+    assert result.passed == (compared is not None)
+    assert result.compared == (len(X) if compared is None else compared)
+    assert any("Set data.key" in each for each in result.warnings) == result.passed
+    assert not gate(now, worse, tmp_path / "worse", served=refit, metric="accuracy").passed
+
+
 @pytest.mark.parametrize("change", ["every row", "the columns", "the columns, with no key"])
 def test_a_refit_that_knows_all_rows_is_judged_by_its_release(change, good, worse, tmp_path):
     def week(name, ids=IDS, **more):
         if change.endswith("no key"):
             return with_ids(tmp_path / name, **more)
         return customers(tmp_path / name, ids, **more)
-
-    def by_heart(raw):
-        place = tf.argmin(tf.abs(raw["x"][:, tf.newaxis] - X), axis=1)
-        return yes_if(tf.gather(np.where(YES, 9, -9).astype(np.float32), place))
 
     gate(week("then"), good, tmp_path)
     refit = as_default_refit(

@@ -182,6 +182,39 @@ def test_a_gain_that_no_new_recipe_explains_needs_a_person(same_recipe, skill, p
     assert passes or ("suggests a leak" in result.reasons[0] and SKIP_FLAG in result.reasons[0])
 
 
+@pytest.mark.parametrize(
+    ("at_release", "split", "is_routine", "passes"),
+    [
+        (0.95, "random", True, False),
+        (0.95, "group", True, False),
+        (0.85, "random", True, True),
+        (0.95, "random", False, True),
+        (0.95, "date", True, True),
+    ],
+)
+def test_undated_labels_that_have_turned_noisy_are_refused(at_release, split, is_routine, passes):
+    both = wrong_on(np.arange(1000) % 8 < 2)  # An AUC of 0.75.
+    standing = Standing(metrics={}, ranking=at_release, split=split)
+    served = comparison.Served(both, None, standing, same_recipe=is_routine)
+    result = verdict.decide(Gate(), CLASSES, both, served, split=split)
+    assert result.passed == passes
+    assert passes or "AUC is 0.750, against 0.950 for the version" in result.reasons[0]
+
+
+@pytest.mark.parametrize(
+    ("auc_then", "is_routine", "passes"),
+    [(0.76, True, True), (0.82, True, False), (0.76, False, False)],
+)
+def test_a_loss_may_rise_since_release_if_the_same_recipe_ranks_as_well(
+    auc_then, is_routine, passes
+):
+    standing = Standing(metrics={"log_loss": 0.4}, ranking=auc_then)
+    served = comparison.Served(wrong_on(0), np.zeros(1000, bool), standing, is_routine)
+    result = verdict.decide(Gate(), CLASSES, wrong_on(np.arange(1000) % 8 < 2), served)
+    assert result.passed == passes
+    assert "against 0.4000 for the version in service when" in result.checks[-1].sentence
+
+
 def test_too_few_examples_get_no_release():
     assert decide(wrong_on(0), None, min_examples=1000).passed
     (reason,) = decide(wrong_on(0), None, min_examples=1001).reasons

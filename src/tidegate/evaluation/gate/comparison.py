@@ -14,7 +14,7 @@ from tidegate.evaluation.slices import Mask
 from tidegate.records.backtest import LEAST_ROWS, Period, Reading
 from tidegate.records.evaluation import SKIP_FLAG, Check, Difference, SplitKind, Standing
 from tidegate.records.metrics import METRICS
-from tidegate.targets.answers import Answers, Labels
+from tidegate.targets.answers import Answers, Estimate, Labels
 from tidegate.wording import apart, exceeds, extra_digits, figure, plain
 
 _LOSS_ALLOWED, _SCORE_ALLOWED = 0.02, 0.005
@@ -33,6 +33,8 @@ _WIDEST = 0.1
 # The least share of the misordered pairs that a leak puts right: with a history, and without.
 _LEAK_GAIN, _LEAK_GAIN_UNDATED = 0.15, 0.4
 _LEAST_LEAK_GAIN = 0.02
+# The share of the AUC's lead over 0.5 that undated data may lose from one release to the next.
+_MOST_LEAD_LOST = 1 / 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,6 +51,8 @@ class Served:
     reads_images: bool = False
     lead: Mapping[str, Reading] = dataclasses.field(default_factory=dict)
     """By metric, what its newer rows are worth in this very period, if that has been measured."""
+    unchanged: Mask | None = None
+    """A stricter `fair`, if it may have learnt the other examples with other values."""
 
     @property
     def is_routine(self) -> bool:
@@ -115,6 +119,8 @@ def compare(
             found = Comparison(
                 (*found.checks, *rules.leak()) if found.passed else (*rules.checks(),)
             )
+            if split != "date":
+                found = Comparison(tuple(map(rules.unless_harder, found.checks)))
         warning = "Too few eval examples are new to both models for a fair comparison side by side."
         found = dataclasses.replace(found, warnings=(warning,))
     else:
@@ -128,6 +134,35 @@ def compare(
         check = _check_lead(gate, new_scores[gate.metric], old_scores[gate.metric], blind, split)
         return dataclasses.replace(found, checks=(check,), changes={})
     return found
+
+
+def check_signal(ranking: Estimate | None, served: Served, split: SplitKind) -> Iterator[Check]:
+    """Noisy labels make both models worse alike, which no comparison on today's rows can show.
+
+    Dated data has the check of new rows for that.
+    """
+    standing = served.standing
+    if not (ranking and standing and standing.ranking and standing.split == split != "date"):
+        return
+    if served.reads_images or not served.is_routine:
+        return
+    before = standing.ranking
+    # The score at release is about as noisy as today's.
+    most = max((before - 0.5) * _MOST_LEAD_LOST, by_chance(math.sqrt(2 * ranking.variance)))
+    if before - ranking.value > most:
+        sentence = (
+            f"The label no longer follows from the columns as it did: AUC is {ranking.value:.3f}, "
+            f"against {before:.3f} for the version in service when it was released. Labels may be "
+            f"noisy, or columns joined to the wrong rows. If the change is real, pass {SKIP_FLAG}."
+        )
+        yield Check(
+            kind="comparison",
+            passed=False,
+            sentence=sentence,
+            metric="auc",
+            value=ranking.value,
+            threshold=before - most,
+        )
 
 
 def allowed_drop(gate: Gate, metric: str, served: float) -> float:
@@ -185,16 +220,38 @@ class _Rules:
             sentence += f": a {noun} of {figure(drop, old, more)}, {relation}"
         return self._check(name, max(allowed, chance), f"{sentence}.")
 
+    def unless_harder(self, check: Check) -> Check:
+        """On other rows, a loss also rises with the share of a rare class or the labels' spread.
+
+        The AUC does not, so it decides where the recipe is the same.
+        """
+        is_loss = check.metric and METRICS[check.metric].less_is_better
+        if check.passed or not (is_loss and self.served.is_routine and RANKING in self.changes):
+            return check
+        change, confidence = self.changes[RANKING], self.gate.confidence
+        chance = by_chance(change.noise, confidence) if confidence else 0
+        if change.value > max(_SCORE_ALLOWED, chance):
+            return check
+        new, old = apart(self.new[RANKING], self.old[RANKING])
+        sentence = (
+            f"{self._side_by_side(str(check.metric))}. The settings are the same and AUC is {new}, "
+            f"against {old} then, so the rise comes from today's labels."
+        )
+        return Check(kind="comparison", passed=True, sentence=sentence, metric=check.metric)
+
     def _decisions(self) -> Iterator[Check]:
         """A threshold changes what clients get, and leaves the probabilities as they were."""
+        advice = "Look at train.threshold and train.class_weights."
+        if self.served.is_routine:
+            advice = "The settings are the same, so look for lost or wrong labels."
         for name, allowed in self.labels.decision_allowances(self.new, self.old).items():
             allowed *= _ROUTINE_ROOM if self.served.is_routine else 1
             most = max(
                 allowed, allowed_drop(self.gate, name, self.old[name]), self._chance(name)[0]
             )
             sentence = (
-                f"Its decisions are far worse: {self._side_by_side(name)}. Look at train.threshold "
-                f"and train.class_weights. If the change is meant, pass {SKIP_FLAG}."
+                f"Its decisions are far worse: {self._side_by_side(name)}. {advice} If the change "
+                f"is meant, pass {SKIP_FLAG}."
             )
             if name != self.gate.metric and not (check := self._check(name, most, sentence)).passed:
                 yield check

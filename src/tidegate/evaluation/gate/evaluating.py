@@ -109,7 +109,10 @@ def evaluate(
                     break
         standing, has_images = _standing(old, new), split.dataset.has_images
         same = request.same_recipe and not request.accept, request.same_features
-        in_service = Served(scored.served, fair, standing, *same, has_images)
+        unchanged = None
+        if fair is not None and fair.any() and (kept := rows.unchanged(old, job.known)) is not None:
+            unchanged = comparison.fair_rows(gate, labels, answers, kept & fair)
+        in_service = Served(scored.served, fair, standing, *same, has_images, unchanged=unchanged)
         warnings += filter(None, [unseen.doubt])
         warnings += labels.warnings("The version in service", old.manifest)
     if served and request.skip_comparison:

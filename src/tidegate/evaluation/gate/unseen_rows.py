@@ -13,6 +13,7 @@ from pandas.util import hash_array
 from tidegate.dataset.stored import StoredSplit
 from tidegate.records import seen_rows
 from tidegate.records.backtest import Backtest
+from tidegate.records.eval_scores import EvalScores
 from tidegate.records.seen_rows import EvalKeys, Ids, Unseen
 from tidegate.scoring import Columns, Scorer, length
 from tidegate.targets.answers import Floats, Mask
@@ -63,13 +64,11 @@ class EvalRows:
     """Where the served version's answers are the stored ones of a model that had not learnt it."""
 
     def new_to(self, served: Scorer) -> Unseen:
-        has_own_eval, learnt_eval = _has_own_eval(served), _learnt_eval(served)
+        learnt_eval = _learnt_eval(served)
         # With dates, what counts is how a model does on newer rows.
         held_out = self.unlearnt if np.isnan(self.times).all() else False
         found = seen_rows.unseen(self.examples, served.folder, held_out)
-        # Without a key, a random split follows the columns too.
-        is_redrawn = self.split.kind == "random" and not self.split.dataset.key
-        if found.changed and (learnt_eval or (is_redrawn and not has_own_eval)):
+        if found.changed and (learnt_eval or self._is_redrawn(served)):
             doubt = f"{found.changed}, so only the rows that are certainly new are compared."
             return Unseen(self._certainly_new(served.folder), doubt)
         if (mask := found.mask) is None:
@@ -92,6 +91,24 @@ class EvalRows:
             return [new]
         end = np.nanmax([*self.times[stored], _last_time(served.folder) or -np.inf])
         return [new & (self.times >= end + horizon), stored]
+
+    def unchanged(self, served: Scorer, known: EvalScores | None) -> Mask | None:
+        """The rows that are fair for certain, if the rest may be old ones with other values.
+
+        That is where many of the version's eval rows have gone, and there is no key or date.
+        """
+        is_told = self.split.kind != "random" or self._with_new_key(served.folder) is not None
+        may_know = _learnt_eval(served) or self._is_redrawn(served)
+        if is_told or not may_know or self.split.dataset.has_images or not known or known.overlaps:
+            return None
+        stored = self.unlearnt
+        if isinstance(stored, bool) or np.count_nonzero(stored) >= len(known.ids) * _MOSTLY:
+            return None
+        return stored
+
+    def _is_redrawn(self, served: Scorer) -> bool:
+        """Without a key, a random split follows a row's columns and their values."""
+        return self.split.kind == "random" and not (self.split.dataset.key or _has_own_eval(served))
 
     def _certainly_new(self, served: str) -> Mask:
         known = (self._newer(served), self._with_new_key(served), np.zeros(len(self.times), bool))

@@ -15,6 +15,7 @@ from tidegate.evaluation.gate import comparison, floors, new_rows
 from tidegate.evaluation.gate.comparison import Served
 from tidegate.evaluation.gate.new_rows import Timeline
 from tidegate.evaluation.slices import Kept
+from tidegate.records.backtest import Period
 from tidegate.records.evaluation import SKIP_FLAG, Check, Evaluation, Slice, SliceTable, SplitKind
 from tidegate.records.metrics import FIGURES, METRICS
 from tidegate.targets.answers import Answers, Labels
@@ -64,18 +65,18 @@ def decide(
     if obstacle:
         checks.append(_cannot_compare(obstacle))
     elif served:
-        compare = functools.partial(comparison.compare, gate, labels, candidate)
-        compared = compare(served, new.record.usual, split)
-        if not compared.passed and (lead := new_rows.lead_of(served, timeline, labels)):
-            compared = compare(dataclasses.replace(served, lead=lead), new.record.usual, split)
+        compared = _compare(gate, labels, candidate, served, timeline, new.record.usual, split)
     checks += compared.checks
+    ranking = labels.ranking(candidate)
+    if served and all(check.passed for check in checks):
+        checks += comparison.check_signal(ranking, served, split)
     warnings = [*new.warnings, *compared.warnings, *labels.answer_warnings(candidate)]
     for slicing, table in zip(gate.slices, slices, strict=True):
         made, unchecked = check_table(gate, slicing, table)
         checks += made
         warnings += unchecked
 
-    passed, ranking = all(check.passed for check in checks), labels.ranking(candidate)
+    passed = all(check.passed for check in checks)
     # A refused model, or a new recipe, says nothing of what retraining usually changes.
     changes = compared.changes if passed and served and served.is_routine else {}
     own = {"changes": changes, "data_digest": timeline.data_digest}
@@ -99,6 +100,32 @@ def decide(
         slices=tuple(slices),
         **labels.diagnose(candidate, compared.answers),
     )
+
+
+def _compare(
+    gate: Gate,
+    labels: Labels,
+    candidate: Answers,
+    served: Served,
+    timeline: Timeline,
+    earlier: Sequence[Period],
+    split: SplitKind,
+) -> comparison.Comparison:
+    """A candidate that loses is compared again, without any advantage of the served model's."""
+    compare = functools.partial(comparison.compare, gate, labels, candidate)
+    if (found := compare(served, earlier, split)).passed:
+        return found
+    if lead := new_rows.lead_of(served, timeline, labels):
+        return compare(dataclasses.replace(served, lead=lead), earlier, split)
+    if served.unchanged is None:
+        return found
+    # A table of customers that is exported afresh looks like new rows.
+    found = compare(dataclasses.replace(served, fair=served.unchanged), earlier, split)
+    warning = (
+        "The version in service may have learnt the rows that look new, with other values, so "
+        "the comparison leaves them out. Set data.key to a column that identifies a row."
+    )
+    return dataclasses.replace(found, warnings=(warning,))
 
 
 def _check_size(gate: Gate, size: int) -> list[Check]:
