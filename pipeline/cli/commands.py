@@ -220,7 +220,9 @@ def runs(
         exits.output(json.dumps({"runs": commands.runs(run_root)}, indent=1))
     else:
         entries = run_root.entries()
-        trained = (each.config for each in reversed(entries) if each.origin or each.result.metrics)
+        # A monitor records its config as it was written, with nothing inferred.
+        others = (each for each in reversed(entries) if each.command != "monitor")
+        trained = (each.config for each in others if each.origin or each.result.metrics)
         job = defaults.completed(run_root.config, next(trained, None))
         first = default_metric(job.data.task)
         summaries.show_history(Terminal(), entries, job.gate.metric, first)

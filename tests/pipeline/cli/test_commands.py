@@ -6,6 +6,9 @@ import subprocess
 import pytest
 
 from tests.integration.harness import command, tidegate, without_heavy_imports
+from tidegate.config import loading
+from tidegate.pipeline.result import Result
+from tidegate.pipeline.root import Root
 
 
 @pytest.mark.parametrize(
@@ -82,3 +85,18 @@ def test_the_imagenet_preset_says_what_it_needs(tmp_path):
     said = tidegate("run", "imagenet", cwd=tmp_path, expect=2).stderr
     assert "data.train" in said
     assert "data.eval" in said
+
+
+def test_runs_takes_the_task_from_a_run_and_not_from_a_monitor(tmp_path):
+    (path := tmp_path / "job.yaml").write_text(
+        "{data: {train: a, label: y}, train: {loss: poisson}}"
+    )
+    config = loading.load(str(path))
+    trained = loading.with_settings(config, {"data.task": "regression", "model.name": "auto"})
+    root = Root.of(config, str(tmp_path / "root"))
+    with root.for_writing("run"):
+        for name, status, used in [("run", "pushed", trained), ("monitor", "healthy", config)]:
+            result = Result(status=status, metrics={"rmse": 1.25})
+            root.history.begin(name, config=used.as_dict(), result=result)
+    heading, *lines = tidegate("runs", path, "--root", root.path).stdout.splitlines()
+    assert "rmse" in heading and ["1.25" in line for line in lines] == [True, True]
