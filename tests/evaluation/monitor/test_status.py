@@ -6,7 +6,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 from tidegate.config import Drift, Gate
 from tidegate.evaluation.monitor import measuring, status
@@ -134,6 +134,28 @@ def test_a_version_with_costs_is_held_to_them_whatever_the_gates_metric():
     assert judged(version, usual, labels).status == "healthy"
     (reason,) = judged(version, dearer, labels).reasons
     assert reason.startswith(f"Cost is {150 * np.mean(~answers.correct):.3f}, against")
+
+
+@pytest.mark.parametrize(("harder", "expected"), [(1, "healthy"), (0.5, "degraded")])
+def test_a_diffident_model_of_many_classes_is_judged_by_its_estimated_accuracy(harder, expected):
+    names, random = tuple("abcdefgh"), np.random.default_rng(0)
+    manifest = Manifest(kind="table", classes=names, tensors={})
+    target, truth = target_of(manifest), random.normal(0, 4, (ROWS, len(names)))
+    labels, gate = target.sampling_labels(manifest, ROWS), Gate(metric="log_loss")
+    scores, later = (Scores(truth.argmax(1), softmax(truth / 3 * n, 1)) for n in (1, harder))
+    actual = np.char.encode(names).astype(object)[
+        (truth + random.gumbel(size=truth.shape)).argmax(1)
+    ]
+    then = Quality.measured(answers := labels.mark(scores, actual, manifest), labels)
+    curve = labels.calibration(answers)
+    release = Reference(metrics=then.values, intervals=then.intervals, calibration=curve)
+
+    drawn = labels.mark(later, target.sample_labels(later, manifest, release, random), manifest)
+    estimated = Quality.estimated(drawn, labels, ROWS, ["accuracy", "auc", "log_loss"])
+    assert estimated.values["log_loss"] > then.intervals["log_loss"][1]
+    measures = measuring.Measures(ROWS, 0, estimated=estimated)
+    version = status.Version(manifest, release, [], {})
+    assert status.decide(gate, Drift(), version, measures, Findings()).status == expected
 
 
 def answers_status(measured, served):

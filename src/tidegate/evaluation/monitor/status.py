@@ -4,6 +4,7 @@ The status rests on the model's measured or estimated quality, and on what has c
 release: the columns, the predictions, and the rows as a whole.
 """
 
+import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import median_low
 from typing import NamedTuple
@@ -122,7 +123,7 @@ def decide(
             *_slice_checks(gate, version, measures),
         ]
     if estimated and not labels_suffice and measures.rows >= FEWEST_ROWS:
-        checks += _overall_checks(gate, version, estimated)
+        checks += _overall_checks(gate, version, _calibrated_part(estimated, manifest))
 
     by_name = {column.name: column for column in findings.columns}
     label = _ranked_drift([c for c in findings.columns if c.role == "label"], {})
@@ -182,6 +183,15 @@ def _status(missed: Sequence[str], unknowable: bool, reasons: Sequence[str]) -> 
     if unknowable:
         return "stopped"
     return "drifted" if reasons else "healthy"
+
+
+def _calibrated_part(estimated: Quality, manifest: Manifest) -> Quality:
+    """Of many classes, only the predicted one's probability is calibrated. By its other estimates,
+    a model that doubts itself too much would be degraded on the very rows of its release."""
+    if len(manifest.classes) <= 2:
+        return estimated
+    values = {name: value for name, value in estimated.values.items() if name == "accuracy"}
+    return dataclasses.replace(estimated, values=values)
 
 
 def _labels_suffice(gate: Gate, measured: Quality, rows: int) -> bool:
