@@ -146,7 +146,9 @@ class ImageTask(Task):
     def warnings(self) -> list[str]:
         reasons = {
             "effort": "it is for auto",
-            "weights": not self._weights and f"{self.model_name} starts from random weights",
+            "weights": self.model.weights
+            and not self._weights
+            and f"{self.model_name} starts from random weights",
             "freeze": not self._weights and "there are no pretrained weights to keep",
             "augment": self._frozen and "a frozen body sees each image once",
             "flip": not self.augments and "augmentation is off",

@@ -106,3 +106,9 @@ def test_a_series_is_named_as_the_file_spells_it(tmp_path):
 def test_a_flags_bad_value_is_not_blamed_on_set(tmp_path):
     with pytest.raises(InputError, match=r"^data\.forecast"):
         drafted(sales(), tmp_path, (*FORECAST, "data.forecast=soon"))
+
+
+def test_nothing_is_inferred_that_the_model_would_ignore_or_refuse(tmp_path):
+    config, _ = drafted(sales(), tmp_path, (*FORECAST, "model.name=canned_wide_deep"))
+    assert "effort" not in config["model"]
+    assert (config["train"]["loss"], config["gate"]["metric"]) == ("squared", "rmse")

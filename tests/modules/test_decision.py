@@ -268,6 +268,7 @@ def test_only_a_setting_that_steers_training_reaches_the_trainer():
         ({"costs": COSTS | {"false_positive": "2 * town"}}, "one type"),
         ({"costs": COSTS, "train": {"threshold": 0.3}}, "would both decide"),
         ({"costs": COSTS, "train": {"monitor": "cost"}}, "only after training"),
+        ({"train": {"monitor": "mase"}}, "only after training"),
         ({"costs": COSTS, "data": {"task": "regression"}}, "are for classes"),
         ({"gate": {"ceilings": {"cost": 5}}}, "there are no `costs`"),
         ({"train": {"threshold": {}}}, "either min_precision or min_recall"),

@@ -266,12 +266,22 @@ class Config(Section):
         return self
 
     @model_validator(mode="after")
-    def _costs_can_decide(self) -> Self:
-        if "cost" in (self.train.monitor, self.tune and self.tune.metric):
+    def _training_can_be_steered(self) -> Self:
+        steering = (self.train.monitor, self.tune and self.tune.metric)
+        if "cost" in steering:
             raise ValueError(
                 "cost is measured only after training, so that a change of costs fits nothing. "
                 "For train.monitor and tune.metric, use the loss."
             )
+        if "mase" in steering:
+            raise ValueError(
+                "mase is measured only after training. For train.monitor and tune.metric, use "
+                "the loss or mae, which in a forecast are on each series' own scale too."
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _costs_can_decide(self) -> Self:
         if not self.costs:
             if named := [key for key, metric in self.gate.metrics_named() if metric == "cost"]:
                 raise ValueError(f"{named[0]} is about cost, and there are no `costs`. Give them.")

@@ -36,7 +36,8 @@ _LEAST_GAPS, _FEW_ZEROS, _OFTEN_MISSING, _LEAST_USUAL = 0.005, 0.002, 0.01, 0.05
 def choose(found: Inference, for_any_table: Callable[[Inference, Config], None]) -> None:
     found.choose("data.task", "regression")
     found.choose("model.name", "auto", "trees and a linear model, blended")
-    found.choose("model.effort", "quick", "most of a forecast is in its features")
+    if found.config.model.is_blend:
+        found.choose("model.effort", "quick", "most of a forecast is in its features")
     # Which of the usable columns are known ahead shows only once they have been read as series.
     usable = dataclasses.replace(found, open=found.open - {"data.key"}, settings={**found.settings})
     made = found.config.made_columns.keys()
@@ -169,7 +170,9 @@ def _calendar(grid: Grid, lengths: list[int]) -> Iterator[Calendar]:
 
 
 def _choose_loss(found: Inference, series: Floats) -> None:
-    if (zeros := (series == 0).sum() / (~np.isnan(series)).sum()) > 0.5:
+    if found.config.model.name == "canned_wide_deep":
+        found.choose("train.loss", "squared", "a canned Estimator has no other")
+    elif (zeros := (series == 0).sum() / (~np.isnan(series)).sum()) > 0.5:
         reason = f"{percent(zeros)} of the values are 0, so the median would mostly be too"
         found.choose("train.loss", "squared", reason)
     else:

@@ -218,5 +218,6 @@ def test_settings_that_have_no_effect_are_named(task, resnet):
         return [warning.split()[0] for warning in task(model).warnings()]
 
     assert ignored({**resnet, "freeze": False, "augment": True, "flip": False}) == []
+    assert ignored({"name": "cnn", "weights": None}) == []  # As it is inferred.
     assert ignored({**resnet, "augment": True}) == ["model.augment"]
     assert ignored({**resnet, "name": "cnn", "freeze": True}) == ["model.weights", "model.freeze"]

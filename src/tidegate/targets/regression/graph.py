@@ -117,7 +117,7 @@ class _OtherLossHead(RegressionHead):
     def from_canned(self, predictions: Mapping[str, tf.Tensor]) -> tf.Tensor:
         raise InputError(
             "train.loss: an Estimator that is canned, or your own, brings its own loss.\n"
-            "Remove the setting, or choose another model.name."
+            "Set train.loss to squared, or choose another model.name."
         )
 
 
