@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from tests.sources.images import made
-from tidegate import files
+from tidegate import defaults, files
 from tidegate.config import loading
 from tidegate.defaults import init
 from tidegate.errors import InputError
@@ -253,3 +253,11 @@ def test_a_version_of_release_0_1_keeps_its_defaults_and_its_identity(tmp_path):
     assert list(config.features) == ["size"]
     # So a model that was rolled back is not pushed again.
     assert identity.digests(old) & identity.digests(serve(job, 2))
+
+
+def test_a_config_that_no_longer_suits_the_served_network_is_completed_all_the_same():
+    tree = {"name": "job", "data": {"train": "rows.csv", "label": "y"}}
+    then = ["features.x=number", "model.name=dnn", "data.task=regression", "data.key=id"]
+    today = loading.from_tree(tree, ["features.x={type: number, monotone: increasing}"])
+    whole = defaults.completed(today, loading.from_tree(tree, then).as_dict())
+    assert (whole.data.task, whole.data.key, whole.model.name) == ("regression", "id", None)

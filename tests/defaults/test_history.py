@@ -84,6 +84,39 @@ def test_a_model_keeps_its_own_aggregates_and_reads_todays_files(churn):
     assert scoring.related["people"].source == "/new.csv"
 
 
+@pytest.mark.parametrize(
+    "edits",
+    [
+        ["data.predict=sum(amount)", "data.positive=null", "data.task=null", "gate.metric=mae"],
+        [
+            "related.orders.aggregates={count(): 1d}",
+            "features.x=number",
+            "model.crosses=[[x, 'orders: count, last day']]",
+        ],
+        ["features.later=number"],
+    ],
+)
+def test_a_config_that_was_edited_for_the_next_run_still_serves_the_last(churn, edits):
+    trained = loading.with_settings(churn, {"features": churn.with_made_features()})
+    scoring = defaults.completed(loading.from_tree(churn.as_dict(), edits), trained.as_dict())
+    assert (scoring.features, scoring.data.predict) == (trained.features, churn.data.predict)
+    assert (scoring.data.task, scoring.gate.metric) == ("classification", "log_loss")
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "gate.baseline=pence",
+        "gate.slices=[pence]",
+        "costs={false_positive: 1, false_negative: pence}",
+    ],
+)
+def test_a_column_of_the_events_is_none_of_the_rows(churn, setting, tmp_path):
+    config = loading.from_tree(churn.as_dict(), [setting])
+    with pytest.raises(InputError, match='"pence" is in the data, but not in the rows that data'):
+        Job(config, Root.of(config, str(tmp_path))).resolved()
+
+
 def test_given_rows_keep_their_own_features_and_dated_events_in_a_database_wait_a_day(folder):
     random = np.random.default_rng(0)
     now = logs.START + pd.to_timedelta(random.integers(24 * 30, 24 * 200, 900), "h")

@@ -205,6 +205,8 @@ def refuse_unknown(config: Config) -> None:
     for name in (name for cross in config.model.crosses for name in cross):
         if name not in config.features:
             raise _unknown("model.crosses", name, "among the features", config.features)
+    if data.predict or data.forecast:
+        _refuse_left_behind(config)
 
     if priced := [column.name for column in config.columns if config.costs]:
         known = [*raw_columns(config.features)]
@@ -220,6 +222,26 @@ def refuse_unknown(config: Config) -> None:
         for name in sliced:
             if names.fold(name) not in map(names.fold, known):
                 raise _unknown("gate.slices", name, "a column of the eval data", known)
+
+
+def _refuse_left_behind(config: Config) -> None:
+    """Rows that are made of events or series have few of their source's columns."""
+    data, gate = config.data, config.gate
+    made = [*data.entity, data.time or "", *raw_columns(config.features), *config.made_columns]
+    kept = set(map(names.fold, [_CLASS, data.label or "", *made]))
+    given = {names.fold(n) for layout in row_ids.layouts(data, data.sources) for n in layout.names}
+    named = {
+        "costs": config.costs.columns if config.costs else (),
+        "gate.baseline": [gate.baseline] if gate.baseline else (),
+        "gate.slices": [name for slicing in gate.slices for name in slicing.by],
+    }
+    for setting, columns in named.items():
+        for name in (name for name in columns if names.fold(name) in given - kept):
+            maker = "data.predict" if data.predict else "data.forecast"
+            raise InputError(
+                f"{setting}: {quote(name)} is in the data, but not in the rows that {maker} makes "
+                f"of it.\nChoose among {some(dict.fromkeys(made), 30)}."
+            )
 
 
 def _unknown(setting: str, name: str, what: str, known: Iterable[str]) -> InputError:

@@ -5,6 +5,7 @@ Once a version is served, later runs inherit the settings that were inferred for
 unusual week could change the task, the split or the features of an unattended job.
 """
 
+import contextlib
 from collections.abc import Collection
 from typing import Any
 
@@ -16,6 +17,7 @@ from tidegate.config.database_urls import is_database
 from tidegate.config.features import raw_columns
 from tidegate.defaults import inherited_history
 from tidegate.defaults.inference import Inference
+from tidegate.errors import InputError
 from tidegate.records.dataset import Survey
 from tidegate.records.manifest import Manifest
 from tidegate.releases import earlier
@@ -82,8 +84,18 @@ def inherited(config: Config, served: Manifest | None) -> dict[str, Any]:
 def completed(config: Config, stored: dict[str, Any] | None) -> Config:
     """For a command that does not train: fills the config in from that of a version or a run."""
     kept = _carried_over(config, trained, INFERRED_KEYS) if (trained := parsed(stored)) else {}
-    whole = loading.with_settings(config, stated(kept))
+    whole = _with_those_that_suit(config, stated(kept))
     return inherited_history.as_trained(whole, trained) if trained else whole
+
+
+def _with_those_that_suit(config: Config, settings: dict[str, Any]) -> Config:
+    """A config that was edited for the next run must still serve the version of the last."""
+    with contextlib.suppress(InputError):
+        return loading.with_settings(config, settings)
+    for key in (key for key in INFERRED_KEYS if key in settings):
+        with contextlib.suppress(InputError):
+            config = loading.with_settings(config, {key: settings[key]})
+    return config
 
 
 def stated(settings: dict[str, Any]) -> dict[str, Any]:

@@ -70,7 +70,7 @@ def _choose_for_rows(found: Inference, config: Config) -> None:
     plain = _without_made_features(config, config.related).model_copy(
         update={
             "data": config.data.model_copy(update=unlabelled),
-            "gate": config.gate.model_copy(update={"slices": ()}),
+            "gate": config.gate.model_copy(update={"slices": (), "baseline": None}),
             # Here it matters only that there are some. They may read made columns.
             "costs": config.costs and Costs(false_positive=1, false_negative=1),
             "model": config.model.model_copy(update={"crosses": ()}),

@@ -1,7 +1,10 @@
 """What a job takes over from a model's history, whose aggregates are that model's inputs."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any
+
+import pydantic
 
 from tidegate.config import Config
 from tidegate.config.data import FileFormat, HistoryData
@@ -9,6 +12,9 @@ from tidegate.config.related import Related
 
 _INFERRED = {"aggregates", "features", "delay"}
 _WHERE_IT_IS = {"source", "max_silence", *FileFormat.model_fields}
+_HOW_IT_IS_SPELT = {"decimal", "date_order", "optional"}
+_OF_ITS_MODEL = {"model", "train", "tune", "costs", "gate"}
+_OF_AN_INPUT = {"train", "max_bad_rows", "schema", *FileFormat.model_fields}
 
 
 def inferred(table: Related) -> dict[str, Any]:
@@ -36,22 +42,31 @@ def related(config: Config, trained: Config) -> dict[str, Any] | None:
 
 
 def as_trained(config: Config, trained: Config) -> Config:
-    """The model's own history, with its tables read from where today's config has them."""
+    """The model's own history and features. Its tables are where today's config has them."""
     if not (config.has_history or trained.has_history):
         return config
     tree, then = config.as_dict(), trained.as_dict()
     defining = {*HistoryData.model_fields, *(["label", "task"] * bool(trained.data.predict))}
     tree["data"] = _replaced(tree["data"], then["data"], defining)
     tree["series"] = then.get("series", {})
-    if trained.data.forecast:
-        tree["features"] = then["features"]
+    tree["features"] = then.get("features", {})
+    for name, today in config.features.items():
+        if name in trained.features and trained.features[name].type == today.type:
+            tree["features"][name] = tree["features"][name] | today.model_dump(
+                include=_HOW_IT_IS_SPELT, exclude_unset=True
+            )
     tree["related"] = {
         name: _replaced(table, today, _WHERE_IT_IS)
         if (today := tree.get("related", {}).get(name)) is not None
         else table
         for name, table in then.get("related", {}).items()
     }
-    return Config.model_validate(tree)
+    with contextlib.suppress(pydantic.ValidationError):
+        return Config.model_validate(tree)
+    # The config has been edited for a model that is yet to come, and does not suit this one.
+    without_eval = _replaced(then["data"], {}, {"eval", "eval_query"})
+    tree["data"] = _replaced(without_eval, tree["data"], _OF_AN_INPUT)
+    return Config.model_validate(_replaced(tree, then, _OF_ITS_MODEL))
 
 
 def _replaced(settings: dict[str, Any], others: dict[str, Any], keys: set[str]) -> dict[str, Any]:
