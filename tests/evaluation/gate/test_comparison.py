@@ -215,6 +215,25 @@ def test_a_loss_may_rise_since_release_if_the_same_recipe_ranks_as_well(
     assert "against 0.4000 for the version in service when" in result.checks[-1].sentence
 
 
+@pytest.mark.parametrize(
+    ("auc_then", "is_routine", "passes"),
+    [(0.8, True, True), (0.95, True, False), (0.8, False, False)],
+)
+def test_corrected_labels_count_if_the_same_recipe_ranks_as_well(auc_then, is_routine, passes):
+    corrected = np.arange(1000) < 150
+    standing = Standing(metrics={}, ranking=auc_then)
+    served = comparison.Served(wrong_on(corrected), ~corrected, standing, is_routine)
+    result = verdict.decide(Gate(), CLASSES, wrong_on(np.s_[-100:]), served)
+    assert (result.passed, result.compared) == ((True, 1000) if passes else (False, 850))
+
+
+def test_a_leak_in_changed_rows_is_not_excused_by_the_unchanged():
+    changed = np.arange(1000) < 800
+    served = comparison.Served(wrong_on(np.s_[:300]), same_recipe=True, unchanged=~changed)
+    (reason,) = verdict.decide(Gate(), CLASSES, wrong_on(0), served).reasons
+    assert "suggests a leak" in reason
+
+
 def test_too_few_examples_get_no_release():
     assert decide(wrong_on(0), None, min_examples=1000).passed
     (reason,) = decide(wrong_on(0), None, min_examples=1001).reasons

@@ -117,7 +117,14 @@ def _compare(
         return found
     if lead := new_rows.lead_of(served, timeline, labels):
         return compare(dataclasses.replace(served, lead=lead), earlier, split)
+    if split == "date" or any(check.kind == "leak" for check in found.checks):
+        return found
     if served.unchanged is None:
+        # Rows whose label has come or been corrected are left out with the other changed ones,
+        # and the rest favour the model that learnt the old labels.
+        if _ranks_as_at_release(labels, candidate, served):
+            on_all = compare(dataclasses.replace(served, fair=None), earlier, split)
+            return on_all if on_all.passed else found
         return found
     # A table of customers that is exported afresh looks like new rows.
     found = compare(dataclasses.replace(served, fair=served.unchanged), earlier, split)
@@ -126,6 +133,12 @@ def _compare(
         "the comparison leaves them out. Set data.key to a column that identifies a row."
     )
     return dataclasses.replace(found, warnings=(warning,))
+
+
+def _ranks_as_at_release(labels: Labels, candidate: Answers, served: Served) -> bool:
+    """With the same recipe, that shows that today's labels are no worse."""
+    now, before = labels.ranking(candidate), served.standing and served.standing.ranking
+    return bool(served.is_routine and now and before and now.value >= before)
 
 
 def _check_size(gate: Gate, size: int) -> list[Check]:
