@@ -108,6 +108,15 @@ def test_each_time_keeps_its_own_clock_and_offset(cells):
     assert as_read(frame) == as_in_csv(frame)
 
 
+def test_a_column_with_the_name_of_an_output_keeps_its_type():
+    data = pd.DataFrame({"high": [7], "low": [1.5]})
+    written = pd.DataFrame({"key_high": ["7"], "kept_low": "1.5", "prediction": 2.0, "low": 1.0})
+    scores = frames.predictions(frames.as_parquet(written), (), data)
+    assert scores.to_dict("records") == [
+        {"key_high": 7, "kept_low": 1.5, "prediction": 2, "low": 1}
+    ]
+
+
 def test_the_ids_of_an_arrow_table_keep_their_digits():
     ids = [2**53 + 1, None, 2**62 + 1]
     table = pa.table({"id": ids, "n": [1, 2, 3]})

@@ -5,6 +5,7 @@ import datetime
 import hashlib
 import io
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -129,9 +130,11 @@ def predictions(content: bytes, classes: Sequence[str], data: Data) -> pd.DataFr
             scores["row"] = scores.index + 1
     copied = scores.columns[: scores.columns.get_loc("prediction")]
     # Rows are numbered under this name, unless the data has a key.
-    for name in (name for name in copied if name in own and name != "row"):
-        with contextlib.suppress(pa.ArrowInvalid):  # A date that pandas cannot hold stays text.
-            scores[name] = _as_series(own[name]).array
+    for name in copied.drop("row", errors="ignore"):
+        # One that has the name of an output was given a prefix.
+        if (given := name if name in own else re.sub("^(key|kept)_", "", name)) in own:
+            with contextlib.suppress(pa.ArrowInvalid):  # A date that pandas cannot hold stays text.
+                scores[name] = _as_series(own[given]).array
     if isinstance(data, pd.DataFrame):
         # A name that is both a level and a column would make every sort and merge ambiguous.
         scores.index = data.index.set_names([None if n in scores else n for n in data.index.names])
