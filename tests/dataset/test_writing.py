@@ -147,3 +147,11 @@ def test_the_monitors_input_may_have_parts_without_rows(tmp_path):
     found = Dataset.load(examples)
     assert found.counts["eval"] == Counter(row["churn"] for row in people())
     assert not found.warnings
+
+
+def test_an_inputs_label_cannot_be_a_feature_of_the_version(tmp_path):
+    columns = [Column(name="pay", type="number")]
+    Manifest(kind="table", classes=("no", "yes"), columns=columns, tensors={}).save(str(tmp_path))
+    settings = InputSettings(source="new.csv", data=Data(train="x", label="pay"))
+    with pytest.raises(InputError, match='"pay", which the version in service reads as a feature'):
+        write_input(settings, str(tmp_path), str(tmp_path / "examples"), pipelines)

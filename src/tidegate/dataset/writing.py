@@ -62,7 +62,7 @@ from tidegate.sources.reader import ColumnRequest
 from tidegate.sources.stream import Part, TablePart
 from tidegate.targets import target_of
 from tidegate.targets.classification import labels
-from tidegate.wording import some
+from tidegate.wording import quote, some
 
 SET_ASIDE_ROWS, SET_ASIDE_IMAGES = "set_aside.jsonl", "set_aside.txt"
 
@@ -266,6 +266,11 @@ def write_input(settings: InputSettings, served: str, examples: str, pipelines: 
         )
     data, seen = settings.data.model_copy(update={"task": manifest.task}), SeenRows.find(served)
     label = IMAGE_LABEL if manifest.has_images else data.label or IMAGE_LABEL
+    if any(column.name == label for column in manifest.columns):
+        raise InputError(
+            f"data.label is {quote(label)}, which the version in service reads as a feature.\n"
+            "Give the config that it was trained with."
+        )
     request = ColumnRequest(manifest.columns, label=label, label_optional=True)
     source = new_data.open_source(settings.source, data, manifest, request)
     job = _InputWriter(manifest, label, settings.sliced, seen.columns if seen else (), examples)
