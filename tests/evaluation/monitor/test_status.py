@@ -136,6 +136,23 @@ def test_a_version_with_costs_is_held_to_them_whatever_the_gates_metric():
     assert reason.startswith(f"Cost is {150 * np.mean(~answers.correct):.3f}, against")
 
 
+@pytest.mark.parametrize(
+    ("threshold", "metric", "expected"),
+    [(0.3, "log_loss", "healthy"), (0.3, "accuracy", "degraded"), (None, "log_loss", "degraded")],
+)
+def test_a_threshold_may_cost_accuracy_unless_that_is_the_gates_metric(threshold, metric, expected):
+    version = released(CLASSIFIER, "undated", swing=0)
+    then = version.release.metrics | {"accuracy": 0.8}
+    version = version._replace(
+        manifest=CLASSIFIER.model_copy(update={"threshold": threshold}),
+        release=version.release.model_copy(
+            update={"metrics": then, "intervals": {"accuracy": (0.79, 0.81)}}
+        ),
+    )
+    rows = week(CLASSIFIER, np.random.default_rng(1), swing=0)
+    assert judged(version, *rows, metric).status == expected
+
+
 @pytest.mark.parametrize(("harder", "expected"), [(1, "healthy"), (0.5, "degraded")])
 def test_a_diffident_model_of_many_classes_is_judged_by_its_estimated_accuracy(harder, expected):
     names, random = tuple("abcdefgh"), np.random.default_rng(0)

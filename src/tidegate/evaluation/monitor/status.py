@@ -218,11 +218,17 @@ def _minor_sentence(columns: Sequence[str]) -> str:
 
 
 def _overall_checks(gate: Gate, version: Version, found: Quality) -> Iterator[Check]:
-    compared = dict.fromkeys([gate.metric, found.loss, *target_of(version.manifest).estimated])
+    manifest = version.manifest
+    estimated = target_of(manifest).estimated
+    has_rule = manifest.threshold is not None or manifest.costs or manifest.class_weights
+    if has_rule and len(manifest.classes) == 2:
+        # A rule gives up accuracy on purpose, and a refit with the same rule may give up more.
+        estimated = tuple(name for name in estimated if name != "accuracy")
+    compared = dict.fromkeys([gate.metric, found.loss, *estimated])
     if version.periods and not found.is_estimate:
         # The backtest has limits of its own for these.
         compared = {} if gate.metric in ("auc", found.loss) else {gate.metric: None}
-    if version.manifest.costs:
+    if manifest.costs:
         compared = {"cost": None, **compared}
     between = past.overdispersion(version.periods)
     yield from quality.against_limits(gate, found)
