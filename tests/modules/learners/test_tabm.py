@@ -12,7 +12,7 @@ from tidegate.config import Train
 from tidegate.modules.devices import Devices
 from tidegate.modules.fitting import Fitting
 from tidegate.modules.learners import tabm
-from tidegate.modules.learners.folds import TrainingRows
+from tidegate.modules.learners.folds import Partition, TrainingRows
 from tidegate.modules.rows import Rows
 from tidegate.records.encoding import Encoding, Slot
 
@@ -25,8 +25,8 @@ def task(xor):
 def out_of_fold(task, folder, rows, parts, single_fold=False, **settings):
     task = dataclasses.replace(task, train=Train(patience=0, **settings))
     fitting, shares = Fitting(task, Devices(), str(folder), str(folder / "unused")), []
-    data = TrainingRows(rows, task.encoding, task.head.objective(), single_fold=single_fold)
-    vars(data)["parts"] = parts
+    folds = {"single_fold": single_fold, "fixed": Partition(parts, is_large=False)}
+    data = TrainingRows(rows, task.encoding, task.head.objective(), **folds)
     logits, _ = tabm.fit_folds(fitting, data, lambda share, loss: shares.append(share))
     assert shares[-1] == 1 and not (folder / "unused").exists()
     chances = np.full((len(rows), 2), np.nan)
