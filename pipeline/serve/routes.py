@@ -77,9 +77,11 @@ def application(name: str, watcher: VersionWatcher, workers: Executor, max_bytes
 async def _answer(version: LoadedVersion, body: bytes, workers: Executor) -> bytes:
     """A quick answer comes sooner than a request is handed to a worker and back. A slow one
     would hold up every other client, and the health checks."""
-    if len(body) <= _SMALL_BYTES and version.is_quick(request := version.parse(body)):
+    if len(body) > _SMALL_BYTES:
+        return await asyncio.wrap_future(workers.submit(version.predict, body))
+    if version.is_quick(request := version.parse(body)):
         return version.answer(request)
-    return await asyncio.wrap_future(workers.submit(version.predict, body))
+    return await asyncio.wrap_future(workers.submit(version.answer, request))
 
 
 async def _body(request: Request, max_bytes: int) -> bytes:

@@ -21,6 +21,7 @@ from tidegate.columns import values
 from tidegate.config import Config
 from tidegate.config.database_urls import without_password
 from tidegate.errors import InputError
+from tidegate.records.dataset import OWN_CLOCKS
 from tidegate.records.held_out import typed_classes
 from tidegate.wording import quote
 
@@ -149,10 +150,11 @@ def with_own_types(
     own = {} if isinstance(data, str | os.PathLike) else _columns(data)
     for name in (name for name in config.data.entity if name in own and name in made):
         distinct = _as_series(own[name]).drop_duplicates()
-        distinct = distinct[~_as_keys(distinct).duplicated()]
-        places = _as_keys(distinct).get_indexer(_as_keys(made[name]))
+        keys = _as_keys(distinct)
+        is_first = ~keys.duplicated()
+        places = keys[is_first].get_indexer(_as_keys(made[name]))
         if (places >= 0).all():
-            made[name] = distinct.array[places]
+            made[name] = distinct[is_first].array[places]
     if config.data.forecast and (time := config.data.time) in own and time in made:
         made[time] = _as_times(made[time], _as_series(own[time]), zone)
     return made
@@ -173,7 +175,7 @@ def _as_times(text: pd.Series, like: pd.Series, zone: str | None) -> pd.Series:
     times = text.map(pd.Timestamp)
     if like.dt.tz is None:
         return times
-    clock = like.dt.tz if zone in (None, "local") else zone
+    clock = like.dt.tz if zone in (None, OWN_CLOCKS) else zone
     localised = times.dt.tz_localize(clock, ambiguous="NaT", nonexistent="shift_forward")
     return localised.dt.tz_convert(like.dt.tz)
 

@@ -97,9 +97,10 @@ class EvalRows:
 
         That is where many of the version's eval rows have gone, and there is no key or date.
         """
-        is_told = self.split.kind != "random" or self._with_new_key(served.folder) is not None
         may_know = _learnt_eval(served) or self._is_redrawn(served)
-        if is_told or not may_know or self.split.dataset.has_images or not known or known.overlaps:
+        if self.split.kind != "random" or self.split.dataset.has_images or not may_know:
+            return None
+        if not known or known.overlaps or self._known_keys(served.folder):
             return None
         stored = self.unlearnt
         if isinstance(stored, bool) or np.count_nonzero(stored) >= len(known.ids) * _MOSTLY:
@@ -116,9 +117,12 @@ class EvalRows:
 
     def _with_new_key(self, served: str) -> Mask | None:
         """A customer's row comes again with a longer tenure, and most likely the same label."""
+        known = self._known_keys(served)
+        return known.lacks(self.keys) if known else None
+
+    def _known_keys(self, served: str) -> EvalKeys | None:
         known = EvalKeys.find(served)
-        is_same_key = known and known.columns == (_splitting_key(self.split),)
-        return known.lacks(self.keys) if known and is_same_key else None
+        return known if known and known.columns == (_splitting_key(self.split),) else None
 
     def _newer(self, served: str) -> Mask | None:
         end = _last_time(served)
