@@ -27,6 +27,8 @@ TYPE_SETTINGS: Final[dict[TypeName, set[str]]] = {
     "category": {"also", "hash", "not_missing", "verbatim"},
 }
 """The keys of `features.NAME` that suit each type and not every type."""
+SPELLING_SETTINGS: Final = {"decimal", "date_order", "optional"}
+"""Those that say how an input is written, which today's config decides for an older version too."""
 
 
 class Feature(Section):

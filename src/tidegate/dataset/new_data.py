@@ -12,6 +12,7 @@ from tidegate.columns import COLUMN_TYPES
 from tidegate.columns.profiles import Profile
 from tidegate.columns.summary import Profiler
 from tidegate.config import Config, Data, Feature
+from tidegate.config.features import SPELLING_SETTINGS
 from tidegate.config.section import Section
 from tidegate.errors import InputError
 from tidegate.records.dataset import IMAGE, IMAGE_FILE, NO_CLASS, Column
@@ -68,7 +69,7 @@ def as_configured(manifest: Manifest, features: Mapping[str, Feature]) -> Manife
         feature = features.get(column.name)
         if feature is None or feature.type != column.type:
             return column
-        spelling = feature.model_dump(include={"type", "decimal", "date_order", "optional"})
+        spelling = feature.model_dump(include={"type", *SPELLING_SETTINGS})
         return Feature(**spelling).applied_to(column)
 
     return manifest.model_copy(update={"columns": tuple(map(configured, manifest.columns))})

@@ -8,11 +8,11 @@ import pydantic
 
 from tidegate.config import Config
 from tidegate.config.data import FileFormat, HistoryData
+from tidegate.config.features import SPELLING_SETTINGS
 from tidegate.config.related import Related
 
 _INFERRED = {"aggregates", "features", "delay"}
 _WHERE_IT_IS = {"source", "max_silence", *FileFormat.model_fields}
-_HOW_IT_IS_SPELT = {"decimal", "date_order", "optional"}
 _OF_ITS_MODEL = {"model", "train", "tune", "costs", "gate"}
 _OF_AN_INPUT = {"train", "max_bad_rows", "schema", *FileFormat.model_fields}
 
@@ -53,7 +53,7 @@ def as_trained(config: Config, trained: Config) -> Config:
     for name, today in config.features.items():
         if name in trained.features and trained.features[name].type == today.type:
             tree["features"][name] = tree["features"][name] | today.model_dump(
-                include=_HOW_IT_IS_SPELT, exclude_unset=True
+                include=SPELLING_SETTINGS, exclude_unset=True
             )
     tree["related"] = {
         name: _replaced(table, today, _WHERE_IT_IS)

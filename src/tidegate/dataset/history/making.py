@@ -28,7 +28,15 @@ from tidegate.config.related import Related, joined_column
 from tidegate.dataset import tally
 from tidegate.dataset.history import coverage, partitions
 from tidegate.dataset.history.events import Events
-from tidegate.dataset.history.partitions import KEY, ORDER, TIME, Source, Spill, TableSummary
+from tidegate.dataset.history.partitions import (
+    KEY,
+    KEY_SEPARATOR,
+    ORDER,
+    TIME,
+    Source,
+    Spill,
+    TableSummary,
+)
 from tidegate.dataset.history.rows import CHUNK_ROWS, GivenRows, Purpose, RowMaker, Snapshots
 from tidegate.dataset.history.series.maker import SeriesRows
 from tidegate.errors import InputError, did_you_mean
@@ -445,4 +453,4 @@ def _check_keys(name: str, matches: _Matches, stops: bool) -> Iterator[str]:
 
 
 def _shown(key: str) -> str:
-    return ", ".join(map(quote, key.split("\x1f")))
+    return ", ".join(map(quote, key.split(KEY_SEPARATOR)))

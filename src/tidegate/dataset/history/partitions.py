@@ -34,6 +34,7 @@ from tidegate.spellings import DAY
 # The names in a header are trimmed, so these cannot clash with a user's column.
 KEY = " key"
 """The key's columns as one string. Null if any of them is missing."""
+KEY_SEPARATOR = "\x1f"
 TIME = " time"
 """Seconds since 1970."""
 ORDER = " order"
@@ -190,7 +191,7 @@ def key_of(table: pa.Table, columns: Sequence[str], rows: int) -> pa.Array:
         return values.as_categories(values.without_markers(coded.dictionary)).take(coded.indices)
 
     return functools.reduce(
-        lambda key, more: pc.binary_join_element_wise(key, more, "\x1f"), map(spelt, columns)
+        lambda key, more: pc.binary_join_element_wise(key, more, KEY_SEPARATOR), map(spelt, columns)
     )
 
 

@@ -19,7 +19,14 @@ from tidegate.columns import values
 from tidegate.config import features
 from tidegate.config import series as names
 from tidegate.dataset.history import partitions
-from tidegate.dataset.history.partitions import KEY, ORDER, TIME, Source, TableSummary
+from tidegate.dataset.history.partitions import (
+    KEY,
+    KEY_SEPARATOR,
+    ORDER,
+    TIME,
+    Source,
+    TableSummary,
+)
 from tidegate.dataset.history.rows import RowMaker, Summaries
 from tidegate.dataset.history.series import windows
 from tidegate.dataset.history.series.panel import NEVER, Panel, numbers_of
@@ -281,7 +288,7 @@ class SeriesRows(RowMaker):
         }
         if self.purpose != "predict":
             columns[data.label or ""] = panel.labels[cells]
-            columns[names.SERIES] = pc.replace_substring(key, "\x1f", ", ")
+            columns[names.SERIES] = pc.replace_substring(key, KEY_SEPARATOR, ", ")
         return pa.table(columns)
 
 

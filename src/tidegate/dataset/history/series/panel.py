@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from tidegate.config import Data
 from tidegate.config.series import Series
-from tidegate.dataset.history.partitions import KEY, TIME
+from tidegate.dataset.history.partitions import KEY, KEY_SEPARATOR, TIME
 from tidegate.dataset.history.series.periods import Grid, Integers
 from tidegate.dataset.splits import format_date
 from tidegate.errors import InputError
@@ -69,7 +69,7 @@ class Panel:
         return panel
 
     def name(self, row: int) -> str:
-        key = (self.table[KEY][row].as_py() or "").split("\x1f")
+        key = (self.table[KEY][row].as_py() or "").split(KEY_SEPARATOR)
         parts = (f"{name} {quote(each)}" for name, each in zip(self.data.entity, key, strict=False))
         return f"the series of {' and '.join(parts)}" if self.data.entity else "the series"
 
